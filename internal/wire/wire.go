@@ -1,0 +1,113 @@
+// Package wire holds Hedgerow's protobuf messages, the protocols that carry
+// them, and their framing.
+package wire
+
+//go:generate protoc --go_out=. --go_opt=paths=source_relative identity.proto keys.proto link.proto directory.proto
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+
+	"google.golang.org/protobuf/proto"
+)
+
+// Protocol ids. A change that old peers would misread takes a new number.
+const (
+	KeysProtocol      = "/hedgerow/keys/1"
+	HelloProtocol     = "/hedgerow/hello/1"
+	LinkProtocol      = "/hedgerow/link/1"
+	DirectoryProtocol = "/hedgerow/directory/1"
+	GossipProtocol    = "/hedgerow/gossip/1"
+)
+
+// Size limits of encoded messages, in bytes.
+const (
+	MaxHello       = 16 << 10
+	MaxKeyRequest  = 16 << 10
+	MaxKeyResponse = 16 << 20
+	MaxRecord      = 64 << 10
+	MaxFrame       = 2 << 20
+)
+
+// Errors that blame the sender, as opposed to the connection.
+var (
+	ErrOversized = errors.New("message is over the size limit")
+	ErrMalformed = errors.New("message is malformed")
+)
+
+// Marshal encodes a message whose strings are known to be valid UTF-8, which
+// is the only way that encoding can fail.
+func Marshal(m proto.Message) []byte {
+	b, err := proto.Marshal(m)
+	if err != nil {
+		panic(fmt.Sprintf("wire: encode %T: %v", m, err))
+	}
+	return b
+}
+
+// Unmarshal decodes b into m.
+func Unmarshal(b []byte, m proto.Message) error {
+	if err := proto.Unmarshal(b, m); err != nil {
+		return fmt.Errorf("%w: %w", ErrMalformed, err)
+	}
+	return nil
+}
+
+// Write sends m behind its length, in one call of w.Write.
+func Write(w io.Writer, m proto.Message) error {
+	size := proto.Size(m)
+	buf := binary.AppendUvarint(make([]byte, 0, size+binary.MaxVarintLen32), uint64(size))
+	buf, err := proto.MarshalOptions{UseCachedSize: true}.MarshalAppend(buf, m)
+	if err != nil {
+		return err
+	}
+	_, err = w.Write(buf)
+	return err
+}
+
+// Read receives one message of at most limit bytes. It reads nothing past the
+// message, so another protocol can take over the stream.
+func Read(r io.Reader, m proto.Message, limit int) error {
+	var lengths io.ByteReader = byteReader{r}
+	if buffered, ok := r.(*bufio.Reader); ok {
+		lengths = buffered
+	}
+	size, err := binary.ReadUvarint(lengths)
+	if err != nil {
+		return err
+	}
+	if size > uint64(limit) {
+		return fmt.Errorf("%w: %d bytes, limit %d", ErrOversized, size, limit)
+	}
+	buf := make([]byte, size)
+	if _, err := io.ReadFull(r, buf); err != nil {
+		return err
+	}
+	return Unmarshal(buf, m)
+}
+
+type byteReader struct{ io.Reader }
+
+func (r byteReader) ReadByte() (byte, error) {
+	var b [1]byte
+	_, err := io.ReadFull(r.Reader, b[:])
+	return b[0], err
+}
+
+// Join concatenates parts, each behind its length, so that no two lists give
+// the same bytes. Everything hashed, derived or signed is built with it.
+func Join[T string | []byte](parts ...T) []byte {
+	size := 0
+	for _, part := range parts {
+		size += 4 + len(part)
+	}
+	joined := make([]byte, 0, size)
+	for _, part := range parts {
+		joined = binary.BigEndian.AppendUint32(joined, uint32(len(part)))
+		joined = append(joined, part...)
+	}
+	return joined
+}
