@@ -1,0 +1,140 @@
+// Package filter parses and evaluates the language of filters and grants.
+package filter
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+)
+
+// An Op is an operator, as a filter spells it.
+type Op string
+
+// The operators.
+const (
+	And        Op = "and"
+	Or         Op = "or"
+	Equal      Op = "="
+	NotEqual   Op = "!="
+	Less       Op = "<"
+	AtMost     Op = "<="
+	Greater    Op = ">"
+	AtLeast    Op = ">="
+	Between    Op = "between"
+	In         Op = "in"
+	StartsWith Op = "starts_with"
+	EndsWith   Op = "ends_with"
+)
+
+// An Expr is a comparison, or an And or Or of Terms. An And of no terms is the
+// empty filter, which matches everything.
+type Expr struct {
+	Op    Op
+	Terms []*Expr
+
+	Attribute *schema.Attribute
+	Operands  []schema.Value
+	// Offset is the byte at which a comparison starts in its source.
+	Offset int
+}
+
+// Matches reports whether an event passes the filter.
+func (e *Expr) Matches(values schema.Values) bool {
+	switch e.Op {
+	case And:
+		return !slices.ContainsFunc(e.Terms, func(term *Expr) bool { return !term.Matches(values) })
+	case Or:
+		return slices.ContainsFunc(e.Terms, func(term *Expr) bool { return term.Matches(values) })
+	}
+	v := values[e.Attribute.Index]
+	return v.Present && e.compare(v)
+}
+
+func (e *Expr) compare(v schema.Value) bool {
+	operand := e.Operands[0]
+	switch e.Op {
+	case Equal, In:
+		return slices.ContainsFunc(e.Operands, func(o schema.Value) bool { return e.equal(v, o) })
+	case NotEqual:
+		return !e.equal(v, operand)
+	case Less:
+		return v.Number.LessThan(operand.Number)
+	case AtMost:
+		return v.Number.LessThanOrEqual(operand.Number)
+	case Greater:
+		return v.Number.GreaterThan(operand.Number)
+	case AtLeast:
+		return v.Number.GreaterThanOrEqual(operand.Number)
+	case Between:
+		return v.Number.GreaterThanOrEqual(operand.Number) && v.Number.LessThanOrEqual(e.Operands[1].Number)
+	default:
+		return e.hasAffix(v.Text, operand.Text)
+	}
+}
+
+func (e *Expr) equal(a, b schema.Value) bool {
+	switch e.Attribute.Kind {
+	case schema.String:
+		return a.Text == b.Text
+	case schema.Boolean:
+		return a.Bool == b.Bool
+	default:
+		return a.Number.Equal(b.Number)
+	}
+}
+
+func (e *Expr) hasAffix(text, affix string) bool {
+	separator := e.Attribute.Separator
+	switch {
+	case separator == "" && e.Op == StartsWith:
+		return strings.HasPrefix(text, affix)
+	case separator == "":
+		return strings.HasSuffix(text, affix)
+	}
+	have, want := strings.Split(text, separator), strings.Split(affix, separator)
+	switch {
+	case len(want) > len(have):
+		return false
+	case e.Op == StartsWith:
+		return slices.Equal(have[:len(want)], want)
+	default:
+		return slices.Equal(have[len(have)-len(want):], want)
+	}
+}
+
+// String returns the filter in a form that parses to the same meaning.
+func (e *Expr) String() string {
+	if e.Op == And || e.Op == Or {
+		parts := make([]string, len(e.Terms))
+		for i, term := range e.Terms {
+			parts[i] = term.String()
+			if e.Op == And && len(e.Terms) > 1 && term.Op == Or {
+				parts[i] = "(" + parts[i] + ")"
+			}
+		}
+		return strings.Join(parts, " "+string(e.Op)+" ")
+	}
+	operands := make([]string, len(e.Operands))
+	for i, operand := range e.Operands {
+		operands[i] = operand.Text
+		if e.Attribute.Kind == schema.String {
+			operands[i] = `"` + escaper.Replace(operand.Text) + `"`
+		}
+	}
+	head := e.Attribute.Name + " " + string(e.Op) + " "
+	if e.Op == In {
+		return head + "(" + strings.Join(operands, ", ") + ")"
+	}
+	return head + strings.Join(operands, " and ")
+}
+
+var escaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
+
+// Combine joins terms by And or Or. A single term stands for itself.
+func Combine(op Op, terms ...*Expr) *Expr {
+	if len(terms) == 1 {
+		return terms[0]
+	}
+	return &Expr{Op: op, Terms: terms}
+}

@@ -1,0 +1,167 @@
+package schema
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/BurntSushi/toml"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/suggest"
+)
+
+const (
+	maxSourceBytes = 256 << 10
+	maxTypes       = 64
+	maxAttributes  = 64
+	// maxRouted bounds the size of every event's tags and lock.
+	maxRouted     = 16
+	defaultRetain = time.Hour
+)
+
+var (
+	typeName      = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.-]{0,63}$`)
+	attributeName = regexp.MustCompile(`^[\pL_][\pL\pN_]{0,63}$`)
+	keywords      = []string{"and", "or", "not", "in", "between", "starts_with", "ends_with", "true", "false"}
+
+	// knownKeys lists the settings at each depth of the file that has any.
+	knownKeys = map[int][]string{
+		0: {"types"},
+		2: {"retain", "forwarders", "attributes"},
+		4: {"type", "use", "field", "required", "min", "max", "step", "match", "depth", "separator"},
+	}
+)
+
+type typeSpec struct {
+	Retain     string                   `toml:"retain"`
+	Forwarders string                   `toml:"forwarders"`
+	Attributes map[string]attributeSpec `toml:"attributes"`
+}
+
+// Parse reads a schema. An error names the line or the key at fault.
+func Parse(source string) (*Schema, error) {
+	if len(source) > maxSourceBytes {
+		return nil, fmt.Errorf("the schema has %d bytes; the limit is %d", len(source), maxSourceBytes)
+	}
+	var file struct {
+		Types map[string]typeSpec `toml:"types"`
+	}
+	meta, err := toml.Decode(source, &file)
+	if err != nil {
+		return nil, errors.New(strings.TrimPrefix(err.Error(), "toml: "))
+	}
+	if err := checkKeys(meta.Keys()); err != nil {
+		return nil, err
+	}
+	names := namesUnder(meta, "types")
+	switch {
+	case len(names) == 0:
+		return nil, errors.New("no event types; start with a table such as [types.quakes.attributes]")
+	case len(names) > maxTypes:
+		return nil, fmt.Errorf("%d types; the limit is %d", len(names), maxTypes)
+	}
+	s := &Schema{Source: source}
+	for _, name := range names {
+		t, err := buildType(name, file.Types[name], namesUnder(meta, "types", name, "attributes"))
+		if err != nil {
+			return nil, err
+		}
+		s.Types = append(s.Types, t)
+	}
+	return s, nil
+}
+
+func checkKeys(keys []toml.Key) error {
+	for _, key := range keys {
+		for depth, part := range key {
+			if known, ok := knownKeys[depth]; ok && !slices.Contains(known, part) {
+				return fmt.Errorf("%s: unknown setting %q; %s", key[:depth+1], part, suggest.Hint(part, known))
+			}
+		}
+	}
+	return nil
+}
+
+// namesUnder returns the keys of a table in the order of the file.
+func namesUnder(meta toml.MetaData, table ...string) []string {
+	var names []string
+	seen := map[string]bool{}
+	for _, key := range meta.Keys() {
+		if len(key) > len(table) && slices.Equal(key[:len(table)], table) && !seen[key[len(table)]] {
+			seen[key[len(table)]] = true
+			names = append(names, key[len(table)])
+		}
+	}
+	return names
+}
+
+func buildType(name string, spec typeSpec, attributes []string) (*Type, error) {
+	place := toml.Key{"types", name}
+	t := &Type{Name: name, Retain: defaultRetain, byName: map[string]*Attribute{}, byField: map[string]*Attribute{}}
+	if err := t.configure(spec); err != nil {
+		return nil, fmt.Errorf("%s: %w", place, err)
+	}
+	routed := 0
+	for _, name := range attributes {
+		a, err := spec.Attributes[name].build(name)
+		if err == nil {
+			err = t.add(a)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s.attributes.%s: %w", place, toml.Key{name}, err)
+		}
+		if a.Use != Filter {
+			routed++
+		}
+	}
+	if routed > maxRouted {
+		return nil, fmt.Errorf(`%s: %d attributes are "access" or "route"; the limit is %d, so give the others use = "filter"`,
+			place, routed, maxRouted)
+	}
+	return t, nil
+}
+
+func (t *Type) configure(spec typeSpec) error {
+	if !typeName.MatchString(t.Name) {
+		return errors.New("a type's name is a letter and then up to 63 letters, digits, dots, dashes or underscores")
+	}
+	if len(spec.Attributes) > maxAttributes {
+		return fmt.Errorf("%d attributes; the limit is %d", len(spec.Attributes), maxAttributes)
+	}
+	if spec.Retain != "" {
+		retain, err := time.ParseDuration(spec.Retain)
+		if err != nil || retain <= 0 {
+			return fmt.Errorf(`retain = %q is not a positive duration such as "90m" or "72h"`, spec.Retain)
+		}
+		t.Retain = retain
+	}
+	forwarders, err := oneOf("forwarders", spec.Forwarders, "members", "members", "relays")
+	t.RelaysOnly = forwarders == "relays"
+	return err
+}
+
+func (t *Type) add(a *Attribute) error {
+	if other := t.byField[a.Field]; other != nil {
+		return fmt.Errorf("attribute %q already reads the field %q", other.Name, a.Field)
+	}
+	a.Index = len(t.Attributes)
+	t.Attributes = append(t.Attributes, a)
+	t.byName[a.Name], t.byField[a.Field] = a, a
+	return nil
+}
+
+// oneOf checks a setting against its choices. The empty string means fallback.
+func oneOf(setting, value, fallback string, choices ...string) (string, error) {
+	switch {
+	case value == "" && fallback == "":
+		return "", fmt.Errorf("%s is missing; choose from %s", setting, strings.Join(choices, ", "))
+	case value == "":
+		return fallback, nil
+	case slices.Contains(choices, value):
+		return value, nil
+	}
+	return "", fmt.Errorf("unknown %s %q; %s", setting, value, suggest.Hint(value, choices))
+}

@@ -1,0 +1,131 @@
+// Package schema describes event types and reads attribute values from events.
+package schema
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/shopspring/decimal"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/suggest"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+// A Schema is a network's event types. It is immutable.
+type Schema struct {
+	Types []*Type
+	// Source is the TOML that it was parsed from.
+	Source string
+}
+
+// Type returns the named type, or an error that suggests another.
+func (s *Schema) Type(name string) (*Type, error) {
+	var names []string
+	for _, t := range s.Types {
+		if t.Name == name {
+			return t, nil
+		}
+		names = append(names, t.Name)
+	}
+	return nil, fmt.Errorf("unknown event type %.80q; %s", name, suggest.Hint(name, names))
+}
+
+// A Type is one kind of event.
+type Type struct {
+	Name   string
+	Retain time.Duration
+	// RelaysOnly keeps subscribers from forwarding for each other.
+	RelaysOnly bool
+	// Attributes are in the order of the file.
+	Attributes []*Attribute
+
+	byName, byField map[string]*Attribute
+}
+
+// Attribute returns the named attribute, or an error that suggests another.
+func (t *Type) Attribute(name string) (*Attribute, error) {
+	if a, ok := t.byName[name]; ok {
+		return a, nil
+	}
+	var names []string
+	for _, a := range t.Attributes {
+		names = append(names, a.Name)
+	}
+	return nil, fmt.Errorf("unknown attribute %.80q; %s", name, suggest.Hint(name, names))
+}
+
+// ByField returns the attribute that reads a column or JSON key, or nil.
+func (t *Type) ByField(field string) *Attribute { return t.byField[field] }
+
+// A Kind is an attribute's data type.
+type Kind string
+
+// The kinds, as a schema spells them.
+const (
+	Number  Kind = "number"
+	Integer Kind = "integer"
+	String  Kind = "string"
+	Boolean Kind = "boolean"
+)
+
+// Numeric reports whether values of the kind are ordered decimals.
+func (k Kind) Numeric() bool { return k == Number || k == Integer }
+
+// A Use says how deep into the cryptography an attribute goes.
+type Use string
+
+// The uses, as a schema spells them.
+const (
+	// Access attributes are in locks and tags. Grants may name them.
+	Access Use = "access"
+	// Route attributes are in tags only.
+	Route Use = "route"
+	// Filter attributes are tested after an event is opened.
+	Filter Use = "filter"
+)
+
+// An Attribute is one typed field of an event.
+type Attribute struct {
+	// Index is the attribute's place in its type and in Values.
+	Index       int
+	Name, Field string
+	Kind        Kind
+	Use         Use
+	Required    bool
+
+	// Min, Max and Step cut a routed number into Cells cells.
+	Min, Max, Step decimal.Decimal
+	Cells          int
+
+	// Prefix and Suffix say which tries a routed string has. Each goes Depth
+	// characters deep or, with a Separator, Depth segments.
+	Prefix, Suffix bool
+	Depth          int
+	Separator      string
+}
+
+// Definition encodes all that gives the attribute's credentials their meaning,
+// so that keys never carry over to an attribute that was redefined.
+func (a *Attribute) Definition() []byte {
+	return wire.Join(string(a.Kind), string(a.Use), a.Min.String(), a.Step.String(),
+		strconv.Itoa(a.Cells), strconv.Itoa(a.Depth), a.Separator)
+}
+
+// Edge returns the number at which a cell starts. The first cell also holds
+// all below its edge.
+func (a *Attribute) Edge(cell int) decimal.Decimal {
+	return a.Min.Add(a.Step.Mul(decimal.NewFromInt(int64(cell))))
+}
+
+// Cell returns the cell that holds n.
+func (a *Attribute) Cell(n decimal.Decimal) int {
+	switch {
+	case n.LessThan(a.Min):
+		return 0
+	case n.GreaterThan(a.Max):
+		return a.Cells - 1
+	}
+	steps, _ := n.Sub(a.Min).QuoRem(a.Step, 0)
+	return min(int(steps.IntPart()), a.Cells-1)
+}

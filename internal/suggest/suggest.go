@@ -1,0 +1,32 @@
+// Package suggest finds what a user probably meant to type.
+package suggest
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// maxCompared bounds the work that a long, hostile name can cause.
+const maxCompared = 128
+
+// Hint returns the end of an error message about an unknown name: the nearest
+// of the known ones or, if none is near, all of them.
+func Hint(name string, known []string) string {
+	if len(known) == 0 {
+		return "there are none"
+	}
+	name = strings.ToLower(name[:min(len(name), maxCompared)])
+	nearest, least := "", max(2, len(name)/3)+1
+	for _, candidate := range known {
+		distance := levenshtein.ComputeDistance(name, strings.ToLower(candidate))
+		if distance < least {
+			nearest, least = candidate, distance
+		}
+	}
+	if nearest != "" {
+		return fmt.Sprintf("did you mean %q?", nearest)
+	}
+	return "choose from " + strings.Join(known, ", ")
+}
