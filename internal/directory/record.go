@@ -1,0 +1,91 @@
+// Package directory holds the signed, expiring records by which members find
+// the roots of trees and the feeds of publishers. It does no I/O and reads no
+// clock; package service moves the records between peers.
+package directory
+
+import (
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+const (
+	// MaxRootSlots bounds a member's root records, withdrawals included.
+	MaxRootSlots = 1024
+	// RootTTL is the longest that a root record lasts.
+	RootTTL = 5 * time.Minute
+	// MaxFeedsPerMember bounds a member's feed records. The oldest makes room.
+	MaxFeedsPerMember = 256
+	// FeedRefresh is how often a publisher renews the record of an open feed.
+	FeedRefresh = 10 * time.Second
+)
+
+// A Record is one verified entry. It is shared, so nobody may change it.
+type Record struct {
+	Author *cert.Member
+	// Version is the author's clock in Unix nanoseconds. The highest wins.
+	Version int64
+	Expires time.Time
+	// Exactly one of Root and Feed is set.
+	Root *Root
+	Feed *Feed
+	// Signed is the record as it travels.
+	Signed *wire.SignedRecord
+}
+
+// A Tree is named by an event type and one of its dimensions.
+type Tree struct {
+	Type      string
+	Dimension int
+}
+
+// A Root announces a seat that has no parent.
+type Root struct {
+	Peer peer.ID
+	// Slot tells the author's root records apart. Authors reuse slots.
+	Slot uint32
+	// Request is nil in a withdrawal. Its contact is the record's.
+	Request  *wire.Request
+	Children int
+}
+
+// Tree returns the root's tree, or the zero Tree for a withdrawal.
+func (r *Root) Tree() Tree {
+	return Tree{Type: r.Request.GetType(), Dimension: int(r.Request.GetDimension())}
+}
+
+// A Feed says how far a publisher's feed has come.
+type Feed struct {
+	*feed.Feed
+	Last    uint64
+	Closed  bool
+	Contact []byte
+	// Heard is the record's version, as a time.
+	Heard time.Time
+}
+
+// Live reports whether the feed is open and its publisher still renews it.
+func (f *Feed) Live(now time.Time) bool {
+	return !f.Closed && now.Sub(f.Heard) <= 3*FeedRefresh+credentials.Skew
+}
+
+// A Key is shared by all versions of a record.
+type Key struct {
+	Author peer.ID
+	// Feed is zero for a root, Slot for a feed.
+	Feed feed.ID
+	Slot uint32
+}
+
+// Key returns the record's key.
+func (r *Record) Key() Key {
+	if r.Feed != nil {
+		return Key{Author: r.Author.Peer, Feed: r.Feed.ID}
+	}
+	return Key{Author: r.Author.Peer, Slot: r.Root.Slot}
+}
