@@ -1,0 +1,140 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
+)
+
+// ErrStopped means that the node ended a stream without saying why.
+var ErrStopped = errors.New("the node has stopped")
+
+// A Client talks to the process that runs in a state folder. A refusal is an
+// *endpoint.StatusError.
+type Client struct{ *endpoint.Client }
+
+// Connect finds the process that runs in dir, or returns endpoint.ErrNotRunning.
+func Connect(ctx context.Context, dir string) (*Client, error) {
+	c, err := endpoint.Connect(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{c}, nil
+}
+
+func get[T any](ctx context.Context, c *Client, path string) (T, error) {
+	var answer T
+	err := c.GetJSON(ctx, path, &answer)
+	return answer, err
+}
+
+// Status returns what the node is doing.
+func (c *Client) Status(ctx context.Context) (Status, error) {
+	return get[Status](ctx, c, "/v1/status")
+}
+
+// Topology returns the node's seats and their neighbours.
+func (c *Client) Topology(ctx context.Context) (Topology, error) {
+	return get[Topology](ctx, c, "/debug/topology")
+}
+
+// Schema returns the network's event types.
+func (c *Client) Schema(ctx context.Context) (Schema, error) {
+	return get[Schema](ctx, c, "/v1/schema")
+}
+
+// stream opens a response that stays open.
+func (c *Client) stream(ctx context.Context, path string) (io.ReadCloser, error) {
+	response, err := c.Do(ctx, http.MethodGet, path, nil)
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode != http.StatusOK {
+		defer response.Body.Close()
+		return nil, endpoint.ReadError(response)
+	}
+	return response.Body, nil
+}
+
+// Lease keeps a node that stays only for its clients running until the lease
+// is closed or ctx ends. Reading the lease blocks until the node stops.
+func (c *Client) Lease(ctx context.Context) (io.ReadCloser, error) {
+	return c.stream(ctx, "/v1/lease")
+}
+
+// Publish sends events and, with flush, waits until the roots have them.
+// Rejected records are part of the result, and no error. If the request stops
+// short, the result says how far it came.
+func (c *Client) Publish(ctx context.Context, typ string, jsonLines []byte, flush bool) (PublishResult, error) {
+	path := "/v1/publish/" + url.PathEscape(typ) + "?flush=" + strconv.FormatBool(flush)
+	response, err := c.Do(ctx, http.MethodPost, path, bytes.NewReader(jsonLines))
+	if err != nil {
+		return PublishResult{}, err
+	}
+	defer response.Body.Close()
+	var result PublishResult
+	if err := json.NewDecoder(response.Body).Decode(&result); err != nil {
+		return result, fmt.Errorf("reading the node's answer (%s): %w", response.Status, err)
+	}
+	if result.Error != "" {
+		return result, &endpoint.StatusError{Status: response.StatusCode, Message: result.Error}
+	}
+	return result, nil
+}
+
+// Subscribe yields a subscription's envelopes until one error ends them. An
+// error envelope comes with that error.
+func (c *Client) Subscribe(ctx context.Context, typ, filter string) iter.Seq2[Envelope, error] {
+	return func(yield func(Envelope, error) bool) {
+		body, err := c.stream(ctx, "/v1/subscribe/"+url.PathEscape(typ)+"?filter="+url.QueryEscape(filter))
+		if err != nil {
+			yield(Envelope{}, err)
+			return
+		}
+		defer body.Close()
+		for decoder := json.NewDecoder(body); ; {
+			var envelope Envelope
+			if err := decoder.Decode(&envelope); err != nil {
+				yield(Envelope{}, streamError(ctx, err))
+				return
+			}
+			if envelope.Kind == KindError {
+				yield(envelope, &endpoint.StatusError{Status: StatusOf(envelope.Code), Message: envelope.Error})
+				return
+			}
+			if !yield(envelope, nil) {
+				return
+			}
+		}
+	}
+}
+
+func streamError(ctx context.Context, err error) error {
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return ErrStopped
+	}
+	return fmt.Errorf("reading from the node: %w", err)
+}
+
+// StatusOf returns the HTTP status that stands for an error envelope's code.
+func StatusOf(code string) int {
+	switch code {
+	case CodeDenied:
+		return http.StatusForbidden
+	case CodeInvalid:
+		return http.StatusBadRequest
+	}
+	return http.StatusServiceUnavailable
+}

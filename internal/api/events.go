@@ -1,0 +1,64 @@
+package api
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// The kinds of envelope.
+const (
+	KindReady     = "ready"
+	KindEvent     = "event"
+	KindGap       = "gap"
+	KindHeartbeat = "heartbeat"
+	KindError     = "error"
+)
+
+// The codes of an error envelope.
+const (
+	CodeDenied  = "denied"
+	CodeInvalid = "invalid"
+	CodeClosed  = "closed"
+)
+
+// An Envelope is one item of a subscription's stream.
+type Envelope struct {
+	Kind      string    `json:"kind"`
+	Type      string    `json:"type,omitempty"`
+	Publisher string    `json:"publisher,omitempty"`
+	Feed      string    `json:"feed,omitempty"`
+	Seq       uint64    `json:"seq,omitempty"`
+	Time      time.Time `json:"time,omitzero"`
+	// Data is a JSON event. Any other has Attrs and DataBase64 instead.
+	Data       json.RawMessage `json:"data,omitempty"`
+	Attrs      json.RawMessage `json:"attrs,omitempty"`
+	DataBase64 []byte          `json:"data_base64,omitzero"`
+	// First and Last bound the numbers that a gap may have lost.
+	First uint64 `json:"first,omitempty"`
+	Last  uint64 `json:"last,omitempty"`
+	// NarrowedTo, on ready, is what the grant left of the filter.
+	NarrowedTo string `json:"narrowed_to,omitempty"`
+	// Waiting, on a heartbeat, is what keeps the subscription from being ready.
+	Waiting string `json:"waiting,omitempty"`
+	Error   string `json:"error,omitempty"`
+	Code    string `json:"code,omitempty"`
+}
+
+// A PublishResult says what became of the records of one request.
+type PublishResult struct {
+	Accepted int         `json:"accepted"`
+	Rejected []Rejection `json:"rejected"`
+	// Roots is how many roots acknowledged the flush.
+	Roots int `json:"roots"`
+	// Error is why the request stopped short, if it did.
+	Error string `json:"error,omitempty"`
+}
+
+// A Rejection is a record that was not published.
+type Rejection struct {
+	Line  int    `json:"line"`
+	Field string `json:"field"`
+	Error string `json:"error"`
+	// Denied marks a well-formed record that is outside the publisher's grant.
+	Denied bool `json:"denied,omitempty"`
+}

@@ -1,0 +1,80 @@
+// Package api holds the JSON shapes of a node's HTTP API, and a client for it.
+package api
+
+import (
+	"time"
+)
+
+// Status is what a node is doing now.
+type Status struct {
+	Role    string   `json:"role"`
+	Name    string   `json:"name"`
+	Peer    string   `json:"peer"`
+	Network string   `json:"network"`
+	Addrs   []string `json:"addrs"`
+	Routing string   `json:"routing"`
+	Epoch   uint64   `json:"epoch"`
+	// KeysUntil is when the node stops working if it cannot renew its keys.
+	KeysUntil       time.Time            `json:"keys_until"`
+	SubscribeGrants []string             `json:"subscribe_grants"`
+	PublishGrants   []string             `json:"publish_grants"`
+	Waiting         []string             `json:"waiting"`
+	Subscriptions   []SubscriptionStatus `json:"subscriptions"`
+	Feeds           []FeedStatus         `json:"feeds"`
+	Seats           []SeatStatus         `json:"seats"`
+	// Drops counts discarded messages by reason.
+	Drops map[string]uint64 `json:"drops"`
+}
+
+// SubscriptionStatus describes one of a node's subscriptions.
+type SubscriptionStatus struct {
+	Type       string `json:"type"`
+	Filter     string `json:"filter"`
+	NarrowedTo string `json:"narrowed_to,omitempty"`
+	Ready      bool   `json:"ready"`
+	Delivered  uint64 `json:"delivered"`
+	Gaps       uint64 `json:"gaps"`
+}
+
+// FeedStatus describes a feed that a node publishes.
+type FeedStatus struct {
+	Type      string `json:"type"`
+	Feed      string `json:"feed"`
+	Published uint64 `json:"published"`
+	Roots     int    `json:"roots"`
+}
+
+// SeatStatus describes one of a node's places in a tree.
+type SeatStatus struct {
+	ID         string `json:"id"`
+	Type       string `json:"type"`
+	Attribute  string `json:"attribute"`
+	Credential string `json:"credential"`
+	Ready      bool   `json:"ready"`
+	// Depth is 1 for a root.
+	Depth    int    `json:"depth"`
+	Children int    `json:"children"`
+	Received uint64 `json:"received"`
+	// Outside counts the received events that were not in the credential.
+	Outside   uint64 `json:"outside"`
+	Forwarded uint64 `json:"forwarded"`
+}
+
+// MarshalJSON writes empty lists as [], so that scripts can always iterate.
+func (s Status) MarshalJSON() ([]byte, error) {
+	s.Addrs, s.Waiting = orEmpty(s.Addrs), orEmpty(s.Waiting)
+	s.SubscribeGrants, s.PublishGrants = orEmpty(s.SubscribeGrants), orEmpty(s.PublishGrants)
+	s.Subscriptions, s.Feeds, s.Seats = orEmpty(s.Subscriptions), orEmpty(s.Feeds), orEmpty(s.Seats)
+	if s.Drops == nil {
+		s.Drops = map[string]uint64{}
+	}
+	type plain Status
+	return Marshal(plain(s))
+}
+
+func orEmpty[T any](list []T) []T {
+	if list == nil {
+		return []T{}
+	}
+	return list
+}
