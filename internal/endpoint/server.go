@@ -1,0 +1,121 @@
+package endpoint
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/statefile"
+)
+
+const (
+	headerTimeout  = 10 * time.Second
+	idleTimeout    = 2 * time.Minute
+	closeTimeout   = time.Second
+	maxHeaderBytes = 64 << 10
+)
+
+// ErrAddress is wrapped by the error for an address that Serve will not use.
+var ErrAddress = errors.New("bad HTTP address")
+
+// A Server is a running endpoint.
+type Server struct {
+	url   string
+	close func() error
+}
+
+// Serve serves h at addr, which must be on loopback, and describes the endpoint
+// in dir. It fills in the version and URL of info, and the token if it is empty.
+//
+// Every path needs the token but /healthz and the public ones, which anyone on
+// the machine may GET. A public path that ends in a slash covers all below it.
+func Serve(dir, addr string, info Info, h http.Handler, public ...string) (*Server, error) {
+	listener, err := listen(addr)
+	if err != nil {
+		return nil, err
+	}
+	info.Version = fileVersion
+	info.URL = "http://" + listener.Addr().String()
+	info.Token = cmp.Or(info.Token, rand.Text())
+
+	path := filepath.Join(dir, fileName)
+	data, err := json.MarshalIndent(info, "", "  ")
+	if err == nil {
+		err = statefile.Write(path, append(data, '\n'))
+	}
+	if err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+
+	requests, endRequests := context.WithCancel(context.Background())
+	server := &http.Server{
+		Handler:           newGuard(info, h, public),
+		BaseContext:       func(net.Listener) context.Context { return requests },
+		ReadHeaderTimeout: headerTimeout,
+		IdleTimeout:       idleTimeout,
+		MaxHeaderBytes:    maxHeaderBytes,
+	}
+	served := make(chan error, 1)
+	go func() { served <- server.Serve(listener) }()
+
+	return &Server{url: info.URL, close: sync.OnceValue(func() error {
+		err := os.Remove(path)
+		if errors.Is(err, fs.ErrNotExist) {
+			err = nil
+		}
+		endRequests()
+		shutDown(server)
+		if serveErr := <-served; !errors.Is(serveErr, http.ErrServerClosed) {
+			err = errors.Join(err, serveErr)
+		}
+		return err
+	})}, nil
+}
+
+// URL returns the endpoint's address, with no path.
+func (s *Server) URL() string { return s.url }
+
+// Close removes endpoint.json, cancels the requests in progress and gives them
+// a moment to write their last words.
+func (s *Server) Close() error { return s.close() }
+
+func shutDown(server *http.Server) {
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	if server.Shutdown(ctx) != nil {
+		_ = server.Close()
+	}
+}
+
+func listen(addr string) (net.Listener, error) {
+	host, port, err := net.SplitHostPort(cmp.Or(addr, ":"))
+	if err == nil {
+		port = cmp.Or(port, "0")
+		_, err = strconv.ParseUint(port, 10, 16)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w %q: write host:port, such as 127.0.0.1:8080", ErrAddress, addr)
+	}
+	if host == "" || host == "localhost" {
+		host = "127.0.0.1"
+	}
+	if !isLoopback(host) {
+		return nil, fmt.Errorf("%w %q: HTTP is served on loopback only; use 127.0.0.1:%s", ErrAddress, addr, port)
+	}
+	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", net.JoinHostPort(host, port))
+	if err != nil {
+		return nil, fmt.Errorf("serve HTTP: %w", err)
+	}
+	return listener, nil
+}
