@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
 )
@@ -20,7 +21,12 @@ var ErrStopped = errors.New("the node has stopped")
 
 // A Client talks to the process that runs in a state folder. A refusal is an
 // *endpoint.StatusError.
-type Client struct{ *endpoint.Client }
+type Client struct {
+	*endpoint.Client
+	// PublishTimeout is how long Publish lets the node wait without progress.
+	// Zero leaves it to the node.
+	PublishTimeout time.Duration
+}
 
 // Connect finds the process that runs in dir, or returns endpoint.ErrNotRunning.
 func Connect(ctx context.Context, dir string) (*Client, error) {
@@ -28,7 +34,7 @@ func Connect(ctx context.Context, dir string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{c}, nil
+	return &Client{Client: c}, nil
 }
 
 func get[T any](ctx context.Context, c *Client, path string) (T, error) {
@@ -76,6 +82,9 @@ func (c *Client) Lease(ctx context.Context) (io.ReadCloser, error) {
 // short, the result says how far it came.
 func (c *Client) Publish(ctx context.Context, typ string, jsonLines []byte, flush bool) (PublishResult, error) {
 	path := "/v1/publish/" + url.PathEscape(typ) + "?flush=" + strconv.FormatBool(flush)
+	if c.PublishTimeout > 0 {
+		path += "&timeout=" + url.QueryEscape(c.PublishTimeout.String())
+	}
 	response, err := c.Do(ctx, http.MethodPost, path, bytes.NewReader(jsonLines))
 	if err != nil {
 		return PublishResult{}, err

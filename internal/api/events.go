@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"encoding/json"
 	"time"
 )
@@ -44,10 +45,28 @@ type Envelope struct {
 	Code    string `json:"code,omitempty"`
 }
 
+// AppendJSON appends the envelope on one line. Data keeps its spacing, which
+// encoding/json would remove, unless it spans lines.
+func (e Envelope) AppendJSON(dst []byte) ([]byte, error) {
+	var verbatim []byte
+	if !bytes.ContainsAny(e.Data, "\r\n") {
+		verbatim, e.Data = e.Data, nil
+	}
+	object, err := Marshal(e)
+	if err != nil || len(verbatim) == 0 {
+		return append(dst, object...), err
+	}
+	dst = append(dst, object[:len(object)-1]...)
+	dst = append(dst, `,"data":`...)
+	return append(append(dst, verbatim...), '}'), nil
+}
+
 // A PublishResult says what became of the records of one request.
 type PublishResult struct {
 	Accepted int         `json:"accepted"`
 	Rejected []Rejection `json:"rejected"`
+	// Unlisted counts the rejections that Rejected had no room for.
+	Unlisted int `json:"unlisted,omitempty"`
 	// Roots is how many roots acknowledged the flush.
 	Roots int `json:"roots"`
 	// Error is why the request stopped short, if it did.
