@@ -1,0 +1,96 @@
+package feed
+
+import (
+	"encoding/binary"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+const (
+	// MaxBatchEvents limits the events under one signature.
+	MaxBatchEvents = 256
+	// MaxBatchBytes limits [Batch.Size]. The largest event fits alone.
+	MaxBatchBytes = MaxPayload + 64<<10
+	// BatchOverhead is the Size of a whole batch, less that of its events.
+	BatchOverhead = 128
+)
+
+// A Batch is any subset of the events under one signature. It is immutable.
+type Batch struct {
+	// The signature covers the numbers (After, After+Count], and Final.
+	After uint64
+	// Count is zero only if Final is set.
+	Count int
+	// Final says that the feed ends with this batch.
+	Final bool
+	// Events are those present, in ascending order.
+	Events []*Event
+
+	tree      tree
+	signature []byte
+}
+
+// Last returns the highest number that the batch covers.
+func (b *Batch) Last() uint64 { return b.After + uint64(b.Count) }
+
+// Size is the most bytes that the batch takes in a frame. No subset is larger.
+func (b *Batch) Size() int {
+	size := BatchOverhead + b.tree.proofSize()
+	counted := make(map[digest]bool)
+	for _, e := range b.Events {
+		size += e.sizeWithoutLock()
+		if !counted[e.Lock.Hash] {
+			counted[e.Lock.Hash] = true
+			size += e.Lock.size()
+		}
+	}
+	return size
+}
+
+// Subset returns the batch with only the events that keep accepts, or b itself
+// if that is all of them. It calls keep once per event, in order.
+func (b *Batch) Subset(keep func(*Event) bool) *Batch {
+	var events []*Event
+	indexes := make([]uint16, 0, MaxBatchEvents)
+	for _, e := range b.Events {
+		if keep(e) {
+			events = append(events, e)
+			indexes = append(indexes, uint16(b.index(e)))
+		}
+	}
+	if len(events) == len(b.Events) {
+		return b
+	}
+	subset := *b
+	subset.Events, subset.tree = events, b.tree.prune(indexes)
+	return &subset
+}
+
+// Head returns the batch without events: proof of how far its feed has come.
+func (b *Batch) Head() *Batch {
+	return b.Subset(func(*Event) bool { return false })
+}
+
+func (b *Batch) index(e *Event) int { return int(e.Seq - b.After - 1) }
+
+// hash builds the tree, and reports whether events and proof fit together.
+func (b *Batch) hash(f *Feed, proof []byte) (ok bool) {
+	leaves := make([]leaf, len(b.Events))
+	for i, e := range b.Events {
+		leaves[i] = leaf{index: b.index(e), hash: e.leaf(f)}
+	}
+	b.tree, ok = buildTree(b.Count, leaves, proof)
+	return ok
+}
+
+// signedBytes is the same for every subset of a batch.
+func (b *Batch) signedBytes(f *Feed) []byte {
+	span := binary.BigEndian.AppendUint64(make([]byte, 0, 12), b.After)
+	span = binary.BigEndian.AppendUint32(span, uint32(b.Count))
+	final := []byte{0}
+	if b.Final {
+		final[0] = 1
+	}
+	root := b.tree.root()
+	return wire.Join(f.ID[:], span, final, root[:])
+}

@@ -1,0 +1,198 @@
+package feed
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+// maxStreamFeeds limits the feeds that one stream holds open. Data for an
+// older one is stray, unless the Verifier still knows it.
+const maxStreamFeeds = 4096
+
+// A Decoder verifies the frames of one direction of one stream, from one
+// goroutine.
+type Decoder struct {
+	verifier *Verifier
+	// feeds is the stream's own, so that no other peer can push a feed out.
+	feeds *simplelru.LRU[ID, *Feed]
+	locks map[uint32]*Lock
+}
+
+// NewDecoder returns a Decoder for a new stream.
+func (v *Verifier) NewDecoder() *Decoder {
+	return &Decoder{
+		verifier: v,
+		feeds:    must(simplelru.NewLRU[ID, *Feed](maxStreamFeeds, nil)),
+		locks:    make(map[uint32]*Lock),
+	}
+}
+
+// Decode checks all that a publisher signed in a frame, and that a watermark
+// ends on a signed number. Expiry is judged when a feed is opened; how long an
+// open feed may drain is for the caller to say.
+//
+// Errors wrap a [drops.Reason]. After Expired or Stray the stream can go on;
+// any other blames the sender, and may leave the lock table out of step.
+func (d *Decoder) Decode(frame *wire.Frame, now time.Time) (Message, error) {
+	m := Message{Frame: frame}
+	var err error
+	switch body := frame.GetBody().(type) {
+	case *wire.Frame_FeedOpen:
+		m.Feed, m.Batches, err = d.feedOpen(body.FeedOpen, now)
+	case *wire.Frame_Data:
+		m.Feed, m.Batches, err = d.data(body.Data)
+	}
+	if err != nil {
+		return Message{}, err
+	}
+	return m, nil
+}
+
+func (d *Decoder) feedOpen(open *wire.FeedOpen, now time.Time) (*Feed, []*Batch, error) {
+	if len(open.GetHead().GetEvents()) > 0 {
+		return nil, nil, fmt.Errorf("%w: the head of a feed holds events", drops.Malformed)
+	}
+	f, err := d.verifier.Feed(open.GetHeader(), now)
+	if err != nil {
+		return nil, nil, err
+	}
+	var batches []*Batch
+	if open.GetHead() != nil {
+		head, err := d.batch(f, open.GetHead())
+		if err != nil {
+			return nil, nil, err
+		}
+		batches = []*Batch{head}
+	}
+	d.feeds.Add(f.ID, f)
+	return f, batches, nil
+}
+
+func (d *Decoder) data(data *wire.Data) (*Feed, []*Batch, error) {
+	id, ok := IDFrom(data.GetFeed())
+	if !ok {
+		return nil, nil, fmt.Errorf("%w: feed id of %d bytes", drops.Malformed, len(data.GetFeed()))
+	}
+	if err := checkWatermark(data); err != nil {
+		return nil, nil, err
+	}
+	f, ok := d.feeds.Get(id)
+	if !ok {
+		f, ok = d.verifier.feeds.Get(id)
+	}
+	if !ok {
+		return nil, nil, d.skip(id, data)
+	}
+	batches := make([]*Batch, len(data.GetBatches()))
+	for i, encoded := range data.GetBatches() {
+		var err error
+		if batches[i], err = d.batch(f, encoded); err != nil {
+			return nil, nil, err
+		}
+	}
+	return f, batches, nil
+}
+
+// checkWatermark makes sure that the signatures, once verified, bear out the
+// claim to have reached data.Through.
+func checkWatermark(data *wire.Data) error {
+	if len(data.GetBatches()) == 0 {
+		return fmt.Errorf("%w: a watermark without a batch", drops.Malformed)
+	}
+	var last uint64
+	var ended bool
+	for _, b := range data.GetBatches() {
+		if ended || b.GetAfter() < last {
+			return fmt.Errorf("%w: the batch after %d is out of order", drops.Malformed, b.GetAfter())
+		}
+		last, ended = b.GetAfter()+uint64(b.GetCount()), b.GetFinal()
+	}
+	if data.GetThrough() != last || data.GetAfter() > last {
+		return fmt.Errorf("%w: watermark (%d, %d] over batches that end at %d", drops.Malformed, data.GetAfter(), data.GetThrough(), last)
+	}
+	return nil
+}
+
+// skip drops the data of an unknown feed but stores its locks, as the sender
+// takes them to be in the table from now on.
+func (d *Decoder) skip(id ID, data *wire.Data) error {
+	for _, b := range data.GetBatches() {
+		for _, e := range b.GetEvents() {
+			if _, err := d.lock(e); err != nil {
+				return err
+			}
+		}
+	}
+	return fmt.Errorf("%w: data for the unknown feed %s", drops.Stray, id)
+}
+
+func (d *Decoder) batch(f *Feed, encoded *wire.Batch) (*Batch, error) {
+	after, count := encoded.GetAfter(), encoded.GetCount()
+	switch {
+	case count > MaxBatchEvents:
+		return nil, fmt.Errorf("%w: batch of %d events, limit %d", drops.Oversized, count, MaxBatchEvents)
+	case count == 0 && !encoded.GetFinal(), after > math.MaxUint64-uint64(count):
+		return nil, fmt.Errorf("%w: batch of %d events after %d", drops.Malformed, count, after)
+	}
+	b := &Batch{After: after, Count: int(count), Final: encoded.GetFinal(), signature: encoded.GetSignature()}
+	var next uint32
+	for _, e := range encoded.GetEvents() {
+		if e.GetIndex() < next || e.GetIndex() >= count {
+			return nil, fmt.Errorf("%w: event %d of %d is out of order", drops.Malformed, e.GetIndex(), count)
+		}
+		next = e.GetIndex() + 1
+		event, err := d.event(f, after+uint64(next), e)
+		if err != nil {
+			return nil, err
+		}
+		b.Events = append(b.Events, event)
+	}
+	// The size comes first, as it costs less than hashing.
+	if size := b.Size() + len(encoded.GetProof()); size > MaxBatchBytes {
+		return nil, fmt.Errorf("%w: batch of %d bytes, limit %d", drops.Oversized, size, MaxBatchBytes)
+	}
+	if !b.hash(f, encoded.GetProof()) {
+		return nil, fmt.Errorf("%w: the proof does not fit the batch after %d", drops.Malformed, after)
+	}
+	if err := d.verifier.verifyBatch(f, b); err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+func (d *Decoder) event(f *Feed, seq uint64, e *wire.Event) (*Event, error) {
+	if len(e.GetTags()) != f.tagBytes() {
+		return nil, fmt.Errorf("%w: event %d has %d bytes of tags, not %d", drops.Malformed, seq, len(e.GetTags()), f.tagBytes())
+	}
+	if n := len(e.GetWrapHash()); n != 0 && n != sha256.Size {
+		return nil, fmt.Errorf("%w: event %d has a wrap hash of %d bytes", drops.Malformed, seq, n)
+	}
+	l, err := d.lock(e)
+	if err != nil {
+		return nil, err
+	}
+	return &Event{Seq: seq, Time: e.GetTimeNs(), Tags: e.GetTags(), Lock: l, Ciphertext: e.GetCiphertext(), WrapHash: e.GetWrapHash()}, nil
+}
+
+// lock returns an event's lock, and stores it if the event carries it.
+func (d *Decoder) lock(e *wire.Event) (*Lock, error) {
+	slot, carried := e.GetLockSlot(), e.GetLock()
+	switch {
+	case slot >= lockSlots:
+		return nil, fmt.Errorf("%w: lock slot %d of %d", drops.Malformed, slot, lockSlots)
+	case len(carried) > maxLockBytes:
+		return nil, fmt.Errorf("%w: lock of %d bytes, limit %d", drops.Oversized, len(carried), maxLockBytes)
+	case len(carried) > 0:
+		d.locks[slot] = newLock(carried)
+	case d.locks[slot] == nil:
+		return nil, fmt.Errorf("%w: lock slot %d is empty", drops.Malformed, slot)
+	}
+	return d.locks[slot], nil
+}

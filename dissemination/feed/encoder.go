@@ -1,0 +1,96 @@
+package feed
+
+import (
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+// lockSlots is the size of the table that lets a stream carry each lock once.
+// It is above MaxBatchEvents, so no batch carries a lock twice.
+const lockSlots = 1024
+
+// A Message is a frame with its feed and batches in verified form.
+//
+// With a FeedOpen, Feed is set and Batches holds the head, if there is one.
+// With Data, both are set. Any other frame travels alone. A sender leaves the
+// frame's own header, head, feed and batches for the [Encoder] to fill.
+type Message struct {
+	Frame   *wire.Frame
+	Feed    *Feed
+	Batches []*Batch
+}
+
+// An Encoder serves one direction of one stream, from one goroutine. Every
+// frame that it returns must reach the same [Decoder], in order.
+type Encoder struct {
+	slots *simplelru.LRU[digest, uint32]
+}
+
+// NewEncoder returns an Encoder for a new stream.
+func NewEncoder() *Encoder {
+	return &Encoder{slots: must(simplelru.NewLRU[digest, uint32](lockSlots, nil))}
+}
+
+// Encode returns the frame to send for m, which it leaves unchanged.
+func (enc *Encoder) Encode(m Message) *wire.Frame {
+	if m.Feed == nil {
+		return m.Frame
+	}
+	frame := &wire.Frame{Seat: m.Frame.GetSeat(), Link: m.Frame.GetLink(), Upward: m.Frame.GetUpward()}
+	switch body := m.Frame.GetBody().(type) {
+	case *wire.Frame_FeedOpen:
+		open := &wire.FeedOpen{Header: m.Feed.Header}
+		if len(m.Batches) > 0 {
+			open.Head = enc.batch(m.Batches[0].Head())
+		}
+		frame.Body = &wire.Frame_FeedOpen{FeedOpen: open}
+	case *wire.Frame_Data:
+		id := m.Feed.ID
+		data := &wire.Data{Feed: id[:], Version: body.Data.GetVersion(), After: body.Data.GetAfter(), Through: body.Data.GetThrough()}
+		for _, b := range m.Batches {
+			data.Batches = append(data.Batches, enc.batch(b))
+		}
+		frame.Body = &wire.Frame_Data{Data: data}
+	default:
+		return m.Frame
+	}
+	return frame
+}
+
+func (enc *Encoder) batch(b *Batch) *wire.Batch {
+	events := make([]*wire.Event, len(b.Events))
+	for i, e := range b.Events {
+		slot, lock := enc.place(e.Lock)
+		events[i] = &wire.Event{
+			Index:      uint32(b.index(e)),
+			TimeNs:     e.Time,
+			Tags:       e.Tags,
+			LockSlot:   slot,
+			Lock:       lock,
+			Ciphertext: e.Ciphertext,
+			WrapHash:   e.WrapHash,
+		}
+	}
+	return &wire.Batch{
+		After:     b.After,
+		Count:     uint32(b.Count),
+		Final:     b.Final,
+		Signature: b.signature,
+		Events:    events,
+		Proof:     b.tree.proof(),
+	}
+}
+
+// place returns a lock's slot, and its bytes unless the other end has them.
+func (enc *Encoder) place(l *Lock) (slot uint32, unsent []byte) {
+	if slot, sent := enc.slots.Get(l.Hash); sent {
+		return slot, nil
+	}
+	slot = uint32(enc.slots.Len())
+	if slot == lockSlots {
+		_, slot, _ = enc.slots.RemoveOldest()
+	}
+	enc.slots.Add(l.Hash, slot)
+	return slot, l.Bytes
+}

@@ -1,0 +1,96 @@
+package feed
+
+import (
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/hkdf"
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+const (
+	// MaxPayload limits the payload and attributes of one event, together.
+	MaxPayload = 1 << 20
+	// maxLockBytes is above the lock of the largest schema.
+	maxLockBytes = 32 << 10
+
+	// These cover protobuf's framing. An event counts for more than the hash
+	// that replaces it, so no subset of a batch is larger than the batch.
+	eventOverhead = 48
+	lockOverhead  = 8
+)
+
+// ErrTooLarge is a publisher's answer to an event over MaxPayload.
+var ErrTooLarge = fmt.Errorf("the event is over the limit of 1 MiB (%d bytes)", MaxPayload)
+
+// A Lock holds the secret of all events of a feed in the same access cells.
+type Lock struct {
+	Bytes []byte
+	Hash  [32]byte
+}
+
+func newLock(b []byte) *Lock { return &Lock{Bytes: b, Hash: sha256.Sum256(b)} }
+
+// An Event is sealed and immutable.
+type Event struct {
+	// Seq counts from 1 in each feed.
+	Seq uint64
+	// Time is the publisher's clock in Unix nanoseconds.
+	Time int64
+	// Tags holds those of all dimensions; see [Feed.Tags].
+	Tags       []byte
+	Lock       *Lock
+	Ciphertext []byte
+	// WrapHash is signed and forwarded. A Writer leaves it empty.
+	WrapHash []byte
+}
+
+// Size is the most that the event adds to [Batch.Size].
+func (e *Event) Size() int { return e.sizeWithoutLock() + e.Lock.size() }
+
+func (e *Event) sizeWithoutLock() int {
+	return eventOverhead + len(e.Tags) + len(e.Ciphertext) + len(e.WrapHash)
+}
+
+func (l *Lock) size() int { return lockOverhead + len(l.Bytes) }
+
+// leaf hashes all that the publisher vouches for in an event.
+func (e *Event) leaf(f *Feed) digest {
+	numbers := make([]byte, 0, 20)
+	numbers = binary.BigEndian.AppendUint64(numbers, e.Seq)
+	numbers = binary.BigEndian.AppendUint64(numbers, uint64(e.Time))
+	numbers = binary.BigEndian.AppendUint32(numbers, f.SchemaVersion)
+
+	h := sha256.New()
+	h.Write([]byte{leafPrefix})
+	h.Write(wire.Join(f.ID[:], numbers, e.Tags, e.Lock.Hash[:], e.WrapHash))
+	// The last part needs no length, which saves copying it.
+	h.Write(e.Ciphertext)
+	var sum digest
+	h.Sum(sum[:0])
+	return sum
+}
+
+// newCipher returns the cipher of a feed's events under one lock.
+func newCipher(secret []byte, feed ID, l *Lock) cipher.AEAD {
+	info := wire.Join([]byte("hedgerow event key"), feed[:], l.Hash[:])
+	key := must(hkdf.Key(sha256.New, secret, nil, string(info), 32))
+	return must(cipher.NewGCM(must(aes.NewCipher(key))))
+}
+
+// nonce never repeats under a key, since a key belongs to one feed and a feed
+// is never resumed.
+func nonce(seq uint64) []byte {
+	return binary.BigEndian.AppendUint64(make([]byte, 4, 12), seq)
+}
+
+// must is for constructors that fail only on sizes, which are constants here.
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}

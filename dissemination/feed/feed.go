@@ -1,0 +1,145 @@
+// Package feed seals, signs, verifies and opens events.
+//
+// A feed is one run of one publisher for one type and epoch. Its [Writer]
+// numbers and seals events and signs them in batches. Any subset of a [Batch]
+// can be forwarded without a key: an [Encoder] puts it in a frame, and the
+// [Decoder] at the next hop checks it against the publisher's signature. A
+// [Reader] opens the events that one subscription's keys match.
+//
+// The package does no I/O and reads no clock.
+package feed
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/credentials/tag"
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+// Limits on a header. The largest schema stays below them.
+const (
+	maxDimensions       = 32
+	maxTagsPerDimension = 32
+	// maxHeaderOverhead is what a publisher may add to its advertisement.
+	maxHeaderOverhead = 1 << 10
+)
+
+// An ID names a feed. It is a hash of the feed's header.
+type ID [16]byte
+
+// IDFrom reads an ID from the wire, and reports whether b has the right length.
+func IDFrom(b []byte) (ID, bool) {
+	if len(b) != len(ID{}) {
+		return ID{}, false
+	}
+	return ID(b), true
+}
+
+func (id ID) String() string { return hex.EncodeToString(id[:]) }
+
+func idOf(header *wire.Signed) ID {
+	sum := sha256.Sum256(wire.Join([]byte("hedgerow feed id"), header.GetBody()))
+	return ID(sum[:])
+}
+
+// A Feed is a verified header. It is immutable.
+type Feed struct {
+	ID ID
+	// Previous is the feed that this one follows, or zero.
+	Previous      ID
+	Type          string
+	Publisher     peer.ID
+	PublisherName string
+	Epoch         credentials.Epoch
+	// Ends is the end of the epoch; Started is by the publisher's clock.
+	Ends, Started time.Time
+	SchemaVersion uint32
+	// R is the point that a token is paired with to test this feed's tags.
+	R []byte
+	// Grants are the advertised filters. Every event must match one.
+	Grants []string
+	Header *wire.Signed
+
+	// tagOffsets[d] and [d+1] bound dimension d within Event.Tags.
+	tagOffsets []int
+}
+
+// Tags returns an event's tags in one dimension, or nil if it has no such
+// dimension.
+func (f *Feed) Tags(e *Event, dimension int) []byte {
+	if dimension < 0 || dimension >= len(f.tagOffsets)-1 || len(e.Tags) != f.tagBytes() {
+		return nil
+	}
+	return e.Tags[f.tagOffsets[dimension]:f.tagOffsets[dimension+1]]
+}
+
+// Expired reports whether the feed's advertisement has lapsed.
+func (f *Feed) Expired(now time.Time) bool {
+	return now.After(f.Ends.Add(credentials.Grace))
+}
+
+func (f *Feed) tagBytes() int { return f.tagOffsets[len(f.tagOffsets)-1] }
+
+// verifyHeader checks the chain from the authority to the header.
+func verifyHeader(authority *cert.Authority, signed *wire.Signed, now time.Time) (*Feed, error) {
+	var header wire.FeedHeader
+	if err := wire.Unmarshal(signed.GetBody(), &header); err != nil {
+		return nil, fmt.Errorf("%w: feed header: %w", drops.Malformed, err)
+	}
+	if len(signed.GetBody()) > len(header.GetAdvertisement().GetBody())+maxHeaderOverhead {
+		return nil, fmt.Errorf("%w: feed header of %d bytes", drops.Oversized, len(signed.GetBody()))
+	}
+	offsets, err := tagOffsets(header.GetTagCounts())
+	if err != nil {
+		return nil, err
+	}
+	previous, ok := IDFrom(header.GetPrevious())
+	if !ok && len(header.GetPrevious()) > 0 {
+		return nil, fmt.Errorf("%w: feed header: previous is not a feed id", drops.Malformed)
+	}
+	advertisement, err := authority.Advertisement(header.GetAdvertisement(), now)
+	if err != nil {
+		return nil, fmt.Errorf("feed header: %w", err)
+	}
+	if err := cert.Verify(authority.Network(), cert.FeedDomain, advertisement.Peer, signed); err != nil {
+		return nil, fmt.Errorf("feed header of %q: %w", advertisement.Name, err)
+	}
+	return &Feed{
+		ID:            idOf(signed),
+		Previous:      previous,
+		Type:          advertisement.Type,
+		Publisher:     advertisement.Peer,
+		PublisherName: advertisement.Name,
+		Epoch:         advertisement.Epoch,
+		Ends:          advertisement.Ends,
+		Started:       time.Unix(0, header.GetStartedNs()),
+		SchemaVersion: header.GetSchemaVersion(),
+		R:             header.GetR(),
+		Grants:        advertisement.Grants,
+		// A copy sheds unknown fields, which nobody signed.
+		Header:     &wire.Signed{Body: signed.GetBody(), Signature: signed.GetSignature()},
+		tagOffsets: offsets,
+	}, nil
+}
+
+func tagOffsets(counts []uint32) ([]int, error) {
+	if len(counts) == 0 || len(counts) > maxDimensions {
+		return nil, fmt.Errorf("%w: feed header: %d dimensions, not 1 to %d", drops.Malformed, len(counts), maxDimensions)
+	}
+	offsets := make([]int, len(counts)+1)
+	for d, count := range counts {
+		if count > maxTagsPerDimension {
+			return nil, fmt.Errorf("%w: feed header: %d tags in a dimension, limit %d", drops.Malformed, count, maxTagsPerDimension)
+		}
+		offsets[d+1] = offsets[d] + int(count)*tag.Size
+	}
+	return offsets, nil
+}

@@ -1,0 +1,28 @@
+package feed
+
+import (
+	"sync"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+)
+
+// A memo keeps the most recently used results of costly work. Goroutines that
+// ask for the same key at once share one computation.
+type memo[K comparable, V any] struct {
+	results *lru.Cache[K, func() V]
+}
+
+func newMemo[K comparable, V any](size int) memo[K, V] {
+	return memo[K, V]{must(lru.New[K, func() V](size))}
+}
+
+func (m memo[K, V]) get(key K, compute func() V) V {
+	if result, ok := m.results.Get(key); ok {
+		return result()
+	}
+	result := sync.OnceValue(compute)
+	if earlier, ok, _ := m.results.PeekOrAdd(key, result); ok {
+		return earlier()
+	}
+	return result()
+}

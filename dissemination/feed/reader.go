@@ -1,0 +1,264 @@
+package feed
+
+import (
+	"crypto/cipher"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
+	"github.com/hedgerow-p2p/hedgerow/credentials/lock"
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/credentials/tag"
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+// What falls out of a Reader's caches is worked out again.
+const (
+	maxReaderFeeds = 1024
+	maxReaderLocks = 4096
+)
+
+// ErrNotMine is no fault of the event: the subscription does not match it, or
+// takes it by another seat.
+var ErrNotMine = errors.New("the event is not for this seat")
+
+// A Reader opens events for one subscription in one epoch, from one goroutine.
+type Reader struct {
+	space   *credentials.Space
+	epoch   credentials.Epoch
+	secrets *Secrets
+
+	// probes has one for each credential in the keys. The rest index it.
+	probes  []probe
+	indexes map[credentials.Credential]int
+	clauses []clause
+
+	feeds   *simplelru.LRU[ID, *source]
+	ciphers *simplelru.LRU[cipherKey, cipher.AEAD]
+}
+
+// A probe tests whether an event carries a credential. That of ε has no token.
+type probe struct {
+	dimension int
+	token     []byte
+}
+
+type clause struct {
+	key   *lock.Key
+	terms [][]int
+	seats []int
+}
+
+// A source is what a Reader has worked out about one feed.
+type source struct {
+	*Feed
+	advertised *filter.Expr
+	// secrets is by probe, and filled on first use.
+	secrets []*tag.Secret
+}
+
+type cipherKey struct {
+	feed ID
+	lock digest
+}
+
+// Opened is the content of an event.
+type Opened struct {
+	Values schema.Values
+	// Attributes is empty if the payload is the JSON object with the values.
+	Attributes, Payload []byte
+}
+
+// NewReader checks and prepares a subscription's keys.
+func NewReader(space *credentials.Space, keys *wire.ReaderKeys, secrets *Secrets) (*Reader, error) {
+	r := &Reader{
+		space:   space,
+		epoch:   credentials.EpochFrom(keys.GetEpoch()),
+		secrets: secrets,
+		indexes: make(map[credentials.Credential]int),
+		feeds:   must(simplelru.NewLRU[ID, *source](maxReaderFeeds, nil)),
+		ciphers: must(simplelru.NewLRU[cipherKey, cipher.AEAD](maxReaderLocks, nil)),
+	}
+	for i, key := range keys.GetClauses() {
+		if err := r.addClause(key, keys.GetSeats()); err != nil {
+			return nil, fmt.Errorf("reading key for %s, clause %d: %w", space.Type.Name, i+1, err)
+		}
+	}
+	return r, nil
+}
+
+func (r *Reader) addClause(encoded *wire.ClauseKey, seats []*wire.SeatKey) error {
+	key, err := lock.NewKey(r.space, encoded)
+	if err != nil {
+		return err
+	}
+	c := clause{key: key}
+	for _, term := range encoded.GetTerms() {
+		var probes []int
+		for _, k := range term.GetCredentials() {
+			probes = append(probes, r.addProbe(term.GetDimension(), k.GetPath(), k.GetToken()))
+		}
+		c.terms = append(c.terms, probes)
+	}
+	for _, i := range encoded.GetSeats() {
+		if uint64(i) >= uint64(len(seats)) {
+			return fmt.Errorf("it names seat %d of %d", i, len(seats))
+		}
+		c.seats = append(c.seats, r.addProbe(seats[i].GetDimension(), seats[i].GetPath(), seats[i].GetToken()))
+	}
+	r.clauses = append(r.clauses, c)
+	return nil
+}
+
+func (r *Reader) addProbe(dimension uint32, path, token []byte) int {
+	c := credentials.Credential{Dimension: int(dimension), Path: string(path)}
+	if _, ok := r.indexes[c]; !ok {
+		r.indexes[c] = len(r.probes)
+		r.probes = append(r.probes, probe{c.Dimension, token})
+	}
+	return r.indexes[c]
+}
+
+// Open decrypts a verified event that came by the seat for the credential via,
+// and checks it against its publisher's advertisement. The caller applies the
+// exact filter.
+//
+// An event may reach several seats of a subscription. It opens at only one:
+// the seat that contains it, in the first clause that matches it. Elsewhere
+// Open returns ErrNotMine. Other errors wrap [drops.Unopenable],
+// [drops.Malformed] or [drops.OutsideAdvertisement].
+func (r *Reader) Open(f *Feed, e *Event, via credentials.Credential) (*Opened, error) {
+	if f.Epoch != r.epoch || f.Type != r.space.Type.Name {
+		return nil, fmt.Errorf("%w: feed %s is of another type or epoch than the key", drops.Unopenable, f.ID)
+	}
+	s := r.source(f)
+	key, chosen, err := r.owner(s, e, via)
+	if err != nil {
+		return nil, err
+	}
+	plaintext, err := r.decrypt(f, e, key, chosen)
+	if err != nil {
+		return nil, fmt.Errorf("%w: event %d of feed %s: %w", drops.Unopenable, e.Seq, f.ID, err)
+	}
+	opened, err := r.parse(plaintext)
+	if err != nil {
+		return nil, fmt.Errorf("%w: event %d of feed %s: %w", drops.Malformed, e.Seq, f.ID, err)
+	}
+	if !s.advertised.Matches(opened.Values) {
+		return nil, fmt.Errorf("%w: event %d of feed %s", drops.OutsideAdvertisement, e.Seq, f.ID)
+	}
+	return opened, nil
+}
+
+func (r *Reader) source(f *Feed) *source {
+	if s, ok := r.feeds.Get(f.ID); ok {
+		return s
+	}
+	s := &source{Feed: f, advertised: &filter.Expr{Op: filter.Or}, secrets: make([]*tag.Secret, len(r.probes))}
+	for _, grant := range f.Grants {
+		// A grant that this schema cannot parse permits nothing.
+		if expr, err := filter.Parse(r.space.Type, grant); err == nil {
+			s.advertised.Terms = append(s.advertised.Terms, expr)
+		}
+	}
+	r.feeds.Add(f.ID, s)
+	return s
+}
+
+// owner returns the key of the first clause that matches, and the credential
+// that matched in each of its terms.
+func (r *Reader) owner(s *source, e *Event, via credentials.Credential) (*lock.Key, []int, error) {
+	seat, ok := r.indexes[via]
+	if !ok {
+		return nil, nil, ErrNotMine
+	}
+	// A flooding parent also sends a seat what belongs to the seats beside it.
+	if _, err := r.firstCarried(s, e, []int{seat}); err != nil {
+		return nil, nil, err
+	}
+	for _, c := range r.clauses {
+		chosen, err := r.choose(s, e, c)
+		switch {
+		case errors.Is(err, ErrNotMine):
+			continue
+		case err != nil:
+			return nil, nil, err
+		case !slices.Contains(c.seats, seat):
+			return nil, nil, ErrNotMine
+		}
+		return c.key, chosen, nil
+	}
+	return nil, nil, ErrNotMine
+}
+
+func (r *Reader) choose(s *source, e *Event, c clause) (chosen []int, err error) {
+	chosen = make([]int, len(c.terms))
+	for i, term := range c.terms {
+		if chosen[i], err = r.firstCarried(s, e, term); err != nil {
+			return nil, err
+		}
+	}
+	return chosen, nil
+}
+
+// firstCarried returns the place of the first probe that matches, or ErrNotMine.
+func (r *Reader) firstCarried(s *source, e *Event, probes []int) (int, error) {
+	for place, i := range probes {
+		p := r.probes[i]
+		if len(p.token) == 0 {
+			return place, nil
+		}
+		if s.secrets[i] == nil {
+			secret, err := r.secrets.Get(s.Feed, p.token)
+			if err != nil {
+				return 0, err
+			}
+			s.secrets[i] = secret
+		}
+		if s.secrets[i].Matches(e.Seq, s.Tags(e, p.dimension)) {
+			return place, nil
+		}
+	}
+	return 0, ErrNotMine
+}
+
+func (r *Reader) decrypt(f *Feed, e *Event, key *lock.Key, chosen []int) ([]byte, error) {
+	name := cipherKey{f.ID, e.Lock.Hash}
+	aead, warm := r.ciphers.Get(name)
+	if !warm {
+		secret, err := key.Open(e.Lock.Bytes, chosen)
+		if err != nil {
+			return nil, err
+		}
+		aead = newCipher(secret, f.ID, e.Lock)
+	}
+	plaintext, err := aead.Open(nil, nonce(e.Seq), e.Ciphertext, nil)
+	// A tag that matched by chance gives a wrong secret, which must not be kept.
+	if err == nil && !warm {
+		r.ciphers.Add(name, aead)
+	}
+	return plaintext, err
+}
+
+func (r *Reader) parse(plaintext []byte) (*Opened, error) {
+	var content wire.Plaintext
+	err := wire.Unmarshal(plaintext, &content)
+	if err != nil {
+		return nil, err
+	}
+	opened := &Opened{Attributes: content.GetAttributes(), Payload: content.GetPayload()}
+	switch {
+	case len(opened.Attributes)+len(opened.Payload) > MaxPayload:
+		err = ErrTooLarge
+	case len(opened.Attributes) > 0:
+		opened.Values, err = r.space.Type.ReadAttributes(opened.Attributes)
+	default:
+		opened.Values, err = r.space.Type.ReadEvent(opened.Payload)
+	}
+	return opened, err
+}

@@ -1,0 +1,47 @@
+package feed
+
+import (
+	"crypto/sha256"
+	"fmt"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/tag"
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+)
+
+// maxTagSecrets limits the tag secrets of a node's readers and forwarders, and
+// those of each Writer. One that falls out costs a pairing to get back.
+const maxTagSecrets = 16384
+
+// Secrets caches a node's tag secrets. It is safe for concurrent use.
+type Secrets struct {
+	derived memo[secretKey, derivation]
+}
+
+type secretKey struct {
+	feed  ID
+	token digest
+}
+
+// A derivation keeps a failure too, so that a bad point is parsed only once.
+type derivation struct {
+	secret *tag.Secret
+	err    error
+}
+
+// NewSecrets returns an empty cache.
+func NewSecrets() *Secrets {
+	return &Secrets{derived: newMemo[secretKey, derivation](maxTagSecrets)}
+}
+
+// Get returns the secret that tests a feed's tags for a token's credential.
+// The first call for the two costs a pairing. Errors wrap [drops.Malformed].
+func (s *Secrets) Get(f *Feed, token []byte) (*tag.Secret, error) {
+	d := s.derived.get(secretKey{f.ID, sha256.Sum256(token)}, func() derivation {
+		secret, err := tag.Derive(token, f.R)
+		if err != nil {
+			return derivation{err: fmt.Errorf("%w: tag secret of feed %s: %w", drops.Malformed, f.ID, err)}
+		}
+		return derivation{secret: secret}
+	})
+	return d.secret, d.err
+}

@@ -1,0 +1,73 @@
+package feed
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+// What falls out of these caches is verified again.
+const (
+	maxVerifiedFeeds   = 4096
+	maxVerifiedBatches = 4096
+)
+
+// A Verifier checks signatures for a whole node, so that a batch that reaches
+// several of its seats costs one check. It is safe for concurrent use.
+type Verifier struct {
+	authority *cert.Authority
+	feeds     *lru.Cache[ID, *Feed]
+	batches   *lru.Cache[digest, struct{}]
+}
+
+// NewVerifier returns a Verifier for the feeds that the authority permits.
+func NewVerifier(authority *cert.Authority) *Verifier {
+	return &Verifier{
+		authority: authority,
+		feeds:     must(lru.New[ID, *Feed](maxVerifiedFeeds)),
+		batches:   must(lru.New[digest, struct{}](maxVerifiedBatches)),
+	}
+}
+
+// Feed checks a header's advertisement and its publisher's signature. A zero
+// now accepts an expired feed. Errors wrap a [drops.Reason].
+func (v *Verifier) Feed(header *wire.Signed, now time.Time) (*Feed, error) {
+	f, known := v.feeds.Get(idOf(header))
+	if known && sameSigned(f.Header, header) {
+		if !now.IsZero() && f.Expired(now) {
+			return nil, fmt.Errorf("%w: feed %s ended at %s", drops.Expired, f.ID, f.Ends.UTC().Format(time.RFC3339))
+		}
+		return f, nil
+	}
+	f, err := verifyHeader(v.authority, header, now)
+	if err != nil {
+		return nil, err
+	}
+	v.feeds.Add(f.ID, f)
+	return f, nil
+}
+
+func sameSigned(a, b *wire.Signed) bool {
+	return bytes.Equal(a.GetBody(), b.GetBody()) && bytes.Equal(a.GetSignature(), b.GetSignature())
+}
+
+func (v *Verifier) verifyBatch(f *Feed, b *Batch) error {
+	signed := &wire.Signed{Body: b.signedBytes(f), Signature: b.signature}
+	// The signature is in the key, or a bad one would pass here and be forwarded.
+	key := sha256.Sum256(wire.Join([]byte(f.Publisher), signed.Body, signed.Signature))
+	if v.batches.Contains(key) {
+		return nil
+	}
+	if err := cert.Verify(v.authority.Network(), cert.BatchDomain, f.Publisher, signed); err != nil {
+		return fmt.Errorf("batch after %d of feed %s: %w", b.After, f.ID, err)
+	}
+	v.batches.Add(key, struct{}{})
+	return nil
+}
