@@ -47,9 +47,11 @@ func (e *Expr) Matches(values schema.Values) bool {
 	case Or:
 		return slices.ContainsFunc(e.Terms, func(term *Expr) bool { return term.Matches(values) })
 	}
-	v := values[e.Attribute.Index]
-	return v.Present && e.compare(v)
+	return e.Accepts(values[e.Attribute.Index])
 }
+
+// Accepts reports whether a value passes e, which must be a comparison.
+func (e *Expr) Accepts(v schema.Value) bool { return v.Present && e.compare(v) }
 
 func (e *Expr) compare(v schema.Value) bool {
 	operand := e.Operands[0]
@@ -85,21 +87,15 @@ func (e *Expr) equal(a, b schema.Value) bool {
 }
 
 func (e *Expr) hasAffix(text, affix string) bool {
-	separator := e.Attribute.Separator
+	a, fromEnd := e.Attribute, e.Op == EndsWith
 	switch {
-	case separator == "" && e.Op == StartsWith:
-		return strings.HasPrefix(text, affix)
-	case separator == "":
+	case a.Separator != "":
+		have, want := a.Parts(text, fromEnd), a.AffixParts(affix, fromEnd)
+		return len(have) >= len(want) && slices.Equal(have[:len(want)], want)
+	case fromEnd:
 		return strings.HasSuffix(text, affix)
-	}
-	have, want := strings.Split(text, separator), strings.Split(affix, separator)
-	switch {
-	case len(want) > len(have):
-		return false
-	case e.Op == StartsWith:
-		return slices.Equal(have[:len(want)], want)
 	default:
-		return slices.Equal(have[len(have)-len(want):], want)
+		return strings.HasPrefix(text, affix)
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
@@ -179,12 +178,6 @@ func (p *parser) operand(e *Expr) error {
 		return p.expected("true or false, without quotes")
 	case a.Kind.Numeric() && next.kind != number:
 		return p.expected("a number, without quotes")
-	}
-	// "a/b/" means the segments a and b, not a third that is empty.
-	if e.Op == StartsWith && next.text != a.Separator {
-		next.text = strings.TrimSuffix(next.text, a.Separator)
-	} else if e.Op == EndsWith && next.text != a.Separator {
-		next.text = strings.TrimPrefix(next.text, a.Separator)
 	}
 	if next.text == "" && (e.Op == StartsWith || e.Op == EndsWith) {
 		return p.fail(next, fmt.Sprintf("%s needs at least one character", e.Op))

@@ -69,7 +69,7 @@ func (spec attributeSpec) build(name string) (*Attribute, error) {
 	case a.Kind == String:
 		err = a.setTries(spec)
 	case a.Kind == Boolean:
-		a.Cells = 2
+		a.Max, a.Step, a.Cells = decimal.NewFromInt(1), decimal.NewFromInt(1), 2
 	case a.Use != Filter:
 		err = a.setCells(spec)
 	}

@@ -3,7 +3,9 @@ package schema
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/shopspring/decimal"
@@ -94,7 +96,8 @@ type Attribute struct {
 	Use         Use
 	Required    bool
 
-	// Min, Max and Step cut a routed number into Cells cells.
+	// Min, Max and Step cut a routed number into Cells cells. A boolean is cut
+	// like an integer from 0 to 1.
 	Min, Max, Step decimal.Decimal
 	Cells          int
 
@@ -128,4 +131,24 @@ func (a *Attribute) Cell(n decimal.Decimal) int {
 	}
 	steps, _ := n.Sub(a.Min).QuoRem(a.Step, 0)
 	return min(int(steps.IntPart()), a.Cells-1)
+}
+
+// Parts splits a string into its segments or, without a Separator, its
+// characters. With fromEnd the last comes first.
+func (a *Attribute) Parts(text string, fromEnd bool) []string {
+	parts := strings.Split(text, a.Separator)
+	if fromEnd {
+		slices.Reverse(parts)
+	}
+	return parts
+}
+
+// AffixParts is Parts for a prefix or suffix, where "a/b/" means the segments
+// a and b, not also a third that is empty.
+func (a *Attribute) AffixParts(affix string, fromEnd bool) []string {
+	parts := a.Parts(affix, fromEnd)
+	if last := len(parts) - 1; last > 0 && parts[last] == "" {
+		return parts[:last]
+	}
+	return parts
 }

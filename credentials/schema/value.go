@@ -56,7 +56,9 @@ func (a *Attribute) ParseLiteral(text string) (Value, error) {
 		}
 	case String:
 		v.Text = norm.NFC.String(text)
-		if a.Use != Filter && len(v.Text) > maxRoutedString {
+		if !utf8.ValidString(text) {
+			err = errors.New("the string is not UTF-8 text")
+		} else if a.Use != Filter && len(v.Text) > maxRoutedString {
 			err = fmt.Errorf(`the string has %d bytes; the limit is %d unless use = "filter"`, len(v.Text), maxRoutedString)
 		}
 	}

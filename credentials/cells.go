@@ -1,0 +1,130 @@
+package credentials
+
+import (
+	"fmt"
+	"math/bits"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+)
+
+// cells halves the cells of a number, integer or boolean until one is left. A
+// path has a '0' for each lower half taken and a '1' for each upper.
+type cells struct{ *schema.Attribute }
+
+// A run is the cells from its first up to, but not including, its end.
+type run struct{ first, end int }
+
+func (r run) halves() (lower, upper run) {
+	middle := (r.first + r.end + 1) / 2
+	return run{r.first, middle}, run{middle, r.end}
+}
+
+func (cells) shape() string         { return "cells" }
+func (c cells) levels() int         { return bits.Len(uint(c.Cells - 1)) }
+func (cells) level(path string) int { return len(path) }
+
+func (cells) lineage(path string) []string {
+	paths := make([]string, len(path))
+	for i := range paths {
+		paths[i] = path[:i+1]
+	}
+	return paths
+}
+
+func (c cells) leaf(v schema.Value) string {
+	cell := c.Cell(v.Number)
+	if c.Kind == schema.Boolean && v.Bool {
+		cell = 1
+	}
+	path := make([]byte, 0, c.levels())
+	for r := (run{0, c.Cells}); r.end-r.first > 1; {
+		if lower, upper := r.halves(); cell < lower.end {
+			r, path = lower, append(path, '0')
+		} else {
+			r, path = upper, append(path, '1')
+		}
+	}
+	return string(path)
+}
+
+func (c cells) run(path string) run {
+	r := run{0, c.Cells}
+	for _, half := range path {
+		if lower, upper := r.halves(); half == '0' {
+			r = lower
+		} else {
+			r = upper
+		}
+	}
+	return r
+}
+
+func (c cells) cover(set valueSet) []string {
+	var paths []string
+	for _, s := range set.(numberSet).spans {
+		paths = appendCover(paths, c.touched(s), run{0, c.Cells}, "")
+	}
+	return c.simplify(paths)
+}
+
+// touched returns the cells that hold any number of a span.
+func (c cells) touched(s span) run {
+	r := run{0, c.Cells}
+	if s.from.finite() {
+		r.first = c.Cell(s.from.at)
+	}
+	if s.to.finite() {
+		r.end = c.Cell(s.to.at)
+		if r.end == 0 || s.to.compare(before(c.Edge(r.end))) > 0 {
+			r.end++
+		}
+	}
+	return r
+}
+
+// appendCover appends the widest paths under path, whose cells are within,
+// that lie inside want. It never appends ε, which holds missing values too.
+func appendCover(paths []string, want, within run, path string) []string {
+	switch {
+	case within.end <= want.first || want.end <= within.first:
+		return paths
+	case path != "" && want.first <= within.first && within.end <= want.end:
+		return append(paths, path)
+	}
+	lower, upper := within.halves()
+	return appendCover(appendCover(paths, want, lower, path+"0"), want, upper, path+"1")
+}
+
+func (cells) simplify(paths []string) []string {
+	var merged []string
+	for _, path := range outermost(paths) {
+		for len(merged) > 0 && len(path) > 1 && merged[len(merged)-1] == path[:len(path)-1]+"0" {
+			merged, path = merged[:len(merged)-1], path[:len(path)-1]
+		}
+		merged = append(merged, path)
+	}
+	return merged
+}
+
+func (c cells) share(path string) float64 {
+	r := c.run(path)
+	return float64(r.end-r.first) / float64(c.Cells)
+}
+
+func (c cells) label(path string) string {
+	r := c.run(path)
+	low, high := c.Edge(r.first), c.Edge(r.end)
+	switch {
+	case c.Kind == schema.Boolean:
+		return fmt.Sprintf("%s = %t", c.Name, r.first == 1)
+	case r.first == 0:
+		return fmt.Sprintf("%s < %s", c.Name, high)
+	case r.end == c.Cells:
+		return fmt.Sprintf("%s >= %s", c.Name, low)
+	case c.Kind == schema.Integer:
+		if high = high.Sub(one); high.Equal(low) {
+			return fmt.Sprintf("%s = %s", c.Name, low)
+		}
+	}
+	return fmt.Sprintf("%s %s to %s", c.Name, low, high)
+}

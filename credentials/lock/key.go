@@ -1,0 +1,128 @@
+package lock
+
+import (
+	"fmt"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/internal/curve"
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+// A Key opens the locks that match one clause. It is safe for concurrent use.
+type Key struct {
+	lockSize int
+	d        curve.G2
+	epoch    part
+	// terms has no parts for a term that only routes.
+	terms [][]part
+}
+
+// A part is the key of one credential, and where a lock has its counterpart.
+type part struct {
+	k1, k2 curve.G1
+	offset int
+}
+
+// NewKey checks a clause's key. Its errors wrap drops.Malformed.
+func NewKey(space *credentials.Space, clause *wire.ClauseKey) (*Key, error) {
+	k := &Key{lockSize: Size(space), terms: make([][]part, len(clause.GetTerms()))}
+	var err error
+	if k.d, err = curve.ParseG2(clause.GetD()); err != nil {
+		return nil, fmt.Errorf("clause key: %w", err)
+	}
+	if k.epoch, err = parsePart(clause.GetBase(), epochOffset); err != nil {
+		return nil, fmt.Errorf("clause key: %w", err)
+	}
+	for i, term := range clause.GetTerms() {
+		if k.terms[i], err = parseTerm(space, term); err != nil {
+			return nil, fmt.Errorf("clause key, term %d: %w", i, err)
+		}
+	}
+	return k, nil
+}
+
+func parseTerm(space *credentials.Space, term *wire.TermKey) ([]part, error) {
+	if term.GetDimension() >= uint32(space.Dimensions()) || len(term.GetCredentials()) == 0 {
+		return nil, fmt.Errorf("%w: no credentials in a dimension of %s", drops.Malformed, space.Type.Name)
+	}
+	d := int(term.GetDimension())
+	if !space.Access(d) {
+		return nil, nil
+	}
+	var parts []part
+	for _, key := range term.GetCredentials() {
+		level := space.Level(credentials.Credential{Dimension: d, Path: string(key.GetPath())})
+		if level < 1 || level > space.Levels(d) {
+			return nil, fmt.Errorf("%w: %s has no level %d", drops.Malformed, space.DimensionName(d), level)
+		}
+		p, err := parsePart(key, offset(space, d, level))
+		if err != nil {
+			return nil, err
+		}
+		parts = append(parts, p)
+	}
+	return parts, nil
+}
+
+func parsePart(key *wire.CredentialKey, offset int) (p part, err error) {
+	p.offset = offset
+	if p.k1, err = curve.ParseG1(key.GetK1()); err != nil {
+		return p, err
+	}
+	p.k2, err = curve.ParseG1(key.GetK2())
+	return p, err
+}
+
+// Open returns a lock's secret, at the cost of one product of three pairings.
+// For each term of the clause, chosen has the index of the credential that the
+// event carries, as its tags tell.
+//
+// A key that does not match gives a wrong secret, not an error: a lock does not
+// show whom it is for. Errors wrap drops.Malformed.
+func (k *Key) Open(lock []byte, chosen []int) (secret []byte, err error) {
+	parts, err := k.choose(chosen)
+	if err != nil {
+		return nil, err
+	}
+	if len(lock) != k.lockSize {
+		return nil, fmt.Errorf("%w: a lock has %d bytes, not %d", drops.Malformed, len(lock), k.lockSize)
+	}
+	u, err := curve.ParseG2(lock[:vOffset])
+	if err != nil {
+		return nil, fmt.Errorf("lock: %w", err)
+	}
+	v, err := curve.ParseG2(lock[vOffset:epochOffset])
+	if err != nil {
+		return nil, fmt.Errorf("lock: %w", err)
+	}
+	// Y^s = e(∏K1, U) · e(∏K2, V) / e(∏C, D)
+	var k1, k2, inverseC curve.G1
+	for _, p := range parts {
+		c, err := curve.ParseG1(lock[p.offset : p.offset+curve.G1Size])
+		if err != nil {
+			return nil, fmt.Errorf("lock: %w", err)
+		}
+		k1.Add(&k1, &p.k1)
+		k2.Add(&k2, &p.k2)
+		inverseC.Sub(&inverseC, &c)
+	}
+	return curve.Pair([]curve.G1{k1, k2, inverseC}, []curve.G2{u, v, k.d}), nil
+}
+
+func (k *Key) choose(chosen []int) ([]part, error) {
+	if len(chosen) != len(k.terms) {
+		return nil, fmt.Errorf("%w: %d choices for %d terms", drops.Malformed, len(chosen), len(k.terms))
+	}
+	parts := []part{k.epoch}
+	for i, term := range k.terms {
+		switch {
+		case len(term) == 0:
+		case chosen[i] < 0 || chosen[i] >= len(term):
+			return nil, fmt.Errorf("%w: term %d has no credential %d", drops.Malformed, i, chosen[i])
+		default:
+			parts = append(parts, term[chosen[i]])
+		}
+	}
+	return parts, nil
+}

@@ -1,0 +1,161 @@
+package credentials
+
+import (
+	"crypto/sha256"
+	"strconv"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+// The RFC 9380 domains under which identities are hashed to G1.
+const (
+	LockDomain = "HEDGEROW-V01-LOCK-with-BLS12381G1_XMD:SHA-256_SSWU_RO_"
+	TagDomain  = "HEDGEROW-V01-TAG-with-BLS12381G1_XMD:SHA-256_SSWU_RO_"
+)
+
+// A Space is all the credentials of one event type in one network. It is
+// immutable. Its methods panic on a dimension that it does not have.
+type Space struct {
+	Network Network
+	Type    *schema.Type
+
+	dimensions []dimension
+}
+
+type dimension struct {
+	hierarchy
+	name      string
+	attribute *schema.Attribute
+}
+
+// A hierarchy is the nesting of the credentials of one dimension.
+type hierarchy interface {
+	// shape tells apart the dimensions that one attribute can have.
+	shape() string
+	levels() int
+	level(path string) int
+	// lineage returns the paths that contain path, from below ε to itself.
+	lineage(path string) []string
+	// leaf returns the finest path that holds a present value.
+	leaf(schema.Value) string
+	// cover returns disjoint paths below ε that hold all of a set, or nil if
+	// only ε does.
+	cover(valueSet) []string
+	// simplify returns the fewest paths below ε with the same union, in order.
+	simplify(paths []string) []string
+	// share guesses what part of all events carry a path.
+	share(path string) float64
+	label(path string) string
+}
+
+// NewSpace lays out a type's dimensions in the order of its attributes.
+func NewSpace(network Network, t *schema.Type) *Space {
+	s := &Space{Network: network, Type: t}
+	for _, a := range t.Attributes {
+		switch {
+		case a.Use == schema.Filter:
+		case a.Kind != schema.String:
+			s.dimensions = append(s.dimensions, dimension{cells{a}, a.Name, a})
+		case a.Prefix && a.Suffix:
+			s.dimensions = append(s.dimensions,
+				dimension{trie{a, false}, a.Name, a}, dimension{trie{a, true}, a.Name + " (suffix)", a})
+		default:
+			s.dimensions = append(s.dimensions, dimension{trie{a, a.Suffix}, a.Name, a})
+		}
+	}
+	return s
+}
+
+// Dimensions returns their number. A type that routes on no attribute has one
+// all the same, which holds only ε.
+func (s *Space) Dimensions() int { return max(len(s.dimensions), 1) }
+
+// DimensionName returns the name of a dimension's attribute, marked if this is
+// the attribute's second dimension.
+func (s *Space) DimensionName(d int) string {
+	if len(s.dimensions) == 0 {
+		return ""
+	}
+	return s.dimensions[d].name
+}
+
+// Levels returns the most credentials below ε that a value has in a dimension.
+func (s *Space) Levels(d int) int {
+	if len(s.dimensions) == 0 {
+		return 0
+	}
+	return s.dimensions[d].levels()
+}
+
+// Access reports whether a dimension is in locks as well as in tags.
+func (s *Space) Access(d int) bool {
+	return len(s.dimensions) > 0 && s.dimensions[d].attribute.Use == schema.Access
+}
+
+// Level returns a credential's fixed place, from 1 to Levels; that of ε is 0.
+func (s *Space) Level(c Credential) int {
+	if c.Path == "" {
+		return 0
+	}
+	return s.dimensions[c.Dimension].level(c.Path)
+}
+
+// Lineage returns the credentials below ε that contain c, ending with c.
+func (s *Space) Lineage(c Credential) []Credential {
+	if c.Path == "" {
+		return nil
+	}
+	return inDimension(c.Dimension, s.dimensions[c.Dimension].lineage(c.Path))
+}
+
+// Carried returns, for each dimension, an event's credentials below ε from the
+// widest to the finest. A missing value has none.
+func (s *Space) Carried(values schema.Values) [][]Credential {
+	carried := make([][]Credential, s.Dimensions())
+	for d, dim := range s.dimensions {
+		if v := values[dim.attribute.Index]; v.Present {
+			carried[d] = s.Lineage(Credential{d, dim.leaf(v)})
+		}
+	}
+	return carried
+}
+
+// Label describes a credential to people.
+func (s *Space) Label(c Credential) string {
+	switch {
+	case len(s.dimensions) == 0:
+		return "any event"
+	case c.Path == "":
+		return "any " + s.dimensions[c.Dimension].attribute.Name
+	}
+	return s.dimensions[c.Dimension].label(c.Path)
+}
+
+// Identity returns the bytes that name a credential in all keys and tags. It
+// leaves out the dimension's number, which changes as attributes are added.
+func (s *Space) Identity(c Credential) []byte {
+	if len(s.dimensions) == 0 {
+		return s.identity("any")
+	}
+	dim := s.dimensions[c.Dimension]
+	definition := sha256.Sum256(dim.attribute.Definition())
+	return s.identity("credential", dim.attribute.Name, string(definition[:]), dim.shape(), c.Path)
+}
+
+// EpochIdentity names what every event of an epoch carries in its lock.
+func (s *Space) EpochIdentity(e Epoch) []byte {
+	return s.identity("epoch", strconv.FormatUint(e.Slot, 10), strconv.FormatUint(uint64(e.Generation), 10))
+}
+
+func (s *Space) identity(parts ...string) []byte {
+	return wire.Join(append([]string{string(s.Network[:]), s.Type.Name}, parts...)...)
+}
+
+func inDimension(d int, paths []string) []Credential {
+	credentials := make([]Credential, len(paths))
+	for i, path := range paths {
+		credentials[i] = Credential{d, path}
+	}
+	return credentials
+}

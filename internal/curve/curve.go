@@ -1,0 +1,159 @@
+// Package curve is the BLS12-381 arithmetic that peers do, in gnark-crypto.
+//
+// It is not constant-time, so it is for scalars that serve one lock or feed.
+// The key server's lasting secrets stay with circl, in package issuer.
+package curve
+
+import (
+	"fmt"
+	"math/big"
+	"sync/atomic"
+
+	bls "github.com/consensys/gnark-crypto/ecc/bls12-381"
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+)
+
+// Elements of the three groups.
+type (
+	G1 = bls.G1Affine
+	G2 = bls.G2Affine
+	GT = bls.GT
+)
+
+// Sizes of compressed points, in bytes.
+const (
+	G1Size = bls.SizeOfG1AffineCompressed
+	G2Size = bls.SizeOfG2AffineCompressed
+)
+
+// Work counts what this process has done on the curve.
+type Work struct {
+	// Operations are all calls that parse, hash, multiply or pair.
+	Operations uint64
+	// Products of pairings each cost one final exponentiation.
+	Products uint64
+	// Pairings are the factors of those products.
+	Pairings uint64
+}
+
+var operations, products, pairings atomic.Uint64
+
+// Counts returns the work done so far.
+func Counts() Work {
+	return Work{Operations: operations.Load(), Products: products.Load(), Pairings: pairings.Load()}
+}
+
+// ParseG1 accepts only a compressed point of the subgroup, not the identity.
+// Like the other parsers, it wraps drops.Malformed.
+func ParseG1(b []byte) (p G1, err error) {
+	err = parsePoint(&p, b, G1Size, "G1")
+	return p, err
+}
+
+// ParseG2 accepts only a compressed point of the subgroup, not the identity.
+func ParseG2(b []byte) (p G2, err error) {
+	err = parsePoint(&p, b, G2Size, "G2")
+	return p, err
+}
+
+type point interface {
+	SetBytes([]byte) (int, error)
+	IsInfinity() bool
+}
+
+func parsePoint(p point, b []byte, size int, group string) error {
+	operations.Add(1)
+	if len(b) != size {
+		return fmt.Errorf("%w: a point of %s has %d bytes, not %d", drops.Malformed, group, size, len(b))
+	}
+	if _, err := p.SetBytes(b); err != nil {
+		return fmt.Errorf("%w: not a point of %s: %w", drops.Malformed, group, err)
+	}
+	if p.IsInfinity() {
+		return fmt.Errorf("%w: the identity of %s", drops.Malformed, group)
+	}
+	return nil
+}
+
+// ParseGT accepts only an element of the subgroup, not the identity.
+func ParseGT(b []byte) (z GT, err error) {
+	operations.Add(1)
+	if z.SetBytes(b) != nil || z.IsZero() || z.IsOne() || !z.IsInSubGroup() {
+		return GT{}, fmt.Errorf("%w: not a generator of GT", drops.Malformed)
+	}
+	return z, nil
+}
+
+// AppendG1 appends a compressed point.
+func AppendG1(dst []byte, p G1) []byte {
+	b := p.Bytes()
+	return append(dst, b[:]...)
+}
+
+// AppendG2 appends a compressed point.
+func AppendG2(dst []byte, p G2) []byte {
+	b := p.Bytes()
+	return append(dst, b[:]...)
+}
+
+// RandomScalar returns a uniform scalar from crypto/rand.
+func RandomScalar() *big.Int {
+	var k fr.Element
+	k.MustSetRandom()
+	return k.BigInt(new(big.Int))
+}
+
+// Hash maps a message to G1 by RFC 9380. The domain has at most 255 bytes.
+func Hash(message []byte, domain string) G1 {
+	operations.Add(1)
+	p, err := bls.HashToG1(message, []byte(domain))
+	if err != nil {
+		panic(fmt.Sprintf("curve: hash under %q: %v", domain, err))
+	}
+	return p
+}
+
+// BaseG1 returns k times the generator.
+func BaseG1(k *big.Int) (p G1) {
+	operations.Add(1)
+	return *p.ScalarMultiplicationBase(k)
+}
+
+// BaseG2 returns k times the generator.
+func BaseG2(k *big.Int) (p G2) {
+	operations.Add(1)
+	return *p.ScalarMultiplicationBase(k)
+}
+
+// MulG1 returns k times p.
+func MulG1(p G1, k *big.Int) (q G1) {
+	operations.Add(1)
+	return *q.ScalarMultiplication(&p, k)
+}
+
+// MulG2 returns k times p.
+func MulG2(p G2, k *big.Int) (q G2) {
+	operations.Add(1)
+	return *q.ScalarMultiplication(&p, k)
+}
+
+// Exp returns the encoding of z to the power k.
+func Exp(z *GT, k *big.Int) []byte {
+	operations.Add(1)
+	return new(GT).ExpGLV(*z, k).Marshal()
+}
+
+// Pair returns the encoding of the product of e(p[i], q[i]). The slices have
+// one length, which is not zero.
+func Pair(p []G1, q []G2) []byte {
+	operations.Add(1)
+	products.Add(1)
+	pairings.Add(uint64(len(p)))
+	z, err := bls.Pair(p, q)
+	if err != nil {
+		panic(fmt.Sprintf("curve: pair %d points with %d: %v", len(p), len(q), err))
+	}
+	return z.Marshal()
+}
