@@ -1,0 +1,141 @@
+// Package client enrols with a key server and fetches keys from it.
+package client
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+	"unicode/utf8"
+
+	"github.com/libp2p/go-libp2p/core/host"
+	ma "github.com/multiformats/go-multiaddr"
+	"golang.org/x/sync/semaphore"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+const (
+	// maxExchanges run at once. Further calls wait their turn.
+	maxExchanges = 8
+	minBusyWait  = 10 * time.Millisecond
+	maxBusyWait  = 30 * time.Second
+)
+
+// A Client speaks for one host. It is safe for concurrent use.
+//
+// Each call tries every server at most once, except that it waits and asks
+// again for as long as the key server says it is busy.
+type Client struct {
+	host      host.Host
+	network   credentials.Network
+	servers   []*server
+	preferred atomic.Int64 // index of the server that answered last
+	exchanges *semaphore.Weighted
+}
+
+// New returns a client of a network's key server. Each element of servers holds
+// the addresses of one peer that may be it. None is told anything until it has
+// shown a statement from the network's authority.
+func New(h host.Host, network credentials.Network, servers [][]ma.Multiaddr) *Client {
+	c := &Client{host: h, network: network, exchanges: semaphore.NewWeighted(maxExchanges)}
+	for _, addrs := range servers {
+		if len(addrs) > 0 {
+			c.servers = append(c.servers, &server{addrs: addrs})
+		}
+	}
+	return c
+}
+
+// Membership returns a fresh statement for the host, with the schema and its
+// grants. A host that is not yet a member passes an invite's secret.
+func (c *Client) Membership(ctx context.Context, inviteSecret []byte) (*wire.Membership, error) {
+	resp, err := c.ask(ctx, &wire.KeyRequest{Ask: &wire.KeyRequest_Membership{
+		Membership: &wire.MembershipRequest{InviteSecret: inviteSecret},
+	}})
+	if err == nil && resp.GetMembership() == nil {
+		err = unreachable(errors.New("its answer holds no membership"))
+	}
+	return resp.GetMembership(), err
+}
+
+// Reader returns a subscription's keys for those of the slots that the key
+// server will issue now, in ascending order.
+func (c *Client) Reader(ctx context.Context, typ, filter string, slots []uint64) ([]*wire.ReaderKeys, error) {
+	if !utf8.ValidString(typ) || !utf8.ValidString(filter) {
+		return nil, errorf(ErrInvalid, "the type or the filter is not valid UTF-8")
+	}
+	resp, err := c.ask(ctx, &wire.KeyRequest{Ask: &wire.KeyRequest_Reader{
+		Reader: &wire.ReaderRequest{Type: typ, Filter: filter, Slots: slots},
+	}})
+	return resp.GetReaders(), err
+}
+
+// Writer is like Reader, for a publisher's keys and advertisement.
+func (c *Client) Writer(ctx context.Context, typ string, slots []uint64) ([]*wire.WriterKeys, error) {
+	if !utf8.ValidString(typ) {
+		return nil, errorf(ErrInvalid, "the type is not valid UTF-8")
+	}
+	resp, err := c.ask(ctx, &wire.KeyRequest{Ask: &wire.KeyRequest_Writer{
+		Writer: &wire.WriterRequest{Type: typ, Slots: slots},
+	}})
+	return resp.GetWriters(), err
+}
+
+func (c *Client) ask(ctx context.Context, req *wire.KeyRequest) (*wire.KeyResponse, error) {
+	if size := proto.Size(req); size > wire.MaxKeyRequest {
+		return nil, errorf(ErrInvalid, "the request for keys is %d bytes, over the limit of %d; shorten the filter",
+			size, wire.MaxKeyRequest)
+	}
+	for {
+		resp, err := c.askAny(ctx, req)
+		if err != nil {
+			return nil, err
+		}
+		refusal := resp.GetRefusal()
+		if refusal == nil {
+			return resp, nil
+		}
+		if refusal.GetCause() != wire.KeyRefusal_BUSY {
+			return nil, refusalError(refusal)
+		}
+		wait := min(max(time.Duration(refusal.GetRetryAfterMs())*time.Millisecond, minBusyWait), maxBusyWait)
+		select {
+		case <-time.After(wait + rand.N(wait/4)):
+		case <-ctx.Done():
+			return nil, unreachable(errors.Join(refusalError(refusal), ctx.Err()))
+		}
+	}
+}
+
+// askAny returns the first answer. If there is none, a peer of another network
+// is blamed only when no other could have been the key server.
+func (c *Client) askAny(ctx context.Context, req *wire.KeyRequest) (*wire.KeyResponse, error) {
+	if len(c.servers) == 0 {
+		return nil, unreachable(errors.New("no address is known for it"))
+	}
+	if err := c.exchanges.Acquire(ctx, 1); err != nil {
+		return nil, unreachable(err)
+	}
+	defer c.exchanges.Release(1)
+
+	var failure error
+	first := int(c.preferred.Load())
+	for n := range c.servers {
+		i := (first + n) % len(c.servers)
+		resp, err := c.exchange(ctx, c.servers[i], req)
+		switch {
+		case err == nil || errors.Is(err, ErrClock):
+			c.preferred.Store(int64(i))
+			return resp, err
+		case ctx.Err() != nil:
+			return nil, unreachable(ctx.Err())
+		case !errors.Is(failure, ErrUnreachable):
+			failure = err
+		}
+	}
+	return nil, failure
+}
