@@ -1,0 +1,156 @@
+package p2p
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"github.com/libp2p/go-libp2p/core/host"
+	"github.com/libp2p/go-libp2p/core/peer"
+	"github.com/libp2p/go-libp2p/core/peerstore"
+	"github.com/libp2p/go-libp2p/core/record"
+	ma "github.com/multiformats/go-multiaddr"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+)
+
+const (
+	maxContacts     = 8192 // the least recently used is forgotten
+	maxContactBytes = 4 << 10
+	maxContactAddrs = 32
+)
+
+// A contact is a libp2p peer record: a peer's addresses under its own
+// signature, so that anyone can pass it on.
+type contact struct {
+	signed []byte
+	seq    uint64
+	addrs  []ma.Multiaddr
+	met    bool // the peer has greeted us as a member
+}
+
+// A contactBook keeps the host's own contact and the latest of other peers.
+type contactBook struct {
+	host host.Host
+
+	mu     sync.Mutex
+	own    contact
+	others *simplelru.LRU[peer.ID, contact]
+}
+
+func newContactBook(h host.Host) *contactBook {
+	others, _ := simplelru.NewLRU[peer.ID, contact](maxContacts, nil) // fails only for a size below 1
+	b := &contactBook{host: h, others: others}
+	b.signOwn()
+	return b
+}
+
+// Contact returns this peer's signed peer record.
+func (g *Gate) Contact() []byte {
+	g.contacts.mu.Lock()
+	defer g.contacts.mu.Unlock()
+	return g.contacts.own.signed
+}
+
+// ContactOf returns the latest contact known for p, or nil.
+func (g *Gate) ContactOf(p peer.ID) []byte {
+	if p == g.host.ID() {
+		return g.Contact()
+	}
+	return g.contacts.get(p).signed
+}
+
+// Contacts returns the contacts of the members that this peer has met.
+func (g *Gate) Contacts() map[peer.ID][]byte {
+	g.contacts.mu.Lock()
+	defer g.contacts.mu.Unlock()
+	met := map[peer.ID][]byte{}
+	for _, p := range g.contacts.others.Keys() {
+		if c, _ := g.contacts.others.Peek(p); c.met {
+			met[p] = c.signed
+		}
+	}
+	return met
+}
+
+// Learn makes p ready to be dialled at the addresses in contact, or in a later
+// one if that is known. A contact that p did not sign is counted and ignored.
+func (g *Gate) Learn(p peer.ID, contact []byte) {
+	g.drops.AddError(g.contacts.add(p, contact, false))
+	g.host.Peerstore().AddAddrs(p, g.contacts.get(p).addrs, peerstore.RecentlyConnectedAddrTTL)
+}
+
+func (b *contactBook) get(p peer.ID) contact {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	c, _ := b.others.Get(p)
+	return c
+}
+
+// add keeps the later of two contacts. One that comes first hand is the later
+// whatever its number says, since a peer's clock may have been set back.
+func (b *contactBook) add(p peer.ID, signed []byte, firstHand bool) error {
+	if len(signed) == 0 {
+		return nil
+	}
+	c := b.get(p)
+	if !bytes.Equal(c.signed, signed) {
+		var err error
+		if c, err = openContact(p, signed); err != nil {
+			return err
+		}
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	old, known := b.others.Peek(p)
+	if known && !firstHand && c.seq <= old.seq {
+		return nil
+	}
+	c.met = firstHand || old.met
+	b.others.Add(p, c)
+	for _, addr := range old.addrs {
+		if !ma.Contains(c.addrs, addr) {
+			b.host.Peerstore().SetAddr(p, addr, 0)
+		}
+	}
+	b.host.Peerstore().AddAddrs(p, c.addrs, peerstore.RecentlyConnectedAddrTTL)
+	return nil
+}
+
+func openContact(p peer.ID, signed []byte) (contact, error) {
+	if len(signed) > maxContactBytes {
+		return contact{}, fmt.Errorf("%w: contact of %d bytes, limit %d", drops.Oversized, len(signed), maxContactBytes)
+	}
+	var r peer.PeerRecord
+	envelope, err := record.ConsumeTypedEnvelope(signed, &r)
+	if err != nil {
+		return contact{}, fmt.Errorf("%w: contact of %s: %w", drops.Forged, p, err)
+	}
+	if r.PeerID != p || !p.MatchesPublicKey(envelope.PublicKey) {
+		return contact{}, fmt.Errorf("%w: contact is not that of %s", drops.Forged, p)
+	}
+	return contact{signed: bytes.Clone(signed), seq: r.Seq, addrs: r.Addrs[:min(len(r.Addrs), maxContactAddrs)]}, nil
+}
+
+// signOwn makes a new contact if the host's addresses have changed.
+func (b *contactBook) signOwn() {
+	addrs := b.host.Addrs()
+	slices.SortFunc(addrs, ma.Multiaddr.Compare)
+	addrs = addrs[:min(len(addrs), maxContactAddrs)]
+
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.own.signed != nil && slices.EqualFunc(addrs, b.own.addrs, ma.Multiaddr.Equal) {
+		return
+	}
+	id := b.host.ID()
+	envelope, err := record.Seal(peer.PeerRecordFromAddrInfo(peer.AddrInfo{ID: id, Addrs: addrs}), b.host.Peerstore().PrivKey(id))
+	if err != nil {
+		return
+	}
+	if signed, err := envelope.Marshal(); err == nil {
+		b.own = contact{signed: signed, addrs: addrs}
+	}
+}

@@ -1,0 +1,255 @@
+package p2p
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/host"
+	"github.com/libp2p/go-libp2p/core/network"
+	"github.com/libp2p/go-libp2p/core/peer"
+	"github.com/libp2p/go-libp2p/core/protocol"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+const (
+	// maxMembers bounds the members whose statements are held at one time.
+	// More are refused until some lapse.
+	maxMembers = 65536
+
+	reviewEvery = time.Second
+	// A connected member is asked for its next statement from refreshAhead
+	// before the present one lapses, and again every refreshEvery.
+	refreshAhead = credentials.Grace / 2
+	refreshEvery = 3 * time.Second
+)
+
+// A Gate lets only members of one network open or accept streams. Each stream
+// starts with a greeting both ways, in which a peer shows its statement, and is
+// reset if that statement lapses without a successor.
+type Gate struct {
+	host        host.Host
+	authority   *cert.Authority
+	own         func() *wire.Signed
+	drops       *drops.Counter
+	incarnation uint64
+	contacts    *contactBook
+
+	ctx     context.Context // ends at Close
+	cancel  context.CancelFunc
+	workers sync.WaitGroup
+
+	mu        sync.Mutex
+	members   map[peer.ID]*acquaintance
+	protocols map[protocol.ID]bool // those that have passed the gate
+}
+
+// An acquaintance is a member that has greeted us.
+type acquaintance struct {
+	member      *cert.Member
+	incarnation uint64
+	conns       []network.Conn // on which this incarnation has greeted
+	shown       *wire.Signed   // our statement as it last saw it
+	refreshed   time.Time
+}
+
+// NewGate guards the streams of [Gate.Host]; those of h itself stay open to all.
+// own returns this peer's current statement. It is called often, from any
+// goroutine, and must not block.
+func NewGate(h host.Host, a *cert.Authority, own func() *wire.Signed, d *drops.Counter) *Gate {
+	g := &Gate{
+		host:        h,
+		authority:   a,
+		own:         own,
+		drops:       d,
+		incarnation: rand.Uint64(),
+		contacts:    newContactBook(h),
+		members:     map[peer.ID]*acquaintance{},
+		protocols:   map[protocol.ID]bool{},
+	}
+	g.ctx, g.cancel = context.WithCancel(context.Background())
+	g.Host().SetStreamHandler(wire.HelloProtocol, func(s network.Stream) { s.Close() })
+	g.workers.Go(g.run)
+	return g
+}
+
+// Close resets the streams that passed the gate and refuses new ones. It leaves
+// the host open.
+func (g *Gate) Close() {
+	g.cancel()
+	g.host.RemoveStreamHandler(wire.HelloProtocol)
+	g.workers.Wait()
+	for _, p := range g.host.Network().Peers() {
+		g.resetStreams(p)
+	}
+}
+
+// Host returns the host as seen through the gate: the streams that it opens and
+// those that reach its handlers are with members.
+func (g *Gate) Host() host.Host { return gatedHost{g.host, g} }
+
+// Member returns p's latest statement, or nil if it has shown none that holds.
+func (g *Gate) Member(p peer.ID) *cert.Member {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if a := g.members[p]; a != nil && !time.Now().After(lapses(a.member)) {
+		return a.member
+	}
+	return nil
+}
+
+func lapses(m *cert.Member) time.Time { return m.Ends.Add(credentials.Grace) }
+
+// admit checks the greeting that came on s, and remembers it along with the
+// statement that we show in return.
+func (g *Gate) admit(s network.Stream, hello *wire.Hello, shown *wire.Signed) error {
+	p := s.Conn().RemotePeer()
+	if hello.GetStatement() == nil {
+		return fmt.Errorf("%w: it showed no statement", drops.NotMember)
+	}
+	member, err := g.authority.Member(hello.GetStatement(), time.Now())
+	if err != nil {
+		return err
+	}
+	if member.Peer != p {
+		return fmt.Errorf("%w: it showed the statement of %s", drops.NotMember, member.Peer)
+	}
+	if err := g.contacts.add(p, hello.GetContact(), true); err != nil {
+		return err
+	}
+	stale, err := g.remember(s, member, hello.GetIncarnation(), shown)
+	// libp2p would go on choosing a dead process's connections until they time out.
+	for _, conn := range stale {
+		conn.Close()
+	}
+	return err
+}
+
+// remember returns the connections of the member's earlier process, if any.
+func (g *Gate) remember(s network.Stream, member *cert.Member, incarnation uint64, shown *wire.Signed) (stale []network.Conn, err error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	a := g.members[member.Peer]
+	if a == nil {
+		if len(g.members) >= maxMembers {
+			return nil, fmt.Errorf("%w: %d members are known already", drops.OverLimit, maxMembers)
+		}
+		a = &acquaintance{member: member}
+		g.members[member.Peer] = a
+	}
+	if !member.Epoch.Before(a.member.Epoch) {
+		a.member = member
+	}
+	a.conns = slices.DeleteFunc(a.conns, func(c network.Conn) bool { return c == s.Conn() || c.IsClosed() })
+	if a.incarnation != incarnation {
+		stale, a.conns = a.conns, nil
+		a.incarnation, a.shown = incarnation, shown
+	}
+	// An answer proves that our greeting was read; nothing proves it of our answer.
+	if s.Stat().Direction == network.DirOutbound {
+		a.shown = shown
+	}
+	a.conns = append(a.conns, s.Conn())
+	g.protocols[s.Protocol()] = true
+	return stale, nil
+}
+
+func (g *Gate) run() {
+	ticker := time.NewTicker(reviewEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-g.ctx.Done():
+			return
+		case <-ticker.C:
+			g.contacts.signOwn()
+			g.review(time.Now())
+		}
+	}
+}
+
+// review asks for the successors of statements near their end, and shuts out
+// the members whose statements have lapsed.
+func (g *Gate) review(now time.Time) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for p, a := range g.members {
+		a.conns = slices.DeleteFunc(a.conns, network.Conn.IsClosed)
+		switch left := lapses(a.member).Sub(now); {
+		case left < 0:
+			delete(g.members, p)
+			g.workers.Go(func() {
+				if g.resetStreams(p) {
+					g.drops.Add(drops.Expired)
+				}
+			})
+		case left < refreshAhead && len(a.conns) > 0 && now.Sub(a.refreshed) >= refreshEvery:
+			a.refreshed = now
+			g.workers.Go(func() { _ = g.exchange(g.ctx, p) }) // a later review tries again
+		}
+	}
+}
+
+// resetStreams reports whether p had gated streams. It spares the connection,
+// over which p may be renewing its statement.
+func (g *Gate) resetStreams(p peer.ID) (found bool) {
+	for _, conn := range g.host.Network().ConnsToPeer(p) {
+		for _, s := range conn.GetStreams() {
+			g.mu.Lock()
+			gated := g.protocols[s.Protocol()]
+			g.mu.Unlock()
+			if gated {
+				found = true
+				reset(s)
+			}
+		}
+	}
+	return found
+}
+
+// exchange trades current statements with a connected peer.
+func (g *Gate) exchange(ctx context.Context, p peer.ID) error {
+	s, err := g.Host().NewStream(network.WithNoDial(ctx, "refresh"), p, wire.HelloProtocol)
+	if err != nil {
+		return err
+	}
+	s.Close()
+	return nil
+}
+
+// showRights returns once p knows all that this peer may now do, so that p does
+// not judge what is sent under a new grant by the statement from before it.
+func (g *Gate) showRights(ctx context.Context, p peer.ID) error {
+	own := g.own()
+	g.mu.Lock()
+	a := g.members[p]
+	known := a != nil && sameRights(a.shown, own)
+	if known {
+		a.shown = own // the next comparison is of pointers
+	}
+	g.mu.Unlock()
+	if known {
+		return nil
+	}
+	return g.exchange(ctx, p)
+}
+
+func sameRights(a, b *wire.Signed) bool {
+	if a == b {
+		return true
+	}
+	var x, y wire.Statement
+	if wire.Unmarshal(a.GetBody(), &x) != nil || wire.Unmarshal(b.GetBody(), &y) != nil {
+		return false
+	}
+	x.Epoch, x.Ends = y.Epoch, y.Ends
+	return proto.Equal(&x, &y)
+}

@@ -1,0 +1,128 @@
+// Package p2p is Hedgerow's use of libp2p: hosts and their addresses, the
+// [Gate] that admits only members, and the [Links] that carry frames.
+package p2p
+
+import (
+	"crypto/ed25519"
+	"fmt"
+	"net/netip"
+
+	"github.com/libp2p/go-libp2p"
+	"github.com/libp2p/go-libp2p/core/crypto"
+	"github.com/libp2p/go-libp2p/core/host"
+	"github.com/libp2p/go-libp2p/core/network"
+	rcmgr "github.com/libp2p/go-libp2p/p2p/host/resource-manager"
+	"github.com/libp2p/go-libp2p/p2p/net/connmgr"
+	"github.com/libp2p/go-libp2p/p2p/net/swarm"
+	tls "github.com/libp2p/go-libp2p/p2p/security/tls"
+	quic "github.com/libp2p/go-libp2p/p2p/transport/quic"
+	"github.com/libp2p/go-libp2p/p2p/transport/tcp"
+	"github.com/libp2p/go-libp2p/x/rate"
+	ma "github.com/multiformats/go-multiaddr"
+	manet "github.com/multiformats/go-multiaddr/net"
+)
+
+// The limits of a host. Those of libp2p vary with the machine's memory, and
+// allow only eight peers behind one address.
+const (
+	maxConns          = 8192
+	maxHandshakes     = 1024
+	maxConnsPerPeer   = 16
+	maxConnsPerSubnet = 512 // an IPv4 address or an IPv6 /56
+	maxStreams        = 65536
+	maxStreamsPerPeer = 256
+	maxBuffered       = 4 << 30 // bytes promised to senders as stream windows
+
+	connsPerSubnetPerSecond = 64
+
+	// Above trimAbove connections, those without a link are closed down to trimTo.
+	trimAbove = 2048
+	trimTo    = 1536
+)
+
+// NewHost starts a host that speaks TCP and QUIC and listens on every one of
+// listen. It tells peers the addresses in announce, or else those it listens on.
+func NewHost(key ed25519.PrivateKey, listen, announce []ma.Multiaddr) (host.Host, error) {
+	identity, err := crypto.UnmarshalEd25519PrivateKey(key)
+	if err != nil {
+		return nil, fmt.Errorf("read the identity key: %w", err)
+	}
+	resources, err := newResourceManager()
+	if err != nil {
+		return nil, fmt.Errorf("set resource limits: %w", err)
+	}
+	conns, err := connmgr.NewConnManager(trimTo, trimAbove)
+	if err != nil {
+		resources.Close()
+		return nil, fmt.Errorf("set connection limits: %w", err)
+	}
+	options := []libp2p.Option{
+		libp2p.Identity(identity),
+		libp2p.UserAgent("hedgerow"),
+		// With port reuse a second process could bind a busy port unnoticed.
+		libp2p.Transport(tcp.NewTCPTransport, tcp.DisableReuseport()),
+		libp2p.Transport(quic.NewTransport),
+		libp2p.Security(tls.ID, tls.New),
+		libp2p.ResourceManager(resources),
+		libp2p.ConnectionManager(conns),
+		// libp2p is content if one address works, so listening is done below.
+		libp2p.NoListenAddrs,
+		libp2p.DisableRelay(),
+		libp2p.DisableMetrics(),
+		libp2p.DisableIdentifyAddressDiscovery(),
+		libp2p.ForceReachabilityPrivate(), // turns AutoNAT off
+		libp2p.Ping(false),
+	}
+	if len(announce) > 0 {
+		announced := withoutPeer(announce)
+		options = append(options, libp2p.AddrsFactory(func([]ma.Multiaddr) []ma.Multiaddr { return announced }))
+	}
+	h, err := libp2p.New(options...)
+	if err != nil {
+		return nil, fmt.Errorf("start libp2p: %w", err)
+	}
+	for _, addr := range withoutPeer(listen) {
+		if err := listenOn(h, addr); err != nil {
+			h.Close()
+			return nil, err
+		}
+	}
+	return h, nil
+}
+
+func listenOn(h host.Host, addr ma.Multiaddr) error {
+	if _, err := manet.ToIP(addr); err != nil {
+		return fmt.Errorf("listen on %s: not an IP address; listen on one, and announce the name", addr)
+	}
+	if err := h.Network().(*swarm.Swarm).AddListenAddr(addr); err != nil {
+		return fmt.Errorf("listen on %s: %w; choose another address, or port 0 for any free port", addr, err)
+	}
+	return nil
+}
+
+func newResourceManager() (network.ResourceManager, error) {
+	limits := rcmgr.PartialLimitConfig{
+		System:      rcmgr.ResourceLimits{Conns: maxConns, Streams: maxStreams, Memory: maxBuffered},
+		Transient:   rcmgr.ResourceLimits{ConnsInbound: maxHandshakes},
+		PeerDefault: rcmgr.ResourceLimits{Conns: maxConnsPerPeer, Streams: maxStreamsPerPeer},
+	}.Build(rcmgr.InfiniteLimits)
+	arrivals := rate.Limit{RPS: connsPerSubnetPerSecond, Burst: maxConnsPerSubnet}
+	return rcmgr.NewResourceManager(rcmgr.NewFixedLimiter(limits),
+		rcmgr.WithMetricsDisabled(),
+		rcmgr.WithLimitPerSubnet(
+			[]rcmgr.ConnLimitPerSubnet{{PrefixLength: 32, ConnCount: maxConnsPerSubnet}},
+			[]rcmgr.ConnLimitPerSubnet{{PrefixLength: 56, ConnCount: maxConnsPerSubnet}},
+		),
+		rcmgr.WithConnRateLimiters(&rate.Limiter{
+			// A prefix without a limit is exempt.
+			NetworkPrefixLimits: []rate.PrefixLimit{
+				{Prefix: netip.MustParsePrefix("127.0.0.0/8")},
+				{Prefix: netip.MustParsePrefix("::1/128")},
+			},
+			SubnetRateLimiter: rate.SubnetLimiter{
+				IPv4SubnetLimits: []rate.SubnetLimit{{PrefixLength: 32, Limit: arrivals}},
+				IPv6SubnetLimits: []rate.SubnetLimit{{PrefixLength: 56, Limit: arrivals}},
+			},
+		}),
+	)
+}
