@@ -1,0 +1,250 @@
+package service
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/network"
+	"github.com/libp2p/go-libp2p/core/peer"
+	ma "github.com/multiformats/go-multiaddr"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/internal/directory"
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+const (
+	openTimeout    = 5 * time.Second
+	messageTimeout = 10 * time.Second
+	// maxHeader bounds an encoded SyncRequest or SyncReply.
+	maxHeader = 16 << 10
+)
+
+var errRestarted = errors.New("the server keeps restarting")
+
+// A server is a bootstrap peer, which has addrs, or a stand-in, which has a
+// contact. Rounds visit a bootstrap peer while it works and watch does while it
+// fails, so visits never overlap.
+type server struct {
+	addrs   []ma.Multiaddr
+	contact []byte
+
+	incarnation, cursor uint64
+	// has holds the versions of our own records that the server is known to have.
+	has map[directory.Key]int64
+
+	mu  sync.Mutex
+	id  peer.ID // a bootstrap peer's is empty until it has been reached
+	err error   // of the last visit
+}
+
+func (srv *server) peer() peer.ID {
+	srv.mu.Lock()
+	defer srv.mu.Unlock()
+	return srv.id
+}
+
+func (srv *server) failure() error {
+	srv.mu.Lock()
+	defer srv.mu.Unlock()
+	return srv.err
+}
+
+// visit gives a server the puts and any of our records that it lacks, and
+// stores what it has that is new.
+func (s *Service) visit(srv *server, puts []*directory.Record, tentative bool) (verdict, error) {
+	wasConnected := s.connected(srv.peer())
+	v, err := s.catchUp(srv, puts, tentative)
+	if err != nil && wasConnected && !s.connected(srv.peer()) {
+		v, err = s.catchUp(srv, puts, tentative) // only the connection may have died
+	}
+	if errors.Is(err, errRestarted) {
+		v, err = s.catchUp(srv, puts, tentative)
+	}
+	if err != nil && len(srv.addrs) > 0 {
+		err = fmt.Errorf("bootstrap peer %s: %w", srv.addrs[0], err)
+	}
+	srv.mu.Lock()
+	defer srv.mu.Unlock()
+	srv.err = err
+	return v, err
+}
+
+func (s *Service) catchUp(srv *server, puts []*directory.Record, tentative bool) (verdict, error) {
+	backlog := s.backlog(srv)
+	if !tentative {
+		return s.exchange(srv, append(backlog, puts...), false)
+	}
+	if len(backlog) > 0 {
+		if _, err := s.exchange(srv, backlog, false); err != nil {
+			return verdict{}, err
+		}
+	}
+	return s.exchange(srv, puts, true)
+}
+
+// backlog returns our records that the server missed or lost, less those that
+// may have expired by its clock.
+func (s *Service) backlog(srv *server) []*directory.Record {
+	s.mu.Lock()
+	own := s.set.By(s.host.ID())
+	s.mu.Unlock()
+
+	known := srv.has
+	srv.has = make(map[directory.Key]int64, len(own))
+	soon := time.Now().Add(2 * credentials.Skew)
+	return slices.DeleteFunc(own, func(r *directory.Record) bool {
+		version := known[r.Key()]
+		srv.has[r.Key()] = version
+		return version >= r.Version || r.Expires.Before(soon)
+	})
+}
+
+// exchange is one use of the directory protocol.
+func (s *Service) exchange(srv *server, puts []*directory.Record, tentative bool) (_ verdict, err error) {
+	stream, err := s.open(srv)
+	if err != nil {
+		return verdict{}, err
+	}
+	c := s.converse(stream)
+	defer c.end()
+	defer func() { s.cfg.Drops.AddError(err) }()
+
+	request := &wire.SyncRequest{Puts: uint32(len(puts)), Incarnation: srv.incarnation, Cursor: srv.cursor, Tentative: tentative}
+	if err := c.send(request, puts); err != nil {
+		return verdict{}, err
+	}
+	var reply wire.SyncReply
+	if err := c.receive(&reply, maxHeader); err != nil {
+		return verdict{}, err
+	}
+	if srv.incarnation != 0 && reply.GetIncarnation() != srv.incarnation {
+		srv.incarnation, srv.cursor, srv.has = reply.GetIncarnation(), 0, nil
+		return verdict{}, errRestarted
+	}
+	v, err := verdictOf(&reply, puts, tentative)
+	if err != nil {
+		return verdict{}, err
+	}
+	if err := s.readRecords(c, srv, reply.GetRecords()); err != nil {
+		return verdict{}, err
+	}
+	srv.incarnation, srv.cursor = reply.GetIncarnation(), reply.GetCursor()
+	for _, r := range puts {
+		// Even if refused: sent again and again, it would spoil every round.
+		if !slices.Contains(v.contested, r) {
+			srv.has[r.Key()] = r.Version
+		}
+	}
+	return v, nil
+}
+
+func verdictOf(reply *wire.SyncReply, puts []*directory.Record, tentative bool) (verdict, error) {
+	var v verdict
+	if cause := reply.GetError(); cause != "" {
+		v.refusal = fmt.Errorf("the directory refused a record: %.300q", cause)
+	}
+	for _, i := range reply.GetContested() {
+		if !tentative || uint64(i) >= uint64(len(puts)) {
+			return verdict{}, fmt.Errorf("%w: the reply contests a claim that was not made", drops.Malformed)
+		}
+		v.contested = append(v.contested, puts[i])
+	}
+	return v, nil
+}
+
+func (s *Service) readRecords(c *conversation, srv *server, count uint32) error {
+	if count > directory.MaxRecords {
+		return fmt.Errorf("%w: reply of %d records, limit %d", drops.OverLimit, count, directory.MaxRecords)
+	}
+	for range count {
+		signed := new(wire.SignedRecord)
+		if err := c.receive(signed, wire.MaxRecord); err != nil {
+			return err
+		}
+		r, err := s.verify(signed)
+		if errors.Is(err, drops.Forged) {
+			return err // no honest server holds such a record
+		}
+		if err == nil {
+			if r.Author.Peer == s.host.ID() {
+				srv.has[r.Key()] = r.Version
+			}
+			err = s.store(r)
+		}
+		// It is no replay when gossip was quicker with the next version.
+		if !errors.Is(err, drops.Replayed) {
+			s.cfg.Drops.AddError(err)
+		}
+	}
+	return s.ctx.Err()
+}
+
+func (s *Service) open(srv *server) (network.Stream, error) {
+	ctx, cancel := context.WithTimeout(s.ctx, openTimeout)
+	defer cancel()
+	id := srv.peer()
+	if len(srv.addrs) == 0 {
+		s.cfg.Gate.Learn(id, srv.contact)
+		return s.host.NewStream(network.WithForceDirectDial(ctx, "skip the dial backoff"), id, wire.DirectoryProtocol)
+	}
+	if !s.connected(id) {
+		var err error
+		if id, err = p2p.Dial(ctx, s.host, srv.addrs); err != nil {
+			return nil, err
+		}
+		srv.mu.Lock()
+		srv.id = id
+		srv.mu.Unlock()
+		s.host.ConnManager().Protect(id, wire.DirectoryProtocol)
+	}
+	return s.host.NewStream(ctx, id, wire.DirectoryProtocol)
+}
+
+// A conversation is a stream that Close cuts short. Its deadlines are per
+// message, because a directory may be large and Changed may be slow.
+type conversation struct {
+	stream network.Stream
+	reader *bufio.Reader
+	detach func() bool
+}
+
+func (s *Service) converse(stream network.Stream) *conversation {
+	detach := context.AfterFunc(s.ctx, func() { _ = stream.Reset() })
+	return &conversation{stream: stream, reader: bufio.NewReader(stream), detach: detach}
+}
+
+func (c *conversation) send(header proto.Message, records []*directory.Record) error {
+	w := bufio.NewWriter(c.stream)
+	write := func(m proto.Message) error {
+		_ = c.stream.SetWriteDeadline(time.Now().Add(messageTimeout)) // a dead stream fails the write
+		return wire.Write(w, m)
+	}
+	if err := write(header); err != nil {
+		return err
+	}
+	for _, r := range records {
+		if err := write(r.Signed); err != nil {
+			return err
+		}
+	}
+	return w.Flush()
+}
+
+func (c *conversation) receive(m proto.Message, limit int) error {
+	_ = c.stream.SetReadDeadline(time.Now().Add(messageTimeout)) // a dead stream fails the read
+	return wire.Read(c.reader, m, limit)
+}
+
+func (c *conversation) end() {
+	c.detach()
+	_ = c.stream.Close()
+}

@@ -1,0 +1,192 @@
+package service
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/internal/directory"
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+const (
+	// maxQueued bounds the puts that wait for a round. More are refused.
+	maxQueued = 8192
+	// maxBatch bounds the puts of one round.
+	maxBatch = 512
+)
+
+// PutRoot announces a root, or withdraws it if root has no request. When it
+// returns nil, the bootstrap peers have the record, and Changed has been called
+// for it and for all that they held before it. The service refreshes the record
+// until the next put of the slot.
+//
+// A tentative put is contested, and has no effect, if another member's root in
+// the same tree is news to the caller. Changed has then been called for that.
+//
+// PutRoot keeps trying until ctx ends; a withdrawal is tried even after that.
+// Puts of one slot take effect in the order of the calls.
+func (s *Service) PutRoot(ctx context.Context, root *wire.RootRecord, tentative bool) (contested bool, err error) {
+	return s.BeginRoot(root, tentative).Wait(ctx)
+}
+
+// PutFeed records how far a feed has come, with the promises of PutRoot. The
+// record lasts for retain after the feed's epoch, and at least for the grace.
+// The caller repeats it every directory.FeedRefresh while the feed is open.
+func (s *Service) PutFeed(ctx context.Context, state *wire.FeedRecord, retain time.Duration) error {
+	_, err := s.BeginFeed(state, retain).Wait(ctx)
+	return err
+}
+
+// A Put is a record on its way. Beginning one never blocks, so an event loop
+// can fix the order of its puts and leave the waiting to other goroutines.
+type Put struct {
+	service *Service
+	result  *outcome
+
+	key       directory.Key
+	root      *wire.RootRecord
+	feed      *wire.FeedRecord
+	expires   time.Time // of a feed
+	tentative bool
+	seen      uint64 // the local cursor when the put began
+
+	contested bool // set before the result is
+	unwatched bool // nobody waits for it; guarded by the service's mu
+}
+
+// BeginRoot is the first half of PutRoot.
+func (s *Service) BeginRoot(root *wire.RootRecord, tentative bool) *Put {
+	p := s.rootPut(proto.CloneOf(root))
+	if request := root.GetRequest(); request != nil {
+		p.root.Request.Contact = nil // the record carries it
+		p.tentative = tentative
+	}
+	return s.enqueue(p)
+}
+
+// BeginFeed is the first half of PutFeed.
+func (s *Service) BeginFeed(state *wire.FeedRecord, retain time.Duration) *Put {
+	p := &Put{service: s, result: newOutcome(), feed: proto.CloneOf(state)}
+	f, err := s.cfg.Verifier.Feed(state.GetHeader(), time.Time{})
+	if err != nil {
+		p.result.finish(fmt.Errorf("put a feed: %w", err))
+		return p
+	}
+	p.key = directory.Key{Author: s.host.ID(), Feed: f.ID}
+	p.expires = f.Ends.Add(max(retain, credentials.Grace))
+	return s.enqueue(p)
+}
+
+// Wait is the second half of PutRoot and PutFeed.
+func (p *Put) Wait(ctx context.Context) (contested bool, err error) {
+	s := p.service
+	if err := s.await(ctx, p.result); err != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		p.unwatched = true
+		// Giving up on a withdrawal would leave its root refreshed for ever.
+		if !p.withdraws() {
+			s.queue = slices.DeleteFunc(s.queue, func(q *Put) bool { return q == p })
+		}
+		return false, err
+	}
+	return p.contested, p.result.err
+}
+
+func (s *Service) rootPut(root *wire.RootRecord) *Put {
+	key := directory.Key{Author: s.host.ID(), Slot: root.GetSlot()}
+	return &Put{service: s, result: newOutcome(), key: key, root: root}
+}
+
+func (p *Put) withdraws() bool { return p.feed == nil && p.root.GetRequest() == nil }
+
+func (s *Service) enqueue(p *Put) *Put {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if p.withdraws() {
+		s.queue = slices.DeleteFunc(s.queue, func(q *Put) bool { return q.unwatched && q.key == p.key })
+	}
+	if len(s.queue) >= maxQueued {
+		s.cfg.Drops.Add(drops.OverLimit)
+		p.result.finish(fmt.Errorf("%w: %d puts already wait for the directory", drops.OverLimit, maxQueued))
+		return p
+	}
+	p.seen = s.set.Cursor()
+	s.queue = append(s.queue, p)
+	signal(s.wake)
+	return p
+}
+
+// A change is the puts of one key in one round. The last supersedes the rest.
+type change struct {
+	puts   []*Put
+	record *directory.Record
+}
+
+func (c *change) last() *Put { return c.puts[len(c.puts)-1] }
+
+// batch picks the next round's puts, which stay queued until they are settled.
+// They are all tentative or all firm, as the oldest is, and none overtakes
+// another of its key. A tentative put may come to nothing, so it supersedes
+// nothing.
+func batch(queue []*Put) (changes []*change, tentative bool) {
+	tentative = len(queue) > 0 && queue[0].tentative
+	picked := map[directory.Key]*change{}
+	held := map[directory.Key]bool{}
+	for _, p := range queue {
+		c := picked[p.key]
+		switch {
+		case held[p.key], p.tentative != tentative, c != nil && tentative, c == nil && len(changes) == maxBatch:
+			held[p.key] = true
+		case c != nil:
+			c.puts = append(c.puts, p)
+		default:
+			c = &change{puts: []*Put{p}}
+			picked[p.key] = c
+			changes = append(changes, c)
+		}
+	}
+	return changes, tentative
+}
+
+// settle ends a change's puts.
+func (s *Service) settle(c *change, contested bool, err error) {
+	s.mu.Lock()
+	s.queue = slices.DeleteFunc(s.queue, func(p *Put) bool { return slices.Contains(c.puts, p) })
+	s.mu.Unlock()
+	for _, p := range c.puts {
+		p.contested = contested
+		p.result.finish(err)
+	}
+}
+
+// sign makes the put's record, and checks it as any other member would.
+func (s *Service) sign(p *Put, self *cert.Member) (*directory.Record, error) {
+	s.version = max(s.version+1, time.Now().UnixNano())
+	s.mu.Lock()
+	if held := s.set.Get(p.key); held != nil {
+		// An earlier process may have run on a faster clock.
+		s.version = max(s.version, held.Version+1)
+	}
+	s.mu.Unlock()
+
+	body := &wire.Record{Version: s.version}
+	if p.feed != nil {
+		body.Body = &wire.Record_Feed{Feed: p.feed}
+		body.Expires = p.expires.UnixMilli()
+	} else {
+		body.Body = &wire.Record_Root{Root: p.root}
+		body.Expires = directory.RootExpiry(self, p.root, time.Unix(0, s.version)).UnixMilli()
+	}
+	if !p.withdraws() {
+		body.Contact = s.cfg.Gate.Contact()
+	}
+	return s.verify(&wire.SignedRecord{Statement: self.Signed, Record: s.cfg.Signer.Sign(cert.RecordDomain, wire.Marshal(body))})
+}

@@ -1,0 +1,131 @@
+package service
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/internal/directory"
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+)
+
+const (
+	// syncInterval bounds how long a change that gossip lost stays unseen.
+	syncInterval  = 5 * time.Second
+	retryInterval = time.Second
+)
+
+// run makes one round at a time, which keeps puts in order and batches them.
+func (s *Service) run() {
+	for running := true; running; {
+		s.mu.Lock()
+		s.set.Expire(time.Now())
+		readers := s.next
+		s.next = nil
+		changes, tentative := batch(s.queue)
+		s.mu.Unlock()
+
+		err := s.round(changes, tentative)
+
+		s.mu.Lock()
+		s.waiting = ""
+		if err != nil {
+			s.waiting = fmt.Sprintf("the directory (%v)", err)
+		}
+		if len(s.queue) > 0 {
+			signal(s.wake)
+		}
+		s.mu.Unlock()
+		if readers != nil {
+			readers.finish(err)
+		}
+
+		if err != nil {
+			running = s.pause(retryInterval, s.recovered)
+		} else {
+			running = s.pause(syncInterval, s.wake)
+		}
+	}
+}
+
+// round sends a batch of puts and reads the directory. If it fails, the puts
+// are still queued.
+func (s *Service) round(changes []*change, tentative bool) error {
+	self, err := s.cfg.Authority.Member(s.cfg.Statement(), time.Now())
+	if err != nil {
+		return fmt.Errorf("this member's statement needs renewing at the key server: %w", err)
+	}
+	changes, beaten := s.prepare(changes, self)
+	records := make([]*directory.Record, len(changes))
+	for i, c := range changes {
+		records[i] = c.record
+	}
+	verdict, err := s.consult(records, tentative)
+	if err != nil {
+		return err
+	}
+	// Whoever this round releases must not find the service still waiting.
+	s.mu.Lock()
+	s.waiting = ""
+	s.mu.Unlock()
+
+	for _, c := range beaten {
+		s.settle(c, true, nil)
+	}
+	for _, c := range changes {
+		switch {
+		case verdict.refusal != nil:
+			s.settle(c, false, verdict.refusal)
+		case slices.Contains(verdict.contested, c.record):
+			s.settle(c, true, nil)
+		default:
+			s.commit(c)
+		}
+	}
+	s.upkeep(self)
+	return nil
+}
+
+// prepare signs the changes and settles those that are not valid. It sets apart
+// the tentative ones whose rival was read while they were queued: the servers
+// judge by a cursor that has since moved past it.
+func (s *Service) prepare(changes []*change, self *cert.Member) (ready, beaten []*change) {
+	for _, c := range changes {
+		p := c.last()
+		var err error
+		c.record, err = s.sign(p, self)
+		if p.withdraws() || p.root != nil && err != nil {
+			delete(s.roots, p.key.Slot) // whatever follows, upkeep will clear the slot
+		}
+		if err != nil {
+			s.settle(c, false, err)
+			continue
+		}
+		s.mu.Lock()
+		if p.tentative && s.set.Contested(c.record, p.seen) {
+			beaten = append(beaten, c)
+		} else {
+			ready = append(ready, c)
+		}
+		s.mu.Unlock()
+	}
+	return ready, beaten
+}
+
+// commit gives effect here to a change that the servers have acknowledged.
+func (s *Service) commit(c *change) {
+	switch err := s.store(c.record); {
+	case errors.Is(err, drops.Replayed):
+		return // the reply showed a higher version, which the next round exceeds
+	case err != nil && !errors.Is(err, directory.ErrKnown):
+		s.settle(c, false, err)
+		return
+	}
+	if p := c.last(); p.root.GetRequest() != nil {
+		s.roots[p.key.Slot] = &ownRoot{body: p.root, record: c.record}
+	}
+	s.gossip(c.record)
+	s.settle(c, false, nil)
+}

@@ -1,0 +1,155 @@
+package service
+
+import (
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+
+	"github.com/libp2p/go-libp2p/core/network"
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/directory"
+)
+
+const (
+	// standInsAsked is how many connected members stand in at a time.
+	standInsAsked = 4
+	// maxStandInDials bounds the members dialled when no connected one answers.
+	maxStandInDials = 32
+)
+
+// A verdict is what the servers made of a round's puts.
+type verdict struct {
+	contested []*directory.Record
+	refusal   error
+}
+
+// consult has puts acknowledged, and the directory read, by the bootstrap
+// peers that are not known to be failing, or else by other members.
+func (s *Service) consult(puts []*directory.Record, tentative bool) (verdict, error) {
+	if len(s.bootstrap) == 0 {
+		return verdict{}, nil
+	}
+	working := slices.DeleteFunc(slices.Clone(s.bootstrap), func(srv *server) bool { return srv.failure() != nil })
+	if v, answered := s.ask(working, puts, tentative); answered {
+		if s.standingIn {
+			s.cfg.Log.Info("a bootstrap peer answers again")
+		}
+		s.standingIn, s.standIns = false, nil
+		return v, nil
+	}
+	cause := s.bootstrap[0].failure()
+	if cause == nil { // it has recovered this instant
+		return s.consult(puts, tentative)
+	}
+	near, far := s.pickStandIns()
+	v, answered := s.ask(near, puts, tentative)
+	if !answered {
+		s.ask(far, nil, false) // all at once, to learn who is there
+		near, _ = s.pickStandIns()
+		v, answered = s.ask(near, puts, tentative)
+	}
+	if !answered {
+		return verdict{}, cause
+	}
+	if !s.standingIn {
+		s.cfg.Log.Warn("no bootstrap peer answers, so other members stand in; new publishers and subscribers may be noticed late", "error", cause)
+	}
+	s.standingIn = true
+	return v, nil
+}
+
+// ask visits all the servers. The first to answer judges tentative puts alone,
+// for two judges could each pick another winner.
+func (s *Service) ask(servers []*server, puts []*directory.Record, tentative bool) (v verdict, answered bool) {
+	if tentative && len(puts) > 0 {
+		for i, judge := range servers {
+			v, err := s.visit(judge, puts, true)
+			if err != nil {
+				continue
+			}
+			upheld := slices.DeleteFunc(slices.Clone(puts), func(r *directory.Record) bool {
+				return v.refusal != nil || slices.Contains(v.contested, r)
+			})
+			s.ask(servers[i+1:], upheld, false)
+			return v, true
+		}
+		return verdict{}, false
+	}
+
+	var (
+		visits sync.WaitGroup
+		mu     sync.Mutex
+	)
+	for _, srv := range servers {
+		visits.Go(func() {
+			answer, err := s.visit(srv, puts, false)
+			mu.Lock()
+			defer mu.Unlock()
+			if err == nil && (!answered || answer.refusal == nil) {
+				v, answered = answer, true
+			}
+		})
+	}
+	visits.Wait()
+	return v, answered
+}
+
+// pickStandIns returns the connected members to ask, chosen by peer id so that
+// everybody tends to pick the same, and others to try if those fail.
+func (s *Service) pickStandIns() (near, far []*server) {
+	contacts := map[peer.ID][]byte{}
+	maps.Copy(contacts, s.cfg.Remembered)
+	maps.Copy(contacts, s.cfg.Gate.Contacts())
+	delete(contacts, s.host.ID())
+	for _, srv := range s.bootstrap {
+		delete(contacts, srv.peer())
+	}
+
+	known := s.standIns
+	s.standIns = make(map[peer.ID]*server, len(contacts))
+	for _, id := range slices.Sorted(maps.Keys(contacts)) {
+		srv := known[id]
+		if srv == nil {
+			srv = &server{id: id}
+		}
+		srv.contact = contacts[id]
+		s.standIns[id] = srv
+		if s.connected(id) && srv.failure() == nil && len(near) < standInsAsked {
+			near = append(near, srv)
+		} else {
+			far = append(far, srv)
+		}
+	}
+	// A fresh sample each time, in the end, finds whoever is still there.
+	rand.Shuffle(len(far), func(i, j int) { far[i], far[j] = far[j], far[i] })
+	return near, far[:min(len(far), maxStandInDials)]
+}
+
+// watch retries a bootstrap peer while it fails, so that rounds need not.
+func (s *Service) watch(srv *server) {
+	for s.pause(retryInterval, nil) {
+		if srv.failure() == nil {
+			continue
+		}
+		if _, err := s.visit(srv, nil, false); err == nil {
+			signal(s.recovered)
+			signal(s.wake)
+		}
+	}
+}
+
+// disconnected looks after a bootstrap peer at once. It may be restarting, and
+// the next regular round could come after its warm-up.
+func (s *Service) disconnected(_ network.Network, c network.Conn) {
+	for _, srv := range s.bootstrap {
+		if srv.peer() == c.RemotePeer() {
+			signal(s.wake)
+		}
+	}
+}
+
+func (s *Service) connected(id peer.ID) bool {
+	return s.host.Network().Connectedness(id) == network.Connected
+}

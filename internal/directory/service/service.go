@@ -1,0 +1,269 @@
+// Package service keeps a member's copy of the directory in step with others.
+//
+// Gossipsub spreads changes quickly but promises nothing. The promises come
+// from exchanges with the bootstrap peers, each of which first stores the
+// caller's records and then sends what the caller has not seen. Of two members
+// that put records at once, at least one therefore sees the other's.
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	pubsub "github.com/libp2p/go-libp2p-pubsub"
+	"github.com/libp2p/go-libp2p/core/host"
+	"github.com/libp2p/go-libp2p/core/network"
+	"github.com/libp2p/go-libp2p/core/peer"
+	ma "github.com/multiformats/go-multiaddr"
+	"golang.org/x/time/rate"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/directory"
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+// ErrClosed is returned by calls that Close cuts short or precedes.
+var ErrClosed = errors.New("the directory service is closed")
+
+// Config is what a Service needs.
+type Config struct {
+	Gate      *p2p.Gate
+	Authority *cert.Authority
+	Verifier  *feed.Verifier
+	// Signer holds the host's key.
+	Signer *cert.Signer
+	// Statement returns the member's current identity statement.
+	Statement func() *wire.Signed
+	// Bootstrap has the addresses of each bootstrap peer. Without any, the
+	// service is its own source of truth.
+	Bootstrap [][]ma.Multiaddr
+	// Remembered has the contacts of members met in earlier runs. They and the
+	// members met in this run stand in while no bootstrap peer answers.
+	Remembered map[peer.ID][]byte
+	// WarmUp delays replies after Start, so that members can put their records
+	// back first. It must be well under the 10 s that they wait for a reply.
+	WarmUp time.Duration
+	Drops  *drops.Counter
+	// Log may be nil.
+	Log *slog.Logger
+	// Changed, if set, is called for each new record or version, one call at a
+	// time and in order, but not for expiry or eviction. It may block and may
+	// call Records and Waiting. All other methods wait for it.
+	Changed func(*directory.Record)
+}
+
+// A Service is safe for concurrent use.
+type Service struct {
+	cfg   Config
+	host  host.Host
+	topic *pubsub.Topic
+	// incarnation tells this run's cursors from an earlier run's. It is not 0.
+	incarnation uint64
+	warmAt      time.Time
+	budgets     *lru.Cache[peer.ID, *rate.Limiter]
+	bootstrap   []*server
+	notifiee    network.Notifiee
+
+	ctx       context.Context
+	cancel    context.CancelFunc
+	running   sync.WaitGroup
+	wake      chan struct{} // there is work for a round
+	recovered chan struct{} // a failing bootstrap peer answered
+
+	// changing is held from storing a record until Changed returns. It is
+	// taken before mu, which is never held across a call that may block.
+	changing sync.Mutex
+
+	mu      sync.Mutex
+	set     directory.Set
+	queue   []*Put
+	next    *outcome // of the next round to start, if a Sync waits for it
+	waiting string
+
+	// Only the goroutine that runs the rounds touches these.
+	version    int64
+	roots      map[uint32]*ownRoot
+	upkeepAt   time.Time
+	standIns   map[peer.ID]*server
+	standingIn bool
+}
+
+// Start serves the directory on the gate's host and begins to follow it.
+func Start(cfg Config) (*Service, error) {
+	if cfg.Log == nil {
+		cfg.Log = slog.New(slog.DiscardHandler)
+	}
+	cfg.Remembered = maps.Clone(cfg.Remembered)
+	budgets, err := lru.New[peer.ID, *rate.Limiter](maxBudgets)
+	if err != nil {
+		return nil, err
+	}
+	s := &Service{
+		cfg:         cfg,
+		host:        cfg.Gate.Host(),
+		incarnation: rand.Uint64() | 1,
+		warmAt:      time.Now().Add(cfg.WarmUp),
+		budgets:     budgets,
+		wake:        make(chan struct{}, 1),
+		recovered:   make(chan struct{}, 1),
+		roots:       map[uint32]*ownRoot{},
+	}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	if err := s.joinGossip(); err != nil {
+		s.cancel()
+		return nil, fmt.Errorf("start the directory's gossip: %w", err)
+	}
+	s.host.SetStreamHandler(wire.DirectoryProtocol, s.serve)
+
+	for _, addrs := range cfg.Bootstrap {
+		s.bootstrap = append(s.bootstrap, &server{addrs: addrs})
+		s.waiting = "the directory"
+	}
+	s.notifiee = &network.NotifyBundle{DisconnectedF: s.disconnected}
+	s.host.Network().Notify(s.notifiee)
+	for _, srv := range s.bootstrap {
+		s.running.Go(func() { s.watch(srv) })
+	}
+	s.running.Go(s.run)
+	return s, nil
+}
+
+// Close stops the service, and withdraws nothing. It waits for a call of
+// Changed that is under way; none follows.
+func (s *Service) Close() {
+	s.cancel()
+	s.host.RemoveStreamHandler(wire.DirectoryProtocol)
+	s.host.RemoveStreamHandler(wire.GossipProtocol)
+	s.host.Network().StopNotify(s.notifiee)
+	s.running.Wait()
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	for _, srv := range s.bootstrap {
+		s.host.ConnManager().Unprotect(srv.peer(), wire.DirectoryProtocol)
+	}
+}
+
+// Records returns the records that have not expired, oldest change first.
+func (s *Service) Records() []*directory.Record {
+	records, _ := s.since(0)
+	return records
+}
+
+// Waiting completes "waiting for" while the directory cannot be read, and is
+// empty otherwise.
+func (s *Service) Waiting() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.waiting
+}
+
+// Sync returns once Changed has been called for all that the bootstrap peers
+// had when Sync was called. It keeps trying until ctx ends.
+func (s *Service) Sync(ctx context.Context) error {
+	for {
+		s.mu.Lock()
+		if s.next == nil {
+			s.next = newOutcome()
+		}
+		round := s.next
+		s.mu.Unlock()
+		signal(s.wake)
+		if err := s.await(ctx, round); err != nil {
+			return err
+		}
+		if round.err == nil {
+			return nil
+		}
+	}
+}
+
+func (s *Service) since(cursor uint64) (records []*directory.Record, next uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.set.Expire(time.Now())
+	return s.set.Since(cursor), s.set.Cursor()
+}
+
+func (s *Service) verify(signed *wire.SignedRecord) (*directory.Record, error) {
+	return directory.Verify(s.cfg.Authority, s.cfg.Verifier, signed, time.Now())
+}
+
+var errContested = errors.New("another root came first")
+
+// store adds a record to the set and reports it to Changed.
+func (s *Service) store(r *directory.Record) error { return s.storeUnless(r, nil) }
+
+// storeUnless fails with errContested if contested, which sees the set as the
+// record would find it, says so.
+func (s *Service) storeUnless(r *directory.Record, contested func(*directory.Set) bool) error {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	if s.ctx.Err() != nil {
+		return ErrClosed
+	}
+	s.mu.Lock()
+	err := errContested
+	if contested == nil || !contested(&s.set) {
+		err = s.set.Put(r)
+	}
+	s.mu.Unlock()
+	if err == nil && s.cfg.Changed != nil {
+		s.cfg.Changed(r)
+	}
+	return err
+}
+
+// An outcome's err may be read once done is closed.
+type outcome struct {
+	done chan struct{}
+	err  error
+}
+
+func newOutcome() *outcome { return &outcome{done: make(chan struct{})} }
+
+func (o *outcome) finish(err error) {
+	o.err = err
+	close(o.done)
+}
+
+// await returns nil once there is an outcome, good or bad.
+func (s *Service) await(ctx context.Context, o *outcome) error {
+	select {
+	case <-o.done:
+		return nil
+	case <-s.ctx.Done():
+		return ErrClosed
+	case <-ctx.Done():
+		if what := s.Waiting(); what != "" {
+			return fmt.Errorf("waiting for %s: %w", what, ctx.Err())
+		}
+		return ctx.Err()
+	}
+}
+
+// pause waits for d, a signal on early, or Close, and is false after Close.
+func (s *Service) pause(d time.Duration, early <-chan struct{}) bool {
+	select {
+	case <-time.After(d):
+	case <-early:
+	case <-s.ctx.Done():
+	}
+	return s.ctx.Err() == nil
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,55 @@
+package service
+
+import (
+	"slices"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/internal/directory"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+// An ownRoot is a root that this process has announced and not withdrawn.
+type ownRoot struct {
+	body   *wire.RootRecord
+	record *directory.Record
+}
+
+// due reports whether the record is past half its life, and can be given more.
+func (o *ownRoot) due(self *cert.Member, now time.Time) bool {
+	made, expires := time.Unix(0, o.record.Version), o.record.Expires
+	return now.Sub(made) > expires.Sub(now) && directory.RootExpiry(self, o.body, now).After(expires)
+}
+
+// upkeep queues the puts that bring the directory in line with the roots that
+// this process holds. It refreshes those, and undoes what an earlier process,
+// or a put that arrived although it seemed to fail, has left in their slots.
+func (s *Service) upkeep(self *cert.Member) {
+	now := time.Now()
+	if now.Before(s.upkeepAt) {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+
+	var puts []*Put
+	for _, own := range s.roots {
+		held := s.set.Get(own.record.Key())
+		if own.due(self, now) || held != nil && held.Version != own.record.Version {
+			puts = append(puts, s.rootPut(own.body))
+		}
+	}
+	for _, r := range s.set.By(self.Peer) {
+		if r.Root != nil && r.Root.Request != nil && s.roots[r.Root.Slot] == nil {
+			puts = append(puts, s.rootPut(&wire.RootRecord{Slot: r.Root.Slot}))
+		}
+	}
+	for _, p := range puts {
+		// What the caller has queued for a slot is newer than what we know.
+		if !slices.ContainsFunc(s.queue, func(q *Put) bool { return q.key == p.key }) {
+			p.unwatched = true
+			s.queue = append(s.queue, p)
+			s.upkeepAt = now.Add(retryInterval) // in case it is refused each time
+		}
+	}
+}

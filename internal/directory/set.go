@@ -1,0 +1,186 @@
+package directory
+
+import (
+	"bytes"
+	"cmp"
+	"container/list"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+)
+
+// MaxRecords bounds a Set. At the limit it only takes new versions.
+const MaxRecords = 1 << 18
+
+// ErrKnown says that the set holds this very record. Records come by several
+// ways, so that is nobody's fault.
+var ErrKnown = errors.New("record is already known")
+
+// A Set keeps the newest version of each record and numbers its changes, so
+// that a reader can ask for what followed a cursor. The zero value is an empty
+// set. It is not safe for concurrent use.
+type Set struct {
+	authors map[peer.ID]map[Key]*entry
+	order   list.List // of *entry, by ascending change
+	cursor  uint64
+	sweepAt time.Time // no record expires earlier
+}
+
+type entry struct {
+	*Record
+	place   *list.Element
+	changed uint64
+	// announced is the change that brought this root. Refreshing keeps it.
+	announced uint64
+}
+
+// Cursor returns the number of the latest change.
+func (s *Set) Cursor() uint64 { return s.cursor }
+
+// Get returns the record with a key, or nil.
+func (s *Set) Get(key Key) *Record {
+	if e := s.authors[key.Author][key]; e != nil {
+		return e.Record
+	}
+	return nil
+}
+
+// Put stores a verified record. It fails with ErrKnown, drops.Replayed or
+// drops.OverLimit.
+func (s *Set) Put(r *Record) error {
+	key := r.Key()
+	old := s.authors[key.Author][key]
+	switch {
+	case old == nil:
+		if err := s.makeRoom(r); err != nil {
+			return err
+		}
+	case r.Version > old.Version:
+		s.order.Remove(old.place)
+	case r.Version == old.Version && proto.Equal(r.Signed, old.Signed):
+		return ErrKnown
+	default:
+		return fmt.Errorf("%w: record of %q has been replaced", drops.Replayed, r.Author.Name)
+	}
+
+	s.cursor++
+	e := &entry{Record: r, changed: s.cursor, announced: s.cursor}
+	if old != nil && r.Root != nil && sameSeat(old.Root, r.Root) {
+		e.announced = old.announced
+	}
+	e.place = s.order.PushBack(e)
+	if s.authors == nil {
+		s.authors = map[peer.ID]map[Key]*entry{}
+	}
+	if s.authors[key.Author] == nil {
+		s.authors[key.Author] = map[Key]*entry{}
+	}
+	s.authors[key.Author][key] = e
+	if r.Expires.Before(s.sweepAt) {
+		s.sweepAt = r.Expires
+	}
+	return nil
+}
+
+func sameSeat(a, b *Root) bool {
+	return a.Tree() == b.Tree() && a.Request.GetSeat() == b.Request.GetSeat()
+}
+
+// makeRoom evicts by when feeds started, not by when their records came, so
+// that all peers end up with the same ones.
+func (s *Set) makeRoom(r *Record) error {
+	if held := s.authors[r.Author.Peer]; r.Feed != nil && len(held) >= MaxFeedsPerMember {
+		feeds := slices.DeleteFunc(s.By(r.Author.Peer), func(r *Record) bool { return r.Feed == nil })
+		if len(feeds) >= MaxFeedsPerMember {
+			oldest := slices.MinFunc(feeds, byStart)
+			if byStart(r, oldest) < 0 {
+				return fmt.Errorf("%w: %q has %d newer feeds", drops.OverLimit, r.Author.Name, MaxFeedsPerMember)
+			}
+			s.remove(held[oldest.Key()])
+		}
+	}
+	if s.order.Len() >= MaxRecords {
+		return fmt.Errorf("%w: the directory holds %d records", drops.OverLimit, MaxRecords)
+	}
+	return nil
+}
+
+func byStart(a, b *Record) int {
+	return cmp.Or(a.Feed.Started.Compare(b.Feed.Started), bytes.Compare(a.Feed.ID[:], b.Feed.ID[:]))
+}
+
+func (s *Set) remove(e *entry) {
+	key := e.Key()
+	s.order.Remove(e.place)
+	delete(s.authors[key.Author], key)
+	if len(s.authors[key.Author]) == 0 {
+		delete(s.authors, key.Author)
+	}
+}
+
+// Expire forgets the records that have ended. It costs nothing if none has.
+func (s *Set) Expire(now time.Time) {
+	if now.Before(s.sweepAt) {
+		return
+	}
+	s.sweepAt = now.Add(RootTTL)
+	for _, held := range s.authors {
+		for _, e := range held {
+			if !now.Before(e.Expires) {
+				s.remove(e)
+			} else if e.Expires.Before(s.sweepAt) {
+				s.sweepAt = e.Expires
+			}
+		}
+	}
+}
+
+// Since returns the records that changed after a cursor, oldest change first.
+func (s *Set) Since(cursor uint64) []*Record {
+	var records []*Record
+	for e := range s.backTo(cursor) {
+		records = append(records, e.Record)
+	}
+	slices.Reverse(records)
+	return records
+}
+
+// By returns one author's records, in no order.
+func (s *Set) By(author peer.ID) []*Record {
+	records := make([]*Record, 0, len(s.authors[author]))
+	for _, e := range s.authors[author] {
+		records = append(records, e.Record)
+	}
+	return records
+}
+
+// Contested reports whether another member announced a root in the claim's
+// tree after the cursor. Only roots are contested, and withdrawals are not.
+func (s *Set) Contested(claim *Record, cursor uint64) bool {
+	if claim.Root == nil || claim.Root.Request == nil {
+		return false
+	}
+	for e := range s.backTo(cursor) {
+		if e.Root != nil && e.announced > cursor && e.Root.Peer != claim.Root.Peer && e.Root.Tree() == claim.Root.Tree() {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *Set) backTo(cursor uint64) iter.Seq[*entry] {
+	return func(yield func(*entry) bool) {
+		for place := s.order.Back(); place != nil; place = place.Prev() {
+			if e := place.Value.(*entry); e.changed <= cursor || !yield(e) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,103 @@
+package directory
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+// maxAhead is how far in the future a version may lie. The author's clock and
+// the reader's may each be off by the skew, in opposite directions.
+const maxAhead = 2 * credentials.Skew
+
+// Verify checks a record's signatures and its author's right to make it.
+// Certificates are judged at the time of the record, which may outlive them.
+// Every error carries a drops.Reason.
+func Verify(a *cert.Authority, feeds *feed.Verifier, signed *wire.SignedRecord, now time.Time) (*Record, error) {
+	if size := proto.Size(signed); size > wire.MaxRecord {
+		return nil, fmt.Errorf("%w: record of %d bytes, limit %d", drops.Oversized, size, wire.MaxRecord)
+	}
+	var body wire.Record
+	if err := wire.Unmarshal(signed.GetRecord().GetBody(), &body); err != nil {
+		return nil, fmt.Errorf("record: %w", err)
+	}
+	made := time.Unix(0, body.GetVersion())
+	author, err := a.Member(signed.GetStatement(), made)
+	if err != nil {
+		return nil, fmt.Errorf("record's author: %w", err)
+	}
+	if err := cert.Verify(a.Network(), cert.RecordDomain, author.Peer, signed.GetRecord()); err != nil {
+		return nil, fmt.Errorf("record of %q: %w", author.Name, err)
+	}
+
+	r := &Record{Author: author, Version: body.GetVersion(), Expires: time.UnixMilli(body.GetExpires()), Signed: signed}
+	switch {
+	case made.Sub(now) > maxAhead:
+		err = fmt.Errorf("%w: dated %s ahead of this clock, limit %s; set both clocks",
+			drops.NotPermitted, made.Sub(now).Round(time.Second), maxAhead)
+	case !now.Before(r.Expires):
+		err = fmt.Errorf("%w: ended %s ago by this clock", drops.Expired, now.Sub(r.Expires).Round(time.Second))
+	case body.GetRoot() != nil:
+		r.Root, err = verifyRoot(r, &body)
+	case body.GetFeed() != nil:
+		r.Feed, err = verifyFeed(r, &body, feeds)
+	default:
+		err = fmt.Errorf("%w: neither a root nor a feed", drops.Malformed)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("record of %q: %w", author.Name, err)
+	}
+	return r, nil
+}
+
+// RootExpiry returns the latest that a root record made at a time may end. A
+// root ends with its author's statement. A withdrawal does not, because it
+// must outlast whatever it replaced.
+func RootExpiry(author *cert.Member, root *wire.RootRecord, made time.Time) time.Time {
+	expires := made.Add(RootTTL)
+	if lapses := author.Ends.Add(credentials.Grace); root.GetRequest() != nil && lapses.Before(expires) {
+		expires = lapses
+	}
+	return time.UnixMilli(expires.UnixMilli())
+}
+
+func verifyRoot(r *Record, body *wire.Record) (*Root, error) {
+	root, request := body.GetRoot(), body.GetRoot().GetRequest()
+	if root.GetSlot() >= MaxRootSlots {
+		return nil, fmt.Errorf("%w: slot %d, but a member has %d slots for roots", drops.OverLimit, root.GetSlot(), MaxRootSlots)
+	}
+	if r.Expires.After(RootExpiry(r.Author, root, time.Unix(0, r.Version))) {
+		return nil, fmt.Errorf("%w: a root may outlast neither %s nor its author's statement", drops.NotPermitted, RootTTL)
+	}
+	if request != nil {
+		if peer.ID(request.GetPeer()) != r.Author.Peer {
+			return nil, fmt.Errorf("%w: the root's request is another peer's", drops.Forged)
+		}
+		if !slices.Contains(r.Author.SeatTypes, request.GetType()) {
+			return nil, fmt.Errorf("%w: no grant to hold seats of type %.64q", drops.NotPermitted, request.GetType())
+		}
+		request.Contact = body.GetContact()
+	}
+	return &Root{Peer: r.Author.Peer, Slot: root.GetSlot(), Request: request, Children: int(root.GetChildren())}, nil
+}
+
+func verifyFeed(r *Record, body *wire.Record, feeds *feed.Verifier) (*Feed, error) {
+	state, made := body.GetFeed(), time.Unix(0, r.Version)
+	f, err := feeds.Feed(state.GetHeader(), made)
+	if err != nil {
+		return nil, err
+	}
+	if f.Publisher != r.Author.Peer {
+		return nil, fmt.Errorf("%w: the feed is another publisher's", drops.Forged)
+	}
+	return &Feed{Feed: f, Last: state.GetLast(), Closed: state.GetClosed(), Contact: body.GetContact(), Heard: made}, nil
+}
