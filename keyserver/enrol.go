@@ -1,0 +1,121 @@
+package keyserver
+
+import (
+	"sync"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/network"
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+)
+
+var errNotMember = denied(drops.NotMember, "this device is not a member of the network; join with an invite")
+
+// A roster names the peers that have joined, so that a stranger is refused
+// without a look at the disk. Only the running server enrols, so it is complete.
+type roster struct {
+	mu    sync.RWMutex
+	names map[peer.ID]string
+}
+
+func (r *roster) add(id peer.ID, name string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.names == nil {
+		r.names = map[peer.ID]string{}
+	}
+	r.names[id] = name
+}
+
+func (r *roster) name(id peer.ID) (string, bool) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	name, ok := r.names[id]
+	return name, ok
+}
+
+func (r *roster) size() int {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return len(r.names)
+}
+
+// admit returns the member at the other end of conn, enrolling it if it is new.
+// A member's secret is ignored, so one that missed the answer can ask again.
+func (s *Server) admit(conn network.Conn, inviteSecret []byte) (*Member, error) {
+	id := conn.RemotePeer()
+	if name, ok := s.roster.name(id); ok {
+		if err := s.memberLimit.charge(id, 1, s.now()); err != nil {
+			return nil, err
+		}
+		return s.readMember(id, name)
+	}
+	if err := s.strangerLimit.charge(originOf(conn.RemoteMultiaddr()), 1, s.now()); err != nil {
+		return nil, err
+	}
+	if len(inviteSecret) == 0 {
+		return nil, errNotMember
+	}
+	return s.enrol(id, inviteSecret)
+}
+
+// readMember goes to the store each time, where admin commands leave changes.
+func (s *Server) readMember(id peer.ID, name string) (*Member, error) {
+	var m *memberRecord
+	err := s.state.store.view(func(t transaction) (err error) {
+		m, err = t.member(name)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if m == nil || m.Peer != id {
+		return nil, errNotMember
+	}
+	return &m.Member, nil
+}
+
+func (s *Server) enrol(id peer.ID, secret []byte) (*Member, error) {
+	// Without this, a peer that sent two invites at once would get two names.
+	s.enrolling.Lock()
+	defer s.enrolling.Unlock()
+	if name, ok := s.roster.name(id); ok {
+		return s.readMember(id, name)
+	}
+
+	var m *memberRecord
+	err := s.state.store.update(func(t transaction) (err error) {
+		if m, err = t.invitee(hashSecret(secret)); err != nil {
+			return err
+		}
+		now := s.now()
+		if err := checkInvite(m, now); err != nil {
+			return err
+		}
+		m.Peer, m.Joined = id, now.UTC()
+		return t.putMember(m)
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.roster.add(id, m.Name)
+	s.log.Info("a member joined", "name", m.Name, "peer", id)
+	return &m.Member, nil
+}
+
+func checkInvite(invitee *memberRecord, now time.Time) error {
+	if invitee == nil {
+		return denied(drops.NotMember, "the key server does not know this invite; ask for a new one")
+	}
+	switch invitee.Status(now) {
+	case Joined:
+		return denied(drops.Replayed, "this invite was already used, at %s; each device needs its own, so ask for a new one",
+			invitee.Joined.Format(time.RFC3339))
+	case Expired:
+		return denied(drops.Expired, "this invite expired at %s; ask for a new one",
+			invitee.InviteExpires.Format(time.RFC3339))
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,59 @@
+package keyserver
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
+)
+
+func (s *Server) serveHTTP(dir, addr string) error {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", s.handleHealth)
+	mux.HandleFunc("GET /v1/status", s.handleStatus)
+	mux.HandleFunc("GET /v1/schema", func(w http.ResponseWriter, _ *http.Request) {
+		endpoint.WriteJSON(w, http.StatusOK, api.SchemaOf(s.state.schema))
+	})
+	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
+		endpoint.WriteError(w, http.StatusNotFound,
+			errors.New("this is a key server, which carries no events and has no such route; use a node's folder"))
+	})
+
+	server, err := endpoint.Serve(dir, addr, endpoint.Info{Peer: s.host.ID().String(), Addrs: s.Addrs()}, mux)
+	if errors.Is(err, endpoint.ErrAddress) {
+		return invalidError{err}
+	} else if err != nil {
+		return err
+	}
+	s.closers = append(s.closers, server.Close)
+	return nil
+}
+
+func (s *Server) handleHealth(w http.ResponseWriter, _ *http.Request) {
+	if _, err := s.state.readSettings(); err != nil {
+		// This route needs no token, so it does not say where the state is.
+		s.logFailure(err)
+		endpoint.WriteError(w, http.StatusServiceUnavailable, errors.New("the key server cannot read its state; see its log"))
+		return
+	}
+	endpoint.WriteJSON(w, http.StatusOK, map[string]string{"status": "ok"})
+}
+
+func (s *Server) handleStatus(w http.ResponseWriter, _ *http.Request) {
+	endpoint.WriteJSON(w, http.StatusOK, struct {
+		api.Status
+		Members int `json:"members"`
+	}{
+		Status: api.Status{
+			Role:    "keyserver",
+			Name:    serverName,
+			Peer:    s.host.ID().String(),
+			Network: s.state.settings.Network.String(),
+			Addrs:   s.Addrs(),
+			Epoch:   s.calendar.Slot(s.now()),
+			Drops:   s.drops.Snapshot(),
+		},
+		Members: s.roster.size(),
+	})
+}

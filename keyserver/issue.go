@@ -1,0 +1,218 @@
+package keyserver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+const (
+	// serverName is the name in the key server's own statement.
+	serverName = "keyserver"
+	// writerCost is one epoch's writer keys, in credentials of equal work.
+	writerCost = 8
+)
+
+// signStatement vouches for a peer until the next epoch ends, which is as long
+// as the keys that it can fetch now.
+func (s *Server) signStatement(statement *wire.Statement, current uint64) *wire.Signed {
+	statement.Epoch = credentials.Epoch{Slot: current + 1}.Wire()
+	statement.Ends = s.calendar.End(current + 1).UnixMilli()
+	return s.issuer.Signer().Sign(cert.StatementDomain, wire.Marshal(statement))
+}
+
+type slotStatement struct {
+	slot   uint64
+	signed *wire.Signed
+}
+
+// ownStatement is signed once an epoch, since any stranger can ask for it.
+func (s *Server) ownStatement() *wire.Signed {
+	current := s.calendar.Slot(s.now())
+	own := s.own.Load()
+	if own == nil || own.slot != current {
+		statement := &wire.Statement{Peer: []byte(s.state.settings.Peer), Name: serverName, KeyServer: true}
+		own = &slotStatement{current, s.signStatement(statement, current)}
+		s.own.Store(own)
+	}
+	return own.signed
+}
+
+func (s *Server) membership(m *Member) *wire.Membership {
+	statement := &wire.Statement{
+		Peer:         []byte(m.Peer),
+		Name:         m.Name,
+		SeatTypes:    m.types(Subscribe),
+		PublishTypes: m.types(Publish),
+	}
+	return &wire.Membership{
+		Authority:       s.issuer.Authority().PublicKey(),
+		Statement:       s.signStatement(statement, s.calendar.Slot(s.now())),
+		Schema:          s.state.settings.Schema,
+		SchemaVersion:   s.state.settings.SchemaVersion,
+		EpochMs:         s.calendar.Length.Milliseconds(),
+		SubscribeGrants: m.describe(Subscribe, Grant.String),
+		PublishGrants:   m.describe(Publish, Grant.String),
+	}
+}
+
+// An allowance is an epoch and the grants under which its keys may be issued.
+type allowance struct {
+	epoch  credentials.Epoch
+	grants []Grant
+}
+
+// allowances returns those of the asked slots that can be issued: the current
+// and the next, and the last under the grants that were made before it ended.
+func (s *Server) allowances(grants []Grant, asked []uint64) []allowance {
+	current := s.calendar.Slot(s.now())
+	var allowed []allowance
+	for slot := current - 1; slot <= current+1; slot++ {
+		held := grants
+		if slot < current {
+			ended := s.calendar.End(slot)
+			held = slices.DeleteFunc(slices.Clone(grants), func(g Grant) bool { return !g.Since.Before(ended) })
+		}
+		if len(held) > 0 && slices.Contains(asked, slot) {
+			allowed = append(allowed, allowance{credentials.Epoch{Slot: slot}, held})
+		}
+	}
+	return allowed
+}
+
+func (s *Server) space(typ string) (*credentials.Space, error) {
+	t, err := s.state.schema.Type(typ)
+	if err != nil {
+		return nil, badRequest(err)
+	}
+	return s.spaces[t], nil
+}
+
+func noGrant(m *Member, verb, typ string) error {
+	return denied(drops.NotPermitted, "%q has no grant to %s %s; the key server's operator can add one with "+
+		"`hedgerow keyserver grant`", m.Name, verb, typ)
+}
+
+func (s *Server) readerKeys(ctx context.Context, m *Member, req *wire.ReaderRequest) ([]*wire.ReaderKeys, error) {
+	if req.GetRelay() || req.GetSplit() > 1 {
+		return nil, badRequest(errors.New("this key server issues no keys for relays or split seats"))
+	}
+	space, err := s.space(req.GetType())
+	if err != nil {
+		return nil, err
+	}
+	wanted, err := filter.Parse(space.Type, req.GetFilter())
+	if err != nil {
+		return nil, badRequest(err)
+	}
+	grants := m.grantsFor(Subscribe, space.Type.Name)
+	if len(grants) == 0 {
+		return nil, noGrant(m, "subscribe to", space.Type.Name)
+	}
+	current, err := s.plan(space, wanted, grants)
+	if err != nil {
+		return nil, err
+	}
+
+	var jobs []func() *wire.ReaderKeys
+	cost := 0
+	for _, a := range s.allowances(grants, req.GetSlots()) {
+		plan := current
+		if len(a.grants) < len(grants) {
+			if plan, err = s.plan(space, wanted, a.grants); err != nil {
+				continue // The grants of that time gave nothing for this filter.
+			}
+		}
+		cost += planCost(plan)
+		jobs = append(jobs, func() *wire.ReaderKeys { return s.issuer.Reader(space, a.epoch, m.Peer, plan) })
+	}
+	return issue(ctx, s, m, cost, jobs)
+}
+
+func (s *Server) plan(space *credentials.Space, wanted *filter.Expr, grants []Grant) (credentials.Plan, error) {
+	parsed := make([]credentials.Grant, len(grants))
+	for i, g := range grants {
+		var err error
+		if parsed[i], err = credentials.ParseGrant(s.state.schema, g.String()); err != nil {
+			return credentials.Plan{}, damaged(s.state.store.path, fmt.Errorf("grant %d: %w", g.ID, err))
+		}
+	}
+	plan, err := space.Plan(wanted, parsed)
+	switch {
+	case errors.Is(err, credentials.ErrDenied):
+		return plan, denied(drops.NotPermitted, "%v", err)
+	case err != nil:
+		return plan, badRequest(err)
+	}
+	return plan, nil
+}
+
+// planCost counts a plan's credentials, with each clause's (type, epoch).
+func planCost(plan credentials.Plan) int {
+	cost := len(plan.Clauses)
+	for _, clause := range plan.Clauses {
+		for _, term := range clause.Terms {
+			cost += len(term.Paths)
+		}
+	}
+	return cost
+}
+
+func (s *Server) writerKeys(ctx context.Context, m *Member, req *wire.WriterRequest) ([]*wire.WriterKeys, error) {
+	space, err := s.space(req.GetType())
+	if err != nil {
+		return nil, err
+	}
+	grants := m.grantsFor(Publish, space.Type.Name)
+	if len(grants) == 0 {
+		return nil, noGrant(m, "publish", space.Type.Name)
+	}
+	var jobs []func() *wire.WriterKeys
+	for _, a := range s.allowances(grants, req.GetSlots()) {
+		jobs = append(jobs, func() *wire.WriterKeys {
+			keys := s.issuer.Writer(space, a.epoch)
+			keys.Advertisement = s.advertisement(m, space.Type.Name, a)
+			return keys
+		})
+	}
+	return issue(ctx, s, m, writerCost*len(jobs), jobs)
+}
+
+func (s *Server) advertisement(m *Member, typ string, a allowance) *wire.Signed {
+	advertisement := &wire.Advertisement{
+		Peer:  []byte(m.Peer),
+		Name:  m.Name,
+		Epoch: a.epoch.Wire(),
+		Ends:  s.calendar.End(a.epoch.Slot).UnixMilli(),
+		Type:  typ,
+	}
+	for _, g := range a.grants {
+		advertisement.Grants = append(advertisement.Grants, g.Filter)
+	}
+	return s.issuer.Signer().Sign(cert.AdvertisementDomain, wire.Marshal(advertisement))
+}
+
+// issue charges the member and then does the curve work, on one of a few
+// workers so that a rush for keys does not starve the directory.
+func issue[Keys any](ctx context.Context, s *Server, m *Member, cost int, jobs []func() Keys) ([]Keys, error) {
+	if err := s.memberLimit.charge(m.Peer, cost, s.now()); err != nil {
+		return nil, err
+	}
+	if s.workers.Acquire(ctx, 1) != nil {
+		return nil, busy(time.Second)
+	}
+	defer s.workers.Release(1)
+	keys := make([]Keys, len(jobs))
+	for i, job := range jobs {
+		keys[i] = job()
+	}
+	return keys, nil
+}

@@ -1,0 +1,128 @@
+package keyserver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/network"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+const (
+	requestTimeout = 10 * time.Second
+	// answerTimeout bounds the wait for a worker, and then the write.
+	answerTimeout = 30 * time.Second
+)
+
+// A refusal is an error that is safe to tell the peer that asked.
+type refusal struct {
+	cause      wire.KeyRefusal_Cause
+	reason     drops.Reason
+	message    string
+	retryAfter time.Duration
+}
+
+func (r *refusal) Error() string { return r.message }
+
+func denied(reason drops.Reason, format string, args ...any) error {
+	return &refusal{cause: wire.KeyRefusal_DENIED, reason: reason, message: fmt.Sprintf(format, args...)}
+}
+
+func badRequest(err error) error {
+	return &refusal{cause: wire.KeyRefusal_INVALID, reason: drops.Malformed, message: err.Error()}
+}
+
+func busy(retryAfter time.Duration) error {
+	return &refusal{
+		cause:      wire.KeyRefusal_BUSY,
+		reason:     drops.RateLimited,
+		message:    "the key server has had too many requests",
+		retryAfter: retryAfter,
+	}
+}
+
+// serveKeys handles one stream: a greeting, a request and its response.
+func (s *Server) serveKeys(stream network.Stream) {
+	if !s.enter() {
+		_ = stream.Reset()
+		return
+	}
+	defer s.handlers.Done()
+	defer func() {
+		if cause := recover(); cause != nil {
+			s.log.Error("a request for keys panicked", "cause", cause, "stack", string(debug.Stack()))
+			_ = stream.Reset()
+		}
+	}()
+	if err := s.exchange(stream); err != nil {
+		s.drops.AddError(err)
+		_ = stream.Reset()
+		return
+	}
+	_ = stream.Close()
+}
+
+func (s *Server) exchange(stream network.Stream) error {
+	_ = stream.SetDeadline(time.Now().Add(requestTimeout))
+	err := wire.Write(stream, &wire.KeyGreeting{
+		Authority: s.issuer.Authority().PublicKey(),
+		Statement: s.ownStatement(),
+		Now:       s.now().UnixMilli(),
+	})
+	if err != nil {
+		return err
+	}
+	var req wire.KeyRequest
+	if err := wire.Read(stream, &req, wire.MaxKeyRequest); err != nil {
+		return err
+	}
+
+	ctx, cancel := context.WithTimeout(s.running, answerTimeout)
+	defer cancel()
+	resp, err := s.answer(ctx, stream.Conn(), &req)
+	if err != nil {
+		resp = &wire.KeyResponse{Refusal: s.refuse(err)}
+	}
+	_ = stream.SetDeadline(time.Now().Add(answerTimeout))
+	return wire.Write(stream, resp)
+}
+
+func (s *Server) answer(ctx context.Context, conn network.Conn, req *wire.KeyRequest) (*wire.KeyResponse, error) {
+	m, err := s.admit(conn, req.GetMembership().GetInviteSecret())
+	if err != nil {
+		return nil, err
+	}
+	resp := &wire.KeyResponse{}
+	switch {
+	case req.GetMembership() != nil:
+		resp.Membership = s.membership(m)
+	case req.GetReader() != nil:
+		resp.Readers, err = s.readerKeys(ctx, m, req.GetReader())
+	case req.GetWriter() != nil:
+		resp.Writers, err = s.writerKeys(ctx, m, req.GetWriter())
+	default:
+		err = badRequest(errors.New("the key server does not know this request; it may need an upgrade"))
+	}
+	return resp, err
+}
+
+// refuse counts a refusal. The cause of any other error stays in the log.
+func (s *Server) refuse(err error) *wire.KeyRefusal {
+	var r *refusal
+	if !errors.As(err, &r) {
+		s.logFailure(err)
+		return &wire.KeyRefusal{Cause: wire.KeyRefusal_FAILED, Message: "the key server has a fault; its log names it"}
+	}
+	s.drops.Add(r.reason)
+	return &wire.KeyRefusal{
+		Cause:        r.cause,
+		Message:      strings.ToValidUTF8(r.message, "?"),
+		RetryAfterMs: uint32((r.retryAfter + time.Millisecond - 1).Milliseconds()),
+	}
+}

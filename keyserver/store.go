@@ -1,0 +1,202 @@
+package keyserver
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"go.etcd.io/bbolt"
+	bbolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/statefile"
+)
+
+// storeTimeout is how long a transaction waits for another process's.
+const storeTimeout = 10 * time.Second
+
+// The buckets. Values are JSON.
+const (
+	settingsBucket = "settings" // settingsKey: settings
+	membersBucket  = "members"  // name: memberRecord
+	invitesBucket  = "invites"  // hash of a secret: name
+	settingsKey    = "network"
+)
+
+var buckets = []string{settingsBucket, membersBucket, invitesBucket}
+
+// A store is the bbolt file. It is open only during a transaction, because
+// bbolt locks the file and admin commands run in processes of their own.
+type store struct {
+	path string
+	mu   sync.Mutex // Waiting here is quicker than polling the file's lock.
+}
+
+// createStore makes the file under another name, so that it appears whole.
+func createStore(path string, initial *settings) error {
+	temp := path + ".new"
+	_ = os.Remove(temp)
+	db, err := bbolt.Open(temp, 0o600, nil)
+	if err != nil {
+		return fmt.Errorf("create %s: %w", path, err)
+	}
+	err = db.Update(func(tx *bbolt.Tx) error {
+		for _, name := range buckets {
+			if _, err := tx.CreateBucket([]byte(name)); err != nil {
+				return err
+			}
+		}
+		return transaction{tx}.putSettings(initial)
+	})
+	if err := errors.Join(err, db.Close()); err != nil {
+		return fmt.Errorf("create %s: %w", path, err)
+	}
+	return statefile.Rename(temp, path)
+}
+
+func (s *store) view(fn func(transaction) error) error   { return s.transact(false, fn) }
+func (s *store) update(fn func(transaction) error) error { return s.transact(true, fn) }
+
+func (s *store) transact(writable bool, fn func(transaction) error) (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+
+	// bbolt trusts the pages that it maps, and panics or faults on bad ones.
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = damaged(s.path, fmt.Errorf("%v", cause))
+		}
+	}()
+
+	db, err := s.open(writable)
+	if err != nil {
+		return err
+	}
+	defer db.Close() // A commit has been synced by then.
+	run := db.View
+	if writable {
+		run = db.Update
+	}
+	return run(func(tx *bbolt.Tx) error {
+		if err := s.checkShape(tx); err != nil {
+			return damaged(s.path, err)
+		}
+		return fn(transaction{tx})
+	})
+}
+
+func (s *store) open(writable bool) (*bbolt.DB, error) {
+	// Left to itself, bbolt makes a new database of a missing or empty file.
+	if info, err := os.Stat(s.path); err == nil && info.Size() == 0 {
+		return nil, damaged(s.path, errors.New("it is empty"))
+	}
+	db, err := bbolt.Open(s.path, 0o600, &bbolt.Options{
+		ReadOnly: !writable,
+		Timeout:  storeTimeout,
+		OpenFile: func(path string, flag int, mode os.FileMode) (*os.File, error) {
+			return os.OpenFile(path, flag&^os.O_CREATE, mode)
+		},
+	})
+	var pathErr *fs.PathError
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, missing(s.path)
+	case errors.Is(err, bbolterrors.ErrTimeout):
+		return nil, fmt.Errorf("another process has held %s for %s; stop it and try again", s.path, storeTimeout)
+	case err != nil && !errors.As(err, &pathErr):
+		return nil, damaged(s.path, err)
+	}
+	return db, err
+}
+
+func (s *store) checkShape(tx *bbolt.Tx) error {
+	if info, err := os.Stat(s.path); err == nil && info.Size() < tx.Size() {
+		return errors.New("it is cut short")
+	}
+	for _, name := range buckets {
+		if tx.Bucket([]byte(name)) == nil {
+			return fmt.Errorf("it has no %s", name)
+		}
+	}
+	return nil
+}
+
+// A transaction reads and writes the store's records.
+type transaction struct{ tx *bbolt.Tx }
+
+func (t transaction) bucket(name string) *bbolt.Bucket { return t.tx.Bucket([]byte(name)) }
+
+// get returns nil if there is no such record.
+func get[T any](t transaction, bucket, key string) (*T, error) {
+	data := t.bucket(bucket).Get([]byte(key))
+	if data == nil {
+		return nil, nil
+	}
+	record := new(T)
+	if err := json.Unmarshal(data, record); err != nil {
+		return nil, damaged(t.tx.DB().Path(), fmt.Errorf("in its %s: %w", bucket, err))
+	}
+	return record, nil
+}
+
+func put[T any](t transaction, bucket, key string, record T) error {
+	data, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
+	return t.bucket(bucket).Put([]byte(key), data)
+}
+
+func (t transaction) settings() (*settings, error) {
+	s, err := get[settings](t, settingsBucket, settingsKey)
+	if s == nil && err == nil {
+		err = damaged(t.tx.DB().Path(), errors.New("it has no settings"))
+	}
+	return s, err
+}
+
+func (t transaction) putSettings(s *settings) error { return put(t, settingsBucket, settingsKey, s) }
+
+// member returns nil for an unknown name.
+func (t transaction) member(name string) (*memberRecord, error) {
+	return get[memberRecord](t, membersBucket, name)
+}
+
+func (t transaction) putMember(m *memberRecord) error { return put(t, membersBucket, m.Name, m) }
+
+// members returns everyone invited, by name.
+func (t transaction) members() ([]Member, error) {
+	members := []Member{}
+	err := t.bucket(membersBucket).ForEach(func(name, _ []byte) error {
+		m, err := t.member(string(name))
+		if m != nil {
+			members = append(members, m.Member)
+		}
+		return err
+	})
+	return members, err
+}
+
+// invitee returns the member that an invite was made for, or nil.
+func (t transaction) invitee(hash string) (*memberRecord, error) {
+	name, err := get[string](t, invitesBucket, hash)
+	if name == nil {
+		return nil, err
+	}
+	return t.member(*name)
+}
+
+func (t transaction) putInvite(m *memberRecord) error {
+	return put(t, invitesBucket, m.InviteHash, m.Name)
+}
+
+func (t transaction) deleteInvite(hash string) error {
+	return t.bucket(invitesBucket).Delete([]byte(hash))
+}
+
+func (t transaction) nextGrantID() (uint64, error) { return t.bucket(membersBucket).NextSequence() }
