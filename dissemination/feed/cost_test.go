@@ -1,0 +1,174 @@
+package feed_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/curve"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+// The counts of curve work are process-wide, so no test here is parallel.
+
+var attributeCounts = []int{1, 3, 8}
+
+// A workload is one event, of 1 KiB, and a subscriber whose filter names each
+// of its attributes. These have 256 cells.
+type workload struct {
+	*world
+	event  string
+	reader *subscriber
+}
+
+func newWorkload(t testing.TB, attributes int) *workload {
+	source, event := "[types.vitals.attributes]\n", "{"
+	var conditions []string
+	for i := range attributes {
+		source += fmt.Sprintf("a%d = { type = 'integer', min = 0, max = 255, step = 1 }\n", i)
+		event += fmt.Sprintf(`"a%d":100,`, i)
+		conditions = append(conditions, fmt.Sprintf("a%d >= 64 and a%[1]d < 128", i))
+	}
+	w := worldOf(t, source)
+	return &workload{w, fmt.Sprintf(`%-1017s"x":""}`, event), w.subscriber(strings.Join(conditions, " and "))}
+}
+
+// publisher returns the work of publishing one event in a batch of its own.
+func (w *workload) publisher() func() {
+	encoder := feed.NewEncoder()
+	values, payload := w.Values(vitals, w.event), []byte(w.event)
+	return func() {
+		e := w.writer.Seal(w.writer.Prepare(values), nil, payload, now)
+		wire.Marshal(encoder.Encode(data(w.feed, w.writer.Sign(e.Seq-1, []*feed.Event{e}, false))))
+	}
+}
+
+// forwarder returns the work of verifying a batch of one, testing it for a
+// child, and sending it on.
+func (w *workload) forwarder() func() {
+	in, out, secrets := w.hop(), feed.NewEncoder(), feed.NewSecrets()
+	in.pass(data(w.feed, w.batch(w.event)))
+	received := wire.Marshal(in.encode(data(w.feed, w.batch(w.event))))
+	child := w.reader.keys.GetSeats()[0]
+	return func() {
+		in.verifier.ForgetBatches()
+		var frame wire.Frame
+		check(w.t, wire.Unmarshal(received, &frame))
+		m, err := in.decoder.Decode(&frame, now)
+		check(w.t, err)
+		secret, err := secrets.Get(m.Feed, child.GetToken())
+		check(w.t, err)
+		wanted := m.Batches[0].Subset(func(e *feed.Event) bool {
+			return secret.Matches(e.Seq, m.Feed.Tags(e, int(child.GetDimension())))
+		})
+		if len(wanted.Events) != 1 {
+			w.t.Fatal("the child's token does not match")
+		}
+		wire.Marshal(out.Encode(data(m.Feed, wanted)))
+	}
+}
+
+// subscriber returns the work of opening a verified event. It takes turns with
+// two, so that having seen the very event before is not what makes it warm.
+func (w *workload) subscriber() func() {
+	e, next := w.seal(w.event), w.seal(w.event)
+	return func() {
+		_, err := w.reader.Open(w.feed, e, w.reader.seats[0])
+		check(w.t, err)
+		e, next = next, e
+	}
+}
+
+var roles = []struct {
+	name string
+	work func(*workload) func()
+}{
+	{"publisher", (*workload).publisher},
+	{"forwarder", (*workload).forwarder},
+	{"subscriber", (*workload).subscriber},
+}
+
+// warmCost runs work once to warm it, then for as long as more says, and fails
+// if those runs touch the curve.
+func warmCost(t testing.TB, work func(), more func() bool) {
+	cold := curve.Counts()
+	work()
+	warm := curve.Counts()
+	if warm == cold {
+		t.Fatal("the first event did no curve work, so the counts show nothing")
+	}
+	for more() {
+		work()
+	}
+	if after := curve.Counts(); after != warm {
+		t.Fatalf("warm events did curve work: from %+v to %+v", warm, after)
+	}
+}
+
+// coldOpenCost fails unless each new lock costs one product of three pairings.
+// Tag secrets are paid for once per feed, by the first event.
+func coldOpenCost(t testing.TB, attributes int, more func() bool) {
+	w := newWorkload(t, attributes)
+	open := w.subscriber()
+	open()
+	for more() {
+		w.reader.ForgetLocks()
+		before := curve.Counts()
+		open()
+		after := curve.Counts()
+		if products, pairings := after.Products-before.Products, after.Pairings-before.Pairings; products != 1 || pairings != 3 {
+			t.Fatalf("%d attributes: %d products of %d pairings in all, want 1 of 3", attributes, products, pairings)
+		}
+	}
+}
+
+func times(n int) func() bool {
+	return func() bool {
+		n--
+		return n >= 0
+	}
+}
+
+func TestAWarmEventDoesNoCurveWork(t *testing.T) {
+	for _, role := range roles {
+		t.Run(role.name, func(t *testing.T) { warmCost(t, role.work(newWorkload(t, 3)), times(5)) })
+	}
+}
+
+func TestAColdOpenIsOneProductOfThreePairings(t *testing.T) {
+	for _, attributes := range attributeCounts {
+		coldOpenCost(t, attributes, times(2))
+	}
+}
+
+func BenchmarkWarm(b *testing.B) {
+	for _, role := range roles {
+		b.Run(role.name, func(b *testing.B) {
+			warmCost(b, role.work(newWorkload(b, 3)), b.Loop)
+		})
+	}
+}
+
+func BenchmarkColdOpen(b *testing.B) {
+	for _, attributes := range attributeCounts {
+		b.Run(fmt.Sprintf("attributes=%d", attributes), func(b *testing.B) {
+			coldOpenCost(b, attributes, b.Loop)
+		})
+	}
+}
+
+func BenchmarkColdLock(b *testing.B) {
+	for _, attributes := range attributeCounts {
+		b.Run(fmt.Sprintf("attributes=%d", attributes), func(b *testing.B) {
+			w := newWorkload(b, attributes)
+			publish := w.publisher()
+			publish()
+			for b.Loop() {
+				w.writer.ForgetLocks()
+				publish()
+			}
+			b.ReportMetric(float64(len(w.seal(w.event).Lock.Bytes)), "bytes/lock")
+		})
+	}
+}
