@@ -72,9 +72,11 @@ func (c *Client) stream(ctx context.Context, path string) (io.ReadCloser, error)
 }
 
 // Lease keeps a node that stays only for its clients running until the lease
-// is closed or ctx ends. Reading the lease blocks until the node stops.
-func (c *Client) Lease(ctx context.Context) (io.ReadCloser, error) {
-	return c.stream(ctx, "/v1/lease")
+// is closed. The lease outlives ctx, which bounds only the asking.
+func (c *Client) Lease(ctx context.Context) (io.Closer, error) {
+	held, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer context.AfterFunc(ctx, cancel)()
+	return c.stream(held, "/v1/lease")
 }
 
 // Publish sends events and, with flush, waits until the roots have them.

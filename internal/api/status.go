@@ -5,23 +5,25 @@ import (
 	"time"
 )
 
-// Status is what a node is doing now.
+// Status is what a node or key server is doing now.
 type Status struct {
 	Role    string   `json:"role"`
 	Name    string   `json:"name"`
 	Peer    string   `json:"peer"`
 	Network string   `json:"network"`
 	Addrs   []string `json:"addrs"`
-	Routing string   `json:"routing"`
+	Routing string   `json:"routing,omitempty"`
 	Epoch   uint64   `json:"epoch"`
 	// KeysUntil is when the node stops working if it cannot renew its keys.
-	KeysUntil       time.Time            `json:"keys_until"`
+	KeysUntil       time.Time            `json:"keys_until,omitzero"`
 	SubscribeGrants []string             `json:"subscribe_grants"`
 	PublishGrants   []string             `json:"publish_grants"`
 	Waiting         []string             `json:"waiting"`
 	Subscriptions   []SubscriptionStatus `json:"subscriptions"`
 	Feeds           []FeedStatus         `json:"feeds"`
 	Seats           []SeatStatus         `json:"seats"`
+	// Members is how many members a key server has.
+	Members int `json:"members,omitempty"`
 	// Drops counts discarded messages by reason.
 	Drops map[string]uint64 `json:"drops"`
 }

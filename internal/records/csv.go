@@ -220,6 +220,16 @@ func (s *csvSource) isHeader(row []string) bool {
 	})
 }
 
+// isTotal finds a row of sums: a label, then numbers and the gaps where there
+// was nothing to add up.
+func isTotal(row []string) bool {
+	switch strings.ToLower(strings.Trim(row[0], " :")) {
+	case "total", "totals", "subtotal", "grand total", "sum":
+		return slices.Contains(row, "") && !slices.ContainsFunc(row[1:], func(cell string) bool { return !number.MatchString(cell) })
+	}
+	return false
+}
+
 func (s *csvSource) next() (Record, error) {
 	row, err := s.nextRow()
 	for err == nil && s.isHeader(row) {
@@ -232,6 +242,9 @@ func (s *csvSource) next() (Record, error) {
 		err := fmt.Errorf("the header has %d cells, but this row %d", len(s.columns), len(row))
 		last, _ := s.rows.FieldPos(len(row) - 1)
 		return Record{}, &Error{Line: s.line, Err: through(s.line, last, err)}
+	}
+	if isTotal(row) {
+		return Record{}, &Error{Line: s.line, Err: errors.New("the row looks like a spreadsheet's total: remove it or, if it is an event, send it as JSON")}
 	}
 	object := []byte{'{'}
 	for i, c := range s.columns {

@@ -152,15 +152,21 @@ func decode(r io.Reader) (*bufio.Reader, error) {
 }
 
 // peekLines yields the first lines that are not blank, without consuming them
-// or waiting for more input than each needs.
+// or waiting for more input than each needs. It ends a line early after a byte
+// that starts JSON, since an array need not have a line end at all.
 func peekLines(text *bufio.Reader) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		for start, end := 0, 1; ; end++ {
 			head, err := text.Peek(end)
-			if err == nil && head[end-1] != '\n' {
+			if err == nil && end == start+1 && bytes.ContainsAny(head[start:], " \t\r\n") {
+				start = end
 				continue
 			}
-			if line := bytes.TrimSpace(head[start:]); len(line) > 0 && !yield(line) || err != nil {
+			line := head[start:]
+			if err == nil && head[end-1] != '\n' && !startsJSON(line) {
+				continue
+			}
+			if len(line) > 0 && !yield(bytes.TrimRight(line, "\r\n")) || err != nil {
 				return
 			}
 			start = end
@@ -168,11 +174,15 @@ func peekLines(text *bufio.Reader) iter.Seq[[]byte] {
 	}
 }
 
+func startsJSON(line []byte) bool {
+	return len(line) > 0 && (line[0] == '{' || line[0] == '[' || line[0] == recordSeparator)
+}
+
 func isJSON(text *bufio.Reader, t *schema.Type) bool {
 	stray := 0
 	for line := range peekLines(text) {
 		switch {
-		case line[0] == '{', line[0] == '[', line[0] == recordSeparator:
+		case startsJSON(line):
 			return true
 		case stray == 0 && (len(t.Attributes) == 0 || delimiterOf(line, t) != 0), stray == maxStrayLines:
 			return false
