@@ -41,17 +41,17 @@ func (r *roster) size() int {
 	return len(r.names)
 }
 
-// admit returns the member at the other end of conn, enrolling it if it is new.
+// identify returns the member at the other end of conn, enrolling it if it is new.
 // A member's secret is ignored, so one that missed the answer can ask again.
-func (s *Server) admit(conn network.Conn, inviteSecret []byte) (*Member, error) {
+func (s *Server) identify(conn network.Conn, inviteSecret []byte) (*Member, error) {
 	id := conn.RemotePeer()
 	if name, ok := s.roster.name(id); ok {
-		if err := s.memberLimit.charge(id, 1, s.now()); err != nil {
+		if err := s.memberLimit.admit(id, s.now()); err != nil {
 			return nil, err
 		}
 		return s.readMember(id, name)
 	}
-	if err := s.strangerLimit.charge(originOf(conn.RemoteMultiaddr()), 1, s.now()); err != nil {
+	if err := s.strangerLimit.admit(originOf(conn.RemoteMultiaddr()), s.now()); err != nil {
 		return nil, err
 	}
 	if len(inviteSecret) == 0 {

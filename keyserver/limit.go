@@ -36,8 +36,15 @@ func newLimiter[K comparable](perSecond rate.Limit, burst int) *limiter[K] {
 	return &limiter[K]{rate: perSecond, burst: burst, buckets: buckets}
 }
 
-// charge takes cost from the key's bucket, or nothing and says when to return.
-func (l *limiter[K]) charge(key K, cost int, now time.Time) error {
+// admit charges 1 for a request, or nothing and says when to return.
+func (l *limiter[K]) admit(key K, now time.Time) error { return l.spend(key, 1, 1, now) }
+
+// charge bills the work of an admitted request. It may put the key in debt, but
+// not deeper into debt. If it wanted the whole cost in hand, the charges for
+// asking again could keep a large request from ever being served.
+func (l *limiter[K]) charge(key K, cost int, now time.Time) error { return l.spend(key, cost, 0, now) }
+
+func (l *limiter[K]) spend(key K, cost int, leastBalance float64, now time.Time) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	bucket, ok := l.buckets.Get(key)
@@ -45,11 +52,10 @@ func (l *limiter[K]) charge(key K, cost int, now time.Time) error {
 		bucket = rate.NewLimiter(l.rate, l.burst)
 		l.buckets.Add(key, bucket)
 	}
-	reservation := bucket.ReserveN(now, min(cost, l.burst))
-	if wait := reservation.DelayFrom(now); wait > 0 {
-		reservation.CancelAt(now)
-		return busy(wait)
+	if balance := bucket.TokensAt(now); balance < leastBalance {
+		return busy(time.Duration((1 - balance) / float64(l.rate) * float64(time.Second)))
 	}
+	bucket.ReserveN(now, min(cost, l.burst))
 	return nil
 }
 

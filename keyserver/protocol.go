@@ -94,7 +94,7 @@ func (s *Server) exchange(stream network.Stream) error {
 }
 
 func (s *Server) answer(ctx context.Context, conn network.Conn, req *wire.KeyRequest) (*wire.KeyResponse, error) {
-	m, err := s.admit(conn, req.GetMembership().GetInviteSecret())
+	m, err := s.identify(conn, req.GetMembership().GetInviteSecret())
 	if err != nil {
 		return nil, err
 	}
@@ -120,9 +120,9 @@ func (s *Server) refuse(err error) *wire.KeyRefusal {
 		return &wire.KeyRefusal{Cause: wire.KeyRefusal_FAILED, Message: "the key server has a fault; its log names it"}
 	}
 	s.drops.Add(r.reason)
-	return &wire.KeyRefusal{
-		Cause:        r.cause,
-		Message:      strings.ToValidUTF8(r.message, "?"),
-		RetryAfterMs: uint32((r.retryAfter + time.Millisecond - 1).Milliseconds()),
+	told := &wire.KeyRefusal{Cause: r.cause, Message: strings.ToValidUTF8(r.message, "?")}
+	if r.cause == wire.KeyRefusal_BUSY {
+		told.RetryAfterMs = uint32(r.retryAfter.Milliseconds()) + 1 // rounded up
 	}
+	return told
 }
