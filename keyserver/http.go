@@ -41,19 +41,14 @@ func (s *Server) handleHealth(w http.ResponseWriter, _ *http.Request) {
 }
 
 func (s *Server) handleStatus(w http.ResponseWriter, _ *http.Request) {
-	endpoint.WriteJSON(w, http.StatusOK, struct {
-		api.Status
-		Members int `json:"members"`
-	}{
-		Status: api.Status{
-			Role:    "keyserver",
-			Name:    serverName,
-			Peer:    s.host.ID().String(),
-			Network: s.state.settings.Network.String(),
-			Addrs:   s.Addrs(),
-			Epoch:   s.calendar.Slot(s.now()),
-			Drops:   s.drops.Snapshot(),
-		},
+	endpoint.WriteJSON(w, http.StatusOK, api.Status{
+		Role:    "keyserver",
+		Name:    serverName,
+		Peer:    s.host.ID().String(),
+		Network: s.state.settings.Network.String(),
+		Addrs:   s.Addrs(),
+		Epoch:   s.calendar.Slot(s.now()),
+		Drops:   s.drops.Snapshot(),
 		Members: s.roster.size(),
 	})
 }

@@ -1,0 +1,170 @@
+package keyserver
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
+)
+
+func TestRequestsOutsideTheGrantsAreRefused(t *testing.T) {
+	f := newFixture(t).run(Config{})
+	alice := f.member("alice", Grants{Subscribe: []string{"quakes: mag >= 4.5"}, Publish: []string{"alerts"}})
+	now := []uint64{f.slot()}
+	for _, tc := range []struct {
+		typ, filter string
+		kind        error
+		words       string
+	}{
+		{"quakes", "mag < 2", client.ErrDenied, ""},
+		{"alerts", "", client.ErrDenied, "no grant to subscribe to alerts"},
+		{"quakes", "magg > 1", client.ErrInvalid, `did you mean "mag"`},
+		{"quake", "", client.ErrInvalid, `did you mean "quakes"`},
+	} {
+		_, err := alice.Reader(t.Context(), tc.typ, tc.filter, now)
+		wantError(t, err, tc.kind, tc.words)
+	}
+	_, err := alice.Writer(t.Context(), "quakes", now)
+	wantError(t, err, client.ErrDenied, "no grant to publish quakes")
+
+	relay := readerRequest("", now...)
+	relay.GetReader().Relay = true
+	wantRefusal(t, alice.ask(relay), wire.KeyRefusal_INVALID, "relays")
+}
+
+// No filter is applied here: what opens is what the issued keys allow.
+func TestIssuedKeysOpenExactlyTheGrantedEvents(t *testing.T) {
+	f := newFixture(t).run(Config{})
+	f.advance(0)
+	alice, sensor := f.member("alice", subscribe("quakes: mag >= 4.5")), f.member("sensor", Grants{Publish: []string{"quakes"}})
+	readerKeys := alice.ask(readerRequest("mag >= 2", f.slot())).GetReaders()[0]
+	if got := readerKeys.GetNarrowedTo(); got != "mag >= 4.5" {
+		t.Errorf("narrowed to %q", got)
+	}
+
+	space, err := f.server.space("quakes")
+	check(t, err)
+	key, err := sensor.host.Peerstore().PrivKey(sensor.host.ID()).Raw()
+	check(t, err)
+	writer, err := feed.NewWriter(space, 1, sensor.ask(writerRequest(f.slot())).GetWriters()[0],
+		f.server.issuer.Authority(), cert.NewSigner(space.Network, key), nil, f.now())
+	check(t, err)
+	reader, err := feed.NewReader(space, readerKeys, feed.NewSecrets())
+	check(t, err)
+
+	for _, mag := range []float64{-5, 2, 4, 4.49, 4.5, 7, 12} {
+		payload := fmt.Appendf(nil, `{"mag": %v, "net": "ak"}`, mag)
+		values, err := space.Type.ReadEvent(payload)
+		check(t, err)
+		event := writer.Seal(writer.Prepare(values), nil, payload, f.now())
+		opens := slices.ContainsFunc(readerKeys.GetSeats(), func(seat *wire.SeatKey) bool {
+			_, err := reader.Open(writer.Feed(), event, credentials.Credential{Dimension: int(seat.GetDimension()), Path: string(seat.GetPath())})
+			return err == nil
+		})
+		if opens != (mag >= 4.5) {
+			t.Errorf("mag %v: opens is %v", mag, opens)
+		}
+	}
+}
+
+func TestOnlyNearSlotsAreIssuedAndThePastUnderItsOwnGrants(t *testing.T) {
+	f := newFixture(t).run(Config{})
+	both := func(grant string) Grants { return Grants{Publish: []string{grant}, Subscribe: []string{grant}} }
+	f.advance(0)
+	alice := f.member("alice", both(`quakes: net = "ak"`))
+	f.advance(DefaultEpoch)
+	check(t, f.admin.Grant("alice", both(`quakes: net = "ci"`)))
+	now := f.slot()
+	asked := []uint64{now + 2, now + 1, now, now, now - 1, now - 2, 0}
+
+	for filter, want := range map[string][]uint64{`net = "ak"`: {now - 1, now, now + 1}, `net = "ci"`: {now, now + 1}} {
+		var got []uint64
+		for _, keys := range alice.ask(readerRequest(filter, asked...)).GetReaders() {
+			got = append(got, keys.GetEpoch().GetSlot())
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("%s: got slots %v, want %v", filter, got, want)
+		}
+	}
+	if past := alice.ask(readerRequest("", now-1)).GetReaders(); len(past) != 1 || past[0].GetNarrowedTo() != `net = "ak"` {
+		t.Errorf("the last epoch's keys are %v", past)
+	}
+
+	var got []string
+	for _, keys := range alice.ask(writerRequest(asked...)).GetWriters() {
+		ad, err := f.server.issuer.Authority().Advertisement(keys.GetAdvertisement(), time.Time{})
+		check(t, err)
+		if ad.Peer != alice.host.ID() || ad.Type != "quakes" || !ad.Ends.Equal(f.server.calendar.End(keys.GetEpoch().GetSlot())) {
+			t.Errorf("wrong advertisement %+v", ad)
+		}
+		got = append(got, strings.Join(ad.Grants, ", "))
+	}
+	if want := []string{`net = "ak"`, `net = "ak", net = "ci"`, `net = "ak", net = "ci"`}; !slices.Equal(got, want) {
+		t.Errorf("advertised %q, want %q", got, want)
+	}
+}
+
+func TestGrantAppliesWhileRunning(t *testing.T) {
+	f := newFixture(t).run(Config{})
+	alice := f.member("alice", Grants{})
+	wantRefusal(t, alice.ask(readerRequest("", f.slot())), wire.KeyRefusal_DENIED, "no grant")
+	admin, err := OpenAdmin(f.dir)
+	check(t, err)
+	check(t, admin.Grant("alice", subscribe("quakes")))
+	if keys, err := alice.Reader(t.Context(), "quakes", "", []uint64{f.slot()}); len(keys) != 1 {
+		t.Errorf("got %v, %v", keys, err)
+	}
+}
+
+func TestOwnStatementFollowsTheEpoch(t *testing.T) {
+	f := newFixture(t).run(Config{})
+	for range 2 {
+		f.advance(5 * DefaultEpoch)
+		m, err := f.server.issuer.Authority().Member(f.server.ownStatement(), f.now())
+		if err != nil || !m.KeyServer || m.Peer != f.server.host.ID() {
+			t.Errorf("got %+v, %v", m, err)
+		}
+	}
+}
+
+func TestMembersPayForEachCredential(t *testing.T) {
+	f := newFixture(t).run(Config{})
+	f.advance(0)
+	alice, bob := f.member("alice", subscribe("quakes")), f.member("bob", subscribe("quakes"))
+	// Spending the burst on real keys would take ten seconds.
+	const left = 14
+	check(t, f.server.memberLimit.charge(alice.host.ID(), memberBurst-left, f.now()))
+
+	small := readerRequest(`net = "a"`, f.slot())
+	large := readerRequest(`net in ("a", "b", "c", "d", "e", "f", "g", "h")`, f.slot(), f.slot()+1)
+	served := func(d *device, req *wire.KeyRequest) {
+		t.Helper()
+		if resp := d.ask(req); len(resp.GetReaders()) == 0 {
+			t.Fatal(resp.GetRefusal())
+		}
+	}
+	served(alice, small)
+	served(alice, small)
+	served(alice, large)
+	served(bob, large)
+
+	resp := alice.ask(small)
+	wantRefusal(t, resp, wire.KeyRefusal_BUSY, "too many")
+	f.advance(time.Duration(resp.GetRefusal().GetRetryAfterMs()) * time.Millisecond)
+	served(alice, large)
+}
+
+func TestRequestsAdmittedTogetherCannotAllGoIntoDebt(t *testing.T) {
+	limit, now := newLimiter[string](memberRate, memberBurst), time.Now()
+	check(t, limit.admit("alice", now))
+	check(t, limit.admit("alice", now))
+	check(t, limit.charge("alice", memberBurst, now))
+	wantError(t, limit.charge("alice", 1, now), nil, "too many")
+}
