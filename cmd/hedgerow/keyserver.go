@@ -1,0 +1,137 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/keyserver"
+)
+
+// maxSchemaFile stops a wrong file, such as the events, from being read whole.
+// It is above the parser's limit, so a file that is cut here is refused there.
+const maxSchemaFile = 1 << 20
+
+func newKeyserverCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "keyserver",
+		Short: "Create and run a network's key server, and manage its members",
+		Long: `The key server enrols members and issues keys within their grants. It is also
+the peer through which members find each other. It never carries events.
+
+The commands that manage members work whether or not it is running.`,
+		Example: `  hedgerow keyserver init --schema quakes.toml
+  hedgerow keyserver invite alice --subscribe 'quakes: mag >= 4.5'
+  hedgerow keyserver run`,
+	}
+	dir := new(keyserverDir)
+	cmd.PersistentFlags().StringVar(&dir.flag, "dir", "",
+		"state `folder` (default $HEDGEROW_DIR, else keyserver in your config folder)")
+	cmd.AddCommand(dir.initCommand(), dir.runCommand(), dir.inviteCommand(), dir.grantCommand(), dir.membersCommand())
+	return cmd
+}
+
+// keyserverDir is the --dir that all the subcommands share.
+type keyserverDir struct{ flag string }
+
+// run gives a subcommand's body the folder to work in.
+func (d *keyserverDir) run(body func(cmd *cobra.Command, dir string, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		dir, err := stateDir(d.flag, "keyserver")
+		if err != nil {
+			return err
+		}
+		return body(cmd, dir, args)
+	}
+}
+
+func (d *keyserverDir) initCommand() *cobra.Command {
+	var options keyserver.InitOptions
+	var schemaPath string
+	cmd := &cobra.Command{
+		Use:   "init --schema FILE",
+		Short: "Create a network",
+		Long: `Create a network's master key and state, and fix the key server's port.
+
+The network stays on this machine unless --listen or --announce says otherwise.`,
+		Example: `  hedgerow keyserver init --schema quakes.toml
+  hedgerow keyserver init --schema quakes.toml --announce keys.example.org:4100 --epoch 15m`,
+		Args: cobra.NoArgs,
+		RunE: d.run(func(cmd *cobra.Command, dir string, _ []string) (err error) {
+			if options.Schema, err = readSchemaSource(schemaPath); err != nil {
+				return usageError(err)
+			}
+			if options.Epoch == 0 {
+				return usageError(errors.New("--epoch must be at least 1s"))
+			}
+			if err := keyserver.Init(dir, options); err != nil {
+				return err
+			}
+			fmt.Fprintf(cmd.ErrOrStderr(), "created a network in %s; keep that folder private, and back it up\n"+
+				"next: `hedgerow keyserver invite NAME` and `hedgerow keyserver run`\n", dir)
+			return nil
+		}),
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&schemaPath, "schema", "", "TOML `file` of event types (required)")
+	flags.StringArrayVar(&options.Listen, "listen", nil, "`address` to listen on: host:port or a multiaddress; repeatable")
+	flags.StringArrayVar(&options.Announce, "announce", nil, "`address` that members dial, if it is another; repeatable")
+	flags.DurationVar(&options.Epoch, "epoch", keyserver.DefaultEpoch, "how long keys last before they are renewed")
+	return cmd
+}
+
+// readSchemaSource checks the schema too, so that an error can name its file.
+func readSchemaSource(path string) (string, error) {
+	if path == "" {
+		return "", errors.New("a network needs a schema; give --schema FILE")
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return "", fmt.Errorf("--schema: %w", err)
+	}
+	defer file.Close()
+	source, err := io.ReadAll(io.LimitReader(file, maxSchemaFile))
+	if err != nil {
+		return "", fmt.Errorf("--schema: %w", err)
+	}
+	if _, err := schema.Parse(string(source)); err != nil {
+		return "", fmt.Errorf("%s: %w", path, err)
+	}
+	return string(source), nil
+}
+
+func (d *keyserverDir) runCommand() *cobra.Command {
+	var config keyserver.Config
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Serve the network until stopped",
+		Long: `Serve the network until stopped. A line that starts with "ready" appears on
+standard error once members can connect.
+
+--listen and --announce replace those given to init, for this run. Invites hold
+the addresses of the latest run.`,
+		Example: `  hedgerow keyserver run
+  hedgerow keyserver run --listen 0.0.0.0:4100 --announce keys.example.org:4100`,
+		Args: cobra.NoArgs,
+		RunE: d.run(func(cmd *cobra.Command, dir string, _ []string) error {
+			config.Dir, config.Log = dir, newLogger(cmd.ErrOrStderr())
+			server, err := keyserver.Start(cmd.Context(), config)
+			if err != nil {
+				return err
+			}
+			fmt.Fprintln(cmd.ErrOrStderr(), "ready: key server at", strings.Join(server.Addrs(), " "))
+			<-cmd.Context().Done()
+			return server.Close()
+		}),
+	}
+	flags := cmd.Flags()
+	flags.StringArrayVar(&config.Listen, "listen", nil, "`address` to listen on: host:port or a multiaddress; repeatable")
+	flags.StringArrayVar(&config.Announce, "announce", nil, "`address` that members dial, if it is another; repeatable")
+	flags.StringVar(&config.HTTP, "http", "127.0.0.1:0", "loopback `address` of the status API; empty for none")
+	return cmd
+}
