@@ -870,7 +870,8 @@ type Heartbeat struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Downward: seats from the root to the sender.
 	Path []uint64 `protobuf:"fixed64,1,rep,packed,name=path,proto3" json:"path,omitempty"`
-	// Downward: the sender is about to go, so the child should move.
+	// The sender is about to end the link: a child should move, and a parent
+	// may give its room to another.
 	Leaving bool `protobuf:"varint,2,opt,name=leaving,proto3" json:"leaving,omitempty"`
 	// Upward: seats in the sender's subtree.
 	Size          uint32 `protobuf:"varint,3,opt,name=size,proto3" json:"size,omitempty"`
@@ -1071,6 +1072,7 @@ func (x *FeedOpen) GetHead() *Batch {
 }
 
 // Want asks for a feed's events after a number. It replaces any earlier Want.
+// Here and in a Cursor, a feed's close counts as one number past its last.
 type Want struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Feed          []byte                 `protobuf:"bytes,1,opt,name=feed,proto3" json:"feed,omitempty"`
@@ -1142,9 +1144,11 @@ func (x *Want) GetInterest() *Interest {
 // Interest selects the events that match the token and, if there are clauses,
 // one of those. Without a token it selects all in the parent's credential.
 type Interest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Token         []byte                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
-	Clauses       []*InterestClause      `protobuf:"bytes,2,rep,name=clauses,proto3" json:"clauses,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Token   []byte                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	Clauses []*InterestClause      `protobuf:"bytes,2,rep,name=clauses,proto3" json:"clauses,omitempty"`
+	// The token's dimension.
+	Dimension     uint32 `protobuf:"varint,3,opt,name=dimension,proto3" json:"dimension,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1191,6 +1195,13 @@ func (x *Interest) GetClauses() []*InterestClause {
 		return x.Clauses
 	}
 	return nil
+}
+
+func (x *Interest) GetDimension() uint32 {
+	if x != nil {
+		return x.Dimension
+	}
+	return 0
 }
 
 type InterestClause struct {
@@ -1836,10 +1847,11 @@ const file_link_proto_rawDesc = "" +
 	"\x04feed\x18\x01 \x01(\fR\x04feed\x12\x14\n" +
 	"\x05after\x18\x02 \x01(\x04R\x05after\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\rR\aversion\x121\n" +
-	"\binterest\x18\x04 \x01(\v2\x15.hedgerow.v1.InterestR\binterest\"W\n" +
+	"\binterest\x18\x04 \x01(\v2\x15.hedgerow.v1.InterestR\binterest\"u\n" +
 	"\bInterest\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\fR\x05token\x125\n" +
-	"\aclauses\x18\x02 \x03(\v2\x1b.hedgerow.v1.InterestClauseR\aclauses\"A\n" +
+	"\aclauses\x18\x02 \x03(\v2\x1b.hedgerow.v1.InterestClauseR\aclauses\x12\x1c\n" +
+	"\tdimension\x18\x03 \x01(\rR\tdimension\"A\n" +
 	"\x0eInterestClause\x12/\n" +
 	"\x05terms\x18\x01 \x03(\v2\x19.hedgerow.v1.InterestTermR\x05terms\"D\n" +
 	"\fInterestTerm\x12\x1c\n" +

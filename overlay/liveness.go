@@ -1,0 +1,176 @@
+package overlay
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+	"golang.org/x/time/rate"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/link"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+const (
+	// TickInterval is how often to call Tick.
+	TickInterval = 200 * time.Millisecond
+
+	beatInterval = 750 * time.Millisecond
+	silenceLimit = 3 * time.Second
+	// maxLoad keeps a child's claim about its subtree from overflowing a sum.
+	maxLoad = 1 << 20
+)
+
+// A neighbour is a peer with which this one has links.
+type neighbour struct {
+	links   int
+	silence time.Duration
+}
+
+func (o *Overlay) linked(l Linked) {
+	n := o.neighbours[l.End.Peer]
+	if n == nil {
+		n = &neighbour{}
+		o.neighbours[l.End.Peer] = n
+	}
+	n.links++
+	o.emit(l)
+}
+
+func (o *Overlay) unlinked(end link.End) {
+	n := o.neighbours[end.Peer]
+	if n.links--; n.links == 0 {
+		delete(o.neighbours, end.Peer)
+	}
+	o.emit(Unlinked{End: end})
+}
+
+// Tick sends heartbeats and acts on deadlines.
+func (o *Overlay) Tick() {
+	o.dropSilent()
+	beat := o.due(o.nextBeat)
+	if beat {
+		o.nextBeat = o.after(beatInterval)
+		maps.DeleteFunc(o.limiters, func(_ peer.ID, l *rate.Limiter) bool { return l.TokensAt(o.now) >= requestBurst })
+	}
+	for _, s := range slices.Clone(o.seats) {
+		if beat {
+			o.beat(s)
+			o.expireLinks(s)
+			o.expireAsks(s)
+			o.tickRoot(s)
+		}
+		o.tickSearch(s)
+		o.finishLeaving(s)
+	}
+	if beat {
+		for _, src := range o.sources {
+			o.tickSource(src)
+		}
+	}
+}
+
+func (o *Overlay) dropSilent() {
+	// If this process was the one that stood still, its neighbours are not to blame.
+	elapsed := min(o.now.Sub(o.lastTick), 2*TickInterval)
+	o.lastTick = o.now
+	var silent []peer.ID
+	for id, n := range o.neighbours {
+		if n.silence += elapsed; n.silence > silenceLimit && id != o.Self {
+			silent = append(silent, id)
+		}
+	}
+	slices.Sort(silent)
+	for _, id := range silent {
+		o.emit(Silent{Peer: id})
+		o.PeerDown(id)
+	}
+}
+
+// PeerDown ends all links with a peer, and all waits for it.
+func (o *Overlay) PeerDown(id peer.ID) {
+	var ends []link.End
+	for _, s := range o.seats {
+		for _, c := range s.children {
+			ends = append(ends, c.end)
+		}
+		for _, up := range s.uplinks {
+			ends = append(ends, up.end)
+		}
+		o.stopAwaiting(s, id)
+		o.giveUp(s, func(p *probing) bool { return p.peer == id })
+	}
+	for _, src := range o.sources {
+		for _, root := range src.roots {
+			ends = append(ends, root.end)
+		}
+	}
+	for _, end := range ends {
+		if end.Peer == id {
+			o.lose(end)
+		}
+	}
+}
+
+func (o *Overlay) expireLinks(s *seat) {
+	var ends []link.End
+	for _, c := range s.children {
+		if !c.attached && o.due(c.expires) {
+			ends = append(ends, c.end)
+		}
+	}
+	for _, up := range s.uplinks {
+		if !up.retireBy.IsZero() && o.due(up.retireBy) {
+			ends = append(ends, up.end)
+		}
+	}
+	for _, end := range ends {
+		o.detach(end)
+	}
+}
+
+// beat goes up first, so that a leaving seat's parent has made room by the
+// time that its children ask for a place.
+func (o *Overlay) beat(s *seat) {
+	size := 1
+	for _, c := range s.children {
+		size += c.load
+	}
+	for _, up := range s.uplinks {
+		o.sendOn(up.end, heartbeatFrame(&wire.Heartbeat{Size: uint32(size), Leaving: s.leaving() || up != s.parent}))
+	}
+	for _, c := range s.children {
+		o.beatDown(c)
+	}
+}
+
+func (o *Overlay) beatDown(c *child) {
+	if c.attached {
+		o.sendOn(c.end, heartbeatFrame(&wire.Heartbeat{Path: c.seat.path, Leaving: c.seat.leaving()}))
+	}
+}
+
+func (o *Overlay) onHeartbeat(end link.End, beat *wire.Heartbeat) {
+	up, c := o.uplinks[end], o.children[end]
+	switch {
+	case c != nil:
+		c.load = int(min(beat.GetSize(), maxLoad))
+		if beat.GetLeaving() {
+			c.goneBy = o.after(silenceLimit)
+		}
+	case up == nil && o.rootLinks[end] == nil:
+		o.sendOn(end, detachFrame())
+	case up == nil || up != up.seat.parent:
+	case !usablePath(up.seat, beat.GetPath()):
+		o.detach(end)
+	case beat.GetLeaving() && !up.seat.leaving():
+		o.move(up.seat)
+	default:
+		o.setPath(up.seat, beat.GetPath())
+	}
+}
+
+func heartbeatFrame(beat *wire.Heartbeat) *wire.Frame {
+	return &wire.Frame{Body: &wire.Frame_Heartbeat{Heartbeat: beat}}
+}

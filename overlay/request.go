@@ -1,0 +1,214 @@
+package overlay
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+	"golang.org/x/time/rate"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/join"
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/link"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+// What one peer may ask of another. The burst lets it place all its seats at
+// once, and lets a parent pass on its share of a burst of joins.
+const (
+	requestsPerSecond = 256
+	requestBurst      = 4096
+)
+
+// allow charges a peer for one request.
+func (o *Overlay) allow(from peer.ID) bool {
+	limiter := o.limiters[from]
+	if limiter == nil {
+		limiter = rate.NewLimiter(requestsPerSecond, requestBurst)
+		o.limiters[from] = limiter
+	}
+	if !limiter.AllowN(o.now, 1) {
+		o.Drops.Add(drops.RateLimited)
+		return false
+	}
+	return true
+}
+
+// onProbe finds the seat that a request is for: the target, or the one at this
+// end of the link that it came by.
+func (o *Overlay) onProbe(end link.End, s *seat, probe *wire.Probe) {
+	if !o.allow(end.Peer) {
+		return
+	}
+	request := probe.GetRequest()
+	direct := end.ID == 0
+	if len(request.GetPeer()) == 0 || (direct && peer.ID(request.GetPeer()) != end.Peer) {
+		o.Drops.Add(drops.Malformed)
+		return
+	}
+	up, down := o.uplinks[end], o.children[end]
+	switch {
+	case direct:
+	case up != nil && up == up.seat.parent:
+		s = up.seat
+	case down != nil:
+		s = down.seat
+	default:
+		s = nil
+	}
+	if s == nil || !s.placed() || probe.GetHops() >= maxHops || slices.Contains(s.path, request.GetSeat()) {
+		o.refuse(probe)
+		return
+	}
+	switch r, ok := s.open(request); {
+	case ok:
+		o.place(s, r, probe)
+	case up != nil:
+		o.proposeSwap(s, probe)
+	case s.parent != nil:
+		o.pass(s.parent.end, probe, probe.GetBranches())
+	default:
+		o.refuse(probe)
+	}
+}
+
+// place offers the newcomer a place, or passes its request down.
+func (o *Overlay) place(s *seat, r opened, probe *wire.Probe) {
+	request := probe.GetRequest()
+	if slices.ContainsFunc(s.children, func(c *child) bool { return c.id == request.GetSeat() }) {
+		o.Drops.Add(drops.Replayed)
+		o.refuse(probe)
+		return
+	}
+	if o.makeRoom(s, probe.GetReplaces()) || o.hasRoom(s, r, request) {
+		o.offer(s, r, request)
+		return
+	}
+	candidates := slices.DeleteFunc(slices.Clone(s.children), func(c *child) bool { return c.leaf || !o.stays(c) })
+	switch next := bestChild(candidates, r); {
+	case next != nil:
+		next.load++
+		o.pass(next.end, probe, probe.GetBranches())
+	case len(candidates) == 0:
+		o.refuse(probe)
+	case probe.GetBranches() == 0:
+		for _, c := range candidates {
+			o.pass(c.end, probe, uint32(len(candidates)))
+		}
+	default:
+		// A request spreads only once, or it would reach a whole subtree.
+		next = lightest(candidates)
+		next.load++
+		o.pass(next.end, probe, probe.GetBranches())
+	}
+}
+
+// bestChild picks a child that is sure to contain the newcomer, if one is.
+func bestChild(children []*child, r opened) *child {
+	var same, own []*child
+	for _, c := range children {
+		if c.sameAs(r) {
+			same = append(same, c)
+		} else if c.equal {
+			own = append(own, c)
+		}
+	}
+	switch {
+	case len(same) > 0:
+		return lightest(same)
+	case len(own) == 0:
+		return nil
+	case r.finer():
+		// Equal newcomers take the same way, and so meet in one subtree.
+		return own[binary.BigEndian.Uint64(r.class[:])%uint64(len(own))]
+	default:
+		return lightest(own)
+	}
+}
+
+func lightest(children []*child) *child {
+	return slices.MinFunc(children, func(a, b *child) int { return a.load - b.load })
+}
+
+// hasRoom allows Degree children that cost as much as the seat itself, and one
+// for each finer credential. A child that hides its credential is sent all
+// that the seat gets, so it counts among the first.
+func (o *Overlay) hasRoom(s *seat, r opened, request *wire.Request) bool {
+	if len(s.path) >= maxPath {
+		return false
+	}
+	rivals := 0
+	for _, c := range s.children {
+		if o.stays(c) && !c.leaf && (c.sameAs(r) || (!r.finer() && !c.finer())) {
+			rivals++
+		}
+	}
+	switch {
+	case request.GetLeaf():
+		return len(o.children) < maxChildren
+	case r.finer():
+		return rivals == 0 && len(o.children) < maxChildren
+	default:
+		return rivals < o.Degree
+	}
+}
+
+// makeRoom marks the child that a swap will move below the newcomer.
+func (o *Overlay) makeRoom(s *seat, replaced uint64) bool {
+	for _, c := range s.children {
+		if replaced != 0 && c.id == replaced && o.stays(c) && len(o.children) < 2*maxChildren {
+			c.goneBy = o.after(answerTimeout + retireTimeout)
+			return true
+		}
+	}
+	return false
+}
+
+func (o *Overlay) offer(s *seat, r opened, request *wire.Request) {
+	c := &child{
+		seat:    s,
+		id:      request.GetSeat(),
+		end:     link.End{Peer: peer.ID(request.GetPeer()), ID: o.newID()},
+		opened:  r,
+		leaf:    request.GetLeaf(),
+		load:    1,
+		expires: o.after(answerTimeout),
+	}
+	s.children = append(s.children, c)
+	o.children[c.end] = c
+	o.sendToAuthor(request, c.end.Address(&wire.Frame{Body: &wire.Frame_Offer{Offer: &wire.Offer{
+		Type:    s.tree.Type,
+		Request: request.GetId(),
+		Proof:   join.Prove(r.secret, o.Self, c.end.ID),
+		Path:    s.path,
+	}}}))
+}
+
+func (o *Overlay) pass(end link.End, probe *wire.Probe, branches uint32) {
+	o.sendOn(end, probeFrame(&wire.Probe{
+		Request:  probe.GetRequest(),
+		Hops:     probe.GetHops() + 1,
+		Entry:    probe.GetEntry(),
+		Branches: branches,
+	}))
+}
+
+func (o *Overlay) proposeSwap(s *seat, probe *wire.Probe) {
+	o.sendToAuthor(probe.GetRequest(), &wire.Frame{Body: &wire.Frame_Swap{Swap: &wire.Swap{
+		Refusal:       refusalOf(probe),
+		Request:       o.newAsk(s).request,
+		ParentPeer:    []byte(s.parent.end.Peer),
+		ParentSeat:    s.path[len(s.path)-2],
+		ParentContact: o.ContactOf(s.parent.end.Peer),
+	}}})
+}
+
+func (o *Overlay) refuse(probe *wire.Probe) {
+	if probe.GetEntry() != 0 {
+		o.sendToAuthor(probe.GetRequest(), &wire.Frame{Body: &wire.Frame_Refusal{Refusal: refusalOf(probe)}})
+	}
+}
+
+func refusalOf(probe *wire.Probe) *wire.Refusal {
+	return &wire.Refusal{Request: probe.GetRequest().GetId(), Entry: probe.GetEntry(), Branches: probe.GetBranches()}
+}

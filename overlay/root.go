@@ -1,0 +1,162 @@
+package overlay
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/directory"
+	"github.com/hedgerow-p2p/hedgerow/internal/link"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+// A rootClaim is a seat's record in the directory, from when it is sent.
+type rootClaim struct {
+	slot uint32
+	ask  *ask
+	// children is the count last announced.
+	children int
+	recorded bool
+	// awaited are the publishers that must feed the seat before it is ready.
+	awaited  map[peer.ID]bool
+	deadline time.Time
+}
+
+func (o *Overlay) claimRoot(s *seat, tentative bool) {
+	var slot uint32
+	for o.rootSlots[slot] {
+		slot++
+	}
+	o.rootSlots[slot] = true
+	s.root = &rootClaim{slot: slot, ask: o.newAsk(s)}
+	// A publisher does not offer again while its old link stands.
+	for _, up := range slices.Clone(s.uplinks) {
+		if up.publisher {
+			o.detach(up.end)
+		}
+	}
+	o.announce(s, tentative)
+}
+
+func (o *Overlay) announce(s *seat, tentative bool) {
+	s.root.children = len(s.children)
+	record := &wire.RootRecord{Slot: s.root.slot, Request: s.root.ask.request, Children: uint32(s.root.children)}
+	o.emit(Announce{Record: record, Tentative: tentative})
+}
+
+func (o *Overlay) withdraw(s *seat) {
+	if s.root != nil {
+		o.emit(Announce{Record: &wire.RootRecord{Slot: s.root.slot}})
+		o.dropClaim(s)
+	}
+}
+
+func (o *Overlay) dropClaim(s *seat) {
+	delete(o.rootSlots, s.root.slot)
+	s.root = nil
+}
+
+// Announced reports the directory's answer to an Announce. By then the
+// directory must hold all that the answer brought: a publisher is put on record
+// in the same way, so of a new root and a new publisher one sees the other.
+func (o *Overlay) Announced(record *wire.RootRecord, contested bool) {
+	s := o.seatByID[link.Seat(record.GetRequest().GetSeat())]
+	if s == nil || s.root == nil || s.root.recorded || s.root.ask.request != record.GetRequest() {
+		return
+	}
+	if contested {
+		o.dropClaim(s)
+		if s.search != nil {
+			o.contested(s)
+		}
+		return
+	}
+	s.search = nil
+	s.root.recorded, s.root.awaited, s.root.deadline = true, map[peer.ID]bool{}, o.after(answerTimeout)
+	for publisher, contact := range o.Directory.Publishers(s.tree.Type, o.now) {
+		i := slices.IndexFunc(s.uplinks, func(up *uplink) bool { return up.publisher && up.end.Peer == publisher })
+		if i < 0 {
+			solicit := &wire.Solicit{Type: s.tree.Type, Root: uint64(s.id)}
+			o.emit(Send{To: publisher, Contact: contact, Frame: &wire.Frame{Body: &wire.Frame_Solicit{Solicit: solicit}}})
+		}
+		if i < 0 || !s.uplinks[i].fed {
+			s.root.awaited[publisher] = true
+		}
+	}
+	o.settle(s)
+	o.adoptRoots(s)
+}
+
+func (o *Overlay) stopAwaiting(s *seat, publisher peer.ID) {
+	if s.root != nil && s.root.awaited[publisher] {
+		delete(s.root.awaited, publisher)
+		o.settle(s)
+	}
+}
+
+func (o *Overlay) tickRoot(s *seat) {
+	if s.root == nil || !s.root.recorded || s.parent != nil {
+		return
+	}
+	if len(s.root.awaited) > 0 && o.due(s.root.deadline) {
+		clear(s.root.awaited)
+		o.settle(s)
+	}
+	// Announcing only when the count doubles keeps a growing root quiet.
+	if n := len(s.children); n > manyChildren && (s.root.children <= manyChildren || n >= 2*s.root.children) {
+		o.announce(s, false)
+	}
+}
+
+// RootAnnounced handles a new or refreshed record of a live root.
+func (o *Overlay) RootAnnounced(root *directory.Root) {
+	for _, s := range o.seats {
+		if s.root != nil && s.root.recorded && s.parent == nil {
+			o.adopt(s, root)
+		}
+	}
+	if src := o.source(root.Request.GetType()); src != nil {
+		o.feedRoot(src, root)
+	}
+}
+
+// adoptRoots lets a newly placed seat answer the records that came before it.
+func (o *Overlay) adoptRoots(s *seat) {
+	for root := range o.Directory.Roots(s.tree) {
+		o.adopt(s, root)
+	}
+}
+
+// adopt treats a root's record as its request. Of two equal roots only the one
+// that ranks first answers, or each would move below the other.
+func (o *Overlay) adopt(s *seat, root *directory.Root) {
+	id := root.Request.GetSeat()
+	if !s.placed() || slices.Contains(s.path, id) || slices.ContainsFunc(s.children, func(c *child) bool { return c.id == id }) {
+		return
+	}
+	if r, ok := s.open(root.Request); ok && (!r.equal || (s.parent == nil && o.outranks(s, root))) {
+		o.place(s, r, &wire.Probe{Request: root.Request})
+	}
+}
+
+// yieldsTo reports whether a root may move into the tree of another. Flooding
+// roots cannot tell equal from finer, so both answer; here one of them declines.
+func (o *Overlay) yieldsTo(s *seat, other uint64) bool {
+	for root := range o.Directory.Roots(s.tree) {
+		if root.Request.GetSeat() == other {
+			_, equal := s.open(root.Request)
+			return !equal || !o.outranks(s, root)
+		}
+	}
+	return true
+}
+
+func (o *Overlay) outranks(s *seat, other *directory.Root) bool {
+	return byRank(&directory.Root{Peer: o.Self, Request: s.root.ask.request}, other) < 0
+}
+
+func byRank(a, b *directory.Root) int {
+	return cmp.Or(cmp.Compare(a.Peer, b.Peer), cmp.Compare(a.Request.GetSeat(), b.Request.GetSeat()))
+}

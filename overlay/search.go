@@ -1,0 +1,182 @@
+package overlay
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/directory"
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+const (
+	probesAtOnce = 8
+	// A root with more than manyChildren has some with finer credentials, so it
+	// is likelier than others to contain a newcomer.
+	manyChildren  = 4
+	maxBusyRoots  = 128
+	maxOtherRoots = 8
+
+	// After quickClaims contested claims a seat takes it that many are joining,
+	// and waits up to burstWait for others to become roots first.
+	quickClaims = 4
+	burstWait   = 3 * time.Second
+)
+
+// A search is a seat's attempt to find a parent among the announced roots.
+type search struct {
+	ask *ask
+	// rounds are the roots still to ask, those of one round together.
+	rounds  [][]*directory.Root
+	asked   map[uint64]bool
+	pending []*probing
+	// contests counts the claims to be a root that met another's.
+	contests int
+	// resume is set while the seat sits out a burst.
+	resume time.Time
+}
+
+// probing is a request that one root has yet to answer.
+type probing struct {
+	entry    uint64
+	peer     peer.ID
+	refusals uint32
+	deadline time.Time
+}
+
+// pendingSwap is the request of the seat whose place this one has asked for.
+type pendingSwap struct {
+	request *wire.Request
+	expires time.Time
+}
+
+func (o *Overlay) startSearch(s *seat) {
+	s.search = &search{asked: map[uint64]bool{}}
+	o.look(s)
+}
+
+// look reads the directory and asks the roots that may contain the seat.
+func (o *Overlay) look(s *seat) {
+	var equal, busy, others []*directory.Root
+	for root := range o.Directory.Roots(s.tree) {
+		id := root.Request.GetSeat()
+		if id == uint64(s.id) || s.search.asked[id] || root.Request.GetLeaf() {
+			continue
+		}
+		switch r, ok := s.open(root.Request); {
+		case ok && r.finer():
+		case ok && r.equal:
+			equal = append(equal, root)
+		case ok || root.Children > manyChildren:
+			busy = append(busy, root)
+		default:
+			others = append(others, root)
+		}
+	}
+	slices.SortFunc(equal, byRank)
+	slices.SortStableFunc(busy, func(a, b *directory.Root) int { return cmp.Compare(b.Children, a.Children) })
+	o.random.Shuffle(len(others), func(i, j int) { others[i], others[j] = others[j], others[i] })
+
+	rounds := slices.Collect(slices.Chunk(equal[:min(len(equal), probesAtOnce)], 1))
+	rounds = slices.AppendSeq(rounds, slices.Chunk(busy[:min(len(busy), maxBusyRoots)], probesAtOnce))
+	if len(others) > 0 {
+		rounds = append(rounds, slices.Clone(others[:min(len(others), maxOtherRoots)]))
+	}
+	s.search.rounds, s.search.ask, s.search.resume = rounds, o.newAsk(s), time.Time{}
+	o.advance(s)
+}
+
+// advance starts the next round once the last has failed. After all of them
+// the seat claims to be a root.
+func (o *Overlay) advance(s *seat) {
+	search := s.search
+	if search == nil || len(search.pending) > 0 || s.root != nil || !search.resume.IsZero() {
+		return
+	}
+	if len(search.rounds) == 0 {
+		o.claimRoot(s, search.contests < quickClaims)
+		return
+	}
+	for _, root := range search.rounds[0] {
+		entry := root.Request.GetSeat()
+		search.asked[entry] = true
+		search.pending = append(search.pending, &probing{entry: entry, peer: root.Peer, deadline: o.after(answerTimeout)})
+		o.sendToAuthor(root.Request, probeFrame(&wire.Probe{Request: search.ask.request, Entry: entry}))
+	}
+	search.rounds = search.rounds[1:]
+}
+
+// contested goes back to searching after a claim that another root beat.
+func (o *Overlay) contested(s *seat) {
+	if s.search.contests++; s.search.contests < quickClaims {
+		o.look(s)
+		return
+	}
+	// The cube root makes early claims rare: few roots appear, and most seats find one.
+	s.search.resume = o.after(time.Duration(math.Cbrt(o.random.Float64()) * float64(burstWait)))
+}
+
+func (o *Overlay) tickSearch(s *seat) {
+	switch {
+	case s.search == nil:
+	case s.search.resume.IsZero():
+		o.giveUp(s, func(p *probing) bool { return o.due(p.deadline) })
+	case o.due(s.search.resume):
+		o.look(s)
+	}
+}
+
+func (o *Overlay) giveUp(s *seat, on func(*probing) bool) {
+	if s.search != nil {
+		s.search.pending = slices.DeleteFunc(s.search.pending, on)
+		o.advance(s)
+	}
+}
+
+func (o *Overlay) onRefusal(from peer.ID, s *seat, refusal *wire.Refusal) {
+	switch {
+	case s == nil:
+	case len(refusal.GetRequest()) == 0:
+		o.stopAwaiting(s, from)
+	case s.askByID(refusal.GetRequest()) != nil:
+		o.giveUp(s, func(p *probing) bool {
+			if p.entry != refusal.GetEntry() {
+				return false
+			}
+			p.refusals++
+			return p.refusals >= refusal.GetBranches()
+		})
+	}
+}
+
+// onSwap handles a seat that could not open this one's request. If this one
+// can open that seat's, it asks for its place and will then adopt it.
+func (o *Overlay) onSwap(from peer.ID, s *seat, swap *wire.Swap) {
+	if s == nil || !o.allow(from) {
+		return
+	}
+	own, theirs := s.askByID(swap.GetRefusal().GetRequest()), swap.GetRequest()
+	if own == nil || peer.ID(theirs.GetPeer()) != from {
+		o.Drops.Add(drops.Stray)
+		return
+	}
+	if r, ok := s.open(theirs); ok && s.parent == nil && s.swap == nil && o.hasRoom(s, r, theirs) {
+		s.swap = &pendingSwap{request: theirs, expires: o.after(answerTimeout)}
+		parent, entry := peer.ID(swap.GetParentPeer()), o.newID()
+		if s.search != nil {
+			s.search.pending = append(s.search.pending, &probing{entry: entry, peer: parent, deadline: s.swap.expires})
+		}
+		frame := probeFrame(&wire.Probe{Request: own.request, Entry: entry, Replaces: theirs.GetSeat()})
+		frame.Seat = swap.GetParentSeat()
+		o.emit(Send{To: parent, Contact: swap.GetParentContact(), Frame: frame})
+	}
+	o.onRefusal(from, s, swap.GetRefusal())
+}
+
+func probeFrame(probe *wire.Probe) *wire.Frame {
+	return &wire.Frame{Body: &wire.Frame_Probe{Probe: probe}}
+}

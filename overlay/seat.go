@@ -1,0 +1,256 @@
+package overlay
+
+import (
+	"slices"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/join"
+	"github.com/hedgerow-p2p/hedgerow/internal/directory"
+	"github.com/hedgerow-p2p/hedgerow/internal/link"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+// handOverTimeout is how long a leaving seat feeds children that have not moved.
+const handOverTimeout = 5 * time.Second
+
+// Keys are a seat's join keys, for at least one epoch.
+type Keys map[credentials.Epoch]*join.Keys
+
+// A seat is one credential's place in one tree. It has a parent, or is a root,
+// or searches. A root that finds a parent stays on record until that feeds it.
+type seat struct {
+	id   link.Seat
+	tree directory.Tree
+	keys Keys
+	// epoch is the one whose keys seal the seat's requests.
+	epoch credentials.Epoch
+
+	parent *uplink
+	root   *rootClaim
+	search *search
+	// uplinks are all that feed the seat: parent, publishers, former parents.
+	uplinks  []*uplink
+	children []*child
+	// path lists the seats from the root to this one.
+	path []uint64
+
+	// asks are the seat's requests that an offer may still answer.
+	asks  []*ask
+	swap  *pendingSwap
+	ready bool
+	// leaveBy is set once the seat is leaving.
+	leaveBy time.Time
+}
+
+type ask struct {
+	request *wire.Request
+	secret  join.Secret
+	expires time.Time
+}
+
+func (s *seat) leaving() bool { return !s.leaveBy.IsZero() }
+
+// placed reports whether the seat is part of a tree and means to stay.
+func (s *seat) placed() bool { return !s.leaving() && (s.parent != nil || s.root != nil) }
+
+func (s *seat) askByID(id []byte) *ask {
+	for _, a := range s.asks {
+		if string(a.request.GetId()) == string(id) {
+			return a
+		}
+	}
+	return nil
+}
+
+// An opened request came from a seat whose credential this one contains.
+type opened struct {
+	secret join.Secret
+	class  join.Class
+	epoch  credentials.Epoch
+	// equal is set if the two credentials are known to be the same.
+	equal bool
+}
+
+// finer reports whether the request's credential is known to be the smaller.
+func (r opened) finer() bool { return !r.equal && r.class != join.Class{} }
+
+func (s *seat) open(request *wire.Request) (opened, bool) {
+	epoch := credentials.EpochFrom(request.GetEpoch())
+	keys := s.keys[epoch]
+	if keys == nil || !keys.CanOpen() || request.GetType() != s.tree.Type || int(request.GetDimension()) != s.tree.Dimension {
+		return opened{}, false
+	}
+	secret, class, ok := keys.Open(request)
+	return opened{secret: secret, class: class, epoch: epoch, equal: class == keys.Class()}, ok
+}
+
+// epochAt returns the latest of the seat's epochs that has begun, or else the
+// first that will.
+func (s *seat) epochAt(current credentials.Epoch) credentials.Epoch {
+	best := s.epoch
+	_, held := s.keys[best]
+	for epoch := range s.keys {
+		if !held || (current.Before(best) && epoch.Before(best)) || (best.Before(epoch) && !current.Before(epoch)) {
+			best, held = epoch, true
+		}
+	}
+	return best
+}
+
+// Join takes a new seat and starts to look for its place.
+func (o *Overlay) Join(tree directory.Tree, keys Keys) link.Seat {
+	id := o.newID()
+	s := &seat{id: link.Seat(id), tree: tree, keys: keys, path: []uint64{id}}
+	s.epoch = s.epochAt(o.epoch)
+	o.seats = append(o.seats, s)
+	o.seatByID[s.id] = s
+	o.startSearch(s)
+	return s.id
+}
+
+// SetKeys replaces a seat's keys.
+func (o *Overlay) SetKeys(id link.Seat, keys Keys) {
+	if s := o.seatByID[id]; s != nil {
+		s.keys = keys
+		o.renew(s)
+	}
+}
+
+// SetEpoch tells the epoch that is now in force.
+func (o *Overlay) SetEpoch(epoch credentials.Epoch) {
+	if epoch == o.epoch {
+		return
+	}
+	o.epoch = epoch
+	for _, s := range o.seats {
+		o.renew(s)
+	}
+}
+
+// renew shows the seat's credential under a new epoch's keys, since those of
+// different epochs cannot be compared.
+func (o *Overlay) renew(s *seat) {
+	epoch := s.epochAt(o.epoch)
+	if epoch == s.epoch {
+		return
+	}
+	s.epoch = epoch
+	switch {
+	case s.parent != nil:
+		o.sendOn(s.parent.end, &wire.Frame{Body: &wire.Frame_Renewal{Renewal: o.newAsk(s).request}})
+	case s.root != nil:
+		s.root.ask = o.newAsk(s)
+		o.announce(s, false)
+	}
+}
+
+func (o *Overlay) onRenewal(end link.End, request *wire.Request) {
+	c := o.children[end]
+	if c == nil || !o.allow(end.Peer) {
+		return
+	}
+	if r, ok := c.seat.open(request); ok && request.GetSeat() == c.id {
+		c.opened = r
+	}
+}
+
+// newAsk seals a fresh connection request.
+func (o *Overlay) newAsk(s *seat) *ask {
+	keys := s.keys[s.epoch]
+	request := &wire.Request{
+		Type:      s.tree.Type,
+		Dimension: uint32(s.tree.Dimension),
+		Epoch:     s.epoch.Wire(),
+		Peer:      []byte(o.Self),
+		Seat:      uint64(s.id),
+		Leaf:      !keys.CanOpen(),
+		Contact:   o.ContactOf(o.Self),
+	}
+	a := &ask{request: request, secret: keys.Seal(request, !o.Flood, o.entropy), expires: o.after(2 * answerTimeout)}
+	s.asks = append(s.asks, a)
+	return a
+}
+
+func (o *Overlay) expireAsks(s *seat) {
+	if s.root != nil {
+		s.root.ask.expires = o.after(answerTimeout)
+	}
+	if s.search != nil {
+		s.search.ask.expires = o.after(answerTimeout)
+	}
+	s.asks = slices.DeleteFunc(s.asks, func(a *ask) bool { return o.due(a.expires) })
+	if s.swap != nil && o.due(s.swap.expires) {
+		s.swap = nil
+	}
+}
+
+// Leave gives up a seat. It goes on feeding its children until they have moved.
+func (o *Overlay) Leave(id link.Seat) {
+	s := o.seatByID[id]
+	if s == nil || s.leaving() {
+		return
+	}
+	s.leaveBy, s.search, s.asks = o.after(handOverTimeout), nil, nil
+	o.beat(s)
+	o.finishLeaving(s)
+}
+
+func (o *Overlay) finishLeaving(s *seat) {
+	feeds := len(s.children) > 0 && (s.root != nil || len(s.uplinks) > 0)
+	if !s.leaving() || o.seatByID[s.id] == nil || (feeds && !o.due(s.leaveBy)) {
+		return
+	}
+	delete(o.seatByID, s.id)
+	o.seats = slices.DeleteFunc(o.seats, func(other *seat) bool { return other == s })
+	o.withdraw(s)
+	for len(s.children) > 0 {
+		o.detach(s.children[0].end)
+	}
+	for len(s.uplinks) > 0 {
+		o.detach(s.uplinks[0].end)
+	}
+	o.emit(Left{Seat: s.id})
+}
+
+func (o *Overlay) setReady(s *seat, ready bool) {
+	if s.ready != ready {
+		s.ready = ready
+		o.emit(Ready{Seat: s.id, Ready: ready})
+	}
+}
+
+// A Place is where a seat stands now.
+type Place struct {
+	// Path lists the seats from the root to this one.
+	Path []uint64
+	// Parent is zero for a root, and for a seat that searches.
+	Parent   Relative
+	Children []Relative
+	Root     bool
+	Ready    bool
+}
+
+// A Relative is a seat at the other end of a link.
+type Relative struct {
+	Seat link.Seat
+	End  link.End
+}
+
+// Place describes a seat.
+func (o *Overlay) Place(id link.Seat) Place {
+	s := o.seatByID[id]
+	if s == nil {
+		return Place{}
+	}
+	place := Place{Path: s.path, Root: s.root != nil && s.parent == nil, Ready: s.ready}
+	if s.parent != nil {
+		place.Parent = Relative{Seat: link.Seat(s.path[len(s.path)-2]), End: s.parent.end}
+	}
+	for _, c := range s.children {
+		if c.attached {
+			place.Children = append(place.Children, Relative{Seat: link.Seat(c.id), End: c.end})
+		}
+	}
+	return place
+}
