@@ -1,0 +1,145 @@
+package dissemination
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/tag"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+// maxInterestSize bounds the clauses, terms and tokens of a child's interest.
+const maxInterestSize = 256
+
+// A selection tests one feed's tags against one interest.
+type selection struct {
+	track    *track
+	interest *wire.Interest
+	secrets  map[string]*tag.Secret
+	// missing lists the tokens whose secrets are being derived.
+	missing []string
+	none    bool
+
+	token   term
+	clauses [][]term
+}
+
+// A term matches an event that carries any of its secrets' tags.
+type term struct {
+	dimension int
+	secrets   []*tag.Secret
+}
+
+func tokensOf(interest *wire.Interest) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		if token := interest.GetToken(); len(token) > 0 && !yield(token) {
+			return
+		}
+		for _, clause := range interest.GetClauses() {
+			for _, term := range clause.GetTerms() {
+				for _, token := range term.GetTokens() {
+					if !yield(token) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+func withinLimits(interest *wire.Interest) bool {
+	size := len(interest.GetClauses())
+	for _, clause := range interest.GetClauses() {
+		for _, term := range clause.GetTerms() {
+			size += 1 + len(term.GetTokens())
+		}
+	}
+	return size <= maxInterestSize
+}
+
+// lacks returns the tokens of an interest for which s, which may be nil, has no
+// secret.
+func (s *selection) lacks(interest *wire.Interest) (tokens []string) {
+	for token := range tokensOf(interest) {
+		if (s == nil || s.secrets[string(token)] == nil) && !slices.Contains(tokens, string(token)) {
+			tokens = append(tokens, string(token))
+		}
+	}
+	return tokens
+}
+
+// newSelection takes what secrets it can from an earlier selection of the same
+// feed, and asks for the rest.
+func (r *Router) newSelection(t *track, interest *wire.Interest, earlier *selection) *selection {
+	s := &selection{track: t, interest: interest, secrets: map[string]*tag.Secret{}}
+	for _, donor := range []*selection{earlier, t.own} {
+		for token := range tokensOf(interest) {
+			if donor != nil && donor.secrets[string(token)] != nil {
+				s.secrets[string(token)] = donor.secrets[string(token)]
+			}
+		}
+	}
+	if s.missing = s.lacks(interest); len(s.missing) == 0 {
+		s.compile()
+		return s
+	}
+	r.lastDerive++
+	r.deriving[r.lastDerive] = s
+	r.emit(Derive{ID: r.lastDerive, Feed: t.feed.Feed, Tokens: s.missing})
+	return s
+}
+
+// Derived answers a Derive with one secret per token, or with none if a token
+// or the feed's own point was not valid. The selection then matches nothing.
+func (r *Router) Derived(id uint64, secrets []*tag.Secret) {
+	s := r.deriving[id]
+	delete(r.deriving, id)
+	if s.none = len(secrets) != len(s.missing); s.none {
+		r.drops.Add(drops.Malformed)
+	} else {
+		for i, token := range s.missing {
+			s.secrets[token] = secrets[i]
+		}
+		s.compile()
+	}
+	s.missing = nil
+	r.touch(s.track.hub)
+}
+
+func (s *selection) compile() {
+	build := func(dimension uint32, tokens ...[]byte) term {
+		t := term{dimension: int(dimension)}
+		for _, token := range tokens {
+			t.secrets = append(t.secrets, s.secrets[string(token)])
+		}
+		return t
+	}
+	if token := s.interest.GetToken(); len(token) > 0 {
+		s.token = build(s.interest.GetDimension(), token)
+	}
+	for _, clause := range s.interest.GetClauses() {
+		var terms []term
+		for _, t := range clause.GetTerms() {
+			terms = append(terms, build(t.GetDimension(), t.GetTokens()...))
+		}
+		s.clauses = append(s.clauses, terms)
+	}
+}
+
+func (s *selection) usable() bool { return s != nil && len(s.missing) == 0 }
+
+func (s *selection) matches(e *feed.Event) bool {
+	if s.none || (s.token.secrets != nil && !s.carries(e, s.token)) {
+		return false
+	}
+	return len(s.clauses) == 0 || slices.ContainsFunc(s.clauses, func(terms []term) bool {
+		return !slices.ContainsFunc(terms, func(t term) bool { return !s.carries(e, t) })
+	})
+}
+
+func (s *selection) carries(e *feed.Event, t term) bool {
+	tags := s.track.feed.Tags(e, t.dimension)
+	return slices.ContainsFunc(t.secrets, func(secret *tag.Secret) bool { return secret.Matches(e.Seq, tags) })
+}
