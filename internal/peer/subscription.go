@@ -1,0 +1,218 @@
+package peer
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/join"
+	"github.com/hedgerow-p2p/hedgerow/dissemination"
+	"github.com/hedgerow-p2p/hedgerow/internal/directory"
+	"github.com/hedgerow-p2p/hedgerow/internal/link"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+	"github.com/hedgerow-p2p/hedgerow/overlay"
+)
+
+// maxSeats lets every seat of a peer be a root at once.
+const maxSeats = directory.MaxRootSlots
+
+// ErrTooManySeats refuses a subscription that would pass the limit on seats.
+var ErrTooManySeats = fmt.Errorf("a node may hold at most %d seats; close a subscription or use simpler filters", maxSeats)
+
+// A SubscriptionID is chosen by the caller of Subscribe.
+type SubscriptionID uint64
+
+type subscription struct {
+	id   SubscriptionID
+	taps []*tap
+}
+
+// A seat is shared by all subscriptions that need its credential.
+type seat struct {
+	id         link.Seat
+	space      *credentials.Space
+	credential credentials.Credential
+	// taps is empty once the seat is leaving.
+	taps []*tap
+}
+
+// A tap ties one subscription to one seat.
+type tap struct {
+	*share
+	id           dissemination.Tap
+	subscription *subscription
+	seat         *seat
+	ready        bool
+}
+
+// A share is what a subscription's keys say about one credential.
+type share struct {
+	credential credentials.Credential
+	keys       overlay.Keys
+	tokens     dissemination.Tokens
+	interests  dissemination.Interests
+}
+
+// Subscribe starts a subscription, or gives it new keys: one set for each epoch
+// that it should still hold. Seats are taken and left to suit.
+func (p *Peer) Subscribe(id SubscriptionID, space *credentials.Space, keys []*wire.ReaderKeys) error {
+	shares, err := sharesOf(space, keys)
+	if err != nil {
+		return err
+	}
+	needed := len(p.seats)
+	for _, sh := range shares {
+		if p.findSeat(space, sh.credential) == nil {
+			needed++
+		}
+	}
+	if needed > maxSeats {
+		return ErrTooManySeats
+	}
+	sub := p.subscriptions[id]
+	if sub == nil {
+		sub = &subscription{id: id}
+		p.subscriptions[id] = sub
+	}
+	stale := sub.taps
+	sub.taps = nil
+	for _, sh := range shares {
+		var t *tap
+		if i := slices.IndexFunc(stale, func(t *tap) bool { return t.credential == sh.credential }); i >= 0 {
+			t, stale = stale[i], slices.Delete(stale, i, i+1)
+			t.share = sh
+		} else {
+			t = p.addTap(sub, space, sh)
+		}
+		sub.taps = append(sub.taps, t)
+		p.updateSeat(t.seat)
+		p.Router.SetTap(t.id, t.seat.id, t.interests)
+	}
+	for _, t := range stale {
+		p.removeTap(t)
+	}
+	return nil
+}
+
+// Unsubscribe ends a subscription.
+func (p *Peer) Unsubscribe(id SubscriptionID) {
+	if sub := p.subscriptions[id]; sub != nil {
+		delete(p.subscriptions, id)
+		for _, t := range sub.taps {
+			p.removeTap(t)
+		}
+	}
+}
+
+// Ready reports whether each later event will reach a subscription, or be in a gap.
+func (p *Peer) Ready(id SubscriptionID) bool {
+	sub := p.subscriptions[id]
+	return sub != nil && !slices.ContainsFunc(sub.taps, func(t *tap) bool { return !t.ready })
+}
+
+func (p *Peer) findSeat(space *credentials.Space, credential credentials.Credential) *seat {
+	for _, s := range p.seats {
+		if s.credential == credential && s.space == space && len(s.taps) > 0 {
+			return s
+		}
+	}
+	return nil
+}
+
+func (p *Peer) addTap(sub *subscription, space *credentials.Space, sh *share) *tap {
+	s := p.findSeat(space, sh.credential)
+	if s == nil {
+		tree := directory.Tree{Type: space.Type.Name, Dimension: sh.credential.Dimension}
+		s = &seat{id: p.Overlay.Join(tree, sh.keys), space: space, credential: sh.credential}
+		p.Router.AddSeat(s.id, tree.Type, tree.Dimension, sh.tokens)
+		p.seats = append(p.seats, s)
+	}
+	p.lastTap++
+	t := &tap{share: sh, id: p.lastTap, subscription: sub, seat: s}
+	s.taps = append(s.taps, t)
+	p.taps[t.id] = t
+	return t
+}
+
+func (p *Peer) removeTap(t *tap) {
+	delete(p.taps, t.id)
+	p.Router.RemoveTap(t.id)
+	t.seat.taps = slices.DeleteFunc(t.seat.taps, func(other *tap) bool { return other == t })
+	if len(t.seat.taps) == 0 {
+		p.Overlay.Leave(t.seat.id)
+	}
+}
+
+// updateSeat gives a seat the keys of every epoch that any of its taps holds.
+func (p *Peer) updateSeat(s *seat) {
+	keys, tokens := overlay.Keys{}, dissemination.Tokens{}
+	for _, t := range s.taps {
+		for epoch := range t.keys {
+			keys[epoch], tokens[epoch] = t.keys[epoch], t.tokens[epoch]
+		}
+	}
+	p.Overlay.SetKeys(s.id, keys)
+	p.Router.SetTokens(s.id, tokens)
+}
+
+func (p *Peer) removeSeat(id link.Seat) {
+	p.Router.RemoveSeat(id)
+	p.seats = slices.DeleteFunc(p.seats, func(s *seat) bool { return s.id == id })
+}
+
+func sharesOf(space *credentials.Space, epochs []*wire.ReaderKeys) ([]*share, error) {
+	var shares []*share
+	byCredential := map[credentials.Credential]*share{}
+	for _, keys := range epochs {
+		epoch := credentials.EpochFrom(keys.GetEpoch())
+		for i, key := range keys.GetSeats() {
+			credential := credentials.Credential{Dimension: int(key.GetDimension()), Path: string(key.GetPath())}
+			if credential.Dimension >= space.Dimensions() {
+				return nil, errors.New("the keys are for a dimension that the schema lacks")
+			}
+			joinKeys, err := join.NewKeys(key, space.Levels(credential.Dimension))
+			if err != nil {
+				return nil, err
+			}
+			sh := byCredential[credential]
+			if sh == nil {
+				sh = &share{credential: credential, keys: overlay.Keys{}, tokens: dissemination.Tokens{}, interests: dissemination.Interests{}}
+				for _, keys := range epochs {
+					sh.interests[credentials.EpochFrom(keys.GetEpoch())] = nil
+				}
+				shares, byCredential[credential] = append(shares, sh), sh
+			}
+			sh.keys[epoch], sh.tokens[epoch], sh.interests[epoch] = joinKeys, key.GetToken(), interestAt(keys, i)
+		}
+	}
+	return shares, nil
+}
+
+// interestAt returns what the clauses seated at one seat want of its events.
+func interestAt(keys *wire.ReaderKeys, seat int) *wire.Interest {
+	key := keys.GetSeats()[seat]
+	interest := &wire.Interest{Token: key.GetToken(), Dimension: key.GetDimension()}
+	for _, clause := range keys.GetClauses() {
+		if !slices.Contains(clause.GetSeats(), uint32(seat)) {
+			continue
+		}
+		rest := &wire.InterestClause{}
+		for _, term := range clause.GetTerms() {
+			if term.GetDimension() == key.GetDimension() {
+				continue
+			}
+			tokens := &wire.InterestTerm{Dimension: term.GetDimension()}
+			for _, credential := range term.GetCredentials() {
+				tokens.Tokens = append(tokens.Tokens, credential.GetToken())
+			}
+			rest.Terms = append(rest.Terms, tokens)
+		}
+		if len(rest.Terms) == 0 {
+			interest.Clauses = nil
+			break
+		}
+		interest.Clauses = append(interest.Clauses, rest)
+	}
+	return interest
+}
