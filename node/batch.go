@@ -1,0 +1,147 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+)
+
+// batchBytes is the size at which sealed events must be signed before more come.
+const batchBytes = 128 << 10
+
+// A queue holds the events that are sealed but not yet signed. They gather only
+// while the previous batch is being signed, so an idle feed has batches of one.
+type queue struct {
+	filled chan struct{}
+	// congested is set while the roots are too far behind to take more.
+	congested atomic.Bool
+
+	mu     sync.Mutex
+	events []*feed.Event
+	bytes  int
+	// lost counts events whose feed lapsed before they could go out.
+	lost int
+}
+
+// seal adds an event to a feed, and reports false if that is no longer current.
+func (p *publisher) seal(ctx context.Context, out *outFeed, prepared *feed.Prepared, attributes, payload []byte) (bool, error) {
+	q, size := &p.queue, len(attributes)+len(payload)
+	for {
+		if err := p.awaitRoom(ctx); err != nil {
+			return false, err
+		}
+		q.mu.Lock()
+		if p.current.Load() != out {
+			q.mu.Unlock()
+			return false, nil
+		}
+		if len(q.events) == 0 || (len(q.events) < feed.MaxBatchEvents && q.bytes+size <= batchBytes) {
+			e := out.Seal(prepared, attributes, payload, time.Now())
+			q.bytes += len(e.Ciphertext) + len(e.Tags)
+			if len(q.events) == 0 || q.events[len(q.events)-1].Lock != e.Lock {
+				q.bytes += len(e.Lock.Bytes)
+			}
+			q.events = append(q.events, e)
+			q.mu.Unlock()
+			signal(q.filled)
+			return true, nil
+		}
+		q.mu.Unlock()
+		p.sign()
+	}
+}
+
+func (p *publisher) awaitRoom(ctx context.Context) error {
+	if !p.queue.congested.Load() {
+		return ctx.Err()
+	}
+	n, typ := p.node, p.space.Type.Name
+	ctx, cancel := n.whileOpen(ctx)
+	defer cancel()
+	err := n.await(ctx, func() bool {
+		p.queue.congested.Store(n.core.Router.Congested(typ))
+		return !p.queue.congested.Load()
+	})
+	if err != nil {
+		return fmt.Errorf("waiting for the subscribers of %s to catch up: %w", typ, err)
+	}
+	return nil
+}
+
+func (p *publisher) signBatches() {
+	for {
+		select {
+		case <-p.queue.filled:
+			p.sign()
+		case <-p.node.open.Done():
+			return
+		}
+	}
+}
+
+// sign makes a batch of the queue and hands it to the router.
+func (p *publisher) sign() {
+	p.signing.Lock()
+	defer p.signing.Unlock()
+	out := p.current.Load()
+	if events := p.take(out); len(events) > 0 {
+		p.send(out, events, false)
+	}
+}
+
+// switchTo closes the current feed, if there is one, and returns it. Later
+// events go to next, which may be nil.
+func (p *publisher) switchTo(next *outFeed) *outFeed {
+	p.signing.Lock()
+	defer p.signing.Unlock()
+	last := p.current.Load()
+	if events := p.take(next); last != nil {
+		p.send(last, events, true)
+	}
+	if next != nil {
+		p.node.step(func() { p.node.core.Router.OpenFeed(next.Feed()) })
+	}
+	return last
+}
+
+// take empties the queue, which from then on fills for next.
+func (p *publisher) take(next *outFeed) []*feed.Event {
+	q := &p.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	events := q.events
+	q.events, q.bytes = nil, 0
+	p.current.Store(next)
+	return events
+}
+
+func (p *publisher) send(out *outFeed, events []*feed.Event, final bool) {
+	n, taken := p.node, false
+	batch := out.Sign(out.signed.Load(), events, final)
+	out.signed.Store(batch.Last())
+	n.step(func() {
+		taken = n.core.Router.Publish(out.Feed(), batch)
+		p.queue.congested.Store(n.core.Router.Congested(p.space.Type.Name))
+	})
+	if !taken {
+		p.queue.mu.Lock()
+		defer p.queue.mu.Unlock()
+		p.queue.lost += len(events)
+	}
+}
+
+// takeLoss reports, once, the events that were accepted and could not go out.
+func (p *publisher) takeLoss() error {
+	q := &p.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	lost := q.lost
+	if q.lost = 0; lost > 0 {
+		return fmt.Errorf("%d events of %s did not go out before their feed lapsed; check the clock, and publish them again", lost, p.space.Type.Name)
+	}
+	return nil
+}

@@ -1,0 +1,98 @@
+package node
+
+import (
+	"cmp"
+	"errors"
+	"log/slog"
+
+	ma "github.com/multiformats/go-multiaddr"
+
+	"github.com/hedgerow-p2p/hedgerow/dissemination"
+	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
+)
+
+const (
+	defaultDegree = 4
+	maxDegree     = 64
+)
+
+// Config says how to run a node. Addresses are host:port or multiaddresses.
+type Config struct {
+	// Dir holds the node's identity and keys. It is made if it does not exist,
+	// and only one node may use it at a time.
+	Dir string
+	// Invite is the token from the key server's administrator. A node that has
+	// joined needs none, and ignores one of its own network.
+	Invite string
+	// Bootstrap lists members to ask for the directory, beside the key server.
+	Bootstrap []string
+	// Listen defaults to a free port on loopback, or on all interfaces if a
+	// bootstrap or announced address is not loopback.
+	Listen []string
+	// Announce, if set, is what others dial in place of the Listen addresses.
+	Announce []string
+	// HTTP is the loopback address of the HTTP API. Empty means none.
+	HTTP string
+	// Routing defaults to Multicredential.
+	Routing Routing
+	// Degree is how many children with its own credential a seat takes. More
+	// makes trees shallower and this node send more copies. The default is 4.
+	Degree int
+	// Log defaults to slog.Default. Waits are logged as info, trouble as warnings.
+	Log *slog.Logger
+}
+
+// Routing is what a node tells its parents about the events that it wants.
+type Routing string
+
+const (
+	// Multicredential gives a parent each seat's token, and receives exactly the
+	// events in the seat's credential.
+	Multicredential Routing = "multicredential"
+	// Flood gives a parent no token, and receives all events in the parent's own
+	// credential.
+	Flood Routing = "flood"
+)
+
+var modes = map[Routing]dissemination.Mode{
+	Multicredential: dissemination.Multicredential,
+	Flood:           dissemination.Flood,
+}
+
+// settings is a Config that has been checked, with its defaults filled in.
+type settings struct {
+	Config
+	invite                      *client.Invite
+	bootstrap, listen, announce []ma.Multiaddr
+}
+
+func (c Config) check() (settings, error) {
+	c.Routing, c.Degree = cmp.Or(c.Routing, Multicredential), cmp.Or(c.Degree, defaultDegree)
+	c.Log = cmp.Or(c.Log, slog.Default())
+	s := settings{Config: c}
+	if c.Dir == "" {
+		return s, invalidf("no state folder; set Config.Dir")
+	}
+	if _, known := modes[c.Routing]; !known {
+		return s, invalidf("unknown routing mode %q; choose multicredential or flood", c.Routing)
+	}
+	if c.Degree < 1 || c.Degree > maxDegree {
+		return s, invalidf("degree %d is not from 1 to %d", c.Degree, maxDegree)
+	}
+	var errs [3]error
+	s.bootstrap, errs[0] = p2p.ParseAddrs(c.Bootstrap)
+	s.listen, errs[1] = p2p.ParseAddrs(c.Listen)
+	s.announce, errs[2] = p2p.ParseAddrs(c.Announce)
+	if err := errors.Join(errs[:]...); err != nil {
+		return s, invalidf("%w", err)
+	}
+	if c.Invite != "" {
+		invite, err := client.ParseInvite(c.Invite)
+		if err != nil {
+			return s, err
+		}
+		s.invite = &invite
+	}
+	return s, nil
+}

@@ -1,0 +1,160 @@
+package node
+
+import (
+	"context"
+	"runtime"
+	"time"
+
+	libp2p "github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/credentials/tag"
+	"github.com/hedgerow-p2p/hedgerow/dissemination"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/directory"
+	"github.com/hedgerow-p2p/hedgerow/overlay"
+)
+
+const rememberInterval = 30 * time.Second
+
+// curveWorkers bounds the pairings in progress for all nodes of the process.
+var curveWorkers = make(chan struct{}, runtime.GOMAXPROCS(0))
+
+// step changes the core and carries out what it then asks for. It reports false,
+// and does nothing, if the node has stopped.
+func (n *Node) step(change func()) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.running.Err() != nil {
+		return false
+	}
+	n.core.SetTime(time.Now())
+	change()
+	out := n.core.Drain()
+	for _, id := range out.Silent {
+		n.links.Drop(id)
+	}
+	for _, send := range out.Sends {
+		n.links.Send(send.To, send.Contact, send.Message)
+	}
+	for _, announce := range out.Announces {
+		n.announce(announce)
+	}
+	for _, derive := range out.Derives {
+		n.tasks.Go(func() { n.derive(derive) })
+	}
+	for _, notice := range out.Notices {
+		n.subscriptions[notice.Subscription].push(notice)
+	}
+	if n.changed != nil {
+		close(n.changed)
+		n.changed = nil
+	}
+	return true
+}
+
+// await returns once done, which runs under the lock, holds after a step.
+func (n *Node) await(ctx context.Context, done func() bool) error {
+	for {
+		n.mu.Lock()
+		finished := done()
+		if !finished && n.changed == nil {
+			n.changed = make(chan struct{})
+		}
+		changed := n.changed
+		n.mu.Unlock()
+		if finished {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-n.running.Done():
+			return ErrClosed
+		}
+	}
+}
+
+func (n *Node) awaitAtMost(timeout time.Duration, done func() bool) {
+	ctx, cancel := context.WithTimeout(n.running, timeout)
+	defer cancel()
+	_ = n.await(ctx, done) // the caller goes on either way
+}
+
+func (n *Node) tick() {
+	ticks, remember := time.NewTicker(overlay.TickInterval), time.NewTicker(rememberInterval)
+	defer ticks.Stop()
+	defer remember.Stop()
+	for {
+		select {
+		case <-ticks.C:
+			n.step(func() {
+				now := time.Now()
+				n.view.Expire(now)
+				n.core.Tick(n.membership.Load().epoch(now))
+			})
+		case <-remember.C:
+			n.rememberContacts()
+		case <-n.running.Done():
+			return
+		}
+	}
+}
+
+// announce starts a put under the lock, which keeps a slot's records in order.
+func (n *Node) announce(a overlay.Announce) {
+	put := n.directory.BeginRoot(a.Record, a.Tentative)
+	n.announcing++
+	n.tasks.Go(func() {
+		contested, err := put.Wait(n.running)
+		if err != nil && n.running.Err() == nil {
+			n.log.Warn("cannot announce a root", "error", err)
+			sleep(n.running, time.Second)
+		}
+		n.step(func() {
+			n.announcing--
+			n.core.Overlay.Announced(a.Record, contested || err != nil)
+		})
+	})
+}
+
+func (n *Node) derive(d dissemination.Derive) {
+	var secrets []*tag.Secret
+	for _, token := range d.Tokens {
+		curveWorkers <- struct{}{}
+		secret, err := n.secrets.Get(d.Feed, []byte(token))
+		<-curveWorkers
+		if err != nil || n.running.Err() != nil {
+			secrets = nil
+			break
+		}
+		secrets = append(secrets, secret)
+	}
+	n.step(func() { n.core.Router.Derived(d.ID, secrets) })
+}
+
+func (n *Node) onRecord(record *directory.Record) {
+	n.step(func() {
+		n.view.Put(record)
+		n.core.Record(record)
+	})
+}
+
+func (n *Node) contactOf(id libp2p.ID) []byte {
+	if id == n.host.ID() {
+		return n.gate.Contact()
+	}
+	return n.gate.ContactOf(id)
+}
+
+// linkHandler keeps the methods that package p2p calls out of the Node's API.
+type linkHandler struct{ n *Node }
+
+func (h linkHandler) Receive(from *cert.Member, _ []byte, m feed.Message) {
+	h.n.step(func() { h.n.core.Receive(from, m) })
+}
+
+func (h linkHandler) PeerDown(id libp2p.ID) {
+	h.n.step(func() { h.n.core.Overlay.PeerDown(id) })
+}

@@ -1,0 +1,85 @@
+package node
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+)
+
+// An Event is attribute values and a payload, together at most 1 MiB.
+type Event struct {
+	// Attrs holds attribute values by name: numbers, strings and booleans. To
+	// publish a JSON object as it is, leave Attrs nil and put it in Payload.
+	// In a received event numbers are json.Number, with their digits unchanged,
+	// and missing attributes are absent.
+	Attrs   map[string]any
+	Payload []byte
+
+	// The rest is set in received events, and ignored by Publish.
+
+	Type string
+	// Publisher is the name that the key server certified.
+	Publisher string
+	// Feed and Seq identify the event. A feed is one publisher's run in one epoch.
+	Feed string
+	Seq  uint64
+	// Time is by the publisher's clock.
+	Time time.Time
+
+	// opaque is set if the attributes travelled apart from the payload.
+	opaque bool
+}
+
+// read returns an event's values, and its attributes as JSON if it has them
+// apart from its payload.
+func (e Event) read(t *schema.Type) (values schema.Values, attributes []byte, err error) {
+	if e.Attrs != nil {
+		if attributes, err = json.Marshal(e.Attrs); err != nil {
+			return nil, nil, &EventError{Err: err}
+		}
+	}
+	if size := len(attributes) + len(e.Payload); size > feed.MaxPayload {
+		return nil, nil, &EventError{Err: fmt.Errorf("%w: it has %d", feed.ErrTooLarge, size)}
+	}
+	if e.Attrs != nil {
+		values, err = t.ReadAttributes(attributes)
+	} else {
+		values, err = t.ReadEvent(e.Payload)
+	}
+	if field, ok := errors.AsType[*schema.FieldError](err); ok {
+		return nil, nil, &EventError{Field: field.Field, Err: field.Err}
+	}
+	if err != nil {
+		return nil, nil, &EventError{Err: err}
+	}
+	return values, attributes, nil
+}
+
+func receivedEvent(t *schema.Type, f *feed.Feed, sealed *feed.Event, opened *feed.Opened) Event {
+	attrs := make(map[string]any, len(t.Attributes))
+	for _, a := range t.Attributes {
+		switch v := opened.Values[a.Index]; {
+		case !v.Present:
+		case a.Kind == schema.String:
+			attrs[a.Name] = v.Text
+		case a.Kind == schema.Boolean:
+			attrs[a.Name] = v.Bool
+		default:
+			attrs[a.Name] = json.Number(v.Text)
+		}
+	}
+	return Event{
+		Attrs:     attrs,
+		Payload:   opened.Payload,
+		Type:      f.Type,
+		Publisher: f.PublisherName,
+		Feed:      f.ID.String(),
+		Seq:       sealed.Seq,
+		Time:      time.Unix(0, sealed.Time),
+		opaque:    len(opened.Attributes) > 0,
+	}
+}

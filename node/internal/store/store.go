@@ -1,0 +1,221 @@
+// Package store keeps what a node must know after a restart, in one bbolt file.
+package store
+
+import (
+	"bytes"
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+	bolt "go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+const (
+	fileName = "node.db"
+	version  = "1"
+
+	maxCachedKeys = 256
+	maxContacts   = 64
+)
+
+// ErrInUse means that another node has the file open.
+var ErrInUse = errors.New("another node is running in this folder")
+
+var (
+	metaBucket     = []byte("meta")
+	keysBucket     = []byte("keys")
+	contactsBucket = []byte("contacts")
+
+	versionKey    = []byte("version")
+	identityKey   = []byte("identity")
+	homeKey       = []byte("home")
+	membershipKey = []byte("membership")
+)
+
+// A Store is safe for concurrent use. Having it open locks the folder.
+type Store struct {
+	db   *bolt.DB
+	path string
+	key  ed25519.PrivateKey
+}
+
+// Exists reports whether a node has ever been started in a folder.
+func Exists(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, fileName))
+	return !errors.Is(err, os.ErrNotExist)
+}
+
+// Open opens a folder's store. A new one gets a new identity.
+func Open(dir string) (*Store, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	s := &Store{path: filepath.Join(dir, fileName)}
+	var err error
+	s.db, err = bolt.Open(s.path, 0o600, &bolt.Options{Timeout: 100 * time.Millisecond})
+	if errors.Is(err, bolterrors.ErrTimeout) {
+		return nil, fmt.Errorf("%s: %w; stop it, or use another folder", dir, ErrInUse)
+	}
+	if err != nil {
+		return nil, s.damaged(err)
+	}
+	if err := s.db.Update(s.prepare); err != nil {
+		return nil, errors.Join(err, s.db.Close())
+	}
+	return s, nil
+}
+
+func (s *Store) damaged(cause error) error {
+	return fmt.Errorf("cannot read %s: %w; restore it, or join again with a new invite in another folder", s.path, cause)
+}
+
+func (s *Store) prepare(tx *bolt.Tx) error {
+	if first, _ := tx.Cursor().First(); first == nil {
+		if err := create(tx); err != nil {
+			return err
+		}
+	}
+	meta := tx.Bucket(metaBucket)
+	if meta == nil {
+		return s.damaged(errors.New("it is not a node's file"))
+	}
+	if found := string(meta.Get(versionKey)); found != version {
+		return fmt.Errorf("%s has format %q, and this release reads format %s; use a newer release", s.path, found, version)
+	}
+	seed := meta.Get(identityKey)
+	if len(seed) != ed25519.SeedSize || tx.Bucket(keysBucket) == nil || tx.Bucket(contactsBucket) == nil {
+		return s.damaged(errors.New("parts of it are missing"))
+	}
+	s.key = ed25519.NewKeyFromSeed(seed)
+	return nil
+}
+
+func create(tx *bolt.Tx) error {
+	for _, name := range [][]byte{metaBucket, keysBucket, contactsBucket} {
+		if _, err := tx.CreateBucket(name); err != nil {
+			return err
+		}
+	}
+	seed := make([]byte, ed25519.SeedSize)
+	rand.Read(seed)
+	meta := tx.Bucket(metaBucket)
+	return errors.Join(meta.Put(versionKey, []byte(version)), meta.Put(identityKey, seed))
+}
+
+// Close unlocks the folder.
+func (s *Store) Close() error { return s.db.Close() }
+
+// Identity returns the node's private key.
+func (s *Store) Identity() ed25519.PrivateKey { return s.key }
+
+func (s *Store) get(bucket, key []byte, into proto.Message) (found bool, err error) {
+	err = s.db.View(func(tx *bolt.Tx) error {
+		value := tx.Bucket(bucket).Get(key)
+		found = value != nil
+		return wire.Unmarshal(value, into)
+	})
+	if err != nil {
+		return false, s.damaged(err)
+	}
+	return found, nil
+}
+
+// Membership returns the network that the node has joined, as an invite without
+// its secret, and the latest word from its key server. Both are nil before that.
+func (s *Store) Membership() (*wire.Invite, *wire.Membership, error) {
+	home, membership := &wire.Invite{}, &wire.Membership{}
+	found, err := s.get(metaBucket, homeKey, home)
+	if !found {
+		return nil, nil, err
+	}
+	_, err = s.get(metaBucket, membershipKey, membership)
+	return home, membership, err
+}
+
+// SaveMembership stores a membership and, unless it is nil, the home network.
+func (s *Store) SaveMembership(home *wire.Invite, membership *wire.Membership) error {
+	return s.db.Update(func(tx *bolt.Tx) error {
+		meta := tx.Bucket(metaBucket)
+		if home != nil {
+			if err := meta.Put(homeKey, wire.Marshal(home)); err != nil {
+				return err
+			}
+		}
+		return meta.Put(membershipKey, wire.Marshal(membership))
+	})
+}
+
+func keysKey(purpose []string) []byte {
+	sum := sha256.Sum256(wire.Join(purpose...))
+	return sum[:]
+}
+
+// Keys returns the keys last saved for a purpose, which may be none.
+func (s *Store) Keys(purpose ...string) (*wire.KeyResponse, error) {
+	keys := &wire.KeyResponse{}
+	_, err := s.get(keysBucket, keysKey(purpose), keys)
+	return keys, err
+}
+
+// SaveKeys replaces the keys for a purpose. At the limit another's make room;
+// those still in use come back when they are next renewed.
+func (s *Store) SaveKeys(keys *wire.KeyResponse, purpose ...string) error {
+	return s.db.Update(func(tx *bolt.Tx) error {
+		bucket, key := tx.Bucket(keysBucket), keysKey(purpose)
+		if bucket.Get(key) == nil && bucket.Stats().KeyN >= maxCachedKeys {
+			cursor := bucket.Cursor()
+			if next, _ := cursor.Seek(key); next == nil {
+				cursor.First()
+			}
+			if err := cursor.Delete(); err != nil {
+				return err
+			}
+		}
+		return bucket.Put(key, wire.Marshal(keys))
+	})
+}
+
+// Contacts returns the signed addresses of members met in earlier runs.
+func (s *Store) Contacts() (map[peer.ID][]byte, error) {
+	contacts := map[peer.ID][]byte{}
+	return contacts, s.db.View(func(tx *bolt.Tx) error {
+		return tx.Bucket(contactsBucket).ForEach(func(id, contact []byte) error {
+			contacts[peer.ID(id)] = bytes.Clone(contact)
+			return nil
+		})
+	})
+}
+
+// SaveContacts stores the members met lately. Earlier ones fill what room is left.
+func (s *Store) SaveContacts(recent map[peer.ID][]byte) error {
+	earlier, err := s.Contacts()
+	if err != nil {
+		return err
+	}
+	return s.db.Update(func(tx *bolt.Tx) error {
+		if err := tx.DeleteBucket(contactsBucket); err != nil {
+			return err
+		}
+		bucket, err := tx.CreateBucket(contactsBucket)
+		kept := 0
+		for _, contacts := range []map[peer.ID][]byte{recent, earlier} {
+			for id, contact := range contacts {
+				if err == nil && kept < maxContacts && bucket.Get([]byte(id)) == nil {
+					kept++
+					err = bucket.Put([]byte(id), contact)
+				}
+			}
+		}
+		return err
+	})
+}

@@ -1,0 +1,184 @@
+package node
+
+import (
+	"bytes"
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	libp2p "github.com/libp2p/go-libp2p/core/peer"
+	ma "github.com/multiformats/go-multiaddr"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
+)
+
+// A membership is the key server's latest word on this node. It is immutable.
+type membership struct {
+	raw       *wire.Membership
+	authority *cert.Authority
+	member    *cert.Member
+	calendar  credentials.Calendar
+	schema    *schema.Schema
+	spaces    map[string]*credentials.Space
+}
+
+// newMembership checks raw. It shares what has not changed with previous, which
+// may be nil.
+func newMembership(raw *wire.Membership, previous *membership) (*membership, error) {
+	m := &membership{raw: raw, calendar: credentials.Calendar{Length: time.Duration(raw.GetEpochMs()) * time.Millisecond}}
+	if m.calendar.Length <= 0 {
+		return nil, errors.New("the membership has no epoch length")
+	}
+	var err error
+	if previous != nil {
+		m.authority = previous.authority
+	} else if m.authority, err = cert.NewAuthority(raw.GetAuthority()); err != nil {
+		return nil, err
+	}
+	if m.member, err = m.authority.Member(raw.GetStatement(), time.Time{}); err != nil {
+		return nil, fmt.Errorf("the identity statement: %w", err)
+	}
+	if previous != nil && previous.schema.Source == raw.GetSchema() {
+		m.schema, m.spaces = previous.schema, previous.spaces
+		return m, nil
+	}
+	if m.schema, err = schema.Parse(raw.GetSchema()); err != nil {
+		return nil, fmt.Errorf("the network's schema: %w", err)
+	}
+	m.spaces = map[string]*credentials.Space{}
+	for _, t := range m.schema.Types {
+		m.spaces[t.Name] = credentials.NewSpace(m.authority.Network(), t)
+	}
+	return m, nil
+}
+
+func (m *membership) epoch(now time.Time) credentials.Epoch {
+	return credentials.Epoch{Slot: m.calendar.Slot(now), Generation: m.member.Epoch.Generation}
+}
+
+func (m *membership) space(typ string) (*credentials.Space, error) {
+	if _, err := m.schema.Type(typ); err != nil {
+		return nil, invalidf("%w", err)
+	}
+	return m.spaces[typ], nil
+}
+
+// enrol opens the folder, starts the host and gets a membership: by invite the
+// first time, and from the folder if the key server is down. It adds the key
+// server to the bootstrap peers.
+func (n *Node) enrol(ctx context.Context, s *settings) (ed25519.PrivateKey, error) {
+	errNoInvite := invalidf("%s has not joined a network; ask its administrator for an invite (hedgerow keyserver invite NAME)", s.Dir)
+	if s.invite == nil && !store.Exists(s.Dir) {
+		return nil, errNoInvite
+	}
+	var err error
+	if n.store, err = store.Open(s.Dir); err != nil {
+		return nil, err
+	}
+	home, saved, err := n.store.Membership()
+	var secret []byte
+	switch {
+	case err != nil:
+		return nil, err
+	case home == nil && s.invite == nil:
+		return nil, errNoInvite
+	case home == nil:
+		home, secret = homeOf(s.invite), s.invite.Secret
+	case s.invite != nil && !bytes.Equal(s.invite.Network[:], home.GetNetwork()):
+		return nil, invalidf("%s has joined another network than this invite is for; use another folder", s.Dir)
+	}
+	if err := n.startHost(home, s); err != nil {
+		return nil, err
+	}
+	var previous *membership
+	if saved != nil {
+		if previous, err = newMembership(saved, nil); err != nil {
+			return nil, fmt.Errorf("%s: %w", s.Dir, err)
+		}
+		n.membership.Store(previous)
+	}
+	w := n.startWait(nil)
+	defer w.end()
+	return n.store.Identity(), n.askKeyServer(ctx, w,
+		func(ctx context.Context) error { return n.fetchMembership(ctx, home, secret) },
+		func() bool { return previous != nil && n.healthy() == nil })
+}
+
+// homeOf returns what a node keeps of its invite.
+func homeOf(invite *client.Invite) *wire.Invite {
+	home := &wire.Invite{Network: invite.Network[:]}
+	for _, addr := range invite.Addrs {
+		transport, id := libp2p.SplitAddr(addr)
+		home.Addrs, home.Peer = append(home.Addrs, transport.Bytes()), []byte(id)
+	}
+	return home
+}
+
+func (n *Node) startHost(home *wire.Invite, s *settings) error {
+	server := libp2p.AddrInfo{ID: libp2p.ID(home.GetPeer())}
+	for _, raw := range home.GetAddrs() {
+		addr, err := ma.NewMultiaddrBytes(raw)
+		if err != nil {
+			return fmt.Errorf("%s: the key server's address: %w", s.Dir, err)
+		}
+		server.Addrs = append(server.Addrs, addr)
+	}
+	addrs, err := libp2p.AddrInfoToP2pAddrs(&server)
+	if err != nil {
+		return fmt.Errorf("%s: the key server's address: %w", s.Dir, err)
+	}
+	s.bootstrap = append(addrs, s.bootstrap...)
+	if len(s.listen) == 0 {
+		s.listen = p2p.DefaultListen(slices.Concat(s.bootstrap, s.announce))
+	}
+	if n.host, err = p2p.NewHost(n.store.Identity(), s.listen, s.announce); err != nil {
+		return err
+	}
+	var network credentials.Network
+	copy(network[:], home.GetNetwork())
+	n.keys = client.New(n.host, network, p2p.Group(s.bootstrap))
+	return nil
+}
+
+// fetchMembership asks for a statement and stores it, with home unless that is nil.
+func (n *Node) fetchMembership(ctx context.Context, home *wire.Invite, inviteSecret []byte) error {
+	raw, err := n.keys.Membership(ctx, inviteSecret)
+	if err != nil {
+		return err
+	}
+	m, err := newMembership(raw, n.membership.Load())
+	if err != nil {
+		return err
+	}
+	n.membership.Store(m)
+	return n.store.SaveMembership(home, raw)
+}
+
+func (n *Node) renewMembership() {
+	n.keepRenewing(n.running, func() uint64 { return n.membership.Load().member.Epoch.Slot }, func(ctx context.Context) error {
+		return n.fetchMembership(ctx, nil, nil)
+	})
+}
+
+// healthy returns an error once other members no longer accept this one.
+func (n *Node) healthy() error {
+	if ends := n.membership.Load().member.Ends; time.Now().After(ends) {
+		return fmt.Errorf("the keys ran out at %s; check that the key server is running", ends.Format(time.RFC3339))
+	}
+	return nil
+}
+
+func (n *Node) rememberContacts() {
+	if err := n.store.SaveContacts(n.gate.Contacts()); err != nil {
+		n.log.Warn("cannot remember the members met", "error", err)
+	}
+}

@@ -1,0 +1,241 @@
+// Package node runs a member of a Hedgerow network inside a Go program.
+//
+// Open joins the network, Subscribe receives the events that match a filter,
+// and Publish sends them. All methods are safe for concurrent use.
+package node
+
+import (
+	"context"
+	"crypto/ed25519"
+	"crypto/rand"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/host"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/directory/service"
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
+	"github.com/hedgerow-p2p/hedgerow/internal/peer"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
+)
+
+// What Close waits for, at most.
+const (
+	closeFlushTimeout  = 5 * time.Second
+	closeSeatsTimeout  = 6 * time.Second
+	closeRecordTimeout = 2 * time.Second
+)
+
+// A Node is one member of one network.
+type Node struct {
+	dir     string
+	routing Routing
+	log     *slog.Logger
+	drops   drops.Counter
+	waits   waits
+
+	store      *store.Store
+	host       host.Host
+	keys       *client.Client
+	membership atomic.Pointer[membership]
+	signer     *cert.Signer
+	secrets    *feed.Secrets
+	gate       *p2p.Gate
+	links      *p2p.Links
+	directory  *service.Service
+	http       *httpServer
+
+	// open ends when Close is called, and running when Close has nothing left to say.
+	open, running context.Context
+	shut, stop    context.CancelFunc
+	tasks         sync.WaitGroup
+	closeOnce     sync.Once
+	closeErr      error
+
+	// mu guards the core and the fields below. Nothing blocks while holding it.
+	mu            sync.Mutex
+	core          *peer.Peer
+	view          peer.View
+	changed       chan struct{}
+	announcing    int
+	subscriptions map[peer.SubscriptionID]*Subscription
+	lastID        peer.SubscriptionID
+	publishers    map[string]*publisher
+}
+
+// Open starts a node and returns once it has joined its network. While the key
+// server or the bootstrap peers are down it keeps trying, and logs what it
+// waits for, until ctx ends. ctx does not limit the life of the node.
+func Open(ctx context.Context, config Config) (*Node, error) {
+	settings, err := config.check()
+	if err != nil {
+		return nil, err
+	}
+	n := &Node{
+		dir:           settings.Dir,
+		routing:       settings.Routing,
+		log:           settings.Log,
+		secrets:       feed.NewSecrets(),
+		subscriptions: map[peer.SubscriptionID]*Subscription{},
+		publishers:    map[string]*publisher{},
+	}
+	n.running, n.stop = context.WithCancel(context.Background())
+	n.open, n.shut = context.WithCancel(n.running)
+	if err := n.start(ctx, settings); err != nil {
+		_ = n.release() // the first error says more
+		return nil, err
+	}
+	return n, nil
+}
+
+func (n *Node) start(ctx context.Context, settings settings) error {
+	key, err := n.enrol(ctx, &settings)
+	if err != nil {
+		return err
+	}
+	if err := n.connect(key, settings); err != nil {
+		return err
+	}
+	n.tasks.Go(n.tick)
+	n.tasks.Go(n.renewMembership)
+	if err := n.readDirectory(ctx); err != nil {
+		return err
+	}
+	if settings.HTTP != "" {
+		n.http, err = n.serveHTTP(settings.HTTP)
+	}
+	return err
+}
+
+// connect starts the core and the protocols that need a membership.
+func (n *Node) connect(key ed25519.PrivateKey, settings settings) error {
+	authority := n.membership.Load().authority
+	statement := func() *wire.Signed { return n.membership.Load().member.Signed }
+	verifier := feed.NewVerifier(authority)
+	remembered, err := n.store.Contacts()
+	if err != nil {
+		return err
+	}
+	var seed [32]byte
+	rand.Read(seed[:])
+
+	// Peers may call at once, and must find every part in place.
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.signer = cert.NewSigner(authority.Network(), key)
+	n.gate = p2p.NewGate(n.host, authority, statement, &n.drops)
+	n.core = peer.New(peer.Config{
+		Self:      n.host.ID(),
+		ContactOf: n.contactOf,
+		Degree:    settings.Degree,
+		Mode:      modes[settings.Routing],
+		View:      &n.view,
+		Seed:      seed,
+		Drops:     &n.drops,
+	}, time.Now())
+	n.core.Tick(n.membership.Load().epoch(time.Now()))
+	n.links = p2p.NewLinks(n.gate, verifier, &n.drops, linkHandler{n})
+	n.directory, err = service.Start(service.Config{
+		Gate:       n.gate,
+		Authority:  authority,
+		Verifier:   verifier,
+		Signer:     n.signer,
+		Statement:  statement,
+		Bootstrap:  p2p.Group(settings.bootstrap),
+		Remembered: remembered,
+		Drops:      &n.drops,
+		Log:        n.log,
+		Changed:    n.onRecord,
+	})
+	return err
+}
+
+func (n *Node) readDirectory(ctx context.Context) error {
+	w := n.startWait(nil)
+	defer w.end()
+	w.set("a bootstrap peer, or a member met before, to answer")
+	return n.directory.Sync(ctx)
+}
+
+// Name returns the member's name, as the invite gave it.
+func (n *Node) Name() string { return n.membership.Load().member.Name }
+
+// Schema returns the network's schema, in TOML.
+func (n *Node) Schema() string { return n.parsedSchema().Source }
+
+func (n *Node) parsedSchema() *schema.Schema { return n.membership.Load().schema }
+
+// Close ends the node's feeds and subscriptions, lets its children move to
+// other parents, and stops it. It waits a few seconds at most for each, and
+// returns an error if a root had not acknowledged all that was published.
+func (n *Node) Close() error {
+	n.closeOnce.Do(func() {
+		n.shut()
+		flushErr := n.closeFeeds()
+		n.leaveTrees()
+		if n.http != nil {
+			n.http.close()
+		}
+		n.rememberContacts()
+		if n.closeErr = n.release(); flushErr != nil {
+			n.closeErr = flushErr
+		}
+	})
+	return n.closeErr
+}
+
+func (n *Node) leaveTrees() {
+	n.mu.Lock()
+	subscriptions := sortedValues(n.subscriptions)
+	n.mu.Unlock()
+	for _, s := range subscriptions {
+		s.end(ErrClosed)
+	}
+	n.awaitAtMost(closeSeatsTimeout, func() bool { return len(n.core.Seats()) == 0 })
+	n.awaitAtMost(closeRecordTimeout, func() bool { return n.announcing == 0 })
+}
+
+// release stops whatever has been started.
+func (n *Node) release() error {
+	// Under the lock, so that no step starts a task once the wait has begun.
+	n.mu.Lock()
+	n.stop()
+	n.mu.Unlock()
+	n.tasks.Wait()
+	if n.directory != nil {
+		n.directory.Close()
+	}
+	if n.links != nil {
+		n.links.Close()
+		n.gate.Close()
+	}
+	var err error
+	if n.host != nil {
+		err = n.host.Close()
+	}
+	if n.store != nil {
+		if storeErr := n.store.Close(); storeErr != nil {
+			err = storeErr
+		}
+	}
+	return err
+}
+
+// whileOpen returns a context that also ends, with ErrClosed as its cause, when
+// the node is closed.
+func (n *Node) whileOpen(ctx context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(n.open, func() { cancel(ErrClosed) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
+}

@@ -1,0 +1,243 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/directory"
+	"github.com/hedgerow-p2p/hedgerow/internal/directory/service"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+// grantsRefresh is how often a refused event may ask whether the grants changed.
+const grantsRefresh = time.Second
+
+// A publisher is this node as the source of one type: one feed after another.
+// This file opens, renews and records its feeds; batch.go fills them.
+type publisher struct {
+	node  *Node
+	space *credentials.Space
+
+	// current is the open feed, or nil. It changes under both locks below.
+	current atomic.Pointer[outFeed]
+	// linked is set once the roots known at the start are fed or out of reach.
+	linked atomic.Bool
+	// lastSlot is the last epoch for which there are keys.
+	lastSlot atomic.Uint64
+
+	// turn is held while keys are fetched or feeds change. It guards these.
+	turn    chan struct{}
+	keys    []*wire.WriterKeys
+	fetched time.Time
+	opening *service.Put
+
+	// signing keeps batches in order. It is taken before queue.mu.
+	signing sync.Mutex
+	queue   queue
+}
+
+// An outFeed is one of this node's own feeds.
+type outFeed struct {
+	*feed.Writer
+	grants []*filter.Expr
+	// signed is the last number that is in a batch.
+	signed atomic.Uint64
+}
+
+func newPublisher(n *Node, space *credentials.Space) *publisher {
+	return &publisher{node: n, space: space, turn: make(chan struct{}, 1), queue: queue{filled: make(chan struct{}, 1)}}
+}
+
+// inTurn runs f alone, unless ctx ends or the node closes first.
+func (p *publisher) inTurn(ctx context.Context, f func(context.Context) error) error {
+	ctx, cancel := p.node.whileOpen(ctx)
+	defer cancel()
+	select {
+	case p.turn <- struct{}{}:
+		defer func() { <-p.turn }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	if p.node.open.Err() != nil {
+		return ErrClosed
+	}
+	return f(ctx)
+}
+
+// currentFeed returns the feed of this epoch, which it opens if need be.
+func (p *publisher) currentFeed(ctx context.Context) (out *outFeed, err error) {
+	if out := p.current.Load(); out != nil && p.linked.Load() && time.Now().Before(out.Feed().Ends) {
+		return out, nil
+	}
+	err = p.inTurn(ctx, func(ctx context.Context) error {
+		w := p.node.startWait(nil)
+		defer w.end()
+		for p.keysNow() == nil {
+			if err := p.node.askKeyServer(ctx, w, p.fetchKeys, p.useSavedKeys); err != nil {
+				return err
+			}
+			if p.keysNow() == nil {
+				sleep(ctx, firstRetry)
+			}
+		}
+		if err := p.rotate(); err != nil {
+			return err
+		}
+		out = p.current.Load()
+		return p.link(ctx, w)
+	})
+	return out, err
+}
+
+// link has the first feed put on record, and only then feeds the roots: of a new
+// publisher and a new root, one is sure to see the other.
+func (p *publisher) link(ctx context.Context, w *wait) error {
+	if p.linked.Load() {
+		return nil
+	}
+	n, typ := p.node, p.space.Type.Name
+	what := "a bootstrap peer to put this publisher on record"
+	w.set(what)
+	if _, err := p.opening.Wait(ctx); err != nil {
+		p.opening = p.record(p.current.Load())
+		return fmt.Errorf("waiting for %s: %w", what, err)
+	}
+	what = "the roots of " + typ + " to answer"
+	w.set(what)
+	n.step(func() { n.core.Overlay.Publish(typ) })
+	if err := n.await(ctx, func() bool { return !n.core.Overlay.Linking(typ) }); err != nil {
+		return fmt.Errorf("waiting for %s: %w", what, err)
+	}
+	p.linked.Store(true)
+	return nil
+}
+
+func (p *publisher) keysNow() *wire.WriterKeys {
+	slot := p.node.membership.Load().calendar.Slot(time.Now())
+	if i := slices.IndexFunc(p.keys, func(keys *wire.WriterKeys) bool { return keys.GetEpoch().GetSlot() == slot }); i >= 0 {
+		return p.keys[i]
+	}
+	return nil
+}
+
+func (p *publisher) setKeys(keys []*wire.WriterKeys) {
+	p.keys = keys
+	for _, k := range keys {
+		p.lastSlot.Store(max(p.lastSlot.Load(), k.GetEpoch().GetSlot()))
+	}
+}
+
+func (p *publisher) fetchKeys(ctx context.Context) error {
+	n, typ := p.node, p.space.Type.Name
+	slot := n.membership.Load().calendar.Slot(time.Now())
+	p.fetched = time.Now()
+	keys, err := n.keys.Writer(ctx, typ, []uint64{slot, slot + 1})
+	if err != nil {
+		return err
+	}
+	p.setKeys(keys)
+	n.saveKeys(&wire.KeyResponse{Writers: keys}, "write", typ)
+	if !slices.Contains(n.membership.Load().member.PublishTypes, typ) {
+		return n.fetchMembership(ctx, nil, nil)
+	}
+	return nil
+}
+
+func (p *publisher) useSavedKeys() bool {
+	p.setKeys(p.node.savedKeys("write", p.space.Type.Name).GetWriters())
+	return p.keysNow() != nil
+}
+
+// refreshGrants reports whether a feed has given way to one with newer grants.
+func (p *publisher) refreshGrants(ctx context.Context, out *outFeed) bool {
+	ctx, cancel := context.WithTimeout(ctx, grantsRefresh)
+	defer cancel()
+	// If this fails, the grants that refused the event are the latest known.
+	_ = p.inTurn(ctx, func(ctx context.Context) error {
+		if time.Since(p.fetched) < grantsRefresh {
+			return nil
+		}
+		err := p.fetchKeys(ctx)
+		p.fetched = time.Now()
+		return errors.Join(err, p.rotate())
+	})
+	return p.current.Load() != out
+}
+
+// rotate opens a new feed unless the current one has this epoch and its grants.
+func (p *publisher) rotate() error {
+	n, m, keys := p.node, p.node.membership.Load(), p.keysNow()
+	if keys == nil {
+		return nil
+	}
+	advertisement, err := m.authority.Advertisement(keys.GetAdvertisement(), time.Now())
+	if err != nil {
+		return err
+	}
+	var previous *feed.Feed
+	if out := p.current.Load(); out != nil {
+		if previous = out.Feed(); previous.Epoch == advertisement.Epoch && slices.Equal(previous.Grants, advertisement.Grants) {
+			return nil
+		}
+	}
+	next := &outFeed{}
+	for _, text := range advertisement.Grants {
+		grant, err := filter.Parse(p.space.Type, text)
+		if err != nil {
+			return err
+		}
+		next.grants = append(next.grants, grant)
+	}
+	if next.Writer, err = feed.NewWriter(p.space, m.raw.GetSchemaVersion(), keys, m.authority, n.signer, previous, time.Now()); err != nil {
+		return err
+	}
+	last := p.switchTo(next)
+	// The new record goes first, so that the publisher is never seen without a feed.
+	p.opening = p.record(next)
+	if last != nil {
+		p.record(last)
+		return nil
+	}
+	n.step(func() {
+		n.tasks.Go(p.signBatches)
+		n.tasks.Go(p.keepCurrent)
+		n.tasks.Go(func() {
+			n.keepRenewing(n.open, p.lastSlot.Load, func(ctx context.Context) error { return p.inTurn(ctx, p.fetchKeys) })
+		})
+	})
+	return nil
+}
+
+// record starts to tell the directory how far a feed has come.
+func (p *publisher) record(out *outFeed) *service.Put {
+	state := &wire.FeedRecord{Header: out.Feed().Header, Last: out.signed.Load(), Closed: out != p.current.Load()}
+	return p.node.directory.BeginFeed(state, p.space.Type.Retain)
+}
+
+// keepCurrent renews the feed's record, and changes feed at each epoch even if
+// nothing is published.
+func (p *publisher) keepCurrent() {
+	for out := p.current.Load(); out != nil; out = p.current.Load() {
+		if !sleep(p.node.open, min(max(time.Until(out.Feed().Ends), firstRetry), directory.FeedRefresh)) {
+			return
+		}
+		err := p.inTurn(p.node.open, func(context.Context) error {
+			err := p.rotate()
+			if out == p.current.Load() && time.Now().Before(out.Feed().Ends) {
+				p.record(out)
+			}
+			return err
+		})
+		if err != nil && p.node.open.Err() == nil {
+			p.node.log.Warn("cannot open the next feed", "type", p.space.Type.Name, "error", err)
+		}
+	}
+}
