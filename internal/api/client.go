@@ -11,12 +11,13 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"syscall"
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
 )
 
-// ErrStopped means that the node ended a stream without saying why.
+// ErrStopped means that the node closed or died while in use.
 var ErrStopped = errors.New("the node has stopped")
 
 // A Client talks to the process that runs in a state folder. A refusal is an
@@ -89,7 +90,7 @@ func (c *Client) Publish(ctx context.Context, typ string, jsonLines []byte, flus
 	}
 	response, err := c.Do(ctx, http.MethodPost, path, bytes.NewReader(jsonLines))
 	if err != nil {
-		return PublishResult{}, err
+		return PublishResult{}, connectionError(ctx, err)
 	}
 	defer response.Body.Close()
 	var result PublishResult
@@ -115,7 +116,7 @@ func (c *Client) Subscribe(ctx context.Context, typ, filter string) iter.Seq2[En
 		for decoder := json.NewDecoder(body); ; {
 			var envelope Envelope
 			if err := decoder.Decode(&envelope); err != nil {
-				yield(Envelope{}, streamError(ctx, err))
+				yield(Envelope{}, connectionError(ctx, err))
 				return
 			}
 			if envelope.Kind == KindError {
@@ -129,14 +130,14 @@ func (c *Client) Subscribe(ctx context.Context, typ, filter string) iter.Seq2[En
 	}
 }
 
-func streamError(ctx context.Context, err error) error {
+func connectionError(ctx context.Context, err error) error {
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNREFUSED):
 		return ErrStopped
 	}
-	return fmt.Errorf("reading from the node: %w", err)
+	return fmt.Errorf("talking to the node: %w", err)
 }
 
 // StatusOf returns the HTTP status that stands for an error envelope's code.

@@ -1,0 +1,117 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"os/signal"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
+	"github.com/hedgerow-p2p/hedgerow/node"
+)
+
+const (
+	attachRetry = 50 * time.Millisecond
+	// quietWait is how long a command waits before it says what for.
+	quietWait = time.Second
+)
+
+// An attachment is a command's hold on the node in its state folder. The
+// command speaks HTTP even to a node of its own, so there is one path to test.
+type attachment struct {
+	*api.Client
+	lease io.Closer
+	// own is the node, if this process runs it.
+	own *node.Node
+	log *slog.Logger
+}
+
+// attach finds the node in the state folder, or else runs one.
+func attach(ctx context.Context, flags *nodeFlags, log *slog.Logger) (*attachment, error) {
+	config, err := flags.config(log)
+	if err != nil {
+		return nil, err
+	}
+	a := &attachment{log: log}
+	notice := time.After(quietWait)
+	for {
+		switch err := a.connect(ctx, config.Dir); {
+		case err == nil:
+			if given := flags.givenSettings(); len(given) > 0 {
+				log.Warn("a node already runs in " + config.Dir + "; ignoring " + strings.Join(given, ", "))
+			}
+			return a, nil
+		case httpStatus(err) == http.StatusNotFound:
+			return nil, usageError(fmt.Errorf("what runs in %s is not a node; give a member's folder with --dir", config.Dir))
+		case !isGone(err):
+			return nil, err
+		}
+		// Another process may be just starting or stopping a node there.
+		if err := a.open(ctx, config); !errors.Is(err, node.ErrInUse) {
+			return a, err
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-notice:
+			log.Info("waiting for the node that another process runs in " + config.Dir)
+		case <-time.After(attachRetry):
+		}
+	}
+}
+
+// isGone reports whether err means that no node is there, or that it is closing.
+func isGone(err error) bool {
+	_, unanswered := errors.AsType[*url.Error](err)
+	return unanswered || errors.Is(err, endpoint.ErrNotRunning) || httpStatus(err) == http.StatusServiceUnavailable
+}
+
+func (a *attachment) connect(ctx context.Context, dir string) (err error) {
+	if a.Client, err = api.Connect(ctx, dir); err != nil {
+		return err
+	}
+	a.lease, err = a.Lease(ctx)
+	return err
+}
+
+func (a *attachment) open(ctx context.Context, config node.Config) (err error) {
+	if a.own, err = node.Open(ctx, config); err != nil {
+		return err
+	}
+	if err := a.connect(ctx, config.Dir); err != nil {
+		return errors.Join(err, a.own.Close())
+	}
+	return nil
+}
+
+// release lets go of the node. One that this process runs stays until its last
+// client has left or another signal comes.
+func (a *attachment) release(cmd *cobra.Command) {
+	_ = a.lease.Close()
+	if a.own == nil {
+		return
+	}
+	// The rest of a pipeline need not wait for other people's clients.
+	if out, ok := cmd.OutOrStdout().(io.Closer); ok {
+		_ = out.Close()
+	}
+	ctx, stop := signal.NotifyContext(context.WithoutCancel(cmd.Context()), stopSignals...)
+	notice := time.AfterFunc(quietWait, func() {
+		a.log.Info("waiting for the other clients of this process's node to leave; interrupt to cut them off")
+	})
+	_ = a.own.Drain(ctx)
+	notice.Stop()
+	stop()
+	if err := a.own.Close(); err != nil {
+		a.log.Warn("closing the node", "error", err)
+	}
+}

@@ -1,0 +1,63 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
+)
+
+// inspectTimeout keeps a frozen process from hanging those who ask about it.
+const inspectTimeout = 10 * time.Second
+
+// stateDir returns the state folder of a role: node, keyserver or testnet.
+func stateDir(flagValue, role string) (string, error) {
+	if dir := cmp.Or(flagValue, os.Getenv("HEDGEROW_DIR")); dir != "" {
+		return dir, nil
+	}
+	config, err := os.UserConfigDir()
+	if err != nil {
+		return "", usageError(fmt.Errorf("there is no default state folder (%w); give --dir", err))
+	}
+	return filepath.Join(config, "hedgerow", role), nil
+}
+
+// inspect makes cmd ask the process that runs in --dir. Without a folder, that
+// is the first of the roles to be running in its default one.
+func inspect(cmd *cobra.Command, roles []string, ask func(context.Context, *api.Client) error) *cobra.Command {
+	flagValue := cmd.Flags().String("dir", "", "state `folder` of the running process (default $HEDGEROW_DIR, else in your config folder)")
+	cmd.Args = cobra.NoArgs
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		ctx, cancel := context.WithTimeout(cmd.Context(), inspectTimeout)
+		defer cancel()
+		client, err := findRunning(ctx, *flagValue, roles)
+		if err != nil {
+			return err
+		}
+		return ask(ctx, client)
+	}
+	return cmd
+}
+
+func findRunning(ctx context.Context, flagValue string, roles []string) (*api.Client, error) {
+	var first string
+	for _, role := range roles {
+		dir, err := stateDir(flagValue, role)
+		if err != nil {
+			return nil, err
+		}
+		if client, err := api.Connect(ctx, dir); !errors.Is(err, endpoint.ErrNotRunning) {
+			return client, err
+		}
+		first = cmp.Or(first, dir)
+	}
+	return nil, fmt.Errorf(`nothing is running in %s; start "hedgerow node" there, or name another folder with --dir`, first)
+}

@@ -1,0 +1,78 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/api"
+)
+
+func newTopologyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "topology",
+		Short: "Show a node's seats in the trees, and their neighbours",
+		Long: `Show a running node's seats in the trees, and their neighbours. A credential is
+shown only where this process may know it.`,
+		Example: `  hedgerow topology --dir alice
+  hedgerow topology --format dot | dot -Tsvg > trees.svg`,
+	}
+	format := cmd.Flags().String("format", "text", "output `format`: text, json or dot")
+	writers := map[string]func(api.Topology, io.Writer) error{
+		"text": api.Topology.WriteText,
+		"dot":  api.Topology.WriteDOT,
+		"json": func(t api.Topology, w io.Writer) error { return printJSON(w, t) },
+	}
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if writers[*format] == nil {
+			return fmt.Errorf("--format is text, json or dot, not %q", *format)
+		}
+		return nil
+	}
+	return inspect(cmd, []string{"node", "testnet"}, func(ctx context.Context, client *api.Client) error {
+		topology, err := client.Topology(ctx)
+		if httpStatus(err) == http.StatusNotFound {
+			return usageError(errors.New("a key server has no seats; give a member's folder with --dir"))
+		}
+		if err != nil {
+			return err
+		}
+		return writers[*format](topology, cmd.OutOrStdout())
+	})
+}
+
+func newSchemaCommand() *cobra.Command {
+	show := &cobra.Command{
+		Use:   "show",
+		Short: "Print the schema of a running node or key server",
+		Example: `  hedgerow schema show --dir alice
+  hedgerow schema show --json | jq '.types | keys'`,
+	}
+	asJSON := show.Flags().Bool("json", false, "print JSON, with the defaults filled in, instead of TOML")
+	cmd := &cobra.Command{Use: "schema", Short: "Look at the network's event types", Example: show.Example}
+	cmd.AddCommand(inspect(show, []string{"node", "keyserver"}, func(ctx context.Context, client *api.Client) error {
+		described, err := client.Schema(ctx)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(show.OutOrStdout(), described)
+		}
+		_, err = fmt.Fprintln(show.OutOrStdout(), strings.TrimRight(described.Source, "\r\n"))
+		return err
+	}))
+	return cmd
+}
+
+func printJSON(w io.Writer, v any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(v)
+}

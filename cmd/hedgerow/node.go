@@ -1,0 +1,130 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/node"
+)
+
+const maxInviteFile = 64 << 10
+
+func newNodeCommand() *cobra.Command {
+	var flags nodeFlags
+	cmd := &cobra.Command{
+		Use:   "node",
+		Short: "Run a member's node, for pub, sub and the HTTP API to use",
+		Long: `Run a member's node until it is stopped. The first run needs an invite; after
+that, the state folder holds the membership.
+
+Programs on this machine reach the node over HTTP. Its URL and token are in
+endpoint.json, in the state folder.`,
+		Example: `  hedgerow node --dir alice --invite-file alice.invite
+  hedgerow node --dir alice --listen 0.0.0.0:4001 --announce alice.example.org:4001`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			config, err := flags.config(newLogger(cmd.ErrOrStderr()))
+			if err != nil {
+				return err
+			}
+			n, err := node.Open(cmd.Context(), config)
+			if err != nil {
+				return err
+			}
+			status := n.Status()
+			announceReady(cmd.ErrOrStderr(), status.Name+" is listening on "+strings.Join(status.Addrs, " "))
+			<-cmd.Context().Done()
+			return n.Close()
+		},
+	}
+	flags.addTo(cmd)
+	return cmd
+}
+
+// announceReady prints the line that scripts wait for, whatever the log level.
+func announceReady(w io.Writer, detail string) {
+	fmt.Fprintln(w, "ready: "+api.Printable(detail))
+}
+
+// nodeFlags are the flags of every command that may run a node.
+type nodeFlags struct {
+	dir, invite, inviteFile, http, routing string
+	bootstrap, listen, announce            []string
+	degree                                 int
+	// settings are the flags that only a starting node can heed.
+	settings *pflag.FlagSet
+}
+
+func (f *nodeFlags) addTo(cmd *cobra.Command) {
+	f.settings = pflag.NewFlagSet("node", pflag.ContinueOnError)
+	f.settings.StringArrayVar(&f.bootstrap, "bootstrap", nil, "`address` of a bootstrap peer, as host:port or a multiaddress (repeatable)")
+	f.settings.StringArrayVar(&f.listen, "listen", nil, "`address` to listen on (repeatable; default loopback, unless the network is beyond it)")
+	f.settings.StringArrayVar(&f.announce, "announce", nil, "`address` at which other peers reach this one (repeatable)")
+	f.settings.StringVar(&f.http, "http", "127.0.0.1:0", "loopback `address` of the HTTP API")
+	f.settings.StringVar(&f.routing, "routing", string(node.Multicredential), "routing `mode`: multicredential or flood")
+	f.settings.IntVar(&f.degree, "degree", 4, "`number` of children with its own credential that a seat takes")
+
+	cmd.Flags().AddFlagSet(f.settings)
+	cmd.Flags().StringVar(&f.dir, "dir", "", "state `folder` (default $HEDGEROW_DIR, else hedgerow/node in your config folder)")
+	cmd.Flags().StringVar(&f.invite, "invite", "", "`token` to join with (default $HEDGEROW_INVITE)")
+	cmd.Flags().StringVar(&f.inviteFile, "invite-file", "", "`file` that holds the token, which keeps it out of ps")
+}
+
+// givenSettings returns those of the settings that the user typed.
+func (f *nodeFlags) givenSettings() []string {
+	var given []string
+	f.settings.VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed {
+			given = append(given, "--"+flag.Name)
+		}
+	})
+	return given
+}
+
+func (f *nodeFlags) config(log *slog.Logger) (node.Config, error) {
+	config := node.Config{
+		Bootstrap: f.bootstrap, Listen: f.listen, Announce: f.announce,
+		HTTP: f.http, Routing: node.Routing(f.routing), Degree: f.degree, Log: log,
+	}
+	var err error
+	switch {
+	case config.Routing != node.Multicredential && config.Routing != node.Flood:
+		err = fmt.Errorf("--routing is multicredential or flood, not %q", f.routing)
+	case f.degree < 1:
+		err = errors.New("--degree must be at least 1")
+	case f.http == "":
+		err = errors.New("--http needs an address, such as 127.0.0.1:8080")
+	default:
+		config.Invite, err = f.readInvite()
+	}
+	if err != nil {
+		return node.Config{}, usageError(err)
+	}
+	config.Dir, err = stateDir(f.dir, "node")
+	return config, err
+}
+
+func (f *nodeFlags) readInvite() (string, error) {
+	if f.inviteFile == "" {
+		return strings.TrimSpace(cmp.Or(f.invite, os.Getenv("HEDGEROW_INVITE"))), nil
+	}
+	if f.invite != "" {
+		return "", errors.New("give --invite or --invite-file, not both")
+	}
+	file, err := os.Open(f.inviteFile)
+	if err != nil {
+		return "", fmt.Errorf("--invite-file: %w", err)
+	}
+	defer file.Close()
+	token, err := io.ReadAll(io.LimitReader(file, maxInviteFile))
+	return strings.TrimSpace(strings.TrimPrefix(string(token), "\uFEFF")), err
+}

@@ -1,0 +1,156 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/time/rate"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/internal/records"
+)
+
+type pubFlags struct {
+	nodeFlags
+	messages []string
+	rate     float64
+	timeout  time.Duration
+}
+
+func newPubCommand() *cobra.Command {
+	var flags pubFlags
+	cmd := &cobra.Command{
+		Use:   "pub TYPE [FILE|-]",
+		Short: "Publish events from a file, a pipe or the command line",
+		Long: `Publish the records of FILE, or of standard input, as they come. The input is
+JSON Lines, a JSON array, or CSV with a header. A bad record is named by line
+and field, and the others are published.
+
+The command ends once every reachable root has acknowledged the last event.
+
+The node in --dir is used. If none runs, this command runs one.`,
+		Example: `  hedgerow pub quakes -m '{"mag": 5.1, "net": "ak"}'
+  hedgerow pub quakes quakes.csv --rate 100
+  tail -f quakes.jsonl | hedgerow pub quakes`,
+		Args: typeAndOptional("publish one file at a time, and put an event after -m, in quotes"),
+		RunE: func(cmd *cobra.Command, args []string) error { return flags.run(cmd, args[0], optional(args)) },
+	}
+	cmd.Flags().StringArrayVarP(&flags.messages, "message", "m", nil, "publish this `JSON` event instead of a file (repeatable)")
+	cmd.Flags().Float64Var(&flags.rate, "rate", 0, "publish at most this `number` of events a second")
+	cmd.Flags().DurationVar(&flags.timeout, "timeout", 30*time.Second, "give up after waiting this long for the network")
+	flags.addTo(cmd)
+	return cmd
+}
+
+func (f *pubFlags) run(cmd *cobra.Command, typ, path string) error {
+	if err := f.check(path); err != nil {
+		return usageError(err)
+	}
+	log := newLogger(cmd.ErrOrStderr())
+	input, err := f.open(cmd, path, log)
+	if err != nil {
+		return err
+	}
+	defer input.Close()
+
+	joining, cancel := context.WithTimeout(cmd.Context(), f.timeout)
+	defer cancel()
+	a, err := attach(joining, &f.nodeFlags, log)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("nothing was published: no node was ready within %s", f.timeout)
+	}
+	if err != nil {
+		return err
+	}
+	defer a.release(cmd)
+	t, err := a.eventType(cmd.Context(), typ)
+	if err != nil {
+		return err
+	}
+
+	a.PublishTimeout = f.timeout
+	p := newPublisher(a, t, cmd.ErrOrStderr())
+	p.sparse = len(f.messages) > 0
+	return p.run(cmd.Context(), f.paced(cmd.Context(), records.Read(input, t)))
+}
+
+func (f *pubFlags) check(path string) error {
+	switch {
+	case len(f.messages) > 0 && path != "":
+		return errors.New("give a file or -m, not both")
+	case !(f.rate >= 0):
+		return errors.New("--rate is a positive number")
+	case f.timeout <= 0:
+		return errors.New("--timeout is a positive duration, such as 30s")
+	}
+	for _, message := range f.messages {
+		if strings.TrimSpace(message) == "" {
+			return errors.New("-m is empty; it takes a JSON object")
+		}
+	}
+	return nil
+}
+
+func (f *pubFlags) open(cmd *cobra.Command, path string, log *slog.Logger) (io.ReadCloser, error) {
+	if len(f.messages) > 0 {
+		return io.NopCloser(strings.NewReader(strings.Join(f.messages, "\n"))), nil
+	}
+	if cmp.Or(path, "-") == "-" {
+		if isTerminal(os.Stdin) {
+			log.Info("reading events from the terminal, one JSON object a line; end with Ctrl-D")
+		}
+		return io.NopCloser(cmd.InOrStdin()), nil
+	}
+	file, err := os.Open(path)
+	if err != nil && strings.HasPrefix(path, "{") {
+		return nil, usageError(errors.New("the second argument names a file; put -m before an event"))
+	}
+	return file, err
+}
+
+func isTerminal(file *os.File) bool {
+	info, err := file.Stat()
+	null, _ := os.Stat(os.DevNull)
+	return err == nil && info.Mode()&os.ModeCharDevice != 0 && !os.SameFile(info, null)
+}
+
+// paced holds records back to --rate.
+func (f *pubFlags) paced(ctx context.Context, input iter.Seq2[records.Record, error]) iter.Seq2[records.Record, error] {
+	if f.rate == 0 {
+		return input
+	}
+	// A burst of a hundredth of a second makes up for timers that fire late.
+	limiter := rate.NewLimiter(rate.Limit(f.rate), int(min(1+f.rate/100, maxChunkRecords)))
+	return func(yield func(records.Record, error) bool) {
+		for record, err := range input {
+			if err == nil && limiter.Wait(ctx) != nil || !yield(record, err) {
+				return
+			}
+		}
+	}
+}
+
+func (a *attachment) eventType(ctx context.Context, name string) (*schema.Type, error) {
+	described, err := a.Schema(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s, err := schema.Parse(described.Source)
+	if err != nil {
+		return nil, fmt.Errorf("the node's schema: %w", err)
+	}
+	t, err := s.Type(name)
+	if err != nil {
+		return nil, usageError(err)
+	}
+	return t, nil
+}

@@ -1,0 +1,192 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"log/slog"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/internal/records"
+)
+
+const (
+	// readAhead is how many records are read while a chunk is on its way.
+	readAhead = 64
+	// A chunk is sent when it reaches either limit, or when the input pauses.
+	maxChunkRecords = 256
+	maxChunkBytes   = 1 << 20
+	// interruptGrace is how long the records already read have after a signal.
+	interruptGrace = 5 * time.Second
+)
+
+// A publisher streams records to a node, and accounts for each.
+type publisher struct {
+	node   *attachment
+	typ    *schema.Type
+	log    *slog.Logger
+	stderr io.Writer
+	// sparse says that events with only some of the attributes are expected.
+	sparse bool
+
+	// chunk holds the next request, and lines the source line of each record in it.
+	chunk []byte
+	lines []int
+
+	published, rejected, roots int
+	denied                     bool
+	// valued notes the attributes that any record has had.
+	valued []bool
+}
+
+type readResult struct {
+	record records.Record
+	err    error
+}
+
+func newPublisher(a *attachment, t *schema.Type, stderr io.Writer) *publisher {
+	return &publisher{node: a, typ: t, log: a.log, stderr: stderr, valued: make([]bool, len(t.Attributes))}
+}
+
+// run publishes until the input or ctx ends, and then flushes.
+func (p *publisher) run(ctx context.Context, input iter.Seq2[records.Record, error]) error {
+	sending, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	defer abandon()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(interruptGrace, abandon) })()
+
+	// An empty request finds out about a missing grant before any input has come.
+	if err := p.send(ctx, false); err != nil {
+		return err
+	}
+	results := make(chan readResult, readAhead)
+	go func() {
+		defer close(results)
+		for record, err := range input {
+			select {
+			case results <- readResult{record, err}:
+			case <-ctx.Done():
+				return
+			case <-sending.Done():
+				return
+			}
+		}
+	}()
+
+	var inputErr error
+	for more := true; more; {
+		more, inputErr = p.gather(ctx, results)
+		if err := p.send(sending, !more); err != nil {
+			if sending.Err() != nil {
+				err = errors.New("interrupted before the roots had acknowledged")
+			}
+			return fmt.Errorf("%w; the node had taken %s, which may not all arrive", err, plural(p.published, "event"))
+		}
+	}
+	return p.conclude(inputErr)
+}
+
+// gather waits for one record and adds whatever else is at hand to the chunk.
+// Its error is the one that ended the input.
+func (p *publisher) gather(ctx context.Context, results <-chan readResult) (more bool, err error) {
+	for len(p.lines) == 0 || len(results) > 0 && len(p.lines) < maxChunkRecords && len(p.chunk) < maxChunkBytes {
+		var next readResult
+		interrupted := ctx.Done()
+		if len(results) > 0 {
+			interrupted = nil
+		}
+		select {
+		case next, more = <-results:
+		case <-interrupted:
+			more = false
+		}
+		if bad, ok := errors.AsType[*records.Error](next.err); ok {
+			p.reject(bad)
+			continue
+		}
+		if !more || next.err != nil {
+			return false, next.err
+		}
+		p.chunk = append(append(p.chunk, next.record.JSON...), '\n')
+		p.lines = append(p.lines, next.record.Line)
+		for i, value := range next.record.Values {
+			p.valued[i] = p.valued[i] || value.Present
+		}
+	}
+	return true, nil
+}
+
+func (p *publisher) send(ctx context.Context, flush bool) error {
+	notice := time.AfterFunc(quietWait, func() { p.sayWhatIsAwaited(ctx) })
+	result, err := p.node.Publish(ctx, p.typ.Name, p.chunk, flush)
+	notice.Stop()
+
+	p.published += result.Accepted
+	p.roots = result.Roots
+	for _, r := range result.Rejected {
+		if r.Line < 1 || r.Line > len(p.lines) {
+			return fmt.Errorf("the node rejected record %d of %d: %s", r.Line, len(p.lines), r.Error)
+		}
+		p.denied = p.denied || r.Denied
+		p.reject(&records.Error{Line: p.lines[r.Line-1], Field: r.Field, Err: errors.New(r.Error)})
+	}
+	p.chunk, p.lines = nil, p.lines[:0]
+	return err
+}
+
+func (p *publisher) sayWhatIsAwaited(ctx context.Context) {
+	if p.node.own != nil {
+		return // Its log is on this standard error already.
+	}
+	if status, err := p.node.Status(ctx); err == nil && len(status.Waiting) > 0 {
+		p.log.Info("waiting for " + strings.Join(status.Waiting, " and "))
+	}
+}
+
+func (p *publisher) reject(bad *records.Error) {
+	p.rejected++
+	report(p.stderr, bad)
+}
+
+func (p *publisher) conclude(inputErr error) error {
+	if p.published > 0 {
+		p.warnOfAbsentFields()
+		if p.roots == 0 {
+			p.log.Warn("no subscriber of " + p.typ.Name + " was reachable, so no root acknowledged the events")
+		}
+	}
+	p.log.Info("published " + plural(p.published, "event"))
+	if inputErr != nil || p.rejected == 0 {
+		return inputErr
+	}
+	err := fmt.Errorf("%d of %s could not be published", p.rejected, plural(p.rejected+p.published, "record"))
+	if p.denied {
+		return &exitError{exitDenied, err}
+	}
+	return err
+}
+
+// warnOfAbsentFields catches a field that the input names or nests differently
+// from the schema. Such events are valid, but no filter on it will match them.
+func (p *publisher) warnOfAbsentFields() {
+	var absent []string
+	for i, a := range p.typ.Attributes {
+		if !p.valued[i] {
+			absent = append(absent, strconv.Quote(a.Field))
+		}
+	}
+	if len(absent) > 0 && (!p.sparse || len(absent) == len(p.valued)) {
+		p.log.Warn("no record had a value for " + strings.Join(absent, ", "))
+	}
+}
+
+func plural(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
+}

@@ -1,0 +1,182 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/api"
+)
+
+// A subscriber is one run of the sub command.
+type subscriber struct {
+	flags       nodeFlags
+	typ, filter string
+	count       int
+	timeout     time.Duration
+	meta        bool
+
+	stdout, stderr io.Writer
+	log            *slog.Logger
+	ready          bool
+	events, gaps   int
+}
+
+func newSubCommand() *cobra.Command {
+	var s subscriber
+	cmd := &cobra.Command{
+		Use:   "sub TYPE [FILTER]",
+		Short: "Print the events that match a filter",
+		Long: `Print each event that matches FILTER as a line of JSON. Once "ready" appears on
+standard error, every later event is either printed or reported as a gap.
+
+A filter compares attributes with = != < <= > >= between in starts_with and
+ends_with, and joins comparisons with "and", "or" and brackets. Put it in
+quotes, or the shell takes < and > for itself.
+
+The node in --dir is used. If none runs, this command runs one.`,
+		Example: `  hedgerow sub quakes 'mag >= 4.5 and latitude between 30 and 46'
+  hedgerow sub quakes 'net in ("ak", "ci")' --count 10 --timeout 1m
+  hedgerow sub quakes --meta | jq 'select(.kind == "event") | .publisher'`,
+		Args: typeAndOptional("put the whole filter in quotes"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			s.typ, s.filter = args[0], optional(args)
+			s.stdout, s.stderr, s.log = cmd.OutOrStdout(), cmd.ErrOrStderr(), newLogger(cmd.ErrOrStderr())
+			return s.run(cmd)
+		},
+	}
+	cmd.Flags().IntVar(&s.count, "count", 0, "stop after this `number` of events")
+	cmd.Flags().DurationVar(&s.timeout, "timeout", 0, "stop after this long; an error only if --count was not reached")
+	cmd.Flags().BoolVar(&s.meta, "meta", false, "print envelopes: events with their origin, and ready, gap, heartbeat and error")
+	s.flags.addTo(cmd)
+	return cmd
+}
+
+// typeAndOptional accepts an event type and at most one more argument.
+func typeAndOptional(adviceOnMore string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		switch {
+		case len(args) == 0 || args[0] == "":
+			return errors.New(`name the event type; "hedgerow schema show" lists them`)
+		case len(args) > 2:
+			return errors.New("too many arguments: " + adviceOnMore)
+		}
+		return nil
+	}
+}
+
+func optional(args []string) string {
+	if len(args) < 2 {
+		return ""
+	}
+	return args[1]
+}
+
+func (s *subscriber) run(cmd *cobra.Command) error {
+	ctx := cmd.Context()
+	if s.timeout < 0 || s.count < 0 {
+		return usageError(errors.New("--timeout and --count cannot be negative"))
+	}
+	if s.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, s.timeout)
+		defer cancel()
+	}
+	a, err := attach(ctx, &s.flags, s.log)
+	if err != nil {
+		return s.outcome(ctx, err)
+	}
+	defer a.release(cmd)
+	return s.outcome(ctx, s.receive(ctx, a.Client))
+}
+
+func (s *subscriber) receive(ctx context.Context, client *api.Client) error {
+	for envelope, err := range client.Subscribe(ctx, s.typ, s.filter) {
+		if err := cmp.Or(s.print(envelope), err); err != nil {
+			return err
+		}
+		s.note(envelope)
+		if s.count > 0 && s.events == s.count {
+			break
+		}
+	}
+	return nil
+}
+
+func (s *subscriber) print(e api.Envelope) (err error) {
+	var line []byte
+	switch {
+	case s.meta && e.Kind != "":
+		line, err = e.AppendJSON(nil)
+	case e.Kind != api.KindEvent:
+		return nil
+	case e.Data == nil:
+		line, err = e.AppendJSON(nil) // Only its envelope makes such an event JSON.
+	default:
+		line = e.Data
+	}
+	if err == nil {
+		_, err = s.stdout.Write(append(line, '\n'))
+	}
+	return err
+}
+
+// note keeps count, and says on standard error what is not an event.
+func (s *subscriber) note(e api.Envelope) {
+	switch e.Kind {
+	case api.KindEvent:
+		s.events++
+	case api.KindReady:
+		s.ready = true
+		if e.NarrowedTo != "" {
+			s.log.Warn("the filter goes beyond your grant, and is narrowed to: " + e.NarrowedTo)
+		}
+		announceReady(s.stderr, "subscribed to "+subscriptionLabel(s.typ, cmp.Or(e.NarrowedTo, s.filter)))
+	case api.KindGap:
+		s.gaps++
+		s.log.Warn(describeGap(e))
+	case api.KindHeartbeat:
+		if e.Waiting != "" {
+			s.log.Info("waiting for " + e.Waiting)
+		}
+	}
+}
+
+func subscriptionLabel(typ, filter string) string {
+	if filter == "" {
+		return typ
+	}
+	return typ + ": " + filter
+}
+
+func describeGap(e api.Envelope) string {
+	numbers := fmt.Sprintf("%d to %d", e.First, e.Last)
+	if e.Last == 0 {
+		numbers = fmt.Sprintf("%d onward", e.First)
+	}
+	return fmt.Sprintf("gap: matching events may be missing from %s's feed %s, numbers %s", e.Publisher, e.Feed, numbers)
+}
+
+// outcome decides what it means that the subscription ended with err.
+func (s *subscriber) outcome(ctx context.Context, err error) error {
+	timedOut := err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded)
+	if timedOut && !s.ready {
+		s.log.Warn("the subscription never became ready")
+	}
+	switch {
+	case timedOut && s.events < s.count:
+		return fmt.Errorf("only %d of %d events arrived within %s", s.events, s.count, s.timeout)
+	case err != nil && ctx.Err() == nil && !errors.Is(err, syscall.EPIPE):
+		return err
+	case s.gaps > 0:
+		return &exitError{exitGaps, fmt.Errorf("done, but with %s", plural(s.gaps, "gap"))}
+	}
+	return nil
+}

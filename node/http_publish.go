@@ -1,0 +1,132 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"mime"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
+	"github.com/hedgerow-p2p/hedgerow/internal/records"
+)
+
+// maxListedRejections bounds an answer. Further rejections are only counted.
+const maxListedRejections = 1000
+
+// A publishRequest is one POST to /v1/publish.
+type publishRequest struct {
+	node  *Node
+	typ   string
+	flush bool
+	// timeout bounds each wait for the network, not the whole request.
+	timeout time.Duration
+
+	result api.PublishResult
+	denied bool
+}
+
+func (s *httpServer) publish(w http.ResponseWriter, r *http.Request) {
+	t, ok := s.accept(w, r, "flush", "timeout")
+	if !ok {
+		return
+	}
+	p := &publishRequest{node: s.node, typ: t.Name, result: api.PublishResult{Rejected: []api.Rejection{}}}
+	if err := p.setOptions(r); err != nil {
+		endpoint.WriteError(w, http.StatusBadRequest, err)
+		return
+	}
+	input := records.ReadJSON(r.Body)
+	if mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); mediaType == "text/csv" {
+		input = records.Read(r.Body, t)
+	}
+
+	status := http.StatusOK
+	switch err := p.run(r.Context(), input); {
+	case err != nil:
+		status, p.result.Error = httpStatusOf(err), forClient(err).Error()
+	case p.denied:
+		status = http.StatusForbidden
+	case len(p.result.Rejected) > 0 || p.result.Error != "":
+		status = http.StatusUnprocessableEntity
+	}
+	endpoint.WriteJSON(w, status, p.result)
+}
+
+func (p *publishRequest) setOptions(r *http.Request) (err error) {
+	query := r.URL.Query()
+	if p.flush, err = strconv.ParseBool(cmp.Or(query.Get("flush"), "true")); err != nil {
+		return errors.New("flush is true or false")
+	}
+	if p.timeout, err = time.ParseDuration(cmp.Or(query.Get("timeout"), "30s")); err != nil || p.timeout <= 0 {
+		return errors.New("timeout is a positive duration, such as 30s")
+	}
+	return nil
+}
+
+// run publishes the input. Its error is the node's; what is wrong with the
+// input goes into the result.
+func (p *publishRequest) run(ctx context.Context, input iter.Seq2[records.Record, error]) error {
+	if err := p.wait(ctx, func(ctx context.Context) error { return p.node.advertise(ctx, p.typ) }); err != nil {
+		return err
+	}
+	for record, err := range input {
+		if bad, ok := errors.AsType[*records.Error](err); ok {
+			p.reject(api.Rejection{Line: bad.Line, Field: bad.Field, Error: bad.Err.Error()})
+		} else if err != nil {
+			p.result.Error = err.Error()
+		} else if err := p.publish(ctx, record); err != nil {
+			return err
+		}
+	}
+	if !p.flush {
+		return nil
+	}
+	return p.wait(ctx, func(ctx context.Context) (err error) {
+		p.result.Roots, err = p.node.flush(ctx, p.typ)
+		return err
+	})
+}
+
+func (p *publishRequest) publish(ctx context.Context, record records.Record) error {
+	err := p.wait(ctx, func(ctx context.Context) error {
+		return p.node.Publish(ctx, p.typ, Event{Payload: record.JSON})
+	})
+	if bad, ok := errors.AsType[*EventError](err); ok {
+		p.reject(api.Rejection{Line: record.Line, Field: bad.Field, Error: bad.Err.Error(), Denied: errors.Is(err, ErrDenied)})
+		return nil
+	}
+	if err == nil {
+		p.result.Accepted++
+	}
+	return err
+}
+
+func (p *publishRequest) reject(r api.Rejection) {
+	p.denied = p.denied || r.Denied
+	if len(p.result.Rejected) < maxListedRejections {
+		p.result.Rejected = append(p.result.Rejected, r)
+	} else {
+		p.result.Unlisted++
+	}
+}
+
+// wait gives a step the request's timeout, and explains running out of it.
+func (p *publishRequest) wait(request context.Context, step func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(request, p.timeout)
+	defer cancel()
+	err := step(ctx)
+	switch {
+	case err == nil, !errors.Is(err, ctx.Err()):
+		return err
+	case request.Err() != nil:
+		return context.Cause(request)
+	}
+	return fmt.Errorf("gave up after %s: %s", p.timeout, strings.TrimSuffix(err.Error(), ": "+ctx.Err().Error()))
+}
