@@ -123,7 +123,7 @@ func TestStreamsLastAsLongAsStatementsAreRenewed(t *testing.T) {
 		server := startMember(t, newKey(), listen)
 		server.gate.Host().SetStreamHandler(echoProtocol, echo)
 		renewing, lapsing := startMember(t, newKey(), listen), startMember(t, newKey(), listen)
-		ends := time.Now().Add(3*time.Second - credentials.Grace)
+		ends := time.Now().Add(refreshAhead - credentials.Grace)
 		streams := map[*member]network.Stream{}
 		for _, m := range []*member{renewing, lapsing} {
 			m.statement.Store(statement(home, m, ends))
@@ -133,13 +133,12 @@ func TestStreamsLastAsLongAsStatementsAreRenewed(t *testing.T) {
 		}
 		renewing.statement.Store(statement(home, renewing, inAnHour()))
 
+		eventually(t, "the new statement is fetched", func() bool { return server.gate.Member(renewing.ID()).Ends.After(time.Now()) })
+		check(t, ping(streams[lapsing]))
+
+		server.gate.review(ends.Add(credentials.Grace + time.Second))
 		eventually(t, "the lapsed member's stream is reset", func() bool { return ping(streams[lapsing]) != nil })
-		if time.Now().Before(ends.Add(credentials.Grace)) {
-			t.Error("the stream was reset before the statement lapsed")
-		}
-		if server.gate.Member(lapsing.ID()) != nil || server.gate.Member(renewing.ID()) == nil {
-			t.Error("want the renewing peer, and only it, to be a member")
-		}
+		server.awaitDrop(t, drops.Expired)
 		check(t, ping(streams[renewing]))
 	})
 }
