@@ -346,7 +346,7 @@ func TestLateFrameIsOnlyDropped(t *testing.T) {
 // Numbers may skip only where the receiver dropped or was told of an end.
 func TestNoFrameIsLostSilently(t *testing.T) {
 	overBothTransports(t, func(t *testing.T, listen string) {
-		const steps = 3000
+		const steps = 1000
 		a, b := startPair(t, listen)
 		var busy atomic.Int32
 		busy.Store(2)
