@@ -9,15 +9,18 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 )
 
-// maxBoxes bounds the work of multiplying out brackets, which is exponential.
-const maxBoxes = 256
-
-var errTooManyBoxes = fmt.Errorf(`it multiplies out to more than %d alternatives; use "in", or fewer "or"s`, maxBoxes)
+// These bound the work of multiplying out brackets, which is exponential.
+const (
+	maxBoxes = 256
+	// maxValues counts the values and ranges in all the boxes.
+	maxValues = 8192
+)
 
 // A valueSet is an exact set of the present values of one attribute. The
 // arguments of its methods are sets of the same attribute.
 type valueSet interface {
-	empty() bool
+	// size counts the values, ranges or tests that define it: 0 if it is empty.
+	size() int
 	intersect(valueSet) valueSet
 	within(valueSet) bool
 	// pieces splits the set so that some of the others hold a piece between
@@ -37,49 +40,84 @@ func valuesOf(comparison *filter.Expr) valueSet {
 // An attribute without a set may have any value, or none.
 type box map[int]valueSet
 
+// A union collects boxes within the limits.
+type union struct {
+	boxes  []box
+	values int
+}
+
+func (u *union) add(b box) error {
+	u.boxes = append(u.boxes, b)
+	for _, set := range b {
+		u.values += set.size()
+	}
+	switch {
+	case len(u.boxes) > maxBoxes:
+		return fmt.Errorf(`it multiplies out to more than %d alternatives; use "in", or fewer "or"s`, maxBoxes)
+	case u.values > maxValues:
+		return fmt.Errorf(`it multiplies out to more than %d values and ranges; use shorter lists, or fewer "or"s`, maxValues)
+	}
+	return nil
+}
+
 // boxesOf rewrites a filter as a union of boxes, none of them empty.
 func boxesOf(e *filter.Expr) ([]box, error) {
-	var boxes []box
 	switch e.Op {
 	case filter.And:
-		boxes = []box{{}}
+		return boxesOfAll(e.Terms)
 	case filter.Or:
-	default:
-		if set := valuesOf(e); !set.empty() {
-			boxes = []box{{e.Attribute.Index: set}}
-		}
+		return boxesOfAny(e.Terms)
 	}
-	for _, term := range e.Terms {
-		more, err := boxesOf(term)
+	if set := valuesOf(e); set.size() > 0 {
+		return []box{{e.Attribute.Index: set}}, nil
+	}
+	return nil, nil
+}
+
+func boxesOfAny(terms []*filter.Expr) ([]box, error) {
+	var all union
+	for _, term := range terms {
+		boxes, err := boxesOf(term)
 		if err != nil {
 			return nil, err
 		}
-		if e.Op == filter.And {
-			boxes = intersections(boxes, more)
-		} else {
-			boxes = append(boxes, more...)
-		}
-		if len(boxes) > maxBoxes {
-			return nil, errTooManyBoxes
-		}
-	}
-	return boxes, nil
-}
-
-// intersections stops early once it has more than maxBoxes.
-func intersections(left, right []box) []box {
-	var boxes []box
-	for _, l := range left {
-		for _, r := range right {
-			if both, ok := l.intersect(r); ok {
-				boxes = append(boxes, both)
+		for _, b := range boxes {
+			if err := all.add(b); err != nil {
+				return nil, err
 			}
 		}
-		if len(boxes) > maxBoxes {
-			break
+	}
+	return all.boxes, nil
+}
+
+func boxesOfAll(terms []*filter.Expr) ([]box, error) {
+	product := []box{{}}
+	for _, term := range terms {
+		factor, err := boxesOf(term)
+		if err != nil {
+			return nil, err
+		}
+		if product, err = intersections(product, factor); err != nil {
+			return nil, err
 		}
 	}
-	return boxes
+	return product, nil
+}
+
+func intersections(left, right []box) ([]box, error) {
+	var all union
+	for _, l := range left {
+		for _, r := range right {
+			both, ok := l.intersect(r)
+			if !ok {
+				continue
+			}
+			if err := all.add(both); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return all.boxes, nil
 }
 
 func (b box) intersect(other box) (both box, ok bool) {
@@ -88,7 +126,7 @@ func (b box) intersect(other box) (both box, ok bool) {
 		if own, ok := b[index]; ok {
 			set = own.intersect(set)
 		}
-		if set.empty() {
+		if set.size() == 0 {
 			return nil, false
 		}
 		both[index] = set

@@ -120,7 +120,7 @@ func spanOf(a *schema.Attribute, v schema.Value) span {
 	return span{lowest, before(one)}
 }
 
-func (n numberSet) empty() bool { return len(n.spans) == 0 }
+func (n numberSet) size() int { return len(n.spans) }
 
 func (n numberSet) intersect(other valueSet) valueSet {
 	both := numberSet{attribute: n.attribute}
@@ -154,7 +154,7 @@ func (n numberSet) pieces(others []valueSet) []valueSet {
 	slices.SortFunc(cuts, cut.compare)
 	var pieces []valueSet
 	for i := range len(cuts) - 1 {
-		if piece := n.intersect(newNumberSet(n.attribute, span{cuts[i], cuts[i+1]})); !piece.empty() {
+		if piece := n.intersect(newNumberSet(n.attribute, span{cuts[i], cuts[i+1]})); piece.size() > 0 {
 			pieces = append(pieces, piece)
 		}
 	}

@@ -59,19 +59,20 @@ func (s *Space) Plan(f *filter.Expr, grants []Grant) (Plan, error) {
 	}
 
 	var plan Plan
-	var allowed []box
+	var allowed union
 	for _, want := range wanted {
 		for _, grant := range grantsToUse(want, granted) {
-			if both, ok := want.intersect(grant); ok {
-				allowed = append(allowed, both)
-				plan.Clauses = s.addClause(plan.Clauses, s.rationed(both, grant))
+			both, ok := want.intersect(grant)
+			if !ok {
+				continue
 			}
-		}
-		if len(allowed) > maxBoxes {
-			return Plan{}, fmt.Errorf("filter: with the grants, %w", errTooManyBoxes)
+			if err := allowed.add(both); err != nil {
+				return Plan{}, fmt.Errorf("filter: with the grants, %w", err)
+			}
+			plan.Clauses = s.addClause(plan.Clauses, s.rationed(both, grant))
 		}
 	}
-	if len(allowed) == 0 {
+	if len(allowed.boxes) == 0 {
 		return Plan{}, s.denial(grants)
 	}
 	if err := checkSize(plan.Clauses); err != nil {
@@ -81,7 +82,7 @@ func (s *Space) Plan(f *filter.Expr, grants []Grant) (Plan, error) {
 		plan.Clauses[i].Seats = s.seats(clause)
 	}
 	if !every(wanted, func(want box) bool { return want.withinUnion(granted) }) {
-		plan.NarrowedTo = describe(allowed)
+		plan.NarrowedTo = narrowed(f, grants, allowed.boxes)
 	}
 	return plan, nil
 }
@@ -149,16 +150,16 @@ func (d dimension) coverOf(b box) []string {
 // addClause merges next with every clause that it can be merged with.
 func (s *Space) addClause(clauses []Clause, next Clause) []Clause {
 	for i, old := range clauses {
-		if merged, ok := s.union(old, next); ok {
+		if merged, ok := s.merge(old, next); ok {
 			return s.addClause(slices.Delete(clauses, i, i+1), merged)
 		}
 	}
 	return append(clauses, next)
 }
 
-// union returns a clause that matches exactly what a or b does, if one of them
+// merge returns a clause that matches exactly what a or b does, if one of them
 // contains the other or they differ in a single term's paths.
-func (s *Space) union(a, b Clause) (Clause, bool) {
+func (s *Space) merge(a, b Clause) (Clause, bool) {
 	switch {
 	case a.contains(b):
 		return a, true
@@ -229,6 +230,20 @@ func (s *Space) denial(grants []Grant) error {
 	}
 	return fmt.Errorf("%w: the filter lies wholly outside what is granted (%s); change it, or ask for a wider grant",
 		ErrDenied, strings.Join(held, "; "))
+}
+
+// narrowed writes what the grants allow of f. Multiplied out, that is usually
+// simpler than the two side by side, but it can be far longer.
+func narrowed(f *filter.Expr, grants []Grant, allowed []box) string {
+	const longest = 1024
+	if simplified := describe(allowed); len(simplified) <= longest || isEverything(f) {
+		return simplified
+	}
+	granted := make([]*filter.Expr, len(grants))
+	for i, g := range grants {
+		granted[i] = g.Filter
+	}
+	return filter.Combine(filter.And, f, filter.Combine(filter.Or, granted...)).String()
 }
 
 // describe writes a union of boxes as a filter, without those inside others.

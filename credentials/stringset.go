@@ -12,7 +12,8 @@ import (
 // some tests. With neither it is empty.
 type stringSet struct {
 	attribute *schema.Attribute
-	listed    []schema.Value
+	// listed is sorted.
+	listed []schema.Value
 	// tests are starts_with, ends_with and !=. None implies another.
 	tests []*filter.Expr
 }
@@ -20,16 +21,19 @@ type stringSet struct {
 // stringsOf returns the values that pass a comparison.
 func stringsOf(e *filter.Expr) stringSet {
 	if e.Op == filter.Equal || e.Op == filter.In {
-		return stringSet{attribute: e.Attribute, listed: e.Operands}
+		return stringSet{attribute: e.Attribute, listed: slices.SortedFunc(slices.Values(e.Operands), byText)}
 	}
 	return stringSet{attribute: e.Attribute, tests: []*filter.Expr{e}}
 }
 
-func (s stringSet) empty() bool { return len(s.listed) == 0 && len(s.tests) == 0 }
+func byText(a, b schema.Value) int { return strings.Compare(a.Text, b.Text) }
+
+func (s stringSet) size() int { return len(s.listed) + len(s.tests) }
 
 func (s stringSet) has(v schema.Value) bool {
 	if len(s.tests) == 0 {
-		return slices.ContainsFunc(s.listed, func(listed schema.Value) bool { return listed.Text == v.Text })
+		_, found := slices.BinarySearchFunc(s.listed, v, byText)
+		return found
 	}
 	return every(s.tests, func(test *filter.Expr) bool { return test.Accepts(v) })
 }
