@@ -1,0 +1,226 @@
+// Package cluster runs a key server and its members' nodes in one folder, in
+// this process or in one process each. Either way they are driven over HTTP.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/gofrs/flock"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/keyserver"
+	"github.com/hedgerow-p2p/hedgerow/node"
+)
+
+const (
+	// anyPort lets the system choose a port on loopback.
+	anyPort = "127.0.0.1:0"
+	// startTimeout bounds the start of one node or key server.
+	startTimeout = time.Minute
+	// askTimeout keeps one frozen node from holding up a view of the others.
+	askTimeout = 5 * time.Second
+)
+
+// Config describes a cluster.
+type Config struct {
+	// Dir is an absolute path.
+	Dir     string
+	Schema  string
+	Routing node.Routing
+	// Executable is the hedgerow program. If it is empty, all runs in this process.
+	Executable string
+	// Log gets the warnings of the nodes and the key server.
+	Log *slog.Logger
+}
+
+// A Cluster is a running network. It is safe for concurrent use.
+type Cluster struct {
+	// KeyServer answers for the key server's status and schema.
+	KeyServer *api.Client
+
+	config Config
+	lock   *flock.Flock
+	level  slog.LevelVar
+	server io.Closer
+	admin  *keyserver.Admin
+
+	mu      sync.Mutex
+	nodes   []Node
+	running []io.Closer
+}
+
+// A Node is a member's running node.
+type Node struct {
+	Name string
+	*api.Client
+}
+
+// Start creates a network in place of any that an earlier cluster left in the
+// folder, and starts its key server.
+func Start(ctx context.Context, config Config) (*Cluster, error) {
+	lock, err := claim(ctx, config.Dir)
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{config: config, lock: lock}
+	c.level.Set(slog.LevelWarn)
+	if err := c.startKeyServer(ctx); err != nil {
+		return nil, errors.Join(fmt.Errorf("starting the key server: %w", err), c.Close())
+	}
+	return c, nil
+}
+
+func (c *Cluster) startKeyServer(ctx context.Context) (err error) {
+	dir := c.KeyServerDir()
+	if err := keyserver.Init(dir, keyserver.InitOptions{Schema: c.config.Schema}); err != nil {
+		return err
+	}
+	if c.admin, err = keyserver.OpenAdmin(dir); err != nil {
+		return err
+	}
+	server, err := c.launchKeyServer(ctx, dir)
+	if err != nil {
+		return err
+	}
+	c.server = server
+	c.KeyServer, err = api.Connect(ctx, dir)
+	return err
+}
+
+func (c *Cluster) launchKeyServer(ctx context.Context, dir string) (io.Closer, error) {
+	log := c.logFor(keyServerFolder)
+	if c.config.Executable != "" {
+		return startProcess(ctx, c.config.Executable, []string{"keyserver", "run", "--dir", dir, "--http", anyPort}, "", log)
+	}
+	// The key server must outlast the nodes, which leave after ctx has ended.
+	return keyserver.Start(context.WithoutCancel(ctx), keyserver.Config{Dir: dir, HTTP: anyPort, Log: log})
+}
+
+// launchNode enrols a member and returns when its node has joined.
+func (c *Cluster) launchNode(ctx context.Context, name, dir string, grants keyserver.Grants) (io.Closer, error) {
+	invite, err := c.admin.Invite(name, grants, time.Hour)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	if c.config.Executable != "" {
+		args := []string{"node", "--dir", dir, "--http", anyPort, "--routing", string(c.config.Routing)}
+		return startProcess(ctx, c.config.Executable, args, invite, c.logFor(name))
+	}
+	return node.Open(ctx, node.Config{Dir: dir, Invite: invite, HTTP: anyPort, Routing: c.config.Routing, Log: c.logFor(name)})
+}
+
+// Add enrols a member and starts its node.
+func (c *Cluster) Add(ctx context.Context, name string, grants keyserver.Grants) (Node, error) {
+	dir := filepath.Join(c.config.Dir, nodesFolder, name)
+	running, err := c.launchNode(ctx, name, dir, grants)
+	if err != nil {
+		return Node{}, fmt.Errorf("starting %s: %w", name, err)
+	}
+	client, err := api.Connect(ctx, dir)
+	if err != nil {
+		return Node{}, errors.Join(fmt.Errorf("reaching %s: %w", name, err), running.Close())
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.nodes, c.running = append(c.nodes, Node{name, client}), append(c.running, running)
+	return Node{name, client}, nil
+}
+
+// EnrolGuest leaves an enrolled member in GuestDir, with no node running.
+func (c *Cluster) EnrolGuest(ctx context.Context, grants keyserver.Grants) error {
+	guest, err := c.launchNode(ctx, guestFolder, c.GuestDir(), grants)
+	if err != nil {
+		return fmt.Errorf("enrolling the guest: %w", err)
+	}
+	return guest.Close()
+}
+
+// KeyServerDir is the folder that takes the admin commands.
+func (c *Cluster) KeyServerDir() string { return filepath.Join(c.config.Dir, keyServerFolder) }
+
+// GuestDir is the guest's folder.
+func (c *Cluster) GuestDir() string { return filepath.Join(c.config.Dir, guestFolder) }
+
+// Topology merges the seats of all the nodes, and the guest's if it is running.
+// If some nodes do not answer, it returns the rest as well as an error.
+func (c *Cluster) Topology(ctx context.Context) (api.Topology, error) {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	c.mu.Lock()
+	nodes := slices.Clone(c.nodes)
+	c.mu.Unlock()
+	slices.SortFunc(nodes, func(a, b Node) int { return strings.Compare(a.Name, b.Name) })
+
+	views := make([]api.Topology, len(nodes)+1)
+	var group errgroup.Group
+	for i, n := range nodes {
+		group.Go(func() (err error) {
+			if views[i], err = n.Topology(ctx); err != nil {
+				return fmt.Errorf("asking %s for its seats: %w", n.Name, err)
+			}
+			return nil
+		})
+	}
+	// The guest comes and goes as it likes.
+	if guest, err := api.Connect(ctx, c.GuestDir()); err == nil {
+		views[len(nodes)], _ = guest.Topology(ctx)
+	}
+	err := group.Wait()
+	return api.Merge(views...), err
+}
+
+// Close stops the nodes and then the key server. Their folders stay.
+func (c *Cluster) Close() error {
+	// That their neighbours vanish is no news now.
+	c.level.Set(slog.LevelError)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var group errgroup.Group
+	for i, running := range c.running {
+		group.Go(func() error {
+			if err := running.Close(); err != nil {
+				return fmt.Errorf("stopping %s: %w", c.nodes[i].Name, err)
+			}
+			return nil
+		})
+	}
+	err := group.Wait()
+	if c.server != nil {
+		err = errors.Join(err, c.server.Close())
+	}
+	return errors.Join(err, c.lock.Unlock())
+}
+
+func (c *Cluster) logFor(name string) *slog.Logger {
+	return slog.New(levelHandler{c.config.Log.Handler(), &c.level}).With("node", name)
+}
+
+// A levelHandler hides the records below a level.
+type levelHandler struct {
+	slog.Handler
+	level slog.Leveler
+}
+
+func (h levelHandler) Enabled(ctx context.Context, level slog.Level) bool {
+	return level >= h.level.Level() && h.Handler.Enabled(ctx, level)
+}
+
+func (h levelHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return levelHandler{h.Handler.WithAttrs(attrs), h.level}
+}
+
+func (h levelHandler) WithGroup(name string) slog.Handler {
+	return levelHandler{h.Handler.WithGroup(name), h.level}
+}
