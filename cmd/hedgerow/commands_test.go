@@ -30,7 +30,7 @@ func TestTheTailIsNotLostOnExit(t *testing.T) {
 	alice, bob := s.member("alice", "--subscribe", "quakes"), s.member("bob", "--publish", "quakes")
 	for _, n := range []int{10, 3 * maxChunkRecords} {
 		events := numberedEvents(n)
-		sub := alice("sub", "quakes", "--count", fmt.Sprint(n)).says("ready")
+		sub := alice("sub", "quakes", "--count", fmt.Sprint(n)).says("ready: ")
 		bob("pub", "quakes").send(strings.Join(events, "\n")).endInput().exits(exitDone).printed()
 		sub.exits(exitDone).printed(events...)
 	}
@@ -48,7 +48,7 @@ func TestAForbiddenSubscriptionDoesNotLookAccepted(t *testing.T) {
 			refused.fail("claimed to be ready")
 		}
 	}
-	sub := alice("sub", "quakes", "mag >= 2", "--count", "1").says("narrowed to: mag >= 4.5").says("ready")
+	sub := alice("sub", "quakes", "mag >= 2", "--count", "1").says("narrowed to: mag >= 4.5").says("ready: ")
 	alice("pub", "quakes", "-m", `{"mag":3}`, "-m", `{"mag":5}`).exits(exitDone)
 	sub.exits(exitDone).printed(`{"mag":5}`)
 }
@@ -56,10 +56,10 @@ func TestAForbiddenSubscriptionDoesNotLookAccepted(t *testing.T) {
 func TestBadRecordsAreNamedAndTheRestGoOut(t *testing.T) {
 	s := newNetwork(t)
 	alice := s.member("alice", "--subscribe", "quakes", "--publish", `quakes: net = "ak"`)
-	alice("node").says("ready")
+	alice("node").says("ready: ")
 	alice("pub", "quakes", "-m", `{"net":"ak"}`).exits(exitDone).says("warning: no subscriber")
 
-	sub := alice("sub", "quakes", "--count", "3").says("ready")
+	sub := alice("sub", "quakes", "--count", "3").says("ready: ")
 	s.write("bad.csv", "mag,net\n1,ak\n\nbig,ak\n2,ak\n")
 	alice("pub", "quakes", "bad.csv").exits(exitFailed).says(`line 4: field "mag"`).says("1 of 3 records")
 	s.write("outside.csv", "magnitude,net\n\n\n1,ci\n3,ak\n")
@@ -73,12 +73,12 @@ func TestBadRecordsAreNamedAndTheRestGoOut(t *testing.T) {
 func TestASharedNodeStaysForItsLastClient(t *testing.T) {
 	s := newNetwork(t)
 	alice := s.member("alice", fullGrants...)
-	owner := alice("sub", "quakes", "--count", "1").says("ready")
+	owner := alice("sub", "quakes", "--count", "1").says("ready: ")
 	pub := alice("pub", "quakes").send(`{"mag":1}` + "\n")
 	owner.prints(`{"mag":1}`).says("waiting for the other clients")
 
 	// Until now only the idle publisher has been keeping the node.
-	guest := alice("sub", "quakes", "--meta").says("ready")
+	guest := alice("sub", "quakes", "--meta").says("ready: ")
 	pub.send(`{"mag":2}` + "\n")
 	guest.prints(`"publisher":"alice"`).prints(`"data":{"mag":2}`)
 	pub.signal(syscall.SIGTERM).exits(exitDone).says("published 2 events")
@@ -89,8 +89,8 @@ func TestASharedNodeStaysForItsLastClient(t *testing.T) {
 func TestASecondSignalCutsOtherClientsOff(t *testing.T) {
 	s := newNetwork(t)
 	alice := s.member("alice", fullGrants...)
-	owner := alice("sub", "quakes").says("ready")
-	guest := alice("sub", "quakes").says("ready")
+	owner := alice("sub", "quakes").says("ready: ")
+	guest := alice("sub", "quakes").says("ready: ")
 	owner.signal(os.Interrupt).says("waiting for the other clients").signal(os.Interrupt).exits(exitDone)
 	guest.exits(exitFailed)
 }
@@ -99,7 +99,7 @@ func TestCommandsThatStartTogetherAgreeOnOneNode(t *testing.T) {
 	s := newNetwork(t)
 	alice, bob := s.member("alice", fullGrants...), s.member("bob", fullGrants...)
 	events := numberedEvents(6)
-	sub := alice("sub", "quakes", "--count", fmt.Sprint(len(events))).says("ready")
+	sub := alice("sub", "quakes", "--count", fmt.Sprint(len(events))).says("ready: ")
 	var pubs []*process
 	for _, event := range events {
 		pubs = append(pubs, bob("pub", "quakes", "-m", event))
@@ -113,7 +113,7 @@ func TestCommandsThatStartTogetherAgreeOnOneNode(t *testing.T) {
 func TestHowASubscriptionEnds(t *testing.T) {
 	s := newNetwork(t)
 	alice := s.member("alice", fullGrants...)
-	n := alice("node").says("ready")
+	n := alice("node").says("ready: ")
 	alice("sub", "quakes", "--timeout", "100ms").exits(exitDone)
 	alice("sub", "quakes", "--timeout", "100ms", "--count", "1").exits(exitFailed).says("0 of 1")
 
@@ -121,26 +121,26 @@ func TestHowASubscriptionEnds(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	piped := s.startWith(func(cmd *exec.Cmd) { cmd.Stdout = writer }, "sub", "quakes", "--dir", "alice").says("ready")
+	piped := s.startWith(func(cmd *exec.Cmd) { cmd.Stdout = writer }, "sub", "quakes", "--dir", "alice").says("ready: ")
 	if err := errors.Join(reader.Close(), writer.Close()); err != nil {
 		t.Fatal(err)
 	}
 	alice("pub", "quakes", "-m", `{"mag":1}`).exits(exitDone)
 	piped.exits(exitDone)
 
-	orphan := alice("sub", "quakes").says("ready")
+	orphan := alice("sub", "quakes").says("ready: ")
 	n.signal(syscall.SIGKILL)
 	orphan.exits(exitFailed).says("the node has stopped")
 	s.start("status", "--dir", "alice").exits(exitFailed).says("nothing is running")
-	alice("sub", "quakes").says("ready").signal(syscall.SIGTERM).exits(exitDone)
+	alice("sub", "quakes").says("ready: ").signal(syscall.SIGTERM).exits(exitDone)
 }
 
 func TestLookingAtRunningProcesses(t *testing.T) {
 	s := newNetwork(t)
 	alice := s.member("alice", fullGrants...)
-	n := alice("node").says("ready")
+	n := alice("node").says("ready: ")
 	alice("node").exits(exitFailed)
-	alice("sub", "quakes", `net = "ak"`, "--degree", "2").says("ignoring --degree").says("ready")
+	alice("sub", "quakes", `net = "ak"`, "--degree", "2").says("ignoring --degree").says("ready: ")
 
 	for command, want := range map[string]string{
 		"status --dir alice":                 `quakes: net = "ak"`,

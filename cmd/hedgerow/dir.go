@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -39,25 +40,31 @@ func inspect(cmd *cobra.Command, roles []string, ask func(context.Context, *api.
 		ctx, cancel := context.WithTimeout(cmd.Context(), inspectTimeout)
 		defer cancel()
 		client, err := findRunning(ctx, *flagValue, roles)
-		if err != nil {
-			return err
+		if err == nil {
+			err = ask(ctx, client)
 		}
-		return ask(ctx, client)
+		if errors.Is(err, context.DeadlineExceeded) {
+			return fmt.Errorf("the process gave no answer in %s", inspectTimeout)
+		}
+		return err
 	}
 	return cmd
 }
 
 func findRunning(ctx context.Context, flagValue string, roles []string) (*api.Client, error) {
-	var first string
+	var tried []string
 	for _, role := range roles {
 		dir, err := stateDir(flagValue, role)
 		if err != nil {
 			return nil, err
 		}
+		if slices.Contains(tried, dir) {
+			continue
+		}
 		if client, err := api.Connect(ctx, dir); !errors.Is(err, endpoint.ErrNotRunning) {
 			return client, err
 		}
-		first = cmp.Or(first, dir)
+		tried = append(tried, dir)
 	}
-	return nil, fmt.Errorf(`nothing is running in %s; start "hedgerow node" there, or name another folder with --dir`, first)
+	return nil, fmt.Errorf(`nothing is running in %s; start "hedgerow node" there, or name another folder with --dir`, tried[0])
 }

@@ -76,7 +76,7 @@ func newNetwork(t *testing.T) sandbox {
 	s := newSandbox(t)
 	s.write("schema.toml", testSchema)
 	s.start("keyserver", "init", "--dir", "ks", "--schema", "schema.toml").exits(exitDone)
-	s.start("keyserver", "run", "--dir", "ks").says("ready")
+	s.start("keyserver", "run", "--dir", "ks").says("ready: ")
 	return s
 }
 

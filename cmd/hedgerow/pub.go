@@ -93,8 +93,8 @@ func (f *pubFlags) check(path string) error {
 		return errors.New("--timeout is a positive duration, such as 30s")
 	}
 	for _, message := range f.messages {
-		if strings.TrimSpace(message) == "" {
-			return errors.New("-m is empty; it takes a JSON object")
+		if !strings.ContainsAny(message, "{[") {
+			return fmt.Errorf(`-m takes a JSON object, such as '{"mag": 5}', not %.40q`, message)
 		}
 	}
 	return nil

@@ -159,7 +159,9 @@ func (p *publisher) conclude(inputErr error) error {
 			p.log.Warn("no subscriber of " + p.typ.Name + " was reachable, so no root acknowledged the events")
 		}
 	}
-	p.log.Info("published " + plural(p.published, "event"))
+	if p.published > 0 || inputErr == nil && p.rejected == 0 {
+		p.log.Info("published " + plural(p.published, "event"))
+	}
 	if inputErr != nil || p.rejected == 0 {
 		return inputErr
 	}

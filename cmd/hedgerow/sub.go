@@ -157,11 +157,7 @@ func subscriptionLabel(typ, filter string) string {
 }
 
 func describeGap(e api.Envelope) string {
-	numbers := fmt.Sprintf("%d to %d", e.First, e.Last)
-	if e.Last == 0 {
-		numbers = fmt.Sprintf("%d onward", e.First)
-	}
-	return fmt.Sprintf("gap: matching events may be missing from %s's feed %s, numbers %s", e.Publisher, e.Feed, numbers)
+	return fmt.Sprintf("gap: matching events may be missing from %s's feed %s, numbers %d to %d", e.Publisher, e.Feed, e.First, e.Last)
 }
 
 // outcome decides what it means that the subscription ended with err.

@@ -93,8 +93,12 @@ func (s *jsonSource) skip(set string) (byte, bool) {
 }
 
 func (s *jsonSource) skipLine() {
-	for c, ok := s.peek(0); ok && c != '\n'; c, ok = s.peek(0) {
-		s.take(1)
+	for _, ok := s.peek(0); ok; _, ok = s.peek(0) {
+		if end := bytes.IndexByte(s.ahead, '\n'); end >= 0 {
+			s.take(end)
+			return
+		}
+		s.take(len(s.ahead))
 	}
 }
 
