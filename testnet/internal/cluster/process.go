@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -18,8 +19,9 @@ const stopTimeout = 20 * time.Second
 
 // A process is a node or a key server that runs apart from this program.
 type process struct {
-	cmd    *exec.Cmd
-	exited chan struct{}
+	cmd      *exec.Cmd
+	stopping atomic.Bool
+	exited   chan struct{}
 	// err is how it ended, once exited is closed.
 	err error
 }
@@ -28,7 +30,7 @@ type process struct {
 // invite travels in the environment, where ps does not show it.
 func startProcess(ctx context.Context, executable string, args []string, invite string, log *slog.Logger) (*process, error) {
 	cmd := exec.Command(executable, args...)
-	cmd.Env = append(os.Environ(), "HEDGEROW_INVITE="+invite)
+	cmd.Env = append(os.Environ(), "HEDGEROW_INVITE="+invite, "HEDGEROW_LOG=warn")
 	cmd.SysProcAttr = childAttributes()
 	stderr, err := cmd.StderrPipe()
 	if err != nil {
@@ -43,7 +45,9 @@ func startProcess(ctx context.Context, executable string, args []string, invite 
 		defer close(p.exited)
 		relay(stderr, ready, log)
 		p.err = cmd.Wait()
-		log.Warn("the process has ended", "state", cmd.ProcessState.String())
+		if !p.stopping.Load() {
+			log.Warn("the process has ended", "state", cmd.ProcessState.String())
+		}
 	}()
 	select {
 	case <-ready:
@@ -56,17 +60,16 @@ func startProcess(ctx context.Context, executable string, args []string, invite 
 	}
 }
 
-// relay logs what a process says, but for its progress, until it ends.
+// relay logs a process's warnings and errors until it ends.
 func relay(stderr io.Reader, ready chan<- struct{}, log *slog.Logger) {
 	for lines := bufio.NewScanner(stderr); lines.Scan(); {
-		switch line := lines.Text(); {
-		case strings.HasPrefix(line, "ready"):
-			select {
-			case ready <- struct{}{}:
-			default:
-			}
-		case !strings.HasPrefix(line, "waiting"):
-			log.Warn(strings.TrimPrefix(line, "warning: "))
+		if !strings.HasPrefix(lines.Text(), "ready") {
+			log.Warn(strings.TrimPrefix(lines.Text(), "warning: "))
+			continue
+		}
+		select {
+		case ready <- struct{}{}:
+		default:
 		}
 	}
 	// After an overlong line, the process must still not block on the pipe.
@@ -81,6 +84,7 @@ func (p *process) Close() error {
 		return nil
 	default:
 	}
+	p.stopping.Store(true)
 	if p.cmd.Process.Signal(syscall.SIGTERM) != nil {
 		// Windows has no gentler way.
 		_ = p.cmd.Process.Kill()

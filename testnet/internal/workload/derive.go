@@ -127,10 +127,10 @@ func (d *deriver) grant(row schema.Values) judge.Condition {
 		return judge.Condition{}
 	}
 	own, other := d.values(a, row)
-	switch {
-	case a.Kind == schema.Boolean:
+	switch a.Kind {
+	case schema.Boolean:
 		return compare(a, judge.Equal, own.Text)
-	case a.Kind == schema.String:
+	case schema.String:
 		return compare(a, judge.In, slices.Compact([]string{own.Text, other.Text})...)
 	}
 	edge := a.Edge(max(1, a.Cell(other.Number)))
