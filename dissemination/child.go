@@ -40,7 +40,7 @@ func (r *Router) onWant(reader *reader, want *wire.Want) {
 		r.drops.Add(drops.Stray)
 		return
 	}
-	if !withinLimits(want.GetInterest()) {
+	if interestSize(want.GetInterest().GetClauses()) > maxInterestSize {
 		r.breakLink(child.end, drops.OverLimit)
 		return
 	}
@@ -59,6 +59,7 @@ func (r *Router) onWant(reader *reader, want *wire.Want) {
 	child.acknowledged[id] = want.GetAfter()
 	c.wanted, c.version, c.read, c.told, c.tail = true, want.GetVersion(), want.GetAfter(), want.GetAfter(), nil
 	interest := want.GetInterest()
+	c.scope = r.scopeOf(t, interest)
 	if t.closedAt(c.read) || (len(interest.GetToken()) == 0 && len(interest.GetClauses()) == 0 && !t.hub.source) {
 		c.selection = nil
 	} else {

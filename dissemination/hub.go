@@ -38,6 +38,9 @@ type Traffic struct {
 	Received uint64
 	// Outside counts those received that are not in the seat's credential.
 	Outside uint64
+	// Spill counts those that nobody below wanted, and came because clauses
+	// were merged.
+	Spill uint64
 	// Forwarded counts each copy sent to a child.
 	Forwarded uint64
 }

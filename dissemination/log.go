@@ -46,6 +46,10 @@ type run struct {
 	// from is where the request began, and reached how far the answer has come.
 	from, reached mark
 	entries       []entry
+	// scope is what it is complete for. It is merged if that is more than the
+	// readers need.
+	scope  scope
+	merged bool
 	// appended counts all bytes that ever entered the run.
 	appended int
 }
@@ -82,12 +86,15 @@ func (u *run) past(at mark) []entry {
 	return u.entries[sort.Search(len(u.entries), func(i int) bool { return endOf(u.entries[i].batch) > at }):]
 }
 
-// next returns the entry to read from a position, or nil to wait. It starts
-// past that position only if the range between can no longer come.
-func (t *track) next(at mark) *entry {
+// next returns the entry to read, or nil to wait. It starts past the cursor
+// only if the range between can no longer come.
+func (c *cursor) next() *entry {
 	var nearest *entry
-	mayCome := false
-	for _, u := range t.runs {
+	at, mayCome := c.read, false
+	for _, u := range c.track.runs {
+		if !u.scope.contains(c.scope) {
+			continue
+		}
 		rest := u.past(at)
 		if len(rest) > 0 && (nearest == nil || rest[0].after < nearest.after) {
 			nearest = &rest[0]
@@ -100,12 +107,13 @@ func (t *track) next(at mark) *entry {
 	return nearest
 }
 
-// reach returns how far the runs carry a reader from a position.
-func (t *track) reach(at mark) mark {
+// reach returns how far the runs carry a cursor.
+func (c *cursor) reach() mark {
+	at := c.read
 	for moved := true; moved; {
 		moved = false
-		for _, u := range t.runs {
-			if u.from <= at && at < u.reached {
+		for _, u := range c.track.runs {
+			if u.from <= at && at < u.reached && u.scope.contains(c.scope) {
 				at, moved = u.reached, true
 			}
 		}

@@ -36,6 +36,7 @@ type cursor struct {
 	wanted    bool
 	version   uint32
 	selection *selection
+	scope     scope
 	// read is how far the log has been read, and told how far the reader knows
 	// that. Between them lies nothing that it wants; tail ends at read.
 	read, told mark
@@ -141,7 +142,7 @@ func (r *Router) serve(reader *reader) {
 			if reader.inFlightBytes < window && r.selects(c) && r.sendNext(c) {
 				sent = true
 			}
-			if c.selection != nil && c.track.next(c.read) != nil {
+			if c.selection != nil && c.next() != nil {
 				busy = append(busy, c.track.feed.Publisher)
 			}
 		}
@@ -180,7 +181,7 @@ func (r *Router) sendNext(c *cursor) bool {
 	var batches []*feed.Batch
 	hole := false
 	for size := 0; size < frameBytes && !hole; {
-		e := c.track.next(c.read)
+		e := c.next()
 		if e == nil {
 			break
 		}

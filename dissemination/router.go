@@ -46,6 +46,9 @@ const (
 	Multicredential Mode = iota
 	// Flood tells nothing, and gets all that is in the parent's credential.
 	Flood
+	// Aggregate tells the clauses of the seat's whole subtree, and gets what
+	// someone in it wants.
+	Aggregate
 )
 
 // A Router is one peer's logs and the readers of them.
@@ -162,6 +165,7 @@ func (r *Router) Tick() {
 func (r *Router) sweep() {
 	for _, h := range r.hubs {
 		for _, t := range slices.Clone(h.tracks) {
+			r.narrow(t)
 			r.evictByAge(t)
 		}
 		for _, reader := range h.readers {

@@ -49,14 +49,14 @@ func tokensOf(interest *wire.Interest) iter.Seq[[]byte] {
 	}
 }
 
-func withinLimits(interest *wire.Interest) bool {
-	size := len(interest.GetClauses())
-	for _, clause := range interest.GetClauses() {
+func interestSize(clauses []*wire.InterestClause) int {
+	size := len(clauses)
+	for _, clause := range clauses {
 		for _, term := range clause.GetTerms() {
 			size += 1 + len(term.GetTokens())
 		}
 	}
-	return size <= maxInterestSize
+	return size
 }
 
 // lacks returns the tokens of an interest for which s, which may be nil, has no

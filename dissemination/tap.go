@@ -95,9 +95,9 @@ func (r *Router) startTap(reader *reader) {
 func (r *Router) selectForTap(c *cursor) {
 	k, tap := c.track.feed, c.reader.tap
 	if tap.ignores(k) {
-		c.selection = &selection{none: true}
+		c.selection, c.scope = &selection{none: true}, scope{}
 	} else if interest := tap.interests[k.Epoch]; interest != nil {
-		c.selection = r.newSelection(c.track, interest, nil)
+		c.selection, c.scope = r.newSelection(c.track, interest, nil), r.scopeOf(c.track, interest)
 	}
 }
 

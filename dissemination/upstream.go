@@ -79,6 +79,9 @@ func (r *Router) onFeedOpen(up *uplink, m feed.Message) {
 	}
 	t.noteHead(head)
 	t.supply = append(t.supply, &supply{up: up, opened: endOf(head)})
+	if u := t.current(); up.publisher && u != nil && u.scope != nil {
+		t.runs = append(t.runs, &run{from: u.reached, reached: u.reached})
+	}
 	r.touch(h)
 }
 
@@ -87,22 +90,7 @@ func (r *Router) request(t *track) {
 	if len(t.supply) == 0 {
 		return
 	}
-	u := t.current()
-	from := t.start
-	if u != nil {
-		from = u.reached
-	}
-	restart := u == nil
-	for _, c := range t.cursors {
-		if c.wanted {
-			reach := t.reach(c.read)
-			from, restart = min(from, reach), restart || reach < u.from
-		}
-	}
-	if restart {
-		u = &run{from: from, reached: from}
-		t.runs = append(t.runs, u)
-	}
+	u := r.plan(t)
 	closed := t.closedAt(u.reached)
 	if !closed && !r.selectOwn(t) {
 		return
@@ -116,10 +104,37 @@ func (r *Router) request(t *track) {
 		want := &wire.Want{Feed: t.feed.ID[:], After: u.reached, Version: s.version}
 		// A publisher has no credential to flood, so a root always tells its token.
 		if !closed && (r.mode != Flood || s.up.publisher) {
-			want.Interest = t.own.interest
+			own := t.own.interest
+			want.Interest = &wire.Interest{Token: own.GetToken(), Dimension: own.GetDimension(), Clauses: u.scope.clauses()}
 		}
 		r.sendFrame(s.up.end, &wire.Frame{Body: &wire.Frame_Want{Want: want}})
 	}
+}
+
+// plan returns the run that is to grow. It starts a new one if a reader needs
+// an earlier part of the feed, or a wider scope, than the last will bring.
+func (r *Router) plan(t *track) *run {
+	u, from := t.current(), t.start
+	if u != nil {
+		from = u.reached
+	}
+	restart := u == nil
+	for _, c := range t.cursors {
+		if !c.wanted {
+			continue
+		}
+		r.selects(c)
+		if reach := c.reach(); !t.closedAt(reach) {
+			from = min(from, reach)
+			restart = restart || reach < u.from || !u.scope.contains(c.scope)
+		}
+	}
+	if restart {
+		u = &run{from: from, reached: from}
+		u.scope, u.merged = r.demand(t)
+		t.runs = append(t.runs, u)
+	}
+	return u
 }
 
 // selectOwn reports whether the seat can tell which of a feed's events are in
@@ -179,6 +194,8 @@ func (r *Router) accept(t *track, after mark, b *feed.Batch) {
 		t.hub.traffic.Received++
 		if !t.own.matches(e) {
 			t.hub.traffic.Outside++
+		} else if t.spills(e) {
+			t.hub.traffic.Spill++
 		}
 	}
 	r.log(t, after, b)

@@ -74,7 +74,10 @@ func (o *Overlay) wantsParent(s *seat, end link.End, offer *wire.Offer) bool {
 		o.Drops.Add(drops.Forged)
 		return false
 	}
-	return usablePath(s, path) && (s.root == nil || s.parent != nil || o.yieldsTo(s, path[0]))
+	shared := o.Apart && slices.ContainsFunc(o.seats, func(other *seat) bool {
+		return other.tree == s.tree && other != s && other.parent != nil && other.parent.end.Peer == end.Peer
+	})
+	return !shared && usablePath(s, path) && (s.root == nil || s.parent != nil || o.yieldsTo(s, path[0]))
 }
 
 // usablePath reports whether a seat can hang below a path without a loop.

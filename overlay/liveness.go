@@ -72,8 +72,11 @@ func (o *Overlay) Tick() {
 }
 
 func (o *Overlay) dropSilent() {
-	// If this process was the one that stood still, its neighbours are not to blame.
-	elapsed := min(o.now.Sub(o.lastTick), 2*TickInterval)
+	// A late tick means that this process is starved, and may be the deaf one.
+	elapsed := o.now.Sub(o.lastTick)
+	if elapsed > 2*TickInterval {
+		elapsed = TickInterval / 4
+	}
 	o.lastTick = o.now
 	var silent []peer.ID
 	for id, n := range o.neighbours {

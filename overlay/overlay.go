@@ -22,7 +22,8 @@ import (
 
 const (
 	// maxChildren bounds a peer's children with finer credentials, over all its seats.
-	maxChildren = 128
+	maxChildren      = 128
+	maxRelayChildren = 1024
 	// maxHops bounds a request's journey, and maxPath the depth of a tree.
 	maxHops = 64
 	maxPath = 128
@@ -46,7 +47,11 @@ type Config struct {
 	// Degree is how many children with its own credential a seat takes.
 	Degree int
 	// Flood hides from parents which of their children have equal credentials.
-	Flood     bool
+	Flood bool
+	// Relay takes more children, and stays above the other roots.
+	Relay bool
+	// Apart gives each of the peer's seats in a tree another peer as its parent.
+	Apart     bool
 	Directory Directory
 	// Seed must be secret outside simulations: requests draw their secrets from it.
 	Seed  [32]byte

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/join"
+	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -89,7 +90,7 @@ func (o *Overlay) place(s *seat, r opened, probe *wire.Probe) {
 	case next != nil:
 		next.load++
 		o.pass(next.end, probe, probe.GetBranches())
-	case len(candidates) == 0:
+	case len(candidates) == 0 || o.Relay:
 		o.refuse(probe)
 	case probe.GetBranches() == 0:
 		for _, c := range candidates {
@@ -134,7 +135,7 @@ func lightest(children []*child) *child {
 // for each finer credential. A child that hides its credential is sent all
 // that the seat gets, so it counts among the first.
 func (o *Overlay) hasRoom(s *seat, r opened, request *wire.Request) bool {
-	if len(s.path) >= maxPath {
+	if len(s.path) >= maxPath || (request.GetApart() && o.hasChildOf(s.tree, peer.ID(request.GetPeer()))) {
 		return false
 	}
 	rivals := 0
@@ -145,18 +146,34 @@ func (o *Overlay) hasRoom(s *seat, r opened, request *wire.Request) bool {
 	}
 	switch {
 	case request.GetLeaf():
-		return len(o.children) < maxChildren
+		return len(o.children) < o.childLimit()
 	case r.finer():
-		return rivals == 0 && len(o.children) < maxChildren
+		return rivals == 0 && len(o.children) < o.childLimit()
 	default:
 		return rivals < o.Degree
 	}
 }
 
+func (o *Overlay) childLimit() int {
+	if o.Relay {
+		return maxRelayChildren
+	}
+	return maxChildren
+}
+
+func (o *Overlay) hasChildOf(tree directory.Tree, id peer.ID) bool {
+	for end, c := range o.children {
+		if end.Peer == id && c.seat.tree == tree && o.stays(c) {
+			return true
+		}
+	}
+	return false
+}
+
 // makeRoom marks the child that a swap will move below the newcomer.
 func (o *Overlay) makeRoom(s *seat, replaced uint64) bool {
 	for _, c := range s.children {
-		if replaced != 0 && c.id == replaced && o.stays(c) && len(o.children) < 2*maxChildren {
+		if replaced != 0 && c.id == replaced && o.stays(c) && len(o.children) < 2*o.childLimit() {
 			c.goneBy = o.after(answerTimeout + retireTimeout)
 			return true
 		}

@@ -22,7 +22,18 @@ type rootClaim struct {
 	// awaited are the publishers that must feed the seat before it is ready.
 	awaited  map[peer.ID]bool
 	deadline time.Time
+	// again is when to repeat the announcement, after a pause of repeatAfter.
+	again       time.Time
+	repeatAfter time.Duration
 }
+
+// A root that could not reach another repeats its announcement, ever less
+// often, so that their trees merge once a partition heals. After that the
+// directory's own renewals do the same.
+const (
+	firstRepeat = 2 * time.Second
+	lastRepeat  = 32 * time.Second
+)
 
 func (o *Overlay) claimRoot(s *seat, tentative bool) {
 	var slot uint32
@@ -73,6 +84,9 @@ func (o *Overlay) Announced(record *wire.RootRecord, contested bool) {
 		}
 		return
 	}
+	if s.search != nil && s.search.doubtful {
+		o.doubt(s)
+	}
 	s.search = nil
 	s.root.recorded, s.root.awaited, s.root.deadline = true, map[peer.ID]bool{}, o.after(answerTimeout)
 	for publisher, contact := range o.Directory.Publishers(s.tree.Type, o.now) {
@@ -89,6 +103,12 @@ func (o *Overlay) Announced(record *wire.RootRecord, contested bool) {
 	o.adoptRoots(s)
 }
 
+func (o *Overlay) doubt(s *seat) {
+	if s.root != nil && s.root.again.IsZero() {
+		s.root.again, s.root.repeatAfter = o.after(firstRepeat), firstRepeat
+	}
+}
+
 func (o *Overlay) stopAwaiting(s *seat, publisher peer.ID) {
 	if s.root != nil && s.root.awaited[publisher] {
 		delete(s.root.awaited, publisher)
@@ -103,6 +123,14 @@ func (o *Overlay) tickRoot(s *seat) {
 	if len(s.root.awaited) > 0 && o.due(s.root.deadline) {
 		clear(s.root.awaited)
 		o.settle(s)
+	}
+	if claim := s.root; !claim.again.IsZero() && o.due(claim.again) {
+		claim.again = time.Time{}
+		if claim.repeatAfter *= 2; claim.repeatAfter <= lastRepeat {
+			claim.again = o.after(claim.repeatAfter)
+		}
+		o.announce(s, false)
+		o.adoptRoots(s)
 	}
 	// Announcing only when the count doubles keeps a growing root quiet.
 	if n := len(s.children); n > manyChildren && (s.root.children <= manyChildren || n >= 2*s.root.children) {
@@ -154,9 +182,16 @@ func (o *Overlay) yieldsTo(s *seat, other uint64) bool {
 }
 
 func (o *Overlay) outranks(s *seat, other *directory.Root) bool {
-	return byRank(&directory.Root{Peer: o.Self, Request: s.root.ask.request}, other) < 0
+	return byRank(&directory.Root{Peer: o.Self, Relay: o.Relay, Request: s.root.ask.request}, other) < 0
 }
 
+// byRank orders equal roots: relays first, then by peer.
 func byRank(a, b *directory.Root) int {
+	if a.Relay != b.Relay {
+		if a.Relay {
+			return -1
+		}
+		return 1
+	}
 	return cmp.Or(cmp.Compare(a.Peer, b.Peer), cmp.Compare(a.Request.GetSeat(), b.Request.GetSeat()))
 }

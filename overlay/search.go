@@ -15,6 +15,9 @@ import (
 
 const (
 	probesAtOnce = 8
+	// roundTimeout keeps a dead root from holding up a search. An offer that
+	// comes later is still taken.
+	roundTimeout = time.Second
 	// A root with more than manyChildren has some with finer credentials, so it
 	// is likelier than others to contain a newcomer.
 	manyChildren  = 4
@@ -36,6 +39,8 @@ type search struct {
 	pending []*probing
 	// contests counts the claims to be a root that met another's.
 	contests int
+	// doubtful is set if a root did not answer, and so may yet contain the seat.
+	doubtful bool
 	// resume is set while the seat sits out a burst.
 	resume time.Time
 }
@@ -61,16 +66,18 @@ func (o *Overlay) startSearch(s *seat) {
 
 // look reads the directory and asks the roots that may contain the seat.
 func (o *Overlay) look(s *seat) {
-	var equal, busy, others []*directory.Root
+	var equal, relays, busy, others []*directory.Root
 	for root := range o.Directory.Roots(s.tree) {
 		id := root.Request.GetSeat()
-		if id == uint64(s.id) || s.search.asked[id] || root.Request.GetLeaf() {
+		if id == uint64(s.id) || s.search.asked[id] || root.Request.GetLeaf() || (o.Relay && !root.Relay) {
 			continue
 		}
 		switch r, ok := s.open(root.Request); {
 		case ok && r.finer():
 		case ok && r.equal:
 			equal = append(equal, root)
+		case root.Relay:
+			relays = append(relays, root)
 		case ok || root.Children > manyChildren:
 			busy = append(busy, root)
 		default:
@@ -81,7 +88,9 @@ func (o *Overlay) look(s *seat) {
 	slices.SortStableFunc(busy, func(a, b *directory.Root) int { return cmp.Compare(b.Children, a.Children) })
 	o.random.Shuffle(len(others), func(i, j int) { others[i], others[j] = others[j], others[i] })
 
-	rounds := slices.Collect(slices.Chunk(equal[:min(len(equal), probesAtOnce)], 1))
+	// Equals and relays are sure to contain the seat, so one at a time is enough.
+	sure := append(equal, relays...)
+	rounds := slices.Collect(slices.Chunk(sure[:min(len(sure), probesAtOnce)], 1))
 	rounds = slices.AppendSeq(rounds, slices.Chunk(busy[:min(len(busy), maxBusyRoots)], probesAtOnce))
 	if len(others) > 0 {
 		rounds = append(rounds, slices.Clone(others[:min(len(others), maxOtherRoots)]))
@@ -104,7 +113,7 @@ func (o *Overlay) advance(s *seat) {
 	for _, root := range search.rounds[0] {
 		entry := root.Request.GetSeat()
 		search.asked[entry] = true
-		search.pending = append(search.pending, &probing{entry: entry, peer: root.Peer, deadline: o.after(answerTimeout)})
+		search.pending = append(search.pending, &probing{entry: entry, peer: root.Peer, deadline: o.after(roundTimeout)})
 		o.sendToAuthor(root.Request, probeFrame(&wire.Probe{Request: search.ask.request, Entry: entry}))
 	}
 	search.rounds = search.rounds[1:]
@@ -130,7 +139,15 @@ func (o *Overlay) tickSearch(s *seat) {
 	}
 }
 
+// giveUp stops waiting for roots that will not answer.
 func (o *Overlay) giveUp(s *seat, on func(*probing) bool) {
+	if s.search != nil && slices.ContainsFunc(s.search.pending, on) {
+		s.search.doubtful = true
+		o.endProbes(s, on)
+	}
+}
+
+func (o *Overlay) endProbes(s *seat, on func(*probing) bool) {
 	if s.search != nil {
 		s.search.pending = slices.DeleteFunc(s.search.pending, on)
 		o.advance(s)
@@ -143,7 +160,7 @@ func (o *Overlay) onRefusal(from peer.ID, s *seat, refusal *wire.Refusal) {
 	case len(refusal.GetRequest()) == 0:
 		o.stopAwaiting(s, from)
 	case s.askByID(refusal.GetRequest()) != nil:
-		o.giveUp(s, func(p *probing) bool {
+		o.endProbes(s, func(p *probing) bool {
 			if p.entry != refusal.GetEntry() {
 				return false
 			}
@@ -168,7 +185,7 @@ func (o *Overlay) onSwap(from peer.ID, s *seat, swap *wire.Swap) {
 		s.swap = &pendingSwap{request: theirs, expires: o.after(answerTimeout)}
 		parent, entry := peer.ID(swap.GetParentPeer()), o.newID()
 		if s.search != nil {
-			s.search.pending = append(s.search.pending, &probing{entry: entry, peer: parent, deadline: s.swap.expires})
+			s.search.pending = append(s.search.pending, &probing{entry: entry, peer: parent, deadline: o.after(roundTimeout)})
 		}
 		frame := probeFrame(&wire.Probe{Request: own.request, Entry: entry, Replaces: theirs.GetSeat()})
 		frame.Seat = swap.GetParentSeat()

@@ -165,6 +165,7 @@ func (o *Overlay) newAsk(s *seat) *ask {
 		Peer:      []byte(o.Self),
 		Seat:      uint64(s.id),
 		Leaf:      !keys.CanOpen(),
+		Apart:     o.Apart,
 		Contact:   o.ContactOf(o.Self),
 	}
 	a := &ask{request: request, secret: keys.Seal(request, !o.Flood, o.entropy), expires: o.after(2 * answerTimeout)}

@@ -52,6 +52,8 @@ type Root struct {
 	// Request is nil in a withdrawal. Its contact is the record's.
 	Request  *wire.Request
 	Children int
+	// Relay is from the author's statement.
+	Relay bool
 }
 
 // Tree returns the root's tree, or the zero Tree for a withdrawal.

@@ -87,7 +87,7 @@ func verifyRoot(r *Record, body *wire.Record) (*Root, error) {
 		}
 		request.Contact = body.GetContact()
 	}
-	return &Root{Peer: r.Author.Peer, Slot: root.GetSlot(), Request: request, Children: int(root.GetChildren())}, nil
+	return &Root{Peer: r.Author.Peer, Slot: root.GetSlot(), Request: request, Children: int(root.GetChildren()), Relay: r.Author.Relay}, nil
 }
 
 func verifyFeed(r *Record, body *wire.Record, feeds *feed.Verifier) (*Feed, error) {

@@ -26,6 +26,8 @@ type Config struct {
 	ContactOf func(libp2p.ID) []byte
 	Degree    int
 	Mode      dissemination.Mode
+	// Relay and Apart are as in overlay.Config.
+	Relay, Apart bool
 	// View is kept up to date by the caller, who calls Record after each Put.
 	View  *View
 	Seed  [32]byte
@@ -88,6 +90,8 @@ func New(config Config, now time.Time) *Peer {
 			ContactOf: config.ContactOf,
 			Degree:    config.Degree,
 			Flood:     config.Mode == dissemination.Flood,
+			Relay:     config.Relay,
+			Apart:     config.Apart,
 			Directory: config.View,
 			Seed:      config.Seed,
 			Drops:     config.Drops,

@@ -189,7 +189,8 @@ func sharesOf(space *credentials.Space, epochs []*wire.ReaderKeys) ([]*share, er
 	return shares, nil
 }
 
-// interestAt returns what the clauses seated at one seat want of its events.
+// interestAt returns what the clauses seated at one seat want of its events,
+// or nil if there are none, as at a relay's.
 func interestAt(keys *wire.ReaderKeys, seat int) *wire.Interest {
 	key := keys.GetSeats()[seat]
 	interest := &wire.Interest{Token: key.GetToken(), Dimension: key.GetDimension()}
@@ -210,9 +211,12 @@ func interestAt(keys *wire.ReaderKeys, seat int) *wire.Interest {
 		}
 		if len(rest.Terms) == 0 {
 			interest.Clauses = nil
-			break
+			return interest
 		}
 		interest.Clauses = append(interest.Clauses, rest)
+	}
+	if len(interest.Clauses) == 0 {
+		return nil
 	}
 	return interest
 }
