@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"runtime"
 	"time"
 
 	libp2p "github.com/libp2p/go-libp2p/core/peer"
@@ -16,9 +15,6 @@ import (
 )
 
 const rememberInterval = 30 * time.Second
-
-// curveWorkers bounds the pairings in progress for all nodes of the process.
-var curveWorkers = make(chan struct{}, runtime.GOMAXPROCS(0))
 
 // step changes the core and carries out what it then asks for. It reports false,
 // and does nothing, if the node has stopped.
@@ -122,9 +118,7 @@ func (n *Node) announce(a overlay.Announce) {
 func (n *Node) derive(d dissemination.Derive) {
 	var secrets []*tag.Secret
 	for _, token := range d.Tokens {
-		curveWorkers <- struct{}{}
 		secret, err := n.secrets.Get(d.Feed, []byte(token))
-		<-curveWorkers
 		if err != nil || n.running.Err() != nil {
 			secrets = nil
 			break

@@ -7,6 +7,7 @@ package curve
 import (
 	"fmt"
 	"math/big"
+	"runtime"
 	"sync/atomic"
 
 	bls "github.com/consensys/gnark-crypto/ecc/bls12-381"
@@ -39,6 +40,10 @@ type Work struct {
 }
 
 var operations, products, pairings atomic.Uint64
+
+// workers bounds the pairings in progress. Without it a rush of cold events
+// fills the scheduler's queues, and heartbeats wait behind them.
+var workers = make(chan struct{}, runtime.GOMAXPROCS(0))
 
 // Counts returns the work done so far.
 func Counts() Work {
@@ -151,7 +156,9 @@ func Pair(p []G1, q []G2) []byte {
 	operations.Add(1)
 	products.Add(1)
 	pairings.Add(uint64(len(p)))
+	workers <- struct{}{}
 	z, err := bls.Pair(p, q)
+	<-workers
 	if err != nil {
 		panic(fmt.Sprintf("curve: pair %d points with %d: %v", len(p), len(q), err))
 	}
