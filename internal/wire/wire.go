@@ -5,7 +5,6 @@ package wire
 //go:generate protoc --go_out=. --go_opt=paths=source_relative identity.proto keys.proto link.proto directory.proto
 
 import (
-	"bufio"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -71,11 +70,11 @@ func Write(w io.Writer, m proto.Message) error {
 // Read receives one message of at most limit bytes. It reads nothing past the
 // message, so another protocol can take over the stream.
 func Read(r io.Reader, m proto.Message, limit int) error {
-	var lengths io.ByteReader = byteReader{r}
-	if buffered, ok := r.(*bufio.Reader); ok {
-		lengths = buffered
-	}
+	lengths := &byteReader{source: r}
 	size, err := binary.ReadUvarint(lengths)
+	if err != nil && !lengths.failed {
+		return fmt.Errorf("%w: %w", ErrMalformed, err)
+	}
 	if err != nil {
 		return err
 	}
@@ -89,12 +88,17 @@ func Read(r io.Reader, m proto.Message, limit int) error {
 	return Unmarshal(buf, m)
 }
 
-type byteReader struct{ io.Reader }
+// byteReader remembers whether its source failed, as opposed to the sender.
+type byteReader struct {
+	source io.Reader
+	last   [1]byte
+	failed bool
+}
 
-func (r byteReader) ReadByte() (byte, error) {
-	var b [1]byte
-	_, err := io.ReadFull(r.Reader, b[:])
-	return b[0], err
+func (r *byteReader) ReadByte() (byte, error) {
+	_, err := io.ReadFull(r.source, r.last[:])
+	r.failed = err != nil
+	return r.last[0], err
 }
 
 // Join concatenates parts, each behind its length, so that no two lists give
