@@ -80,8 +80,8 @@ func (p *Peer) Subscribe(id SubscriptionID, space *credentials.Space, keys []*wi
 	for _, sh := range shares {
 		var t *tap
 		if i := slices.IndexFunc(stale, func(t *tap) bool { return t.credential == sh.credential }); i >= 0 {
-			t, stale = stale[i], slices.Delete(stale, i, i+1)
-			t.share = sh
+			t = stale[i]
+			t.share, stale = sh, slices.Delete(stale, i, i+1)
 		} else {
 			t = p.addTap(sub, space, sh)
 		}
