@@ -35,8 +35,9 @@ type child struct {
 	// load is the size of its subtree, with the requests passed to it since.
 	load     int
 	attached bool
-	// expires is when an offer that was not taken frees its room.
-	expires time.Time
+	offered  time.Time
+	// successor has been offered its place, in a swap.
+	successor *child
 	// goneBy lies ahead while the child is expected to move or leave.
 	goneBy time.Time
 }
@@ -46,7 +47,11 @@ func (c *child) sameAs(r opened) bool {
 	return (c.equal && r.equal) || (r.finer() && c.epoch == r.epoch && c.class == r.class)
 }
 
-func (o *Overlay) stays(c *child) bool { return o.due(c.goneBy) }
+func (o *Overlay) stays(c *child) bool { return o.due(c.goneBy) && !o.replaced(c) }
+
+func (o *Overlay) replaced(c *child) bool {
+	return c.successor != nil && o.children[c.successor.end] != nil
+}
 
 func (o *Overlay) onOffer(end link.End, s *seat, offer *wire.Offer) {
 	if !end.Up || end.ID == 0 || o.uplinks[end] != nil {

@@ -102,7 +102,7 @@ func (o *Overlay) PeerDown(id peer.ID) {
 			ends = append(ends, up.end)
 		}
 		o.stopAwaiting(s, id)
-		o.giveUp(s, func(p *probing) bool { return p.peer == id })
+		o.endProbes(s, func(p *probing) bool { return p.peer == id })
 	}
 	for _, src := range o.sources {
 		for _, root := range src.roots {
@@ -119,7 +119,7 @@ func (o *Overlay) PeerDown(id peer.ID) {
 func (o *Overlay) expireLinks(s *seat) {
 	var ends []link.End
 	for _, c := range s.children {
-		if !c.attached && o.due(c.expires) {
+		if !c.attached && o.due(c.offered.Add(answerTimeout)) {
 			ends = append(ends, c.end)
 		}
 	}
@@ -149,8 +149,10 @@ func (o *Overlay) beat(s *seat) {
 }
 
 func (o *Overlay) beatDown(c *child) {
+	// A child that its successor failed to adopt has to find a place itself.
+	displaced := o.replaced(c) && c.successor.attached && o.due(c.successor.offered.Add(roundTimeout))
 	if c.attached {
-		o.sendOn(c.end, heartbeatFrame(&wire.Heartbeat{Path: c.seat.path, Leaving: c.seat.leaving()}))
+		o.sendOn(c.end, heartbeatFrame(&wire.Heartbeat{Path: c.seat.path, Leaving: c.seat.leaving() || displaced}))
 	}
 }
 

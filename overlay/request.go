@@ -76,12 +76,16 @@ func (o *Overlay) onProbe(end link.End, s *seat, probe *wire.Probe) {
 // place offers the newcomer a place, or passes its request down.
 func (o *Overlay) place(s *seat, r opened, probe *wire.Probe) {
 	request := probe.GetRequest()
-	if slices.ContainsFunc(s.children, func(c *child) bool { return c.id == request.GetSeat() }) {
+	if s.hasChild(request.GetSeat()) {
 		o.Drops.Add(drops.Replayed)
 		o.refuse(probe)
 		return
 	}
-	if o.makeRoom(s, probe.GetReplaces()) || o.hasRoom(s, r, request) {
+	if replaced := o.replaceable(s, probe.GetReplaces()); replaced != nil {
+		replaced.successor = o.offer(s, r, request)
+		return
+	}
+	if o.hasRoom(s, r, request) {
 		o.offer(s, r, request)
 		return
 	}
@@ -170,18 +174,17 @@ func (o *Overlay) hasChildOf(tree directory.Tree, id peer.ID) bool {
 	return false
 }
 
-// makeRoom marks the child that a swap will move below the newcomer.
-func (o *Overlay) makeRoom(s *seat, replaced uint64) bool {
+// replaceable returns the child that a swap would move below the newcomer.
+func (o *Overlay) replaceable(s *seat, id uint64) *child {
 	for _, c := range s.children {
-		if replaced != 0 && c.id == replaced && o.stays(c) && len(o.children) < 2*o.childLimit() {
-			c.goneBy = o.after(answerTimeout + retireTimeout)
-			return true
+		if id != 0 && c.id == id && o.stays(c) && len(o.children) < 2*o.childLimit() {
+			return c
 		}
 	}
-	return false
+	return nil
 }
 
-func (o *Overlay) offer(s *seat, r opened, request *wire.Request) {
+func (o *Overlay) offer(s *seat, r opened, request *wire.Request) *child {
 	c := &child{
 		seat:    s,
 		id:      request.GetSeat(),
@@ -189,7 +192,7 @@ func (o *Overlay) offer(s *seat, r opened, request *wire.Request) {
 		opened:  r,
 		leaf:    request.GetLeaf(),
 		load:    1,
-		expires: o.after(answerTimeout),
+		offered: o.now,
 	}
 	s.children = append(s.children, c)
 	o.children[c.end] = c
@@ -199,6 +202,7 @@ func (o *Overlay) offer(s *seat, r opened, request *wire.Request) {
 		Proof:   join.Prove(r.secret, o.Self, c.end.ID),
 		Path:    s.path,
 	}}}))
+	return c
 }
 
 func (o *Overlay) pass(end link.End, probe *wire.Probe, branches uint32) {

@@ -22,17 +22,16 @@ type rootClaim struct {
 	// awaited are the publishers that must feed the seat before it is ready.
 	awaited  map[peer.ID]bool
 	deadline time.Time
-	// again is when to repeat the announcement, after a pause of repeatAfter.
-	again       time.Time
-	repeatAfter time.Duration
+	// again is when to answer the other roots' records once more, after a pause.
+	again time.Time
+	pause time.Duration
 }
 
-// A root that could not reach another repeats its announcement, ever less
-// often, so that their trees merge once a partition heals. After that the
-// directory's own renewals do the same.
+// While a root that this one contains stays on record, it is answered again and
+// again, so that their trees merge once a partition heals.
 const (
-	firstRepeat = 2 * time.Second
-	lastRepeat  = 32 * time.Second
+	firstPause = time.Second
+	lastPause  = 16 * time.Second
 )
 
 func (o *Overlay) claimRoot(s *seat, tentative bool) {
@@ -41,7 +40,7 @@ func (o *Overlay) claimRoot(s *seat, tentative bool) {
 		slot++
 	}
 	o.rootSlots[slot] = true
-	s.root = &rootClaim{slot: slot, ask: o.newAsk(s)}
+	s.root = &rootClaim{slot: slot, ask: o.newAsk(s), pause: firstPause}
 	// A publisher does not offer again while its old link stands.
 	for _, up := range slices.Clone(s.uplinks) {
 		if up.publisher {
@@ -84,9 +83,6 @@ func (o *Overlay) Announced(record *wire.RootRecord, contested bool) {
 		}
 		return
 	}
-	if s.search != nil && s.search.doubtful {
-		o.doubt(s)
-	}
 	s.search = nil
 	s.root.recorded, s.root.awaited, s.root.deadline = true, map[peer.ID]bool{}, o.after(answerTimeout)
 	for publisher, contact := range o.Directory.Publishers(s.tree.Type, o.now) {
@@ -101,12 +97,6 @@ func (o *Overlay) Announced(record *wire.RootRecord, contested bool) {
 	}
 	o.settle(s)
 	o.adoptRoots(s)
-}
-
-func (o *Overlay) doubt(s *seat) {
-	if s.root != nil && s.root.again.IsZero() {
-		s.root.again, s.root.repeatAfter = o.after(firstRepeat), firstRepeat
-	}
 }
 
 func (o *Overlay) stopAwaiting(s *seat, publisher peer.ID) {
@@ -125,12 +115,10 @@ func (o *Overlay) tickRoot(s *seat) {
 		o.settle(s)
 	}
 	if claim := s.root; !claim.again.IsZero() && o.due(claim.again) {
-		claim.again = time.Time{}
-		if claim.repeatAfter *= 2; claim.repeatAfter <= lastRepeat {
-			claim.again = o.after(claim.repeatAfter)
+		claim.again, claim.pause = time.Time{}, min(2*claim.pause, lastPause)
+		if o.adoptRoots(s); claim.again.IsZero() {
+			claim.pause = firstPause
 		}
-		o.announce(s, false)
-		o.adoptRoots(s)
 	}
 	// Announcing only when the count doubles keeps a growing root quiet.
 	if n := len(s.children); n > manyChildren && (s.root.children <= manyChildren || n >= 2*s.root.children) {
@@ -161,10 +149,17 @@ func (o *Overlay) adoptRoots(s *seat) {
 // that ranks first answers, or each would move below the other.
 func (o *Overlay) adopt(s *seat, root *directory.Root) {
 	id := root.Request.GetSeat()
-	if !s.placed() || slices.Contains(s.path, id) || slices.ContainsFunc(s.children, func(c *child) bool { return c.id == id }) {
+	if !s.placed() || slices.Contains(s.path, id) {
 		return
 	}
-	if r, ok := s.open(root.Request); ok && (!r.equal || (s.parent == nil && o.outranks(s, root))) {
+	r, ok := s.open(root.Request)
+	if !ok || (r.equal && (s.parent != nil || !o.outranks(s, root))) {
+		return
+	}
+	if s.parent == nil && s.root.again.IsZero() {
+		s.root.again = o.after(s.root.pause)
+	}
+	if !s.hasChild(id) {
 		o.place(s, r, &wire.Probe{Request: root.Request})
 	}
 }

@@ -39,8 +39,6 @@ type search struct {
 	pending []*probing
 	// contests counts the claims to be a root that met another's.
 	contests int
-	// doubtful is set if a root did not answer, and so may yet contain the seat.
-	doubtful bool
 	// resume is set while the seat sits out a burst.
 	resume time.Time
 }
@@ -133,20 +131,13 @@ func (o *Overlay) tickSearch(s *seat) {
 	switch {
 	case s.search == nil:
 	case s.search.resume.IsZero():
-		o.giveUp(s, func(p *probing) bool { return o.due(p.deadline) })
+		o.endProbes(s, func(p *probing) bool { return o.due(p.deadline) })
 	case o.due(s.search.resume):
 		o.look(s)
 	}
 }
 
-// giveUp stops waiting for roots that will not answer.
-func (o *Overlay) giveUp(s *seat, on func(*probing) bool) {
-	if s.search != nil && slices.ContainsFunc(s.search.pending, on) {
-		s.search.doubtful = true
-		o.endProbes(s, on)
-	}
-}
-
+// endProbes stops waiting for some of the roots that were asked.
 func (o *Overlay) endProbes(s *seat, on func(*probing) bool) {
 	if s.search != nil {
 		s.search.pending = slices.DeleteFunc(s.search.pending, on)

@@ -54,6 +54,10 @@ func (s *seat) leaving() bool { return !s.leaveBy.IsZero() }
 // placed reports whether the seat is part of a tree and means to stay.
 func (s *seat) placed() bool { return !s.leaving() && (s.parent != nil || s.root != nil) }
 
+func (s *seat) hasChild(id uint64) bool {
+	return slices.ContainsFunc(s.children, func(c *child) bool { return c.id == id })
+}
+
 func (s *seat) askByID(id []byte) *ask {
 	for _, a := range s.asks {
 		if string(a.request.GetId()) == string(id) {
