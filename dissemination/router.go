@@ -7,6 +7,7 @@
 package dissemination
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -38,18 +39,26 @@ const (
 )
 
 // A Mode is what a seat tells its parent about the events that it wants.
-type Mode int
+type Mode string
 
 // The routing modes.
 const (
 	// Multicredential tells the seat's token, and gets what is in its credential.
-	Multicredential Mode = iota
+	Multicredential Mode = "multicredential"
 	// Flood tells nothing, and gets all that is in the parent's credential.
-	Flood
+	Flood Mode = "flood"
 	// Aggregate tells the clauses of the seat's whole subtree, and gets what
 	// someone in it wants.
-	Aggregate
+	Aggregate Mode = "aggregate"
 )
+
+// Check returns an error unless m is one of the modes.
+func (m Mode) Check() error {
+	if m != Multicredential && m != Flood && m != Aggregate {
+		return fmt.Errorf("unknown routing mode %q; choose aggregate, multicredential or flood", m)
+	}
+	return nil
+}
 
 // A Router is one peer's logs and the readers of them.
 type Router struct {

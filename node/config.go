@@ -7,6 +7,7 @@ import (
 
 	ma "github.com/multiformats/go-multiaddr"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
@@ -39,6 +40,9 @@ type Config struct {
 	// Degree is how many children with its own credential a seat takes. More
 	// makes trees shallower and this node send more copies. The default is 4.
 	Degree int
+	// Split divides each clause of a filter into at least this many seats, where
+	// its cells allow, and seeks different parents for them. The default is 1.
+	Split int
 	// Log defaults to slog.Default. Waits are logged as info, trouble as warnings.
 	Log *slog.Logger
 }
@@ -53,11 +57,17 @@ const (
 	// Flood gives a parent no token, and receives all events in the parent's own
 	// credential.
 	Flood Routing = "flood"
+	// Aggregate gives a parent the tokens of every clause in the seat's subtree,
+	// and receives only the events that match one.
+	Aggregate Routing = "aggregate"
 )
 
-var modes = map[Routing]dissemination.Mode{
-	Multicredential: dissemination.Multicredential,
-	Flood:           dissemination.Flood,
+// Check returns an error that wraps ErrInvalid unless r is one of the modes.
+func (r Routing) Check() error {
+	if err := dissemination.Mode(r).Check(); err != nil {
+		return invalidf("%w", err)
+	}
+	return nil
 }
 
 // settings is a Config that has been checked, with its defaults filled in.
@@ -69,13 +79,16 @@ type settings struct {
 
 func (c Config) check() (settings, error) {
 	c.Routing, c.Degree = cmp.Or(c.Routing, Multicredential), cmp.Or(c.Degree, defaultDegree)
-	c.Log = cmp.Or(c.Log, slog.Default())
+	c.Split, c.Log = cmp.Or(c.Split, 1), cmp.Or(c.Log, slog.Default())
 	s := settings{Config: c}
 	if c.Dir == "" {
 		return s, invalidf("no state folder; set Config.Dir")
 	}
-	if _, known := modes[c.Routing]; !known {
-		return s, invalidf("unknown routing mode %q; choose multicredential or flood", c.Routing)
+	if err := c.Routing.Check(); err != nil {
+		return s, err
+	}
+	if c.Split < 1 || c.Split > credentials.MaxSplit {
+		return s, invalidf("split %d is not from 1 to %d", c.Split, credentials.MaxSplit)
 	}
 	if c.Degree < 1 || c.Degree > maxDegree {
 		return s, invalidf("degree %d is not from 1 to %d", c.Degree, maxDegree)

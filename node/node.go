@@ -17,6 +17,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory/service"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
@@ -38,6 +39,7 @@ const (
 type Node struct {
 	dir     string
 	routing Routing
+	split   int
 	log     *slog.Logger
 	drops   drops.Counter
 	waits   waits
@@ -74,6 +76,8 @@ type Node struct {
 // Open starts a node and returns once it has joined its network. While the key
 // server or the bootstrap peers are down it keeps trying, and logs what it
 // waits for, until ctx ends. ctx does not limit the life of the node.
+//
+// A member that was invited as a relay also waits until its seats are ready.
 func Open(ctx context.Context, config Config) (*Node, error) {
 	settings, err := config.check()
 	if err != nil {
@@ -82,6 +86,7 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 	n := &Node{
 		dir:           settings.Dir,
 		routing:       settings.Routing,
+		split:         settings.Split,
 		log:           settings.Log,
 		secrets:       feed.NewSecrets(),
 		subscriptions: map[peer.SubscriptionID]*Subscription{},
@@ -91,6 +96,10 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 	n.open, n.shut = context.WithCancel(n.running)
 	if err := n.start(ctx, settings); err != nil {
 		_ = n.release() // the first error says more
+		return nil, err
+	}
+	if err := n.takeRelaySeats(ctx); err != nil {
+		_ = n.Close()
 		return nil, err
 	}
 	return n, nil
@@ -136,7 +145,9 @@ func (n *Node) connect(key ed25519.PrivateKey, settings settings) error {
 		Self:      n.host.ID(),
 		ContactOf: n.contactOf,
 		Degree:    settings.Degree,
-		Mode:      modes[settings.Routing],
+		Mode:      dissemination.Mode(settings.Routing),
+		Relay:     n.membership.Load().member.Relay,
+		Apart:     settings.Split > 1,
 		View:      &n.view,
 		Seed:      seed,
 		Drops:     &n.drops,

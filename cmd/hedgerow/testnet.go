@@ -34,10 +34,11 @@ with what a brute-force matcher expects, and fails on any difference.`,
 	flags.StringVar(&config.SchemaFile, "schema", "", "schema `file` (default one for quakes)")
 	flags.StringVar(&config.EventsFile, "events", "", "`file` of JSON Lines, a JSON array or CSV (default made-up events)")
 	flags.StringVar(&config.Type, "type", "", "`name` of the events' type (default the schema's first)")
-	flags.StringVar((*string)(&config.Routing), "routing", string(node.Multicredential), "routing `mode`: multicredential or flood")
+	flags.StringVar((*string)(&config.Routing), "routing", string(node.Multicredential), "routing `mode`: aggregate, multicredential or flood")
 	flags.BoolVar(&config.Processes, "processes", false, "give every node a process of its own")
 	flags.BoolVar(&config.Check, "check", false, "publish each event once, judge the deliveries and exit")
 	flags.BoolVar(&config.JSON, "json", false, "print the check's report as JSON")
+	cmd.AddCommand(newSimCommand())
 	return cmd
 }
 

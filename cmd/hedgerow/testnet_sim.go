@@ -1,0 +1,84 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hedgerow-p2p/hedgerow/testnet"
+)
+
+func newSimCommand() *cobra.Command {
+	var simulation testnet.Simulation
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "sim",
+		Short: "Simulate the trees of a large network",
+		Long: `Run the nodes' own tree and routing logic in virtual time, and measure the trees.
+libp2p, the directory and the key server are stand-ins. The same flags always
+give the same result. It fails if a tree breaks a rule or an event is lost in silence.`,
+		Example: `  hedgerow testnet sim --subscribers 10000 --workload wide --json
+  hedgerow testnet sim --workload same --order burst --kill 0.2 --seed 7`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return runSim(cmd, simulation, asJSON) },
+	}
+	flags := cmd.Flags()
+	flags.IntVar(&simulation.Subscribers, "subscribers", 1000, "how many subscribers join")
+	flags.StringVar(&simulation.Workload, "workload", "wide", "`kind` of filters: wide, narrow, threshold, symbols, same or boxes")
+	flags.StringVar(&simulation.Order, "order", "random", "`order` of joins: random, finest (first) or burst (all at once)")
+	flags.Uint64Var(&simulation.Seed, "seed", 1, "`number` that decides everything random")
+	flags.StringVar((*string)(&simulation.Mode), "routing", "multicredential", "routing `mode`: aggregate, multicredential or flood")
+	flags.IntVar(&simulation.Degree, "degree", 4, "children with its own credential that a seat takes")
+	flags.IntVar(&simulation.Relays, "relays", 0, "how many relays join first")
+	flags.IntVar(&simulation.Events, "events", 64, "events published in each phase")
+	flags.DurationVar(&simulation.Latency, "latency", 20*time.Millisecond, "mean delay one way")
+	flags.Float64Var(&simulation.Loss, "loss", 0, "`share` of packets that are lost and resent")
+	flags.Float64Var(&simulation.Kill, "kill", 0, "`share` of subscribers that then die at once, without a word")
+	flags.Float64Var(&simulation.Leave, "leave", 0, "`share` of subscribers that then unsubscribe at once")
+	flags.DurationVar(&simulation.Partition, "partition", 0, "how long the network is then cut in two")
+	flags.BoolVar(&asJSON, "json", false, "print the result as JSON")
+	return cmd
+}
+
+func runSim(cmd *cobra.Command, simulation testnet.Simulation, asJSON bool) error {
+	result, err := testnet.Simulate(cmd.Context(), simulation)
+	if _, bad := errors.AsType[*testnet.ConfigError](err); bad {
+		return usageError(err)
+	}
+	if err != nil {
+		return fmt.Errorf("the simulation has no result: %w", err)
+	}
+	if asJSON {
+		err = json.NewEncoder(cmd.OutOrStdout()).Encode(result)
+	} else {
+		_, err = io.WriteString(cmd.OutOrStdout(), describeSim(result))
+	}
+	if result.Violations > 0 {
+		return fmt.Errorf("%d violations, among them:\n  %s", result.Violations, strings.Join(result.Problems, "\n  "))
+	}
+	return err
+}
+
+func describeSim(r testnet.SimulationResult) string {
+	var text strings.Builder
+	row := func(name, format string, args ...any) {
+		fmt.Fprintf(&text, "%-18s %s\n", name, fmt.Sprintf(format, args...))
+	}
+	row("subscribers", "%d, in %d seats", r.Subscribers, r.Seats)
+	row("roots", "%d (floor %d)", r.Roots, r.RootFloor)
+	row("depth", "%d at p99, %d at most", r.DepthP99, r.DepthMax)
+	row("requests per join", "%.1f", r.RequestsPerJoin)
+	row("links per peer", "%d at most", r.LinksMax)
+	row("copies per event", "%d by the publisher, %d by the busiest subscriber", r.CopiesPublisher, r.CopiesBusiest)
+	row("unwanted events", "%.1f%% (spill %.1f%%)", 100*r.Unwanted, 100*r.Spill)
+	if repair := r.Repair; repair != nil {
+		row("repair", "%.2f s; %d roots (floor %d), depth %d at most, %d gaps", repair.Seconds, repair.Roots, repair.RootFloor, repair.DepthMax, repair.Gaps)
+	}
+	row("violations", "%d", r.Violations)
+	return text.String()
+}

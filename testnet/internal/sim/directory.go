@@ -1,0 +1,107 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/directory"
+	"github.com/hedgerow-p2p/hedgerow/internal/peer"
+	"github.com/hedgerow-p2p/hedgerow/overlay"
+)
+
+// gossipHops is how many latencies a record takes to reach every member.
+const gossipHops = 5
+
+// sharedDirectory stands in for the bootstrap peer and for gossip. Partitions
+// do not cut it, and its records do not expire within a run.
+type sharedDirectory struct {
+	network *network
+	view    peer.View
+	// changes counts the records accepted, and visible those that have spread.
+	changes, visible int
+	// claims are the new roots, in order.
+	claims []claim
+	seats  map[directory.Key]uint64
+	// holders are the members with a live root record. No others act on one.
+	holders []*member
+	held    map[*member]int
+}
+
+type claim struct {
+	change    int
+	author    *member
+	dimension uint32
+}
+
+func (d *sharedDirectory) put(m *member, a overlay.Announce) {
+	n, request := d.network, a.Record.GetRequest()
+	contested := a.Tentative && d.contested(m, request.GetDimension())
+	if !contested {
+		d.accept(m, &directory.Record{Author: m.statement, Root: &directory.Root{
+			Peer:     m.statement.Peer,
+			Slot:     a.Record.GetSlot(),
+			Request:  request,
+			Children: int(a.Record.GetChildren()),
+			Relay:    m.statement.Relay,
+		}})
+	}
+	// A real answer brings the records with it; this one waits for them to spread.
+	n.later(gossipHops*n.Latency, func() {
+		m.cursor = d.visible
+		n.step(m, func() { m.Overlay.Announced(a.Record, contested) })
+	})
+}
+
+func (d *sharedDirectory) contested(m *member, dimension uint32) bool {
+	for _, c := range slices.Backward(d.claims) {
+		if c.change <= m.cursor {
+			break
+		}
+		if c.author != m && c.dimension == dimension {
+			return true
+		}
+	}
+	return false
+}
+
+func (d *sharedDirectory) accept(m *member, record *directory.Record) {
+	n, key, seat := d.network, record.Key(), record.Root.Request.GetSeat()
+	d.changes++
+	if seat != 0 && seat != d.seats[key] {
+		d.claims = append(d.claims, claim{change: d.changes, author: m, dimension: record.Root.Request.GetDimension()})
+	}
+	switch {
+	case seat != 0 && d.seats[key] == 0:
+		if d.held[m]++; d.held[m] == 1 {
+			d.holders = append(d.holders, m)
+		}
+	case seat == 0 && d.seats[key] != 0:
+		if d.held[m]--; d.held[m] == 0 {
+			d.holders = slices.DeleteFunc(d.holders, func(other *member) bool { return other == m })
+		}
+	}
+	d.seats[key] = seat
+	n.later(gossipHops*n.Latency, func() {
+		d.visible++
+		d.view.Put(record)
+		if seat != 0 {
+			d.tell(d.holders, record)
+			d.tell([]*member{n.publisher}, record)
+		}
+	})
+}
+
+func (d *sharedDirectory) tell(members []*member, record *directory.Record) {
+	for _, m := range members {
+		d.network.step(m, func() { m.Record(record) })
+	}
+}
+
+// putFeed puts the publisher on record. It stays live for the rest of the run.
+func (d *sharedDirectory) putFeed(f *feed.Feed, last uint64) {
+	state := &directory.Feed{Feed: f, Last: last, Heard: start.Add(time.Hour)}
+	record := &directory.Record{Author: d.network.publisher.statement, Feed: state}
+	d.view.Put(record)
+	d.tell(d.network.members, record)
+}

@@ -1,0 +1,239 @@
+// Package sim runs thousands of members in virtual time, replayable from a seed.
+//
+// Each member is the internal/peer that nodes run, with real connection
+// requests, tokens and tags. These are stand-ins: libp2p, by a message queue;
+// the directory, by one shared view that lags; and the key server, by a cache.
+// No signature is checked and no event is opened.
+package sim
+
+import (
+	"container/heap"
+	"encoding/binary"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	libp2p "github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/dissemination"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/peer"
+	"github.com/hedgerow-p2p/hedgerow/overlay"
+)
+
+const (
+	// dialTimeout is how long a message to a peer out of reach takes to fail.
+	dialTimeout = 5 * time.Second
+	// resendDelay is what a lost packet costs. The transport hides the loss itself.
+	resendDelay = 200 * time.Millisecond
+)
+
+// start is when every simulation begins: early in an epoch.
+var start = time.Date(2030, 1, 1, 0, 1, 0, 0, time.UTC)
+
+// A network is the members, the links between them, and the clock.
+type network struct {
+	Options
+	random *rand.Rand
+	clock  time.Duration
+	agenda agenda
+	drops  drops.Counter
+
+	keys      *keyring
+	directory *sharedDirectory
+	members   []*member
+	byID      map[libp2p.ID]*member
+	publisher *member
+	ledger    *ledger
+
+	// arrivals keeps each route in order when a packet is resent.
+	arrivals map[route]time.Duration
+	// broken has the connections that have lost a message and will be reset.
+	broken map[route]bool
+	// requests counts the connection requests sent, passed on or sent to swap.
+	requests int
+}
+
+type member struct {
+	*peer.Peer
+	index     int
+	statement *cert.Member
+	want      want
+	// subscribed is set from Subscribe to Unsubscribe.
+	subscribed, dead bool
+	// side is the part of a partition that it is in.
+	side int
+	// cursor is the directory's change that it last read.
+	cursor int
+}
+
+type route struct{ from, to int }
+
+// A happening is a message's arrival, a tick if it has neither message nor run,
+// or anything else.
+type happening struct {
+	at       time.Duration
+	order    uint64
+	from, to *member
+	message  feed.Message
+	run      func()
+}
+
+type agenda struct {
+	happenings []*happening
+	added      uint64
+}
+
+func (a *agenda) Len() int      { return len(a.happenings) }
+func (a *agenda) Swap(i, j int) { a.happenings[i], a.happenings[j] = a.happenings[j], a.happenings[i] }
+func (a *agenda) Push(x any)    { a.happenings = append(a.happenings, x.(*happening)) }
+
+func (a *agenda) Less(i, j int) bool {
+	x, y := a.happenings[i], a.happenings[j]
+	return x.at < y.at || (x.at == y.at && x.order < y.order)
+}
+
+func (a *agenda) Pop() any {
+	last := a.happenings[len(a.happenings)-1]
+	a.happenings = a.happenings[:len(a.happenings)-1]
+	return last
+}
+
+func (n *network) now() time.Time { return start.Add(n.clock) }
+
+func (n *network) schedule(delay time.Duration, h *happening) {
+	n.agenda.added++
+	h.at, h.order = n.clock+delay, n.agenda.added
+	heap.Push(&n.agenda, h)
+}
+
+func (n *network) later(delay time.Duration, run func()) { n.schedule(delay, &happening{run: run}) }
+
+// pass lets virtual time go by.
+func (n *network) pass(d time.Duration) {
+	until := n.clock + d
+	for n.agenda.Len() > 0 && n.agenda.happenings[0].at <= until {
+		h := heap.Pop(&n.agenda).(*happening)
+		n.clock = h.at
+		switch {
+		case h.run != nil:
+			h.run()
+		case h.from != nil:
+			n.arrive(h)
+		case !h.to.dead:
+			n.step(h.to, func() { h.to.Tick(n.keys.epoch) })
+			n.schedule(overlay.TickInterval, h)
+		}
+	}
+	n.clock = until
+}
+
+func (n *network) newID() libp2p.ID { return libp2p.ID(fmt.Sprintf("%016x", n.random.Uint64())) }
+
+func (n *network) addMember(id libp2p.ID, relay bool) *member {
+	var seed [32]byte
+	binary.BigEndian.PutUint64(seed[:], n.random.Uint64())
+	m := &member{
+		index:     len(n.members),
+		statement: &cert.Member{Peer: id, Relay: relay, SeatTypes: []string{typeName}},
+		cursor:    n.directory.visible,
+		Peer: peer.New(peer.Config{
+			Self:      id,
+			ContactOf: func(libp2p.ID) []byte { return nil },
+			Degree:    n.Degree,
+			Mode:      n.Mode,
+			Relay:     relay,
+			View:      &n.directory.view,
+			Seed:      seed,
+			Drops:     &n.drops,
+		}, n.now()),
+	}
+	n.members, n.byID[id] = append(n.members, m), m
+	n.schedule(time.Duration(n.random.Int64N(int64(overlay.TickInterval))), &happening{to: m})
+	return m
+}
+
+// step changes a member and carries out what it then asks for, as a node does.
+func (n *network) step(m *member, change func()) {
+	if m.dead {
+		return
+	}
+	m.SetTime(n.now())
+	change()
+	out := m.Drain()
+	for _, id := range out.Silent {
+		n.reset(m, n.byID[id], n.latency(m, n.byID[id]))
+	}
+	for _, send := range out.Sends {
+		n.send(m, n.byID[send.To], send.Message)
+	}
+	for _, announce := range out.Announces {
+		n.later(n.Latency, func() { n.directory.put(m, announce) })
+	}
+	for _, derive := range out.Derives {
+		n.later(time.Millisecond, func() { n.derive(m, derive) })
+	}
+	for _, notice := range out.Notices {
+		n.ledger.note(m, notice)
+		if notice.Batches != nil {
+			n.later(0, func() { n.step(m, func() { m.Router.Consumed(notice.Tap) }) })
+		}
+	}
+}
+
+func (n *network) derive(m *member, d dissemination.Derive) {
+	n.step(m, func() { m.Router.Derived(d.ID, n.keys.tagSecrets(d)) })
+}
+
+// latency is fixed for each pair, from half the mean to one and a half times it.
+func (n *network) latency(a, b *member) time.Duration {
+	spread := uint64((a.index+1)*(b.index+1)) * 0x9e3779b97f4a7c15 >> 54
+	return n.Latency/2 + n.Latency*time.Duration(spread)/1024
+}
+
+func (n *network) send(from, to *member, m feed.Message) {
+	switch {
+	case m.Frame.GetProbe() != nil || m.Frame.GetSwap() != nil:
+		n.requests++
+	case m.Frame.GetData() != nil:
+		n.ledger.countCopies(from, m)
+	}
+	delay := n.latency(from, to)
+	if n.Loss > 0 {
+		for n.random.Float64() < n.Loss {
+			delay += resendDelay
+		}
+		r := route{from.index, to.index}
+		delay = max(delay, n.arrivals[r]-n.clock)
+		n.arrivals[r] = n.clock + delay
+	}
+	n.schedule(delay, &happening{from: from, to: to, message: m})
+}
+
+func connection(a, b *member) route { return route{min(a.index, b.index), max(a.index, b.index)} }
+
+func (n *network) arrive(h *happening) {
+	switch {
+	case n.broken[connection(h.from, h.to)]:
+	case h.to.dead || h.from.side != h.to.side:
+		n.reset(h.from, h.to, dialTimeout)
+	default:
+		n.step(h.to, func() { h.to.Receive(h.from.statement, h.message) })
+	}
+}
+
+// reset loses all that two members send each other for a while, and then tells
+// both, as a connection that fails does.
+func (n *network) reset(a, b *member, after time.Duration) {
+	if n.broken[connection(a, b)] {
+		return
+	}
+	n.broken[connection(a, b)] = true
+	n.later(after, func() {
+		delete(n.broken, connection(a, b))
+		n.step(a, func() { a.Overlay.PeerDown(b.statement.Peer) })
+		n.step(b, func() { b.Overlay.PeerDown(a.statement.Peer) })
+	})
+}

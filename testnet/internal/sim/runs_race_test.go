@@ -1,0 +1,6 @@
+//go:build race
+
+package sim
+
+// A simulation has one goroutine, so the race detector has little to find in it.
+const randomRuns = 10

@@ -1,0 +1,125 @@
+package sim
+
+import (
+	"slices"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/dissemination"
+	"github.com/hedgerow-p2p/hedgerow/internal/link"
+	"github.com/hedgerow-p2p/hedgerow/internal/peer"
+)
+
+// A survey is every live seat at one moment.
+type survey struct {
+	seats []surveyed
+	byID  map[link.Seat]*surveyed
+}
+
+type surveyed struct {
+	peer.SeatInfo
+	holder *member
+}
+
+func (n *network) survey() survey {
+	s := survey{byID: map[link.Seat]*surveyed{}}
+	for _, m := range n.members {
+		if !m.dead {
+			for _, info := range m.Seats() {
+				s.seats = append(s.seats, surveyed{info, m})
+			}
+		}
+	}
+	for i := range s.seats {
+		s.byID[s.seats[i].ID] = &s.seats[i]
+	}
+	return s
+}
+
+// depth follows a seat's parents. It returns 0 unless they lead to a live root.
+func (s survey) depth(seat *surveyed) int {
+	for depth := 1; seat != nil && depth <= len(s.seats); depth++ {
+		if seat.Root {
+			return depth
+		}
+		seat = s.byID[seat.Parent.Seat]
+	}
+	return 0
+}
+
+// seated reports whether every seat is ready, with a path to a live root.
+func (s survey) seated() bool {
+	for i := range s.seats {
+		if !s.seats[i].Ready || s.depth(&s.seats[i]) == 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// A Shape measures the trees.
+type Shape struct {
+	Seats int `json:"seats"`
+	Roots int `json:"roots"`
+	// RootFloor counts the held credentials that no other held credential contains.
+	RootFloor int `json:"root_floor"`
+	// A root has depth 1.
+	DepthP99 int `json:"depth_p99"`
+	DepthMax int `json:"depth_max"`
+	// LinksMax counts parents and children, relays aside.
+	LinksMax int `json:"links_max"`
+}
+
+func (s survey) shape() Shape {
+	shape := Shape{Seats: len(s.seats)}
+	held, links := map[credentials.Credential]bool{}, map[*member]int{}
+	var depths []int
+	for i := range s.seats {
+		seat := &s.seats[i]
+		held[seat.Credential], depths = true, append(depths, s.depth(seat))
+		if seat.Root {
+			shape.Roots++
+		}
+		if !seat.holder.statement.Relay {
+			links[seat.holder] += 1 + len(seat.Children)
+			shape.LinksMax = max(shape.LinksMax, links[seat.holder])
+		}
+	}
+	for c := range held {
+		contained := false
+		for length := range len(c.Path) {
+			contained = contained || held[credentials.Credential{Dimension: c.Dimension, Path: c.Path[:length]}]
+		}
+		if !contained {
+			shape.RootFloor++
+		}
+	}
+	if slices.Sort(depths); len(depths) > 0 {
+		shape.DepthP99, shape.DepthMax = depths[len(depths)*99/100], depths[len(depths)-1]
+	}
+	return shape
+}
+
+// check holds settled trees to their rules.
+func (n *network) check(s survey) {
+	for i := range s.seats {
+		seat := &s.seats[i]
+		if !seat.Ready || s.depth(seat) == 0 {
+			n.ledger.fault("seat %v of member %d has no path to a root, or is on a cycle", seat.ID, seat.holder.index)
+		}
+		if parent := s.byID[seat.Parent.Seat]; parent != nil && !parent.Credential.Contains(seat.Credential) {
+			n.ledger.fault("seat %q hangs below %q", seat.Credential.Path, parent.Credential.Path)
+		}
+		if n.Mode != dissemination.Flood && seat.Outside > 0 {
+			n.ledger.fault("seat %v got %d events outside its credential", seat.ID, seat.Outside)
+		}
+		costly := 0
+		for _, relative := range seat.Children {
+			if child := s.byID[relative.Seat]; n.Mode == dissemination.Flood || (child != nil && child.Credential == seat.Credential) {
+				costly++
+			}
+		}
+		if costly > n.Degree {
+			n.ledger.fault("seat %v has %d children that count against its degree of %d", seat.ID, costly, n.Degree)
+		}
+	}
+}
