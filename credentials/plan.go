@@ -194,16 +194,19 @@ func checkSize(clauses []Clause) error {
 	if len(clauses) > MaxClauses {
 		return fmt.Errorf(`it needs %d clauses; the limit is %d, so use "in", or fewer "or"s`, len(clauses), MaxClauses)
 	}
-	count := 0
+	if count := countCredentials(clauses); count > MaxCredentials {
+		return fmt.Errorf("it needs %d credentials; the limit is %d, so name fewer values", count, MaxCredentials)
+	}
+	return nil
+}
+
+func countCredentials(clauses []Clause) (count int) {
 	for _, clause := range clauses {
 		for _, term := range clause.Terms {
 			count += len(term.Paths)
 		}
 	}
-	if count > MaxCredentials {
-		return fmt.Errorf("it needs %d credentials; the limit is %d, so name fewer values", count, MaxCredentials)
-	}
-	return nil
+	return count
 }
 
 func (s *Space) seats(clause Clause) []Credential {

@@ -27,8 +27,13 @@ type Admin struct {
 	now   func() time.Time
 }
 
-// Grants are written "TYPE" or "TYPE: FILTER".
-type Grants struct{ Publish, Subscribe []string }
+// Grants are what a member may do.
+type Grants struct {
+	// Publish and Subscribe are written "TYPE" or "TYPE: FILTER".
+	Publish, Subscribe []string
+	// Relay makes the member a relay. Only an invite can give it.
+	Relay bool
+}
 
 // OpenAdmin returns an Admin for the network that Init created in dir.
 func OpenAdmin(dir string) (*Admin, error) {
@@ -61,7 +66,7 @@ func (a *Admin) Invite(name string, g Grants, expires time.Duration) (token stri
 
 	now := a.now()
 	m := &memberRecord{
-		Member:     Member{Name: name, InviteExpires: now.Add(cmp.Or(expires, DefaultInviteLife)).UTC(), Grants: []Grant{}},
+		Member:     Member{Name: name, InviteExpires: now.Add(cmp.Or(expires, DefaultInviteLife)).UTC(), Grants: []Grant{}, Relay: g.Relay},
 		InviteHash: hashSecret(invite.Secret),
 	}
 	err = a.state.store.update(func(t transaction) error {
@@ -101,6 +106,9 @@ func vacate(t transaction, name string, now time.Time) error {
 
 // Grant adds to a member's grants, leaving out any that it holds already.
 func (a *Admin) Grant(name string, g Grants) error {
+	if g.Relay {
+		return invalidf("only an invite can make a relay; invite a new member as one")
+	}
 	grants, err := a.parseGrants(g)
 	if err != nil {
 		return err

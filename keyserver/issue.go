@@ -50,7 +50,8 @@ func (s *Server) membership(m *Member) *wire.Membership {
 	statement := &wire.Statement{
 		Peer:         []byte(m.Peer),
 		Name:         m.Name,
-		SeatTypes:    m.types(Subscribe),
+		Relay:        m.Relay,
+		SeatTypes:    s.seatTypes(m),
 		PublishTypes: m.types(Publish),
 	}
 	return &wire.Membership{
@@ -62,6 +63,16 @@ func (s *Server) membership(m *Member) *wire.Membership {
 		SubscribeGrants: m.describe(Subscribe, Grant.String),
 		PublishGrants:   m.describe(Publish, Grant.String),
 	}
+}
+
+func (s *Server) seatTypes(m *Member) (types []string) {
+	if !m.Relay {
+		return m.types(Subscribe)
+	}
+	for _, t := range s.state.schema.Types {
+		types = append(types, t.Name)
+	}
+	return types
 }
 
 // An allowance is an epoch and the grants under which its keys may be issued.
@@ -102,12 +113,14 @@ func noGrant(m *Member, verb, typ string) error {
 }
 
 func (s *Server) readerKeys(ctx context.Context, m *Member, req *wire.ReaderRequest) ([]*wire.ReaderKeys, error) {
-	if req.GetRelay() || req.GetSplit() > 1 {
-		return nil, badRequest(errors.New("this key server issues no keys for relays or split seats"))
-	}
 	space, err := s.space(req.GetType())
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
+	case req.GetRelay():
+		return s.relayKeys(ctx, m, space, req.GetSlots())
+	case req.GetSplit() > credentials.MaxSplit:
+		return nil, badRequest(fmt.Errorf("split %d is over the limit of %d", req.GetSplit(), credentials.MaxSplit))
 	}
 	wanted, err := filter.Parse(space.Type, req.GetFilter())
 	if err != nil {
@@ -122,6 +135,10 @@ func (s *Server) readerKeys(ctx context.Context, m *Member, req *wire.ReaderRequ
 		return nil, err
 	}
 
+	reader := s.issuer.Reader
+	if m.Relay {
+		reader = s.issuer.RelayReader
+	}
 	var jobs []func() *wire.ReaderKeys
 	cost := 0
 	for _, a := range s.allowances(grants, req.GetSlots()) {
@@ -131,10 +148,25 @@ func (s *Server) readerKeys(ctx context.Context, m *Member, req *wire.ReaderRequ
 				continue // The grants of that time gave nothing for this filter.
 			}
 		}
+		plan = space.Split(plan, int(req.GetSplit()))
 		cost += planCost(plan)
-		jobs = append(jobs, func() *wire.ReaderKeys { return s.issuer.Reader(space, a.epoch, m.Peer, plan) })
+		jobs = append(jobs, func() *wire.ReaderKeys { return reader(space, a.epoch, m.Peer, plan) })
 	}
 	return issue(ctx, s, m, cost, jobs)
+}
+
+func (s *Server) relayKeys(ctx context.Context, m *Member, space *credentials.Space, slots []uint64) ([]*wire.ReaderKeys, error) {
+	if !m.Relay {
+		return nil, denied(drops.NotPermitted, "%q is not a relay; the key server's operator can add one with "+
+			"`hedgerow keyserver invite NAME --relay`", m.Name)
+	}
+	// These keys open no event, so it does not matter since when the relay is one.
+	always := []Grant{{}}
+	var jobs []func() *wire.ReaderKeys
+	for _, a := range s.allowances(always, slots) {
+		jobs = append(jobs, func() *wire.ReaderKeys { return s.issuer.Relay(space, a.epoch, m.Peer) })
+	}
+	return issue(ctx, s, m, space.Dimensions()*len(jobs), jobs)
 }
 
 func (s *Server) plan(space *credentials.Space, wanted *filter.Expr, grants []Grant) (credentials.Plan, error) {

@@ -28,15 +28,35 @@ func TestRequestsOutsideTheGrantsAreRefused(t *testing.T) {
 		{"quakes", "magg > 1", client.ErrInvalid, `did you mean "mag"`},
 		{"quake", "", client.ErrInvalid, `did you mean "quakes"`},
 	} {
-		_, err := alice.Reader(t.Context(), tc.typ, tc.filter, now)
+		_, err := alice.Reader(t.Context(), tc.typ, tc.filter, 1, now)
 		wantError(t, err, tc.kind, tc.words)
 	}
 	_, err := alice.Writer(t.Context(), "quakes", now)
 	wantError(t, err, client.ErrDenied, "no grant to publish quakes")
+	_, err = alice.Relay(t.Context(), "quakes", now)
+	wantError(t, err, client.ErrDenied, "not a relay")
+	_, err = alice.Reader(t.Context(), "quakes", "", credentials.MaxSplit+1, now)
+	wantError(t, err, client.ErrInvalid, "over the limit of 16")
+}
 
-	relay := readerRequest("", now...)
-	relay.GetReader().Relay = true
-	wantRefusal(t, alice.ask(relay), wire.KeyRefusal_INVALID, "relays")
+func TestRelayMaySitInEveryTreeAndReadNothing(t *testing.T) {
+	f := newFixture(t).run(Config{})
+	hub, now := f.member("hub", Grants{Relay: true}), []uint64{f.slot()}
+	membership, err := hub.Membership(t.Context(), nil)
+	check(t, err)
+	m, err := f.server.issuer.Authority().Member(membership.GetStatement(), f.now())
+	check(t, err)
+	if !m.Relay || len(m.SeatTypes) != 2 || len(m.PublishTypes) != 0 {
+		t.Errorf("the statement says %+v", m)
+	}
+	keys, err := hub.Relay(t.Context(), "quakes", now)
+	check(t, err)
+	if len(keys) != 1 || len(keys[0].GetSeats()) != 2 || len(keys[0].GetClauses()) != 0 {
+		t.Errorf("got the keys %v", keys)
+	}
+	_, err = hub.Reader(t.Context(), "quakes", "", 1, now)
+	wantError(t, err, client.ErrDenied, "no grant to subscribe")
+	wantError(t, f.admin.Grant("hub", Grants{Relay: true}), nil, "only an invite")
 }
 
 // No filter is applied here: what opens is what the issued keys allow.
@@ -118,7 +138,7 @@ func TestGrantAppliesWhileRunning(t *testing.T) {
 	admin, err := OpenAdmin(f.dir)
 	check(t, err)
 	check(t, admin.Grant("alice", subscribe("quakes")))
-	if keys, err := alice.Reader(t.Context(), "quakes", "", []uint64{f.slot()}); len(keys) != 1 {
+	if keys, err := alice.Reader(t.Context(), "quakes", "", 1, []uint64{f.slot()}); len(keys) != 1 {
 		t.Errorf("got %v, %v", keys, err)
 	}
 }

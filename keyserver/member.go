@@ -27,6 +27,8 @@ type Member struct {
 	Joined        time.Time `json:"joined,omitzero"`
 	InviteExpires time.Time `json:"invite_expires"`
 	Grants        []Grant   `json:"grants"`
+	// Relay lets the member forward events of every type, though not read them.
+	Relay bool `json:"relay"`
 }
 
 // A Status says how far a member has come.

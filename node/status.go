@@ -29,6 +29,7 @@ func (n *Node) Status() Status {
 		Network:         m.authority.Network().String(),
 		Addrs:           p2p.Addrs(n.host),
 		Routing:         string(n.routing),
+		Relay:           m.member.Relay,
 		Epoch:           m.calendar.Slot(time.Now()),
 		KeysUntil:       m.member.Ends,
 		SubscribeGrants: slices.Clone(m.raw.GetSubscribeGrants()),
@@ -42,6 +43,9 @@ func (n *Node) Status() Status {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, s := range sortedValues(n.subscriptions) {
+		if s.relay {
+			continue
+		}
 		status.Subscriptions = append(status.Subscriptions, api.SubscriptionStatus{
 			Type:       s.space.Type.Name,
 			Filter:     s.source,
@@ -72,6 +76,7 @@ func (n *Node) Status() Status {
 			Children:   len(seat.Children),
 			Received:   seat.Received,
 			Outside:    seat.Outside,
+			Spill:      seat.Spill,
 			Forwarded:  seat.Forwarded,
 		})
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -39,6 +40,8 @@ type Subscription struct {
 	space  *credentials.Space
 	source string
 	filter *filter.Expr
+	// relay marks the holder of a relay's seats, which has no filter and no user.
+	relay bool
 
 	// live ends with the subscription, and its cause says why.
 	live   context.Context
@@ -78,13 +81,19 @@ func (n *Node) Subscribe(ctx context.Context, typ, filterText string, options ..
 	if err != nil {
 		return nil, invalidf("bad filter: %w", err)
 	}
-	s := &Subscription{node: n, space: space, source: filterText, filter: expr, keys: map[uint64]*epochKeys{}, inbox: newInbox()}
-	s.live, s.cancel = context.WithCancelCause(context.Background())
+	s := n.newSubscription(space)
+	s.source, s.filter = filterText, expr
 	if err := s.start(ctx, chosen); err != nil {
 		s.end(ErrClosed)
 		return nil, err
 	}
 	return s, nil
+}
+
+func (n *Node) newSubscription(space *credentials.Space) *Subscription {
+	s := &Subscription{node: n, space: space, keys: map[uint64]*epochKeys{}, inbox: newInbox()}
+	s.live, s.cancel = context.WithCancelCause(context.Background())
+	return s
 }
 
 func (s *Subscription) start(ctx context.Context, options subscribeOptions) error {
@@ -122,7 +131,7 @@ func (s *Subscription) start(ctx context.Context, options subscribeOptions) erro
 func (s *Subscription) fetchKeys(ctx context.Context) error {
 	n, typ, last := s.node, s.space.Type.Name, s.lastSlot()
 	slots := slices.DeleteFunc(slotsNow(n.membership.Load().calendar), func(slot uint64) bool { return slot <= last })
-	keys, err := n.keys.Reader(ctx, typ, s.source, slots)
+	keys, err := s.requestKeys(ctx, slots)
 	if err != nil {
 		return err
 	}
@@ -134,12 +143,28 @@ func (s *Subscription) fetchKeys(ctx context.Context) error {
 	}
 	s.addKeys(keys)
 	held := s.heldKeys()
-	n.saveKeys(&wire.KeyResponse{Readers: held[max(0, len(held)-2):]}, "read", typ, s.source)
+	n.saveKeys(&wire.KeyResponse{Readers: held[max(0, len(held)-2):]}, s.purpose()...)
 	return nil
 }
 
+func (s *Subscription) requestKeys(ctx context.Context, slots []uint64) ([]*wire.ReaderKeys, error) {
+	if s.relay {
+		return s.node.keys.Relay(ctx, s.space.Type.Name, slots)
+	}
+	return s.node.keys.Reader(ctx, s.space.Type.Name, s.source, uint32(s.node.split), slots)
+}
+
+// purpose names the saved keys. Those of another split would show parents
+// other seats than the user asked for.
+func (s *Subscription) purpose() []string {
+	if s.relay {
+		return []string{"relay", s.space.Type.Name}
+	}
+	return []string{"read", s.space.Type.Name, s.source, strconv.Itoa(s.node.split)}
+}
+
 func (s *Subscription) useSavedKeys() bool {
-	s.addKeys(s.node.savedKeys("read", s.space.Type.Name, s.source).GetReaders())
+	s.addKeys(s.node.savedKeys(s.purpose()...).GetReaders())
 	return s.lastSlot() >= s.node.membership.Load().calendar.Slot(time.Now())
 }
 

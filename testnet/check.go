@@ -221,7 +221,7 @@ func (r report) failure(routing node.Routing) error {
 		return fmt.Errorf("the check failed: %d missing, %d duplicates, %d unexpected", r.Missing, r.Duplicates, r.Unexpected)
 	case r.gaps > 0:
 		return fmt.Errorf("the check failed: subscriptions reported %d gaps", r.gaps)
-	case r.outside > 0 && routing == node.Multicredential:
+	case r.outside > 0 && routing != node.Flood:
 		return fmt.Errorf("the check failed: seats were sent %d events outside their credentials", r.outside)
 	}
 	return nil

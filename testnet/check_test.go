@@ -23,6 +23,7 @@ func TestWhatFailsACheck(t *testing.T) {
 		{report{Verdict: judge.Verdict{Unexpected: 1}}, node.Flood, "1 unexpected"},
 		{report{gaps: 2}, node.Flood, "2 gaps"},
 		{report{outside: 3}, node.Multicredential, "3 events outside"},
+		{report{outside: 3}, node.Aggregate, "3 events outside"},
 		{report{outside: 3}, node.Flood, ""},
 	} {
 		err := test.report.failure(test.routing)

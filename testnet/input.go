@@ -8,7 +8,6 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/internal/records"
-	"github.com/hedgerow-p2p/hedgerow/node"
 	"github.com/hedgerow-p2p/hedgerow/testnet/internal/workload"
 )
 
@@ -64,8 +63,8 @@ func (c Config) validate() error {
 	switch {
 	case c.Nodes < 1 || c.Nodes > maxNodes:
 		return fmt.Errorf("--nodes %d is not from 1 to %d", c.Nodes, maxNodes)
-	case c.Routing != node.Multicredential && c.Routing != node.Flood:
-		return fmt.Errorf("unknown --routing %q; choose %s or %s", c.Routing, node.Multicredential, node.Flood)
+	case c.Routing.Check() != nil:
+		return fmt.Errorf("--routing: %w", c.Routing.Check())
 	case c.EventsFile != "" && c.SchemaFile == "":
 		return errors.New("--events needs --schema, to say which fields are attributes")
 	case c.JSON && !c.Check:

@@ -47,8 +47,8 @@ func runCheck(t *testing.T, config testnet.Config) (report map[string]int, err e
 	return report, err
 }
 
-func TestCheckPassesInBothModes(t *testing.T) {
-	for _, routing := range []node.Routing{node.Multicredential, node.Flood} {
+func TestCheckPassesInEveryMode(t *testing.T) {
+	for _, routing := range []node.Routing{node.Multicredential, node.Flood, node.Aggregate} {
 		t.Run(string(routing), func(t *testing.T) {
 			t.Parallel()
 			config := smallCheck(t, 8, "")
@@ -76,7 +76,7 @@ func TestBadRecordIsNamedAndTheRestGoOut(t *testing.T) {
 func TestBadConfigStartsNothing(t *testing.T) {
 	for want, spoil := range map[string]func(*testnet.Config){
 		"--nodes 0":           func(c *testnet.Config) { c.Nodes = 0 },
-		`--routing "flod"`:    func(c *testnet.Config) { c.Routing = "flod" },
+		`mode "flod"`:         func(c *testnet.Config) { c.Routing = "flod" },
 		"needs --schema":      func(c *testnet.Config) { c.SchemaFile = "" },
 		"add --check":         func(c *testnet.Config) { c.Check, c.JSON = false, true },
 		"events.csv: line 1":  func(c *testnet.Config) { c.SchemaFile = c.EventsFile },

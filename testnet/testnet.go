@@ -28,6 +28,7 @@ type settings struct {
 	epoch   time.Duration
 	routing node.Routing
 	degree  int
+	split   int
 }
 
 // An Option changes a setting of a whole [Network].
@@ -43,6 +44,9 @@ func Routing(mode node.Routing) Option { return func(s *settings) { s.routing = 
 // degree gives deep trees with few nodes.
 func Degree(children int) Option { return func(s *settings) { s.degree = children } }
 
+// Split has every node divide each clause into at least this many seats.
+func Split(seats int) Option { return func(s *settings) { s.split = seats } }
+
 // A Grant is something that a member may do.
 type Grant func(*keyserver.Grants)
 
@@ -57,6 +61,9 @@ func Subscribe(grants ...string) Grant {
 func Publish(grants ...string) Grant {
 	return func(g *keyserver.Grants) { g.Publish = append(g.Publish, grants...) }
 }
+
+// Relay makes a member a relay, which forwards every type without reading it.
+func Relay() Grant { return func(g *keyserver.Grants) { g.Relay = true } }
 
 // New starts a key server for the schema, or fails the test. The network stops
 // when the test ends, and its warnings go to the test's log.
@@ -105,6 +112,7 @@ func (n *Network) Node(name string, grants ...Grant) *node.Node {
 		Invite:  invite,
 		Routing: n.routing,
 		Degree:  n.degree,
+		Split:   n.split,
 		Log:     n.log.With("node", name),
 	})
 	if err != nil {

@@ -171,6 +171,7 @@ func TestBadUsage(t *testing.T) {
 		"pub quakes {}":                "-m",
 		"pub quakes file -m {}":        "not both",
 		"node --routing fastest":       "multicredential or flood",
+		"sub quakes --split 17":        "--split is from 1 to 16",
 		"node --invite hedgerow1short": "invite",
 		"topology --format svg":        "text, json or dot",
 	} {

@@ -43,7 +43,8 @@ func (d *keyserverDir) inviteCommand() *cobra.Command {
 The token works once and cannot be shown again. Whoever uses it first becomes
 the member, so send it privately.`,
 		Example: `  hedgerow keyserver invite sensor-7 --publish 'quakes: net = "ak"'
-  hedgerow keyserver invite alice --subscribe 'quakes: mag >= 4.5' --expires 1h > alice.invite`,
+  hedgerow keyserver invite alice --subscribe 'quakes: mag >= 4.5' --expires 1h > alice.invite
+  hedgerow keyserver invite hub-1 --relay`,
 		Args: oneMemberName,
 		RunE: d.run(func(cmd *cobra.Command, dir string, args []string) error {
 			if expires <= 0 {
@@ -62,7 +63,7 @@ the member, so send it privately.`,
 				log.Warn("this invite holds only loopback addresses, so it works only on this machine; " +
 					"to let others in, give `keyserver init` or `keyserver run` --announce HOST:PORT")
 			}
-			if len(grants.Publish)+len(grants.Subscribe) == 0 {
+			if len(grants.Publish)+len(grants.Subscribe) == 0 && !grants.Relay {
 				log.Warn("this member may neither publish nor subscribe until `hedgerow keyserver grant` lets it")
 			}
 			_, err = fmt.Fprintln(cmd.OutOrStdout(), token)
@@ -70,6 +71,7 @@ the member, so send it privately.`,
 		}),
 	}
 	addGrantFlags(cmd, &grants)
+	cmd.Flags().BoolVar(&grants.Relay, "relay", false, "make the member a relay, which forwards every type without reading it")
 	cmd.Flags().DurationVar(&expires, "expires", keyserver.DefaultInviteLife, "how long the invite can be used")
 	return cmd
 }
@@ -149,7 +151,10 @@ func writeMembersTable(w io.Writer, members []keyserver.Member, now time.Time) e
 	fmt.Fprintln(table, "NAME\tSTATUS\tID\tGRANT")
 	for _, m := range members {
 		who := m.Name + "\t" + memberStatusText(m, now)
-		if len(m.Grants) == 0 {
+		if m.Relay {
+			fmt.Fprintf(table, "%s\t-\trelay\n", who)
+			who = "\t"
+		} else if len(m.Grants) == 0 {
 			fmt.Fprintf(table, "%s\t-\tnone\n", who)
 		}
 		for _, g := range m.Grants {

@@ -100,6 +100,17 @@ func TestKeyserverManagesMembersBeforeAndWhileRunning(t *testing.T) {
 	}
 }
 
+func TestKeyserverListsRelays(t *testing.T) {
+	dir := initKeyserverFolder(t)
+	dir.expect(t, 0, "", "invite", "hub", "--relay")
+	if table := dir.expect(t, 0, "", "members"); !strings.HasSuffix(table, "-   relay\n") {
+		t.Errorf("the table is\n%s", table)
+	}
+	if list := dir.expect(t, 0, "", "members", "--json"); !strings.Contains(list, `"relay": true`) {
+		t.Errorf("the list is\n%s", list)
+	}
+}
+
 func TestKeyserverExitStatuses(t *testing.T) {
 	dir := initKeyserverFolder(t)
 	dir.expect(t, 2, "--schema FILE", "init")

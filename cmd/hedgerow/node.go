@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/node"
 )
@@ -59,7 +60,7 @@ func announceReady(w io.Writer, detail string) {
 type nodeFlags struct {
 	dir, invite, inviteFile, http, routing string
 	bootstrap, listen, announce            []string
-	degree                                 int
+	degree, split                          int
 	// settings are the flags that only a starting node can heed.
 	settings *pflag.FlagSet
 }
@@ -70,8 +71,9 @@ func (f *nodeFlags) addTo(cmd *cobra.Command) {
 	f.settings.StringArrayVar(&f.listen, "listen", nil, "`address` to listen on (repeatable; default loopback, unless the network is beyond it)")
 	f.settings.StringArrayVar(&f.announce, "announce", nil, "`address` at which other peers reach this one (repeatable)")
 	f.settings.StringVar(&f.http, "http", "127.0.0.1:0", "loopback `address` of the HTTP API")
-	f.settings.StringVar(&f.routing, "routing", string(node.Multicredential), "routing `mode`: multicredential or flood")
+	f.settings.StringVar(&f.routing, "routing", string(node.Multicredential), "routing `mode`: aggregate, multicredential or flood")
 	f.settings.IntVar(&f.degree, "degree", 4, "`number` of children with its own credential that a seat takes")
+	f.settings.IntVar(&f.split, "split", 1, "`number` of seats, under different parents, to divide each range into")
 
 	cmd.Flags().AddFlagSet(f.settings)
 	cmd.Flags().StringVar(&f.dir, "dir", "", "state `folder` (default $HEDGEROW_DIR, else hedgerow/node in your config folder)")
@@ -93,12 +95,14 @@ func (f *nodeFlags) givenSettings() []string {
 func (f *nodeFlags) config(log *slog.Logger) (node.Config, error) {
 	config := node.Config{
 		Bootstrap: f.bootstrap, Listen: f.listen, Announce: f.announce,
-		HTTP: f.http, Routing: node.Routing(f.routing), Degree: f.degree, Log: log,
+		HTTP: f.http, Routing: node.Routing(f.routing), Degree: f.degree, Split: f.split, Log: log,
 	}
 	var err error
 	switch {
-	case config.Routing != node.Multicredential && config.Routing != node.Flood:
-		err = fmt.Errorf("--routing is multicredential or flood, not %q", f.routing)
+	case config.Routing.Check() != nil:
+		err = fmt.Errorf("--routing: %w", config.Routing.Check())
+	case f.split < 1 || f.split > credentials.MaxSplit:
+		err = fmt.Errorf("--split is from 1 to %d, not %d", credentials.MaxSplit, f.split)
 	case f.degree < 1:
 		err = errors.New("--degree must be at least 1")
 	case f.http == "":

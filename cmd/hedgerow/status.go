@@ -74,6 +74,9 @@ func (p statusPage) table(rows int, headings ...any) {
 
 func writeStatus(w io.Writer, s api.Status, loginURL string) error {
 	page := statusPage{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)}
+	if s.Relay {
+		s.Role += " (relay)"
+	}
 	page.field("role", s.Role)
 	page.field("name", s.Name)
 	page.field("peer", s.Peer)
@@ -100,9 +103,9 @@ func writeStatus(w io.Writer, s api.Status, loginURL string) error {
 		}
 		page.row(label, sub.Ready, sub.Delivered, sub.Gaps)
 	}
-	page.table(len(s.Seats), "SEAT", "READY", "DEPTH", "CHILDREN", "RECEIVED", "OUTSIDE", "FORWARDED")
+	page.table(len(s.Seats), "SEAT", "READY", "DEPTH", "CHILDREN", "RECEIVED", "OUTSIDE", "SPILL", "FORWARDED")
 	for _, seat := range s.Seats {
-		page.row(subscriptionLabel(seat.Type, seat.Credential), seat.Ready, seat.Depth, seat.Children, seat.Received, seat.Outside, seat.Forwarded)
+		page.row(subscriptionLabel(seat.Type, seat.Credential), seat.Ready, seat.Depth, seat.Children, seat.Received, seat.Outside, seat.Spill, seat.Forwarded)
 	}
 	page.table(len(s.Feeds), "FEED", "TYPE", "PUBLISHED", "ROOTS")
 	for _, feed := range s.Feeds {

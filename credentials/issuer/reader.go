@@ -10,13 +10,52 @@ import (
 )
 
 // Reader returns a member's keys for one subscription and epoch. A seat that
-// several clauses share appears once.
+// several clauses share appears once. Where only relays forward, seats have no
+// join keys.
 func (i *Issuer) Reader(space *credentials.Space, epoch credentials.Epoch, member peer.ID, plan credentials.Plan) *wire.ReaderKeys {
-	is := &issue{master: i.master(space, epoch), space: space, epoch: epoch, tokens: map[credentials.Credential][]byte{}}
+	return i.newIssue(space, epoch, !space.Type.RelaysOnly).reader(member, plan)
+}
+
+// RelayReader is Reader for a relay that also subscribes. Its seats always have
+// join keys.
+func (i *Issuer) RelayReader(space *credentials.Space, epoch credentials.Epoch, member peer.ID, plan credentials.Plan) *wire.ReaderKeys {
+	return i.newIssue(space, epoch, true).reader(member, plan)
+}
+
+// Relay returns the seat for ε in every dimension, and no clause key or token.
+func (i *Issuer) Relay(space *credentials.Space, epoch credentials.Epoch, member peer.ID) *wire.ReaderKeys {
+	keys := &wire.ReaderKeys{Epoch: epoch.Wire()}
+	for d := range space.Dimensions() {
+		keys.Seats = append(keys.Seats, i.Seat(space, epoch, member, credentials.Credential{Dimension: d}))
+	}
+	return keys
+}
+
+// Seat returns the keys to hold one seat and forward from it. They open no event.
+func (i *Issuer) Seat(space *credentials.Space, epoch credentials.Epoch, member peer.ID, seat credentials.Credential) *wire.SeatKey {
+	return i.newIssue(space, epoch, true).seatKey(seat, member)
+}
+
+// An issue is the making of one set of reader keys.
+type issue struct {
+	master
+	inverseB1, inverseB2 bls.Scalar
+
+	space    *credentials.Space
+	epoch    credentials.Epoch
+	forwards bool
+	tokens   map[credentials.Credential][]byte
+}
+
+func (i *Issuer) newIssue(space *credentials.Space, epoch credentials.Epoch, forwards bool) *issue {
+	is := &issue{master: i.master(space, epoch), space: space, epoch: epoch, forwards: forwards, tokens: map[credentials.Credential][]byte{}}
 	is.inverseB1.Inv(is.b1)
 	is.inverseB2.Inv(is.b2)
+	return is
+}
 
-	keys := &wire.ReaderKeys{Epoch: epoch.Wire(), NarrowedTo: plan.NarrowedTo}
+func (is *issue) reader(member peer.ID, plan credentials.Plan) *wire.ReaderKeys {
+	keys := &wire.ReaderKeys{Epoch: is.epoch.Wire(), NarrowedTo: plan.NarrowedTo}
 	seats := map[credentials.Credential]uint32{}
 	for _, clause := range plan.Clauses {
 		key := is.clauseKey(clause)
@@ -30,16 +69,6 @@ func (i *Issuer) Reader(space *credentials.Space, epoch credentials.Epoch, membe
 		keys.Clauses = append(keys.Clauses, key)
 	}
 	return keys
-}
-
-// An issue is the state of one call of Reader.
-type issue struct {
-	master
-	inverseB1, inverseB2 bls.Scalar
-
-	space  *credentials.Space
-	epoch  credentials.Epoch
-	tokens map[credentials.Credential][]byte
 }
 
 // clauseKey splits the secret a at random among the access terms and the epoch,
@@ -88,7 +117,7 @@ func (is *issue) token(c credentials.Credential) []byte {
 func (is *issue) seatKey(seat credentials.Credential, member peer.ID) *wire.SeatKey {
 	joinKey := func(c credentials.Credential) []byte { return join.Key(is.join, is.space.Identity(c)) }
 	key := &wire.SeatKey{Dimension: uint32(seat.Dimension), Path: []byte(seat.Path), Token: is.token(seat)}
-	if !is.space.Type.RelaysOnly {
+	if is.forwards {
 		key.JoinKey = joinKey(seat)
 	}
 	epsilon := credentials.Credential{Dimension: seat.Dimension}

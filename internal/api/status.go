@@ -13,6 +13,7 @@ type Status struct {
 	Network string   `json:"network"`
 	Addrs   []string `json:"addrs"`
 	Routing string   `json:"routing,omitempty"`
+	Relay   bool     `json:"relay,omitempty"`
 	Epoch   uint64   `json:"epoch"`
 	// KeysUntil is when the node stops working if it cannot renew its keys.
 	KeysUntil       time.Time            `json:"keys_until,omitzero"`
@@ -58,7 +59,9 @@ type SeatStatus struct {
 	Children int    `json:"children"`
 	Received uint64 `json:"received"`
 	// Outside counts the received events that were not in the credential.
-	Outside   uint64 `json:"outside"`
+	Outside uint64 `json:"outside"`
+	// Spill counts those that came only because aggregate routing merged clauses.
+	Spill     uint64 `json:"spill"`
 	Forwarded uint64 `json:"forwarded"`
 }
 

@@ -63,14 +63,22 @@ func (c *Client) Membership(ctx context.Context, inviteSecret []byte) (*wire.Mem
 }
 
 // Reader returns a subscription's keys for those of the slots that the key
-// server will issue now, in ascending order.
-func (c *Client) Reader(ctx context.Context, typ, filter string, slots []uint64) ([]*wire.ReaderKeys, error) {
-	if !utf8.ValidString(typ) || !utf8.ValidString(filter) {
+// server will issue now, in ascending order. A split above 1 asks for at least
+// that many seats for each clause.
+func (c *Client) Reader(ctx context.Context, typ, filter string, split uint32, slots []uint64) ([]*wire.ReaderKeys, error) {
+	return c.readerKeys(ctx, &wire.ReaderRequest{Type: typ, Filter: filter, Split: split, Slots: slots})
+}
+
+// Relay is like Reader, for a relay's seats.
+func (c *Client) Relay(ctx context.Context, typ string, slots []uint64) ([]*wire.ReaderKeys, error) {
+	return c.readerKeys(ctx, &wire.ReaderRequest{Type: typ, Relay: true, Slots: slots})
+}
+
+func (c *Client) readerKeys(ctx context.Context, req *wire.ReaderRequest) ([]*wire.ReaderKeys, error) {
+	if !utf8.ValidString(req.GetType()) || !utf8.ValidString(req.GetFilter()) {
 		return nil, errorf(ErrInvalid, "the type or the filter is not valid UTF-8")
 	}
-	resp, err := c.ask(ctx, &wire.KeyRequest{Ask: &wire.KeyRequest_Reader{
-		Reader: &wire.ReaderRequest{Type: typ, Filter: filter, Slots: slots},
-	}})
+	resp, err := c.ask(ctx, &wire.KeyRequest{Ask: &wire.KeyRequest_Reader{Reader: req}})
 	return resp.GetReaders(), err
 }
 

@@ -143,7 +143,7 @@ func TestBusyIsWaitedOutUntilTheContextEnds(t *testing.T) {
 func TestUnsendableFilterIsInvalidRatherThanRetried(t *testing.T) {
 	c := New(newHost(t), ours.Authority().Network(), nil)
 	for _, filter := range []string{"\xff", strings.Repeat("x", wire.MaxKeyRequest)} {
-		if _, err := c.Reader(t.Context(), "quakes", filter, nil); !errors.Is(err, ErrInvalid) {
+		if _, err := c.Reader(t.Context(), "quakes", filter, 1, nil); !errors.Is(err, ErrInvalid) {
 			t.Errorf("got %v, want ErrInvalid", err)
 		}
 	}
