@@ -80,15 +80,16 @@ func (p *publisher) currentFeed(ctx context.Context) (out *outFeed, err error) {
 	err = p.inTurn(ctx, func(ctx context.Context) error {
 		w := p.node.startWait(nil)
 		defer w.end()
-		for p.keysNow() == nil {
+		keys := p.keysNow()
+		for keys == nil {
 			if err := p.node.askKeyServer(ctx, w, p.fetchKeys, p.useSavedKeys); err != nil {
 				return err
 			}
-			if p.keysNow() == nil {
+			if keys = p.keysNow(); keys == nil {
 				sleep(ctx, firstRetry)
 			}
 		}
-		if err := p.rotate(); err != nil {
+		if err := p.rotate(keys); err != nil {
 			return err
 		}
 		out = p.current.Load()
@@ -167,14 +168,14 @@ func (p *publisher) refreshGrants(ctx context.Context, out *outFeed) bool {
 		}
 		err := p.fetchKeys(ctx)
 		p.fetched = time.Now()
-		return errors.Join(err, p.rotate())
+		return errors.Join(err, p.rotate(p.keysNow()))
 	})
 	return p.current.Load() != out
 }
 
-// rotate opens a new feed unless the current one has this epoch and its grants.
-func (p *publisher) rotate() error {
-	n, m, keys := p.node, p.node.membership.Load(), p.keysNow()
+// rotate opens a new feed unless the current one has the keys' epoch and grants.
+func (p *publisher) rotate(keys *wire.WriterKeys) error {
+	n, m := p.node, p.node.membership.Load()
 	if keys == nil {
 		return nil
 	}
@@ -230,7 +231,7 @@ func (p *publisher) keepCurrent() {
 			return
 		}
 		err := p.inTurn(p.node.open, func(context.Context) error {
-			err := p.rotate()
+			err := p.rotate(p.keysNow())
 			if out == p.current.Load() && time.Now().Before(out.Feed().Ends) {
 				p.record(out)
 			}
