@@ -65,7 +65,7 @@ func (r *Router) onWant(reader *reader, want *wire.Want) {
 	} else {
 		c.selection = r.newSelection(t, interest, c.selection)
 	}
-	r.touch(reader.hub)
+	r.touchReader(reader)
 }
 
 func (r *Router) onAck(reader *reader, ack *wire.Ack) {

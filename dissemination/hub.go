@@ -28,7 +28,9 @@ type hub struct {
 	readers []*reader
 	traffic Traffic
 
-	dirty bool
+	// dirty is set while the hub waits for Drain, and changed if that concerns
+	// all its readers.
+	dirty, changed bool
 	// prompt makes the next Drain send even bare watermarks.
 	prompt bool
 }

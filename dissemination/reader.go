@@ -16,8 +16,8 @@ type reader struct {
 	child *child
 	tap   *tap
 	// cursors are those of feeds that it has not read to their close.
-	cursors []*cursor
-	ready   bool
+	cursors        []*cursor
+	ready, changed bool
 
 	// inFlight has the size of each frame that is not yet acknowledged.
 	inFlight      []int
@@ -49,7 +49,7 @@ func (r *Router) addReader(h *hub, reader *reader) *reader {
 	for _, t := range h.tracks {
 		r.open(reader, t)
 	}
-	r.touch(h)
+	r.touchReader(reader)
 	return reader
 }
 
@@ -58,7 +58,7 @@ func (r *Router) removeReader(reader *reader) {
 		r.closeCursor(reader.cursors[0])
 	}
 	reader.hub.readers = remove(reader.hub.readers, reader)
-	r.touch(reader.hub)
+	r.markDirty(reader.hub)
 }
 
 // open tells a reader of a feed. Its cursor holds the log from here on, until
@@ -123,7 +123,7 @@ func (r *Router) release(reader *reader, frames int) {
 	}
 	reader.inFlight = reader.inFlight[frames:]
 	reader.released += uint64(frames)
-	r.touch(reader.hub)
+	r.touchReader(reader)
 }
 
 // serve fills a reader's window. Publishers take turns, and each one's feeds go

@@ -130,16 +130,18 @@ func (r *Router) Receive(from peer.ID, m feed.Message) {
 // in the order to take them.
 func (r *Router) Drain() []Action {
 	for _, h := range r.dirty {
-		h.dirty = false
 		for _, t := range h.tracks {
 			r.request(t)
 		}
 		for _, reader := range h.readers {
-			r.serve(reader)
+			if h.changed || reader.changed {
+				r.serve(reader)
+			}
+			reader.changed = false
 		}
 		r.acknowledge(h)
 		r.releaseSpent(h)
-		h.prompt = false
+		h.dirty, h.changed, h.prompt = false, false, false
 	}
 	r.dirty = r.dirty[:0]
 	r.evictBySize()
@@ -184,7 +186,19 @@ func (r *Router) sweep() {
 	r.forgetExpired()
 }
 
+// touch has Drain look at a hub and all its readers.
 func (r *Router) touch(h *hub) {
+	h.changed = true
+	r.markDirty(h)
+}
+
+// touchReader spares the other readers, of which a publisher has thousands.
+func (r *Router) touchReader(reader *reader) {
+	reader.changed = true
+	r.markDirty(reader.hub)
+}
+
+func (r *Router) markDirty(h *hub) {
 	if !h.dirty {
 		h.dirty = true
 		r.dirty = append(r.dirty, h)

@@ -47,7 +47,7 @@ func (t *tap) ignores(k *known) bool {
 func (r *Router) SetTap(id Tap, seat link.Seat, interests Interests) {
 	if reader := r.taps[id]; reader != nil {
 		reader.tap.interests = interests
-		r.touch(reader.hub)
+		r.touchReader(reader)
 		return
 	}
 	r.taps[id] = r.addReader(r.seats[seat], &reader{tap: &tap{id: id, interests: interests, positions: map[feed.ID]mark{}}})

@@ -101,7 +101,9 @@ func (o *Overlay) acceptParent(s *seat, end link.End, path []uint64) {
 			o.place(s, r, &wire.Probe{Request: swap.request})
 		}
 	}
-	o.adoptRoots(s)
+	if !s.keys[s.epoch].Finest() {
+		o.adoptRoots(s)
+	}
 }
 
 func (o *Overlay) acceptPublisher(s *seat, end link.End) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -23,6 +24,7 @@ const (
 	manyChildren  = 4
 	maxBusyRoots  = 128
 	maxOtherRoots = 8
+	maxEqualRoots = 8
 
 	// After quickClaims contested claims a seat takes it that many are joining,
 	// and waits up to burstWait for others to become roots first.
@@ -37,6 +39,10 @@ type search struct {
 	rounds  [][]*directory.Root
 	asked   map[uint64]bool
 	pending []*probing
+	// partial is set if the last look stopped at an equal root.
+	partial bool
+	// equals and guesses count the roots asked as equals, and at random.
+	equals, guesses int
 	// contests counts the claims to be a root that met another's.
 	contests int
 	// resume is set while the seat sits out a burst.
@@ -64,16 +70,31 @@ func (o *Overlay) startSearch(s *seat) {
 
 // look reads the directory and asks the roots that may contain the seat.
 func (o *Overlay) look(s *seat) {
-	var equal, relays, busy, others []*directory.Root
+	search := s.search
+	search.rounds, search.resume = o.candidates(s), time.Time{}
+	if len(search.rounds) > 0 && (search.ask == nil || credentials.EpochFrom(search.ask.request.GetEpoch()) != s.epoch) {
+		search.ask = o.newAsk(s)
+	}
+	o.advance(s)
+}
+
+// candidates returns the roots to ask, likeliest first.
+func (o *Overlay) candidates(s *seat) [][]*directory.Root {
+	search := s.search
+	var relays, busy, others []*directory.Root
 	for root := range o.Directory.Roots(s.tree) {
 		id := root.Request.GetSeat()
-		if id == uint64(s.id) || s.search.asked[id] || root.Request.GetLeaf() || (o.Relay && !root.Relay) {
+		if id == uint64(s.id) || search.asked[id] || root.Request.GetLeaf() || (o.Relay && !root.Relay) {
 			continue
 		}
 		switch r, ok := s.open(root.Request); {
 		case ok && r.finer():
-		case ok && r.equal:
-			equal = append(equal, root)
+		case ok && r.equal && search.equals < maxEqualRoots:
+			// An equal would not be a root if another contained it, so the rest can
+			// wait, and there is no use in guessing among them.
+			search.equals++
+			search.partial, search.guesses = true, maxOtherRoots
+			return [][]*directory.Root{{root}}
 		case root.Relay:
 			relays = append(relays, root)
 		case ok || root.Children > manyChildren:
@@ -82,19 +103,20 @@ func (o *Overlay) look(s *seat) {
 			others = append(others, root)
 		}
 	}
-	slices.SortFunc(equal, byRank)
+	search.partial = false
 	slices.SortStableFunc(busy, func(a, b *directory.Root) int { return cmp.Compare(b.Children, a.Children) })
-	o.random.Shuffle(len(others), func(i, j int) { others[i], others[j] = others[j], others[i] })
-
-	// Equals and relays are sure to contain the seat, so one at a time is enough.
-	sure := append(equal, relays...)
-	rounds := slices.Collect(slices.Chunk(sure[:min(len(sure), probesAtOnce)], 1))
+	rounds := slices.Collect(slices.Chunk(relays[:min(len(relays), probesAtOnce)], 1))
 	rounds = slices.AppendSeq(rounds, slices.Chunk(busy[:min(len(busy), maxBusyRoots)], probesAtOnce))
-	if len(others) > 0 {
-		rounds = append(rounds, slices.Clone(others[:min(len(others), maxOtherRoots)]))
+	var guesses []*directory.Root
+	for ; search.guesses < maxOtherRoots && len(others) > 0; search.guesses++ {
+		i, last := o.random.IntN(len(others)), len(others)-1
+		guesses = append(guesses, others[i])
+		others[i], others = others[last], others[:last]
 	}
-	s.search.rounds, s.search.ask, s.search.resume = rounds, o.newAsk(s), time.Time{}
-	o.advance(s)
+	if len(guesses) > 0 {
+		rounds = append(rounds, guesses)
+	}
+	return rounds
 }
 
 // advance starts the next round once the last has failed. After all of them
@@ -102,6 +124,10 @@ func (o *Overlay) look(s *seat) {
 func (o *Overlay) advance(s *seat) {
 	search := s.search
 	if search == nil || len(search.pending) > 0 || s.root != nil || !search.resume.IsZero() {
+		return
+	}
+	if len(search.rounds) == 0 && search.partial {
+		o.look(s)
 		return
 	}
 	if len(search.rounds) == 0 {

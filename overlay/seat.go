@@ -1,6 +1,7 @@
 package overlay
 
 import (
+	"io"
 	"slices"
 	"time"
 
@@ -15,7 +16,16 @@ import (
 const handOverTimeout = 5 * time.Second
 
 // Keys are a seat's join keys, for at least one epoch.
-type Keys map[credentials.Epoch]*join.Keys
+type Keys map[credentials.Epoch]JoinKeys
+
+// JoinKeys are *join.Keys, or a large simulation's stand-in for them.
+type JoinKeys interface {
+	CanOpen() bool
+	Finest() bool
+	Class() join.Class
+	Seal(request *wire.Request, showClass bool, random io.Reader) join.Secret
+	Open(request *wire.Request) (join.Secret, join.Class, bool)
+}
 
 // A seat is one credential's place in one tree. It has a parent, or is a root,
 // or searches. A root that finds a parent stays on record until that feeds it.
@@ -86,7 +96,7 @@ func (s *seat) open(request *wire.Request) (opened, bool) {
 		return opened{}, false
 	}
 	secret, class, ok := keys.Open(request)
-	return opened{secret: secret, class: class, epoch: epoch, equal: class == keys.Class()}, ok
+	return opened{secret: secret, class: class, epoch: epoch, equal: ok && class == keys.Class()}, ok
 }
 
 // epochAt returns the latest of the seat's epochs that has begun, or else the
@@ -181,7 +191,7 @@ func (o *Overlay) expireAsks(s *seat) {
 	if s.root != nil {
 		s.root.ask.expires = o.after(answerTimeout)
 	}
-	if s.search != nil {
+	if s.search != nil && s.search.ask != nil {
 		s.search.ask.expires = o.after(answerTimeout)
 	}
 	s.asks = slices.DeleteFunc(s.asks, func(a *ask) bool { return o.due(a.expires) })

@@ -20,8 +20,9 @@ func newSimCommand() *cobra.Command {
 		Use:   "sim",
 		Short: "Simulate the trees of a large network",
 		Long: `Run the nodes' own tree and routing logic in virtual time, and measure the trees.
-libp2p, the directory and the key server are stand-ins. The same flags always
-give the same result. It fails if a tree breaks a rule or an event is lost in silence.`,
+libp2p, the directory, the key server and, above 500 subscribers, the encryption
+of connection requests are stand-ins. The same flags always give
+the same result. It fails if a tree breaks a rule or an event is lost in silence.`,
 		Example: `  hedgerow testnet sim --subscribers 10000 --workload wide --json
   hedgerow testnet sim --workload same --order burst --kill 0.2 --seed 7`,
 		Args: cobra.NoArgs,

@@ -15,8 +15,10 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
+	"hash"
 	"io"
 	"slices"
+	"strconv"
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
@@ -32,18 +34,21 @@ type Secret [16]byte
 type Class [16]byte
 
 const (
-	keySize   = sha256.Size
-	idSize    = 16
-	nonceSize = 12
-	proofSize = 16
-	slotSize  = len(Secret{}) + len(Class{}) + 16 // and GCM's tag
+	keySize      = sha256.Size
+	idSize       = 16
+	nonceSize    = 12
+	proofSize    = 16
+	voucherLabel = "voucher"
+	slotSize     = len(Secret{}) + len(Class{}) + 16 // and GCM's tag
 )
 
 // Key derives the join key of the credential with an identity.
 func Key(epochSecret, identity []byte) []byte { return prf(epochSecret, "key", identity) }
 
 // Voucher derives what a member seals under to reach the holders of a join key.
-func Voucher(joinKey []byte, member peer.ID) []byte { return prf(joinKey, "voucher", []byte(member)) }
+func Voucher(joinKey []byte, member peer.ID) []byte {
+	return prf(joinKey, voucherLabel, []byte(member))
+}
 
 // Prove shows knowledge of a request's secret, for one offerer and link alone.
 func Prove(s Secret, offerer peer.ID, link uint64) []byte {
@@ -51,18 +56,25 @@ func Prove(s Secret, offerer peer.ID, link uint64) []byte {
 }
 
 func prf(key []byte, label string, parts ...[]byte) []byte {
-	mac := hmac.New(sha256.New, key)
+	return keyedPRF(hmac.New(sha256.New, key), label, parts...)
+}
+
+func keyedPRF(mac hash.Hash, label string, parts ...[]byte) []byte {
+	mac.Reset()
 	mac.Write(wire.Join("hedgerow/1/join", label))
 	mac.Write(wire.Join(parts...))
 	return mac.Sum(nil)
 }
 
-// Keys are one seat's for one epoch. They are safe for concurrent use.
+// Keys are one seat's for one epoch.
+// They are not safe for concurrent use.
 type Keys struct {
 	joinKey  []byte
 	vouchers [][]byte
 	class    Class
 	slots    int
+	// mac is keyed with joinKey. A seat may try thousands of requests in a row.
+	mac hash.Hash
 }
 
 // NewKeys checks the keys of a seat in a dimension that has so many levels.
@@ -82,6 +94,10 @@ func NewKeys(seat *wire.SeatKey, levels int) (*Keys, error) {
 
 // CanOpen reports whether the seat has a join key, and so may take children.
 func (k *Keys) CanOpen() bool { return len(k.joinKey) > 0 }
+
+// Finest reports whether the seat is at its dimension's last level, and so can
+// contain nothing but its equals.
+func (k *Keys) Finest() bool { return len(k.vouchers) == k.slots }
 
 // Class returns the class of the seat's own credential.
 func (k *Keys) Class() Class { return k.class }
@@ -115,7 +131,10 @@ func (k *Keys) Open(req *wire.Request) (Secret, Class, bool) {
 	if !k.CanOpen() || len(req.GetId()) != idSize || len(req.GetSlots()) != k.slots*slotSize {
 		return Secret{}, Class{}, false
 	}
-	aead, fields := newAEAD(Voucher(k.joinKey, peer.ID(req.GetPeer()))), authenticated(req)
+	if k.mac == nil {
+		k.mac = hmac.New(sha256.New, k.joinKey)
+	}
+	aead, fields := newAEAD(keyedPRF(k.mac, voucherLabel, req.GetPeer())), authenticated(req)
 	buffer := make([]byte, 0, slotSize)
 	for slot := range slices.Chunk(req.GetSlots(), slotSize) {
 		if plain, err := aead.Open(buffer, req.GetId()[:nonceSize], slot, fields); err == nil {
@@ -133,7 +152,7 @@ func authenticated(req *wire.Request) []byte {
 	b = binary.BigEndian.AppendUint64(b, req.GetEpoch().GetSlot())
 	b = binary.BigEndian.AppendUint32(b, req.GetEpoch().GetGeneration())
 	b = binary.BigEndian.AppendUint64(b, req.GetSeat())
-	return fmt.Appendf(b, "%t %t", req.GetLeaf(), req.GetApart())
+	return strconv.AppendBool(strconv.AppendBool(b, req.GetLeaf()), req.GetApart())
 }
 
 func newAEAD(voucher []byte) cipher.AEAD {

@@ -11,11 +11,13 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/credentials/join"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/overlay"
 )
 
@@ -32,6 +34,8 @@ type Config struct {
 	View  *View
 	Seed  [32]byte
 	Drops *drops.Counter
+	// JoinKeys replaces join.NewKeys in large simulations. Nodes leave it nil.
+	JoinKeys func(seat *wire.SeatKey, levels int) (overlay.JoinKeys, error)
 }
 
 // A Peer is one member's seats, logs and subscriptions. After any calls on it,
@@ -40,8 +44,9 @@ type Peer struct {
 	Overlay *overlay.Overlay
 	Router  *dissemination.Router
 
-	self  libp2p.ID
-	drops *drops.Counter
+	self     libp2p.ID
+	drops    *drops.Counter
+	joinKeys func(*wire.SeatKey, int) (overlay.JoinKeys, error)
 
 	seats         []*seat
 	subscriptions map[SubscriptionID]*subscription
@@ -84,6 +89,9 @@ type Notice struct {
 
 // New returns a peer that neither subscribes nor publishes.
 func New(config Config, now time.Time) *Peer {
+	if config.JoinKeys == nil {
+		config.JoinKeys = func(seat *wire.SeatKey, levels int) (overlay.JoinKeys, error) { return join.NewKeys(seat, levels) }
+	}
 	return &Peer{
 		Overlay: overlay.New(overlay.Config{
 			Self:      config.Self,
@@ -99,6 +107,7 @@ func New(config Config, now time.Time) *Peer {
 		Router:        dissemination.NewRouter(config.Mode, config.Drops, now),
 		self:          config.Self,
 		drops:         config.Drops,
+		joinKeys:      config.JoinKeys,
 		subscriptions: map[SubscriptionID]*subscription{},
 		taps:          map[dissemination.Tap]*tap{},
 	}

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
-	"github.com/hedgerow-p2p/hedgerow/credentials/join"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
@@ -57,7 +56,7 @@ type share struct {
 // Subscribe starts a subscription, or gives it new keys: one set for each epoch
 // that it should still hold. Seats are taken and left to suit.
 func (p *Peer) Subscribe(id SubscriptionID, space *credentials.Space, keys []*wire.ReaderKeys) error {
-	shares, err := sharesOf(space, keys)
+	shares, err := p.sharesOf(space, keys)
 	if err != nil {
 		return err
 	}
@@ -161,7 +160,7 @@ func (p *Peer) removeSeat(id link.Seat) {
 	p.seats = slices.DeleteFunc(p.seats, func(s *seat) bool { return s.id == id })
 }
 
-func sharesOf(space *credentials.Space, epochs []*wire.ReaderKeys) ([]*share, error) {
+func (p *Peer) sharesOf(space *credentials.Space, epochs []*wire.ReaderKeys) ([]*share, error) {
 	var shares []*share
 	byCredential := map[credentials.Credential]*share{}
 	for _, keys := range epochs {
@@ -171,7 +170,7 @@ func sharesOf(space *credentials.Space, epochs []*wire.ReaderKeys) ([]*share, er
 			if credential.Dimension >= space.Dimensions() {
 				return nil, errors.New("the keys are for a dimension that the schema lacks")
 			}
-			joinKeys, err := join.NewKeys(key, space.Levels(credential.Dimension))
+			joinKeys, err := p.joinKeys(key, space.Levels(credential.Dimension))
 			if err != nil {
 				return nil, err
 			}

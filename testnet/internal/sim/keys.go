@@ -77,8 +77,7 @@ func newKeyring() (*keyring, error) {
 
 func (k *keyring) issued(c credentials.Credential) *wire.SeatKey {
 	if k.seats[c] == nil {
-		plan := credentials.Plan{Clauses: []credentials.Clause{{Seats: []credentials.Credential{c}}}}
-		k.seats[c] = k.issuer.Reader(k.space, k.epoch, "", plan).GetSeats()[0]
+		k.seats[c] = k.issuer.Seat(k.space, k.epoch, "", c)
 	}
 	return k.seats[c]
 }
@@ -114,14 +113,6 @@ func (k *keyring) readerKeys(plan credentials.Plan, member libp2p.ID) *wire.Read
 			tokens.Credentials = append(tokens.Credentials, &wire.CredentialKey{Token: token})
 		}
 		clause.Terms = append(clause.Terms, tokens)
-	}
-	return keys
-}
-
-func (k *keyring) relayKeys(member libp2p.ID) *wire.ReaderKeys {
-	keys := &wire.ReaderKeys{Epoch: k.epoch.Wire()}
-	for dimension := range k.space.Dimensions() {
-		keys.Seats = append(keys.Seats, k.seatKey(credentials.Credential{Dimension: dimension}, member))
 	}
 	return keys
 }

@@ -1,13 +1,12 @@
 // Package sim runs thousands of members in virtual time, replayable from a seed.
 //
-// Each member is the internal/peer that nodes run, with real connection
-// requests, tokens and tags. These are stand-ins: libp2p, by a message queue;
-// the directory, by one shared view that lags; and the key server, by a cache.
-// No signature is checked and no event is opened.
+// Each member is the internal/peer that nodes run, with real tokens and tags.
+// These are stand-ins: libp2p, by a message queue; the directory, by one shared
+// view that lags; the key server, by a cache; and in large runs the encryption
+// of connection requests. No signature is checked and no event is opened.
 package sim
 
 import (
-	"container/heap"
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
@@ -20,6 +19,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/peer"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/overlay"
 )
 
@@ -36,10 +36,10 @@ var start = time.Date(2030, 1, 1, 0, 1, 0, 0, time.UTC)
 // A network is the members, the links between them, and the clock.
 type network struct {
 	Options
-	random *rand.Rand
-	clock  time.Duration
-	agenda agenda
-	drops  drops.Counter
+	agenda
+	cancelled func() bool
+	random    *rand.Rand
+	drops     drops.Counter
 
 	keys      *keyring
 	directory *sharedDirectory
@@ -71,63 +71,22 @@ type member struct {
 
 type route struct{ from, to int }
 
-// A happening is a message's arrival, a tick if it has neither message nor run,
-// or anything else.
-type happening struct {
-	at       time.Duration
-	order    uint64
-	from, to *member
-	message  feed.Message
-	run      func()
-}
-
-type agenda struct {
-	happenings []*happening
-	added      uint64
-}
-
-func (a *agenda) Len() int      { return len(a.happenings) }
-func (a *agenda) Swap(i, j int) { a.happenings[i], a.happenings[j] = a.happenings[j], a.happenings[i] }
-func (a *agenda) Push(x any)    { a.happenings = append(a.happenings, x.(*happening)) }
-
-func (a *agenda) Less(i, j int) bool {
-	x, y := a.happenings[i], a.happenings[j]
-	return x.at < y.at || (x.at == y.at && x.order < y.order)
-}
-
-func (a *agenda) Pop() any {
-	last := a.happenings[len(a.happenings)-1]
-	a.happenings = a.happenings[:len(a.happenings)-1]
-	return last
-}
-
-func (n *network) now() time.Time { return start.Add(n.clock) }
-
-func (n *network) schedule(delay time.Duration, h *happening) {
-	n.agenda.added++
-	h.at, h.order = n.clock+delay, n.agenda.added
-	heap.Push(&n.agenda, h)
-}
-
-func (n *network) later(delay time.Duration, run func()) { n.schedule(delay, &happening{run: run}) }
-
-// pass lets virtual time go by.
+// pass lets virtual time go by, unless the run has been cancelled.
 func (n *network) pass(d time.Duration) {
-	until := n.clock + d
-	for n.agenda.Len() > 0 && n.agenda.happenings[0].at <= until {
-		h := heap.Pop(&n.agenda).(*happening)
-		n.clock = h.at
-		switch {
-		case h.run != nil:
-			h.run()
-		case h.from != nil:
-			n.arrive(h)
-		case !h.to.dead:
-			n.step(h.to, func() { h.to.Tick(n.keys.epoch) })
-			n.schedule(overlay.TickInterval, h)
+	for until := n.clock + d; n.clock < until; {
+		for _, h := range n.advance() {
+			switch {
+			case n.cancelled():
+			case h.run != nil:
+				h.run()
+			case h.from != nil:
+				n.arrive(h)
+			case !h.to.dead:
+				n.step(h.to, func() { h.to.Tick(n.keys.epoch) })
+				n.schedule(overlay.TickInterval, h)
+			}
 		}
 	}
-	n.clock = until
 }
 
 func (n *network) newID() libp2p.ID { return libp2p.ID(fmt.Sprintf("%016x", n.random.Uint64())) }
@@ -135,6 +94,10 @@ func (n *network) newID() libp2p.ID { return libp2p.ID(fmt.Sprintf("%016x", n.ra
 func (n *network) addMember(id libp2p.ID, relay bool) *member {
 	var seed [32]byte
 	binary.BigEndian.PutUint64(seed[:], n.random.Uint64())
+	var joinKeys func(*wire.SeatKey, int) (overlay.JoinKeys, error)
+	if n.Subscribers > maxSealedRequests {
+		joinKeys = newPlainKeys
+	}
 	m := &member{
 		index:     len(n.members),
 		statement: &cert.Member{Peer: id, Relay: relay, SeatTypes: []string{typeName}},
@@ -148,10 +111,11 @@ func (n *network) addMember(id libp2p.ID, relay bool) *member {
 			View:      &n.directory.view,
 			Seed:      seed,
 			Drops:     &n.drops,
+			JoinKeys:  joinKeys,
 		}, n.now()),
 	}
 	n.members, n.byID[id] = append(n.members, m), m
-	n.schedule(time.Duration(n.random.Int64N(int64(overlay.TickInterval))), &happening{to: m})
+	n.schedule(time.Duration(n.random.Int64N(int64(overlay.TickInterval))), happening{to: m})
 	return m
 }
 
@@ -207,14 +171,14 @@ func (n *network) send(from, to *member, m feed.Message) {
 		}
 		r := route{from.index, to.index}
 		delay = max(delay, n.arrivals[r]-n.clock)
-		n.arrivals[r] = n.clock + delay
+		n.arrivals[r] = n.clock + delay.Truncate(resolution)
 	}
-	n.schedule(delay, &happening{from: from, to: to, message: m})
+	n.schedule(delay, happening{from: from, to: to, message: m})
 }
 
 func connection(a, b *member) route { return route{min(a.index, b.index), max(a.index, b.index)} }
 
-func (n *network) arrive(h *happening) {
+func (n *network) arrive(h happening) {
 	switch {
 	case n.broken[connection(h.from, h.to)]:
 	case h.to.dead || h.from.side != h.to.side:

@@ -117,32 +117,34 @@ func run(ctx context.Context, options Options, keys *keyring) (Result, error) {
 	if err := options.Check(); err != nil {
 		return Result{}, err
 	}
-	n := newNetwork(options, keys)
-	if err := n.joinAll(ctx); err != nil {
+	n := newNetwork(options, keys, func() bool { return ctx.Err() != nil })
+	if err := n.joinAll(); err != nil {
 		return Result{}, err
 	}
-	n.settle(ctx)
+	n.settle()
 	result := Result{Subscribers: n.Subscribers, Shape: n.survey().shape(), RequestsPerJoin: float64(n.requests) / float64(n.Subscribers)}
 	n.publishCalmly()
 	result.CopiesPublisher, result.CopiesBusiest = n.ledger.copies(n.publisher)
 	result.Unwanted, result.Spill = n.waste()
 	if n.Kill > 0 || n.Leave > 0 || n.Partition > 0 {
-		result.Repair = n.breakAndMend(ctx)
+		result.Repair = n.breakAndMend()
 	}
 	problems := append(n.ledger.problems, n.ledger.missing(n.members)...)
 	result.Violations, result.Problems = len(problems), problems[:min(len(problems), maxProblems)]
 	return result, ctx.Err()
 }
 
-func newNetwork(options Options, keys *keyring) *network {
+func newNetwork(options Options, keys *keyring, cancelled func() bool) *network {
 	n := &network{
-		Options:  options,
-		random:   rand.New(rand.NewPCG(options.Seed, 0)),
-		keys:     keys,
-		byID:     map[libp2p.ID]*member{},
-		ledger:   &ledger{entries: map[uint64]*published{}},
-		arrivals: map[route]time.Duration{},
-		broken:   map[route]bool{},
+		Options:   options,
+		agenda:    agenda{due: map[time.Duration][]happening{}},
+		cancelled: cancelled,
+		random:    rand.New(rand.NewPCG(options.Seed, 0)),
+		keys:      keys,
+		byID:      map[libp2p.ID]*member{},
+		ledger:    &ledger{entries: map[uint64]*published{}},
+		arrivals:  map[route]time.Duration{},
+		broken:    map[route]bool{},
 	}
 	n.directory = &sharedDirectory{network: n, seats: map[directory.Key]uint64{}, held: map[*member]int{}}
 	n.publisher = n.addMember(keys.writer.Feed().Publisher, false)
@@ -158,10 +160,10 @@ func newNetwork(options Options, keys *keyring) *network {
 	return n
 }
 
-func (n *network) joinAll(ctx context.Context) error {
+func (n *network) joinAll() error {
 	for range n.Relays {
 		m := n.addMember(n.newID(), true)
-		if err := n.subscribe(m, n.keys.relayKeys(m.statement.Peer)); err != nil {
+		if err := n.subscribe(m, n.keys.issuer.Relay(n.keys.space, n.keys.epoch, m.statement.Peer)); err != nil {
 			return err
 		}
 		m.subscribed = false
@@ -191,7 +193,7 @@ func (n *network) joinAll(ctx context.Context) error {
 	for _, j := range joiners {
 		m := n.addMember(n.newID(), false)
 		m.want = j.want
-		if err := cmp.Or(ctx.Err(), n.subscribe(m, n.keys.readerKeys(j.plan, m.statement.Peer))); err != nil {
+		if err := n.subscribe(m, n.keys.readerKeys(j.plan, m.statement.Peer)); err != nil || n.cancelled() {
 			return err
 		}
 		if n.Order != "burst" {
@@ -209,10 +211,10 @@ func (n *network) subscribe(m *member, keys *wire.ReaderKeys) (err error) {
 
 // settle waits until all are seated and the roots have stopped changing, checks
 // the trees, and returns when the last seat found its place.
-func (n *network) settle(ctx context.Context) (seatedAt time.Duration) {
+func (n *network) settle() (seatedAt time.Duration) {
 	const poll = 250 * time.Millisecond
 	changes, changedAt := n.directory.changes, n.clock
-	for limit := n.clock + settleLimit; n.clock < limit && ctx.Err() == nil; {
+	for limit := n.clock + settleLimit; n.clock < limit && !n.cancelled(); {
 		n.pass(poll)
 		if seatedAt == 0 && n.survey().seated() {
 			seatedAt = n.clock
@@ -263,7 +265,7 @@ func (n *network) publishCalmly() {
 
 // deliver waits until nothing is owed, or time is up.
 func (n *network) deliver(limit time.Duration) {
-	for limit += n.clock; n.clock < limit; {
+	for limit += n.clock; n.clock < limit && !n.cancelled(); {
 		if n.pass(time.Second); len(n.ledger.missing(n.members)) == 0 {
 			return
 		}
@@ -287,7 +289,7 @@ func (n *network) waste() (unwanted, spill float64) {
 }
 
 // breakAndMend brings on all the faults at once, with events going out meanwhile.
-func (n *network) breakAndMend(ctx context.Context) *Repair {
+func (n *network) breakAndMend() *Repair {
 	for _, m := range n.members {
 		if n.Partition > 0 {
 			m.side = n.random.IntN(2)
@@ -309,7 +311,7 @@ func (n *network) breakAndMend(ctx context.Context) *Repair {
 		m.side = 0
 	}
 	healed := n.clock
-	repair := &Repair{Seconds: (n.settle(ctx) - healed).Seconds()}
+	repair := &Repair{Seconds: (n.settle() - healed).Seconds()}
 	repair.Shape = n.survey().shape()
 	n.directory.putFeed(n.keys.writer.Feed(), n.keys.sealed)
 	n.deliver(gapTime)
