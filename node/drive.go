@@ -79,9 +79,8 @@ func (n *Node) awaitAtMost(timeout time.Duration, done func() bool) {
 }
 
 func (n *Node) tick() {
-	ticks, remember := time.NewTicker(overlay.TickInterval), time.NewTicker(rememberInterval)
+	ticks := time.NewTicker(overlay.TickInterval)
 	defer ticks.Stop()
-	defer remember.Stop()
 	for {
 		select {
 		case <-ticks.C:
@@ -90,11 +89,16 @@ func (n *Node) tick() {
 				n.view.Expire(now)
 				n.core.Tick(n.membership.Load().epoch(now))
 			})
-		case <-remember.C:
-			n.rememberContacts()
 		case <-n.running.Done():
 			return
 		}
+	}
+}
+
+// keepRemembering runs apart from tick, so that a slow disk delays no heartbeat.
+func (n *Node) keepRemembering() {
+	for sleep(n.running, rememberInterval) {
+		n.rememberContacts()
 	}
 }
 

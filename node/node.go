@@ -114,6 +114,7 @@ func (n *Node) start(ctx context.Context, settings settings) error {
 		return err
 	}
 	n.tasks.Go(n.tick)
+	n.tasks.Go(n.keepRemembering)
 	n.tasks.Go(n.renewMembership)
 	if err := n.readDirectory(ctx); err != nil {
 		return err
