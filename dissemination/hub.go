@@ -31,6 +31,8 @@ type hub struct {
 	// dirty is set while the hub waits for Drain, and changed if that concerns
 	// all its readers.
 	dirty, changed bool
+	// busy is set if the next tick may have something to do here.
+	busy bool
 	// prompt makes the next Drain send even bare watermarks.
 	prompt bool
 }

@@ -156,16 +156,18 @@ func (r *Router) Tick() {
 	elapsed := min(r.now.Sub(r.lastTick), maxTick)
 	r.lastTick = r.now
 	for _, h := range r.hubs {
-		if len(h.tracks) == 0 && !slices.ContainsFunc(h.uplinks, (*uplink).isRetiring) {
+		if !h.busy {
 			continue
 		}
+		r.touch(h)
+		h.prompt, h.busy = true, slices.ContainsFunc(h.uplinks, (*uplink).isRetiring)
 		for _, reader := range h.readers {
-			if reader.stalled += elapsed; reader.backlog() <= backlogLimit {
+			if reader.backlog() <= backlogLimit {
 				reader.stalled = 0
+			} else {
+				reader.stalled, h.busy = reader.stalled+elapsed, true
 			}
 		}
-		h.prompt = true
-		r.touch(h)
 	}
 	if r.now.Sub(r.lastSweep) >= sweepInterval {
 		r.lastSweep = r.now
@@ -199,6 +201,7 @@ func (r *Router) touchReader(reader *reader) {
 }
 
 func (r *Router) markDirty(h *hub) {
+	h.busy = true
 	if !h.dirty {
 		h.dirty = true
 		r.dirty = append(r.dirty, h)

@@ -27,6 +27,8 @@ type Interests map[credentials.Epoch]*wire.Interest
 type tap struct {
 	id        Tap
 	interests Interests
+	// continues is set if the subscription was running before the tap.
+	continues bool
 	// positions has the feeds that are not at their start and have no cursor.
 	positions map[feed.ID]mark
 	lags      map[feed.ID]lag
@@ -43,14 +45,19 @@ func (t *tap) ignores(k *known) bool {
 	return decided && interest == nil
 }
 
-// SetTap starts a tap on a seat, or replaces its interests.
-func (r *Router) SetTap(id Tap, seat link.Seat, interests Interests) {
+// owes reports whether a feed must be read whole although it began before the
+// tap: an earlier tap of the subscription had no keys for it.
+func (t *tap) owes(k *known) bool { return t.continues && t.interests[k.Epoch] != nil }
+
+// SetTap starts a tap on a seat, or replaces its interests. A new tap starts at
+// the feeds' heads, unless it continues a subscription that changes seats.
+func (r *Router) SetTap(id Tap, seat link.Seat, interests Interests, continues bool) {
 	if reader := r.taps[id]; reader != nil {
 		reader.tap.interests = interests
 		r.touchReader(reader)
 		return
 	}
-	r.taps[id] = r.addReader(r.seats[seat], &reader{tap: &tap{id: id, interests: interests, positions: map[feed.ID]mark{}}})
+	r.taps[id] = r.addReader(r.seats[seat], &reader{tap: &tap{id: id, interests: interests, continues: continues, positions: map[feed.ID]mark{}}})
 }
 
 // RemoveTap forgets a tap.
@@ -71,7 +78,7 @@ func (r *Router) Consumed(id Tap) {
 // openTap starts a new tap at the feed's head, and a ready one where it stands.
 func (r *Router) openTap(reader *reader, t *track) {
 	at := endOf(t.head)
-	if reader.ready {
+	if reader.ready || reader.tap.owes(t.feed) {
 		at = reader.tap.positions[t.feed.ID]
 	}
 	// With no event left to read, the close is not worth asking for.
@@ -85,7 +92,7 @@ func (r *Router) openTap(reader *reader, t *track) {
 // other is known to be new and is read from its first event.
 func (r *Router) startTap(reader *reader) {
 	for _, k := range r.catalog.list {
-		if _, placed := reader.tap.positions[k.ID]; !placed && k.Type == reader.hub.typ && k.last > 0 {
+		if _, placed := reader.tap.positions[k.ID]; !placed && k.Type == reader.hub.typ && k.last > 0 && !reader.tap.owes(k) {
 			reader.tap.positions[k.ID] = k.last
 		}
 	}

@@ -1,6 +1,7 @@
 package dissemination
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -93,6 +94,7 @@ func (r *Router) request(t *track) {
 	u := r.plan(t)
 	closed := t.closedAt(u.reached)
 	if !closed && !r.selectOwn(t) {
+		r.decline(t)
 		return
 	}
 	for _, s := range t.supply {
@@ -108,6 +110,26 @@ func (r *Router) request(t *track) {
 			want.Interest = &wire.Interest{Token: own.GetToken(), Dimension: own.GetDimension(), Clauses: u.scope.clauses()}
 		}
 		r.sendFrame(s.up.end, &wire.Frame{Body: &wire.Frame_Want{Want: want}})
+	}
+}
+
+// decline tells the supplies not to wait for a seat that will get no token for
+// the feed's epoch, as happens when its member's grants change.
+func (r *Router) decline(t *track) {
+	taps, ignoring := 0, 0
+	for _, reader := range t.hub.readers {
+		if reader.tap != nil {
+			if taps++; reader.tap.ignores(t.feed) {
+				ignoring++
+			}
+		}
+	}
+	for _, s := range t.supply {
+		if t.own == nil && taps > 0 && ignoring == taps && s.version == 0 {
+			s.version++
+			want := &wire.Want{Feed: t.feed.ID[:], After: math.MaxUint64, Version: s.version}
+			r.sendFrame(s.up.end, &wire.Frame{Body: &wire.Frame_Want{Want: want}})
+		}
 	}
 }
 

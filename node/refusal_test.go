@@ -215,3 +215,23 @@ func TestANonMemberIsRefusedOnEveryProtocol(t *testing.T) {
 		t.Error("no refusal was counted")
 	}
 }
+
+func TestASeatOutgrownByANewGrantHandsItsChildrenOver(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, time.Second).start()
+	alice := s.open(s.invite("alice", testnet.Subscribe("readings: level < 4")))
+	parent := listen(t, alice, everything)
+	child := listen(t, s.open(s.invite("carol", mayRead)), levelsFrom(0, 2))
+	pub := newSource(t, s.open(s.invite("bob", mayWrite)))
+	check(t, s.Grant("alice", grantsOf(mayRead)))
+	eventually(t, func() error {
+		if pub.send(1, "east"); parent.NarrowedTo() != "" {
+			return fmt.Errorf("still narrowed to %s", parent.NarrowedTo())
+		}
+		return nil
+	})
+	pub.send(1, "west")
+	sent := pub.finish()
+	child.gets(sent)
+	parent.gets(sent)
+}

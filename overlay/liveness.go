@@ -141,7 +141,7 @@ func (o *Overlay) beat(s *seat) {
 		size += c.load
 	}
 	for _, up := range s.uplinks {
-		o.sendOn(up.end, heartbeatFrame(&wire.Heartbeat{Size: uint32(size), Leaving: s.leaving() || up != s.parent}))
+		o.sendOn(up.end, heartbeatFrame(&wire.Heartbeat{Size: uint32(size), Leaving: s.shedding() || up != s.parent}))
 	}
 	for _, c := range s.children {
 		o.beatDown(c)
@@ -152,7 +152,7 @@ func (o *Overlay) beatDown(c *child) {
 	// A child that its successor failed to adopt has to find a place itself.
 	displaced := o.replaced(c) && c.successor.attached && o.due(c.successor.offered.Add(roundTimeout))
 	if c.attached {
-		o.sendOn(c.end, heartbeatFrame(&wire.Heartbeat{Path: c.seat.path, Leaving: c.seat.leaving() || displaced}))
+		o.sendOn(c.end, heartbeatFrame(&wire.Heartbeat{Path: c.seat.path, Leaving: c.seat.shedding() || displaced}))
 	}
 }
 

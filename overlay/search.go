@@ -29,7 +29,7 @@ const (
 	// After quickClaims contested claims a seat takes it that many are joining,
 	// and waits up to burstWait for others to become roots first.
 	quickClaims = 4
-	burstWait   = 3 * time.Second
+	burstWait   = 2500 * time.Millisecond
 )
 
 // A search is a seat's attempt to find a parent among the announced roots.

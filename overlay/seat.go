@@ -46,9 +46,10 @@ type seat struct {
 	path []uint64
 
 	// asks are the seat's requests that an offer may still answer.
-	asks  []*ask
-	swap  *pendingSwap
-	ready bool
+	asks     []*ask
+	swap     *pendingSwap
+	ready    bool
+	outgrown bool
 	// leaveBy is set once the seat is leaving.
 	leaveBy time.Time
 }
@@ -61,8 +62,11 @@ type ask struct {
 
 func (s *seat) leaving() bool { return !s.leaveBy.IsZero() }
 
-// placed reports whether the seat is part of a tree and means to stay.
-func (s *seat) placed() bool { return !s.leaving() && (s.parent != nil || s.root != nil) }
+// shedding reports whether the seat's children should find another parent.
+func (s *seat) shedding() bool { return s.outgrown || s.leaving() }
+
+// placed reports whether the seat is part of a tree and takes children.
+func (s *seat) placed() bool { return !s.shedding() && (s.parent != nil || s.root != nil) }
 
 func (s *seat) hasChild(id uint64) bool {
 	return slices.ContainsFunc(s.children, func(c *child) bool { return c.id == id })
@@ -123,10 +127,11 @@ func (o *Overlay) Join(tree directory.Tree, keys Keys) link.Seat {
 	return s.id
 }
 
-// SetKeys replaces a seat's keys.
-func (o *Overlay) SetKeys(id link.Seat, keys Keys) {
+// SetKeys replaces a seat's keys. An outgrown seat will have none for the coming
+// epoch, so it hands its children over in good time.
+func (o *Overlay) SetKeys(id link.Seat, keys Keys, outgrown bool) {
 	if s := o.seatByID[id]; s != nil {
-		s.keys = keys
+		s.keys, s.outgrown = keys, outgrown
 		o.renew(s)
 	}
 }

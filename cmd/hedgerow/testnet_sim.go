@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime/debug"
 	"strings"
 	"time"
 
@@ -12,6 +13,9 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/testnet"
 )
+
+// simMemory is the heap size past which a simulation collects more often.
+const simMemory = 3 << 30
 
 func newSimCommand() *cobra.Command {
 	var simulation testnet.Simulation
@@ -47,6 +51,9 @@ the same result. It fails if a tree breaks a rule or an event is lost in silence
 }
 
 func runSim(cmd *cobra.Command, simulation testnet.Simulation, asJSON bool) error {
+	// The members are all live memory, and tracing them often is most of the cost.
+	debug.SetGCPercent(400)
+	debug.SetMemoryLimit(simMemory)
 	result, err := testnet.Simulate(cmd.Context(), simulation)
 	if _, bad := errors.AsType[*testnet.ConfigError](err); bad {
 		return usageError(err)

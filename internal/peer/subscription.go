@@ -51,10 +51,12 @@ type share struct {
 	keys       overlay.Keys
 	tokens     dissemination.Tokens
 	interests  dissemination.Interests
+	// lasting is set if the subscription's latest keys still name the credential.
+	lasting bool
 }
 
 // Subscribe starts a subscription, or gives it new keys: one set for each epoch
-// that it should still hold. Seats are taken and left to suit.
+// that it should still hold, oldest first. Seats are taken and left to suit.
 func (p *Peer) Subscribe(id SubscriptionID, space *credentials.Space, keys []*wire.ReaderKeys) error {
 	shares, err := p.sharesOf(space, keys)
 	if err != nil {
@@ -69,8 +71,8 @@ func (p *Peer) Subscribe(id SubscriptionID, space *credentials.Space, keys []*wi
 	if needed > maxSeats {
 		return ErrTooManySeats
 	}
-	sub := p.subscriptions[id]
-	if sub == nil {
+	sub, running := p.subscriptions[id]
+	if !running {
 		sub = &subscription{id: id}
 		p.subscriptions[id] = sub
 	}
@@ -86,7 +88,7 @@ func (p *Peer) Subscribe(id SubscriptionID, space *credentials.Space, keys []*wi
 		}
 		sub.taps = append(sub.taps, t)
 		p.updateSeat(t.seat)
-		p.Router.SetTap(t.id, t.seat.id, t.interests)
+		p.Router.SetTap(t.id, t.seat.id, t.interests, running)
 	}
 	for _, t := range stale {
 		p.removeTap(t)
@@ -140,6 +142,8 @@ func (p *Peer) removeTap(t *tap) {
 	t.seat.taps = slices.DeleteFunc(t.seat.taps, func(other *tap) bool { return other == t })
 	if len(t.seat.taps) == 0 {
 		p.Overlay.Leave(t.seat.id)
+	} else {
+		p.updateSeat(t.seat)
 	}
 }
 
@@ -151,7 +155,7 @@ func (p *Peer) updateSeat(s *seat) {
 			keys[epoch], tokens[epoch] = t.keys[epoch], t.tokens[epoch]
 		}
 	}
-	p.Overlay.SetKeys(s.id, keys)
+	p.Overlay.SetKeys(s.id, keys, !slices.ContainsFunc(s.taps, func(t *tap) bool { return t.lasting }))
 	p.Router.SetTokens(s.id, tokens)
 }
 
@@ -163,7 +167,7 @@ func (p *Peer) removeSeat(id link.Seat) {
 func (p *Peer) sharesOf(space *credentials.Space, epochs []*wire.ReaderKeys) ([]*share, error) {
 	var shares []*share
 	byCredential := map[credentials.Credential]*share{}
-	for _, keys := range epochs {
+	for n, keys := range epochs {
 		epoch := credentials.EpochFrom(keys.GetEpoch())
 		for i, key := range keys.GetSeats() {
 			credential := credentials.Credential{Dimension: int(key.GetDimension()), Path: string(key.GetPath())}
@@ -183,6 +187,7 @@ func (p *Peer) sharesOf(space *credentials.Space, epochs []*wire.ReaderKeys) ([]
 				shares, byCredential[credential] = append(shares, sh), sh
 			}
 			sh.keys[epoch], sh.tokens[epoch], sh.interests[epoch] = joinKeys, key.GetToken(), interestAt(keys, i)
+			sh.lasting = n == len(epochs)-1
 		}
 	}
 	return shares, nil

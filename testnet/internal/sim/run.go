@@ -216,13 +216,13 @@ func (n *network) settle() (seatedAt time.Duration) {
 	changes, changedAt := n.directory.changes, n.clock
 	for limit := n.clock + settleLimit; n.clock < limit && !n.cancelled(); {
 		n.pass(poll)
-		if seatedAt == 0 && n.survey().seated() {
+		if seatedAt == 0 && n.seated() {
 			seatedAt = n.clock
 		}
 		if changes != n.directory.changes || seatedAt == 0 {
 			changes, changedAt = n.directory.changes, n.clock
 		}
-		if n.clock-changedAt >= quietTime && n.survey().seated() {
+		if n.clock-changedAt >= quietTime && n.seated() {
 			break
 		}
 	}

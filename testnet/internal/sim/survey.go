@@ -47,7 +47,16 @@ func (s survey) depth(seat *surveyed) int {
 }
 
 // seated reports whether every seat is ready, with a path to a live root.
-func (s survey) seated() bool {
+func (n *network) seated() bool {
+	// Most calls can stop at the first orphan, without a survey.
+	for _, m := range n.members {
+		if !m.dead && slices.ContainsFunc(m.Seats(), func(seat peer.SeatInfo) bool {
+			return !seat.Ready || (!seat.Root && (seat.Parent.Seat == 0 || n.byID[seat.Parent.End.Peer].dead))
+		}) {
+			return false
+		}
+	}
+	s := n.survey()
 	for i := range s.seats {
 		if !s.seats[i].Ready || s.depth(&s.seats[i]) == 0 {
 			return false
