@@ -157,6 +157,9 @@ func Pair(p []G1, q []G2) []byte {
 	products.Add(1)
 	pairings.Add(uint64(len(p)))
 	workers <- struct{}{}
+	// Waiters hand the processor straight to each other, ahead of goroutines that
+	// the network has woken. Yielding lets all of those go first.
+	runtime.Gosched()
 	z, err := bls.Pair(p, q)
 	<-workers
 	if err != nil {
