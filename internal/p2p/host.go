@@ -63,6 +63,7 @@ func NewHost(key ed25519.PrivateKey, listen, announce []ma.Multiaddr) (host.Host
 		libp2p.Transport(tcp.NewTCPTransport, tcp.DisableReuseport()),
 		libp2p.Transport(quic.NewTransport),
 		libp2p.Security(tls.ID, tls.New),
+		libp2p.SwarmOpts(swarm.WithDialRanker(rankDials)),
 		libp2p.ResourceManager(resources),
 		libp2p.ConnectionManager(conns),
 		// libp2p is content if one address works, so listening is done below.
