@@ -33,6 +33,8 @@ type Grants struct {
 	Publish, Subscribe []string
 	// Relay makes the member a relay. Only an invite can give it.
 	Relay bool
+	// Observer makes the member an observer. Only an invite can give it.
+	Observer bool
 }
 
 // OpenAdmin returns an Admin for the network that Init created in dir.
@@ -66,9 +68,10 @@ func (a *Admin) Invite(name string, g Grants, expires time.Duration) (token stri
 
 	now := a.now()
 	m := &memberRecord{
-		Member:     Member{Name: name, InviteExpires: now.Add(cmp.Or(expires, DefaultInviteLife)).UTC(), Grants: []Grant{}, Relay: g.Relay},
+		Member:     Member{Name: name, InviteExpires: now.Add(cmp.Or(expires, DefaultInviteLife)).UTC(), Grants: []Grant{}},
 		InviteHash: hashSecret(invite.Secret),
 	}
+	m.Relay, m.Observer = g.Relay, g.Observer
 	err = a.state.store.update(func(t transaction) error {
 		if err := vacate(t, name, now); err != nil {
 			return err
@@ -106,8 +109,8 @@ func vacate(t transaction, name string, now time.Time) error {
 
 // Grant adds to a member's grants, leaving out any that it holds already.
 func (a *Admin) Grant(name string, g Grants) error {
-	if g.Relay {
-		return invalidf("only an invite can make a relay; invite a new member as one")
+	if g.Relay || g.Observer {
+		return invalidf("only an invite can make a relay or an observer; invite a new member as one")
 	}
 	grants, err := a.parseGrants(g)
 	if err != nil {

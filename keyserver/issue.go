@@ -51,6 +51,7 @@ func (s *Server) membership(m *Member) *wire.Membership {
 		Peer:         []byte(m.Peer),
 		Name:         m.Name,
 		Relay:        m.Relay,
+		Observer:     m.Observer,
 		SeatTypes:    s.seatTypes(m),
 		PublishTypes: m.types(Publish),
 	}

@@ -29,6 +29,8 @@ type Member struct {
 	Grants        []Grant   `json:"grants"`
 	// Relay lets the member forward events of every type, though not read them.
 	Relay bool `json:"relay"`
+	// Observer lets the member see the links of those who share them.
+	Observer bool `json:"observer"`
 }
 
 // A Status says how far a member has come.

@@ -43,6 +43,9 @@ type Config struct {
 	// Split divides each clause of a filter into at least this many seats, where
 	// its cells allow, and seeks different parents for them. The default is 1.
 	Split int
+	// ShareLinks tells observers who the node's parents and children are. It never
+	// tells them a credential.
+	ShareLinks bool
 	// Log defaults to slog.Default. Waits are logged as info, trouble as warnings.
 	Log *slog.Logger
 }

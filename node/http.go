@@ -14,6 +14,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
+	"github.com/hedgerow-p2p/hedgerow/internal/page"
 	"github.com/hedgerow-p2p/hedgerow/internal/suggest"
 )
 
@@ -56,6 +57,7 @@ func (n *Node) serveHTTP(addr string) (*httpServer, error) {
 	mux.HandleFunc("GET /debug/topology", func(w http.ResponseWriter, r *http.Request) {
 		n.Topology().ServeHTTP(w, r)
 	})
+	page.Register(mux)
 	mux.HandleFunc("GET /healthz", s.health)
 
 	status := n.Status()

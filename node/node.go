@@ -23,6 +23,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/internal/peer"
+	"github.com/hedgerow-p2p/hedgerow/internal/survey"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
@@ -53,6 +54,7 @@ type Node struct {
 	gate       *p2p.Gate
 	links      *p2p.Links
 	directory  *service.Service
+	crawler    *survey.Crawler
 	http       *httpServer
 
 	// open ends when Close is called, and running when Close has nothing left to say.
@@ -154,6 +156,7 @@ func (n *Node) connect(key ed25519.PrivateKey, settings settings) error {
 		Drops:     &n.drops,
 	}, time.Now())
 	n.core.Tick(n.membership.Load().epoch(time.Now()))
+	n.startSurveys(settings.ShareLinks)
 	n.links = p2p.NewLinks(n.gate, verifier, &n.drops, linkHandler{n})
 	n.directory, err = service.Start(service.Config{
 		Gate:       n.gate,

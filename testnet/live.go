@@ -12,6 +12,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
+	"github.com/hedgerow-p2p/hedgerow/internal/page"
 )
 
 // publishInterval is a pace at which a person can follow a subscription.
@@ -27,13 +28,19 @@ func (r *run) serveHTTP() (*endpoint.Server, error) {
 		endpoint.WriteJSON(w, http.StatusOK, api.SchemaOf(r.schema))
 	})
 	mux.HandleFunc("GET /v1/status", r.serveStatus)
-	mux.HandleFunc("GET /debug/topology", func(w http.ResponseWriter, request *http.Request) {
-		// A node that does not answer shows by its absence.
-		topology, _ := r.cluster.Topology(request.Context())
-		topology.ServeHTTP(w, request)
-	})
+	mux.HandleFunc("GET /debug/topology", r.serveTopology)
+	mux.HandleFunc("POST /v1/nodes", r.edit(r.addNode))
+	mux.HandleFunc("DELETE /v1/nodes/{peer}", r.edit(r.killNode))
+	page.Register(mux)
 	info := endpoint.Info{Peer: r.cluster.KeyServer.Peer, Addrs: r.cluster.KeyServer.Addrs}
-	return endpoint.Serve(r.Dir, r.HTTP, info, mux, "/v1/schema", "/v1/status", "/debug/topology")
+	return endpoint.Serve(r.Dir, r.HTTP, info, mux, "/v1/schema", "/v1/status", "/debug", page.Path)
+}
+
+func (r *run) serveTopology(w http.ResponseWriter, request *http.Request) {
+	// A node that does not answer shows by its absence.
+	topology, _ := r.cluster.Topology(request.Context())
+	topology.Scope, topology.Editable = api.ScopeTestnet, !r.Check
+	topology.ServeHTTP(w, request)
 }
 
 func (r *run) serveStatus(w http.ResponseWriter, request *http.Request) {
@@ -48,10 +55,11 @@ func (r *run) serveStatus(w http.ResponseWriter, request *http.Request) {
 
 // announce says that the network is ready and what to do with it. It writes
 // once, so whoever has seen the first line can read the rest.
-func (r *run) announce(url string) {
+func (r *run) announce(server *endpoint.Server) {
 	var text strings.Builder
-	fmt.Fprintf(&text, "ready: %d nodes, %s routing, topology at %s/debug/topology\n", r.Nodes, r.Routing, url)
+	fmt.Fprintf(&text, "ready: %d nodes, %s routing, topology at %s\n", r.Nodes, r.Routing, server.URL()+page.Path)
 	if !r.Check {
+		fmt.Fprintf(&text, "\nLog in to that page, to add and kill nodes:\n  %s\n", server.LoginURL(page.Path))
 		command := func(purpose string, args ...string) {
 			fmt.Fprintf(&text, "\n%s:\n  %s\n", purpose, shellLine(append([]string{r.Executable}, args...)))
 		}

@@ -93,6 +93,7 @@ type run struct {
 	// members are in the order of workload.Members.
 	members []*member
 	readers sync.WaitGroup
+	editor  editor
 }
 
 // unlessStopped discards an error that only comes of the run being stopped.
@@ -130,7 +131,10 @@ func (r *run) drive(ctx context.Context) error {
 	if err := r.populate(ctx); err != nil {
 		return err
 	}
-	r.announce(server.URL())
+	if !r.Check {
+		defer r.allowEdits(ctx)()
+	}
+	r.announce(server)
 	if r.Check {
 		return r.check(ctx)
 	}

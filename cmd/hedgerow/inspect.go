@@ -19,7 +19,10 @@ func newTopologyCommand() *cobra.Command {
 		Use:   "topology",
 		Short: "Show a node's seats in the trees, and their neighbours",
 		Long: `Show a running node's seats in the trees, and their neighbours. A credential is
-shown only where this process may know it.`,
+shown only where this process may know it. An observer's node also shows the
+links that others share, and a test network shows all its nodes.
+
+To watch the trees live, open the login URL that "hedgerow status" prints.`,
 		Example: `  hedgerow topology --dir alice
   hedgerow topology --format dot | dot -Tsvg > trees.svg`,
 	}

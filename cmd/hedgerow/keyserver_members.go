@@ -63,7 +63,7 @@ the member, so send it privately.`,
 				log.Warn("this invite holds only loopback addresses, so it works only on this machine; " +
 					"to let others in, give `keyserver init` or `keyserver run` --announce HOST:PORT")
 			}
-			if len(grants.Publish)+len(grants.Subscribe) == 0 && !grants.Relay {
+			if len(grants.Publish)+len(grants.Subscribe) == 0 && !grants.Relay && !grants.Observer {
 				log.Warn("this member may neither publish nor subscribe until `hedgerow keyserver grant` lets it")
 			}
 			_, err = fmt.Fprintln(cmd.OutOrStdout(), token)
@@ -72,6 +72,7 @@ the member, so send it privately.`,
 	}
 	addGrantFlags(cmd, &grants)
 	cmd.Flags().BoolVar(&grants.Relay, "relay", false, "make the member a relay, which forwards every type without reading it")
+	cmd.Flags().BoolVar(&grants.Observer, "observer", false, "let the member see the links of nodes that run with --share-links")
 	cmd.Flags().DurationVar(&expires, "expires", keyserver.DefaultInviteLife, "how long the invite can be used")
 	return cmd
 }
@@ -151,10 +152,14 @@ func writeMembersTable(w io.Writer, members []keyserver.Member, now time.Time) e
 	fmt.Fprintln(table, "NAME\tSTATUS\tID\tGRANT")
 	for _, m := range members {
 		who := m.Name + "\t" + memberStatusText(m, now)
+		if m.Observer {
+			fmt.Fprintf(table, "%s\t-\tobserver\n", who)
+			who = "\t"
+		}
 		if m.Relay {
 			fmt.Fprintf(table, "%s\t-\trelay\n", who)
 			who = "\t"
-		} else if len(m.Grants) == 0 {
+		} else if len(m.Grants) == 0 && !m.Observer {
 			fmt.Fprintf(table, "%s\t-\tnone\n", who)
 		}
 		for _, g := range m.Grants {

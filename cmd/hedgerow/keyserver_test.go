@@ -111,6 +111,14 @@ func TestKeyserverListsRelays(t *testing.T) {
 	}
 }
 
+func TestKeyserverListsObservers(t *testing.T) {
+	dir := initKeyserverFolder(t)
+	dir.expect(t, 0, "", "invite", "ops", "--observer")
+	if table := dir.expect(t, 0, "", "members"); !strings.HasSuffix(table, "-   observer\n") {
+		t.Errorf("the table is\n%s", table)
+	}
+}
+
 func TestKeyserverExitStatuses(t *testing.T) {
 	dir := initKeyserverFolder(t)
 	dir.expect(t, 2, "--schema FILE", "init")

@@ -61,6 +61,7 @@ type nodeFlags struct {
 	dir, invite, inviteFile, http, routing string
 	bootstrap, listen, announce            []string
 	degree, split                          int
+	shareLinks                             bool
 	// settings are the flags that only a starting node can heed.
 	settings *pflag.FlagSet
 }
@@ -74,6 +75,7 @@ func (f *nodeFlags) addTo(cmd *cobra.Command) {
 	f.settings.StringVar(&f.routing, "routing", string(node.Multicredential), "routing `mode`: aggregate, multicredential or flood")
 	f.settings.IntVar(&f.degree, "degree", 4, "`number` of children with its own credential that a seat takes")
 	f.settings.IntVar(&f.split, "split", 1, "`number` of seats, under different parents, to divide each range into")
+	f.settings.BoolVar(&f.shareLinks, "share-links", false, "tell observers who this node's parents and children are, but no credential")
 
 	cmd.Flags().AddFlagSet(f.settings)
 	cmd.Flags().StringVar(&f.dir, "dir", "", "state `folder` (default $HEDGEROW_DIR, else hedgerow/node in your config folder)")
@@ -95,7 +97,7 @@ func (f *nodeFlags) givenSettings() []string {
 func (f *nodeFlags) config(log *slog.Logger) (node.Config, error) {
 	config := node.Config{
 		Bootstrap: f.bootstrap, Listen: f.listen, Announce: f.announce,
-		HTTP: f.http, Routing: node.Routing(f.routing), Degree: f.degree, Split: f.split, Log: log,
+		HTTP: f.http, Routing: node.Routing(f.routing), Degree: f.degree, Split: f.split, ShareLinks: f.shareLinks, Log: log,
 	}
 	var err error
 	switch {

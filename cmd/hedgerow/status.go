@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/page"
 )
 
 func newStatusCommand() *cobra.Command {
@@ -40,7 +41,11 @@ it out of bug reports; --json does.`,
 		if err := json.Unmarshal(answer, &status); err != nil {
 			return err
 		}
-		return writeStatus(cmd.OutOrStdout(), status, client.LoginURL("/v1/status"))
+		landing := page.Path
+		if status.Role == "keyserver" {
+			landing = "/v1/status"
+		}
+		return writeStatus(cmd.OutOrStdout(), status, client.LoginURL(landing))
 	})
 }
 

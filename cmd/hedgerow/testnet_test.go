@@ -37,7 +37,7 @@ func TestTestnetCommandsWorkWhenPasted(t *testing.T) {
 	s.paste(network, "keyserver", "").exits(exitDone).prints("guest")
 	s.start("status", "--dir", dir).exits(exitDone).prints("testnet")
 
-	response, err := http.Get(regexp.MustCompile(`http://127\.0\.0\.1:\d+/debug/topology`).FindString(network.stderr.String()))
+	response, err := http.Get(regexp.MustCompile(`http://127\.0\.0\.1:\d+/debug/`).FindString(network.stderr.String()) + "topology")
 	if err != nil {
 		t.Fatal(err)
 	}

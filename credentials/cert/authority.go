@@ -53,6 +53,8 @@ type Member struct {
 	Peer             peer.ID
 	Name             string
 	KeyServer, Relay bool
+	// Observer may ask members for their links.
+	Observer bool
 	// SeatTypes and PublishTypes name the types it may subscribe and publish to.
 	SeatTypes, PublishTypes []string
 	Epoch                   credentials.Epoch
@@ -68,7 +70,7 @@ func (a *Authority) Member(signed *wire.Signed, now time.Time) (*Member, error) 
 		return nil, fmt.Errorf("identity statement: %w", err)
 	}
 	return &Member{
-		Peer: subject, Name: body.GetName(), KeyServer: body.GetKeyServer(), Relay: body.GetRelay(),
+		Peer: subject, Name: body.GetName(), KeyServer: body.GetKeyServer(), Relay: body.GetRelay(), Observer: body.GetObserver(),
 		SeatTypes: body.GetSeatTypes(), PublishTypes: body.GetPublishTypes(),
 		Epoch: credentials.EpochFrom(body.GetEpoch()), Ends: time.UnixMilli(body.GetEnds()), Signed: signed,
 	}, nil

@@ -38,7 +38,7 @@ func TestMergeTakesEachSeatFromItsHolder(t *testing.T) {
 		view(seat("a", "", false), seat("b", "a", true), seat("c", "b", false)),
 		view(seat("a", "", true)),
 	)
-	if got, want := drawn(t, merged, "text"), "quakes by mag\n  a\n    b\n      c\n"; got != want {
+	if got, want := drawn(t, merged, "text"), "quakes by mag\n  a  (root)\n    b\n      c\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 	if got := merged.MaxDepth(); got != 3 {
@@ -46,9 +46,27 @@ func TestMergeTakesEachSeatFromItsHolder(t *testing.T) {
 	}
 }
 
+func TestRolesAndTrafficAreDrawn(t *testing.T) {
+	hub, leaf := seat("hub", "", true), seat("leaf", "hub", true)
+	hub.Relay, leaf.Credential, leaf.Received = true, "mag 4 to 8", new(uint64(7))
+	own := view(hub, leaf, Seat{ID: "lost", Detached: true, Local: true})
+	own.Publishers = []Publisher{
+		{Type: "quakes", Peer: "p", Name: "sensor", Local: true},
+		{Type: "quakes", Name: "hearsay"},
+		{Type: "alerts", Name: "siren", Local: true},
+	}
+	want := "quakes by mag, published by sensor\n  hub  (root, relay)\n    leaf: mag 4 to 8  (7 received)\n  unknown member  (no parent)\n"
+	if got := drawn(t, Merge(own), "text"); got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	if got := drawn(t, Merge(own), "dot"); !strings.Contains(got, `"0/p" -> "0/hub"`) || strings.Count(got, "->") != 2 {
+		t.Errorf("the publisher should feed just the root in %s", got)
+	}
+}
+
 func TestCyclesAndOrphansAreDrawnOnce(t *testing.T) {
 	got := drawn(t, view(seat("a", "b", true), seat("b", "a", true), seat("c", "gone", true)), "text")
-	if want := "quakes by mag\n  c\n  a\n    b\n"; got != want {
+	if want := "quakes by mag\n  c  (no parent)\n  a  (no parent)\n    b\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

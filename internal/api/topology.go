@@ -13,7 +13,33 @@ import (
 
 // Topology is the part of the trees that a process knows.
 type Topology struct {
-	Trees []Tree `json:"trees"`
+	Scope      Scope       `json:"scope,omitempty"`
+	Trees      []Tree      `json:"trees"`
+	Publishers []Publisher `json:"publishers"`
+	// Partial is set if a limit kept an observer from asking everyone.
+	Partial bool `json:"partial,omitempty"`
+	// Editable is set by a test network that can add and kill nodes.
+	Editable bool `json:"editable,omitempty"`
+}
+
+// A Scope says how far a topology reaches.
+type Scope string
+
+// The scopes.
+const (
+	ScopeNode    Scope = "node"    // one node's neighbourhood
+	ScopeShared  Scope = "shared"  // that, and the links shared with it as an observer
+	ScopeTestnet Scope = "testnet" // all the nodes of a test network
+)
+
+// A Publisher feeds every root of a type.
+type Publisher struct {
+	Type string `json:"type"`
+	Peer string `json:"peer"`
+	Name string `json:"name"`
+	// Published counts the events of its open feed, where that is known.
+	Published *uint64 `json:"published,omitempty"`
+	Local     bool    `json:"local,omitempty"`
 }
 
 // A Tree holds the seats of one type and dimension.
@@ -30,30 +56,56 @@ type Seat struct {
 	Name string `json:"name,omitempty"`
 	// Credential is empty where the process may not know it.
 	Credential string `json:"credential,omitempty"`
-	// Parent is a seat's ID, or nil for a root.
+	// Parent is a seat's ID, or nil for a root and for a detached seat.
 	Parent *string `json:"parent"`
+	// Detached marks a seat that is no root, but is searching for a parent or has
+	// one that the process does not know.
+	Detached bool `json:"detached,omitempty"`
+	Relay    bool `json:"relay,omitempty"`
+	// Received counts the events that have come to the seat, where that is known.
+	Received *uint64 `json:"received,omitempty"`
 	// Local marks the process's own seats.
 	Local bool `json:"local,omitempty"`
 }
 
-// Merge joins what several nodes say about their own seats.
+// AddSeat puts a seat in its tree. The trees stay in order.
+func (t *Topology) AddSeat(typ, attribute string, seat Seat) {
+	tree := Tree{Type: typ, Attribute: attribute}
+	i, found := slices.BinarySearchFunc(t.Trees, tree, compareTrees)
+	if !found {
+		t.Trees = slices.Insert(t.Trees, i, tree)
+	}
+	t.Trees[i].Seats = append(t.Trees[i].Seats, seat)
+}
+
+// AddPublisher lists a publisher, unless it is listed. They stay in order.
+func (t *Topology) AddPublisher(p Publisher) {
+	i, found := slices.BinarySearchFunc(t.Publishers, p, func(a, b Publisher) int {
+		return cmp.Or(cmp.Compare(a.Type, b.Type), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Peer, b.Peer))
+	})
+	if !found {
+		t.Publishers = slices.Insert(t.Publishers, i, p)
+	}
+}
+
+// Merge joins what several nodes say about their own seats and feeds.
 func Merge(views ...Topology) Topology {
-	trees := []Tree{}
+	var merged Topology
 	for _, view := range views {
 		for _, tree := range view.Trees {
 			for _, seat := range tree.Seats {
-				if !seat.Local {
-					continue
+				if seat.Local {
+					merged.AddSeat(tree.Type, tree.Attribute, seat)
 				}
-				i, found := slices.BinarySearchFunc(trees, tree, compareTrees)
-				if !found {
-					trees = slices.Insert(trees, i, Tree{Type: tree.Type, Attribute: tree.Attribute})
-				}
-				trees[i].Seats = append(trees[i].Seats, seat)
+			}
+		}
+		for _, p := range view.Publishers {
+			if p.Local {
+				merged.AddPublisher(p)
 			}
 		}
 	}
-	return Topology{Trees: trees}
+	return merged
 }
 
 func compareTrees(a, b Tree) int {
@@ -108,7 +160,28 @@ func (t Tree) title() string {
 	return Printable(t.Type + " by " + t.Attribute)
 }
 
-func (s Seat) holder() string { return Printable(cmp.Or(s.Name, s.Peer)) }
+func (s Seat) holder() string { return Printable(cmp.Or(s.Name, s.Peer, "unknown member")) }
+
+// remarks says what the seat's place in a drawing does not.
+func (s Seat) remarks(depth int) []string {
+	var remarks []string
+	if s.Parent == nil && !s.Detached {
+		remarks = append(remarks, "root")
+	} else if depth == 1 {
+		remarks = append(remarks, "no parent")
+	}
+	if s.Relay {
+		remarks = append(remarks, "relay")
+	}
+	if s.Received != nil {
+		remarks = append(remarks, fmt.Sprintf("%d received", *s.Received))
+	}
+	return remarks
+}
+
+func (t Topology) publishersOf(tree Tree) []Publisher {
+	return slices.DeleteFunc(slices.Clone(t.Publishers), func(p Publisher) bool { return p.Type != tree.Type })
+}
 
 // WriteText draws the trees by indentation.
 func (t Topology) WriteText(w io.Writer) error {
@@ -117,14 +190,26 @@ func (t Topology) WriteText(w io.Writer) error {
 		b.WriteString("no seats: nothing is subscribed here\n")
 	}
 	for _, tree := range t.Trees {
-		b.WriteString(tree.title() + "\n")
+		b.WriteString(tree.title())
+		separator := ", published by "
+		for _, p := range t.publishersOf(tree) {
+			b.WriteString(separator + Printable(p.Name))
+			separator = ", "
+		}
+		b.WriteByte('\n')
 		tree.walk(func(seat Seat, depth int) {
 			b.WriteString(strings.Repeat("  ", depth) + seat.holder())
 			if seat.Credential != "" {
 				b.WriteString(": " + Printable(seat.Credential))
 			}
+			if remarks := seat.remarks(depth); len(remarks) > 0 {
+				b.WriteString("  (" + strings.Join(remarks, ", ") + ")")
+			}
 			b.WriteByte('\n')
 		})
+	}
+	if t.Partial {
+		b.WriteString("partial: a limit was reached before everyone had been asked\n")
 	}
 	_, err := io.WriteString(w, b.String())
 	return err
@@ -148,6 +233,14 @@ func (t Topology) WriteDOT(w io.Writer) error {
 				fmt.Fprintf(&b, "    %s -> %s;\n", node(*seat.Parent), node(seat.ID))
 			}
 		}
+		for _, p := range t.publishersOf(tree) {
+			fmt.Fprintf(&b, "    %s [label=\"%s\", shape=ellipse];\n", node(p.Peer), dotEscaper.Replace(Printable(p.Name)))
+			for _, seat := range tree.Seats {
+				if seat.Parent == nil && !seat.Detached {
+					fmt.Fprintf(&b, "    %s -> %s;\n", node(p.Peer), node(seat.ID))
+				}
+			}
+		}
 		b.WriteString("  }\n")
 	}
 	b.WriteString("}\n")
@@ -160,7 +253,8 @@ func (t Topology) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	switch format := r.URL.Query().Get("format"); format {
 	case "", "json":
-		endpoint.WriteJSON(w, http.StatusOK, Topology{Trees: orEmpty(t.Trees)})
+		t.Trees, t.Publishers = orEmpty(t.Trees), orEmpty(t.Publishers)
+		endpoint.WriteJSON(w, http.StatusOK, t)
 	case "dot":
 		w.Header().Set("Content-Type", "text/vnd.graphviz; charset=utf-8")
 		_ = t.WriteDOT(w)

@@ -31,8 +31,8 @@ var ErrAddress = errors.New("bad HTTP address")
 
 // A Server is a running endpoint.
 type Server struct {
-	url   string
-	close func() error
+	url, token string
+	close      func() error
 }
 
 // Serve serves h at addr, which must be on loopback, and describes the endpoint
@@ -69,7 +69,7 @@ func Serve(dir, addr string, info Info, h http.Handler, public ...string) (*Serv
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(listener) }()
 
-	return &Server{url: info.URL, close: sync.OnceValue(func() error {
+	return &Server{url: info.URL, token: info.Token, close: sync.OnceValue(func() error {
 		err := os.Remove(path)
 		if errors.Is(err, fs.ErrNotExist) {
 			err = nil
@@ -85,6 +85,11 @@ func Serve(dir, addr string, info Info, h http.Handler, public ...string) (*Serv
 
 // URL returns the endpoint's address, with no path.
 func (s *Server) URL() string { return s.url }
+
+// LoginURL returns an address that logs a browser in. It holds the token.
+func (s *Server) LoginURL(path string) string {
+	return (&Client{Info: Info{URL: s.url, Token: s.token}}).LoginURL(path)
+}
 
 // Close removes endpoint.json, cancels the requests in progress and gives them
 // a moment to write their last words.

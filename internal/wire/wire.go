@@ -2,7 +2,7 @@
 // them, and their framing.
 package wire
 
-//go:generate protoc --go_out=. --go_opt=paths=source_relative identity.proto keys.proto link.proto directory.proto
+//go:generate protoc --go_out=. --go_opt=paths=source_relative identity.proto keys.proto link.proto directory.proto survey.proto
 
 import (
 	"encoding/binary"
@@ -20,6 +20,7 @@ const (
 	LinkProtocol      = "/hedgerow/link/1"
 	DirectoryProtocol = "/hedgerow/directory/1"
 	GossipProtocol    = "/hedgerow/gossip/1"
+	SurveyProtocol    = "/hedgerow/survey/1"
 )
 
 // Size limits of encoded messages, in bytes.
@@ -29,6 +30,7 @@ const (
 	MaxKeyResponse = 16 << 20
 	MaxRecord      = 64 << 10
 	MaxFrame       = 2 << 20
+	MaxSharedLinks = 1 << 20
 )
 
 // Errors that blame the sender, as opposed to the connection.

@@ -56,7 +56,7 @@ type Cluster struct {
 
 	mu      sync.Mutex
 	nodes   []Node
-	running []io.Closer
+	running []runner
 }
 
 // A Node is a member's running node.
@@ -107,7 +107,7 @@ func (c *Cluster) launchKeyServer(ctx context.Context, dir string) (io.Closer, e
 }
 
 // launchNode enrols a member and returns when its node has joined.
-func (c *Cluster) launchNode(ctx context.Context, name, dir string, grants keyserver.Grants) (io.Closer, error) {
+func (c *Cluster) launchNode(ctx context.Context, name, dir string, grants keyserver.Grants) (runner, error) {
 	invite, err := c.admin.Invite(name, grants, time.Hour)
 	if err != nil {
 		return nil, err
@@ -123,7 +123,12 @@ func (c *Cluster) launchNode(ctx context.Context, name, dir string, grants keyse
 
 // Add enrols a member and starts its node.
 func (c *Cluster) Add(ctx context.Context, name string, grants keyserver.Grants) (Node, error) {
-	dir := filepath.Join(c.config.Dir, nodesFolder, name)
+	return c.AddIn(ctx, name, name, grants)
+}
+
+// AddIn is Add for a name that cannot be trusted to name a folder.
+func (c *Cluster) AddIn(ctx context.Context, folder, name string, grants keyserver.Grants) (Node, error) {
+	dir := filepath.Join(c.config.Dir, nodesFolder, folder)
 	running, err := c.launchNode(ctx, name, dir, grants)
 	if err != nil {
 		return Node{}, fmt.Errorf("starting %s: %w", name, err)

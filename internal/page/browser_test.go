@@ -1,0 +1,94 @@
+package page_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+)
+
+const patience = time.Minute
+
+// A browser is a tab of headless Chromium. Any failure ends the test.
+type browser struct {
+	t   *testing.T
+	ctx context.Context
+}
+
+func newBrowser(t *testing.T) *browser {
+	t.Helper()
+	path, err := exec.LookPath("chromium")
+	if err != nil {
+		if os.Getenv("CI") == "true" {
+			t.Fatal(err)
+		}
+		t.Skip("there is no chromium on PATH to show the page in")
+	}
+	options := append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(path), chromedp.WindowSize(1500, 950), chromedp.DisableGPU,
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0), // it will not start as root otherwise
+	)
+	for _, flag := range []string{"disable-background-networking", "disable-component-update", "disable-sync", "disable-quic", "no-first-run"} {
+		options = append(options, chromedp.Flag(flag, true))
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 3*patience)
+	t.Cleanup(cancel)
+	ctx, cancel = chromedp.NewExecAllocator(ctx, options...)
+	t.Cleanup(cancel)
+	ctx, cancel = chromedp.NewContext(ctx)
+	t.Cleanup(cancel)
+	return &browser{t, ctx}
+}
+
+func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
+	b.t.Helper()
+	if err := chromedp.Do(b.ctx, steps...); err != nil {
+		b.t.Fatal(err)
+	}
+}
+
+func (b *browser) open(url string) {
+	b.t.Helper()
+	b.do(chromedp.Navigate(url))
+	b.await(`document.querySelector(".box")`)
+}
+
+func (b *browser) click(selector string) {
+	b.t.Helper()
+	b.await(`document.querySelector(%q)?.getAnimations().length === 0`, selector) // a box may be gliding
+	b.do(chromedp.Click(chromedp.CSS(selector)))
+}
+
+func (b *browser) fill(selector, text string) {
+	b.t.Helper()
+	evaluate[string](b, `document.querySelector(%q).value = %q`, selector, text)
+}
+
+// await waits until an expression is true.
+func (b *browser) await(format string, args ...any) {
+	b.t.Helper()
+	condition := fmt.Sprintf(format, args...)
+	for deadline := time.Now().Add(patience); !evaluate[bool](b, "Boolean(%s)", condition); time.Sleep(50 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			b.t.Fatalf("still false: %s\nThe page says:\n%.2000s", condition, evaluate[string](b, "document.body.innerText"))
+		}
+	}
+}
+
+func (b *browser) awaitText(selector, text string) {
+	b.t.Helper()
+	b.await(`[...document.querySelectorAll(%q)].some(e => e.checkVisibility() && e.textContent.includes(%q))`, selector, text)
+}
+
+func evaluate[T any](b *browser, format string, args ...any) T {
+	b.t.Helper()
+	result, err := chromedp.Run(b.ctx, chromedp.Evaluate[T](fmt.Sprintf(format, args...)))
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	return result
+}

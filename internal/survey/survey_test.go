@@ -1,0 +1,152 @@
+package survey
+
+import (
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/network"
+	"go.uber.org/goleak"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
+	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+type member struct {
+	gate  *p2p.Gate
+	drops drops.Counter
+	asked atomic.Int32
+}
+
+// newNetwork returns a function that starts members. Just "observer" is one.
+func newNetwork(t *testing.T) func(name string) *member {
+	t.Parallel()
+	n := fixture.New(t, "[types.quakes.attributes]\nnet = { type = \"string\" }")
+	return func(name string) *member {
+		identity := n.Member(name)
+		statement := identity.Statement(n.Epoch(time.Now()), func(s *wire.Statement) { s.Observer = name == "observer" })
+		h, err := p2p.NewHost(identity.Key, p2p.DefaultListen(nil), nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { h.Close() })
+		m := new(member)
+		m.gate = p2p.NewGate(h, n.Authority, func() *wire.Signed { return statement }, &m.drops)
+		t.Cleanup(m.gate.Close)
+		return m
+	}
+}
+
+func neighbours(members ...*member) (all []*wire.Neighbour) {
+	for _, m := range members {
+		all = append(all, &wire.Neighbour{Peer: []byte(m.gate.Host().ID()), Contact: m.gate.Contact()})
+	}
+	return all
+}
+
+func (m *member) shares(children ...*member) *member {
+	Answer(m.gate, &m.drops, func() []*wire.SharedSeat {
+		m.asked.Add(1)
+		return []*wire.SharedSeat{{Type: "quakes", Children: neighbours(children...)}}
+	})
+	return m
+}
+
+func (m *member) crawler(roots ...*member) *Crawler {
+	return NewCrawler(m.gate, &m.drops, func() []*wire.Neighbour { return neighbours(roots...) })
+}
+
+func sharers(result Result) string {
+	var names []string
+	for _, report := range result.Reports {
+		if len(report.Seats) > 0 {
+			names = append(names, report.Member.Name)
+		}
+	}
+	slices.Sort(names)
+	return strings.Join(names, " ")
+}
+
+func TestCrawlGoesOnlyThroughThoseWhoShare(t *testing.T) {
+	start := newNetwork(t)
+	root, private, dead := start("root"), start("private"), start("dead")
+	Answer(private.gate, &private.drops, nil)
+	root.shares(private, dead, start("child").shares(start("leaf").shares(root)))
+	dead.gate.Close()
+
+	crawler := start("observer").crawler(root)
+	result := crawler.Survey(t.Context())
+	if got := sharers(result); got != "child leaf root" || len(result.Reports) != 4 || result.Partial {
+		t.Errorf("links came from %q, in %+v", got, result)
+	}
+	crawler.Survey(t.Context())
+	if n := root.asked.Load(); n != 1 {
+		t.Errorf("the root was asked %d times, despite the cache", n)
+	}
+}
+
+func TestOnlyObserversAreAnswered(t *testing.T) {
+	start := newNetwork(t)
+	root := start("root").shares()
+	if result := start("nosy").crawler(root).Survey(t.Context()); len(result.Reports) > 0 || root.asked.Load() > 0 {
+		t.Errorf("a member who is no observer got %+v", result)
+	}
+	if got := root.drops.Snapshot(); got["not_permitted"] != 1 {
+		t.Errorf("the drops are %v", got)
+	}
+}
+
+func TestCrawlIsBounded(t *testing.T) {
+	start := newNetwork(t)
+	crawler := start("observer").crawler(start("a").shares(start("b").shares(start("c").shares())))
+	crawler.maxPeers = 2
+	if result := crawler.Survey(t.Context()); sharers(result) != "a b" || !result.Partial {
+		t.Errorf("got %+v", result)
+	}
+}
+
+func TestAnswersAreRateLimited(t *testing.T) {
+	start := newNetwork(t)
+	root := start("root").shares()
+	crawler := start("observer").crawler(root)
+	for deadline := time.Now().Add(time.Minute); root.drops.Snapshot()["rate_limited"] == 0; crawler.crawl(t.Context()) {
+		if time.Now().After(deadline) {
+			t.Fatal("every question was answered")
+		}
+	}
+}
+
+func TestBadAnswersAreDropped(t *testing.T) {
+	start := newNetwork(t)
+	observer := start("observer")
+	for reason, seat := range map[string]*wire.SharedSeat{
+		"oversized":     {Type: strings.Repeat("x", wire.MaxSharedLinks)},
+		"not_permitted": {Type: "alerts"},
+		"malformed":     {Type: "quakes", Parent: &wire.Neighbour{Peer: []byte("nobody")}},
+	} {
+		liar := start(reason)
+		liar.gate.Host().SetStreamHandler(wire.SurveyProtocol, func(s network.Stream) {
+			defer s.Close()
+			_ = wire.Write(s, &wire.SharedLinks{Seats: []*wire.SharedSeat{seat}})
+		})
+		result := observer.crawler(liar).Survey(t.Context())
+		if got := observer.drops.Snapshot(); len(result.Reports) > 0 || got[reason] != 1 {
+			t.Errorf("%s: %d reports, and the drops %v", reason, len(result.Reports), got)
+		}
+	}
+}
+
+func TestLongAnswersAreCutToFit(t *testing.T) {
+	seat := &wire.SharedSeat{Type: "quakes", Parent: &wire.Neighbour{Contact: make([]byte, 300)}}
+	links := fit(slices.Repeat([]*wire.SharedSeat{seat}, 5000))
+	if size := proto.Size(links); !links.GetPartial() || size > wire.MaxSharedLinks || size < wire.MaxSharedLinks-400 {
+		t.Errorf("%d bytes, partial %v", size, links.GetPartial())
+	}
+}

@@ -1,0 +1,102 @@
+package node
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	libp2p "github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/directory"
+	"github.com/hedgerow-p2p/hedgerow/internal/link"
+	"github.com/hedgerow-p2p/hedgerow/internal/peer"
+	"github.com/hedgerow-p2p/hedgerow/internal/survey"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+// A sketch gathers what several sources say about seats.
+type sketch struct {
+	spaces  map[string]*credentials.Space
+	seats   map[link.Seat]*sketchedSeat
+	members map[libp2p.ID]*cert.Member
+}
+
+type sketchedSeat struct {
+	api.Seat
+	tree   directory.Tree
+	holder libp2p.ID
+}
+
+// add fills in what is not yet known of a seat. It returns the seat if it is new.
+func (s *sketch) add(tree directory.Tree, id link.Seat, holder libp2p.ID, parent link.Seat) *sketchedSeat {
+	if known := s.seats[id]; known != nil {
+		known.holder = cmp.Or(known.holder, holder)
+		return nil
+	}
+	if space := s.spaces[tree.Type]; space == nil || tree.Dimension < 0 || tree.Dimension >= space.Dimensions() {
+		return nil
+	}
+	seat := &sketchedSeat{Seat: api.Seat{ID: id.String()}, tree: tree, holder: holder}
+	if parent != 0 {
+		seat.Parent = new(parent.String())
+	}
+	s.seats[id] = seat
+	return seat
+}
+
+func treeOf(seat *wire.SharedSeat) directory.Tree {
+	return directory.Tree{Type: seat.GetType(), Dimension: int(seat.GetDimension())}
+}
+
+func (s *sketch) addSeats(report survey.Report) {
+	s.members[report.Member.Peer] = report.Member
+	for _, seat := range report.Seats {
+		if added := s.add(treeOf(seat), link.Seat(seat.GetSeat()), report.Member.Peer, link.Seat(seat.GetParent().GetSeat())); added != nil {
+			added.Detached = seat.GetSearching()
+		}
+	}
+}
+
+func (s *sketch) addChildren(report survey.Report) {
+	for _, seat := range report.Seats {
+		for _, child := range seat.GetChildren() {
+			s.add(treeOf(seat), link.Seat(child.GetSeat()), libp2p.ID(child.GetPeer()), link.Seat(seat.GetSeat()))
+		}
+	}
+}
+
+// addAncestors adds the path to one of the node's own seats, of which it knows
+// only the ids.
+func (s *sketch) addAncestors(seat peer.SeatInfo) {
+	var parent link.Seat
+	for _, id := range seat.Path {
+		s.add(directory.Tree{Type: seat.Space.Type.Name, Dimension: seat.Credential.Dimension}, link.Seat(id), "", parent)
+		parent = link.Seat(id)
+	}
+}
+
+// addParents comes last, since a child cannot say what is above its parent.
+func (s *sketch) addParents(report survey.Report) {
+	for _, seat := range report.Seats {
+		if parent := seat.GetParent(); parent != nil {
+			if added := s.add(treeOf(seat), link.Seat(parent.GetSeat()), libp2p.ID(parent.GetPeer()), 0); added != nil {
+				added.Detached = true
+			}
+		}
+	}
+}
+
+// finish names the holders, from statements alone, and adds the seats to t.
+func (s *sketch) finish(t *Topology, met func(libp2p.ID) *cert.Member) {
+	for _, id := range slices.Sorted(maps.Keys(s.seats)) {
+		seat := s.seats[id]
+		seat.Peer = seat.holder.String()
+		if member := cmp.Or(s.members[seat.holder], met(seat.holder)); member != nil {
+			seat.Name, seat.Relay = member.Name, member.Relay
+		}
+		t.AddSeat(seat.tree.Type, s.spaces[seat.tree.Type].DimensionName(seat.tree.Dimension), seat.Seat)
+	}
+}

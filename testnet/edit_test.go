@@ -1,0 +1,92 @@
+package testnet_test
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
+	"github.com/hedgerow-p2p/hedgerow/testnet"
+)
+
+// whileReady calls use once a network of one node is ready, and then stops it.
+func whileReady(t *testing.T, check bool, use func(*api.Client)) {
+	t.Parallel()
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	config := smallCheck(t, 1, "")
+	config.Dir, config.Check = t.TempDir(), check
+	config.Stderr = onWrite(func() {
+		defer stop()
+		client, err := api.Connect(ctx, config.Dir)
+		if err != nil {
+			t.Error(err)
+			return
+		}
+		use(client)
+	})
+	if err := testnet.Run(ctx, config); err != nil && !check {
+		t.Error(err)
+	}
+}
+
+// ask checks the status of a request, and returns the peer in the answer.
+func ask(t *testing.T, client *endpoint.Client, method, path, body string, want int) string {
+	t.Helper()
+	response, err := client.Do(t.Context(), method, path, strings.NewReader(body))
+	if err != nil {
+		t.Error(err)
+		return ""
+	}
+	defer response.Body.Close()
+	var answer struct{ Peer, Error string }
+	if err := json.NewDecoder(response.Body).Decode(&answer); err != nil || response.StatusCode != want {
+		t.Errorf("%s %s %.40s: status %d, want %d: %s %v", method, path, body, response.StatusCode, want, answer.Error, err)
+	}
+	return answer.Peer
+}
+
+func TestAddingAndKillingNeedTheToken(t *testing.T) {
+	whileReady(t, false, func(owner *api.Client) {
+		stranger := &endpoint.Client{Info: endpoint.Info{URL: owner.URL}}
+		shows := func(peer string) bool {
+			topology, err := (&api.Client{Client: stranger}).Topology(t.Context())
+			text, _ := json.Marshal(topology)
+			return err == nil && strings.Contains(string(text), peer)
+		}
+		ask(t, stranger, http.MethodPost, "/v1/nodes?token="+owner.Token, "", http.StatusUnauthorized)
+		peer := ask(t, owner.Client, http.MethodPost, "/v1/nodes", "", http.StatusCreated)
+		ask(t, stranger, http.MethodDelete, "/v1/nodes/"+peer, "", http.StatusUnauthorized)
+		if !shows(peer) {
+			t.Error("the added node is not in the topology")
+		}
+		ask(t, owner.Client, http.MethodDelete, "/v1/nodes/"+peer, "", http.StatusOK)
+		if shows(peer) {
+			t.Error("the killed node is still in the topology")
+		}
+		ask(t, owner.Client, http.MethodDelete, "/v1/nodes/"+peer, "", http.StatusNotFound)
+	})
+}
+
+func TestBadAdditionsAreRefused(t *testing.T) {
+	whileReady(t, false, func(client *api.Client) {
+		for body, want := range map[string]int{
+			`{"filtre": ""}`:                              http.StatusBadRequest,
+			`{"filter": "celsius >"}`:                     http.StatusBadRequest,
+			`{"name": "node-01"}`:                         http.StatusBadRequest,
+			`{"name": "a\nb"}`:                            http.StatusBadRequest,
+			`{"filter": "celsius > 30 and celsius < 10"}`: http.StatusUnprocessableEntity,
+		} {
+			ask(t, client.Client, http.MethodPost, "/v1/nodes", body, want)
+		}
+	})
+}
+
+func TestACheckCannotBeEdited(t *testing.T) {
+	whileReady(t, true, func(client *api.Client) {
+		ask(t, client.Client, http.MethodPost, "/v1/nodes", "", http.StatusConflict)
+	})
+}

@@ -1,0 +1,37 @@
+package cluster
+
+import (
+	"errors"
+	"slices"
+)
+
+// ErrNoNode is the error of killing what the cluster does not run.
+var ErrNoNode = errors.New("the test network runs no node with that peer id; the guest's is stopped where it was started")
+
+// A runner is a node, in this process or in its own.
+type runner interface {
+	Close() error
+	Abort() error
+}
+
+// Kill stops the node with a peer id as a crash would, and forgets it.
+func (c *Cluster) Kill(peer string) (Node, error) {
+	c.mu.Lock()
+	i := slices.IndexFunc(c.nodes, func(n Node) bool { return n.Peer == peer })
+	if i < 0 {
+		c.mu.Unlock()
+		return Node{}, ErrNoNode
+	}
+	n, running := c.nodes[i], c.running[i]
+	c.nodes, c.running = slices.Delete(c.nodes, i, i+1), slices.Delete(c.running, i, i+1)
+	c.mu.Unlock()
+	return n, running.Abort()
+}
+
+// Abort kills the process.
+func (p *process) Abort() error {
+	p.stopping.Store(true)
+	_ = p.cmd.Process.Kill() // fails only if it has ended already
+	<-p.exited
+	return nil
+}
