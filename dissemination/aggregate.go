@@ -64,6 +64,22 @@ func (r *Router) scopeOf(t *track, interest *wire.Interest) scope {
 	return s
 }
 
+// counts reports whether a cursor has a say in what the seat asks for. A child's
+// clauses wait until their tokens prove valid: one bad token would make the
+// parent send nothing to the whole subtree.
+func (c *cursor) counts() bool {
+	return c.wanted && (c.reader.tap != nil || len(c.scope) == 0 || c.selection.usable())
+}
+
+// oversized reports whether a scope is too large to tell a parent.
+func (s scope) oversized() bool {
+	size := 0
+	for encoded := range s {
+		size += len(encoded)
+	}
+	return size > maxInterestBytes/2 || interestSize(s.clauses()) > maxAggregate
+}
+
 // demand returns what the seat's readers need of a feed, and whether that had
 // to be merged. A root takes its whole credential, so that what a publisher has
 // flushed is there for a clause that is still on its way up.
@@ -73,7 +89,7 @@ func (r *Router) demand(t *track) (s scope, merged bool) {
 	}
 	s = scope{}
 	for _, c := range t.cursors {
-		if !c.wanted || t.closedAt(c.read) {
+		if !c.counts() || t.closedAt(c.read) {
 			continue
 		}
 		if c.scope == nil {
@@ -81,7 +97,7 @@ func (r *Router) demand(t *track) (s scope, merged bool) {
 		}
 		maps.Copy(s, c.scope)
 	}
-	if merged = interestSize(s.clauses()) > maxAggregate; merged || len(s) == 0 {
+	if merged = s.oversized(); merged || len(s) == 0 {
 		return nil, merged
 	}
 	return s, false

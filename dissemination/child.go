@@ -2,6 +2,7 @@ package dissemination
 
 import (
 	"golang.org/x/time/rate"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
@@ -15,6 +16,10 @@ const (
 	changesPerSecond = 64
 	changeBurst      = 1024
 )
+
+// maxOwed bounds the pairings that wait to be done for one peer, which could
+// else ask for more on each new link.
+const maxOwed = 16384
 
 // A child is a reader at the other end of a link.
 type child struct {
@@ -40,7 +45,8 @@ func (r *Router) onWant(reader *reader, want *wire.Want) {
 		r.drops.Add(drops.Stray)
 		return
 	}
-	if interestSize(want.GetInterest().GetClauses()) > maxInterestSize {
+	if interestSize(want.GetInterest().GetClauses()) > maxInterestSize || proto.Size(want) > maxInterestBytes ||
+		r.owed[child.end.Peer] >= maxOwed {
 		r.breakLink(child.end, drops.OverLimit)
 		return
 	}
@@ -64,6 +70,10 @@ func (r *Router) onWant(reader *reader, want *wire.Want) {
 		c.selection = nil
 	} else {
 		c.selection = r.newSelection(t, interest, c.selection)
+		if n := len(c.selection.missing); n > 0 {
+			c.selection.asker = child.end.Peer
+			r.owed[child.end.Peer] += n
+		}
 	}
 	r.touchReader(reader)
 }

@@ -196,13 +196,18 @@ func (t *track) needed(u *run, evenByStalled bool) bool {
 }
 
 // evictBySize drops the oldest entries that only stalled readers still need.
+// A run that has a successor slows no feed, so far past the limit it goes too.
 func (r *Router) evictBySize() {
 	for r.logged > logBytes {
 		var oldest *run
 		for _, h := range r.hubs {
 			for _, t := range h.tracks {
 				for _, u := range t.runs {
-					if !u.empty() && !t.needed(u, false) && (oldest == nil || u.entries[0].logged.Before(oldest.entries[0].logged)) {
+					if u.empty() {
+						continue
+					}
+					spare := !t.needed(u, false) || (u != t.current() && r.logged > 2*logBytes)
+					if spare && (oldest == nil || u.entries[0].logged.Before(oldest.entries[0].logged)) {
 						oldest = u
 					}
 				}

@@ -188,6 +188,11 @@ func (r *Router) sendNext(c *cursor) bool {
 		if hole = e.after > c.read && c.told < c.read; hole {
 			break
 		}
+		// A publisher may sign batches that overlap. In one frame they would be
+		// blamed on this peer.
+		if n := len(batches); n > 0 && (batches[n-1].Final || e.batch.After < batches[n-1].Last()) {
+			break
+		}
 		r.skip(c, e.after)
 		from := c.read
 		part := e.batch.Subset(func(event *feed.Event) bool { return event.Seq > from && c.selection.matches(event) })

@@ -78,6 +78,8 @@ type Router struct {
 
 	deriving   map[uint64]*selection
 	lastDerive uint64
+	// owed counts the tokens being derived, by the peer that asked.
+	owed map[peer.ID]int
 
 	// dirty lists the hubs that Drain must look at.
 	dirty   []*hub
@@ -99,6 +101,7 @@ func NewRouter(mode Mode, counter *drops.Counter, now time.Time) *Router {
 		taps:      map[Tap]*reader{},
 		catalog:   catalog{byID: map[feed.ID]*known{}, publishers: map[peer.ID]*publisherFeeds{}},
 		deriving:  map[uint64]*selection{},
+		owed:      map[peer.ID]int{},
 	}
 }
 

@@ -4,14 +4,20 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/libp2p/go-libp2p/core/peer"
+
 	"github.com/hedgerow-p2p/hedgerow/credentials/tag"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// maxInterestSize bounds the clauses, terms and tokens of a child's interest.
-const maxInterestSize = 256
+const (
+	// maxInterestSize bounds the clauses, terms and tokens of a child's interest.
+	maxInterestSize = 256
+	// maxInterestBytes bounds the Want that carries it.
+	maxInterestBytes = 64 << 10
+)
 
 // A selection tests one feed's tags against one interest.
 type selection struct {
@@ -21,6 +27,8 @@ type selection struct {
 	// missing lists the tokens whose secrets are being derived.
 	missing []string
 	none    bool
+	// asker is the child that waits for them, if one does.
+	asker peer.ID
 
 	token   term
 	clauses [][]term
@@ -96,8 +104,16 @@ func (r *Router) newSelection(t *track, interest *wire.Interest, earlier *select
 func (r *Router) Derived(id uint64, secrets []*tag.Secret) {
 	s := r.deriving[id]
 	delete(r.deriving, id)
+	if r.owed[s.asker] -= len(s.missing); r.owed[s.asker] <= 0 {
+		delete(r.owed, s.asker)
+	}
 	if s.none = len(secrets) != len(s.missing); s.none {
 		r.drops.Add(drops.Malformed)
+		for _, c := range s.track.cursors {
+			if c.selection == s {
+				c.scope = scope{}
+			}
+		}
 	} else {
 		for i, token := range s.missing {
 			s.secrets[token] = secrets[i]

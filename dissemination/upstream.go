@@ -142,7 +142,7 @@ func (r *Router) plan(t *track) *run {
 	}
 	restart := u == nil
 	for _, c := range t.cursors {
-		if !c.wanted {
+		if !c.counts() {
 			continue
 		}
 		r.selects(c)

@@ -14,6 +14,9 @@ import (
 // retireTimeout is how long a link outlives the start of its successor.
 const retireTimeout = 4 * time.Second
 
+// maxParents bounds a seat's links to its parent and its former parents.
+const maxParents = 8
+
 // An uplink feeds a seat.
 type uplink struct {
 	seat      *seat
@@ -61,7 +64,9 @@ func (o *Overlay) onOffer(end link.End, s *seat, offer *wire.Offer) {
 	switch {
 	case s == nil || offer.GetType() != s.tree.Type:
 	case offer.GetPublisher() && s.root != nil:
-		o.acceptPublisher(s, end)
+		if o.allow(end.Peer) {
+			o.acceptPublisher(s, end)
+		}
 		return
 	case !offer.GetPublisher() && o.wantsParent(s, end, offer):
 		o.acceptParent(s, end, offer.GetPath())
@@ -94,7 +99,13 @@ func (o *Overlay) acceptParent(s *seat, end link.End, path []uint64) {
 	swap := s.swap
 	// With its requests forgotten, the seat declines every later offer.
 	s.asks, s.search, s.swap = nil, nil, nil
+	parents := slices.DeleteFunc(slices.Clone(s.uplinks), func(up *uplink) bool { return up.publisher })
 	s.parent = o.addUplink(s, end, false)
+	if len(parents) >= maxParents {
+		// Links pile up only while the newer ones bring nothing.
+		o.Drops.Add(drops.OverLimit)
+		o.detach(parents[len(parents)-1].end)
+	}
 	o.setPath(s, path)
 	if swap != nil {
 		if r, ok := s.open(swap.request); ok && !slices.Contains(path, swap.request.GetSeat()) {
@@ -131,6 +142,10 @@ func (o *Overlay) onAttach(end link.End) {
 		// The path may have changed since the offer.
 		o.beatDown(c)
 	case root != nil && !root.attached:
+		// A lost link is offered again at once, and each costs a FeedOpen per feed.
+		if !o.allow(end.Peer) {
+			return
+		}
 		root.attached, root.failures = true, 0
 		o.linked(Linked{End: end, Type: root.source.typ})
 	case c != nil || root != nil:

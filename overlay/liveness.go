@@ -171,7 +171,8 @@ func (o *Overlay) onHeartbeat(end link.End, beat *wire.Heartbeat) {
 		o.detach(end)
 	case beat.GetLeaving() && !up.seat.leaving():
 		o.move(up.seat)
-	default:
+	case slices.Equal(beat.GetPath(), up.seat.path[:len(up.seat.path)-1]):
+	case o.allow(end.Peer): // a new path costs a frame to every seat below
 		o.setPath(up.seat, beat.GetPath())
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/peer"
 	"golang.org/x/time/rate"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/join"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
@@ -20,6 +21,10 @@ const (
 	requestsPerSecond = 256
 	requestBurst      = 4096
 )
+
+// maxRequestBytes bounds what seats pass on for others, who would else fill
+// the queues between honest peers.
+const maxRequestBytes = 32 << 10
 
 // allow charges a peer for one request.
 func (o *Overlay) allow(from peer.ID) bool {
@@ -42,6 +47,10 @@ func (o *Overlay) onProbe(end link.End, s *seat, probe *wire.Probe) {
 		return
 	}
 	request := probe.GetRequest()
+	if proto.Size(request) > maxRequestBytes {
+		o.Drops.Add(drops.Oversized)
+		return
+	}
 	direct := end.ID == 0
 	if len(request.GetPeer()) == 0 || (direct && peer.ID(request.GetPeer()) != end.Peer) {
 		o.Drops.Add(drops.Malformed)
@@ -140,6 +149,10 @@ func lightest(children []*child) *child {
 // that the seat gets, so it counts among the first.
 func (o *Overlay) hasRoom(s *seat, r opened, request *wire.Request) bool {
 	if len(s.path) >= maxPath || (request.GetApart() && o.hasChildOf(s.tree, peer.ID(request.GetPeer()))) {
+		return false
+	}
+	// Children that say they are leaving, or change credential, are no rivals.
+	if len(s.children) >= 2*o.childLimit()+o.Degree {
 		return false
 	}
 	rivals := 0

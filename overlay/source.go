@@ -25,6 +25,8 @@ type source struct {
 	typ    string
 	roots  []*rootLink
 	bySeat map[rootKey]*rootLink
+	// perPeer counts each peer's roots, so that none can take all of maxRoots.
+	perPeer map[peer.ID]int
 }
 
 type rootKey struct {
@@ -56,7 +58,7 @@ func (o *Overlay) source(typ string) *source {
 // Publish starts to feed the roots of a type, present and future.
 func (o *Overlay) Publish(typ string) {
 	if o.source(typ) == nil {
-		src := &source{typ: typ, bySeat: map[rootKey]*rootLink{}}
+		src := &source{typ: typ, bySeat: map[rootKey]*rootLink{}, perPeer: map[peer.ID]int{}}
 		o.sources = append(o.sources, src)
 		o.tickSource(src)
 	}
@@ -77,13 +79,14 @@ func (o *Overlay) feedRoot(src *source, root *directory.Root) *rootLink {
 func (o *Overlay) feed(src *source, key rootKey, contact []byte) *rootLink {
 	root := src.bySeat[key]
 	if root == nil {
-		if len(src.roots) >= maxRoots {
+		if len(src.roots) >= maxRoots || src.perPeer[key.peer] >= directory.MaxRootSlots {
 			o.Drops.Add(drops.OverLimit)
 			return nil
 		}
 		root = &rootLink{source: src, key: key}
 		src.roots = append(src.roots, root)
 		src.bySeat[key] = root
+		src.perPeer[key.peer]++
 	}
 	if contact != nil {
 		root.contact = contact
@@ -143,6 +146,9 @@ func (o *Overlay) tickSource(src *source) {
 			o.detach(root.end)
 		case !o.standing(root) && !listed[root]:
 			delete(src.bySeat, root.key)
+			if src.perPeer[root.key.peer]--; src.perPeer[root.key.peer] == 0 {
+				delete(src.perPeer, root.key.peer)
+			}
 			return true
 		}
 		return false

@@ -1,0 +1,236 @@
+package dissemination
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/tag"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
+	"github.com/hedgerow-p2p/hedgerow/internal/link"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+const (
+	testType   = "events"
+	testSchema = `[types.events.attributes]
+x = { type = "integer", min = 0, max = 1, use = "route" }
+y = { type = "integer", min = 0, max = 1, use = "route" }
+`
+	theSeat link.Seat = 1
+	theTap  Tap       = 1
+	tick              = 200 * time.Millisecond
+)
+
+// A world runs routers in virtual time. Frames arrive at once, in order, and
+// verified. Every seat has the credential x = 0.
+type world struct {
+	t         *testing.T
+	network   *fixture.Network
+	mode      Mode
+	now       time.Time
+	epoch     credentials.Epoch
+	secrets   *feed.Secrets
+	verifier  *feed.Verifier
+	members   []*member
+	publisher *member
+	writer    *feed.Writer
+}
+
+type member struct {
+	*Router
+	id peer.ID
+	// up and down are the lower and upper end of the link to its parent.
+	up, down link.End
+	streams  map[peer.ID]stream
+	// A deaf member's frames wait in its inbox.
+	deaf  bool
+	inbox []letter
+	data  []feed.Message
+	// A busy member's tap consumes nothing.
+	busy       bool
+	unconsumed int
+	delivered  []uint64
+	gaps       [][2]uint64
+	broken     []link.End
+}
+
+type stream struct {
+	*feed.Encoder
+	*feed.Decoder
+}
+
+type letter struct {
+	from    peer.ID
+	message feed.Message
+}
+
+func newWorld(t *testing.T, mode Mode) *world {
+	w := &world{t: t, network: fixture.New(t, testSchema), mode: mode, now: time.Date(2030, 1, 1, 0, 59, 0, 0, time.UTC)}
+	w.epoch, w.secrets, w.verifier = w.network.Epoch(w.now), feed.NewSecrets(), feed.NewVerifier(w.network.Authority)
+	w.publisher = w.add("publisher")
+	w.openFeed(w.epoch)
+	return w
+}
+
+func (w *world) add(name string) *member {
+	m := &member{Router: NewRouter(w.mode, &drops.Counter{}, w.now), id: w.network.Member(name).Peer, streams: map[peer.ID]stream{}}
+	w.members = append(w.members, m)
+	return m
+}
+
+func (w *world) openFeed(epoch credentials.Epoch) {
+	w.writer = w.network.Member("publisher").Writer(epoch, testType)
+	w.publisher.OpenFeed(w.writer.Feed())
+	w.settle()
+}
+
+func (w *world) token(epoch credentials.Epoch, dimension int, path string) []byte {
+	return w.network.Issuer.Seat(w.network.Space(testType), epoch, "", credentials.Credential{Dimension: dimension, Path: path}).GetToken()
+}
+
+// wantingY returns the interest in the seat's events that match any token for y.
+func (w *world) wantingY(tokens ...[]byte) *wire.Interest {
+	interest := &wire.Interest{Token: w.token(w.epoch, 0, "0")}
+	if len(tokens) > 0 {
+		interest.Clauses = []*wire.InterestClause{{Terms: []*wire.InterestTerm{{Dimension: 1, Tokens: tokens}}}}
+	}
+	return interest
+}
+
+// seat adds a ready seat below a parent, with a tap if there is an interest.
+func (w *world) seat(name string, parent *member, interest *wire.Interest) *member {
+	m := w.add(name)
+	m.AddSeat(theSeat, testType, 0, Tokens{w.epoch: w.token(w.epoch, 0, "0")})
+	if interest != nil {
+		m.SetTap(theTap, theSeat, Interests{w.epoch: interest}, false)
+	}
+	m.up, m.down = link.End{Peer: parent.id, ID: 1, Up: true}, link.End{Peer: m.id, ID: 1}
+	above := theSeat
+	if parent == w.publisher {
+		above = 0
+	}
+	m.AddLink(m.up, theSeat, testType, above == 0)
+	parent.AddLink(m.down, above, testType, false)
+	w.settle()
+	return m
+}
+
+func (w *world) seal(x, y, size int) *feed.Event {
+	values := w.network.Values(testType, fmt.Sprintf(`{"x":%d,"y":%d}`, x, y))
+	return w.writer.Seal(w.writer.Prepare(values), nil, make([]byte, size), w.now)
+}
+
+func (w *world) publish(x, y, size int) uint64 {
+	e := w.seal(x, y, size)
+	w.publisher.Publish(w.writer.Feed(), w.writer.Sign(e.Seq-1, []*feed.Event{e}, false))
+	w.settle()
+	return e.Seq
+}
+
+func (w *world) settle() {
+	for busy := true; busy; {
+		busy = false
+		for _, m := range w.members {
+			for ; !m.deaf && len(m.inbox) > 0; m.inbox = m.inbox[1:] {
+				m.Receive(m.inbox[0].from, m.inbox[0].message)
+			}
+			for ; !m.busy && m.unconsumed > 0; m.unconsumed-- {
+				m.Consumed(theTap)
+			}
+			for _, action := range m.Drain() {
+				busy = true
+				w.perform(m, action)
+			}
+		}
+	}
+}
+
+func (w *world) perform(m *member, action Action) {
+	switch a := action.(type) {
+	case Send:
+		w.carry(m, a)
+	case Derive:
+		var secrets []*tag.Secret
+		for _, token := range a.Tokens {
+			if secret, err := w.secrets.Get(a.Feed, []byte(token)); err == nil {
+				secrets = append(secrets, secret)
+			}
+		}
+		m.Derived(a.ID, secrets)
+	case Deliver:
+		m.unconsumed++
+		for _, b := range a.Batches {
+			for _, e := range b.Events {
+				m.delivered = append(m.delivered, e.Seq)
+			}
+		}
+	case Gap:
+		m.gaps = append(m.gaps, [2]uint64{a.First, a.Last})
+	case Fed:
+		m.SetReady(theSeat, true)
+	case Broken:
+		m.broken = append(m.broken, a.End)
+		m.RemoveLink(a.End)
+	}
+}
+
+func (w *world) carry(from *member, send Send) {
+	to := w.members[slices.IndexFunc(w.members, func(m *member) bool { return m.id == send.To })]
+	s, open := from.streams[to.id]
+	if !open {
+		s = stream{feed.NewEncoder(), w.verifier.NewDecoder()}
+		from.streams[to.id] = s
+	}
+	message, err := s.Decode(s.Encode(send.Message), w.now)
+	if err != nil {
+		w.t.Fatalf("a router sent a frame that its neighbour refuses: %v", err)
+	}
+	if message.Frame.GetData() != nil {
+		to.data = append(to.data, message)
+	}
+	to.inbox = append(to.inbox, letter{from.id, message})
+}
+
+func (w *world) pass(d time.Duration) {
+	for until := w.now.Add(d); w.now.Before(until); w.settle() {
+		w.now = w.now.Add(tick)
+		for _, m := range w.members {
+			m.SetTime(w.now)
+			m.Tick()
+		}
+	}
+}
+
+// ask hands a parent a Want that the router at the other end would not send.
+func (w *world) ask(parent *member, end link.End, interest *wire.Interest) {
+	want := &wire.Want{Feed: w.writer.Feed().ID[:], Version: 99, Interest: interest}
+	parent.Receive(end.Peer, feed.Message{Frame: &wire.Frame{Link: end.ID, Upward: true, Body: &wire.Frame_Want{Want: want}}})
+}
+
+func (w *world) wantDelivered(m *member, want ...uint64) {
+	w.t.Helper()
+	if !slices.Equal(m.delivered, want) || len(m.gaps) > 0 {
+		w.t.Fatalf("delivered %v with gaps %v, want %v and none", m.delivered, m.gaps, want)
+	}
+}
+
+func (w *world) wantDrops(m *member, reason drops.Reason, want uint64) {
+	w.t.Helper()
+	if got := m.drops.Snapshot()[reason.Error()]; got != want {
+		w.t.Errorf("%d drops as %v, want %d", got, reason, want)
+	}
+}
+
+func numbers(first, last uint64) (list []uint64) {
+	for n := first; n <= last; n++ {
+		list = append(list, n)
+	}
+	return list
+}

@@ -1,0 +1,116 @@
+package overlay
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/join"
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/link"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+func TestASeatWithRoomOffersOnlyToWhatItContains(t *testing.T) {
+	w := newWorld(t, 1)
+	root := w.join("root", "0")
+	w.wantParent(w.join("finer", "01"), root)
+	w.wantParent(w.join("equal", "0"), root)
+	if other := w.join("disjoint", "1"); !other.Place(other.seat.id).Root {
+		t.Error("a seat that nobody contains is not a root")
+	}
+}
+
+func TestAFullSeatPassesARequestDown(t *testing.T) {
+	w := newWorld(t, 1)
+	root, other, same := w.join("root", "0"), w.join("other", "00"), w.join("same", "01")
+	newcomer := w.join("newcomer", "01")
+	w.wantParent(newcomer, same)
+	if !w.passed(root, same, newcomer) || w.passed(root, other, newcomer) {
+		t.Error("the request did not go to just the child with its credential")
+	}
+}
+
+func TestANewcomerSwapsWithAFinerSeat(t *testing.T) {
+	w := newWorld(t, 1)
+	root, fine := w.join("root", "0"), w.join("fine", "011")
+	// A newcomer that hides its credential counts against the degree, and this
+	// root has no room for such.
+	root.Degree = 0
+	newcomer := w.add("newcomer")
+	newcomer.Flood = true
+	newcomer.seat = newcomer.seatByID[newcomer.Join(testTree, w.keys("newcomer", "01"))]
+	w.settle()
+	w.wantParent(newcomer, root)
+	w.wantParent(fine, newcomer)
+	if n := len(root.seat.children); n != 1 {
+		t.Errorf("the root has %d children after the swap, want 1", n)
+	}
+}
+
+func TestASeatPassesUpWhatItCannotOpen(t *testing.T) {
+	w := newWorld(t, 1)
+	root, inner := w.join("root", "0"), w.join("inner", "00")
+	newcomer := w.search("newcomer", "01")
+	newcomer.Drain()
+	inner.Receive(newcomer.Self, probeFor(inner.seat, newcomer.seat.search.ask.request))
+	w.settle()
+	w.wantParent(newcomer, root)
+	if !w.passed(inner, root, newcomer) {
+		t.Error("the request was not passed up")
+	}
+}
+
+func TestAFloodOfRequestsIsLimited(t *testing.T) {
+	w := newWorld(t, 1)
+	root := w.join("root", "0")
+	const excess = 100
+	flood := func(n int) int {
+		for range n {
+			root.Receive("flooder", probeFor(root.seat, &wire.Request{Peer: []byte("flooder")}))
+		}
+		return len(root.sends())
+	}
+	if got := flood(requestBurst + excess); got != requestBurst {
+		t.Errorf("answered %d requests, want %d", got, requestBurst)
+	}
+	w.wantDrops(root, drops.RateLimited, excess)
+	w.wantParent(w.join("honest", "0"), root)
+	w.pass(time.Second)
+	if got := flood(requestBurst); got != requestsPerSecond {
+		t.Errorf("answered %d requests a second later, want %d", got, requestsPerSecond)
+	}
+}
+
+func TestAnOversizedRequestIsNotPassedOn(t *testing.T) {
+	w := newWorld(t, 1)
+	w.join("root", "0")
+	inner := w.join("inner", "00")
+	inner.Receive("other", probeFor(inner.seat, &wire.Request{Peer: []byte("other"), Contact: make([]byte, 1<<20)}))
+	if frames := inner.sends(); len(frames) > 0 {
+		t.Errorf("sent %d frames", len(frames))
+	}
+	w.wantDrops(inner, drops.Oversized, 1)
+}
+
+func TestAnOfferWithAWrongProofIsDeclined(t *testing.T) {
+	w := newWorld(t, 1)
+	root := w.join("root", "0")
+	m := w.search("newcomer", "01")
+	ask, end := m.seat.search.ask, link.End{Peer: "liar", ID: 7, Up: true}
+	proofs := [][]byte{
+		nil,
+		join.Prove(join.Secret{}, end.Peer, end.ID),
+		join.Prove(ask.secret, root.Self, end.ID),
+		join.Prove(ask.secret, end.Peer, end.ID+2),
+	}
+	for _, proof := range proofs {
+		m.Receive(end.Peer, offerFor(m.seat, end, &wire.Offer{Request: ask.request.GetId(), Proof: proof, Path: []uint64{9}}))
+	}
+	w.settle()
+	w.wantDrops(m, drops.Forged, len(proofs))
+	w.wantParent(m, root)
+	if answers := slices.DeleteFunc(w.sent, func(l letter) bool { return l.To != end.Peer || l.Frame.GetDetach() == nil }); len(answers) != len(proofs) {
+		t.Errorf("declined %d offers, want %d", len(answers), len(proofs))
+	}
+}
