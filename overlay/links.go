@@ -254,7 +254,7 @@ func (o *Overlay) move(s *seat) {
 		return
 	}
 	o.withdraw(s)
-	o.startSearch(s)
+	o.startSearch(s, orphanDamping)
 }
 
 // setPath puts a seat below a path, and tells its children at once.

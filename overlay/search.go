@@ -16,8 +16,9 @@ import (
 
 const (
 	probesAtOnce = 8
-	// roundTimeout keeps a dead root from holding up a search. An offer that
-	// comes later is still taken.
+	// A dead root delays the next round by roundPace, and the end of a search by
+	// roundTimeout. An offer that comes later still is taken all the same.
+	roundPace    = 300 * time.Millisecond
 	roundTimeout = time.Second
 	// A root with more than manyChildren has some with finer credentials, so it
 	// is likelier than others to contain a newcomer.
@@ -25,20 +26,31 @@ const (
 	maxBusyRoots  = 128
 	maxOtherRoots = 8
 	maxEqualRoots = 8
+)
 
-	// After quickClaims contested claims a seat takes it that many are joining,
-	// and waits up to burstWait for others to become roots first.
-	quickClaims = 4
-	burstWait   = 2500 * time.Millisecond
+// A seat whose claims to be a root keep being contested takes it that many are
+// searching, and waits for others to become roots first.
+type damping struct {
+	quickClaims int
+	longestWait time.Duration
+}
+
+// Orphans wait less than newcomers: they are fewer, and are missing events.
+var (
+	newcomerDamping = damping{quickClaims: 4, longestWait: 3 * time.Second}
+	orphanDamping   = damping{quickClaims: 2, longestWait: time.Second}
 )
 
 // A search is a seat's attempt to find a parent among the announced roots.
 type search struct {
+	damping
 	ask *ask
 	// rounds are the roots still to ask, those of one round together.
 	rounds  [][]*directory.Root
 	asked   map[uint64]bool
 	pending []*probing
+	// paced is when the next round starts even if the last has not failed.
+	paced time.Time
 	// partial is set if the last look stopped at an equal root.
 	partial bool
 	// equals and guesses count the roots asked as equals, and at random.
@@ -63,8 +75,8 @@ type pendingSwap struct {
 	expires time.Time
 }
 
-func (o *Overlay) startSearch(s *seat) {
-	s.search = &search{asked: map[uint64]bool{}}
+func (o *Overlay) startSearch(s *seat, d damping) {
+	s.search = &search{damping: d, asked: map[uint64]bool{}}
 	o.look(s)
 }
 
@@ -123,7 +135,10 @@ func (o *Overlay) candidates(s *seat) [][]*directory.Root {
 // the seat claims to be a root.
 func (o *Overlay) advance(s *seat) {
 	search := s.search
-	if search == nil || len(search.pending) > 0 || s.root != nil || !search.resume.IsZero() {
+	if search == nil || s.root != nil || !search.resume.IsZero() {
+		return
+	}
+	if len(search.pending) > 0 && (len(search.rounds) == 0 || !o.due(search.paced)) {
 		return
 	}
 	if len(search.rounds) == 0 && search.partial {
@@ -131,7 +146,7 @@ func (o *Overlay) advance(s *seat) {
 		return
 	}
 	if len(search.rounds) == 0 {
-		o.claimRoot(s, search.contests < quickClaims)
+		o.claimRoot(s, search.contests < search.quickClaims)
 		return
 	}
 	for _, root := range search.rounds[0] {
@@ -140,17 +155,17 @@ func (o *Overlay) advance(s *seat) {
 		search.pending = append(search.pending, &probing{entry: entry, peer: root.Peer, deadline: o.after(roundTimeout)})
 		o.sendToAuthor(root.Request, probeFrame(&wire.Probe{Request: search.ask.request, Entry: entry}))
 	}
-	search.rounds = search.rounds[1:]
+	search.rounds, search.paced = search.rounds[1:], o.after(roundPace)
 }
 
 // contested goes back to searching after a claim that another root beat.
 func (o *Overlay) contested(s *seat) {
-	if s.search.contests++; s.search.contests < quickClaims {
+	if s.search.contests++; s.search.contests < s.search.quickClaims {
 		o.look(s)
 		return
 	}
 	// The cube root makes early claims rare: few roots appear, and most seats find one.
-	s.search.resume = o.after(time.Duration(math.Cbrt(o.random.Float64()) * float64(burstWait)))
+	s.search.resume = o.after(time.Duration(math.Cbrt(o.random.Float64()) * float64(s.search.longestWait)))
 }
 
 func (o *Overlay) tickSearch(s *seat) {

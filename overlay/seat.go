@@ -123,7 +123,7 @@ func (o *Overlay) Join(tree directory.Tree, keys Keys) link.Seat {
 	s.epoch = s.epochAt(o.epoch)
 	o.seats = append(o.seats, s)
 	o.seatByID[s.id] = s
-	o.startSearch(s)
+	o.startSearch(s, newcomerDamping)
 	return s.id
 }
 
