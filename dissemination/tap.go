@@ -131,7 +131,7 @@ func (r *Router) audit(reader *reader) {
 			continue
 		}
 		waited := before[k.ID].waited + sweepInterval
-		if before[k.ID].at != at || moving[k.Publisher] || len(reader.inFlight) > 0 && reader.backlog() > 0 {
+		if before[k.ID].at != at || moving[k.Publisher] || reader.slowOn(k) {
 			moving[k.Publisher], waited = true, 0
 		}
 		if waited > gapPatience {
@@ -140,6 +140,14 @@ func (r *Router) audit(reader *reader) {
 			reader.tap.lags[k.ID] = lag{at: at, waited: waited}
 		}
 	}
+}
+
+// slowOn reports whether a tap's delay in a feed is this peer's own: its user
+// has events waiting, or its pairings are not done.
+func (reader *reader) slowOn(k *known) bool {
+	deriving := func(s *selection) bool { return s != nil && !s.usable() }
+	c := reader.cursorOf(k.ID)
+	return (len(reader.inFlight) > 0 && reader.backlog() > 0) || (c != nil && (deriving(c.selection) || deriving(c.track.own)))
 }
 
 // giveUp reports as a gap all that a tap has not read of a feed.
