@@ -14,6 +14,10 @@ import (
 // retireTimeout is how long a link outlives the start of its successor.
 const retireTimeout = 4 * time.Second
 
+// unfedTimeout is how long a parent may take to reach the publishers. It allows
+// for a burst of joins and a dial that fails.
+const unfedTimeout = 20 * time.Second
+
 // maxParents bounds a seat's links to its parent and its former parents.
 const maxParents = 8
 
@@ -23,7 +27,8 @@ type uplink struct {
 	end       link.End
 	publisher bool
 	// fed is set once the other end has a complete path to the publishers.
-	fed bool
+	fed   bool
+	since time.Time
 	// retireBy is set once the link has a successor.
 	retireBy time.Time
 }
@@ -39,6 +44,8 @@ type child struct {
 	load     int
 	attached bool
 	offered  time.Time
+	// unasked is set if the offer answers a root's record, which outlives its seat.
+	unasked bool
 	// successor has been offered its place, in a swap.
 	successor *child
 	// goneBy lies ahead while the child is expected to move or leave.
@@ -125,7 +132,7 @@ func (o *Overlay) acceptPublisher(s *seat, end link.End) {
 }
 
 func (o *Overlay) addUplink(s *seat, end link.End, publisher bool) *uplink {
-	up := &uplink{seat: s, end: end, publisher: publisher}
+	up := &uplink{seat: s, end: end, publisher: publisher, since: o.now}
 	s.uplinks = append(s.uplinks, up)
 	o.uplinks[end] = up
 	o.sendOn(end, &wire.Frame{Body: &wire.Frame_Attach{Attach: &wire.Attach{}}})
@@ -209,6 +216,11 @@ func (o *Overlay) lose(end link.End) {
 	if c := o.children[end]; c != nil {
 		delete(o.children, end)
 		c.seat.children = slices.DeleteFunc(c.seat.children, func(other *child) bool { return other == c })
+		for _, sibling := range c.seat.children {
+			if sibling.successor == c {
+				sibling.successor = c.successor
+			}
+		}
 		if c.attached {
 			o.unlinked(end)
 		}

@@ -39,6 +39,23 @@ func TestASilentParentIsDroppedAndTheTreeMends(t *testing.T) {
 	w.wantParent(grandchild, child)
 }
 
+func TestAParentThatNeverFeedsIsLeft(t *testing.T) {
+	w := newWorld(t, 1)
+	w.join("root", "0")
+	m := w.search("member", "0")
+	m.starved = true
+	w.settle()
+	end := m.seat.parent.end
+	w.pass(unfedTimeout - time.Second)
+	if m.uplinks[end] == nil {
+		t.Fatal("the link ended early")
+	}
+	w.pass(2 * time.Second)
+	if m.uplinks[end] != nil {
+		t.Error("the link still stands")
+	}
+}
+
 func TestASeatThatFindsItselfInItsPathRejoins(t *testing.T) {
 	w := newWorld(t, 1)
 	root, m := w.join("root", "0"), w.join("member", "0")

@@ -124,7 +124,8 @@ func (o *Overlay) expireLinks(s *seat) {
 		}
 	}
 	for _, up := range s.uplinks {
-		if !up.retireBy.IsZero() && o.due(up.retireBy) {
+		unfed := up == s.parent && !up.fed && o.due(up.since.Add(unfedTimeout))
+		if unfed || (!up.retireBy.IsZero() && o.due(up.retireBy)) {
 			ends = append(ends, up.end)
 		}
 	}

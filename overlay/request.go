@@ -95,10 +95,12 @@ func (o *Overlay) place(s *seat, r opened, probe *wire.Probe) {
 		return
 	}
 	if o.hasRoom(s, r, request) {
-		o.offer(s, r, request)
+		o.offer(s, r, request).unasked = probe.GetEntry() == 0
 		return
 	}
-	candidates := slices.DeleteFunc(slices.Clone(s.children), func(c *child) bool { return c.leaf || !o.stays(c) })
+	candidates := slices.DeleteFunc(slices.Clone(s.children), func(c *child) bool {
+		return c.leaf || !o.stays(c) || (c.unasked && !c.attached)
+	})
 	switch next := bestChild(candidates, r); {
 	case next != nil:
 		next.load++
