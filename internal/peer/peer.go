@@ -128,13 +128,21 @@ func (p *Peer) Tick(epoch credentials.Epoch) {
 
 // Receive handles a verified message from another member.
 func (p *Peer) Receive(from *cert.Member, m feed.Message) {
-	// Keys guard every other way into a tree. This one would hand a member all
-	// the sealed events of a type.
-	if solicit := m.Frame.GetSolicit(); solicit != nil && !slices.Contains(from.SeatTypes, solicit.GetType()) {
+	if !permitted(from, m.Frame) {
 		p.drops.Add(drops.NotPermitted)
 		return
 	}
 	p.route(from.Peer, m)
+}
+
+// permitted checks the two ways to a link that no key guards. One would hand a
+// member all the sealed events of a type.
+func permitted(from *cert.Member, frame *wire.Frame) bool {
+	if solicit := frame.GetSolicit(); solicit != nil {
+		return slices.Contains(from.SeatTypes, solicit.GetType())
+	}
+	offer := frame.GetOffer()
+	return !offer.GetPublisher() || slices.Contains(from.PublishTypes, offer.GetType())
 }
 
 func (p *Peer) route(from libp2p.ID, m feed.Message) {

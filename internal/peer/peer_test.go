@@ -75,7 +75,7 @@ func newWorld(t *testing.T, mode dissemination.Mode) *world {
 
 func (w *world) add(name string) *member {
 	id := w.network.Member(name).Peer
-	m := &member{statement: &cert.Member{Peer: id, SeatTypes: []string{testType}}, delivered: map[uint64]bool{}, Peer: New(Config{
+	m := &member{statement: &cert.Member{Peer: id, SeatTypes: []string{testType}, PublishTypes: []string{testType}}, delivered: map[uint64]bool{}, Peer: New(Config{
 		Self:      id,
 		ContactOf: func(libp2p.ID) []byte { return nil },
 		Degree:    1,
@@ -192,6 +192,15 @@ func TestOnlyAMemberThatMayHoldSeatsCanSolicit(t *testing.T) {
 	publisher.Receive(&cert.Member{Peer: "other"}, solicit)
 	if sends := publisher.Drain().Sends; len(sends) > 0 || publisher.drops.Snapshot()[drops.NotPermitted.Error()] != 1 {
 		t.Errorf("sent %v and dropped %v", sends, publisher.drops.Snapshot())
+	}
+}
+
+func TestOnlyAPublisherCanOfferFeeds(t *testing.T) {
+	m := newWorld(t, dissemination.Multicredential).members[0]
+	offer := feed.Message{Frame: &wire.Frame{Link: 1, Body: &wire.Frame_Offer{Offer: &wire.Offer{Type: testType, Publisher: true}}}}
+	m.Receive(&cert.Member{Peer: "other", SeatTypes: []string{testType}}, offer)
+	if sends := m.Drain().Sends; len(sends) > 0 || m.drops.Snapshot()[drops.NotPermitted.Error()] != 1 {
+		t.Errorf("sent %v and dropped %v", sends, m.drops.Snapshot())
 	}
 }
 

@@ -100,7 +100,7 @@ func (n *network) addMember(id libp2p.ID, relay bool) *member {
 	}
 	m := &member{
 		index:     len(n.members),
-		statement: &cert.Member{Peer: id, Relay: relay, SeatTypes: []string{typeName}},
+		statement: &cert.Member{Peer: id, Relay: relay, SeatTypes: []string{typeName}, PublishTypes: []string{typeName}},
 		cursor:    n.directory.visible,
 		Peer: peer.New(peer.Config{
 			Self:      id,
