@@ -26,6 +26,10 @@ const (
 	settleLimit = 60 * time.Second
 	// quietTime is how long the directory must stand still for trees to be settled.
 	quietTime = 3 * time.Second
+	// mergeTime outlasts a root's longest pause before it answers another again.
+	mergeTime = 20 * time.Second
+	// swapTime is how long a parent may have both the old and the new child of a swap.
+	swapTime = 2 * time.Second
 	// gapTime outlasts a subscriber's patience with a feed that it cannot follow.
 	gapTime = 25 * time.Second
 
@@ -226,7 +230,7 @@ func (n *network) settle() (seatedAt time.Duration) {
 			break
 		}
 	}
-	n.check(n.survey())
+	n.check()
 	return cmp.Or(seatedAt, n.clock)
 }
 
@@ -313,6 +317,10 @@ func (n *network) breakAndMend() *Repair {
 	healed := n.clock
 	repair := &Repair{Seconds: (n.settle() - healed).Seconds()}
 	repair.Shape = n.survey().shape()
+	for limit := n.clock + mergeTime; n.Partition > 0 && repair.Roots > repair.RootFloor && n.clock < limit; {
+		n.settle()
+		repair.Shape = n.survey().shape()
+	}
 	n.directory.putFeed(n.keys.writer.Feed(), n.keys.sealed)
 	n.deliver(gapTime)
 	n.publishCalmly()

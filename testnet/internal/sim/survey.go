@@ -109,7 +109,8 @@ func (s survey) shape() Shape {
 }
 
 // check holds settled trees to their rules.
-func (n *network) check(s survey) {
+func (n *network) check() {
+	s := n.survey()
 	for i := range s.seats {
 		seat := &s.seats[i]
 		if !seat.Ready || s.depth(seat) == 0 {
@@ -121,14 +122,26 @@ func (n *network) check(s survey) {
 		if n.Mode != dissemination.Flood && seat.Outside > 0 {
 			n.ledger.fault("seat %v got %d events outside its credential", seat.ID, seat.Outside)
 		}
-		costly := 0
-		for _, relative := range seat.Children {
-			if child := s.byID[relative.Seat]; n.Mode == dissemination.Flood || (child != nil && child.Credential == seat.Credential) {
-				costly++
+	}
+	if crowded := n.crowded(s); len(crowded) > 0 {
+		n.pass(swapTime)
+		for _, id := range n.crowded(n.survey()) {
+			if slices.Contains(crowded, id) {
+				n.ledger.fault("seat %v stays over its degree of %d", id, n.Degree)
 			}
 		}
-		if costly > n.Degree {
-			n.ledger.fault("seat %v has %d children that count against its degree of %d", seat.ID, costly, n.Degree)
+	}
+}
+
+// crowded lists the seats with more costly children than their degree.
+func (n *network) crowded(s survey) (ids []link.Seat) {
+	costly := map[link.Seat]int{}
+	for _, seat := range s.seats {
+		if parent := s.byID[seat.Parent.Seat]; parent != nil && (n.Mode == dissemination.Flood || parent.Credential == seat.Credential) {
+			if costly[parent.ID]++; costly[parent.ID] == n.Degree+1 {
+				ids = append(ids, parent.ID)
+			}
 		}
 	}
+	return ids
 }
