@@ -44,7 +44,7 @@ func TestANewSubscriberGetsTheNextEventAndNoEarlierOne(t *testing.T) {
 
 func TestEventsArriveOnceAndInOrderAcrossEpochs(t *testing.T) {
 	t.Parallel()
-	network := testnet.New(t, smallSchema, testnet.Epoch(time.Second), testnet.Degree(1))
+	network := testnet.New(t, smallSchema, testnet.Epoch(shortEpoch()), testnet.Degree(1))
 	var subs []*sink
 	for i, in := range []interest{everything, levelsFrom(4, 8), levelsFrom(4, 6), inZone("west")} {
 		subs = append(subs, listen(t, network.Node(fmt.Sprint("reader", i), mayRead), in))

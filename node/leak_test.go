@@ -18,7 +18,10 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/testnet"
 )
 
-// scaled returns few under -short or -race.
+// shortEpoch must outlast the issuing of its keys, which -race slows twentyfold.
+func shortEpoch() time.Duration { return time.Duration(scaled(1, 4)) * time.Second }
+
+// scaled returns its second argument under -short or -race.
 func scaled(many, few int) int {
 	build, _ := debug.ReadBuildInfo()
 	if testing.Short() || slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
@@ -103,7 +106,7 @@ func TestCloseEndsEveryCallAndGoroutine(t *testing.T) {
 	before := goleak.IgnoreCurrent()
 	t.Cleanup(func() { eventually(t, func() error { return goleak.Find(before) }) })
 
-	network := testnet.New(t, smallSchema, testnet.Epoch(time.Second))
+	network := testnet.New(t, smallSchema, testnet.Epoch(shortEpoch()))
 	alice, ctx := network.Node("alice", mayRead, mayWrite), limited(t)
 	sub, err := alice.Subscribe(ctx, readings, "")
 	check(t, err)
@@ -144,6 +147,7 @@ func TestCloseEndsEveryCallAndGoroutine(t *testing.T) {
 		})
 	}
 	defer callers.Wait()
+	defer alice.Close() // ends the callers if the test fails first
 	eventually(t, func() error {
 		if witness.feedCount() < 2 {
 			return errors.New("no second feed")

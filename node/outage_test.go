@@ -102,7 +102,7 @@ func TestNodesRestartWhileTheKeyServerIsDown(t *testing.T) {
 
 func TestDeliveryResumesAfterTheKeysRanOut(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, time.Second).start()
+	s := newSite(t, shortEpoch()).start()
 	alice, pub := s.open(s.invite("alice", mayRead)), newSource(t, s.open(s.invite("bob", mayWrite)))
 	sub := listen(t, alice, levelsFrom(0, 4))
 	sub.gets(pub.finish())

@@ -161,7 +161,7 @@ func TestLaterGrantsNeedNoRestart(t *testing.T) {
 
 func TestANarrowedSubscriptionWidensWithItsGrants(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, time.Second).start()
+	s := newSite(t, shortEpoch()).start()
 	alice := s.open(s.invite("alice", testnet.Subscribe("readings: level < 4")))
 	sub := listen(t, alice, levelsFrom(0, 6))
 	pub := newSource(t, s.open(s.invite("bob", mayWrite)))
@@ -218,7 +218,7 @@ func TestANonMemberIsRefusedOnEveryProtocol(t *testing.T) {
 
 func TestASeatOutgrownByANewGrantHandsItsChildrenOver(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, time.Second).start()
+	s := newSite(t, shortEpoch()).start()
 	alice := s.open(s.invite("alice", testnet.Subscribe("readings: level < 4")))
 	parent := listen(t, alice, everything)
 	child := listen(t, s.open(s.invite("carol", mayRead)), levelsFrom(0, 2))
