@@ -68,6 +68,10 @@ func (r *Router) open(reader *reader, t *track) {
 		r.openTap(reader, t)
 		return
 	}
+	// A child that was offered the feed would let go of a link that can supply it.
+	if t.unkeyed() {
+		return
+	}
 	r.addCursor(reader, t, endOf(t.head))
 	m := feed.Message{Frame: &wire.Frame{Body: &wire.Frame_FeedOpen{FeedOpen: &wire.FeedOpen{}}}, Feed: t.feed.Feed}
 	if t.head != nil {

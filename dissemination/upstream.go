@@ -113,19 +113,20 @@ func (r *Router) request(t *track) {
 	}
 }
 
-// decline tells the supplies not to wait for a seat that will get no token for
-// the feed's epoch, as happens when its member's grants change.
+// unkeyed reports whether the seat will get no token for the feed's epoch, as
+// happens when its member's grants change.
+func (t *track) unkeyed() bool {
+	_, held := t.hub.tokens[t.feed.Epoch]
+	tapped := slices.ContainsFunc(t.hub.readers, func(reader *reader) bool { return reader.tap != nil })
+	return !held && tapped && !slices.ContainsFunc(t.hub.readers, func(reader *reader) bool {
+		return reader.tap != nil && !reader.tap.ignores(t.feed)
+	})
+}
+
+// decline tells the supplies not to wait for a seat that cannot take the feed.
 func (r *Router) decline(t *track) {
-	taps, ignoring := 0, 0
-	for _, reader := range t.hub.readers {
-		if reader.tap != nil {
-			if taps++; reader.tap.ignores(t.feed) {
-				ignoring++
-			}
-		}
-	}
 	for _, s := range t.supply {
-		if t.own == nil && taps > 0 && ignoring == taps && s.version == 0 {
+		if s.version == 0 && t.unkeyed() {
 			s.version++
 			want := &wire.Want{Feed: t.feed.ID[:], After: math.MaxUint64, Version: s.version}
 			r.sendFrame(s.up.end, &wire.Frame{Body: &wire.Frame_Want{Want: want}})
