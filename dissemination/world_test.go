@@ -188,7 +188,7 @@ func (w *world) carry(from *member, send Send) {
 		s = stream{feed.NewEncoder(), w.verifier.NewDecoder()}
 		from.streams[to.id] = s
 	}
-	message, err := s.Decode(s.Encode(send.Message), w.now)
+	message, err := s.Decode(s.Encode(send.Message))
 	if err != nil {
 		w.t.Fatalf("a router sent a frame that its neighbour refuses: %v", err)
 	}

@@ -74,7 +74,7 @@ func TestIssuedKeysOpenExactlyTheGrantedEvents(t *testing.T) {
 	key, err := sensor.host.Peerstore().PrivKey(sensor.host.ID()).Raw()
 	check(t, err)
 	writer, err := feed.NewWriter(space, 1, sensor.ask(writerRequest(f.slot())).GetWriters()[0],
-		f.server.issuer.Authority(), cert.NewSigner(space.Network, key), nil, f.now())
+		f.server.issuer.Authority(), cert.NewSigner(space.Network, key), feed.Predecessor{}, f.now())
 	check(t, err)
 	reader, err := feed.NewReader(space, readerKeys, feed.NewSecrets())
 	check(t, err)

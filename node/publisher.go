@@ -183,11 +183,12 @@ func (p *publisher) rotate(keys *wire.WriterKeys) error {
 	if err != nil {
 		return err
 	}
-	var previous *feed.Feed
+	var previous feed.Predecessor
 	if out := p.current.Load(); out != nil {
-		if previous = out.Feed(); previous.Epoch == advertisement.Epoch && slices.Equal(previous.Grants, advertisement.Grants) {
+		if out.Feed().Epoch == advertisement.Epoch && slices.Equal(out.Feed().Grants, advertisement.Grants) {
 			return nil
 		}
+		previous = feed.Predecessor{ID: out.Feed().ID, Ended: time.Now()}
 	}
 	next := &outFeed{}
 	for _, text := range advertisement.Grants {

@@ -55,7 +55,7 @@ func (w *workload) forwarder() func() {
 		in.verifier.ForgetBatches()
 		var frame wire.Frame
 		check(w.t, wire.Unmarshal(received, &frame))
-		m, err := in.decoder.Decode(&frame, now)
+		m, err := in.decoder.Decode(&frame)
 		check(w.t, err)
 		secret, err := secrets.Get(m.Feed, child.GetToken())
 		check(w.t, err)

@@ -35,17 +35,16 @@ func (v *Verifier) NewDecoder() *Decoder {
 }
 
 // Decode checks all that a publisher signed in a frame, and that a watermark
-// ends on a signed number. Expiry is judged when a feed is opened; how long an
-// open feed may drain is for the caller to say.
+// ends on a signed number. How long a feed may grow is for the caller to say.
 //
-// Errors wrap a [drops.Reason]. After Expired or Stray the stream can go on;
+// Errors wrap a [drops.Reason]. After Stray the stream can go on;
 // any other blames the sender, and may leave the lock table out of step.
-func (d *Decoder) Decode(frame *wire.Frame, now time.Time) (Message, error) {
+func (d *Decoder) Decode(frame *wire.Frame) (Message, error) {
 	m := Message{Frame: frame}
 	var err error
 	switch body := frame.GetBody().(type) {
 	case *wire.Frame_FeedOpen:
-		m.Feed, m.Batches, err = d.feedOpen(body.FeedOpen, now)
+		m.Feed, m.Batches, err = d.feedOpen(body.FeedOpen)
 	case *wire.Frame_Data:
 		m.Feed, m.Batches, err = d.data(body.Data)
 	}
@@ -55,11 +54,11 @@ func (d *Decoder) Decode(frame *wire.Frame, now time.Time) (Message, error) {
 	return m, nil
 }
 
-func (d *Decoder) feedOpen(open *wire.FeedOpen, now time.Time) (*Feed, []*Batch, error) {
+func (d *Decoder) feedOpen(open *wire.FeedOpen) (*Feed, []*Batch, error) {
 	if len(open.GetHead().GetEvents()) > 0 {
 		return nil, nil, fmt.Errorf("%w: the head of a feed holds events", drops.Malformed)
 	}
-	f, err := d.verifier.Feed(open.GetHeader(), now)
+	f, err := d.verifier.Feed(open.GetHeader(), time.Time{})
 	if err != nil {
 		return nil, nil, err
 	}

@@ -37,7 +37,7 @@ func (enc *Encoder) Encode(m Message) *wire.Frame {
 	if m.Feed == nil {
 		return m.Frame
 	}
-	frame := &wire.Frame{Seat: m.Frame.GetSeat(), Link: m.Frame.GetLink(), Upward: m.Frame.GetUpward()}
+	frame := &wire.Frame{Seat: m.Frame.GetSeat(), Link: m.Frame.GetLink(), Upward: m.Frame.GetUpward(), Number: m.Frame.GetNumber()}
 	switch body := m.Frame.GetBody().(type) {
 	case *wire.Frame_FeedOpen:
 		open := &wire.FeedOpen{Header: m.Feed.Header}
@@ -47,7 +47,7 @@ func (enc *Encoder) Encode(m Message) *wire.Frame {
 		frame.Body = &wire.Frame_FeedOpen{FeedOpen: open}
 	case *wire.Frame_Data:
 		id := m.Feed.ID
-		data := &wire.Data{Feed: id[:], Version: body.Data.GetVersion(), After: body.Data.GetAfter(), Through: body.Data.GetThrough()}
+		data := &wire.Data{Feed: id[:], Version: body.Data.GetVersion(), After: body.Data.GetAfter(), Through: body.Data.GetThrough(), Pull: body.Data.GetPull()}
 		for _, b := range m.Batches {
 			data.Batches = append(data.Batches, enc.batch(b))
 		}

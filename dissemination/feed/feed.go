@@ -50,11 +50,20 @@ func idOf(header *wire.Signed) ID {
 	return ID(sum[:])
 }
 
+// A Predecessor is the publisher's feed of the same type before another. It is
+// zero if there was none.
+type Predecessor struct {
+	ID ID
+	// Ended is no earlier than its last event.
+	Ended time.Time
+	// Abandoned is set if it was never closed, as after a crash.
+	Abandoned bool
+}
+
 // A Feed is a verified header. It is immutable.
 type Feed struct {
-	ID ID
-	// Previous is the feed that this one follows, or zero.
-	Previous      ID
+	ID            ID
+	Previous      Predecessor
 	Type          string
 	Publisher     peer.ID
 	PublisherName string
@@ -101,8 +110,10 @@ func verifyHeader(authority *cert.Authority, signed *wire.Signed, now time.Time)
 	if err != nil {
 		return nil, err
 	}
-	previous, ok := IDFrom(header.GetPrevious())
-	if !ok && len(header.GetPrevious()) > 0 {
+	var previous Predecessor
+	if id, ok := IDFrom(header.GetPrevious()); ok {
+		previous = Predecessor{ID: id, Ended: time.Unix(0, header.GetPreviousEndedNs()), Abandoned: header.GetPreviousAbandoned()}
+	} else if len(header.GetPrevious()) > 0 {
 		return nil, fmt.Errorf("%w: feed header: previous is not a feed id", drops.Malformed)
 	}
 	advertisement, err := authority.Advertisement(header.GetAdvertisement(), now)

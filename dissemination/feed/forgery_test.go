@@ -74,13 +74,13 @@ func TestAlteredBatchesAreRefused(t *testing.T) {
 			h.pass(feedOpen(sibling))
 			frame := h.encode(genuine)
 			// Having verified the true batch must not help an altered one.
-			_, err := h.verifier.NewDecoder().Decode(proto.CloneOf(frame), now)
+			_, err := h.verifier.NewDecoder().Decode(proto.CloneOf(frame))
 			check(t, err)
 
 			d := frame.GetData()
 			test.alter(parts{d, d.Batches[0], d.Batches[0].Events[2]})
 			d.Through = d.Batches[0].After + uint64(d.Batches[0].Count)
-			_, err = h.decoder.Decode(frame, now)
+			_, err = h.decoder.Decode(frame)
 			wantError(t, err, test.want)
 		})
 	}
@@ -106,7 +106,7 @@ func TestAlteredHeadsAreRefused(t *testing.T) {
 			h := w.hop()
 			frame := h.encode(genuine)
 			test.alter(frame.GetFeedOpen())
-			_, err := h.decoder.Decode(frame, now)
+			_, err := h.decoder.Decode(frame)
 			wantError(t, err, test.want)
 		})
 	}
@@ -121,7 +121,7 @@ func TestOnePublisherCannotSignForAnother(t *testing.T) {
 	_, err := w.hop().send(data(w.feed, forger.Sign(0, []*feed.Event{e}, false)))
 	wantError(t, err, drops.Forged)
 
-	_, err = feed.NewWriter(w.space, 1, w.Member("monitor").WriterKeys(w.epoch, vitals), w.Authority, rival.Signer, nil, now)
+	_, err = feed.NewWriter(w.space, 1, w.Member("monitor").WriterKeys(w.epoch, vitals), w.Authority, rival.Signer, feed.Predecessor{}, now)
 	wantError(t, err, drops.Forged)
 }
 
@@ -177,7 +177,7 @@ func TestAFeedExpiresWhetherCachedOrNot(t *testing.T) {
 	lapse := w.feed.Ends.Add(credentials.Grace)
 	for at, want := range map[time.Time]error{lapse.Add(-time.Millisecond): nil, lapse.Add(time.Millisecond): drops.Expired, {}: nil} {
 		for _, verifier := range []*feed.Verifier{feed.NewVerifier(w.Authority), w.hop().verifier} {
-			_, err := verifier.NewDecoder().Decode(feed.NewEncoder().Encode(feedOpen(w.feed)), at)
+			_, err := verifier.Feed(w.feed.Header, at)
 			wantError(t, err, want)
 		}
 	}

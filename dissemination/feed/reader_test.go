@@ -159,10 +159,10 @@ func TestAnEventPreparedForTheLastFeedOpensInTheNext(t *testing.T) {
 	p := w.writer.Prepare(w.Values(vitals, icuEvent))
 	w.epoch.Slot++
 	monitor := w.Member("monitor")
-	next, err := feed.NewWriter(w.space, 1, monitor.WriterKeys(w.epoch, vitals), w.Authority, monitor.Signer, w.feed, now)
+	next, err := feed.NewWriter(w.space, 1, monitor.WriterKeys(w.epoch, vitals), w.Authority, monitor.Signer, feed.Predecessor{ID: w.feed.ID, Ended: now}, now)
 	check(t, err)
-	if next.Feed().Previous != w.feed.ID {
-		t.Errorf("previous = %s, want %s", next.Feed().Previous, w.feed.ID)
+	if next.Feed().Previous.ID != w.feed.ID {
+		t.Errorf("previous = %s, want %s", next.Feed().Previous.ID, w.feed.ID)
 	}
 	e := next.Seal(p, nil, []byte(icuEvent), now)
 	if delivered, err := w.subscriber(icuOnly).receive(next.Feed(), e); len(delivered) != 1 || e.Seq != 1 {

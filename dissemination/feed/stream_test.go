@@ -77,7 +77,7 @@ func TestAStreamCarriesALockOnceWhileItIsInUse(t *testing.T) {
 		madeUp := fmt.Append(nil, name)
 		e.Lock = &feed.Lock{Bytes: madeUp, Hash: sha256.Sum256(madeUp)}
 		frame := h.encode(data(w.feed, w.writer.Sign(e.Seq-1, []*feed.Event{e}, false)))
-		m, err := h.decoder.Decode(frame, now)
+		m, err := h.decoder.Decode(frame)
 		check(t, err)
 		if got := m.Batches[0].Events[0].Lock; !reflect.DeepEqual(got, e.Lock) {
 			t.Fatalf("lock %s arrived as %s", madeUp, got.Bytes)
@@ -164,7 +164,7 @@ func FuzzDecode(f *testing.F) {
 		if wire.Unmarshal(slices.Concat(genuine[:from], patch, genuine[min(from+len(patch), len(genuine)):]), &frame) != nil {
 			return
 		}
-		m, err := verifier.NewDecoder().Decode(&frame, now)
+		m, err := verifier.NewDecoder().Decode(&frame)
 		if err != nil {
 			if _, ok := drops.Of(err); !ok {
 				t.Fatalf("no reason to count in: %v", err)
@@ -178,7 +178,7 @@ func FuzzDecode(f *testing.F) {
 				}
 			}
 		}
-		_, err = verifier.NewDecoder().Decode(feed.NewEncoder().Encode(m), now)
+		_, err = verifier.NewDecoder().Decode(feed.NewEncoder().Encode(m))
 		check(t, err)
 	})
 }

@@ -54,6 +54,9 @@ func (v *Verifier) Feed(header *wire.Signed, now time.Time) (*Feed, error) {
 	return f, nil
 }
 
+// Expect readies the Decoders for a feed's data that no FeedOpen precedes.
+func (v *Verifier) Expect(f *Feed) { v.feeds.Add(f.ID, f) }
+
 func sameSigned(a, b *wire.Signed) bool {
 	return bytes.Equal(a.GetBody(), b.GetBody()) && bytes.Equal(a.GetSignature(), b.GetSignature())
 }

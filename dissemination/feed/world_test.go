@@ -124,7 +124,7 @@ func (h *hop) encode(m feed.Message) *wire.Frame {
 
 func (h *hop) send(m feed.Message) (feed.Message, error) {
 	h.t.Helper()
-	return h.decoder.Decode(h.encode(m), now)
+	return h.decoder.Decode(h.encode(m))
 }
 
 func (h *hop) pass(m feed.Message) feed.Message {

@@ -38,8 +38,8 @@ type cellLock struct {
 	cipher cipher.AEAD
 }
 
-// NewWriter starts a feed, with fresh randomness. previous may be nil.
-func NewWriter(space *credentials.Space, schemaVersion uint32, keys *wire.WriterKeys, authority *cert.Authority, signer *cert.Signer, previous *Feed, now time.Time) (*Writer, error) {
+// NewWriter starts a feed, with fresh randomness.
+func NewWriter(space *credentials.Space, schemaVersion uint32, keys *wire.WriterKeys, authority *cert.Authority, signer *cert.Signer, previous Predecessor, now time.Time) (*Writer, error) {
 	locker, err := lock.NewLocker(space, keys)
 	if err != nil {
 		return nil, fmt.Errorf("start a feed: %w", err)
@@ -57,8 +57,8 @@ func NewWriter(space *credentials.Space, schemaVersion uint32, keys *wire.Writer
 	for d := range space.Dimensions() {
 		header.TagCounts = append(header.TagCounts, uint32(space.Levels(d)))
 	}
-	if previous != nil {
-		header.Previous = previous.ID[:]
+	if previous.ID != (ID{}) {
+		header.Previous, header.PreviousEndedNs, header.PreviousAbandoned = previous.ID[:], previous.Ended.UnixNano(), previous.Abandoned
 	}
 	// What every receiver would refuse is better refused here.
 	f, err := verifyHeader(authority, signer.Sign(cert.FeedDomain, wire.Marshal(header)), now)

@@ -334,11 +334,9 @@ func TestLateFrameIsOnlyDropped(t *testing.T) {
 	s := openRaw(t, sender, n)
 	defer s.Close()
 	stray := &wire.Data{Feed: make([]byte, 16), Through: 1, Batches: []*wire.Batch{{Count: 1}}}
-	check(t, wire.Write(s, feedOpen(home.Signer(), sender, time.Now().Add(-time.Hour))))
 	check(t, wire.Write(s, &wire.Frame{Link: 9, Body: &wire.Frame_Data{Data: stray}}))
 	check(t, wire.Write(s, numbered(1, 0)))
 	n.expect(t, 1)
-	n.awaitDrop(t, drops.Expired)
 	n.awaitDrop(t, drops.Stray)
 }
 

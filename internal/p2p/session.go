@@ -284,7 +284,7 @@ func (s *session) read(stream network.Stream) {
 		switch {
 		case err == nil:
 			s.deliver(m)
-		case errors.Is(err, drops.Expired), errors.Is(err, drops.Stray):
+		case errors.Is(err, drops.Stray):
 			l.drops.AddError(err) // an honest peer can be late
 		default:
 			if l.drops.AddError(err) {
@@ -311,7 +311,7 @@ func readMessage(r io.Reader, decoder *feed.Decoder) (feed.Message, error) {
 	if err := wire.Read(r, frame, wire.MaxFrame); err != nil {
 		return feed.Message{}, err
 	}
-	return decoder.Decode(frame, time.Now())
+	return decoder.Decode(frame)
 }
 
 func writeSessionID(w io.Writer, id uint64) error {

@@ -163,7 +163,7 @@ func (w *world) perform(m *member, out Output) {
 
 // deliver drains after each frame, as a node does.
 func (w *world) deliver(l letter) error {
-	message, err := w.decoder.Decode(l.frame, w.now)
+	message, err := w.decoder.Decode(l.frame)
 	if err == nil {
 		l.to.Receive(l.from.statement, message)
 		l.to.out = l.to.Drain()

@@ -23,6 +23,56 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Follow asks for what comes next in a feed, for a few seconds.
+type Follow int32
+
+const (
+	Follow_FOLLOW_NOTHING    Follow = 0
+	Follow_FOLLOW_EVENTS     Follow = 1
+	Follow_FOLLOW_WATERMARKS Follow = 2
+)
+
+// Enum value maps for Follow.
+var (
+	Follow_name = map[int32]string{
+		0: "FOLLOW_NOTHING",
+		1: "FOLLOW_EVENTS",
+		2: "FOLLOW_WATERMARKS",
+	}
+	Follow_value = map[string]int32{
+		"FOLLOW_NOTHING":    0,
+		"FOLLOW_EVENTS":     1,
+		"FOLLOW_WATERMARKS": 2,
+	}
+)
+
+func (x Follow) Enum() *Follow {
+	p := new(Follow)
+	*p = x
+	return p
+}
+
+func (x Follow) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Follow) Descriptor() protoreflect.EnumDescriptor {
+	return file_link_proto_enumTypes[0].Descriptor()
+}
+
+func (Follow) Type() protoreflect.EnumType {
+	return &file_link_proto_enumTypes[0]
+}
+
+func (x Follow) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Follow.Descriptor instead.
+func (Follow) EnumDescriptor() ([]byte, []int) {
+	return file_link_proto_rawDescGZIP(), []int{0}
+}
+
 type Frame struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The seat at the receiver, for messages that come before a link.
@@ -31,6 +81,9 @@ type Frame struct {
 	Link uint64 `protobuf:"fixed64,2,opt,name=link,proto3" json:"link,omitempty"`
 	// Set on a link's frames that travel from child to parent.
 	Upward bool `protobuf:"varint,3,opt,name=upward,proto3" json:"upward,omitempty"`
+	// Counts from 1 on a link: FeedOpen, Want and Ready in one series, which a
+	// Confirm answers; Data, Piece and Poll in another, which an Ack answers.
+	Number uint64 `protobuf:"varint,24,opt,name=number,proto3" json:"number,omitempty"`
 	// Types that are valid to be assigned to Body:
 	//
 	//	*Frame_Probe
@@ -47,6 +100,11 @@ type Frame struct {
 	//	*Frame_Data
 	//	*Frame_Ack
 	//	*Frame_Ready
+	//	*Frame_Confirm
+	//	*Frame_Poll
+	//	*Frame_Piece
+	//	*Frame_Pull
+	//	*Frame_Answer
 	Body          isFrame_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -101,6 +159,13 @@ func (x *Frame) GetUpward() bool {
 		return x.Upward
 	}
 	return false
+}
+
+func (x *Frame) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
 }
 
 func (x *Frame) GetBody() isFrame_Body {
@@ -236,6 +301,51 @@ func (x *Frame) GetReady() *Ready {
 	return nil
 }
 
+func (x *Frame) GetConfirm() *Confirm {
+	if x != nil {
+		if x, ok := x.Body.(*Frame_Confirm); ok {
+			return x.Confirm
+		}
+	}
+	return nil
+}
+
+func (x *Frame) GetPoll() *Poll {
+	if x != nil {
+		if x, ok := x.Body.(*Frame_Poll); ok {
+			return x.Poll
+		}
+	}
+	return nil
+}
+
+func (x *Frame) GetPiece() *Piece {
+	if x != nil {
+		if x, ok := x.Body.(*Frame_Piece); ok {
+			return x.Piece
+		}
+	}
+	return nil
+}
+
+func (x *Frame) GetPull() *Pull {
+	if x != nil {
+		if x, ok := x.Body.(*Frame_Pull); ok {
+			return x.Pull
+		}
+	}
+	return nil
+}
+
+func (x *Frame) GetAnswer() *Answer {
+	if x != nil {
+		if x, ok := x.Body.(*Frame_Answer); ok {
+			return x.Answer
+		}
+	}
+	return nil
+}
+
 type isFrame_Body interface {
 	isFrame_Body()
 }
@@ -296,6 +406,26 @@ type Frame_Ready struct {
 	Ready *Ready `protobuf:"bytes,17,opt,name=ready,proto3,oneof"`
 }
 
+type Frame_Confirm struct {
+	Confirm *Confirm `protobuf:"bytes,18,opt,name=confirm,proto3,oneof"`
+}
+
+type Frame_Poll struct {
+	Poll *Poll `protobuf:"bytes,19,opt,name=poll,proto3,oneof"`
+}
+
+type Frame_Piece struct {
+	Piece *Piece `protobuf:"bytes,20,opt,name=piece,proto3,oneof"`
+}
+
+type Frame_Pull struct {
+	Pull *Pull `protobuf:"bytes,21,opt,name=pull,proto3,oneof"`
+}
+
+type Frame_Answer struct {
+	Answer *Answer `protobuf:"bytes,22,opt,name=answer,proto3,oneof"`
+}
+
 func (*Frame_Probe) isFrame_Body() {}
 
 func (*Frame_Refusal) isFrame_Body() {}
@@ -323,6 +453,16 @@ func (*Frame_Data) isFrame_Body() {}
 func (*Frame_Ack) isFrame_Body() {}
 
 func (*Frame_Ready) isFrame_Body() {}
+
+func (*Frame_Confirm) isFrame_Body() {}
+
+func (*Frame_Poll) isFrame_Body() {}
+
+func (*Frame_Piece) isFrame_Body() {}
+
+func (*Frame_Pull) isFrame_Body() {}
+
+func (*Frame_Answer) isFrame_Body() {}
 
 // Request is the encrypted connection request. Its slots authenticate every
 // other field but the contact, which is signed.
@@ -874,7 +1014,9 @@ type Heartbeat struct {
 	// may give its room to another.
 	Leaving bool `protobuf:"varint,2,opt,name=leaving,proto3" json:"leaving,omitempty"`
 	// Upward: seats in the sender's subtree.
-	Size          uint32 `protobuf:"varint,3,opt,name=size,proto3" json:"size,omitempty"`
+	Size uint32 `protobuf:"varint,3,opt,name=size,proto3" json:"size,omitempty"`
+	// Downward, now and then: other seats that contain the child's.
+	Partners      []*Partner `protobuf:"bytes,4,rep,name=partners,proto3" json:"partners,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -930,6 +1072,82 @@ func (x *Heartbeat) GetSize() uint32 {
 	return 0
 }
 
+func (x *Heartbeat) GetPartners() []*Partner {
+	if x != nil {
+		return x.Partners
+	}
+	return nil
+}
+
+type Partner struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Peer    []byte                 `protobuf:"bytes,1,opt,name=peer,proto3" json:"peer,omitempty"`
+	Seat    uint64                 `protobuf:"fixed64,2,opt,name=seat,proto3" json:"seat,omitempty"`
+	Contact []byte                 `protobuf:"bytes,3,opt,name=contact,proto3" json:"contact,omitempty"`
+	// Seats from the root to this one.
+	Depth         uint32 `protobuf:"varint,4,opt,name=depth,proto3" json:"depth,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Partner) Reset() {
+	*x = Partner{}
+	mi := &file_link_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Partner) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Partner) ProtoMessage() {}
+
+func (x *Partner) ProtoReflect() protoreflect.Message {
+	mi := &file_link_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Partner.ProtoReflect.Descriptor instead.
+func (*Partner) Descriptor() ([]byte, []int) {
+	return file_link_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Partner) GetPeer() []byte {
+	if x != nil {
+		return x.Peer
+	}
+	return nil
+}
+
+func (x *Partner) GetSeat() uint64 {
+	if x != nil {
+		return x.Seat
+	}
+	return 0
+}
+
+func (x *Partner) GetContact() []byte {
+	if x != nil {
+		return x.Contact
+	}
+	return nil
+}
+
+func (x *Partner) GetDepth() uint32 {
+	if x != nil {
+		return x.Depth
+	}
+	return 0
+}
+
 // FeedHeader is signed by the publisher. A hash of it is the feed's id.
 type FeedHeader struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -940,14 +1158,18 @@ type FeedHeader struct {
 	TagCounts []uint32 `protobuf:"varint,4,rep,packed,name=tag_counts,json=tagCounts,proto3" json:"tag_counts,omitempty"`
 	StartedNs int64    `protobuf:"varint,5,opt,name=started_ns,json=startedNs,proto3" json:"started_ns,omitempty"`
 	// The feed that this one follows, if any.
-	Previous      []byte `protobuf:"bytes,6,opt,name=previous,proto3" json:"previous,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Previous []byte `protobuf:"bytes,6,opt,name=previous,proto3" json:"previous,omitempty"`
+	// No event of that feed is later than this.
+	PreviousEndedNs int64 `protobuf:"varint,7,opt,name=previous_ended_ns,json=previousEndedNs,proto3" json:"previous_ended_ns,omitempty"`
+	// That feed was never closed, so nobody knows its last number.
+	PreviousAbandoned bool `protobuf:"varint,8,opt,name=previous_abandoned,json=previousAbandoned,proto3" json:"previous_abandoned,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *FeedHeader) Reset() {
 	*x = FeedHeader{}
-	mi := &file_link_proto_msgTypes[10]
+	mi := &file_link_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -959,7 +1181,7 @@ func (x *FeedHeader) String() string {
 func (*FeedHeader) ProtoMessage() {}
 
 func (x *FeedHeader) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[10]
+	mi := &file_link_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -972,7 +1194,7 @@ func (x *FeedHeader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FeedHeader.ProtoReflect.Descriptor instead.
 func (*FeedHeader) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{10}
+	return file_link_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *FeedHeader) GetAdvertisement() *Signed {
@@ -1017,6 +1239,20 @@ func (x *FeedHeader) GetPrevious() []byte {
 	return nil
 }
 
+func (x *FeedHeader) GetPreviousEndedNs() int64 {
+	if x != nil {
+		return x.PreviousEndedNs
+	}
+	return 0
+}
+
+func (x *FeedHeader) GetPreviousAbandoned() bool {
+	if x != nil {
+		return x.PreviousAbandoned
+	}
+	return false
+}
+
 // FeedOpen tells a child of a feed, and how far it has come.
 type FeedOpen struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -1029,7 +1265,7 @@ type FeedOpen struct {
 
 func (x *FeedOpen) Reset() {
 	*x = FeedOpen{}
-	mi := &file_link_proto_msgTypes[11]
+	mi := &file_link_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1041,7 +1277,7 @@ func (x *FeedOpen) String() string {
 func (*FeedOpen) ProtoMessage() {}
 
 func (x *FeedOpen) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[11]
+	mi := &file_link_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1054,7 +1290,7 @@ func (x *FeedOpen) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FeedOpen.ProtoReflect.Descriptor instead.
 func (*FeedOpen) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{11}
+	return file_link_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *FeedOpen) GetHeader() *Signed {
@@ -1074,18 +1310,20 @@ func (x *FeedOpen) GetHead() *Batch {
 // Want asks for a feed's events after a number. It replaces any earlier Want.
 // Here and in a Cursor, a feed's close counts as one number past its last.
 type Want struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Feed          []byte                 `protobuf:"bytes,1,opt,name=feed,proto3" json:"feed,omitempty"`
-	After         uint64                 `protobuf:"varint,2,opt,name=after,proto3" json:"after,omitempty"`
-	Version       uint32                 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
-	Interest      *Interest              `protobuf:"bytes,4,opt,name=interest,proto3" json:"interest,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Feed     []byte                 `protobuf:"bytes,1,opt,name=feed,proto3" json:"feed,omitempty"`
+	After    uint64                 `protobuf:"varint,2,opt,name=after,proto3" json:"after,omitempty"`
+	Version  uint32                 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
+	Interest *Interest              `protobuf:"bytes,4,opt,name=interest,proto3" json:"interest,omitempty"`
+	// Somebody below holds events back for order, so watermarks should not wait.
+	Prompt        bool `protobuf:"varint,5,opt,name=prompt,proto3" json:"prompt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Want) Reset() {
 	*x = Want{}
-	mi := &file_link_proto_msgTypes[12]
+	mi := &file_link_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1097,7 +1335,7 @@ func (x *Want) String() string {
 func (*Want) ProtoMessage() {}
 
 func (x *Want) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[12]
+	mi := &file_link_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1110,7 +1348,7 @@ func (x *Want) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Want.ProtoReflect.Descriptor instead.
 func (*Want) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{12}
+	return file_link_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Want) GetFeed() []byte {
@@ -1141,6 +1379,13 @@ func (x *Want) GetInterest() *Interest {
 	return nil
 }
 
+func (x *Want) GetPrompt() bool {
+	if x != nil {
+		return x.Prompt
+	}
+	return false
+}
+
 // Interest selects the events that match the token and, if there are clauses,
 // one of those. Without a token it selects all in the parent's credential.
 type Interest struct {
@@ -1155,7 +1400,7 @@ type Interest struct {
 
 func (x *Interest) Reset() {
 	*x = Interest{}
-	mi := &file_link_proto_msgTypes[13]
+	mi := &file_link_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1167,7 +1412,7 @@ func (x *Interest) String() string {
 func (*Interest) ProtoMessage() {}
 
 func (x *Interest) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[13]
+	mi := &file_link_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1180,7 +1425,7 @@ func (x *Interest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Interest.ProtoReflect.Descriptor instead.
 func (*Interest) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{13}
+	return file_link_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Interest) GetToken() []byte {
@@ -1213,7 +1458,7 @@ type InterestClause struct {
 
 func (x *InterestClause) Reset() {
 	*x = InterestClause{}
-	mi := &file_link_proto_msgTypes[14]
+	mi := &file_link_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1225,7 +1470,7 @@ func (x *InterestClause) String() string {
 func (*InterestClause) ProtoMessage() {}
 
 func (x *InterestClause) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[14]
+	mi := &file_link_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1238,7 +1483,7 @@ func (x *InterestClause) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InterestClause.ProtoReflect.Descriptor instead.
 func (*InterestClause) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{14}
+	return file_link_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *InterestClause) GetTerms() []*InterestTerm {
@@ -1258,7 +1503,7 @@ type InterestTerm struct {
 
 func (x *InterestTerm) Reset() {
 	*x = InterestTerm{}
-	mi := &file_link_proto_msgTypes[15]
+	mi := &file_link_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1270,7 +1515,7 @@ func (x *InterestTerm) String() string {
 func (*InterestTerm) ProtoMessage() {}
 
 func (x *InterestTerm) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[15]
+	mi := &file_link_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1283,7 +1528,7 @@ func (x *InterestTerm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InterestTerm.ProtoReflect.Descriptor instead.
 func (*InterestTerm) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{15}
+	return file_link_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *InterestTerm) GetDimension() uint32 {
@@ -1304,19 +1549,21 @@ func (x *InterestTerm) GetTokens() [][]byte {
 // now have all in (after, through]. The last batch must end at through, which
 // shows that the publisher signed that number.
 type Data struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Feed          []byte                 `protobuf:"bytes,1,opt,name=feed,proto3" json:"feed,omitempty"`
-	Version       uint32                 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
-	After         uint64                 `protobuf:"varint,3,opt,name=after,proto3" json:"after,omitempty"`
-	Through       uint64                 `protobuf:"varint,4,opt,name=through,proto3" json:"through,omitempty"`
-	Batches       []*Batch               `protobuf:"bytes,5,rep,name=batches,proto3" json:"batches,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Feed    []byte                 `protobuf:"bytes,1,opt,name=feed,proto3" json:"feed,omitempty"`
+	Version uint32                 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
+	After   uint64                 `protobuf:"varint,3,opt,name=after,proto3" json:"after,omitempty"`
+	Through uint64                 `protobuf:"varint,4,opt,name=through,proto3" json:"through,omitempty"`
+	Batches []*Batch               `protobuf:"bytes,5,rep,name=batches,proto3" json:"batches,omitempty"`
+	// The Pull that this answers, if it does not come by a link.
+	Pull          uint64 `protobuf:"fixed64,6,opt,name=pull,proto3" json:"pull,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Data) Reset() {
 	*x = Data{}
-	mi := &file_link_proto_msgTypes[16]
+	mi := &file_link_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1328,7 +1575,7 @@ func (x *Data) String() string {
 func (*Data) ProtoMessage() {}
 
 func (x *Data) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[16]
+	mi := &file_link_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1341,7 +1588,7 @@ func (x *Data) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Data.ProtoReflect.Descriptor instead.
 func (*Data) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{16}
+	return file_link_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Data) GetFeed() []byte {
@@ -1379,6 +1626,13 @@ func (x *Data) GetBatches() []*Batch {
 	return nil
 }
 
+func (x *Data) GetPull() uint64 {
+	if x != nil {
+		return x.Pull
+	}
+	return 0
+}
+
 // Batch is any subset of the events under one signature.
 type Batch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1397,7 +1651,7 @@ type Batch struct {
 
 func (x *Batch) Reset() {
 	*x = Batch{}
-	mi := &file_link_proto_msgTypes[17]
+	mi := &file_link_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1409,7 +1663,7 @@ func (x *Batch) String() string {
 func (*Batch) ProtoMessage() {}
 
 func (x *Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[17]
+	mi := &file_link_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1422,7 +1676,7 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Batch.ProtoReflect.Descriptor instead.
 func (*Batch) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{17}
+	return file_link_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Batch) GetAfter() uint64 {
@@ -1478,14 +1732,16 @@ type Event struct {
 	Lock       []byte `protobuf:"bytes,5,opt,name=lock,proto3" json:"lock,omitempty"`
 	Ciphertext []byte `protobuf:"bytes,6,opt,name=ciphertext,proto3" json:"ciphertext,omitempty"`
 	// Signed with the event: the hash of a wrapped second secret, if it has one.
-	WrapHash      []byte `protobuf:"bytes,7,opt,name=wrap_hash,json=wrapHash,proto3" json:"wrap_hash,omitempty"`
+	WrapHash []byte `protobuf:"bytes,7,opt,name=wrap_hash,json=wrapHash,proto3" json:"wrap_hash,omitempty"`
+	// The ciphertext travels as pieces, and that field holds their Manifest.
+	Large         bool `protobuf:"varint,8,opt,name=large,proto3" json:"large,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_link_proto_msgTypes[18]
+	mi := &file_link_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1497,7 +1753,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[18]
+	mi := &file_link_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1510,7 +1766,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{18}
+	return file_link_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Event) GetIndex() uint32 {
@@ -1562,6 +1818,254 @@ func (x *Event) GetWrapHash() []byte {
 	return nil
 }
 
+func (x *Event) GetLarge() bool {
+	if x != nil {
+		return x.Large
+	}
+	return false
+}
+
+// Manifest stands for a large event's ciphertext, and is signed in its place.
+type Manifest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Size  uint64                 `protobuf:"varint,1,opt,name=size,proto3" json:"size,omitempty"`
+	// Pieces beyond the source pieces, in each generation.
+	Redundant []uint32 `protobuf:"varint,2,rep,packed,name=redundant,proto3" json:"redundant,omitempty"`
+	// The hash of each signed piece, generation by generation.
+	Hashes []byte `protobuf:"bytes,3,opt,name=hashes,proto3" json:"hashes,omitempty"`
+	// Draws the coefficients of the redundant pieces.
+	Seed []byte `protobuf:"bytes,4,opt,name=seed,proto3" json:"seed,omitempty"`
+	// P-Coding: pieces are permuted under a key, so only readers can decode them.
+	Permuted      bool `protobuf:"varint,5,opt,name=permuted,proto3" json:"permuted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Manifest) Reset() {
+	*x = Manifest{}
+	mi := &file_link_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Manifest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Manifest) ProtoMessage() {}
+
+func (x *Manifest) ProtoReflect() protoreflect.Message {
+	mi := &file_link_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Manifest.ProtoReflect.Descriptor instead.
+func (*Manifest) Descriptor() ([]byte, []int) {
+	return file_link_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *Manifest) GetSize() uint64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *Manifest) GetRedundant() []uint32 {
+	if x != nil {
+		return x.Redundant
+	}
+	return nil
+}
+
+func (x *Manifest) GetHashes() []byte {
+	if x != nil {
+		return x.Hashes
+	}
+	return nil
+}
+
+func (x *Manifest) GetSeed() []byte {
+	if x != nil {
+		return x.Seed
+	}
+	return nil
+}
+
+func (x *Manifest) GetPermuted() bool {
+	if x != nil {
+		return x.Permuted
+	}
+	return false
+}
+
+// Piece is a signed piece of a large event, or a combination of several.
+type Piece struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The hash of the Manifest.
+	Body       []byte `protobuf:"bytes,1,opt,name=body,proto3" json:"body,omitempty"`
+	Generation uint32 `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
+	// Of a signed piece, within its generation.
+	Index uint32 `protobuf:"varint,3,opt,name=index,proto3" json:"index,omitempty"`
+	// Of a recoded piece: one for each source piece of the generation.
+	Coefficients []byte `protobuf:"bytes,4,opt,name=coefficients,proto3" json:"coefficients,omitempty"`
+	Symbols      []byte `protobuf:"bytes,5,opt,name=symbols,proto3" json:"symbols,omitempty"`
+	// The Pull that this answers, if it does not come by a link.
+	Pull          uint64 `protobuf:"fixed64,6,opt,name=pull,proto3" json:"pull,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Piece) Reset() {
+	*x = Piece{}
+	mi := &file_link_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Piece) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Piece) ProtoMessage() {}
+
+func (x *Piece) ProtoReflect() protoreflect.Message {
+	mi := &file_link_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Piece.ProtoReflect.Descriptor instead.
+func (*Piece) Descriptor() ([]byte, []int) {
+	return file_link_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *Piece) GetBody() []byte {
+	if x != nil {
+		return x.Body
+	}
+	return nil
+}
+
+func (x *Piece) GetGeneration() uint32 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *Piece) GetIndex() uint32 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *Piece) GetCoefficients() []byte {
+	if x != nil {
+		return x.Coefficients
+	}
+	return nil
+}
+
+func (x *Piece) GetSymbols() []byte {
+	if x != nil {
+		return x.Symbols
+	}
+	return nil
+}
+
+func (x *Piece) GetPull() uint64 {
+	if x != nil {
+		return x.Pull
+	}
+	return 0
+}
+
+// Shortage says what one generation of a large event lacks.
+type Shortage struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Generation uint32                 `protobuf:"varint,1,opt,name=generation,proto3" json:"generation,omitempty"`
+	Pieces     uint32                 `protobuf:"varint,2,opt,name=pieces,proto3" json:"pieces,omitempty"`
+	// Bit i is set if the asker has signed piece i.
+	Held uint64 `protobuf:"varint,3,opt,name=held,proto3" json:"held,omitempty"`
+	// Recoded pieces will not do.
+	Signed        bool `protobuf:"varint,4,opt,name=signed,proto3" json:"signed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Shortage) Reset() {
+	*x = Shortage{}
+	mi := &file_link_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Shortage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Shortage) ProtoMessage() {}
+
+func (x *Shortage) ProtoReflect() protoreflect.Message {
+	mi := &file_link_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Shortage.ProtoReflect.Descriptor instead.
+func (*Shortage) Descriptor() ([]byte, []int) {
+	return file_link_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *Shortage) GetGeneration() uint32 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *Shortage) GetPieces() uint32 {
+	if x != nil {
+		return x.Pieces
+	}
+	return 0
+}
+
+func (x *Shortage) GetHeld() uint64 {
+	if x != nil {
+		return x.Held
+	}
+	return 0
+}
+
+func (x *Shortage) GetSigned() bool {
+	if x != nil {
+		return x.Signed
+	}
+	return false
+}
+
 // Plaintext is what an event's ciphertext holds.
 type Plaintext struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1574,7 +2078,7 @@ type Plaintext struct {
 
 func (x *Plaintext) Reset() {
 	*x = Plaintext{}
-	mi := &file_link_proto_msgTypes[19]
+	mi := &file_link_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1586,7 +2090,7 @@ func (x *Plaintext) String() string {
 func (*Plaintext) ProtoMessage() {}
 
 func (x *Plaintext) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[19]
+	mi := &file_link_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1599,7 +2103,7 @@ func (x *Plaintext) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Plaintext.ProtoReflect.Descriptor instead.
 func (*Plaintext) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{19}
+	return file_link_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Plaintext) GetAttributes() []byte {
@@ -1618,7 +2122,7 @@ func (x *Plaintext) GetPayload() []byte {
 
 type Ack struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Data frames that the parent may forget, counted from the link's start.
+	// The highest number of a frame whose window the parent gets back.
 	Frames        uint64    `protobuf:"varint,1,opt,name=frames,proto3" json:"frames,omitempty"`
 	Cursors       []*Cursor `protobuf:"bytes,2,rep,name=cursors,proto3" json:"cursors,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1627,7 +2131,7 @@ type Ack struct {
 
 func (x *Ack) Reset() {
 	*x = Ack{}
-	mi := &file_link_proto_msgTypes[20]
+	mi := &file_link_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1639,7 +2143,7 @@ func (x *Ack) String() string {
 func (*Ack) ProtoMessage() {}
 
 func (x *Ack) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[20]
+	mi := &file_link_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1652,7 +2156,7 @@ func (x *Ack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ack.ProtoReflect.Descriptor instead.
 func (*Ack) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{20}
+	return file_link_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Ack) GetFrames() uint64 {
@@ -1670,16 +2174,21 @@ func (x *Ack) GetCursors() []*Cursor {
 }
 
 type Cursor struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Feed          []byte                 `protobuf:"bytes,1,opt,name=feed,proto3" json:"feed,omitempty"`
-	Through       uint64                 `protobuf:"varint,2,opt,name=through,proto3" json:"through,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Feed  []byte                 `protobuf:"bytes,1,opt,name=feed,proto3" json:"feed,omitempty"`
+	// All up to here has come, by this link or otherwise.
+	Through uint64 `protobuf:"varint,2,opt,name=through,proto3" json:"through,omitempty"`
+	// The end of the furthest watermark on this link.
+	Heard uint64 `protobuf:"varint,3,opt,name=heard,proto3" json:"heard,omitempty"`
+	// From a relay to a publisher: what is on its disk.
+	Stored        *Range `protobuf:"bytes,4,opt,name=stored,proto3" json:"stored,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Cursor) Reset() {
 	*x = Cursor{}
-	mi := &file_link_proto_msgTypes[21]
+	mi := &file_link_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1691,7 +2200,7 @@ func (x *Cursor) String() string {
 func (*Cursor) ProtoMessage() {}
 
 func (x *Cursor) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[21]
+	mi := &file_link_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1704,7 +2213,7 @@ func (x *Cursor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cursor.ProtoReflect.Descriptor instead.
 func (*Cursor) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{21}
+	return file_link_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Cursor) GetFeed() []byte {
@@ -1721,6 +2230,369 @@ func (x *Cursor) GetThrough() uint64 {
 	return 0
 }
 
+func (x *Cursor) GetHeard() uint64 {
+	if x != nil {
+		return x.Heard
+	}
+	return 0
+}
+
+func (x *Cursor) GetStored() *Range {
+	if x != nil {
+		return x.Stored
+	}
+	return nil
+}
+
+// Range is the numbers (after, through].
+type Range struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	After         uint64                 `protobuf:"varint,1,opt,name=after,proto3" json:"after,omitempty"`
+	Through       uint64                 `protobuf:"varint,2,opt,name=through,proto3" json:"through,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Range) Reset() {
+	*x = Range{}
+	mi := &file_link_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Range) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Range) ProtoMessage() {}
+
+func (x *Range) ProtoReflect() protoreflect.Message {
+	mi := &file_link_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Range.ProtoReflect.Descriptor instead.
+func (*Range) Descriptor() ([]byte, []int) {
+	return file_link_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *Range) GetAfter() uint64 {
+	if x != nil {
+		return x.After
+	}
+	return 0
+}
+
+func (x *Range) GetThrough() uint64 {
+	if x != nil {
+		return x.Through
+	}
+	return 0
+}
+
+// Confirm says that the first frames of the FeedOpen, Want and Ready series have
+// come. The rest are sent again until it does.
+type Confirm struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Frames        uint64                 `protobuf:"varint,1,opt,name=frames,proto3" json:"frames,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Confirm) Reset() {
+	*x = Confirm{}
+	mi := &file_link_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Confirm) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Confirm) ProtoMessage() {}
+
+func (x *Confirm) ProtoReflect() protoreflect.Message {
+	mi := &file_link_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Confirm.ProtoReflect.Descriptor instead.
+func (*Confirm) Descriptor() ([]byte, []int) {
+	return file_link_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *Confirm) GetFrames() uint64 {
+	if x != nil {
+		return x.Frames
+	}
+	return 0
+}
+
+// Poll asks for an Ack with every cursor.
+type Poll struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Poll) Reset() {
+	*x = Poll{}
+	mi := &file_link_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Poll) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Poll) ProtoMessage() {}
+
+func (x *Poll) ProtoReflect() protoreflect.Message {
+	mi := &file_link_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Poll.ProtoReflect.Descriptor instead.
+func (*Poll) Descriptor() ([]byte, []int) {
+	return file_link_proto_rawDescGZIP(), []int{28}
+}
+
+// Pull asks a partner about a feed. It goes by a link, or to a seat, or else to
+// a publisher or relay as the keeper of a log.
+type Pull struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"fixed64,1,opt,name=id,proto3" json:"id,omitempty"`
+	Type  string                 `protobuf:"bytes,2,opt,name=type,proto3" json:"type,omitempty"`
+	// To a seat: shows that the seat contains the sender's.
+	Request *Request `protobuf:"bytes,3,opt,name=request,proto3" json:"request,omitempty"`
+	// Absent in a probe, which only measures the link.
+	Feed     []byte    `protobuf:"bytes,4,opt,name=feed,proto3" json:"feed,omitempty"`
+	Interest *Interest `protobuf:"bytes,5,opt,name=interest,proto3" json:"interest,omitempty"`
+	// What the sender lacks, in ascending order.
+	Ranges []*Range `protobuf:"bytes,6,rep,name=ranges,proto3" json:"ranges,omitempty"`
+	// A keeper may pass over the events from before this time.
+	SinceNs int64 `protobuf:"varint,7,opt,name=since_ns,json=sinceNs,proto3" json:"since_ns,omitempty"`
+	// A hash of the numbers that the sender has in its one range. The partner
+	// sends events only if it has others.
+	Digest []byte `protobuf:"bytes,8,opt,name=digest,proto3" json:"digest,omitempty"`
+	Follow Follow `protobuf:"varint,9,opt,name=follow,proto3,enum=hedgerow.v1.Follow" json:"follow,omitempty"`
+	// A large event's number and the hash of its Manifest, to ask for pieces.
+	Seq           uint64      `protobuf:"varint,10,opt,name=seq,proto3" json:"seq,omitempty"`
+	Body          []byte      `protobuf:"bytes,11,opt,name=body,proto3" json:"body,omitempty"`
+	Shortages     []*Shortage `protobuf:"bytes,12,rep,name=shortages,proto3" json:"shortages,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Pull) Reset() {
+	*x = Pull{}
+	mi := &file_link_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Pull) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Pull) ProtoMessage() {}
+
+func (x *Pull) ProtoReflect() protoreflect.Message {
+	mi := &file_link_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Pull.ProtoReflect.Descriptor instead.
+func (*Pull) Descriptor() ([]byte, []int) {
+	return file_link_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *Pull) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Pull) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *Pull) GetRequest() *Request {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+func (x *Pull) GetFeed() []byte {
+	if x != nil {
+		return x.Feed
+	}
+	return nil
+}
+
+func (x *Pull) GetInterest() *Interest {
+	if x != nil {
+		return x.Interest
+	}
+	return nil
+}
+
+func (x *Pull) GetRanges() []*Range {
+	if x != nil {
+		return x.Ranges
+	}
+	return nil
+}
+
+func (x *Pull) GetSinceNs() int64 {
+	if x != nil {
+		return x.SinceNs
+	}
+	return 0
+}
+
+func (x *Pull) GetDigest() []byte {
+	if x != nil {
+		return x.Digest
+	}
+	return nil
+}
+
+func (x *Pull) GetFollow() Follow {
+	if x != nil {
+		return x.Follow
+	}
+	return Follow_FOLLOW_NOTHING
+}
+
+func (x *Pull) GetSeq() uint64 {
+	if x != nil {
+		return x.Seq
+	}
+	return 0
+}
+
+func (x *Pull) GetBody() []byte {
+	if x != nil {
+		return x.Body
+	}
+	return nil
+}
+
+func (x *Pull) GetShortages() []*Shortage {
+	if x != nil {
+		return x.Shortages
+	}
+	return nil
+}
+
+// Answer follows the Data or Pieces, if any, that a Pull brought.
+type Answer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Pull  uint64                 `protobuf:"fixed64,1,opt,name=pull,proto3" json:"pull,omitempty"`
+	// The partner lacks the start of the first range, and does not expect it.
+	Lacking bool `protobuf:"varint,2,opt,name=lacking,proto3" json:"lacking,omitempty"`
+	// If so: it has what follows this number. Zero if it has nothing later.
+	Resumes uint64 `protobuf:"varint,3,opt,name=resumes,proto3" json:"resumes,omitempty"`
+	// The numbers up to here are older than the Pull asked for.
+	Older         uint64 `protobuf:"varint,4,opt,name=older,proto3" json:"older,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Answer) Reset() {
+	*x = Answer{}
+	mi := &file_link_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Answer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Answer) ProtoMessage() {}
+
+func (x *Answer) ProtoReflect() protoreflect.Message {
+	mi := &file_link_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Answer.ProtoReflect.Descriptor instead.
+func (*Answer) Descriptor() ([]byte, []int) {
+	return file_link_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *Answer) GetPull() uint64 {
+	if x != nil {
+		return x.Pull
+	}
+	return 0
+}
+
+func (x *Answer) GetLacking() bool {
+	if x != nil {
+		return x.Lacking
+	}
+	return false
+}
+
+func (x *Answer) GetResumes() uint64 {
+	if x != nil {
+		return x.Resumes
+	}
+	return 0
+}
+
+func (x *Answer) GetOlder() uint64 {
+	if x != nil {
+		return x.Older
+	}
+	return 0
+}
+
 // Ready follows the FeedOpen of every feed that the parent has, once the
 // parent's own path to the publishers is complete.
 type Ready struct {
@@ -1731,7 +2603,7 @@ type Ready struct {
 
 func (x *Ready) Reset() {
 	*x = Ready{}
-	mi := &file_link_proto_msgTypes[22]
+	mi := &file_link_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1743,7 +2615,7 @@ func (x *Ready) String() string {
 func (*Ready) ProtoMessage() {}
 
 func (x *Ready) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[22]
+	mi := &file_link_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1756,7 +2628,7 @@ func (x *Ready) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ready.ProtoReflect.Descriptor instead.
 func (*Ready) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{22}
+	return file_link_proto_rawDescGZIP(), []int{31}
 }
 
 var File_link_proto protoreflect.FileDescriptor
@@ -1764,11 +2636,12 @@ var File_link_proto protoreflect.FileDescriptor
 const file_link_proto_rawDesc = "" +
 	"\n" +
 	"\n" +
-	"link.proto\x12\vhedgerow.v1\x1a\x0eidentity.proto\"\xd6\x05\n" +
+	"link.proto\x12\vhedgerow.v1\x1a\x0eidentity.proto\"\xcd\a\n" +
 	"\x05Frame\x12\x12\n" +
 	"\x04seat\x18\x01 \x01(\x06R\x04seat\x12\x12\n" +
 	"\x04link\x18\x02 \x01(\x06R\x04link\x12\x16\n" +
-	"\x06upward\x18\x03 \x01(\bR\x06upward\x12*\n" +
+	"\x06upward\x18\x03 \x01(\bR\x06upward\x12\x16\n" +
+	"\x06number\x18\x18 \x01(\x04R\x06number\x12*\n" +
 	"\x05probe\x18\x04 \x01(\v2\x12.hedgerow.v1.ProbeH\x00R\x05probe\x120\n" +
 	"\arefusal\x18\x05 \x01(\v2\x14.hedgerow.v1.RefusalH\x00R\arefusal\x12'\n" +
 	"\x04swap\x18\x06 \x01(\v2\x11.hedgerow.v1.SwapH\x00R\x04swap\x12*\n" +
@@ -1783,7 +2656,12 @@ const file_link_proto_rawDesc = "" +
 	"\x04want\x18\x0e \x01(\v2\x11.hedgerow.v1.WantH\x00R\x04want\x12'\n" +
 	"\x04data\x18\x0f \x01(\v2\x11.hedgerow.v1.DataH\x00R\x04data\x12$\n" +
 	"\x03ack\x18\x10 \x01(\v2\x10.hedgerow.v1.AckH\x00R\x03ack\x12*\n" +
-	"\x05ready\x18\x11 \x01(\v2\x12.hedgerow.v1.ReadyH\x00R\x05readyB\x06\n" +
+	"\x05ready\x18\x11 \x01(\v2\x12.hedgerow.v1.ReadyH\x00R\x05ready\x120\n" +
+	"\aconfirm\x18\x12 \x01(\v2\x14.hedgerow.v1.ConfirmH\x00R\aconfirm\x12'\n" +
+	"\x04poll\x18\x13 \x01(\v2\x11.hedgerow.v1.PollH\x00R\x04poll\x12*\n" +
+	"\x05piece\x18\x14 \x01(\v2\x12.hedgerow.v1.PieceH\x00R\x05piece\x12'\n" +
+	"\x04pull\x18\x15 \x01(\v2\x11.hedgerow.v1.PullH\x00R\x04pull\x12-\n" +
+	"\x06answer\x18\x16 \x01(\v2\x13.hedgerow.v1.AnswerH\x00R\x06answerB\x06\n" +
 	"\x04body\"\xf7\x01\n" +
 	"\aRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x12\n" +
@@ -1825,11 +2703,17 @@ const file_link_proto_rawDesc = "" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x12\x12\n" +
 	"\x04root\x18\x02 \x01(\x06R\x04root\"\b\n" +
 	"\x06Attach\"\b\n" +
-	"\x06Detach\"M\n" +
+	"\x06Detach\"\x7f\n" +
 	"\tHeartbeat\x12\x12\n" +
 	"\x04path\x18\x01 \x03(\x06R\x04path\x12\x18\n" +
 	"\aleaving\x18\x02 \x01(\bR\aleaving\x12\x12\n" +
-	"\x04size\x18\x03 \x01(\rR\x04size\"\xd6\x01\n" +
+	"\x04size\x18\x03 \x01(\rR\x04size\x120\n" +
+	"\bpartners\x18\x04 \x03(\v2\x14.hedgerow.v1.PartnerR\bpartners\"a\n" +
+	"\aPartner\x12\x12\n" +
+	"\x04peer\x18\x01 \x01(\fR\x04peer\x12\x12\n" +
+	"\x04seat\x18\x02 \x01(\x06R\x04seat\x12\x18\n" +
+	"\acontact\x18\x03 \x01(\fR\acontact\x12\x14\n" +
+	"\x05depth\x18\x04 \x01(\rR\x05depth\"\xb1\x02\n" +
 	"\n" +
 	"FeedHeader\x129\n" +
 	"\radvertisement\x18\x01 \x01(\v2\x13.hedgerow.v1.SignedR\radvertisement\x12%\n" +
@@ -1839,15 +2723,18 @@ const file_link_proto_rawDesc = "" +
 	"tag_counts\x18\x04 \x03(\rR\ttagCounts\x12\x1d\n" +
 	"\n" +
 	"started_ns\x18\x05 \x01(\x03R\tstartedNs\x12\x1a\n" +
-	"\bprevious\x18\x06 \x01(\fR\bprevious\"_\n" +
+	"\bprevious\x18\x06 \x01(\fR\bprevious\x12*\n" +
+	"\x11previous_ended_ns\x18\a \x01(\x03R\x0fpreviousEndedNs\x12-\n" +
+	"\x12previous_abandoned\x18\b \x01(\bR\x11previousAbandoned\"_\n" +
 	"\bFeedOpen\x12+\n" +
 	"\x06header\x18\x01 \x01(\v2\x13.hedgerow.v1.SignedR\x06header\x12&\n" +
-	"\x04head\x18\x02 \x01(\v2\x12.hedgerow.v1.BatchR\x04head\"}\n" +
+	"\x04head\x18\x02 \x01(\v2\x12.hedgerow.v1.BatchR\x04head\"\x95\x01\n" +
 	"\x04Want\x12\x12\n" +
 	"\x04feed\x18\x01 \x01(\fR\x04feed\x12\x14\n" +
 	"\x05after\x18\x02 \x01(\x04R\x05after\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\rR\aversion\x121\n" +
-	"\binterest\x18\x04 \x01(\v2\x15.hedgerow.v1.InterestR\binterest\"u\n" +
+	"\binterest\x18\x04 \x01(\v2\x15.hedgerow.v1.InterestR\binterest\x12\x16\n" +
+	"\x06prompt\x18\x05 \x01(\bR\x06prompt\"u\n" +
 	"\bInterest\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\fR\x05token\x125\n" +
 	"\aclauses\x18\x02 \x03(\v2\x1b.hedgerow.v1.InterestClauseR\aclauses\x12\x1c\n" +
@@ -1856,20 +2743,21 @@ const file_link_proto_rawDesc = "" +
 	"\x05terms\x18\x01 \x03(\v2\x19.hedgerow.v1.InterestTermR\x05terms\"D\n" +
 	"\fInterestTerm\x12\x1c\n" +
 	"\tdimension\x18\x01 \x01(\rR\tdimension\x12\x16\n" +
-	"\x06tokens\x18\x02 \x03(\fR\x06tokens\"\x92\x01\n" +
+	"\x06tokens\x18\x02 \x03(\fR\x06tokens\"\xa6\x01\n" +
 	"\x04Data\x12\x12\n" +
 	"\x04feed\x18\x01 \x01(\fR\x04feed\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\rR\aversion\x12\x14\n" +
 	"\x05after\x18\x03 \x01(\x04R\x05after\x12\x18\n" +
 	"\athrough\x18\x04 \x01(\x04R\athrough\x12,\n" +
-	"\abatches\x18\x05 \x03(\v2\x12.hedgerow.v1.BatchR\abatches\"\xa9\x01\n" +
+	"\abatches\x18\x05 \x03(\v2\x12.hedgerow.v1.BatchR\abatches\x12\x12\n" +
+	"\x04pull\x18\x06 \x01(\x06R\x04pull\"\xa9\x01\n" +
 	"\x05Batch\x12\x14\n" +
 	"\x05after\x18\x01 \x01(\x04R\x05after\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\rR\x05count\x12\x14\n" +
 	"\x05final\x18\x03 \x01(\bR\x05final\x12\x1c\n" +
 	"\tsignature\x18\x04 \x01(\fR\tsignature\x12*\n" +
 	"\x06events\x18\x05 \x03(\v2\x12.hedgerow.v1.EventR\x06events\x12\x14\n" +
-	"\x05proof\x18\x06 \x01(\fR\x05proof\"\xb8\x01\n" +
+	"\x05proof\x18\x06 \x01(\fR\x05proof\"\xce\x01\n" +
 	"\x05Event\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\rR\x05index\x12\x17\n" +
 	"\atime_ns\x18\x02 \x01(\x03R\x06timeNs\x12\x12\n" +
@@ -1879,7 +2767,30 @@ const file_link_proto_rawDesc = "" +
 	"\n" +
 	"ciphertext\x18\x06 \x01(\fR\n" +
 	"ciphertext\x12\x1b\n" +
-	"\twrap_hash\x18\a \x01(\fR\bwrapHash\"E\n" +
+	"\twrap_hash\x18\a \x01(\fR\bwrapHash\x12\x14\n" +
+	"\x05large\x18\b \x01(\bR\x05large\"\x84\x01\n" +
+	"\bManifest\x12\x12\n" +
+	"\x04size\x18\x01 \x01(\x04R\x04size\x12\x1c\n" +
+	"\tredundant\x18\x02 \x03(\rR\tredundant\x12\x16\n" +
+	"\x06hashes\x18\x03 \x01(\fR\x06hashes\x12\x12\n" +
+	"\x04seed\x18\x04 \x01(\fR\x04seed\x12\x1a\n" +
+	"\bpermuted\x18\x05 \x01(\bR\bpermuted\"\xa3\x01\n" +
+	"\x05Piece\x12\x12\n" +
+	"\x04body\x18\x01 \x01(\fR\x04body\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x02 \x01(\rR\n" +
+	"generation\x12\x14\n" +
+	"\x05index\x18\x03 \x01(\rR\x05index\x12\"\n" +
+	"\fcoefficients\x18\x04 \x01(\fR\fcoefficients\x12\x18\n" +
+	"\asymbols\x18\x05 \x01(\fR\asymbols\x12\x12\n" +
+	"\x04pull\x18\x06 \x01(\x06R\x04pull\"n\n" +
+	"\bShortage\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x01 \x01(\rR\n" +
+	"generation\x12\x16\n" +
+	"\x06pieces\x18\x02 \x01(\rR\x06pieces\x12\x12\n" +
+	"\x04held\x18\x03 \x01(\x04R\x04held\x12\x16\n" +
+	"\x06signed\x18\x04 \x01(\bR\x06signed\"E\n" +
 	"\tPlaintext\x12\x1e\n" +
 	"\n" +
 	"attributes\x18\x01 \x01(\fR\n" +
@@ -1887,11 +2798,42 @@ const file_link_proto_rawDesc = "" +
 	"\apayload\x18\x02 \x01(\fR\apayload\"L\n" +
 	"\x03Ack\x12\x16\n" +
 	"\x06frames\x18\x01 \x01(\x04R\x06frames\x12-\n" +
-	"\acursors\x18\x02 \x03(\v2\x13.hedgerow.v1.CursorR\acursors\"6\n" +
+	"\acursors\x18\x02 \x03(\v2\x13.hedgerow.v1.CursorR\acursors\"x\n" +
 	"\x06Cursor\x12\x12\n" +
 	"\x04feed\x18\x01 \x01(\fR\x04feed\x12\x18\n" +
-	"\athrough\x18\x02 \x01(\x04R\athrough\"\a\n" +
-	"\x05ReadyB0Z.github.com/hedgerow-p2p/hedgerow/internal/wireb\x06proto3"
+	"\athrough\x18\x02 \x01(\x04R\athrough\x12\x14\n" +
+	"\x05heard\x18\x03 \x01(\x04R\x05heard\x12*\n" +
+	"\x06stored\x18\x04 \x01(\v2\x12.hedgerow.v1.RangeR\x06stored\"7\n" +
+	"\x05Range\x12\x14\n" +
+	"\x05after\x18\x01 \x01(\x04R\x05after\x12\x18\n" +
+	"\athrough\x18\x02 \x01(\x04R\athrough\"!\n" +
+	"\aConfirm\x12\x16\n" +
+	"\x06frames\x18\x01 \x01(\x04R\x06frames\"\x06\n" +
+	"\x04Poll\"\x88\x03\n" +
+	"\x04Pull\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x12\n" +
+	"\x04type\x18\x02 \x01(\tR\x04type\x12.\n" +
+	"\arequest\x18\x03 \x01(\v2\x14.hedgerow.v1.RequestR\arequest\x12\x12\n" +
+	"\x04feed\x18\x04 \x01(\fR\x04feed\x121\n" +
+	"\binterest\x18\x05 \x01(\v2\x15.hedgerow.v1.InterestR\binterest\x12*\n" +
+	"\x06ranges\x18\x06 \x03(\v2\x12.hedgerow.v1.RangeR\x06ranges\x12\x19\n" +
+	"\bsince_ns\x18\a \x01(\x03R\asinceNs\x12\x16\n" +
+	"\x06digest\x18\b \x01(\fR\x06digest\x12+\n" +
+	"\x06follow\x18\t \x01(\x0e2\x13.hedgerow.v1.FollowR\x06follow\x12\x10\n" +
+	"\x03seq\x18\n" +
+	" \x01(\x04R\x03seq\x12\x12\n" +
+	"\x04body\x18\v \x01(\fR\x04body\x123\n" +
+	"\tshortages\x18\f \x03(\v2\x15.hedgerow.v1.ShortageR\tshortages\"f\n" +
+	"\x06Answer\x12\x12\n" +
+	"\x04pull\x18\x01 \x01(\x06R\x04pull\x12\x18\n" +
+	"\alacking\x18\x02 \x01(\bR\alacking\x12\x18\n" +
+	"\aresumes\x18\x03 \x01(\x04R\aresumes\x12\x14\n" +
+	"\x05older\x18\x04 \x01(\x04R\x05older\"\a\n" +
+	"\x05Ready*F\n" +
+	"\x06Follow\x12\x12\n" +
+	"\x0eFOLLOW_NOTHING\x10\x00\x12\x11\n" +
+	"\rFOLLOW_EVENTS\x10\x01\x12\x15\n" +
+	"\x11FOLLOW_WATERMARKS\x10\x02B0Z.github.com/hedgerow-p2p/hedgerow/internal/wireb\x06proto3"
 
 var (
 	file_link_proto_rawDescOnce sync.Once
@@ -1905,67 +2847,90 @@ func file_link_proto_rawDescGZIP() []byte {
 	return file_link_proto_rawDescData
 }
 
-var file_link_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_link_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_link_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_link_proto_goTypes = []any{
-	(*Frame)(nil),          // 0: hedgerow.v1.Frame
-	(*Request)(nil),        // 1: hedgerow.v1.Request
-	(*Probe)(nil),          // 2: hedgerow.v1.Probe
-	(*Refusal)(nil),        // 3: hedgerow.v1.Refusal
-	(*Swap)(nil),           // 4: hedgerow.v1.Swap
-	(*Offer)(nil),          // 5: hedgerow.v1.Offer
-	(*Solicit)(nil),        // 6: hedgerow.v1.Solicit
-	(*Attach)(nil),         // 7: hedgerow.v1.Attach
-	(*Detach)(nil),         // 8: hedgerow.v1.Detach
-	(*Heartbeat)(nil),      // 9: hedgerow.v1.Heartbeat
-	(*FeedHeader)(nil),     // 10: hedgerow.v1.FeedHeader
-	(*FeedOpen)(nil),       // 11: hedgerow.v1.FeedOpen
-	(*Want)(nil),           // 12: hedgerow.v1.Want
-	(*Interest)(nil),       // 13: hedgerow.v1.Interest
-	(*InterestClause)(nil), // 14: hedgerow.v1.InterestClause
-	(*InterestTerm)(nil),   // 15: hedgerow.v1.InterestTerm
-	(*Data)(nil),           // 16: hedgerow.v1.Data
-	(*Batch)(nil),          // 17: hedgerow.v1.Batch
-	(*Event)(nil),          // 18: hedgerow.v1.Event
-	(*Plaintext)(nil),      // 19: hedgerow.v1.Plaintext
-	(*Ack)(nil),            // 20: hedgerow.v1.Ack
-	(*Cursor)(nil),         // 21: hedgerow.v1.Cursor
-	(*Ready)(nil),          // 22: hedgerow.v1.Ready
-	(*Epoch)(nil),          // 23: hedgerow.v1.Epoch
-	(*Signed)(nil),         // 24: hedgerow.v1.Signed
+	(Follow)(0),            // 0: hedgerow.v1.Follow
+	(*Frame)(nil),          // 1: hedgerow.v1.Frame
+	(*Request)(nil),        // 2: hedgerow.v1.Request
+	(*Probe)(nil),          // 3: hedgerow.v1.Probe
+	(*Refusal)(nil),        // 4: hedgerow.v1.Refusal
+	(*Swap)(nil),           // 5: hedgerow.v1.Swap
+	(*Offer)(nil),          // 6: hedgerow.v1.Offer
+	(*Solicit)(nil),        // 7: hedgerow.v1.Solicit
+	(*Attach)(nil),         // 8: hedgerow.v1.Attach
+	(*Detach)(nil),         // 9: hedgerow.v1.Detach
+	(*Heartbeat)(nil),      // 10: hedgerow.v1.Heartbeat
+	(*Partner)(nil),        // 11: hedgerow.v1.Partner
+	(*FeedHeader)(nil),     // 12: hedgerow.v1.FeedHeader
+	(*FeedOpen)(nil),       // 13: hedgerow.v1.FeedOpen
+	(*Want)(nil),           // 14: hedgerow.v1.Want
+	(*Interest)(nil),       // 15: hedgerow.v1.Interest
+	(*InterestClause)(nil), // 16: hedgerow.v1.InterestClause
+	(*InterestTerm)(nil),   // 17: hedgerow.v1.InterestTerm
+	(*Data)(nil),           // 18: hedgerow.v1.Data
+	(*Batch)(nil),          // 19: hedgerow.v1.Batch
+	(*Event)(nil),          // 20: hedgerow.v1.Event
+	(*Manifest)(nil),       // 21: hedgerow.v1.Manifest
+	(*Piece)(nil),          // 22: hedgerow.v1.Piece
+	(*Shortage)(nil),       // 23: hedgerow.v1.Shortage
+	(*Plaintext)(nil),      // 24: hedgerow.v1.Plaintext
+	(*Ack)(nil),            // 25: hedgerow.v1.Ack
+	(*Cursor)(nil),         // 26: hedgerow.v1.Cursor
+	(*Range)(nil),          // 27: hedgerow.v1.Range
+	(*Confirm)(nil),        // 28: hedgerow.v1.Confirm
+	(*Poll)(nil),           // 29: hedgerow.v1.Poll
+	(*Pull)(nil),           // 30: hedgerow.v1.Pull
+	(*Answer)(nil),         // 31: hedgerow.v1.Answer
+	(*Ready)(nil),          // 32: hedgerow.v1.Ready
+	(*Epoch)(nil),          // 33: hedgerow.v1.Epoch
+	(*Signed)(nil),         // 34: hedgerow.v1.Signed
 }
 var file_link_proto_depIdxs = []int32{
-	2,  // 0: hedgerow.v1.Frame.probe:type_name -> hedgerow.v1.Probe
-	3,  // 1: hedgerow.v1.Frame.refusal:type_name -> hedgerow.v1.Refusal
-	4,  // 2: hedgerow.v1.Frame.swap:type_name -> hedgerow.v1.Swap
-	5,  // 3: hedgerow.v1.Frame.offer:type_name -> hedgerow.v1.Offer
-	6,  // 4: hedgerow.v1.Frame.solicit:type_name -> hedgerow.v1.Solicit
-	7,  // 5: hedgerow.v1.Frame.attach:type_name -> hedgerow.v1.Attach
-	8,  // 6: hedgerow.v1.Frame.detach:type_name -> hedgerow.v1.Detach
-	9,  // 7: hedgerow.v1.Frame.heartbeat:type_name -> hedgerow.v1.Heartbeat
-	1,  // 8: hedgerow.v1.Frame.renewal:type_name -> hedgerow.v1.Request
-	11, // 9: hedgerow.v1.Frame.feed_open:type_name -> hedgerow.v1.FeedOpen
-	12, // 10: hedgerow.v1.Frame.want:type_name -> hedgerow.v1.Want
-	16, // 11: hedgerow.v1.Frame.data:type_name -> hedgerow.v1.Data
-	20, // 12: hedgerow.v1.Frame.ack:type_name -> hedgerow.v1.Ack
-	22, // 13: hedgerow.v1.Frame.ready:type_name -> hedgerow.v1.Ready
-	23, // 14: hedgerow.v1.Request.epoch:type_name -> hedgerow.v1.Epoch
-	1,  // 15: hedgerow.v1.Probe.request:type_name -> hedgerow.v1.Request
-	3,  // 16: hedgerow.v1.Swap.refusal:type_name -> hedgerow.v1.Refusal
-	1,  // 17: hedgerow.v1.Swap.request:type_name -> hedgerow.v1.Request
-	24, // 18: hedgerow.v1.FeedHeader.advertisement:type_name -> hedgerow.v1.Signed
-	24, // 19: hedgerow.v1.FeedOpen.header:type_name -> hedgerow.v1.Signed
-	17, // 20: hedgerow.v1.FeedOpen.head:type_name -> hedgerow.v1.Batch
-	13, // 21: hedgerow.v1.Want.interest:type_name -> hedgerow.v1.Interest
-	14, // 22: hedgerow.v1.Interest.clauses:type_name -> hedgerow.v1.InterestClause
-	15, // 23: hedgerow.v1.InterestClause.terms:type_name -> hedgerow.v1.InterestTerm
-	17, // 24: hedgerow.v1.Data.batches:type_name -> hedgerow.v1.Batch
-	18, // 25: hedgerow.v1.Batch.events:type_name -> hedgerow.v1.Event
-	21, // 26: hedgerow.v1.Ack.cursors:type_name -> hedgerow.v1.Cursor
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	3,  // 0: hedgerow.v1.Frame.probe:type_name -> hedgerow.v1.Probe
+	4,  // 1: hedgerow.v1.Frame.refusal:type_name -> hedgerow.v1.Refusal
+	5,  // 2: hedgerow.v1.Frame.swap:type_name -> hedgerow.v1.Swap
+	6,  // 3: hedgerow.v1.Frame.offer:type_name -> hedgerow.v1.Offer
+	7,  // 4: hedgerow.v1.Frame.solicit:type_name -> hedgerow.v1.Solicit
+	8,  // 5: hedgerow.v1.Frame.attach:type_name -> hedgerow.v1.Attach
+	9,  // 6: hedgerow.v1.Frame.detach:type_name -> hedgerow.v1.Detach
+	10, // 7: hedgerow.v1.Frame.heartbeat:type_name -> hedgerow.v1.Heartbeat
+	2,  // 8: hedgerow.v1.Frame.renewal:type_name -> hedgerow.v1.Request
+	13, // 9: hedgerow.v1.Frame.feed_open:type_name -> hedgerow.v1.FeedOpen
+	14, // 10: hedgerow.v1.Frame.want:type_name -> hedgerow.v1.Want
+	18, // 11: hedgerow.v1.Frame.data:type_name -> hedgerow.v1.Data
+	25, // 12: hedgerow.v1.Frame.ack:type_name -> hedgerow.v1.Ack
+	32, // 13: hedgerow.v1.Frame.ready:type_name -> hedgerow.v1.Ready
+	28, // 14: hedgerow.v1.Frame.confirm:type_name -> hedgerow.v1.Confirm
+	29, // 15: hedgerow.v1.Frame.poll:type_name -> hedgerow.v1.Poll
+	22, // 16: hedgerow.v1.Frame.piece:type_name -> hedgerow.v1.Piece
+	30, // 17: hedgerow.v1.Frame.pull:type_name -> hedgerow.v1.Pull
+	31, // 18: hedgerow.v1.Frame.answer:type_name -> hedgerow.v1.Answer
+	33, // 19: hedgerow.v1.Request.epoch:type_name -> hedgerow.v1.Epoch
+	2,  // 20: hedgerow.v1.Probe.request:type_name -> hedgerow.v1.Request
+	4,  // 21: hedgerow.v1.Swap.refusal:type_name -> hedgerow.v1.Refusal
+	2,  // 22: hedgerow.v1.Swap.request:type_name -> hedgerow.v1.Request
+	11, // 23: hedgerow.v1.Heartbeat.partners:type_name -> hedgerow.v1.Partner
+	34, // 24: hedgerow.v1.FeedHeader.advertisement:type_name -> hedgerow.v1.Signed
+	34, // 25: hedgerow.v1.FeedOpen.header:type_name -> hedgerow.v1.Signed
+	19, // 26: hedgerow.v1.FeedOpen.head:type_name -> hedgerow.v1.Batch
+	15, // 27: hedgerow.v1.Want.interest:type_name -> hedgerow.v1.Interest
+	16, // 28: hedgerow.v1.Interest.clauses:type_name -> hedgerow.v1.InterestClause
+	17, // 29: hedgerow.v1.InterestClause.terms:type_name -> hedgerow.v1.InterestTerm
+	19, // 30: hedgerow.v1.Data.batches:type_name -> hedgerow.v1.Batch
+	20, // 31: hedgerow.v1.Batch.events:type_name -> hedgerow.v1.Event
+	26, // 32: hedgerow.v1.Ack.cursors:type_name -> hedgerow.v1.Cursor
+	27, // 33: hedgerow.v1.Cursor.stored:type_name -> hedgerow.v1.Range
+	2,  // 34: hedgerow.v1.Pull.request:type_name -> hedgerow.v1.Request
+	15, // 35: hedgerow.v1.Pull.interest:type_name -> hedgerow.v1.Interest
+	27, // 36: hedgerow.v1.Pull.ranges:type_name -> hedgerow.v1.Range
+	0,  // 37: hedgerow.v1.Pull.follow:type_name -> hedgerow.v1.Follow
+	23, // 38: hedgerow.v1.Pull.shortages:type_name -> hedgerow.v1.Shortage
+	39, // [39:39] is the sub-list for method output_type
+	39, // [39:39] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_link_proto_init() }
@@ -1989,19 +2954,25 @@ func file_link_proto_init() {
 		(*Frame_Data)(nil),
 		(*Frame_Ack)(nil),
 		(*Frame_Ready)(nil),
+		(*Frame_Confirm)(nil),
+		(*Frame_Poll)(nil),
+		(*Frame_Piece)(nil),
+		(*Frame_Pull)(nil),
+		(*Frame_Answer)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_link_proto_rawDesc), len(file_link_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   23,
+			NumEnums:      1,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_link_proto_goTypes,
 		DependencyIndexes: file_link_proto_depIdxs,
+		EnumInfos:         file_link_proto_enumTypes,
 		MessageInfos:      file_link_proto_msgTypes,
 	}.Build()
 	File_link_proto = out.File

@@ -71,7 +71,7 @@ func newKeyring() (*keyring, error) {
 		Type:   typeName,
 		Grants: []string{""},
 	}))
-	k.writer, err = feed.NewWriter(k.space, 1, keys, authority, cert.NewSigner(authority.Network(), key), nil, start)
+	k.writer, err = feed.NewWriter(k.space, 1, keys, authority, cert.NewSigner(authority.Network(), key), feed.Predecessor{}, start)
 	return k, err
 }
 
