@@ -23,6 +23,9 @@ type Status struct {
 	Subscriptions   []SubscriptionStatus `json:"subscriptions"`
 	Feeds           []FeedStatus         `json:"feeds"`
 	Seats           []SeatStatus         `json:"seats"`
+	Log             LogStatus            `json:"log,omitzero"`
+	Recovery        RecoveryStatus       `json:"recovery"`
+	Sent            SentStatus           `json:"sent"`
 	// Members is how many members a key server has.
 	Members int `json:"members,omitempty"`
 	// Drops counts discarded messages by reason.
@@ -45,6 +48,32 @@ type FeedStatus struct {
 	Feed      string `json:"feed"`
 	Published uint64 `json:"published"`
 	Roots     int    `json:"roots"`
+	// Stalled has the peer ids of the roots that are no longer waited for.
+	Stalled []string `json:"stalled,omitempty"`
+}
+
+// LogStatus describes the log that a publisher or relay keeps on disk.
+type LogStatus struct {
+	Bytes int64 `json:"bytes"`
+	Limit int64 `json:"limit"`
+	// Error is why the last write failed, if it did.
+	Error string `json:"error,omitempty"`
+}
+
+// RecoveryStatus counts what gossip has done since the node started.
+type RecoveryStatus struct {
+	// Recovered counts the events that came by gossip.
+	Recovered uint64 `json:"recovered"`
+	// Requests counts the pulls for missing events or pieces.
+	Requests uint64 `json:"requests"`
+	// Omitted counts the events that a parent left out and a digest found.
+	Omitted uint64 `json:"omitted"`
+}
+
+// SentStatus counts all that a node has sent on its links.
+type SentStatus struct {
+	Frames uint64 `json:"frames"`
+	Bytes  uint64 `json:"bytes"`
 }
 
 // SeatStatus describes one of a node's places in a tree.
