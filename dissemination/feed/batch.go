@@ -9,8 +9,8 @@ import (
 const (
 	// MaxBatchEvents limits the events under one signature.
 	MaxBatchEvents = 256
-	// MaxBatchBytes limits [Batch.Size]. The largest event fits alone.
-	MaxBatchBytes = MaxPayload + 64<<10
+	// MaxBatchBytes limits [Batch.Size]. Of a large event it holds only the manifest.
+	MaxBatchBytes = 1 << 20
 	// BatchOverhead is the Size of a whole batch, less that of its events.
 	BatchOverhead = 128
 )

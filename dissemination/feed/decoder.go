@@ -8,6 +8,7 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
+	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
@@ -47,6 +48,8 @@ func (d *Decoder) Decode(frame *wire.Frame) (Message, error) {
 		m.Feed, m.Batches, err = d.feedOpen(body.FeedOpen)
 	case *wire.Frame_Data:
 		m.Feed, m.Batches, err = d.data(body.Data)
+	case *wire.Frame_Piece:
+		err = coding.CheckPiece(body.Piece)
 	}
 	if err != nil {
 		return Message{}, err
@@ -64,7 +67,7 @@ func (d *Decoder) feedOpen(open *wire.FeedOpen) (*Feed, []*Batch, error) {
 	}
 	var batches []*Batch
 	if open.GetHead() != nil {
-		head, err := d.batch(f, open.GetHead())
+		head, err := d.verifier.batch(f, open.GetHead(), d.lock)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -92,7 +95,7 @@ func (d *Decoder) data(data *wire.Data) (*Feed, []*Batch, error) {
 	batches := make([]*Batch, len(data.GetBatches()))
 	for i, encoded := range data.GetBatches() {
 		var err error
-		if batches[i], err = d.batch(f, encoded); err != nil {
+		if batches[i], err = d.verifier.batch(f, encoded, d.lock); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -132,7 +135,10 @@ func (d *Decoder) skip(id ID, data *wire.Data) error {
 	return fmt.Errorf("%w: data for the unknown feed %s", drops.Stray, id)
 }
 
-func (d *Decoder) batch(f *Feed, encoded *wire.Batch) (*Batch, error) {
+// A lockFinder returns the lock that an encoded event carries or refers to.
+type lockFinder func(*wire.Event) (*Lock, error)
+
+func (v *Verifier) batch(f *Feed, encoded *wire.Batch, find lockFinder) (*Batch, error) {
 	after, count := encoded.GetAfter(), encoded.GetCount()
 	switch {
 	case count > MaxBatchEvents:
@@ -146,8 +152,11 @@ func (d *Decoder) batch(f *Feed, encoded *wire.Batch) (*Batch, error) {
 		if e.GetIndex() < next || e.GetIndex() >= count {
 			return nil, fmt.Errorf("%w: event %d of %d is out of order", drops.Malformed, e.GetIndex(), count)
 		}
+		if e.GetLarge() && count != 1 {
+			return nil, fmt.Errorf("%w: a large event in a batch of %d", drops.Malformed, count)
+		}
 		next = e.GetIndex() + 1
-		event, err := d.event(f, after+uint64(next), e)
+		event, err := decodeEvent(f, after+uint64(next), e, find)
 		if err != nil {
 			return nil, err
 		}
@@ -160,24 +169,30 @@ func (d *Decoder) batch(f *Feed, encoded *wire.Batch) (*Batch, error) {
 	if !b.hash(f, encoded.GetProof()) {
 		return nil, fmt.Errorf("%w: the proof does not fit the batch after %d", drops.Malformed, after)
 	}
-	if err := d.verifier.verifyBatch(f, b); err != nil {
+	if err := v.verifyBatch(f, b); err != nil {
 		return nil, err
 	}
 	return b, nil
 }
 
-func (d *Decoder) event(f *Feed, seq uint64, e *wire.Event) (*Event, error) {
+func decodeEvent(f *Feed, seq uint64, e *wire.Event, find lockFinder) (*Event, error) {
 	if len(e.GetTags()) != f.tagBytes() {
 		return nil, fmt.Errorf("%w: event %d has %d bytes of tags, not %d", drops.Malformed, seq, len(e.GetTags()), f.tagBytes())
 	}
 	if n := len(e.GetWrapHash()); n != 0 && n != sha256.Size {
 		return nil, fmt.Errorf("%w: event %d has a wrap hash of %d bytes", drops.Malformed, seq, n)
 	}
-	l, err := d.lock(e)
+	l, err := find(e)
 	if err != nil {
 		return nil, err
 	}
-	return &Event{Seq: seq, Time: e.GetTimeNs(), Tags: e.GetTags(), Lock: l, Ciphertext: e.GetCiphertext(), WrapHash: e.GetWrapHash()}, nil
+	event := &Event{Seq: seq, Time: e.GetTimeNs(), Tags: e.GetTags(), Lock: l, Ciphertext: e.GetCiphertext(), WrapHash: e.GetWrapHash()}
+	if e.GetLarge() {
+		if event.Manifest, err = coding.ParseManifest(event.Ciphertext); err != nil {
+			return nil, fmt.Errorf("event %d: %w", seq, err)
+		}
+	}
+	return event, nil
 }
 
 // lock returns an event's lock, and stores it if the event carries it.
@@ -189,7 +204,7 @@ func (d *Decoder) lock(e *wire.Event) (*Lock, error) {
 	case len(carried) > maxLockBytes:
 		return nil, fmt.Errorf("%w: lock of %d bytes, limit %d", drops.Oversized, len(carried), maxLockBytes)
 	case len(carried) > 0:
-		d.locks[slot] = newLock(carried)
+		d.locks[slot] = NewLock(carried)
 	case d.locks[slot] == nil:
 		return nil, fmt.Errorf("%w: lock slot %d is empty", drops.Malformed, slot)
 	}

@@ -42,14 +42,14 @@ func (enc *Encoder) Encode(m Message) *wire.Frame {
 	case *wire.Frame_FeedOpen:
 		open := &wire.FeedOpen{Header: m.Feed.Header}
 		if len(m.Batches) > 0 {
-			open.Head = enc.batch(m.Batches[0].Head())
+			open.Head = m.Batches[0].Head().encode(enc.place)
 		}
 		frame.Body = &wire.Frame_FeedOpen{FeedOpen: open}
 	case *wire.Frame_Data:
 		id := m.Feed.ID
 		data := &wire.Data{Feed: id[:], Version: body.Data.GetVersion(), After: body.Data.GetAfter(), Through: body.Data.GetThrough(), Pull: body.Data.GetPull()}
 		for _, b := range m.Batches {
-			data.Batches = append(data.Batches, enc.batch(b))
+			data.Batches = append(data.Batches, b.encode(enc.place))
 		}
 		frame.Body = &wire.Frame_Data{Data: data}
 	default:
@@ -58,10 +58,11 @@ func (enc *Encoder) Encode(m Message) *wire.Frame {
 	return frame
 }
 
-func (enc *Encoder) batch(b *Batch) *wire.Batch {
+// encode leaves it to place what stands for each lock.
+func (b *Batch) encode(place func(*Lock) (slot uint32, lock []byte)) *wire.Batch {
 	events := make([]*wire.Event, len(b.Events))
 	for i, e := range b.Events {
-		slot, lock := enc.place(e.Lock)
+		slot, lock := place(e.Lock)
 		events[i] = &wire.Event{
 			Index:      uint32(b.index(e)),
 			TimeNs:     e.Time,
@@ -70,6 +71,7 @@ func (enc *Encoder) batch(b *Batch) *wire.Batch {
 			Lock:       lock,
 			Ciphertext: e.Ciphertext,
 			WrapHash:   e.WrapHash,
+			Large:      e.Manifest != nil,
 		}
 	}
 	return &wire.Batch{

@@ -8,12 +8,13 @@ import (
 	"encoding/binary"
 	"fmt"
 
+	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
 const (
 	// MaxPayload limits the payload and attributes of one event, together.
-	MaxPayload = 1 << 20
+	MaxPayload = 16 << 20
 	// maxLockBytes is above the lock of the largest schema.
 	maxLockBytes = 32 << 10
 
@@ -24,7 +25,7 @@ const (
 )
 
 // ErrTooLarge is a publisher's answer to an event over MaxPayload.
-var ErrTooLarge = fmt.Errorf("the event is over the limit of 1 MiB (%d bytes)", MaxPayload)
+var ErrTooLarge = fmt.Errorf("the event is over the limit of 16 MiB (%d bytes)", MaxPayload)
 
 // A Lock holds the secret of all events of a feed in the same access cells.
 type Lock struct {
@@ -32,7 +33,8 @@ type Lock struct {
 	Hash  [32]byte
 }
 
-func newLock(b []byte) *Lock { return &Lock{Bytes: b, Hash: sha256.Sum256(b)} }
+// NewLock hashes a lock, whose memory it keeps.
+func NewLock(b []byte) *Lock { return &Lock{Bytes: b, Hash: sha256.Sum256(b)} }
 
 // An Event is sealed and immutable.
 type Event struct {
@@ -44,6 +46,9 @@ type Event struct {
 	Tags       []byte
 	Lock       *Lock
 	Ciphertext []byte
+	// Manifest is set in a large event, which is alone in its batch. Ciphertext
+	// then holds the manifest's encoding, and the real one travels as pieces.
+	Manifest *coding.Manifest
 	// WrapHash is signed and forwarded. A Writer leaves it empty.
 	WrapHash []byte
 }
@@ -59,10 +64,13 @@ func (l *Lock) size() int { return lockOverhead + len(l.Bytes) }
 
 // leaf hashes all that the publisher vouches for in an event.
 func (e *Event) leaf(f *Feed) digest {
-	numbers := make([]byte, 0, 20)
+	numbers := make([]byte, 0, 21)
 	numbers = binary.BigEndian.AppendUint64(numbers, e.Seq)
 	numbers = binary.BigEndian.AppendUint64(numbers, uint64(e.Time))
 	numbers = binary.BigEndian.AppendUint32(numbers, f.SchemaVersion)
+	if e.Manifest != nil {
+		numbers = append(numbers, 1)
+	}
 
 	h := sha256.New()
 	h.Write([]byte{leafPrefix})
@@ -74,11 +82,23 @@ func (e *Event) leaf(f *Feed) digest {
 	return sum
 }
 
-// newCipher returns the cipher of a feed's events under one lock.
-func newCipher(secret []byte, feed ID, l *Lock) cipher.AEAD {
+// An eventKey serves a feed's events under one lock.
+type eventKey struct {
+	cipher.AEAD
+	secret []byte
+}
+
+func newEventKey(secret []byte, feed ID, l *Lock) eventKey {
 	info := wire.Join([]byte("hedgerow event key"), feed[:], l.Hash[:])
 	key := must(hkdf.Key(sha256.New, secret, nil, string(info), 32))
-	return must(cipher.NewGCM(must(aes.NewCipher(key))))
+	return eventKey{must(cipher.NewGCM(must(aes.NewCipher(key)))), secret}
+}
+
+// permuting returns one event's key for P-Coding. What the weak permutation may
+// give away of it says nothing about the cipher's key.
+func (k eventKey) permuting(feed ID, e *Event) []byte {
+	info := wire.Join([]byte("hedgerow permutation key"), feed[:], e.Lock.Hash[:], nonce(e.Seq))
+	return must(hkdf.Key(sha256.New, k.secret, nil, string(info), 32))
 }
 
 // nonce never repeats under a key, since a key belongs to one feed and a feed

@@ -9,7 +9,7 @@ const (
 
 // Decrypt tries a secret on an event, with no check but the cipher's own.
 func Decrypt(secret []byte, f *Feed, e *Event) ([]byte, error) {
-	return newCipher(secret, f.ID, e.Lock).Open(nil, nonce(e.Seq), e.Ciphertext, nil)
+	return newEventKey(secret, f.ID, e.Lock).Open(nil, nonce(e.Seq), e.Ciphertext, nil)
 }
 
 // Decrypt tries the Writer's own key for p's cell on an event.

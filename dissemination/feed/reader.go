@@ -1,7 +1,6 @@
 package feed
 
 import (
-	"crypto/cipher"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,6 +12,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/lock"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/credentials/tag"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
@@ -39,7 +39,7 @@ type Reader struct {
 	clauses []clause
 
 	feeds   *simplelru.LRU[ID, *source]
-	ciphers *simplelru.LRU[cipherKey, cipher.AEAD]
+	ciphers *simplelru.LRU[cipherKey, eventKey]
 }
 
 // A probe tests whether an event carries a credential. That of ε has no token.
@@ -82,7 +82,7 @@ func NewReader(space *credentials.Space, keys *wire.ReaderKeys, secrets *Secrets
 		secrets: secrets,
 		indexes: make(map[credentials.Credential]int),
 		feeds:   must(simplelru.NewLRU[ID, *source](maxReaderFeeds, nil)),
-		ciphers: must(simplelru.NewLRU[cipherKey, cipher.AEAD](maxReaderLocks, nil)),
+		ciphers: must(simplelru.NewLRU[cipherKey, eventKey](maxReaderLocks, nil)),
 	}
 	for i, key := range keys.GetClauses() {
 		if err := r.addClause(key, keys.GetSeats()); err != nil {
@@ -133,6 +133,12 @@ func (r *Reader) addProbe(dimension uint32, path, token []byte) int {
 // Open returns ErrNotMine. Other errors wrap [drops.Unopenable],
 // [drops.Malformed] or [drops.OutsideAdvertisement].
 func (r *Reader) Open(f *Feed, e *Event, via credentials.Credential) (*Opened, error) {
+	return r.OpenLarge(f, e, nil, via)
+}
+
+// OpenLarge is Open for an event that may be large. If it is, body is its
+// complete Body.
+func (r *Reader) OpenLarge(f *Feed, e *Event, body *coding.Body, via credentials.Credential) (*Opened, error) {
 	if f.Epoch != r.epoch || f.Type != r.space.Type.Name {
 		return nil, fmt.Errorf("%w: feed %s is of another type or epoch than the key", drops.Unopenable, f.ID)
 	}
@@ -141,7 +147,7 @@ func (r *Reader) Open(f *Feed, e *Event, via credentials.Credential) (*Opened, e
 	if err != nil {
 		return nil, err
 	}
-	plaintext, err := r.decrypt(f, e, key, chosen)
+	plaintext, err := r.decrypt(f, e, body, key, chosen)
 	if err != nil {
 		return nil, fmt.Errorf("%w: event %d of feed %s: %w", drops.Unopenable, e.Seq, f.ID, err)
 	}
@@ -227,7 +233,7 @@ func (r *Reader) firstCarried(s *source, e *Event, probes []int) (int, error) {
 	return 0, ErrNotMine
 }
 
-func (r *Reader) decrypt(f *Feed, e *Event, key *lock.Key, chosen []int) ([]byte, error) {
+func (r *Reader) decrypt(f *Feed, e *Event, body *coding.Body, key *lock.Key, chosen []int) ([]byte, error) {
 	name := cipherKey{f.ID, e.Lock.Hash}
 	aead, warm := r.ciphers.Get(name)
 	if !warm {
@@ -235,9 +241,9 @@ func (r *Reader) decrypt(f *Feed, e *Event, key *lock.Key, chosen []int) ([]byte
 		if err != nil {
 			return nil, err
 		}
-		aead = newCipher(secret, f.ID, e.Lock)
+		aead = newEventKey(secret, f.ID, e.Lock)
 	}
-	plaintext, err := aead.Open(nil, nonce(e.Seq), e.Ciphertext, nil)
+	plaintext, err := aead.open(f.ID, e, body)
 	// A tag that matched by chance gives a wrong secret, which must not be kept.
 	if err == nil && !warm {
 		r.ciphers.Add(name, aead)

@@ -1,7 +1,6 @@
 package feed
 
 import (
-	"crypto/cipher"
 	"crypto/rand"
 	"encoding/binary"
 	"fmt"
@@ -35,7 +34,7 @@ type Writer struct {
 
 type cellLock struct {
 	lock   *Lock
-	cipher cipher.AEAD
+	cipher eventKey
 }
 
 // NewWriter starts a feed, with fresh randomness.
@@ -98,8 +97,8 @@ func (w *Writer) Prepare(values schema.Values) *Prepared {
 	p := &Prepared{writer: w, values: values, secrets: make([][]*tag.Secret, len(carried))}
 	p.cellLock = w.locks.get(lock.Cell(w.space, carried), func() cellLock {
 		encoded, secret := w.locker.Lock(carried)
-		l := newLock(encoded)
-		return cellLock{l, newCipher(secret, w.feed.ID, l)}
+		l := NewLock(encoded)
+		return cellLock{l, newEventKey(secret, w.feed.ID, l)}
 	})
 	for d, path := range carried {
 		p.secrets[d] = make([]*tag.Secret, len(path))
@@ -113,22 +112,26 @@ func (w *Writer) Prepare(values schema.Values) *Prepared {
 // Seal encrypts an event under the feed's next number. attributes is empty if
 // the payload is the JSON object that holds the values.
 //
-// The caller keeps the two within MaxPayload, and never calls Seal from two
+// The caller sends what [IsLarge] to SealLarge, and never numbers events from two
 // goroutines at once: that could use a nonce twice.
 func (w *Writer) Seal(p *Prepared, attributes, payload []byte, now time.Time) *Event {
+	e, key := w.number(p, now)
+	e.Ciphertext = key.seal(e.Seq, attributes, payload)
+	return e
+}
+
+// number returns the feed's next event, still without a ciphertext.
+func (w *Writer) number(p *Prepared, now time.Time) (*Event, eventKey) {
 	if p.writer != w {
 		// The epoch turned since Prepare, and a lock serves one feed only.
 		p = w.Prepare(p.values)
 	}
 	w.last++
-	plaintext := wire.Marshal(&wire.Plaintext{Attributes: attributes, Payload: payload})
-	return &Event{
-		Seq:        w.last,
-		Time:       now.UnixNano(),
-		Tags:       w.tags(p, w.last),
-		Lock:       p.lock,
-		Ciphertext: p.cipher.Seal(nil, nonce(w.last), plaintext, nil),
-	}
+	return &Event{Seq: w.last, Time: now.UnixNano(), Tags: w.tags(p, w.last), Lock: p.lock}, p.cipher
+}
+
+func (k eventKey) seal(seq uint64, attributes, payload []byte) []byte {
+	return k.Seal(nil, nonce(seq), wire.Marshal(&wire.Plaintext{Attributes: attributes, Payload: payload}), nil)
 }
 
 // tags pads each dimension with random tags and sorts it, which hides how many
@@ -161,8 +164,8 @@ func sortTags(tags []byte) {
 }
 
 // Sign makes a batch of the events that follow the number after, with none
-// left out. The caller keeps it within MaxBatchEvents and MaxBatchBytes; only
-// a final batch may be empty. Sign may run beside Seal.
+// left out. The caller keeps it within MaxBatchEvents and MaxBatchBytes, and a
+// large event alone; only a final batch may be empty. Sign may run beside Seal.
 func (w *Writer) Sign(after uint64, events []*Event, final bool) *Batch {
 	b := &Batch{After: after, Count: len(events), Final: final, Events: slices.Clone(events)}
 	for i, e := range events {

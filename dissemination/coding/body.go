@@ -1,0 +1,219 @@
+package coding
+
+import (
+	"bytes"
+	"errors"
+	"iter"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+// A Body gathers the pieces of one large event. Whatever is sent to it, it holds
+// no more than the signed pieces and the ciphertext's size in recoded ones.
+//
+// It is for one goroutine until it is complete.
+type Body struct {
+	manifest    *Manifest
+	generations []generation
+	broken      bool
+}
+
+// NewBody returns a Body without pieces. It takes memory only as they come.
+func NewBody(m *Manifest) *Body {
+	b := &Body{manifest: m, generations: make([]generation, len(m.layouts))}
+	for i, l := range m.layouts {
+		b.generations[i].layout = l
+	}
+	return b
+}
+
+// Manifest returns what the pieces are checked against.
+func (b *Body) Manifest() *Manifest { return b.manifest }
+
+// Complete reports whether every generation has enough checked pieces. From
+// then on the Body never changes, and is safe for concurrent use.
+func (b *Body) Complete() bool {
+	for i := range b.generations {
+		if !b.generations[i].done() {
+			return false
+		}
+	}
+	return !b.broken
+}
+
+// Broken reports that the publisher's own pieces do not fit together, so that
+// the Body will never be complete.
+func (b *Body) Broken() bool { return b.broken }
+
+// Add takes a piece, whose memory the caller must not change, and reports
+// whether it was kept.
+//
+// A signed piece is checked at once. A recoded one is held until its generation
+// decodes. If the result does not match the hashes, the generation takes signed
+// pieces only, and once it has them it tells who sent the wrong recoded ones.
+func (b *Body) Add(p *wire.Piece, from peer.ID) (useful bool, culprits []peer.ID) {
+	if b.broken || !bytes.Equal(p.GetBody(), b.manifest.ID[:]) {
+		return false, nil
+	}
+	if !b.plausible(p) {
+		return false, []peer.ID{from}
+	}
+	g := &b.generations[p.GetGeneration()]
+	if g.matrix == nil && !b.manifest.Permuted {
+		g.matrix = drawMatrix(b.manifest.seed, int(p.GetGeneration()), g.sources, len(g.hashes))
+	}
+	switch index := int(p.GetIndex()); {
+	case len(p.GetCoefficients()) > 0:
+		if g.done() || g.tainted {
+			return false, nil
+		}
+		if span, _, _ := g.span(); !span.accept(p.GetCoefficients()) {
+			return false, nil
+		}
+		g.recoded = append(g.recoded, recoded{p.GetCoefficients(), p.GetSymbols(), from})
+	case g.has(index) && bytes.Equal(g.signed[index], p.GetSymbols()):
+		return false, nil
+	case !g.fits(index, p.GetSymbols()):
+		return false, []peer.ID{from}
+	case b.Complete():
+		return false, nil
+	default:
+		g.hold(index, p.GetSymbols())
+	}
+	if !b.manifest.Permuted && g.lacks() == 0 {
+		culprits, b.broken = g.decode()
+	}
+	if b.broken {
+		b.generations = NewBody(b.manifest).generations
+	}
+	return true, culprits
+}
+
+// plausible reports whether a piece has a shape that the manifest allows.
+func (b *Body) plausible(p *wire.Piece) bool {
+	if p.GetGeneration() >= uint32(len(b.generations)) || len(p.GetSymbols()) != b.manifest.symbols() {
+		return false
+	}
+	l := b.manifest.layouts[p.GetGeneration()]
+	if n := len(p.GetCoefficients()); n > 0 {
+		return n == l.sources && !b.manifest.Permuted
+	}
+	return p.GetIndex() < uint32(len(l.hashes))
+}
+
+// Pieces is the number of signed pieces in all generations, held or not.
+func (b *Body) Pieces() int {
+	n := 0
+	for _, l := range b.manifest.layouts {
+		n += len(l.hashes)
+	}
+	return n
+}
+
+// Piece returns the i-th signed piece, or nil if the Body lacks it. A decoded
+// generation lacks none, but under P-Coding even a complete Body has only those
+// that came. The caller may change the struct, and not its symbols.
+func (b *Body) Piece(i int) *wire.Piece {
+	for n, l := range b.manifest.layouts {
+		if i >= 0 && i < len(l.hashes) && b.generations[n].has(i) {
+			return b.piece(n, i)
+		}
+		i -= len(l.hashes)
+	}
+	return nil
+}
+
+func (b *Body) piece(generation, index int) *wire.Piece {
+	return &wire.Piece{Body: b.manifest.ID[:], Generation: uint32(generation), Index: uint32(index), Symbols: b.generations[generation].signed[index]}
+}
+
+// Shortages says what to ask for. A complete or broken Body has none.
+func (b *Body) Shortages() []*wire.Shortage {
+	var shortages []*wire.Shortage
+	for n := range b.generations {
+		if g := &b.generations[n]; !g.done() && !b.broken {
+			shortages = append(shortages, &wire.Shortage{Generation: uint32(n), Pieces: uint32(g.lacks()), Held: g.held, Signed: g.tainted || b.manifest.Permuted})
+		}
+	}
+	return shortages
+}
+
+// Supply answers another member's shortage with at most a generation's worth of
+// pieces. They are recoded if recode is set and the asker can use such, and are
+// otherwise a random choice of the signed ones that it lacks.
+func (b *Body) Supply(s *wire.Shortage, recode bool, random *rand.Rand) []*wire.Piece {
+	if s.GetGeneration() >= uint32(len(b.generations)) {
+		return nil
+	}
+	n := int(s.GetGeneration())
+	g := &b.generations[n]
+	recode = recode && !s.GetSigned() && !b.manifest.Permuted
+	var news []int
+	for i := range g.signed {
+		// The source pieces, once all are here, span the redundant ones.
+		if spanned := recode && g.done() && i >= g.sources; g.has(i) && s.GetHeld()&(1<<i) == 0 && !spanned {
+			news = append(news, i)
+		}
+	}
+	random.Shuffle(len(news), func(i, j int) { news[i], news[j] = news[j], news[i] })
+	pieces := make([]*wire.Piece, min(s.GetPieces(), uint32(min(len(news), g.sources))))
+	for i := range pieces {
+		if recode {
+			pieces[i] = b.recode(n, news, random)
+		} else {
+			pieces[i] = b.piece(n, news[i])
+		}
+	}
+	return pieces
+}
+
+// recode returns a random combination of some signed pieces.
+func (b *Body) recode(generation int, indexes []int, random *rand.Rand) *wire.Piece {
+	g := &b.generations[generation]
+	p := &wire.Piece{Body: b.manifest.ID[:], Generation: uint32(generation), Coefficients: make([]byte, g.sources), Symbols: make([]byte, b.manifest.symbols())}
+	for _, i := range indexes {
+		c := byte(1 + random.IntN(255))
+		addScaled(p.Coefficients, c, g.matrix[i])
+		addScaled(p.Symbols, c, g.signed[i])
+	}
+	return p
+}
+
+// Chunks yields a complete Body for the disk, about PieceSize at a time.
+func (b *Body) Chunks() iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for n := range b.generations {
+			g := &b.generations[n]
+			for i, symbols := range g.signed {
+				// Redundant pieces can be derived again, unless they are permuted.
+				keep := symbols != nil && (i < g.sources || b.manifest.Permuted)
+				if keep && !yield(slices.Concat([]byte{byte(n), byte(i)}, symbols)) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Restore checks what [Body.Chunks] yielded and returns the complete Body. It
+// keeps none of the chunks' memory.
+func Restore(m *Manifest, chunks iter.Seq[[]byte]) (*Body, error) {
+	b := NewBody(m)
+	for chunk := range chunks {
+		if len(chunk) < 2 {
+			return nil, errors.New("a stored piece of a large event is cut short")
+		}
+		p := &wire.Piece{Body: m.ID[:], Generation: uint32(chunk[0]), Index: uint32(chunk[1]), Symbols: bytes.Clone(chunk[2:])}
+		if _, culprits := b.Add(p, ""); len(culprits) > 0 {
+			return nil, errors.New("a stored piece of a large event does not match its hash")
+		}
+	}
+	if !b.Complete() {
+		return nil, errors.New("stored pieces of a large event are missing")
+	}
+	return b, nil
+}

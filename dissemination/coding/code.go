@@ -1,0 +1,114 @@
+package coding
+
+import (
+	"crypto/sha256"
+	"errors"
+	"slices"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+// A Seed draws the coefficients of the redundant pieces. It is no secret.
+type Seed [32]byte
+
+// Encode returns the complete Body of a ciphertext of 1 to MaxSize bytes, whose
+// memory it keeps. With a key, which must serve no other event, it applies
+// P-Coding.
+//
+// Redundancy is the share of pieces to add to each generation, rounded down.
+// From 0.1 on, even the smallest generation gets one.
+func Encode(ciphertext []byte, seed Seed, redundancy float64, key []byte) *Body {
+	width := pieceWidth(len(ciphertext))
+	all := slices.Collect(slices.Chunk(ciphertext, width))
+	last := &all[len(all)-1]
+	*last = slices.Concat(*last, make([]byte, width-len(*last)))
+
+	manifest := &wire.Manifest{Size: uint64(len(ciphertext)), Seed: seed[:], Permuted: key != nil}
+	var order permutation
+	var generations []generation
+	for sources := range slices.Chunk(all, GenerationSize) {
+		n, k := len(generations), len(sources)
+		redundant := redundantPieces(k, redundancy)
+		matrix := drawMatrix(slices.Concat(key, seed[:]), n, k, k+redundant)
+		g := generation{matrix: matrix, signed: make([][]byte, len(matrix))}
+		if key != nil {
+			order, g.matrix = order.next(key, n, GenerationSize+width), nil
+			for i := range sources {
+				sources[i] = order.apply(matrix[i], sources[i])
+			}
+		}
+		for i, coefficients := range matrix {
+			if i < k {
+				g.hold(i, sources[i])
+			} else {
+				// Combining commutes with permuting, for coefficients as for symbols.
+				g.hold(i, combine(coefficients, sources))
+			}
+			hash := sha256.Sum256(g.signed[i])
+			manifest.Hashes = append(manifest.Hashes, hash[:]...)
+		}
+		manifest.Redundant = append(manifest.Redundant, uint32(redundant))
+		generations = append(generations, g)
+	}
+	m, err := ParseManifest(wire.Marshal(manifest))
+	if err != nil {
+		panic(err) // The caller broke the limit on size.
+	}
+	for n, l := range m.layouts {
+		generations[n].layout = l
+	}
+	return &Body{manifest: m, generations: generations}
+}
+
+func redundantPieces(k int, redundancy float64) int {
+	if !(redundancy > 0) {
+		return 0
+	}
+	n := int(min(float64(k)*redundancy, float64(maxSigned-k)))
+	if redundancy >= 0.1 {
+		return max(n, 1)
+	}
+	return n
+}
+
+// Decode returns a copy of a complete Body's ciphertext. The key matters only
+// under P-Coding.
+func (b *Body) Decode(key []byte) ([]byte, error) {
+	if !b.Complete() {
+		return nil, errors.New("pieces are missing")
+	}
+	m := b.manifest
+	ciphertext := make([]byte, 0, sourcePieces(m.Size)*pieceWidth(m.Size))
+	var order permutation
+	for n := range b.generations {
+		g := &b.generations[n]
+		if !m.Permuted {
+			for _, symbols := range g.signed[:g.sources] {
+				ciphertext = append(ciphertext, symbols...)
+			}
+			continue
+		}
+		order = order.next(key, n, m.symbols())
+		sources, ok := g.solvePermuted(order, drawMatrix(slices.Concat(key, m.seed), n, g.sources, len(g.hashes)))
+		if !ok {
+			return nil, errors.New("the pieces do not fit together under this key")
+		}
+		for _, permuted := range sources {
+			ciphertext = order.appendSymbols(ciphertext, permuted)
+		}
+	}
+	return ciphertext[:m.Size], nil
+}
+
+// solvePermuted does for a reader what forwarders could not do without the key.
+// It leaves g unchanged, and the source pieces still permuted.
+func (g *generation) solvePermuted(order permutation, matrix [][]byte) (sources [][]byte, ok bool) {
+	for i, permuted := range g.signed {
+		if permuted != nil && !slices.Equal(order.coefficients(permuted)[:g.sources], matrix[i]) {
+			return nil, false
+		}
+	}
+	known := generation{layout: g.layout, matrix: matrix, signed: slices.Clone(g.signed), held: g.held}
+	_, broken := known.decode()
+	return known.signed[:g.sources], !broken
+}

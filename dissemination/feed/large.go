@@ -1,0 +1,81 @@
+package feed
+
+import (
+	"crypto/sha256"
+	"errors"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+const (
+	// maxSmall limits a ciphertext that travels in its batch.
+	maxSmall = 128 << 10
+	// sealOverhead is the most that framing and the cipher's tag add to a small event.
+	sealOverhead = 24
+)
+
+// Coding says how a publisher codes its large events.
+type Coding struct {
+	// Redundancy is the share of pieces to add; see [coding.Encode].
+	Redundancy float64
+	// Permute turns on P-Coding.
+	Permute bool
+}
+
+// IsLarge reports whether an event must travel as pieces.
+func IsLarge(attributes, payload []byte) bool {
+	return len(attributes)+len(payload)+sealOverhead > maxSmall
+}
+
+// SealLarge is Seal for a large event, within MaxPayload. It returns the
+// event's complete Body too.
+func (w *Writer) SealLarge(p *Prepared, attributes, payload []byte, c Coding, now time.Time) (*Event, *coding.Body) {
+	return w.Reserve(p, now).Seal(attributes, payload, c)
+}
+
+// A Reservation is a large event's number. It lets the slow work be done while
+// later events are sealed.
+type Reservation struct {
+	feed  ID
+	event *Event
+	key   eventKey
+}
+
+// Reserve is the part of SealLarge that must not run beside Seal.
+func (w *Writer) Reserve(p *Prepared, now time.Time) *Reservation {
+	e, key := w.number(p, now)
+	return &Reservation{w.feed.ID, e, key}
+}
+
+// Seal is the rest of SealLarge. A second call would reuse a nonce, and panics.
+func (r *Reservation) Seal(attributes, payload []byte, c Coding) (*Event, *coding.Body) {
+	e := r.event
+	if e.Manifest != nil {
+		panic("feed: a reservation was sealed twice")
+	}
+	var permuting []byte
+	if c.Permute {
+		permuting = r.key.permuting(r.feed, e)
+	}
+	seed := sha256.Sum256(wire.Join([]byte("hedgerow coding seed"), r.feed[:], nonce(e.Seq)))
+	body := coding.Encode(r.key.seal(e.Seq, attributes, payload), seed, c.Redundancy, permuting)
+	e.Manifest, e.Ciphertext = body.Manifest(), body.Manifest().Encoded
+	return e, body
+}
+
+// open decrypts an event, from its body if it is large.
+func (k eventKey) open(feed ID, e *Event, body *coding.Body) ([]byte, error) {
+	if e.Manifest == nil {
+		return k.Open(nil, nonce(e.Seq), e.Ciphertext, nil)
+	}
+	if body == nil || body.Manifest().ID != e.Manifest.ID {
+		return nil, errors.New("it is large, and came without its pieces")
+	}
+	ciphertext, err := body.Decode(k.permuting(feed, e))
+	if err != nil {
+		return nil, err
+	}
+	return k.Open(ciphertext[:0], nonce(e.Seq), ciphertext, nil)
+}
