@@ -23,6 +23,9 @@ const testSchema = `
 mag = { type = "number", min = -2, max = 10, step = 0.5 }
 net = { type = "string" }
 
+[types.alerts]
+retain = "12h"
+
 [types.alerts.attributes]
 level = { type = "integer", min = 0, max = 7 }
 `

@@ -10,6 +10,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
+	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
@@ -83,21 +84,33 @@ type allowance struct {
 }
 
 // allowances returns those of the asked slots that can be issued: the current
-// and the next, and the last under the grants that were made before it ended.
-func (s *Server) allowances(grants []Grant, asked []uint64) []allowance {
+// and the next, and past ones from the oldest on, under the grants that were
+// made before they ended.
+func (s *Server) allowances(grants []Grant, asked []uint64, oldest uint64) []allowance {
 	current := s.calendar.Slot(s.now())
 	var allowed []allowance
-	for slot := current - 1; slot <= current+1; slot++ {
+	for _, slot := range slices.Compact(slices.Sorted(slices.Values(asked))) {
+		if slot < oldest || slot > current+1 {
+			continue
+		}
 		held := grants
 		if slot < current {
 			ended := s.calendar.End(slot)
 			held = slices.DeleteFunc(slices.Clone(grants), func(g Grant) bool { return !g.Since.Before(ended) })
 		}
-		if len(held) > 0 && slices.Contains(asked, slot) {
+		if len(held) > 0 {
 			allowed = append(allowed, allowance{credentials.Epoch{Slot: slot}, held})
 		}
 	}
 	return allowed
+}
+
+// lastSlot is the epoch before this one, in which a member's clock may still be.
+func (s *Server) lastSlot() uint64 { return s.calendar.Slot(s.now()) - 1 }
+
+// oldestReadable is the first epoch whose feeds may still be on record.
+func (s *Server) oldestReadable(space *credentials.Space) uint64 {
+	return min(s.lastSlot(), s.calendar.Slot(s.now().Add(-space.Type.Retain-directory.FeedMargin)))
 }
 
 func (s *Server) space(typ string) (*credentials.Space, error) {
@@ -142,7 +155,7 @@ func (s *Server) readerKeys(ctx context.Context, m *Member, req *wire.ReaderRequ
 	}
 	var jobs []func() *wire.ReaderKeys
 	cost := 0
-	for _, a := range s.allowances(grants, req.GetSlots()) {
+	for _, a := range s.allowances(grants, req.GetSlots(), s.oldestReadable(space)) {
 		plan := current
 		if len(a.grants) < len(grants) {
 			if plan, err = s.plan(space, wanted, a.grants); err != nil {
@@ -164,7 +177,7 @@ func (s *Server) relayKeys(ctx context.Context, m *Member, space *credentials.Sp
 	// These keys open no event, so it does not matter since when the relay is one.
 	always := []Grant{{}}
 	var jobs []func() *wire.ReaderKeys
-	for _, a := range s.allowances(always, slots) {
+	for _, a := range s.allowances(always, slots, s.oldestReadable(space)) {
 		jobs = append(jobs, func() *wire.ReaderKeys { return s.issuer.Relay(space, a.epoch, m.Peer) })
 	}
 	return issue(ctx, s, m, space.Dimensions()*len(jobs), jobs)
@@ -209,7 +222,7 @@ func (s *Server) writerKeys(ctx context.Context, m *Member, req *wire.WriterRequ
 		return nil, noGrant(m, "publish", space.Type.Name)
 	}
 	var jobs []func() *wire.WriterKeys
-	for _, a := range s.allowances(grants, req.GetSlots()) {
+	for _, a := range s.allowances(grants, req.GetSlots(), s.lastSlot()) {
 		jobs = append(jobs, func() *wire.WriterKeys {
 			keys := s.issuer.Writer(space, a.epoch)
 			keys.Advertisement = s.advertisement(m, space.Type.Name, a)

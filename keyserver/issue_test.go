@@ -2,6 +2,7 @@ package keyserver
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -94,7 +95,7 @@ func TestIssuedKeysOpenExactlyTheGrantedEvents(t *testing.T) {
 	}
 }
 
-func TestOnlyNearSlotsAreIssuedAndThePastUnderItsOwnGrants(t *testing.T) {
+func TestTheLastEpochIsIssuedUnderItsOwnGrants(t *testing.T) {
 	f := newFixture(t).run(Config{})
 	both := func(grant string) Grants { return Grants{Publish: []string{grant}, Subscribe: []string{grant}} }
 	f.advance(0)
@@ -128,6 +129,65 @@ func TestOnlyNearSlotsAreIssuedAndThePastUnderItsOwnGrants(t *testing.T) {
 	}
 	if want := []string{`net = "ak"`, `net = "ak", net = "ci"`, `net = "ak", net = "ci"`}; !slices.Equal(got, want) {
 		t.Errorf("advertised %q, want %q", got, want)
+	}
+}
+
+func TestPastKeysLastAsLongAsFeedRecordsAndNeedAGrantOfTheirTime(t *testing.T) {
+	f := newFixture(t).run(Config{})
+	f.advance(f.server.calendar.End(f.slot()).Add(time.Minute).Sub(f.now()))
+	first := f.slot()
+	alice := f.member("alice", Grants{Subscribe: []string{`alerts: level >= 6`}, Publish: []string{"alerts"}})
+	f.advance(2 * DefaultEpoch)
+	check(t, f.admin.Grant("alice", subscribe(`alerts: level < 2`)))
+	f.advance(2 * DefaultEpoch)
+	bob, hub := f.member("bob", subscribe("alerts")), f.member("hub", Grants{Relay: true})
+
+	asked := []uint64{first - 1, first, first + 1, first + 2, first + 3, first + 4, math.MaxUint64}
+	issued := func(d *device, filter string, want ...uint64) {
+		t.Helper()
+		req := &wire.ReaderRequest{Type: "alerts", Filter: filter, Slots: asked, Relay: d == hub}
+		resp := d.ask(&wire.KeyRequest{Ask: &wire.KeyRequest_Reader{Reader: req}})
+		var got []uint64
+		for _, keys := range resp.GetReaders() {
+			got = append(got, keys.GetEpoch().GetSlot()-first)
+		}
+		if !slices.Equal(got, want) || resp.GetRefusal() != nil {
+			t.Errorf("%q: got epochs %v, want %v; refusal: %v", filter, got, want, resp.GetRefusal())
+		}
+	}
+	issued(alice, "level = 7", 0, 1, 2, 3, 4)
+	issued(alice, "level = 1", 2, 3, 4)
+	issued(bob, "", 4)
+	writers := alice.ask(&wire.KeyRequest{Ask: &wire.KeyRequest_Writer{Writer: &wire.WriterRequest{Type: "alerts", Slots: asked}}}).GetWriters()
+	if len(writers) != 2 {
+		t.Errorf("a publisher got keys for %d epochs", len(writers))
+	}
+
+	f.advance(f.server.calendar.End(first).Add(12*time.Hour + 10*time.Minute - time.Second).Sub(f.now()))
+	issued(alice, "level = 7", 0, 1, 2, 3, 4)
+	issued(hub, "", 0, 1, 2, 3, 4)
+	f.advance(time.Second)
+	issued(alice, "level = 7", 1, 2, 3, 4)
+	issued(hub, "", 1, 2, 3, 4)
+}
+
+func TestTheClientAsksForManyEpochsAFewAtATime(t *testing.T) {
+	f := newFixture(t).run(Config{})
+	f.advance(-20 * DefaultEpoch)
+	alice := f.member("alice", subscribe("alerts", "quakes"))
+	f.stopped.Store(nil)
+	var slots []uint64
+	for back := range uint64(11) {
+		slots = append(slots, f.slot()-back)
+	}
+	wantRefusal(t, alice.ask(readerRequest("", slots...)), wire.KeyRefusal_INVALID, "8 epochs")
+
+	keys, err := alice.Reader(t.Context(), "alerts", "", 1, append(slots, slots[0]-15))
+	if err != nil || len(keys) != len(slots) || keys[0].GetEpoch().GetSlot() != slots[10] {
+		t.Errorf("got keys for %d epochs, and error %v", len(keys), err)
+	}
+	if keys, err := alice.Reader(t.Context(), "alerts", "", 1, []uint64{slots[0] - 15}); err != nil || len(keys) != 0 {
+		t.Errorf("for an epoch beyond retention, got %d keys and error %v", len(keys), err)
 	}
 }
 

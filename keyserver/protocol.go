@@ -102,6 +102,9 @@ func (s *Server) answer(ctx context.Context, conn network.Conn, req *wire.KeyReq
 	switch {
 	case req.GetMembership() != nil:
 		resp.Membership = s.membership(m)
+	case len(req.GetReader().GetSlots())+len(req.GetWriter().GetSlots()) > wire.MaxKeySlots:
+		// Leaving some out would look like a refusal of those.
+		err = badRequest(fmt.Errorf("a request may name %d epochs; ask for the rest in another", wire.MaxKeySlots))
 	case req.GetReader() != nil:
 		resp.Readers, err = s.readerKeys(ctx, m, req.GetReader())
 	case req.GetWriter() != nil:

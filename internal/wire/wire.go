@@ -57,6 +57,9 @@ func Unmarshal(b []byte, m proto.Message) error {
 	return nil
 }
 
+// MaxKeySlots is how many epochs one request for keys may name.
+const MaxKeySlots = 8
+
 // Write sends m behind its length, in one call of w.Write.
 func Write(w io.Writer, m proto.Message) error {
 	size := proto.Size(m)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"sync/atomic"
 	"time"
 	"unicode/utf8"
@@ -63,8 +64,9 @@ func (c *Client) Membership(ctx context.Context, inviteSecret []byte) (*wire.Mem
 }
 
 // Reader returns a subscription's keys for those of the slots that the key
-// server will issue now, in ascending order. A split above 1 asks for at least
-// that many seats for each clause.
+// server will issue now, in ascending order. Those left out are too old, too far
+// ahead, or from before the member's grant; that may be all of them. A split
+// above 1 asks for at least that many seats for each clause.
 func (c *Client) Reader(ctx context.Context, typ, filter string, split uint32, slots []uint64) ([]*wire.ReaderKeys, error) {
 	return c.readerKeys(ctx, &wire.ReaderRequest{Type: typ, Filter: filter, Split: split, Slots: slots})
 }
@@ -78,11 +80,22 @@ func (c *Client) readerKeys(ctx context.Context, req *wire.ReaderRequest) ([]*wi
 	if !utf8.ValidString(req.GetType()) || !utf8.ValidString(req.GetFilter()) {
 		return nil, errorf(ErrInvalid, "the type or the filter is not valid UTF-8")
 	}
-	resp, err := c.ask(ctx, &wire.KeyRequest{Ask: &wire.KeyRequest_Reader{Reader: req}})
-	return resp.GetReaders(), err
+	var keys []*wire.ReaderKeys
+	for rest := slices.Compact(slices.Sorted(slices.Values(req.GetSlots()))); ; {
+		n := min(len(rest), wire.MaxKeySlots)
+		req.Slots, rest = rest[:n], rest[n:]
+		resp, err := c.ask(ctx, &wire.KeyRequest{Ask: &wire.KeyRequest_Reader{Reader: req}})
+		if err != nil {
+			return nil, err
+		}
+		if keys = append(keys, resp.GetReaders()...); len(rest) == 0 {
+			return keys, nil
+		}
+	}
 }
 
-// Writer is like Reader, for a publisher's keys and advertisement.
+// Writer is like Reader, for a publisher's keys and advertisement, which are
+// issued only for the last epoch, this one and the next.
 func (c *Client) Writer(ctx context.Context, typ string, slots []uint64) ([]*wire.WriterKeys, error) {
 	if !utf8.ValidString(typ) {
 		return nil, errorf(ErrInvalid, "the type is not valid UTF-8")
