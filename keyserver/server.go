@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"net/netip"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"sync"
@@ -30,8 +31,8 @@ import (
 )
 
 const (
-	// The directory lives in memory. After a restart it holds its replies for
-	// warmUp, so that running members can put their records back first.
+	// Root records live in memory. After a restart the directory holds its replies
+	// for warmUp, so that running members can put their records back first.
 	warmUp = 2500 * time.Millisecond
 	// A lasting fault is logged once in each failureLogInterval.
 	failureLogInterval = 10 * time.Second
@@ -129,7 +130,7 @@ func (s *Server) open(config Config) error {
 			s.roster.add(m.Peer, m.Name)
 		}
 	}
-	if err := s.openPeer(s.state.settings.Addresses.with(config.Listen, config.Announce)); err != nil {
+	if err := s.openPeer(config.Dir, s.state.settings.Addresses.with(config.Listen, config.Announce)); err != nil {
 		return err
 	}
 	if config.HTTP != "" {
@@ -140,7 +141,7 @@ func (s *Server) open(config Config) error {
 	return s.recordAddrs()
 }
 
-func (s *Server) openPeer(addrs addresses) error {
+func (s *Server) openPeer(dir string, addrs addresses) error {
 	listen, announce, err := addrs.parse()
 	if err != nil {
 		return err
@@ -164,6 +165,7 @@ func (s *Server) openPeer(addrs addresses) error {
 		Verifier:  feed.NewVerifier(authority),
 		Signer:    cert.NewSigner(authority.Network(), key),
 		Statement: s.ownStatement,
+		Archive:   filepath.Join(dir, feedsName),
 		Drops:     &s.drops,
 		Log:       s.log,
 		Changed:   func(*directory.Record) {},

@@ -29,6 +29,7 @@ import (
 const (
 	masterName   = "master.key"
 	storeName    = "state.db"
+	feedsName    = "feeds.log"
 	lockName     = "run.lock"
 	stateVersion = 1
 )

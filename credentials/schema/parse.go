@@ -20,6 +20,8 @@ const (
 	// maxRouted bounds the size of every event's tags and lock.
 	maxRouted     = 16
 	defaultRetain = time.Hour
+	// MaxRetain is the longest that a type's events may be kept.
+	MaxRetain = 366 * 24 * time.Hour
 )
 
 var (
@@ -135,6 +137,9 @@ func (t *Type) configure(spec typeSpec) error {
 		retain, err := time.ParseDuration(spec.Retain)
 		if err != nil || retain <= 0 {
 			return fmt.Errorf(`retain = %q is not a positive duration such as "90m" or "72h"`, spec.Retain)
+		}
+		if retain > MaxRetain {
+			return fmt.Errorf(`retain = %q is over the limit of a year, "%dh"`, spec.Retain, MaxRetain/time.Hour)
 		}
 		t.Retain = retain
 	}

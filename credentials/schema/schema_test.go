@@ -34,6 +34,7 @@ func TestParseErrors(t *testing.T) {
 		{header + "a = {", "line 2"},
 		{"[typse.t]", `did you mean "types"`},
 		{"[types.'a b']", "a type's name is"},
+		{"[types.t]\nretain = '9000h'", `over the limit of a year`},
 		{"[types.t]\nretain = '3 days'", `types.t: retain = "3 days"`},
 		{"[types.t]\nforwarders = 'relay'", `did you mean "relays"`},
 		{header + "a = 3", "line 2"},

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -98,6 +99,9 @@ func verifyFeed(r *Record, body *wire.Record, feeds *feed.Verifier) (*Feed, erro
 	}
 	if f.Publisher != r.Author.Peer {
 		return nil, fmt.Errorf("%w: the feed is another publisher's", drops.Forged)
+	}
+	if r.Expires.After(FeedExpiry(f.Ends, schema.MaxRetain)) {
+		return nil, fmt.Errorf("%w: a feed's record may not outlast the longest retention", drops.NotPermitted)
 	}
 	return &Feed{Feed: f, Last: state.GetLast(), Closed: state.GetClosed(), Contact: body.GetContact(), Heard: made}, nil
 }

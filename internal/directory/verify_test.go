@@ -54,6 +54,8 @@ func TestVerify(t *testing.T) {
 
 	stranger := sign(ann, root(now, same))
 	stranger.Statement = fixture.New(t, testSchema).Member("ann").Statement(epoch)
+	immortal := feedOf(ann)
+	immortal.Expires = now.AddDate(2, 0, 0).UnixMilli()
 	edited := func(edit func(*wire.Record)) *wire.SignedRecord { return sign(ann, root(now, edit)) }
 	for name, c := range map[string]struct {
 		signed *wire.SignedRecord
@@ -67,6 +69,7 @@ func TestVerify(t *testing.T) {
 		"type not granted":   {edited(func(r *wire.Record) { r.GetRoot().Request.Type = "flood" }), now, drops.NotPermitted},
 		"slot past the cap":  {edited(func(r *wire.Record) { r.GetRoot().Slot = MaxRootSlots }), now, drops.OverLimit},
 		"too long a life":    {edited(func(r *wire.Record) { r.Expires++ }), now, drops.NotPermitted},
+		"too long a feed":    {sign(ann, immortal), now, drops.NotPermitted},
 		"too large":          {edited(func(r *wire.Record) { r.Contact = make([]byte, wire.MaxRecord) }), now, drops.Oversized},
 		"no body":            {edited(func(r *wire.Record) { r.Body = nil }), now, drops.Malformed},
 		"garbage":            {&wire.SignedRecord{Record: &wire.Signed{Body: []byte{0xff}}}, now, drops.Malformed},

@@ -26,6 +26,8 @@ const (
 	messageTimeout = 10 * time.Second
 	// maxHeader bounds an encoded SyncRequest or SyncReply.
 	maxHeader = 16 << 10
+	// maxOffer bounds the lost records that one visit puts back.
+	maxOffer = 256
 )
 
 var errRestarted = errors.New("the server keeps restarting")
@@ -40,6 +42,8 @@ type server struct {
 	incarnation, cursor uint64
 	// has holds the versions of our own records that the server is known to have.
 	has map[directory.Key]int64
+	// lost holds others' feed records that we have and a bootstrap peer has not.
+	lost map[directory.Key]*directory.Record
 
 	mu  sync.Mutex
 	id  peer.ID // a bootstrap peer's is empty until it has been reached
@@ -68,6 +72,9 @@ func (s *Service) visit(srv *server, puts []*directory.Record, tentative bool) (
 	}
 	if errors.Is(err, errRestarted) {
 		v, err = s.catchUp(srv, puts, tentative)
+	}
+	if err == nil {
+		s.offerLost(srv)
 	}
 	if err != nil && len(srv.addrs) > 0 {
 		err = fmt.Errorf("bootstrap peer %s: %w", srv.addrs[0], err)
@@ -108,6 +115,31 @@ func (s *Service) backlog(srv *server) []*directory.Record {
 	})
 }
 
+func (s *Service) othersFeeds() map[directory.Key]*directory.Record {
+	records, _ := s.feedsSince(0)
+	others := map[directory.Key]*directory.Record{}
+	for _, r := range records {
+		if r.Author.Peer != s.host.ID() {
+			others[r.Key()] = r
+		}
+	}
+	return others
+}
+
+// offerLost gives a bootstrap peer some of the feed records that it has lost. A
+// map's order is random, so members that all hold them share the work.
+func (s *Service) offerLost(srv *server) {
+	var offer []*directory.Record
+	for _, r := range srv.lost {
+		if offer = append(offer, r); len(offer) == maxOffer {
+			break
+		}
+	}
+	if len(offer) > 0 {
+		_, _ = s.exchange(srv, offer, false) // the next visit tries again
+	}
+}
+
 // exchange is one use of the directory protocol.
 func (s *Service) exchange(srv *server, puts []*directory.Record, tentative bool) (_ verdict, err error) {
 	stream, err := s.open(srv)
@@ -118,6 +150,9 @@ func (s *Service) exchange(srv *server, puts []*directory.Record, tentative bool
 	defer c.end()
 	defer func() { s.cfg.Drops.AddError(err) }()
 
+	if srv.cursor == 0 && len(srv.addrs) > 0 {
+		srv.lost = s.othersFeeds() // until its reply shows otherwise
+	}
 	request := &wire.SyncRequest{Puts: uint32(len(puts)), Incarnation: srv.incarnation, Cursor: srv.cursor, Tentative: tentative}
 	if err := c.send(request, puts); err != nil {
 		return verdict{}, err
@@ -127,7 +162,7 @@ func (s *Service) exchange(srv *server, puts []*directory.Record, tentative bool
 		return verdict{}, err
 	}
 	if srv.incarnation != 0 && reply.GetIncarnation() != srv.incarnation {
-		srv.incarnation, srv.cursor, srv.has = reply.GetIncarnation(), 0, nil
+		srv.incarnation, srv.cursor, srv.has = reply.GetIncarnation(), 0, map[directory.Key]int64{}
 		return verdict{}, errRestarted
 	}
 	v, err := verdictOf(&reply, puts, tentative)
@@ -140,7 +175,8 @@ func (s *Service) exchange(srv *server, puts []*directory.Record, tentative bool
 	srv.incarnation, srv.cursor = reply.GetIncarnation(), reply.GetCursor()
 	for _, r := range puts {
 		// Even if refused: sent again and again, it would spoil every round.
-		if !slices.Contains(v.contested, r) {
+		delete(srv.lost, r.Key())
+		if r.Author.Peer == s.host.ID() && !slices.Contains(v.contested, r) {
 			srv.has[r.Key()] = r.Version
 		}
 	}
@@ -177,6 +213,9 @@ func (s *Service) readRecords(c *conversation, srv *server, count uint32) error 
 		if err == nil {
 			if r.Author.Peer == s.host.ID() {
 				srv.has[r.Key()] = r.Version
+			}
+			if held := srv.lost[r.Key()]; held != nil && held.Version <= r.Version {
+				delete(srv.lost, r.Key())
 			}
 			err = s.store(r)
 		}

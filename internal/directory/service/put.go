@@ -8,7 +8,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
@@ -37,7 +36,7 @@ func (s *Service) PutRoot(ctx context.Context, root *wire.RootRecord, tentative 
 }
 
 // PutFeed records how far a feed has come, with the promises of PutRoot. The
-// record lasts for retain after the feed's epoch, and at least for the grace.
+// record lasts until directory.FeedExpiry.
 // The caller repeats it every directory.FeedRefresh while the feed is open.
 func (s *Service) PutFeed(ctx context.Context, state *wire.FeedRecord, retain time.Duration) error {
 	_, err := s.BeginFeed(state, retain).Wait(ctx)
@@ -80,7 +79,7 @@ func (s *Service) BeginFeed(state *wire.FeedRecord, retain time.Duration) *Put {
 		return p
 	}
 	p.key = directory.Key{Author: s.host.ID(), Feed: f.ID}
-	p.expires = f.Ends.Add(max(retain, credentials.Grace))
+	p.expires = directory.FeedExpiry(f.Ends, retain)
 	return s.enqueue(p)
 }
 

@@ -62,13 +62,14 @@ func (s *Service) round(changes []*change, tentative bool) error {
 	for i, c := range changes {
 		records[i] = c.record
 	}
+	began := time.Now()
 	verdict, err := s.consult(records, tentative)
 	if err != nil {
 		return err
 	}
 	// Whoever this round releases must not find the service still waiting.
 	s.mu.Lock()
-	s.waiting = ""
+	s.waiting, s.synced = "", began
 	s.mu.Unlock()
 
 	for _, c := range beaten {

@@ -70,12 +70,18 @@ func (s *Service) answer(c *conversation, from peer.ID) error {
 	if request.GetTentative() {
 		s.warmUp() // or the claim would miss rivals that are yet to be put back
 	}
+	feeds := false
 	for i := range request.GetPuts() {
 		signed := new(wire.SignedRecord)
 		if err := c.receive(signed, wire.MaxRecord); err != nil {
 			return err
 		}
-		switch err := s.take(signed, from, &request); {
+		r, err := s.verify(signed)
+		if err == nil {
+			feeds = feeds || r.Feed != nil
+			err = s.take(r, from, &request)
+		}
+		switch {
 		case err == nil, errors.Is(err, directory.ErrKnown):
 		case errors.Is(err, ErrClosed):
 			return err
@@ -86,6 +92,11 @@ func (s *Service) answer(c *conversation, from peer.ID) error {
 		default:
 			s.cfg.Drops.AddError(err)
 			reply.Error = fmt.Sprintf("%.300s", err)
+		}
+	}
+	if feeds {
+		if err := s.save(false); err != nil {
+			reply.Error = err.Error()
 		}
 	}
 	if !s.warmUp() {
@@ -99,15 +110,12 @@ func (s *Service) answer(c *conversation, from peer.ID) error {
 	return c.send(reply, records)
 }
 
-func (s *Service) take(signed *wire.SignedRecord, from peer.ID, request *wire.SyncRequest) error {
-	r, err := s.verify(signed)
-	if err != nil {
-		return err
+func (s *Service) take(r *directory.Record, from peer.ID, request *wire.SyncRequest) error {
+	// A feed's record is still needed when its author has gone.
+	if r.Root != nil && r.Author.Peer != from {
+		return fmt.Errorf("%w: only its author may put a root", drops.NotPermitted)
 	}
-	if r.Author.Peer != from {
-		return fmt.Errorf("%w: only its author may put a record", drops.NotPermitted)
-	}
-	err = s.storeUnless(r, func(set *directory.Set) bool {
+	err := s.storeUnless(r, func(set *directory.Set) bool {
 		return request.GetTentative() && set.Contested(r, request.GetCursor())
 	})
 	// A server is connected to members that the author's gossip would reach

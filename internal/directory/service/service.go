@@ -53,12 +53,16 @@ type Config struct {
 	// WarmUp delays replies after Start, so that members can put their records
 	// back first. It must be well under the 10 s that they wait for a reply.
 	WarmUp time.Duration
-	Drops  *drops.Counter
+	// Archive, if set, is a file that keeps feed records between runs. A new or
+	// closed feed is then acknowledged only once it is on disk.
+	Archive string
+	Drops   *drops.Counter
 	// Log may be nil.
 	Log *slog.Logger
 	// Changed, if set, is called for each new record or version, one call at a
-	// time and in order, but not for expiry or eviction. It may block and may
-	// call Records and Waiting. All other methods wait for it.
+	// time and in order, but not for expiry, eviction or what the archive held.
+	// It may block and may call Records, Synced and Waiting. All other methods
+	// wait for it.
 	Changed func(*directory.Record)
 }
 
@@ -73,6 +77,7 @@ type Service struct {
 	budgets     *lru.Cache[peer.ID, *rate.Limiter]
 	bootstrap   []*server
 	notifiee    network.Notifiee
+	archive     archive
 
 	ctx       context.Context
 	cancel    context.CancelFunc
@@ -89,6 +94,7 @@ type Service struct {
 	queue   []*Put
 	next    *outcome // of the next round to start, if a Sync waits for it
 	waiting string
+	synced  time.Time
 
 	// Only the goroutine that runs the rounds touches these.
 	version    int64
@@ -112,15 +118,20 @@ func Start(cfg Config) (*Service, error) {
 		cfg:         cfg,
 		host:        cfg.Gate.Host(),
 		incarnation: rand.Uint64() | 1,
-		warmAt:      time.Now().Add(cfg.WarmUp),
 		budgets:     budgets,
 		wake:        make(chan struct{}, 1),
 		recovered:   make(chan struct{}, 1),
 		roots:       map[uint32]*ownRoot{},
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
+	if cfg.Archive != "" {
+		s.restore()
+		s.running.Go(s.keepSaving)
+	}
+	s.warmAt = time.Now().Add(cfg.WarmUp)
 	if err := s.joinGossip(); err != nil {
 		s.cancel()
+		s.closeArchive()
 		return nil, fmt.Errorf("start the directory's gossip: %w", err)
 	}
 	s.host.SetStreamHandler(wire.DirectoryProtocol, s.serve)
@@ -148,6 +159,7 @@ func (s *Service) Close() {
 	s.running.Wait()
 	s.changing.Lock()
 	defer s.changing.Unlock()
+	s.closeArchive()
 	for _, srv := range s.bootstrap {
 		s.host.ConnManager().Unprotect(srv.peer(), wire.DirectoryProtocol)
 	}
@@ -165,6 +177,15 @@ func (s *Service) Waiting() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.waiting
+}
+
+// Synced returns when the last full reading of the directory began, or zero
+// before the first. Changed has been called for all that the bootstrap peer, or
+// the stand-in, had then.
+func (s *Service) Synced() time.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.synced
 }
 
 // Sync returns once Changed has been called for all that the bootstrap peers

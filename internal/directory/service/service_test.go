@@ -188,7 +188,7 @@ func TestALateJoinerReadsRootsAndFeeds(t *testing.T) {
 	if !slices.Equal(records[0].Root.Request.GetContact(), contact) {
 		t.Error("the root has not its author's contact")
 	}
-	if got := records[1]; got.Feed.ID != f.ID || got.Feed.Last != 7 || !got.Feed.Closed || !got.Expires.Equal(f.Ends.Add(time.Hour)) {
+	if got := records[1]; got.Feed.ID != f.ID || got.Feed.Last != 7 || !got.Feed.Closed || !got.Expires.Equal(f.Ends.Add(70*time.Minute)) {
 		t.Errorf("feed: %+v until %s", got.Feed, got.Expires)
 	}
 }

@@ -25,7 +25,7 @@ const (
 
 // stateFiles are what a node or a key server keeps in its folder. Nothing else
 // is ever deleted.
-var stateFiles = []string{endpointFile, "node.db", "master.key", "state.db", "run.lock"}
+var stateFiles = []string{endpointFile, "node.db", "master.key", "state.db", "run.lock", "feeds.log", "feeds.log.damaged"}
 
 // claim locks dir and clears out the network of an earlier run.
 func claim(ctx context.Context, dir string) (*flock.Flock, error) {

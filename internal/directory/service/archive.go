@@ -1,0 +1,201 @@
+package service
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/directory"
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/statefile"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+const (
+	archiveHeader = "hedgerow feed records, version 1"
+	// archiveInterval bounds how far an open feed's number on disk lags behind.
+	archiveInterval = 5 * time.Second
+	// archiveSlack is how many lines the file may gain, beyond doubling, before
+	// it is written afresh.
+	archiveSlack = 1024
+)
+
+var errArchive = errors.New("this bootstrap peer cannot write feed records to its disk; its log says why")
+
+// An archive is the file in which a bootstrap peer keeps feed records. A
+// publisher that has gone cannot put its records back, and without them nobody
+// would know what a subscriber has missed.
+//
+// Records are appended, one a line. Their signatures show up any damage, which
+// costs only the lines that it touches.
+type archive struct {
+	// mu is held while writing, so puts that come meanwhile share the next write.
+	mu     sync.Mutex
+	file   *os.File // nil if it must be written afresh
+	cursor uint64   // the set's, at the last write
+	// closed has each feed in the file, and whether it is closed there.
+	closed  map[directory.Key]bool
+	room    int // in lines
+	failing bool
+}
+
+// restore fills the set from the archive. A damaged file is set aside.
+func (s *Service) restore() {
+	path := s.cfg.Archive
+	if err := s.readArchive(); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		aside := path + ".damaged"
+		// A second name, so that a crash now leaves the good records in place.
+		_ = os.Remove(aside)
+		_ = os.Link(path, aside)
+		s.cfg.Log.Warn("some feed records cannot be read; running members will put back those they hold, "+
+			"and subscribers that are away may miss the other feeds", "file", path, "copy", aside, "error", err)
+	}
+	_ = s.save(true) // it has logged why, and will try again
+}
+
+func (s *Service) readArchive() error {
+	file, err := os.Open(s.cfg.Archive)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	var damage error
+	lines := bufio.NewScanner(file)
+	lines.Buffer(nil, 16*wire.MaxRecord)
+	if !lines.Scan() || lines.Text() != archiveHeader {
+		damage = fmt.Errorf("the first line is not %q", archiveHeader)
+	}
+	for number := 2; lines.Scan(); number++ {
+		r, err := s.parseLine(lines.Text())
+		switch {
+		case err == nil:
+			_ = s.set.Put(r) // it keeps the newest, within its limits
+		case damage == nil && !errors.Is(err, drops.Expired):
+			damage = fmt.Errorf("line %d: %w", number, err)
+		}
+	}
+	return errors.Join(damage, lines.Err())
+}
+
+func (s *Service) parseLine(line string) (*directory.Record, error) {
+	data, err := base64.StdEncoding.DecodeString(line)
+	if err != nil {
+		return nil, err
+	}
+	signed := new(wire.SignedRecord)
+	if err := wire.Unmarshal(data, signed); err != nil {
+		return nil, err
+	}
+	return s.verify(signed)
+}
+
+// keepSaving writes what no put has waited for.
+func (s *Service) keepSaving() {
+	for s.pause(archiveInterval, nil) {
+		_ = s.save(true)
+	}
+}
+
+// save returns once the archive has every feed in the set, and every close. With
+// all, it also has the latest numbers.
+func (s *Service) save(all bool) error {
+	if s.cfg.Archive == "" {
+		return nil
+	}
+	a := &s.archive
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if s.ctx.Err() != nil {
+		return ErrClosed
+	}
+	return s.saveLocked(all)
+}
+
+func (s *Service) saveLocked(all bool) (err error) {
+	a := &s.archive
+	records, cursor := s.feedsSince(a.cursor)
+	switch {
+	case !all && !slices.ContainsFunc(records, a.lacks):
+		return nil
+	case a.file == nil || len(records) > a.room:
+		records, cursor = s.feedsSince(0)
+		err = a.rewrite(s.cfg.Archive, records)
+	case len(records) > 0:
+		err = a.append(records)
+	}
+	if err != nil {
+		if !a.failing {
+			s.cfg.Log.Error("cannot write feed records, so new publishers are refused", "error", err)
+		}
+		a.failing = true
+		a.close() // it may end in half a line
+		return errArchive
+	}
+	for _, r := range records {
+		a.closed[r.Key()] = r.Feed.Closed
+	}
+	a.cursor, a.failing = cursor, false
+	return nil
+}
+
+// closeArchive writes the last changes. No write follows.
+func (s *Service) closeArchive() {
+	a := &s.archive
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.file != nil {
+		_ = s.saveLocked(true)
+		a.close()
+	}
+}
+
+func (s *Service) feedsSince(cursor uint64) (records []*directory.Record, next uint64) {
+	records, next = s.since(cursor)
+	return slices.DeleteFunc(records, func(r *directory.Record) bool { return r.Feed == nil }), next
+}
+
+// lacks reports whether a record says more than a higher number.
+func (a *archive) lacks(r *directory.Record) bool {
+	closed, known := a.closed[r.Key()]
+	return !known || r.Feed.Closed && !closed
+}
+
+func (a *archive) rewrite(path string, records []*directory.Record) (err error) {
+	a.close()
+	if err := statefile.Write(path, append([]byte(archiveHeader+"\n"), encodeLines(records)...)); err != nil {
+		return err
+	}
+	a.closed, a.room = map[directory.Key]bool{}, len(records)+archiveSlack
+	a.file, err = os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+	return err
+}
+
+func (a *archive) append(records []*directory.Record) error {
+	a.room -= len(records)
+	if _, err := a.file.Write(encodeLines(records)); err != nil {
+		return err
+	}
+	return a.file.Sync()
+}
+
+func (a *archive) close() {
+	if a.file != nil {
+		a.file.Close()
+		a.file = nil
+	}
+}
+
+func encodeLines(records []*directory.Record) []byte {
+	var lines bytes.Buffer
+	for _, r := range records {
+		lines.WriteString(base64.StdEncoding.EncodeToString(wire.Marshal(r.Signed)) + "\n")
+	}
+	return lines.Bytes()
+}
