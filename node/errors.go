@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
 )
@@ -12,9 +13,11 @@ import (
 var (
 	// ErrDenied means that the member's grants, or its invite, do not allow it.
 	ErrDenied = client.ErrDenied
-	// ErrInvalid means a bad setting, invite token, event type or filter.
+	// ErrInvalid means a bad setting, invite token, event type, filter or
+	// durable name.
 	ErrInvalid = client.ErrInvalid
-	// ErrInUse means that another node runs in the same folder.
+	// ErrInUse means that another node runs in the same folder, or that
+	// another subscription has the durable name.
 	ErrInUse = store.ErrInUse
 	// ErrClosed means that the node or subscription has been closed.
 	ErrClosed = errors.New("closed")
@@ -36,15 +39,27 @@ func (e *EventError) Error() string {
 
 func (e *EventError) Unwrap() error { return e.Err }
 
-// A GapError says that a subscription will never see a range of one feed. Any
-// number of those events, or none, may have matched its filter.
+// A GapError says that a subscription will never see some events. Any number of
+// them, or none, may have matched its filter.
 type GapError struct {
 	Type, Publisher, Feed string
-	First, Last           uint64
+	// First and Last bound the numbers that are lost.
+	First, Last uint64
+	// Possible means that nobody knows whether anything is lost, as when a
+	// publisher died without closing its feed. Last is then 0, and Feed and
+	// Publisher are empty if not even they are known.
+	Possible bool
+	// Late means that the event came, but too late for an Ordered subscription.
+	Late bool
 }
 
-func (e *GapError) Error() string {
-	return fmt.Sprintf("gap in %s from %q: events %d to %d of feed %s did not arrive", e.Type, e.Publisher, e.First, e.Last, e.Feed)
+func (e *GapError) Error() string { return api.Printable(e.envelope().DescribeGap()) }
+
+func (e *GapError) envelope() api.Envelope {
+	return api.Envelope{
+		Kind: api.KindGap, Type: e.Type, Publisher: e.Publisher, Feed: e.Feed,
+		First: e.First, Last: e.Last, Possible: e.Possible, Late: e.Late,
+	}
 }
 
 // A kindError is one of the sentinels, with a message of its own.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"sync"
 	"syscall"
 	"time"
 
@@ -22,6 +23,8 @@ type subscriber struct {
 	count       int
 	timeout     time.Duration
 	meta        bool
+	since       string
+	options     api.SubscribeOptions
 
 	stdout, stderr io.Writer
 	log            *slog.Logger
@@ -41,9 +44,13 @@ A filter compares attributes with = != < <= > >= between in starts_with and
 ends_with, and joins comparisons with "and", "or" and brackets. Put it in
 quotes, or the shell takes < and > for itself.
 
+With --durable, the node remembers under that name what has been printed, and
+the next run goes on from there, as far back as the type's "retain" reaches.
+
 The node in --dir is used. If none runs, this command runs one.`,
 		Example: `  hedgerow sub quakes 'mag >= 4.5 and latitude between 30 and 46'
   hedgerow sub quakes 'net in ("ak", "ci")' --count 10 --timeout 1m
+  hedgerow sub quakes 'mag >= 6' --durable alerts --since 24h
   hedgerow sub quakes --meta | jq 'select(.kind == "event") | .publisher'`,
 		Args: typeAndOptional("put the whole filter in quotes"),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -55,6 +62,9 @@ The node in --dir is used. If none runs, this command runs one.`,
 	cmd.Flags().IntVar(&s.count, "count", 0, "stop after this `number` of events")
 	cmd.Flags().DurationVar(&s.timeout, "timeout", 0, "stop after this long; an error only if --count was not reached")
 	cmd.Flags().BoolVar(&s.meta, "meta", false, "print envelopes: events with their origin, and ready, gap, heartbeat and error")
+	cmd.Flags().BoolVar(&s.options.Ordered, "ordered", false, "print each publisher's events in the order in which it published them")
+	cmd.Flags().StringVar(&s.since, "since", "", "also print what was published since this `time`: how long ago (90m), or RFC 3339")
+	cmd.Flags().StringVar(&s.options.Durable, "durable", "", "go on from where the last run with this `name` stopped; that overrides --since")
 	s.flags.addTo(cmd)
 	return cmd
 }
@@ -84,6 +94,15 @@ func (s *subscriber) run(cmd *cobra.Command) error {
 	if s.timeout < 0 || s.count < 0 {
 		return usageError(errors.New("--timeout and --count cannot be negative"))
 	}
+	if cmd.Flags().Changed("durable") && s.options.Durable == "" {
+		return usageError(errors.New("--durable needs a name"))
+	}
+	if cmd.Flags().Changed("since") {
+		var err error
+		if s.options.Since, err = api.ParseSince(s.since, time.Now()); err != nil {
+			return usageError(fmt.Errorf("--since: %w", err))
+		}
+	}
 	if s.timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, s.timeout)
@@ -98,11 +117,28 @@ func (s *subscriber) run(cmd *cobra.Command) error {
 }
 
 func (s *subscriber) receive(ctx context.Context, client *api.Client) error {
-	for envelope, err := range client.Subscribe(ctx, s.typ, s.filter) {
-		if err := cmp.Or(s.print(envelope), err); err != nil {
+	// The stream outlives ctx until the node knows what was printed.
+	streaming, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+	receipts := startReceipts(client, s.options.Durable, s.log)
+	finish := sync.OnceFunc(func() {
+		receipts.close()
+		hangUp()
+	})
+	defer finish()
+	defer context.AfterFunc(ctx, finish)()
+
+	for envelope, err := range client.SubscribeWith(streaming, s.typ, s.filter, s.options) {
+		printErr := receipts.issue(envelope.Ack, func() error {
+			envelope.Ack = 0 // It is of no use to whoever reads the output.
+			if err := s.print(envelope); err != nil {
+				return err
+			}
+			s.note(envelope)
+			return nil
+		})
+		if err := cmp.Or(printErr, err); err != nil {
 			return err
 		}
-		s.note(envelope)
 		if s.count > 0 && s.events == s.count {
 			break
 		}
@@ -141,7 +177,7 @@ func (s *subscriber) note(e api.Envelope) {
 		announceReady(s.stderr, "subscribed to "+subscriptionLabel(s.typ, cmp.Or(e.NarrowedTo, s.filter)))
 	case api.KindGap:
 		s.gaps++
-		s.log.Warn(describeGap(e))
+		s.log.Warn(e.DescribeGap())
 	case api.KindHeartbeat:
 		if e.Waiting != "" {
 			s.log.Info("waiting for " + e.Waiting)
@@ -154,10 +190,6 @@ func subscriptionLabel(typ, filter string) string {
 		return typ
 	}
 	return typ + ": " + filter
-}
-
-func describeGap(e api.Envelope) string {
-	return fmt.Sprintf("gap: matching events may be missing from %s's feed %s, numbers %d to %d", e.Publisher, e.Feed, e.First, e.Last)
 }
 
 // outcome decides what it means that the subscription ended with err.

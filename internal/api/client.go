@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -103,33 +102,6 @@ func (c *Client) Publish(ctx context.Context, typ string, jsonLines []byte, flus
 	return result, nil
 }
 
-// Subscribe yields a subscription's envelopes until one error ends them. An
-// error envelope comes with that error.
-func (c *Client) Subscribe(ctx context.Context, typ, filter string) iter.Seq2[Envelope, error] {
-	return func(yield func(Envelope, error) bool) {
-		body, err := c.stream(ctx, "/v1/subscribe/"+url.PathEscape(typ)+"?filter="+url.QueryEscape(filter))
-		if err != nil {
-			yield(Envelope{}, err)
-			return
-		}
-		defer body.Close()
-		for decoder := json.NewDecoder(body); ; {
-			var envelope Envelope
-			if err := decoder.Decode(&envelope); err != nil {
-				yield(Envelope{}, connectionError(ctx, err))
-				return
-			}
-			if envelope.Kind == KindError {
-				yield(envelope, &endpoint.StatusError{Status: StatusOf(envelope.Code), Message: envelope.Error})
-				return
-			}
-			if !yield(envelope, nil) {
-				return
-			}
-		}
-	}
-}
-
 func connectionError(ctx context.Context, err error) error {
 	switch {
 	case ctx.Err() != nil:
@@ -147,6 +119,8 @@ func StatusOf(code string) int {
 		return http.StatusForbidden
 	case CodeInvalid:
 		return http.StatusBadRequest
+	case CodeInUse:
+		return http.StatusConflict
 	}
 	return http.StatusServiceUnavailable
 }

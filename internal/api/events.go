@@ -3,6 +3,7 @@ package api
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"time"
 )
 
@@ -20,6 +21,7 @@ const (
 	CodeDenied  = "denied"
 	CodeInvalid = "invalid"
 	CodeClosed  = "closed"
+	CodeInUse   = "in_use"
 )
 
 // An Envelope is one item of a subscription's stream.
@@ -37,9 +39,14 @@ type Envelope struct {
 	// First and Last bound the numbers that a gap may have lost.
 	First uint64 `json:"first,omitempty"`
 	Last  uint64 `json:"last,omitempty"`
+	// Possible marks a gap of unknown size, and Late one that only order caused.
+	Possible bool `json:"possible,omitempty"`
+	Late     bool `json:"late,omitempty"`
+	// Ack, on an event or gap, is what to acknowledge once it is dealt with.
+	Ack uint64 `json:"ack,omitempty"`
 	// NarrowedTo, on ready, is what the grant left of the filter.
 	NarrowedTo string `json:"narrowed_to,omitempty"`
-	// Waiting, on a heartbeat, is what keeps the subscription from being ready.
+	// Waiting, on a heartbeat, is what holds the subscription up.
 	Waiting string `json:"waiting,omitempty"`
 	Error   string `json:"error,omitempty"`
 	Code    string `json:"code,omitempty"`
@@ -59,6 +66,22 @@ func (e Envelope) AppendJSON(dst []byte) ([]byte, error) {
 	dst = append(dst, object[:len(object)-1]...)
 	dst = append(dst, `,"data":`...)
 	return append(append(dst, verbatim...), '}'), nil
+}
+
+// DescribeGap says in words what a gap has lost.
+func (e Envelope) DescribeGap() string {
+	source := fmt.Sprintf("%s's feed %s", e.Publisher, e.Feed)
+	switch {
+	case e.Possible && e.Publisher == "":
+		return fmt.Sprintf("possible gap in %s: the records of who published do not reach back far enough, so whole feeds may be missing", e.Type)
+	case e.Possible && e.Feed == "":
+		return fmt.Sprintf("possible gap in %s: the record of an earlier feed of %s is gone, so its events may be missing", e.Type, e.Publisher)
+	case e.Possible:
+		return fmt.Sprintf("possible gap in %s: nobody knows where %s ended, so events from number %d on may be missing", e.Type, source, max(e.First, 1))
+	case e.Late:
+		return fmt.Sprintf("gap in %s: number %d of %s came too late to be in order, and was left out", e.Type, e.First, source)
+	}
+	return fmt.Sprintf("gap in %s: matching events may be missing from %s, numbers %d to %d, which no reachable peer can supply", e.Type, source, e.First, e.Last)
 }
 
 // A PublishResult says what became of the records of one request.

@@ -21,6 +21,7 @@ type Status struct {
 	PublishGrants   []string             `json:"publish_grants"`
 	Waiting         []string             `json:"waiting"`
 	Subscriptions   []SubscriptionStatus `json:"subscriptions"`
+	Durable         []DurableStatus      `json:"durable,omitempty"`
 	Feeds           []FeedStatus         `json:"feeds"`
 	Seats           []SeatStatus         `json:"seats"`
 	Log             LogStatus            `json:"log,omitzero"`

@@ -1,0 +1,113 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"iter"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
+)
+
+// SubscribeOptions are the parameters of a subscription besides its filter.
+type SubscribeOptions struct {
+	Ordered bool
+	Since   time.Time
+	// Durable names a cursor, which moves only as far as Acknowledge says.
+	Durable string
+}
+
+// DurableStatus describes the saved cursor of a durable name.
+type DurableStatus struct {
+	Name   string `json:"name"`
+	Type   string `json:"type,omitempty"`
+	Filter string `json:"filter,omitempty"`
+	InUse  bool   `json:"in_use"`
+	// Checked is when the cursor last knew of every feed.
+	Checked time.Time `json:"checked,omitzero"`
+	// Error is why the cursor cannot be read.
+	Error string `json:"error,omitempty"`
+}
+
+// ParseSince reads a duration before now, or an RFC 3339 time.
+func ParseSince(text string, now time.Time) (time.Time, error) {
+	if ago, err := time.ParseDuration(text); err == nil && ago >= 0 {
+		return now.Add(-ago), nil
+	}
+	at, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		return at, fmt.Errorf("%.40q is neither how long ago, like 90m or 48h, nor a time like 2026-01-31T08:00:00Z", text)
+	}
+	// The zero time would stand for no history at all.
+	if earliest := time.Unix(0, 0); at.Before(earliest) {
+		return earliest, nil
+	}
+	return at, nil
+}
+
+// Subscribe is SubscribeWith without options.
+func (c *Client) Subscribe(ctx context.Context, typ, filter string) iter.Seq2[Envelope, error] {
+	return c.SubscribeWith(ctx, typ, filter, SubscribeOptions{})
+}
+
+// SubscribeWith yields a subscription's envelopes until one error ends them. An
+// error envelope comes with that error.
+func (c *Client) SubscribeWith(ctx context.Context, typ, filter string, options SubscribeOptions) iter.Seq2[Envelope, error] {
+	query := url.Values{"filter": {filter}}
+	if options.Ordered {
+		query.Set("ordered", "true")
+	}
+	if !options.Since.IsZero() {
+		query.Set("since", options.Since.UTC().Format(time.RFC3339Nano))
+	}
+	if options.Durable != "" {
+		query.Set("durable", options.Durable)
+		query.Set("ack", "true")
+	}
+	return func(yield func(Envelope, error) bool) {
+		body, err := c.stream(ctx, "/v1/subscribe/"+url.PathEscape(typ)+"?"+query.Encode())
+		if err != nil {
+			yield(Envelope{}, err)
+			return
+		}
+		defer body.Close()
+		for decoder := json.NewDecoder(body); ; {
+			var envelope Envelope
+			if err := decoder.Decode(&envelope); err != nil {
+				yield(Envelope{}, connectionError(ctx, err))
+				return
+			}
+			if envelope.Kind == KindError {
+				yield(envelope, &endpoint.StatusError{Status: StatusOf(envelope.Code), Message: envelope.Error})
+				return
+			}
+			if !yield(envelope, nil) {
+				return
+			}
+		}
+	}
+}
+
+// Acknowledge moves a durable cursor past an envelope and all before it. Their
+// stream must still be open.
+func (c *Client) Acknowledge(ctx context.Context, name string, ack uint64) error {
+	return c.command(ctx, http.MethodPost, "/v1/durable/"+url.PathEscape(name)+"/ack/"+strconv.FormatUint(ack, 10))
+}
+
+// Forget deletes the cursor of a durable name.
+func (c *Client) Forget(ctx context.Context, name string) error {
+	return c.command(ctx, http.MethodDelete, "/v1/durable/"+url.PathEscape(name))
+}
+
+func (c *Client) command(ctx context.Context, method, path string) error {
+	response, err := c.Do(ctx, method, path, nil)
+	if err != nil {
+		return connectionError(ctx, err)
+	}
+	defer response.Body.Close()
+	return endpoint.ReadError(response)
+}

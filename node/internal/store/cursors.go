@@ -1,0 +1,150 @@
+package store
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+)
+
+const (
+	// MaxCursors bounds the durable names of one node.
+	MaxCursors    = 256
+	cursorVersion = 1
+)
+
+// ErrTooManyCursors refuses a new name. None is ever evicted, which would lose
+// events in silence.
+var ErrTooManyCursors = fmt.Errorf("a node keeps at most %d durable names", MaxCursors)
+
+// The bucket is made with the first cursor.
+var cursorsBucket = []byte("cursors")
+
+// A Cursor is how far a durable subscription has read.
+type Cursor struct {
+	Type, Filter string
+	Seats        map[credentials.Credential]Place
+}
+
+// A Place is how far one seat has read: up to Positions in the feeds listed,
+// and all of those that were over before Time.
+type Place struct {
+	Time      time.Time
+	Positions map[feed.ID]uint64
+}
+
+type savedCursor struct {
+	Version int         `json:"version"`
+	Type    string      `json:"type"`
+	Filter  string      `json:"filter"`
+	Seats   []savedSeat `json:"seats"`
+}
+
+type savedSeat struct {
+	Dimension int         `json:"dimension"`
+	Path      []byte      `json:"path"`
+	Time      time.Time   `json:"time"`
+	Feeds     []savedFeed `json:"feeds"`
+}
+
+type savedFeed struct {
+	ID      []byte `json:"id"`
+	Through uint64 `json:"through"`
+}
+
+func encodeCursor(c Cursor) ([]byte, error) {
+	saved := savedCursor{Version: cursorVersion, Type: c.Type, Filter: c.Filter}
+	for credential, place := range c.Seats {
+		seat := savedSeat{Dimension: credential.Dimension, Path: []byte(credential.Path), Time: place.Time.UTC()}
+		for id, through := range place.Positions {
+			seat.Feeds = append(seat.Feeds, savedFeed{id[:], through})
+		}
+		saved.Seats = append(saved.Seats, seat)
+	}
+	return json.Marshal(saved)
+}
+
+func decodeCursor(value []byte) (*Cursor, error) {
+	var saved savedCursor
+	if err := json.Unmarshal(value, &saved); err != nil {
+		return nil, fmt.Errorf("it is damaged: %w", err)
+	}
+	if saved.Version != cursorVersion {
+		return nil, fmt.Errorf("it has format %d, and this release reads format %d", saved.Version, cursorVersion)
+	}
+	c := &Cursor{Type: saved.Type, Filter: saved.Filter, Seats: map[credentials.Credential]Place{}}
+	for _, seat := range saved.Seats {
+		place := Place{Time: seat.Time, Positions: map[feed.ID]uint64{}}
+		for _, f := range seat.Feeds {
+			id, ok := feed.IDFrom(f.ID)
+			if !ok {
+				return nil, fmt.Errorf("it is damaged: a feed's id has %d bytes", len(f.ID))
+			}
+			place.Positions[id] = f.Through
+		}
+		c.Seats[credentials.Credential{Dimension: seat.Dimension, Path: string(seat.Path)}] = place
+	}
+	return c, nil
+}
+
+// Cursor returns the cursor of a durable name, or nil if there is none.
+func (s *Store) Cursor(name string) (c *Cursor, err error) {
+	err = s.db.View(func(tx *bolt.Tx) (err error) {
+		if bucket := tx.Bucket(cursorsBucket); bucket != nil {
+			if value := bucket.Get([]byte(name)); value != nil {
+				c, err = decodeCursor(value)
+			}
+		}
+		return err
+	})
+	return c, err
+}
+
+// CursorNames returns the durable names, in order.
+func (s *Store) CursorNames() (names []string, err error) {
+	err = s.db.View(func(tx *bolt.Tx) error {
+		bucket := tx.Bucket(cursorsBucket)
+		if bucket == nil {
+			return nil
+		}
+		return bucket.ForEach(func(name, _ []byte) error {
+			names = append(names, string(name))
+			return nil
+		})
+	})
+	return names, err
+}
+
+// SaveCursor returns once the cursor is on disk.
+func (s *Store) SaveCursor(name string, c Cursor) error {
+	value, err := encodeCursor(c)
+	if err != nil {
+		return err
+	}
+	return s.db.Update(func(tx *bolt.Tx) error {
+		bucket, err := tx.CreateBucketIfNotExists(cursorsBucket)
+		if err != nil {
+			return err
+		}
+		if bucket.Get([]byte(name)) == nil && bucket.Stats().KeyN >= MaxCursors {
+			return ErrTooManyCursors
+		}
+		return bucket.Put([]byte(name), value)
+	})
+}
+
+// DeleteCursor reports whether there was one, readable or not.
+func (s *Store) DeleteCursor(name string) (found bool, err error) {
+	err = s.db.Update(func(tx *bolt.Tx) error {
+		bucket := tx.Bucket(cursorsBucket)
+		if found = bucket != nil && bucket.Get([]byte(name)) != nil; !found {
+			return nil
+		}
+		return bucket.Delete([]byte(name))
+	})
+	return found, err
+}

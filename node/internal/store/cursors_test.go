@@ -1,0 +1,64 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+)
+
+func TestACursorOutlivesARestart(t *testing.T) {
+	dir := t.TempDir()
+	want := Cursor{Type: "quakes", Filter: "mag >= 4", Seats: map[credentials.Credential]Place{
+		{Dimension: 1, Path: "\xff\x00"}: {Time: time.Unix(5, 7).UTC(), Positions: map[feed.ID]uint64{{1}: 1<<63 + 1, {2}: 0}},
+		{}:                               {Time: time.Unix(6, 0).UTC(), Positions: map[feed.ID]uint64{}},
+	}}
+	first := open(t, dir)
+	check(t, first.SaveCursor("d", want))
+	check(t, first.Close())
+	if got, err := open(t, dir).Cursor("d"); err != nil || !reflect.DeepEqual(got, &want) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestANameOverTheLimitIsRefusedUntilOneIsForgotten(t *testing.T) {
+	s := open(t, t.TempDir())
+	for i := range MaxCursors {
+		check(t, s.SaveCursor(fmt.Sprint(i), Cursor{}))
+	}
+	if err := s.SaveCursor("more", Cursor{}); !errors.Is(err, ErrTooManyCursors) {
+		t.Errorf("got %v", err)
+	}
+	check(t, s.SaveCursor("0", Cursor{Type: "moved"}))
+	for _, want := range []bool{true, false} {
+		if found, err := s.DeleteCursor("1"); found != want || err != nil {
+			t.Errorf("got %v, %v; want %v", found, err, want)
+		}
+	}
+	check(t, s.SaveCursor("more", Cursor{}))
+}
+
+func TestAnUnreadableCursorIsAnErrorAndCanBeForgotten(t *testing.T) {
+	s := open(t, t.TempDir())
+	for value, want := range map[string]string{
+		`{"version":2}`: "format 2",
+		`{"vers`:        "damaged",
+		`{"version":1,"seats":[{"feeds":[{"id":"AA=="}]}]}`: "damaged",
+	} {
+		check(t, s.SaveCursor("d", Cursor{}))
+		check(t, s.db.Update(func(tx *bolt.Tx) error { return tx.Bucket(cursorsBucket).Put([]byte("d"), []byte(value)) }))
+		if _, err := s.Cursor("d"); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v", value, err)
+		}
+		if found, err := s.DeleteCursor("d"); !found || err != nil {
+			t.Errorf("%s: got %v, %v", value, found, err)
+		}
+	}
+}
