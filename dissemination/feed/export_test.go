@@ -5,6 +5,7 @@ package feed
 const (
 	LockSlots    = lockSlots
 	MaxLockBytes = maxLockBytes
+	MaxSmall     = maxSmall
 )
 
 // Decrypt tries a secret on an event, with no check but the cipher's own.

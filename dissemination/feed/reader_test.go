@@ -82,7 +82,6 @@ func TestSubscribersRefuseWhatAPublisherMayNotSay(t *testing.T) {
 		{"attributes outside", icuEvent, maternityEvent, icuEvent, drops.OutsideAdvertisement},
 		{"a field twice", icuEvent, "", `{"ward":"intensive-care","ward":"maternity"}`, drops.Malformed},
 		{"not JSON", icuEvent, "", "ward", drops.Malformed},
-		{"too large", icuEvent, icuEvent, string(make([]byte, feed.MaxPayload)), feed.ErrTooLarge},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			e := w.writer.Seal(w.writer.Prepare(w.Values(vitals, test.lockedAs)), []byte(test.attributes), []byte(test.payload), now)

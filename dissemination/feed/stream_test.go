@@ -110,13 +110,13 @@ func TestStrayDataKeepsTheLockTableInStep(t *testing.T) {
 	h.pass(data(unknown, w.batch(icuEvent)))
 }
 
-func TestTheLargestEventOfTheLargestSchemaFitsABatch(t *testing.T) {
+func TestTheLargestSmallEventOfTheLargestSchemaFitsABatch(t *testing.T) {
 	source := "[types.vitals.attributes]\n"
 	for i := range 16 {
 		source += fmt.Sprintf("a%d = { type = 'string', match = ['exact', 'prefix', 'suffix'], depth = 16 }\n", i)
 	}
 	w := worldOf(t, source)
-	b := w.batch(`{"x":"` + strings.Repeat("x", feed.MaxPayload-len(`{"x":""}`)) + `"}`)
+	b := w.batch(`{"x":"` + strings.Repeat("x", feed.MaxSmall-len(`{"x":""}`)) + `"}`)
 	if want := feed.BatchOverhead + b.Events[0].Size(); b.Size() != want {
 		t.Errorf("Size = %d, want %d", b.Size(), want)
 	}
