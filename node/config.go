@@ -16,6 +16,8 @@ import (
 const (
 	defaultDegree = 4
 	maxDegree     = 64
+	// defaultRedundancy adds one piece to each full generation.
+	defaultRedundancy = 0.04
 )
 
 // Config says how to run a node. Addresses are host:port or multiaddresses.
@@ -43,6 +45,13 @@ type Config struct {
 	// Split divides each clause of a filter into at least this many seats, where
 	// its cells allow, and seeks different parents for them. The default is 1.
 	Split int
+	// Redundancy is the share of extra pieces, up to 1, with which this node
+	// publishes events over 128 KiB, so that a lost piece need not be asked for.
+	// The default is 0.04. A negative value means none.
+	Redundancy float64
+	// PCoding also permutes those pieces under a key. Lost ones then take longer
+	// to recover, as other members cannot recode them.
+	PCoding bool
 	// ShareLinks tells observers who the node's parents and children are. It never
 	// tells them a credential.
 	ShareLinks bool
@@ -83,6 +92,7 @@ type settings struct {
 func (c Config) check() (settings, error) {
 	c.Routing, c.Degree = cmp.Or(c.Routing, Multicredential), cmp.Or(c.Degree, defaultDegree)
 	c.Split, c.Log = cmp.Or(c.Split, 1), cmp.Or(c.Log, slog.Default())
+	c.Redundancy = cmp.Or(c.Redundancy, defaultRedundancy)
 	s := settings{Config: c}
 	if c.Dir == "" {
 		return s, invalidf("no state folder; set Config.Dir")
@@ -95,6 +105,9 @@ func (c Config) check() (settings, error) {
 	}
 	if c.Degree < 1 || c.Degree > maxDegree {
 		return s, invalidf("degree %d is not from 1 to %d", c.Degree, maxDegree)
+	}
+	if !(c.Redundancy <= 1) {
+		return s, invalidf("redundancy %g is not a share of at most 1", c.Redundancy)
 	}
 	var errs [3]error
 	s.bootstrap, errs[0] = p2p.ParseAddrs(c.Bootstrap)

@@ -10,7 +10,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 )
 
-// An Event is attribute values and a payload, together at most 1 MiB.
+// An Event is attribute values and a payload, together at most 16 MiB.
 type Event struct {
 	// Attrs holds attribute values by name: numbers, strings and booleans. To
 	// publish a JSON object as it is, leave Attrs nil and put it in Payload.

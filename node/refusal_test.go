@@ -87,7 +87,7 @@ func TestFiltersAreRefusedOrNarrowed(t *testing.T) {
 }
 
 func TestPublishRefusesAnEventAndGoesOn(t *testing.T) {
-	const limit = 1 << 20
+	const limit = 16 << 20
 	net, ctx := testnet.New(t, smallSchema), limited(t)
 	sub, err := net.Node("alice", mayRead).Subscribe(ctx, readings, "")
 	check(t, err)
@@ -100,7 +100,7 @@ func TestPublishRefusesAnEventAndGoesOn(t *testing.T) {
 		field, text string
 		denied      bool
 	}{
-		{event: node.Event{Attrs: attrs, Payload: append(slices.Clone(largest), 0)}, text: "1 MiB"},
+		{event: node.Event{Attrs: attrs, Payload: append(slices.Clone(largest), 0)}, text: "16 MiB"},
 		{event: node.Event{Payload: []byte(`{"level":`)}, text: "JSON"},
 		{event: node.Event{Attrs: map[string]any{"level": "high"}}, field: "level"},
 		{event: node.Event{Attrs: map[string]any{"level": 3}}, text: "level >= 4", denied: true},
@@ -115,7 +115,7 @@ func TestPublishRefusesAnEventAndGoesOn(t *testing.T) {
 	wantError(t, bob.Publish(ctx, "note", node.Event{}), node.ErrInvalid, `"notes"`)
 
 	// Several of the largest events overrun any window and any one frame.
-	const count = 4
+	const count = 2
 	for range count {
 		check(t, bob.Publish(ctx, readings, node.Event{Attrs: attrs, Payload: largest}))
 	}

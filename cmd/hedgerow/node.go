@@ -62,6 +62,8 @@ type nodeFlags struct {
 	bootstrap, listen, announce            []string
 	degree, split                          int
 	shareLinks                             bool
+	redundancy                             float64
+	pCoding                                bool
 	// settings are the flags that only a starting node can heed.
 	settings *pflag.FlagSet
 }
@@ -75,6 +77,8 @@ func (f *nodeFlags) addTo(cmd *cobra.Command) {
 	f.settings.StringVar(&f.routing, "routing", string(node.Multicredential), "routing `mode`: aggregate, multicredential or flood")
 	f.settings.IntVar(&f.degree, "degree", 4, "`number` of children with its own credential that a seat takes")
 	f.settings.IntVar(&f.split, "split", 1, "`number` of seats, under different parents, to divide each range into")
+	f.settings.Float64Var(&f.redundancy, "redundancy", 0.04, "`share` of extra pieces, from 0 to 1, with which to publish events over 128 KiB")
+	f.settings.BoolVar(&f.pCoding, "p-coding", false, "permute the pieces of such events under a key, on top of their encryption")
 	f.settings.BoolVar(&f.shareLinks, "share-links", false, "tell observers who this node's parents and children are, but no credential")
 
 	cmd.Flags().AddFlagSet(f.settings)
@@ -98,6 +102,8 @@ func (f *nodeFlags) config(log *slog.Logger) (node.Config, error) {
 	config := node.Config{
 		Bootstrap: f.bootstrap, Listen: f.listen, Announce: f.announce,
 		HTTP: f.http, Routing: node.Routing(f.routing), Degree: f.degree, Split: f.split, ShareLinks: f.shareLinks, Log: log,
+		// A Config takes zero for the default, and a negative share for none.
+		Redundancy: cmp.Or(f.redundancy, -1), PCoding: f.pCoding,
 	}
 	var err error
 	switch {
@@ -105,6 +111,8 @@ func (f *nodeFlags) config(log *slog.Logger) (node.Config, error) {
 		err = fmt.Errorf("--routing: %w", config.Routing.Check())
 	case f.split < 1 || f.split > credentials.MaxSplit:
 		err = fmt.Errorf("--split is from 1 to %d, not %d", credentials.MaxSplit, f.split)
+	case !(f.redundancy >= 0 && f.redundancy <= 1):
+		err = fmt.Errorf("--redundancy is from 0 to 1, not %g", f.redundancy)
 	case f.degree < 1:
 		err = errors.New("--degree must be at least 1")
 	case f.http == "":

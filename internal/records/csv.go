@@ -21,9 +21,9 @@ import (
 
 // maxRowRead is the most that is read in search of a row's end. It is more than
 // maxRecord so that a row that is merely too large does not end the input.
-const maxRowRead = 8 * maxRecord
+const maxRowRead = 2 * maxRecord
 
-var errEndlessRow = errors.New("no end of the row within 8 MiB: is a quote not closed? The limit for a record is 1 MiB")
+var errEndlessRow = errors.New("no end of the row within 32 MiB: is a quote not closed? The limit for a record is 16 MiB")
 
 // csvSource turns rows into objects keyed by the header.
 type csvSource struct {

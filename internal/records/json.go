@@ -159,7 +159,8 @@ func (s *jsonSource) object() (Record, error) {
 // measure returns the size of the object ahead.
 func (s *jsonSource) measure() (int, error) {
 	var b brackets
-	for i := range maxRecord {
+	for i := 0; i < maxRecord; i++ {
+		i += b.plain(s.ahead[i:min(len(s.ahead), maxRecord-1)])
 		c, ok := s.peek(i)
 		if !ok || !b.step(c) {
 			return 0, errUnclosed
@@ -179,6 +180,7 @@ func (s *jsonSource) element() (Record, error) {
 	var tooLarge bool
 	size := 0
 	for {
+		size += b.plain(s.ahead[size:min(len(s.ahead), maxRecord)])
 		c, ok := s.peek(size)
 		if b.closed() && size > 0 && (!ok || c == ',' || c == ']' || b.previous == '}') {
 			break
@@ -235,6 +237,22 @@ type brackets struct {
 }
 
 func (b *brackets) closed() bool { return len(b.open) == 0 && !b.inString }
+
+// plain counts bytes at the start of text that need no step, being inside a
+// string. Large records are mostly that.
+func (b *brackets) plain(text []byte) int {
+	if !b.inString || b.escaped {
+		return 0
+	}
+	// A short view keeps a string with many escapes from being searched many times.
+	text = text[:min(len(text), 512)]
+	for _, special := range []byte{'"', '\\', '\n'} {
+		if i := bytes.IndexByte(text, special); i >= 0 {
+			text = text[:i]
+		}
+	}
+	return len(text)
+}
 
 // step reports whether c can continue the text. It notices at once that a line
 // was cut off and the next record has begun, so that a live stream moves on.

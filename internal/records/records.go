@@ -17,7 +17,7 @@ import (
 
 const (
 	// maxRecord is the size of the largest event.
-	maxRecord = 1 << 20
+	maxRecord = 16 << 20
 	// maxHead is how much of the input may be looked at to tell its format.
 	maxHead = 64 << 10
 	// maxStrayLines is how many bad lines may precede the first JSON record.
@@ -26,7 +26,7 @@ const (
 	byteOrderMark = "\uFEFF"
 )
 
-var errTooLarge = fmt.Errorf("the record is larger than the limit of 1 MiB (%d bytes)", maxRecord)
+var errTooLarge = fmt.Errorf("the record is larger than the limit of 16 MiB (%d bytes)", maxRecord)
 
 // A Record is one event.
 type Record struct {

@@ -55,7 +55,11 @@ func checkCases(t *testing.T, cases []readCase) {
 	t.Helper()
 	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
-			for _, r := range []io.Reader{strings.NewReader(c.input), iotest.OneByteReader(strings.NewReader(c.input))} {
+			inParts := iotest.OneByteReader
+			if len(c.input) > maxRecord {
+				inParts = iotest.HalfReader
+			}
+			for _, r := range []io.Reader{strings.NewReader(c.input), inParts(strings.NewReader(c.input))} {
 				if got := transcript(Read(r, quakes(t))); !slices.EqualFunc(got, c.want, strings.HasPrefix) {
 					t.Fatalf("got  %.200q\nwant %.200q", got, c.want)
 				}
@@ -84,7 +88,7 @@ func TestJSON(t *testing.T) {
 		{"stray lines", "starting\n{}\n[INFO] x\n[note]\n5\n{}", []string{"bad: line 1", "2 {}", "bad: line 3", "bad: line 4", "bad: line 5", "6 {}"}},
 		{"bad field", `{"mag":"5"}`, []string{`bad: line 1: field "mag": expected a JSON number`}},
 		{"bad syntax", "{mag:5}\n{}", []string{"bad: line 1: the record is not JSON", "2 {}"}},
-		{"too large", huge + "\n" + largest, []string{"bad: line 1: the record is larger than the limit of 1 MiB", `2 {"x":"aaa`}},
+		{"too large", huge + "\n" + largest, []string{"bad: line 1: the record is larger than the limit of 16 MiB", `2 {"x":"aaa`}},
 		{"array", "[\n {\"mag\": 1},\n 7, [{}], \"],\",\n {\n }\n]", []string{`2 {"mag": 1}`, "bad: line 3", "bad: line 3", "bad: line 3", "4 {}"}},
 		{"arrays", "[]\n[{}]\n[null,{}]", []string{"2 {}", "bad: line 3", "3 {}"}},
 		{"too large in an array", "[" + huge + ",{}]", []string{"bad: line 1: the record is larger", "1 {}"}},
@@ -174,7 +178,7 @@ func (f *filler) Read(p []byte) (int, error) {
 }
 
 func TestAnEndlessRecordIsNotKept(t *testing.T) {
-	const size = 24 * maxRecord
+	const size = 6 * maxRecord
 	for _, start := range []string{`{"x":"`, `[{"x":"`, "net\n\""} {
 		f := new(filler)
 		got := transcript(Read(io.MultiReader(strings.NewReader(start), io.LimitReader(f, size)), quakes(t)))
