@@ -1,8 +1,12 @@
 package dissemination
 
 import (
+	"time"
+
 	"github.com/libp2p/go-libp2p/core/peer"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
 )
@@ -10,9 +14,12 @@ import (
 // An Action is something that the caller must do or pass on.
 type Action interface{ action() }
 
-// Send is a message for a neighbour, which may be this peer.
+// Send is a message for a peer, which may be this one. A Pull comes with its
+// feed, which the decoders must know by the time of the answer.
 type Send struct {
-	To      peer.ID
+	To peer.ID
+	// Contact is the peer's signed addresses, if it may have to be dialled.
+	Contact []byte
 	Message feed.Message
 }
 
@@ -23,19 +30,55 @@ type Derive struct {
 	Tokens []string
 }
 
-// Deliver hands events to a tap. Call Consumed once it has dealt with them.
+// Deliver hands over events, in ascending order. Pass Tap to Consumed once they
+// are dealt with.
 type Deliver struct {
-	Tap     Tap
-	Feed    *feed.Feed
-	Batches []*feed.Batch
+	Tap    Tap
+	Feed   *feed.Feed
+	Events []Delivered
+	// Late is set if a digest found them after later ones had been delivered.
+	Late bool
+}
+
+// Delivered is an event, and the tap that it came by.
+type Delivered struct {
+	*feed.Event
+	Tap Tap
+	// Body is complete, and set if the event is large.
+	Body *coding.Body
 }
 
 // Gap tells a tap that it will never see the numbers from First to Last. Not
 // all of them need have been events that it wanted.
 type Gap struct {
-	Tap         Tap
-	Feed        *feed.Feed
+	Tap Tap
+	// Feed is nil if whole feeds may have gone unseen. Publisher then names
+	// theirs, if it is known.
+	Feed      *feed.Feed
+	Publisher string
+	// Possible says that nobody knows whether there were such numbers, or how
+	// many. Last is then zero.
+	Possible    bool
 	First, Last uint64
+}
+
+// Checkpoint is where a tap stands once it has dealt with all earlier actions.
+type Checkpoint struct {
+	// Feeds that were over before Time, and are not in Positions, are read.
+	Time      time.Time
+	Positions map[feed.ID]uint64
+}
+
+// Reached gives a durable tap a Checkpoint.
+type Reached struct {
+	Tap Tap
+	Checkpoint
+}
+
+// Unkeyed says that a tap has events to read of an epoch that its interests lack.
+type Unkeyed struct {
+	Tap   Tap
+	Epoch credentials.Epoch
 }
 
 // TapReady says that each later event will reach a tap, or be in a Gap.
@@ -50,11 +93,19 @@ type Spent struct{ End link.End }
 // Broken names a link whose other end broke the protocol. End the link.
 type Broken struct{ End link.End }
 
+// Shun names a peer that sent a corrupt piece. End all links with it.
+type Shun struct{ Peer peer.ID }
+
 func (Send) action()     {}
 func (Derive) action()   {}
 func (Deliver) action()  {}
 func (Gap) action()      {}
+func (Reached) action()  {}
+func (Unkeyed) action()  {}
 func (TapReady) action() {}
 func (Fed) action()      {}
 func (Spent) action()    {}
 func (Broken) action()   {}
+func (Shun) action()     {}
+func (Store) action()    {}
+func (Fetch) action()    {}

@@ -38,7 +38,7 @@ func (s scope) clauses() (clauses []*wire.InterestClause) {
 
 // scopeOf returns what an interest needs of a seat that aggregates.
 func (r *Router) scopeOf(t *track, interest *wire.Interest) scope {
-	if r.mode != Aggregate || t.hub.source {
+	if r.Mode != Aggregate || t.hub.source {
 		return nil
 	}
 	clauses, token := interest.GetClauses(), interest.GetToken()
@@ -68,7 +68,7 @@ func (r *Router) scopeOf(t *track, interest *wire.Interest) scope {
 // clauses wait until their tokens prove valid: one bad token would make the
 // parent send nothing to the whole subtree.
 func (c *cursor) counts() bool {
-	return c.wanted && (c.reader.tap != nil || len(c.scope) == 0 || c.selection.usable())
+	return c.wanted && c.read != finished && (c.reader.tap != nil || len(c.scope) == 0 || c.selection.usable())
 }
 
 // oversized reports whether a scope is too large to tell a parent.
@@ -84,7 +84,7 @@ func (s scope) oversized() bool {
 // to be merged. A root takes its whole credential, so that what a publisher has
 // flushed is there for a clause that is still on its way up.
 func (r *Router) demand(t *track) (s scope, merged bool) {
-	if r.mode != Aggregate || slices.ContainsFunc(t.supply, func(s *supply) bool { return s.up.publisher }) {
+	if r.Mode != Aggregate || slices.ContainsFunc(t.supply, func(s *supply) bool { return s.up.publisher }) {
 		return nil, false
 	}
 	s = scope{}
@@ -106,20 +106,19 @@ func (r *Router) demand(t *track) (s scope, merged bool) {
 // narrow asks for less once readers have gone. It waits for a sweep, since each
 // change throws away what is in flight.
 func (r *Router) narrow(t *track) {
-	u := t.current()
-	if r.mode != Aggregate || u == nil || len(t.supply) == 0 || t.closedAt(u.reached) {
+	if r.Mode != Aggregate || len(t.supply) == 0 || t.closedAt(t.reached) {
 		return
 	}
 	s, merged := r.demand(t)
-	if u.merged = merged; u.scope.contains(s) && !s.contains(u.scope) {
-		t.runs = append(t.runs, &run{from: u.reached, reached: u.reached, scope: s})
+	if t.merged = merged; t.scope.contains(s) && !s.contains(t.scope) {
+		t.rescope(s)
 		r.touch(t.hub)
 	}
 }
 
 // spills reports whether an event came only because clauses were merged.
 func (t *track) spills(e *feed.Event) bool {
-	return t.current().merged && !slices.ContainsFunc(t.cursors, func(c *cursor) bool {
+	return t.merged && !slices.ContainsFunc(t.cursors, func(c *cursor) bool {
 		return c.selection.usable() && c.selection.matches(e)
 	})
 }

@@ -26,55 +26,80 @@ func TestAParentHoldsANewEpochUntilTheChildsTokenArrives(t *testing.T) {
 	}
 	w.epoch = next
 	child.SetTokens(theSeat, Tokens{next: token})
-	child.SetTap(theTap, theSeat, Interests{next: w.wantingY()}, false)
+	child.SetTap(theTap, theSeat, Interests{next: w.wantingY()}, Start{})
 	w.settle()
 	w.wantDelivered(child, first, third)
 }
 
-const largeEvent = 256 << 10
+const bulky = 100 << 10
 
 // congest publishes until the publisher is told to wait.
 func (w *world) congest() (last uint64) {
 	w.t.Helper()
 	for !w.publisher.Congested(testType) {
-		if last = w.publish(0, 0, largeEvent); last > 100 {
+		if last = w.publish(0, 0, bulky); last > 100 {
 			w.t.Fatal("the publisher is never congested")
 		}
 	}
 	return last
 }
 
-func TestASlowChildCongestsThePublisherAndLosesNothing(t *testing.T) {
-	w := newWorld(t, Multicredential)
-	root := w.seat("root", w.publisher, nil)
-	child := w.seat("child", root, w.wantingY())
-	root.logged += logBytes // other seats have filled the log
-	child.busy = true
-	last := w.congest()
-	if w.pass(stallLimit / 2); !w.publisher.Congested(testType) {
-		t.Fatal("the publisher did not wait")
-	}
-	child.busy = false
-	if w.pass(time.Second); w.publisher.Congested(testType) {
-		t.Fatal("the publisher still waits")
-	}
-	w.wantDelivered(child, numbers(1, last)...)
-}
-
-func TestAStalledChildStopsCongestingAndGetsAGap(t *testing.T) {
+func TestASlowChildHoldsUpNobodyAndLosesNothing(t *testing.T) {
 	w := newWorld(t, Multicredential)
 	root := w.seat("root", w.publisher, nil)
 	child, sibling := w.seat("child", root, w.wantingY()), w.seat("sibling", root, w.wantingY())
-	root.logged += logBytes // other seats have filled the log
+	root.logged += maxLogBytes // other seats have filled the log
 	child.deaf = true
-	w.congest()
-	if w.pass(stallLimit + time.Second); w.publisher.Congested(testType) {
-		t.Fatal("a stalled child holds up the publisher")
+	var last uint64
+	for range 60 {
+		if last = w.publish(0, 0, bulky); w.publisher.Congested(testType) {
+			t.Fatal("a slow child holds up the publisher")
+		}
 	}
+	w.wantDelivered(sibling, numbers(1, last)...)
 	child.deaf = false
 	w.pass(time.Second)
+	w.wantDelivered(child, numbers(1, last)...)
+	if child.Stats().Recovered == 0 {
+		t.Error("the child never fell off its parent's log")
+	}
+}
+
+func TestAStalledRootSlowsThePublisherOnlyForAWhile(t *testing.T) {
+	w := newWorld(t, Multicredential)
+	root := w.seat("root", w.publisher, w.wantingY())
+	root.deaf = true
+	last := w.congest()
+	flush := w.publisher.StartFlush(testType)
+	if w.pass(stallLimit / 2); !w.publisher.Congested(testType) || w.publisher.Flushed(flush).Done {
+		t.Fatal("the publisher did not wait")
+	}
+	w.pass(stallLimit)
+	state := w.publisher.Flushed(flush)
+	if w.publisher.Congested(testType) || !state.Done || len(state.Stalled) != 1 || len(w.publisher.Stalled(testType)) != 1 {
+		t.Fatalf("a stalled root holds up the publisher, or is not reported: %+v", state)
+	}
+	root.deaf = false
+	w.pass(time.Second)
+	w.wantDelivered(root, numbers(1, last)...)
+	if stalled := w.publisher.Stalled(testType); len(stalled) > 0 {
+		t.Errorf("%v has caught up, and is still reported", stalled)
+	}
+}
+
+func TestWhatHasLeftEveryLogIsAGap(t *testing.T) {
+	w := newWorld(t, Multicredential)
+	root := w.seat("root", w.publisher, nil)
+	child := w.seat("child", root, w.wantingY())
+	root.logged += maxLogBytes
+	w.publisher.logged += maxLogBytes
+	child.deaf = true
+	for range 30 {
+		w.publish(0, 0, bulky)
+	}
+	child.deaf = false
 	last := w.publish(0, 0, 1)
-	w.wantDelivered(sibling, numbers(1, last)...)
+	w.pass(3 * time.Second)
 	told := slices.Clone(child.delivered)
 	for _, gap := range child.gaps {
 		told = append(told, numbers(gap[0], gap[1])...)
@@ -100,7 +125,7 @@ func TestReplayedDataDeliversNothingTwice(t *testing.T) {
 func TestAFeedThatCameAndWentUnseenIsAGap(t *testing.T) {
 	w := newWorld(t, Multicredential)
 	root := w.seat("root", w.publisher, w.wantingY())
-	root.NoteFeed(w.network.Member("brief").Writer(w.epoch, testType).Feed(), 7)
+	root.NoteFeed(w.network.Member("brief").Writer(w.epoch, testType).Feed(), FeedState{Last: 7})
 	w.pass(gapPatience / 2)
 	w.wantDelivered(root)
 	if w.pass(2 * gapPatience); !slices.Equal(root.gaps, [][2]uint64{{1, 7}}) {
@@ -117,13 +142,13 @@ func TestFlushWaitsForEveryRoot(t *testing.T) {
 	w.publish(1, 0, 1) // no root wants the last number
 	flush := w.publisher.StartFlush(testType)
 	w.settle()
-	if roots, done := w.publisher.Flushed(flush); roots != 1 || done {
-		t.Errorf("Flushed = %d, %v with one root behind", roots, done)
+	if state := w.publisher.Flushed(flush); state.Roots != 1 || state.Done {
+		t.Errorf("Flushed = %+v with one root behind", state)
 	}
 	late.deaf = false
 	w.settle()
-	if roots, done := w.publisher.Flushed(flush); roots != 2 || !done {
-		t.Errorf("Flushed = %d, %v, want 2, true", roots, done)
+	if state := w.publisher.Flushed(flush); state.Roots != 2 || !state.Done {
+		t.Errorf("Flushed = %+v, want 2 roots and done", state)
 	}
 }
 
@@ -132,24 +157,8 @@ func TestOverlappingBatchesAreNotBlamedOnAForwarder(t *testing.T) {
 	root := w.seat("root", w.publisher, nil)
 	child := w.seat("child", root, w.wantingY())
 	events := []*feed.Event{w.seal(0, 0, 1), w.seal(0, 0, 1), w.seal(0, 0, 1)}
-	w.publisher.Publish(w.writer.Feed(), w.writer.Sign(0, events[:2], false))
-	w.publisher.Publish(w.writer.Feed(), w.writer.Sign(1, events[1:], false))
+	w.publisher.Publish(w.writer.Feed(), w.writer.Sign(0, events[:2], false), nil)
+	w.publisher.Publish(w.writer.Feed(), w.writer.Sign(1, events[1:], false), nil)
 	w.settle()
 	w.wantDelivered(child, 1, 2, 3)
-}
-
-func TestRunsThatHaveASuccessorCannotPinTheLog(t *testing.T) {
-	w := newWorld(t, Multicredential)
-	root := w.seat("root", w.publisher, nil)
-	w.seat("child", root, nil).deaf = true
-	for range 6 {
-		w.publish(0, 0, largeEvent)
-	}
-	track := root.seats[theSeat].tracks[0]
-	old := track.current()
-	track.runs = append(track.runs, &run{from: old.reached, reached: old.reached})
-	root.logged += 3 * logBytes
-	if w.settle(); !old.empty() {
-		t.Errorf("%d entries are kept far past the limit", len(old.entries))
-	}
 }

@@ -2,6 +2,7 @@ package dissemination
 
 import (
 	"slices"
+	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
@@ -15,26 +16,34 @@ type Tokens map[credentials.Epoch][]byte
 // A hub is where feeds come in and readers take them out: a seat, or this peer
 // as the publisher of a type.
 type hub struct {
+	seat      link.Seat
 	typ       string
 	dimension int
 	tokens    Tokens
 	source    bool
-	ready     bool
+	// ready is set while it has a path to the publishers, and started once it has had one.
+	ready, started bool
+	removed        bool
 
 	// tracks are in the order in which their feeds came.
-	tracks  []*track
-	byFeed  map[feed.ID]*track
-	uplinks []*uplink
-	readers []*reader
-	traffic Traffic
+	tracks     []*track
+	byFeed     map[feed.ID]*track
+	uplinks    []*uplink
+	readers    []*reader
+	assemblies []*assembly
+	traffic    Traffic
+	// keeper is the reader that writes to disk, if there is one.
+	keeper *reader
+
+	// These are by the router's awake time.
+	lastPiece, nextDigest, probeUntil, storeAwaitedUntil time.Duration
 
 	// dirty is set while the hub waits for Drain, and changed if that concerns
 	// all its readers.
 	dirty, changed bool
-	// busy is set if the next tick may have something to do here.
-	busy bool
-	// prompt makes the next Drain send even bare watermarks.
-	prompt bool
+	// busy is set if the next tick may have something to do here, and ticked
+	// until Drain has done it.
+	busy, ticked bool
 }
 
 // Traffic counts a seat's events.
@@ -55,9 +64,20 @@ func (r *Router) addHub(h *hub) *hub {
 	return h
 }
 
+// token returns the hub's token for an epoch. That of everything needs no keys.
+func (h *hub) token(epoch credentials.Epoch) (token []byte, held bool) {
+	if token, held = h.tokens[epoch]; held {
+		return token, true
+	}
+	for _, other := range h.tokens {
+		return nil, len(other) == 0
+	}
+	return nil, h.source
+}
+
 // AddSeat starts a seat, without links.
 func (r *Router) AddSeat(seat link.Seat, typ string, dimension int, tokens Tokens) {
-	r.seats[seat] = r.addHub(&hub{typ: typ, dimension: dimension, tokens: tokens})
+	r.seats[seat] = r.addHub(&hub{seat: seat, typ: typ, dimension: dimension, tokens: tokens})
 }
 
 // SetTokens replaces a seat's tokens. A feed waits until its epoch has one.
@@ -71,7 +91,7 @@ func (r *Router) SetTokens(seat link.Seat, tokens Tokens) {
 // SetReady says whether a seat has a complete path to the publishers.
 func (r *Router) SetReady(seat link.Seat, ready bool) {
 	if h := r.seats[seat]; h != nil {
-		h.ready = ready
+		h.ready, h.started = ready, h.started || ready
 		r.touch(h)
 	}
 }
@@ -86,7 +106,7 @@ func (r *Router) RemoveSeat(seat link.Seat) {
 		r.removeTrack(h.tracks[0])
 	}
 	delete(r.seats, seat)
-	r.hubs = remove(r.hubs, h)
+	r.hubs, h.removed = remove(r.hubs, h), true
 }
 
 // Traffic returns a seat's counts.
@@ -105,7 +125,7 @@ func (r *Router) AddLink(end link.End, seat link.Seat, typ string, publisher boo
 		h = r.source(typ)
 	}
 	if end.Up {
-		up := &uplink{hub: h, end: end, publisher: publisher}
+		up := &uplink{hub: h, channel: channel{end: end}, publisher: publisher}
 		h.uplinks = append(h.uplinks, up)
 		r.uplinks[end] = up
 		return
@@ -125,9 +145,6 @@ func (r *Router) RemoveLink(end link.End) {
 	}
 }
 
-// congested reports whether a reader that is still taking events is far behind.
-func (h *hub) congested() bool {
-	return slices.ContainsFunc(h.readers, func(reader *reader) bool {
-		return reader.holdsBack() && reader.backlog() > backlogLimit
-	})
+func (h *hub) hasChildren() bool {
+	return slices.ContainsFunc(h.readers, func(reader *reader) bool { return reader.child != nil })
 }

@@ -1,6 +1,7 @@
 package dissemination
 
 import (
+	"math"
 	"slices"
 	"sort"
 	"time"
@@ -12,6 +13,9 @@ import (
 // close counts as one number past its last event.
 type mark = uint64
 
+// finished is the position past any feed.
+const finished mark = math.MaxUint64
+
 func endOf(b *feed.Batch) mark {
 	switch {
 	case b == nil:
@@ -22,215 +26,264 @@ func endOf(b *feed.Batch) mark {
 	return b.Last()
 }
 
+// A Range is the numbers after After, up to Through.
+type Range struct{ After, Through uint64 }
+
 // A track is one hub's log of one feed.
 type track struct {
 	hub  *hub
 	feed *known
 	// head is the furthest batch heard of, without its events.
-	head *feed.Batch
-	// start is where the first run begins if no reader needs anything earlier.
-	start mark
-	// flushed is how far a publisher waits to hear that its roots have come.
-	flushed mark
-	// runs are oldest first. Only the last still grows.
-	runs []*run
-	// own selects the seat's credential, once its token is here.
-	own     *selection
-	supply  []*supply
+	head    *feed.Batch
+	runs    []*run
 	cursors []*cursor
+	// lost has the ranges given up that a tap has yet to pass.
+	lost []loss
+	// own selects the seat's credential, once its token is here.
+	own *selection
+
+	// live is set once a link has offered the feed. A track that is not serves
+	// only taps, from what they pull.
+	live bool
+	// reached is how far the seat has followed the feed, and promised how far
+	// links say that it should have. Between them lies a hole.
+	reached, promised mark
+	// scope is what the seat asks for. It is merged if that is more than the
+	// readers need. Each change of it, or of prompt, is a new version.
+	scope          scope
+	merged, prompt bool
+	version        uint32
+	supply         []*supply
+	need           *need
+	// still is how long reached has stood behind the publisher.
+	still standstill
+	gossiping
+
+	// flushed is how far a publisher waits to hear that its roots have come,
+	// and stored what a relay says that it has on disk.
+	flushed mark
+	stored  Range
 }
 
-// A run is what came in answer to one request. A reader that needs more than
-// the log vouches for makes the seat ask again, which starts a new run.
+type loss struct {
+	Range
+	scope scope
+}
+
+// A run has the entries that are complete for one scope, in ascending order.
+// What is pulled for a tap far behind has a run of its own, so that both grow at
+// their ends.
 type run struct {
-	// from is where the request began, and reached how far the answer has come.
-	from, reached mark
-	entries       []entry
-	// scope is what it is complete for. It is merged if that is more than the
-	// readers need.
-	scope  scope
-	merged bool
-	// appended counts all bytes that ever entered the run.
-	appended int
+	scope   scope
+	history bool
+	entries []entry
+	// weight is that of all entries ever in the run.
+	weight int
 }
 
-// An entry vouches for the range from after to the end of its batch. An entry
-// that starts past the end of the one before it marks a hole.
+// An entry vouches for the range from after to the end of its batch.
 type entry struct {
 	after mark
 	batch *feed.Batch
-	// offset is the run's appended count before this entry.
+	// body is set once the pieces of the batch's large event are wanted.
+	body *body
+	// offset is the weight of the run before this entry.
 	offset, size int
 	logged       time.Time
 }
 
-func (t *track) current() *run {
-	if len(t.runs) == 0 {
-		return nil
-	}
-	return t.runs[len(t.runs)-1]
-}
+func (e *entry) end() mark { return endOf(e.batch) }
 
 // closedAt reports whether a position is past the feed's close.
 func (t *track) closedAt(at mark) bool { return t.head != nil && t.head.Final && at >= endOf(t.head) }
 
-func (t *track) noteHead(b *feed.Batch) {
-	if endOf(b) > endOf(t.head) {
-		t.head = b.Head()
-		t.feed.last = max(t.feed.last, b.Last())
+func (r *Router) noteHead(t *track, b *feed.Batch) {
+	if endOf(b) <= endOf(t.head) {
+		return
 	}
+	k := t.feed
+	if t.head = b.Head(); b.Last() > k.last {
+		k.last = b.Last()
+		if t.live && r.now.After(k.alive) {
+			k.alive = r.now
+		}
+	}
+	k.closed = k.closed || b.Final
 }
 
 // past returns the entries that end past a position.
 func (u *run) past(at mark) []entry {
-	return u.entries[sort.Search(len(u.entries), func(i int) bool { return endOf(u.entries[i].batch) > at }):]
+	return u.entries[sort.Search(len(u.entries), func(i int) bool { return u.entries[i].end() > at }):]
 }
 
-// next returns the entry to read, or nil to wait. It starts past the cursor
-// only if the range between can no longer come.
-func (c *cursor) next() *entry {
-	var nearest *entry
-	at, mayCome := c.read, false
-	for _, u := range c.track.runs {
-		if !u.scope.contains(c.scope) {
+func (u *run) covering(at mark) *entry {
+	if rest := u.past(at); len(rest) > 0 && rest[0].after <= at {
+		return &rest[0]
+	}
+	return nil
+}
+
+func (u *run) bytesPast(at mark) int {
+	if rest := u.past(at); len(rest) > 0 {
+		return u.weight - rest[0].offset
+	}
+	return 0
+}
+
+// covering returns an entry that vouches, within a scope, for what follows a
+// position. It is valid until the log changes.
+func (t *track) covering(at mark, s scope) *entry {
+	for _, u := range t.runs {
+		if e := u.covering(at); e != nil && u.scope.contains(s) {
+			return e
+		}
+	}
+	return nil
+}
+
+// resumes returns where the hole at a position ends, or finished.
+func (t *track) resumes(at mark, s scope) mark {
+	next := finished
+	for _, u := range t.runs {
+		if rest := u.past(at); len(rest) > 0 && u.scope.contains(s) {
+			next = min(next, max(at, rest[0].after))
+		}
+	}
+	return next
+}
+
+// holes returns the first few ranges within another that the log lacks.
+func (t *track) holes(within Range, s scope, limit int) (holes []Range) {
+	for at := within.After; at < within.Through && len(holes) < limit; {
+		if e := t.covering(at, s); e != nil {
+			at = e.end()
 			continue
 		}
-		rest := u.past(at)
-		if len(rest) > 0 && (nearest == nil || rest[0].after < nearest.after) {
-			nearest = &rest[0]
-		}
-		mayCome = len(rest) == 0
+		hole := Range{After: at, Through: min(t.resumes(at, s), within.Through)}
+		holes, at = append(holes, hole), hole.Through
 	}
-	if nearest != nil && nearest.after > at && mayCome {
-		return nil
-	}
-	return nearest
+	return holes
 }
 
-// reach returns how far the runs carry a cursor.
-func (c *cursor) reach() mark {
-	at := c.read
-	for moved := true; moved; {
-		moved = false
-		for _, u := range c.track.runs {
-			if u.from <= at && at < u.reached && u.scope.contains(c.scope) {
-				at, moved = u.reached, true
-			}
+func (t *track) findRun(s scope, history bool) *run {
+	for _, u := range t.runs {
+		if u.history == history && u.scope.contains(s) && s.contains(u.scope) {
+			return u
 		}
 	}
-	return at
+	return nil
 }
 
-func (r *Router) addTrack(h *hub, k *known, head *feed.Batch, start mark) *track {
-	t := &track{hub: h, feed: k, start: start}
-	t.noteHead(head)
-	h.tracks = append(h.tracks, t)
-	h.byFeed[k.ID] = t
-	for _, reader := range h.readers {
+// growing returns the run that links add to, if it has entries.
+func (t *track) growing() *run { return t.findRun(t.scope, false) }
+
+func (r *Router) trackOf(h *hub, k *known) *track {
+	if h.byFeed[k.ID] == nil {
+		t := &track{hub: h, feed: k}
+		h.tracks, h.byFeed[k.ID] = append(h.tracks, t), t
+	}
+	return h.byFeed[k.ID]
+}
+
+// goLive starts to follow a feed from a position, and tells the readers of it.
+func (r *Router) goLive(t *track, from mark) {
+	t.live, t.reached = true, from
+	t.pushed, t.compared, t.settled = from, from, from
+	for _, reader := range t.hub.readers {
 		r.open(reader, t)
 	}
-	r.touch(h)
-	return t
+	r.touch(t.hub)
 }
 
 func (r *Router) removeTrack(t *track) {
 	for len(t.cursors) > 0 {
-		r.closeCursor(t.cursors[0])
+		t.cursors[0].close()
 	}
 	for _, u := range t.runs {
-		for _, e := range u.entries {
-			r.logged -= e.size
+		for i := range u.entries {
+			r.discard(&u.entries[i])
 		}
 	}
-	for _, reader := range t.hub.readers {
-		if reader.child != nil {
-			delete(reader.child.acknowledged, t.feed.ID)
-		}
-	}
-	delete(t.hub.byFeed, t.feed.ID)
-	t.hub.tracks = remove(t.hub.tracks, t)
+	h := t.hub
+	h.assemblies = slices.DeleteFunc(h.assemblies, func(a *assembly) bool { return a.track == t })
+	delete(h.byFeed, t.feed.ID)
+	h.tracks = remove(h.tracks, t)
 }
 
-// log appends to the current run a batch that vouches from after on.
-func (r *Router) log(t *track, after mark, b *feed.Batch) {
-	u := t.current()
-	e := entry{after: max(after, u.reached), batch: b, offset: u.appended, logged: r.now}
-	if len(b.Events) > 0 || e.after > u.reached {
-		e.size = b.Size()
+// log adds a batch that vouches, within a scope, from after on. It returns the
+// new entry, or nil if the log had all that.
+func (r *Router) log(t *track, s scope, after mark, b *feed.Batch) *entry {
+	r.noteHead(t, b)
+	for e := t.covering(after, s); e != nil && after < endOf(b); e = t.covering(after, s) {
+		after = e.end()
+	}
+	if after >= endOf(b) {
+		return nil
+	}
+	history := !t.live || endOf(b) <= t.reached
+	u := t.findRun(s, history)
+	if u == nil {
+		u = &run{scope: s, history: history}
+		t.runs = append(t.runs, u)
+	}
+	e := r.insert(u, entry{after: after, batch: b, size: b.Size(), logged: r.now})
+	t.advance()
+	r.touch(t.hub)
+	return e
+}
+
+// insert puts an entry in place of those within its range. It refuses one that
+// denies events of theirs.
+func (r *Router) insert(u *run, e entry) *entry {
+	from, to := len(u.entries)-len(u.past(e.after)), len(u.entries)-len(u.past(e.end()))
+	if slices.ContainsFunc(u.entries[from:to], func(old entry) bool {
+		return len(old.batch.Events) > 0 && (old.end() != e.end() || len(old.batch.Events) > len(e.batch.Events))
+	}) {
+		return nil
 	}
 	// A later watermark says all that a bare earlier one did.
-	if n := len(u.entries); n > 0 && len(u.entries[n-1].batch.Events) == 0 && e.after == u.reached {
-		e.after = u.entries[n-1].after
-		r.logged -= u.entries[n-1].size
-		u.entries = u.entries[:n-1]
+	if from > 0 && len(u.entries[from-1].batch.Events) == 0 && u.entries[from-1].end() == e.after && e.batch.After >= e.after {
+		from--
+		e.after = u.entries[from].after
 	}
-	u.entries = append(u.entries, e)
-	u.reached, u.appended = endOf(b), u.appended+e.size
+	for i := from; i < to; i++ {
+		r.discard(&u.entries[i])
+	}
 	r.logged += e.size
-	t.noteHead(b)
+	u.splice(from, to, e)
+	return &u.entries[from]
+}
+
+func (u *run) splice(from, to int, entries ...entry) {
+	if from < len(u.entries) {
+		u.weight = u.entries[from].offset
+	}
+	u.entries = slices.Replace(u.entries, from, to, entries...)
+	for i := from; i < len(u.entries); i++ {
+		e := &u.entries[i]
+		e.offset, u.weight = u.weight, u.weight+e.size+bodySize(e.batch)
+	}
+}
+
+// advance moves reached over what has come.
+func (t *track) advance() {
+	for e := t.covering(t.reached, t.scope); e != nil && t.live; e = t.covering(t.reached, t.scope) {
+		t.reached = e.end()
+	}
+}
+
+// lose gives up a range, for every reader that needs all of a scope.
+func (r *Router) lose(t *track, within Range, s scope) {
+	t.lost = append(t.lost, loss{within, s})
 	r.touch(t.hub)
 }
 
-// evict drops a run's first entry. The last one leaves its signed head behind,
-// so that a late reader still learns what it has missed.
-func (r *Router) evict(u *run) {
-	first := u.entries[0]
-	r.logged -= first.size
-	if len(u.entries) == 1 {
-		u.entries[0] = entry{after: first.batch.Last(), batch: first.batch.Head(), offset: u.appended, logged: first.logged}
-		return
-	}
-	u.entries[0] = entry{}
-	u.entries = u.entries[1:]
-}
-
-func (u *run) empty() bool {
-	return len(u.entries) == 0 || (len(u.entries) == 1 && u.entries[0].size == 0)
-}
-
-// needed reports whether a reader has yet to pass a run's first entry.
-func (t *track) needed(u *run, evenByStalled bool) bool {
-	return slices.ContainsFunc(t.cursors, func(c *cursor) bool {
-		return c.read < endOf(u.entries[0].batch) && (evenByStalled || c.reader.holdsBack())
-	})
-}
-
-// evictBySize drops the oldest entries that only stalled readers still need.
-// A run that has a successor slows no feed, so far past the limit it goes too.
-func (r *Router) evictBySize() {
-	for r.logged > logBytes {
-		var oldest *run
-		for _, h := range r.hubs {
-			for _, t := range h.tracks {
-				for _, u := range t.runs {
-					if u.empty() {
-						continue
-					}
-					spare := !t.needed(u, false) || (u != t.current() && r.logged > 2*logBytes)
-					if spare && (oldest == nil || u.entries[0].logged.Before(oldest.entries[0].logged)) {
-						oldest = u
-					}
-				}
-			}
-		}
-		if oldest == nil {
-			return
-		}
-		r.evict(oldest)
-	}
-}
-
-// evictByAge drops old entries that every reader has passed.
-func (r *Router) evictByAge(t *track) {
-	for _, u := range t.runs {
-		for !u.empty() && r.now.Sub(u.entries[0].logged) > logAge && !t.needed(u, true) {
-			r.evict(u)
+// lostUntil returns the end of the range given up at a position, or the position.
+func (t *track) lostUntil(at mark, s scope) mark {
+	for _, l := range t.lost {
+		if l.After <= at && at < l.Through && s.contains(l.scope) {
+			return min(l.Through, t.resumes(at, s))
 		}
 	}
-	current := t.current()
-	t.runs = slices.DeleteFunc(t.runs, func(u *run) bool { return u != current && u.empty() })
-	if current != nil && len(t.runs) == 1 && current.empty() && t.closedAt(current.reached) &&
-		len(t.cursors) == 0 && r.now.Sub(t.feed.heard) > logAge {
-		r.removeTrack(t)
-	}
+	return at
 }

@@ -1,18 +1,20 @@
-// Package dissemination moves sealed events along the overlay's links.
+// Package dissemination moves sealed events along the overlay's links, and
+// recovers by gossip what they lose.
 //
 // Every seat keeps a log of each feed, and every child and local subscription
-// reads that log at its own pace. A Router does no I/O, reads no clock and does
-// no curve work: verified frames and ticks go in, and Drain returns what must
-// be done about them. It is not safe for concurrent use.
+// reads that log at its own pace. Any frame may be lost. A Router does no I/O,
+// reads no clock and does no curve work: verified frames and ticks go in, and
+// Drain returns what must be done about them. It is not safe for concurrent use.
 package dissemination
 
 import (
-	"fmt"
+	"math/rand/v2"
 	"slices"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
+	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
@@ -24,48 +26,23 @@ const (
 	frameBytes = 128 << 10
 	// window is how much a link may carry that its child has not acknowledged.
 	window = 1 << 20
-	// backlogLimit is how far a reader may fall behind before it slows the feed.
-	backlogLimit = 2 << 20
-	// stallLimit is how long a reader that takes nothing may hold up the others.
-	stallLimit = 10 * time.Second
-	// logBytes and logAge bound what a peer keeps for readers that come late.
-	logBytes = 64 << 20
-	logAge   = 2 * time.Minute
 
 	sweepInterval = time.Second
 	// maxTick caps the time that one tick accounts for, so that a process that
-	// stood still does not take its readers for stalled.
+	// stood still does not blame others for it.
 	maxTick = 500 * time.Millisecond
 )
 
-// A Mode is what a seat tells its parent about the events that it wants.
-type Mode string
-
-// The routing modes.
-const (
-	// Multicredential tells the seat's token, and gets what is in its credential.
-	Multicredential Mode = "multicredential"
-	// Flood tells nothing, and gets all that is in the parent's credential.
-	Flood Mode = "flood"
-	// Aggregate tells the clauses of the seat's whole subtree, and gets what
-	// someone in it wants.
-	Aggregate Mode = "aggregate"
-)
-
-// Check returns an error unless m is one of the modes.
-func (m Mode) Check() error {
-	if m != Multicredential && m != Flood && m != Aggregate {
-		return fmt.Errorf("unknown routing mode %q; choose aggregate, multicredential or flood", m)
-	}
-	return nil
-}
-
 // A Router is one peer's logs and the readers of them.
 type Router struct {
-	mode  Mode
-	drops *drops.Counter
+	Config
+	random *rand.Rand
 
 	now, lastTick, lastSweep time.Time
+	// awake is the time that ticks have accounted for.
+	awake time.Duration
+	// synced is when the directory was last read in full.
+	synced time.Time
 
 	hubs     []*hub
 	seats    map[link.Seat]*hub
@@ -73,79 +50,112 @@ type Router struct {
 	uplinks  map[link.End]*uplink
 	children map[link.End]*reader
 	taps     map[Tap]*reader
+	orders   map[Order]*order
 	catalog  catalog
-	logged   int
+	bodies   map[coding.ID]*body
+	// logged is the size of all logs and bodies, and trimmed what the last
+	// eviction left.
+	logged, trimmed int
 
-	deriving   map[uint64]*selection
-	lastDerive uint64
+	// lastID numbers the work that the caller reports back on.
+	lastID   uint64
+	deriving map[uint64]*selection
 	// owed counts the tokens being derived, by the peer that asked.
 	owed map[peer.ID]int
+
+	pulls        []*pull
+	acquaintance map[peer.ID]*acquaintance
+	disk         disk
+	stats        Stats
 
 	// dirty lists the hubs that Drain must look at.
 	dirty   []*hub
 	actions []Action
 }
 
+// Stats counts a router's gossip.
+type Stats struct {
+	// Recovered counts the events that came by gossip, and not by a link.
+	Recovered uint64
+	// Requests counts the pulls for missing events or pieces, made in Rounds.
+	Requests, Rounds uint64
+	// Digests counts those sent, with probes and requests to follow.
+	Digests uint64
+	// Omitted counts the events that a digest showed a parent to have left out.
+	Omitted uint64
+	// Pushed counts the frames sent to followers.
+	Pushed uint64
+	// LogBytes is the size of the logs in memory.
+	LogBytes int
+}
+
 // NewRouter returns a router with no seats.
-func NewRouter(mode Mode, counter *drops.Counter, now time.Time) *Router {
+func NewRouter(config Config, now time.Time) *Router {
+	config.Recovery = config.withDefaults()
 	return &Router{
-		mode:      mode,
-		drops:     counter,
-		now:       now,
-		lastTick:  now,
-		lastSweep: now,
-		seats:     map[link.Seat]*hub{},
-		sources:   map[string]*hub{},
-		uplinks:   map[link.End]*uplink{},
-		children:  map[link.End]*reader{},
-		taps:      map[Tap]*reader{},
-		catalog:   catalog{byID: map[feed.ID]*known{}, publishers: map[peer.ID]*publisherFeeds{}},
-		deriving:  map[uint64]*selection{},
-		owed:      map[peer.ID]int{},
+		Config:       config,
+		random:       rand.New(rand.NewPCG(config.Seed, 0)),
+		now:          now,
+		lastTick:     now,
+		lastSweep:    now,
+		seats:        map[link.Seat]*hub{},
+		sources:      map[string]*hub{},
+		uplinks:      map[link.End]*uplink{},
+		children:     map[link.End]*reader{},
+		taps:         map[Tap]*reader{},
+		orders:       map[Order]*order{},
+		catalog:      catalog{byID: map[feed.ID]*known{}, publishers: map[peer.ID]*publisherFeeds{}, retain: map[string]time.Duration{}},
+		bodies:       map[coding.ID]*body{},
+		deriving:     map[uint64]*selection{},
+		owed:         map[peer.ID]int{},
+		acquaintance: map[peer.ID]*acquaintance{},
 	}
 }
 
 // SetTime tells the time at which the next calls happen.
 func (r *Router) SetTime(now time.Time) { r.now = now }
 
+// Stats returns the router's counts.
+func (r *Router) Stats() Stats {
+	r.stats.LogBytes = r.logged
+	return r.stats
+}
+
 // Receive handles a frame that a feed.Decoder has verified.
 func (r *Router) Receive(from peer.ID, m feed.Message) {
-	end := link.Of(from, m.Frame)
+	frame, end := m.Frame, link.Of(from, m.Frame)
 	up, child := r.uplinks[end], r.children[end]
-	switch frame := m.Frame; {
-	case up != nil && frame.GetFeedOpen() != nil:
-		r.onFeedOpen(up, m)
-	case up != nil && frame.GetData() != nil:
-		r.onData(up, m)
-	case up != nil && frame.GetReady() != nil:
-		up.ready = true
-		r.emit(Fed{End: end})
-	case child != nil && frame.GetWant() != nil:
-		r.onWant(child, frame.GetWant())
-	case child != nil && frame.GetAck() != nil:
-		r.onAck(child, frame.GetAck())
+	switch {
+	case frame.GetPull() != nil:
+		r.onPull(from, child, frame)
+	case frame.GetAnswer() != nil:
+		r.onAnswer(from, frame.GetAnswer())
+	case frame.GetData().GetPull() != 0:
+		r.onPulledData(from, m)
+	case frame.GetPiece().GetPull() != 0:
+		r.onPulledPiece(from, frame.GetPiece())
+	case up != nil:
+		r.fromAbove(up, m)
+	case child != nil:
+		r.fromBelow(child, frame)
 	default:
-		r.drops.Add(drops.Stray)
+		r.Drops.Add(drops.Stray)
 	}
 }
 
 // Drain moves what can be moved, and returns the actions since the last call
 // in the order to take them.
 func (r *Router) Drain() []Action {
-	for _, h := range r.dirty {
-		for _, t := range h.tracks {
-			r.request(t)
+	// Serving one hub may make others dirty, or the same again.
+	for i := 0; i < len(r.dirty); i++ {
+		h := r.dirty[i]
+		changed, ticked := h.changed, h.ticked
+		h.dirty, h.changed, h.ticked = false, false, false
+		if !h.removed {
+			r.drain(h, changed, ticked)
 		}
-		for _, reader := range h.readers {
-			if h.changed || reader.changed {
-				r.serve(reader)
-			}
-			reader.changed = false
-		}
-		r.acknowledge(h)
-		r.releaseSpent(h)
-		h.dirty, h.changed, h.prompt = false, false, false
 	}
+	clear(r.dirty)
 	r.dirty = r.dirty[:0]
 	r.evictBySize()
 	actions := r.actions
@@ -153,25 +163,42 @@ func (r *Router) Drain() []Action {
 	return actions
 }
 
+func (r *Router) drain(h *hub, changed, ticked bool) {
+	for _, t := range h.tracks {
+		r.request(t)
+	}
+	for _, reader := range h.readers {
+		if !changed && !reader.changed {
+			continue
+		}
+		if reader.changed = false; reader.tap != nil {
+			r.serveTap(reader)
+		} else {
+			r.serveChild(reader, ticked)
+		}
+	}
+	for _, t := range h.tracks {
+		r.push(t)
+	}
+	r.recover(h)
+	r.acknowledge(h, ticked)
+	r.releaseSpent(h)
+}
+
 // Tick sends the watermarks and acknowledgements that found no data to ride on,
 // and acts on deadlines.
 func (r *Router) Tick() {
 	elapsed := min(r.now.Sub(r.lastTick), maxTick)
-	r.lastTick = r.now
+	r.lastTick, r.awake = r.now, r.awake+elapsed
 	for _, h := range r.hubs {
-		if !h.busy {
-			continue
-		}
-		r.touch(h)
-		h.prompt, h.busy = true, slices.ContainsFunc(h.uplinks, (*uplink).isRetiring)
-		for _, reader := range h.readers {
-			if reader.backlog() <= backlogLimit {
-				reader.stalled = 0
-			} else {
-				reader.stalled, h.busy = reader.stalled+elapsed, true
-			}
+		if h.busy {
+			r.touch(h)
+			// Whatever needs another tick sets busy again.
+			h.ticked, h.busy = true, false
+			h.timeStalls(elapsed)
 		}
 	}
+	r.expirePulls()
 	if r.now.Sub(r.lastSweep) >= sweepInterval {
 		r.lastSweep = r.now
 		r.sweep()
@@ -187,8 +214,12 @@ func (r *Router) sweep() {
 		for _, reader := range h.readers {
 			r.audit(reader)
 		}
+		r.recover(h)
+		r.compare(h)
 	}
 	r.forgetExpired()
+	r.forgetStrangers()
+	r.disk.expire(r.now)
 }
 
 // touch has Drain look at a hub and all its readers.
@@ -213,6 +244,11 @@ func (r *Router) markDirty(h *hub) {
 
 func (r *Router) emit(a Action) { r.actions = append(r.actions, a) }
 
+func (r *Router) newID() uint64 {
+	r.lastID++
+	return r.lastID
+}
+
 func (r *Router) send(end link.End, m feed.Message) {
 	end.Address(m.Frame)
 	r.emit(Send{To: end.Peer, Message: m})
@@ -222,7 +258,7 @@ func (r *Router) sendFrame(end link.End, frame *wire.Frame) { r.send(end, feed.M
 
 // breakLink counts a frame that no honest peer sends, and gives up its link.
 func (r *Router) breakLink(end link.End, reason drops.Reason) {
-	r.drops.Add(reason)
+	r.Drops.Add(reason)
 	r.emit(Broken{End: end})
 }
 

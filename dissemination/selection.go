@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/libp2p/go-libp2p/core/peer"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/tag"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
@@ -15,8 +16,11 @@ import (
 const (
 	// maxInterestSize bounds the clauses, terms and tokens of a child's interest.
 	maxInterestSize = 256
-	// maxInterestBytes bounds the Want that carries it.
+	// maxInterestBytes bounds the Want or Pull that carries it.
 	maxInterestBytes = 64 << 10
+	// maxOwed bounds the pairings that wait to be done for one peer, which could
+	// else ask for more on each new link.
+	maxOwed = 16384
 )
 
 // A selection tests one feed's tags against one interest.
@@ -27,8 +31,9 @@ type selection struct {
 	// missing lists the tokens whose secrets are being derived.
 	missing []string
 	none    bool
-	// asker is the child that waits for them, if one does.
+	// asker is the peer that waits for them, if one does, and then what follows.
 	asker peer.ID
+	then  func()
 
 	token   term
 	clauses [][]term
@@ -67,6 +72,24 @@ func interestSize(clauses []*wire.InterestClause) int {
 	return size
 }
 
+// isBare reports whether an interest leaves the choice to the seat that is asked.
+func isBare(interest *wire.Interest) bool {
+	return len(interest.GetToken()) == 0 && len(interest.GetClauses()) == 0
+}
+
+// affordable reports whether a peer's message and its interest are within the limits.
+func (r *Router) affordable(from peer.ID, message proto.Message, interest *wire.Interest) bool {
+	return interestSize(interest.GetClauses()) <= maxInterestSize && proto.Size(message) <= maxInterestBytes && r.owed[from] < maxOwed
+}
+
+// charge counts a selection's pairings against the peer that asked for it.
+func (r *Router) charge(s *selection, asker peer.ID) {
+	if n := len(s.missing); n > 0 {
+		s.asker = asker
+		r.owed[asker] += n
+	}
+}
+
 // lacks returns the tokens of an interest for which s, which may be nil, has no
 // secret.
 func (s *selection) lacks(interest *wire.Interest) (tokens []string) {
@@ -93,9 +116,9 @@ func (r *Router) newSelection(t *track, interest *wire.Interest, earlier *select
 		s.compile()
 		return s
 	}
-	r.lastDerive++
-	r.deriving[r.lastDerive] = s
-	r.emit(Derive{ID: r.lastDerive, Feed: t.feed.Feed, Tokens: s.missing})
+	id := r.newID()
+	r.deriving[id] = s
+	r.emit(Derive{ID: id, Feed: t.feed.Feed, Tokens: s.missing})
 	return s
 }
 
@@ -108,7 +131,7 @@ func (r *Router) Derived(id uint64, secrets []*tag.Secret) {
 		delete(r.owed, s.asker)
 	}
 	if s.none = len(secrets) != len(s.missing); s.none {
-		r.drops.Add(drops.Malformed)
+		r.Drops.Add(drops.Malformed)
 		for _, c := range s.track.cursors {
 			if c.selection == s {
 				c.scope = scope{}
@@ -121,7 +144,12 @@ func (r *Router) Derived(id uint64, secrets []*tag.Secret) {
 		s.compile()
 	}
 	s.missing = nil
-	r.touch(s.track.hub)
+	if then := s.then; then != nil {
+		s.then = nil
+		then()
+	} else {
+		r.touch(s.track.hub)
+	}
 }
 
 func (s *selection) compile() {

@@ -1,6 +1,11 @@
 package dissemination
 
 import (
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 )
 
@@ -14,34 +19,39 @@ func (r *Router) source(typ string) *hub {
 
 // OpenFeed starts one of this peer's own feeds.
 func (r *Router) OpenFeed(f *feed.Feed) {
-	if k := r.learn(f); k != nil {
-		r.addTrack(r.source(f.Type), k, nil, 0).runs = []*run{{}}
+	if k := r.learn(f, time.Time{}); k != nil {
+		r.goLive(r.trackOf(r.source(f.Type), k), 0)
 	}
 }
 
-// Publish adds the next batch to one of this peer's own feeds. It reports false
-// if the feed is so old that nobody would take the batch.
-func (r *Router) Publish(f *feed.Feed, b *feed.Batch) bool {
+// Publish adds the next batch to one of this peer's own feeds, with the body of
+// its event if that is large. It reports false if the feed is so old that nobody
+// would take the batch.
+func (r *Router) Publish(f *feed.Feed, b *feed.Batch, body *coding.Body) bool {
 	t := r.source(f.Type).byFeed[f.ID]
 	if t == nil || t.feed.lapsed(r.now) {
 		return false
 	}
-	r.log(t, b.After, b)
+	if e := r.log(t, nil, b.After, b); e != nil && body != nil {
+		r.attach(e, body)
+	}
 	return true
 }
 
-// Congested reports whether the publisher of a type should wait for its roots.
+// Congested reports whether the publisher of a type should wait for its roots,
+// or for its disk.
 func (r *Router) Congested(typ string) bool { return r.source(typ).congested() }
 
 // A Flush is the position of each of a publisher's feeds at one moment.
 type Flush struct {
-	hub   *hub
-	marks map[feed.ID]mark
+	hub     *hub
+	marks   map[feed.ID]mark
+	started time.Duration
 }
 
 // StartFlush asks the roots to acknowledge all that has been published.
 func (r *Router) StartFlush(typ string) Flush {
-	flush := Flush{hub: r.source(typ), marks: map[feed.ID]mark{}}
+	flush := Flush{hub: r.source(typ), marks: map[feed.ID]mark{}, started: r.awake}
 	for _, t := range flush.hub.tracks {
 		t.flushed = endOf(t.head)
 		flush.marks[t.feed.ID] = t.flushed
@@ -50,31 +60,92 @@ func (r *Router) StartFlush(typ string) Flush {
 	return flush
 }
 
-// Flushed reports whether every linked root has acknowledged a flush, and how
-// many have. A root that never asks for a feed is not waited for for ever.
-func (r *Router) Flushed(flush Flush) (roots int, done bool) {
-	done = true
+// A FlushState is how far a flush has come.
+type FlushState struct {
+	// Roots counts those that have acknowledged it.
+	Roots int
+	// Stalled has the roots that are no longer waited for.
+	Stalled []peer.ID
+	// Done is set once no root is waited for, and the publisher's disk has all.
+	Done bool
+}
+
+// Flushed reports on a flush.
+func (r *Router) Flushed(flush Flush) FlushState {
+	state := FlushState{Done: true}
 	for _, reader := range flush.hub.readers {
-		complete := true
-		for id, at := range flush.marks {
-			if flush.hub.byFeed[id] == nil || reader.child.acknowledged[id] >= at {
-				continue
-			}
-			c := reader.cursorOf(id)
-			if c == nil && !reader.child.asked(id) {
-				continue
-			}
-			complete = false
-			if c == nil || c.wanted || r.now.Sub(c.opened) < stallLimit {
-				done = false
-			}
-		}
-		if complete {
-			roots++
+		switch behind := flush.awaits(reader); {
+		case reader.tap != nil:
+			state.Done = state.Done && !behind
+		case !behind:
+			state.Roots++
+		case r.awake-max(flush.started, reader.child.progressed) >= stallLimit:
+			state.Stalled = append(state.Stalled, reader.child.end.Peer)
+		default:
+			state.Done = false
 		}
 	}
-	return roots, done
+	return state
+}
+
+func (flush Flush) awaits(reader *reader) bool {
+	if tap := reader.tap; tap != nil && len(reader.inFlight) > 0 {
+		for id, at := range flush.marks {
+			if t := flush.hub.byFeed[id]; t != nil && tap.held[id].Through < min(at, t.feed.last) {
+				return true
+			}
+		}
+	}
+	for _, c := range reader.cursors {
+		if at := flush.marks[c.track.feed.ID]; reader.child != nil && at > 0 && (!c.wanted || c.through < at) {
+			return true
+		}
+	}
+	return false
+}
+
+// noteStored takes a relay's word on what it has on disk.
+func (t *track) noteStored(held Range) {
+	if held.After <= t.stored.Through && t.stored.After <= held.Through {
+		held = Range{min(held.After, t.stored.After), max(held.Through, t.stored.Through)}
+	}
+	if held.Through >= t.stored.Through {
+		t.stored = held
+	}
+}
+
+// StoredByRelay reports whether a relay has on disk all that was published between
+// two flushes. The first may be zero.
+func (r *Router) StoredByRelay(from, to Flush) bool {
+	for id, at := range to.marks {
+		t := to.hub.byFeed[id]
+		if t == nil {
+			continue
+		}
+		if first, last := from.marks[id], min(at, t.feed.last); first < last && (t.stored.After > first || t.stored.Through < last) {
+			to.hub.storeAwaitedUntil, to.hub.busy = r.awake+sweepInterval, true
+			return false
+		}
+	}
+	return true
 }
 
 // Roots returns how many roots the publisher of a type feeds.
-func (r *Router) Roots(typ string) int { return len(r.source(typ).readers) }
+func (r *Router) Roots(typ string) (roots int) {
+	for _, reader := range r.source(typ).readers {
+		if reader.child != nil {
+			roots++
+		}
+	}
+	return roots
+}
+
+// Stalled returns the roots that the publisher of a type no longer waits for.
+func (r *Router) Stalled(typ string) (roots []peer.ID) {
+	for _, reader := range r.source(typ).readers {
+		if reader.child != nil && reader.stalled() {
+			roots = append(roots, reader.child.end.Peer)
+		}
+	}
+	return roots
+}

@@ -1,9 +1,8 @@
 package dissemination
 
 import (
+	"maps"
 	"time"
-
-	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
@@ -11,156 +10,275 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// gapPatience is how long a tap may stand still behind a number that the
-// publisher has signed before the range between is given up. It outlasts a
-// stalled reader upstream and a search for a new parent.
-const gapPatience = 20 * time.Second
-
 // A Tap identifies one local subscription's share of one seat.
 type Tap uint64
+
+// An Order names taps whose events are merged by their numbers.
+type Order uint64
 
 // Interests are what a tap wants, by epoch. Feeds of an epoch that is absent
 // wait for it; those of an epoch whose interest is nil are passed over.
 type Interests map[credentials.Epoch]*wire.Interest
 
+// A Start says where a tap begins, and how it delivers. By default it begins at
+// the feeds' heads.
+type Start struct {
+	// Since begins with the events published from that time on.
+	Since time.Time
+	// Resume, if it has a time, begins at a checkpoint instead.
+	Resume Checkpoint
+	// Sibling is a tap of the same subscription, if that is already running.
+	// What it has finished is not read again.
+	Sibling Tap
+	Order   Order
+	// Durable asks for checkpoints.
+	Durable bool
+	// Keep has the tap store all of its seat's events, of which Held is on disk.
+	Keep bool
+	Held map[feed.ID]Range
+}
+
 // A tap is a reader in this process.
 type tap struct {
 	id        Tap
 	interests Interests
-	// continues is set if the subscription was running before the tap.
-	continues bool
+	order     *order
+	durable   bool
+	// held is not nil in a keeper.
+	held map[feed.ID]Range
+
+	// Feeds that were over before since are not owed, nor are events before notBefore.
+	since, notBefore time.Time
+	// placed is set once the tap has a position in every feed: any that it has
+	// not met is read from its first event.
+	placed bool
 	// positions has the feeds that are not at their start and have no cursor.
 	positions map[feed.ID]mark
-	lags      map[feed.ID]lag
+	// added is when the tap was, and touched when it last knew the directory.
+	added, touched time.Time
+	deliveries     uint64
+	saved          Checkpoint
 }
 
-// A lag is a position short of the publisher's, and how long it has lasted.
-type lag struct {
-	at     mark
-	waited time.Duration
+// tapping is the part of a cursor that only a tap's has.
+type tapping struct {
+	began mark
+	need  *need
+	still standstill
+	// doubted is set once the tap knows that the feed may have gone further.
+	doubted bool
+	// orphan is set while the feed before this one is owed, and unheard of.
+	orphan bool
+	opened time.Duration
+}
+
+type order struct {
+	id      Order
+	readers []*reader
 }
 
 func (t *tap) ignores(k *known) bool {
 	interest, decided := t.interests[k.Epoch]
-	return decided && interest == nil
+	return decided && interest == nil && t.held == nil
 }
 
-// owes reports whether a feed must be read whole although it began before the
-// tap: an earlier tap of the subscription had no keys for it.
-func (t *tap) owes(k *known) bool { return t.continues && t.interests[k.Epoch] != nil }
-
-// SetTap starts a tap on a seat, or replaces its interests. A new tap starts at
-// the feeds' heads, unless it continues a subscription that changes seats.
-func (r *Router) SetTap(id Tap, seat link.Seat, interests Interests, continues bool) {
+// SetTap starts a tap on a seat, or replaces its interests and ignores start.
+func (r *Router) SetTap(id Tap, seat link.Seat, interests Interests, start Start) {
 	if reader := r.taps[id]; reader != nil {
 		reader.tap.interests = interests
 		r.touchReader(reader)
 		return
 	}
-	r.taps[id] = r.addReader(r.seats[seat], &reader{tap: &tap{id: id, interests: interests, continues: continues, positions: map[feed.ID]mark{}}})
+	t, h := r.newTap(id, interests, start), r.seats[seat]
+	tapper := &reader{tap: t}
+	if start.Order != 0 {
+		if r.orders[start.Order] == nil {
+			r.orders[start.Order] = &order{id: start.Order}
+		}
+		t.order = r.orders[start.Order]
+		t.order.readers = append(t.order.readers, tapper)
+	}
+	if start.Keep {
+		h.keeper, r.disk.kept = tapper, append(r.disk.kept, h.typ)
+	}
+	r.taps[id] = r.addReader(h, tapper)
+	r.followAll(tapper)
 }
 
-// RemoveTap forgets a tap.
-func (r *Router) RemoveTap(id Tap) {
-	if reader := r.taps[id]; reader != nil {
-		delete(r.taps, id)
-		r.removeReader(reader)
+func (r *Router) newTap(id Tap, interests Interests, start Start) *tap {
+	t := &tap{id: id, interests: interests, durable: start.Durable, positions: map[feed.ID]mark{}, added: r.now, placed: true}
+	switch {
+	case !start.Resume.Time.IsZero():
+		t.since = start.Resume.Time
+		maps.Copy(t.positions, start.Resume.Positions)
+	case !start.Since.IsZero():
+		t.since, t.notBefore = start.Since, start.Since
+	default:
+		t.since, t.placed = r.now.Add(-2*credentials.Skew), false
 	}
+	t.touched = t.since
+	if sibling := r.taps[start.Sibling]; sibling != nil {
+		t.since, t.touched, t.placed = sibling.tap.since, sibling.tap.touched, true
+		maps.DeleteFunc(t.positions, func(id feed.ID, _ mark) bool { return r.catalog.byID[id] == nil })
+		maps.Copy(t.positions, sibling.tap.positions)
+	}
+	if start.Keep {
+		t.held = map[feed.ID]Range{}
+		for id, held := range start.Held {
+			t.held[id], t.positions[id] = held, held.Through
+		}
+	}
+	return t
+}
+
+// RemoveTap forgets a tap. If its subscription goes on, what the tap has not
+// read is a gap.
+func (r *Router) RemoveTap(id Tap, goesOn bool) {
+	reader := r.taps[id]
+	if reader == nil {
+		return
+	}
+	for _, c := range reader.cursors {
+		if k := c.track.feed; goesOn && c.selection != nil && c.read < k.last {
+			r.emitGap(c, k.last)
+		}
+	}
+	if o := reader.tap.order; o != nil {
+		r.touchOrder(reader)
+		if o.readers = remove(o.readers, reader); len(o.readers) == 0 {
+			delete(r.orders, o.id)
+		}
+	}
+	if reader.hub.keeper == reader {
+		reader.hub.keeper = nil
+	}
+	delete(r.taps, id)
+	r.removeReader(reader)
 }
 
 // Consumed says that a tap has dealt with its oldest Deliver.
 func (r *Router) Consumed(id Tap) {
-	if reader := r.taps[id]; reader != nil && len(reader.inFlight) > 0 {
-		r.release(reader, 1)
+	if reader := r.taps[id]; reader != nil {
+		r.consume(reader)
 	}
 }
 
-// openTap starts a new tap at the feed's head, and a ready one where it stands.
+func (r *Router) consume(reader *reader) {
+	if len(reader.inFlight) > 0 {
+		reader.release(reader.inFlight[0].number)
+		r.touchOrder(reader)
+	}
+}
+
+// Unfinished adds to epochs those in which a tap has a feed to read.
+func (r *Router) Unfinished(id Tap, epochs map[credentials.Epoch]bool) {
+	if reader := r.taps[id]; reader != nil {
+		for _, c := range reader.cursors {
+			epochs[c.track.feed.Epoch] = true
+		}
+	}
+}
+
+// mergedWith returns the taps whose events are merged with a tap's, and itself.
+func mergedWith(tapper *reader) []*reader {
+	if o := tapper.tap.order; o != nil {
+		return o.readers
+	}
+	return []*reader{tapper}
+}
+
+// touchOrder has Drain look at a tap, and at those that may be waiting for it.
+func (r *Router) touchOrder(reader *reader) {
+	for _, other := range mergedWith(reader) {
+		r.touchReader(other)
+	}
+}
+
+// openTap starts a tap that is not yet placed at the feed's head.
 func (r *Router) openTap(reader *reader, t *track) {
-	at := endOf(t.head)
-	if reader.ready || reader.tap.owes(t.feed) {
-		at = reader.tap.positions[t.feed.ID]
+	if !reader.tap.placed {
+		r.addTapCursor(reader, t, endOf(t.head))
+		return
 	}
-	// With no event left to read, the close is not worth asking for.
-	if t.closedAt(at + 1) {
-		at = endOf(t.head)
-	}
-	r.addCursor(reader, t, at).wanted = true
+	r.follow(reader, t.feed)
 }
 
 // startTap fixes the tap's position in every feed that exists, so that any
-// other is known to be new and is read from its first event.
+// other is known to be new.
 func (r *Router) startTap(reader *reader) {
-	for _, k := range r.catalog.list {
-		if _, placed := reader.tap.positions[k.ID]; !placed && k.Type == reader.hub.typ && k.last > 0 && !reader.tap.owes(k) {
-			reader.tap.positions[k.ID] = k.last
+	tap := reader.tap
+	if reader.ready = true; !tap.placed {
+		for _, k := range r.catalog.list {
+			if _, met := tap.positions[k.ID]; !met && k.Type == reader.hub.typ && reader.cursorOf(k.ID) == nil {
+				r.addTapCursor(reader, r.trackOf(reader.hub, k), k.last)
+			}
+		}
+		tap.placed = true
+	}
+	unknown := false
+	for id, at := range tap.positions {
+		if r.catalog.byID[id] == nil {
+			unknown = unknown || at != finished
+			delete(tap.positions, id)
+			delete(tap.held, id)
 		}
 	}
-	r.emit(TapReady{Tap: reader.tap.id})
+	if r.wasOutOfTouch(reader) || unknown {
+		r.emitDoubt(reader, Gap{})
+	}
+	r.checkpoint(reader)
+	if !reader.hub.source {
+		r.emit(TapReady{Tap: tap.id})
+	}
+}
+
+func (r *Router) followAll(reader *reader) {
+	for _, k := range r.catalog.list {
+		if k.Type == reader.hub.typ {
+			r.follow(reader, k)
+		}
+	}
+}
+
+// follow gives a placed tap a cursor in a feed, unless it has one or is done.
+func (r *Router) follow(reader *reader, k *known) {
+	tap := reader.tap
+	at, met := tap.positions[k.ID]
+	if !tap.placed || at == finished || reader.cursorOf(k.ID) != nil {
+		return
+	}
+	if (!met && k.ended.Before(tap.since)) || (k.closed && at >= k.last && (met || k.linked)) {
+		tap.positions[k.ID] = finished
+		return
+	}
+	c := r.addTapCursor(reader, r.trackOf(reader.hub, k), at)
+	c.doubted = c.doubted && !met
+	c.orphan = !met && !k.linked && k.Previous.Ended.After(tap.since)
+}
+
+func (r *Router) addTapCursor(reader *reader, t *track, at mark) *cursor {
+	tap, k := reader.tap, t.feed
+	delete(tap.positions, k.ID)
+	c := reader.addCursor(t, at)
+	c.wanted, c.prompt, c.began, c.opened = true, tap.order != nil, at, r.awake
+	// A publisher that crashed before the tap's time cost it nothing.
+	c.doubted = k.ended.Before(tap.since) || k.alive.Add(silentFeed).Before(tap.since) || (!tap.placed && k.abandoned(r.now))
+	return c
+}
+
+func (r *Router) finish(c *cursor) {
+	c.reader.tap.positions[c.track.feed.ID] = finished
+	c.close()
+	r.touchOrder(c.reader)
 }
 
 func (r *Router) selectForTap(c *cursor) {
-	k, tap := c.track.feed, c.reader.tap
-	if tap.ignores(k) {
-		c.selection, c.scope = &selection{none: true}, scope{}
-	} else if interest := tap.interests[k.Epoch]; interest != nil {
+	tap := c.reader.tap
+	interest := tap.interests[c.track.feed.Epoch]
+	if tap.held != nil {
+		interest = &wire.Interest{}
+	}
+	if interest != nil {
 		c.selection, c.scope = r.newSelection(c.track, interest, nil), r.scopeOf(c.track, interest)
-	}
-}
-
-func (reader *reader) position(id feed.ID) mark {
-	if c := reader.cursorOf(id); c != nil {
-		return c.read
-	}
-	return reader.tap.positions[id]
-}
-
-// audit finds the feeds that a tap cannot follow. Feeds are known from the
-// directory too, so it notices one that came and went unseen.
-func (r *Router) audit(reader *reader) {
-	if reader.tap == nil || !reader.ready {
-		return
-	}
-	before := reader.tap.lags
-	reader.tap.lags = map[feed.ID]lag{}
-	// A feed waits its turn while an earlier one of its publisher is moving.
-	moving := map[peer.ID]bool{}
-	for _, k := range r.catalog.list {
-		at := reader.position(k.ID)
-		if k.Type != reader.hub.typ || at >= k.last {
-			continue
-		}
-		waited := before[k.ID].waited + sweepInterval
-		if before[k.ID].at != at || moving[k.Publisher] || reader.slowOn(k) {
-			moving[k.Publisher], waited = true, 0
-		}
-		if waited > gapPatience {
-			r.giveUp(reader, k)
-		} else {
-			reader.tap.lags[k.ID] = lag{at: at, waited: waited}
-		}
-	}
-}
-
-// slowOn reports whether a tap's delay in a feed is this peer's own: its user
-// has events waiting, or its pairings are not done.
-func (reader *reader) slowOn(k *known) bool {
-	deriving := func(s *selection) bool { return s != nil && !s.usable() }
-	c := reader.cursorOf(k.ID)
-	return (len(reader.inFlight) > 0 && reader.backlog() > 0) || (c != nil && (deriving(c.selection) || deriving(c.track.own)))
-}
-
-// giveUp reports as a gap all that a tap has not read of a feed.
-func (r *Router) giveUp(reader *reader, k *known) {
-	at := reader.position(k.ID)
-	if at >= k.last {
-		return
-	}
-	if !reader.tap.ignores(k) {
-		r.emit(Gap{Tap: reader.tap.id, Feed: k.Feed, First: at + 1, Last: k.last})
-	}
-	reader.tap.positions[k.ID] = k.last
-	if c := reader.cursorOf(k.ID); c != nil {
-		c.read, c.told, c.tail = k.last, k.last, nil
 	}
 }

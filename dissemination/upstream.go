@@ -1,46 +1,55 @@
 package dissemination
 
 import (
-	"math"
 	"slices"
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
-	"github.com/hedgerow-p2p/hedgerow/internal/link"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// newsLag is how long after a feed's record its FeedOpen may still be on the way.
-const newsLag = time.Second
+const (
+	// newsLag is how long after a feed's record its FeedOpen may still be on the way.
+	newsLag = time.Second
+	// maxRewind is how far back a seat asks again when its scope widens. A reader
+	// that needs more pulls it.
+	maxRewind = 10 * time.Second
+	// maxLossSamples bounds what one skip in a link's numbers says about it.
+	maxLossSamples = 16
+)
 
 // An uplink is a link that feeds a seat.
 type uplink struct {
+	channel
 	hub       *hub
-	end       link.End
 	publisher bool
 	ready     bool
 	retiring  bool
 
-	// frames counts those received, and released those acknowledged.
+	// frames is the highest number received, and released the last acknowledged.
 	frames, released uint64
 	unreleased       int
-	// advanced lists the tracks whose position a publisher has yet to hear.
-	advanced []*track
+	polled           bool
+	// news are the cursors for the next Ack.
+	news []*wire.Cursor
 }
-
-func (up *uplink) isRetiring() bool { return up.retiring }
 
 // A supply is one uplink's offer of one feed.
 type supply struct {
 	up *uplink
 	// opened is how far the other end had come when it offered the feed.
 	opened mark
-	// asked is the run that the last Want was for, and version that Want's.
-	asked   *run
-	version uint32
-	// short is set if the answer had a hole that another supply may fill.
-	short bool
+	// asked is the track's version at the last Want, and version that Want's own.
+	asked, version uint32
+	heard          mark
+	reported       report
+}
+
+// A report is what an Ack says about a feed.
+type report struct {
+	through, heard mark
+	stored         Range
 }
 
 func (t *track) supplyOf(up *uplink) *supply {
@@ -50,73 +59,135 @@ func (t *track) supplyOf(up *uplink) *supply {
 	return nil
 }
 
+func (r *Router) fromAbove(up *uplink, m feed.Message) {
+	switch body := m.Frame.GetBody().(type) {
+	case *wire.Frame_FeedOpen:
+		if r.inTurn(&up.channel, m.Frame) {
+			r.onFeedOpen(up, m)
+		}
+	case *wire.Frame_Ready:
+		if r.inTurn(&up.channel, m.Frame) {
+			up.ready = true
+			r.emit(Fed{End: up.end})
+		}
+	case *wire.Frame_Confirm:
+		r.onConfirm(&up.channel, body.Confirm)
+	case *wire.Frame_Data:
+		if r.count(up, m.Frame, payloadSize(m.Batches)) {
+			r.onData(up, m)
+		}
+	case *wire.Frame_Piece:
+		if r.count(up, m.Frame, len(body.Piece.GetSymbols())) {
+			r.onPushedPiece(up, body.Piece)
+		}
+	case *wire.Frame_Poll:
+		up.polled = r.count(up, m.Frame, 0)
+	default:
+		r.Drops.Add(drops.Stray)
+	}
+}
+
+// count charges a frame to the link's window, and reports whether it may be
+// read. Its number shows how many before it were lost.
+func (r *Router) count(up *uplink, frame *wire.Frame, size int) bool {
+	switch {
+	case frame.GetNumber() <= up.frames:
+		r.Drops.Add(drops.Replayed)
+		return false
+	case up.unreleased >= 2*window:
+		r.breakLink(up.end, drops.Malformed)
+		return false
+	}
+	a := r.meet(up.end.Peer)
+	for range min(frame.GetNumber()-up.frames-1, maxLossSamples) {
+		a.Observe(false, r.now)
+	}
+	a.Observe(true, r.now)
+	up.frames, up.unreleased = frame.GetNumber(), up.unreleased+size
+	r.markDirty(up.hub)
+	return true
+}
+
 func (r *Router) onFeedOpen(up *uplink, m feed.Message) {
 	h := up.hub
 	if m.Feed.Type != h.typ || (up.publisher && m.Feed.Publisher != up.end.Peer) {
 		r.breakLink(up.end, drops.NotPermitted)
 		return
 	}
-	k := r.learn(m.Feed)
+	var k *known
+	if !m.Feed.Expired(r.now) {
+		k = r.learn(m.Feed, time.Time{})
+	}
 	if k == nil {
-		r.drops.Add(drops.Expired)
+		r.Drops.Add(drops.Expired)
+		r.want(up, &wire.Want{Feed: m.Feed.ID[:], After: finished})
 		return
 	}
 	var head *feed.Batch
 	if len(m.Batches) > 0 {
 		head = m.Batches[0]
 	}
-	t := h.byFeed[k.ID]
-	if t == nil {
-		start := endOf(head)
-		// A feed that is news to a ready seat is likely to be wanted whole.
-		if h.ready && (up.ready || up.publisher) && (head == nil || !head.Final) {
-			start = 0
-		}
-		t = r.addTrack(h, k, head, start)
-	}
+	t := r.trackOf(h, k)
 	if t.supplyOf(up) != nil {
-		r.drops.Add(drops.Replayed)
+		r.Drops.Add(drops.Replayed)
 		return
 	}
-	t.noteHead(head)
+	r.noteHead(t, head)
 	t.supply = append(t.supply, &supply{up: up, opened: endOf(head)})
-	if u := t.current(); up.publisher && u != nil && u.scope != nil {
-		t.runs = append(t.runs, &run{from: u.reached, reached: u.reached})
+	if !t.live {
+		start := endOf(head)
+		// A feed that is news to a ready seat is likely to be wanted whole.
+		if h.ready && (up.ready || up.publisher) && (!k.closed || r.now.Sub(k.heard) < lagPatience) {
+			start = 0
+		}
+		r.goLive(t, start)
+	}
+	if up.publisher && t.scope != nil {
+		t.rescope(nil)
 	}
 	r.touch(h)
 }
 
+func (r *Router) want(up *uplink, want *wire.Want) {
+	r.sendSurely(up.hub, &up.channel, feed.Message{Frame: &wire.Frame{Body: &wire.Frame_Want{Want: want}}})
+}
+
 // request asks each supply of a feed for what the readers need.
 func (r *Router) request(t *track) {
-	if len(t.supply) == 0 {
+	if !t.live || t.hub.source {
 		return
 	}
-	u := r.plan(t)
-	closed := t.closedAt(u.reached)
+	r.plan(t)
+	closed := t.closedAt(t.reached)
 	if !closed && !r.selectOwn(t) {
 		r.decline(t)
 		return
 	}
 	for _, s := range t.supply {
-		if s.asked == u {
+		if s.asked == t.version {
 			continue
 		}
-		s.asked, s.short = u, false
-		s.version++
-		want := &wire.Want{Feed: t.feed.ID[:], After: u.reached, Version: s.version}
+		s.asked, s.version, s.heard = t.version, s.version+1, t.reached
+		s.reported = report{through: t.reached, heard: t.reached}
+		want := &wire.Want{Feed: t.feed.ID[:], After: t.reached, Version: s.version, Prompt: t.prompt}
 		// A publisher has no credential to flood, so a root always tells its token.
-		if !closed && (r.mode != Flood || s.up.publisher) {
-			own := t.own.interest
-			want.Interest = &wire.Interest{Token: own.GetToken(), Dimension: own.GetDimension(), Clauses: u.scope.clauses()}
+		if !closed && (r.Mode != Flood || s.up.publisher) {
+			want.Interest = t.interest()
 		}
-		r.sendFrame(s.up.end, &wire.Frame{Body: &wire.Frame_Want{Want: want}})
+		r.want(s.up, want)
 	}
+}
+
+// interest returns what the seat asks for. Its own selection must be there.
+func (t *track) interest() *wire.Interest {
+	own := t.own.interest
+	return &wire.Interest{Token: own.GetToken(), Dimension: own.GetDimension(), Clauses: t.scope.clauses()}
 }
 
 // unkeyed reports whether the seat will get no token for the feed's epoch, as
 // happens when its member's grants change.
 func (t *track) unkeyed() bool {
-	_, held := t.hub.tokens[t.feed.Epoch]
+	_, held := t.hub.token(t.feed.Epoch)
 	tapped := slices.ContainsFunc(t.hub.readers, func(reader *reader) bool { return reader.tap != nil })
 	return !held && tapped && !slices.ContainsFunc(t.hub.readers, func(reader *reader) bool {
 		return reader.tap != nil && !reader.tap.ignores(t.feed)
@@ -128,171 +199,185 @@ func (r *Router) decline(t *track) {
 	for _, s := range t.supply {
 		if s.version == 0 && t.unkeyed() {
 			s.version++
-			want := &wire.Want{Feed: t.feed.ID[:], After: math.MaxUint64, Version: s.version}
-			r.sendFrame(s.up.end, &wire.Frame{Body: &wire.Frame_Want{Want: want}})
+			r.want(s.up, &wire.Want{Feed: t.feed.ID[:], After: finished, Version: s.version})
 		}
 	}
 }
 
-// plan returns the run that is to grow. It starts a new one if a reader needs
-// an earlier part of the feed, or a wider scope, than the last will bring.
-func (r *Router) plan(t *track) *run {
-	u, from := t.current(), t.start
-	if u != nil {
-		from = u.reached
-	}
-	restart := u == nil
+// plan widens the track's scope if a reader needs more than it will bring.
+func (r *Router) plan(t *track) {
+	from, wider, prompt := t.reached, false, false
 	for _, c := range t.cursors {
+		prompt = prompt || c.prompt
 		if !c.counts() {
 			continue
 		}
-		r.selects(c)
-		if reach := c.reach(); !t.closedAt(reach) {
-			from = min(from, reach)
-			restart = restart || reach < u.from || !u.scope.contains(c.scope)
+		if r.selects(c); !t.scope.contains(c.scope) && !t.closedAt(c.read) {
+			from, wider = min(from, c.read), true
 		}
 	}
-	if restart {
-		u = &run{from: from, reached: from}
-		u.scope, u.merged = r.demand(t)
-		t.runs = append(t.runs, u)
+	if wider {
+		t.reached = max(from, r.rewindLimit(t))
 	}
-	return u
+	if wider || t.version == 0 {
+		var s scope
+		s, t.merged = r.demand(t)
+		t.rescope(s)
+	}
+	if prompt != t.prompt && !t.closedAt(t.reached) {
+		t.prompt = prompt
+		t.version++
+	}
+}
+
+func (r *Router) rewindLimit(t *track) mark {
+	limit := t.reached
+	for _, u := range t.runs {
+		for i := len(u.entries) - 1; i >= 0 && !u.history && r.now.Sub(u.entries[i].logged) <= maxRewind; i-- {
+			limit = min(limit, u.entries[i].after)
+		}
+	}
+	return limit
+}
+
+func (t *track) rescope(s scope) {
+	t.scope, t.promised, t.rumour, t.need = s, 0, rumour{}, nil
+	t.version++
+	t.advance()
 }
 
 // selectOwn reports whether the seat can tell which of a feed's events are in
 // its credential, and starts on that once the epoch's token is here.
 func (r *Router) selectOwn(t *track) bool {
-	if token, held := t.hub.tokens[t.feed.Epoch]; held && t.own == nil {
-		t.own = r.newSelection(t, &wire.Interest{Token: token, Dimension: uint32(t.hub.dimension)}, nil)
+	if t.own == nil {
+		if token, held := t.hub.token(t.feed.Epoch); held {
+			t.own = r.newSelection(t, &wire.Interest{Token: token, Dimension: uint32(t.hub.dimension)}, nil)
+		}
 	}
 	return t.own.usable()
 }
 
 func (r *Router) onData(up *uplink, m feed.Message) {
 	data := m.Frame.GetData()
-	if up.unreleased >= 2*window || data.GetAfter() > m.Batches[0].Last() {
+	if data.GetAfter() > m.Batches[0].Last() {
 		r.breakLink(up.end, drops.Malformed)
 		return
 	}
-	up.frames++
-	up.unreleased += sizeOf(m.Batches)
-	r.touch(up.hub)
-
 	t := up.hub.byFeed[m.Feed.ID]
 	var s *supply
 	if t != nil {
 		s = t.supplyOf(up)
 	}
-	if s == nil || s.asked == nil || s.asked != t.current() || s.version != data.GetVersion() || s.short || !t.own.usable() {
-		r.drops.Add(drops.Stray)
+	if s == nil || s.asked != t.version || s.version != data.GetVersion() || !t.own.usable() {
+		r.Drops.Add(drops.Stray)
 		return
 	}
-	after := data.GetAfter()
-	if after > s.asked.reached && slices.ContainsFunc(t.supply, func(other *supply) bool { return other != s && !other.short }) {
-		s.short = true
-		return
-	}
-	for _, b := range m.Batches {
-		r.accept(t, after, b)
-	}
-	if up.publisher && !slices.Contains(up.advanced, t) {
-		up.advanced = append(up.advanced, t)
-	}
+	r.accept(t, t.scope, m, arrival{})
+	s.heard = max(s.heard, endOf(m.Batches[len(m.Batches)-1]))
+	t.promised = max(t.promised, min(s.heard, t.feed.last))
 }
 
-func (r *Router) accept(t *track, after mark, b *feed.Batch) {
-	switch {
-	case endOf(b) <= t.current().reached:
-		// Two links overlap while a seat moves; one link never repeats itself.
-		if len(t.supply) == 1 {
-			r.drops.Add(drops.Replayed)
+// An arrival says how events came.
+type arrival struct {
+	// pulled is set unless by a link, and relayed if from a relay.
+	pulled, relayed bool
+}
+
+// accept logs a frame that is complete for a scope, and returns how many of its
+// events were new.
+func (r *Router) accept(t *track, s scope, m feed.Message, how arrival) (fresh int) {
+	after := m.Frame.GetData().GetAfter()
+	for _, b := range m.Batches {
+		// Once its keys have lapsed a publisher may not add to a feed. What a
+		// relay has, it took in time.
+		if b.Last() > t.feed.last && t.feed.lapsed(r.now) && !how.relayed {
+			r.Drops.Add(drops.Expired)
+			break
 		}
-		return
-	case b.Last() > t.feed.last && t.feed.lapsed(r.now):
-		r.drops.Add(drops.Expired)
-		return
+		followed := t.live && endOf(b) > t.reached
+		e := r.log(t, s, after, b)
+		if after = endOf(b); e == nil {
+			continue
+		}
+		fresh += len(b.Events)
+		t.tally(b)
+		if large := largeEvent(b); large != nil && followed && t.own.usable() && t.own.matches(large) {
+			r.assemble(t, e, how.pulled)
+		}
 	}
+	return fresh
+}
+
+func (t *track) tally(b *feed.Batch) {
 	for _, e := range b.Events {
 		t.hub.traffic.Received++
-		if !t.own.matches(e) {
+		if t.own.usable() && !t.own.matches(e) {
 			t.hub.traffic.Outside++
 		} else if t.spills(e) {
 			t.hub.traffic.Spill++
 		}
 	}
-	r.log(t, after, b)
 }
 
-// acknowledge tells publishers how far their feeds have come, and gives every
-// uplink its window back unless a reader here is far behind.
-func (r *Router) acknowledge(h *hub) {
-	for _, up := range h.uplinks {
-		release := up.frames > up.released && (h.prompt || up.unreleased >= window/4) && !h.congested()
-		if !release && len(up.advanced) == 0 {
-			continue
-		}
-		if release {
-			up.released, up.unreleased = up.frames, 0
-		}
-		ack := &wire.Ack{Frames: up.released}
-		for _, t := range up.advanced {
-			ack.Cursors = append(ack.Cursors, &wire.Cursor{Feed: t.feed.ID[:], Through: t.current().reached})
-		}
-		up.advanced = nil
-		r.sendFrame(up.end, &wire.Frame{Body: &wire.Frame_Ack{Ack: ack}})
-	}
-}
-
-// Retire says that an upward link has a successor.
-func (r *Router) Retire(end link.End) {
-	if up := r.uplinks[end]; up != nil {
-		up.retiring = true
-		r.touch(up.hub)
-	}
-}
-
-func (r *Router) releaseSpent(h *hub) {
-	for _, up := range h.uplinks {
-		if up.retiring && !r.needs(up) {
-			r.emit(Spent{End: up.end})
-		}
-	}
-}
-
-// needs reports whether a retiring link has, or may be about to offer, events
-// that the seat's other links cannot give.
-func (r *Router) needs(up *uplink) bool {
-	return slices.ContainsFunc(r.catalog.list, func(k *known) bool {
-		t := up.hub.byFeed[k.ID]
-		if t == nil {
-			return k.Type == up.hub.typ && k.last > 0 && r.now.Sub(k.heard) < newsLag
-		}
-		u := t.current()
-		if t.supplyOf(up) == nil || t.closedAt(u.reached) {
-			return false
-		}
-		return !slices.ContainsFunc(t.supply, func(s *supply) bool { return !s.up.retiring && !s.short && s.opened <= u.reached })
-	})
-}
-
-func (r *Router) removeUplink(up *uplink) {
-	h := up.hub
-	h.uplinks = remove(h.uplinks, up)
+// acknowledge tells each uplink how far its feeds have come, and gives it its
+// window back unless the hub is congested. Only a publisher is told at once.
+func (r *Router) acknowledge(h *hub, ticked bool) {
+	due := func(up *uplink) bool { return ticked || up.polled || up.unreleased >= window/8 }
 	for _, t := range h.tracks {
-		t.supply = remove(t.supply, t.supplyOf(up))
 		for _, s := range t.supply {
-			if s.short {
-				s.asked = nil
+			if s.asked == 0 || (!due(s.up) && !s.up.publisher) {
+				continue
+			}
+			if now := t.report(s); now != s.reported || s.up.polled {
+				s.reported, s.up.news = now, append(s.up.news, now.wire(t.feed.ID))
 			}
 		}
 	}
-	r.touch(h)
+	for _, up := range h.uplinks {
+		r.resendUnconfirmed(h, &up.channel)
+		release := up.frames > up.released && due(up) && !h.congested()
+		if release {
+			up.released, up.unreleased = up.frames, 0
+		}
+		if release || len(up.news) > 0 {
+			r.sendFrame(up.end, &wire.Frame{Body: &wire.Frame_Ack{Ack: &wire.Ack{Frames: up.released, Cursors: up.news}}})
+		}
+		up.news, up.polled = nil, false
+		h.busy = h.busy || up.retiring || up.frames > up.released
+	}
 }
 
-func sizeOf(batches []*feed.Batch) (size int) {
+func (t *track) report(s *supply) report {
+	now := report{through: t.reached, heard: s.heard}
+	for _, a := range t.hub.assemblies {
+		if a.track == t {
+			now.through = min(now.through, a.seq-1)
+		}
+	}
+	if keeper := t.hub.keeper; keeper != nil && s.up.publisher {
+		now.stored = keeper.tap.held[t.feed.ID]
+	}
+	return now
+}
+
+func (p report) wire(id feed.ID) *wire.Cursor {
+	cursor := &wire.Cursor{Feed: id[:], Through: p.through, Heard: p.heard}
+	if p.stored != (Range{}) {
+		cursor.Stored = p.stored.wire()
+	}
+	return cursor
+}
+
+func (g Range) wire() *wire.Range { return &wire.Range{After: g.After, Through: g.Through} }
+
+func rangeFrom(g *wire.Range) Range { return Range{After: g.GetAfter(), Through: g.GetThrough()} }
+
+// payloadSize is what a frame takes of a window. A bare watermark takes nothing.
+func payloadSize(batches []*feed.Batch) (size int) {
 	for _, b := range batches {
-		size += b.Size()
+		if len(b.Events) > 0 {
+			size += b.Size()
+		}
 	}
 	return size
 }

@@ -31,9 +31,12 @@ y = { type = "integer", min = 0, max = 1, use = "route" }
 // A world runs routers in virtual time. Frames arrive at once, in order, and
 // verified. Every seat has the credential x = 0.
 type world struct {
-	t         *testing.T
-	network   *fixture.Network
-	mode      Mode
+	t        *testing.T
+	network  *fixture.Network
+	mode     Mode
+	recovery Recovery
+	// loses, if set, says which frames never arrive.
+	loses     func(from, to *member, m feed.Message) bool
 	now       time.Time
 	epoch     credentials.Epoch
 	secrets   *feed.Secrets
@@ -58,7 +61,20 @@ type member struct {
 	unconsumed int
 	delivered  []uint64
 	gaps       [][2]uint64
+	possible   []Gap
 	broken     []link.End
+	shunned    []peer.ID
+	partners   []link.Partner
+	saved      Checkpoint
+}
+
+func (m *member) Partners(link.Seat) []link.Partner             { return slices.Clone(m.partners) }
+func (m *member) Resorts(link.Seat) []link.Partner              { return nil }
+func (m *member) Request(link.Seat) *wire.Request               { return nil }
+func (m *member) Admits(link.Seat, peer.ID, *wire.Request) bool { return true }
+
+func (m *member) befriend(other *member) {
+	m.partners = append(m.partners, link.Partner{Peer: other.id, Seat: theSeat})
 }
 
 type stream struct {
@@ -80,7 +96,8 @@ func newWorld(t *testing.T, mode Mode) *world {
 }
 
 func (w *world) add(name string) *member {
-	m := &member{Router: NewRouter(w.mode, &drops.Counter{}, w.now), id: w.network.Member(name).Peer, streams: map[peer.ID]stream{}}
+	m := &member{id: w.network.Member(name).Peer, streams: map[peer.ID]stream{}}
+	m.Router = NewRouter(Config{Self: m.id, Mode: w.mode, Recovery: w.recovery, Neighbourhood: m, Drops: &drops.Counter{}}, w.now)
 	w.members = append(w.members, m)
 	return m
 }
@@ -109,7 +126,7 @@ func (w *world) seat(name string, parent *member, interest *wire.Interest) *memb
 	m := w.add(name)
 	m.AddSeat(theSeat, testType, 0, Tokens{w.epoch: w.token(w.epoch, 0, "0")})
 	if interest != nil {
-		m.SetTap(theTap, theSeat, Interests{w.epoch: interest}, false)
+		m.SetTap(theTap, theSeat, Interests{w.epoch: interest}, Start{})
 	}
 	m.up, m.down = link.End{Peer: parent.id, ID: 1, Up: true}, link.End{Peer: m.id, ID: 1}
 	above := theSeat
@@ -129,7 +146,7 @@ func (w *world) seal(x, y, size int) *feed.Event {
 
 func (w *world) publish(x, y, size int) uint64 {
 	e := w.seal(x, y, size)
-	w.publisher.Publish(w.writer.Feed(), w.writer.Sign(e.Seq-1, []*feed.Event{e}, false))
+	w.publisher.Publish(w.writer.Feed(), w.writer.Sign(e.Seq-1, []*feed.Event{e}, false), nil)
 	w.settle()
 	return e.Seq
 }
@@ -166,13 +183,21 @@ func (w *world) perform(m *member, action Action) {
 		m.Derived(a.ID, secrets)
 	case Deliver:
 		m.unconsumed++
-		for _, b := range a.Batches {
-			for _, e := range b.Events {
-				m.delivered = append(m.delivered, e.Seq)
-			}
+		for _, e := range a.Events {
+			m.delivered = append(m.delivered, e.Seq)
 		}
 	case Gap:
-		m.gaps = append(m.gaps, [2]uint64{a.First, a.Last})
+		if a.Possible {
+			m.possible = append(m.possible, a)
+		} else {
+			m.gaps = append(m.gaps, [2]uint64{a.First, a.Last})
+		}
+	case Reached:
+		m.saved = a.Checkpoint
+	case Fetch:
+		m.Fetched(a.ID, Fetched{})
+	case Shun:
+		m.shunned = append(m.shunned, a.Peer)
 	case Fed:
 		m.SetReady(theSeat, true)
 	case Broken:
@@ -182,7 +207,15 @@ func (w *world) perform(m *member, action Action) {
 }
 
 func (w *world) carry(from *member, send Send) {
-	to := w.members[slices.IndexFunc(w.members, func(m *member) bool { return m.id == send.To })]
+	i := slices.IndexFunc(w.members, func(m *member) bool { return m.id == send.To })
+	if i < 0 {
+		from.PeerDown(send.To)
+		return
+	}
+	to := w.members[i]
+	if w.loses != nil && w.loses(from, to, send.Message) {
+		return
+	}
 	s, open := from.streams[to.id]
 	if !open {
 		s = stream{feed.NewEncoder(), w.verifier.NewDecoder()}
@@ -210,20 +243,21 @@ func (w *world) pass(d time.Duration) {
 
 // ask hands a parent a Want that the router at the other end would not send.
 func (w *world) ask(parent *member, end link.End, interest *wire.Interest) {
+	number := parent.children[end].child.taken + 1
 	want := &wire.Want{Feed: w.writer.Feed().ID[:], Version: 99, Interest: interest}
-	parent.Receive(end.Peer, feed.Message{Frame: &wire.Frame{Link: end.ID, Upward: true, Body: &wire.Frame_Want{Want: want}}})
+	parent.Receive(end.Peer, feed.Message{Frame: &wire.Frame{Link: end.ID, Upward: true, Number: number, Body: &wire.Frame_Want{Want: want}}})
 }
 
 func (w *world) wantDelivered(m *member, want ...uint64) {
 	w.t.Helper()
-	if !slices.Equal(m.delivered, want) || len(m.gaps) > 0 {
-		w.t.Fatalf("delivered %v with gaps %v, want %v and none", m.delivered, m.gaps, want)
+	if !slices.Equal(m.delivered, want) || len(m.gaps)+len(m.possible) > 0 {
+		w.t.Fatalf("delivered %v with gaps %v %v, want %v and none", m.delivered, m.gaps, m.possible, want)
 	}
 }
 
 func (w *world) wantDrops(m *member, reason drops.Reason, want uint64) {
 	w.t.Helper()
-	if got := m.drops.Snapshot()[reason.Error()]; got != want {
+	if got := m.Drops.Snapshot()[reason.Error()]; got != want {
 		w.t.Errorf("%d drops as %v, want %d", got, reason, want)
 	}
 }

@@ -124,7 +124,7 @@ func (p *publisher) send(out *outFeed, events []*feed.Event, final bool) {
 	batch := out.Sign(out.signed.Load(), events, final)
 	out.signed.Store(batch.Last())
 	n.step(func() {
-		taken = n.core.Router.Publish(out.Feed(), batch)
+		taken = n.core.Router.Publish(out.Feed(), batch, nil)
 		p.queue.congested.Store(n.core.Router.Congested(p.space.Type.Name))
 	})
 	if !taken {

@@ -30,6 +30,9 @@ func (n *Node) step(change func()) bool {
 	for _, id := range out.Silent {
 		n.links.Drop(id)
 	}
+	for _, id := range out.Shun {
+		n.links.Shun(id)
+	}
 	for _, send := range out.Sends {
 		n.links.Send(send.To, send.Contact, send.Message)
 	}
@@ -87,6 +90,7 @@ func (n *Node) tick() {
 			n.step(func() {
 				now := time.Now()
 				n.view.Expire(now)
+				n.core.Router.Synced(now)
 				n.core.Tick(n.membership.Load().epoch(now))
 			})
 		case <-n.running.Done():
@@ -154,5 +158,5 @@ func (h linkHandler) Receive(from *cert.Member, _ []byte, m feed.Message) {
 }
 
 func (h linkHandler) PeerDown(id libp2p.ID) {
-	h.n.step(func() { h.n.core.Overlay.PeerDown(id) })
+	h.n.step(func() { h.n.core.PeerDown(id) })
 }

@@ -118,9 +118,10 @@ func (p *publisher) flush(ctx context.Context) (roots int, err error) {
 	w := n.startWait(nil)
 	defer w.end()
 	w.set(what)
-	err = n.await(ctx, func() (done bool) {
-		roots, done = n.core.Router.Flushed(flush)
-		return done && !n.core.Overlay.Linking(typ)
+	err = n.await(ctx, func() bool {
+		state := n.core.Router.Flushed(flush)
+		roots = state.Roots
+		return state.Done && !n.core.Overlay.Linking(typ)
 	})
 	if err != nil {
 		return roots, fmt.Errorf("waiting for %s: %w", what, err)

@@ -18,9 +18,9 @@ type inbox struct {
 	filled  chan struct{}
 
 	// turn is held by the one goroutine that reads. It guards the fields below.
-	turn         chan struct{}
-	current      *peer.Notice
-	batch, event int
+	turn    chan struct{}
+	current *peer.Notice
+	event   int
 }
 
 func newInbox() inbox {
@@ -32,9 +32,10 @@ func (s *Subscription) push(notice peer.Notice) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	// Gaps take no window, so those that touch are joined to keep them few.
-	for i := len(in.notices) - 1; i >= 0 && notice.Batches == nil && in.notices[i].Batches == nil; i-- {
-		if last := &in.notices[i]; last.Feed.ID == notice.Feed.ID && notice.First <= last.Last+1 && last.First <= notice.Last+1 {
-			last.First, last.Last = min(last.First, notice.First), max(last.Last, notice.Last)
+	for i := len(in.notices) - 1; i >= 0 && notice.Gap != nil && in.notices[i].Gap != nil; i-- {
+		last, gap := in.notices[i].Gap, notice.Gap
+		if !gap.Possible && !last.Possible && last.Feed.ID == gap.Feed.ID && gap.First <= last.Last+1 && last.First <= gap.Last+1 {
+			last.First, last.Last = min(last.First, gap.First), max(last.Last, gap.Last)
 			return
 		}
 	}
@@ -96,7 +97,7 @@ func (s *Subscription) next(ctx context.Context) (Event, error) {
 				return event, err
 			}
 		default:
-			if in.current, in.batch, in.event = in.pop(), 0, 0; in.current == nil {
+			if in.current, in.event = in.pop(), 0; in.current == nil {
 				select {
 				case <-in.filled:
 				case <-s.live.Done():
@@ -112,22 +113,20 @@ func (s *Subscription) next(ctx context.Context) (Event, error) {
 func (s *Subscription) advance() (Event, bool, error) {
 	in, notice := &s.inbox, s.inbox.current
 	switch {
-	case notice.Batches == nil:
+	case notice.Gap != nil:
 		in.current = nil
-		return Event{}, true, s.gap(notice.Feed, notice.First, notice.Last)
-	case in.batch == len(notice.Batches):
+		return Event{}, true, s.gap(notice.Feed, notice.Gap.First, notice.Gap.Last)
+	case in.event == len(notice.Events):
 		in.current = nil
 		s.node.step(func() { s.node.core.Router.Consumed(notice.Tap) })
-	case in.event == len(notice.Batches[in.batch].Events):
-		in.batch, in.event = in.batch+1, 0
 	default:
 		in.event++
-		return s.open(notice, notice.Batches[in.batch].Events[in.event-1])
+		return s.open(notice, notice.Events[in.event-1])
 	}
 	return Event{}, false, nil
 }
 
-func (s *Subscription) open(notice *peer.Notice, sealed *feed.Event) (Event, bool, error) {
+func (s *Subscription) open(notice *peer.Notice, sealed peer.Sealed) (Event, bool, error) {
 	keys := s.keysFor(notice.Feed.Epoch.Slot)
 	if keys == nil {
 		// The user left this event waiting for longer than its key is kept.
@@ -137,7 +136,12 @@ func (s *Subscription) open(notice *peer.Notice, sealed *feed.Event) (Event, boo
 	if err != nil {
 		return Event{}, true, err
 	}
-	opened, err := reader.Open(notice.Feed, sealed, notice.Via)
+	var opened *feed.Opened
+	if sealed.Body != nil {
+		opened, err = reader.OpenLarge(notice.Feed, sealed.Event, sealed.Body, sealed.Via)
+	} else {
+		opened, err = reader.Open(notice.Feed, sealed.Event, sealed.Via)
+	}
 	if err != nil {
 		s.node.drops.AddError(err)
 		return Event{}, false, nil
@@ -146,11 +150,14 @@ func (s *Subscription) open(notice *peer.Notice, sealed *feed.Event) (Event, boo
 		return Event{}, false, nil
 	}
 	s.delivered.Add(1)
-	return receivedEvent(s.space.Type, notice.Feed, sealed, opened), true, nil
+	return receivedEvent(s.space.Type, notice.Feed, sealed.Event, opened), true, nil
 }
 
 func (s *Subscription) gap(f *feed.Feed, first, last uint64) error {
 	s.gaps.Add(1)
+	if f == nil {
+		return &GapError{Type: s.space.Type.Name}
+	}
 	return &GapError{Type: f.Type, Publisher: f.PublisherName, Feed: f.ID.String(), First: first, Last: last}
 }
 

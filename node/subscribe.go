@@ -41,7 +41,8 @@ type Subscription struct {
 	source string
 	filter *filter.Expr
 	// relay marks the holder of a relay's seats, which has no filter and no user.
-	relay bool
+	relay   bool
+	options peer.Options
 
 	// live ends with the subscription, and its cause says why.
 	live   context.Context
@@ -184,7 +185,7 @@ func (s *Subscription) renew(ctx context.Context) error {
 }
 
 func (s *Subscription) takeSeats() error {
-	if err := s.node.core.Subscribe(s.id, s.space, s.heldKeys()); err != nil {
+	if err := s.node.core.Subscribe(s.id, s.space, s.heldKeys(), s.options); err != nil {
 		return invalidf("%w", err)
 	}
 	return nil

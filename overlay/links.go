@@ -44,6 +44,10 @@ type child struct {
 	load     int
 	attached bool
 	offered  time.Time
+	// offer is sent again until it is answered.
+	offer Send
+	// beats counts the heartbeats since its partners last changed.
+	beats int
 	// unasked is set if the offer answers a root's record, which outlives its seat.
 	unasked bool
 	// successor has been offered its place, in a swap.
@@ -64,11 +68,14 @@ func (o *Overlay) replaced(c *child) bool {
 }
 
 func (o *Overlay) onOffer(end link.End, s *seat, offer *wire.Offer) {
-	if !end.Up || end.ID == 0 || o.uplinks[end] != nil {
-		o.Drops.Add(drops.Replayed)
+	if !end.Up || end.ID == 0 {
+		o.Drops.Add(drops.Malformed)
 		return
 	}
 	switch {
+	case o.uplinks[end] != nil:
+		o.sendOn(end, attachFrame())
+		return
 	case s == nil || offer.GetType() != s.tree.Type:
 	case offer.GetPublisher() && s.root != nil:
 		if o.allow(end.Peer) {
@@ -104,6 +111,7 @@ func usablePath(s *seat, path []uint64) bool {
 
 func (o *Overlay) acceptParent(s *seat, end link.End, path []uint64) {
 	swap := s.swap
+	s.partners = slices.DeleteFunc(s.partners, func(p partner) bool { return p.seat == path[len(path)-1] })
 	// With its requests forgotten, the seat declines every later offer.
 	s.asks, s.search, s.swap = nil, nil, nil
 	parents := slices.DeleteFunc(slices.Clone(s.uplinks), func(up *uplink) bool { return up.publisher })
@@ -135,7 +143,7 @@ func (o *Overlay) addUplink(s *seat, end link.End, publisher bool) *uplink {
 	up := &uplink{seat: s, end: end, publisher: publisher, since: o.now}
 	s.uplinks = append(s.uplinks, up)
 	o.uplinks[end] = up
-	o.sendOn(end, &wire.Frame{Body: &wire.Frame_Attach{Attach: &wire.Attach{}}})
+	o.sendOn(end, attachFrame())
 	o.linked(Linked{End: end, Seat: s.id, Type: s.tree.Type, Publisher: publisher})
 	return up
 }
@@ -144,7 +152,7 @@ func (o *Overlay) onAttach(end link.End) {
 	c, root := o.children[end], o.rootLinks[end]
 	switch {
 	case c != nil && !c.attached:
-		c.attached = true
+		c.attached, c.offer = true, Send{}
 		o.linked(Linked{End: end, Seat: c.seat.id, Type: c.seat.tree.Type})
 		// The path may have changed since the offer.
 		o.beatDown(c)
@@ -257,6 +265,7 @@ func (o *Overlay) loseUplink(up *uplink) {
 // move gives up a seat's parent. The link, if it still stands, feeds the seat
 // until it has a successor.
 func (o *Overlay) move(s *seat) {
+	s.meet([]partner{{peer: s.parent.end.Peer, seat: s.path[len(s.path)-2], contact: o.ContactOf(s.parent.end.Peer), depth: len(s.path) - 1}})
 	s.parent = nil
 	o.setPath(s, nil)
 	if s.root != nil && s.root.recorded {
@@ -276,8 +285,11 @@ func (o *Overlay) setPath(s *seat, above []uint64) {
 	}
 	s.path = append(slices.Clip(above), uint64(s.id))
 	for _, c := range s.children {
+		c.beats = 0
 		o.beatDown(c)
 	}
 }
+
+func attachFrame() *wire.Frame { return &wire.Frame{Body: &wire.Frame_Attach{Attach: &wire.Attach{}}} }
 
 func detachFrame() *wire.Frame { return &wire.Frame{Body: &wire.Frame_Detach{Detach: &wire.Detach{}}} }

@@ -101,6 +101,7 @@ func (o *Overlay) PeerDown(id peer.ID) {
 		for _, up := range s.uplinks {
 			ends = append(ends, up.end)
 		}
+		s.partners = slices.DeleteFunc(s.partners, func(p partner) bool { return p.peer == id })
 		o.stopAwaiting(s, id)
 		o.endProbes(s, func(p *probing) bool { return p.peer == id })
 	}
@@ -119,8 +120,12 @@ func (o *Overlay) PeerDown(id peer.ID) {
 func (o *Overlay) expireLinks(s *seat) {
 	var ends []link.End
 	for _, c := range s.children {
-		if !c.attached && o.due(c.offered.Add(answerTimeout)) {
+		switch {
+		case c.attached:
+		case o.due(c.offered.Add(answerTimeout)):
 			ends = append(ends, c.end)
+		case o.due(c.offered.Add(beatInterval / 2)):
+			o.emit(c.offer)
 		}
 	}
 	for _, up := range s.uplinks {
@@ -153,7 +158,7 @@ func (o *Overlay) beatDown(c *child) {
 	// A child that its successor failed to adopt has to find a place itself.
 	displaced := o.replaced(c) && c.successor.attached && o.due(c.successor.offered.Add(roundTimeout))
 	if c.attached {
-		o.sendOn(c.end, heartbeatFrame(&wire.Heartbeat{Path: c.seat.path, Leaving: c.seat.shedding() || displaced}))
+		o.sendOn(c.end, heartbeatFrame(&wire.Heartbeat{Path: c.seat.path, Leaving: c.seat.shedding() || displaced, Partners: o.introduce(c)}))
 	}
 }
 
@@ -175,6 +180,9 @@ func (o *Overlay) onHeartbeat(end link.End, beat *wire.Heartbeat) {
 	case slices.Equal(beat.GetPath(), up.seat.path[:len(up.seat.path)-1]):
 	case o.allow(end.Peer): // a new path costs a frame to every seat below
 		o.setPath(up.seat, beat.GetPath())
+	}
+	if up != nil && up == up.seat.parent {
+		o.onIntroduction(up.seat, beat.GetPartners())
 	}
 }
 

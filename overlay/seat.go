@@ -45,6 +45,10 @@ type seat struct {
 	// path lists the seats from the root to this one.
 	path []uint64
 
+	// request is the latest that the seat has sealed.
+	request  *wire.Request
+	partners []partner
+
 	// asks are the seat's requests that an offer may still answer.
 	asks     []*ask
 	swap     *pendingSwap
@@ -188,7 +192,7 @@ func (o *Overlay) newAsk(s *seat) *ask {
 		Contact:   o.ContactOf(o.Self),
 	}
 	a := &ask{request: request, secret: keys.Seal(request, !o.Flood, o.entropy), expires: o.after(2 * answerTimeout)}
-	s.asks = append(s.asks, a)
+	s.asks, s.request = append(s.asks, a), request
 	return a
 }
 

@@ -100,6 +100,10 @@ func (o *Overlay) feed(src *source, key rootKey, contact []byte) *rootLink {
 func (o *Overlay) offerFeeds(root *rootLink) {
 	root.end, root.deadline = link.End{Peer: root.key.peer, ID: o.newID()}, o.after(answerTimeout)
 	o.rootLinks[root.end] = root
+	o.sendOffer(root)
+}
+
+func (o *Overlay) sendOffer(root *rootLink) {
 	offer := &wire.Offer{Type: root.source.typ, Publisher: true}
 	frame := root.end.Address(&wire.Frame{Seat: root.key.seat, Body: &wire.Frame_Offer{Offer: offer}})
 	o.emit(Send{To: root.key.peer, Contact: root.contact, Frame: frame})
@@ -144,6 +148,8 @@ func (o *Overlay) tickSource(src *source) {
 			o.sendOn(root.end, heartbeatFrame(&wire.Heartbeat{}))
 		case o.standing(root) && o.due(root.deadline):
 			o.detach(root.end)
+		case o.standing(root) && o.due(root.deadline.Add(beatInterval/2-answerTimeout)):
+			o.sendOffer(root)
 		case !o.standing(root) && !listed[root]:
 			delete(src.bySeat, root.key)
 			if src.perPeer[root.key.peer]--; src.perPeer[root.key.peer] == 0 {

@@ -34,3 +34,18 @@ func (e End) Address(frame *wire.Frame) *wire.Frame {
 	frame.Link, frame.Upward = e.ID, e.Up
 	return frame
 }
+
+// A Partner is a seat or a keeper that has all that one of this peer's seats
+// needs, and may be asked for what that seat missed.
+type Partner struct {
+	Peer    peer.ID
+	Contact []byte
+	// Link is set for a parent, Seat for any other seat, and neither for a
+	// publisher or relay as the keeper of a log.
+	Link uint64
+	Seat Seat
+	// Above is how many levels nearer to the publishers it is.
+	Above int
+	// Relay is set if the key server says so.
+	Relay bool
+}

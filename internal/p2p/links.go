@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/network"
@@ -17,8 +18,9 @@ import (
 )
 
 const (
-	// maxQueued frames may wait for one peer. One more ends the session.
-	maxQueued = 16384
+	// So many frames, or bytes of events, may wait for one peer. More end the session.
+	maxQueued      = 16384
+	maxQueuedBytes = 64 << 20
 
 	dialTimeout  = 5 * time.Second
 	idleTimeout  = time.Minute
@@ -49,7 +51,8 @@ type Links struct {
 	handler  LinkHandler
 	idle     time.Duration
 
-	closing chan struct{} // closed by Close, under mu
+	closing       chan struct{} // closed by Close, under mu
+	frames, bytes atomic.Uint64
 
 	// mu is never held across I/O or a call of the handler.
 	mu       sync.Mutex
@@ -78,6 +81,9 @@ func NewLinks(g *Gate, v *feed.Verifier, d *drops.Counter, h LinkHandler) *Links
 // there is no session it starts one; contact may be nil for a peer already met.
 // A failure is reported by PeerDown.
 func (l *Links) Send(to peer.ID, contact []byte, m feed.Message) {
+	if m.Frame.GetPull() != nil && m.Feed != nil {
+		l.verifier.Expect(m.Feed)
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.isClosing() {
@@ -88,7 +94,7 @@ func (l *Links) Send(to peer.ID, contact []byte, m feed.Message) {
 	if s == nil {
 		s = l.startLocked(to, network.DirOutbound)
 	}
-	if len(s.queue) >= maxQueued {
+	if s.queuedBytes += eventBytes(m); len(s.queue) >= maxQueued || s.queuedBytes > maxQueuedBytes {
 		l.drops.Add(drops.OverLimit)
 		s.end()
 		return
@@ -101,6 +107,25 @@ func (l *Links) Send(to peer.ID, contact []byte, m feed.Message) {
 	case s.queued <- struct{}{}:
 	default:
 	}
+}
+
+func eventBytes(m feed.Message) int {
+	size := len(m.Frame.GetPiece().GetSymbols())
+	for _, b := range m.Batches {
+		for _, e := range b.Events {
+			size += len(e.Ciphertext)
+		}
+	}
+	return size
+}
+
+// Sent returns how much has been written to all peers.
+func (l *Links) Sent() (frames, bytes uint64) { return l.frames.Load(), l.bytes.Load() }
+
+// Shun drops a peer, and refuses it for a few seconds.
+func (l *Links) Shun(p peer.ID) {
+	l.shun(p)
+	l.Drop(p)
 }
 
 // Drop ends the session with p, without a PeerDown here, and never blocks. A

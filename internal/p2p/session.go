@@ -46,11 +46,12 @@ type session struct {
 	active   atomic.Bool // a frame has moved since the last check for silence
 
 	// Guarded by links.mu.
-	queue   []feed.Message
-	contact []byte
-	inbound network.Stream
-	remote  uint64 // the id of the peer's session, or zero until it is known
-	dropped bool
+	queue       []feed.Message
+	queuedBytes int
+	contact     []byte
+	inbound     network.Stream
+	remote      uint64 // the id of the peer's session, or zero until it is known
+	dropped     bool
 }
 
 // run lasts as long as the session, and reports its end.
@@ -129,7 +130,7 @@ func (s *session) take() []feed.Message {
 	s.links.mu.Lock()
 	defer s.links.mu.Unlock()
 	queue := s.queue
-	s.queue = nil
+	s.queue, s.queuedBytes = nil, 0
 	return queue
 }
 
@@ -141,7 +142,7 @@ func (s *session) write(direction network.Direction) error {
 	if err != nil {
 		return err
 	}
-	w, encoder := bufio.NewWriterSize(stream, bufferSize), feed.NewEncoder()
+	w, encoder := bufio.NewWriterSize(countingWriter{stream, &s.links.bytes}, bufferSize), feed.NewEncoder()
 	for {
 		select {
 		case <-s.ctx.Done():
@@ -175,7 +176,19 @@ func (s *session) writeAll(w *bufio.Writer, encoder *feed.Encoder, messages []fe
 		}
 		s.active.Store(true)
 	}
+	s.links.frames.Add(uint64(len(messages)))
 	return w.Flush()
+}
+
+type countingWriter struct {
+	io.Writer
+	count *atomic.Uint64
+}
+
+func (w countingWriter) Write(b []byte) (int, error) {
+	n, err := w.Writer.Write(b)
+	w.count.Add(uint64(n))
+	return n, err
 }
 
 // outlet returns the stream to write on: ours if we get to open one, or else

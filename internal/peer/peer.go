@@ -4,6 +4,8 @@
 package peer
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
 	"slices"
 	"time"
 
@@ -28,6 +30,7 @@ type Config struct {
 	ContactOf func(libp2p.ID) []byte
 	Degree    int
 	Mode      dissemination.Mode
+	Recovery  dissemination.Recovery
 	// Relay and Apart are as in overlay.Config.
 	Relay, Apart bool
 	// View is kept up to date by the caller, who calls Record after each Put.
@@ -58,33 +61,25 @@ type Peer struct {
 	out      Output
 }
 
-// Output is what a peer needs done. Take Silent before Sends.
+// Output is what a peer needs done. Take Silent and Shun before Sends.
 type Output struct {
-	// Silent lists peers whose connections should be dropped.
-	Silent    []libp2p.ID
-	Sends     []Send
-	Announces []overlay.Announce
-	Derives   []dissemination.Derive
-	Notices   []Notice
+	// Silent lists peers whose connections should be dropped, and Shun those that
+	// should also be refused for a while.
+	Silent, Shun []libp2p.ID
+	Sends        []Send
+	Announces    []overlay.Announce
+	Derives      []dissemination.Derive
+	Stores       []dissemination.Store
+	Fetches      []dissemination.Fetch
+	Keys         []KeyNeed
+	Notices      []Notice
 }
 
-// A Send is a message for another peer. If it cannot go, call Overlay.PeerDown.
+// A Send is a message for another peer. If it cannot go, call PeerDown.
 type Send struct {
 	To      libp2p.ID
 	Contact []byte
 	Message feed.Message
-}
-
-// A Notice is events or a gap for one subscription.
-type Notice struct {
-	Subscription SubscriptionID
-	Feed         *feed.Feed
-	// Batches came by the seat for Via. Pass Tap to Router.Consumed after them.
-	Batches []*feed.Batch
-	Via     credentials.Credential
-	Tap     dissemination.Tap
-	// Without Batches, the numbers from First to Last are a gap.
-	First, Last uint64
 }
 
 // New returns a peer that neither subscribes nor publishes.
@@ -92,7 +87,7 @@ func New(config Config, now time.Time) *Peer {
 	if config.JoinKeys == nil {
 		config.JoinKeys = func(seat *wire.SeatKey, levels int) (overlay.JoinKeys, error) { return join.NewKeys(seat, levels) }
 	}
-	return &Peer{
+	p := &Peer{
 		Overlay: overlay.New(overlay.Config{
 			Self:      config.Self,
 			ContactOf: config.ContactOf,
@@ -104,13 +99,23 @@ func New(config Config, now time.Time) *Peer {
 			Seed:      config.Seed,
 			Drops:     config.Drops,
 		}, now),
-		Router:        dissemination.NewRouter(config.Mode, config.Drops, now),
 		self:          config.Self,
 		drops:         config.Drops,
 		joinKeys:      config.JoinKeys,
 		subscriptions: map[SubscriptionID]*subscription{},
 		taps:          map[dissemination.Tap]*tap{},
 	}
+	// Partners see the router's draws, which must not give the overlay's seed away.
+	seed := sha256.Sum256(config.Seed[:])
+	p.Router = dissemination.NewRouter(dissemination.Config{
+		Self:          config.Self,
+		Mode:          config.Mode,
+		Recovery:      config.Recovery,
+		Neighbourhood: p.Overlay,
+		Seed:          binary.BigEndian.Uint64(seed[:]),
+		Drops:         config.Drops,
+	}, now)
+	return p
 }
 
 // SetTime tells the time at which the next calls happen.
@@ -135,14 +140,26 @@ func (p *Peer) Receive(from *cert.Member, m feed.Message) {
 	p.route(from.Peer, m)
 }
 
-// permitted checks the two ways to a link that no key guards. One would hand a
-// member all the sealed events of a type.
+// PeerDown says that the connection with a peer has failed.
+func (p *Peer) PeerDown(id libp2p.ID) {
+	p.Overlay.PeerDown(id)
+	p.Router.PeerDown(id)
+}
+
+// permitted checks what no key guards: the ways to all the sealed events of a
+// type, and a claim to have stored them.
 func permitted(from *cert.Member, frame *wire.Frame) bool {
-	if solicit := frame.GetSolicit(); solicit != nil {
-		return slices.Contains(from.SeatTypes, solicit.GetType())
+	switch body := frame.GetBody().(type) {
+	case *wire.Frame_Solicit:
+		return slices.Contains(from.SeatTypes, body.Solicit.GetType())
+	case *wire.Frame_Pull:
+		return slices.Contains(from.SeatTypes, body.Pull.GetType())
+	case *wire.Frame_Offer:
+		return !body.Offer.GetPublisher() || slices.Contains(from.PublishTypes, body.Offer.GetType())
+	case *wire.Frame_Ack:
+		return from.Relay || !slices.ContainsFunc(body.Ack.GetCursors(), func(c *wire.Cursor) bool { return c.GetStored() != nil })
 	}
-	offer := frame.GetOffer()
-	return !offer.GetPublisher() || slices.Contains(from.PublishTypes, offer.GetType())
+	return true
 }
 
 func (p *Peer) route(from libp2p.ID, m feed.Message) {
@@ -155,7 +172,8 @@ func (p *Peer) route(from libp2p.ID, m feed.Message) {
 func (p *Peer) Record(record *directory.Record) {
 	switch {
 	case record.Feed != nil:
-		p.Router.NoteFeed(record.Feed.Feed, record.Feed.Last)
+		f := record.Feed
+		p.Router.NoteFeed(f.Feed, dissemination.FeedState{Last: f.Last, Closed: f.Closed, Heard: f.Heard, Expires: record.Expires, Contact: f.Contact})
 	case record.Root.Request != nil:
 		p.Overlay.RootAnnounced(record.Root)
 	}
@@ -203,6 +221,7 @@ func (p *Peer) fromOverlay(action overlay.Action) {
 		p.out.Announces = append(p.out.Announces, a)
 	case overlay.Silent:
 		p.out.Silent = append(p.out.Silent, a.Peer)
+		p.Router.PeerDown(a.Peer)
 	case overlay.Linked:
 		p.Router.AddLink(a.End, a.Seat, a.Type, a.Publisher)
 	case overlay.Unlinked:
@@ -219,13 +238,24 @@ func (p *Peer) fromOverlay(action overlay.Action) {
 func (p *Peer) fromRouter(action dissemination.Action) {
 	switch a := action.(type) {
 	case dissemination.Send:
-		p.send(a.To, nil, a.Message)
+		p.send(a.To, a.Contact, a.Message)
 	case dissemination.Derive:
 		p.out.Derives = append(p.out.Derives, a)
+	case dissemination.Store:
+		p.out.Stores = append(p.out.Stores, a)
+	case dissemination.Fetch:
+		p.out.Fetches = append(p.out.Fetches, a)
 	case dissemination.Deliver:
-		p.notify(a.Tap, Notice{Feed: a.Feed, Batches: a.Batches})
+		p.deliver(a)
 	case dissemination.Gap:
-		p.notify(a.Tap, Notice{Feed: a.Feed, First: a.First, Last: a.Last})
+		p.notify(a.Tap, Notice{Feed: a.Feed, Gap: &a})
+	case dissemination.Reached:
+		p.notify(a.Tap, Notice{Checkpoint: &a.Checkpoint})
+	case dissemination.Unkeyed:
+		p.needKeys(a)
+	case dissemination.Shun:
+		p.out.Shun = append(p.out.Shun, a.Peer)
+		p.PeerDown(a.Peer)
 	case dissemination.TapReady:
 		if t := p.taps[a.Tap]; t != nil {
 			t.ready = true
@@ -236,13 +266,6 @@ func (p *Peer) fromRouter(action dissemination.Action) {
 		p.Overlay.Drop(a.End)
 	case dissemination.Broken:
 		p.Overlay.Drop(a.End)
-	}
-}
-
-func (p *Peer) notify(id dissemination.Tap, notice Notice) {
-	if t := p.taps[id]; t != nil {
-		notice.Subscription, notice.Tap, notice.Via = t.subscription.id, id, t.seat.credential
-		p.out.Notices = append(p.out.Notices, notice)
 	}
 }
 

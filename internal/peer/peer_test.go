@@ -48,7 +48,8 @@ type world struct {
 	writer  *feed.Writer
 	members []*member
 	// sent has the frames that the peers themselves sent.
-	sent []letter
+	sent  []letter
+	loses func() bool
 }
 
 type member struct {
@@ -91,7 +92,7 @@ func (w *world) add(name string) *member {
 func (w *world) subscribe(name, filter string) {
 	w.t.Helper()
 	m := w.add(name)
-	if err := m.Subscribe(1, w.space, []*wire.ReaderKeys{w.network.Member(name).ReaderKeys(w.epoch, testType, filter)}); err != nil {
+	if err := m.Subscribe(1, w.space, []*wire.ReaderKeys{w.network.Member(name).ReaderKeys(w.epoch, testType, filter)}, Options{}); err != nil {
 		w.t.Fatal(err)
 	}
 	if w.settle(); !m.Ready(1) {
@@ -102,7 +103,7 @@ func (w *world) subscribe(name, filter string) {
 func (w *world) publish(x, y int) {
 	values := w.network.Values(testType, fmt.Sprintf(`{"x":%d,"y":%d}`, x, y))
 	e := w.writer.Seal(w.writer.Prepare(values), nil, nil, w.now)
-	w.members[0].Router.Publish(w.writer.Feed(), w.writer.Sign(e.Seq-1, []*feed.Event{e}, false))
+	w.members[0].Router.Publish(w.writer.Feed(), w.writer.Sign(e.Seq-1, []*feed.Event{e}, false), nil)
 }
 
 func (w *world) tick() {
@@ -130,10 +131,13 @@ func (w *world) perform(m *member, out Output) {
 	for _, send := range out.Sends {
 		i := slices.IndexFunc(w.members, func(to *member) bool { return to.self == send.To })
 		if i < 0 {
-			m.Overlay.PeerDown(send.To)
+			m.PeerDown(send.To)
 			continue
 		}
 		l := letter{m, w.members[i], feed.NewEncoder().Encode(send.Message)}
+		if w.loses != nil && w.loses() {
+			continue
+		}
 		if err := w.deliver(l); err != nil {
 			w.t.Fatalf("a peer sent a frame that its neighbour refuses: %v", err)
 		}
@@ -172,15 +176,13 @@ func (w *world) deliver(l letter) error {
 }
 
 func (w *world) consume(m *member, notice Notice) {
-	for _, b := range notice.Batches {
-		for _, e := range b.Events {
-			if m.delivered[e.Seq] {
-				w.t.Fatalf("event %d was delivered twice", e.Seq)
-			}
-			m.delivered[e.Seq] = true
+	for _, e := range notice.Events {
+		if m.delivered[e.Seq] {
+			w.t.Fatalf("event %d was delivered twice", e.Seq)
 		}
+		m.delivered[e.Seq] = true
 	}
-	if notice.Batches != nil {
+	if notice.Events != nil {
 		m.Router.Consumed(notice.Tap)
 	}
 }
@@ -212,6 +214,7 @@ func TestRandomFramesNeverPanicOrDeliverTwice(t *testing.T) {
 				w.subscribe(fmt.Sprint("member", i), filter)
 			}
 			f := &fuzzer{Rand: rand.New(rand.NewPCG(uint64(seed), 0)), world: w}
+			w.loses = func() bool { return f.IntN(10) == 0 }
 			for step := range 3000 {
 				switch step % 20 {
 				case 0:
@@ -302,6 +305,8 @@ func (f *fuzzer) value(kind protoreflect.Kind) protoreflect.Value {
 	switch kind {
 	case protoreflect.BoolKind:
 		return protoreflect.ValueOfBool(f.IntN(2) == 0)
+	case protoreflect.EnumKind:
+		return protoreflect.ValueOfEnum(protoreflect.EnumNumber(n % 4))
 	case protoreflect.Uint32Kind:
 		return protoreflect.ValueOfUint32(uint32(n))
 	case protoreflect.Int64Kind:

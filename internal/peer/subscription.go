@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -22,7 +24,23 @@ var ErrTooManySeats = fmt.Errorf("a node may hold at most %d seats; close a subs
 // A SubscriptionID is chosen by the caller of Subscribe.
 type SubscriptionID uint64
 
+// Options say where a subscription starts, and how it delivers. By default it
+// starts at the feeds' heads.
+type Options struct {
+	// Ordered merges each publisher's events over all seats.
+	Ordered bool
+	// Since starts with the events published from that time on.
+	Since time.Time
+	// Durable asks for checkpoints, and Resume starts from the last of each seat.
+	Durable bool
+	Resume  map[credentials.Credential]dissemination.Checkpoint
+	// Keep stores a relay's events, of which Held is on disk already.
+	Keep bool
+	Held map[feed.ID]dissemination.Range
+}
+
 type subscription struct {
+	Options
 	id   SubscriptionID
 	taps []*tap
 }
@@ -57,7 +75,8 @@ type share struct {
 
 // Subscribe starts a subscription, or gives it new keys: one set for each epoch
 // that it should still hold, oldest first. Seats are taken and left to suit.
-func (p *Peer) Subscribe(id SubscriptionID, space *credentials.Space, keys []*wire.ReaderKeys) error {
+// Keys without seats pass over their epoch. Only the first call reads options.
+func (p *Peer) Subscribe(id SubscriptionID, space *credentials.Space, keys []*wire.ReaderKeys, options Options) error {
 	shares, err := p.sharesOf(space, keys)
 	if err != nil {
 		return err
@@ -71,12 +90,17 @@ func (p *Peer) Subscribe(id SubscriptionID, space *credentials.Space, keys []*wi
 	if needed > maxSeats {
 		return ErrTooManySeats
 	}
-	sub, running := p.subscriptions[id]
-	if !running {
-		sub = &subscription{id: id}
+	sub := p.subscriptions[id]
+	if sub == nil {
+		sub = &subscription{id: id, Options: options}
 		p.subscriptions[id] = sub
 	}
+	p.Router.SetRetention(space.Type.Name, space.Type.Retain)
 	stale := sub.taps
+	var sibling dissemination.Tap
+	if len(stale) > 0 {
+		sibling = stale[0].id
+	}
 	sub.taps = nil
 	for _, sh := range shares {
 		var t *tap
@@ -88,12 +112,64 @@ func (p *Peer) Subscribe(id SubscriptionID, space *credentials.Space, keys []*wi
 		}
 		sub.taps = append(sub.taps, t)
 		p.updateSeat(t.seat)
-		p.Router.SetTap(t.id, t.seat.id, t.interests, running)
+		p.Router.SetTap(t.id, t.seat.id, t.interests, sub.start(t.credential, sibling))
 	}
+	for _, t := range stale {
+		p.Router.RemoveTap(t.id, true)
+	}
+	// Their gaps can be told only while the taps are known.
+	p.out = p.Drain()
 	for _, t := range stale {
 		p.removeTap(t)
 	}
 	return nil
+}
+
+func (sub *subscription) start(credential credentials.Credential, sibling dissemination.Tap) dissemination.Start {
+	start := dissemination.Start{Since: sub.Since, Sibling: sibling, Durable: sub.Durable}
+	if sub.Ordered {
+		start.Order = dissemination.Order(sub.id)
+	}
+	switch point, listed := sub.Resume[credential]; {
+	case sub.Keep && credential.Dimension == 0:
+		start.Keep, start.Held = true, sub.Held
+	case sub.Keep:
+		// A relay has every event in each tree, and stores those of the first.
+		start.Since = time.Time{}
+	case listed:
+		start.Resume = point
+	default:
+		start.Resume = earliest(sub.Resume)
+	}
+	return start
+}
+
+// earliest returns a checkpoint that is behind all the others.
+func earliest(points map[credentials.Credential]dissemination.Checkpoint) dissemination.Checkpoint {
+	first := dissemination.Checkpoint{Positions: map[feed.ID]uint64{}}
+	for _, point := range points {
+		if first.Time.IsZero() || point.Time.Before(first.Time) {
+			first.Time = point.Time
+		}
+		for id, at := range point.Positions {
+			for _, other := range points {
+				at = min(at, other.Positions[id])
+			}
+			first.Positions[id] = at
+		}
+	}
+	return first
+}
+
+// Unfinished returns the epochs whose keys a subscription still needs.
+func (p *Peer) Unfinished(id SubscriptionID) map[credentials.Epoch]bool {
+	epochs := map[credentials.Epoch]bool{}
+	if sub := p.subscriptions[id]; sub != nil {
+		for _, t := range sub.taps {
+			p.Router.Unfinished(t.id, epochs)
+		}
+	}
+	return epochs
 }
 
 // Unsubscribe ends a subscription.
@@ -138,7 +214,7 @@ func (p *Peer) addTap(sub *subscription, space *credentials.Space, sh *share) *t
 
 func (p *Peer) removeTap(t *tap) {
 	delete(p.taps, t.id)
-	p.Router.RemoveTap(t.id)
+	p.Router.RemoveTap(t.id, false)
 	t.seat.taps = slices.DeleteFunc(t.seat.taps, func(other *tap) bool { return other == t })
 	if len(t.seat.taps) == 0 {
 		p.Overlay.Leave(t.seat.id)

@@ -42,22 +42,20 @@ func (l *ledger) countCopies(from *member, m feed.Message) {
 }
 
 func (l *ledger) note(m *member, notice peer.Notice) {
-	if notice.Batches == nil {
+	if gap := notice.Gap; gap != nil {
 		l.gaps++
 		for _, p := range l.order {
-			if notice.First <= p.seq && p.seq <= notice.Last {
+			if gap.First <= p.seq && p.seq <= gap.Last {
 				p.excused[m] = true
 			}
 		}
 	}
-	for _, b := range notice.Batches {
-		for _, e := range b.Events {
-			p := l.entries[e.Seq]
-			if !m.want.matches(p.event) || p.owed[m] {
-				l.fault("member %d wants %q, and got event %d %+v unasked or twice", m.index, m.want.filter(), e.Seq, p.event)
-			}
-			p.owed[m] = true
+	for _, e := range notice.Events {
+		p := l.entries[e.Seq]
+		if !m.want.matches(p.event) || p.owed[m] {
+			l.fault("member %d wants %q, and got event %d %+v unasked or twice", m.index, m.want.filter(), e.Seq, p.event)
 		}
+		p.owed[m] = true
 	}
 }
 

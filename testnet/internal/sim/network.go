@@ -141,7 +141,7 @@ func (n *network) step(m *member, change func()) {
 	}
 	for _, notice := range out.Notices {
 		n.ledger.note(m, notice)
-		if notice.Batches != nil {
+		if notice.Events != nil {
 			n.later(0, func() { n.step(m, func() { m.Router.Consumed(notice.Tap) }) })
 		}
 	}
@@ -197,7 +197,7 @@ func (n *network) reset(a, b *member, after time.Duration) {
 	n.broken[connection(a, b)] = true
 	n.later(after, func() {
 		delete(n.broken, connection(a, b))
-		n.step(a, func() { a.Overlay.PeerDown(b.statement.Peer) })
-		n.step(b, func() { b.Overlay.PeerDown(a.statement.Peer) })
+		n.step(a, func() { a.PeerDown(b.statement.Peer) })
+		n.step(b, func() { b.PeerDown(a.statement.Peer) })
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
+	"github.com/hedgerow-p2p/hedgerow/internal/peer"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -209,7 +210,7 @@ func (n *network) joinAll() error {
 
 func (n *network) subscribe(m *member, keys *wire.ReaderKeys) (err error) {
 	m.subscribed = true
-	n.step(m, func() { err = m.Subscribe(1, n.keys.space, []*wire.ReaderKeys{keys}) })
+	n.step(m, func() { err = m.Subscribe(1, n.keys.space, []*wire.ReaderKeys{keys}, peer.Options{}) })
 	return err
 }
 
@@ -251,7 +252,7 @@ func (n *network) publish(calm bool) {
 		}
 	}
 	batch := writer.Sign(p.seq-1, []*feed.Event{sealed}, false)
-	n.step(n.publisher, func() { n.publisher.Router.Publish(writer.Feed(), batch) })
+	n.step(n.publisher, func() { n.publisher.Router.Publish(writer.Feed(), batch, nil) })
 }
 
 func (n *network) publishCalmly() {
