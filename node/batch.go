@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 )
 
@@ -29,6 +30,9 @@ type queue struct {
 
 // seal adds an event to a feed, and reports false if that is no longer current.
 func (p *publisher) seal(ctx context.Context, out *outFeed, prepared *feed.Prepared, attributes, payload []byte) (bool, error) {
+	if feed.IsLarge(attributes, payload) {
+		return p.sealLarge(ctx, out, prepared, attributes, payload)
+	}
 	q, size := &p.queue, len(attributes)+len(payload)
 	for {
 		if err := p.awaitRoom(ctx); err != nil {
@@ -53,6 +57,38 @@ func (p *publisher) seal(ctx context.Context, out *outFeed, prepared *feed.Prepa
 		q.mu.Unlock()
 		p.sign()
 	}
+}
+
+// sealLarge sends what is queued, and then a large event in a batch of its own.
+// Small events may queue behind it while it is encrypted and coded.
+func (p *publisher) sealLarge(ctx context.Context, out *outFeed, prepared *feed.Prepared, attributes, payload []byte) (bool, error) {
+	q := &p.queue
+	for {
+		if err := p.awaitRoom(ctx); err != nil {
+			return false, err
+		}
+		p.signing.Lock()
+		if !q.congested.Load() {
+			break
+		}
+		// Another large event has taken the room.
+		p.signing.Unlock()
+	}
+	defer p.signing.Unlock()
+	if p.current.Load() != out {
+		return false, nil
+	}
+	q.mu.Lock()
+	earlier, reserved := q.events, out.Reserve(prepared, time.Now())
+	q.events, q.bytes = nil, 0
+	q.mu.Unlock()
+
+	if len(earlier) > 0 {
+		p.send(out, earlier, nil, false)
+	}
+	e, body := reserved.Seal(attributes, payload, p.node.coding)
+	p.send(out, []*feed.Event{e}, body, false)
+	return true, nil
 }
 
 func (p *publisher) awaitRoom(ctx context.Context) error {
@@ -89,7 +125,7 @@ func (p *publisher) sign() {
 	defer p.signing.Unlock()
 	out := p.current.Load()
 	if events := p.take(out); len(events) > 0 {
-		p.send(out, events, false)
+		p.send(out, events, nil, false)
 	}
 }
 
@@ -100,7 +136,7 @@ func (p *publisher) switchTo(next *outFeed) *outFeed {
 	defer p.signing.Unlock()
 	last := p.current.Load()
 	if events := p.take(next); last != nil {
-		p.send(last, events, true)
+		p.send(last, events, nil, true)
 	}
 	if next != nil {
 		p.node.step(func() { p.node.core.Router.OpenFeed(next.Feed()) })
@@ -119,12 +155,12 @@ func (p *publisher) take(next *outFeed) []*feed.Event {
 	return events
 }
 
-func (p *publisher) send(out *outFeed, events []*feed.Event, final bool) {
+func (p *publisher) send(out *outFeed, events []*feed.Event, body *coding.Body, final bool) {
 	n, taken := p.node, false
 	batch := out.Sign(out.signed.Load(), events, final)
 	out.signed.Store(batch.Last())
 	n.step(func() {
-		taken = n.core.Router.Publish(out.Feed(), batch, nil)
+		taken = n.core.Router.Publish(out.Feed(), batch, body)
 		p.queue.congested.Store(n.core.Router.Congested(p.space.Type.Name))
 	})
 	if !taken {

@@ -41,6 +41,7 @@ type Node struct {
 	dir     string
 	routing Routing
 	split   int
+	coding  feed.Coding
 	log     *slog.Logger
 	drops   drops.Counter
 	waits   waits
@@ -89,6 +90,7 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 		dir:           settings.Dir,
 		routing:       settings.Routing,
 		split:         settings.Split,
+		coding:        feed.Coding{Redundancy: settings.Redundancy, Permute: settings.PCoding},
 		log:           settings.Log,
 		secrets:       feed.NewSecrets(),
 		subscriptions: map[peer.SubscriptionID]*Subscription{},
