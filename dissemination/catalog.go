@@ -8,13 +8,14 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 )
 
 const (
 	// RecordMargin is how long a feed's record outlives its events, so that a
 	// subscriber that comes too late is told exactly what it missed.
-	RecordMargin = 10 * time.Minute
+	RecordMargin = directory.FeedMargin
 	// maxFeeds bounds the feeds of one publisher that a peer keeps track of.
 	maxFeeds = 512
 	// silentFeed is how long an open feed's record may go without renewal

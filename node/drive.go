@@ -34,7 +34,9 @@ func (n *Node) step(change func()) bool {
 		n.links.Shun(id)
 	}
 	for _, send := range out.Sends {
-		n.links.Send(send.To, send.Contact, send.Message)
+		if !n.lost(send.To, send.Message) {
+			n.links.Send(send.To, send.Contact, send.Message)
+		}
 	}
 	for _, announce := range out.Announces {
 		n.announce(announce)
@@ -90,7 +92,7 @@ func (n *Node) tick() {
 			n.step(func() {
 				now := time.Now()
 				n.view.Expire(now)
-				n.core.Router.Synced(now)
+				n.core.Router.Synced(n.directory.Synced())
 				n.core.Tick(n.membership.Load().epoch(now))
 			})
 		case <-n.running.Done():

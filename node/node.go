@@ -21,6 +21,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory/service"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/faults"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/internal/peer"
 	"github.com/hedgerow-p2p/hedgerow/internal/survey"
@@ -45,6 +46,8 @@ type Node struct {
 	log     *slog.Logger
 	drops   drops.Counter
 	waits   waits
+	// lost drops frames on purpose, in a test network.
+	lost faults.Filter
 
 	store      *store.Store
 	host       host.Host
@@ -92,6 +95,7 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 		split:         settings.Split,
 		coding:        feed.Coding{Redundancy: settings.Redundancy, Permute: settings.PCoding},
 		log:           settings.Log,
+		lost:          faults.FilterOf(ctx),
 		secrets:       feed.NewSecrets(),
 		subscriptions: map[peer.SubscriptionID]*Subscription{},
 		publishers:    map[string]*publisher{},
