@@ -2,16 +2,14 @@ package testnet
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
-	"github.com/hedgerow-p2p/hedgerow/node"
 	"github.com/hedgerow-p2p/hedgerow/testnet/internal/judge"
 )
 
@@ -19,25 +17,17 @@ const (
 	// pollInterval is the pause between two readings of the nodes' counters.
 	pollInterval = 200 * time.Millisecond
 	// lull is how long nothing may move before counters that do not balance are
-	// put down to seats that changed parents, and not to events in flight.
+	// put down to loss or to changes of parent, and not to events in flight.
 	lull = 2 * time.Second
 	// patience is how long nothing may move before what has not arrived is lost.
 	patience = 30 * time.Second
+	// sliceInterval is the pause between two slices of a check's events.
+	sliceInterval = 50 * time.Millisecond
 	// maxDifferences is how many are shown for each subscriber.
 	maxDifferences = 3
 )
 
-// A report is the result of a check.
-type report struct {
-	Nodes     int `json:"nodes"`
-	Published int `json:"published"`
-	judge.Verdict
-	MaxDepth int `json:"max_depth"`
-
-	gaps, outside uint64
-}
-
-// A reading sums the counters of all nodes. Two equal readings mean that
+// A reading sums the counters of the nodes that stay. Two equal readings mean that
 // nothing happened in between.
 type reading struct {
 	verdict judge.Verdict
@@ -56,13 +46,31 @@ func (r reading) complete() bool {
 }
 
 func (r *run) check(ctx context.Context) error {
+	before, err := r.measureTraffic(ctx)
+	if err != nil {
+		return err
+	}
+	events := r.expect()
+	if r.duration() > 0 {
+		stopFaults := r.startFaults(ctx)
+		err := eachPublisher(ctx, events, r.spread)
+		stopFaults()
+		if err != nil {
+			return err
+		}
+		for publisher := range events {
+			events[publisher] = nil // only the flush is left
+		}
+	}
+
 	var last reading
 	group, running := errgroup.WithContext(ctx)
 	flushed := make(chan struct{})
-	batches := r.expect()
 	group.Go(func() error {
 		defer close(flushed)
-		return r.publishAll(running, batches)
+		return eachPublisher(running, events, func(ctx context.Context, m *member, lines [][]byte) error {
+			return m.publish(ctx, r.workload.Type.Name, slices.Concat(lines...), true)
+		})
 	})
 	group.Go(func() (err error) {
 		last, err = settle(running, flushed, r.takeReading)
@@ -71,15 +79,11 @@ func (r *run) check(ctx context.Context) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	topology, err := r.cluster.Topology(ctx)
+	result, err := r.judge(ctx, last, before)
 	if err != nil {
 		return err
 	}
 	r.logDifferences()
-	result := report{
-		Nodes: r.Nodes, Published: len(r.workload.Events), Verdict: last.verdict, MaxDepth: topology.MaxDepth(),
-		gaps: last.gaps, outside: last.outside,
-	}
 	err = errors.Join(result.write(r.Stdout, r.JSON), result.failure(r.Routing))
 	if r.skipped > 0 {
 		err = errors.Join(err, fmt.Errorf("%s: bad records left out: %d", r.EventsFile, r.skipped))
@@ -87,42 +91,103 @@ func (r *run) check(ctx context.Context) error {
 	return err
 }
 
-// expect enters every event in every ledger, and returns the JSON Lines that
-// each publisher is to send.
-func (r *run) expect() map[*member][]byte {
-	batches := map[*member][]byte{}
+func (r *run) judge(ctx context.Context, last reading, before traffic) (report, error) {
+	after, trafficErr := r.measureTraffic(ctx)
+	topology, topologyErr := r.cluster.Topology(ctx)
+	stayed := r.stayed()
+	statuses, err := statusesOf(ctx, stayed)
+	if err := errors.Join(trafficErr, topologyErr, err); err != nil {
+		return report{}, err
+	}
+	feeds := map[string]api.FeedStatus{}
+	for _, status := range statuses {
+		for _, feed := range status.Feeds {
+			feeds[status.Name] = feed
+		}
+	}
+	result := report{
+		Nodes: r.Nodes, Published: len(r.workload.Events), Verdict: last.verdict, MaxDepth: topology.MaxDepth(),
+		Gaps: last.gaps, Silent: last.verdict.Missing, Recovered: after.recovered, Overhead: after.overhead(before),
+		Replaced: r.roster.replaced, outside: last.outside,
+	}
+	for _, m := range stayed {
+		result.Silent -= r.covered(m, feeds)
+	}
+	return result, nil
+}
+
+// stayed returns the members that have been there from the start.
+func (r *run) stayed() []*member { return present(r.members) }
+
+func present(members []*member) []*member {
+	return slices.DeleteFunc(slices.Clone(members), func(m *member) bool { return m.left.Load() })
+}
+
+// measureTraffic counts all nodes, past and present. Churn must not be running.
+func (r *run) measureTraffic(ctx context.Context) (traffic, error) {
+	members, sum := present(r.roster.current()), r.roster.gone
+	statuses, err := statusesOf(ctx, members)
+	for i, m := range members {
+		sum.add(m, statuses[i])
+	}
+	return sum, err
+}
+
+// expect enters every event in every ledger, and returns the lines that each
+// publisher is to send.
+func (r *run) expect() map[*member][][]byte {
+	events := map[*member][][]byte{}
 	for _, event := range r.workload.Events {
 		publisher := r.members[event.Publisher]
-		batches[publisher] = append(append(batches[publisher], event.JSON...), '\n')
+		events[publisher] = append(events[publisher], slices.Concat(event.JSON, []byte("\n")))
 		for _, m := range r.members {
 			m.ledger.Published(publisher.Name, event.Parsed)
 		}
 	}
-	return batches
+	return events
 }
 
-func (r *run) publishAll(ctx context.Context, batches map[*member][]byte) error {
+func eachPublisher(ctx context.Context, events map[*member][][]byte, publish func(context.Context, *member, [][]byte) error) error {
 	group, ctx := errgroup.WithContext(ctx)
-	for publisher, lines := range batches {
-		group.Go(func() error { return publisher.publish(ctx, r.workload.Type.Name, lines) })
+	for publisher, lines := range events {
+		group.Go(func() error { return publish(ctx, publisher, lines) })
 	}
 	return group.Wait()
 }
 
+// spread publishes lines evenly over the check's duration.
+func (r *run) spread(ctx context.Context, m *member, lines [][]byte) error {
+	start := time.Now()
+	for sent := 0; sent < len(lines); {
+		if !pause(ctx, sliceInterval) {
+			return ctx.Err()
+		}
+		due := int(float64(len(lines)) * min(1, time.Since(start).Seconds()/r.duration().Seconds()))
+		if due > sent {
+			if err := m.publish(ctx, r.workload.Type.Name, slices.Concat(lines[sent:due]...), false); err != nil {
+				return err
+			}
+			sent = due
+		}
+	}
+	return nil
+}
+
 func (r *run) takeReading(ctx context.Context) (reading, error) {
-	statuses, err := r.statuses(ctx)
+	stayed := r.stayed()
+	statuses, err := statusesOf(ctx, stayed)
 	if err != nil {
 		return reading{}, err
 	}
 	var sum reading
-	for i, m := range r.members {
+	for i, m := range stayed {
 		select {
 		case <-m.ended:
 			return sum, m.err
 		default:
 		}
 		sum.verdict.Add(m.ledger.Verdict())
-		sum.gaps += m.gaps.Load()
+		sum.gaps += uint64(len(m.reportedGaps()))
 		for _, subscription := range statuses[i].Subscriptions {
 			sum.emitted += subscription.Delivered + subscription.Gaps
 		}
@@ -139,13 +204,13 @@ func (r *run) takeReading(ctx context.Context) (reading, error) {
 	return sum, nil
 }
 
-// statuses asks all nodes at once, since a busy machine answers each slowly.
-func (r *run) statuses(ctx context.Context) ([]api.Status, error) {
+// statusesOf asks all nodes at once, since a busy machine answers each slowly.
+func statusesOf(ctx context.Context, members []*member) ([]api.Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	statuses := make([]api.Status, len(r.members))
+	statuses := make([]api.Status, len(members))
 	var group errgroup.Group
-	for i, m := range r.members {
+	for i, m := range members {
 		group.Go(func() (err error) {
 			if statuses[i], err = m.Status(ctx); err != nil {
 				return fmt.Errorf("asking %s for its status: %w", m.Name, err)
@@ -188,41 +253,10 @@ func settle(ctx context.Context, flushed <-chan struct{}, read func(context.Cont
 }
 
 func (r *run) logDifferences() {
-	for _, m := range r.members {
+	for _, m := range r.stayed() {
 		differences := m.ledger.Differences()
 		for _, difference := range differences[:min(len(differences), maxDifferences)] {
 			m.log.Warn(difference, "filter", m.filter)
 		}
 	}
-}
-
-func (r report) write(w io.Writer, asJSON bool) error {
-	if asJSON {
-		return json.NewEncoder(w).Encode(r)
-	}
-	_, err := fmt.Fprintf(w, `nodes       %d
-published   %d
-expected    %d
-delivered   %d
-missing     %d
-duplicates  %d
-unexpected  %d
-gaps        %d
-outside     %d
-max depth   %d
-`, r.Nodes, r.Published, r.Expected, r.Delivered, r.Missing, r.Duplicates, r.Unexpected, r.gaps, r.outside, r.MaxDepth)
-	return err
-}
-
-// failure says why the check failed, or is nil.
-func (r report) failure(routing node.Routing) error {
-	switch {
-	case !r.Exact():
-		return fmt.Errorf("the check failed: %d missing, %d duplicates, %d unexpected", r.Missing, r.Duplicates, r.Unexpected)
-	case r.gaps > 0:
-		return fmt.Errorf("the check failed: subscriptions reported %d gaps", r.gaps)
-	case r.outside > 0 && routing != node.Flood:
-		return fmt.Errorf("the check failed: seats were sent %d events outside their credentials", r.outside)
-	}
-	return nil
 }

@@ -2,13 +2,16 @@ package testnet
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/node"
 	"github.com/hedgerow-p2p/hedgerow/testnet/internal/judge"
+	"github.com/hedgerow-p2p/hedgerow/testnet/internal/workload"
 )
 
 func TestWhatFailsACheck(t *testing.T) {
@@ -18,10 +21,10 @@ func TestWhatFailsACheck(t *testing.T) {
 		want    string
 	}{
 		{report{}, node.Multicredential, ""},
-		{report{Verdict: judge.Verdict{Missing: 1}}, node.Flood, "1 missing"},
+		{report{Verdict: judge.Verdict{Missing: 3}, Silent: 1}, node.Flood, "3 missing (2 covered by a gap, 1 lost in silence)"},
 		{report{Verdict: judge.Verdict{Duplicates: 1}}, node.Flood, "1 duplicates"},
 		{report{Verdict: judge.Verdict{Unexpected: 1}}, node.Flood, "1 unexpected"},
-		{report{gaps: 2}, node.Flood, "2 gaps"},
+		{report{Gaps: 2}, node.Flood, "2 gaps"},
 		{report{outside: 3}, node.Multicredential, "3 events outside"},
 		{report{outside: 3}, node.Aggregate, "3 events outside"},
 		{report{outside: 3}, node.Flood, ""},
@@ -29,6 +32,39 @@ func TestWhatFailsACheck(t *testing.T) {
 		err := test.report.failure(test.routing)
 		if (err == nil) != (test.want == "") || err != nil && !strings.Contains(err.Error(), test.want) {
 			t.Errorf("%+v with %s routing: got %v, want %q", test.report, test.routing, err, test.want)
+		}
+	}
+}
+
+func TestOnlyAGapOverItsNumberCoversAMissingEvent(t *testing.T) {
+	r := &run{input: input{workload: &workload.Workload{Members: []workload.Member{{Name: "ann"}, {Name: "bob"}}}}}
+	for n := range 6 {
+		event, err := judge.ParseEvent(fmt.Appendf(nil, `{"n": %d}`, n))
+		if err != nil {
+			t.Fatal(err)
+		}
+		r.workload.Events = append(r.workload.Events, workload.Event{Parsed: event, Publisher: n / 5})
+	}
+	// Two of ann's five events went out before her epoch ended. Only her last arrives.
+	feeds := map[string]api.FeedStatus{"ann": {Feed: "new", Published: 3}, "bob": {Feed: "his", Published: 1}}
+	for _, test := range []struct {
+		gap  api.Envelope
+		want int
+	}{
+		{api.Envelope{Publisher: "ann", Feed: "new", First: 1, Last: 1}, 1},
+		{api.Envelope{Publisher: "ann", Feed: "new", First: 3, Last: 3}, 0},
+		{api.Envelope{Publisher: "ann", Feed: "new", First: 2}, 1},
+		{api.Envelope{Publisher: "ann", Feed: "old", First: 1, Last: 2}, 2},
+		{api.Envelope{Publisher: "bob", Feed: "his", First: 1, Last: 9}, 1},
+		{api.Envelope{}, 5},
+	} {
+		m := &member{ledger: judge.NewLedger(judge.Condition{}), gaps: []api.Envelope{test.gap}}
+		for _, event := range r.workload.Events {
+			m.ledger.Published(r.workload.Members[event.Publisher].Name, event.Parsed)
+		}
+		m.ledger.Delivered("ann", r.workload.Events[4].Parsed)
+		if got := r.covered(m, feeds); got != test.want {
+			t.Errorf("%+v covers %d, want %d", test.gap, got, test.want)
 		}
 	}
 }

@@ -70,7 +70,7 @@ func (c Config) validate() error {
 	case c.JSON && !c.Check:
 		return errors.New("--json is the format of a check's report; add --check")
 	}
-	return nil
+	return c.validateFaults()
 }
 
 func readSchema(path string) (*schema.Schema, error) {

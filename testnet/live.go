@@ -113,7 +113,7 @@ func (r *run) publishForever(ctx context.Context) {
 	for {
 		for _, event := range r.workload.Events {
 			publisher := r.members[event.Publisher]
-			err := publisher.publish(ctx, r.workload.Type.Name, event.JSON)
+			err := publisher.publish(ctx, r.workload.Type.Name, event.JSON, false)
 			if err != nil && !failing[publisher] && ctx.Err() == nil {
 				r.Log.Warn(err.Error())
 			}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,7 +22,14 @@ type member struct {
 	log    *slog.Logger
 	// ledger is nil unless the run is a check, for it grows with every event.
 	ledger *judge.Ledger
-	gaps   atomic.Uint64
+	// bytes counts the JSON of the events delivered.
+	bytes atomic.Uint64
+	// left is set when churn takes the member.
+	left atomic.Bool
+
+	mu sync.Mutex
+	// gaps are kept only beside a ledger.
+	gaps []api.Envelope
 
 	ready, ended chan struct{}
 	// err is why the subscription ended, once ended is closed.
@@ -56,12 +65,17 @@ func (m *member) read(ctx context.Context, typ string) {
 }
 
 func (m *member) take(envelope api.Envelope) error {
+	m.bytes.Add(uint64(len(envelope.Data)))
 	switch {
 	case envelope.Kind == api.KindReady:
 		close(m.ready)
 	case envelope.Kind == api.KindGap:
 		m.log.Warn("gap", "publisher", envelope.Publisher, "first", envelope.First, "last", envelope.Last)
-		m.gaps.Add(1)
+		if m.ledger != nil {
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			m.gaps = append(m.gaps, envelope)
+		}
 	case envelope.Kind == api.KindEvent && m.ledger != nil:
 		event, err := judge.ParseEvent(envelope.Data)
 		if err != nil {
@@ -70,6 +84,12 @@ func (m *member) take(envelope api.Envelope) error {
 		m.ledger.Delivered(envelope.Publisher, event)
 	}
 	return nil
+}
+
+func (m *member) reportedGaps() []api.Envelope {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Clone(m.gaps)
 }
 
 func (m *member) awaitReady(ctx context.Context) error {
@@ -85,9 +105,9 @@ func (m *member) awaitReady(ctx context.Context) error {
 	}
 }
 
-// publish sends JSON Lines, and returns when the roots have them.
-func (m *member) publish(ctx context.Context, typ string, lines []byte) error {
-	result, err := m.Publish(ctx, typ, lines, true)
+// publish sends JSON Lines and, with flush, returns when the roots have them.
+func (m *member) publish(ctx context.Context, typ string, lines []byte, flush bool) error {
+	result, err := m.Publish(ctx, typ, lines, flush)
 	switch {
 	case err != nil:
 		return fmt.Errorf("publishing through %s: %w", m.Name, err)

@@ -8,7 +8,9 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -39,6 +41,16 @@ type Config struct {
 	Type    string
 	Routing node.Routing
 
+	// Loss is the share of link frames that are dropped, and Burst how many in a
+	// row on average. If Burst is zero, frames are dropped independently.
+	Loss, Burst float64
+	// Churn is the share of the nodes that are killed and replaced each second.
+	// Publishers are spared, and a check judges only those that stay.
+	Churn float64
+	// Partition is how long the network is cut in two: once in a check, else
+	// again and again.
+	Partition time.Duration
+
 	// Executable is the hedgerow program, for the printed commands and for
 	// Processes. The default is to look for it in PATH.
 	Executable string
@@ -47,6 +59,9 @@ type Config struct {
 
 	// Check publishes each event once, judges the deliveries and returns.
 	Check bool
+	// Duration is how long a check takes to publish. If it is zero, the events go
+	// out at once or, with faults, over 10 seconds more than Partition.
+	Duration time.Duration
 	// JSON has the check's report written as one JSON object.
 	JSON bool
 
@@ -90,10 +105,11 @@ type run struct {
 	Config
 	input
 	cluster *cluster.Cluster
-	// members are in the order of workload.Members.
+	// members are in the order of workload.Members. Churn leaves the list as it is.
 	members []*member
 	readers sync.WaitGroup
 	editor  editor
+	roster  roster
 }
 
 // unlessStopped discards an error that only comes of the run being stopped.
@@ -108,7 +124,7 @@ func (r *run) unlessStopped(ctx context.Context, err error) error {
 }
 
 func (r *run) startCluster(ctx context.Context) (err error) {
-	config := cluster.Config{Dir: r.Dir, Schema: r.schema.Source, Routing: r.Routing, Log: r.Log}
+	config := cluster.Config{Dir: r.Dir, Schema: r.schema.Source, Routing: r.Routing, Loss: r.loss(), Log: r.Log}
 	if r.Processes {
 		config.Executable = r.Executable
 	}
@@ -138,6 +154,7 @@ func (r *run) drive(ctx context.Context) error {
 	if r.Check {
 		return r.check(ctx)
 	}
+	defer r.startFaults(ctx)()
 	r.publishForever(ctx)
 	return nil
 }
@@ -171,7 +188,9 @@ func (r *run) populate(ctx context.Context) error {
 			return m.awaitReady(joining)
 		})
 	}
-	return group.Wait()
+	err := group.Wait()
+	r.roster.holders = slices.Clone(r.members)
+	return err
 }
 
 func (r *run) grants(m workload.Member) keyserver.Grants {

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/node"
 	"github.com/hedgerow-p2p/hedgerow/testnet"
@@ -36,7 +37,7 @@ func smallCheck(t *testing.T, nodes int, moreRows string) testnet.Config {
 	}
 }
 
-func runCheck(t *testing.T, config testnet.Config) (report map[string]int, err error) {
+func runCheck(t *testing.T, config testnet.Config) (report map[string]float64, err error) {
 	t.Helper()
 	var stdout bytes.Buffer
 	config.JSON, config.Stdout = true, &stdout
@@ -54,7 +55,7 @@ func TestCheckPassesInEveryMode(t *testing.T) {
 			config := smallCheck(t, 8, "")
 			config.Routing = routing
 			got, err := runCheck(t, config)
-			if err != nil || len(got) != 8 || got["nodes"] != 8 || got["published"] != 4 ||
+			if err != nil || len(got) != 13 || got["nodes"] != 8 || got["published"] != 4 ||
 				got["expected"] < 8 || got["delivered"] != got["expected"] || got["max_depth"] < 2 {
 				t.Errorf("got %v and error %v", got, err)
 			}
@@ -77,6 +78,11 @@ func TestBadConfigStartsNothing(t *testing.T) {
 	for want, spoil := range map[string]func(*testnet.Config){
 		"--nodes 0":           func(c *testnet.Config) { c.Nodes = 0 },
 		`mode "flod"`:         func(c *testnet.Config) { c.Routing = "flod" },
+		"loss rate of 1":      func(c *testnet.Config) { c.Loss = 1 },
+		"burst of 0.5":        func(c *testnet.Config) { c.Loss, c.Burst = 0.1, 0.5 },
+		"--churn 2":           func(c *testnet.Config) { c.Churn = 2 },
+		"at least 2 nodes":    func(c *testnet.Config) { c.Partition = time.Second },
+		"does not fit":        func(c *testnet.Config) { c.Nodes, c.Partition, c.Duration = 2, time.Minute, time.Second },
 		"needs --schema":      func(c *testnet.Config) { c.SchemaFile = "" },
 		"add --check":         func(c *testnet.Config) { c.Check, c.JSON = false, true },
 		"events.csv: line 1":  func(c *testnet.Config) { c.SchemaFile = c.EventsFile },

@@ -59,7 +59,7 @@ filter, 3 denied, 4 done with gaps.`,
 		root.Version = build.Main.Version
 	}
 	root.AddCommand(
-		newKeyserverCommand(), newNodeCommand(), newPubCommand(), newSubCommand(), newDurableCommand(),
+		newKeyserverCommand(), withFaults(newNodeCommand()), newPubCommand(), newSubCommand(), newDurableCommand(),
 		newSchemaCommand(), newStatusCommand(), newTopologyCommand(), newTestnetCommand(),
 	)
 	return root

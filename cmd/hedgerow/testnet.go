@@ -23,6 +23,7 @@ With --check it publishes each event once, compares what every subscriber got
 with what a brute-force matcher expects, and fails on any difference.`,
 		Example: `  hedgerow testnet
   hedgerow testnet --nodes 50 --routing flood --check --json
+  hedgerow testnet --loss 10% --burst 4 --churn 2% --check
   hedgerow testnet --schema quakes.toml --events quakes.csv --processes`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return runTestnet(cmd, config) },
@@ -35,6 +36,11 @@ with what a brute-force matcher expects, and fails on any difference.`,
 	flags.StringVar(&config.EventsFile, "events", "", "`file` of JSON Lines, a JSON array or CSV (default made-up events)")
 	flags.StringVar(&config.Type, "type", "", "`name` of the events' type (default the schema's first)")
 	flags.StringVar((*string)(&config.Routing), "routing", string(node.Multicredential), "routing `mode`: aggregate, multicredential or flood")
+	flags.Var((*share)(&config.Loss), "loss", "share of link frames to drop, such as 0.05 or 5%")
+	flags.Float64Var(&config.Burst, "burst", 0, "mean `number` of frames dropped in a row (default each on its own)")
+	flags.Var((*share)(&config.Churn), "churn", "share of the nodes to kill and replace each second; publishers are spared")
+	flags.DurationVar(&config.Partition, "partition", 0, "cut the network in two for this `long`: once in a check, else again and again")
+	flags.DurationVar(&config.Duration, "duration", 0, "how `long` a check takes to publish (default at once; with faults, 10s more than --partition)")
 	flags.BoolVar(&config.Processes, "processes", false, "give every node a process of its own")
 	flags.BoolVar(&config.Check, "check", false, "publish each event once, judge the deliveries and exit")
 	flags.BoolVar(&config.JSON, "json", false, "print the check's report as JSON")

@@ -66,5 +66,7 @@ func TestTestnetChecksSeparateProcesses(t *testing.T) {
 func TestTestnetBlamesBadFlags(t *testing.T) {
 	s := newSandbox(t)
 	s.start("testnet", "--routing", "gossip").exits(exitUsage).says("multicredential")
+	s.start("testnet", "--loss", "5").exits(exitUsage).says("such as 5%")
+	s.start("testnet", "--loss", "90%", "--burst", "4").exits(exitUsage).says("loss rate of 0.9")
 	s.start("testnet", "--http", "nonsense").exits(exitUsage).says("host:port")
 }

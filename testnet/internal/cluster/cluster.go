@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/faults"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
 	"github.com/hedgerow-p2p/hedgerow/node"
 )
@@ -37,6 +38,8 @@ type Config struct {
 	Dir     string
 	Schema  string
 	Routing node.Routing
+	// Loss is what every link suffers, in each direction.
+	Loss faults.Loss
 	// Executable is the hedgerow program. If it is empty, all runs in this process.
 	Executable string
 	// Log gets the warnings of the nodes and the key server.
@@ -57,12 +60,15 @@ type Cluster struct {
 	mu      sync.Mutex
 	nodes   []Node
 	running []runner
+	// conditions are those of a node that is added now.
+	conditions faults.Conditions
 }
 
 // A Node is a member's running node.
 type Node struct {
 	Name string
 	*api.Client
+	dir string
 }
 
 // Start creates a network in place of any that an earlier cluster left in the
@@ -72,7 +78,7 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{config: config, lock: lock}
+	c := &Cluster{config: config, lock: lock, conditions: faults.Conditions{Loss: config.Loss}}
 	c.level.Set(slog.LevelWarn)
 	if err := c.startKeyServer(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("starting the key server: %w", err), c.Close())
@@ -115,10 +121,10 @@ func (c *Cluster) launchNode(ctx context.Context, name, dir string, grants keyse
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	if c.config.Executable != "" {
-		args := []string{"node", "--dir", dir, "--http", anyPort, "--routing", string(c.config.Routing)}
+		args := []string{"node", "--dir", dir, "--http", anyPort, "--routing", string(c.config.Routing), "--faults"}
 		return startProcess(ctx, c.config.Executable, args, invite, c.logFor(name))
 	}
-	return node.Open(ctx, node.Config{Dir: dir, Invite: invite, HTTP: anyPort, Routing: c.config.Routing, Log: c.logFor(name)})
+	return openEmbedded(ctx, node.Config{Dir: dir, Invite: invite, HTTP: anyPort, Routing: c.config.Routing, Log: c.logFor(name)})
 }
 
 // Add enrols a member and starts its node.
@@ -139,8 +145,10 @@ func (c *Cluster) AddIn(ctx context.Context, folder, name string, grants keyserv
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.nodes, c.running = append(c.nodes, Node{name, client}), append(c.running, running)
-	return Node{name, client}, nil
+	n := Node{name, client, dir}
+	c.nodes, c.running = append(c.nodes, n), append(c.running, running)
+	running.suffer(c.conditions)
+	return n, nil
 }
 
 // EnrolGuest leaves an enrolled member in GuestDir, with no node running.
@@ -192,6 +200,9 @@ func (c *Cluster) Close() error {
 	c.level.Set(slog.LevelError)
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	for _, running := range c.running {
+		running.suffer(faults.Conditions{}) // so that they can say goodbye
+	}
 	var group errgroup.Group
 	for i, running := range c.running {
 		group.Go(func() error {

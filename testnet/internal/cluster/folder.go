@@ -68,14 +68,21 @@ func removeState(ctx context.Context, dir string) error {
 		}
 	}
 	for _, folder := range folders {
-		for _, name := range stateFiles {
-			if err := os.Remove(filepath.Join(folder, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-				return err
-			}
+		if err := removeFolder(folder); err != nil {
+			return err
 		}
-		// This fails, as it should, if somebody keeps files of their own there.
-		_ = os.Remove(folder)
 	}
+	return nil
+}
+
+func removeFolder(folder string) error {
+	for _, name := range stateFiles {
+		if err := os.Remove(filepath.Join(folder, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	// This fails, as it should, if somebody keeps files of their own there.
+	_ = os.Remove(folder)
 	return nil
 }
 

@@ -3,6 +3,8 @@ package cluster
 import (
 	"errors"
 	"slices"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/faults"
 )
 
 // ErrNoNode is the error of killing what the cluster does not run.
@@ -12,6 +14,7 @@ var ErrNoNode = errors.New("the test network runs no node with that peer id; the
 type runner interface {
 	Close() error
 	Abort() error
+	suffer(faults.Conditions)
 }
 
 // Kill stops the node with a peer id as a crash would, and forgets it.
@@ -26,6 +29,15 @@ func (c *Cluster) Kill(peer string) (Node, error) {
 	c.nodes, c.running = slices.Delete(c.nodes, i, i+1), slices.Delete(c.running, i, i+1)
 	c.mu.Unlock()
 	return n, running.Abort()
+}
+
+// Remove kills a node and deletes its state.
+func (c *Cluster) Remove(peer string) error {
+	n, err := c.Kill(peer)
+	if err != nil {
+		return err
+	}
+	return removeFolder(n.dir)
 }
 
 // Abort kills the process.

@@ -20,6 +20,7 @@ const stopTimeout = 20 * time.Second
 // A process is a node or a key server that runs apart from this program.
 type process struct {
 	cmd      *exec.Cmd
+	stdin    io.Writer
 	stopping atomic.Bool
 	exited   chan struct{}
 	// err is how it ended, once exited is closed.
@@ -36,10 +37,14 @@ func startProcess(ctx context.Context, executable string, args []string, invite 
 	if err != nil {
 		return nil, err
 	}
+	stdin, err := cmd.StdinPipe()
+	if err != nil {
+		return nil, err
+	}
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	p := &process{cmd: cmd, exited: make(chan struct{})}
+	p := &process{cmd: cmd, stdin: stdin, exited: make(chan struct{})}
 	ready := make(chan struct{}, 1)
 	go func() {
 		defer close(p.exited)

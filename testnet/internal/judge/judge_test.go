@@ -109,7 +109,7 @@ func TestLedger(t *testing.T) {
 			t.Errorf("%s: the differences are %q", test.name, got)
 		}
 	}
-	want := []string{"due 2, delivered 1, from alice: `{\"n\":2,\"reviewed\":true}`"}
+	want := []string{"due 2, delivered 1, in a gap 0, from alice: `{\"n\":2,\"reviewed\":true}`"}
 	if got := ledgerAfter("alice", once, twice).Differences(); !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}

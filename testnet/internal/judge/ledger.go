@@ -42,7 +42,7 @@ type Ledger struct {
 
 type entry struct{ publisher, event string }
 
-type copies struct{ due, delivered int }
+type copies struct{ due, delivered, inGap int }
 
 // NewLedger opens the account of a subscriber that should get what meets wants.
 func NewLedger(wants Condition) *Ledger {
@@ -61,11 +61,26 @@ func (l *Ledger) Delivered(publisher string, e Event) {
 	l.add(entry{publisher, e.canonical}, copies{delivered: 1})
 }
 
+// InGap notes that the subscriber reported a gap over a published event.
+func (l *Ledger) InGap(publisher string, e Event) {
+	l.add(entry{publisher, e.canonical}, copies{inGap: 1})
+}
+
+// Covered counts the missing events that were in a gap.
+func (l *Ledger) Covered() (covered int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, c := range l.entries {
+		covered += min(c.verdict().Missing, c.inGap)
+	}
+	return covered
+}
+
 func (l *Ledger) add(e entry, more copies) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	had := l.entries[e]
-	l.entries[e] = copies{had.due + more.due, had.delivered + more.delivered}
+	l.entries[e] = copies{had.due + more.due, had.delivered + more.delivered, had.inGap + more.inGap}
 }
 
 func (c copies) verdict() Verdict {
@@ -99,7 +114,7 @@ func (l *Ledger) Differences() []string {
 	var lines []string
 	for e, c := range l.entries {
 		if c.due != c.delivered {
-			lines = append(lines, fmt.Sprintf("due %d, delivered %d, from %s: %#.300q", c.due, c.delivered, e.publisher, e.event))
+			lines = append(lines, fmt.Sprintf("due %d, delivered %d, in a gap %d, from %s: %#.300q", c.due, c.delivered, c.inGap, e.publisher, e.event))
 		}
 	}
 	slices.Sort(lines)

@@ -1,0 +1,27 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/faults"
+)
+
+// withFaults gives the node command a hidden flag, with which a test network
+// tells its processes which frames to lose.
+func withFaults(cmd *cobra.Command) *cobra.Command {
+	obeys := cmd.Flags().Bool("faults", false, "lose link frames as standard input says")
+	cmd.Flags().Lookup("faults").Hidden = true
+	cmd.PreRun = func(cmd *cobra.Command, _ []string) {
+		if !*obeys {
+			return
+		}
+		links := new(faults.Links)
+		cmd.SetContext(faults.WithFilter(cmd.Context(), links.Lost))
+		go func() {
+			if err := links.Obey(cmd.InOrStdin()); err != nil {
+				newLogger(cmd.ErrOrStderr()).Warn(err.Error())
+			}
+		}()
+	}
+	return cmd
+}
