@@ -127,7 +127,7 @@ func (r *Router) selectFor(q *question, child *reader) {
 	if earlier != nil && earlier.track.feed != q.feed {
 		earlier = nil
 	}
-	if !r.allow(q.from, len(earlier.lacks(interest))) {
+	if !r.allow(q.from, min(len(earlier.lacks(interest)), len(t.own.lacks(interest)))) {
 		return
 	}
 	q.scope, q.selection = r.scopeOf(t, q.GetInterest()), r.newSelection(t, interest, earlier)

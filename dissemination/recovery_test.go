@@ -1,0 +1,241 @@
+package dissemination
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/faults"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+// cut loses the events that one member sends another, pulled ones too.
+func cut(a, b *member) func(from, to *member, m feed.Message) bool {
+	return func(from, to *member, m feed.Message) bool { return from == a && to == b && m.Frame.GetData() != nil }
+}
+
+func TestAnyFrameMayBeLost(t *testing.T) {
+	for _, mode := range []Mode{Multicredential, Flood, Aggregate} {
+		for seed, form := range []Form{Pull, Push, PushPull} {
+			t.Run(fmt.Sprint(mode, " ", form), func(t *testing.T) {
+				w, random := newWorld(t, mode), rand.New(rand.NewPCG(uint64(seed), 1))
+				w.recovery.Form = form
+				channel := faults.Loss{Rate: 0.3, Burst: 4}.NewChannel(random)
+				w.loses = func(_, _ *member, _ feed.Message) bool { return channel.Drop() }
+				root := w.seat("root", w.publisher, nil)
+				inner := w.seat("inner", root, w.wantingY())
+				leaf := w.seat("leaf", inner, w.wantingY(w.token(w.epoch, 1, "0")))
+				leaf.befriend(root)
+				w.pass(20 * time.Second)
+
+				var all, some []uint64
+				for i := range 100 {
+					x, y := random.IntN(2), random.IntN(2)
+					if seq := w.publish(x, y, 1); x == 0 {
+						if all = append(all, seq); y == 0 {
+							some = append(some, seq)
+						}
+					}
+					if i%10 == 0 {
+						w.pass(tick)
+					}
+				}
+				flush := w.publisher.StartFlush(testType)
+				w.pass(gapPatience + lagPatience + time.Second)
+				w.wantDelivered(inner, all...)
+				w.wantDelivered(leaf, some...)
+				if state := w.publisher.Flushed(flush); !state.Done || state.Roots != 1 || leaf.Stats().Recovered == 0 {
+					t.Errorf("flushed %+v, and recovered %d events", state, leaf.Stats().Recovered)
+				}
+			})
+		}
+	}
+}
+
+func TestTheLastEventIsRecoveredThoughNothingFollowsIt(t *testing.T) {
+	w := newWorld(t, Multicredential)
+	root := w.seat("root", w.publisher, nil)
+	child := w.seat("child", root, w.wantingY())
+	w.loses = cut(root, child)
+	last := w.publish(0, 0, 1)
+	w.loses = nil
+	w.pass(time.Second)
+	w.wantDelivered(child, last)
+}
+
+func TestWithoutRecoveryALossIsAGap(t *testing.T) {
+	w := newWorld(t, Multicredential)
+	w.recovery.Form = Off
+	root := w.seat("root", w.publisher, w.wantingY())
+	w.loses = cut(w.publisher, root)
+	lost := w.publish(0, 0, 1)
+	w.loses = nil
+	if last := w.publish(0, 0, 1); !slices.Equal(root.delivered, []uint64{last}) || !slices.Equal(root.gaps, [][2]uint64{{lost, lost}}) {
+		t.Errorf("delivered %v with gaps %v", root.delivered, root.gaps)
+	}
+}
+
+// siblings returns two children of a root, of which the first knows the second.
+func siblings(t *testing.T, form Form) (w *world, root, child, sibling *member) {
+	w = newWorld(t, Multicredential)
+	w.recovery.Form = form
+	root = w.seat("root", w.publisher, nil)
+	child, sibling = w.seat("child", root, w.wantingY()), w.seat("sibling", root, nil)
+	child.befriend(sibling)
+	w.pass(2 * sweepInterval)
+	return w, root, child, sibling
+}
+
+func TestAPartnerSuppliesWhatAParentWithholds(t *testing.T) {
+	for form, within := range map[Form]time.Duration{Pull: lagPatience + 5*time.Second, PushPull: 3 * time.Second, Push: 0} {
+		t.Run(string(form), func(t *testing.T) {
+			w, root, child, _ := siblings(t, form)
+			w.loses = func(from, to *member, m feed.Message) bool {
+				return cut(root, child)(from, to, m) || (from == child && to == w.publisher)
+			}
+			last := w.publish(0, 0, 1)
+			if form == Pull {
+				child.NoteFeed(w.writer.Feed(), FeedState{Last: last})
+			}
+			w.pass(within)
+			w.wantDelivered(child, last)
+		})
+	}
+}
+
+func TestADigestFindsWhatAParentLeftOut(t *testing.T) {
+	w, root, child, _ := siblings(t, Pull)
+	first := w.publish(0, 0, 1)
+	w.loses = func(from, to *member, m feed.Message) bool {
+		if cut(root, child)(from, to, m) {
+			m.Batches[0] = m.Batches[0].Head()
+		}
+		return false
+	}
+	omitted := w.publish(0, 0, 1)
+	w.loses = nil
+	last := w.publish(0, 0, 1)
+	w.wantDelivered(child, first, last)
+	w.pass(4 * digestInterval)
+	if w.wantDelivered(child, first, last, omitted); child.Stats().Omitted != 1 {
+		t.Errorf("%d events are counted as omitted", child.Stats().Omitted)
+	}
+}
+
+func TestDigestsThatAgreeBringNoEvents(t *testing.T) {
+	w, _, child, _ := siblings(t, Pull)
+	w.publish(0, 0, 1)
+	w.publish(1, 0, 1)
+	w.pass(4 * digestInterval)
+	if pulled := slices.ContainsFunc(child.data, func(m feed.Message) bool { return m.Frame.GetData().GetPull() != 0 }); pulled || child.Stats().Digests != 1 {
+		t.Errorf("%d digests were sent, want 1; events came: %t", child.Stats().Digests, pulled)
+	}
+}
+
+func TestOnePeersPullsAreLimited(t *testing.T) {
+	w := newWorld(t, Multicredential)
+	root := w.seat("root", w.publisher, nil)
+	w.publish(0, 0, 1)
+	pull := &wire.Pull{Id: 1, Type: testType, Feed: w.writer.Feed().ID[:], Ranges: []*wire.Range{{Through: 1}}}
+	m := feed.Message{Frame: &wire.Frame{Seat: uint64(theSeat), Body: &wire.Frame_Pull{Pull: pull}}}
+	for range pullBurst + 10 {
+		root.Receive("greedy", m)
+	}
+	root.Receive("modest", m)
+	answers := map[string]int{}
+	for _, action := range root.Drain() {
+		if send, ok := action.(Send); ok {
+			answers[string(send.To)]++
+		}
+	}
+	if w.wantDrops(root, drops.RateLimited, 10); answers["greedy"] != pullBurst || answers["modest"] != 1 {
+		t.Errorf("answers %v", answers)
+	}
+}
+
+func TestAWatermarkThatEndsBeforeItStartsBreaksTheLink(t *testing.T) {
+	w := newWorld(t, Multicredential)
+	root := w.seat("root", w.publisher, w.wantingY())
+	w.publish(0, 0, 1)
+	m := dataMessage(w.writer.Feed(), &wire.Data{Version: 1, After: 9}, root.data[0].Batches)
+	m.Frame.Link, m.Frame.Number = root.up.ID, 99
+	root.Receive(w.publisher.id, m)
+	if w.settle(); !slices.Contains(root.broken, root.up) || len(root.gaps) > 0 {
+		t.Errorf("broke %v, with gaps %v", root.broken, root.gaps)
+	}
+}
+
+func TestAFeedThatFallsSilentIsAPossibleGap(t *testing.T) {
+	w := newWorld(t, Multicredential)
+	root := w.seat("root", w.publisher, w.wantingY())
+	last := w.publish(0, 0, 1)
+	w.publisher.deaf = true
+	for range 10 {
+		root.Synced(w.now)
+		w.pass(10 * time.Second)
+	}
+	if len(root.possible) != 1 || root.possible[0].First != last+1 || len(root.gaps) > 0 {
+		t.Errorf("possible gaps %+v and gaps %v, want one from %d on", root.possible, root.gaps, last+1)
+	}
+}
+
+func TestAClosedFeedLeavesNoDoubt(t *testing.T) {
+	w := newWorld(t, Multicredential)
+	root := w.seat("root", w.publisher, w.wantingY())
+	last := w.publish(0, 0, 1)
+	w.publisher.Publish(w.writer.Feed(), w.writer.Sign(last, nil, true), nil)
+	for range 20 {
+		root.Synced(w.now)
+		w.pass(time.Minute)
+	}
+	w.wantDelivered(root, last)
+	if h := root.seats[theSeat]; len(h.tracks)+len(root.catalog.list)+len(root.taps[theTap].tap.positions)+root.logged > 0 {
+		t.Errorf("%d tracks, %d feeds and %d bytes are left", len(h.tracks), len(root.catalog.list), root.logged)
+	}
+}
+
+func TestAnUnheardOfPredecessorIsAPossibleGap(t *testing.T) {
+	w := newWorld(t, Multicredential)
+	root := w.seat("root", w.publisher, w.wantingY())
+	later := *w.network.Member("brief").Writer(w.epoch, testType).Feed()
+	later.Previous = feed.Predecessor{ID: feed.ID{1}, Ended: w.now}
+	root.NoteFeed(&later, FeedState{Closed: true})
+	w.pass(time.Second)
+	root.Synced(w.now)
+	if w.pass(time.Minute / 2); len(root.possible) != 1 || root.possible[0].Publisher != "brief" {
+		t.Errorf("possible gaps %+v, want one of brief", root.possible)
+	}
+}
+
+func TestATapResumesAtItsCheckpoint(t *testing.T) {
+	w := newWorld(t, Multicredential)
+	root := w.seat("root", w.publisher, nil)
+	child := w.seat("child", root, nil)
+	w.publish(0, 0, 1)
+	interests := Interests{w.epoch: w.wantingY()}
+	child.SetTap(theTap, theSeat, interests, Start{Durable: true})
+	w.settle()
+	first := w.publish(0, 0, 1)
+	w.pass(2 * sweepInterval)
+	child.RemoveTap(theTap, false)
+	missed, _ := w.publish(0, 0, 1), w.publish(1, 0, 1)
+	w.pass(tick)
+
+	back := w.seat("back", root, nil)
+	back.SetTap(theTap, theSeat, interests, Start{Resume: child.saved})
+	last := w.publish(0, 0, 1)
+	w.wantDelivered(child, first)
+	w.wantDelivered(back, missed, last)
+
+	// The records of what it missed may be gone by now.
+	back.RemoveTap(theTap, false)
+	back.Synced(w.now.Add(RecordMargin + time.Minute))
+	back.SetTap(theTap, theSeat, interests, Start{Resume: child.saved})
+	if w.settle(); len(back.possible) != 1 {
+		t.Errorf("possible gaps %+v after a long absence, want one", back.possible)
+	}
+}
