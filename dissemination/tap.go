@@ -25,7 +25,8 @@ type Interests map[credentials.Epoch]*wire.Interest
 type Start struct {
 	// Since begins with the events published from that time on.
 	Since time.Time
-	// Resume, if it has a time, begins at a checkpoint instead.
+	// Resume, if it has a time, begins at a checkpoint instead. Events from
+	// before Since are still passed over.
 	Resume Checkpoint
 	// Sibling is a tap of the same subscription, if that is already running.
 	// What it has finished is not read again.
@@ -109,7 +110,7 @@ func (r *Router) newTap(id Tap, interests Interests, start Start) *tap {
 	t := &tap{id: id, interests: interests, durable: start.Durable, positions: map[feed.ID]mark{}, added: r.now, placed: true}
 	switch {
 	case !start.Resume.Time.IsZero():
-		t.since = start.Resume.Time
+		t.since, t.notBefore = start.Resume.Time, start.Since
 		maps.Copy(t.positions, start.Resume.Positions)
 	case !start.Since.IsZero():
 		t.since, t.notBefore = start.Since, start.Since

@@ -44,6 +44,9 @@ func (n *Node) step(change func()) bool {
 	for _, derive := range out.Derives {
 		n.tasks.Go(func() { n.derive(derive) })
 	}
+	for _, need := range out.Keys {
+		n.subscriptions[need.Subscription].needKeys(need.Epoch)
+	}
 	for _, notice := range out.Notices {
 		n.subscriptions[notice.Subscription].push(notice)
 	}

@@ -47,6 +47,8 @@ func (n *Node) serveHTTP(addr string) (*httpServer, error) {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /v1/publish/{type}", s.asClient(s.publish))
 	mux.HandleFunc("GET /v1/subscribe/{type}", s.asClient(s.subscribe))
+	mux.HandleFunc("POST /v1/durable/{name}/ack/{ticket}", s.acknowledge)
+	mux.HandleFunc("DELETE /v1/durable/{name}", s.asClient(s.forget))
 	mux.HandleFunc("GET /v1/lease", s.asClient(holdLease))
 	mux.HandleFunc("GET /v1/status", func(w http.ResponseWriter, _ *http.Request) {
 		endpoint.WriteJSON(w, http.StatusOK, n.Status())
@@ -207,6 +209,8 @@ func envelopeCode(err error) string {
 		return api.CodeDenied
 	case errors.Is(err, ErrInvalid):
 		return api.CodeInvalid
+	case errors.Is(err, ErrInUse):
+		return api.CodeInUse
 	}
 	return api.CodeClosed
 }

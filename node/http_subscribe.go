@@ -1,9 +1,13 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
+	"net/url"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -19,59 +23,118 @@ const (
 	envelopeBacklog = 16
 )
 
+// A subscribeRequest is what a client asked for.
+type subscribeRequest struct {
+	typ, filter string
+	options     []SubscribeOption
+	// acks is set if the client says itself what it is done with.
+	acks bool
+}
+
+func readSubscribeRequest(typ string, query url.Values) (subscribeRequest, error) {
+	request := subscribeRequest{typ: typ, filter: query.Get("filter")}
+	var ordered bool
+	for name, value := range map[string]*bool{"ordered": &ordered, "ack": &request.acks} {
+		var err error
+		// A bare "?ordered" means true.
+		if *value, err = strconv.ParseBool(cmp.Or(query.Get(name), strconv.FormatBool(query.Has(name)))); err != nil {
+			return request, fmt.Errorf("%s is true or false, not %.40q", name, query.Get(name))
+		}
+	}
+	if ordered {
+		request.options = append(request.options, Ordered())
+	}
+	if query.Has("since") {
+		// The + of a time zone becomes a space unless it is encoded.
+		since, err := api.ParseSince(strings.ReplaceAll(query.Get("since"), " ", "+"), time.Now())
+		if err != nil {
+			return request, fmt.Errorf("since: %w", err)
+		}
+		request.options = append(request.options, Since(since))
+	}
+	if query.Has("durable") {
+		request.options = append(request.options, Durable(query.Get("durable")))
+	} else if request.acks {
+		return request, errors.New("ack moves a durable cursor, so it needs durable=NAME")
+	}
+	return request, nil
+}
+
+// A parcel is an envelope on its way to the client.
+type parcel struct {
+	api.Envelope
+	// flushed, if set, is called once this and all before it are on the socket.
+	flushed func()
+}
+
 func (s *httpServer) subscribe(w http.ResponseWriter, r *http.Request) {
-	t, ok := s.accept(w, r, "filter")
+	t, ok := s.accept(w, r, "filter", "since", "durable", "ordered", "ack")
 	if !ok {
 		return
 	}
+	request, err := readSubscribeRequest(t.Name, r.URL.Query())
+	if err != nil {
+		endpoint.WriteError(w, http.StatusBadRequest, err)
+		return
+	}
 	ctx, cancel := context.WithCancel(r.Context())
-	envelopes := make(chan api.Envelope, envelopeBacklog)
+	parcels := make(chan parcel, envelopeBacklog)
 	ended := make(chan error, 1)
 	var follower sync.WaitGroup
 	defer follower.Wait()
 	defer cancel()
 	follower.Go(func() {
-		err := s.follow(ctx, t.Name, r.URL.Query().Get("filter"), envelopes)
+		err := s.follow(ctx, request, parcels)
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
 		ended <- forClient(err)
 	})
 	stream := envelopeStream{w: w, sse: strings.Contains(r.Header.Get("Accept"), "text/event-stream")}
-	stream.copy(envelopes, ended)
+	stream.copy(parcels, ended)
 }
 
 // follow turns a subscription into envelopes, and returns why it ended.
-func (s *httpServer) follow(ctx context.Context, typ, filter string, envelopes chan<- api.Envelope) error {
-	send := func(e api.Envelope) {
+func (s *httpServer) follow(ctx context.Context, request subscribeRequest, parcels chan<- parcel) error {
+	send := func(p parcel) {
 		select {
-		case envelopes <- e:
+		case parcels <- p:
 		case <-ctx.Done():
 		}
 	}
-	sub, err := s.node.Subscribe(ctx, typ, filter, OnWait(func(what string) {
-		send(api.Envelope{Kind: api.KindHeartbeat, Waiting: what})
-	}))
+	sub, err := s.node.Subscribe(ctx, request.typ, request.filter, append(request.options, OnWait(func(what string) {
+		send(parcel{Envelope: api.Envelope{Kind: api.KindHeartbeat, Waiting: what}})
+	}))...)
 	if err != nil {
 		return err
 	}
 	defer sub.Close()
-	send(api.Envelope{Kind: api.KindReady, Type: typ, NarrowedTo: sub.NarrowedTo()})
-	for event, err := range sub.Events(ctx) {
-		if gap, ok := errors.AsType[*GapError](err); ok {
-			send(api.Envelope{Kind: api.KindGap, Type: gap.Type, Publisher: gap.Publisher, Feed: gap.Feed, First: gap.First, Last: gap.Last})
-			continue
-		}
+	send(parcel{Envelope: api.Envelope{Kind: api.KindReady, Type: request.typ, NarrowedTo: sub.NarrowedTo()}})
+	for {
+		d, err := sub.next(ctx)
 		if err != nil {
 			return err
 		}
-		envelope, err := envelopeOf(event)
-		if err != nil {
+		var p parcel
+		if d.gap != nil {
+			p.Envelope = d.gap.envelope()
+		} else if p.Envelope, err = envelopeOf(d.event); err != nil {
 			return err
 		}
-		send(envelope)
+		switch {
+		case request.acks:
+			p.Ack = d.ticket
+			sub.cursor.ask(d.ticket)
+		case sub.cursor != nil:
+			p.flushed = func() {
+				// A write can succeed although the client is known to have gone.
+				if ctx.Err() == nil {
+					sub.cursor.finish(0, d.ticket)
+				}
+			}
+		}
+		send(p)
 	}
-	return ErrClosed
 }
 
 func envelopeOf(event Event) (envelope api.Envelope, err error) {
@@ -98,31 +161,44 @@ type envelopeStream struct {
 }
 
 // copy writes envelopes until they end or the client has gone.
-func (s *envelopeStream) copy(envelopes <-chan api.Envelope, ended <-chan error) {
+func (s *envelopeStream) copy(parcels <-chan parcel, ended <-chan error) {
 	idle := time.NewTimer(httpHeartbeat)
 	defer idle.Stop()
 	var waiting string
-	for {
-		var next api.Envelope
+	var flushed func()
+	for ready := false; ; {
+		var next parcel
 		select {
-		case next = <-envelopes:
-			waiting = next.Waiting
+		case next = <-parcels:
+			if ready = ready || next.Kind == api.KindReady; ready {
+				waiting = ""
+			} else {
+				waiting = next.Waiting
+			}
 		case <-idle.C:
-			next = api.Envelope{Kind: api.KindHeartbeat, Waiting: waiting}
+			next.Envelope = api.Envelope{Kind: api.KindHeartbeat, Waiting: waiting}
 		case err := <-ended:
-			s.finish(envelopes, err)
+			s.finish(parcels, err)
 			return
 		}
-		if s.write(next, len(envelopes) == 0) != nil {
+		flush := len(parcels) == 0
+		if s.write(next.Envelope, flush) != nil {
 			return
+		}
+		if next.flushed != nil {
+			flushed = next.flushed
+		}
+		if flush && flushed != nil {
+			flushed()
+			flushed = nil
 		}
 		idle.Reset(httpHeartbeat)
 	}
 }
 
-func (s *envelopeStream) finish(backlog <-chan api.Envelope, err error) {
+func (s *envelopeStream) finish(backlog <-chan parcel, err error) {
 	for len(backlog) > 0 {
-		if s.write(<-backlog, false) != nil {
+		if s.write((<-backlog).Envelope, false) != nil {
 			return
 		}
 	}

@@ -39,13 +39,14 @@ const (
 
 // A Node is one member of one network.
 type Node struct {
-	dir     string
-	routing Routing
-	split   int
-	coding  feed.Coding
-	log     *slog.Logger
-	drops   drops.Counter
-	waits   waits
+	dir      string
+	routing  Routing
+	split    int
+	coding   feed.Coding
+	log      *slog.Logger
+	drops    drops.Counter
+	waits    waits
+	durables durables
 	// lost drops frames on purpose, in a test network.
 	lost faults.Filter
 

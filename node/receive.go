@@ -4,167 +4,182 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"sync"
 
+	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/peer"
 )
 
-// An inbox holds the sealed events that wait for a subscription's user. The
-// router's window bounds it: a seat sends no more until they are consumed.
-type inbox struct {
-	mu      sync.Mutex
-	notices []peer.Notice
-	filled  chan struct{}
+var errAbandoned = errors.New("a loop over the durable subscription panicked; subscribe again to resume with that event")
 
-	// turn is held by the one goroutine that reads. It guards the fields below.
-	turn    chan struct{}
-	current *peer.Notice
-	event   int
-}
-
-func newInbox() inbox {
-	return inbox{filled: make(chan struct{}, 1), turn: make(chan struct{}, 1)}
-}
-
-func (s *Subscription) push(notice peer.Notice) {
-	in := &s.inbox
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	// Gaps take no window, so those that touch are joined to keep them few.
-	for i := len(in.notices) - 1; i >= 0 && notice.Gap != nil && in.notices[i].Gap != nil; i-- {
-		last, gap := in.notices[i].Gap, notice.Gap
-		if !gap.Possible && !last.Possible && last.Feed.ID == gap.Feed.ID && gap.First <= last.Last+1 && last.First <= gap.Last+1 {
-			last.First, last.Last = min(last.First, gap.First), max(last.Last, gap.Last)
-			return
-		}
-	}
-	in.notices = append(in.notices, notice)
-	signal(in.filled)
-}
-
-func (in *inbox) pop() *peer.Notice {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if len(in.notices) == 0 {
-		return nil
-	}
-	notice := in.notices[0]
-	in.notices[0], in.notices = peer.Notice{}, in.notices[1:]
-	return &notice
+// A delivery is an event or a gap for the user.
+type delivery struct {
+	event Event
+	gap   *GapError
+	// ticket is what a durable subscription's cursor waits for.
+	ticket uint64
 }
 
 // Events yields the subscription's events, in order for each publisher within
-// a seat. A *GapError reports events that will never come, and iteration goes
-// on. Any other error is the last: ctx's, ErrClosed if the node was closed, or
-// ErrDenied. After Close, iteration just ends.
+// a seat; see Ordered for more. A *GapError reports events that will never
+// come, and iteration goes on. Any other error is the last: ctx's, ErrClosed if
+// the node was closed, or ErrDenied. After Close, iteration just ends.
 //
-// Events that nobody takes slow their publishers. After 10 seconds they no
-// longer do, and what then outgrows the node's log becomes a gap. A loop that
-// is left can be taken up again without loss; loops that run at once share
-// the events.
+// A slow loop holds up no other subscriber. It catches up from the logs of
+// other members, and what they no longer have becomes a gap. A loop that is
+// left can be taken up again without loss; loops that run at once share the
+// events.
 func (s *Subscription) Events(ctx context.Context) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		for {
-			event, err := s.next(ctx)
-			if errors.Is(err, errUnsubscribed) {
+			d, err := s.next(ctx)
+			if err != nil {
+				if !errors.Is(err, errUnsubscribed) {
+					yield(Event{}, err)
+				}
 				return
 			}
-			_, gap := errors.AsType[*GapError](err)
-			if !yield(event, err) || (err != nil && !gap) {
+			if !s.offer(d, yield) {
 				return
 			}
 		}
 	}
 }
 
-func (s *Subscription) next(ctx context.Context) (Event, error) {
+// offer runs the loop's body, and then lets a durable cursor pass.
+func (s *Subscription) offer(d delivery, yield func(Event, error) bool) (more bool) {
+	var err error
+	if d.gap != nil {
+		err = d.gap
+	}
+	if s.cursor == nil {
+		return yield(d.event, err)
+	}
+	if !s.cursor.enter() {
+		return true // The subscription has just ended, and the name's next user gets d.
+	}
+	defer s.cursor.leave()
+	returned := false
+	defer func() {
+		if !returned {
+			s.end(errAbandoned)
+		}
+	}()
+	more, returned = yield(d.event, err), true
+	s.cursor.finish(d.ticket, d.ticket)
+	return more
+}
+
+func (s *Subscription) next(ctx context.Context) (delivery, error) {
 	in := &s.inbox
 	select {
 	case in.turn <- struct{}{}:
 		defer func() { <-in.turn }()
 	case <-ctx.Done():
-		return Event{}, ctx.Err()
+		return delivery{}, ctx.Err()
 	}
 	for {
+		var awaited <-chan struct{}
 		switch {
 		case s.live.Err() != nil:
-			return Event{}, context.Cause(s.live)
+			return delivery{}, context.Cause(s.live)
 		case ctx.Err() != nil:
-			return Event{}, ctx.Err()
+			return delivery{}, ctx.Err()
+		case s.cursor != nil && s.cursor.full():
+			awaited = s.cursor.room
 		case in.current != nil:
-			if event, wanted, err := s.advance(); wanted {
-				return event, err
+			if d, wanted := s.advance(); wanted {
+				return d, nil
 			}
 		default:
-			if in.current, in.event = in.pop(), 0; in.current == nil {
-				select {
-				case <-in.filled:
-				case <-s.live.Done():
-				case <-ctx.Done():
-				}
+			if in.current = in.pop(); in.current == nil {
+				awaited = in.filled
+			}
+		}
+		if awaited != nil {
+			select {
+			case <-awaited:
+			case <-s.live.Done():
+			case <-ctx.Done():
 			}
 		}
 	}
 }
 
-// advance takes one step through the current notice, and reports whether that
-// gave an event or a gap for the user.
-func (s *Subscription) advance() (Event, bool, error) {
-	in, notice := &s.inbox, s.inbox.current
+// advance takes one step through the current letter, and reports whether that
+// gave something for the user.
+func (s *Subscription) advance() (d delivery, wanted bool) {
+	in, l := &s.inbox, s.inbox.current
+	m := move{via: l.Via, checkpoint: l.Checkpoint}
 	switch {
-	case notice.Gap != nil:
+	case l.Checkpoint != nil:
 		in.current = nil
-		return Event{}, true, s.gap(notice.Feed, notice.Gap.First, notice.Gap.Last)
-	case in.event == len(notice.Events):
+	case l.Gap != nil:
 		in.current = nil
-		s.node.step(func() { s.node.core.Router.Consumed(notice.Tap) })
+		if d.gap, wanted = s.gapError(*l.Gap), !l.repeat; l.Gap.Feed != nil {
+			m.feed, m.through = l.Gap.Feed.ID, l.Gap.Last
+		}
+	case len(l.Events) == 0:
+		in.current = nil
+		s.node.step(func() { s.node.core.Router.Consumed(l.Tap) })
+		return d, false
 	default:
-		in.event++
-		return s.open(notice, notice.Events[in.event-1])
+		sealed := l.Events[0]
+		l.Events = l.Events[1:]
+		if d, wanted = s.open(l, sealed); !wanted {
+			return d, false // The next checkpoint covers it.
+		}
+		m = move{via: sealed.Via, feed: l.Feed.ID, through: sealed.Seq}
 	}
-	return Event{}, false, nil
+	switch {
+	case wanted && d.gap != nil:
+		s.gaps.Add(1)
+	case wanted:
+		s.delivered.Add(1)
+	}
+	switch {
+	case s.cursor != nil && wanted:
+		d.ticket = s.cursor.hand(m)
+	case s.cursor != nil:
+		s.cursor.pass(m)
+	}
+	return d, wanted
 }
 
-func (s *Subscription) open(notice *peer.Notice, sealed peer.Sealed) (Event, bool, error) {
-	keys := s.keysFor(notice.Feed.Epoch.Slot)
-	if keys == nil {
-		// The user left this event waiting for longer than its key is kept.
-		return Event{}, true, s.gap(notice.Feed, sealed.Seq, sealed.Seq)
+func (s *Subscription) open(l *letter, sealed peer.Sealed) (d delivery, wanted bool) {
+	lost := dissemination.Gap{Feed: l.Feed, First: sealed.Seq, Last: sealed.Seq}
+	if l.keys == nil {
+		return delivery{gap: s.gapError(lost)}, true
 	}
-	reader, err := keys.reader()
+	reader, err := l.keys.reader()
 	if err != nil {
-		return Event{}, true, err
+		s.end(err)
+		return d, false
 	}
 	var opened *feed.Opened
 	if sealed.Body != nil {
-		opened, err = reader.OpenLarge(notice.Feed, sealed.Event, sealed.Body, sealed.Via)
+		opened, err = reader.OpenLarge(l.Feed, sealed.Event, sealed.Body, sealed.Via)
 	} else {
-		opened, err = reader.Open(notice.Feed, sealed.Event, sealed.Via)
+		opened, err = reader.Open(l.Feed, sealed.Event, sealed.Via)
 	}
-	if err != nil {
+	switch {
+	case err != nil:
 		s.node.drops.AddError(err)
-		return Event{}, false, nil
+		return d, false
+	case !s.filter.Matches(opened.Values):
+		return d, false
+	case sealed.Late && s.options.Ordered:
+		d.gap = s.gapError(lost)
+		d.gap.Late = true
+		return d, true
 	}
-	if !s.filter.Matches(opened.Values) {
-		return Event{}, false, nil
-	}
-	s.delivered.Add(1)
-	return receivedEvent(s.space.Type, notice.Feed, sealed.Event, opened), true, nil
+	return delivery{event: receivedEvent(s.space.Type, l.Feed, sealed.Event, opened)}, true
 }
 
-func (s *Subscription) gap(f *feed.Feed, first, last uint64) error {
-	s.gaps.Add(1)
-	if f == nil {
-		return &GapError{Type: s.space.Type.Name}
+func (s *Subscription) gapError(gap dissemination.Gap) *GapError {
+	e := &GapError{Type: s.space.Type.Name, Publisher: gap.Publisher, First: gap.First, Last: gap.Last, Possible: gap.Possible}
+	if gap.Feed != nil {
+		e.Publisher, e.Feed = gap.Feed.PublisherName, gap.Feed.ID.String()
 	}
-	return &GapError{Type: f.Type, Publisher: f.PublisherName, Feed: f.ID.String(), First: first, Last: last}
-}
-
-// signal wakes the goroutine that waits on c, now or when it next does.
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
+	return e
 }

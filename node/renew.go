@@ -32,7 +32,12 @@ func slotsNow(calendar credentials.Calendar) []uint64 {
 // askKeyServer repeats ask while the key server is out of reach, unless
 // useSaved finds that saved keys will do.
 func (n *Node) askKeyServer(ctx context.Context, w *wait, ask func(context.Context) error, useSaved func() bool) error {
-	w.set("the key server")
+	return n.askKeyServerFor(ctx, w, "the key server", ask, useSaved)
+}
+
+// askKeyServerFor is askKeyServer with its own words for what is awaited.
+func (n *Node) askKeyServerFor(ctx context.Context, w *wait, what string, ask func(context.Context) error, useSaved func() bool) error {
+	w.set(what)
 	for delay := firstRetry; ; delay = min(2*delay, lastRetry) {
 		err := ask(ctx)
 		if ctx.Err() == nil && !errors.Is(err, client.ErrUnreachable) {
@@ -45,7 +50,7 @@ func (n *Node) askKeyServer(ctx context.Context, w *wait, ask func(context.Conte
 		if !sleep(ctx, delay) {
 			return fmt.Errorf("waiting for the key server: %w", context.Cause(ctx))
 		}
-		w.set(fmt.Sprintf("the key server (%v)", err))
+		w.set(fmt.Sprintf("%s (%v)", what, err))
 	}
 }
 

@@ -27,6 +27,7 @@ func (n *Node) Status() Status {
 		SubscribeGrants: slices.Clone(m.raw.GetSubscribeGrants()),
 		PublishGrants:   slices.Clone(m.raw.GetPublishGrants()),
 		Waiting:         n.waits.current(),
+		Durable:         n.durableStatus(),
 		Drops:           n.drops.Snapshot(),
 	}
 	if what := n.directory.Waiting(); what != "" {

@@ -19,20 +19,6 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// keyLife is how long past its epoch a key is kept, for events still in a log.
-const keyLife = 5 * time.Minute
-
-// A SubscribeOption adjusts one subscription.
-type SubscribeOption func(*subscribeOptions)
-
-type subscribeOptions struct{ onWait func(what string) }
-
-// OnWait has Subscribe tell f, and not the log, what it is waiting for once that
-// has taken a second. f runs on another goroutine and must not block.
-func OnWait(f func(what string)) SubscribeOption {
-	return func(o *subscribeOptions) { o.onWait = f }
-}
-
 // A Subscription receives the events that match one filter.
 type Subscription struct {
 	node   *Node
@@ -43,16 +29,22 @@ type Subscription struct {
 	// relay marks the holder of a relay's seats, which has no filter and no user.
 	relay   bool
 	options peer.Options
+	// cursor is nil unless the subscription is durable.
+	cursor *cursor
 
 	// live ends with the subscription, and its cause says why.
 	live   context.Context
 	cancel context.CancelCauseFunc
+	ended  func() error
 
 	delivered, gaps atomic.Uint64
 	inbox           inbox
 
 	mu   sync.Mutex
 	keys map[uint64]*epochKeys
+	// needed has the past epochs whose keys are still to be fetched.
+	needed map[credentials.Epoch]bool
+	needy  chan struct{}
 }
 
 // epochKeys are a subscription's keys for one epoch. Their points are parsed
@@ -82,8 +74,19 @@ func (n *Node) Subscribe(ctx context.Context, typ, filterText string, options ..
 	if err != nil {
 		return nil, invalidf("bad filter: %w", err)
 	}
+	since, err := checkSince(chosen.since)
+	if err != nil {
+		return nil, err
+	}
 	s := n.newSubscription(space)
 	s.source, s.filter = filterText, expr
+	s.options = peer.Options{Ordered: chosen.ordered, Since: since}
+	if chosen.durable != nil {
+		if s.cursor, err = n.openCursor(ctx, *chosen.durable, typ, expr.String(), since); err != nil {
+			return nil, err
+		}
+		s.options.Durable, s.options.Since = true, s.cursor.state.Since
+	}
 	if err := s.start(ctx, chosen); err != nil {
 		s.end(ErrClosed)
 		return nil, err
@@ -93,7 +96,9 @@ func (n *Node) Subscribe(ctx context.Context, typ, filterText string, options ..
 
 func (n *Node) newSubscription(space *credentials.Space) *Subscription {
 	s := &Subscription{node: n, space: space, keys: map[uint64]*epochKeys{}, inbox: newInbox()}
+	s.needed, s.needy = map[credentials.Epoch]bool{}, make(chan struct{}, 1)
 	s.live, s.cancel = context.WithCancelCause(context.Background())
+	s.ended = sync.OnceValue(s.release)
 	return s
 }
 
@@ -106,6 +111,9 @@ func (s *Subscription) start(ctx context.Context, options subscribeOptions) erro
 	if err := n.askKeyServer(ctx, w, s.fetchKeys, s.useSavedKeys); err != nil {
 		return err
 	}
+	if s.cursor != nil {
+		s.options.Resume = s.cursor.resume(seatsOf(s.heldKeys()))
+	}
 	err := ErrClosed
 	n.step(func() {
 		if n.open.Err() != nil {
@@ -113,8 +121,13 @@ func (s *Subscription) start(ctx context.Context, options subscribeOptions) erro
 		}
 		n.lastID++
 		s.id, n.subscriptions[n.lastID] = n.lastID, s
-		if err = s.takeSeats(); err == nil {
-			n.tasks.Go(func() { n.keepRenewing(s.live, s.lastSlot, s.renew) })
+		if err = s.takeSeats(); err != nil {
+			return
+		}
+		n.tasks.Go(func() { n.keepRenewing(s.live, s.lastSlot, s.renew) })
+		n.tasks.Go(func() { s.keepCatchingUp(options.onWait) })
+		if s.cursor != nil {
+			n.tasks.Go(func() { s.cursor.keepSaving(s.live) })
 		}
 	})
 	if err != nil {
@@ -125,7 +138,10 @@ func (s *Subscription) start(ctx context.Context, options subscribeOptions) erro
 	if err := n.await(ctx, func() bool { return s.live.Err() != nil || n.core.Ready(s.id) }); err != nil {
 		return fmt.Errorf("waiting for %s: %w", what, err)
 	}
-	return context.Cause(s.live)
+	if s.cursor == nil || s.live.Err() != nil {
+		return context.Cause(s.live)
+	}
+	return s.cursor.begin(s.inbox.standing())
 }
 
 // fetchKeys asks for the epochs that the subscription needs and lacks.
@@ -174,6 +190,7 @@ func (s *Subscription) renew(ctx context.Context) error {
 	if err == nil {
 		s.node.step(func() {
 			if s.live.Err() == nil {
+				s.dropFinishedKeys()
 				err = s.takeSeats()
 			}
 		})
@@ -185,10 +202,25 @@ func (s *Subscription) renew(ctx context.Context) error {
 }
 
 func (s *Subscription) takeSeats() error {
-	if err := s.node.core.Subscribe(s.id, s.space, s.heldKeys(), s.options); err != nil {
+	held := s.heldKeys()
+	if err := s.node.core.Subscribe(s.id, s.space, held, s.options); err != nil {
 		return invalidf("%w", err)
 	}
+	if s.cursor != nil {
+		s.cursor.setSeats(seatsOf(held))
+	}
 	return nil
+}
+
+func seatsOf(epochs []*wire.ReaderKeys) (seats []credentials.Credential) {
+	for _, keys := range epochs {
+		for _, key := range keys.GetSeats() {
+			if seat := (credentials.Credential{Dimension: int(key.GetDimension()), Path: string(key.GetPath())}); !slices.Contains(seats, seat) {
+				seats = append(seats, seat)
+			}
+		}
+	}
+	return seats
 }
 
 func (s *Subscription) addKeys(keys []*wire.ReaderKeys) {
@@ -199,8 +231,6 @@ func (s *Subscription) addKeys(keys []*wire.ReaderKeys) {
 			return feed.NewReader(s.space, raw, s.node.secrets)
 		})}
 	}
-	oldest := s.node.membership.Load().calendar.Slot(time.Now().Add(-keyLife))
-	maps.DeleteFunc(s.keys, func(slot uint64, _ *epochKeys) bool { return slot < oldest })
 }
 
 // heldKeys returns the keys of each epoch, oldest first.
@@ -236,10 +266,11 @@ func (s *Subscription) NarrowedTo() string {
 	return ""
 }
 
-// Close ends the subscription. Its seats hand their children over in the background.
+// Close ends the subscription. Its seats hand their children over in the
+// background. It fails only if a durable cursor cannot be saved.
 func (s *Subscription) Close() error {
-	s.end(errUnsubscribed)
-	return nil
+	s.cancel(errUnsubscribed)
+	return s.ended()
 }
 
 // errUnsubscribed ends a subscription whose user needs no telling.
@@ -247,10 +278,18 @@ var errUnsubscribed = errors.New("unsubscribed")
 
 func (s *Subscription) end(cause error) {
 	s.cancel(cause)
+	_ = s.ended() // It is logged, and Close returns it.
+}
+
+func (s *Subscription) release() error {
 	s.node.step(func() {
 		s.node.core.Unsubscribe(s.id)
 		delete(s.node.subscriptions, s.id)
 	})
+	if s.cursor == nil {
+		return nil
+	}
+	return s.cursor.close()
 }
 
 func sortedValues[K cmp.Ordered, V any](m map[K]V) []V {

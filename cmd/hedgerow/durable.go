@@ -74,10 +74,10 @@ func withNode(cmd *cobra.Command, use func(context.Context, *api.Client, []strin
 
 func (p statusPage) durable(names []api.DurableStatus) {
 	if len(names) > 0 {
-		p.row("DURABLE", "SUBSCRIPTION", "IN USE", "CHECKED")
+		p.row("DURABLE", "SUBSCRIPTION", "IN USE", "SAVED")
 	}
 	for _, d := range names {
-		p.row(d.Name, subscriptionLabel(d.Type, d.Filter), d.InUse, cmp.Or(d.Error, d.Checked.Local().Format(time.DateTime+" MST")))
+		p.row(d.Name, subscriptionLabel(d.Type, d.Filter), d.InUse, cmp.Or(d.Error, d.Saved.Local().Format(time.DateTime+" MST")))
 	}
 }
 

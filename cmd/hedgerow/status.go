@@ -108,6 +108,10 @@ func writeStatus(w io.Writer, s api.Status, loginURL string) error {
 		}
 		page.row(label, sub.Ready, sub.Delivered, sub.Gaps)
 	}
+	if len(s.Durable) > 0 {
+		page.row()
+		page.durable(s.Durable)
+	}
 	page.table(len(s.Seats), "SEAT", "READY", "DEPTH", "CHILDREN", "RECEIVED", "OUTSIDE", "SPILL", "FORWARDED")
 	for _, seat := range s.Seats {
 		page.row(subscriptionLabel(seat.Type, seat.Credential), seat.Ready, seat.Depth, seat.Children, seat.Received, seat.Outside, seat.Spill, seat.Forwarded)

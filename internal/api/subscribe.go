@@ -23,12 +23,11 @@ type SubscribeOptions struct {
 
 // DurableStatus describes the saved cursor of a durable name.
 type DurableStatus struct {
-	Name   string `json:"name"`
-	Type   string `json:"type,omitempty"`
-	Filter string `json:"filter,omitempty"`
-	InUse  bool   `json:"in_use"`
-	// Checked is when the cursor last knew of every feed.
-	Checked time.Time `json:"checked,omitzero"`
+	Name   string    `json:"name"`
+	Type   string    `json:"type,omitempty"`
+	Filter string    `json:"filter,omitempty"`
+	InUse  bool      `json:"in_use"`
+	Saved  time.Time `json:"saved,omitzero"`
 	// Error is why the cursor cannot be read.
 	Error string `json:"error,omitempty"`
 }

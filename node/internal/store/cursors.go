@@ -27,6 +27,8 @@ var cursorsBucket = []byte("cursors")
 // A Cursor is how far a durable subscription has read.
 type Cursor struct {
 	Type, Filter string
+	// Since is the time before which its first run wanted nothing, if any.
+	Since, Saved time.Time
 	Seats        map[credentials.Credential]Place
 }
 
@@ -41,6 +43,8 @@ type savedCursor struct {
 	Version int         `json:"version"`
 	Type    string      `json:"type"`
 	Filter  string      `json:"filter"`
+	Since   time.Time   `json:"since,omitzero"`
+	Saved   time.Time   `json:"saved"`
 	Seats   []savedSeat `json:"seats"`
 }
 
@@ -57,7 +61,7 @@ type savedFeed struct {
 }
 
 func encodeCursor(c Cursor) ([]byte, error) {
-	saved := savedCursor{Version: cursorVersion, Type: c.Type, Filter: c.Filter}
+	saved := savedCursor{Version: cursorVersion, Type: c.Type, Filter: c.Filter, Since: c.Since.UTC(), Saved: c.Saved.UTC()}
 	for credential, place := range c.Seats {
 		seat := savedSeat{Dimension: credential.Dimension, Path: []byte(credential.Path), Time: place.Time.UTC()}
 		for id, through := range place.Positions {
@@ -76,7 +80,7 @@ func decodeCursor(value []byte) (*Cursor, error) {
 	if saved.Version != cursorVersion {
 		return nil, fmt.Errorf("it has format %d, and this release reads format %d", saved.Version, cursorVersion)
 	}
-	c := &Cursor{Type: saved.Type, Filter: saved.Filter, Seats: map[credentials.Credential]Place{}}
+	c := &Cursor{Type: saved.Type, Filter: saved.Filter, Since: saved.Since, Saved: saved.Saved, Seats: map[credentials.Credential]Place{}}
 	for _, seat := range saved.Seats {
 		place := Place{Time: seat.Time, Positions: map[feed.ID]uint64{}}
 		for _, f := range seat.Feeds {

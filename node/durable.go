@@ -1,0 +1,146 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
+)
+
+// handover is how long a name's last user has to let go. A node hears that an
+// HTTP client has gone a moment after the next one may have called.
+const handover = 2 * time.Second
+
+var durableName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
+
+var errUnknownName = errors.New("no such durable name")
+
+// durables lets one user at a time have each durable name.
+type durables struct {
+	// tickets are unique in the node, so that none fits a later user of a name.
+	tickets atomic.Uint64
+
+	mu    sync.Mutex
+	inUse map[string]*cursor
+}
+
+func (d *durables) user(name string) *cursor {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.inUse[name]
+}
+
+// take gives c its name, or returns the cursor that has it.
+func (d *durables) take(c *cursor) (other *cursor) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.inUse == nil {
+		d.inUse = map[string]*cursor{}
+	}
+	if other = d.inUse[c.name]; other == nil {
+		d.inUse[c.name] = c
+	}
+	return other
+}
+
+func (d *durables) free(c *cursor) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	delete(d.inUse, c.name)
+	close(c.freed)
+}
+
+// claim returns an empty cursor that has the name until its last user leaves.
+func (n *Node) claim(ctx context.Context, name string) (*cursor, error) {
+	if !durableName.MatchString(name) {
+		return nil, invalidf("%.80q cannot be a durable name: use up to 64 letters, digits, dots, dashes and underscores, and start with a letter or digit", name)
+	}
+	if n.open.Err() != nil {
+		return nil, ErrClosed
+	}
+	c, deadline := newCursor(n, name), time.After(handover)
+	for other := n.durables.take(c); other != nil; other = n.durables.take(c) {
+		select {
+		case <-other.freed:
+		case <-deadline:
+			return nil, kindError{ErrInUse, fmt.Errorf("the durable name %q is in use; end that subscription first, or choose another name", name)}
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+	return c, nil
+}
+
+// openCursor claims a name, and loads its cursor or starts one at since.
+func (n *Node) openCursor(ctx context.Context, name, typ, filter string, since time.Time) (*cursor, error) {
+	c, err := n.claim(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	saved, err := n.store.Cursor(name)
+	switch {
+	case err != nil:
+		err = fmt.Errorf("cannot read the cursor of the durable name %q: %w; %s", name, err, forgetHint(name))
+	case saved == nil:
+		c.state = store.Cursor{Type: typ, Filter: filter, Since: since, Seats: map[credentials.Credential]store.Place{}}
+		c.origin.Time = cmp.Or(since, time.Now().Add(-credentials.Skew))
+	case saved.Type != typ || saved.Filter != filter:
+		err = invalidf("the durable name %q belongs to %s, and its cursor would skip events of any other type or filter; choose another name, or %s",
+			name, describeCursor(saved), forgetHint(name))
+	default:
+		c.state = *saved
+	}
+	if err != nil {
+		n.durables.free(c)
+		return nil, err
+	}
+	return c, nil
+}
+
+func describeCursor(c *store.Cursor) string {
+	if c.Filter == "" {
+		return c.Type + " without a filter"
+	}
+	return fmt.Sprintf("%s with the filter `%s`", c.Type, c.Filter)
+}
+
+func forgetHint(name string) string { return "forget this one with `hedgerow durable rm " + name + "`" }
+
+// Forget deletes the cursor of a durable name, so that its next use starts
+// afresh. It gives ErrInUse while a subscription has the name, and ErrInvalid
+// if there is no such name. Status lists them.
+func (n *Node) Forget(ctx context.Context, name string) error {
+	c, err := n.claim(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer n.durables.free(c)
+	found, err := n.store.DeleteCursor(name)
+	if err == nil && !found {
+		return invalidf("%w: %q; `hedgerow durable ls` lists them", errUnknownName, name)
+	}
+	return err
+}
+
+func (n *Node) durableStatus() (list []api.DurableStatus) {
+	names, _ := n.store.CursorNames() // It fails only once the node is closed.
+	for _, name := range names {
+		status := api.DurableStatus{Name: name, InUse: n.durables.user(name) != nil}
+		switch saved, err := n.store.Cursor(name); {
+		case err != nil:
+			status.Error = err.Error()
+		case saved != nil:
+			status.Type, status.Filter, status.Saved = saved.Type, saved.Filter, saved.Saved
+		}
+		list = append(list, status)
+	}
+	return list
+}

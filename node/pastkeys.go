@@ -1,0 +1,136 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/dissemination"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+const (
+	// keyLife is how long past its epoch a key is kept although no feed needs it.
+	keyLife = 5 * time.Minute
+	// maxPastEpochs is how many old epochs a subscription reads at once. Later
+	// ones get their keys as those are finished.
+	maxPastEpochs = 16
+	// epochsPerRequest keeps one member from holding up the key server's workers.
+	epochsPerRequest = 4
+)
+
+// needKeys notes that a feed waits for the keys of an epoch. The core says so
+// again for as long as it does.
+func (s *Subscription) needKeys(epoch credentials.Epoch) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.needed[epoch] = true
+	signal(s.needy)
+}
+
+// keepCatchingUp fetches the keys of past epochs until the subscription ends.
+func (s *Subscription) keepCatchingUp(onWait func(string)) {
+	for {
+		select {
+		case <-s.needy:
+		case <-s.live.Done():
+			return
+		}
+		for epochs := s.nextNeeded(); len(epochs) > 0; epochs = s.nextNeeded() {
+			err := s.fetchPastKeys(epochs, onWait)
+			if errors.Is(err, ErrDenied) || errors.Is(err, ErrInvalid) {
+				s.end(err)
+			}
+			if s.live.Err() != nil {
+				return
+			}
+			if err != nil {
+				s.node.log.Warn("cannot fetch the keys of past epochs", "error", err)
+				sleep(s.live, lastRetry)
+			}
+		}
+	}
+}
+
+// nextNeeded takes the oldest few of the needed epochs for which there is room.
+func (s *Subscription) nextNeeded() (epochs []credentials.Epoch) {
+	var unfinished map[credentials.Epoch]bool
+	s.node.step(func() { unfinished = s.node.core.Unfinished(s.id) })
+	last, recent := s.lastSlot(), s.oldestKeptSlot()
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// Renewal fetches what lies ahead of the keys that are held.
+	maps.DeleteFunc(s.needed, func(e credentials.Epoch, _ bool) bool { return s.keys[e.Slot] != nil || e.Slot > last })
+	all := maps.Clone(s.needed)
+	maps.Copy(all, unfinished)
+	for rank, e := range slices.SortedFunc(maps.Keys(all), bySlot) {
+		if s.needed[e] && len(epochs) < epochsPerRequest && (rank < maxPastEpochs || e.Slot >= recent) {
+			epochs = append(epochs, e)
+			delete(s.needed, e)
+		}
+	}
+	if len(epochs) == 0 {
+		clear(s.needed)
+	}
+	return epochs
+}
+
+func bySlot(a, b credentials.Epoch) int { return cmp.Compare(a.Slot, b.Slot) }
+
+func (s *Subscription) oldestKeptSlot() uint64 {
+	return s.node.membership.Load().calendar.Slot(time.Now().Add(-keyLife))
+}
+
+func (s *Subscription) fetchPastKeys(epochs []credentials.Epoch, onWait func(string)) error {
+	n, calendar := s.node, s.node.membership.Load().calendar
+	var slots []uint64
+	for _, e := range epochs {
+		slots = append(slots, e.Slot)
+	}
+	w := n.startWait(onWait)
+	defer w.end()
+	var keys []*wire.ReaderKeys
+	what := fmt.Sprintf("the key server, to read %s from %s on", s.space.Type.Name, calendar.Start(slots[0]).Format(time.RFC3339))
+	err := n.askKeyServerFor(s.live, w, what, func(ctx context.Context) (err error) {
+		keys, err = s.requestKeys(ctx, slots)
+		return err
+	}, func() bool { return false })
+	if err != nil {
+		return err
+	}
+
+	// The key server leaves out both what was never granted and what is too old.
+	// The first is passed over; the second is left for the router to report.
+	tooOld := time.Now().Add(-s.space.Type.Retain - dissemination.RecordMargin/2)
+	for _, e := range epochs {
+		issued := slices.ContainsFunc(keys, func(k *wire.ReaderKeys) bool { return k.GetEpoch().GetSlot() == e.Slot })
+		if !issued && calendar.End(e.Slot).After(tooOld) {
+			keys = append(keys, &wire.ReaderKeys{Epoch: e.Wire()})
+		}
+	}
+	n.step(func() {
+		if s.live.Err() != nil {
+			return
+		}
+		s.dropFinishedKeys()
+		s.addKeys(keys)
+		err = s.takeSeats()
+	})
+	return err
+}
+
+// dropFinishedKeys runs under the node's lock, before takeSeats.
+func (s *Subscription) dropFinishedKeys() {
+	oldest, unfinished := s.oldestKeptSlot(), s.node.core.Unfinished(s.id)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.DeleteFunc(s.keys, func(slot uint64, keys *epochKeys) bool {
+		return slot < oldest && !unfinished[credentials.EpochFrom(keys.raw.GetEpoch())]
+	})
+}
