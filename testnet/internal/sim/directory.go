@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/peer"
 	"github.com/hedgerow-p2p/hedgerow/overlay"
@@ -13,8 +12,8 @@ import (
 // gossipHops is how many latencies a record takes to reach every member.
 const gossipHops = 5
 
-// sharedDirectory stands in for the bootstrap peer and for gossip. Partitions
-// do not cut it, and its records do not expire within a run.
+// sharedDirectory stands in for the bootstrap peer and for gossip. Its
+// records do not expire within a run.
 type sharedDirectory struct {
 	network *network
 	view    peer.View
@@ -26,12 +25,34 @@ type sharedDirectory struct {
 	// holders are the members with a live root record. No others act on one.
 	holders []*member
 	held    map[*member]int
+
+	feeds       []feedRecord
+	feedChanges int
+	// pace is how long members go without reading the feed records.
+	pace time.Duration
+	// cut is set if a partition keeps the far side from the directory.
+	cut bool
+}
+
+type feedRecord struct {
+	*directory.Record
+	change int
 }
 
 type claim struct {
 	change    int
 	author    *member
 	dimension uint32
+}
+
+// flush puts a member's announcements, in order, if the directory is in reach.
+func (d *sharedDirectory) flush(m *member) {
+	if d.reaches(m) {
+		for _, a := range m.announces {
+			d.put(m, a)
+		}
+		m.announces = nil
+	}
 }
 
 func (d *sharedDirectory) put(m *member, a overlay.Announce) {
@@ -49,7 +70,10 @@ func (d *sharedDirectory) put(m *member, a overlay.Announce) {
 	// A real answer brings the records with it; this one waits for them to spread.
 	n.later(gossipHops*n.Latency, func() {
 		m.cursor = d.visible
-		n.step(m, func() { m.Overlay.Announced(a.Record, contested) })
+		n.step(m, func() {
+			d.read(m)
+			m.Overlay.Announced(a.Record, contested)
+		})
 	})
 }
 
@@ -87,21 +111,44 @@ func (d *sharedDirectory) accept(m *member, record *directory.Record) {
 		d.view.Put(record)
 		if seat != 0 {
 			d.tell(d.holders, record)
-			d.tell([]*member{n.publisher}, record)
+			d.tell(n.publishers, record)
 		}
 	})
 }
 
 func (d *sharedDirectory) tell(members []*member, record *directory.Record) {
 	for _, m := range members {
-		d.network.step(m, func() { m.Record(record) })
+		if d.reaches(m) {
+			d.network.step(m, func() { m.Record(record) })
+		}
 	}
 }
 
-// putFeed puts the publisher on record. It stays live for the rest of the run.
-func (d *sharedDirectory) putFeed(f *feed.Feed, last uint64) {
-	state := &directory.Feed{Feed: f, Last: last, Heard: start.Add(time.Hour)}
-	record := &directory.Record{Author: d.network.publisher.statement, Feed: state}
+// putFeed reports whether the publisher could put its feed on record.
+func (d *sharedDirectory) putFeed(s *stream) bool {
+	if !d.reaches(s.publisher) {
+		return false
+	}
+	state := &directory.Feed{Feed: s.feed, Last: s.last(), Closed: s.closed, Heard: d.network.now()}
+	record := &directory.Record{Author: s.publisher.statement, Feed: state}
 	d.view.Put(record)
-	d.tell(d.network.members, record)
+	d.feedChanges++
+	d.feeds = slices.DeleteFunc(d.feeds, func(old feedRecord) bool { return old.Feed.ID == s.feed.ID })
+	d.feeds = append(d.feeds, feedRecord{record, d.feedChanges})
+	return true
 }
+
+// read gives a member the feed records that are new to it.
+func (d *sharedDirectory) read(m *member) {
+	if !d.reaches(m) {
+		return
+	}
+	for _, record := range d.feeds {
+		if record.change > m.feedCursor {
+			m.Record(record.Record)
+		}
+	}
+	m.feedCursor, m.readAt = d.feedChanges, d.network.clock
+}
+
+func (d *sharedDirectory) reaches(m *member) bool { return !d.cut || m.side == 0 }

@@ -24,71 +24,98 @@ import (
 
 // A keyring stands in for the key server. It issues each credential once, and
 // makes every member's keys from that; only reading keys are left out. Runs
-// that follow one another may share one.
+// that follow one another may share one, and with it nearly all curve work.
 type keyring struct {
-	issuer  *issuer.Issuer
-	space   *credentials.Space
-	epoch   credentials.Epoch
-	seats   map[credentials.Credential]*wire.SeatKey
-	secrets *feed.Secrets
-	writer  *feed.Writer
-	// sealed is the writer's last number.
-	sealed uint64
-	// derived outlasts the limit of secrets, which is sized for one node.
-	derived map[string]*tag.Secret
+	issuer *issuer.Issuer
+	space  *credentials.Space
+	// signer signs all feeds, and is the first publisher.
+	signer    *cert.Signer
+	publisher libp2p.ID
+	seats     map[seatName]*wire.SeatKey
+	// blanks are writers that have sealed nothing.
+	blanks  map[blankName]*feed.Writer
+	derived map[[2]string]*tag.Secret
 }
+
+type seatName struct {
+	epoch      int
+	credential credentials.Credential
+}
+
+type blankName struct{ epoch, variant int }
+
+// epochOf names a run's epochs, which count from 0.
+func epochOf(i int) credentials.Epoch { return credentials.Epoch{Slot: firstSlot + uint64(i)} }
+
+var firstSlot = credentials.Calendar{Length: time.Hour}.Slot(start)
 
 func newKeyring() (*keyring, error) {
 	parsed, err := schema.Parse(schemaSource)
 	if err != nil {
 		return nil, err
 	}
-	calendar := credentials.Calendar{Length: time.Hour}
 	k := &keyring{
 		issuer:  issuer.New([32]byte{}),
-		epoch:   credentials.Epoch{Slot: calendar.Slot(start)},
-		seats:   map[credentials.Credential]*wire.SeatKey{},
-		secrets: feed.NewSecrets(),
-		derived: map[string]*tag.Secret{},
+		seats:   map[seatName]*wire.SeatKey{},
+		blanks:  map[blankName]*feed.Writer{},
+		derived: map[[2]string]*tag.Secret{},
 	}
-	authority := k.issuer.Authority()
-	k.space = credentials.NewSpace(authority.Network(), parsed.Types[0])
-
+	network := k.issuer.Authority().Network()
 	key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
+	k.space, k.signer = credentials.NewSpace(network, parsed.Types[0]), cert.NewSigner(network, key)
 	identity, err := crypto.UnmarshalEd25519PrivateKey(key)
 	if err != nil {
 		return nil, err
 	}
-	id, err := libp2p.IDFromPrivateKey(identity)
-	if err != nil {
-		return nil, err
-	}
-	keys := k.issuer.Writer(k.space, k.epoch)
-	keys.Advertisement = k.issuer.Signer().Sign(cert.AdvertisementDomain, wire.Marshal(&wire.Advertisement{
-		Peer:   []byte(id),
-		Epoch:  k.epoch.Wire(),
-		Ends:   calendar.End(k.epoch.Slot).UnixMilli(),
-		Type:   typeName,
-		Grants: []string{""},
-	}))
-	k.writer, err = feed.NewWriter(k.space, 1, keys, authority, cert.NewSigner(authority.Network(), key), feed.Predecessor{}, start)
+	k.publisher, err = libp2p.IDFromPrivateKey(identity)
 	return k, err
 }
 
-func (k *keyring) issued(c credentials.Credential) *wire.SeatKey {
-	if k.seats[c] == nil {
-		k.seats[c] = k.issuer.Seat(k.space, k.epoch, "", c)
+// writer returns a writer at number 0. Those of one epoch and variant share
+// their locks and tag secrets, which would be unsafe if anything were secret here.
+func (k *keyring) writer(epoch, variant int) (*feed.Writer, error) {
+	name := blankName{epoch, variant}
+	if k.blanks[name] == nil {
+		keys := k.issuer.Writer(k.space, epochOf(epoch))
+		keys.Advertisement = k.issuer.Signer().Sign(cert.AdvertisementDomain, wire.Marshal(&wire.Advertisement{
+			Peer:   []byte(k.publisher),
+			Epoch:  epochOf(epoch).Wire(),
+			Ends:   start.Add(time.Hour).UnixMilli(),
+			Type:   typeName,
+			Grants: []string{""},
+		}))
+		blank, err := feed.NewWriter(k.space, 1, keys, k.issuer.Authority(), k.signer, feed.Predecessor{}, start)
+		if err != nil {
+			return nil, err
+		}
+		k.blanks[name] = blank
 	}
-	return k.seats[c]
+	return new(*k.blanks[name]), nil
 }
 
-func (k *keyring) seatKey(c credentials.Credential, member libp2p.ID) *wire.SeatKey {
-	key := proto.CloneOf(k.issued(c))
+func (k *keyring) issued(epoch int, c credentials.Credential) *wire.SeatKey {
+	name := seatName{epoch, c}
+	if k.seats[name] == nil {
+		k.seats[name] = k.issuer.Seat(k.space, epochOf(epoch), "", c)
+	}
+	return k.seats[name]
+}
+
+func (k *keyring) seatKey(epoch int, c credentials.Credential, member libp2p.ID) *wire.SeatKey {
+	key := proto.CloneOf(k.issued(epoch, c))
 	key.Vouchers = nil
 	for _, above := range append(k.space.Lineage(c), credentials.Credential{Dimension: c.Dimension}) {
-		key.Vouchers = append(key.Vouchers, join.Voucher(k.issued(above).GetJoinKey(), member))
+		key.Vouchers = append(key.Vouchers, join.Voucher(k.issued(epoch, above).GetJoinKey(), member))
 	}
 	return key
+}
+
+func (k *keyring) relayKeys(epoch int, member libp2p.ID) *wire.ReaderKeys {
+	keys := &wire.ReaderKeys{Epoch: epochOf(epoch).Wire()}
+	for d := range k.space.Dimensions() {
+		keys.Seats = append(keys.Seats, k.seatKey(epoch, credentials.Credential{Dimension: d}, member))
+	}
+	return keys
 }
 
 func (k *keyring) plan(source string) (credentials.Plan, error) {
@@ -100,16 +127,16 @@ func (k *keyring) plan(source string) (credentials.Plan, error) {
 }
 
 // readerKeys returns the keys of a plan that has one clause.
-func (k *keyring) readerKeys(plan credentials.Plan, member libp2p.ID) *wire.ReaderKeys {
+func (k *keyring) readerKeys(epoch int, plan credentials.Plan, member libp2p.ID) *wire.ReaderKeys {
 	clause := &wire.ClauseKey{}
-	keys := &wire.ReaderKeys{Epoch: k.epoch.Wire(), Clauses: []*wire.ClauseKey{clause}}
+	keys := &wire.ReaderKeys{Epoch: epochOf(epoch).Wire(), Clauses: []*wire.ClauseKey{clause}}
 	for i, seat := range plan.Clauses[0].Seats {
-		clause.Seats, keys.Seats = append(clause.Seats, uint32(i)), append(keys.Seats, k.seatKey(seat, member))
+		clause.Seats, keys.Seats = append(clause.Seats, uint32(i)), append(keys.Seats, k.seatKey(epoch, seat, member))
 	}
 	for _, term := range plan.Clauses[0].Terms {
 		tokens := &wire.TermKey{Dimension: uint32(term.Dimension)}
 		for _, path := range term.Paths {
-			token := k.issued(credentials.Credential{Dimension: term.Dimension, Path: path}).GetToken()
+			token := k.issued(epoch, credentials.Credential{Dimension: term.Dimension, Path: path}).GetToken()
 			tokens.Credentials = append(tokens.Credentials, &wire.CredentialKey{Token: token})
 		}
 		clause.Terms = append(clause.Terms, tokens)
@@ -119,10 +146,11 @@ func (k *keyring) readerKeys(plan credentials.Plan, member libp2p.ID) *wire.Read
 
 func (k *keyring) tagSecrets(d dissemination.Derive) (secrets []*tag.Secret) {
 	for _, token := range d.Tokens {
-		if k.derived[token] == nil {
-			k.derived[token], _ = k.secrets.Get(d.Feed, []byte(token))
+		pair := [2]string{token, string(d.Feed.R)}
+		if k.derived[pair] == nil {
+			k.derived[pair], _ = tag.Derive([]byte(token), d.Feed.R)
 		}
-		secrets = append(secrets, k.derived[token])
+		secrets = append(secrets, k.derived[pair])
 	}
 	if slices.Contains(secrets, nil) {
 		return nil

@@ -3,78 +3,130 @@ package sim
 import (
 	"fmt"
 	"slices"
+	"time"
 
+	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/link"
 	"github.com/hedgerow-p2p/hedgerow/internal/peer"
 )
 
-// A ledger records who sent and got each event.
+// A ledger records who sent and got each event. It is the judge, and takes no
+// router's word for anything.
 type ledger struct {
-	entries map[uint64]*published
+	streams map[feed.ID]*stream
 	order   []*published
 	// problems are the broken rules, in words.
-	problems []string
-	gaps     int
+	problems         []string
+	gaps, duplicates int
+	latency          moments
+	// kin is nil unless the run watches who could have helped whom.
+	kin map[link.Seat]map[link.Seat]kinship
 }
 
 type published struct {
 	event
-	seq uint64
-	// owed has the members that were ready for it, and whether it has come.
-	owed map[*member]bool
-	// excused has those that were told of a gap around it.
-	excused map[*member]bool
-	copies  map[*member]int
+	stream *stream
+	seq    uint64
+	at     time.Duration
+	// place is its index in the ledger's order.
+	place int
+	// owed has the subscriptions that were ready for it or got it, and whether it has come.
+	owed   map[*subscription]bool
+	copies map[*member]int
+	// reached says when it came to each seat, if kin are watched.
+	reached map[link.Seat]time.Duration
 	// calm is set if the network had settled, so that not even a gap will do.
 	calm bool
+}
+
+func (p *published) String() string {
+	return fmt.Sprintf("event %d in feed %v (at %v)", p.seq, p.stream, p.at)
 }
 
 func (l *ledger) fault(format string, args ...any) {
 	l.problems = append(l.problems, fmt.Sprintf(format, args...))
 }
 
+// enter records an event as it is published.
+func (n *network) enter(p *published) {
+	p.place, p.owed, p.copies = len(n.ledger.order), map[*subscription]bool{}, map[*member]int{}
+	p.reached = map[link.Seat]time.Duration{}
+	p.stream.events, n.ledger.order = append(p.stream.events, p), append(n.ledger.order, p)
+	for _, s := range n.subscriptions {
+		s.promised = s.promised || (s.live() && s.holder.Ready(s.id))
+		if s.promised && (s.live() || s.options.Durable) && s.matches(p) {
+			p.owed[s] = false
+		}
+	}
+}
+
 func (l *ledger) countCopies(from *member, m feed.Message) {
 	for _, b := range m.Batches {
 		for _, e := range b.Events {
-			l.entries[e.Seq].copies[from]++
+			l.streams[m.Feed.ID].events[e.Seq-1].copies[from]++
 		}
 	}
 }
 
-func (l *ledger) note(m *member, notice peer.Notice) {
-	if gap := notice.Gap; gap != nil {
-		l.gaps++
-		for _, p := range l.order {
-			if gap.First <= p.seq && p.seq <= gap.Last {
-				p.excused[m] = true
-			}
-		}
+// receive judges an event as its user gets it.
+func (n *network) receive(s *subscription, f *feed.Feed, e peer.Sealed) {
+	l, m := n.ledger, s.holder
+	p := l.streams[f.ID].events[e.Seq-1]
+	came, owed := p.owed[s]
+	switch {
+	case came:
+		l.duplicates++
+		l.fault("%v: member %d got %v twice", n.clock, m.index, p)
+	case !s.matches(p) || start.Add(p.at).Before(s.options.Since):
+		l.fault("%v: member %d got %v unasked", n.clock, m.index, p)
+	case e.Manifest != nil && (e.Body == nil || !e.Body.Complete()):
+		l.fault("%v: member %d got %v without all its pieces", n.clock, m.index, p)
+	case owed:
+		l.latency.add(n.clock - p.at)
 	}
-	for _, e := range notice.Events {
-		p := l.entries[e.Seq]
-		if !m.want.matches(p.event) || p.owed[m] {
-			l.fault("member %d wants %q, and got event %d %+v unasked or twice", m.index, m.want.filter(), e.Seq, p.event)
-		}
-		p.owed[m] = true
+	p.owed[s] = true
+
+	in := lane{publisher: p.stream.publisher}
+	if !s.options.Ordered {
+		in.via = e.Via
 	}
+	if s.latest == nil {
+		s.latest = map[lane]*published{}
+	}
+	if before := s.latest[in]; before != nil && before.place > p.place && !came {
+		l.fault("%v: member %d got %v after %v", n.clock, m.index, p, before)
+	}
+	s.latest[in] = p
+}
+
+// covers reports whether a gap tells its user that an event may be lost.
+func covers(gap dissemination.Gap, p *published) bool {
+	if gap.Feed == nil {
+		return gap.Possible && (gap.Publisher == "" || gap.Publisher == p.stream.feed.PublisherName)
+	}
+	return gap.Feed.ID == p.stream.feed.ID && gap.First <= p.seq && (gap.Possible || p.seq <= gap.Last)
 }
 
 // missing describes the events that are still owed.
-func (l *ledger) missing(members []*member) (problems []string) {
-	for _, p := range l.order {
-		for _, m := range members {
-			if came, owed := p.owed[m]; owed && !came && m.subscribed && !m.dead && (p.calm || !p.excused[m]) {
-				problems = append(problems, fmt.Sprintf("member %d never got event %d (told of a gap: %t)", m.index, p.seq, p.excused[m]))
+func (n *network) missing() (problems []string) {
+	for _, p := range n.ledger.order {
+		for _, s := range n.subscriptions {
+			if came, owed := p.owed[s]; !owed || came || !s.live() {
+				continue
+			}
+			if told := slices.ContainsFunc(s.gaps, func(gap dissemination.Gap) bool { return covers(gap, p) }); p.calm || !told {
+				problems = append(problems, fmt.Sprintf("member %d never got %v (told of a gap: %t)", s.holder.index, p, told))
 			}
 		}
 	}
 	return problems
 }
 
-// copies returns the most copies of one event that the publisher sent, and that
-// any other member but a relay did.
+// copies returns the most copies of one event that the publisher sent, and
+// that any other member but a relay did.
 func (l *ledger) copies(publisher *member) (byPublisher, byBusiest int) {
-	for _, p := range slices.DeleteFunc(slices.Clone(l.order), func(p *published) bool { return !p.calm }) {
+	for _, p := range l.order {
 		for m, copies := range p.copies {
 			if m == publisher {
 				byPublisher = max(byPublisher, copies)

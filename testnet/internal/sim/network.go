@@ -2,14 +2,16 @@
 //
 // Each member is the internal/peer that nodes run, with real tokens and tags.
 // These are stand-ins: libp2p, by a message queue; the directory, by one shared
-// view that lags; the key server, by a cache; and in large runs the encryption
-// of connection requests. No signature is checked and no event is opened.
+// view that lags; the key server, by a cache; the disk of a publisher or relay,
+// by memory that outlives its member; and in large runs the encryption of
+// connection requests. No signature is checked and no event is opened.
 package sim
 
 import (
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	libp2p "github.com/libp2p/go-libp2p/core/peer"
@@ -18,6 +20,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/faults"
 	"github.com/hedgerow-p2p/hedgerow/internal/peer"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/overlay"
@@ -26,8 +29,8 @@ import (
 const (
 	// dialTimeout is how long a message to a peer out of reach takes to fail.
 	dialTimeout = 5 * time.Second
-	// resendDelay is what a lost packet costs. The transport hides the loss itself.
-	resendDelay = 200 * time.Millisecond
+	// retain is how long keepers keep events: longer than any run.
+	retain = time.Hour
 )
 
 // start is when every simulation begins: early in an epoch.
@@ -38,35 +41,50 @@ type network struct {
 	Options
 	agenda
 	cancelled func() bool
-	random    *rand.Rand
-	drops     drops.Counter
+	// random decides who joins and what is published. Faults draw on chance, so
+	// that they leave those alone.
+	random, chance *rand.Rand
+	drops          drops.Counter
 
-	keys      *keyring
+	keys *keyring
+	// turns are the times at which the epoch changes.
+	turns     []time.Duration
 	directory *sharedDirectory
 	members   []*member
 	byID      map[libp2p.ID]*member
-	publisher *member
-	ledger    *ledger
+	// publishers and subscriptions include those that are gone.
+	publishers    []*member
+	subscriptions []*subscription
+	ledger        *ledger
+	meter         meter
 
-	// arrivals keeps each route in order when a packet is resent.
-	arrivals map[route]time.Duration
+	// lossy is set while the channels lose frames.
+	lossy    bool
+	channels map[route]*faults.Channel
 	// broken has the connections that have lost a message and will be reset.
 	broken map[route]bool
 	// requests counts the connection requests sent, passed on or sent to swap.
 	requests int
 }
 
+// A member is one life of a node. After a restart another has its id and disk.
 type member struct {
 	*peer.Peer
-	index     int
-	statement *cert.Member
-	want      want
-	// subscribed is set from Subscribe to Unsubscribe.
-	subscribed, dead bool
-	// side is the part of a partition that it is in.
-	side int
-	// cursor is the directory's change that it last read.
-	cursor int
+	index         int
+	statement     *cert.Member
+	subscriptions []*subscription
+	source        *source
+	disk          disk
+	dead          bool
+	// side is the part of a partition that it is in, and steady when it last
+	// started or changed sides.
+	side   int
+	steady time.Duration
+
+	// cursor and feedCursor are the directory's changes that it last read.
+	cursor, feedCursor int
+	readAt             time.Duration
+	announces          []overlay.Announce
 }
 
 type route struct{ from, to int }
@@ -82,11 +100,30 @@ func (n *network) pass(d time.Duration) {
 			case h.from != nil:
 				n.arrive(h)
 			case !h.to.dead:
-				n.step(h.to, func() { h.to.Tick(n.keys.epoch) })
+				n.tick(h.to)
 				n.schedule(overlay.TickInterval, h)
 			}
 		}
 	}
+}
+
+func (n *network) tick(m *member) {
+	n.directory.flush(m)
+	if m.source != nil {
+		n.keepCurrent(m)
+	}
+	n.step(m, func() {
+		if n.clock-m.readAt >= n.directory.pace {
+			n.directory.read(m)
+		}
+		m.Router.Synced(start.Add(m.readAt))
+		m.Tick(epochOf(n.epoch()))
+	})
+}
+
+func (n *network) epoch() int {
+	i, _ := slices.BinarySearch(n.turns, n.clock+1)
+	return i
 }
 
 func (n *network) newID() libp2p.ID { return libp2p.ID(fmt.Sprintf("%016x", n.random.Uint64())) }
@@ -102,11 +139,13 @@ func (n *network) addMember(id libp2p.ID, relay bool) *member {
 		index:     len(n.members),
 		statement: &cert.Member{Peer: id, Relay: relay, SeatTypes: []string{typeName}, PublishTypes: []string{typeName}},
 		cursor:    n.directory.visible,
+		steady:    n.clock,
 		Peer: peer.New(peer.Config{
 			Self:      id,
 			ContactOf: func(libp2p.ID) []byte { return nil },
 			Degree:    n.Degree,
 			Mode:      n.Mode,
+			Recovery:  n.Recovery,
 			Relay:     relay,
 			View:      &n.directory.view,
 			Seed:      seed,
@@ -114,9 +153,34 @@ func (n *network) addMember(id libp2p.ID, relay bool) *member {
 			JoinKeys:  joinKeys,
 		}, n.now()),
 	}
+	if former := n.byID[id]; former != nil {
+		m.disk = former.disk
+		// The first connection of the new life ends those of the old.
+		for _, other := range n.members {
+			n.step(other, func() { other.PeerDown(id) })
+		}
+	}
 	n.members, n.byID[id] = append(n.members, m), m
+	n.step(m, func() { n.directory.read(m) })
 	n.schedule(time.Duration(n.random.Int64N(int64(overlay.TickInterval))), happening{to: m})
 	return m
+}
+
+// move puts a member on one side of a partition.
+func (n *network) move(m *member, side int) {
+	if m.side != side {
+		m.side, m.steady = side, n.clock
+	}
+}
+
+// stop ends a member's process. Unlike a machine that dies, that closes its connections.
+func (n *network) stop(m *member) {
+	m.dead = true
+	for _, other := range n.members {
+		if other.side == m.side {
+			n.later(n.latency(m, other)+resolution, func() { n.hangUp(other, m) })
+		}
+	}
 }
 
 // step changes a member and carries out what it then asks for, as a node does.
@@ -130,20 +194,33 @@ func (n *network) step(m *member, change func()) {
 	for _, id := range out.Silent {
 		n.reset(m, n.byID[id], n.latency(m, n.byID[id]))
 	}
+	for _, id := range out.Shun {
+		n.ledger.fault("member %d shuns member %d, which is honest", m.index, n.byID[id].index)
+		n.reset(m, n.byID[id], n.latency(m, n.byID[id]))
+	}
 	for _, send := range out.Sends {
 		n.send(m, n.byID[send.To], send.Message)
 	}
 	for _, announce := range out.Announces {
-		n.later(n.Latency, func() { n.directory.put(m, announce) })
+		n.later(n.Latency, func() {
+			m.announces = append(m.announces, announce)
+			n.directory.flush(m)
+		})
 	}
 	for _, derive := range out.Derives {
 		n.later(time.Millisecond, func() { n.derive(m, derive) })
 	}
+	for _, store := range out.Stores {
+		n.later(diskDelay, func() { n.step(m, func() { n.store(m, store) }) })
+	}
+	for _, fetch := range out.Fetches {
+		n.later(diskDelay, func() { n.step(m, func() { m.Router.Fetched(fetch.ID, m.disk.fetch(fetch)) }) })
+	}
+	for _, need := range out.Keys {
+		n.later(2*n.Latency, func() { n.fetchKeys(m.subscriptions[need.Subscription-1], int(need.Epoch.Slot-firstSlot)) })
+	}
 	for _, notice := range out.Notices {
-		n.ledger.note(m, notice)
-		if notice.Events != nil {
-			n.later(0, func() { n.step(m, func() { m.Router.Consumed(notice.Tap) }) })
-		}
+		n.notify(m.subscriptions[notice.Subscription-1], notice)
 	}
 }
 
@@ -164,16 +241,32 @@ func (n *network) send(from, to *member, m feed.Message) {
 	case m.Frame.GetData() != nil:
 		n.ledger.countCopies(from, m)
 	}
-	delay := n.latency(from, to)
-	if n.Loss > 0 {
-		for n.random.Float64() < n.Loss {
-			delay += resendDelay
-		}
-		r := route{from.index, to.index}
-		delay = max(delay, n.arrivals[r]-n.clock)
-		n.arrivals[r] = n.clock + delay.Truncate(resolution)
+	n.meter.count(route{from.index, to.index}, m)
+	if !n.lossy || !n.channel(from, to).Drop() {
+		n.schedule(n.latency(from, to), happening{from: from, to: to, message: m})
 	}
-	n.schedule(delay, happening{from: from, to: to, message: m})
+}
+
+// On uneven links a quarter of the pairs bear nearly all the loss.
+const (
+	poorFactor = 3.7
+	goodFactor = 0.1
+)
+
+func (n *network) channel(from, to *member) *faults.Channel {
+	r := route{from.index, to.index}
+	if n.channels[r] == nil {
+		loss, pair := n.loss(), connection(from, to)
+		switch {
+		case !n.Uneven:
+		case rand.NewPCG(n.Seed, uint64(pair.from)<<32|uint64(pair.to)).Uint64()%4 == 0:
+			loss.Rate *= poorFactor
+		default:
+			loss.Rate *= goodFactor
+		}
+		n.channels[r] = loss.NewChannel(n.chance)
+	}
+	return n.channels[r]
 }
 
 func connection(a, b *member) route { return route{min(a.index, b.index), max(a.index, b.index)} }
@@ -197,7 +290,13 @@ func (n *network) reset(a, b *member, after time.Duration) {
 	n.broken[connection(a, b)] = true
 	n.later(after, func() {
 		delete(n.broken, connection(a, b))
-		n.step(a, func() { a.PeerDown(b.statement.Peer) })
-		n.step(b, func() { b.PeerDown(a.statement.Peer) })
+		n.hangUp(a, b)
+		n.hangUp(b, a)
 	})
+}
+
+func (n *network) hangUp(m, other *member) {
+	if id := other.statement.Peer; n.byID[id] == other {
+		n.step(m, func() { m.PeerDown(id) })
+	}
 }

@@ -3,24 +3,19 @@ package sim
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"time"
 
 	libp2p "github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
-	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
-	"github.com/hedgerow-p2p/hedgerow/internal/peer"
-	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+	"github.com/hedgerow-p2p/hedgerow/internal/faults"
 )
 
 const (
-	maxSubscribers = 100_000
 	// joinInterval paces the joins that do not come all at once.
 	joinInterval = 2 * time.Millisecond
 	// settleLimit is how long trees may take to settle before that is a violation.
@@ -34,51 +29,11 @@ const (
 	// gapTime outlasts a subscriber's patience with a feed that it cannot follow.
 	gapTime = 25 * time.Second
 
+	// leaveTime outlasts a seat's wait for its children to move.
+	leaveTime = 6 * time.Second
+
 	maxProblems = 10
 )
-
-// Orders are the ways in which subscribers can join.
-var Orders = []string{"random", "finest", "burst"}
-
-// Options describe one run. Equal options give equal results.
-type Options struct {
-	Seed                uint64
-	Subscribers, Relays int
-	Workload, Order     string
-	Mode                dissemination.Mode
-	Degree              int
-	// Events are published once the trees have settled, and again during and
-	// after the faults.
-	Events int
-	// Latency is the mean delay one way, and Loss the share of packets resent.
-	Latency time.Duration
-	Loss    float64
-	// Kill is the share of subscribers that die at once without a word, and Leave
-	// the share that unsubscribe.
-	Kill, Leave float64
-	// Partition is how long the network stays cut in two.
-	Partition time.Duration
-}
-
-// Check returns an error that names the first option out of range.
-func (o Options) Check() error {
-	share := func(v float64) bool { return v >= 0 && v <= 0.9 }
-	switch {
-	case o.Subscribers < 1 || o.Subscribers > maxSubscribers:
-		return fmt.Errorf("subscribers: %d is not from 1 to %d", o.Subscribers, maxSubscribers)
-	case !slices.Contains(Workloads, o.Workload):
-		return fmt.Errorf("unknown workload %q; choose from %s", o.Workload, strings.Join(Workloads, ", "))
-	case !slices.Contains(Orders, o.Order):
-		return fmt.Errorf("unknown order %q; choose from %s", o.Order, strings.Join(Orders, ", "))
-	case o.Relays < 0 || o.Relays > 1000 || o.Events < 1 || o.Events > 1000 || o.Degree < 1 || o.Degree > 64:
-		return fmt.Errorf("relays go up to 1000, events from 1 to 1000, and degree from 1 to 64; got %d, %d and %d", o.Relays, o.Events, o.Degree)
-	case o.Latency <= 0 || o.Latency > time.Second || o.Partition < 0 || o.Partition > time.Minute:
-		return fmt.Errorf("latency is above 0 and up to 1s, and a partition up to 1m; got %v and %v", o.Latency, o.Partition)
-	case !share(o.Loss) || !share(o.Kill) || !share(o.Leave):
-		return fmt.Errorf("loss, kill and leave are shares from 0 to 0.9; got %v, %v and %v", o.Loss, o.Kill, o.Leave)
-	}
-	return o.Mode.Check()
-}
 
 // A Result measures the trees once all have joined.
 type Result struct {
@@ -95,6 +50,8 @@ type Result struct {
 	Spill    float64 `json:"spill"`
 	// Repair is set if there were faults.
 	Repair *Repair `json:"repair,omitempty"`
+	// Delivery covers all the events of the run.
+	Delivery
 	// Violations counts broken rules, and Problems describes the first few.
 	Violations int      `json:"violations"`
 	Problems   []string `json:"problems,omitempty"`
@@ -123,18 +80,24 @@ func run(ctx context.Context, options Options, keys *keyring) (Result, error) {
 		return Result{}, err
 	}
 	n := newNetwork(options, keys, func() bool { return ctx.Err() != nil })
+	n.link(n.addPublisher(keys.publisher))
 	if err := n.joinAll(); err != nil {
 		return Result{}, err
 	}
 	n.settle()
 	result := Result{Subscribers: n.Subscribers, Shape: n.survey().shape(), RequestsPerJoin: float64(n.requests) / float64(n.Subscribers)}
-	n.publishCalmly()
-	result.CopiesPublisher, result.CopiesBusiest = n.ledger.copies(n.publisher)
+	if n.Duration > 0 || n.Loss > 0 || n.Churn > 0 {
+		n.publishSteadily()
+	} else {
+		n.publishCalmly()
+	}
+	result.CopiesPublisher, result.CopiesBusiest = n.ledger.copies(n.publishers[0])
 	result.Unwanted, result.Spill = n.waste()
 	if n.Kill > 0 || n.Leave > 0 || n.Partition > 0 {
 		result.Repair = n.breakAndMend()
 	}
-	problems := append(n.ledger.problems, n.ledger.missing(n.members)...)
+	result.Delivery = n.measure()
+	problems := append(n.ledger.problems, n.missing()...)
 	result.Violations, result.Problems = len(problems), problems[:min(len(problems), maxProblems)]
 	return result, ctx.Err()
 }
@@ -145,38 +108,28 @@ func newNetwork(options Options, keys *keyring, cancelled func() bool) *network 
 		agenda:    agenda{due: map[time.Duration][]happening{}},
 		cancelled: cancelled,
 		random:    rand.New(rand.NewPCG(options.Seed, 0)),
+		chance:    rand.New(rand.NewPCG(options.Seed, 2)),
 		keys:      keys,
 		byID:      map[libp2p.ID]*member{},
-		ledger:    &ledger{entries: map[uint64]*published{}},
-		arrivals:  map[route]time.Duration{},
+		ledger:    &ledger{streams: map[feed.ID]*stream{}},
+		lossy:     options.Loss > 0,
+		channels:  map[route]*faults.Channel{},
 		broken:    map[route]bool{},
 	}
-	n.directory = &sharedDirectory{network: n, seats: map[directory.Key]uint64{}, held: map[*member]int{}}
-	n.publisher = n.addMember(keys.writer.Feed().Publisher, false)
-	n.step(n.publisher, func() {
-		n.publisher.Router.OpenFeed(keys.writer.Feed())
-		n.publisher.Overlay.Publish(typeName)
-	})
-	n.directory.putFeed(keys.writer.Feed(), 0)
-	if keys.sealed > 0 {
-		// A shared keyring's feed has been written to, so this run begins mid-feed.
-		n.publish(false)
+	if options.weigh {
+		n.meter.encoders = map[route]*feed.Encoder{}
 	}
+	n.directory = &sharedDirectory{network: n, seats: map[directory.Key]uint64{}, held: map[*member]int{}}
 	return n
 }
 
 func (n *network) joinAll() error {
 	for range n.Relays {
-		m := n.addMember(n.newID(), true)
-		if err := n.subscribe(m, n.keys.issuer.Relay(n.keys.space, n.keys.epoch, m.statement.Peer)); err != nil {
-			return err
-		}
-		m.subscribed = false
+		n.addRelay(n.newID())
 		n.pass(time.Second)
 	}
 	type joiner struct {
 		want want
-		plan credentials.Plan
 		// coarsest is the level of its widest seat.
 		coarsest int
 	}
@@ -184,11 +137,11 @@ func (n *network) joinAll() error {
 	for i := range joiners {
 		j := &joiners[i]
 		j.want = drawWant(n.Workload, n.random)
-		var err error
-		if j.plan, err = n.keys.plan(j.want.filter()); err != nil {
+		plan, err := n.keys.plan(j.want.filter())
+		if err != nil {
 			return err
 		}
-		j.coarsest = n.keys.space.Level(slices.MinFunc(j.plan.Clauses[0].Seats, func(a, b credentials.Credential) int {
+		j.coarsest = n.keys.space.Level(slices.MinFunc(plan.Clauses[0].Seats, func(a, b credentials.Credential) int {
 			return n.keys.space.Level(a) - n.keys.space.Level(b)
 		}))
 	}
@@ -196,11 +149,10 @@ func (n *network) joinAll() error {
 		slices.SortStableFunc(joiners, func(a, b joiner) int { return cmp.Compare(b.coarsest, a.coarsest) })
 	}
 	for _, j := range joiners {
-		m := n.addMember(n.newID(), false)
-		m.want = j.want
-		if err := n.subscribe(m, n.keys.readerKeys(j.plan, m.statement.Peer)); err != nil || n.cancelled() {
-			return err
+		if n.cancelled() {
+			break
 		}
+		n.subscribe(n.addMember(n.newID(), false), &subscription{wants: []want{j.want}})
 		if n.Order != "burst" {
 			n.pass(joinInterval)
 		}
@@ -208,15 +160,12 @@ func (n *network) joinAll() error {
 	return nil
 }
 
-func (n *network) subscribe(m *member, keys *wire.ReaderKeys) (err error) {
-	m.subscribed = true
-	n.step(m, func() { err = m.Subscribe(1, n.keys.space, []*wire.ReaderKeys{keys}, peer.Options{}) })
-	return err
-}
-
 // settle waits until all are seated and the roots have stopped changing, checks
-// the trees, and returns when the last seat found its place.
+// the trees, and returns when the last seat found its place. Loss pauses meanwhile,
+// since under it some seat of a large network is always on the move.
 func (n *network) settle() (seatedAt time.Duration) {
+	n.lossy = false
+	defer func() { n.lossy = n.Loss > 0 }()
 	const poll = 250 * time.Millisecond
 	changes, changedAt := n.directory.changes, n.clock
 	for limit := n.clock + settleLimit; n.clock < limit && !n.cancelled(); {
@@ -235,43 +184,59 @@ func (n *network) settle() (seatedAt time.Duration) {
 	return cmp.Or(seatedAt, n.clock)
 }
 
-func (n *network) publish(calm bool) {
-	p := &published{event: drawEvent(n.random), calm: calm, owed: map[*member]bool{}, excused: map[*member]bool{}, copies: map[*member]int{}}
-	values, err := n.keys.space.Type.ReadEvent(p.json())
-	if err != nil {
-		n.ledger.fault("the workload made a bad event: %v", err)
-		return
-	}
-	writer := n.keys.writer
-	sealed := writer.Seal(writer.Prepare(values), nil, p.json(), n.now())
-	p.seq, n.keys.sealed = sealed.Seq, sealed.Seq
-	n.ledger.entries[p.seq], n.ledger.order = p, append(n.ledger.order, p)
-	for _, m := range n.members {
-		if m.subscribed && !m.dead && m.want.matches(p.event) && m.Ready(1) {
-			p.owed[m] = false
-		}
-	}
-	batch := writer.Sign(p.seq-1, []*feed.Event{sealed}, false)
-	n.step(n.publisher, func() { n.publisher.Router.Publish(writer.Feed(), batch, nil) })
+func (n *network) publishOne(calm bool) {
+	n.publish(n.publishers[0], []event{drawEvent(n.random)}, n.Payload, calm)
 }
 
 func (n *network) publishCalmly() {
-	for _, m := range n.members {
-		if m.subscribed && !m.dead && !m.Ready(1) {
-			n.ledger.fault("the subscription of member %d is not ready", m.index)
+	for _, s := range n.subscriptions {
+		if s.live() && !s.holder.Ready(s.id) {
+			n.ledger.fault("the subscription of member %d is not ready", s.holder.index)
 		}
 	}
+	n.meter.running = true
 	for range n.Events {
-		n.publish(true)
+		n.publishOne(n.Loss == 0)
 		n.pass(time.Millisecond)
 	}
 	n.deliver(settleLimit)
 }
 
-// deliver waits until nothing is owed, or time is up.
+// publishSteadily spreads the events over some time, in which subscribers come and go.
+func (n *network) publishSteadily() {
+	duration := cmp.Or(n.Duration, defaultDuration)
+	for i := range n.Events {
+		n.later(duration*time.Duration(i)/time.Duration(n.Events), func() { n.publishOne(n.Loss == 0 && n.Churn == 0) })
+	}
+	for i := range int(n.Churn * float64(n.Subscribers) * duration.Seconds()) {
+		n.later(time.Duration(n.chance.Int64N(int64(duration))), func() { n.replace(i%2 == 0) })
+	}
+	n.meter.running = true
+	n.pass(duration)
+	n.deliver(settleLimit)
+}
+
+// replace has a subscriber die or leave, and a new one join.
+func (n *network) replace(kill bool) {
+	s := n.subscriptions[n.chance.IntN(len(n.subscriptions))]
+	for !s.live() {
+		s = n.subscriptions[n.chance.IntN(len(n.subscriptions))]
+	}
+	if kill {
+		s.holder.dead = true
+	} else {
+		n.unsubscribe(s)
+		n.later(leaveTime, func() { s.holder.dead = true })
+	}
+	n.subscribe(n.addMember(n.newID(), false), &subscription{wants: []want{drawWant(n.Workload, n.chance)}})
+}
+
+// deliver waits until nothing is owed, or time is up. The meter stops after a
+// second, or it would measure the wait for the last straggler.
 func (n *network) deliver(limit time.Duration) {
 	for limit += n.clock; n.clock < limit && !n.cancelled(); {
-		if n.pass(time.Second); len(n.ledger.missing(n.members)) == 0 {
+		n.pass(time.Second)
+		if n.meter.running = false; len(n.missing()) == 0 {
 			return
 		}
 	}
@@ -297,23 +262,24 @@ func (n *network) waste() (unwanted, spill float64) {
 func (n *network) breakAndMend() *Repair {
 	for _, m := range n.members {
 		if n.Partition > 0 {
-			m.side = n.random.IntN(2)
+			n.move(m, n.random.IntN(2))
 		}
 		switch fate := n.random.Float64(); {
-		case !m.subscribed:
+		case !slices.ContainsFunc(m.subscriptions, (*subscription).live):
 		case fate < n.Kill:
 			m.dead = true
 		case fate < n.Kill+n.Leave:
-			m.subscribed = false
-			n.step(m, func() { m.Unsubscribe(1) })
+			n.unsubscribe(m.subscriptions[0])
 		}
 	}
 	for i := range n.Events {
-		n.later((n.Partition+quietTime)*time.Duration(i)/time.Duration(n.Events), func() { n.publish(false) })
+		n.later((n.Partition+quietTime)*time.Duration(i)/time.Duration(n.Events), func() { n.publishOne(false) })
 	}
+	n.meter.running = true
 	n.pass(n.Partition)
+	n.later(quietTime, func() { n.meter.running = false })
 	for _, m := range n.members {
-		m.side = 0
+		n.move(m, 0)
 	}
 	healed := n.clock
 	repair := &Repair{Seconds: (n.settle() - healed).Seconds()}
@@ -322,7 +288,6 @@ func (n *network) breakAndMend() *Repair {
 		n.settle()
 		repair.Shape = n.survey().shape()
 	}
-	n.directory.putFeed(n.keys.writer.Feed(), n.keys.sealed)
 	n.deliver(gapTime)
 	n.publishCalmly()
 	repair.Gaps = n.ledger.gaps

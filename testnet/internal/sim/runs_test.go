@@ -2,4 +2,7 @@
 
 package sim
 
-const randomRuns = 300
+const (
+	randomRuns   = 300
+	quickStories = 100
+)

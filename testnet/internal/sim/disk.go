@@ -1,0 +1,87 @@
+package sim
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/dissemination"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+)
+
+const (
+	diskDelay  = 2 * time.Millisecond
+	fetchBytes = 1 << 20
+)
+
+// A disk stands in for a keeper's journal. It never fills and never fails.
+type disk map[feed.ID]shelf
+
+// A shelf is one feed's batches, in order.
+type shelf []shelved
+
+type shelved struct {
+	*feed.Batch
+	body *coding.Body
+	at   time.Duration
+}
+
+// end counts a feed's close as one more number.
+func (b shelved) end() uint64 {
+	if b.Final {
+		return b.Last() + 1
+	}
+	return b.Last()
+}
+
+func (n *network) store(m *member, s dissemination.Store) {
+	if m.disk == nil {
+		m.disk = disk{}
+	}
+	batches, bodies := m.disk[s.Feed.ID], s.Bodies
+	for _, b := range s.Batches {
+		next := shelved{Batch: b, at: n.clock}
+		if len(b.Events) != b.Count {
+			n.ledger.fault("member %d stores %d of a batch's %d events", m.index, len(b.Events), b.Count)
+		} else if b.Count == 1 && b.Events[0].Manifest != nil {
+			next.body, bodies = bodies[0], bodies[1:]
+		}
+		if i, held := slices.BinarySearchFunc(batches, b.After, func(b shelved, after uint64) int { return cmp.Compare(b.After, after) }); !held {
+			batches = slices.Insert(batches, i, next)
+		}
+	}
+	m.disk[s.Feed.ID] = batches
+	m.Router.Stored(s.Tap, s.Feed.ID, batches.held())
+}
+
+// held returns the last unbroken range.
+func (s shelf) held() (r dissemination.Range) {
+	for i, b := range s {
+		if i == 0 || b.After != r.Through {
+			r.After = b.After
+		}
+		r.Through = b.end()
+	}
+	return r
+}
+
+func (d disk) fetch(f dissemination.Fetch) (fetched dissemination.Fetched) {
+	size := 0
+	for _, b := range d[f.Feed.ID] {
+		switch taken := len(fetched.Batches); {
+		case f.Seq != 0:
+			if b.body != nil && b.Last() == f.Seq {
+				fetched.Body = b.body
+			}
+		case !f.Since.IsZero() && b.Count > 0 && b.Events[b.Count-1].Time < f.Since.UnixNano():
+			fetched.Older = b.Last()
+		case b.end() <= f.After:
+		case size >= fetchBytes || (taken > 0 && fetched.Batches[taken-1].Last() != b.After):
+			return fetched
+		default:
+			fetched.Batches, size = append(fetched.Batches, b.Batch), size+b.Size()
+		}
+	}
+	return fetched
+}

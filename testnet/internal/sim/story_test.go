@@ -1,0 +1,335 @@
+package sim
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/dissemination"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/peer"
+)
+
+var (
+	stories    = flag.Uint64("stories", quickStories, "how many random stories to play")
+	firstStory = flag.Uint64("story", 0, "the number of the first")
+)
+
+const (
+	// actTime is how long things go wrong in a story.
+	actTime = 30 * time.Second
+	// endTime outlasts the lapse of a crashed publisher's record, and all patience after.
+	endTime = 150 * time.Second
+)
+
+// A story is a small network to which random things happen.
+type story struct {
+	*network
+	log []string
+	// parted is set during a partition, and large if some events are.
+	parted, large bool
+}
+
+func (s *story) say(format string, args ...any) {
+	s.log = append(s.log, fmt.Sprintf("%v: ", s.clock)+fmt.Sprintf(format, args...))
+}
+
+func (s *story) oneIn(n int) bool { return s.random.IntN(n) == 0 }
+
+func (s *story) upTo(d time.Duration) time.Duration { return time.Duration(s.random.Int64N(int64(d))) }
+
+func pick[T any](random *rand.Rand, from []T, fits func(T) bool) (chosen T, found bool) {
+	from = slices.DeleteFunc(slices.Clone(from), func(v T) bool { return !fits(v) })
+	if len(from) == 0 {
+		return chosen, false
+	}
+	return from[random.IntN(len(from))], true
+}
+
+func play(number uint64, keys *keyring) *story {
+	random := rand.New(rand.NewPCG(number, 3))
+	forms := []dissemination.Form{dissemination.Pull, dissemination.Pull, dissemination.Pull, dissemination.Push, dissemination.Push, dissemination.PushPull, dissemination.PushPull, dissemination.Off}
+	options := Options{
+		Seed:     number,
+		Mode:     modes[random.IntN(len(modes))],
+		Degree:   1 + random.IntN(3),
+		Latency:  time.Duration(1+random.IntN(60)) * time.Millisecond,
+		Loss:     []float64{0, 0.02, 0.1, 0.2}[random.IntN(4)],
+		Burst:    float64(1 + random.IntN(4)),
+		Recovery: dissemination.Recovery{Form: forms[random.IntN(len(forms))], FanIn: random.IntN(3), FanOut: random.IntN(3), Uniform: random.IntN(4) == 0},
+		coding:   feed.Coding{Redundancy: float64(random.IntN(2)) / 4, Permute: random.IntN(4) == 0},
+	}
+	options.Uneven = options.Loss < 0.1 && random.IntN(2) == 0
+	s := &story{network: newNetwork(options, keys, func() bool { return false })}
+	s.large, s.directory.pace = s.oneIn(4), s.upTo(3*time.Second)
+	for at := time.Duration(0); len(s.turns) < 3 && s.oneIn(2); {
+		at += 8*time.Second + s.upTo(10*time.Second)
+		s.turns = append(s.turns, at)
+	}
+	s.say("%s, degree %d, latency %v, loss %+v, %+v, epochs turn at %v", s.Mode, s.Degree, s.Latency, s.loss(), s.Recovery, s.turns)
+	s.watchKin()
+
+	for range s.random.IntN(5) / 2 {
+		s.say("relay %d starts", s.addRelay(s.newID()).index)
+	}
+	s.startPublisher()
+	for range 3 + s.random.IntN(8) {
+		s.later(s.upTo(3*time.Second), s.join)
+	}
+	acts := []func(){s.join, s.join, s.kill, s.kill, s.changeInterest, s.partition, s.startPublisher, s.endPublisher, s.visit, s.dawdle, s.bounceRelay}
+	for range 2 + s.random.IntN(14) {
+		s.later(s.upTo(actTime), acts[s.random.IntN(len(acts))])
+	}
+	for range 20 + s.random.IntN(100) {
+		s.later(s.upTo(actTime), func() {
+			if m, found := pick(s.random, s.publishers, (*member).publishing); found {
+				s.emit(m)
+			}
+		})
+	}
+	s.pass(actTime + 25*time.Second)
+	s.deliver(endTime)
+	s.pass(5 * time.Second)
+	s.ledger.problems = append(s.ledger.problems, s.missing()...)
+	for _, sub := range s.subscriptions {
+		if sub.live() && !sub.holder.Ready(sub.id) && s.Loss == 0 {
+			s.ledger.fault("member %d is not ready", sub.holder.index)
+		}
+	}
+	return s
+}
+
+// Values and bounds come from a few, so that stories share their curve work.
+func (s *story) drawWant() want {
+	coarse := func(cells, parts int) *span {
+		drawn := drawSpan(s.random, parts)
+		return &span{drawn.low * cells / parts, (drawn.high+1)*cells/parts - 1}
+	}
+	switch s.random.IntN(6) {
+	case 0, 1:
+		return want{x: &span{0, xCells/2 - 1}}
+	case 2:
+		return want{x: coarse(xCells, 4), y: coarse(yCells, 4)}
+	default:
+		return want{x: coarse(xCells, 8)}
+	}
+}
+
+func (m *member) publishing() bool {
+	return !m.dead && m.source.linked && !m.source.current.closed && !m.Router.Congested(typeName)
+}
+
+func (s *story) emit(m *member) {
+	events, size := make([]event, 1+s.random.IntN(4)/3*s.random.IntN(6)), 0
+	for i := range events {
+		events[i] = event{x: s.random.IntN(8) * xCells / 8, y: s.random.IntN(4) * yCells / 4, symbol: 1}
+	}
+	if s.large && s.oneIn(16) {
+		events, size = events[:1], 130<<10
+	}
+	s.publish(m, events, size, false)
+}
+
+func (s *story) join() { s.newSubscription(s.addMember(s.newID(), false)) }
+
+func (s *story) newSubscription(m *member) {
+	sub := &subscription{wants: []want{s.drawWant()}, options: peer.Options{Ordered: s.oneIn(4), Durable: s.oneIn(3)}}
+	if s.oneIn(5) {
+		sub.options.Since = start.Add(s.upTo(s.clock + 1))
+	}
+	for len(sub.wants) <= len(s.turns) && s.oneIn(6) {
+		sub.wants = append(sub.wants, s.drawWant())
+	}
+	var filters []string
+	for _, w := range sub.wants {
+		filters = append(filters, w.filter())
+	}
+	s.say("member %d subscribes to %q, ordered %t, durable %t, since %v", m.index, filters, sub.options.Ordered, sub.options.Durable, max(sub.options.Since.Sub(start), -1))
+	s.subscribe(m, sub)
+}
+
+func (s *story) end(m *member) {
+	if s.oneIn(2) {
+		s.say("member %d goes silent", m.index)
+		m.dead = true
+	} else {
+		s.say("member %d is killed", m.index)
+		s.stop(m)
+	}
+}
+
+// kill ends a subscriber, which comes back if it has a durable subscription.
+func (s *story) kill() {
+	victim, found := pick(s.random, s.subscriptions, (*subscription).live)
+	if !found {
+		return
+	}
+	m := victim.holder
+	durable := slices.DeleteFunc(slices.Clone(m.subscriptions), func(sub *subscription) bool {
+		return !sub.live() || !sub.options.Durable || !m.Ready(sub.id) || len(sub.options.Resume) == 0
+	})
+	if s.end(m); len(durable) == 0 {
+		return
+	}
+	s.later(time.Second+s.upTo(15*time.Second), func() {
+		next := s.addMember(m.statement.Peer, false)
+		s.say("member %d resumes as %d", m.index, next.index)
+		for _, sub := range durable {
+			s.seat(next, sub)
+		}
+	})
+}
+
+func (s *story) changeInterest() {
+	sub, found := pick(s.random, s.subscriptions, (*subscription).live)
+	if found && s.oneIn(2) {
+		s.say("member %d ends subscription %d", sub.holder.index, sub.id)
+		s.unsubscribe(sub)
+	}
+	if found && !s.oneIn(4) && s.directory.reaches(sub.holder) {
+		s.newSubscription(sub.holder)
+	}
+}
+
+// dawdle keeps a user from reading for a while.
+func (s *story) dawdle() {
+	if sub, found := pick(s.random, s.subscriptions, (*subscription).live); found {
+		s.say("member %d stops reading subscription %d", sub.holder.index, sub.id)
+		sub.busy = true
+		s.later(s.upTo(15*time.Second), func() {
+			sub.busy = false
+			s.consume(sub)
+		})
+	}
+}
+
+func (s *story) partition() {
+	if s.parted {
+		return
+	}
+	var far []int
+	for _, m := range s.members {
+		if s.oneIn(3) {
+			s.move(m, 1)
+			far = append(far, m.index)
+		}
+	}
+	s.parted, s.directory.cut = true, s.oneIn(2)
+	s.say("members %v are cut off; from the directory too: %t", far, s.directory.cut)
+	if s.oneIn(2) {
+		s.visit()
+	}
+	s.later(s.upTo(20*time.Second), func() {
+		s.say("the partition heals")
+		for _, m := range s.members {
+			s.move(m, 0)
+		}
+		s.parted = false
+	})
+}
+
+func (s *story) bounceRelay() {
+	if m, found := pick(s.random, s.members, func(m *member) bool { return m.statement.Relay && !m.dead }); found {
+		if s.end(m); !s.oneIn(4) {
+			s.later(time.Second+s.upTo(15*time.Second), func() { s.say("relay %d is back as %d", m.index, s.addRelay(m.statement.Peer).index) })
+		}
+	}
+}
+
+// await runs then once done holds or time is up, unless the member has died.
+func (s *story) await(m *member, limit time.Duration, done func() bool, then func()) {
+	switch {
+	case m.dead:
+	case limit <= 0 || done():
+		then()
+	default:
+		s.later(20*time.Millisecond, func() { s.await(m, limit-20*time.Millisecond, done, then) })
+	}
+}
+
+func (s *story) startPublisher() { s.bringPublisher(func(*member) {}) }
+
+// bringPublisher starts a new publisher, or one that has been here before.
+func (s *story) bringPublisher(then func(*member)) {
+	id := s.newID()
+	if m, found := pick(s.random, s.publishers, func(m *member) bool { return m.dead && s.byID[m.statement.Peer] == m }); found && s.oneIn(2) {
+		id = m.statement.Peer
+		s.say("publisher %d comes back", m.index)
+	}
+	m := s.addPublisher(id)
+	s.say("publisher %d starts", m.index)
+	s.later(gossipHops*s.Latency, func() {
+		s.link(m)
+		m.source.linked = false
+		s.await(m, time.Minute, func() bool { return !m.Overlay.Linking(typeName) }, func() {
+			m.source.linked = true
+			then(m)
+		})
+	})
+}
+
+// visit has a publisher come, publish a little and go.
+func (s *story) visit() {
+	s.bringPublisher(func(m *member) {
+		for range 1 + s.random.IntN(4) {
+			s.emit(m)
+		}
+		s.dismiss(m)
+	})
+}
+
+func (s *story) endPublisher() {
+	if m, found := pick(s.random, s.publishers, (*member).publishing); found {
+		s.dismiss(m)
+	}
+}
+
+func (s *story) dismiss(m *member) {
+	if s.oneIn(2) {
+		s.end(m)
+		return
+	}
+	s.say("publisher %d closes", m.index)
+	s.closeFeed(m)
+	s.record(m)
+	var flush dissemination.Flush
+	s.step(m, func() { flush = m.Router.StartFlush(typeName) })
+	s.await(m, 10*time.Second, func() bool { return m.Router.Flushed(flush).Done }, func() {
+		s.say("publisher %d exits", m.index)
+		s.stop(m)
+	})
+}
+
+// In each story no event is missing without a gap, comes twice or out of order,
+// and no gap hides an event that somebody in reach had.
+func TestRandomStoriesLoseNothingInSilence(t *testing.T) {
+	t.Parallel()
+	keys := sharedKeys(t)
+	var events, gaps int
+	var recovered uint64
+	for number := *firstStory; number < *firstStory+*stories; number++ {
+		s := play(number, keys)
+		if problems := s.ledger.problems; len(problems) > 0 {
+			t.Errorf("%d problems; replay with -story %d -stories 1\n! %s\n%s", len(problems), number,
+				strings.Join(problems[:min(len(problems), 4)], "\n! "), strings.Join(s.log, "\n"))
+		}
+		events, gaps, recovered = events+int(s.ledger.latency.count), gaps+s.ledger.gaps, recovered+s.measure().Recovered
+	}
+	t.Logf("%d stories: %d deliveries, %d events recovered, %d gaps", *stories, events, recovered, gaps)
+}
+
+func TestAStoryReplays(t *testing.T) {
+	t.Parallel()
+	keys := sharedKeys(t)
+	for number := range uint64(quickStories / 10) {
+		first, second := play(number, keys), play(number, keys)
+		if a, b := first.measure(), second.measure(); !reflect.DeepEqual(a, b) || !slices.Equal(first.log, second.log) {
+			t.Errorf("story %d gave\n%+v and\n%+v", number, a, b)
+		}
+	}
+}

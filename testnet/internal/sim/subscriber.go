@@ -1,0 +1,178 @@
+package sim
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	libp2p "github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/dissemination"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/peer"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+// A subscription is one user's. A durable one outlives its holder.
+type subscription struct {
+	// wants has one for each epoch, as a grant may change. The last holds from
+	// then on. A relay has none.
+	wants   []want
+	options peer.Options
+
+	holder *member
+	id     peer.SubscriptionID
+	keys   map[int]*wire.ReaderKeys
+	// promised is set once it has been ready.
+	promised, ended bool
+	// inbox holds what comes while the user is busy.
+	busy  bool
+	inbox []peer.Notice
+
+	gaps []dissemination.Gap
+	// latest is the last event that came in each lane.
+	latest map[lane]*published
+}
+
+// A lane is what must come in order: one publisher's events by one seat or, if
+// the subscription is ordered, by all.
+type lane struct {
+	publisher *member
+	via       credentials.Credential
+}
+
+func (s *subscription) live() bool { return len(s.wants) > 0 && !s.ended && !s.holder.dead }
+
+func (s *subscription) want(epoch int) want { return s.wants[min(epoch, len(s.wants)-1)] }
+
+func (s *subscription) matches(p *published) bool {
+	return len(s.wants) > 0 && s.want(p.stream.epoch).matches(p.event)
+}
+
+func (n *network) addRelay(id libp2p.ID) *member {
+	m := n.addMember(id, true)
+	held := map[feed.ID]dissemination.Range{}
+	for id, batches := range m.disk {
+		held[id] = batches.held()
+	}
+	n.seat(m, &subscription{options: peer.Options{Keep: true, Since: n.now().Add(-retain), Held: held}})
+	return m
+}
+
+// subscribe starts a subscription. One that starts in the past is owed that too.
+func (n *network) subscribe(m *member, s *subscription) {
+	n.subscriptions = append(n.subscriptions, s)
+	if s.promised = !s.options.Since.IsZero(); s.promised {
+		for _, p := range n.ledger.order {
+			if s.matches(p) && !start.Add(p.at).Before(s.options.Since) {
+				p.owed[s] = false
+			}
+		}
+	}
+	n.seat(m, s)
+}
+
+// seat gives a subscription its holder: the first, or one after a restart.
+func (n *network) seat(m *member, s *subscription) {
+	m.subscriptions = append(m.subscriptions, s)
+	s.holder, s.id, s.keys, s.inbox = m, peer.SubscriptionID(len(m.subscriptions)), map[int]*wire.ReaderKeys{}, nil
+	epoch := n.epoch()
+	epochs := []int{epoch}
+	if epoch > 0 && n.clock-n.turns[epoch-1] < 2*credentials.Skew {
+		epochs = append(epochs, epoch-1)
+	}
+	// A node holds the next epoch's keys, and renews early in each epoch.
+	for i := epoch; i < len(n.turns); i++ {
+		if i == epoch {
+			epochs = append(epochs, i+1)
+			continue
+		}
+		due := n.turns[i-1] + time.Duration(n.chance.Int64N(int64(n.turns[i]-n.turns[i-1])/2))
+		n.later(due-n.clock, func() {
+			if s.holder == m {
+				n.fetchKeys(s, i+1)
+			}
+		})
+	}
+	n.fetchKeys(s, epochs...)
+}
+
+func (n *network) fetchKeys(s *subscription, epochs ...int) {
+	if s.ended {
+		return
+	}
+	m := s.holder
+	for _, epoch := range epochs {
+		if len(s.wants) == 0 {
+			s.keys[epoch] = n.keys.relayKeys(epoch, m.statement.Peer)
+		} else if plan, err := n.keys.plan(s.want(epoch).filter()); err != nil {
+			n.ledger.fault("the workload made a bad %v", err)
+		} else {
+			s.keys[epoch] = n.keys.readerKeys(epoch, plan, m.statement.Peer)
+		}
+	}
+	var held []*wire.ReaderKeys
+	for _, epoch := range slices.Sorted(maps.Keys(s.keys)) {
+		held = append(held, s.keys[epoch])
+	}
+	n.step(m, func() {
+		if err := m.Subscribe(s.id, n.keys.space, held, s.options); err != nil {
+			n.ledger.fault("member %d cannot subscribe: %v", m.index, err)
+		}
+	})
+}
+
+func (n *network) unsubscribe(s *subscription) {
+	s.ended = true
+	n.step(s.holder, func() { s.holder.Unsubscribe(s.id) })
+}
+
+func (n *network) notify(s *subscription, notice peer.Notice) {
+	n.witness(s, notice)
+	s.inbox = append(s.inbox, notice)
+	n.consume(s)
+}
+
+// consume is the user reading all that has come, and saving how far it got.
+func (n *network) consume(s *subscription) {
+	m := s.holder
+	if s.busy || m.dead {
+		return
+	}
+	for _, notice := range s.inbox {
+		switch {
+		case notice.Checkpoint != nil:
+			s.save(notice.Via, *notice.Checkpoint)
+		case notice.Gap != nil:
+			n.ledger.gaps++
+			s.gaps = append(s.gaps, *notice.Gap)
+			if notice.Gap.Feed != nil {
+				s.advance(notice.Via, notice.Gap.Feed.ID, notice.Gap.Last)
+			}
+		default:
+			for _, e := range notice.Events {
+				n.receive(s, notice.Feed, e)
+				s.advance(e.Via, notice.Feed.ID, e.Seq)
+			}
+			n.later(0, func() { n.step(m, func() { m.Router.Consumed(notice.Tap) }) })
+		}
+	}
+	s.inbox = nil
+}
+
+func (s *subscription) save(via credentials.Credential, c dissemination.Checkpoint) {
+	// The core may still read the map that it was started with.
+	saved, positions := map[credentials.Credential]dissemination.Checkpoint{}, map[feed.ID]uint64{}
+	maps.Copy(saved, s.options.Resume)
+	maps.Copy(positions, c.Positions)
+	saved[via] = dissemination.Checkpoint{Time: c.Time, Positions: positions}
+	s.options.Resume = saved
+}
+
+func (s *subscription) advance(via credentials.Credential, id feed.ID, seq uint64) {
+	if c, saved := s.options.Resume[via]; saved && c.Positions[id] < seq {
+		s.save(via, c)
+		s.options.Resume[via].Positions[id] = seq
+	}
+}
