@@ -60,6 +60,7 @@ type member struct {
 	busy       bool
 	unconsumed int
 	delivered  []uint64
+	large      []Delivered
 	gaps       [][2]uint64
 	possible   []Gap
 	broken     []link.End
@@ -185,6 +186,9 @@ func (w *world) perform(m *member, action Action) {
 		m.unconsumed++
 		for _, e := range a.Events {
 			m.delivered = append(m.delivered, e.Seq)
+			if e.Manifest != nil {
+				m.large = append(m.large, e)
+			}
 		}
 	case Gap:
 		if a.Possible {
