@@ -4,8 +4,9 @@
 work=$(mktemp -d)
 finish() {
 	local status=$? running
-	running=$(jobs -pr)
+	running=$(jobs -pr; jobs -ps)
 	[[ -z $running ]] || kill $running 2>/dev/null || true
+	[[ -z $running ]] || kill -CONT $running 2>/dev/null || true # some may be frozen
 	wait
 	((status == 0)) || tail -n 20 "$work"/*.log >&2 || true
 	rm -rf "$work"

@@ -52,10 +52,7 @@ func (r *run) check(ctx context.Context) error {
 	}
 	events := r.expect()
 	if r.duration() > 0 {
-		stopFaults := r.startFaults(ctx)
-		err := eachPublisher(ctx, events, r.spread)
-		stopFaults()
-		if err != nil {
+		if err := r.publishThroughFaults(ctx, events); err != nil {
 			return err
 		}
 		for publisher := range events {
@@ -153,6 +150,19 @@ func eachPublisher(ctx context.Context, events map[*member][][]byte, publish fun
 		group.Go(func() error { return publish(ctx, publisher, lines) })
 	}
 	return group.Wait()
+}
+
+func (r *run) publishThroughFaults(ctx context.Context, events map[*member][][]byte) error {
+	// A publisher first links up with the roots, which must not use up the time.
+	err := eachPublisher(ctx, events, func(ctx context.Context, m *member, _ [][]byte) error {
+		return m.publish(ctx, r.workload.Type.Name, nil, false)
+	})
+	if err != nil {
+		return err
+	}
+	r.Log.Info("publishing", "for", r.duration())
+	defer r.startFaults(ctx)()
+	return eachPublisher(ctx, events, r.spread)
 }
 
 // spread publishes lines evenly over the check's duration.

@@ -3,12 +3,13 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 )
@@ -57,11 +58,37 @@ func (c *chain) subscribe(name string) {
 func (c *chain) seat(name string) api.SeatStatus {
 	c.t.Helper()
 	var status api.Status
-	p := c.start("status", "--json", "--dir", name).exits(exitDone)
-	if err := json.Unmarshal([]byte(p.stdout.String()), &status); err != nil || len(status.Seats) != 1 {
-		p.fail("did not show one seat")
+	client, err := api.Connect(c.t.Context(), filepath.Join(c.dir, name))
+	if err == nil {
+		status, err = client.Status(c.t.Context())
+	}
+	if err != nil || len(status.Seats) != 1 {
+		c.running[name].fail(fmt.Sprintf("has the seats %+v: %v", status.Seats, err))
 	}
 	return status.Seats[0]
+}
+
+// until waits for a condition. A process that outlasts its patience is killed,
+// and asking it for its seat then fails the test.
+func (c *chain) until(holds func() bool) {
+	for !holds() {
+		<-time.After(20 * time.Millisecond)
+	}
+}
+
+// order returns the subscribers from root to leaf, once they are a chain.
+func (c *chain) order() []string {
+	names := make([]string, len(chainLinks))
+	c.until(func() bool {
+		clear(names)
+		for _, name := range chainLinks {
+			if seat := c.seat(name); seat.Ready && seat.Depth > 0 && seat.Depth <= len(names) && seat.Children == min(1, len(names)-seat.Depth) {
+				names[seat.Depth-1] = name
+			}
+		}
+		return !slices.Contains(names, "")
+	})
+	return names
 }
 
 func (c *chain) kill(name string) {
@@ -75,7 +102,7 @@ func (c *chain) publish() {
 	c.t.Helper()
 	for range 5 {
 		c.sent++
-		wanted := fmt.Sprintf(`{"mag":5,"n":%d}`, c.sent)
+		wanted := fmt.Sprintf(`{"mag":5,"net":"ak","n":%d}`, c.sent)
 		c.running["publisher"].send(`{"mag":1}` + "\n" + wanted + "\n")
 		for name := range c.owed {
 			c.owed[name] = append(c.owed[name], wanted)
@@ -123,16 +150,40 @@ func TestTheOthersOutliveAKilledParent(t *testing.T) {
 	}
 }
 
-func TestAPartitionHeals(t *testing.T) {
-	for _, name := range []string{"root", "inner"} {
-		t.Run(name, func(t *testing.T) {
-			c := newChain(t)
-			c.running[name].signal(syscall.SIGSTOP)
-			c.publish()
-			c.delivered(name)
-			c.running[name].signal(syscall.SIGCONT)
-			c.publish()
-			c.delivered()
+func TestAFrozenSubscriberHoldsUpOnlyItsDescendants(t *testing.T) {
+	c := newChain(t)
+	// It is the root of another tree, so it is below nobody.
+	c.running["bystander"] = c.member("bystander", "--subscribe", "quakes")("sub", "quakes", `net = "ak"`).says("ready: ")
+	c.owed["bystander"] = nil
+
+	for _, depth := range []int{2, 1, 0} {
+		order := c.order()
+		above, frozen, below := order[:depth], order[depth], order[depth+1:]
+		c.running[frozen].signal(syscall.SIGSTOP)
+		c.publish()
+		c.delivered(order[depth:]...)
+		// Nobody can have noticed yet, so those who have the events did not wait for that.
+		if len(above) > 0 && c.seat(above[depth-1]).Children == 0 || len(below) > 0 && c.seat(below[0]).Depth != depth+2 {
+			t.Fatalf("the others got their events only after %s, at depth %d, was dropped", frozen, depth+1)
+		}
+
+		c.delivered(frozen)
+		c.until(func() bool {
+			if len(below) == 0 {
+				return c.seat(above[depth-1]).Children == 0
+			}
+			return c.seat(below[0]).Depth == depth+1
 		})
+		c.publish()
+		c.delivered(frozen)
+
+		c.running[frozen].signal(syscall.SIGCONT)
+		c.publish()
+		c.delivered()
+	}
+	for _, name := range chainLinks {
+		if strings.Contains(c.running[name].stderr.String(), "gap in") {
+			c.running[name].fail("reported a gap")
+		}
 	}
 }
