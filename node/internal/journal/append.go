@@ -1,0 +1,234 @@
+package journal
+
+import (
+	"encoding/binary"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/hedgerow-p2p/hedgerow/dissemination"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+)
+
+// partBytes is the size of the parts of a stored batch. bbolt writes the last
+// few values again with each commit, so they must be small. Two fill four pages.
+const partBytes = 8080
+
+// A head starts the first part of a batch.
+type head struct {
+	Span  span
+	Bytes uint32
+}
+
+// An entry is a batch on its way to the disk.
+type entry struct {
+	span
+	feed  *feed.Feed
+	batch *feed.Batch
+	body  *coding.Body
+}
+
+// Append stores batches, and returns once they are on the disk. All of one type
+// share a sync, as far as they fit a segment. What is there already is skipped.
+// After an error any of them may be missing; Held tells.
+func (j *Journal) Append(stores []dissemination.Store, now time.Time) error {
+	j.writing.Lock()
+	defer j.writing.Unlock()
+	var failure error
+	for typ, entries := range j.fresh(stores, now) {
+		for len(entries) > 0 {
+			taken, err := j.write(typ, entries)
+			if err != nil {
+				failure = j.explain(err)
+				break
+			}
+			entries = entries[taken:]
+			j.trim(now)
+		}
+	}
+	return failure
+}
+
+// fresh returns, by type, the batches that the log lacks.
+func (j *Journal) fresh(stores []dissemination.Store, now time.Time) map[string][]entry {
+	type place struct {
+		feed  feed.ID
+		after uint64
+	}
+	entries, seen := map[string][]entry{}, map[place]bool{}
+	for _, store := range stores {
+		f, bodies := store.Feed, store.Bodies
+		for _, b := range store.Batches {
+			e := entry{span: spanOf(f, b, now), feed: f, batch: b}
+			if len(b.Events) == 1 && b.Events[0].Manifest != nil {
+				e.body, bodies = bodies[0], bodies[1:]
+			}
+			if h := j.feeds[f.ID]; !seen[place{f.ID, b.After}] && (h == nil || !h.overlaps(e.span)) {
+				seen[place{f.ID, b.After}] = true
+				entries[f.Type] = append(entries[f.Type], e)
+			}
+		}
+	}
+	return entries
+}
+
+// write commits as many entries as fit the type's segment, and at least one.
+func (j *Journal) write(typ string, entries []entry) (taken int, err error) {
+	s, err := j.writable(typ)
+	if err != nil {
+		return 0, err
+	}
+	var used int64
+	spans := map[feed.ID]summary{}
+	err = s.file.update(func(tx *bolt.Tx) error {
+		w := newWriter(tx)
+		for ; taken < len(entries) && (taken == 0 || tx.Size()+w.bytes < j.segmentBytes); taken++ {
+			e := entries[taken]
+			if err := w.add(e); err != nil {
+				return err
+			}
+			held, ok := spans[e.feed.ID]
+			if h := s.feeds[e.feed.ID]; !ok && h != nil {
+				held.spans = h.spansIn(s)
+			}
+			spans[e.feed.ID] = summary{e.feed, extend(held.spans, e.span)}
+		}
+		used = tx.Size() + w.bytes
+		for _, held := range spans {
+			if err := putSummary(tx, held.feed, held.spans); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	j.mu.Lock()
+	s.measure()
+	if err == nil {
+		for _, held := range spans {
+			j.index(s, held)
+		}
+	}
+	j.mu.Unlock()
+	switch {
+	case isDamage(err):
+		j.setAside(s, err)
+	case err != nil && len(s.feeds) == 0:
+		j.delete(s)
+	case err != nil, used >= j.segmentBytes:
+		// After a failed sync, the file's pages in memory are not to be built on.
+		s.seal()
+	}
+	return taken, err
+}
+
+// writable returns the segment that takes a type's next batches.
+func (j *Journal) writable(typ string) (*segment, error) {
+	for _, s := range j.segments {
+		if s.file != nil && s.typ == typ {
+			return s, nil
+		}
+	}
+	// A command that runs once for each event should not leave a file for each.
+	s := j.unresumed[typ]
+	delete(j.unresumed, typ)
+	if s != nil && s.bytes < min(j.segmentBytes, maxResumedBytes) {
+		err := j.resume(s)
+		if err == nil {
+			return s, nil
+		}
+		if isDamage(err) {
+			j.setAside(s, err)
+		}
+	}
+	j.number++
+	s = &segment{path: filepath.Join(j.config.Dir, fmt.Sprintf("%012d%s", j.number, segmentSuffix)), typ: typ, feeds: map[feed.ID]*history{}}
+	var err error
+	s.file, err = j.create(s.path, j.growth(), func(tx *bolt.Tx) error { return put(tx.Bucket(metaBucket), typeKey, []byte(typ)) })
+	if err != nil {
+		return nil, err
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.segments = append(j.segments, s)
+	return s, nil
+}
+
+func (j *Journal) resume(s *segment) (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.file, err = rewriteFile(s.path, j.growth())
+	return err
+}
+
+// growth is the step by which files grow. Each costs a sync, and counts toward
+// the limit before it is filled.
+func (j *Journal) growth() int { return int(j.segmentBytes / 4) }
+
+func (j *Journal) create(path string, growth int, fill func(*bolt.Tx) error) (*file, error) {
+	if _, err := os.Stat(j.config.Dir); err != nil {
+		if err := os.MkdirAll(j.config.Dir, 0o700); err != nil {
+			return nil, err
+		}
+		if err := syncDir(filepath.Dir(j.config.Dir)); err != nil {
+			return nil, err
+		}
+	}
+	return createFile(path, growth, fill)
+}
+
+// A writer fills one transaction.
+type writer struct {
+	batches, locks, bodies *bolt.Bucket
+	// stored has the locks known to be in the segment.
+	stored map[[32]byte]bool
+	bytes  int64
+}
+
+func newWriter(tx *bolt.Tx) *writer {
+	w := &writer{batches: tx.Bucket(batchesBucket), locks: tx.Bucket(locksBucket), bodies: tx.Bucket(bodiesBucket), stored: map[[32]byte]bool{}}
+	// A feed's keys ascend, so its pages need no room for later ones.
+	w.batches.FillPercent, w.bodies.FillPercent = 1, 1
+	return w
+}
+
+func (w *writer) add(e entry) error {
+	for _, event := range e.batch.Events {
+		l := event.Lock
+		if !w.stored[l.Hash] && w.locks.Get(l.Hash[:]) == nil {
+			w.bytes += int64(len(l.Bytes))
+			if err := put(w.locks, l.Hash[:], l.Bytes); err != nil {
+				return err
+			}
+		}
+		w.stored[l.Hash] = true
+	}
+	if e.body != nil {
+		var index uint64
+		for chunk := range e.body.Chunks() {
+			w.bytes += int64(len(chunk))
+			if err := put(w.bodies, keyOf(e.feed.ID, e.batch.Last(), index), chunk); err != nil {
+				return err
+			}
+			index++
+		}
+	}
+	encoded := e.batch.Marshal()
+	w.bytes += int64(len(encoded))
+	record, err := binary.Append(nil, binary.BigEndian, head{e.span, uint32(len(encoded))})
+	if err != nil {
+		return err
+	}
+	var index uint64
+	for part := range slices.Chunk(encoded, partBytes) {
+		if err := put(w.batches, keyOf(e.feed.ID, e.Through, index), record, part); err != nil {
+			return err
+		}
+		record, index = nil, index+1
+	}
+	return nil
+}

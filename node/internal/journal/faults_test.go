@@ -1,0 +1,157 @@
+package journal
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/hedgerow-p2p/hedgerow/dissemination"
+)
+
+func TestADamagedSegmentIsSetAside(t *testing.T) {
+	t.Parallel()
+	damages := map[string]func(data, ciphertext []byte) []byte{
+		"one bit of an event": func(data, ciphertext []byte) []byte {
+			return bytes.ReplaceAll(data, ciphertext, append([]byte{ciphertext[0] ^ 1}, ciphertext[1:]...))
+		},
+		"emptied":   func([]byte, []byte) []byte { return nil },
+		"cut short": func(data, _ []byte) []byte { return data[:4*os.Getpagesize()] },
+		"zeroed but for its roots": func(data, _ []byte) []byte {
+			clear(data[2*os.Getpagesize():])
+			return data
+		},
+		"noise": func(data, _ []byte) []byte {
+			_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+			return data
+		},
+	}
+	for name, damage := range damages {
+		for _, running := range []bool{false, true} {
+			t.Run(fmt.Sprintf("%s, running %t", name, running), func(t *testing.T) {
+				t.Parallel()
+				w := newWorld(t, t.TempDir(), 2<<20)
+				s := w.source(lasting)
+				s.fill(14)
+				victim := w.feeds[s.Feed().ID].runs[1]
+				event := w.fetch(dissemination.Fetch{Feed: s.Feed(), After: victim.After}).Batches[0].Events[0]
+				data, err := os.ReadFile(victim.segment.path)
+				check(t, err)
+				check(t, os.WriteFile(victim.segment.path, damage(data, event.Ciphertext), 0o600))
+				if !running {
+					w.reopen()
+				}
+				s.fill(1)
+				w.beforeAndAfterRestart(func() {
+					w.wantServed(s.Feed(), between(0, victim.After), between(victim.Through, 150))
+					w.wantHeld(s.Feed(), between(victim.Through, 150))
+				})
+				aside := victim.segment.path + damagedSuffix
+				if !slices.Equal(w.files(damagedSuffix), []string{aside}) || strings.Count(w.warnings.String(), aside) != 1 {
+					t.Fatalf("set aside %v, and warned: %s", w.files(damagedSuffix), &w.warnings)
+				}
+			})
+		}
+	}
+}
+
+// Whatever is hit, the log opens, serves only what was signed, and takes more.
+func TestRandomDamageIsContained(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, t.TempDir(), 16<<20)
+	s := w.source(lasting)
+	check(t, w.Begin(s.Feed()))
+	for range 20 {
+		w.append(s.batch(3, 200, false))
+	}
+	w.Close()
+	sound := map[string][]byte{}
+	for _, path := range w.files("") {
+		data, err := os.ReadFile(path)
+		check(t, err)
+		sound[path] = data
+	}
+	next := s.batch(1, 10, false)
+	for seed := range uint64(40) {
+		w.Close()
+		check(t, os.RemoveAll(w.dir))
+		check(t, os.Mkdir(w.dir, 0o700))
+		for path, data := range sound {
+			data, random, page := bytes.Clone(data), rand.New(rand.NewPCG(seed, 0)), os.Getpagesize()
+			for range 4 {
+				// The start of a page holds its kind, and its offsets and lengths.
+				data[random.IntN(len(data)/page)*page+random.IntN(64)] = byte(random.Uint32())
+			}
+			check(t, os.WriteFile(path, data, 0o600))
+		}
+		w.reopen()
+		w.append(next)
+		check(t, w.End(s.Feed(), w.now))
+		if served := w.served(s.Feed()); len(served) == 0 || served[len(served)-1].Through != 61 {
+			t.Fatalf("seed %d: served %v", seed, served)
+		}
+	}
+	if w.warnings.Len() == 0 {
+		t.Fatal("no damage was noticed")
+	}
+}
+
+const writerDir = "JOURNAL_TEST_WRITER_DIR"
+
+// writeUntilKilled prints each feed and number once Append has returned.
+func writeUntilKilled(t *testing.T, dir string) {
+	w := newWorld(t, dir, 1<<30)
+	w.segmentBytes = minSegmentBytes
+	s := w.source(lasting)
+	check(t, w.Begin(s.Feed()))
+	for range 1000 {
+		s.fill(1)
+		fmt.Println(s.Feed().ID, s.last)
+	}
+}
+
+func TestAllThatWasAcknowledgedSurvivesAKill(t *testing.T) {
+	if dir := os.Getenv(writerDir); dir != "" {
+		writeUntilKilled(t, dir)
+		return
+	}
+	t.Parallel()
+	dir, acknowledged := t.TempDir(), map[string]uint64{}
+	for round := range 10 {
+		child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
+		child.Env = append(os.Environ(), writerDir+"="+dir)
+		output, err := child.StdoutPipe()
+		check(t, err)
+		check(t, child.Start())
+		// Each round strikes at another point of a segment's life.
+		for lines, count := bufio.NewScanner(output), 0; lines.Scan(); count++ {
+			var id string
+			var last uint64
+			if _, err := fmt.Sscan(lines.Text(), &id, &last); err != nil {
+				t.Fatalf("the writer said %q", lines.Text())
+			}
+			if acknowledged[id] = last; count == round {
+				check(t, child.Process.Kill())
+			}
+		}
+		if err := child.Wait(); err == nil {
+			t.Fatal("the writer was not killed")
+		}
+	}
+	w := newWorld(t, dir, 1<<30)
+	feeds := w.Feeds()
+	for _, f := range feeds {
+		if served := w.served(f.Feed); len(served) != 1 || served[0].After != 0 || served[0].Through < acknowledged[f.ID.String()] {
+			t.Errorf("%d events were acknowledged, and %v are served", acknowledged[f.ID.String()], served)
+		}
+	}
+	damaged := w.files(damagedSuffix)
+	if len(feeds) != 10 || len(damaged) > 0 || !w.Previous(lasting, w.now).Abandoned {
+		t.Fatalf("%d feeds, and damage in %v", len(feeds), damaged)
+	}
+}

@@ -1,0 +1,185 @@
+package journal
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/hedgerow-p2p/hedgerow/dissemination"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+)
+
+// An answer ends with the batch that reaches either limit.
+const (
+	fetchBytes   = 1 << 20
+	fetchBatches = 1024
+)
+
+var errRemoved = errors.New("the segment has been removed")
+
+// Fetch reads what the log has of a feed, and checks it against the publisher's
+// signatures. A segment that fails is set aside, and the answer does without it.
+func (j *Journal) Fetch(request dissemination.Fetch, now time.Time) (dissemination.Fetched, error) {
+	for {
+		r := &reader{Fetch: request, verifier: j.config.Verifier, horizon: j.horizon(request.Feed.Type, now), locks: map[[32]byte]*feed.Lock{}}
+		s, err := r.read(j.plan(r))
+		switch {
+		case err == nil:
+			return r.answer, nil
+		case errors.Is(err, errRemoved):
+		case isDamage(err):
+			j.writing.Lock()
+			j.setAside(s, err)
+			j.writing.Unlock()
+		default:
+			return dissemination.Fetched{}, fmt.Errorf("cannot read the event log: %w", err)
+		}
+	}
+}
+
+// plan returns the runs that a request may need.
+func (j *Journal) plan(r *reader) []run {
+	j.mu.RLock()
+	defer j.mu.RUnlock()
+	h := j.feeds[r.Feed.ID]
+	if h == nil {
+		return nil
+	}
+	if r.Seq != 0 {
+		r.After, r.Since = r.Seq-1, time.Time{}
+	}
+	if r.recent = r.Since.IsZero(); !r.recent {
+		r.answer.Older = h.older(r.Since.UnixNano())
+	}
+	r.After = max(r.After, r.answer.Older)
+	return slices.Clone(h.from(r.After))
+}
+
+func (s *segment) view(read func(*bolt.Tx) error) error {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	switch {
+	case s.removed:
+		return errRemoved
+	case s.file != nil:
+		return s.file.view(read)
+	}
+	return viewFile(s.path, read)
+}
+
+// A reader answers one Fetch, whose After it moves as it goes.
+type reader struct {
+	dissemination.Fetch
+	verifier *feed.Verifier
+	horizon  int64
+	locks    map[[32]byte]*feed.Lock
+
+	answer dissemination.Fetched
+	bytes  int
+	// recent is set once an event at or after Since has been met, or if there is no Since.
+	recent bool
+	done   bool
+}
+
+// read returns the segment at fault, if it fails.
+func (r *reader) read(runs []run) (*segment, error) {
+	for _, run := range runs {
+		if r.done || run.After > r.After && (len(r.answer.Batches) > 0 || r.Seq != 0) {
+			break
+		}
+		if err := run.segment.view(func(tx *bolt.Tx) error { return r.readRun(tx, run.span) }); err != nil {
+			return run.segment, err
+		}
+	}
+	return nil, nil
+}
+
+func (r *reader) readRun(tx *bolt.Tx, run span) error {
+	r.After = max(r.After, run.After)
+	cursor := tx.Bucket(batchesBucket).Cursor()
+	for key, record := cursor.Seek(keyOf(r.Feed.ID, r.After+1)); !r.done && r.After < run.Through; key, record = cursor.Next() {
+		value, err := checked(key, record)
+		if err != nil {
+			return err
+		}
+		var h head
+		size, err := binary.Decode(value, binary.BigEndian, &h)
+		s := h.Span
+		if err != nil || !bytes.Equal(key, keyOf(r.Feed.ID, s.Through, 0)) || s.After > r.After || s.Through <= r.After {
+			return fmt.Errorf("the batch after %d of feed %s is missing", r.After, r.Feed.ID)
+		}
+		encoded := append(make([]byte, 0, h.Bytes), value[size:]...)
+		for len(encoded) < int(h.Bytes) {
+			part, err := checked(cursor.Next())
+			if err != nil {
+				return err
+			}
+			encoded = append(encoded, part...)
+		}
+		r.After = s.Through
+		if err := r.take(tx, s, encoded); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *reader) take(tx *bolt.Tx, s span, encoded []byte) error {
+	old := !r.recent && !s.empty() && s.Newest < r.Since.UnixNano()
+	if old {
+		r.answer.Older = s.last()
+	}
+	r.done = r.Seq != 0
+	expired := !s.empty() && s.Newest < r.horizon && len(r.answer.Batches) == 0
+	if expired || old && !s.Closed {
+		r.recent = r.recent || !old
+		return nil
+	}
+	b, err := r.verifier.Unmarshal(r.Feed, encoded, func(hash [32]byte) *feed.Lock { return r.lock(tx, hash) })
+	if err != nil {
+		return err
+	}
+	if r.Seq != 0 {
+		return r.readBody(tx, b)
+	}
+	for _, e := range b.Events {
+		if r.recent = r.recent || e.Time >= r.Since.UnixNano(); r.recent {
+			break
+		}
+		r.answer.Older = e.Seq
+	}
+	r.answer.Batches, r.bytes = append(r.answer.Batches, b), r.bytes+len(encoded)
+	r.done = r.bytes >= fetchBytes || len(r.answer.Batches) == fetchBatches
+	return nil
+}
+
+func (r *reader) lock(tx *bolt.Tx, hash [32]byte) *feed.Lock {
+	if r.locks[hash] == nil {
+		if stored, err := get(tx.Bucket(locksBucket), hash[:]); err == nil {
+			r.locks[hash], r.bytes = feed.NewLock(bytes.Clone(stored)), r.bytes+len(stored)
+		}
+	}
+	return r.locks[hash]
+}
+
+func (r *reader) readBody(tx *bolt.Tx, b *feed.Batch) (err error) {
+	if len(b.Events) != 1 || b.Events[0].Seq != r.Seq || b.Events[0].Manifest == nil {
+		return nil
+	}
+	// A chunk that is missing or damaged ends the list early, and Restore fails.
+	r.answer.Body, err = coding.Restore(b.Events[0].Manifest, func(yield func([]byte) bool) {
+		for index := uint64(0); ; index++ {
+			chunk, err := get(tx.Bucket(bodiesBucket), keyOf(r.Feed.ID, r.Seq, index))
+			if err != nil || !yield(chunk) {
+				return
+			}
+		}
+	})
+	return err
+}

@@ -1,0 +1,272 @@
+package journal
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"syscall"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+)
+
+const (
+	version = "1"
+	// draftSuffix marks a file that is still being made, and that nothing relies on.
+	draftSuffix = ".new"
+)
+
+// All files have the same buckets. Numbers in keys are big-endian. bbolt checks
+// only its root pages, so every value starts with a checksum, and a bucket's
+// sequence number counts its records.
+var (
+	metaBucket    = []byte("meta")    // versionKey, typeKey
+	feedsBucket   = []byte("feeds")   // feed id: a summary
+	batchesBucket = []byte("batches") // feed id, through, index: a part of a batch
+	locksBucket   = []byte("locks")   // hash: a lock
+	bodiesBucket  = []byte("bodies")  // feed id, number, index: a chunk of a large event
+	ownBucket     = []byte("own")     // type: this node's last feed
+
+	buckets = [][]byte{metaBucket, feedsBucket, batchesBucket, locksBucket, bodiesBucket, ownBucket}
+
+	versionKey = []byte("version")
+	typeKey    = []byte("type")
+	// pinKey names an empty bucket within each, which keeps bbolt from inlining it.
+	// Inline pages go unchecked, and a damaged one can send a cursor round for ever.
+	pinKey = []byte{0}
+)
+
+var errFormat = errors.New("written by a newer release")
+
+// isDamage tells a fault in a file's content from one of the moment, such as a
+// full disk or too many open files.
+func isDamage(err error) bool {
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return errno == syscall.EIO || errors.Is(err, fs.ErrNotExist)
+	}
+	return err != nil && !errors.Is(err, errFormat)
+}
+
+// contain turns into an error the panics and memory faults with which bbolt
+// meets a damaged file.
+func contain(f func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("unreadable: %v", cause)
+		}
+	}()
+	return f()
+}
+
+// A file is an open bbolt database.
+type file struct {
+	db *bolt.DB
+	os *os.File
+	// stuck is set once a write has panicked, perhaps with bbolt's locks held.
+	stuck bool
+}
+
+func openFile(path string, flags int) (*file, error) {
+	f := &file{}
+	options := &bolt.Options{ReadOnly: flags == os.O_RDONLY, Timeout: time.Second}
+	options.OpenFile = func(path string, _ int, mode os.FileMode) (_ *os.File, err error) {
+		f.os, err = os.OpenFile(path, flags, mode)
+		return f.os, err
+	}
+	err := contain(func() (err error) {
+		f.db, err = bolt.Open(path, 0o600, options)
+		return err
+	})
+	if err != nil {
+		f.os.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+func (f *file) close() {
+	// All that matters was synced when it was committed.
+	if f.stuck || contain(f.db.Close) != nil {
+		f.os.Close()
+	}
+}
+
+func (f *file) view(read func(*bolt.Tx) error) error {
+	return contain(func() error { return f.db.View(read) })
+}
+
+// update returns once the change is on the disk.
+func (f *file) update(write func(*bolt.Tx) error) error {
+	return contain(func() error {
+		f.stuck = true
+		err := f.db.Update(write)
+		f.stuck = false
+		return err
+	})
+}
+
+// viewFile maps a file only while it is read.
+func viewFile(path string, read func(*bolt.Tx) error) error {
+	if info, err := os.Stat(path); err == nil && info.Size() == 0 {
+		return errors.New("it is empty") // bbolt would take it for a new one
+	}
+	f, err := openFile(path, os.O_RDONLY)
+	if err != nil {
+		return err
+	}
+	defer f.close()
+	return f.view(func(tx *bolt.Tx) error {
+		if err := checkLayout(tx); err != nil {
+			return err
+		}
+		return read(tx)
+	})
+}
+
+// createFile puts a file at path, whole or not at all, and opens it for writing.
+func createFile(path string, growth int, fill func(*bolt.Tx) error) (*file, error) {
+	draft := path + draftSuffix
+	defer os.Remove(draft)
+	f, err := openFile(draft, os.O_RDWR|os.O_CREATE|os.O_TRUNC)
+	if err != nil {
+		return nil, err
+	}
+	err = f.update(func(tx *bolt.Tx) error {
+		for _, name := range buckets {
+			bucket, err := tx.CreateBucket(name)
+			if err == nil {
+				_, err = bucket.CreateBucket(pinKey)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return errors.Join(put(tx.Bucket(metaBucket), versionKey, []byte(version)), fill(tx))
+	})
+	f.close()
+	if err == nil {
+		err = os.Rename(draft, path)
+	}
+	if err == nil {
+		err = syncDir(filepath.Dir(path))
+	}
+	if err != nil {
+		return nil, err
+	}
+	if f, err = openFile(path, os.O_RDWR); err == nil {
+		f.db.AllocSize = growth
+	}
+	return f, err
+}
+
+// rewriteFile opens a file of an earlier run for writing, by way of a checked
+// copy: a damaged list of free pages would let new records overwrite old ones.
+func rewriteFile(path string, growth int) (*file, error) {
+	return createFile(path, growth, func(to *bolt.Tx) error {
+		return viewFile(path, func(from *bolt.Tx) error {
+			for _, name := range buckets {
+				err := each(from.Bucket(name), func(key, value []byte) error { return put(to.Bucket(name), key, value) })
+				if err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	})
+}
+
+func syncDir(path string) error {
+	if runtime.GOOS == "windows" {
+		return nil // It has no such call.
+	}
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return dir.Sync()
+}
+
+func checkLayout(tx *bolt.Tx) error {
+	for _, name := range buckets {
+		if bucket := tx.Bucket(name); bucket == nil || bucket.Root() == 0 {
+			return fmt.Errorf("it has no %s bucket", name)
+		}
+		// The first is the meta bucket, and another format may have no others.
+		if found, err := get(tx.Bucket(metaBucket), versionKey); err != nil {
+			return err
+		} else if string(found) != version {
+			return fmt.Errorf("%w: it has format %.8q, and this release reads format %s", errFormat, found, version)
+		}
+	}
+	return nil
+}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func checksum(key, value []byte) uint32 {
+	return crc32.Update(crc32.Checksum(key, castagnoli), castagnoli, value)
+}
+
+// put stores a copy of the parts, joined.
+func put(bucket *bolt.Bucket, key []byte, parts ...[]byte) error {
+	size := crc32.Size
+	for _, part := range parts {
+		size += len(part)
+	}
+	record := make([]byte, crc32.Size, size)
+	for _, part := range parts {
+		record = append(record, part...)
+	}
+	binary.BigEndian.PutUint32(record, checksum(key, record[crc32.Size:]))
+	if bucket.Get(key) == nil {
+		if _, err := bucket.NextSequence(); err != nil {
+			return err
+		}
+	}
+	return bucket.Put(key, record)
+}
+
+func drop(bucket *bolt.Bucket, key []byte) error {
+	if bucket.Get(key) == nil {
+		return nil
+	}
+	return errors.Join(bucket.SetSequence(bucket.Sequence()-1), bucket.Delete(key))
+}
+
+// checked returns a record's value, which lasts as long as the transaction.
+func checked(key, record []byte) ([]byte, error) {
+	if len(record) < crc32.Size || binary.BigEndian.Uint32(record) != checksum(key, record[crc32.Size:]) {
+		return nil, errors.New("a record is missing or fails its checksum")
+	}
+	return record[crc32.Size:], nil
+}
+
+func get(bucket *bolt.Bucket, key []byte) ([]byte, error) { return checked(key, bucket.Get(key)) }
+
+func each(bucket *bolt.Bucket, visit func(key, value []byte) error) error {
+	var count uint64
+	err := bucket.ForEach(func(key, record []byte) error {
+		if bytes.Equal(key, pinKey) {
+			return nil
+		}
+		value, err := checked(key, record)
+		if err != nil {
+			return err
+		}
+		count++
+		return visit(key, value)
+	})
+	if err == nil && count != bucket.Sequence() {
+		return fmt.Errorf("%d records are left of %d", count, bucket.Sequence())
+	}
+	return err
+}

@@ -1,0 +1,284 @@
+package journal
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/hedgerow-p2p/hedgerow/dissemination"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+)
+
+func between(after, through uint64) dissemination.Range {
+	return dissemination.Range{After: after, Through: through}
+}
+
+func (w *world) wantServed(f *feed.Feed, want ...dissemination.Range) {
+	w.t.Helper()
+	if got := w.served(f); !slices.Equal(got, want) {
+		w.t.Fatalf("served %v, want %v", got, want)
+	}
+}
+
+func (w *world) wantHeld(f *feed.Feed, want dissemination.Range) {
+	w.t.Helper()
+	if got := w.Held(f.ID); got != want {
+		w.t.Fatalf("holds %v, want %v", got, want)
+	}
+}
+
+func TestAnUnusedLogTouchesNoDisk(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, t.TempDir(), MinLimit)
+	w.Trim(w.now)
+	w.wantServed(w.source(brief).Feed())
+	w.reopen()
+	if _, err := os.Stat(w.dir); !os.IsNotExist(err) {
+		t.Fatalf("the folder: %v", err)
+	}
+}
+
+func TestBatchesComeBackOnceAndInOrder(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, t.TempDir(), 16<<20)
+	s, other := w.source(lasting), w.source(lasting)
+	first, second, third := s.batch(3, 10, false), s.batch(4, 10, false), s.batch(5, 10, false)
+	w.append(first, third, other.batch(2, 10, false), first)
+	w.beforeAndAfterRestart(func() {
+		w.wantServed(s.Feed(), between(0, 3), between(7, 12))
+		w.wantHeld(s.Feed(), between(7, 12))
+	})
+
+	w.append(second, third)
+	s.fill(40)
+	w.append(s.batch(0, 0, true))
+	w.beforeAndAfterRestart(func() {
+		w.wantServed(s.Feed(), between(0, 413))
+		w.wantServed(other.Feed(), between(0, 2))
+		w.wantHeld(s.Feed(), between(0, 413))
+		got := w.fetch(dissemination.Fetch{Feed: s.Feed(), After: 5}).Batches
+		if !reflect.DeepEqual(got[0].Events, second.Batches[0].Events) || len(got) > 30 {
+			t.Fatalf("after 5 came %d batches, the first after %d", len(got), got[0].After)
+		}
+		feeds := w.Feeds()
+		known := feeds[slices.IndexFunc(feeds, func(f Feed) bool { return f.ID == s.Feed().ID })]
+		if len(feeds) != 2 || known.State.Last != 412 || !known.State.Closed {
+			t.Fatalf("%d feeds, with %+v", len(feeds), known.State)
+		}
+	})
+}
+
+func TestLocksAreStoredOnceInASegment(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, t.TempDir(), 16<<20)
+	s := w.source(lasting)
+	var stores []dissemination.Store
+	for range 200 {
+		stores = append(stores, s.batch(1, 10, false))
+	}
+	w.append(stores...)
+	stored, err := os.ReadFile(w.files(segmentSuffix)[0])
+	check(t, err)
+	if copies := bytes.Count(stored, stores[0].Batches[0].Events[0].Lock.Bytes); copies != 1 {
+		t.Fatalf("%d copies of the lock", copies)
+	}
+}
+
+func TestShortRunsShareASegment(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, t.TempDir(), 1<<30)
+	s := w.source(lasting)
+	for range 5 {
+		w.append(s.batch(1, 10, false))
+		w.reopen()
+	}
+	w.wantServed(s.Feed(), between(0, 5))
+	if files := w.files(""); len(files) != 1 {
+		t.Fatal(files)
+	}
+}
+
+func TestLargeEvents(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, t.TempDir(), 16<<20)
+	s := w.source(lasting)
+	small := s.batch(1, 10, false)
+	payload := make([]byte, 300<<10)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(payload)
+	event, body := s.SealLarge(s.prepared, nil, payload, feed.Coding{Redundancy: 0.25}, w.now)
+	small.Batches, small.Bodies = append(small.Batches, s.Sign(1, []*feed.Event{event}, false)), []*coding.Body{body}
+	w.append(small)
+	w.beforeAndAfterRestart(func() {
+		w.wantServed(s.Feed(), between(0, 2))
+		got := w.fetch(dissemination.Fetch{Feed: s.Feed(), Seq: 2}).Body
+		if got == nil || !reflect.DeepEqual(slices.Collect(got.Chunks()), slices.Collect(body.Chunks())) {
+			t.Fatal("the body did not come back")
+		}
+		for _, seq := range []uint64{1, 3} {
+			if got := w.fetch(dissemination.Fetch{Feed: s.Feed(), Seq: seq}); got.Body != nil || got.Batches != nil {
+				t.Fatalf("asking for the body of event %d gave %+v", seq, got)
+			}
+		}
+	})
+}
+
+func TestSinceSkipsOlderEvents(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, t.TempDir(), 2<<20)
+	s := w.source(lasting)
+	s.fill(12)
+	for _, older := range []uint64{0, 4, 10, 75, 119, 120} {
+		got := w.fetch(dissemination.Fetch{Feed: s.Feed(), Since: start.Add(time.Duration(older+1) * time.Millisecond)})
+		if got.Older != older || (older == 120) != (got.Batches == nil) || got.Batches != nil && got.Batches[0].After != older/10*10 {
+			t.Fatalf("since event %d: older is %d, with %d batches", older+1, got.Older, len(got.Batches))
+		}
+	}
+}
+
+func TestACloseAloneVouchesForNoTime(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, t.TempDir(), MinLimit)
+	s := w.source(lasting)
+	s.batch(5, 10, false)
+	w.append(s.batch(0, 0, true))
+	got := w.fetch(dissemination.Fetch{Feed: s.Feed(), Since: start})
+	if got.Older != 0 || len(got.Batches) != 1 || !got.Batches[0].Final {
+		t.Fatalf("%+v", got)
+	}
+}
+
+func TestEachTypeKeepsItsRetention(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, t.TempDir(), 16<<20)
+	short, long := w.source(brief), w.source(lasting)
+	w.append(short.batch(5, 10, false), long.batch(5, 10, false))
+	w.now = w.now.Add(6 * time.Minute)
+	w.append(short.batch(5, 10, false))
+	w.now = w.now.Add(6 * time.Minute)
+	w.wantServed(short.Feed(), between(5, 10))
+
+	w.now = w.now.Add(6 * time.Minute)
+	w.Trim(w.now)
+	w.beforeAndAfterRestart(func() {
+		w.wantServed(short.Feed())
+		w.wantServed(long.Feed(), between(0, 5))
+		w.wantHeld(short.Feed(), between(10, 10))
+		if files := w.files(segmentSuffix); len(files) != 1 {
+			t.Fatal(files)
+		}
+		for since, older := range map[time.Time]uint64{start: 0, start.Add(7 * time.Minute): 10} {
+			if got := w.fetch(dissemination.Fetch{Feed: short.Feed(), Since: since}).Older; got != older {
+				t.Fatalf("since %s: older is %d, want %d", since, got, older)
+			}
+		}
+	})
+
+	w.now = w.now.Add(74 * time.Hour)
+	w.Trim(w.now)
+	w.beforeAndAfterRestart(func() {
+		if feeds, size := w.Feeds(), w.Bytes(); len(feeds) > 0 || size > 0 {
+			t.Fatalf("%d feeds and %d bytes are left", len(feeds), size)
+		}
+	})
+}
+
+func TestTheOldestMakeRoom(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, t.TempDir(), MinLimit)
+	early, s := w.source(lasting), w.source(brief)
+	early.fill(1)
+
+	// Reading goes on while segments are sealed and deleted.
+	var reader sync.WaitGroup
+	done := make(chan struct{})
+	reader.Go(func() {
+		for {
+			select {
+			case <-done:
+				return
+			default:
+			}
+			if _, err := w.Fetch(dissemination.Fetch{Feed: s.Feed()}, start); err != nil {
+				t.Error(err)
+			}
+		}
+	})
+	s.fill(60)
+	close(done)
+	reader.Wait()
+
+	w.beforeAndAfterRestart(func() {
+		var size int64
+		for _, path := range w.files(segmentSuffix) {
+			info, err := os.Stat(path)
+			check(t, err)
+			size += info.Size()
+		}
+		held := w.Held(s.Feed().ID)
+		if size > MinLimit || size != w.Bytes() || held.Through != 600 || held.After > 500 || w.warnings.Len() > 0 {
+			t.Fatalf("%d bytes, reported as %d, hold %v: %s", size, w.Bytes(), held, &w.warnings)
+		}
+		w.wantServed(early.Feed())
+		w.wantServed(s.Feed(), held)
+		since := start.Add(200 * time.Millisecond)
+		if older := w.fetch(dissemination.Fetch{Feed: s.Feed(), Since: since}).Older; older < 140 || older >= 190 {
+			t.Fatalf("since event 190, which was evicted, older is %d", older)
+		}
+	})
+}
+
+func TestThePreviousFeedOutlivesARestart(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, t.TempDir(), MinLimit)
+	f, later := w.source(brief).Feed(), start.Add(time.Minute)
+	want := func(typ string, want feed.Predecessor) {
+		w.beforeAndAfterRestart(func() {
+			if got := w.Previous(typ, later); got.ID != want.ID || !got.Ended.Equal(want.Ended) || got.Abandoned != want.Abandoned {
+				t.Fatalf("the previous feed of %s is %+v, want %+v", typ, got, want)
+			}
+		})
+	}
+	check(t, w.Begin(f))
+	want(brief, feed.Predecessor{ID: f.ID, Ended: later, Abandoned: true})
+	want(lasting, feed.Predecessor{})
+	check(t, w.End(f, start))
+	want(brief, feed.Predecessor{ID: f.ID, Ended: start})
+}
+
+func TestANewerFormatIsLeftAlone(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, t.TempDir(), MinLimit)
+	w.source(brief).fill(1)
+	check(t, w.segments[0].file.update(func(tx *bolt.Tx) error { return put(tx.Bucket(metaBucket), versionKey, []byte("2")) }))
+	w.Close()
+	if _, err := w.open(); err == nil || !strings.Contains(err.Error(), "newer release") || len(w.files(segmentSuffix)) != 1 {
+		t.Fatal(err)
+	}
+}
+
+// BenchmarkAppend commits 8,192 events of 256 bytes at a time, as a busy
+// publisher's log does.
+func BenchmarkAppend(b *testing.B) {
+	w := newWorld(b, b.TempDir(), 256<<20)
+	s := w.source(lasting)
+	for b.Loop() {
+		b.StopTimer()
+		var stores []dissemination.Store
+		for range 32 {
+			stores = append(stores, s.batch(feed.MaxBatchEvents, 256, false))
+		}
+		b.StartTimer()
+		w.append(stores...)
+	}
+	b.ReportMetric(float64(s.last)/b.Elapsed().Seconds(), "events/s")
+	b.ReportMetric(float64(w.Bytes())/float64(s.last-w.Held(s.Feed().ID).After), "disk-B/event")
+}
