@@ -47,6 +47,9 @@ type known struct {
 	// has been heard of.
 	next   *feed.Feed
 	linked bool
+	// own is set if this process publishes it. A relay then has stored on its disk.
+	own    bool
+	stored Range
 }
 
 type publisherFeeds struct {

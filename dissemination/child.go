@@ -124,7 +124,7 @@ func (r *Router) onAck(reader *reader, ack *wire.Ack) {
 	for _, cursor := range ack.GetCursors() {
 		id, _ := feed.IDFrom(cursor.GetFeed())
 		if t := reader.hub.byFeed[id]; t != nil && cursor.GetStored() != nil {
-			t.noteStored(rangeFrom(cursor.GetStored()))
+			t.feed.noteStored(rangeFrom(cursor.GetStored()))
 		}
 		if c := reader.cursorOf(id); c != nil && c.wanted {
 			if min(cursor.GetThrough(), c.told) > c.through {

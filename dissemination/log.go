@@ -59,10 +59,8 @@ type track struct {
 	still standstill
 	gossiping
 
-	// flushed is how far a publisher waits to hear that its roots have come,
-	// and stored what a relay says that it has on disk.
+	// flushed is how far a publisher waits to hear that its roots have come.
 	flushed mark
-	stored  Range
 }
 
 type loss struct {

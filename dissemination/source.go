@@ -20,6 +20,7 @@ func (r *Router) source(typ string) *hub {
 // OpenFeed starts one of this peer's own feeds.
 func (r *Router) OpenFeed(f *feed.Feed) {
 	if k := r.learn(f, time.Time{}); k != nil {
+		k.own = true
 		r.goLive(r.trackOf(r.source(f.Type), k), 0)
 	}
 }
@@ -44,17 +45,26 @@ func (r *Router) Congested(typ string) bool { return r.source(typ).congested() }
 
 // A Flush is the position of each of a publisher's feeds at one moment.
 type Flush struct {
-	hub     *hub
-	marks   map[feed.ID]mark
+	hub   *hub
+	marks map[feed.ID]mark
+	// lasts also has the feeds that have left the log.
+	lasts   map[*known]uint64
 	started time.Duration
 }
 
 // StartFlush asks the roots to acknowledge all that has been published.
 func (r *Router) StartFlush(typ string) Flush {
-	flush := Flush{hub: r.source(typ), marks: map[feed.ID]mark{}, started: r.awake}
+	flush := Flush{hub: r.source(typ), marks: map[feed.ID]mark{}, lasts: map[*known]uint64{}, started: r.awake}
 	for _, t := range flush.hub.tracks {
 		t.flushed = endOf(t.head)
 		flush.marks[t.feed.ID] = t.flushed
+	}
+	if self := r.catalog.publishers[r.Self]; self != nil {
+		for _, k := range self.feeds {
+			if k.own && k.Type == typ {
+				flush.lasts[k] = k.last
+			}
+		}
 	}
 	r.touch(flush.hub)
 	return flush
@@ -105,29 +115,40 @@ func (flush Flush) awaits(reader *reader) bool {
 }
 
 // noteStored takes a relay's word on what it has on disk.
-func (t *track) noteStored(held Range) {
-	if held.After <= t.stored.Through && t.stored.After <= held.Through {
-		held = Range{min(held.After, t.stored.After), max(held.Through, t.stored.Through)}
+func (k *known) noteStored(held Range) {
+	if held.After <= k.stored.Through && k.stored.After <= held.Through {
+		held = Range{min(held.After, k.stored.After), max(held.Through, k.stored.Through)}
 	}
-	if held.Through >= t.stored.Through {
-		t.stored = held
+	if held.Through >= k.stored.Through {
+		k.stored = held
 	}
 }
 
 // StoredByRelay reports whether a relay has on disk all that was published between
 // two flushes. The first may be zero.
 func (r *Router) StoredByRelay(from, to Flush) bool {
-	for id, at := range to.marks {
-		t := to.hub.byFeed[id]
-		if t == nil {
-			continue
-		}
-		if first, last := from.marks[id], min(at, t.feed.last); first < last && (t.stored.After > first || t.stored.Through < last) {
+	for k, last := range to.lasts {
+		if !k.storedBetween(from.lasts[k], last) {
 			to.hub.storeAwaitedUntil, to.hub.busy = r.awake+sweepInterval, true
 			return false
 		}
 	}
 	return true
+}
+
+// PastConfirming reports whether StoredByRelay can never hold, because a feed
+// that no relay has confirmed is no longer offered to any.
+func (r *Router) PastConfirming(from, to Flush) bool {
+	for k, last := range to.lasts {
+		if to.hub.byFeed[k.ID] == nil && !k.storedBetween(from.lasts[k], last) {
+			return true
+		}
+	}
+	return false
+}
+
+func (k *known) storedBetween(after, through uint64) bool {
+	return after >= through || (k.stored.After <= after && k.stored.Through >= through)
 }
 
 // Roots returns how many roots the publisher of a type feeds.

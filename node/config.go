@@ -11,11 +11,13 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/journal"
 )
 
 const (
-	defaultDegree = 4
-	maxDegree     = 64
+	defaultDegree      = 4
+	maxDegree          = 64
+	defaultRetainBytes = 1 << 30
 	// defaultRedundancy adds one piece to each full generation.
 	defaultRedundancy = 0.04
 )
@@ -45,6 +47,16 @@ type Config struct {
 	// Split divides each clause of a filter into at least this many seats, where
 	// its cells allow, and seeks different parents for them. The default is 1.
 	Split int
+	// RetainBytes limits the log in which a publisher or relay keeps events for
+	// those who missed them. The oldest make room. The default is 1 GiB, and the
+	// least 1 MiB.
+	RetainBytes int64
+	// Gossip defaults to GossipPull.
+	Gossip Gossip
+	// FanIn is how many partners are asked at once for what is missing, and
+	// FanOut how many push. More recover sooner and send more. The defaults are
+	// 1 and 2, and the limit is 8.
+	FanIn, FanOut int
 	// Redundancy is the share of extra pieces, up to 1, with which this node
 	// publishes events over 128 KiB, so that a lost piece need not be asked for.
 	// The default is 0.04. A negative value means none.
@@ -82,10 +94,25 @@ func (r Routing) Check() error {
 	return nil
 }
 
+// Gossip is how a node gets from other members what a parent did not bring.
+type Gossip string
+
+const (
+	// GossipPull asks for what is missing.
+	GossipPull Gossip = "pull"
+	// GossipPush also has partners send each event unasked.
+	GossipPush Gossip = "push"
+	// GossipPushPull also has partners say how far they have come.
+	GossipPushPull Gossip = "push-pull"
+	// GossipOff reports each loss as a gap at once. It is for comparisons.
+	GossipOff Gossip = "off"
+)
+
 // settings is a Config that has been checked, with its defaults filled in.
 type settings struct {
 	Config
 	invite                      *client.Invite
+	recovery                    dissemination.Recovery
 	bootstrap, listen, announce []ma.Multiaddr
 }
 
@@ -93,7 +120,8 @@ func (c Config) check() (settings, error) {
 	c.Routing, c.Degree = cmp.Or(c.Routing, Multicredential), cmp.Or(c.Degree, defaultDegree)
 	c.Split, c.Log = cmp.Or(c.Split, 1), cmp.Or(c.Log, slog.Default())
 	c.Redundancy = cmp.Or(c.Redundancy, defaultRedundancy)
-	s := settings{Config: c}
+	c.RetainBytes = cmp.Or(c.RetainBytes, defaultRetainBytes)
+	s := settings{Config: c, recovery: dissemination.Recovery{Form: dissemination.Form(c.Gossip), FanIn: c.FanIn, FanOut: c.FanOut}}
 	if c.Dir == "" {
 		return s, invalidf("no state folder; set Config.Dir")
 	}
@@ -108,6 +136,12 @@ func (c Config) check() (settings, error) {
 	}
 	if !(c.Redundancy <= 1) {
 		return s, invalidf("redundancy %g is not a share of at most 1", c.Redundancy)
+	}
+	if c.RetainBytes < journal.MinLimit {
+		return s, invalidf("a log of %d bytes is too small; retain at least 1 MiB", c.RetainBytes)
+	}
+	if err := s.recovery.Check(); err != nil {
+		return s, invalidf("%w", err)
 	}
 	var errs [3]error
 	s.bootstrap, errs[0] = p2p.ParseAddrs(c.Bootstrap)

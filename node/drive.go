@@ -44,6 +44,7 @@ func (n *Node) step(change func()) bool {
 	for _, derive := range out.Derives {
 		n.tasks.Go(func() { n.derive(derive) })
 	}
+	n.keep(out.Stores, out.Fetches)
 	for _, need := range out.Keys {
 		n.subscriptions[need.Subscription].needKeys(need.Epoch)
 	}
@@ -108,6 +109,7 @@ func (n *Node) tick() {
 func (n *Node) keepRemembering() {
 	for sleep(n.running, rememberInterval) {
 		n.rememberContacts()
+		n.keeper.Trim(time.Now())
 	}
 }
 

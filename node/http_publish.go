@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
 	"github.com/hedgerow-p2p/hedgerow/internal/records"
@@ -25,6 +26,8 @@ type publishRequest struct {
 	node  *Node
 	typ   string
 	flush bool
+	// stored asks for a relay to have the request's events. It implies flush.
+	stored bool
 	// timeout bounds each wait for the network, not the whole request.
 	timeout time.Duration
 
@@ -33,7 +36,7 @@ type publishRequest struct {
 }
 
 func (s *httpServer) publish(w http.ResponseWriter, r *http.Request) {
-	t, ok := s.accept(w, r, "flush", "timeout")
+	t, ok := s.accept(w, r, "flush", "require_stored", "timeout")
 	if !ok {
 		return
 	}
@@ -64,6 +67,12 @@ func (p *publishRequest) setOptions(r *http.Request) (err error) {
 	if p.flush, err = strconv.ParseBool(cmp.Or(query.Get("flush"), "true")); err != nil {
 		return errors.New("flush is true or false")
 	}
+	if p.stored, err = strconv.ParseBool(cmp.Or(query.Get("require_stored"), "false")); err != nil {
+		return errors.New("require_stored is true or false")
+	}
+	if p.stored && !p.flush {
+		return errors.New("require_stored needs a flush; leave out flush=false")
+	}
 	if p.timeout, err = time.ParseDuration(cmp.Or(query.Get("timeout"), "30s")); err != nil || p.timeout <= 0 {
 		return errors.New("timeout is a positive duration, such as 30s")
 	}
@@ -74,6 +83,14 @@ func (p *publishRequest) setOptions(r *http.Request) (err error) {
 // input goes into the result.
 func (p *publishRequest) run(ctx context.Context, input iter.Seq2[records.Record, error]) error {
 	if err := p.wait(ctx, func(ctx context.Context) error { return p.node.advertise(ctx, p.typ) }); err != nil {
+		return err
+	}
+	publisher, err := p.node.publisher(p.typ)
+	var from dissemination.Flush
+	if err == nil && p.stored {
+		from, err = publisher.mark()
+	}
+	if err != nil {
 		return err
 	}
 	for record, err := range input {
@@ -88,8 +105,12 @@ func (p *publishRequest) run(ctx context.Context, input iter.Seq2[records.Record
 	if !p.flush {
 		return nil
 	}
-	return p.wait(ctx, func(ctx context.Context) (err error) {
-		p.result.Roots, err = p.node.flush(ctx, p.typ)
+	return p.wait(ctx, func(ctx context.Context) error {
+		to, state, err := publisher.flush(ctx)
+		p.result.Roots, p.result.Stalled = state.Roots, p.node.namesOf(state.Stalled)
+		if err == nil && p.stored && p.result.Accepted > 0 {
+			_, err = publisher.awaitStored(ctx, from, to)
+		}
 		return err
 	})
 }

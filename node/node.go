@@ -61,6 +61,7 @@ type Node struct {
 	directory  *service.Service
 	crawler    *survey.Crawler
 	http       *httpServer
+	keeper     keeper
 
 	// open ends when Close is called, and running when Close has nothing left to say.
 	open, running context.Context
@@ -143,6 +144,9 @@ func (n *Node) connect(key ed25519.PrivateKey, settings settings) error {
 	if err != nil {
 		return err
 	}
+	if err := n.openLog(verifier, settings.RetainBytes); err != nil {
+		return err
+	}
 	var seed [32]byte
 	rand.Read(seed[:])
 
@@ -158,11 +162,13 @@ func (n *Node) connect(key ed25519.PrivateKey, settings settings) error {
 		Mode:      dissemination.Mode(settings.Routing),
 		Relay:     n.membership.Load().member.Relay,
 		Apart:     settings.Split > 1,
+		Recovery:  settings.recovery,
 		View:      &n.view,
 		Seed:      seed,
 		Drops:     &n.drops,
 	}, time.Now())
 	n.core.Tick(n.membership.Load().epoch(time.Now()))
+	n.recallFeeds()
 	n.startSurveys(settings.ShareLinks)
 	n.links = p2p.NewLinks(n.gate, verifier, &n.drops, linkHandler{n})
 	n.directory, err = service.Start(service.Config{
@@ -197,12 +203,13 @@ func (n *Node) parsedSchema() *schema.Schema { return n.membership.Load().schema
 
 // Close ends the node's feeds and subscriptions, lets its children move to
 // other parents, and stops it. It waits a few seconds at most for each, and
-// returns an error if a root had not acknowledged all that was published.
+// returns an error if a root, or its own log, lacks some of what was published.
 func (n *Node) Close() error {
 	n.closeOnce.Do(func() {
 		n.shut()
 		flushErr := n.closeFeeds()
 		n.leaveTrees()
+		n.awaitAtMost(closeFlushTimeout, func() bool { return !n.keeper.writing })
 		if n.http != nil {
 			n.http.close()
 		}
@@ -238,6 +245,9 @@ func (n *Node) release() error {
 	if n.links != nil {
 		n.links.Close()
 		n.gate.Close()
+	}
+	if n.keeper.Journal != nil {
+		n.keeper.Close()
 	}
 	var err error
 	if n.host != nil {

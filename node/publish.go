@@ -3,14 +3,12 @@ package node
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
-	"github.com/hedgerow-p2p/hedgerow/dissemination"
 )
 
 // Publish seals an event and queues it for the subscribers that may read it.
@@ -18,7 +16,8 @@ import (
 // caller may reuse the event's memory once it returns.
 //
 // An event that does not fit the schema gives an *EventError. So does one
-// outside the member's grants, and that error is also ErrDenied.
+// outside the member's grants, and that error is also ErrDenied. While the
+// node's log cannot be written, as on a full disk, every event is refused.
 func (n *Node) Publish(ctx context.Context, typ string, event Event) error {
 	p, err := n.publisher(typ)
 	if err != nil {
@@ -27,6 +26,11 @@ func (n *Node) Publish(ctx context.Context, typ string, event Event) error {
 	values, attributes, err := event.read(p.space.Type)
 	if err != nil {
 		return err
+	}
+	if n.keeper.blocked.Load() {
+		if err := n.syncLog(ctx); err != nil {
+			return err
+		}
 	}
 	for {
 		out, err := p.currentFeed(ctx)
@@ -81,54 +85,6 @@ func (n *Node) allPublishers() []*publisher {
 	return sortedValues(n.publishers)
 }
 
-// Flush returns once every reachable root has acknowledged all that was
-// published before the call. With no subscribers it returns at once.
-func (n *Node) Flush(ctx context.Context) error {
-	if n.open.Err() != nil {
-		return ErrClosed
-	}
-	for _, p := range n.allPublishers() {
-		if _, err := p.flush(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// flush is Flush for one type. It returns how many roots acknowledged.
-func (n *Node) flush(ctx context.Context, typ string) (roots int, err error) {
-	p, err := n.publisher(typ)
-	if err != nil {
-		return 0, err
-	}
-	return p.flush(ctx)
-}
-
-func (p *publisher) flush(ctx context.Context) (roots int, err error) {
-	n, typ := p.node, p.space.Type.Name
-	p.sign()
-	if err := p.takeLoss(); err != nil {
-		return 0, err
-	}
-	var flush dissemination.Flush
-	if !n.step(func() { flush = n.core.Router.StartFlush(typ) }) {
-		return 0, ErrClosed
-	}
-	what := "the roots of " + typ + " to acknowledge"
-	w := n.startWait(nil)
-	defer w.end()
-	w.set(what)
-	err = n.await(ctx, func() bool {
-		state := n.core.Router.Flushed(flush)
-		roots = state.Roots
-		return state.Done && !n.core.Overlay.Linking(typ)
-	})
-	if err != nil {
-		return roots, fmt.Errorf("waiting for %s: %w", what, err)
-	}
-	return roots, nil
-}
-
 func (n *Node) closeFeeds() error {
 	flushing, cancel := context.WithTimeout(n.running, closeFlushTimeout)
 	defer cancel()
@@ -149,7 +105,11 @@ func (p *publisher) close(flushing context.Context) error {
 		return nil
 	}
 	put := p.record(last)
-	_, err := p.flush(flushing)
+	_, _, err := p.flush(flushing)
+	// The next feed may call this one closed only if the log can prove it.
+	if last.noted.Load() && p.node.syncLog(flushing) == nil {
+		err = errors.Join(err, p.node.keeper.End(last.Feed(), time.Now()))
+	}
 	recording, cancel := context.WithDeadline(p.node.running, time.Now().Add(closeRecordTimeout))
 	defer cancel()
 	if _, err := put.Wait(recording); err != nil {

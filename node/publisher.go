@@ -9,7 +9,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	libp2p "github.com/libp2p/go-libp2p/core/peer"
+
 	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
@@ -39,6 +42,11 @@ type publisher struct {
 	fetched time.Time
 	opening *service.Put
 
+	// The node's lock guards these. stalled has the roots that the last flush left
+	// behind, and RequireStored has answered for all up to confirmed.
+	stalled   []libp2p.ID
+	confirmed dissemination.Flush
+
 	// signing keeps batches in order. It is taken before queue.mu.
 	signing sync.Mutex
 	queue   queue
@@ -50,6 +58,9 @@ type outFeed struct {
 	grants []*filter.Expr
 	// signed is the last number that is in a batch.
 	signed atomic.Uint64
+	// noted is set once the log knows the feed, so that after a crash the next
+	// can name it. No event goes out before that.
+	noted atomic.Bool
 }
 
 func newPublisher(n *Node, space *credentials.Space) *publisher {
@@ -74,7 +85,7 @@ func (p *publisher) inTurn(ctx context.Context, f func(context.Context) error) e
 
 // currentFeed returns the feed of this epoch, which it opens if need be.
 func (p *publisher) currentFeed(ctx context.Context) (out *outFeed, err error) {
-	if out := p.current.Load(); out != nil && p.linked.Load() && time.Now().Before(out.Feed().Ends) {
+	if out := p.current.Load(); out != nil && out.noted.Load() && p.linked.Load() && time.Now().Before(out.Feed().Ends) {
 		return out, nil
 	}
 	err = p.inTurn(ctx, func(ctx context.Context) error {
@@ -93,9 +104,20 @@ func (p *publisher) currentFeed(ctx context.Context) (out *outFeed, err error) {
 			return err
 		}
 		out = p.current.Load()
+		if err := p.note(out); err != nil {
+			return err
+		}
 		return p.link(ctx, w)
 	})
 	return out, err
+}
+
+func (p *publisher) note(out *outFeed) (err error) {
+	if !out.noted.Load() {
+		err = p.node.keeper.Begin(out.Feed())
+		out.noted.Store(err == nil)
+	}
+	return err
 }
 
 // link has the first feed put on record, and only then feeds the roots: of a new
@@ -189,6 +211,9 @@ func (p *publisher) rotate(keys *wire.WriterKeys) error {
 			return nil
 		}
 		previous = feed.Predecessor{ID: out.Feed().ID, Ended: time.Now()}
+	} else {
+		previous = n.keeper.Previous(p.space.Type.Name, time.Now())
+		n.step(func() { n.core.Router.Keep(p.space.Type.Name, p.space.Type.Retain) })
 	}
 	next := &outFeed{}
 	for _, text := range advertisement.Grants {
@@ -206,6 +231,7 @@ func (p *publisher) rotate(keys *wire.WriterKeys) error {
 	p.opening = p.record(next)
 	if last != nil {
 		p.record(last)
+		_ = p.note(next) // If this fails, the feed's first event tries again.
 		return nil
 	}
 	n.step(func() {

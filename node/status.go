@@ -33,8 +33,18 @@ func (n *Node) Status() Status {
 	if what := n.directory.Waiting(); what != "" {
 		status.Waiting = append(status.Waiting, what)
 	}
+	status.Sent.Frames, status.Sent.Bytes = n.links.Sent()
+	logBytes := n.keeper.Bytes()
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	stats := n.core.Router.Stats()
+	status.Recovery = api.RecoveryStatus{Recovered: stats.Recovered, Requests: stats.Requests, Omitted: stats.Omitted}
+	if logBytes > 0 || m.member.Relay || len(n.publishers) > 0 {
+		status.Log = api.LogStatus{Bytes: logBytes, Limit: n.keeper.limit}
+	}
+	if n.keeper.failure != nil {
+		status.Log.Error = n.keeper.failure.Error()
+	}
 	for _, s := range sortedValues(n.subscriptions) {
 		if s.relay {
 			continue
@@ -55,6 +65,7 @@ func (n *Node) Status() Status {
 				Feed:      out.Feed().ID.String(),
 				Published: out.signed.Load(),
 				Roots:     n.core.Router.Roots(typ),
+				Stalled:   n.namesOf(append(n.core.Router.Stalled(typ), p.stalled...)),
 			})
 		}
 	}

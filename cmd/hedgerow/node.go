@@ -9,10 +9,12 @@ import (
 	"os"
 	"strings"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/node"
 )
@@ -64,6 +66,8 @@ type nodeFlags struct {
 	shareLinks                             bool
 	redundancy                             float64
 	pCoding                                bool
+	retainBytes, gossip                    string
+	fanIn, fanOut                          int
 	// settings are the flags that only a starting node can heed.
 	settings *pflag.FlagSet
 }
@@ -77,6 +81,10 @@ func (f *nodeFlags) addTo(cmd *cobra.Command) {
 	f.settings.StringVar(&f.routing, "routing", string(node.Multicredential), "routing `mode`: aggregate, multicredential or flood")
 	f.settings.IntVar(&f.degree, "degree", 4, "`number` of children with its own credential that a seat takes")
 	f.settings.IntVar(&f.split, "split", 1, "`number` of seats, under different parents, to divide each range into")
+	f.settings.StringVar(&f.retainBytes, "retain-bytes", "1GiB", "`size` of the log in which a publisher or relay keeps events")
+	f.settings.StringVar(&f.gossip, "gossip", string(node.GossipPull), "`form` of recovery from other members: pull, push, push-pull or off")
+	f.settings.IntVar(&f.fanIn, "fan-in", 1, "`number` of partners to ask at once for missing events")
+	f.settings.IntVar(&f.fanOut, "fan-out", 2, "`number` of partners that push, with --gossip push or push-pull")
 	f.settings.Float64Var(&f.redundancy, "redundancy", 0.04, "`share` of extra pieces, from 0 to 1, with which to publish events over 128 KiB")
 	f.settings.BoolVar(&f.pCoding, "p-coding", false, "permute the pieces of such events under a key, on top of their encryption")
 	f.settings.BoolVar(&f.shareLinks, "share-links", false, "tell observers who this node's parents and children are, but no credential")
@@ -102,11 +110,20 @@ func (f *nodeFlags) config(log *slog.Logger) (node.Config, error) {
 	config := node.Config{
 		Bootstrap: f.bootstrap, Listen: f.listen, Announce: f.announce,
 		HTTP: f.http, Routing: node.Routing(f.routing), Degree: f.degree, Split: f.split, ShareLinks: f.shareLinks, Log: log,
+		Gossip: node.Gossip(f.gossip), FanIn: f.fanIn, FanOut: f.fanOut,
 		// A Config takes zero for the default, and a negative share for none.
 		Redundancy: cmp.Or(f.redundancy, -1), PCoding: f.pCoding,
 	}
-	var err error
+	recovery := dissemination.Recovery{Form: dissemination.Form(f.gossip), FanIn: f.fanIn, FanOut: f.fanOut}
+	retainBytes, err := humanize.ParseBytes(f.retainBytes)
+	config.RetainBytes = int64(retainBytes)
 	switch {
+	case err != nil || config.RetainBytes < 1<<20:
+		err = fmt.Errorf("--retain-bytes is a size of at least 1MiB, such as 10GiB, not %.40q", f.retainBytes)
+	case f.fanIn < 1 || f.fanOut < 1:
+		err = errors.New("--fan-in and --fan-out must be at least 1")
+	case recovery.Check() != nil:
+		err = recovery.Check()
 	case config.Routing.Check() != nil:
 		err = fmt.Errorf("--routing: %w", config.Routing.Check())
 	case f.split < 1 || f.split > credentials.MaxSplit:

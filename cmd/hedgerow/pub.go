@@ -21,9 +21,10 @@ import (
 
 type pubFlags struct {
 	nodeFlags
-	messages []string
-	rate     float64
-	timeout  time.Duration
+	messages      []string
+	rate          float64
+	timeout       time.Duration
+	requireStored bool
 }
 
 func newPubCommand() *cobra.Command {
@@ -36,6 +37,8 @@ JSON Lines, a JSON array, or CSV with a header. A bad record is named by line
 and field, and the others are published.
 
 The command ends once every reachable root has acknowledged the last event.
+With --require-stored, a relay must also have all of them on its disk, where
+subscribers that are away will find them.
 
 The node in --dir is used. If none runs, this command runs one.`,
 		Example: `  hedgerow pub quakes -m '{"mag": 5.1, "net": "ak"}'
@@ -47,6 +50,7 @@ The node in --dir is used. If none runs, this command runs one.`,
 	cmd.Flags().StringArrayVarP(&flags.messages, "message", "m", nil, "publish this `JSON` event instead of a file (repeatable)")
 	cmd.Flags().Float64Var(&flags.rate, "rate", 0, "publish at most this `number` of events a second")
 	cmd.Flags().DurationVar(&flags.timeout, "timeout", 30*time.Second, "give up after waiting this long for the network")
+	cmd.Flags().BoolVar(&flags.requireStored, "require-stored", false, "succeed only once a relay has the events on its disk")
 	flags.addTo(cmd)
 	return cmd
 }
@@ -77,7 +81,7 @@ func (f *pubFlags) run(cmd *cobra.Command, typ, path string) error {
 		return err
 	}
 
-	a.PublishTimeout = f.timeout
+	a.PublishTimeout, a.RequireStored = f.timeout, f.requireStored
 	p := newPublisher(a, t, cmd.ErrOrStderr())
 	p.sparse = len(f.messages) > 0
 	return p.run(cmd.Context(), f.paced(cmd.Context(), records.Read(input, t)))

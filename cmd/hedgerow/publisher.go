@@ -40,6 +40,9 @@ type publisher struct {
 
 	published, rejected, roots int
 	denied                     bool
+	// stored counts the events that a relay has confirmed.
+	stored  int
+	stalled []string
 	// valued notes the attributes that any record has had.
 	valued []bool
 }
@@ -84,10 +87,17 @@ func (p *publisher) run(ctx context.Context, input iter.Seq2[records.Record, err
 			if sending.Err() != nil {
 				err = errors.New("interrupted before the roots had acknowledged")
 			}
-			return fmt.Errorf("%w; the node had taken %s, which may not all arrive", err, plural(p.published, "event"))
+			return p.cutShort(err)
 		}
 	}
 	return p.conclude(inputErr)
+}
+
+func (p *publisher) cutShort(err error) error {
+	if p.stored > 0 {
+		return fmt.Errorf("%w; the node had taken %s, and a relay has stored the first %d", err, plural(p.published, "event"), p.stored)
+	}
+	return fmt.Errorf("%w; the node had taken %s, which may not all arrive", err, plural(p.published, "event"))
 }
 
 // gather waits for one record and adds whatever else is at hand to the chunk.
@@ -126,7 +136,10 @@ func (p *publisher) send(ctx context.Context, flush bool) error {
 	notice.Stop()
 
 	p.published += result.Accepted
-	p.roots = result.Roots
+	p.roots, p.stalled = result.Roots, result.Stalled
+	if err == nil && p.node.RequireStored {
+		p.stored = p.published
+	}
 	for _, r := range result.Rejected {
 		if r.Line < 1 || r.Line > len(p.lines) {
 			return fmt.Errorf("the node rejected record %d of %d: %s", r.Line, len(p.lines), r.Error)
@@ -155,7 +168,9 @@ func (p *publisher) reject(bad *records.Error) {
 func (p *publisher) conclude(inputErr error) error {
 	if p.published > 0 {
 		p.warnOfAbsentFields()
-		if p.roots == 0 {
+		if len(p.stalled) > 0 {
+			p.log.Warn("not acknowledged by " + strings.Join(p.stalled, ", ") + ": a stalled root is left to catch up, or to report a gap")
+		} else if p.roots == 0 {
 			p.log.Warn("no subscriber of " + p.typ.Name + " was reachable, so no root acknowledged the events")
 		}
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
@@ -97,6 +99,13 @@ func writeStatus(w io.Writer, s api.Status, loginURL string) error {
 	}
 	page.field("may subscribe", s.SubscribeGrants...)
 	page.field("may publish", s.PublishGrants...)
+	if s.Log.Limit > 0 {
+		page.field("log", humanize.IBytes(uint64(s.Log.Bytes))+" of "+humanize.IBytes(uint64(s.Log.Limit)), s.Log.Error)
+	}
+	if s.Sent.Frames > 0 {
+		page.field("sent", fmt.Sprintf("%d frames, %s", s.Sent.Frames, humanize.IBytes(s.Sent.Bytes)))
+		page.field("recovery", fmt.Sprintf("%d events recovered, %d requests, %d omitted by parents", s.Recovery.Recovered, s.Recovery.Requests, s.Recovery.Omitted))
+	}
 	page.field("waiting for", s.Waiting...)
 	page.field("login", loginURL)
 
@@ -116,9 +125,9 @@ func writeStatus(w io.Writer, s api.Status, loginURL string) error {
 	for _, seat := range s.Seats {
 		page.row(subscriptionLabel(seat.Type, seat.Credential), seat.Ready, seat.Depth, seat.Children, seat.Received, seat.Outside, seat.Spill, seat.Forwarded)
 	}
-	page.table(len(s.Feeds), "FEED", "TYPE", "PUBLISHED", "ROOTS")
+	page.table(len(s.Feeds), "FEED", "TYPE", "PUBLISHED", "ROOTS", "STALLED")
 	for _, feed := range s.Feeds {
-		page.row(feed.Feed, feed.Type, feed.Published, feed.Roots)
+		page.row(feed.Feed, feed.Type, feed.Published, feed.Roots, cmp.Or(strings.Join(feed.Stalled, ", "), "-"))
 	}
 	page.table(len(s.Drops), "DROPPED", "MESSAGES")
 	for _, reason := range slices.Sorted(maps.Keys(s.Drops)) {

@@ -26,6 +26,8 @@ type Client struct {
 	// PublishTimeout is how long Publish lets the node wait without progress.
 	// Zero leaves it to the node.
 	PublishTimeout time.Duration
+	// RequireStored has each Publish flush, and wait for a relay to store its events.
+	RequireStored bool
 }
 
 // Connect finds the process that runs in dir, or returns endpoint.ErrNotRunning.
@@ -83,7 +85,10 @@ func (c *Client) Lease(ctx context.Context) (io.Closer, error) {
 // Rejected records are part of the result, and no error. If the request stops
 // short, the result says how far it came.
 func (c *Client) Publish(ctx context.Context, typ string, jsonLines []byte, flush bool) (PublishResult, error) {
-	path := "/v1/publish/" + url.PathEscape(typ) + "?flush=" + strconv.FormatBool(flush)
+	path := "/v1/publish/" + url.PathEscape(typ) + "?flush=" + strconv.FormatBool(flush || c.RequireStored)
+	if c.RequireStored {
+		path += "&require_stored=true"
+	}
 	if c.PublishTimeout > 0 {
 		path += "&timeout=" + url.QueryEscape(c.PublishTimeout.String())
 	}

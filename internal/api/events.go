@@ -92,6 +92,8 @@ type PublishResult struct {
 	Unlisted int `json:"unlisted,omitempty"`
 	// Roots is how many roots acknowledged the flush.
 	Roots int `json:"roots"`
+	// Stalled names the roots that the flush did not wait for.
+	Stalled []string `json:"stalled,omitempty"`
 	// Error is why the request stopped short, if it did.
 	Error string `json:"error,omitempty"`
 }

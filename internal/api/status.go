@@ -49,7 +49,8 @@ type FeedStatus struct {
 	Feed      string `json:"feed"`
 	Published uint64 `json:"published"`
 	Roots     int    `json:"roots"`
-	// Stalled has the peer ids of the roots that are no longer waited for.
+	// Stalled names the roots that are no longer waited for, or that the last
+	// flush left behind.
 	Stalled []string `json:"stalled,omitempty"`
 }
 

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"github.com/gofrs/flock"
 
@@ -26,6 +27,9 @@ const (
 // stateFiles are what a node or a key server keeps in its folder. Nothing else
 // is ever deleted.
 var stateFiles = []string{endpointFile, "node.db", "master.key", "state.db", "run.lock", "feeds.log", "feeds.log.damaged"}
+
+// logFiles match the event log of a publisher or relay.
+var logFiles = []string{"log/ledger.db*", "log/[0-9]*.seg*"}
 
 // claim locks dir and clears out the network of an earlier run.
 func claim(ctx context.Context, dir string) (*flock.Flock, error) {
@@ -76,12 +80,18 @@ func removeState(ctx context.Context, dir string) error {
 }
 
 func removeFolder(folder string) error {
-	for _, name := range stateFiles {
+	var names []string
+	for _, pattern := range logFiles {
+		found, _ := fs.Glob(os.DirFS(folder), pattern) // The patterns are valid.
+		names = append(names, found...)
+	}
+	for _, name := range append(names, stateFiles...) {
 		if err := os.Remove(filepath.Join(folder, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
-	// This fails, as it should, if somebody keeps files of their own there.
+	// These fail, as they should, if somebody keeps files of their own there.
+	_ = syscall.Rmdir(filepath.Join(folder, "log"))
 	_ = os.Remove(folder)
 	return nil
 }
