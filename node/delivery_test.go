@@ -6,7 +6,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/node"
 	"github.com/hedgerow-p2p/hedgerow/testnet"
@@ -83,37 +82,17 @@ func TestOverlapsGiveNoDuplicates(t *testing.T) {
 	}
 }
 
-func TestASlowConsumerSlowsABurstAndLosesNothing(t *testing.T) {
-	const (
-		burst = 20_000
-		// mostAhead is well above what the windows and backlogs on the way hold.
-		mostAhead = burst * 3 / 4
-	)
+func TestAStoppedConsumerHoldsUpNobodyAndLosesNothing(t *testing.T) {
 	network := testnet.New(t, smallSchema)
 	pub := newSource(t, network.Node("bob", mayWrite))
-	pub.pad = strings.Repeat("x", 1000)
-
-	// The consumer works only while the publisher stands still, so it is the
-	// slower of the two on any machine.
-	var published atomic.Int64
-	taken := 0
-	sub := listenSlowly(t, network.Node("alice", mayRead), everything, func() {
-		if taken++; taken%500 != 1 {
-			return
-		}
-		for seen := int64(-1); seen != published.Load(); time.Sleep(20 * time.Millisecond) {
-			seen = published.Load()
-		}
-	})
-	ahead := 0
-	for range burst {
-		pub.send(1, "east")
-		ahead = max(ahead, int(published.Add(1))-sub.count())
-	}
-	sub.getsInOrder(pub.finish())
-	if t.Logf("the publisher was up to %d events ahead", ahead); ahead > mostAhead {
-		t.Errorf("that is over %d, so it was not slowed", mostAhead)
-	}
+	// Together the events are several windows, and less than a root may fall behind.
+	pub.pad = strings.Repeat("x", 8000)
+	root := network.Node("alice", mayRead)
+	stopped, child := subscribe(t, root, everything), listen(t, network.Node("carol", mayRead), levelsFrom(0, 4))
+	pub.sendRandom(1000)
+	sent := pub.finish()
+	child.getsInOrder(sent)
+	takes(t, stopped, sent)
 }
 
 func TestAParentLeavesMidStream(t *testing.T) {

@@ -262,9 +262,14 @@ type site struct {
 // newSite leaves the key server stopped.
 func newSite(t *testing.T, epoch time.Duration) *site {
 	t.Helper()
+	return newSiteOf(t, smallSchema, epoch)
+}
+
+func newSiteOf(t *testing.T, schema string, epoch time.Duration) *site {
+	t.Helper()
 	s := &site{t: t, dir: t.TempDir(), log: slog.New(slog.NewTextHandler(t.Output(), nil))}
 	// Only TCP, because QUIC takes 5 s to find that nobody listens.
-	options := keyserver.InitOptions{Schema: smallSchema, Epoch: epoch, Listen: []string{"/ip4/127.0.0.1/tcp/0"}}
+	options := keyserver.InitOptions{Schema: schema, Epoch: epoch, Listen: []string{"/ip4/127.0.0.1/tcp/0"}}
 	check(t, keyserver.Init(s.dir, options))
 	var err error
 	s.Admin, err = keyserver.OpenAdmin(s.dir)

@@ -66,8 +66,10 @@ func (in *inbox) add(l *letter, now time.Time) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if l.Gap != nil {
-		gap := *l.Gap
-		l.Gap, l.repeat = &gap, !in.isNews(&gap, l.Via, now)
+		news := *l.Gap
+		if l.repeat = !in.isNews(&news, l.Via, now); !l.repeat {
+			l.Gap = &news
+		}
 	}
 	for i := len(in.letters) - 1; i >= 0 && (l.Gap != nil || l.Checkpoint != nil); i-- {
 		earlier := in.letters[i]
@@ -102,26 +104,25 @@ func touch(a, b *dissemination.Gap) bool {
 // isNews reports whether a gap says more than earlier ones did, and trims from
 // its ends what they covered.
 func (in *inbox) isNews(gap *dissemination.Gap, via credentials.Credential, now time.Time) bool {
-	rest := *gap
-	for _, told := range in.told {
-		switch {
+	for i := 0; i < len(in.told); i++ {
+		switch told := in.told[i]; {
 		case told.Possible != gap.Possible:
 		case gap.Feed == nil:
 			if told.Feed == nil && told.Publisher == gap.Publisher && told.via != via && now.Sub(told.at) < echo {
 				return false
 			}
 		case !sameFeed(&told.Gap, gap):
-		case told.First <= rest.First && (gap.Possible || rest.Last <= told.Last):
+		case told.First <= gap.First && (gap.Possible || gap.Last <= told.Last):
 			return false
 		case gap.Possible:
-		case told.First <= rest.First && rest.First <= told.Last:
-			rest.First = told.Last + 1
-		case told.First <= rest.Last && rest.Last <= told.Last:
-			rest.Last = told.First - 1
+		// What is left after a trim may be covered by one that was passed.
+		case told.First <= gap.First && gap.First <= told.Last:
+			gap.First, i = told.Last+1, -1
+		case told.First <= gap.Last && gap.Last <= told.Last:
+			gap.Last, i = told.First-1, -1
 		}
 	}
-	*gap = rest
-	in.told = append(in.told[max(0, len(in.told)+1-rememberedGaps):], toldGap{rest, via, now})
+	in.told = append(in.told[max(0, len(in.told)+1-rememberedGaps):], toldGap{*gap, via, now})
 	return true
 }
 

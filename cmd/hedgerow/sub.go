@@ -136,11 +136,9 @@ func (s *subscriber) receive(ctx context.Context, client *api.Client) error {
 			s.note(envelope)
 			return nil
 		})
-		if err := cmp.Or(printErr, err); err != nil {
+		if err := cmp.Or(printErr, err); err != nil || (s.count > 0 && s.events == s.count) {
+			finish() // Leaving the loop closes the stream.
 			return err
-		}
-		if s.count > 0 && s.events == s.count {
-			break
 		}
 	}
 	return nil

@@ -1,0 +1,60 @@
+package main
+
+import (
+	"strings"
+	"syscall"
+	"testing"
+)
+
+func TestDurableRunsLoseNothingAndRepeatNothing(t *testing.T) {
+	for _, shared := range []bool{false, true} {
+		t.Run(map[bool]string{false: "with its own node", true: "as a client"}[shared], func(t *testing.T) {
+			s := newNetwork(t)
+			alice, bob := s.member("alice", "--subscribe", "quakes"), s.member("bob", "--publish", "quakes")
+			if bob("node").says("ready: "); shared {
+				alice("node").says("ready: ")
+			}
+			events := numberedEvents(40)
+			first := alice("sub", "quakes", "--durable", "d", "--count", "5").says("ready: ")
+			bob("pub", "quakes").send(strings.Join(events[:20], "\n")).endInput().exits(exitDone)
+			first.exits(exitDone).printed(events[:5]...)
+
+			second := alice("sub", "quakes", "--durable", "d", "--since", "1h").prints(events[19])
+			s.start("status", "--dir", "alice").exits(exitDone).prints("DURABLE")
+			second.signal(syscall.SIGTERM).exits(exitDone).printed(events[5:20]...)
+			bob("pub", "quakes").send(strings.Join(events[20:], "\n")).endInput().exits(exitDone)
+			alice("sub", "quakes", "--durable", "d", "--count", "20").exits(exitDone).printed(events[20:]...)
+
+			alice("sub", "quakes", "mag > 1", "--durable", "d").exits(exitUsage).says("durable rm d")
+			alice("durable", "ls").exits(exitDone).prints("quakes")
+			alice("durable", "rm", "d").exits(exitDone)
+			alice("durable", "rm", "d").exits(exitUsage).says("no such durable name")
+
+			all := alice("sub", "quakes", "mag >= -1 and mag < 9.9", "--since", "10m", "--ordered", "--count", "40").exits(exitDone)
+			if all.stdout.String() != strings.Join(events, "\n")+"\n" {
+				all.fail("did not print all events in order")
+			}
+		})
+	}
+}
+
+func TestATimeBeforeAllRecordsIsAPossibleGap(t *testing.T) {
+	alice := newNetwork(t).member("alice", fullGrants...)
+	alice("sub", "quakes", "--since", "yesterday").exits(exitUsage).says("how long ago")
+	sub := alice("sub", "quakes", "mag >= 1 and mag < 7", "--since", "2001-01-01T00:00:00Z", "--meta", "--count", "1").says("warning: possible gap")
+	alice("pub", "quakes", "-m", `{"mag":2}`).exits(exitDone)
+	sub.exits(exitGaps).prints(`"possible":true`).says("with 1 gap")
+}
+
+func TestASubscriberFrozenForSeveralEpochsCatchesUp(t *testing.T) {
+	s := newSandbox(t)
+	s.write("schema.toml", testSchema)
+	s.start("keyserver", "init", "--dir", "ks", "--schema", "schema.toml", "--epoch", "1s").exits(exitDone)
+	s.start("keyserver", "run", "--dir", "ks").says("ready: ")
+	alice, bob := s.member("alice", "--subscribe", "quakes"), s.member("bob", "--publish", "quakes")
+	bob("node").says("ready: ")
+	events := numberedEvents(50)
+	sub := alice("sub", "quakes", "--count", "50").says("ready: ").signal(syscall.SIGSTOP)
+	bob("pub", "quakes", "--rate", "10").send(strings.Join(events, "\n")).endInput().exits(exitDone)
+	sub.signal(syscall.SIGCONT).exits(exitDone).printed(events...)
+}

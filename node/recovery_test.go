@@ -1,0 +1,131 @@
+package node_test
+
+import (
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/faults"
+	"github.com/hedgerow-p2p/hedgerow/node"
+	"github.com/hedgerow-p2p/hedgerow/testnet"
+)
+
+// A hole loses each event from first to last once, on its way to one peer.
+type hole struct {
+	first, last uint64
+	to          atomic.Value
+	lost        map[uint64]bool
+	frames      atomic.Int64
+}
+
+func (h *hole) swallows(to peer.ID, m feed.Message) (lost bool) {
+	if h.to.Load() != to.String() {
+		return false
+	}
+	for _, batch := range m.Batches {
+		for _, e := range batch.Events {
+			if h.first <= e.Seq && e.Seq <= h.last && !h.lost[e.Seq] {
+				h.lost[e.Seq], lost = true, true
+			}
+		}
+	}
+	if lost {
+		h.frames.Add(1)
+	}
+	return lost
+}
+
+// openWithHole starts a node whose frames may fall into a hole.
+func (s *site) openWithHole(config node.Config, first, last uint64) (*node.Node, *hole) {
+	s.t.Helper()
+	h := &hole{first: first, last: last, lost: map[uint64]bool{}}
+	n, err := node.Open(faults.WithFilter(limited(s.t), h.swallows), config)
+	check(s.t, err)
+	s.t.Cleanup(func() { check(s.t, n.Close()) })
+	return n, h
+}
+
+func TestEventsLostOnOneLinkAreRecoveredAndOthersAreNoGap(t *testing.T) {
+	t.Parallel()
+	for _, routing := range []node.Routing{node.Multicredential, node.Aggregate, node.Flood} {
+		t.Run(string(routing), func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t, time.Hour).start()
+			reader := func(name string) node.Config {
+				config := s.invite(name, mayRead)
+				config.Routing = routing
+				return config
+			}
+			parent, hole := s.openWithHole(reader("parent"), 10, 19)
+			above := listen(t, parent, everything)
+			child := s.open(reader("child"))
+			all, some := listen(t, child, levelsFrom(0, 4)), listen(t, child, interest{
+				`level < 2 and zone = "east"`, func(r reading) bool { return r.Level < 2 && r.Zone == "east" },
+			})
+			hole.to.Store(child.Status().Peer)
+
+			pub := newSource(t, s.open(s.invite("bob", mayWrite)))
+			for i := range 30 {
+				// One frame each, so that the hole takes no others.
+				pub.send(i%4, zones[i%3%2])
+				above.gets(pub.sent)
+			}
+			all.getsInOrder(pub.sent)
+			some.gets(pub.sent)
+			if lost, stats := hole.frames.Load(), child.RouterStats(); lost < 10 || stats.Recovered == 0 {
+				t.Errorf("%d frames were lost, and the child says %+v", lost, stats)
+			}
+			sent := pub.finish()
+			all.getsInOrder(sent)
+			some.gets(sent)
+		})
+	}
+}
+
+func TestOrderHoldsAcrossSeatsWhenOneFallsBehind(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, time.Hour).start()
+	parent, hole := s.openWithHole(s.invite("parent", mayRead), 20, 40)
+	listen(t, parent, levelsFrom(0, 4))
+	alice, in := s.open(s.invite("alice", mayRead)), levelsFrom(1, 7)
+	sub := subscribe(t, alice, in, node.Ordered())
+	if seats := alice.Status().Seats; len(seats) < 4 {
+		t.Fatalf("the filter takes only the seats %+v", seats)
+	}
+	hole.to.Store(alice.Status().Peer)
+	pub := newSource(t, s.open(s.invite("bob", mayWrite)))
+	pub.sendRandom(300)
+	takes(t, sub, matching(pub.finish(), in.wants))
+	if hole.frames.Load() == 0 {
+		t.Error("no frame was lost")
+	}
+}
+
+func TestABurstArrivesOnceInBoundedMemory(t *testing.T) {
+	// The log keeps 16 MiB for latecomers, and up to 64 for slow readers.
+	const mostAtRest, most = 17 << 20, 65 << 20
+	network := testnet.New(t, smallSchema)
+	alice, pub := network.Node("alice", mayRead), newSource(t, network.Node("bob", mayWrite))
+	logsUnder := func(limit int) error {
+		for _, n := range []*node.Node{alice, pub.node} {
+			if held := n.RouterStats().LogBytes; held > limit {
+				return fmt.Errorf("after %d events, %s holds %d bytes", len(pub.sent), n.Name(), held)
+			}
+		}
+		return nil
+	}
+	sub := listen(t, alice, everything)
+	pub.pad = strings.Repeat("x", 500)
+	for i := range scaled(50_000, 5_000) {
+		if pub.send(1, "east"); i%1000 == 0 {
+			check(t, logsUnder(most))
+		}
+	}
+	sub.getsInOrder(pub.finish())
+	eventually(t, func() error { return logsUnder(mostAtRest) })
+}
