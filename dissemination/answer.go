@@ -160,7 +160,18 @@ func (r *Router) answerRanges(q *question) {
 	case len(q.GetDigest()) == 0 && r.keeps(q) && (t == nil || !t.live || q.after() < t.reached || r.stopped(q.feed)):
 		r.fetch(q)
 	default:
+		if t != nil {
+			r.showHead(q, t.head)
+		}
 		r.answer(q, r.excuse(q, finished))
+	}
+}
+
+// showHead proves that a feed went further, to one who asks how it ended and
+// cannot be given what comes next.
+func (r *Router) showHead(q *question, b *feed.Batch) {
+	if q.GetRanges()[0].GetThrough() == finished && b != nil && b.Last() > q.after() {
+		r.answerData(q, b.Last(), []*feed.Batch{b.Head()})
 	}
 }
 
@@ -232,12 +243,16 @@ func (r *Router) answerFromDisk(q *question, fetched Fetched) {
 	switch batches := f.whole(); {
 	case len(batches) > 0 && after > q.after():
 		// The asker must pass over the older events before it can use these.
+		r.showHead(q, batches[0])
 	case len(batches) > 0:
 		r.answerData(q, after, batches)
 	case after == q.after():
 		resumes := finished
 		if len(fetched.Batches) > 0 {
 			resumes = cmp.Or(fetched.Batches[0].After, finished)
+			r.showHead(q, fetched.Batches[0])
+		} else if t := q.track(); t != nil {
+			r.showHead(q, t.head)
 		}
 		answer = r.excuse(q, resumes)
 	}

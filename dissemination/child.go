@@ -24,6 +24,10 @@ const (
 // acknowledgement, is taken to be lost. It allows for the child's tick.
 const pollDelay = 350 * time.Millisecond
 
+// markInterval is the least time from a feed's last frame to a bare watermark.
+// Each costs the child a signature check, and the link as much as a small event.
+const markInterval = 700 * time.Millisecond
+
 // A child is a reader at the other end of a link.
 type child struct {
 	channel
@@ -191,12 +195,12 @@ func (r *Router) sendNext(c *cursor, ticked bool) bool {
 	// What the log lacks behind the seat's own position will not come. The child
 	// sees the hole in the next watermark, and pulls it.
 	hole := e == nil && c.read < t.reached
-	// A bare watermark costs the child a signature check, so it waits for a tick.
-	if len(f.batches) > 0 || (f.tail != nil && (f.tail.Final || hole || ticked || c.prompt || c.told < t.flushed)) {
+	due := ticked && r.now.Sub(c.sent) >= markInterval
+	if len(f.batches) > 0 || (f.tail != nil && (f.tail.Final || hole || due || c.prompt || c.told < t.flushed)) {
 		r.transmit(c, f.whole())
 		return true
 	}
-	if hole {
+	if t.hub.busy = t.hub.busy || f.tail != nil; hole {
 		c.read = min(t.resumes(c.read, c.scope), t.reached)
 		c.told, c.last = c.read, nil
 		if endOf(t.head) == c.read {

@@ -29,7 +29,7 @@ func TestAggregateMergesPastItsCapAndNarrowsAgain(t *testing.T) {
 	}
 	first, _ := w.publish(0, 0, 1), w.publish(0, 1, 1)
 	wantTraffic(1, 0)
-	w.pass(tick)
+	w.pass(markInterval + tick)
 
 	// The child's clause is just within the cap, and the tap's takes the two past it.
 	child := w.seat("child", inner, w.wantingY(slices.Repeat([][]byte{w.token(w.epoch, 1, "0")}, maxAggregate-2)...))

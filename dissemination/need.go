@@ -22,6 +22,9 @@ const (
 	// A peer is gone once so many dials in a row have failed, the last lately.
 	goneFailures = 3
 	goneFor      = 5 * time.Second
+	// lackLife is how long a partner is believed to lack something. It may have
+	// been looking for it too.
+	lackLife = 3 * time.Second
 	// probeTime is how long after a loss a seat keeps measuring its partners.
 	probeTime = 30 * time.Second
 )
@@ -56,8 +59,9 @@ type partnerKey struct {
 type testimony struct {
 	// Since the need last moved, it has been asked so often, and had nothing yet.
 	asked, unready int
-	// lacksUntil is where the range that it will never have ends.
+	// lacksUntil is where the range that it does not expect ends, as of lacked.
 	lacksUntil mark
+	lacked     time.Time
 }
 
 func (r *Router) newNeed(t *track, s scope, interest *wire.Interest) *need {
@@ -132,7 +136,8 @@ func (r *Router) choose(n *need) []link.Partner {
 	useless := func(p link.Partner) bool {
 		a := r.acquaintance[p.Peer]
 		gone := a != nil && a.failures >= goneFailures && r.now.Sub(a.failed) < goneFor
-		return n.testimonyOf(p).lacksUntil > n.at || (gone && (k.closed || k.abandoned(r.now)))
+		said := n.testimonyOf(p)
+		return (said.lacksUntil > n.at && r.now.Sub(said.lacked) < lackLife) || (gone && (k.closed || k.abandoned(r.now)))
 	}
 	near := slices.DeleteFunc(r.partnersOf(n.track), useless)
 	if len(near) == 0 || (n.rounds >= max(nearRounds, len(near)) && n.rounds%2 == 0) {

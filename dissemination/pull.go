@@ -1,6 +1,7 @@
 package dissemination
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -26,7 +27,7 @@ const (
 type acquaintance struct {
 	gossip.Link
 	used time.Time
-	// failures counts the connections that have failed since it last answered.
+	// failures counts the connections that have failed since it was last heard.
 	failures int
 	failed   time.Time
 
@@ -135,7 +136,7 @@ func (r *Router) answered(from peer.ID, id uint64) *pull {
 			continue
 		}
 		a := r.meet(from)
-		if a.failures = 0; !p.answered {
+		if !p.answered {
 			a.Measure(r.now.Sub(p.sent))
 		}
 		if !p.sampled {
@@ -189,10 +190,12 @@ func (r *Router) onAnswer(from peer.ID, answer *wire.Answer) {
 	switch {
 	case !answer.GetLacking() && !p.useful:
 		said.unready++
-	case answer.GetLacking() && answer.GetResumes() == 0:
-		said.lacksUntil = finished
-	case answer.GetLacking():
-		said.lacksUntil = answer.GetResumes()
+	case !answer.GetLacking():
+	case p.until == finished && answer.GetResumes() > p.track.feed.last:
+		// The watermark that bears this out was lost.
+		said.unready++
+	default:
+		said.lacksUntil, said.lacked = cmp.Or(answer.GetResumes(), finished), r.now
 	}
 	if c := p.need.tapped; c != nil && c.need == p.need {
 		r.passOver(c, answer.GetOlder())

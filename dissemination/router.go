@@ -125,6 +125,9 @@ func (r *Router) Stats() Stats {
 func (r *Router) Receive(from peer.ID, m feed.Message) {
 	frame, end := m.Frame, link.Of(from, m.Frame)
 	up, child := r.uplinks[end], r.children[end]
+	if a := r.acquaintance[from]; a != nil {
+		a.failures = 0
+	}
 	switch {
 	case frame.GetPull() != nil:
 		r.onPull(from, child, frame)

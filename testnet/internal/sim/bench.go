@@ -104,7 +104,7 @@ func (b *bench) withoutLoss() {
 
 func (b *bench) partners() {
 	b.print("\n| loss, on uneven links | requests per recovered event: uniform | polarized | saved |\n|---|---|---|---|")
-	for _, loss := range losses[1:] {
+	for _, loss := range []float64{0.05, 0.1, 0.15} {
 		o := b.base
 		o.Loss, o.Uneven = loss, true
 		polarized := b.trial(o)

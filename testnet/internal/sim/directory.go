@@ -133,6 +133,7 @@ func (d *sharedDirectory) putFeed(s *stream) bool {
 	record := &directory.Record{Author: s.publisher.statement, Feed: state}
 	d.view.Put(record)
 	d.feedChanges++
+	s.recorded = min(s.recorded, d.network.clock)
 	d.feeds = slices.DeleteFunc(d.feeds, func(old feedRecord) bool { return old.Feed.ID == s.feed.ID })
 	d.feeds = append(d.feeds, feedRecord{record, d.feedChanges})
 	return true

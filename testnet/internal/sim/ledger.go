@@ -19,7 +19,9 @@ type ledger struct {
 	// problems are the broken rules, in words.
 	problems         []string
 	gaps, duplicates int
-	latency          moments
+	// repeats are the duplicates that a cursor which was rewound allows.
+	repeats int
+	latency moments
 	// kin is nil unless the run watches who could have helped whom.
 	kin map[link.Seat]map[link.Seat]kinship
 }
@@ -75,6 +77,9 @@ func (n *network) receive(s *subscription, f *feed.Feed, e peer.Sealed) {
 	p := l.streams[f.ID].events[e.Seq-1]
 	came, owed := p.owed[s]
 	switch {
+	case came && p.at < s.saved.rewound:
+		l.repeats++
+		return
 	case came:
 		l.duplicates++
 		l.fault("%v: member %d got %v twice", n.clock, m.index, p)
@@ -103,7 +108,16 @@ func (n *network) receive(s *subscription, f *feed.Feed, e peer.Sealed) {
 // covers reports whether a gap tells its user that an event may be lost.
 func covers(gap dissemination.Gap, p *published) bool {
 	if gap.Feed == nil {
-		return gap.Possible && (gap.Publisher == "" || gap.Publisher == p.stream.feed.PublisherName)
+		// Records do not expire here, so this excuses only a feed that never had one.
+		return p.stream.recorded == never && (gap.Publisher == "" || gap.Publisher == p.stream.feed.PublisherName)
+	}
+	if s := p.stream; s.recorded == never && s.previous != nil && gap.Possible {
+		// Nobody can know of such a feed, but the one before it never ends on record.
+		for s = s.previous; s.recorded == never && s.previous != nil; s = s.previous {
+		}
+		if s.feed.ID == gap.Feed.ID {
+			return true
+		}
 	}
 	return gap.Feed.ID == p.stream.feed.ID && gap.First <= p.seq && (gap.Possible || p.seq <= gap.Last)
 }

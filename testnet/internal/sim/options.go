@@ -79,8 +79,8 @@ func (o Options) Check() error {
 		return fmt.Errorf("loss, kill and leave are shares from 0 to 0.9; got %v, %v and %v", o.Loss, o.Kill, o.Leave)
 	case !(o.Churn >= 0 && o.Churn <= 0.2):
 		return fmt.Errorf("churn: %v is not a share from 0 to 0.2", o.Churn)
-	case o.Uneven && o.Loss > 0.2:
-		return fmt.Errorf("uneven links take a loss of up to 0.2; got %v", o.Loss)
+	case o.Uneven && o.Loss > 0.15:
+		return fmt.Errorf("uneven links take a loss of up to 0.15; got %v", o.Loss)
 	}
 	worst := o.loss()
 	if o.Uneven {

@@ -3,6 +3,7 @@ package sim
 import (
 	"encoding/binary"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -31,7 +32,13 @@ type stream struct {
 	epoch     int
 	events    []*published
 	closed    bool
+	// previous is the feed before it in the publisher's life, if any.
+	previous *stream
+	// recorded is when it first reached the directory.
+	recorded time.Duration
 }
+
+const never = time.Duration(math.MaxInt64)
 
 func (s *stream) last() uint64 { return uint64(len(s.events)) }
 
@@ -60,7 +67,7 @@ func (n *network) link(m *member) {
 }
 
 func (n *network) open(m *member, previous feed.Predecessor) {
-	s := &stream{publisher: m, epoch: n.epoch()}
+	s := &stream{publisher: m, epoch: n.epoch(), previous: m.source.current, recorded: never}
 	var err error
 	if s.writer, err = n.keys.writer(s.epoch, len(n.ledger.streams)%2); err != nil {
 		panic(err) // the simulator made these keys itself

@@ -171,7 +171,7 @@ func (s *story) kill() {
 	}
 	m := victim.holder
 	durable := slices.DeleteFunc(slices.Clone(m.subscriptions), func(sub *subscription) bool {
-		return !sub.live() || !sub.options.Durable || !m.Ready(sub.id) || len(sub.options.Resume) == 0
+		return !sub.live() || !sub.options.Durable || !m.Ready(sub.id)
 	})
 	if s.end(m); len(durable) == 0 {
 		return
@@ -310,7 +310,7 @@ func (s *story) dismiss(m *member) {
 func TestRandomStoriesLoseNothingInSilence(t *testing.T) {
 	t.Parallel()
 	keys := sharedKeys(t)
-	var events, gaps int
+	var events, gaps, repeats int
 	var recovered uint64
 	for number := *firstStory; number < *firstStory+*stories; number++ {
 		s := play(number, keys)
@@ -318,9 +318,10 @@ func TestRandomStoriesLoseNothingInSilence(t *testing.T) {
 			t.Errorf("%d problems; replay with -story %d -stories 1\n! %s\n%s", len(problems), number,
 				strings.Join(problems[:min(len(problems), 4)], "\n! "), strings.Join(s.log, "\n"))
 		}
+		repeats += s.ledger.repeats
 		events, gaps, recovered = events+int(s.ledger.latency.count), gaps+s.ledger.gaps, recovered+s.measure().Recovered
 	}
-	t.Logf("%d stories: %d deliveries, %d events recovered, %d gaps", *stories, events, recovered, gaps)
+	t.Logf("%d stories: %d deliveries, %d events recovered, %d gaps, %d repeats after a change of grant", *stories, events, recovered, gaps, repeats)
 }
 
 func TestAStoryReplays(t *testing.T) {

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -30,7 +31,8 @@ type subscription struct {
 	busy  bool
 	inbox []peer.Notice
 
-	gaps []dissemination.Gap
+	saved cursor
+	gaps  []dissemination.Gap
 	// latest is the last event that came in each lane.
 	latest map[lane]*published
 }
@@ -102,7 +104,7 @@ func (n *network) fetchKeys(s *subscription, epochs ...int) {
 	if s.ended {
 		return
 	}
-	m := s.holder
+	m, first := s.holder, len(s.keys) == 0
 	for _, epoch := range epochs {
 		if len(s.wants) == 0 {
 			s.keys[epoch] = n.keys.relayKeys(epoch, m.statement.Peer)
@@ -115,6 +117,12 @@ func (n *network) fetchKeys(s *subscription, epochs ...int) {
 	var held []*wire.ReaderKeys
 	for _, epoch := range slices.Sorted(maps.Keys(s.keys)) {
 		held = append(held, s.keys[epoch])
+	}
+	if s.options.Durable {
+		if first {
+			s.options.Resume = s.saved.resume(seatsOf(held), cmp.Or(s.options.Since, n.now().Add(-credentials.Skew)), n.clock)
+		}
+		s.saved.setSeats(seatsOf(held))
 	}
 	n.step(m, func() {
 		if err := m.Subscribe(s.id, n.keys.space, held, s.options); err != nil {
@@ -143,36 +151,20 @@ func (n *network) consume(s *subscription) {
 	for _, notice := range s.inbox {
 		switch {
 		case notice.Checkpoint != nil:
-			s.save(notice.Via, *notice.Checkpoint)
+			s.saved.reach(notice.Via, *notice.Checkpoint)
 		case notice.Gap != nil:
 			n.ledger.gaps++
 			s.gaps = append(s.gaps, *notice.Gap)
 			if notice.Gap.Feed != nil {
-				s.advance(notice.Via, notice.Gap.Feed.ID, notice.Gap.Last)
+				s.saved.advance(notice.Via, notice.Gap.Feed.ID, notice.Gap.Last)
 			}
 		default:
 			for _, e := range notice.Events {
 				n.receive(s, notice.Feed, e)
-				s.advance(e.Via, notice.Feed.ID, e.Seq)
+				s.saved.advance(e.Via, notice.Feed.ID, e.Seq)
 			}
 			n.later(0, func() { n.step(m, func() { m.Router.Consumed(notice.Tap) }) })
 		}
 	}
 	s.inbox = nil
-}
-
-func (s *subscription) save(via credentials.Credential, c dissemination.Checkpoint) {
-	// The core may still read the map that it was started with.
-	saved, positions := map[credentials.Credential]dissemination.Checkpoint{}, map[feed.ID]uint64{}
-	maps.Copy(saved, s.options.Resume)
-	maps.Copy(positions, c.Positions)
-	saved[via] = dissemination.Checkpoint{Time: c.Time, Positions: positions}
-	s.options.Resume = saved
-}
-
-func (s *subscription) advance(via credentials.Credential, id feed.ID, seq uint64) {
-	if c, saved := s.options.Resume[via]; saved && c.Positions[id] < seq {
-		s.save(via, c)
-		s.options.Resume[via].Positions[id] = seq
-	}
 }

@@ -73,7 +73,12 @@ func (n *network) witness(s *subscription, notice peer.Notice) {
 func (n *network) judgeGap(s *subscription, notice peer.Notice) {
 	m, gap := s.holder, *notice.Gap
 	if gap.Feed == nil {
-		n.ledger.fault("%v: member %d reports a gap of unknown feeds, though no record is gone", n.clock, m.index)
+		for _, stream := range n.ledger.streams {
+			if (gap.Publisher == "" || gap.Publisher == stream.feed.PublisherName) && stream.recorded > m.readAt {
+				return
+			}
+		}
+		n.ledger.fault("%v: member %d reports a gap of unknown feeds, though it has seen all records", n.clock, m.index)
 		return
 	}
 	long := func(since time.Duration) bool { return n.clock-since >= reachTime }
@@ -90,7 +95,7 @@ func (n *network) judgeGap(s *subscription, notice peer.Notice) {
 		}
 	}
 	for _, p := range stream.events {
-		if !covers(gap, p) {
+		if !covers(gap, p) || start.Add(p.at).Before(s.options.Since) {
 			continue
 		}
 		stored := func(b shelved) bool { return b.After < p.seq && p.seq <= b.Last() && long(b.at) }
