@@ -27,6 +27,10 @@ func (r *Router) audit(reader *reader) {
 			}
 			r.touchOrder(reader)
 		}
+		if k.next == nil && !k.lapsed(r.now) && r.now.Sub(k.alive) < silentFeed {
+			// The publisher is there after all, so its next silence is news.
+			c.doubted = false
+		}
 		if _, keyed := tap.interests[k.Epoch]; !keyed && c.selection == nil && tap.held == nil && c.read < k.last {
 			r.awaitKeys(c)
 		}
@@ -113,7 +117,8 @@ func (r *Router) checkpoint(reader *reader) {
 		}
 	}
 	for id, at := range tap.positions {
-		if k := r.catalog.byID[id]; k != nil && !k.ended.Before(point.Time) {
+		// A later run may meet a feed before whatever tells that it ended early.
+		if k := r.catalog.byID[id]; k != nil && !k.Ends.Before(point.Time) {
 			point.Positions[id] = at
 		}
 	}

@@ -154,6 +154,11 @@ func (r *Router) learn(f *feed.Feed, expires time.Time) *known {
 		}
 		r.Drops.Add(drops.OverLimit)
 		r.forget(oldest)
+		// Its events may still be owed, so a later tap must notice that it is gone.
+		delete(publisher.forgotten, oldest.Type)
+		for _, other := range publisher.feeds {
+			other.linked = other.linked && other.Previous.ID != oldest.ID
+		}
 	}
 	publisher.add(k)
 	i, _ := slices.BinarySearchFunc(c.list, f.Started, func(k *known, started time.Time) int { return k.Started.Compare(started) })

@@ -38,10 +38,10 @@ func (t *track) awaited(e *entry, counts func(*cursor) bool) bool {
 func (t *track) spare(e *entry) bool { return !t.awaited(e, func(*cursor) bool { return true }) }
 
 // expendable spares an entry for a reader that the hub waits for, and for a tap
-// that is at it, which might else never get past it.
+// that waits for its pieces, which might else never get past it.
 func (t *track) expendable(e *entry) bool {
 	return !t.awaited(e, func(c *cursor) bool {
-		return (t.hub.source && c.reader.paces()) || (e.body != nil && c.reader.tap != nil && c.read >= e.after)
+		return (t.hub.source && c.reader.paces()) || (e.body != nil && !e.body.settled() && c.reader.tap != nil && c.read >= e.after)
 	})
 }
 

@@ -100,12 +100,14 @@ func (r *Router) assemble(t *track, e *entry, pulled bool) {
 func (b *body) settled() bool { return b.entries == 0 || b.failed || b.Complete() }
 
 func (r *Router) onPushedPiece(up *uplink, piece *wire.Piece) {
-	h := up.hub
-	h.lastPiece = r.awake
-	b := r.bodyOf(piece.GetBody())
-	// A link sends bodies in order, so it has no more of those before this one.
-	for _, a := range h.assemblies[:max(0, slices.IndexFunc(h.assemblies, func(a *assembly) bool { return a.body == b }))] {
-		a.pushed = false
+	h, b := up.hub, r.bodyOf(piece.GetBody())
+	// A flooded seat also gets pieces that it is not waiting for.
+	if i := slices.IndexFunc(h.assemblies, func(a *assembly) bool { return a.body == b }); i >= 0 {
+		h.lastPiece = r.awake
+		// A link sends bodies in order, so it has no more of those before this one.
+		for _, a := range h.assemblies[:i] {
+			a.pushed = false
+		}
 	}
 	r.addPiece(b, piece, up.end.Peer)
 }

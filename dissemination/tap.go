@@ -120,8 +120,8 @@ func (r *Router) newTap(id Tap, interests Interests, start Start) *tap {
 	t.touched = t.since
 	if sibling := r.taps[start.Sibling]; sibling != nil {
 		t.since, t.touched, t.placed = sibling.tap.since, sibling.tap.touched, true
-		maps.DeleteFunc(t.positions, func(id feed.ID, _ mark) bool { return r.catalog.byID[id] == nil })
 		maps.Copy(t.positions, sibling.tap.positions)
+		maps.DeleteFunc(t.positions, func(id feed.ID, at mark) bool { return at != finished && r.catalog.byID[id] == nil })
 	}
 	if start.Keep {
 		t.held = map[feed.ID]Range{}
@@ -219,8 +219,8 @@ func (r *Router) startTap(reader *reader) {
 	unknown := false
 	for id, at := range tap.positions {
 		if r.catalog.byID[id] == nil {
+			// The position stays, in case the feed turns up after all.
 			unknown = unknown || at != finished
-			delete(tap.positions, id)
 			delete(tap.held, id)
 		}
 	}
