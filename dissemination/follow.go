@@ -54,7 +54,8 @@ func (r *Router) addFollower(q *question) {
 	t.followers = slices.DeleteFunc(t.followers, func(f *follower) bool {
 		return r.now.After(f.until) || (f.from == q.from && f.GetRequest().GetSeat() == q.GetRequest().GetSeat())
 	})
-	if len(t.followers) >= maxFollowers {
+	own := slices.DeleteFunc(slices.Clone(t.followers), func(f *follower) bool { return f.from != q.from })
+	if len(t.followers) >= maxFollowers || len(own) >= maxFollowers/8 {
 		r.Drops.Add(drops.OverLimit)
 		return
 	}

@@ -101,15 +101,15 @@ func (b *body) settled() bool { return b.entries == 0 || b.failed || b.Complete(
 
 func (r *Router) onPushedPiece(up *uplink, piece *wire.Piece) {
 	h, b := up.hub, r.bodyOf(piece.GetBody())
+	useful := r.addPiece(b, piece, up.end.Peer)
 	// A flooded seat also gets pieces that it is not waiting for.
-	if i := slices.IndexFunc(h.assemblies, func(a *assembly) bool { return a.body == b }); i >= 0 {
+	if i := slices.IndexFunc(h.assemblies, func(a *assembly) bool { return a.body == b }); i >= 0 && useful {
 		h.lastPiece = r.awake
 		// A link sends bodies in order, so it has no more of those before this one.
 		for _, a := range h.assemblies[:i] {
 			a.pushed = false
 		}
 	}
-	r.addPiece(b, piece, up.end.Peer)
 }
 
 func (r *Router) onPulledPiece(from peer.ID, piece *wire.Piece) {

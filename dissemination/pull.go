@@ -142,7 +142,10 @@ func (r *Router) answered(from peer.ID, id uint64) *pull {
 		if !p.sampled {
 			a.Observe(true, r.now)
 		}
-		p.sampled, p.answered, p.deadline = true, true, r.now.Add(a.Timeout())
+		// An answer that is under way gets more time, but cannot keep others from being asked.
+		if p.sampled, p.answered = true, true; r.now.Sub(p.sent) < lagPatience {
+			p.deadline = r.now.Add(a.Timeout())
+		}
 		if p.track == nil || p.hub.byFeed[p.track.feed.ID] != p.track {
 			return nil
 		}
