@@ -31,8 +31,11 @@ func (r *Router) audit(reader *reader) {
 			// The publisher is there after all, so its next silence is news.
 			c.doubted = false
 		}
-		if _, keyed := tap.interests[k.Epoch]; !keyed && c.selection == nil && tap.held == nil && c.read < k.last {
-			r.awaitKeys(c)
+		if _, keyed := tap.interests[k.Epoch]; !keyed && c.selection == nil && tap.held == nil {
+			// It also takes keys to ask how a feed ended that was never closed.
+			if _, lacking := r.missing(c); lacking || c.read < k.last {
+				r.awaitKeys(c)
+			}
 		}
 		if c.done(r.now) {
 			r.touchReader(reader)
@@ -60,12 +63,12 @@ func (r *Router) awaitKeys(c *cursor) {
 		r.emit(Unkeyed{Tap: c.reader.tap.id, Epoch: k.Epoch})
 		return
 	}
-	r.emitGap(c, k.last)
-	c.read = k.last
+	r.giveUp(c)
+	c.read = max(c.read, k.last)
 	r.touchOrder(c.reader)
 }
 
-// giveUp reports all that a tap has not read of a feed that is being forgotten.
+// giveUp reports all that a tap has not read of a feed, and never will.
 func (r *Router) giveUp(c *cursor) {
 	k := c.track.feed
 	if c.read < k.last {

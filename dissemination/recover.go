@@ -121,10 +121,6 @@ func (r *Router) backfill(c *cursor) {
 		return
 	}
 	if !r.selects(c) {
-		// Without keys there is nobody to ask how the feed ended.
-		if c.selection == nil && c.read >= k.last {
-			r.doubt(c)
-		}
 		return
 	}
 	if c.need == nil {

@@ -149,6 +149,10 @@ func (o *Overlay) beat(s *seat) {
 	for _, up := range s.uplinks {
 		o.sendOn(up.end, heartbeatFrame(&wire.Heartbeat{Size: uint32(size), Leaving: s.shedding() || up != s.parent}))
 	}
+	if s.renewals > 0 && s.parent != nil {
+		s.renewals--
+		o.sendRenewal(s)
+	}
 	for _, c := range s.children {
 		o.beatDown(c)
 	}

@@ -15,6 +15,9 @@ import (
 // handOverTimeout is how long a leaving seat feeds children that have not moved.
 const handOverTimeout = 5 * time.Second
 
+// renewalRepeats is how often a renewal is sent again, as nothing confirms it.
+const renewalRepeats = 8
+
 // Keys are a seat's join keys, for at least one epoch.
 type Keys map[credentials.Epoch]JoinKeys
 
@@ -48,6 +51,8 @@ type seat struct {
 	// request is the latest that the seat has sealed.
 	request  *wire.Request
 	partners []partner
+	// renewals is how many more heartbeats come with it.
+	renewals int
 
 	// asks are the seat's requests that an offer may still answer.
 	asks     []*ask
@@ -158,14 +163,19 @@ func (o *Overlay) renew(s *seat) {
 	if epoch == s.epoch {
 		return
 	}
-	s.epoch = epoch
+	s.epoch, s.renewals = epoch, renewalRepeats
 	switch {
 	case s.parent != nil:
-		o.sendOn(s.parent.end, &wire.Frame{Body: &wire.Frame_Renewal{Renewal: o.newAsk(s).request}})
+		o.newAsk(s)
+		o.sendRenewal(s)
 	case s.root != nil:
 		s.root.ask = o.newAsk(s)
 		o.announce(s, false)
 	}
+}
+
+func (o *Overlay) sendRenewal(s *seat) {
+	o.sendOn(s.parent.end, &wire.Frame{Body: &wire.Frame_Renewal{Renewal: o.Request(s.id)}})
 }
 
 func (o *Overlay) onRenewal(end link.End, request *wire.Request) {
