@@ -71,8 +71,8 @@ func (r *roster) current() []*member {
 	return slices.Clone(r.holders)
 }
 
-// startFaults runs churn and partitions until stop is called. The subscriptions
-// of new members last until ctx ends.
+// startFaults runs churn and partitions until stop is called, or a check's
+// duration is over. The subscriptions of new members last until ctx ends.
 func (r *run) startFaults(ctx context.Context) (stop func()) {
 	for i, plan := range r.workload.Members {
 		if !plan.Publishes {
@@ -80,6 +80,10 @@ func (r *run) startFaults(ctx context.Context) (stop func()) {
 		}
 	}
 	during, cancel := context.WithCancel(ctx)
+	if r.Check {
+		// Publishers on a busy machine fall behind, and more churn would keep them there.
+		time.AfterFunc(r.duration(), cancel)
+	}
 	var running sync.WaitGroup
 	if r.Churn > 0 {
 		running.Go(func() { r.churn(ctx, during) })

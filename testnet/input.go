@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/internal/records"
 	"github.com/hedgerow-p2p/hedgerow/testnet/internal/workload"
 )
@@ -60,11 +61,14 @@ func readInput(c Config) (in input, err error) {
 }
 
 func (c Config) validate() error {
+	recovery := dissemination.Recovery{Form: dissemination.Form(c.Gossip)}
 	switch {
 	case c.Nodes < 1 || c.Nodes > maxNodes:
 		return fmt.Errorf("--nodes %d is not from 1 to %d", c.Nodes, maxNodes)
 	case c.Routing.Check() != nil:
 		return fmt.Errorf("--routing: %w", c.Routing.Check())
+	case recovery.Check() != nil:
+		return fmt.Errorf("--gossip: %w", recovery.Check())
 	case c.EventsFile != "" && c.SchemaFile == "":
 		return errors.New("--events needs --schema, to say which fields are attributes")
 	case c.JSON && !c.Check:

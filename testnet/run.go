@@ -40,6 +40,7 @@ type Config struct {
 	// Type is the type of the events: the schema's first if empty.
 	Type    string
 	Routing node.Routing
+	Gossip  node.Gossip
 
 	// Loss is the share of link frames that are dropped, and Burst how many in a
 	// row on average. If Burst is zero, frames are dropped independently.
@@ -76,6 +77,7 @@ type Config struct {
 // is cut short, returns an error.
 func Run(ctx context.Context, config Config) error {
 	config.Routing = cmp.Or(config.Routing, node.Multicredential)
+	config.Gossip = cmp.Or(config.Gossip, node.GossipPull)
 	config.Executable = cmp.Or(config.Executable, "hedgerow")
 	config.Stdout, config.Stderr = cmp.Or(config.Stdout, io.Discard), cmp.Or(config.Stderr, io.Discard)
 	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
@@ -124,7 +126,7 @@ func (r *run) unlessStopped(ctx context.Context, err error) error {
 }
 
 func (r *run) startCluster(ctx context.Context) (err error) {
-	config := cluster.Config{Dir: r.Dir, Schema: r.schema.Source, Routing: r.Routing, Loss: r.loss(), Log: r.Log}
+	config := cluster.Config{Dir: r.Dir, Schema: r.schema.Source, Routing: r.Routing, Gossip: r.Gossip, Loss: r.loss(), Log: r.Log}
 	if r.Processes {
 		config.Executable = r.Executable
 	}

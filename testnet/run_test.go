@@ -80,6 +80,7 @@ func TestBadConfigStartsNothing(t *testing.T) {
 		`mode "flod"`:         func(c *testnet.Config) { c.Routing = "flod" },
 		"loss rate of 1":      func(c *testnet.Config) { c.Loss = 1 },
 		"burst of 0.5":        func(c *testnet.Config) { c.Loss, c.Burst = 0.1, 0.5 },
+		"--gossip":            func(c *testnet.Config) { c.Gossip = "shout" },
 		"--churn 2":           func(c *testnet.Config) { c.Churn = 2 },
 		"at least 2 nodes":    func(c *testnet.Config) { c.Partition = time.Second },
 		"does not fit":        func(c *testnet.Config) { c.Nodes, c.Partition, c.Duration = 2, time.Minute, time.Second },

@@ -36,6 +36,7 @@ with what a brute-force matcher expects, and fails on any difference.`,
 	flags.StringVar(&config.EventsFile, "events", "", "`file` of JSON Lines, a JSON array or CSV (default made-up events)")
 	flags.StringVar(&config.Type, "type", "", "`name` of the events' type (default the schema's first)")
 	flags.StringVar((*string)(&config.Routing), "routing", string(node.Multicredential), "routing `mode`: aggregate, multicredential or flood")
+	flags.StringVar((*string)(&config.Gossip), "gossip", string(node.GossipPull), "`form` of recovery: pull, push, push-pull or off")
 	flags.Var((*share)(&config.Loss), "loss", "share of link frames to drop, such as 0.05 or 5%")
 	flags.Float64Var(&config.Burst, "burst", 0, "mean `number` of frames dropped in a row (default each on its own)")
 	flags.Var((*share)(&config.Churn), "churn", "share of the nodes to kill and replace each second; publishers are spared")

@@ -63,6 +63,26 @@ func TestTestnetChecksSeparateProcesses(t *testing.T) {
 	}
 }
 
+func TestTestnetRecoversFromFaults(t *testing.T) {
+	for name, args := range map[string][]string{"one process": {"testnet"}, "many": {"testnet", "--processes"}} {
+		t.Run(name, func(t *testing.T) {
+			s := newSandbox(t)
+			s.write("schema.toml", testSchema)
+			s.write("events.csv", "mag,net\n"+strings.Repeat("4.5,ak\n1,ci\n6.25,ak\n6.25,hv\n", 20))
+			check := s.start(append(args, "--nodes", "4", "--schema", "schema.toml", "--events", "events.csv",
+				"--loss", "5%", "--churn", "0.25", "--partition", "1s", "--duration", "2s", "--check", "--json")...).exits(exitDone)
+			var report struct {
+				Delivered, Recovered, Replaced int
+				Overhead                       float64
+			}
+			if err := json.Unmarshal([]byte(check.stdout.String()), &report); err != nil ||
+				report.Delivered == 0 || report.Recovered == 0 || report.Replaced == 0 || report.Overhead == 0 {
+				check.fail("shows no sign of some fault")
+			}
+		})
+	}
+}
+
 func TestTestnetBlamesBadFlags(t *testing.T) {
 	s := newSandbox(t)
 	s.start("testnet", "--routing", "gossip").exits(exitUsage).says("multicredential")

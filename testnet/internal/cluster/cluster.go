@@ -38,6 +38,7 @@ type Config struct {
 	Dir     string
 	Schema  string
 	Routing node.Routing
+	Gossip  node.Gossip
 	// Loss is what every link suffers, in each direction.
 	Loss faults.Loss
 	// Executable is the hedgerow program. If it is empty, all runs in this process.
@@ -121,10 +122,12 @@ func (c *Cluster) launchNode(ctx context.Context, name, dir string, grants keyse
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	if c.config.Executable != "" {
-		args := []string{"node", "--dir", dir, "--http", anyPort, "--routing", string(c.config.Routing), "--faults"}
+		args := []string{"node", "--dir", dir, "--http", anyPort, "--routing", string(c.config.Routing), "--gossip", string(c.config.Gossip), "--faults"}
 		return startProcess(ctx, c.config.Executable, args, invite, c.logFor(name))
 	}
-	return openEmbedded(ctx, node.Config{Dir: dir, Invite: invite, HTTP: anyPort, Routing: c.config.Routing, Log: c.logFor(name)})
+	return openEmbedded(ctx, node.Config{
+		Dir: dir, Invite: invite, HTTP: anyPort, Routing: c.config.Routing, Gossip: c.config.Gossip, Log: c.logFor(name),
+	})
 }
 
 // Add enrols a member and starts its node.
