@@ -189,14 +189,15 @@ func TestACursorPassesOnlyWhatTheLoopHasFinished(t *testing.T) {
 	sub = resume()
 	func() {
 		defer func() { _ = recover() }()
-		for range sub.Events(limited(t)) {
+		for _, err := range sub.Events(limited(t)) {
+			check(t, err)
 			panic("the output failed")
 		}
 	}()
 	sub = resume()
 	takes(t, sub, sent[2:3])
-	for range sub.Events(limited(t)) {
-		check(t, sub.Close())
+	for _, err := range sub.Events(limited(t)) {
+		check(t, errors.Join(err, sub.Close()))
 	}
 	takes(t, resume(), sent[4:])
 }
@@ -208,7 +209,7 @@ func TestANewCursorSurvivesACrashRightAfterReady(t *testing.T) {
 	alice, pub := s.open(config), newSource(t, s.open(s.invite("bob", mayWrite)))
 	before := len(pub.finish())
 	subscribe(t, alice, everything, node.Durable("d"))
-	alice.Abort()
+	check(t, alice.Abort())
 	sent := pub.finish()
 	takes(t, subscribe(t, s.open(config), everything, node.Durable("d")), sent[before:])
 }
