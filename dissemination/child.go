@@ -37,7 +37,9 @@ type child struct {
 	spoke  time.Time
 	// progressed is when it last acknowledged more, by the router's awake time.
 	progressed time.Duration
-	pushes     []*push
+	// overdue is when a flush last left it behind. Later ones do so at once.
+	overdue time.Duration
+	pushes  []*push
 }
 
 // sending is the part of a cursor that only a child's has.

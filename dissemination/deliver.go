@@ -33,7 +33,13 @@ func (r *Router) serveTap(reader *reader) {
 	}
 }
 
-func isFull(reader *reader) bool { return reader.inFlightBytes >= window }
+// isFull lets the disk have more under way, as all of it shares one sync.
+func isFull(reader *reader) bool {
+	if reader.tap.held != nil {
+		return reader.inFlightBytes >= 4*window
+	}
+	return reader.inFlightBytes >= window
+}
 
 // done reports whether a tap has nothing more to learn about a feed.
 func (c *cursor) done(now time.Time) bool {

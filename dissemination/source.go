@@ -89,7 +89,8 @@ func (r *Router) Flushed(flush Flush) FlushState {
 			state.Done = state.Done && !behind
 		case !behind:
 			state.Roots++
-		case r.awake-max(flush.started, reader.child.progressed) >= stallLimit:
+		case reader.child.overdue > reader.child.progressed, r.awake-max(flush.started, reader.child.progressed) >= stallLimit:
+			reader.child.overdue = r.awake
 			state.Stalled = append(state.Stalled, reader.child.end.Peer)
 		default:
 			state.Done = false

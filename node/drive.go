@@ -96,6 +96,9 @@ func (n *Node) tick() {
 			n.step(func() {
 				now := time.Now()
 				n.view.Expire(now)
+				if n.keeper.TrimDue(now) {
+					n.askToWrite()
+				}
 				n.core.Router.Synced(n.directory.Synced())
 				n.core.Tick(n.membership.Load().epoch(now))
 			})
@@ -109,7 +112,6 @@ func (n *Node) tick() {
 func (n *Node) keepRemembering() {
 	for sleep(n.running, rememberInterval) {
 		n.rememberContacts()
-		n.keeper.Trim(time.Now())
 	}
 }
 

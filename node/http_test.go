@@ -113,6 +113,8 @@ func TestHTTPAnswers(t *testing.T) {
 		{"POST", "/v1/publish/alerts", "", 403, "alerts"},
 		{"POST", "/v1/publish/quake", "{}", 404, "did you mean"},
 		{"POST", "/v1/publish/quakes?flush=perhaps", "{}", 400, "flush"},
+		{"POST", "/v1/publish/quakes?require_stored=true&flush=false", "{}", 400, "needs a flush"},
+		{"POST", "/v1/publish/quakes?require_stored=true&timeout=500ms", `{"mag":5}`, 503, "invite NAME --relay"},
 		{"GET", filtered("magg > 1"), "", 400, "did you mean"},
 		{"GET", filtered("mag < 2"), "", 403, "grant"},
 		{"GET", "/v1/subscribe/quakes?filtr=x", "", 400, `did you mean \"filter\"`},

@@ -104,6 +104,9 @@ func (n *Node) writeLog() {
 		k.stores = nil
 		n.mu.Unlock()
 
+		if k.TrimDue(time.Now()) {
+			k.Trim(time.Now())
+		}
 		err := k.Append(all, time.Now())
 		if len(all) == 0 {
 			err = before

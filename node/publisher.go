@@ -12,8 +12,8 @@ import (
 	libp2p "github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
-	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
+	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory/service"
@@ -22,6 +22,9 @@ import (
 
 // grantsRefresh is how often a refused event may ask whether the grants changed.
 const grantsRefresh = time.Second
+
+// burstEnd is how long a feed must stand still for its number to be recorded early.
+const burstEnd = time.Second
 
 // A publisher is this node as the source of one type: one feed after another.
 // This file opens, renews and records its feeds; batch.go fills them.
@@ -213,6 +216,7 @@ func (p *publisher) rotate(keys *wire.WriterKeys) error {
 		previous = feed.Predecessor{ID: out.Feed().ID, Ended: time.Now()}
 	} else {
 		previous = n.keeper.Previous(p.space.Type.Name, time.Now())
+		p.recordAbandoned(previous)
 		n.step(func() { n.core.Router.Keep(p.space.Type.Name, p.space.Type.Retain) })
 	}
 	next := &outFeed{}
@@ -250,13 +254,39 @@ func (p *publisher) record(out *outFeed) *service.Put {
 	return p.node.directory.BeginFeed(state, p.space.Type.Retain)
 }
 
+// recordAbandoned brings the record of a feed that a crash cut off up to what the
+// log has of it, so that subscribers read that before the next feed.
+func (p *publisher) recordAbandoned(previous feed.Predecessor) {
+	n := p.node
+	if !previous.Abandoned {
+		return
+	}
+	for _, f := range n.keeper.Feeds() {
+		known := func(r *directory.Record) bool {
+			return r.Feed != nil && r.Feed.ID == f.ID && r.Feed.Last >= f.State.Last
+		}
+		if f.ID == previous.ID && !slices.ContainsFunc(n.directory.Records(), known) {
+			n.directory.BeginFeed(&wire.FeedRecord{Header: f.Header, Last: f.State.Last, Closed: f.State.Closed}, p.space.Type.Retain)
+		}
+	}
+}
+
 // keepCurrent renews the feed's record, and changes feed at each epoch even if
-// nothing is published.
+// nothing is published. It also records the end of a burst, so that if the
+// publisher then dies, subscribers know what they lack.
 func (p *publisher) keepCurrent() {
+	var seen, recorded uint64
+	due := time.Now().Add(directory.FeedRefresh)
 	for out := p.current.Load(); out != nil; out = p.current.Load() {
-		if !sleep(p.node.open, min(max(time.Until(out.Feed().Ends), firstRetry), directory.FeedRefresh)) {
+		if !sleep(p.node.open, min(max(time.Until(out.Feed().Ends), firstRetry), burstEnd)) {
 			return
 		}
+		signed := out.signed.Load()
+		paused := signed == seen && signed != recorded
+		if seen = signed; !paused && time.Now().Before(due) && time.Now().Before(out.Feed().Ends) {
+			continue
+		}
+		recorded, due = signed, time.Now().Add(directory.FeedRefresh)
 		err := p.inTurn(p.node.open, func(context.Context) error {
 			err := p.rotate(p.keysNow())
 			if out == p.current.Load() && time.Now().Before(out.Feed().Ends) {

@@ -35,6 +35,8 @@ func TestOpenRefuses(t *testing.T) {
 		"has not joined": {Dir: t.TempDir()},
 		"invite":         {Dir: t.TempDir(), Invite: "hedgerow1"},
 		`"gossip"`:       {Dir: t.TempDir(), Routing: "gossip"},
+		"at least 1 MiB": {Dir: t.TempDir(), RetainBytes: 1000},
+		"form of gossip": {Dir: t.TempDir(), Gossip: "shout"},
 		"degree -1":      {Dir: t.TempDir(), Degree: -1},
 		"no port":        {Dir: t.TempDir(), Listen: []string{"no port"}},
 	} {

@@ -2,19 +2,23 @@ package journal
 
 import (
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
 	"time"
 )
 
-// Trim deletes what is past its type's retention or over the limit. Append
-// does so too; an idle log needs a call now and then.
+// TrimDue reports whether Trim may have something to do. It never waits.
+func (j *Journal) TrimDue(now time.Time) bool { return now.UnixNano() > j.trimAt.Load() }
+
+// Trim deletes what is past its type's retention or over the limit.
 func (j *Journal) Trim(now time.Time) {
 	j.writing.Lock()
 	defer j.writing.Unlock()
-	j.trim(now)
+	j.trimmed = now
 	j.forget(now)
+	j.trim(now)
 }
 
 // horizon returns the time of the oldest event of a type that is still served.
@@ -35,6 +39,15 @@ func (j *Journal) trim(now time.Time) {
 	for len(j.segments) > 0 && (j.bytes() > j.config.Limit || len(j.feeds) > maxFeeds) {
 		j.evict(j.oldest(), now)
 	}
+	due := int64(math.MaxInt64)
+	for _, s := range j.segments {
+		due = min(due, s.newest+int64(j.config.Retain(s.typ)))
+	}
+	// Evicted feeds are forgotten, and slow segments sealed, with less haste.
+	if len(j.feeds) > 0 {
+		due = min(due, j.trimmed.Add(trimInterval).UnixNano())
+	}
+	j.trimAt.Store(due)
 }
 
 // oldest keeps to the order of writing within a type, whatever its clocks say.

@@ -18,6 +18,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -43,6 +44,7 @@ const (
 	maxEvictedSpans = 32
 	// maxDamagedFiles is how many are kept for inspection.
 	maxDamagedFiles = 4
+	trimInterval    = time.Minute
 
 	segmentSuffix = ".seg"
 	damagedSuffix = ".damaged"
@@ -64,11 +66,13 @@ type Config struct {
 type Journal struct {
 	config       Config
 	segmentBytes int64
+	trimAt       atomic.Int64
 
 	// writing is held for each change, and guards these.
 	writing sync.Mutex
 	number  uint64 // of the latest segment
 	ledger  ledger
+	trimmed time.Time
 	// unresumed has, by type, the last segment of the run before.
 	unresumed map[string]*segment
 

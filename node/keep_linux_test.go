@@ -1,0 +1,94 @@
+package node_test
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/node"
+	"github.com/hedgerow-p2p/hedgerow/testnet"
+)
+
+// A tinyDisk is a file system of 4 MiB under a node's log.
+type tinyDisk struct {
+	t   *testing.T
+	dir string
+}
+
+func mountTinyDisk(t *testing.T, config node.Config) tinyDisk {
+	d := tinyDisk{t, filepath.Join(config.Dir, "log")}
+	check(t, os.Mkdir(d.dir, 0o700))
+	if err := syscall.Mount("tmpfs", d.dir, "tmpfs", 0, "size=4m"); err != nil {
+		t.Skipf("a full disk takes a tmpfs, which only root can mount: %v", err)
+	}
+	t.Cleanup(func() { check(t, syscall.Unmount(d.dir, syscall.MNT_DETACH)) })
+	return d
+}
+
+func (d tinyDisk) fill() {
+	d.t.Helper()
+	if err := os.WriteFile(filepath.Join(d.dir, "ballast"), make([]byte, 5<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
+		d.t.Fatalf("filling the disk: %v", err)
+	}
+}
+
+func (d tinyDisk) free() { check(d.t, os.Remove(filepath.Join(d.dir, "ballast"))) }
+
+func (d tinyDisk) explains(err error) {
+	d.t.Helper()
+	if err == nil || !strings.Contains(err.Error(), d.dir+": the disk is full; free some space") {
+		d.t.Fatalf("got %v", err)
+	}
+}
+
+func TestAPublishersFullDiskIsAnErrorUntilThereIsRoom(t *testing.T) {
+	t.Parallel()
+	s, since := newSite(t, time.Hour).start(), time.Now()
+	config := s.invite("bob", mayWrite)
+	disk := mountTinyDisk(t, config)
+	pub, refused := newSource(t, s.open(config)), node.Event{Payload: []byte(`{"n": -1}`)}
+
+	disk.fill()
+	disk.explains(pub.node.Publish(limited(t), readings, refused))
+	disk.free()
+	pub.finish()
+
+	disk.fill()
+	pub.pad = strings.Repeat("x", 100<<10)
+	pub.sendRandom(1)
+	disk.explains(pub.node.Flush(limited(t)))
+	disk.explains(pub.node.Publish(limited(t), readings, refused))
+	disk.explains(errors.New(pub.node.Status().Log.Error))
+	disk.free()
+	pub.pad = ""
+	pub.finish()
+
+	// The event that met the full disk has been written after all.
+	check(t, pub.node.Close())
+	pub.node = s.open(config)
+	sent := pub.finish()
+	takes(t, s.latecomer(since), sent)
+}
+
+func TestARelayWithAFullDiskForwardsButConfirmsNothing(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, time.Hour).start()
+	config := s.invite("hub", testnet.Relay())
+	disk, warnings := mountTinyDisk(t, config), watched(&config)
+	s.open(config)
+	sub, pub := listen(t, s.open(s.invite("alice", mayRead)), everything), newSource(t, s.open(s.invite("bob", mayWrite)))
+	pub.finish()
+	pub.store()
+
+	disk.fill()
+	pub.pad = strings.Repeat("x", 10<<10)
+	sub.getsInOrder(pub.finish())
+	warnings.await(t, "the disk is full")
+	if why := pub.failsToStore(); !strings.Contains(why, "its disk") {
+		t.Fatal(why)
+	}
+}
