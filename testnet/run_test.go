@@ -111,7 +111,7 @@ func TestSecondRunReplacesOnlyItsOwnFiles(t *testing.T) {
 	if err := testnet.Run(t.Context(), config); err != nil {
 		t.Fatal(err)
 	}
-	for _, name := range []string{"guest/notes.txt", "keyserver/backup", "nodes/node-01/log", "nodes/other/endpoint.json"} {
+	for _, name := range []string{"guest/notes.txt", "keyserver/backup", "nodes/node-01/log/notes.txt", "nodes/other/endpoint.json"} {
 		theirs = append(theirs, writeFile(t, filepath.Join(config.Dir, name), "mine"))
 	}
 	config.Nodes = 1

@@ -187,3 +187,17 @@ func TestAFrozenSubscriberHoldsUpOnlyItsDescendants(t *testing.T) {
 		}
 	}
 }
+
+func TestAFeedIsNotForgottenWhenEverybodyRestarts(t *testing.T) {
+	s := newSandbox(t)
+	s.write("schema.toml", testSchema)
+	s.start("keyserver", "init", "--dir", "ks", "--schema", "schema.toml").exits(exitDone)
+	server := s.start("keyserver", "run", "--dir", "ks").says("ready: ")
+	reader, sensor := s.member("reader", "--subscribe", "quakes"), s.member("sensor", "--publish", "quakes")
+	sensor("pub", "quakes", "-m", `{"mag":5}`).exits(exitDone)
+
+	<-server.signal(syscall.SIGKILL).exited
+	s.start("keyserver", "run", "--dir", "ks").says("ready: ")
+	// Nobody who runs has the event, so the most that can be known is that it is missing.
+	reader("sub", "quakes", "--since", "1h").says("sensor's feed").says("numbers 1 to 1")
+}
