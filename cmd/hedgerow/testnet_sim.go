@@ -86,7 +86,7 @@ It takes a few minutes.`,
 	}
 	flags := cmd.Flags()
 	flags.IntVar(&subscribers, "subscribers", 100, "how many subscribers each network has")
-	flags.IntVar(&seeds, "seeds", 3, "how many networks each figure is the mean of")
+	flags.IntVar(&seeds, "seeds", 5, "how many networks each figure is the mean of")
 	flags.StringVar(&plotFile, "plot", "", "write a plot of the first table to this SVG `file`")
 	return cmd
 }

@@ -32,10 +32,15 @@ func Benchmark(ctx context.Context, subscribers, seeds int, table io.Writer) (pl
 	if err != nil {
 		return nil, err
 	}
-	b := &bench{run: func(o Options) (Result, error) { return run(ctx, o, keys) }, seeds: seeds, table: table, base: Options{
+	b := &bench{run: func(o Options) (Result, error) { return run(ctx, o, keys) }, seeds: seeds, table: table}
+	return b.all(subscribers)
+}
+
+func (b *bench) all(subscribers int) (plot []byte, err error) {
+	b.base = Options{
 		Subscribers: subscribers, Workload: "wide", Order: "random", Mode: dissemination.Multicredential, Degree: 4,
 		Events: 1000, Payload: 200, Duration: 20 * time.Second, Latency: 20 * time.Millisecond, Burst: 4,
-	}}
+	}
 	measured := b.underLoss()
 	b.withoutLoss()
 	b.partners()

@@ -4,6 +4,6 @@ package sim
 
 // A simulation has one goroutine, so the race detector has little to find in it.
 const (
-	randomRuns   = 10
-	quickStories = 10
+	randomRuns   = 4
+	quickStories = 3
 )

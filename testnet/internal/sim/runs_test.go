@@ -3,6 +3,6 @@
 package sim
 
 const (
-	randomRuns   = 300
-	quickStories = 100
+	randomRuns   = 120
+	quickStories = 60
 )

@@ -40,6 +40,7 @@ func mustRun(t *testing.T, options Options, keys *keyring) Result {
 // Each run checks containment, cycles and degree, that every seat is fed, and
 // that each event comes once or is in a gap.
 func TestRandomNetworksKeepTheRules(t *testing.T) {
+	t.Parallel()
 	keys := sharedKeys(t)
 	for seed := range uint64(randomRuns) {
 		random := rand.New(rand.NewPCG(seed, 1))
@@ -55,6 +56,7 @@ func TestRandomNetworksKeepTheRules(t *testing.T) {
 			Events:      6,
 			Latency:     time.Duration(1+random.IntN(50)) * time.Millisecond,
 			Loss:        sometimes(0.1),
+			Duration:    time.Second,
 			Kill:        sometimes(0.4),
 			Leave:       sometimes(0.4),
 			Partition:   time.Duration(sometimes(10) * float64(time.Second)),
@@ -64,6 +66,7 @@ func TestRandomNetworksKeepTheRules(t *testing.T) {
 }
 
 func TestASeedReplays(t *testing.T) {
+	t.Parallel()
 	options := small(7)
 	options.Workload, options.Subscribers = "threshold", 20
 	options.Kill, options.Loss, options.Partition = 0.2, 0.05, 4*time.Second
@@ -74,6 +77,7 @@ func TestASeedReplays(t *testing.T) {
 }
 
 func TestForestsMerge(t *testing.T) {
+	t.Parallel()
 	keys := sharedKeys(t)
 	for _, order := range Orders {
 		options := small(1)
@@ -86,6 +90,7 @@ func TestForestsMerge(t *testing.T) {
 }
 
 func TestLeavingHandsChildrenOverWithoutAGap(t *testing.T) {
+	t.Parallel()
 	keys := sharedKeys(t)
 	for _, mode := range modes {
 		options := small(2)
@@ -97,6 +102,7 @@ func TestLeavingHandsChildrenOverWithoutAGap(t *testing.T) {
 }
 
 func TestARelayIsTheOnlyRoot(t *testing.T) {
+	t.Parallel()
 	options := small(3)
 	options.Workload, options.Relays = "symbols", 2
 	keys := sharedKeys(t)
@@ -106,6 +112,7 @@ func TestARelayIsTheOnlyRoot(t *testing.T) {
 }
 
 func TestAggregateWastesLeast(t *testing.T) {
+	t.Parallel()
 	keys, unwanted := sharedKeys(t), map[dissemination.Mode]float64{}
 	for _, mode := range modes {
 		options := small(4)

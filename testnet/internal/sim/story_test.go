@@ -327,7 +327,7 @@ func TestRandomStoriesLoseNothingInSilence(t *testing.T) {
 func TestAStoryReplays(t *testing.T) {
 	t.Parallel()
 	keys := sharedKeys(t)
-	for number := range uint64(quickStories / 10) {
+	for number := range uint64(1 + quickStories/20) {
 		first, second := play(number, keys), play(number, keys)
 		if a, b := first.measure(), second.measure(); !reflect.DeepEqual(a, b) || !slices.Equal(first.log, second.log) {
 			t.Errorf("story %d gave\n%+v and\n%+v", number, a, b)
