@@ -7,6 +7,7 @@
 package credentials
 
 import (
+	"cmp"
 	"encoding/hex"
 	"strings"
 	"time"
@@ -39,9 +40,12 @@ func EpochFrom(e *wire.Epoch) Epoch { return Epoch{Slot: e.GetSlot(), Generation
 // Wire encodes the epoch.
 func (e Epoch) Wire() *wire.Epoch { return &wire.Epoch{Slot: e.Slot, Generation: e.Generation} }
 
-// Before orders epochs by slot, then by generation.
-func (e Epoch) Before(other Epoch) bool {
-	return e.Slot < other.Slot || e.Slot == other.Slot && e.Generation < other.Generation
+// Before reports whether e comes first in the order of Compare.
+func (e Epoch) Before(other Epoch) bool { return e.Compare(other) < 0 }
+
+// Compare orders epochs as they were in force: by generation, then by slot.
+func (e Epoch) Compare(other Epoch) int {
+	return cmp.Or(cmp.Compare(e.Generation, other.Generation), cmp.Compare(e.Slot, other.Slot))
 }
 
 // A Calendar cuts the time since 1970 into slots of one length.

@@ -180,7 +180,7 @@ func TestCalendar(t *testing.T) {
 }
 
 func TestEpochOrder(t *testing.T) {
-	ordered := []credentials.Epoch{{Slot: 1}, {Slot: 1, Generation: 5}, {Slot: 2}}
+	ordered := []credentials.Epoch{{Slot: 1}, {Slot: 2}, {Slot: 1, Generation: 5}}
 	for i, a := range ordered {
 		for j, b := range ordered {
 			if credentials.EpochFrom(a.Wire()).Before(b) != (i < j) {

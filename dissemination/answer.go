@@ -184,7 +184,7 @@ func (r *Router) stopped(k *known) bool { return k.lapsed(r.now) || k.abandoned(
 // where the disk has more.
 func (r *Router) excuse(q *question, resumes mark) *wire.Answer {
 	if t := q.track(); t != nil {
-		following := t.live && q.after() >= t.reached && !r.stopped(q.feed)
+		following := t.live && !t.declined && q.after() >= t.reached && !r.stopped(q.feed)
 		storing := false
 		if keeper := q.hub.keeper; keeper != nil {
 			c := keeper.cursorOf(q.feed.ID)

@@ -7,6 +7,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
@@ -31,6 +32,8 @@ type catalog struct {
 	byID       map[feed.ID]*known
 	publishers map[peer.ID]*publisherFeeds
 	retain     map[string]time.Duration
+	rotations  cert.Rotations
+	revoked    map[peer.ID]time.Time
 }
 
 type known struct {
@@ -41,6 +44,8 @@ type known struct {
 	// heard is when this peer first heard of it, and alive the last sign of its
 	// publisher. No event is later than ended.
 	heard, alive, ended time.Time
+	// lapses is when it becomes too late for the feed to grow.
+	lapses time.Time
 	// expires is when its record does, if there is one.
 	expires time.Time
 	// next is the feed that follows it. linked is set if its own predecessor
@@ -64,7 +69,7 @@ type publisherFeeds struct {
 }
 
 // lapsed reports whether it is too late for the feed to grow.
-func (k *known) lapsed(now time.Time) bool { return now.After(k.Ends.Add(credentials.Grace)) }
+func (k *known) lapsed(now time.Time) bool { return now.After(k.lapses) }
 
 // abandoned reports whether the feed is sure never to be closed.
 func (k *known) abandoned(now time.Time) bool {
@@ -84,6 +89,30 @@ func (c *catalog) expired(k *known, now time.Time) bool {
 	return now.After(k.expires) && now.After(k.Ends.Add(c.retain[k.Type]+RecordMargin))
 }
 
+// Void tells which keys have ended early. Their feeds lapse with them: after a
+// grace, or at once if the publisher was revoked.
+func (r *Router) Void(rotations cert.Rotations, revoked map[peer.ID]time.Time) {
+	r.catalog.rotations, r.catalog.revoked = rotations, revoked
+	for _, k := range r.catalog.list {
+		r.catalog.setLapse(k)
+	}
+}
+
+func (c *catalog) setLapse(k *known) {
+	by := func(t time.Time) {
+		if t.Before(k.lapses) {
+			k.lapses = t
+		}
+	}
+	if at, voided := c.rotations.Voided(k.Epoch.Generation); voided {
+		by(at.Add(credentials.Grace))
+	}
+	if at, revoked := c.revoked[k.Publisher]; revoked {
+		by(at)
+	}
+	k.endBy(k.lapses.Add(credentials.Skew))
+}
+
 // Synced tells when the directory was last read in full.
 func (r *Router) Synced(at time.Time) { r.synced = at }
 
@@ -99,7 +128,7 @@ type FeedState struct {
 // NoteFeed records what the directory, or this peer's disk, says of a feed.
 func (r *Router) NoteFeed(f *feed.Feed, state FeedState) {
 	k := r.learn(f, state.Expires)
-	if k == nil {
+	if k == nil || (f.Publisher != r.Self && k.lapsed(state.Heard) && state.Last > k.last) {
 		return
 	}
 	if !k.closed {
@@ -139,7 +168,7 @@ func (r *Router) learn(f *feed.Feed, expires time.Time) *known {
 		}
 		return k
 	}
-	k, publisher := &known{Feed: f, heard: r.now, alive: f.Started, ended: f.Ends, expires: expires}, c.publishers[f.Publisher]
+	k, publisher := &known{Feed: f, heard: r.now, alive: f.Started, ended: f.Ends, lapses: f.Ends.Add(credentials.Grace), expires: expires}, c.publishers[f.Publisher]
 	if c.expired(k, r.now) || (publisher != nil && !f.Started.After(publisher.horizon)) {
 		return nil
 	}
@@ -160,6 +189,7 @@ func (r *Router) learn(f *feed.Feed, expires time.Time) *known {
 			other.linked = other.linked && other.Previous.ID != oldest.ID
 		}
 	}
+	c.setLapse(k)
 	publisher.add(k)
 	i, _ := slices.BinarySearchFunc(c.list, f.Started, func(k *known, started time.Time) int { return k.Started.Compare(started) })
 	c.list, c.byID[f.ID] = slices.Insert(c.list, i, k), k

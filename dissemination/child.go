@@ -63,7 +63,7 @@ func (r *Router) offer(reader *reader, t *track) {
 	if t.unkeyed() || t.feed.lapsed(r.now) {
 		return
 	}
-	reader.addCursor(t, endOf(t.head))
+	reader.addCursor(t, t.present())
 	m := feed.Message{Frame: &wire.Frame{Body: &wire.Frame_FeedOpen{FeedOpen: &wire.FeedOpen{}}}, Feed: t.feed.Feed}
 	if t.head != nil {
 		m.Batches = []*feed.Batch{t.head}

@@ -45,6 +45,8 @@ type track struct {
 	// live is set once a link has offered the feed. A track that is not serves
 	// only taps, from what they pull.
 	live bool
+	// declined is set while the seat has told its links not to send the feed.
+	declined bool
 	// reached is how far the seat has followed the feed, and promised how far
 	// links say that it should have. Between them lies a hole.
 	reached, promised mark

@@ -53,7 +53,7 @@ func (r *Router) recover(h *hub) {
 func (r *Router) mend(t *track) {
 	k := t.feed
 	r.heedRumour(t)
-	if t.reached >= k.last || !t.own.usable() {
+	if t.reached >= k.last || t.declined || !t.own.usable() {
 		t.need, t.still = nil, standstill{}
 		return
 	}

@@ -32,6 +32,8 @@ type Start struct {
 	// What it has finished is not read again.
 	Sibling Tap
 	Order   Order
+	// From, if set, says whose feeds to read.
+	From func(credentials.Attributes) bool
 	// Durable asks for checkpoints.
 	Durable bool
 	// Keep has the tap store all of its seat's events, of which Held is on disk.
@@ -45,6 +47,7 @@ type tap struct {
 	interests Interests
 	order     *order
 	durable   bool
+	from      func(credentials.Attributes) bool
 	// held is not nil in a keeper.
 	held map[feed.ID]Range
 
@@ -80,8 +83,10 @@ type order struct {
 
 func (t *tap) ignores(k *known) bool {
 	interest, decided := t.interests[k.Epoch]
-	return decided && interest == nil && t.held == nil
+	return (decided && interest == nil && t.held == nil) || t.rejects(k)
 }
+
+func (t *tap) rejects(k *known) bool { return t.from != nil && !t.from(k.Attributes) }
 
 // SetTap starts a tap on a seat, or replaces its interests and ignores start.
 func (r *Router) SetTap(id Tap, seat link.Seat, interests Interests, start Start) {
@@ -107,7 +112,7 @@ func (r *Router) SetTap(id Tap, seat link.Seat, interests Interests, start Start
 }
 
 func (r *Router) newTap(id Tap, interests Interests, start Start) *tap {
-	t := &tap{id: id, interests: interests, durable: start.Durable, positions: map[feed.ID]mark{}, added: r.now, placed: true}
+	t := &tap{id: id, interests: interests, durable: start.Durable, from: start.From, positions: map[feed.ID]mark{}, added: r.now, placed: true}
 	switch {
 	case !start.Resume.Time.IsZero():
 		t.since, t.notBefore = start.Resume.Time, start.Since
@@ -198,7 +203,7 @@ func (r *Router) touchOrder(reader *reader) {
 // openTap starts a tap that is not yet placed at the feed's head.
 func (r *Router) openTap(reader *reader, t *track) {
 	if !reader.tap.placed {
-		r.addTapCursor(reader, t, endOf(t.head))
+		r.addTapCursor(reader, t, t.present())
 		return
 	}
 	r.follow(reader, t.feed)

@@ -118,7 +118,7 @@ func (r *Router) onFeedOpen(up *uplink, m feed.Message) {
 	if !m.Feed.Expired(r.now) {
 		k = r.learn(m.Feed, time.Time{})
 	}
-	if k == nil {
+	if k == nil || k.lapsed(r.now) {
 		r.Drops.Add(drops.Expired)
 		r.want(up, &wire.Want{Feed: m.Feed.ID[:], After: finished})
 		return
@@ -135,7 +135,7 @@ func (r *Router) onFeedOpen(up *uplink, m feed.Message) {
 	r.noteHead(t, head)
 	t.supply = append(t.supply, &supply{up: up, opened: endOf(head)})
 	if !t.live {
-		start := endOf(head)
+		start := t.present()
 		// A feed that is news to a ready seat is likely to be wanted whole.
 		if h.ready && (up.ready || up.publisher) && (!k.closed || r.now.Sub(k.heard) < lagPatience) {
 			start = 0
@@ -157,10 +157,16 @@ func (r *Router) request(t *track) {
 	if !t.live || t.hub.source {
 		return
 	}
+	if (t.own == nil && t.unkeyed()) || t.spurned() {
+		r.decline(t)
+		return
+	}
+	if t.declined {
+		t.resume()
+	}
 	r.plan(t)
 	closed := t.closedAt(t.reached)
 	if !closed && !r.selectOwn(t) {
-		r.decline(t)
 		return
 	}
 	for _, s := range t.supply {
@@ -182,26 +188,6 @@ func (r *Router) request(t *track) {
 func (t *track) interest() *wire.Interest {
 	own := t.own.interest
 	return &wire.Interest{Token: own.GetToken(), Dimension: own.GetDimension(), Clauses: t.scope.clauses()}
-}
-
-// unkeyed reports whether the seat will get no token for the feed's epoch, as
-// happens when its member's grants change.
-func (t *track) unkeyed() bool {
-	_, held := t.hub.token(t.feed.Epoch)
-	tapped := slices.ContainsFunc(t.hub.readers, func(reader *reader) bool { return reader.tap != nil })
-	return !held && tapped && !slices.ContainsFunc(t.hub.readers, func(reader *reader) bool {
-		return reader.tap != nil && !reader.tap.ignores(t.feed)
-	})
-}
-
-// decline tells the supplies not to wait for a seat that cannot take the feed.
-func (r *Router) decline(t *track) {
-	for _, s := range t.supply {
-		if s.version == 0 && t.unkeyed() {
-			s.version++
-			r.want(s.up, &wire.Want{Feed: t.feed.ID[:], After: finished, Version: s.version})
-		}
-	}
 }
 
 // plan widens the track's scope if a reader needs more than it will bring.
@@ -268,7 +254,7 @@ func (r *Router) onData(up *uplink, m feed.Message) {
 	if t != nil {
 		s = t.supplyOf(up)
 	}
-	if s == nil || s.asked != t.version || s.version != data.GetVersion() || !t.own.usable() {
+	if s == nil || t.declined || s.asked != t.version || s.version != data.GetVersion() || !t.own.usable() {
 		r.Drops.Add(drops.Stray)
 		return
 	}
@@ -325,7 +311,7 @@ func (r *Router) acknowledge(h *hub, ticked bool) {
 	due := func(up *uplink) bool { return ticked || up.polled || up.unreleased >= window/8 }
 	for _, t := range h.tracks {
 		for _, s := range t.supply {
-			if s.asked == 0 || (!due(s.up) && !s.up.publisher) {
+			if s.asked == 0 || t.declined || (!due(s.up) && !s.up.publisher) {
 				continue
 			}
 			if now := t.report(s); now != s.reported || s.up.polled {

@@ -149,6 +149,14 @@ func unknownMember(t transaction, name string) error {
 	return invalidf("no member is named %q; %s", name, suggest.Hint(name, names))
 }
 
+// Rotate voids all keys issued so far. Members fetch new ones when they hear of it.
+func (a *Admin) Rotate() error {
+	return a.state.change(a.now(), func(_ transaction, current *settings) error {
+		current.rotate(a.now())
+		return nil
+	})
+}
+
 // Members returns everyone who has been invited, by name.
 func (a *Admin) Members() ([]Member, error) { return a.state.members() }
 

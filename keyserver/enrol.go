@@ -41,9 +41,15 @@ func (r *roster) size() int {
 	return len(r.names)
 }
 
+// An asker is a member, and the policy by which its request is judged.
+type asker struct {
+	*Member
+	policy *policy
+}
+
 // identify returns the member at the other end of conn, enrolling it if it is new.
 // A member's secret is ignored, so one that missed the answer can ask again.
-func (s *Server) identify(conn network.Conn, inviteSecret []byte) (*Member, error) {
+func (s *Server) identify(conn network.Conn, inviteSecret []byte) (*asker, error) {
 	id := conn.RemotePeer()
 	if name, ok := s.roster.name(id); ok {
 		if err := s.memberLimit.admit(id, s.now()); err != nil {
@@ -61,22 +67,23 @@ func (s *Server) identify(conn network.Conn, inviteSecret []byte) (*Member, erro
 }
 
 // readMember goes to the store each time, where admin commands leave changes.
-func (s *Server) readMember(id peer.ID, name string) (*Member, error) {
-	var m *memberRecord
-	err := s.state.store.view(func(t transaction) (err error) {
-		m, err = t.member(name)
+func (s *Server) readMember(id peer.ID, name string) (*asker, error) {
+	a := &asker{}
+	return a, s.state.store.view(func(t transaction) error {
+		m, err := t.member(name)
+		if err != nil {
+			return err
+		}
+		if m == nil || m.Peer != id {
+			return errNotMember
+		}
+		a.Member = &m.Member
+		a.policy, err = s.policyIn(t)
 		return err
 	})
-	if err != nil {
-		return nil, err
-	}
-	if m == nil || m.Peer != id {
-		return nil, errNotMember
-	}
-	return &m.Member, nil
 }
 
-func (s *Server) enrol(id peer.ID, secret []byte) (*Member, error) {
+func (s *Server) enrol(id peer.ID, secret []byte) (*asker, error) {
 	// Without this, a peer that sent two invites at once would get two names.
 	s.enrolling.Lock()
 	defer s.enrolling.Unlock()
@@ -101,7 +108,7 @@ func (s *Server) enrol(id peer.ID, secret []byte) (*Member, error) {
 	}
 	s.roster.add(id, m.Name)
 	s.log.Info("a member joined", "name", m.Name, "peer", id)
-	return &m.Member, nil
+	return s.readMember(id, m.Name)
 }
 
 func checkInvite(invitee *memberRecord, now time.Time) error {

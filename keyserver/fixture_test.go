@@ -13,6 +13,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/network"
 	ma "github.com/multiformats/go-multiaddr"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
@@ -137,11 +138,11 @@ func joinRequest(secret []byte) *wire.KeyRequest {
 }
 
 func readerRequest(filter string, slots ...uint64) *wire.KeyRequest {
-	return &wire.KeyRequest{Ask: &wire.KeyRequest_Reader{Reader: &wire.ReaderRequest{Type: "quakes", Filter: filter, Slots: slots}}}
+	return &wire.KeyRequest{Ask: &wire.KeyRequest_Reader{Reader: &wire.ReaderRequest{Type: "quakes", Filter: filter, Epochs: wireEpochs(slots)}}}
 }
 
 func writerRequest(slots ...uint64) *wire.KeyRequest {
-	return &wire.KeyRequest{Ask: &wire.KeyRequest_Writer{Writer: &wire.WriterRequest{Type: "quakes", Slots: slots}}}
+	return &wire.KeyRequest{Ask: &wire.KeyRequest_Writer{Writer: &wire.WriterRequest{Type: "quakes", Epochs: wireEpochs(slots)}}}
 }
 
 func subscribe(grants ...string) Grants { return Grants{Subscribe: grants} }
@@ -170,4 +171,19 @@ func wantRefusal(t *testing.T, resp *wire.KeyResponse, cause wire.KeyRefusal_Cau
 	if resp.GetMembership() != nil || len(resp.GetReaders())+len(resp.GetWriters()) > 0 {
 		t.Fatal("the refusal came with keys")
 	}
+}
+
+// inSlots returns epochs of the first generation.
+func inSlots(slots ...uint64) (epochs []credentials.Epoch) {
+	for _, slot := range slots {
+		epochs = append(epochs, credentials.Epoch{Slot: slot})
+	}
+	return epochs
+}
+
+func wireEpochs(slots []uint64) (epochs []*wire.Epoch) {
+	for _, epoch := range inSlots(slots...) {
+		epochs = append(epochs, epoch.Wire())
+	}
+	return epochs
 }

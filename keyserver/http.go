@@ -13,7 +13,7 @@ func (s *Server) serveHTTP(dir, addr string) error {
 	mux.HandleFunc("GET /healthz", s.handleHealth)
 	mux.HandleFunc("GET /v1/status", s.handleStatus)
 	mux.HandleFunc("GET /v1/schema", func(w http.ResponseWriter, _ *http.Request) {
-		endpoint.WriteJSON(w, http.StatusOK, api.SchemaOf(s.state.schema))
+		endpoint.WriteJSON(w, http.StatusOK, api.SchemaOf(s.policy.Load().schema))
 	})
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
 		endpoint.WriteError(w, http.StatusNotFound,

@@ -22,11 +22,10 @@ const (
 	writerCost = 8
 )
 
-// signStatement vouches for a peer until the next epoch ends, which is as long
-// as the keys that it can fetch now.
-func (s *Server) signStatement(statement *wire.Statement, current uint64) *wire.Signed {
-	statement.Epoch = credentials.Epoch{Slot: current + 1}.Wire()
-	statement.Ends = s.calendar.End(current + 1).UnixMilli()
+// signStatement vouches for a peer for as long as the keys that it can fetch now.
+func (s *Server) signStatement(statement *wire.Statement, p *policy, current uint64) *wire.Signed {
+	last := credentials.Epoch{Slot: current + p.ahead(), Generation: p.Rotations.Generation()}
+	statement.Epoch, statement.Ends = last.Wire(), s.calendar.End(last.Slot).UnixMilli()
 	return s.issuer.Signer().Sign(cert.StatementDomain, wire.Marshal(statement))
 }
 
@@ -41,13 +40,13 @@ func (s *Server) ownStatement() *wire.Signed {
 	own := s.own.Load()
 	if own == nil || own.slot != current {
 		statement := &wire.Statement{Peer: []byte(s.state.settings.Peer), Name: serverName, KeyServer: true}
-		own = &slotStatement{current, s.signStatement(statement, current)}
+		own = &slotStatement{current, s.signStatement(statement, s.policy.Load(), current)}
 		s.own.Store(own)
 	}
 	return own.signed
 }
 
-func (s *Server) membership(m *Member) *wire.Membership {
+func (s *Server) membership(m *asker) *wire.Membership {
 	statement := &wire.Statement{
 		Peer:         []byte(m.Peer),
 		Name:         m.Name,
@@ -58,20 +57,22 @@ func (s *Server) membership(m *Member) *wire.Membership {
 	}
 	return &wire.Membership{
 		Authority:       s.issuer.Authority().PublicKey(),
-		Statement:       s.signStatement(statement, s.calendar.Slot(s.now())),
-		Schema:          s.state.settings.Schema,
-		SchemaVersion:   s.state.settings.SchemaVersion,
+		Statement:       s.signStatement(statement, m.policy, s.calendar.Slot(s.now())),
+		Schema:          m.policy.Schema,
+		SchemaVersion:   m.policy.SchemaVersion,
+		Prefetch:        uint32(m.policy.ahead()),
+		Bulletin:        m.policy.bulletin.Signed,
 		EpochMs:         s.calendar.Length.Milliseconds(),
 		SubscribeGrants: m.describe(Subscribe, Grant.String),
 		PublishGrants:   m.describe(Publish, Grant.String),
 	}
 }
 
-func (s *Server) seatTypes(m *Member) (types []string) {
+func (s *Server) seatTypes(m *asker) (types []string) {
 	if !m.Relay {
 		return m.types(Subscribe)
 	}
-	for _, t := range s.state.schema.Types {
+	for _, t := range m.policy.schema.Types {
 		types = append(types, t.Name)
 	}
 	return types
@@ -83,26 +84,33 @@ type allowance struct {
 	grants []Grant
 }
 
-// allowances returns those of the asked slots that can be issued: the current
-// and the next, and past ones from the oldest on, under the grants that were
-// made before they ended.
-func (s *Server) allowances(grants []Grant, asked []uint64, oldest uint64) []allowance {
-	current := s.calendar.Slot(s.now())
+// allowances returns those of the asked epochs that can be issued: from the
+// oldest slot to the last that members prefetch, each under the grants that were
+// made before it ended or was voided.
+func (s *Server) allowances(p *policy, grants []Grant, asked []*wire.Epoch, oldest uint64) ([]allowance, error) {
 	var allowed []allowance
-	for _, slot := range slices.Compact(slices.Sorted(slices.Values(asked))) {
-		if slot < oldest || slot > current+1 {
+	for _, encoded := range asked {
+		epoch := credentials.EpochFrom(encoded)
+		if epoch.Generation > p.Rotations.Generation() {
+			// A replica may be about to hear of it.
+			return nil, busy(watchInterval)
+		}
+		if epoch.Slot < oldest || epoch.Slot > s.calendar.Slot(s.now())+p.ahead() ||
+			slices.ContainsFunc(allowed, func(a allowance) bool { return a.epoch == epoch }) {
 			continue
 		}
-		held := grants
-		if slot < current {
-			ended := s.calendar.End(slot)
-			held = slices.DeleteFunc(slices.Clone(grants), func(g Grant) bool { return !g.Since.Before(ended) })
+		ended := s.calendar.End(epoch.Slot)
+		if at, voided := p.Rotations.Voided(epoch.Generation); voided && at.Before(ended) {
+			if ended = at; s.calendar.Start(epoch.Slot).After(at.Add(credentials.Grace)) {
+				continue
+			}
 		}
-		if len(held) > 0 {
-			allowed = append(allowed, allowance{credentials.Epoch{Slot: slot}, held})
+		if held := slices.DeleteFunc(slices.Clone(grants), func(g Grant) bool { return !g.Since.Before(ended) }); len(held) > 0 {
+			allowed = append(allowed, allowance{epoch, held})
 		}
 	}
-	return allowed
+	slices.SortFunc(allowed, func(a, b allowance) int { return a.epoch.Compare(b.epoch) })
+	return allowed, nil
 }
 
 // lastSlot is the epoch before this one, in which a member's clock may still be.
@@ -113,26 +121,18 @@ func (s *Server) oldestReadable(space *credentials.Space) uint64 {
 	return min(s.lastSlot(), s.calendar.Slot(s.now().Add(-space.Type.Retain-directory.FeedMargin)))
 }
 
-func (s *Server) space(typ string) (*credentials.Space, error) {
-	t, err := s.state.schema.Type(typ)
-	if err != nil {
-		return nil, badRequest(err)
-	}
-	return s.spaces[t], nil
-}
-
-func noGrant(m *Member, verb, typ string) error {
+func noGrant(m *asker, verb, typ string) error {
 	return denied(drops.NotPermitted, "%q has no grant to %s %s; the key server's operator can add one with "+
 		"`hedgerow keyserver grant`", m.Name, verb, typ)
 }
 
-func (s *Server) readerKeys(ctx context.Context, m *Member, req *wire.ReaderRequest) ([]*wire.ReaderKeys, error) {
-	space, err := s.space(req.GetType())
+func (s *Server) readerKeys(ctx context.Context, m *asker, req *wire.ReaderRequest) ([]*wire.ReaderKeys, error) {
+	space, err := m.policy.space(req.GetType())
 	switch {
 	case err != nil:
 		return nil, err
 	case req.GetRelay():
-		return s.relayKeys(ctx, m, space, req.GetSlots())
+		return s.relayKeys(ctx, m, space, req.GetEpochs())
 	case req.GetSplit() > credentials.MaxSplit:
 		return nil, badRequest(fmt.Errorf("split %d is over the limit of %d", req.GetSplit(), credentials.MaxSplit))
 	}
@@ -144,7 +144,7 @@ func (s *Server) readerKeys(ctx context.Context, m *Member, req *wire.ReaderRequ
 	if len(grants) == 0 {
 		return nil, noGrant(m, "subscribe to", space.Type.Name)
 	}
-	current, err := s.plan(space, wanted, grants)
+	current, err := s.plan(m.policy, space, wanted, grants)
 	if err != nil {
 		return nil, err
 	}
@@ -153,12 +153,16 @@ func (s *Server) readerKeys(ctx context.Context, m *Member, req *wire.ReaderRequ
 	if m.Relay {
 		reader = s.issuer.RelayReader
 	}
+	allowed, err := s.allowances(m.policy, grants, req.GetEpochs(), s.oldestReadable(space))
+	if err != nil {
+		return nil, err
+	}
 	var jobs []func() *wire.ReaderKeys
 	cost := 0
-	for _, a := range s.allowances(grants, req.GetSlots(), s.oldestReadable(space)) {
+	for _, a := range allowed {
 		plan := current
 		if len(a.grants) < len(grants) {
-			if plan, err = s.plan(space, wanted, a.grants); err != nil {
+			if plan, err = s.plan(m.policy, space, wanted, a.grants); err != nil {
 				continue // The grants of that time gave nothing for this filter.
 			}
 		}
@@ -169,25 +173,29 @@ func (s *Server) readerKeys(ctx context.Context, m *Member, req *wire.ReaderRequ
 	return issue(ctx, s, m, cost, jobs)
 }
 
-func (s *Server) relayKeys(ctx context.Context, m *Member, space *credentials.Space, slots []uint64) ([]*wire.ReaderKeys, error) {
+func (s *Server) relayKeys(ctx context.Context, m *asker, space *credentials.Space, epochs []*wire.Epoch) ([]*wire.ReaderKeys, error) {
 	if !m.Relay {
 		return nil, denied(drops.NotPermitted, "%q is not a relay; the key server's operator can add one with "+
 			"`hedgerow keyserver invite NAME --relay`", m.Name)
 	}
 	// These keys open no event, so it does not matter since when the relay is one.
 	always := []Grant{{}}
+	allowed, err := s.allowances(m.policy, always, epochs, s.oldestReadable(space))
+	if err != nil {
+		return nil, err
+	}
 	var jobs []func() *wire.ReaderKeys
-	for _, a := range s.allowances(always, slots, s.oldestReadable(space)) {
+	for _, a := range allowed {
 		jobs = append(jobs, func() *wire.ReaderKeys { return s.issuer.Relay(space, a.epoch, m.Peer) })
 	}
 	return issue(ctx, s, m, space.Dimensions()*len(jobs), jobs)
 }
 
-func (s *Server) plan(space *credentials.Space, wanted *filter.Expr, grants []Grant) (credentials.Plan, error) {
+func (s *Server) plan(p *policy, space *credentials.Space, wanted *filter.Expr, grants []Grant) (credentials.Plan, error) {
 	parsed := make([]credentials.Grant, len(grants))
 	for i, g := range grants {
 		var err error
-		if parsed[i], err = credentials.ParseGrant(s.state.schema, g.String()); err != nil {
+		if parsed[i], err = credentials.ParseGrant(p.schema, g.String()); err != nil {
 			return credentials.Plan{}, damaged(s.state.store.path, fmt.Errorf("grant %d: %w", g.ID, err))
 		}
 	}
@@ -212,8 +220,8 @@ func planCost(plan credentials.Plan) int {
 	return cost
 }
 
-func (s *Server) writerKeys(ctx context.Context, m *Member, req *wire.WriterRequest) ([]*wire.WriterKeys, error) {
-	space, err := s.space(req.GetType())
+func (s *Server) writerKeys(ctx context.Context, m *asker, req *wire.WriterRequest) ([]*wire.WriterKeys, error) {
+	space, err := m.policy.space(req.GetType())
 	if err != nil {
 		return nil, err
 	}
@@ -221,8 +229,15 @@ func (s *Server) writerKeys(ctx context.Context, m *Member, req *wire.WriterRequ
 	if len(grants) == 0 {
 		return nil, noGrant(m, "publish", space.Type.Name)
 	}
+	allowed, err := s.allowances(m.policy, grants, req.GetEpochs(), s.lastSlot())
+	if err != nil {
+		return nil, err
+	}
 	var jobs []func() *wire.WriterKeys
-	for _, a := range s.allowances(grants, req.GetSlots(), s.lastSlot()) {
+	for _, a := range allowed {
+		if a.epoch.Generation != m.policy.Rotations.Generation() {
+			continue // A revoked member may hold its reading keys.
+		}
 		jobs = append(jobs, func() *wire.WriterKeys {
 			keys := s.issuer.Writer(space, a.epoch)
 			keys.Advertisement = s.advertisement(m, space.Type.Name, a)
@@ -232,7 +247,7 @@ func (s *Server) writerKeys(ctx context.Context, m *Member, req *wire.WriterRequ
 	return issue(ctx, s, m, writerCost*len(jobs), jobs)
 }
 
-func (s *Server) advertisement(m *Member, typ string, a allowance) *wire.Signed {
+func (s *Server) advertisement(m *asker, typ string, a allowance) *wire.Signed {
 	advertisement := &wire.Advertisement{
 		Peer:  []byte(m.Peer),
 		Name:  m.Name,
@@ -248,7 +263,7 @@ func (s *Server) advertisement(m *Member, typ string, a allowance) *wire.Signed 
 
 // issue charges the member and then does the curve work, on one of a few
 // workers so that a rush for keys does not starve the directory.
-func issue[Keys any](ctx context.Context, s *Server, m *Member, cost int, jobs []func() Keys) ([]Keys, error) {
+func issue[Keys any](ctx context.Context, s *Server, m *asker, cost int, jobs []func() Keys) ([]Keys, error) {
 	if err := s.memberLimit.charge(m.Peer, cost, s.now()); err != nil {
 		return nil, err
 	}

@@ -18,7 +18,7 @@ import (
 func TestRequestsOutsideTheGrantsAreRefused(t *testing.T) {
 	f := newFixture(t).run(Config{})
 	alice := f.member("alice", Grants{Subscribe: []string{"quakes: mag >= 4.5"}, Publish: []string{"alerts"}})
-	now := []uint64{f.slot()}
+	now := inSlots(f.slot())
 	for _, tc := range []struct {
 		typ, filter string
 		kind        error
@@ -42,7 +42,7 @@ func TestRequestsOutsideTheGrantsAreRefused(t *testing.T) {
 
 func TestRelayMaySitInEveryTreeAndReadNothing(t *testing.T) {
 	f := newFixture(t).run(Config{})
-	hub, now := f.member("hub", Grants{Relay: true}), []uint64{f.slot()}
+	hub, now := f.member("hub", Grants{Relay: true}), inSlots(f.slot())
 	membership, err := hub.Membership(t.Context(), nil)
 	check(t, err)
 	m, err := f.server.issuer.Authority().Member(membership.GetStatement(), f.now())
@@ -70,7 +70,7 @@ func TestIssuedKeysOpenExactlyTheGrantedEvents(t *testing.T) {
 		t.Errorf("narrowed to %q", got)
 	}
 
-	space, err := f.server.space("quakes")
+	space, err := f.server.policy.Load().space("quakes")
 	check(t, err)
 	key, err := sensor.host.Peerstore().PrivKey(sensor.host.ID()).Raw()
 	check(t, err)
@@ -145,7 +145,7 @@ func TestPastKeysLastAsLongAsFeedRecordsAndNeedAGrantOfTheirTime(t *testing.T) {
 	asked := []uint64{first - 1, first, first + 1, first + 2, first + 3, first + 4, math.MaxUint64}
 	issued := func(d *device, filter string, want ...uint64) {
 		t.Helper()
-		req := &wire.ReaderRequest{Type: "alerts", Filter: filter, Slots: asked, Relay: d == hub}
+		req := &wire.ReaderRequest{Type: "alerts", Filter: filter, Epochs: wireEpochs(asked), Relay: d == hub}
 		resp := d.ask(&wire.KeyRequest{Ask: &wire.KeyRequest_Reader{Reader: req}})
 		var got []uint64
 		for _, keys := range resp.GetReaders() {
@@ -158,7 +158,7 @@ func TestPastKeysLastAsLongAsFeedRecordsAndNeedAGrantOfTheirTime(t *testing.T) {
 	issued(alice, "level = 7", 0, 1, 2, 3, 4)
 	issued(alice, "level = 1", 2, 3, 4)
 	issued(bob, "", 4)
-	writers := alice.ask(&wire.KeyRequest{Ask: &wire.KeyRequest_Writer{Writer: &wire.WriterRequest{Type: "alerts", Slots: asked}}}).GetWriters()
+	writers := alice.ask(&wire.KeyRequest{Ask: &wire.KeyRequest_Writer{Writer: &wire.WriterRequest{Type: "alerts", Epochs: wireEpochs(asked)}}}).GetWriters()
 	if len(writers) != 2 {
 		t.Errorf("a publisher got keys for %d epochs", len(writers))
 	}
@@ -182,11 +182,11 @@ func TestTheClientAsksForManyEpochsAFewAtATime(t *testing.T) {
 	}
 	wantRefusal(t, alice.ask(readerRequest("", slots...)), wire.KeyRefusal_INVALID, "8 epochs")
 
-	keys, err := alice.Reader(t.Context(), "alerts", "", 1, append(slots, slots[0]-15))
+	keys, err := alice.Reader(t.Context(), "alerts", "", 1, inSlots(append(slots, slots[0]-15)...))
 	if err != nil || len(keys) != len(slots) || keys[0].GetEpoch().GetSlot() != slots[10] {
 		t.Errorf("got keys for %d epochs, and error %v", len(keys), err)
 	}
-	if keys, err := alice.Reader(t.Context(), "alerts", "", 1, []uint64{slots[0] - 15}); err != nil || len(keys) != 0 {
+	if keys, err := alice.Reader(t.Context(), "alerts", "", 1, inSlots(slots[0]-15)); err != nil || len(keys) != 0 {
 		t.Errorf("for an epoch beyond retention, got %d keys and error %v", len(keys), err)
 	}
 }
@@ -198,7 +198,7 @@ func TestGrantAppliesWhileRunning(t *testing.T) {
 	admin, err := OpenAdmin(f.dir)
 	check(t, err)
 	check(t, admin.Grant("alice", subscribe("quakes")))
-	if keys, err := alice.Reader(t.Context(), "quakes", "", 1, []uint64{f.slot()}); len(keys) != 1 {
+	if keys, err := alice.Reader(t.Context(), "quakes", "", 1, inSlots(f.slot())); len(keys) != 1 {
 		t.Errorf("got %v, %v", keys, err)
 	}
 }

@@ -98,11 +98,11 @@ func (s *Server) answer(ctx context.Context, conn network.Conn, req *wire.KeyReq
 	if err != nil {
 		return nil, err
 	}
-	resp := &wire.KeyResponse{}
+	resp := &wire.KeyResponse{Bulletin: m.policy.bulletin.Signed}
 	switch {
 	case req.GetMembership() != nil:
 		resp.Membership = s.membership(m)
-	case len(req.GetReader().GetSlots())+len(req.GetWriter().GetSlots()) > wire.MaxKeySlots:
+	case len(req.GetReader().GetEpochs())+len(req.GetWriter().GetEpochs()) > wire.MaxKeySlots:
 		// Leaving some out would look like a refusal of those.
 		err = badRequest(fmt.Errorf("a request may name %d epochs; ask for the rest in another", wire.MaxKeySlots))
 	case req.GetReader() != nil:

@@ -21,7 +21,6 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/credentials/issuer"
-	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory/service"
@@ -56,11 +55,13 @@ type Server struct {
 	state    *state
 	issuer   *issuer.Issuer
 	calendar credentials.Calendar
-	spaces   map[*schema.Type]*credentials.Space
 	now      func() time.Time
 	log      *slog.Logger
 	host     host.Host
+	gate     *p2p.Gate
+	records  *service.Service
 
+	policy        atomic.Pointer[policy]
 	own           atomic.Pointer[slotStatement]
 	roster        roster
 	enrolling     sync.Mutex
@@ -96,16 +97,12 @@ func start(ctx context.Context, config Config, now func() time.Time) (*Server, e
 		state:         state,
 		issuer:        issuer.New(state.seed),
 		calendar:      credentials.Calendar{Length: state.settings.Epoch},
-		spaces:        map[*schema.Type]*credentials.Space{},
 		now:           now,
 		log:           cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
 		memberLimit:   newLimiter[peer.ID](memberRate, memberBurst),
 		strangerLimit: newLimiter[netip.Prefix](strangerRate, strangerBurst),
 		workers:       semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0))),
 		failures:      rate.Sometimes{Interval: failureLogInterval},
-	}
-	for _, t := range state.schema.Types {
-		s.spaces[t] = credentials.NewSpace(state.settings.Network, t)
 	}
 	s.running, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	if err := s.open(config); err != nil {
@@ -121,6 +118,9 @@ func (s *Server) open(config Config) error {
 	}
 	s.closers = append(s.closers, lock.Close, func() error { s.handlers.Wait(); return nil })
 
+	if _, err := s.readPolicy(); err != nil {
+		return err
+	}
 	members, err := s.state.members()
 	if err != nil {
 		return err
@@ -138,7 +138,11 @@ func (s *Server) open(config Config) error {
 			return err
 		}
 	}
-	return s.recordAddrs()
+	if err := s.recordAddrs(); err != nil {
+		return err
+	}
+	s.handlers.Go(s.watch)
+	return nil
 }
 
 func (s *Server) openPeer(dir string, addrs addresses) error {
@@ -156,11 +160,12 @@ func (s *Server) openPeer(dir string, addrs addresses) error {
 	s.closers = append(s.closers, s.host.Close)
 
 	authority := s.issuer.Authority()
-	gate := p2p.NewGate(s.host, authority, s.ownStatement, &s.drops)
-	s.closers = append(s.closers, func() error { gate.Close(); return nil })
+	s.gate = p2p.NewGate(s.host, authority, s.ownStatement, &s.drops)
+	s.gate.Revoke(s.policy.Load().bulletin.Revoked)
+	s.closers = append(s.closers, func() error { s.gate.Close(); return nil })
 
 	config := service.Config{
-		Gate:      gate,
+		Gate:      s.gate,
 		Authority: authority,
 		Verifier:  feed.NewVerifier(authority),
 		Signer:    cert.NewSigner(authority.Network(), key),
@@ -173,25 +178,20 @@ func (s *Server) openPeer(dir string, addrs addresses) error {
 	if s.roster.size() > 0 {
 		config.WarmUp = warmUp
 	}
-	records, err := service.Start(config)
-	if err != nil {
+	if s.records, err = service.Start(config); err != nil {
 		return err
 	}
-	s.closers = append(s.closers, func() error { records.Close(); return nil })
+	s.closers = append(s.closers, func() error { s.records.Close(); return nil })
 
 	s.host.SetStreamHandler(wire.KeysProtocol, s.serveKeys)
 	return nil
 }
 
-// recordAddrs lets later invites point at where the server really is.
+// recordAddrs lets later invites and bulletins point at where the server really is.
 func (s *Server) recordAddrs() error {
-	return s.state.store.update(func(t transaction) error {
-		current, err := t.settings()
-		if err != nil {
-			return err
-		}
+	return s.state.change(s.now(), func(_ transaction, current *settings) error {
 		current.Reachable = forInvites(s.host.Addrs())
-		return t.putSettings(current)
+		return nil
 	})
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/credentials/issuer"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 )
@@ -40,6 +41,8 @@ const DefaultEpoch = time.Hour
 const (
 	minEpoch = time.Second
 	maxEpoch = 365 * 24 * time.Hour
+	// maxPrefetch is in epochs. Each costs every subscription a set of keys.
+	maxPrefetch = 168
 )
 
 // settings are what holds for the whole network.
@@ -52,7 +55,13 @@ type settings struct {
 	Epoch         time.Duration       `json:"epoch_ns"`
 	Addresses     addresses           `json:"addresses"`
 	// Reachable is what invites hold: where the server last ran, or will.
-	Reachable []string `json:"reachable"`
+	Reachable []string      `json:"reachable"`
+	Prefetch  time.Duration `json:"prefetch_ns,omitempty"`
+
+	// Revision rises with each change that members should hear of.
+	Revision  uint64         `json:"revision"`
+	Rotations cert.Rotations `json:"rotations,omitempty"`
+	Revoked   []revocation   `json:"revoked,omitempty"`
 }
 
 // InitOptions describe a new network.
@@ -65,6 +74,9 @@ type InitOptions struct {
 	Listen, Announce []string
 	// Epoch is how long keys last: at least a second, or zero for DefaultEpoch.
 	Epoch time.Duration
+	// Prefetch is how far ahead members fetch keys, and so how long the network
+	// outlasts its key servers. It is rounded up to whole epochs, at least one.
+	Prefetch time.Duration
 }
 
 // Init creates a network in dir. It never replaces one, whole or damaged.
@@ -110,6 +122,9 @@ func newSettings(seed masterSeed, options InitOptions) (*settings, error) {
 	if epoch < minEpoch || epoch > maxEpoch {
 		return nil, invalidf("an epoch of %s is out of range; choose from a second to a year, such as 1h", epoch)
 	}
+	if options.Prefetch < 0 || options.Prefetch/maxPrefetch > epoch {
+		return nil, invalidf("a prefetch of %s is out of range; choose up to %d epochs, or longer epochs", options.Prefetch, maxPrefetch)
+	}
 	addrs, err := fixAddresses(options.Listen, options.Announce)
 	if err != nil {
 		return nil, err
@@ -129,6 +144,7 @@ func newSettings(seed masterSeed, options InitOptions) (*settings, error) {
 		Schema:        options.Schema,
 		SchemaVersion: 1,
 		Epoch:         epoch.Truncate(time.Millisecond), // as members are told it
+		Prefetch:      options.Prefetch,
 		Addresses:     addrs,
 		Reachable:     reachable,
 	}, nil

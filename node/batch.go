@@ -39,7 +39,7 @@ func (p *publisher) seal(ctx context.Context, out *outFeed, prepared *feed.Prepa
 			return false, err
 		}
 		q.mu.Lock()
-		if p.current.Load() != out {
+		if p.current.Load() != out || !p.inForce(out) {
 			q.mu.Unlock()
 			return false, nil
 		}
@@ -75,7 +75,7 @@ func (p *publisher) sealLarge(ctx context.Context, out *outFeed, prepared *feed.
 		p.signing.Unlock()
 	}
 	defer p.signing.Unlock()
-	if p.current.Load() != out {
+	if p.current.Load() != out || !p.inForce(out) {
 		return false, nil
 	}
 	q.mu.Lock()

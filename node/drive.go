@@ -100,7 +100,7 @@ func (n *Node) tick() {
 					n.askToWrite()
 				}
 				n.core.Router.Synced(n.directory.Synced())
-				n.core.Tick(n.membership.Load().epoch(now))
+				n.core.Tick(n.epoch(now))
 			})
 		case <-n.running.Done():
 			return
@@ -146,6 +146,10 @@ func (n *Node) derive(d dissemination.Derive) {
 }
 
 func (n *Node) onRecord(record *directory.Record) {
+	if record.Bulletin != nil {
+		n.heed(record.Bulletin)
+		return
+	}
 	n.step(func() {
 		n.view.Put(record)
 		n.core.Record(record)

@@ -158,7 +158,7 @@ func (s *httpServer) health(w http.ResponseWriter, _ *http.Request) {
 		endpoint.WriteError(w, http.StatusServiceUnavailable, err)
 		return
 	}
-	endpoint.WriteJSON(w, http.StatusOK, map[string]string{"status": "ok"})
+	endpoint.WriteJSON(w, http.StatusOK, map[string]string{"status": "ok", "keys_until": s.node.keysUntil().UTC().Format(time.RFC3339)})
 }
 
 // accept returns the event type that a request names. It refuses the request

@@ -57,7 +57,7 @@ func newInbox() inbox {
 func (s *Subscription) push(notice peer.Notice) {
 	l := &letter{Notice: notice}
 	if notice.Gap == nil && notice.Checkpoint == nil {
-		l.keys = s.keysFor(notice.Feed.Epoch.Slot)
+		l.keys = s.keysFor(notice.Feed.Epoch)
 	}
 	s.inbox.add(l, time.Now())
 }

@@ -61,9 +61,8 @@ func newMembership(raw *wire.Membership, previous *membership) (*membership, err
 	return m, nil
 }
 
-func (m *membership) epoch(now time.Time) credentials.Epoch {
-	return credentials.Epoch{Slot: m.calendar.Slot(now), Generation: m.member.Epoch.Generation}
-}
+// ahead returns for how many epochs after the current one keys are fetched.
+func (m *membership) ahead() uint64 { return uint64(max(1, m.raw.GetPrefetch())) }
 
 func (m *membership) space(typ string) (*credentials.Space, error) {
 	if _, err := m.schema.Type(typ); err != nil {
@@ -105,12 +104,13 @@ func (n *Node) enrol(ctx context.Context, s *settings) (ed25519.PrivateKey, erro
 			return nil, fmt.Errorf("%s: %w", s.Dir, err)
 		}
 		n.membership.Store(previous)
+		n.hear(saved.GetBulletin())
 	}
 	w := n.startWait(nil)
 	defer w.end()
 	return n.store.Identity(), n.askKeyServer(ctx, w,
 		func(ctx context.Context) error { return n.fetchMembership(ctx, home, secret) },
-		func() bool { return previous != nil && n.healthy() == nil })
+		func() bool { return previous != nil && time.Now().Before(previous.member.Ends) })
 }
 
 // homeOf returns what a node keeps of its invite.
@@ -146,6 +146,7 @@ func (n *Node) startHost(home *wire.Invite, s *settings) error {
 	var network credentials.Network
 	copy(network[:], home.GetNetwork())
 	n.keys = client.New(n.host, network, p2p.Group(s.bootstrap))
+	n.keys.OnBulletin = n.hear
 	return nil
 }
 
@@ -160,18 +161,36 @@ func (n *Node) fetchMembership(ctx context.Context, home *wire.Invite, inviteSec
 		return err
 	}
 	n.membership.Store(m)
-	return n.store.SaveMembership(home, raw)
+	n.hear(raw.GetBulletin())
+	return n.saveMembership(home)
 }
 
 func (n *Node) renewMembership() {
-	n.keepRenewing(n.running, func() uint64 { return n.membership.Load().member.Epoch.Slot }, func(ctx context.Context) error {
-		return n.fetchMembership(ctx, nil, nil)
-	})
+	n.keepRenewing(n.active, func() credentials.Epoch { return n.membership.Load().member.Epoch }, n.refreshMembership)
 }
 
-// healthy returns an error once other members no longer accept this one.
+// keysUntil returns when the first of the node's keys run out, unless renewed.
+func (n *Node) keysUntil() time.Time {
+	ends := []time.Time{n.lasts(n.membership.Load().member.Epoch)}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, s := range n.subscriptions {
+		ends = append(ends, n.lasts(s.latestEpoch()))
+	}
+	for _, p := range n.publishers {
+		if p.current.Load() != nil {
+			ends = append(ends, n.lasts(p.latestEpoch()))
+		}
+	}
+	return slices.MinFunc(ends, time.Time.Compare)
+}
+
+// healthy returns an error once the node lacks the keys for its work.
 func (n *Node) healthy() error {
-	if ends := n.membership.Load().member.Ends; time.Now().After(ends) {
+	if err := n.Err(); errors.Is(err, ErrDenied) {
+		return err
+	}
+	if ends := n.keysUntil(); time.Now().After(ends) {
 		return fmt.Errorf("the keys ran out at %s; check that the key server is running", ends.Format(time.RFC3339))
 	}
 	return nil

@@ -54,6 +54,8 @@ type Node struct {
 	host       host.Host
 	keys       *client.Client
 	membership atomic.Pointer[membership]
+	news       atomic.Pointer[news]
+	saving     sync.Mutex
 	signer     *cert.Signer
 	secrets    *feed.Secrets
 	gate       *p2p.Gate
@@ -66,9 +68,12 @@ type Node struct {
 	// open ends when Close is called, and running when Close has nothing left to say.
 	open, running context.Context
 	shut, stop    context.CancelFunc
-	tasks         sync.WaitGroup
-	closeOnce     sync.Once
-	closeErr      error
+	// active ends with open, or when the member is revoked. Its cause says which.
+	active     context.Context
+	deactivate context.CancelCauseFunc
+	tasks      sync.WaitGroup
+	closeOnce  sync.Once
+	closeErr   error
 
 	// mu guards the core and the fields below. Nothing blocks while holding it.
 	mu            sync.Mutex
@@ -104,6 +109,9 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 	}
 	n.running, n.stop = context.WithCancel(context.Background())
 	n.open, n.shut = context.WithCancel(n.running)
+	n.active, n.deactivate = context.WithCancelCause(context.Background())
+	context.AfterFunc(n.open, func() { n.deactivate(ErrClosed) })
+	n.news.Store(&news{Bulletin: &cert.Bulletin{}, outdated: make(chan struct{})})
 	if err := n.start(ctx, settings); err != nil {
 		_ = n.release() // the first error says more
 		return nil, err
@@ -126,6 +134,7 @@ func (n *Node) start(ctx context.Context, settings settings) error {
 	n.tasks.Go(n.tick)
 	n.tasks.Go(n.keepRemembering)
 	n.tasks.Go(n.renewMembership)
+	n.tasks.Go(n.watchForRevocation)
 	if err := n.readDirectory(ctx); err != nil {
 		return err
 	}
@@ -167,7 +176,10 @@ func (n *Node) connect(key ed25519.PrivateKey, settings settings) error {
 		Seed:      seed,
 		Drops:     &n.drops,
 	}, time.Now())
-	n.core.Tick(n.membership.Load().epoch(time.Now()))
+	n.core.Tick(n.epoch(time.Now()))
+	first := n.news.Load()
+	n.enforce(first.Bulletin)
+	n.tasks.Go(func() { n.keepHeeding(first) })
 	n.recallFeeds()
 	n.startSurveys(settings.ShareLinks)
 	n.links = p2p.NewLinks(n.gate, verifier, &n.drops, linkHandler{n})
@@ -221,13 +233,17 @@ func (n *Node) Close() error {
 	return n.closeErr
 }
 
-func (n *Node) leaveTrees() {
+func (n *Node) endSubscriptions(cause error) {
 	n.mu.Lock()
 	subscriptions := sortedValues(n.subscriptions)
 	n.mu.Unlock()
 	for _, s := range subscriptions {
-		s.end(ErrClosed)
+		s.end(cause)
 	}
+}
+
+func (n *Node) leaveTrees() {
+	n.endSubscriptions(ErrClosed)
 	n.awaitAtMost(closeSeatsTimeout, func() bool { return len(n.core.Seats()) == 0 })
 	n.awaitAtMost(closeRecordTimeout, func() bool { return n.announcing == 0 })
 }
@@ -261,11 +277,11 @@ func (n *Node) release() error {
 	return err
 }
 
-// whileOpen returns a context that also ends, with ErrClosed as its cause, when
-// the node is closed.
+// whileOpen returns a context that also ends, with Err as its cause, when the
+// node is closed or revoked.
 func (n *Node) whileOpen(ctx context.Context) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(n.open, func() { cancel(ErrClosed) })
+	stop := context.AfterFunc(n.active, func() { cancel(n.Err()) })
 	return ctx, func() {
 		stop()
 		cancel(nil)

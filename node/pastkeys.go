@@ -1,7 +1,6 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,6 +37,12 @@ func (s *Subscription) keepCatchingUp(onWait func(string)) {
 	for {
 		select {
 		case <-s.needy:
+		case <-time.After(keyLife / 10):
+			s.node.step(func() {
+				if s.live.Err() == nil && s.dropFinishedKeys() {
+					_ = s.takeSeats() // Fewer keys need no more seats.
+				}
+			})
 		case <-s.live.Done():
 			return
 		}
@@ -61,15 +66,15 @@ func (s *Subscription) keepCatchingUp(onWait func(string)) {
 func (s *Subscription) nextNeeded() (epochs []credentials.Epoch) {
 	var unfinished map[credentials.Epoch]bool
 	s.node.step(func() { unfinished = s.node.core.Unfinished(s.id) })
-	last, recent := s.lastSlot(), s.oldestKeptSlot()
+	last, recent := s.latestEpoch(), s.oldestKeptSlot()
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// Renewal fetches what lies ahead of the keys that are held.
-	maps.DeleteFunc(s.needed, func(e credentials.Epoch, _ bool) bool { return s.keys[e.Slot] != nil || e.Slot > last })
+	maps.DeleteFunc(s.needed, func(e credentials.Epoch, _ bool) bool { return s.keys[e] != nil || last.Before(e) })
 	all := maps.Clone(s.needed)
 	maps.Copy(all, unfinished)
-	for rank, e := range slices.SortedFunc(maps.Keys(all), bySlot) {
+	for rank, e := range slices.SortedFunc(maps.Keys(all), credentials.Epoch.Compare) {
 		if s.needed[e] && len(epochs) < epochsPerRequest && (rank < maxPastEpochs || e.Slot >= recent) {
 			epochs = append(epochs, e)
 			delete(s.needed, e)
@@ -81,24 +86,18 @@ func (s *Subscription) nextNeeded() (epochs []credentials.Epoch) {
 	return epochs
 }
 
-func bySlot(a, b credentials.Epoch) int { return cmp.Compare(a.Slot, b.Slot) }
-
 func (s *Subscription) oldestKeptSlot() uint64 {
 	return s.node.membership.Load().calendar.Slot(time.Now().Add(-keyLife))
 }
 
 func (s *Subscription) fetchPastKeys(epochs []credentials.Epoch, onWait func(string)) error {
 	n, calendar := s.node, s.node.membership.Load().calendar
-	var slots []uint64
-	for _, e := range epochs {
-		slots = append(slots, e.Slot)
-	}
 	w := n.startWait(onWait)
 	defer w.end()
 	var keys []*wire.ReaderKeys
-	what := fmt.Sprintf("the key server, to read %s from %s on", s.space.Type.Name, calendar.Start(slots[0]).Format(time.RFC3339))
+	what := fmt.Sprintf("the key server, to read %s from %s on", s.space.Type.Name, calendar.Start(epochs[0].Slot).Format(time.RFC3339))
 	err := n.askKeyServerFor(s.live, w, what, func(ctx context.Context) (err error) {
-		keys, err = s.requestKeys(ctx, slots)
+		keys, err = s.requestKeys(ctx, epochs)
 		return err
 	}, func() bool { return false })
 	if err != nil {
@@ -109,7 +108,7 @@ func (s *Subscription) fetchPastKeys(epochs []credentials.Epoch, onWait func(str
 	// The first is passed over; the second is left for the router to report.
 	tooOld := time.Now().Add(-s.space.Type.Retain - dissemination.RecordMargin/2)
 	for _, e := range epochs {
-		issued := slices.ContainsFunc(keys, func(k *wire.ReaderKeys) bool { return k.GetEpoch().GetSlot() == e.Slot })
+		issued := slices.ContainsFunc(keys, func(k *wire.ReaderKeys) bool { return credentials.EpochFrom(k.GetEpoch()) == e })
 		if !issued && calendar.End(e.Slot).After(tooOld) {
 			keys = append(keys, &wire.ReaderKeys{Epoch: e.Wire()})
 		}
@@ -125,12 +124,17 @@ func (s *Subscription) fetchPastKeys(epochs []credentials.Epoch, onWait func(str
 	return err
 }
 
-// dropFinishedKeys runs under the node's lock, before takeSeats.
-func (s *Subscription) dropFinishedKeys() {
-	oldest, unfinished := s.oldestKeptSlot(), s.node.core.Unfinished(s.id)
+// dropFinishedKeys runs under the node's lock, before takeSeats. It keeps the
+// latest, so that the subscription keeps its seats while the key server is down.
+func (s *Subscription) dropFinishedKeys() (dropped bool) {
+	n, latest := s.node, s.latestEpoch()
+	unfinished, calendar := n.core.Unfinished(s.id), n.membership.Load().calendar
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	maps.DeleteFunc(s.keys, func(slot uint64, keys *epochKeys) bool {
-		return slot < oldest && !unfinished[credentials.EpochFrom(keys.raw.GetEpoch())]
+	before := len(s.keys)
+	maps.DeleteFunc(s.keys, func(epoch credentials.Epoch, _ *epochKeys) bool {
+		ends := n.lasts(epoch)
+		return (time.Since(ends) > keyLife || ends.Before(calendar.Start(epoch.Slot))) && !unfinished[epoch] && epoch != latest
 	})
+	return len(s.keys) < before
 }

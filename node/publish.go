@@ -73,6 +73,9 @@ func (n *Node) publisher(typ string) (*publisher, error) {
 	if n.open.Err() != nil {
 		return nil, ErrClosed
 	}
+	if err := n.Err(); err != nil {
+		return nil, err
+	}
 	if n.publishers[typ] == nil {
 		n.publishers[typ] = newPublisher(n, space)
 	}

@@ -36,14 +36,16 @@ type publisher struct {
 	current atomic.Pointer[outFeed]
 	// linked is set once the roots known at the start are fed or out of reach.
 	linked atomic.Bool
-	// lastSlot is the last epoch for which there are keys.
-	lastSlot atomic.Uint64
+	// latest is the last epoch for which there are keys.
+	latest atomic.Pointer[credentials.Epoch]
 
 	// turn is held while keys are fetched or feeds change. It guards these.
 	turn    chan struct{}
 	keys    []*wire.WriterKeys
 	fetched time.Time
 	opening *service.Put
+	// suspended is the last feed, if it was closed for lack of keys.
+	suspended feed.Predecessor
 
 	// The node's lock guards these. stalled has the roots that the last flush left
 	// behind, and RequireStored has answered for all up to confirmed.
@@ -83,12 +85,15 @@ func (p *publisher) inTurn(ctx context.Context, f func(context.Context) error) e
 	if p.node.open.Err() != nil {
 		return ErrClosed
 	}
+	if err := p.node.Err(); err != nil {
+		return err
+	}
 	return f(ctx)
 }
 
 // currentFeed returns the feed of this epoch, which it opens if need be.
 func (p *publisher) currentFeed(ctx context.Context) (out *outFeed, err error) {
-	if out := p.current.Load(); out != nil && out.noted.Load() && p.linked.Load() && time.Now().Before(out.Feed().Ends) {
+	if out := p.current.Load(); out != nil && out.noted.Load() && p.linked.Load() && p.inForce(out) {
 		return out, nil
 	}
 	err = p.inTurn(ctx, func(ctx context.Context) error {
@@ -113,6 +118,11 @@ func (p *publisher) currentFeed(ctx context.Context) (out *outFeed, err error) {
 		return p.link(ctx, w)
 	})
 	return out, err
+}
+
+// inForce reports whether a feed's keys have neither run out nor been voided.
+func (p *publisher) inForce(out *outFeed) bool {
+	return time.Now().Before(out.Feed().Ends) && out.Feed().Epoch.Generation >= p.node.generation()
 }
 
 func (p *publisher) note(out *outFeed) (err error) {
@@ -146,42 +156,6 @@ func (p *publisher) link(ctx context.Context, w *wait) error {
 	return nil
 }
 
-func (p *publisher) keysNow() *wire.WriterKeys {
-	slot := p.node.membership.Load().calendar.Slot(time.Now())
-	if i := slices.IndexFunc(p.keys, func(keys *wire.WriterKeys) bool { return keys.GetEpoch().GetSlot() == slot }); i >= 0 {
-		return p.keys[i]
-	}
-	return nil
-}
-
-func (p *publisher) setKeys(keys []*wire.WriterKeys) {
-	p.keys = keys
-	for _, k := range keys {
-		p.lastSlot.Store(max(p.lastSlot.Load(), k.GetEpoch().GetSlot()))
-	}
-}
-
-func (p *publisher) fetchKeys(ctx context.Context) error {
-	n, typ := p.node, p.space.Type.Name
-	slot := n.membership.Load().calendar.Slot(time.Now())
-	p.fetched = time.Now()
-	keys, err := n.keys.Writer(ctx, typ, []uint64{slot, slot + 1})
-	if err != nil {
-		return err
-	}
-	p.setKeys(keys)
-	n.saveKeys(&wire.KeyResponse{Writers: keys}, "write", typ)
-	if !slices.Contains(n.membership.Load().member.PublishTypes, typ) {
-		return n.fetchMembership(ctx, nil, nil)
-	}
-	return nil
-}
-
-func (p *publisher) useSavedKeys() bool {
-	p.setKeys(p.node.savedKeys("write", p.space.Type.Name).GetWriters())
-	return p.keysNow() != nil
-}
-
 // refreshGrants reports whether a feed has given way to one with newer grants.
 func (p *publisher) refreshGrants(ctx context.Context, out *outFeed) bool {
 	ctx, cancel := context.WithTimeout(ctx, grantsRefresh)
@@ -191,7 +165,7 @@ func (p *publisher) refreshGrants(ctx context.Context, out *outFeed) bool {
 		if time.Since(p.fetched) < grantsRefresh {
 			return nil
 		}
-		err := p.fetchKeys(ctx)
+		err := p.fetchKeysAfter(ctx, credentials.Epoch{})
 		p.fetched = time.Now()
 		return errors.Join(err, p.rotate(p.keysNow()))
 	})
@@ -208,13 +182,13 @@ func (p *publisher) rotate(keys *wire.WriterKeys) error {
 	if err != nil {
 		return err
 	}
-	var previous feed.Predecessor
+	previous, first := p.suspended, false
 	if out := p.current.Load(); out != nil {
 		if out.Feed().Epoch == advertisement.Epoch && slices.Equal(out.Feed().Grants, advertisement.Grants) {
 			return nil
 		}
 		previous = feed.Predecessor{ID: out.Feed().ID, Ended: time.Now()}
-	} else {
+	} else if first = previous.ID == (feed.ID{}); first {
 		previous = n.keeper.Previous(p.space.Type.Name, time.Now())
 		p.recordAbandoned(previous)
 		n.step(func() { n.core.Router.Keep(p.space.Type.Name, p.space.Type.Retain) })
@@ -236,13 +210,15 @@ func (p *publisher) rotate(keys *wire.WriterKeys) error {
 	if last != nil {
 		p.record(last)
 		_ = p.note(next) // If this fails, the feed's first event tries again.
+	}
+	if !first {
 		return nil
 	}
 	n.step(func() {
 		n.tasks.Go(p.signBatches)
 		n.tasks.Go(p.keepCurrent)
 		n.tasks.Go(func() {
-			n.keepRenewing(n.open, p.lastSlot.Load, func(ctx context.Context) error { return p.inTurn(ctx, p.fetchKeys) })
+			n.keepRenewing(n.active, p.latestEpoch, func(ctx context.Context) error { return p.inTurn(ctx, p.renew) })
 		})
 	})
 	return nil
@@ -277,24 +253,29 @@ func (p *publisher) recordAbandoned(previous feed.Predecessor) {
 func (p *publisher) keepCurrent() {
 	var seen, recorded uint64
 	due := time.Now().Add(directory.FeedRefresh)
-	for out := p.current.Load(); out != nil; out = p.current.Load() {
-		if !sleep(p.node.open, min(max(time.Until(out.Feed().Ends), firstRetry), burstEnd)) {
-			return
+	for pause := burstEnd; sleep(p.node.active, pause); {
+		out := p.current.Load()
+		if pause = burstEnd; out == nil {
+			continue
 		}
+		pause = min(max(time.Until(out.Feed().Ends), firstRetry), pause)
 		signed := out.signed.Load()
 		paused := signed == seen && signed != recorded
-		if seen = signed; !paused && time.Now().Before(due) && time.Now().Before(out.Feed().Ends) {
+		if seen = signed; !paused && time.Now().Before(due) && p.inForce(out) {
 			continue
 		}
 		recorded, due = signed, time.Now().Add(directory.FeedRefresh)
-		err := p.inTurn(p.node.open, func(context.Context) error {
-			err := p.rotate(p.keysNow())
-			if out == p.current.Load() && time.Now().Before(out.Feed().Ends) {
+		err := p.inTurn(p.node.active, func(context.Context) error {
+			switch out := p.current.Load(); {
+			case out == nil:
+			case p.inForce(out):
 				p.record(out)
+			default:
+				return p.changeFeed()
 			}
-			return err
+			return nil
 		})
-		if err != nil && p.node.open.Err() == nil {
+		if err != nil && p.node.active.Err() == nil && p.node.open.Err() == nil {
 			p.node.log.Warn("cannot open the next feed", "type", p.space.Type.Name, "error", err)
 		}
 	}

@@ -18,15 +18,42 @@ const (
 	lastRetry  = 3 * time.Second
 )
 
-// slotsNow returns the epochs that a member needs: this one, the next and, while
-// another's clock may still be in it, the last.
-func slotsNow(calendar credentials.Calendar) []uint64 {
-	now := time.Now()
-	slot := calendar.Slot(now)
-	if calendar.Slot(now.Add(-2*credentials.Skew)) < slot {
-		return []uint64{slot - 1, slot, slot + 1}
+// lacking returns the epochs to ask for next, after the latest that is held:
+// from this one, or the last while another's clock may still be in it, to the
+// last that is prefetched.
+func (n *Node) lacking(held credentials.Epoch) (epochs []credentials.Epoch) {
+	m, now := n.membership.Load(), n.epoch(time.Now())
+	first := max(m.calendar.Slot(time.Now().Add(-2*credentials.Skew)), now.Slot-1)
+	switch {
+	case held.Generation == now.Generation:
+		first = max(first, held.Slot+1)
+	case held != credentials.Epoch{}:
+		// After a rotation everybody asks at once, so the rest can wait.
+		return []credentials.Epoch{now}
 	}
-	return []uint64{slot, slot + 1}
+	for slot := first; slot <= now.Slot+m.ahead() && len(epochs) < wire.MaxKeySlots; slot++ {
+		epochs = append(epochs, credentials.Epoch{Slot: slot, Generation: now.Generation})
+	}
+	return epochs
+}
+
+// inGeneration asks again if the answer brings news of a rotation.
+func inGeneration[Keys any](n *Node, ask func() (Keys, error)) (Keys, error) {
+	for {
+		before := n.generation()
+		if keys, err := ask(); err != nil || before == n.generation() {
+			return keys, err
+		}
+	}
+}
+
+// lasts returns when keys up to an epoch run out.
+func (n *Node) lasts(held credentials.Epoch) time.Time {
+	end := n.membership.Load().calendar.End(held.Slot)
+	if at, voided := n.news.Load().Rotations.Voided(held.Generation); voided && at.Add(credentials.Grace).Before(end) {
+		return at.Add(credentials.Grace)
+	}
+	return end
 }
 
 // askKeyServer repeats ask while the key server is out of reach, unless
@@ -54,34 +81,53 @@ func (n *Node) askKeyServerFor(ctx context.Context, w *wait, what string, ask fu
 	}
 }
 
-// keepRenewing calls renew once the last epoch held has begun, until ctx ends.
-// Members pick their own moments, so the key server is never rushed.
-func (n *Node) keepRenewing(ctx context.Context, held func() uint64, renew func(context.Context) error) {
-	calendar := n.membership.Load().calendar
-	for {
+// keepRenewing calls renew whenever the latest epoch held falls short, until
+// ctx ends.
+func (n *Node) keepRenewing(ctx context.Context, held func() credentials.Epoch, renew func(context.Context) error) {
+	m := n.membership.Load()
+	for earliest := uint64(0); ctx.Err() == nil; {
 		last := held()
-		due := calendar.Start(last).Add(rand.N(calendar.Length / 2))
+		// Members pick their own moments, so the key server is never rushed.
+		due := m.calendar.Start(max(earliest, last.Slot+1-min(m.ahead(), last.Slot))).Add(rand.N(m.calendar.Length / 2))
+		if last.Slot+1 < n.epoch(time.Now()).Slot+m.ahead() && earliest == 0 {
+			due = time.Now()
+		}
+		n.awaitRenewal(ctx, last, due)
+		n.renewUntilAnswered(ctx, last, renew)
+		if earliest = 0; held() == last {
+			// The member's grant ends there.
+			earliest = n.epoch(time.Now()).Slot + 1
+			sleep(ctx, firstRetry)
+		}
+	}
+}
+
+// awaitRenewal returns when it is due, or the keys held have been voided.
+func (n *Node) awaitRenewal(ctx context.Context, held credentials.Epoch, due time.Time) {
+	for news := n.news.Load(); time.Now().Before(due) && held.Generation >= news.Rotations.Generation(); news = n.news.Load() {
+		select {
 		// Timers stand still while a machine sleeps, so look at the clock often.
-		for time.Now().Before(due) && sleep(ctx, min(time.Until(due), time.Minute)) {
-		}
-		var w *wait
-		for delay := min(firstRetry, calendar.Length/8); ctx.Err() == nil; delay = min(2*delay, lastRetry) {
-			err := renew(ctx)
-			if held() > last {
-				break
-			}
-			if err != nil && w == nil {
-				w = n.startWait(nil)
-				w.set(fmt.Sprintf("the key server, to renew keys that last until %s (%v)", calendar.End(last).Format(time.RFC3339), err))
-			}
-			sleep(ctx, delay)
-		}
-		if w != nil {
-			w.end()
-		}
-		if ctx.Err() != nil {
+		case <-time.After(min(time.Until(due), time.Minute)):
+		case <-news.outdated:
+		case <-ctx.Done():
 			return
 		}
+	}
+}
+
+func (n *Node) renewUntilAnswered(ctx context.Context, held credentials.Epoch, renew func(context.Context) error) {
+	var w *wait
+	for delay := min(firstRetry, n.membership.Load().calendar.Length/8); ctx.Err() == nil; delay = min(2*delay, lastRetry) {
+		err := renew(ctx)
+		if err == nil {
+			break
+		}
+		if w == nil {
+			w = n.startWait(nil)
+			defer w.end()
+			w.set(fmt.Sprintf("the key server, to renew keys that last until %s (%v)", n.lasts(held).Format(time.RFC3339), err))
+		}
+		sleep(ctx, delay)
 	}
 }
 

@@ -23,7 +23,7 @@ func (n *Node) Status() Status {
 		Routing:         string(n.routing),
 		Relay:           m.member.Relay,
 		Epoch:           m.calendar.Slot(time.Now()),
-		KeysUntil:       m.member.Ends,
+		KeysUntil:       n.keysUntil(),
 		SubscribeGrants: slices.Clone(m.raw.GetSubscribeGrants()),
 		PublishGrants:   slices.Clone(m.raw.GetPublishGrants()),
 		Waiting:         n.waits.current(),

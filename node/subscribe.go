@@ -7,14 +7,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
-	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/peer"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
@@ -41,17 +38,10 @@ type Subscription struct {
 	inbox           inbox
 
 	mu   sync.Mutex
-	keys map[uint64]*epochKeys
+	keys map[credentials.Epoch]*epochKeys
 	// needed has the past epochs whose keys are still to be fetched.
 	needed map[credentials.Epoch]bool
 	needy  chan struct{}
-}
-
-// epochKeys are a subscription's keys for one epoch. Their points are parsed
-// when the first event needs them.
-type epochKeys struct {
-	raw    *wire.ReaderKeys
-	reader func() (*feed.Reader, error)
 }
 
 // Subscribe starts to receive the events of a type that match a filter; the
@@ -95,7 +85,7 @@ func (n *Node) Subscribe(ctx context.Context, typ, filterText string, options ..
 }
 
 func (n *Node) newSubscription(space *credentials.Space) *Subscription {
-	s := &Subscription{node: n, space: space, keys: map[uint64]*epochKeys{}, inbox: newInbox()}
+	s := &Subscription{node: n, space: space, keys: map[credentials.Epoch]*epochKeys{}, inbox: newInbox()}
 	s.needed, s.needy = map[credentials.Epoch]bool{}, make(chan struct{}, 1)
 	s.live, s.cancel = context.WithCancelCause(context.Background())
 	s.ended = sync.OnceValue(s.release)
@@ -124,7 +114,7 @@ func (s *Subscription) start(ctx context.Context, options subscribeOptions) erro
 		if err = s.takeSeats(); err != nil {
 			return
 		}
-		n.tasks.Go(func() { n.keepRenewing(s.live, s.lastSlot, s.renew) })
+		n.tasks.Go(func() { n.keepRenewing(s.live, s.latestEpoch, s.renew) })
 		n.tasks.Go(func() { s.keepCatchingUp(options.onWait) })
 		if s.cursor != nil {
 			n.tasks.Go(func() { s.cursor.keepSaving(s.live) })
@@ -142,63 +132,6 @@ func (s *Subscription) start(ctx context.Context, options subscribeOptions) erro
 		return context.Cause(s.live)
 	}
 	return s.cursor.begin(s.inbox.standing())
-}
-
-// fetchKeys asks for the epochs that the subscription needs and lacks.
-func (s *Subscription) fetchKeys(ctx context.Context) error {
-	n, typ, last := s.node, s.space.Type.Name, s.lastSlot()
-	slots := slices.DeleteFunc(slotsNow(n.membership.Load().calendar), func(slot uint64) bool { return slot <= last })
-	keys, err := s.requestKeys(ctx, slots)
-	if err != nil {
-		return err
-	}
-	// The grant may be newer than the statement that others will ask to see.
-	if !slices.Contains(n.membership.Load().member.SeatTypes, typ) {
-		if err := n.fetchMembership(ctx, nil, nil); err != nil {
-			return err
-		}
-	}
-	s.addKeys(keys)
-	held := s.heldKeys()
-	n.saveKeys(&wire.KeyResponse{Readers: held[max(0, len(held)-2):]}, s.purpose()...)
-	return nil
-}
-
-func (s *Subscription) requestKeys(ctx context.Context, slots []uint64) ([]*wire.ReaderKeys, error) {
-	if s.relay {
-		return s.node.keys.Relay(ctx, s.space.Type.Name, slots)
-	}
-	return s.node.keys.Reader(ctx, s.space.Type.Name, s.source, uint32(s.node.split), slots)
-}
-
-// purpose names the saved keys. Those of another split would show parents
-// other seats than the user asked for.
-func (s *Subscription) purpose() []string {
-	if s.relay {
-		return []string{"relay", s.space.Type.Name}
-	}
-	return []string{"read", s.space.Type.Name, s.source, strconv.Itoa(s.node.split)}
-}
-
-func (s *Subscription) useSavedKeys() bool {
-	s.addKeys(s.node.savedKeys(s.purpose()...).GetReaders())
-	return s.lastSlot() >= s.node.membership.Load().calendar.Slot(time.Now())
-}
-
-func (s *Subscription) renew(ctx context.Context) error {
-	err := s.fetchKeys(ctx)
-	if err == nil {
-		s.node.step(func() {
-			if s.live.Err() == nil {
-				s.dropFinishedKeys()
-				err = s.takeSeats()
-			}
-		})
-	}
-	if errors.Is(err, ErrDenied) || errors.Is(err, ErrInvalid) {
-		s.end(err)
-	}
-	return err
 }
 
 func (s *Subscription) takeSeats() error {
@@ -221,49 +154,6 @@ func seatsOf(epochs []*wire.ReaderKeys) (seats []credentials.Credential) {
 		}
 	}
 	return seats
-}
-
-func (s *Subscription) addKeys(keys []*wire.ReaderKeys) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, raw := range keys {
-		s.keys[raw.GetEpoch().GetSlot()] = &epochKeys{raw: raw, reader: sync.OnceValues(func() (*feed.Reader, error) {
-			return feed.NewReader(s.space, raw, s.node.secrets)
-		})}
-	}
-}
-
-// heldKeys returns the keys of each epoch, oldest first.
-func (s *Subscription) heldKeys() (held []*wire.ReaderKeys) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, keys := range sortedValues(s.keys) {
-		held = append(held, keys.raw)
-	}
-	return held
-}
-
-func (s *Subscription) lastSlot() uint64 {
-	held := s.heldKeys()
-	if len(held) == 0 {
-		return 0
-	}
-	return held[len(held)-1].GetEpoch().GetSlot()
-}
-
-func (s *Subscription) keysFor(slot uint64) *epochKeys {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.keys[slot]
-}
-
-// NarrowedTo returns what is left of a filter that reaches outside the member's
-// grants, in the filter language. It is empty if the grants cover the filter.
-func (s *Subscription) NarrowedTo() string {
-	if keys := s.keysFor(s.node.membership.Load().calendar.Slot(time.Now())); keys != nil {
-		return keys.raw.GetNarrowedTo()
-	}
-	return ""
 }
 
 // Close ends the subscription. Its seats hand their children over in the

@@ -5,6 +5,7 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -146,7 +147,7 @@ func (o *Overlay) Request(id link.Seat) *wire.Request {
 	if s == nil {
 		return nil
 	}
-	if s.request == nil || s.request.GetEpoch().GetSlot() != s.epoch.Slot {
+	if s.request == nil || credentials.EpochFrom(s.request.GetEpoch()) != s.epoch {
 		o.newAsk(s)
 	}
 	return s.request

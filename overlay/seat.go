@@ -115,10 +115,11 @@ func (s *seat) open(request *wire.Request) (opened, bool) {
 // epochAt returns the latest of the seat's epochs that has begun, or else the
 // first that will.
 func (s *seat) epochAt(current credentials.Epoch) credentials.Epoch {
+	begun := func(e credentials.Epoch) bool { return e.Slot <= current.Slot && e.Generation <= current.Generation }
 	best := s.epoch
 	_, held := s.keys[best]
 	for epoch := range s.keys {
-		if !held || (current.Before(best) && epoch.Before(best)) || (best.Before(epoch) && !current.Before(epoch)) {
+		if !held || (begun(epoch) && (!begun(best) || best.Before(epoch))) || (!begun(best) && epoch.Before(best)) {
 			best, held = epoch, true
 		}
 	}

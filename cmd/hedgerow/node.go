@@ -45,8 +45,12 @@ endpoint.json, in the state folder.`,
 			}
 			status := n.Status()
 			announceReady(cmd.ErrOrStderr(), status.Name+" is listening on "+strings.Join(status.Addrs, " "))
-			<-cmd.Context().Done()
-			return n.Close()
+			select {
+			case <-cmd.Context().Done():
+				return n.Close()
+			case <-n.Done():
+				return errors.Join(n.Err(), n.Close())
+			}
 		},
 	}
 	flags.addTo(cmd)

@@ -57,6 +57,7 @@ type Member struct {
 	Observer bool
 	// SeatTypes and PublishTypes name the types it may subscribe and publish to.
 	SeatTypes, PublishTypes []string
+	Attributes              credentials.Attributes
 	Epoch                   credentials.Epoch
 	Ends                    time.Time
 	Signed                  *wire.Signed
@@ -71,7 +72,7 @@ func (a *Authority) Member(signed *wire.Signed, now time.Time) (*Member, error) 
 	}
 	return &Member{
 		Peer: subject, Name: body.GetName(), KeyServer: body.GetKeyServer(), Relay: body.GetRelay(), Observer: body.GetObserver(),
-		SeatTypes: body.GetSeatTypes(), PublishTypes: body.GetPublishTypes(),
+		SeatTypes: body.GetSeatTypes(), PublishTypes: body.GetPublishTypes(), Attributes: credentials.AttributesFrom(body.GetAttributes()),
 		Epoch: credentials.EpochFrom(body.GetEpoch()), Ends: time.UnixMilli(body.GetEnds()), Signed: signed,
 	}, nil
 }
@@ -81,10 +82,11 @@ type Advertisement struct {
 	Peer       peer.ID
 	Name, Type string
 	// Grants are filters, of which each event must match one.
-	Grants []string
-	Epoch  credentials.Epoch
-	Ends   time.Time
-	Signed *wire.Signed
+	Grants     []string
+	Attributes credentials.Attributes
+	Epoch      credentials.Epoch
+	Ends       time.Time
+	Signed     *wire.Signed
 }
 
 // Advertisement verifies a publisher's advertisement.
@@ -95,7 +97,7 @@ func (a *Authority) Advertisement(signed *wire.Signed, now time.Time) (*Advertis
 		return nil, fmt.Errorf("advertisement: %w", err)
 	}
 	return &Advertisement{
-		Peer: subject, Name: body.GetName(), Type: body.GetType(), Grants: body.GetGrants(),
+		Peer: subject, Name: body.GetName(), Type: body.GetType(), Grants: body.GetGrants(), Attributes: credentials.AttributesFrom(body.GetAttributes()),
 		Epoch: credentials.EpochFrom(body.GetEpoch()), Ends: time.UnixMilli(body.GetEnds()), Signed: signed,
 	}, nil
 }
@@ -106,14 +108,22 @@ type certificate interface {
 	GetEnds() int64
 }
 
+func (a *Authority) verifyOnce(domain Domain, signed *wire.Signed) error {
+	digest := sha256.Sum256(wire.Join([]byte(domain), signed.GetBody(), signed.GetSignature()))
+	if _, known := a.verified.Get(digest); known {
+		return nil
+	}
+	err := verify(a.key, a.network, domain, signed)
+	if err == nil {
+		a.verified.Add(digest, struct{}{})
+	}
+	return err
+}
+
 // open verifies signed, decodes it into body and returns whom it is about.
 func (a *Authority) open(domain Domain, signed *wire.Signed, body certificate, now time.Time) (peer.ID, error) {
-	digest := sha256.Sum256(wire.Join([]byte(domain), signed.GetBody(), signed.GetSignature()))
-	if _, known := a.verified.Get(digest); !known {
-		if err := verify(a.key, a.network, domain, signed); err != nil {
-			return "", err
-		}
-		a.verified.Add(digest, struct{}{})
+	if err := a.verifyOnce(domain, signed); err != nil {
+		return "", err
 	}
 	if err := proto.Unmarshal(signed.GetBody(), body); err != nil {
 		return "", fmt.Errorf("%w: %w", drops.Malformed, err)

@@ -20,6 +20,7 @@ type Domain string
 const (
 	StatementDomain     Domain = "hedgerow/1/statement"
 	AdvertisementDomain Domain = "hedgerow/1/advertisement"
+	BulletinDomain      Domain = "hedgerow/1/bulletin"
 	FeedDomain          Domain = "hedgerow/1/feed"
 	BatchDomain         Domain = "hedgerow/1/batch"
 	RecordDomain        Domain = "hedgerow/1/record"

@@ -67,7 +67,9 @@ type Feed struct {
 	Type          string
 	Publisher     peer.ID
 	PublisherName string
-	Epoch         credentials.Epoch
+	// Attributes are the publisher's, as certified.
+	Attributes credentials.Attributes
+	Epoch      credentials.Epoch
 	// Ends is the end of the epoch; Started is by the publisher's clock.
 	Ends, Started time.Time
 	SchemaVersion uint32
@@ -129,6 +131,7 @@ func verifyHeader(authority *cert.Authority, signed *wire.Signed, now time.Time)
 		Type:          advertisement.Type,
 		Publisher:     advertisement.Peer,
 		PublisherName: advertisement.Name,
+		Attributes:    advertisement.Attributes,
 		Epoch:         advertisement.Epoch,
 		Ends:          advertisement.Ends,
 		Started:       time.Unix(0, header.GetStartedNs()),

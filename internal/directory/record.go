@@ -1,6 +1,6 @@
 // Package directory holds the signed, expiring records by which members find
-// the roots of trees and the feeds of publishers. It does no I/O and reads no
-// clock; package service moves the records between peers.
+// the roots of trees, the feeds of publishers and the authority's bulletin. It
+// does no I/O and reads no clock; package service moves the records between peers.
 package directory
 
 import (
@@ -17,6 +17,8 @@ import (
 const (
 	// MaxRootSlots bounds a member's root records, withdrawals included.
 	MaxRootSlots = 1024
+	// BulletinSlot is that of a key server's bulletin.
+	BulletinSlot = MaxRootSlots
 	// RootTTL is the longest that a root record lasts.
 	RootTTL = 5 * time.Minute
 	// MaxFeedsPerMember bounds a member's feed records. The oldest makes room.
@@ -39,9 +41,10 @@ type Record struct {
 	// Version is the author's clock in Unix nanoseconds. The highest wins.
 	Version int64
 	Expires time.Time
-	// Exactly one of Root and Feed is set.
-	Root *Root
-	Feed *Feed
+	// Exactly one of these is set.
+	Root     *Root
+	Feed     *Feed
+	Bulletin *cert.Bulletin
 	// Signed is the record as it travels.
 	Signed *wire.SignedRecord
 }
@@ -87,7 +90,7 @@ func (f *Feed) Live(now time.Time) bool {
 // A Key is shared by all versions of a record.
 type Key struct {
 	Author peer.ID
-	// Feed is zero for a root, Slot for a feed.
+	// Feed is zero for a root, Slot for a feed. A bulletin has BulletinSlot.
 	Feed feed.ID
 	Slot uint32
 }
@@ -96,6 +99,9 @@ type Key struct {
 func (r *Record) Key() Key {
 	if r.Feed != nil {
 		return Key{Author: r.Author.Peer, Feed: r.Feed.ID}
+	}
+	if r.Bulletin != nil {
+		return Key{Author: r.Author.Peer, Slot: BulletinSlot}
 	}
 	return Key{Author: r.Author.Peer, Slot: r.Root.Slot}
 }

@@ -51,8 +51,12 @@ func Verify(a *cert.Authority, feeds *feed.Verifier, signed *wire.SignedRecord, 
 		r.Root, err = verifyRoot(r, &body)
 	case body.GetFeed() != nil:
 		r.Feed, err = verifyFeed(r, &body, feeds)
+	case body.GetBulletin() != nil && !author.KeyServer:
+		err = fmt.Errorf("%w: only a key server may put a bulletin", drops.NotPermitted)
+	case body.GetBulletin() != nil:
+		r.Bulletin, err = a.Bulletin(body.GetBulletin())
 	default:
-		err = fmt.Errorf("%w: neither a root nor a feed", drops.Malformed)
+		err = fmt.Errorf("%w: neither a root, a feed nor a bulletin", drops.Malformed)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("record of %q: %w", author.Name, err)

@@ -50,6 +50,7 @@ type Gate struct {
 	mu        sync.Mutex
 	members   map[peer.ID]*acquaintance
 	protocols map[protocol.ID]bool // those that have passed the gate
+	revoked   map[peer.ID]time.Time
 }
 
 // An acquaintance is a member that has greeted us.
@@ -106,6 +107,20 @@ func (g *Gate) Member(p peer.ID) *cert.Member {
 	return nil
 }
 
+// Revoke shuts out some peers, whatever statements they show, in place of those
+// of the last call.
+func (g *Gate) Revoke(revoked map[peer.ID]time.Time) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.revoked = revoked
+	for p := range revoked {
+		if g.members[p] != nil && g.ctx.Err() == nil {
+			delete(g.members, p)
+			go g.resetStreams(p)
+		}
+	}
+}
+
 func lapses(m *cert.Member) time.Time { return m.Ends.Add(credentials.Grace) }
 
 // admit checks the greeting that came on s, and remembers it along with the
@@ -137,6 +152,9 @@ func (g *Gate) admit(s network.Stream, hello *wire.Hello, shown *wire.Signed) er
 func (g *Gate) remember(s network.Stream, member *cert.Member, incarnation uint64, shown *wire.Signed) (stale []network.Conn, err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	if _, revoked := g.revoked[member.Peer]; revoked {
+		return nil, fmt.Errorf("%w: %q has been revoked", drops.NotMember, member.Name)
+	}
 	a := g.members[member.Peer]
 	if a == nil {
 		if len(g.members) >= maxMembers {

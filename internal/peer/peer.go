@@ -6,6 +6,7 @@ package peer
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"maps"
 	"slices"
 	"time"
 
@@ -168,13 +169,23 @@ func (p *Peer) route(from libp2p.ID, m feed.Message) {
 	}
 }
 
+// Heed acts on a bulletin that is newer than any before it.
+func (p *Peer) Heed(b *cert.Bulletin) {
+	p.Router.Void(b.Rotations, b.Revoked)
+	for _, id := range slices.Sorted(maps.Keys(b.Revoked)) {
+		if id != p.self {
+			p.PeerDown(id)
+		}
+	}
+}
+
 // Record acts on a directory record that is new to the view.
 func (p *Peer) Record(record *directory.Record) {
 	switch {
 	case record.Feed != nil:
 		f := record.Feed
 		p.Router.NoteFeed(f.Feed, dissemination.FeedState{Last: f.Last, Closed: f.Closed, Heard: f.Heard, Expires: record.Expires, Contact: f.Contact})
-	case record.Root.Request != nil:
+	case record.Root != nil && record.Root.Request != nil:
 		p.Overlay.RootAnnounced(record.Root)
 	}
 }

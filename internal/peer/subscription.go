@@ -31,6 +31,8 @@ type Options struct {
 	Ordered bool
 	// Since starts with the events published from that time on.
 	Since time.Time
+	// From, if set, says whose feeds to read.
+	From func(credentials.Attributes) bool
 	// Durable asks for checkpoints, and Resume starts from the last of each seat.
 	Durable bool
 	Resume  map[credentials.Credential]dissemination.Checkpoint
@@ -126,7 +128,7 @@ func (p *Peer) Subscribe(id SubscriptionID, space *credentials.Space, keys []*wi
 }
 
 func (sub *subscription) start(credential credentials.Credential, sibling dissemination.Tap) dissemination.Start {
-	start := dissemination.Start{Since: sub.Since, Sibling: sibling, Durable: sub.Durable}
+	start := dissemination.Start{Since: sub.Since, Sibling: sibling, From: sub.From, Durable: sub.Durable}
 	if sub.Ordered {
 		start.Order = dissemination.Order(sub.id)
 	}

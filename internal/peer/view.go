@@ -13,8 +13,9 @@ import (
 // A View indexes the directory's live roots and open feeds by event type, in
 // the order in which they came. The zero View is empty.
 type View struct {
-	byKey  map[directory.Key]*directory.Record
-	byType map[string]*typeRecords
+	byKey   map[directory.Key]*directory.Record
+	byType  map[string]*typeRecords
+	revoked map[libp2p.ID]time.Time
 }
 
 type typeRecords struct{ roots, feeds []*directory.Record }
@@ -44,6 +45,9 @@ func (v *View) Put(record *directory.Record) {
 	if old := v.byKey[record.Key()]; old != nil {
 		v.remove(old)
 	}
+	if _, gone := v.revoked[record.Author.Peer]; gone {
+		return
+	}
 	if (record.Feed != nil && !record.Feed.Closed) || (record.Root != nil && record.Root.Request != nil) {
 		list := v.listOf(record)
 		*list, v.byKey[record.Key()] = append(*list, record), record
@@ -55,6 +59,16 @@ func (v *View) remove(record *directory.Record) {
 	i := slices.Index(*list, record)
 	*list = slices.Delete(*list, i, i+1)
 	delete(v.byKey, record.Key())
+}
+
+// Revoke forgets the records of some peers, and takes no more of theirs.
+func (v *View) Revoke(revoked map[libp2p.ID]time.Time) {
+	v.revoked = revoked
+	for key, record := range v.byKey {
+		if _, gone := revoked[key.Author]; gone {
+			v.remove(record)
+		}
+	}
 }
 
 // Expire forgets the records that were not renewed in time.

@@ -86,6 +86,7 @@ type Record struct {
 	//
 	//	*Record_Root
 	//	*Record_Feed
+	//	*Record_Bulletin
 	Body          isRecord_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -167,6 +168,15 @@ func (x *Record) GetFeed() *FeedRecord {
 	return nil
 }
 
+func (x *Record) GetBulletin() *Signed {
+	if x != nil {
+		if x, ok := x.Body.(*Record_Bulletin); ok {
+			return x.Bulletin
+		}
+	}
+	return nil
+}
+
 type isRecord_Body interface {
 	isRecord_Body()
 }
@@ -179,9 +189,16 @@ type Record_Feed struct {
 	Feed *FeedRecord `protobuf:"bytes,5,opt,name=feed,proto3,oneof"`
 }
 
+type Record_Bulletin struct {
+	// A Bulletin, which only a key server may put.
+	Bulletin *Signed `protobuf:"bytes,6,opt,name=bulletin,proto3,oneof"`
+}
+
 func (*Record_Root) isRecord_Body() {}
 
 func (*Record_Feed) isRecord_Body() {}
+
+func (*Record_Bulletin) isRecord_Body() {}
 
 type RootRecord struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -463,13 +480,14 @@ const file_directory_proto_rawDesc = "" +
 	"link.proto\"n\n" +
 	"\fSignedRecord\x121\n" +
 	"\tstatement\x18\x01 \x01(\v2\x13.hedgerow.v1.SignedR\tstatement\x12+\n" +
-	"\x06record\x18\x02 \x01(\v2\x13.hedgerow.v1.SignedR\x06record\"\xbc\x01\n" +
+	"\x06record\x18\x02 \x01(\v2\x13.hedgerow.v1.SignedR\x06record\"\xef\x01\n" +
 	"\x06Record\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\x12\x18\n" +
 	"\aexpires\x18\x02 \x01(\x03R\aexpires\x12\x18\n" +
 	"\acontact\x18\x03 \x01(\fR\acontact\x12-\n" +
 	"\x04root\x18\x04 \x01(\v2\x17.hedgerow.v1.RootRecordH\x00R\x04root\x12-\n" +
-	"\x04feed\x18\x05 \x01(\v2\x17.hedgerow.v1.FeedRecordH\x00R\x04feedB\x06\n" +
+	"\x04feed\x18\x05 \x01(\v2\x17.hedgerow.v1.FeedRecordH\x00R\x04feed\x121\n" +
+	"\bbulletin\x18\x06 \x01(\v2\x13.hedgerow.v1.SignedH\x00R\bbulletinB\x06\n" +
 	"\x04body\"l\n" +
 	"\n" +
 	"RootRecord\x12\x12\n" +
@@ -521,13 +539,14 @@ var file_directory_proto_depIdxs = []int32{
 	6, // 1: hedgerow.v1.SignedRecord.record:type_name -> hedgerow.v1.Signed
 	2, // 2: hedgerow.v1.Record.root:type_name -> hedgerow.v1.RootRecord
 	3, // 3: hedgerow.v1.Record.feed:type_name -> hedgerow.v1.FeedRecord
-	7, // 4: hedgerow.v1.RootRecord.request:type_name -> hedgerow.v1.Request
-	6, // 5: hedgerow.v1.FeedRecord.header:type_name -> hedgerow.v1.Signed
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	6, // 4: hedgerow.v1.Record.bulletin:type_name -> hedgerow.v1.Signed
+	7, // 5: hedgerow.v1.RootRecord.request:type_name -> hedgerow.v1.Request
+	6, // 6: hedgerow.v1.FeedRecord.header:type_name -> hedgerow.v1.Signed
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_directory_proto_init() }
@@ -540,6 +559,7 @@ func file_directory_proto_init() {
 	file_directory_proto_msgTypes[1].OneofWrappers = []any{
 		(*Record_Root)(nil),
 		(*Record_Feed)(nil),
+		(*Record_Bulletin)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

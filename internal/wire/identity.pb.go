@@ -140,6 +140,7 @@ type Statement struct {
 	SeatTypes     []string               `protobuf:"bytes,7,rep,name=seat_types,json=seatTypes,proto3" json:"seat_types,omitempty"`
 	PublishTypes  []string               `protobuf:"bytes,8,rep,name=publish_types,json=publishTypes,proto3" json:"publish_types,omitempty"`
 	Observer      bool                   `protobuf:"varint,9,opt,name=observer,proto3" json:"observer,omitempty"`
+	Attributes    []*Attribute           `protobuf:"bytes,10,rep,name=attributes,proto3" json:"attributes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -237,6 +238,66 @@ func (x *Statement) GetObserver() bool {
 	return false
 }
 
+func (x *Statement) GetAttributes() []*Attribute {
+	if x != nil {
+		return x.Attributes
+	}
+	return nil
+}
+
+// Attribute is a fact about a member. A name may have several values.
+type Attribute struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Value         string                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Attribute) Reset() {
+	*x = Attribute{}
+	mi := &file_identity_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Attribute) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Attribute) ProtoMessage() {}
+
+func (x *Attribute) ProtoReflect() protoreflect.Message {
+	mi := &file_identity_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Attribute.ProtoReflect.Descriptor instead.
+func (*Attribute) Descriptor() ([]byte, []int) {
+	return file_identity_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Attribute) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Attribute) GetValue() string {
+	if x != nil {
+		return x.Value
+	}
+	return ""
+}
+
 // Advertisement is the authority's word on what a publisher may write.
 type Advertisement struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -246,14 +307,15 @@ type Advertisement struct {
 	Ends  int64                  `protobuf:"varint,4,opt,name=ends,proto3" json:"ends,omitempty"`
 	Type  string                 `protobuf:"bytes,5,opt,name=type,proto3" json:"type,omitempty"`
 	// An event must match one of these filters. The empty filter matches all.
-	Grants        []string `protobuf:"bytes,6,rep,name=grants,proto3" json:"grants,omitempty"`
+	Grants        []string     `protobuf:"bytes,6,rep,name=grants,proto3" json:"grants,omitempty"`
+	Attributes    []*Attribute `protobuf:"bytes,7,rep,name=attributes,proto3" json:"attributes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Advertisement) Reset() {
 	*x = Advertisement{}
-	mi := &file_identity_proto_msgTypes[3]
+	mi := &file_identity_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -265,7 +327,7 @@ func (x *Advertisement) String() string {
 func (*Advertisement) ProtoMessage() {}
 
 func (x *Advertisement) ProtoReflect() protoreflect.Message {
-	mi := &file_identity_proto_msgTypes[3]
+	mi := &file_identity_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -278,7 +340,7 @@ func (x *Advertisement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Advertisement.ProtoReflect.Descriptor instead.
 func (*Advertisement) Descriptor() ([]byte, []int) {
-	return file_identity_proto_rawDescGZIP(), []int{3}
+	return file_identity_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Advertisement) GetPeer() []byte {
@@ -323,6 +385,251 @@ func (x *Advertisement) GetGrants() []string {
 	return nil
 }
 
+func (x *Advertisement) GetAttributes() []*Attribute {
+	if x != nil {
+		return x.Attributes
+	}
+	return nil
+}
+
+// Bulletin is the authority's word on what has changed in the network.
+type Bulletin struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A higher revision replaces a lower.
+	Revision uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	// The latest few, oldest first. The last began the generation in force.
+	Rotations []*Rotation `protobuf:"bytes,2,rep,name=rotations,proto3" json:"rotations,omitempty"`
+	// Peers whose statements no longer hold, though they have not lapsed.
+	Revoked       []*Revocation `protobuf:"bytes,3,rep,name=revoked,proto3" json:"revoked,omitempty"`
+	SchemaVersion uint32        `protobuf:"varint,4,opt,name=schema_version,json=schemaVersion,proto3" json:"schema_version,omitempty"`
+	// The primary first, then its replicas.
+	KeyServers    []*KeyServer `protobuf:"bytes,5,rep,name=key_servers,json=keyServers,proto3" json:"key_servers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Bulletin) Reset() {
+	*x = Bulletin{}
+	mi := &file_identity_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Bulletin) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Bulletin) ProtoMessage() {}
+
+func (x *Bulletin) ProtoReflect() protoreflect.Message {
+	mi := &file_identity_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Bulletin.ProtoReflect.Descriptor instead.
+func (*Bulletin) Descriptor() ([]byte, []int) {
+	return file_identity_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Bulletin) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *Bulletin) GetRotations() []*Rotation {
+	if x != nil {
+		return x.Rotations
+	}
+	return nil
+}
+
+func (x *Bulletin) GetRevoked() []*Revocation {
+	if x != nil {
+		return x.Revoked
+	}
+	return nil
+}
+
+func (x *Bulletin) GetSchemaVersion() uint32 {
+	if x != nil {
+		return x.SchemaVersion
+	}
+	return 0
+}
+
+func (x *Bulletin) GetKeyServers() []*KeyServer {
+	if x != nil {
+		return x.KeyServers
+	}
+	return nil
+}
+
+type Rotation struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Generation    uint32                 `protobuf:"varint,1,opt,name=generation,proto3" json:"generation,omitempty"`
+	At            int64                  `protobuf:"varint,2,opt,name=at,proto3" json:"at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rotation) Reset() {
+	*x = Rotation{}
+	mi := &file_identity_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rotation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rotation) ProtoMessage() {}
+
+func (x *Rotation) ProtoReflect() protoreflect.Message {
+	mi := &file_identity_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rotation.ProtoReflect.Descriptor instead.
+func (*Rotation) Descriptor() ([]byte, []int) {
+	return file_identity_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Rotation) GetGeneration() uint32 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *Rotation) GetAt() int64 {
+	if x != nil {
+		return x.At
+	}
+	return 0
+}
+
+type Revocation struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Peer          []byte                 `protobuf:"bytes,1,opt,name=peer,proto3" json:"peer,omitempty"`
+	At            int64                  `protobuf:"varint,2,opt,name=at,proto3" json:"at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Revocation) Reset() {
+	*x = Revocation{}
+	mi := &file_identity_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Revocation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Revocation) ProtoMessage() {}
+
+func (x *Revocation) ProtoReflect() protoreflect.Message {
+	mi := &file_identity_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Revocation.ProtoReflect.Descriptor instead.
+func (*Revocation) Descriptor() ([]byte, []int) {
+	return file_identity_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Revocation) GetPeer() []byte {
+	if x != nil {
+		return x.Peer
+	}
+	return nil
+}
+
+func (x *Revocation) GetAt() int64 {
+	if x != nil {
+		return x.At
+	}
+	return 0
+}
+
+type KeyServer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Peer  []byte                 `protobuf:"bytes,1,opt,name=peer,proto3" json:"peer,omitempty"`
+	// Binary multiaddresses, without the peer id.
+	Addrs         [][]byte `protobuf:"bytes,2,rep,name=addrs,proto3" json:"addrs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KeyServer) Reset() {
+	*x = KeyServer{}
+	mi := &file_identity_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KeyServer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KeyServer) ProtoMessage() {}
+
+func (x *KeyServer) ProtoReflect() protoreflect.Message {
+	mi := &file_identity_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KeyServer.ProtoReflect.Descriptor instead.
+func (*KeyServer) Descriptor() ([]byte, []int) {
+	return file_identity_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *KeyServer) GetPeer() []byte {
+	if x != nil {
+		return x.Peer
+	}
+	return nil
+}
+
+func (x *KeyServer) GetAddrs() [][]byte {
+	if x != nil {
+		return x.Addrs
+	}
+	return nil
+}
+
 type Hello struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Statement *Signed                `protobuf:"bytes,1,opt,name=statement,proto3" json:"statement,omitempty"`
@@ -336,7 +643,7 @@ type Hello struct {
 
 func (x *Hello) Reset() {
 	*x = Hello{}
-	mi := &file_identity_proto_msgTypes[4]
+	mi := &file_identity_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -348,7 +655,7 @@ func (x *Hello) String() string {
 func (*Hello) ProtoMessage() {}
 
 func (x *Hello) ProtoReflect() protoreflect.Message {
-	mi := &file_identity_proto_msgTypes[4]
+	mi := &file_identity_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -361,7 +668,7 @@ func (x *Hello) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hello.ProtoReflect.Descriptor instead.
 func (*Hello) Descriptor() ([]byte, []int) {
-	return file_identity_proto_rawDescGZIP(), []int{4}
+	return file_identity_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Hello) GetStatement() *Signed {
@@ -397,7 +704,7 @@ const file_identity_proto_rawDesc = "" +
 	"generation\":\n" +
 	"\x06Signed\x12\x12\n" +
 	"\x04body\x18\x01 \x01(\fR\x04body\x12\x1c\n" +
-	"\tsignature\x18\x02 \x01(\fR\tsignature\"\x86\x02\n" +
+	"\tsignature\x18\x02 \x01(\fR\tsignature\"\xbe\x02\n" +
 	"\tStatement\x12\x12\n" +
 	"\x04peer\x18\x01 \x01(\fR\x04peer\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12(\n" +
@@ -409,14 +716,43 @@ const file_identity_proto_rawDesc = "" +
 	"\n" +
 	"seat_types\x18\a \x03(\tR\tseatTypes\x12#\n" +
 	"\rpublish_types\x18\b \x03(\tR\fpublishTypes\x12\x1a\n" +
-	"\bobserver\x18\t \x01(\bR\bobserver\"\xa1\x01\n" +
+	"\bobserver\x18\t \x01(\bR\bobserver\x126\n" +
+	"\n" +
+	"attributes\x18\n" +
+	" \x03(\v2\x16.hedgerow.v1.AttributeR\n" +
+	"attributes\"5\n" +
+	"\tAttribute\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value\"\xd9\x01\n" +
 	"\rAdvertisement\x12\x12\n" +
 	"\x04peer\x18\x01 \x01(\fR\x04peer\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12(\n" +
 	"\x05epoch\x18\x03 \x01(\v2\x12.hedgerow.v1.EpochR\x05epoch\x12\x12\n" +
 	"\x04ends\x18\x04 \x01(\x03R\x04ends\x12\x12\n" +
 	"\x04type\x18\x05 \x01(\tR\x04type\x12\x16\n" +
-	"\x06grants\x18\x06 \x03(\tR\x06grants\"v\n" +
+	"\x06grants\x18\x06 \x03(\tR\x06grants\x126\n" +
+	"\n" +
+	"attributes\x18\a \x03(\v2\x16.hedgerow.v1.AttributeR\n" +
+	"attributes\"\xee\x01\n" +
+	"\bBulletin\x12\x1a\n" +
+	"\brevision\x18\x01 \x01(\x04R\brevision\x123\n" +
+	"\trotations\x18\x02 \x03(\v2\x15.hedgerow.v1.RotationR\trotations\x121\n" +
+	"\arevoked\x18\x03 \x03(\v2\x17.hedgerow.v1.RevocationR\arevoked\x12%\n" +
+	"\x0eschema_version\x18\x04 \x01(\rR\rschemaVersion\x127\n" +
+	"\vkey_servers\x18\x05 \x03(\v2\x16.hedgerow.v1.KeyServerR\n" +
+	"keyServers\":\n" +
+	"\bRotation\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x01 \x01(\rR\n" +
+	"generation\x12\x0e\n" +
+	"\x02at\x18\x02 \x01(\x03R\x02at\"0\n" +
+	"\n" +
+	"Revocation\x12\x12\n" +
+	"\x04peer\x18\x01 \x01(\fR\x04peer\x12\x0e\n" +
+	"\x02at\x18\x02 \x01(\x03R\x02at\"5\n" +
+	"\tKeyServer\x12\x12\n" +
+	"\x04peer\x18\x01 \x01(\fR\x04peer\x12\x14\n" +
+	"\x05addrs\x18\x02 \x03(\fR\x05addrs\"v\n" +
 	"\x05Hello\x121\n" +
 	"\tstatement\x18\x01 \x01(\v2\x13.hedgerow.v1.SignedR\tstatement\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\x06R\vincarnation\x12\x18\n" +
@@ -434,23 +770,33 @@ func file_identity_proto_rawDescGZIP() []byte {
 	return file_identity_proto_rawDescData
 }
 
-var file_identity_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_identity_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_identity_proto_goTypes = []any{
 	(*Epoch)(nil),         // 0: hedgerow.v1.Epoch
 	(*Signed)(nil),        // 1: hedgerow.v1.Signed
 	(*Statement)(nil),     // 2: hedgerow.v1.Statement
-	(*Advertisement)(nil), // 3: hedgerow.v1.Advertisement
-	(*Hello)(nil),         // 4: hedgerow.v1.Hello
+	(*Attribute)(nil),     // 3: hedgerow.v1.Attribute
+	(*Advertisement)(nil), // 4: hedgerow.v1.Advertisement
+	(*Bulletin)(nil),      // 5: hedgerow.v1.Bulletin
+	(*Rotation)(nil),      // 6: hedgerow.v1.Rotation
+	(*Revocation)(nil),    // 7: hedgerow.v1.Revocation
+	(*KeyServer)(nil),     // 8: hedgerow.v1.KeyServer
+	(*Hello)(nil),         // 9: hedgerow.v1.Hello
 }
 var file_identity_proto_depIdxs = []int32{
 	0, // 0: hedgerow.v1.Statement.epoch:type_name -> hedgerow.v1.Epoch
-	0, // 1: hedgerow.v1.Advertisement.epoch:type_name -> hedgerow.v1.Epoch
-	1, // 2: hedgerow.v1.Hello.statement:type_name -> hedgerow.v1.Signed
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	3, // 1: hedgerow.v1.Statement.attributes:type_name -> hedgerow.v1.Attribute
+	0, // 2: hedgerow.v1.Advertisement.epoch:type_name -> hedgerow.v1.Epoch
+	3, // 3: hedgerow.v1.Advertisement.attributes:type_name -> hedgerow.v1.Attribute
+	6, // 4: hedgerow.v1.Bulletin.rotations:type_name -> hedgerow.v1.Rotation
+	7, // 5: hedgerow.v1.Bulletin.revoked:type_name -> hedgerow.v1.Revocation
+	8, // 6: hedgerow.v1.Bulletin.key_servers:type_name -> hedgerow.v1.KeyServer
+	1, // 7: hedgerow.v1.Hello.statement:type_name -> hedgerow.v1.Signed
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_identity_proto_init() }
@@ -464,7 +810,7 @@ func file_identity_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_identity_proto_rawDesc), len(file_identity_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -353,7 +353,7 @@ type ReaderRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Type   string                 `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`
 	Filter string                 `protobuf:"bytes,2,opt,name=filter,proto3" json:"filter,omitempty"`
-	Slots  []uint64               `protobuf:"varint,3,rep,packed,name=slots,proto3" json:"slots,omitempty"`
+	Epochs []*Epoch               `protobuf:"bytes,3,rep,name=epochs,proto3" json:"epochs,omitempty"`
 	Split  uint32                 `protobuf:"varint,4,opt,name=split,proto3" json:"split,omitempty"`
 	// Asks for a relay's seats in place of a filter's keys.
 	Relay         bool `protobuf:"varint,5,opt,name=relay,proto3" json:"relay,omitempty"`
@@ -405,9 +405,9 @@ func (x *ReaderRequest) GetFilter() string {
 	return ""
 }
 
-func (x *ReaderRequest) GetSlots() []uint64 {
+func (x *ReaderRequest) GetEpochs() []*Epoch {
 	if x != nil {
-		return x.Slots
+		return x.Epochs
 	}
 	return nil
 }
@@ -429,7 +429,7 @@ func (x *ReaderRequest) GetRelay() bool {
 type WriterRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Type          string                 `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`
-	Slots         []uint64               `protobuf:"varint,2,rep,packed,name=slots,proto3" json:"slots,omitempty"`
+	Epochs        []*Epoch               `protobuf:"bytes,2,rep,name=epochs,proto3" json:"epochs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -471,19 +471,21 @@ func (x *WriterRequest) GetType() string {
 	return ""
 }
 
-func (x *WriterRequest) GetSlots() []uint64 {
+func (x *WriterRequest) GetEpochs() []*Epoch {
 	if x != nil {
-		return x.Slots
+		return x.Epochs
 	}
 	return nil
 }
 
 type KeyResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Refusal       *KeyRefusal            `protobuf:"bytes,1,opt,name=refusal,proto3" json:"refusal,omitempty"`
-	Membership    *Membership            `protobuf:"bytes,2,opt,name=membership,proto3" json:"membership,omitempty"`
-	Readers       []*ReaderKeys          `protobuf:"bytes,3,rep,name=readers,proto3" json:"readers,omitempty"`
-	Writers       []*WriterKeys          `protobuf:"bytes,4,rep,name=writers,proto3" json:"writers,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Refusal    *KeyRefusal            `protobuf:"bytes,1,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	Membership *Membership            `protobuf:"bytes,2,opt,name=membership,proto3" json:"membership,omitempty"`
+	Readers    []*ReaderKeys          `protobuf:"bytes,3,rep,name=readers,proto3" json:"readers,omitempty"`
+	Writers    []*WriterKeys          `protobuf:"bytes,4,rep,name=writers,proto3" json:"writers,omitempty"`
+	// In every answer to a member.
+	Bulletin      *Signed `protobuf:"bytes,5,opt,name=bulletin,proto3" json:"bulletin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -542,6 +544,13 @@ func (x *KeyResponse) GetReaders() []*ReaderKeys {
 func (x *KeyResponse) GetWriters() []*WriterKeys {
 	if x != nil {
 		return x.Writers
+	}
+	return nil
+}
+
+func (x *KeyResponse) GetBulletin() *Signed {
+	if x != nil {
+		return x.Bulletin
 	}
 	return nil
 }
@@ -615,8 +624,11 @@ type Membership struct {
 	EpochMs         int64                  `protobuf:"varint,5,opt,name=epoch_ms,json=epochMs,proto3" json:"epoch_ms,omitempty"`
 	SubscribeGrants []string               `protobuf:"bytes,6,rep,name=subscribe_grants,json=subscribeGrants,proto3" json:"subscribe_grants,omitempty"`
 	PublishGrants   []string               `protobuf:"bytes,7,rep,name=publish_grants,json=publishGrants,proto3" json:"publish_grants,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// How many epochs after the current one a member fetches keys for.
+	Prefetch      uint32  `protobuf:"varint,8,opt,name=prefetch,proto3" json:"prefetch,omitempty"`
+	Bulletin      *Signed `protobuf:"bytes,9,opt,name=bulletin,proto3" json:"bulletin,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Membership) Reset() {
@@ -694,6 +706,20 @@ func (x *Membership) GetSubscribeGrants() []string {
 func (x *Membership) GetPublishGrants() []string {
 	if x != nil {
 		return x.PublishGrants
+	}
+	return nil
+}
+
+func (x *Membership) GetPrefetch() uint32 {
+	if x != nil {
+		return x.Prefetch
+	}
+	return 0
+}
+
+func (x *Membership) GetBulletin() *Signed {
+	if x != nil {
+		return x.Bulletin
 	}
 	return nil
 }
@@ -1146,23 +1172,24 @@ const file_keys_proto_rawDesc = "" +
 	"\x06writer\x18\x03 \x01(\v2\x1a.hedgerow.v1.WriterRequestH\x00R\x06writerB\x05\n" +
 	"\x03ask\"8\n" +
 	"\x11MembershipRequest\x12#\n" +
-	"\rinvite_secret\x18\x01 \x01(\fR\finviteSecret\"}\n" +
+	"\rinvite_secret\x18\x01 \x01(\fR\finviteSecret\"\x93\x01\n" +
 	"\rReaderRequest\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x12\x16\n" +
-	"\x06filter\x18\x02 \x01(\tR\x06filter\x12\x14\n" +
-	"\x05slots\x18\x03 \x03(\x04R\x05slots\x12\x14\n" +
+	"\x06filter\x18\x02 \x01(\tR\x06filter\x12*\n" +
+	"\x06epochs\x18\x03 \x03(\v2\x12.hedgerow.v1.EpochR\x06epochs\x12\x14\n" +
 	"\x05split\x18\x04 \x01(\rR\x05split\x12\x14\n" +
-	"\x05relay\x18\x05 \x01(\bR\x05relay\"9\n" +
+	"\x05relay\x18\x05 \x01(\bR\x05relay\"O\n" +
 	"\rWriterRequest\x12\x12\n" +
-	"\x04type\x18\x01 \x01(\tR\x04type\x12\x14\n" +
-	"\x05slots\x18\x02 \x03(\x04R\x05slots\"\xdf\x01\n" +
+	"\x04type\x18\x01 \x01(\tR\x04type\x12*\n" +
+	"\x06epochs\x18\x02 \x03(\v2\x12.hedgerow.v1.EpochR\x06epochs\"\x90\x02\n" +
 	"\vKeyResponse\x121\n" +
 	"\arefusal\x18\x01 \x01(\v2\x17.hedgerow.v1.KeyRefusalR\arefusal\x127\n" +
 	"\n" +
 	"membership\x18\x02 \x01(\v2\x17.hedgerow.v1.MembershipR\n" +
 	"membership\x121\n" +
 	"\areaders\x18\x03 \x03(\v2\x17.hedgerow.v1.ReaderKeysR\areaders\x121\n" +
-	"\awriters\x18\x04 \x03(\v2\x17.hedgerow.v1.WriterKeysR\awriters\"\xb9\x01\n" +
+	"\awriters\x18\x04 \x03(\v2\x17.hedgerow.v1.WriterKeysR\awriters\x12/\n" +
+	"\bbulletin\x18\x05 \x01(\v2\x13.hedgerow.v1.SignedR\bbulletin\"\xb9\x01\n" +
 	"\n" +
 	"KeyRefusal\x123\n" +
 	"\x05cause\x18\x01 \x01(\x0e2\x1d.hedgerow.v1.KeyRefusal.CauseR\x05cause\x12\x18\n" +
@@ -1174,7 +1201,7 @@ const file_keys_proto_rawDesc = "" +
 	"\aINVALID\x10\x01\x12\n" +
 	"\n" +
 	"\x06DENIED\x10\x02\x12\b\n" +
-	"\x04BUSY\x10\x03\"\x89\x02\n" +
+	"\x04BUSY\x10\x03\"\xd6\x02\n" +
 	"\n" +
 	"Membership\x12\x1c\n" +
 	"\tauthority\x18\x01 \x01(\fR\tauthority\x121\n" +
@@ -1183,7 +1210,9 @@ const file_keys_proto_rawDesc = "" +
 	"\x0eschema_version\x18\x04 \x01(\rR\rschemaVersion\x12\x19\n" +
 	"\bepoch_ms\x18\x05 \x01(\x03R\aepochMs\x12)\n" +
 	"\x10subscribe_grants\x18\x06 \x03(\tR\x0fsubscribeGrants\x12%\n" +
-	"\x0epublish_grants\x18\a \x03(\tR\rpublishGrants\"\xb5\x01\n" +
+	"\x0epublish_grants\x18\a \x03(\tR\rpublishGrants\x12\x1a\n" +
+	"\bprefetch\x18\b \x01(\rR\bprefetch\x12/\n" +
+	"\bbulletin\x18\t \x01(\v2\x13.hedgerow.v1.SignedR\bbulletin\"\xb5\x01\n" +
 	"\n" +
 	"ReaderKeys\x12(\n" +
 	"\x05epoch\x18\x01 \x01(\v2\x12.hedgerow.v1.EpochR\x05epoch\x120\n" +
@@ -1258,25 +1287,29 @@ var file_keys_proto_depIdxs = []int32{
 	4,  // 1: hedgerow.v1.KeyRequest.membership:type_name -> hedgerow.v1.MembershipRequest
 	5,  // 2: hedgerow.v1.KeyRequest.reader:type_name -> hedgerow.v1.ReaderRequest
 	6,  // 3: hedgerow.v1.KeyRequest.writer:type_name -> hedgerow.v1.WriterRequest
-	8,  // 4: hedgerow.v1.KeyResponse.refusal:type_name -> hedgerow.v1.KeyRefusal
-	9,  // 5: hedgerow.v1.KeyResponse.membership:type_name -> hedgerow.v1.Membership
-	10, // 6: hedgerow.v1.KeyResponse.readers:type_name -> hedgerow.v1.ReaderKeys
-	15, // 7: hedgerow.v1.KeyResponse.writers:type_name -> hedgerow.v1.WriterKeys
-	0,  // 8: hedgerow.v1.KeyRefusal.cause:type_name -> hedgerow.v1.KeyRefusal.Cause
-	16, // 9: hedgerow.v1.Membership.statement:type_name -> hedgerow.v1.Signed
-	17, // 10: hedgerow.v1.ReaderKeys.epoch:type_name -> hedgerow.v1.Epoch
-	11, // 11: hedgerow.v1.ReaderKeys.clauses:type_name -> hedgerow.v1.ClauseKey
-	14, // 12: hedgerow.v1.ReaderKeys.seats:type_name -> hedgerow.v1.SeatKey
-	13, // 13: hedgerow.v1.ClauseKey.base:type_name -> hedgerow.v1.CredentialKey
-	12, // 14: hedgerow.v1.ClauseKey.terms:type_name -> hedgerow.v1.TermKey
-	13, // 15: hedgerow.v1.TermKey.credentials:type_name -> hedgerow.v1.CredentialKey
-	17, // 16: hedgerow.v1.WriterKeys.epoch:type_name -> hedgerow.v1.Epoch
-	16, // 17: hedgerow.v1.WriterKeys.advertisement:type_name -> hedgerow.v1.Signed
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	17, // 4: hedgerow.v1.ReaderRequest.epochs:type_name -> hedgerow.v1.Epoch
+	17, // 5: hedgerow.v1.WriterRequest.epochs:type_name -> hedgerow.v1.Epoch
+	8,  // 6: hedgerow.v1.KeyResponse.refusal:type_name -> hedgerow.v1.KeyRefusal
+	9,  // 7: hedgerow.v1.KeyResponse.membership:type_name -> hedgerow.v1.Membership
+	10, // 8: hedgerow.v1.KeyResponse.readers:type_name -> hedgerow.v1.ReaderKeys
+	15, // 9: hedgerow.v1.KeyResponse.writers:type_name -> hedgerow.v1.WriterKeys
+	16, // 10: hedgerow.v1.KeyResponse.bulletin:type_name -> hedgerow.v1.Signed
+	0,  // 11: hedgerow.v1.KeyRefusal.cause:type_name -> hedgerow.v1.KeyRefusal.Cause
+	16, // 12: hedgerow.v1.Membership.statement:type_name -> hedgerow.v1.Signed
+	16, // 13: hedgerow.v1.Membership.bulletin:type_name -> hedgerow.v1.Signed
+	17, // 14: hedgerow.v1.ReaderKeys.epoch:type_name -> hedgerow.v1.Epoch
+	11, // 15: hedgerow.v1.ReaderKeys.clauses:type_name -> hedgerow.v1.ClauseKey
+	14, // 16: hedgerow.v1.ReaderKeys.seats:type_name -> hedgerow.v1.SeatKey
+	13, // 17: hedgerow.v1.ClauseKey.base:type_name -> hedgerow.v1.CredentialKey
+	12, // 18: hedgerow.v1.ClauseKey.terms:type_name -> hedgerow.v1.TermKey
+	13, // 19: hedgerow.v1.TermKey.credentials:type_name -> hedgerow.v1.CredentialKey
+	17, // 20: hedgerow.v1.WriterKeys.epoch:type_name -> hedgerow.v1.Epoch
+	16, // 21: hedgerow.v1.WriterKeys.advertisement:type_name -> hedgerow.v1.Signed
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_keys_proto_init() }

@@ -31,6 +31,10 @@ const (
 // Each call tries every server at most once, except that it waits and asks
 // again for as long as the key server says it is busy.
 type Client struct {
+	// OnBulletin, if set before the first call, is given the unverified bulletin
+	// of each answer before that call returns.
+	OnBulletin func(*wire.Signed)
+
 	host      host.Host
 	network   credentials.Network
 	servers   []*server
@@ -63,47 +67,61 @@ func (c *Client) Membership(ctx context.Context, inviteSecret []byte) (*wire.Mem
 	return resp.GetMembership(), err
 }
 
-// Reader returns a subscription's keys for those of the slots that the key
+// Reader returns a subscription's keys for those of the epochs that the key
 // server will issue now, in ascending order. Those left out are too old, too far
 // ahead, or from before the member's grant; that may be all of them. A split
 // above 1 asks for at least that many seats for each clause.
-func (c *Client) Reader(ctx context.Context, typ, filter string, split uint32, slots []uint64) ([]*wire.ReaderKeys, error) {
-	return c.readerKeys(ctx, &wire.ReaderRequest{Type: typ, Filter: filter, Split: split, Slots: slots})
+func (c *Client) Reader(ctx context.Context, typ, filter string, split uint32, epochs []credentials.Epoch) ([]*wire.ReaderKeys, error) {
+	return c.readerKeys(ctx, &wire.ReaderRequest{Type: typ, Filter: filter, Split: split}, epochs)
 }
 
 // Relay is like Reader, for a relay's seats.
-func (c *Client) Relay(ctx context.Context, typ string, slots []uint64) ([]*wire.ReaderKeys, error) {
-	return c.readerKeys(ctx, &wire.ReaderRequest{Type: typ, Relay: true, Slots: slots})
+func (c *Client) Relay(ctx context.Context, typ string, epochs []credentials.Epoch) ([]*wire.ReaderKeys, error) {
+	return c.readerKeys(ctx, &wire.ReaderRequest{Type: typ, Relay: true}, epochs)
 }
 
-func (c *Client) readerKeys(ctx context.Context, req *wire.ReaderRequest) ([]*wire.ReaderKeys, error) {
+func (c *Client) readerKeys(ctx context.Context, req *wire.ReaderRequest, epochs []credentials.Epoch) ([]*wire.ReaderKeys, error) {
 	if !utf8.ValidString(req.GetType()) || !utf8.ValidString(req.GetFilter()) {
 		return nil, errorf(ErrInvalid, "the type or the filter is not valid UTF-8")
 	}
 	var keys []*wire.ReaderKeys
-	for rest := slices.Compact(slices.Sorted(slices.Values(req.GetSlots()))); ; {
-		n := min(len(rest), wire.MaxKeySlots)
-		req.Slots, rest = rest[:n], rest[n:]
+	for _, req.Epochs = range inRequests(epochs) {
 		resp, err := c.ask(ctx, &wire.KeyRequest{Ask: &wire.KeyRequest_Reader{Reader: req}})
 		if err != nil {
 			return nil, err
 		}
-		if keys = append(keys, resp.GetReaders()...); len(rest) == 0 {
-			return keys, nil
-		}
+		keys = append(keys, resp.GetReaders()...)
 	}
+	return keys, nil
+}
+
+// inRequests sorts epochs into as many requests as they take, at least one.
+func inRequests(epochs []credentials.Epoch) [][]*wire.Epoch {
+	requests := [][]*wire.Epoch{nil}
+	for _, epoch := range slices.Compact(slices.SortedFunc(slices.Values(epochs), credentials.Epoch.Compare)) {
+		if len(requests[len(requests)-1]) == wire.MaxKeySlots {
+			requests = append(requests, nil)
+		}
+		requests[len(requests)-1] = append(requests[len(requests)-1], epoch.Wire())
+	}
+	return requests
 }
 
 // Writer is like Reader, for a publisher's keys and advertisement, which are
-// issued only for the last epoch, this one and the next.
-func (c *Client) Writer(ctx context.Context, typ string, slots []uint64) ([]*wire.WriterKeys, error) {
+// issued only in the generation in force, from the last slot on.
+func (c *Client) Writer(ctx context.Context, typ string, epochs []credentials.Epoch) ([]*wire.WriterKeys, error) {
 	if !utf8.ValidString(typ) {
 		return nil, errorf(ErrInvalid, "the type is not valid UTF-8")
 	}
-	resp, err := c.ask(ctx, &wire.KeyRequest{Ask: &wire.KeyRequest_Writer{
-		Writer: &wire.WriterRequest{Type: typ, Slots: slots},
-	}})
-	return resp.GetWriters(), err
+	var keys []*wire.WriterKeys
+	for _, some := range inRequests(epochs) {
+		resp, err := c.ask(ctx, &wire.KeyRequest{Ask: &wire.KeyRequest_Writer{Writer: &wire.WriterRequest{Type: typ, Epochs: some}}})
+		if err != nil {
+			return nil, err
+		}
+		keys = append(keys, resp.GetWriters()...)
+	}
+	return keys, nil
 }
 
 func (c *Client) ask(ctx context.Context, req *wire.KeyRequest) (*wire.KeyResponse, error) {
@@ -118,6 +136,9 @@ func (c *Client) ask(ctx context.Context, req *wire.KeyRequest) (*wire.KeyRespon
 		}
 		refusal := resp.GetRefusal()
 		if refusal == nil {
+			if c.OnBulletin != nil && resp.GetBulletin() != nil {
+				c.OnBulletin(resp.GetBulletin())
+			}
 			return resp, nil
 		}
 		if refusal.GetCause() != wire.KeyRefusal_BUSY {

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
@@ -52,6 +53,7 @@ type Put struct {
 	key       directory.Key
 	root      *wire.RootRecord
 	feed      *wire.FeedRecord
+	bulletin  *wire.Signed
 	expires   time.Time // of a feed
 	tentative bool
 	seen      uint64 // the local cursor when the put began
@@ -83,6 +85,13 @@ func (s *Service) BeginFeed(state *wire.FeedRecord, retain time.Duration) *Put {
 	return s.enqueue(p)
 }
 
+// BeginBulletin starts to put a key server's bulletin on record, for as long as
+// its present statement holds.
+func (s *Service) BeginBulletin(bulletin *wire.Signed) *Put {
+	key := directory.Key{Author: s.host.ID(), Slot: directory.BulletinSlot}
+	return s.enqueue(&Put{service: s, result: newOutcome(), key: key, bulletin: bulletin})
+}
+
 // Wait is the second half of PutRoot and PutFeed.
 func (p *Put) Wait(ctx context.Context) (contested bool, err error) {
 	s := p.service
@@ -104,7 +113,7 @@ func (s *Service) rootPut(root *wire.RootRecord) *Put {
 	return &Put{service: s, result: newOutcome(), key: key, root: root}
 }
 
-func (p *Put) withdraws() bool { return p.feed == nil && p.root.GetRequest() == nil }
+func (p *Put) withdraws() bool { return p.root != nil && p.root.GetRequest() == nil }
 
 func (s *Service) enqueue(p *Put) *Put {
 	s.mu.Lock()
@@ -177,10 +186,14 @@ func (s *Service) sign(p *Put, self *cert.Member) (*directory.Record, error) {
 	s.mu.Unlock()
 
 	body := &wire.Record{Version: s.version}
-	if p.feed != nil {
+	switch {
+	case p.bulletin != nil:
+		body.Body = &wire.Record_Bulletin{Bulletin: p.bulletin}
+		body.Expires = self.Ends.Add(credentials.Grace).UnixMilli()
+	case p.feed != nil:
 		body.Body = &wire.Record_Feed{Feed: p.feed}
 		body.Expires = p.expires.UnixMilli()
-	} else {
+	default:
 		body.Body = &wire.Record_Root{Root: p.root}
 		body.Expires = directory.RootExpiry(self, p.root, time.Unix(0, s.version)).UnixMilli()
 	}

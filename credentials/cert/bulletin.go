@@ -1,0 +1,76 @@
+package cert
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+// A Bulletin is the authority's word on what has changed in the network. It is
+// immutable.
+type Bulletin struct {
+	// Revision rises with each change.
+	Revision      uint64
+	Rotations     Rotations
+	SchemaVersion uint32
+	// Revoked has when each peer was, for as long as its statements could hold.
+	Revoked    map[peer.ID]time.Time
+	KeyServers []*wire.KeyServer
+	Signed     *wire.Signed
+}
+
+// A Rotation voids the keys of all generations before one.
+type Rotation struct {
+	Generation uint32    `json:"generation"`
+	At         time.Time `json:"at"`
+}
+
+// Rotations are the latest of a network, oldest first.
+type Rotations []Rotation
+
+// Generation returns the one in force.
+func (rotations Rotations) Generation() uint32 {
+	if len(rotations) == 0 {
+		return 0
+	}
+	return rotations[len(rotations)-1].Generation
+}
+
+// Voided returns a time by which a generation had been replaced, if it has been.
+func (rotations Rotations) Voided(generation uint32) (at time.Time, voided bool) {
+	for _, r := range rotations {
+		if r.Generation > generation {
+			return r.At, true
+		}
+	}
+	return time.Time{}, false
+}
+
+// Bulletin verifies a bulletin. Errors wrap a drops.Reason or wire.ErrMalformed.
+func (a *Authority) Bulletin(signed *wire.Signed) (*Bulletin, error) {
+	var body wire.Bulletin
+	err := a.verifyOnce(BulletinDomain, signed)
+	if err == nil {
+		err = wire.Unmarshal(signed.GetBody(), &body)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("bulletin: %w", err)
+	}
+	b := &Bulletin{
+		Revision:      body.GetRevision(),
+		SchemaVersion: body.GetSchemaVersion(),
+		Revoked:       map[peer.ID]time.Time{},
+		KeyServers:    body.GetKeyServers(),
+		Signed:        signed,
+	}
+	for _, r := range body.GetRotations() {
+		b.Rotations = append(b.Rotations, Rotation{Generation: r.GetGeneration(), At: time.UnixMilli(r.GetAt())})
+	}
+	for _, r := range body.GetRevoked() {
+		b.Revoked[peer.ID(r.GetPeer())] = time.UnixMilli(r.GetAt())
+	}
+	return b, nil
+}

@@ -1,0 +1,114 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+// shutOutInterval is how often a node that no member answers asks the key server why.
+const shutOutInterval = 2 * time.Second
+
+// news is the latest bulletin that the node has heard of.
+type news struct {
+	*cert.Bulletin
+	// outdated is closed when there is a later one.
+	outdated chan struct{}
+}
+
+// epoch returns the one in force, as far as the node knows.
+func (n *Node) epoch(now time.Time) credentials.Epoch {
+	return credentials.Epoch{Slot: n.membership.Load().calendar.Slot(now), Generation: n.generation()}
+}
+
+func (n *Node) generation() uint32 { return n.news.Load().Rotations.Generation() }
+
+// hear takes a bulletin that is not yet verified. Before the first membership
+// there is no authority to check it by; that membership brings it again.
+func (n *Node) hear(signed *wire.Signed) {
+	if m := n.membership.Load(); m != nil {
+		if b, err := m.authority.Bulletin(signed); !n.drops.AddError(err) {
+			n.heed(b)
+		}
+	}
+}
+
+// heed makes a bulletin the latest, if it is. From then on nothing is sealed
+// under the keys that it voids.
+func (n *Node) heed(b *cert.Bulletin) {
+	next := &news{Bulletin: b, outdated: make(chan struct{})}
+	for last := n.news.Load(); last.Signed == nil || b.Revision > last.Revision; last = n.news.Load() {
+		if n.news.CompareAndSwap(last, next) {
+			close(last.outdated)
+			return
+		}
+	}
+}
+
+// enforce runs under the lock.
+func (n *Node) enforce(b *cert.Bulletin) {
+	n.gate.Revoke(b.Revoked)
+	n.view.Revoke(b.Revoked)
+	n.core.Heed(b)
+}
+
+// keepHeeding acts on each bulletin after the first, and saves it so that a
+// restart does not bring voided keys back.
+func (n *Node) keepHeeding(last *news) {
+	for {
+		select {
+		case <-last.outdated:
+			last = n.news.Load()
+			n.step(func() { n.enforce(last.Bulletin) })
+			if err := n.saveMembership(nil); err != nil {
+				n.log.Warn("cannot save the key server's bulletin", "error", err)
+			}
+		case <-n.running.Done():
+			return
+		}
+	}
+}
+
+// saveMembership stores the latest membership and bulletin, with home unless
+// that is nil.
+func (n *Node) saveMembership(home *wire.Invite) error {
+	n.saving.Lock()
+	defer n.saving.Unlock()
+	raw := proto.CloneOf(n.membership.Load().raw)
+	raw.Bulletin = n.news.Load().Signed
+	return n.store.SaveMembership(home, raw)
+}
+
+// watchForRevocation asks the key server whenever the directory is out of
+// reach: a revoked member may be shut out before the bulletin gets to it.
+func (n *Node) watchForRevocation() {
+	for sleep(n.active, shutOutInterval) {
+		if n.directory.Waiting() != "" {
+			_ = n.refreshMembership(n.active) // Renewal reports a key server that is down.
+		}
+	}
+}
+
+// refreshMembership fetches a statement. If the member is refused one, all that
+// the node does ends with the reason.
+func (n *Node) refreshMembership(ctx context.Context) error {
+	err := n.fetchMembership(ctx, nil, nil)
+	if errors.Is(err, ErrDenied) {
+		n.deactivate(err)
+		n.endSubscriptions(err)
+	}
+	return err
+}
+
+// Done is closed once the node can do nothing more: it has been closed, or its
+// member revoked.
+func (n *Node) Done() <-chan struct{} { return n.active.Done() }
+
+// Err is nil until Done is closed. It is then ErrClosed, or wraps ErrDenied.
+func (n *Node) Err() error { return context.Cause(n.active) }

@@ -1,0 +1,133 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+// epochKeys are a subscription's keys for one epoch. Their points are parsed
+// when the first event needs them.
+type epochKeys struct {
+	raw    *wire.ReaderKeys
+	reader func() (*feed.Reader, error)
+}
+
+// fetchKeys asks for the next epochs that the subscription lacks.
+func (s *Subscription) fetchKeys(ctx context.Context) error {
+	n := s.node
+	keys, err := inGeneration(n, func() ([]*wire.ReaderKeys, error) { return s.requestKeys(ctx, n.lacking(s.latestEpoch())) })
+	if err != nil {
+		return err
+	}
+	// The grant may be newer than the statement that others will ask to see.
+	if !slices.Contains(n.membership.Load().member.SeatTypes, s.space.Type.Name) {
+		if err := n.refreshMembership(ctx); err != nil {
+			return err
+		}
+	}
+	s.addKeys(keys)
+	now := n.epoch(time.Now())
+	ahead := slices.DeleteFunc(s.heldKeys(), func(keys *wire.ReaderKeys) bool { return credentials.EpochFrom(keys.GetEpoch()).Before(now) })
+	n.saveKeys(&wire.KeyResponse{Readers: ahead}, s.purpose()...)
+	return nil
+}
+
+func (s *Subscription) requestKeys(ctx context.Context, epochs []credentials.Epoch) ([]*wire.ReaderKeys, error) {
+	if s.relay {
+		return s.node.keys.Relay(ctx, s.space.Type.Name, epochs)
+	}
+	return s.node.keys.Reader(ctx, s.space.Type.Name, s.source, uint32(s.node.split), epochs)
+}
+
+// purpose names the saved keys. Those of another split would show parents
+// other seats than the user asked for.
+func (s *Subscription) purpose() []string {
+	if s.relay {
+		return []string{"relay", s.space.Type.Name}
+	}
+	return []string{"read", s.space.Type.Name, s.source, strconv.Itoa(s.node.split)}
+}
+
+func (s *Subscription) useSavedKeys() bool {
+	saved, now := s.node.savedKeys(s.purpose()...).GetReaders(), s.node.epoch(time.Now())
+	usable := slices.ContainsFunc(saved, func(keys *wire.ReaderKeys) bool { return credentials.EpochFrom(keys.GetEpoch()) == now })
+	if usable {
+		s.addKeys(saved)
+	}
+	return usable
+}
+
+func (s *Subscription) renew(ctx context.Context) error {
+	before := s.NarrowedTo()
+	err := s.fetchKeys(ctx)
+	if err == nil {
+		s.node.step(func() {
+			if s.live.Err() == nil {
+				s.dropFinishedKeys()
+				err = s.takeSeats()
+			}
+		})
+	}
+	if errors.Is(err, ErrDenied) || errors.Is(err, ErrInvalid) {
+		s.end(err)
+	}
+	if after := s.NarrowedTo(); after != before && after != "" {
+		s.node.log.Warn("the member's grants have changed, and a filter is narrowed", "type", s.space.Type.Name, "to", after)
+	}
+	return err
+}
+
+func (s *Subscription) addKeys(keys []*wire.ReaderKeys) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, raw := range keys {
+		s.keys[credentials.EpochFrom(raw.GetEpoch())] = &epochKeys{raw: raw, reader: sync.OnceValues(func() (*feed.Reader, error) {
+			return feed.NewReader(s.space, raw, s.node.secrets)
+		})}
+	}
+}
+
+// heldKeys returns the keys of each epoch, oldest first.
+func (s *Subscription) heldKeys() (held []*wire.ReaderKeys) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, epoch := range slices.SortedFunc(maps.Keys(s.keys), credentials.Epoch.Compare) {
+		held = append(held, s.keys[epoch].raw)
+	}
+	return held
+}
+
+func (s *Subscription) latestEpoch() credentials.Epoch {
+	held := s.heldKeys()
+	if len(held) == 0 {
+		return credentials.Epoch{}
+	}
+	return credentials.EpochFrom(held[len(held)-1].GetEpoch())
+}
+
+func (s *Subscription) keysFor(epoch credentials.Epoch) *epochKeys {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.keys[epoch]
+}
+
+// NarrowedTo returns what is left of a filter that reaches outside the member's
+// grants, in the filter language. It is empty if the grants cover the filter.
+func (s *Subscription) NarrowedTo() string {
+	slot := s.node.epoch(time.Now()).Slot
+	for _, keys := range slices.Backward(s.heldKeys()) {
+		if keys.GetEpoch().GetSlot() <= slot {
+			return keys.GetNarrowedTo()
+		}
+	}
+	return ""
+}
