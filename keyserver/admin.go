@@ -35,6 +35,9 @@ type Grants struct {
 	Relay bool
 	// Observer makes the member an observer. Only an invite can give it.
 	Observer bool
+	// Attributes say who the member is, to rules and to requirements. An invite
+	// gives them.
+	Attributes credentials.Attributes
 }
 
 // OpenAdmin returns an Admin for the network that Init created in dir.
@@ -71,7 +74,7 @@ func (a *Admin) Invite(name string, g Grants, expires time.Duration) (token stri
 		Member:     Member{Name: name, InviteExpires: now.Add(cmp.Or(expires, DefaultInviteLife)).UTC(), Grants: []Grant{}},
 		InviteHash: hashSecret(invite.Secret),
 	}
-	m.Relay, m.Observer = g.Relay, g.Observer
+	m.Relay, m.Observer, m.Attributes = g.Relay, g.Observer, g.Attributes
 	err = a.state.store.update(func(t transaction) error {
 		if err := vacate(t, name, now); err != nil {
 			return err

@@ -54,6 +54,7 @@ func (s *Server) membership(m *asker) *wire.Membership {
 		Observer:     m.Observer,
 		SeatTypes:    s.seatTypes(m),
 		PublishTypes: m.types(Publish),
+		Attributes:   m.Attributes.Wire(),
 	}
 	return &wire.Membership{
 		Authority:       s.issuer.Authority().PublicKey(),
@@ -254,6 +255,8 @@ func (s *Server) advertisement(m *asker, typ string, a allowance) *wire.Signed {
 		Epoch: a.epoch.Wire(),
 		Ends:  s.calendar.End(a.epoch.Slot).UnixMilli(),
 		Type:  typ,
+
+		Attributes: m.Attributes.Wire(),
 	}
 	for _, g := range a.grants {
 		advertisement.Grants = append(advertisement.Grants, g.Filter)

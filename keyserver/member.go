@@ -10,6 +10,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
 )
 
 // A member's grants are bounded so that its certificates fit in a message.
@@ -31,6 +33,8 @@ type Member struct {
 	Relay bool `json:"relay"`
 	// Observer lets the member see the links of those who share them.
 	Observer bool `json:"observer"`
+	// Attributes are in the member's statements, for all its peers to see.
+	Attributes credentials.Attributes `json:"attributes,omitempty"`
 }
 
 // A Status says how far a member has come.

@@ -65,6 +65,16 @@ func Publish(grants ...string) Grant {
 // Relay makes a member a relay, which forwards every type without reading it.
 func Relay() Grant { return func(g *keyserver.Grants) { g.Relay = true } }
 
+// Attr gives a member an identity attribute. A name may be given several values.
+func Attr(name, value string) Grant {
+	return func(g *keyserver.Grants) {
+		if g.Attributes == nil {
+			g.Attributes = map[string][]string{}
+		}
+		g.Attributes[name] = append(g.Attributes[name], value)
+	}
+}
+
 // New starts a key server for the schema, or fails the test. The network stops
 // when the test ends, and its warnings go to the test's log.
 func New(t testing.TB, schemaTOML string, options ...Option) *Network {
