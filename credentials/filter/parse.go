@@ -25,6 +25,10 @@ var operators = map[schema.Kind][]Op{
 // Parse reads a filter over a type's attributes.
 func Parse(t *schema.Type, source string) (*Expr, error) { return ParseFrom(t, source, 0) }
 
+// ParseUntyped reads a filter without a schema. Any word is an attribute, whose
+// kind in each comparison is that of what it is compared with.
+func ParseUntyped(source string) (*Expr, error) { return ParseFrom(nil, source, 0) }
+
 // ParseFrom reads the filter in source[offset:]. Columns in errors count from
 // the start of source.
 func ParseFrom(t *schema.Type, source string, offset int) (*Expr, error) {
@@ -50,6 +54,7 @@ func ParseFrom(t *schema.Type, source string, offset int) (*Expr, error) {
 }
 
 type parser struct {
+	// typ is nil if there is no schema.
 	typ     *schema.Type
 	source  string
 	tokens  []token
@@ -114,7 +119,7 @@ func (p *parser) comparison() (*Expr, error) {
 	if name.kind != word {
 		return nil, p.expected("an attribute")
 	}
-	a, err := p.typ.Attribute(name.text)
+	a, err := p.attribute()
 	if err != nil {
 		return nil, p.fail(name, err.Error())
 	}
@@ -135,6 +140,29 @@ func (p *parser) comparison() (*Expr, error) {
 		err = p.operand(e)
 	}
 	return e, err
+}
+
+// attribute returns the attribute that the next token names.
+func (p *parser) attribute() (*schema.Attribute, error) {
+	name := p.peek().text
+	if p.typ != nil {
+		return p.typ.Attribute(name)
+	}
+	a := &schema.Attribute{Name: name, Kind: schema.String, Use: schema.Filter}
+	// The operand follows the operator and, in a list, a bracket.
+	for _, t := range p.tokens[1:min(4, len(p.tokens))] {
+		switch {
+		case t.kind == quoted:
+			return a, nil
+		case t.kind == number:
+			a.Kind = schema.Number
+			return a, nil
+		case t.is("true"), t.is("false"):
+			a.Kind = schema.Boolean
+			return a, nil
+		}
+	}
+	return a, nil
 }
 
 func (p *parser) list(e *Expr) error {
