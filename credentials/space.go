@@ -67,6 +67,15 @@ func NewSpace(network Network, t *schema.Type) *Space {
 	return s
 }
 
+// At returns the space as it was in a generation of keys. Later attributes only
+// add dimensions, after these.
+func (s *Space) At(generation uint32) *Space {
+	if earlier := s.Type.At(generation); earlier != s.Type {
+		return NewSpace(s.Network, earlier)
+	}
+	return s
+}
+
 // Dimensions returns their number. A type that routes on no attribute has one
 // all the same, which holds only ε.
 func (s *Space) Dimensions() int { return max(len(s.dimensions), 1) }
@@ -132,8 +141,7 @@ func (s *Space) Label(c Credential) string {
 	return s.dimensions[c.Dimension].label(c.Path)
 }
 
-// Identity returns the bytes that name a credential in all keys and tags. It
-// leaves out the dimension's number, which changes as attributes are added.
+// Identity returns the bytes that name a credential in all keys and tags.
 func (s *Space) Identity(c Credential) []byte {
 	if len(s.dimensions) == 0 {
 		return s.identity("any")

@@ -47,7 +47,8 @@ func (e *Expr) Matches(values schema.Values) bool {
 	case Or:
 		return slices.ContainsFunc(e.Terms, func(term *Expr) bool { return term.Matches(values) })
 	}
-	return e.Accepts(values[e.Attribute.Index])
+	// An event from before the attribute was added has no place for it.
+	return e.Attribute.Index < len(values) && e.Accepts(values[e.Attribute.Index])
 }
 
 // Accepts reports whether a value passes e, which must be a comparison.

@@ -2,6 +2,7 @@
 package schema
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -19,7 +20,12 @@ type Schema struct {
 	Types []*Type
 	// Source is the TOML that it was parsed from.
 	Source string
+	// History is what Load takes beside the source.
+	History *wire.SchemaHistory
 }
+
+// ErrUnknownAttribute is wrapped by the error for a name that a type lacks.
+var ErrUnknownAttribute = errors.New("unknown attribute")
 
 // Type returns the named type, or an error that suggests another.
 func (s *Schema) Type(name string) (*Type, error) {
@@ -39,7 +45,9 @@ type Type struct {
 	Retain time.Duration
 	// RelaysOnly keeps subscribers from forwarding for each other.
 	RelaysOnly bool
-	// Attributes are in the order of the file.
+	// Shorter is the least that Retain has been, if it was ever raised.
+	Shorter Retention
+	// Attributes are in the order in which they came, and then in that of the file.
 	Attributes []*Attribute
 
 	byName, byField map[string]*Attribute
@@ -54,7 +62,7 @@ func (t *Type) Attribute(name string) (*Attribute, error) {
 	for _, a := range t.Attributes {
 		names = append(names, a.Name)
 	}
-	return nil, fmt.Errorf("unknown attribute %.80q; %s", name, suggest.Hint(name, names))
+	return nil, fmt.Errorf("%w %.80q; %s", ErrUnknownAttribute, name, suggest.Hint(name, names))
 }
 
 // ByField returns the attribute that reads a column or JSON key, or nil.
@@ -95,6 +103,8 @@ type Attribute struct {
 	Kind        Kind
 	Use         Use
 	Required    bool
+	// Since is the first generation of keys that has the attribute.
+	Since uint32
 
 	// Min, Max and Step cut a routed number into Cells cells. A boolean is cut
 	// like an integer from 0 to 1.

@@ -625,8 +625,9 @@ type Membership struct {
 	SubscribeGrants []string               `protobuf:"bytes,6,rep,name=subscribe_grants,json=subscribeGrants,proto3" json:"subscribe_grants,omitempty"`
 	PublishGrants   []string               `protobuf:"bytes,7,rep,name=publish_grants,json=publishGrants,proto3" json:"publish_grants,omitempty"`
 	// How many epochs after the current one a member fetches keys for.
-	Prefetch      uint32  `protobuf:"varint,8,opt,name=prefetch,proto3" json:"prefetch,omitempty"`
-	Bulletin      *Signed `protobuf:"bytes,9,opt,name=bulletin,proto3" json:"bulletin,omitempty"`
+	Prefetch      uint32         `protobuf:"varint,8,opt,name=prefetch,proto3" json:"prefetch,omitempty"`
+	Bulletin      *Signed        `protobuf:"bytes,9,opt,name=bulletin,proto3" json:"bulletin,omitempty"`
+	SchemaHistory *SchemaHistory `protobuf:"bytes,10,opt,name=schema_history,json=schemaHistory,proto3" json:"schema_history,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -724,6 +725,189 @@ func (x *Membership) GetBulletin() *Signed {
 	return nil
 }
 
+func (x *Membership) GetSchemaHistory() *SchemaHistory {
+	if x != nil {
+		return x.SchemaHistory
+	}
+	return nil
+}
+
+// SchemaHistory says how a schema came to be what it is.
+type SchemaHistory struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The generation of keys with which each version after the first began.
+	Generations   []uint32       `protobuf:"varint,1,rep,packed,name=generations,proto3" json:"generations,omitempty"`
+	Types         []*TypeHistory `protobuf:"bytes,2,rep,name=types,proto3" json:"types,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SchemaHistory) Reset() {
+	*x = SchemaHistory{}
+	mi := &file_keys_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SchemaHistory) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SchemaHistory) ProtoMessage() {}
+
+func (x *SchemaHistory) ProtoReflect() protoreflect.Message {
+	mi := &file_keys_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SchemaHistory.ProtoReflect.Descriptor instead.
+func (*SchemaHistory) Descriptor() ([]byte, []int) {
+	return file_keys_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *SchemaHistory) GetGenerations() []uint32 {
+	if x != nil {
+		return x.Generations
+	}
+	return nil
+}
+
+func (x *SchemaHistory) GetTypes() []*TypeHistory {
+	if x != nil {
+		return x.Types
+	}
+	return nil
+}
+
+type TypeHistory struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// In the order of their dimensions.
+	Attributes []*Arrival `protobuf:"bytes,2,rep,name=attributes,proto3" json:"attributes,omitempty"`
+	// The shortest retention that the type has had, and when it was last raised.
+	ShorterRetainNs int64 `protobuf:"varint,3,opt,name=shorter_retain_ns,json=shorterRetainNs,proto3" json:"shorter_retain_ns,omitempty"`
+	ShorterUntil    int64 `protobuf:"varint,4,opt,name=shorter_until,json=shorterUntil,proto3" json:"shorter_until,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *TypeHistory) Reset() {
+	*x = TypeHistory{}
+	mi := &file_keys_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TypeHistory) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TypeHistory) ProtoMessage() {}
+
+func (x *TypeHistory) ProtoReflect() protoreflect.Message {
+	mi := &file_keys_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TypeHistory.ProtoReflect.Descriptor instead.
+func (*TypeHistory) Descriptor() ([]byte, []int) {
+	return file_keys_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *TypeHistory) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *TypeHistory) GetAttributes() []*Arrival {
+	if x != nil {
+		return x.Attributes
+	}
+	return nil
+}
+
+func (x *TypeHistory) GetShorterRetainNs() int64 {
+	if x != nil {
+		return x.ShorterRetainNs
+	}
+	return 0
+}
+
+func (x *TypeHistory) GetShorterUntil() int64 {
+	if x != nil {
+		return x.ShorterUntil
+	}
+	return 0
+}
+
+type Arrival struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Generation    uint32                 `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Arrival) Reset() {
+	*x = Arrival{}
+	mi := &file_keys_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Arrival) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Arrival) ProtoMessage() {}
+
+func (x *Arrival) ProtoReflect() protoreflect.Message {
+	mi := &file_keys_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Arrival.ProtoReflect.Descriptor instead.
+func (*Arrival) Descriptor() ([]byte, []int) {
+	return file_keys_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Arrival) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Arrival) GetGeneration() uint32 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
 // ReaderKeys serve one subscription for one epoch.
 type ReaderKeys struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -738,7 +922,7 @@ type ReaderKeys struct {
 
 func (x *ReaderKeys) Reset() {
 	*x = ReaderKeys{}
-	mi := &file_keys_proto_msgTypes[9]
+	mi := &file_keys_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -750,7 +934,7 @@ func (x *ReaderKeys) String() string {
 func (*ReaderKeys) ProtoMessage() {}
 
 func (x *ReaderKeys) ProtoReflect() protoreflect.Message {
-	mi := &file_keys_proto_msgTypes[9]
+	mi := &file_keys_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -763,7 +947,7 @@ func (x *ReaderKeys) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReaderKeys.ProtoReflect.Descriptor instead.
 func (*ReaderKeys) Descriptor() ([]byte, []int) {
-	return file_keys_proto_rawDescGZIP(), []int{9}
+	return file_keys_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ReaderKeys) GetEpoch() *Epoch {
@@ -808,7 +992,7 @@ type ClauseKey struct {
 
 func (x *ClauseKey) Reset() {
 	*x = ClauseKey{}
-	mi := &file_keys_proto_msgTypes[10]
+	mi := &file_keys_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -820,7 +1004,7 @@ func (x *ClauseKey) String() string {
 func (*ClauseKey) ProtoMessage() {}
 
 func (x *ClauseKey) ProtoReflect() protoreflect.Message {
-	mi := &file_keys_proto_msgTypes[10]
+	mi := &file_keys_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -833,7 +1017,7 @@ func (x *ClauseKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClauseKey.ProtoReflect.Descriptor instead.
 func (*ClauseKey) Descriptor() ([]byte, []int) {
-	return file_keys_proto_rawDescGZIP(), []int{10}
+	return file_keys_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ClauseKey) GetD() []byte {
@@ -874,7 +1058,7 @@ type TermKey struct {
 
 func (x *TermKey) Reset() {
 	*x = TermKey{}
-	mi := &file_keys_proto_msgTypes[11]
+	mi := &file_keys_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -886,7 +1070,7 @@ func (x *TermKey) String() string {
 func (*TermKey) ProtoMessage() {}
 
 func (x *TermKey) ProtoReflect() protoreflect.Message {
-	mi := &file_keys_proto_msgTypes[11]
+	mi := &file_keys_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -899,7 +1083,7 @@ func (x *TermKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TermKey.ProtoReflect.Descriptor instead.
 func (*TermKey) Descriptor() ([]byte, []int) {
-	return file_keys_proto_rawDescGZIP(), []int{11}
+	return file_keys_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *TermKey) GetDimension() uint32 {
@@ -929,7 +1113,7 @@ type CredentialKey struct {
 
 func (x *CredentialKey) Reset() {
 	*x = CredentialKey{}
-	mi := &file_keys_proto_msgTypes[12]
+	mi := &file_keys_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -941,7 +1125,7 @@ func (x *CredentialKey) String() string {
 func (*CredentialKey) ProtoMessage() {}
 
 func (x *CredentialKey) ProtoReflect() protoreflect.Message {
-	mi := &file_keys_proto_msgTypes[12]
+	mi := &file_keys_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -954,7 +1138,7 @@ func (x *CredentialKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CredentialKey.ProtoReflect.Descriptor instead.
 func (*CredentialKey) Descriptor() ([]byte, []int) {
-	return file_keys_proto_rawDescGZIP(), []int{12}
+	return file_keys_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *CredentialKey) GetPath() []byte {
@@ -1000,7 +1184,7 @@ type SeatKey struct {
 
 func (x *SeatKey) Reset() {
 	*x = SeatKey{}
-	mi := &file_keys_proto_msgTypes[13]
+	mi := &file_keys_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1012,7 +1196,7 @@ func (x *SeatKey) String() string {
 func (*SeatKey) ProtoMessage() {}
 
 func (x *SeatKey) ProtoReflect() protoreflect.Message {
-	mi := &file_keys_proto_msgTypes[13]
+	mi := &file_keys_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1025,7 +1209,7 @@ func (x *SeatKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SeatKey.ProtoReflect.Descriptor instead.
 func (*SeatKey) Descriptor() ([]byte, []int) {
-	return file_keys_proto_rawDescGZIP(), []int{13}
+	return file_keys_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SeatKey) GetDimension() uint32 {
@@ -1078,7 +1262,7 @@ type WriterKeys struct {
 
 func (x *WriterKeys) Reset() {
 	*x = WriterKeys{}
-	mi := &file_keys_proto_msgTypes[14]
+	mi := &file_keys_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1090,7 +1274,7 @@ func (x *WriterKeys) String() string {
 func (*WriterKeys) ProtoMessage() {}
 
 func (x *WriterKeys) ProtoReflect() protoreflect.Message {
-	mi := &file_keys_proto_msgTypes[14]
+	mi := &file_keys_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1103,7 +1287,7 @@ func (x *WriterKeys) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriterKeys.ProtoReflect.Descriptor instead.
 func (*WriterKeys) Descriptor() ([]byte, []int) {
-	return file_keys_proto_rawDescGZIP(), []int{14}
+	return file_keys_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *WriterKeys) GetEpoch() *Epoch {
@@ -1201,7 +1385,7 @@ const file_keys_proto_rawDesc = "" +
 	"\aINVALID\x10\x01\x12\n" +
 	"\n" +
 	"\x06DENIED\x10\x02\x12\b\n" +
-	"\x04BUSY\x10\x03\"\xd6\x02\n" +
+	"\x04BUSY\x10\x03\"\x99\x03\n" +
 	"\n" +
 	"Membership\x12\x1c\n" +
 	"\tauthority\x18\x01 \x01(\fR\tauthority\x121\n" +
@@ -1212,7 +1396,24 @@ const file_keys_proto_rawDesc = "" +
 	"\x10subscribe_grants\x18\x06 \x03(\tR\x0fsubscribeGrants\x12%\n" +
 	"\x0epublish_grants\x18\a \x03(\tR\rpublishGrants\x12\x1a\n" +
 	"\bprefetch\x18\b \x01(\rR\bprefetch\x12/\n" +
-	"\bbulletin\x18\t \x01(\v2\x13.hedgerow.v1.SignedR\bbulletin\"\xb5\x01\n" +
+	"\bbulletin\x18\t \x01(\v2\x13.hedgerow.v1.SignedR\bbulletin\x12A\n" +
+	"\x0eschema_history\x18\n" +
+	" \x01(\v2\x1a.hedgerow.v1.SchemaHistoryR\rschemaHistory\"a\n" +
+	"\rSchemaHistory\x12 \n" +
+	"\vgenerations\x18\x01 \x03(\rR\vgenerations\x12.\n" +
+	"\x05types\x18\x02 \x03(\v2\x18.hedgerow.v1.TypeHistoryR\x05types\"\xa8\x01\n" +
+	"\vTypeHistory\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x124\n" +
+	"\n" +
+	"attributes\x18\x02 \x03(\v2\x14.hedgerow.v1.ArrivalR\n" +
+	"attributes\x12*\n" +
+	"\x11shorter_retain_ns\x18\x03 \x01(\x03R\x0fshorterRetainNs\x12#\n" +
+	"\rshorter_until\x18\x04 \x01(\x03R\fshorterUntil\"=\n" +
+	"\aArrival\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x02 \x01(\rR\n" +
+	"generation\"\xb5\x01\n" +
 	"\n" +
 	"ReaderKeys\x12(\n" +
 	"\x05epoch\x18\x01 \x01(\v2\x12.hedgerow.v1.EpochR\x05epoch\x120\n" +
@@ -1261,7 +1462,7 @@ func file_keys_proto_rawDescGZIP() []byte {
 }
 
 var file_keys_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_keys_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_keys_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_keys_proto_goTypes = []any{
 	(KeyRefusal_Cause)(0),     // 0: hedgerow.v1.KeyRefusal.Cause
 	(*Invite)(nil),            // 1: hedgerow.v1.Invite
@@ -1273,43 +1474,49 @@ var file_keys_proto_goTypes = []any{
 	(*KeyResponse)(nil),       // 7: hedgerow.v1.KeyResponse
 	(*KeyRefusal)(nil),        // 8: hedgerow.v1.KeyRefusal
 	(*Membership)(nil),        // 9: hedgerow.v1.Membership
-	(*ReaderKeys)(nil),        // 10: hedgerow.v1.ReaderKeys
-	(*ClauseKey)(nil),         // 11: hedgerow.v1.ClauseKey
-	(*TermKey)(nil),           // 12: hedgerow.v1.TermKey
-	(*CredentialKey)(nil),     // 13: hedgerow.v1.CredentialKey
-	(*SeatKey)(nil),           // 14: hedgerow.v1.SeatKey
-	(*WriterKeys)(nil),        // 15: hedgerow.v1.WriterKeys
-	(*Signed)(nil),            // 16: hedgerow.v1.Signed
-	(*Epoch)(nil),             // 17: hedgerow.v1.Epoch
+	(*SchemaHistory)(nil),     // 10: hedgerow.v1.SchemaHistory
+	(*TypeHistory)(nil),       // 11: hedgerow.v1.TypeHistory
+	(*Arrival)(nil),           // 12: hedgerow.v1.Arrival
+	(*ReaderKeys)(nil),        // 13: hedgerow.v1.ReaderKeys
+	(*ClauseKey)(nil),         // 14: hedgerow.v1.ClauseKey
+	(*TermKey)(nil),           // 15: hedgerow.v1.TermKey
+	(*CredentialKey)(nil),     // 16: hedgerow.v1.CredentialKey
+	(*SeatKey)(nil),           // 17: hedgerow.v1.SeatKey
+	(*WriterKeys)(nil),        // 18: hedgerow.v1.WriterKeys
+	(*Signed)(nil),            // 19: hedgerow.v1.Signed
+	(*Epoch)(nil),             // 20: hedgerow.v1.Epoch
 }
 var file_keys_proto_depIdxs = []int32{
-	16, // 0: hedgerow.v1.KeyGreeting.statement:type_name -> hedgerow.v1.Signed
+	19, // 0: hedgerow.v1.KeyGreeting.statement:type_name -> hedgerow.v1.Signed
 	4,  // 1: hedgerow.v1.KeyRequest.membership:type_name -> hedgerow.v1.MembershipRequest
 	5,  // 2: hedgerow.v1.KeyRequest.reader:type_name -> hedgerow.v1.ReaderRequest
 	6,  // 3: hedgerow.v1.KeyRequest.writer:type_name -> hedgerow.v1.WriterRequest
-	17, // 4: hedgerow.v1.ReaderRequest.epochs:type_name -> hedgerow.v1.Epoch
-	17, // 5: hedgerow.v1.WriterRequest.epochs:type_name -> hedgerow.v1.Epoch
+	20, // 4: hedgerow.v1.ReaderRequest.epochs:type_name -> hedgerow.v1.Epoch
+	20, // 5: hedgerow.v1.WriterRequest.epochs:type_name -> hedgerow.v1.Epoch
 	8,  // 6: hedgerow.v1.KeyResponse.refusal:type_name -> hedgerow.v1.KeyRefusal
 	9,  // 7: hedgerow.v1.KeyResponse.membership:type_name -> hedgerow.v1.Membership
-	10, // 8: hedgerow.v1.KeyResponse.readers:type_name -> hedgerow.v1.ReaderKeys
-	15, // 9: hedgerow.v1.KeyResponse.writers:type_name -> hedgerow.v1.WriterKeys
-	16, // 10: hedgerow.v1.KeyResponse.bulletin:type_name -> hedgerow.v1.Signed
+	13, // 8: hedgerow.v1.KeyResponse.readers:type_name -> hedgerow.v1.ReaderKeys
+	18, // 9: hedgerow.v1.KeyResponse.writers:type_name -> hedgerow.v1.WriterKeys
+	19, // 10: hedgerow.v1.KeyResponse.bulletin:type_name -> hedgerow.v1.Signed
 	0,  // 11: hedgerow.v1.KeyRefusal.cause:type_name -> hedgerow.v1.KeyRefusal.Cause
-	16, // 12: hedgerow.v1.Membership.statement:type_name -> hedgerow.v1.Signed
-	16, // 13: hedgerow.v1.Membership.bulletin:type_name -> hedgerow.v1.Signed
-	17, // 14: hedgerow.v1.ReaderKeys.epoch:type_name -> hedgerow.v1.Epoch
-	11, // 15: hedgerow.v1.ReaderKeys.clauses:type_name -> hedgerow.v1.ClauseKey
-	14, // 16: hedgerow.v1.ReaderKeys.seats:type_name -> hedgerow.v1.SeatKey
-	13, // 17: hedgerow.v1.ClauseKey.base:type_name -> hedgerow.v1.CredentialKey
-	12, // 18: hedgerow.v1.ClauseKey.terms:type_name -> hedgerow.v1.TermKey
-	13, // 19: hedgerow.v1.TermKey.credentials:type_name -> hedgerow.v1.CredentialKey
-	17, // 20: hedgerow.v1.WriterKeys.epoch:type_name -> hedgerow.v1.Epoch
-	16, // 21: hedgerow.v1.WriterKeys.advertisement:type_name -> hedgerow.v1.Signed
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	19, // 12: hedgerow.v1.Membership.statement:type_name -> hedgerow.v1.Signed
+	19, // 13: hedgerow.v1.Membership.bulletin:type_name -> hedgerow.v1.Signed
+	10, // 14: hedgerow.v1.Membership.schema_history:type_name -> hedgerow.v1.SchemaHistory
+	11, // 15: hedgerow.v1.SchemaHistory.types:type_name -> hedgerow.v1.TypeHistory
+	12, // 16: hedgerow.v1.TypeHistory.attributes:type_name -> hedgerow.v1.Arrival
+	20, // 17: hedgerow.v1.ReaderKeys.epoch:type_name -> hedgerow.v1.Epoch
+	14, // 18: hedgerow.v1.ReaderKeys.clauses:type_name -> hedgerow.v1.ClauseKey
+	17, // 19: hedgerow.v1.ReaderKeys.seats:type_name -> hedgerow.v1.SeatKey
+	16, // 20: hedgerow.v1.ClauseKey.base:type_name -> hedgerow.v1.CredentialKey
+	15, // 21: hedgerow.v1.ClauseKey.terms:type_name -> hedgerow.v1.TermKey
+	16, // 22: hedgerow.v1.TermKey.credentials:type_name -> hedgerow.v1.CredentialKey
+	20, // 23: hedgerow.v1.WriterKeys.epoch:type_name -> hedgerow.v1.Epoch
+	19, // 24: hedgerow.v1.WriterKeys.advertisement:type_name -> hedgerow.v1.Signed
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_keys_proto_init() }
@@ -1329,7 +1536,7 @@ func file_keys_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_keys_proto_rawDesc), len(file_keys_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   15,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
