@@ -14,6 +14,10 @@ import (
 const (
 	// gapPatience is how long partners are asked in vain before a range is given up.
 	gapPatience = 20 * time.Second
+	// In its last part all are asked, again and again: the one that has it may
+	// have had few turns, and a burst of losses ends only as frames go by.
+	lastCall      = 4 * time.Second
+	lastCallPause = 150 * time.Millisecond
 	// nearRounds go to the partners nearby, before roots and keepers are troubled.
 	nearRounds = 4
 	// Rounds in vain are spaced out, by this much more each, up to a limit.
@@ -102,10 +106,11 @@ func (r *Router) pursue(n *need, at mark, fill func(*wire.Pull, *acquaintance)) 
 	if r.Form == Off || r.awake-n.moved > gapPatience {
 		return true
 	}
-	if len(n.pending) > 0 || r.now.Before(n.next) {
+	urgent := r.awake-n.moved > gapPatience-lastCall
+	if (len(n.pending) > 0 && !urgent) || r.now.Before(n.next) {
 		return false
 	}
-	partners := r.choose(n)
+	partners := r.choose(n, urgent)
 	if len(partners) == 0 {
 		// A seat that is between parents will have other partners soon, and so
 		// may one that has just joined.
@@ -114,7 +119,9 @@ func (r *Router) pursue(n *need, at mark, fill func(*wire.Pull, *acquaintance)) 
 	}
 	n.rounds++
 	r.stats.Rounds++
-	if slow := n.rounds - nearRounds; slow > 0 {
+	if slow := n.rounds - nearRounds; urgent {
+		n.next = r.now.Add(lastCallPause)
+	} else if slow > 0 {
 		n.next = r.now.Add(min(time.Duration(slow)*roundPause, maxRoundPause))
 	}
 	for _, partner := range partners {
@@ -131,7 +138,7 @@ func (r *Router) pursue(n *need, at mark, fill func(*wire.Pull, *acquaintance)) 
 }
 
 // choose returns the partners for a round, or none if none is left to ask.
-func (r *Router) choose(n *need) []link.Partner {
+func (r *Router) choose(n *need, all bool) []link.Partner {
 	k := n.track.feed
 	useless := func(p link.Partner) bool {
 		a := r.acquaintance[p.Peer]
@@ -140,6 +147,9 @@ func (r *Router) choose(n *need) []link.Partner {
 		return (said.lacksUntil > n.at && r.now.Sub(said.lacked) < lackLife) || (gone && (k.closed || k.abandoned(r.now)))
 	}
 	near := slices.DeleteFunc(r.partnersOf(n.track), useless)
+	if all {
+		return append(near, slices.DeleteFunc(r.resortsOf(n.track), useless)...)
+	}
 	if len(near) == 0 || (n.rounds >= max(nearRounds, len(near)) && n.rounds%2 == 0) {
 		far := slices.DeleteFunc(r.resortsOf(n.track), useless)
 		if len(far) > 0 {

@@ -136,7 +136,8 @@ func (r *Router) answered(from peer.ID, id uint64) *pull {
 			continue
 		}
 		a := r.meet(from)
-		if !p.answered {
+		// If the answer to a follower was lost, the first push would pass for it.
+		if following := p.track != nil && p.need == nil && p.digest == nil; !p.answered && !following {
 			a.Measure(r.now.Sub(p.sent))
 		}
 		if !p.sampled {

@@ -41,8 +41,8 @@ type network struct {
 	Options
 	agenda
 	cancelled func() bool
-	// random decides who joins and what is published. Faults draw on chance, so
-	// that they leave those alone.
+	// random decides who joins and what is published. Churn draws on chance, and
+	// each channel on a source of its own, so that runs can be compared.
 	random, chance *rand.Rand
 	drops          drops.Counter
 
@@ -88,6 +88,8 @@ type member struct {
 }
 
 type route struct{ from, to int }
+
+func (r route) number() uint64 { return uint64(r.from)<<32 | uint64(r.to) }
 
 // pass lets virtual time go by, unless the run has been cancelled.
 func (n *network) pass(d time.Duration) {
@@ -259,12 +261,12 @@ func (n *network) channel(from, to *member) *faults.Channel {
 		loss, pair := n.loss(), connection(from, to)
 		switch {
 		case !n.Uneven:
-		case rand.NewPCG(n.Seed, uint64(pair.from)<<32|uint64(pair.to)).Uint64()%4 == 0:
+		case rand.NewPCG(n.Seed, pair.number()).Uint64()%4 == 0:
 			loss.Rate *= poorFactor
 		default:
 			loss.Rate *= goodFactor
 		}
-		n.channels[r] = loss.NewChannel(n.chance)
+		n.channels[r] = loss.NewChannel(rand.New(rand.NewPCG(^n.Seed, r.number())))
 	}
 	return n.channels[r]
 }

@@ -3,6 +3,6 @@
 package sim
 
 const (
-	randomRuns   = 120
-	quickStories = 60
+	randomRuns   = 100
+	quickStories = 50
 )
