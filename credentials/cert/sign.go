@@ -21,6 +21,7 @@ const (
 	StatementDomain     Domain = "hedgerow/1/statement"
 	AdvertisementDomain Domain = "hedgerow/1/advertisement"
 	BulletinDomain      Domain = "hedgerow/1/bulletin"
+	ChangesDomain       Domain = "hedgerow/1/changes"
 	FeedDomain          Domain = "hedgerow/1/feed"
 	BatchDomain         Domain = "hedgerow/1/batch"
 	RecordDomain        Domain = "hedgerow/1/record"

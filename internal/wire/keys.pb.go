@@ -147,10 +147,12 @@ func (x *Invite) GetSecret() []byte {
 
 // KeyGreeting lets a client check the server before it sends a secret.
 type KeyGreeting struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Authority     []byte                 `protobuf:"bytes,1,opt,name=authority,proto3" json:"authority,omitempty"`
-	Statement     *Signed                `protobuf:"bytes,2,opt,name=statement,proto3" json:"statement,omitempty"`
-	Now           int64                  `protobuf:"varint,3,opt,name=now,proto3" json:"now,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Authority []byte                 `protobuf:"bytes,1,opt,name=authority,proto3" json:"authority,omitempty"`
+	Statement *Signed                `protobuf:"bytes,2,opt,name=statement,proto3" json:"statement,omitempty"`
+	Now       int64                  `protobuf:"varint,3,opt,name=now,proto3" json:"now,omitempty"`
+	// Of the server's bulletin.
+	Revision      uint64 `protobuf:"varint,4,opt,name=revision,proto3" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -202,6 +204,13 @@ func (x *KeyGreeting) GetStatement() *Signed {
 func (x *KeyGreeting) GetNow() int64 {
 	if x != nil {
 		return x.Now
+	}
+	return 0
+}
+
+func (x *KeyGreeting) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
 	}
 	return 0
 }
@@ -1342,11 +1351,12 @@ const file_keys_proto_rawDesc = "" +
 	"\x05addrs\x18\x01 \x03(\fR\x05addrs\x12\x12\n" +
 	"\x04peer\x18\x02 \x01(\fR\x04peer\x12\x18\n" +
 	"\anetwork\x18\x03 \x01(\fR\anetwork\x12\x16\n" +
-	"\x06secret\x18\x04 \x01(\fR\x06secret\"p\n" +
+	"\x06secret\x18\x04 \x01(\fR\x06secret\"\x8c\x01\n" +
 	"\vKeyGreeting\x12\x1c\n" +
 	"\tauthority\x18\x01 \x01(\fR\tauthority\x121\n" +
 	"\tstatement\x18\x02 \x01(\v2\x13.hedgerow.v1.SignedR\tstatement\x12\x10\n" +
-	"\x03now\x18\x03 \x01(\x03R\x03now\"\xc1\x01\n" +
+	"\x03now\x18\x03 \x01(\x03R\x03now\x12\x1a\n" +
+	"\brevision\x18\x04 \x01(\x04R\brevision\"\xc1\x01\n" +
 	"\n" +
 	"KeyRequest\x12@\n" +
 	"\n" +

@@ -2,7 +2,7 @@
 // them, and their framing.
 package wire
 
-//go:generate protoc --go_out=. --go_opt=paths=source_relative identity.proto keys.proto link.proto directory.proto survey.proto
+//go:generate protoc --go_out=. --go_opt=paths=source_relative identity.proto keys.proto link.proto directory.proto replica.proto survey.proto
 
 import (
 	"encoding/binary"
@@ -16,6 +16,8 @@ import (
 // Protocol ids. A change that old peers would misread takes a new number.
 const (
 	KeysProtocol      = "/hedgerow/keys/1"
+	ReplicaProtocol   = "/hedgerow/replica/1"
+	BulletinProtocol  = "/hedgerow/bulletin/1"
 	HelloProtocol     = "/hedgerow/hello/1"
 	LinkProtocol      = "/hedgerow/link/1"
 	DirectoryProtocol = "/hedgerow/directory/1"
@@ -25,12 +27,13 @@ const (
 
 // Size limits of encoded messages, in bytes.
 const (
-	MaxHello       = 16 << 10
-	MaxKeyRequest  = 16 << 10
-	MaxKeyResponse = 16 << 20
-	MaxRecord      = 64 << 10
-	MaxFrame       = 2 << 20
-	MaxSharedLinks = 1 << 20
+	MaxHello        = 16 << 10
+	MaxKeyRequest   = 16 << 10
+	MaxKeyResponse  = 16 << 20
+	MaxReplicaReply = 16 << 20
+	MaxRecord       = 64 << 10
+	MaxFrame        = 2 << 20
+	MaxSharedLinks  = 1 << 20
 )
 
 // Errors that blame the sender, as opposed to the connection.
