@@ -82,6 +82,7 @@ type delivery struct {
 	events []Delivered
 	store  Store
 	size   int
+	wraps  feed.Wraps
 }
 
 // deliverNext hands over what all the taps have come past in a feed, and reports
@@ -185,7 +186,7 @@ func (d *delivery) read(c *cursor, e *entry) {
 	}
 	wanted, keeper := d.events[before:], c.reader.tap.held != nil
 	if len(wanted) > 0 || (keeper && e.batch.Count == 0) {
-		if d.size += e.size + bodySize(e.batch); keeper {
+		if d.size += e.size + d.wraps.Add(e.batch.Events...) + bodySize(e.batch); keeper {
 			d.store.add(e)
 		}
 	}

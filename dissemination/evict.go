@@ -3,6 +3,8 @@ package dissemination
 import (
 	"slices"
 	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 )
 
 const (
@@ -17,8 +19,26 @@ const (
 
 func (r *Router) discard(e *entry) {
 	r.logged -= e.size
+	r.countWraps(e.batch, -1)
 	if e.body != nil {
 		r.releaseBody(e.body)
+	}
+}
+
+// countWraps notes that a batch enters or leaves the logs. A wrap takes room
+// once, for as long as any event there has it.
+func (r *Router) countWraps(b *feed.Batch, change int) {
+	for _, e := range b.Events {
+		if e.Wrap == nil {
+			continue
+		}
+		if r.wraps[e.Wrap] == 0 {
+			r.logged += e.Wrap.Size()
+		}
+		if r.wraps[e.Wrap] += change; r.wraps[e.Wrap] == 0 {
+			r.logged -= e.Wrap.Size()
+			delete(r.wraps, e.Wrap)
+		}
 	}
 }
 

@@ -250,6 +250,7 @@ func (r *Router) insert(u *run, e entry) *entry {
 		r.discard(&u.entries[i])
 	}
 	r.logged += e.size
+	r.countWraps(e.batch, 1)
 	u.splice(from, to, e)
 	return &u.entries[from]
 }

@@ -109,6 +109,7 @@ type framer struct {
 	tail    *feed.Batch
 	// size is that of the batches, and scanned that of all it has looked at.
 	size, scanned int
+	wraps         feed.Wraps
 }
 
 // take adds what is wanted of the batch that follows, unless that must wait for
@@ -123,7 +124,7 @@ func (f *framer) take(b *feed.Batch) bool {
 	part := b.Subset(func(e *feed.Event) bool { return e.Seq > from && f.selection.matches(e) })
 	f.at, f.tail, f.scanned = endOf(part), part, f.scanned+b.Size()
 	if len(part.Events) > 0 {
-		f.batches, f.tail, f.size = append(f.batches, part), nil, f.size+part.Size()+bodySize(part)
+		f.batches, f.tail, f.size = append(f.batches, part), nil, f.size+part.Size()+f.wraps.Add(part.Events...)+bodySize(part)
 	}
 	return true
 }

@@ -53,6 +53,8 @@ type Router struct {
 	orders   map[Order]*order
 	catalog  catalog
 	bodies   map[coding.ID]*body
+	// wraps counts the logged events that have each wrap.
+	wraps map[*feed.Wrap]int
 	// logged is the size of all logs and bodies, and trimmed what the last
 	// eviction left.
 	logged, trimmed int
@@ -106,6 +108,7 @@ func NewRouter(config Config, now time.Time) *Router {
 		orders:       map[Order]*order{},
 		catalog:      catalog{byID: map[feed.ID]*known{}, publishers: map[peer.ID]*publisherFeeds{}, retain: map[string]time.Duration{}},
 		bodies:       map[coding.ID]*body{},
+		wraps:        map[*feed.Wrap]int{},
 		deriving:     map[uint64]*selection{},
 		owed:         map[peer.ID]int{},
 		acquaintance: map[peer.ID]*acquaintance{},

@@ -360,9 +360,10 @@ func rangeFrom(g *wire.Range) Range { return Range{After: g.GetAfter(), Through:
 
 // payloadSize is what a frame takes of a window. A bare watermark takes nothing.
 func payloadSize(batches []*feed.Batch) (size int) {
+	var wraps feed.Wraps
 	for _, b := range batches {
 		if len(b.Events) > 0 {
-			size += b.Size()
+			size += b.Size() + wraps.Add(b.Events...)
 		}
 	}
 	return size

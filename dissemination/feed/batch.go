@@ -9,7 +9,8 @@ import (
 const (
 	// MaxBatchEvents limits the events under one signature.
 	MaxBatchEvents = 256
-	// MaxBatchBytes limits [Batch.Size]. Of a large event it holds only the manifest.
+	// MaxBatchBytes limits [Batch.Size] and the batch's wraps together. Of a large
+	// event it holds only the manifest.
 	MaxBatchBytes = 1 << 20
 	// BatchOverhead is the Size of a whole batch, less that of its events.
 	BatchOverhead = 128
@@ -33,7 +34,8 @@ type Batch struct {
 // Last returns the highest number that the batch covers.
 func (b *Batch) Last() uint64 { return b.After + uint64(b.Count) }
 
-// Size is the most bytes that the batch takes in a frame. No subset is larger.
+// Size is the most bytes that the batch takes in a frame, but for its wraps; see
+// [Wraps]. No subset is larger.
 func (b *Batch) Size() int {
 	size := BatchOverhead + b.tree.proofSize()
 	counted := make(map[digest]bool)

@@ -1,7 +1,6 @@
 package feed
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"math"
 	"time"
@@ -24,6 +23,7 @@ type Decoder struct {
 	// feeds is the stream's own, so that no other peer can push a feed out.
 	feeds *simplelru.LRU[ID, *Feed]
 	locks map[uint32]*Lock
+	wraps [wrapSlots]*Wrap
 }
 
 // NewDecoder returns a Decoder for a new stream.
@@ -67,7 +67,7 @@ func (d *Decoder) feedOpen(open *wire.FeedOpen) (*Feed, []*Batch, error) {
 	}
 	var batches []*Batch
 	if open.GetHead() != nil {
-		head, err := d.verifier.batch(f, open.GetHead(), d.lock)
+		head, err := d.verifier.batch(f, open.GetHead(), d)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -95,7 +95,7 @@ func (d *Decoder) data(data *wire.Data) (*Feed, []*Batch, error) {
 	batches := make([]*Batch, len(data.GetBatches()))
 	for i, encoded := range data.GetBatches() {
 		var err error
-		if batches[i], err = d.verifier.batch(f, encoded, d.lock); err != nil {
+		if batches[i], err = d.verifier.batch(f, encoded, d); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -122,12 +122,15 @@ func checkWatermark(data *wire.Data) error {
 	return nil
 }
 
-// skip drops the data of an unknown feed but stores its locks, as the sender
-// takes them to be in the table from now on.
+// skip drops the data of an unknown feed but stores its locks and wraps, as the
+// sender takes them to be in the tables from now on.
 func (d *Decoder) skip(id ID, data *wire.Data) error {
 	for _, b := range data.GetBatches() {
 		for _, e := range b.GetEvents() {
 			if _, err := d.lock(e); err != nil {
+				return err
+			}
+			if _, err := d.wrap(e); err != nil {
 				return err
 			}
 		}
@@ -135,10 +138,13 @@ func (d *Decoder) skip(id ID, data *wire.Data) error {
 	return fmt.Errorf("%w: data for the unknown feed %s", drops.Stray, id)
 }
 
-// A lockFinder returns the lock that an encoded event carries or refers to.
-type lockFinder func(*wire.Event) (*Lock, error)
+// A finder returns what an encoded event carries or refers to.
+type finder interface {
+	lock(*wire.Event) (*Lock, error)
+	wrap(*wire.Event) (*Wrap, error)
+}
 
-func (v *Verifier) batch(f *Feed, encoded *wire.Batch, find lockFinder) (*Batch, error) {
+func (v *Verifier) batch(f *Feed, encoded *wire.Batch, find finder) (*Batch, error) {
 	after, count := encoded.GetAfter(), encoded.GetCount()
 	switch {
 	case count > MaxBatchEvents:
@@ -163,7 +169,7 @@ func (v *Verifier) batch(f *Feed, encoded *wire.Batch, find lockFinder) (*Batch,
 		b.Events = append(b.Events, event)
 	}
 	// The size comes first, as it costs less than hashing.
-	if size := b.Size() + len(encoded.GetProof()); size > MaxBatchBytes {
+	if size := b.Size() + new(Wraps).Add(b.Events...) + len(encoded.GetProof()); size > MaxBatchBytes {
 		return nil, fmt.Errorf("%w: batch of %d bytes, limit %d", drops.Oversized, size, MaxBatchBytes)
 	}
 	if !b.hash(f, encoded.GetProof()) {
@@ -175,18 +181,19 @@ func (v *Verifier) batch(f *Feed, encoded *wire.Batch, find lockFinder) (*Batch,
 	return b, nil
 }
 
-func decodeEvent(f *Feed, seq uint64, e *wire.Event, find lockFinder) (*Event, error) {
+func decodeEvent(f *Feed, seq uint64, e *wire.Event, find finder) (*Event, error) {
 	if len(e.GetTags()) != f.tagBytes() {
 		return nil, fmt.Errorf("%w: event %d has %d bytes of tags, not %d", drops.Malformed, seq, len(e.GetTags()), f.tagBytes())
 	}
-	if n := len(e.GetWrapHash()); n != 0 && n != sha256.Size {
-		return nil, fmt.Errorf("%w: event %d has a wrap hash of %d bytes", drops.Malformed, seq, n)
-	}
-	l, err := find(e)
+	l, err := find.lock(e)
 	if err != nil {
 		return nil, err
 	}
-	event := &Event{Seq: seq, Time: e.GetTimeNs(), Tags: e.GetTags(), Lock: l, Ciphertext: e.GetCiphertext(), WrapHash: e.GetWrapHash()}
+	w, err := find.wrap(e)
+	if err != nil {
+		return nil, err
+	}
+	event := &Event{Seq: seq, Time: e.GetTimeNs(), Tags: e.GetTags(), Lock: l, Ciphertext: e.GetCiphertext(), Wrap: w}
 	if e.GetLarge() {
 		if event.Manifest, err = coding.ParseManifest(event.Ciphertext); err != nil {
 			return nil, fmt.Errorf("event %d: %w", seq, err)
@@ -209,4 +216,20 @@ func (d *Decoder) lock(e *wire.Event) (*Lock, error) {
 		return nil, fmt.Errorf("%w: lock slot %d is empty", drops.Malformed, slot)
 	}
 	return d.locks[slot], nil
+}
+
+// wrap is like lock, and returns nil for an event that has no wrap.
+func (d *Decoder) wrap(e *wire.Event) (_ *Wrap, err error) {
+	slot, carried := e.GetWrapSlot(), e.GetWrap()
+	switch {
+	case slot == 0:
+		return nil, nil
+	case slot > wrapSlots:
+		return nil, fmt.Errorf("%w: wrap slot %d of %d", drops.Malformed, slot, wrapSlots)
+	case len(carried) > 0:
+		d.wraps[slot-1], err = parseWrap(carried)
+	case d.wraps[slot-1] == nil:
+		return nil, fmt.Errorf("%w: wrap slot %d is empty", drops.Malformed, slot)
+	}
+	return d.wraps[slot-1], err
 }

@@ -24,12 +24,20 @@ type Message struct {
 // An Encoder serves one direction of one stream, from one goroutine. Every
 // frame that it returns must reach the same [Decoder], in order.
 type Encoder struct {
+	locks, wraps table
+}
+
+// A table remembers at which slots the other end has what was sent.
+type table struct {
+	size  int
 	slots *simplelru.LRU[digest, uint32]
 }
 
+func newTable(size int) table { return table{size, must(simplelru.NewLRU[digest, uint32](size, nil))} }
+
 // NewEncoder returns an Encoder for a new stream.
 func NewEncoder() *Encoder {
-	return &Encoder{slots: must(simplelru.NewLRU[digest, uint32](lockSlots, nil))}
+	return &Encoder{locks: newTable(lockSlots), wraps: newTable(wrapSlots)}
 }
 
 // Encode returns the frame to send for m, which it leaves unchanged.
@@ -42,14 +50,14 @@ func (enc *Encoder) Encode(m Message) *wire.Frame {
 	case *wire.Frame_FeedOpen:
 		open := &wire.FeedOpen{Header: m.Feed.Header}
 		if len(m.Batches) > 0 {
-			open.Head = m.Batches[0].Head().encode(enc.place)
+			open.Head = m.Batches[0].Head().encode(enc.locks.place, enc.wraps.place)
 		}
 		frame.Body = &wire.Frame_FeedOpen{FeedOpen: open}
 	case *wire.Frame_Data:
 		id := m.Feed.ID
 		data := &wire.Data{Feed: id[:], Version: body.Data.GetVersion(), After: body.Data.GetAfter(), Through: body.Data.GetThrough(), Pull: body.Data.GetPull()}
 		for _, b := range m.Batches {
-			data.Batches = append(data.Batches, b.encode(enc.place))
+			data.Batches = append(data.Batches, b.encode(enc.locks.place, enc.wraps.place))
 		}
 		frame.Body = &wire.Frame_Data{Data: data}
 	default:
@@ -58,11 +66,13 @@ func (enc *Encoder) Encode(m Message) *wire.Frame {
 	return frame
 }
 
-// encode leaves it to place what stands for each lock.
-func (b *Batch) encode(place func(*Lock) (slot uint32, lock []byte)) *wire.Batch {
+// A placer returns what stands for a lock or a wrap in an encoded event.
+type placer func(hash digest, content []byte) (slot uint32, carried []byte)
+
+func (b *Batch) encode(placeLock, placeWrap placer) *wire.Batch {
 	events := make([]*wire.Event, len(b.Events))
 	for i, e := range b.Events {
-		slot, lock := place(e.Lock)
+		slot, lock := placeLock(e.Lock.Hash, e.Lock.Bytes)
 		events[i] = &wire.Event{
 			Index:      uint32(b.index(e)),
 			TimeNs:     e.Time,
@@ -70,8 +80,11 @@ func (b *Batch) encode(place func(*Lock) (slot uint32, lock []byte)) *wire.Batch
 			LockSlot:   slot,
 			Lock:       lock,
 			Ciphertext: e.Ciphertext,
-			WrapHash:   e.WrapHash,
 			Large:      e.Manifest != nil,
+		}
+		if e.Wrap != nil {
+			slot, wrap := placeWrap(e.Wrap.Hash, e.Wrap.Bytes)
+			events[i].WrapSlot, events[i].Wrap = slot+1, wrap
 		}
 	}
 	return &wire.Batch{
@@ -84,15 +97,15 @@ func (b *Batch) encode(place func(*Lock) (slot uint32, lock []byte)) *wire.Batch
 	}
 }
 
-// place returns a lock's slot, and its bytes unless the other end has them.
-func (enc *Encoder) place(l *Lock) (slot uint32, unsent []byte) {
-	if slot, sent := enc.slots.Get(l.Hash); sent {
+// place returns the slot for some content, and that unless the other end has it.
+func (t table) place(hash digest, content []byte) (slot uint32, unsent []byte) {
+	if slot, sent := t.slots.Get(hash); sent {
 		return slot, nil
 	}
-	slot = uint32(enc.slots.Len())
-	if slot == lockSlots {
-		_, slot, _ = enc.slots.RemoveOldest()
+	slot = uint32(t.slots.Len())
+	if t.slots.Len() == t.size {
+		_, slot, _ = t.slots.RemoveOldest()
 	}
-	enc.slots.Add(l.Hash, slot)
-	return slot, l.Bytes
+	t.slots.Add(hash, slot)
+	return slot, content
 }

@@ -49,15 +49,15 @@ type Event struct {
 	// Manifest is set in a large event, which is alone in its batch. Ciphertext
 	// then holds the manifest's encoding, and the real one travels as pieces.
 	Manifest *coding.Manifest
-	// WrapHash is signed and forwarded. A Writer leaves it empty.
-	WrapHash []byte
+	// Wrap is nil unless the event also needs a second secret.
+	Wrap *Wrap
 }
 
 // Size is the most that the event adds to [Batch.Size].
 func (e *Event) Size() int { return e.sizeWithoutLock() + e.Lock.size() }
 
 func (e *Event) sizeWithoutLock() int {
-	return eventOverhead + len(e.Tags) + len(e.Ciphertext) + len(e.WrapHash)
+	return eventOverhead + len(e.Tags) + len(e.Ciphertext)
 }
 
 func (l *Lock) size() int { return lockOverhead + len(l.Bytes) }
@@ -74,7 +74,7 @@ func (e *Event) leaf(f *Feed) digest {
 
 	h := sha256.New()
 	h.Write([]byte{leafPrefix})
-	h.Write(wire.Join(f.ID[:], numbers, e.Tags, e.Lock.Hash[:], e.WrapHash))
+	h.Write(wire.Join(f.ID[:], numbers, e.Tags, e.Lock.Hash[:], e.Wrap.hash()))
 	// The last part needs no length, which saves copying it.
 	h.Write(e.Ciphertext)
 	var sum digest
@@ -92,6 +92,11 @@ func newEventKey(secret []byte, feed ID, l *Lock) eventKey {
 	info := wire.Join([]byte("hedgerow event key"), feed[:], l.Hash[:])
 	key := must(hkdf.Key(sha256.New, secret, nil, string(info), 32))
 	return eventKey{must(cipher.NewGCM(must(aes.NewCipher(key)))), secret}
+}
+
+// wrapped returns the key that also needs a wrap's secrets, joined.
+func (k eventKey) wrapped(feed ID, l *Lock, w *Wrap, secrets []byte) eventKey {
+	return newEventKey(wire.Join(k.secret, secrets, w.Hash[:]), feed, l)
 }
 
 // permuting returns one event's key for P-Coding. What the weak permutation may

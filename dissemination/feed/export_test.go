@@ -5,6 +5,8 @@ package feed
 const (
 	LockSlots    = lockSlots
 	MaxLockBytes = maxLockBytes
+	WrapSlots    = wrapSlots
+	MaxWrapBytes = maxWrapBytes
 	MaxSmall     = maxSmall
 )
 

@@ -119,29 +119,29 @@ func TestBatchesComeBackFromTheDiskVerified(t *testing.T) {
 	w := newWorld(t)
 	large, _ := w.large(noise(200<<10), feed.Coding{})
 	for _, b := range []*feed.Batch{large, w.batch(icuEvent, maternityEvent, icuEvent), w.writer.Sign(4, nil, true)} {
-		stored, locks := b.Marshal(), map[[32]byte]*feed.Lock{}
-		for _, e := range b.Events {
-			locks[e.Lock.Hash] = feed.NewLock(e.Lock.Bytes)
-			if bytes.Contains(stored, e.Lock.Bytes) {
+		stored, locks := b.Marshal(), map[[32]byte][]byte{}
+		for hash, content := range b.Shared {
+			locks[hash] = content
+			if bytes.Contains(stored, content) {
 				t.Error("the lock is stored with its batch")
 			}
 		}
-		find := func(hash [32]byte) *feed.Lock { return locks[hash] }
+		shelf := func() *feed.Shelf { return feed.NewShelf(func(hash [32]byte) []byte { return locks[hash] }) }
 		verifier := feed.NewVerifier(w.Authority)
-		back, err := verifier.Unmarshal(w.feed, stored, find)
+		back, err := verifier.Unmarshal(w.feed, stored, shelf())
 		check(t, err)
 		if sent := w.hop().pass(data(w.feed, back)).Batches[0]; !bytes.Equal(sent.Marshal(), stored) {
 			t.Errorf("the batch after %d changed on the disk", b.After)
 		}
-		if _, err := verifier.Unmarshal(w.feed, flipped(stored), find); err == nil {
+		if _, err := verifier.Unmarshal(w.feed, flipped(stored), shelf()); err == nil {
 			t.Errorf("the batch after %d was damaged, and came back", b.After)
 		}
 		for hash, l := range locks {
-			locks[hash] = feed.NewLock(flipped(l.Bytes))
-			_, err = verifier.Unmarshal(w.feed, stored, find)
+			locks[hash] = flipped(l)
+			_, err = verifier.Unmarshal(w.feed, stored, shelf())
 			wantError(t, err, drops.Forged)
 			locks[hash] = nil
-			_, err = verifier.Unmarshal(w.feed, stored, find)
+			_, err = verifier.Unmarshal(w.feed, stored, shelf())
 			wantError(t, err, drops.Malformed)
 			locks[hash] = l
 		}

@@ -29,6 +29,11 @@ var ErrNotMine = errors.New("the event is not for this seat")
 
 // A Reader opens events for one subscription in one epoch, from one goroutine.
 type Reader struct {
+	// Unwrap returns a wrap's secrets: that of the readers part, if there is one,
+	// and then that of the audience. Open returns its errors as they are. It is
+	// not called for a warm event. If it is nil, wrapped events are withheld.
+	Unwrap func(*Feed, *Wrap) ([]byte, error)
+
 	space   *credentials.Space
 	epoch   credentials.Epoch
 	secrets *Secrets
@@ -65,6 +70,8 @@ type source struct {
 type cipherKey struct {
 	feed ID
 	lock digest
+	// wrap is zero if there is none.
+	wrap digest
 }
 
 // Opened is the content of an event.
@@ -130,8 +137,8 @@ func (r *Reader) addProbe(dimension uint32, path, token []byte) int {
 //
 // An event may reach several seats of a subscription. It opens at only one:
 // the seat that contains it, in the first clause that matches it. Elsewhere
-// Open returns ErrNotMine. Other errors wrap [drops.Unopenable],
-// [drops.Malformed] or [drops.OutsideAdvertisement].
+// Open returns ErrNotMine. Other errors are those of Unwrap, or wrap
+// [drops.Unopenable], [drops.Malformed] or [drops.OutsideAdvertisement].
 func (r *Reader) Open(f *Feed, e *Event, via credentials.Credential) (*Opened, error) {
 	return r.OpenLarge(f, e, nil, via)
 }
@@ -149,7 +156,7 @@ func (r *Reader) OpenLarge(f *Feed, e *Event, body *coding.Body, via credentials
 	}
 	plaintext, err := r.decrypt(f, e, body, key, chosen)
 	if err != nil {
-		return nil, fmt.Errorf("%w: event %d of feed %s: %w", drops.Unopenable, e.Seq, f.ID, err)
+		return nil, err
 	}
 	opened, err := r.parse(plaintext)
 	if err != nil {
@@ -234,21 +241,46 @@ func (r *Reader) firstCarried(s *source, e *Event, probes []int) (int, error) {
 }
 
 func (r *Reader) decrypt(f *Feed, e *Event, body *coding.Body, key *lock.Key, chosen []int) ([]byte, error) {
-	name := cipherKey{f.ID, e.Lock.Hash}
+	name := cipherKey{feed: f.ID, lock: e.Lock.Hash}
+	copy(name.wrap[:], e.Wrap.hash())
 	aead, warm := r.ciphers.Get(name)
 	if !warm {
-		secret, err := key.Open(e.Lock.Bytes, chosen)
+		// The wrap comes first, so that a withheld event costs no pairing.
+		second, err := r.unwrap(f, e.Wrap)
 		if err != nil {
 			return nil, err
 		}
-		aead = newEventKey(secret, f.ID, e.Lock)
+		secret, err := key.Open(e.Lock.Bytes, chosen)
+		if err != nil {
+			return nil, unopenable(f, e, err)
+		}
+		if aead = newEventKey(secret, f.ID, e.Lock); e.Wrap != nil {
+			aead = aead.wrapped(f.ID, e.Lock, e.Wrap, second)
+		}
 	}
 	plaintext, err := aead.open(f.ID, e, body)
+	if err != nil {
+		return nil, unopenable(f, e, err)
+	}
 	// A tag that matched by chance gives a wrong secret, which must not be kept.
-	if err == nil && !warm {
+	if !warm {
 		r.ciphers.Add(name, aead)
 	}
-	return plaintext, err
+	return plaintext, nil
+}
+
+func (r *Reader) unwrap(f *Feed, w *Wrap) ([]byte, error) {
+	switch {
+	case w == nil:
+		return nil, nil
+	case r.Unwrap == nil:
+		return nil, ErrWithheld
+	}
+	return r.Unwrap(f, w)
+}
+
+func unopenable(f *Feed, e *Event, cause error) error {
+	return fmt.Errorf("%w: event %d of feed %s: %w", drops.Unopenable, e.Seq, f.ID, cause)
 }
 
 func (r *Reader) parse(plaintext []byte) (*Opened, error) {

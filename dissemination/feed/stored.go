@@ -7,32 +7,72 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// Marshal returns a batch as bytes for the disk, with only the hash of each
-// lock. Many batches share a lock, so the caller stores the Bytes of each
-// event's Lock apart, once, under its Hash. A large event's Body is stored apart
-// too. [Verifier.Unmarshal] is the way back.
+// Marshal returns a batch as bytes for the disk, with only the hash of each lock
+// and wrap. Many batches share those, so the caller stores what [Batch.Shared]
+// yields apart, once. A large event's Body is stored apart too.
+// [Verifier.Unmarshal] is the way back.
 func (b *Batch) Marshal() []byte {
-	return wire.Marshal(b.encode(func(l *Lock) (uint32, []byte) { return 0, l.Hash[:] }))
+	byHash := func(hash digest, _ []byte) (uint32, []byte) { return 0, hash[:] }
+	return wire.Marshal(b.encode(byHash, byHash))
+}
+
+// Shared yields the hash and bytes of each event's lock and wrap, with repeats.
+func (b *Batch) Shared(yield func(hash [32]byte, content []byte) bool) {
+	for _, e := range b.Events {
+		if !yield(e.Lock.Hash, e.Lock.Bytes) || (e.Wrap != nil && !yield(e.Wrap.Hash, e.Wrap.Bytes)) {
+			return
+		}
+	}
+}
+
+// A Shelf has the locks and wraps of stored batches, which share them.
+type Shelf struct {
+	load  func(hash [32]byte) []byte
+	locks map[digest]*Lock
+	wraps map[digest]*Wrap
+}
+
+// NewShelf returns a Shelf that loads what it lacks, and keeps that. load
+// returns nil if nothing is stored under a hash.
+func NewShelf(load func(hash [32]byte) []byte) *Shelf {
+	return &Shelf{load: load, locks: map[digest]*Lock{}, wraps: map[digest]*Wrap{}}
+}
+
+func (s *Shelf) lock(e *wire.Event) (*Lock, error) {
+	return shelved(s, s.locks, e.GetLock(), func(b []byte) (*Lock, error) { return NewLock(b), nil })
+}
+
+func (s *Shelf) wrap(e *wire.Event) (*Wrap, error) {
+	if e.GetWrapSlot() == 0 {
+		return nil, nil
+	}
+	return shelved(s, s.wraps, e.GetWrap(), parseWrap)
+}
+
+func shelved[T any](s *Shelf, kept map[digest]*T, hash []byte, parse func([]byte) (*T, error)) (_ *T, err error) {
+	if len(hash) != len(digest{}) {
+		return nil, fmt.Errorf("%w: a stored batch has a hash of %d bytes", drops.Malformed, len(hash))
+	}
+	key := digest(hash)
+	if kept[key] == nil {
+		stored := s.load(key)
+		if stored == nil {
+			return nil, fmt.Errorf("%w: a lock or wrap of a stored batch is missing", drops.Malformed)
+		}
+		kept[key], err = parse(stored)
+	}
+	return kept[key], err
 }
 
 // Unmarshal reads what [Batch.Marshal] returned, and checks it against the
 // publisher's signature as if it came from the network. It keeps none of
 // stored's memory. Errors wrap a [drops.Reason].
 //
-// Get f from [Verifier.Feed] with the stored Header and a zero time. locks
-// returns [NewLock] of the bytes stored under a hash, or nil if there are none;
-// batches share the locks that it caches.
-func (v *Verifier) Unmarshal(f *Feed, stored []byte, locks func(hash [32]byte) *Lock) (*Batch, error) {
+// Get f from [Verifier.Feed] with the stored Header and a zero time.
+func (v *Verifier) Unmarshal(f *Feed, stored []byte, shelf *Shelf) (*Batch, error) {
 	var encoded wire.Batch
 	if err := wire.Unmarshal(stored, &encoded); err != nil {
 		return nil, fmt.Errorf("%w: stored batch: %w", drops.Malformed, err)
 	}
-	return v.batch(f, &encoded, func(e *wire.Event) (*Lock, error) {
-		if hash := e.GetLock(); len(hash) == len(digest{}) {
-			if l := locks(digest(hash)); l != nil {
-				return l, nil
-			}
-		}
-		return nil, fmt.Errorf("%w: a lock of the stored batch after %d is missing", drops.Malformed, encoded.GetAfter())
-	})
+	return v.batch(f, &encoded, shelf)
 }

@@ -28,6 +28,7 @@ type Writer struct {
 	maker  *tag.Maker
 
 	locks   memo[string, cellLock]
+	wrapped memo[wrappedLock, eventKey]
 	secrets memo[credentials.Credential, *tag.Secret]
 	last    uint64
 }
@@ -74,6 +75,7 @@ func NewWriter(space *credentials.Space, schemaVersion uint32, keys *wire.Writer
 		locker:  locker,
 		maker:   maker,
 		locks:   newMemo[string, cellLock](maxWriterLocks),
+		wrapped: newMemo[wrappedLock, eventKey](maxWriterLocks),
 		secrets: newMemo[credentials.Credential, *tag.Secret](maxTagSecrets),
 	}, nil
 }
@@ -84,6 +86,7 @@ func (w *Writer) Feed() *Feed { return w.feed }
 // Prepared holds the lock and tag secrets for one event's values.
 type Prepared struct {
 	cellLock
+	wrap   *Wrap
 	writer *Writer
 	values schema.Values
 	// secrets has, per dimension, one for each credential that is carried.
@@ -123,11 +126,14 @@ func (w *Writer) Seal(p *Prepared, attributes, payload []byte, now time.Time) *E
 // number returns the feed's next event, still without a ciphertext.
 func (w *Writer) number(p *Prepared, now time.Time) (*Event, eventKey) {
 	if p.writer != w {
+		if p.wrap != nil {
+			panic("feed: an event was wrapped for another feed")
+		}
 		// The epoch turned since Prepare, and a lock serves one feed only.
 		p = w.Prepare(p.values)
 	}
 	w.last++
-	return &Event{Seq: w.last, Time: now.UnixNano(), Tags: w.tags(p, w.last), Lock: p.lock}, p.cipher
+	return &Event{Seq: w.last, Time: now.UnixNano(), Tags: w.tags(p, w.last), Lock: p.lock, Wrap: p.wrap}, p.cipher
 }
 
 func (k eventKey) seal(seq uint64, attributes, payload []byte) []byte {

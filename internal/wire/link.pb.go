@@ -1450,8 +1450,10 @@ func (x *Interest) GetDimension() uint32 {
 }
 
 type InterestClause struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Terms         []*InterestTerm        `protobuf:"bytes,1,rep,name=terms,proto3" json:"terms,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Terms []*InterestTerm        `protobuf:"bytes,1,rep,name=terms,proto3" json:"terms,omitempty"`
+	// If set, the clause selects no event whose requirement this member fails.
+	Reader        *InterestReader `protobuf:"bytes,2,opt,name=reader,proto3" json:"reader,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1493,6 +1495,57 @@ func (x *InterestClause) GetTerms() []*InterestTerm {
 	return nil
 }
 
+func (x *InterestClause) GetReader() *InterestReader {
+	if x != nil {
+		return x.Reader
+	}
+	return nil
+}
+
+type InterestReader struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Attributes    []*Attribute           `protobuf:"bytes,1,rep,name=attributes,proto3" json:"attributes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InterestReader) Reset() {
+	*x = InterestReader{}
+	mi := &file_link_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InterestReader) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InterestReader) ProtoMessage() {}
+
+func (x *InterestReader) ProtoReflect() protoreflect.Message {
+	mi := &file_link_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InterestReader.ProtoReflect.Descriptor instead.
+func (*InterestReader) Descriptor() ([]byte, []int) {
+	return file_link_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *InterestReader) GetAttributes() []*Attribute {
+	if x != nil {
+		return x.Attributes
+	}
+	return nil
+}
+
 type InterestTerm struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Dimension     uint32                 `protobuf:"varint,1,opt,name=dimension,proto3" json:"dimension,omitempty"`
@@ -1503,7 +1556,7 @@ type InterestTerm struct {
 
 func (x *InterestTerm) Reset() {
 	*x = InterestTerm{}
-	mi := &file_link_proto_msgTypes[16]
+	mi := &file_link_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1515,7 +1568,7 @@ func (x *InterestTerm) String() string {
 func (*InterestTerm) ProtoMessage() {}
 
 func (x *InterestTerm) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[16]
+	mi := &file_link_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1528,7 +1581,7 @@ func (x *InterestTerm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InterestTerm.ProtoReflect.Descriptor instead.
 func (*InterestTerm) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{16}
+	return file_link_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *InterestTerm) GetDimension() uint32 {
@@ -1563,7 +1616,7 @@ type Data struct {
 
 func (x *Data) Reset() {
 	*x = Data{}
-	mi := &file_link_proto_msgTypes[17]
+	mi := &file_link_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1575,7 +1628,7 @@ func (x *Data) String() string {
 func (*Data) ProtoMessage() {}
 
 func (x *Data) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[17]
+	mi := &file_link_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1588,7 +1641,7 @@ func (x *Data) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Data.ProtoReflect.Descriptor instead.
 func (*Data) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{17}
+	return file_link_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Data) GetFeed() []byte {
@@ -1651,7 +1704,7 @@ type Batch struct {
 
 func (x *Batch) Reset() {
 	*x = Batch{}
-	mi := &file_link_proto_msgTypes[18]
+	mi := &file_link_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1663,7 +1716,7 @@ func (x *Batch) String() string {
 func (*Batch) ProtoMessage() {}
 
 func (x *Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[18]
+	mi := &file_link_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1676,7 +1729,7 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Batch.ProtoReflect.Descriptor instead.
 func (*Batch) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{18}
+	return file_link_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Batch) GetAfter() uint64 {
@@ -1731,8 +1784,10 @@ type Event struct {
 	LockSlot   uint32 `protobuf:"varint,4,opt,name=lock_slot,json=lockSlot,proto3" json:"lock_slot,omitempty"`
 	Lock       []byte `protobuf:"bytes,5,opt,name=lock,proto3" json:"lock,omitempty"`
 	Ciphertext []byte `protobuf:"bytes,6,opt,name=ciphertext,proto3" json:"ciphertext,omitempty"`
-	// Signed with the event: the hash of a wrapped second secret, if it has one.
-	WrapHash []byte `protobuf:"bytes,7,opt,name=wrap_hash,json=wrapHash,proto3" json:"wrap_hash,omitempty"`
+	// A second table holds wraps in the same way. Its slots count from 1, and an
+	// event without a wrap has none.
+	WrapSlot uint32 `protobuf:"varint,7,opt,name=wrap_slot,json=wrapSlot,proto3" json:"wrap_slot,omitempty"`
+	Wrap     []byte `protobuf:"bytes,9,opt,name=wrap,proto3" json:"wrap,omitempty"`
 	// The ciphertext travels as pieces, and that field holds their Manifest.
 	Large         bool `protobuf:"varint,8,opt,name=large,proto3" json:"large,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1741,7 +1796,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_link_proto_msgTypes[19]
+	mi := &file_link_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1753,7 +1808,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[19]
+	mi := &file_link_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1766,7 +1821,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{19}
+	return file_link_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Event) GetIndex() uint32 {
@@ -1811,9 +1866,16 @@ func (x *Event) GetCiphertext() []byte {
 	return nil
 }
 
-func (x *Event) GetWrapHash() []byte {
+func (x *Event) GetWrapSlot() uint32 {
 	if x != nil {
-		return x.WrapHash
+		return x.WrapSlot
+	}
+	return 0
+}
+
+func (x *Event) GetWrap() []byte {
+	if x != nil {
+		return x.Wrap
 	}
 	return nil
 }
@@ -1823,6 +1885,70 @@ func (x *Event) GetLarge() bool {
 		return x.Large
 	}
 	return false
+}
+
+// Wrap holds the second secrets of a feed's events under one setting. It has
+// either part or both, and a reader needs all that it has.
+type Wrap struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The requirement in the clear, and a secret under CP-ABE for those who meet it.
+	Readers           string `protobuf:"bytes,1,opt,name=readers,proto3" json:"readers,omitempty"`
+	ReadersCiphertext []byte `protobuf:"bytes,2,opt,name=readers_ciphertext,json=readersCiphertext,proto3" json:"readers_ciphertext,omitempty"`
+	// A secret sealed to each member of the publisher's audience.
+	Audience      []byte `protobuf:"bytes,3,opt,name=audience,proto3" json:"audience,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Wrap) Reset() {
+	*x = Wrap{}
+	mi := &file_link_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Wrap) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Wrap) ProtoMessage() {}
+
+func (x *Wrap) ProtoReflect() protoreflect.Message {
+	mi := &file_link_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Wrap.ProtoReflect.Descriptor instead.
+func (*Wrap) Descriptor() ([]byte, []int) {
+	return file_link_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *Wrap) GetReaders() string {
+	if x != nil {
+		return x.Readers
+	}
+	return ""
+}
+
+func (x *Wrap) GetReadersCiphertext() []byte {
+	if x != nil {
+		return x.ReadersCiphertext
+	}
+	return nil
+}
+
+func (x *Wrap) GetAudience() []byte {
+	if x != nil {
+		return x.Audience
+	}
+	return nil
 }
 
 // Manifest stands for a large event's ciphertext, and is signed in its place.
@@ -1843,7 +1969,7 @@ type Manifest struct {
 
 func (x *Manifest) Reset() {
 	*x = Manifest{}
-	mi := &file_link_proto_msgTypes[20]
+	mi := &file_link_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1855,7 +1981,7 @@ func (x *Manifest) String() string {
 func (*Manifest) ProtoMessage() {}
 
 func (x *Manifest) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[20]
+	mi := &file_link_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1868,7 +1994,7 @@ func (x *Manifest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Manifest.ProtoReflect.Descriptor instead.
 func (*Manifest) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{20}
+	return file_link_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Manifest) GetSize() uint64 {
@@ -1925,7 +2051,7 @@ type Piece struct {
 
 func (x *Piece) Reset() {
 	*x = Piece{}
-	mi := &file_link_proto_msgTypes[21]
+	mi := &file_link_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1937,7 +2063,7 @@ func (x *Piece) String() string {
 func (*Piece) ProtoMessage() {}
 
 func (x *Piece) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[21]
+	mi := &file_link_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1950,7 +2076,7 @@ func (x *Piece) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Piece.ProtoReflect.Descriptor instead.
 func (*Piece) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{21}
+	return file_link_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Piece) GetBody() []byte {
@@ -2010,7 +2136,7 @@ type Shortage struct {
 
 func (x *Shortage) Reset() {
 	*x = Shortage{}
-	mi := &file_link_proto_msgTypes[22]
+	mi := &file_link_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2022,7 +2148,7 @@ func (x *Shortage) String() string {
 func (*Shortage) ProtoMessage() {}
 
 func (x *Shortage) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[22]
+	mi := &file_link_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2035,7 +2161,7 @@ func (x *Shortage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Shortage.ProtoReflect.Descriptor instead.
 func (*Shortage) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{22}
+	return file_link_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Shortage) GetGeneration() uint32 {
@@ -2078,7 +2204,7 @@ type Plaintext struct {
 
 func (x *Plaintext) Reset() {
 	*x = Plaintext{}
-	mi := &file_link_proto_msgTypes[23]
+	mi := &file_link_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2090,7 +2216,7 @@ func (x *Plaintext) String() string {
 func (*Plaintext) ProtoMessage() {}
 
 func (x *Plaintext) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[23]
+	mi := &file_link_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2103,7 +2229,7 @@ func (x *Plaintext) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Plaintext.ProtoReflect.Descriptor instead.
 func (*Plaintext) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{23}
+	return file_link_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Plaintext) GetAttributes() []byte {
@@ -2131,7 +2257,7 @@ type Ack struct {
 
 func (x *Ack) Reset() {
 	*x = Ack{}
-	mi := &file_link_proto_msgTypes[24]
+	mi := &file_link_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2143,7 +2269,7 @@ func (x *Ack) String() string {
 func (*Ack) ProtoMessage() {}
 
 func (x *Ack) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[24]
+	mi := &file_link_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2156,7 +2282,7 @@ func (x *Ack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ack.ProtoReflect.Descriptor instead.
 func (*Ack) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{24}
+	return file_link_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Ack) GetFrames() uint64 {
@@ -2188,7 +2314,7 @@ type Cursor struct {
 
 func (x *Cursor) Reset() {
 	*x = Cursor{}
-	mi := &file_link_proto_msgTypes[25]
+	mi := &file_link_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2200,7 +2326,7 @@ func (x *Cursor) String() string {
 func (*Cursor) ProtoMessage() {}
 
 func (x *Cursor) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[25]
+	mi := &file_link_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2213,7 +2339,7 @@ func (x *Cursor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cursor.ProtoReflect.Descriptor instead.
 func (*Cursor) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{25}
+	return file_link_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Cursor) GetFeed() []byte {
@@ -2255,7 +2381,7 @@ type Range struct {
 
 func (x *Range) Reset() {
 	*x = Range{}
-	mi := &file_link_proto_msgTypes[26]
+	mi := &file_link_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2267,7 +2393,7 @@ func (x *Range) String() string {
 func (*Range) ProtoMessage() {}
 
 func (x *Range) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[26]
+	mi := &file_link_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2280,7 +2406,7 @@ func (x *Range) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Range.ProtoReflect.Descriptor instead.
 func (*Range) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{26}
+	return file_link_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Range) GetAfter() uint64 {
@@ -2308,7 +2434,7 @@ type Confirm struct {
 
 func (x *Confirm) Reset() {
 	*x = Confirm{}
-	mi := &file_link_proto_msgTypes[27]
+	mi := &file_link_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2320,7 +2446,7 @@ func (x *Confirm) String() string {
 func (*Confirm) ProtoMessage() {}
 
 func (x *Confirm) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[27]
+	mi := &file_link_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2333,7 +2459,7 @@ func (x *Confirm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Confirm.ProtoReflect.Descriptor instead.
 func (*Confirm) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{27}
+	return file_link_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Confirm) GetFrames() uint64 {
@@ -2352,7 +2478,7 @@ type Poll struct {
 
 func (x *Poll) Reset() {
 	*x = Poll{}
-	mi := &file_link_proto_msgTypes[28]
+	mi := &file_link_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2364,7 +2490,7 @@ func (x *Poll) String() string {
 func (*Poll) ProtoMessage() {}
 
 func (x *Poll) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[28]
+	mi := &file_link_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2377,7 +2503,7 @@ func (x *Poll) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Poll.ProtoReflect.Descriptor instead.
 func (*Poll) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{28}
+	return file_link_proto_rawDescGZIP(), []int{30}
 }
 
 // Pull asks a partner about a feed. It goes by a link, or to a seat, or else to
@@ -2409,7 +2535,7 @@ type Pull struct {
 
 func (x *Pull) Reset() {
 	*x = Pull{}
-	mi := &file_link_proto_msgTypes[29]
+	mi := &file_link_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2421,7 +2547,7 @@ func (x *Pull) String() string {
 func (*Pull) ProtoMessage() {}
 
 func (x *Pull) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[29]
+	mi := &file_link_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2434,7 +2560,7 @@ func (x *Pull) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pull.ProtoReflect.Descriptor instead.
 func (*Pull) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{29}
+	return file_link_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Pull) GetId() uint64 {
@@ -2537,7 +2663,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_link_proto_msgTypes[30]
+	mi := &file_link_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2549,7 +2675,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[30]
+	mi := &file_link_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2562,7 +2688,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{30}
+	return file_link_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Answer) GetPull() uint64 {
@@ -2603,7 +2729,7 @@ type Ready struct {
 
 func (x *Ready) Reset() {
 	*x = Ready{}
-	mi := &file_link_proto_msgTypes[31]
+	mi := &file_link_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2615,7 +2741,7 @@ func (x *Ready) String() string {
 func (*Ready) ProtoMessage() {}
 
 func (x *Ready) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[31]
+	mi := &file_link_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2628,7 +2754,7 @@ func (x *Ready) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ready.ProtoReflect.Descriptor instead.
 func (*Ready) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{31}
+	return file_link_proto_rawDescGZIP(), []int{33}
 }
 
 var File_link_proto protoreflect.FileDescriptor
@@ -2738,9 +2864,14 @@ const file_link_proto_rawDesc = "" +
 	"\bInterest\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\fR\x05token\x125\n" +
 	"\aclauses\x18\x02 \x03(\v2\x1b.hedgerow.v1.InterestClauseR\aclauses\x12\x1c\n" +
-	"\tdimension\x18\x03 \x01(\rR\tdimension\"A\n" +
+	"\tdimension\x18\x03 \x01(\rR\tdimension\"v\n" +
 	"\x0eInterestClause\x12/\n" +
-	"\x05terms\x18\x01 \x03(\v2\x19.hedgerow.v1.InterestTermR\x05terms\"D\n" +
+	"\x05terms\x18\x01 \x03(\v2\x19.hedgerow.v1.InterestTermR\x05terms\x123\n" +
+	"\x06reader\x18\x02 \x01(\v2\x1b.hedgerow.v1.InterestReaderR\x06reader\"H\n" +
+	"\x0eInterestReader\x126\n" +
+	"\n" +
+	"attributes\x18\x01 \x03(\v2\x16.hedgerow.v1.AttributeR\n" +
+	"attributes\"D\n" +
 	"\fInterestTerm\x12\x1c\n" +
 	"\tdimension\x18\x01 \x01(\rR\tdimension\x12\x16\n" +
 	"\x06tokens\x18\x02 \x03(\fR\x06tokens\"\xa6\x01\n" +
@@ -2757,7 +2888,7 @@ const file_link_proto_rawDesc = "" +
 	"\x05final\x18\x03 \x01(\bR\x05final\x12\x1c\n" +
 	"\tsignature\x18\x04 \x01(\fR\tsignature\x12*\n" +
 	"\x06events\x18\x05 \x03(\v2\x12.hedgerow.v1.EventR\x06events\x12\x14\n" +
-	"\x05proof\x18\x06 \x01(\fR\x05proof\"\xce\x01\n" +
+	"\x05proof\x18\x06 \x01(\fR\x05proof\"\xe2\x01\n" +
 	"\x05Event\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\rR\x05index\x12\x17\n" +
 	"\atime_ns\x18\x02 \x01(\x03R\x06timeNs\x12\x12\n" +
@@ -2767,8 +2898,13 @@ const file_link_proto_rawDesc = "" +
 	"\n" +
 	"ciphertext\x18\x06 \x01(\fR\n" +
 	"ciphertext\x12\x1b\n" +
-	"\twrap_hash\x18\a \x01(\fR\bwrapHash\x12\x14\n" +
-	"\x05large\x18\b \x01(\bR\x05large\"\x84\x01\n" +
+	"\twrap_slot\x18\a \x01(\rR\bwrapSlot\x12\x12\n" +
+	"\x04wrap\x18\t \x01(\fR\x04wrap\x12\x14\n" +
+	"\x05large\x18\b \x01(\bR\x05large\"k\n" +
+	"\x04Wrap\x12\x18\n" +
+	"\areaders\x18\x01 \x01(\tR\areaders\x12-\n" +
+	"\x12readers_ciphertext\x18\x02 \x01(\fR\x11readersCiphertext\x12\x1a\n" +
+	"\baudience\x18\x03 \x01(\fR\baudience\"\x84\x01\n" +
 	"\bManifest\x12\x12\n" +
 	"\x04size\x18\x01 \x01(\x04R\x04size\x12\x1c\n" +
 	"\tredundant\x18\x02 \x03(\rR\tredundant\x12\x16\n" +
@@ -2848,7 +2984,7 @@ func file_link_proto_rawDescGZIP() []byte {
 }
 
 var file_link_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_link_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_link_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_link_proto_goTypes = []any{
 	(Follow)(0),            // 0: hedgerow.v1.Follow
 	(*Frame)(nil),          // 1: hedgerow.v1.Frame
@@ -2867,24 +3003,27 @@ var file_link_proto_goTypes = []any{
 	(*Want)(nil),           // 14: hedgerow.v1.Want
 	(*Interest)(nil),       // 15: hedgerow.v1.Interest
 	(*InterestClause)(nil), // 16: hedgerow.v1.InterestClause
-	(*InterestTerm)(nil),   // 17: hedgerow.v1.InterestTerm
-	(*Data)(nil),           // 18: hedgerow.v1.Data
-	(*Batch)(nil),          // 19: hedgerow.v1.Batch
-	(*Event)(nil),          // 20: hedgerow.v1.Event
-	(*Manifest)(nil),       // 21: hedgerow.v1.Manifest
-	(*Piece)(nil),          // 22: hedgerow.v1.Piece
-	(*Shortage)(nil),       // 23: hedgerow.v1.Shortage
-	(*Plaintext)(nil),      // 24: hedgerow.v1.Plaintext
-	(*Ack)(nil),            // 25: hedgerow.v1.Ack
-	(*Cursor)(nil),         // 26: hedgerow.v1.Cursor
-	(*Range)(nil),          // 27: hedgerow.v1.Range
-	(*Confirm)(nil),        // 28: hedgerow.v1.Confirm
-	(*Poll)(nil),           // 29: hedgerow.v1.Poll
-	(*Pull)(nil),           // 30: hedgerow.v1.Pull
-	(*Answer)(nil),         // 31: hedgerow.v1.Answer
-	(*Ready)(nil),          // 32: hedgerow.v1.Ready
-	(*Epoch)(nil),          // 33: hedgerow.v1.Epoch
-	(*Signed)(nil),         // 34: hedgerow.v1.Signed
+	(*InterestReader)(nil), // 17: hedgerow.v1.InterestReader
+	(*InterestTerm)(nil),   // 18: hedgerow.v1.InterestTerm
+	(*Data)(nil),           // 19: hedgerow.v1.Data
+	(*Batch)(nil),          // 20: hedgerow.v1.Batch
+	(*Event)(nil),          // 21: hedgerow.v1.Event
+	(*Wrap)(nil),           // 22: hedgerow.v1.Wrap
+	(*Manifest)(nil),       // 23: hedgerow.v1.Manifest
+	(*Piece)(nil),          // 24: hedgerow.v1.Piece
+	(*Shortage)(nil),       // 25: hedgerow.v1.Shortage
+	(*Plaintext)(nil),      // 26: hedgerow.v1.Plaintext
+	(*Ack)(nil),            // 27: hedgerow.v1.Ack
+	(*Cursor)(nil),         // 28: hedgerow.v1.Cursor
+	(*Range)(nil),          // 29: hedgerow.v1.Range
+	(*Confirm)(nil),        // 30: hedgerow.v1.Confirm
+	(*Poll)(nil),           // 31: hedgerow.v1.Poll
+	(*Pull)(nil),           // 32: hedgerow.v1.Pull
+	(*Answer)(nil),         // 33: hedgerow.v1.Answer
+	(*Ready)(nil),          // 34: hedgerow.v1.Ready
+	(*Epoch)(nil),          // 35: hedgerow.v1.Epoch
+	(*Signed)(nil),         // 36: hedgerow.v1.Signed
+	(*Attribute)(nil),      // 37: hedgerow.v1.Attribute
 }
 var file_link_proto_depIdxs = []int32{
 	3,  // 0: hedgerow.v1.Frame.probe:type_name -> hedgerow.v1.Probe
@@ -2898,39 +3037,41 @@ var file_link_proto_depIdxs = []int32{
 	2,  // 8: hedgerow.v1.Frame.renewal:type_name -> hedgerow.v1.Request
 	13, // 9: hedgerow.v1.Frame.feed_open:type_name -> hedgerow.v1.FeedOpen
 	14, // 10: hedgerow.v1.Frame.want:type_name -> hedgerow.v1.Want
-	18, // 11: hedgerow.v1.Frame.data:type_name -> hedgerow.v1.Data
-	25, // 12: hedgerow.v1.Frame.ack:type_name -> hedgerow.v1.Ack
-	32, // 13: hedgerow.v1.Frame.ready:type_name -> hedgerow.v1.Ready
-	28, // 14: hedgerow.v1.Frame.confirm:type_name -> hedgerow.v1.Confirm
-	29, // 15: hedgerow.v1.Frame.poll:type_name -> hedgerow.v1.Poll
-	22, // 16: hedgerow.v1.Frame.piece:type_name -> hedgerow.v1.Piece
-	30, // 17: hedgerow.v1.Frame.pull:type_name -> hedgerow.v1.Pull
-	31, // 18: hedgerow.v1.Frame.answer:type_name -> hedgerow.v1.Answer
-	33, // 19: hedgerow.v1.Request.epoch:type_name -> hedgerow.v1.Epoch
+	19, // 11: hedgerow.v1.Frame.data:type_name -> hedgerow.v1.Data
+	27, // 12: hedgerow.v1.Frame.ack:type_name -> hedgerow.v1.Ack
+	34, // 13: hedgerow.v1.Frame.ready:type_name -> hedgerow.v1.Ready
+	30, // 14: hedgerow.v1.Frame.confirm:type_name -> hedgerow.v1.Confirm
+	31, // 15: hedgerow.v1.Frame.poll:type_name -> hedgerow.v1.Poll
+	24, // 16: hedgerow.v1.Frame.piece:type_name -> hedgerow.v1.Piece
+	32, // 17: hedgerow.v1.Frame.pull:type_name -> hedgerow.v1.Pull
+	33, // 18: hedgerow.v1.Frame.answer:type_name -> hedgerow.v1.Answer
+	35, // 19: hedgerow.v1.Request.epoch:type_name -> hedgerow.v1.Epoch
 	2,  // 20: hedgerow.v1.Probe.request:type_name -> hedgerow.v1.Request
 	4,  // 21: hedgerow.v1.Swap.refusal:type_name -> hedgerow.v1.Refusal
 	2,  // 22: hedgerow.v1.Swap.request:type_name -> hedgerow.v1.Request
 	11, // 23: hedgerow.v1.Heartbeat.partners:type_name -> hedgerow.v1.Partner
-	34, // 24: hedgerow.v1.FeedHeader.advertisement:type_name -> hedgerow.v1.Signed
-	34, // 25: hedgerow.v1.FeedOpen.header:type_name -> hedgerow.v1.Signed
-	19, // 26: hedgerow.v1.FeedOpen.head:type_name -> hedgerow.v1.Batch
+	36, // 24: hedgerow.v1.FeedHeader.advertisement:type_name -> hedgerow.v1.Signed
+	36, // 25: hedgerow.v1.FeedOpen.header:type_name -> hedgerow.v1.Signed
+	20, // 26: hedgerow.v1.FeedOpen.head:type_name -> hedgerow.v1.Batch
 	15, // 27: hedgerow.v1.Want.interest:type_name -> hedgerow.v1.Interest
 	16, // 28: hedgerow.v1.Interest.clauses:type_name -> hedgerow.v1.InterestClause
-	17, // 29: hedgerow.v1.InterestClause.terms:type_name -> hedgerow.v1.InterestTerm
-	19, // 30: hedgerow.v1.Data.batches:type_name -> hedgerow.v1.Batch
-	20, // 31: hedgerow.v1.Batch.events:type_name -> hedgerow.v1.Event
-	26, // 32: hedgerow.v1.Ack.cursors:type_name -> hedgerow.v1.Cursor
-	27, // 33: hedgerow.v1.Cursor.stored:type_name -> hedgerow.v1.Range
-	2,  // 34: hedgerow.v1.Pull.request:type_name -> hedgerow.v1.Request
-	15, // 35: hedgerow.v1.Pull.interest:type_name -> hedgerow.v1.Interest
-	27, // 36: hedgerow.v1.Pull.ranges:type_name -> hedgerow.v1.Range
-	0,  // 37: hedgerow.v1.Pull.follow:type_name -> hedgerow.v1.Follow
-	23, // 38: hedgerow.v1.Pull.shortages:type_name -> hedgerow.v1.Shortage
-	39, // [39:39] is the sub-list for method output_type
-	39, // [39:39] is the sub-list for method input_type
-	39, // [39:39] is the sub-list for extension type_name
-	39, // [39:39] is the sub-list for extension extendee
-	0,  // [0:39] is the sub-list for field type_name
+	18, // 29: hedgerow.v1.InterestClause.terms:type_name -> hedgerow.v1.InterestTerm
+	17, // 30: hedgerow.v1.InterestClause.reader:type_name -> hedgerow.v1.InterestReader
+	37, // 31: hedgerow.v1.InterestReader.attributes:type_name -> hedgerow.v1.Attribute
+	20, // 32: hedgerow.v1.Data.batches:type_name -> hedgerow.v1.Batch
+	21, // 33: hedgerow.v1.Batch.events:type_name -> hedgerow.v1.Event
+	28, // 34: hedgerow.v1.Ack.cursors:type_name -> hedgerow.v1.Cursor
+	29, // 35: hedgerow.v1.Cursor.stored:type_name -> hedgerow.v1.Range
+	2,  // 36: hedgerow.v1.Pull.request:type_name -> hedgerow.v1.Request
+	15, // 37: hedgerow.v1.Pull.interest:type_name -> hedgerow.v1.Interest
+	29, // 38: hedgerow.v1.Pull.ranges:type_name -> hedgerow.v1.Range
+	0,  // 39: hedgerow.v1.Pull.follow:type_name -> hedgerow.v1.Follow
+	25, // 40: hedgerow.v1.Pull.shortages:type_name -> hedgerow.v1.Shortage
+	41, // [41:41] is the sub-list for method output_type
+	41, // [41:41] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_link_proto_init() }
@@ -2966,7 +3107,7 @@ func file_link_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_link_proto_rawDesc), len(file_link_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   32,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -184,7 +184,7 @@ func (j *Journal) create(path string, growth int, fill func(*bolt.Tx) error) (*f
 // A writer fills one transaction.
 type writer struct {
 	batches, locks, bodies *bolt.Bucket
-	// stored has the locks known to be in the segment.
+	// stored has the locks and wraps known to be in the segment.
 	stored map[[32]byte]bool
 	bytes  int64
 }
@@ -197,15 +197,14 @@ func newWriter(tx *bolt.Tx) *writer {
 }
 
 func (w *writer) add(e entry) error {
-	for _, event := range e.batch.Events {
-		l := event.Lock
-		if !w.stored[l.Hash] && w.locks.Get(l.Hash[:]) == nil {
-			w.bytes += int64(len(l.Bytes))
-			if err := put(w.locks, l.Hash[:], l.Bytes); err != nil {
+	for hash, content := range e.batch.Shared {
+		if !w.stored[hash] && w.locks.Get(hash[:]) == nil {
+			w.bytes += int64(len(content))
+			if err := put(w.locks, hash[:], content); err != nil {
 				return err
 			}
 		}
-		w.stored[l.Hash] = true
+		w.stored[hash] = true
 	}
 	if e.body != nil {
 		var index uint64

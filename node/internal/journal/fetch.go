@@ -27,7 +27,8 @@ var errRemoved = errors.New("the segment has been removed")
 // signatures. A segment that fails is set aside, and the answer does without it.
 func (j *Journal) Fetch(request dissemination.Fetch, now time.Time) (dissemination.Fetched, error) {
 	for {
-		r := &reader{Fetch: request, verifier: j.config.Verifier, horizon: j.horizon(request.Feed.Type, now), locks: map[[32]byte]*feed.Lock{}}
+		r := &reader{Fetch: request, verifier: j.config.Verifier, horizon: j.horizon(request.Feed.Type, now)}
+		r.shelf = feed.NewShelf(r.load)
 		s, err := r.read(j.plan(r))
 		switch {
 		case err == nil:
@@ -78,7 +79,9 @@ type reader struct {
 	dissemination.Fetch
 	verifier *feed.Verifier
 	horizon  int64
-	locks    map[[32]byte]*feed.Lock
+	// shelf loads from the locks of the segment that is being read.
+	shelf *feed.Shelf
+	locks *bolt.Bucket
 
 	answer dissemination.Fetched
 	bytes  int
@@ -101,7 +104,7 @@ func (r *reader) read(runs []run) (*segment, error) {
 }
 
 func (r *reader) readRun(tx *bolt.Tx, run span) error {
-	r.After = max(r.After, run.After)
+	r.After, r.locks = max(r.After, run.After), tx.Bucket(locksBucket)
 	cursor := tx.Bucket(batchesBucket).Cursor()
 	for key, record := cursor.Seek(keyOf(r.Feed.ID, r.After+1)); !r.done && r.After < run.Through; key, record = cursor.Next() {
 		value, err := checked(key, record)
@@ -141,7 +144,7 @@ func (r *reader) take(tx *bolt.Tx, s span, encoded []byte) error {
 		r.recent = r.recent || !old
 		return nil
 	}
-	b, err := r.verifier.Unmarshal(r.Feed, encoded, func(hash [32]byte) *feed.Lock { return r.lock(tx, hash) })
+	b, err := r.verifier.Unmarshal(r.Feed, encoded, r.shelf)
 	if err != nil {
 		return err
 	}
@@ -159,13 +162,13 @@ func (r *reader) take(tx *bolt.Tx, s span, encoded []byte) error {
 	return nil
 }
 
-func (r *reader) lock(tx *bolt.Tx, hash [32]byte) *feed.Lock {
-	if r.locks[hash] == nil {
-		if stored, err := get(tx.Bucket(locksBucket), hash[:]); err == nil {
-			r.locks[hash], r.bytes = feed.NewLock(bytes.Clone(stored)), r.bytes+len(stored)
-		}
+func (r *reader) load(hash [32]byte) []byte {
+	stored, err := get(r.locks, hash[:])
+	if err != nil {
+		return nil
 	}
-	return r.locks[hash]
+	r.bytes += len(stored)
+	return bytes.Clone(stored)
 }
 
 func (r *reader) readBody(tx *bolt.Tx, b *feed.Batch) (err error) {

@@ -30,7 +30,7 @@ var (
 	metaBucket    = []byte("meta")    // versionKey, typeKey
 	feedsBucket   = []byte("feeds")   // feed id: a summary
 	batchesBucket = []byte("batches") // feed id, through, index: a part of a batch
-	locksBucket   = []byte("locks")   // hash: a lock
+	locksBucket   = []byte("locks")   // hash: a lock or a wrap
 	bodiesBucket  = []byte("bodies")  // feed id, number, index: a chunk of a large event
 	ownBucket     = []byte("own")     // type: this node's last feed
 
