@@ -222,6 +222,7 @@ type KeyRequest struct {
 	//	*KeyRequest_Membership
 	//	*KeyRequest_Reader
 	//	*KeyRequest_Writer
+	//	*KeyRequest_Audience
 	Ask           isKeyRequest_Ask `protobuf_oneof:"ask"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -291,6 +292,15 @@ func (x *KeyRequest) GetWriter() *WriterRequest {
 	return nil
 }
 
+func (x *KeyRequest) GetAudience() *AudienceRequest {
+	if x != nil {
+		if x, ok := x.Ask.(*KeyRequest_Audience); ok {
+			return x.Audience
+		}
+	}
+	return nil
+}
+
 type isKeyRequest_Ask interface {
 	isKeyRequest_Ask()
 }
@@ -307,16 +317,24 @@ type KeyRequest_Writer struct {
 	Writer *WriterRequest `protobuf:"bytes,3,opt,name=writer,proto3,oneof"`
 }
 
+type KeyRequest_Audience struct {
+	Audience *AudienceRequest `protobuf:"bytes,8,opt,name=audience,proto3,oneof"`
+}
+
 func (*KeyRequest_Membership) isKeyRequest_Ask() {}
 
 func (*KeyRequest_Reader) isKeyRequest_Ask() {}
 
 func (*KeyRequest_Writer) isKeyRequest_Ask() {}
 
+func (*KeyRequest_Audience) isKeyRequest_Ask() {}
+
 type MembershipRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Set to enrol, empty to renew.
-	InviteSecret  []byte `protobuf:"bytes,1,opt,name=invite_secret,json=inviteSecret,proto3" json:"invite_secret,omitempty"`
+	InviteSecret []byte `protobuf:"bytes,1,opt,name=invite_secret,json=inviteSecret,proto3" json:"invite_secret,omitempty"`
+	// The member's own key, for the registry.
+	AudienceKey   *Signed `protobuf:"bytes,8,opt,name=audience_key,json=audienceKey,proto3" json:"audience_key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -354,6 +372,13 @@ func (*MembershipRequest) Descriptor() ([]byte, []int) {
 func (x *MembershipRequest) GetInviteSecret() []byte {
 	if x != nil {
 		return x.InviteSecret
+	}
+	return nil
+}
+
+func (x *MembershipRequest) GetAudienceKey() *Signed {
+	if x != nil {
+		return x.AudienceKey
 	}
 	return nil
 }
@@ -494,7 +519,8 @@ type KeyResponse struct {
 	Readers    []*ReaderKeys          `protobuf:"bytes,3,rep,name=readers,proto3" json:"readers,omitempty"`
 	Writers    []*WriterKeys          `protobuf:"bytes,4,rep,name=writers,proto3" json:"writers,omitempty"`
 	// In every answer to a member.
-	Bulletin      *Signed `protobuf:"bytes,5,opt,name=bulletin,proto3" json:"bulletin,omitempty"`
+	Bulletin      *Signed         `protobuf:"bytes,5,opt,name=bulletin,proto3" json:"bulletin,omitempty"`
+	Audience      *AudienceAnswer `protobuf:"bytes,8,opt,name=audience,proto3" json:"audience,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -560,6 +586,13 @@ func (x *KeyResponse) GetWriters() []*WriterKeys {
 func (x *KeyResponse) GetBulletin() *Signed {
 	if x != nil {
 		return x.Bulletin
+	}
+	return nil
+}
+
+func (x *KeyResponse) GetAudience() *AudienceAnswer {
+	if x != nil {
+		return x.Audience
 	}
 	return nil
 }
@@ -637,6 +670,7 @@ type Membership struct {
 	Prefetch      uint32         `protobuf:"varint,8,opt,name=prefetch,proto3" json:"prefetch,omitempty"`
 	Bulletin      *Signed        `protobuf:"bytes,9,opt,name=bulletin,proto3" json:"bulletin,omitempty"`
 	SchemaHistory *SchemaHistory `protobuf:"bytes,10,opt,name=schema_history,json=schemaHistory,proto3" json:"schema_history,omitempty"`
+	Allowances    *Allowances    `protobuf:"bytes,15,opt,name=allowances,proto3" json:"allowances,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -737,6 +771,13 @@ func (x *Membership) GetBulletin() *Signed {
 func (x *Membership) GetSchemaHistory() *SchemaHistory {
 	if x != nil {
 		return x.SchemaHistory
+	}
+	return nil
+}
+
+func (x *Membership) GetAllowances() *Allowances {
+	if x != nil {
+		return x.Allowances
 	}
 	return nil
 }
@@ -1346,7 +1387,7 @@ var File_keys_proto protoreflect.FileDescriptor
 const file_keys_proto_rawDesc = "" +
 	"\n" +
 	"\n" +
-	"keys.proto\x12\vhedgerow.v1\x1a\x0eidentity.proto\"d\n" +
+	"keys.proto\x12\vhedgerow.v1\x1a\x0eaudience.proto\x1a\x0eidentity.proto\"d\n" +
 	"\x06Invite\x12\x14\n" +
 	"\x05addrs\x18\x01 \x03(\fR\x05addrs\x12\x12\n" +
 	"\x04peer\x18\x02 \x01(\fR\x04peer\x12\x18\n" +
@@ -1356,17 +1397,19 @@ const file_keys_proto_rawDesc = "" +
 	"\tauthority\x18\x01 \x01(\fR\tauthority\x121\n" +
 	"\tstatement\x18\x02 \x01(\v2\x13.hedgerow.v1.SignedR\tstatement\x12\x10\n" +
 	"\x03now\x18\x03 \x01(\x03R\x03now\x12\x1a\n" +
-	"\brevision\x18\x04 \x01(\x04R\brevision\"\xc1\x01\n" +
+	"\brevision\x18\x04 \x01(\x04R\brevision\"\xfd\x01\n" +
 	"\n" +
 	"KeyRequest\x12@\n" +
 	"\n" +
 	"membership\x18\x01 \x01(\v2\x1e.hedgerow.v1.MembershipRequestH\x00R\n" +
 	"membership\x124\n" +
 	"\x06reader\x18\x02 \x01(\v2\x1a.hedgerow.v1.ReaderRequestH\x00R\x06reader\x124\n" +
-	"\x06writer\x18\x03 \x01(\v2\x1a.hedgerow.v1.WriterRequestH\x00R\x06writerB\x05\n" +
-	"\x03ask\"8\n" +
+	"\x06writer\x18\x03 \x01(\v2\x1a.hedgerow.v1.WriterRequestH\x00R\x06writer\x12:\n" +
+	"\baudience\x18\b \x01(\v2\x1c.hedgerow.v1.AudienceRequestH\x00R\baudienceB\x05\n" +
+	"\x03ask\"p\n" +
 	"\x11MembershipRequest\x12#\n" +
-	"\rinvite_secret\x18\x01 \x01(\fR\finviteSecret\"\x93\x01\n" +
+	"\rinvite_secret\x18\x01 \x01(\fR\finviteSecret\x126\n" +
+	"\faudience_key\x18\b \x01(\v2\x13.hedgerow.v1.SignedR\vaudienceKey\"\x93\x01\n" +
 	"\rReaderRequest\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x12\x16\n" +
 	"\x06filter\x18\x02 \x01(\tR\x06filter\x12*\n" +
@@ -1375,7 +1418,7 @@ const file_keys_proto_rawDesc = "" +
 	"\x05relay\x18\x05 \x01(\bR\x05relay\"O\n" +
 	"\rWriterRequest\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x12*\n" +
-	"\x06epochs\x18\x02 \x03(\v2\x12.hedgerow.v1.EpochR\x06epochs\"\x90\x02\n" +
+	"\x06epochs\x18\x02 \x03(\v2\x12.hedgerow.v1.EpochR\x06epochs\"\xc9\x02\n" +
 	"\vKeyResponse\x121\n" +
 	"\arefusal\x18\x01 \x01(\v2\x17.hedgerow.v1.KeyRefusalR\arefusal\x127\n" +
 	"\n" +
@@ -1383,7 +1426,8 @@ const file_keys_proto_rawDesc = "" +
 	"membership\x121\n" +
 	"\areaders\x18\x03 \x03(\v2\x17.hedgerow.v1.ReaderKeysR\areaders\x121\n" +
 	"\awriters\x18\x04 \x03(\v2\x17.hedgerow.v1.WriterKeysR\awriters\x12/\n" +
-	"\bbulletin\x18\x05 \x01(\v2\x13.hedgerow.v1.SignedR\bbulletin\"\xb9\x01\n" +
+	"\bbulletin\x18\x05 \x01(\v2\x13.hedgerow.v1.SignedR\bbulletin\x127\n" +
+	"\baudience\x18\b \x01(\v2\x1b.hedgerow.v1.AudienceAnswerR\baudience\"\xb9\x01\n" +
 	"\n" +
 	"KeyRefusal\x123\n" +
 	"\x05cause\x18\x01 \x01(\x0e2\x1d.hedgerow.v1.KeyRefusal.CauseR\x05cause\x12\x18\n" +
@@ -1395,7 +1439,7 @@ const file_keys_proto_rawDesc = "" +
 	"\aINVALID\x10\x01\x12\n" +
 	"\n" +
 	"\x06DENIED\x10\x02\x12\b\n" +
-	"\x04BUSY\x10\x03\"\x99\x03\n" +
+	"\x04BUSY\x10\x03\"\xd2\x03\n" +
 	"\n" +
 	"Membership\x12\x1c\n" +
 	"\tauthority\x18\x01 \x01(\fR\tauthority\x121\n" +
@@ -1408,7 +1452,10 @@ const file_keys_proto_rawDesc = "" +
 	"\bprefetch\x18\b \x01(\rR\bprefetch\x12/\n" +
 	"\bbulletin\x18\t \x01(\v2\x13.hedgerow.v1.SignedR\bbulletin\x12A\n" +
 	"\x0eschema_history\x18\n" +
-	" \x01(\v2\x1a.hedgerow.v1.SchemaHistoryR\rschemaHistory\"a\n" +
+	" \x01(\v2\x1a.hedgerow.v1.SchemaHistoryR\rschemaHistory\x127\n" +
+	"\n" +
+	"allowances\x18\x0f \x01(\v2\x17.hedgerow.v1.AllowancesR\n" +
+	"allowances\"a\n" +
 	"\rSchemaHistory\x12 \n" +
 	"\vgenerations\x18\x01 \x03(\rR\vgenerations\x12.\n" +
 	"\x05types\x18\x02 \x03(\v2\x18.hedgerow.v1.TypeHistoryR\x05types\"\xa8\x01\n" +
@@ -1494,39 +1541,46 @@ var file_keys_proto_goTypes = []any{
 	(*SeatKey)(nil),           // 17: hedgerow.v1.SeatKey
 	(*WriterKeys)(nil),        // 18: hedgerow.v1.WriterKeys
 	(*Signed)(nil),            // 19: hedgerow.v1.Signed
-	(*Epoch)(nil),             // 20: hedgerow.v1.Epoch
+	(*AudienceRequest)(nil),   // 20: hedgerow.v1.AudienceRequest
+	(*Epoch)(nil),             // 21: hedgerow.v1.Epoch
+	(*AudienceAnswer)(nil),    // 22: hedgerow.v1.AudienceAnswer
+	(*Allowances)(nil),        // 23: hedgerow.v1.Allowances
 }
 var file_keys_proto_depIdxs = []int32{
 	19, // 0: hedgerow.v1.KeyGreeting.statement:type_name -> hedgerow.v1.Signed
 	4,  // 1: hedgerow.v1.KeyRequest.membership:type_name -> hedgerow.v1.MembershipRequest
 	5,  // 2: hedgerow.v1.KeyRequest.reader:type_name -> hedgerow.v1.ReaderRequest
 	6,  // 3: hedgerow.v1.KeyRequest.writer:type_name -> hedgerow.v1.WriterRequest
-	20, // 4: hedgerow.v1.ReaderRequest.epochs:type_name -> hedgerow.v1.Epoch
-	20, // 5: hedgerow.v1.WriterRequest.epochs:type_name -> hedgerow.v1.Epoch
-	8,  // 6: hedgerow.v1.KeyResponse.refusal:type_name -> hedgerow.v1.KeyRefusal
-	9,  // 7: hedgerow.v1.KeyResponse.membership:type_name -> hedgerow.v1.Membership
-	13, // 8: hedgerow.v1.KeyResponse.readers:type_name -> hedgerow.v1.ReaderKeys
-	18, // 9: hedgerow.v1.KeyResponse.writers:type_name -> hedgerow.v1.WriterKeys
-	19, // 10: hedgerow.v1.KeyResponse.bulletin:type_name -> hedgerow.v1.Signed
-	0,  // 11: hedgerow.v1.KeyRefusal.cause:type_name -> hedgerow.v1.KeyRefusal.Cause
-	19, // 12: hedgerow.v1.Membership.statement:type_name -> hedgerow.v1.Signed
-	19, // 13: hedgerow.v1.Membership.bulletin:type_name -> hedgerow.v1.Signed
-	10, // 14: hedgerow.v1.Membership.schema_history:type_name -> hedgerow.v1.SchemaHistory
-	11, // 15: hedgerow.v1.SchemaHistory.types:type_name -> hedgerow.v1.TypeHistory
-	12, // 16: hedgerow.v1.TypeHistory.attributes:type_name -> hedgerow.v1.Arrival
-	20, // 17: hedgerow.v1.ReaderKeys.epoch:type_name -> hedgerow.v1.Epoch
-	14, // 18: hedgerow.v1.ReaderKeys.clauses:type_name -> hedgerow.v1.ClauseKey
-	17, // 19: hedgerow.v1.ReaderKeys.seats:type_name -> hedgerow.v1.SeatKey
-	16, // 20: hedgerow.v1.ClauseKey.base:type_name -> hedgerow.v1.CredentialKey
-	15, // 21: hedgerow.v1.ClauseKey.terms:type_name -> hedgerow.v1.TermKey
-	16, // 22: hedgerow.v1.TermKey.credentials:type_name -> hedgerow.v1.CredentialKey
-	20, // 23: hedgerow.v1.WriterKeys.epoch:type_name -> hedgerow.v1.Epoch
-	19, // 24: hedgerow.v1.WriterKeys.advertisement:type_name -> hedgerow.v1.Signed
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	20, // 4: hedgerow.v1.KeyRequest.audience:type_name -> hedgerow.v1.AudienceRequest
+	19, // 5: hedgerow.v1.MembershipRequest.audience_key:type_name -> hedgerow.v1.Signed
+	21, // 6: hedgerow.v1.ReaderRequest.epochs:type_name -> hedgerow.v1.Epoch
+	21, // 7: hedgerow.v1.WriterRequest.epochs:type_name -> hedgerow.v1.Epoch
+	8,  // 8: hedgerow.v1.KeyResponse.refusal:type_name -> hedgerow.v1.KeyRefusal
+	9,  // 9: hedgerow.v1.KeyResponse.membership:type_name -> hedgerow.v1.Membership
+	13, // 10: hedgerow.v1.KeyResponse.readers:type_name -> hedgerow.v1.ReaderKeys
+	18, // 11: hedgerow.v1.KeyResponse.writers:type_name -> hedgerow.v1.WriterKeys
+	19, // 12: hedgerow.v1.KeyResponse.bulletin:type_name -> hedgerow.v1.Signed
+	22, // 13: hedgerow.v1.KeyResponse.audience:type_name -> hedgerow.v1.AudienceAnswer
+	0,  // 14: hedgerow.v1.KeyRefusal.cause:type_name -> hedgerow.v1.KeyRefusal.Cause
+	19, // 15: hedgerow.v1.Membership.statement:type_name -> hedgerow.v1.Signed
+	19, // 16: hedgerow.v1.Membership.bulletin:type_name -> hedgerow.v1.Signed
+	10, // 17: hedgerow.v1.Membership.schema_history:type_name -> hedgerow.v1.SchemaHistory
+	23, // 18: hedgerow.v1.Membership.allowances:type_name -> hedgerow.v1.Allowances
+	11, // 19: hedgerow.v1.SchemaHistory.types:type_name -> hedgerow.v1.TypeHistory
+	12, // 20: hedgerow.v1.TypeHistory.attributes:type_name -> hedgerow.v1.Arrival
+	21, // 21: hedgerow.v1.ReaderKeys.epoch:type_name -> hedgerow.v1.Epoch
+	14, // 22: hedgerow.v1.ReaderKeys.clauses:type_name -> hedgerow.v1.ClauseKey
+	17, // 23: hedgerow.v1.ReaderKeys.seats:type_name -> hedgerow.v1.SeatKey
+	16, // 24: hedgerow.v1.ClauseKey.base:type_name -> hedgerow.v1.CredentialKey
+	15, // 25: hedgerow.v1.ClauseKey.terms:type_name -> hedgerow.v1.TermKey
+	16, // 26: hedgerow.v1.TermKey.credentials:type_name -> hedgerow.v1.CredentialKey
+	21, // 27: hedgerow.v1.WriterKeys.epoch:type_name -> hedgerow.v1.Epoch
+	19, // 28: hedgerow.v1.WriterKeys.advertisement:type_name -> hedgerow.v1.Signed
+	29, // [29:29] is the sub-list for method output_type
+	29, // [29:29] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_keys_proto_init() }
@@ -1534,11 +1588,13 @@ func file_keys_proto_init() {
 	if File_keys_proto != nil {
 		return
 	}
+	file_audience_proto_init()
 	file_identity_proto_init()
 	file_keys_proto_msgTypes[2].OneofWrappers = []any{
 		(*KeyRequest_Membership)(nil),
 		(*KeyRequest_Reader)(nil),
 		(*KeyRequest_Writer)(nil),
+		(*KeyRequest_Audience)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -2,7 +2,7 @@
 // them, and their framing.
 package wire
 
-//go:generate protoc --go_out=. --go_opt=paths=source_relative identity.proto keys.proto link.proto directory.proto replica.proto survey.proto
+//go:generate protoc --go_out=. --go_opt=paths=source_relative identity.proto audience.proto keys.proto link.proto directory.proto replica.proto survey.proto
 
 import (
 	"encoding/binary"
