@@ -25,6 +25,7 @@ const (
 	FeedDomain          Domain = "hedgerow/1/feed"
 	BatchDomain         Domain = "hedgerow/1/batch"
 	RecordDomain        Domain = "hedgerow/1/record"
+	AudienceKeyDomain   Domain = "hedgerow/1/audience key"
 )
 
 // A Signer signs for one network. It is safe for concurrent use.
