@@ -250,7 +250,11 @@ func (n *network) waste() (unwanted, spill float64) {
 		}
 	}
 	for _, p := range n.ledger.order {
-		wanted += uint64(len(p.owed))
+		for s, came := range p.owed {
+			if came && s.live() {
+				wanted++
+			}
+		}
 	}
 	if received == 0 {
 		return 0, 0
