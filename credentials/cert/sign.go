@@ -22,6 +22,8 @@ const (
 	AdvertisementDomain Domain = "hedgerow/1/advertisement"
 	BulletinDomain      Domain = "hedgerow/1/bulletin"
 	ChangesDomain       Domain = "hedgerow/1/changes"
+	PassportDomain      Domain = "hedgerow/1/passport"
+	ErrandDomain        Domain = "hedgerow/1/errand"
 	FeedDomain          Domain = "hedgerow/1/feed"
 	BatchDomain         Domain = "hedgerow/1/batch"
 	RecordDomain        Domain = "hedgerow/1/record"

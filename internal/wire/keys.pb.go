@@ -72,7 +72,7 @@ func (x KeyRefusal_Cause) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use KeyRefusal_Cause.Descriptor instead.
 func (KeyRefusal_Cause) EnumDescriptor() ([]byte, []int) {
-	return file_keys_proto_rawDescGZIP(), []int{7, 0}
+	return file_keys_proto_rawDescGZIP(), []int{11, 0}
 }
 
 type Invite struct {
@@ -223,7 +223,10 @@ type KeyRequest struct {
 	//	*KeyRequest_Reader
 	//	*KeyRequest_Writer
 	//	*KeyRequest_Audience
-	Ask           isKeyRequest_Ask `protobuf_oneof:"ask"`
+	//	*KeyRequest_Errand
+	Ask isKeyRequest_Ask `protobuf_oneof:"ask"`
+	// A member of a partner network shows one with every request.
+	Passport      *Passport `protobuf:"bytes,13,opt,name=passport,proto3" json:"passport,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -301,6 +304,22 @@ func (x *KeyRequest) GetAudience() *AudienceRequest {
 	return nil
 }
 
+func (x *KeyRequest) GetErrand() *Signed {
+	if x != nil {
+		if x, ok := x.Ask.(*KeyRequest_Errand); ok {
+			return x.Errand
+		}
+	}
+	return nil
+}
+
+func (x *KeyRequest) GetPassport() *Passport {
+	if x != nil {
+		return x.Passport
+	}
+	return nil
+}
+
 type isKeyRequest_Ask interface {
 	isKeyRequest_Ask()
 }
@@ -321,6 +340,11 @@ type KeyRequest_Audience struct {
 	Audience *AudienceRequest `protobuf:"bytes,8,opt,name=audience,proto3,oneof"`
 }
 
+type KeyRequest_Errand struct {
+	// An Errand, signed by the member.
+	Errand *Signed `protobuf:"bytes,12,opt,name=errand,proto3,oneof"`
+}
+
 func (*KeyRequest_Membership) isKeyRequest_Ask() {}
 
 func (*KeyRequest_Reader) isKeyRequest_Ask() {}
@@ -328,6 +352,263 @@ func (*KeyRequest_Reader) isKeyRequest_Ask() {}
 func (*KeyRequest_Writer) isKeyRequest_Ask() {}
 
 func (*KeyRequest_Audience) isKeyRequest_Ask() {}
+
+func (*KeyRequest_Errand) isKeyRequest_Ask() {}
+
+// An Errand asks for a member's passport. A courier with a peer id of its own
+// brings it, since the member's may be in use by its node at home.
+type Errand struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Member  []byte                 `protobuf:"bytes,1,opt,name=member,proto3" json:"member,omitempty"`
+	Courier []byte                 `protobuf:"bytes,2,opt,name=courier,proto3" json:"courier,omitempty"`
+	// The network that the passport is for.
+	Network       []byte `protobuf:"bytes,3,opt,name=network,proto3" json:"network,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Errand) Reset() {
+	*x = Errand{}
+	mi := &file_keys_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Errand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Errand) ProtoMessage() {}
+
+func (x *Errand) ProtoReflect() protoreflect.Message {
+	mi := &file_keys_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Errand.ProtoReflect.Descriptor instead.
+func (*Errand) Descriptor() ([]byte, []int) {
+	return file_keys_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Errand) GetMember() []byte {
+	if x != nil {
+		return x.Member
+	}
+	return nil
+}
+
+func (x *Errand) GetCourier() []byte {
+	if x != nil {
+		return x.Courier
+	}
+	return nil
+}
+
+func (x *Errand) GetNetwork() []byte {
+	if x != nil {
+		return x.Network
+	}
+	return nil
+}
+
+// A Passport is an identity statement for one other network.
+type Passport struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Authority []byte                 `protobuf:"bytes,1,opt,name=authority,proto3" json:"authority,omitempty"`
+	// A PassportBody.
+	Statement     *Signed `protobuf:"bytes,2,opt,name=statement,proto3" json:"statement,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Passport) Reset() {
+	*x = Passport{}
+	mi := &file_keys_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Passport) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Passport) ProtoMessage() {}
+
+func (x *Passport) ProtoReflect() protoreflect.Message {
+	mi := &file_keys_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Passport.ProtoReflect.Descriptor instead.
+func (*Passport) Descriptor() ([]byte, []int) {
+	return file_keys_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Passport) GetAuthority() []byte {
+	if x != nil {
+		return x.Authority
+	}
+	return nil
+}
+
+func (x *Passport) GetStatement() *Signed {
+	if x != nil {
+		return x.Statement
+	}
+	return nil
+}
+
+type PassportBody struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Peer          []byte                 `protobuf:"bytes,1,opt,name=peer,proto3" json:"peer,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Attributes    []*Attribute           `protobuf:"bytes,3,rep,name=attributes,proto3" json:"attributes,omitempty"`
+	Network       []byte                 `protobuf:"bytes,4,opt,name=network,proto3" json:"network,omitempty"`
+	Issued        int64                  `protobuf:"varint,5,opt,name=issued,proto3" json:"issued,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PassportBody) Reset() {
+	*x = PassportBody{}
+	mi := &file_keys_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PassportBody) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PassportBody) ProtoMessage() {}
+
+func (x *PassportBody) ProtoReflect() protoreflect.Message {
+	mi := &file_keys_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PassportBody.ProtoReflect.Descriptor instead.
+func (*PassportBody) Descriptor() ([]byte, []int) {
+	return file_keys_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *PassportBody) GetPeer() []byte {
+	if x != nil {
+		return x.Peer
+	}
+	return nil
+}
+
+func (x *PassportBody) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *PassportBody) GetAttributes() []*Attribute {
+	if x != nil {
+		return x.Attributes
+	}
+	return nil
+}
+
+func (x *PassportBody) GetNetwork() []byte {
+	if x != nil {
+		return x.Network
+	}
+	return nil
+}
+
+func (x *PassportBody) GetIssued() int64 {
+	if x != nil {
+		return x.Issued
+	}
+	return 0
+}
+
+// Origin is what a node abroad keeps of its home network.
+type Origin struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Home      *Invite                `protobuf:"bytes,1,opt,name=home,proto3" json:"home,omitempty"`
+	Authority []byte                 `protobuf:"bytes,2,opt,name=authority,proto3" json:"authority,omitempty"`
+	// The latest heard, which says where the key servers are.
+	Bulletin      *Signed `protobuf:"bytes,3,opt,name=bulletin,proto3" json:"bulletin,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Origin) Reset() {
+	*x = Origin{}
+	mi := &file_keys_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Origin) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Origin) ProtoMessage() {}
+
+func (x *Origin) ProtoReflect() protoreflect.Message {
+	mi := &file_keys_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Origin.ProtoReflect.Descriptor instead.
+func (*Origin) Descriptor() ([]byte, []int) {
+	return file_keys_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Origin) GetHome() *Invite {
+	if x != nil {
+		return x.Home
+	}
+	return nil
+}
+
+func (x *Origin) GetAuthority() []byte {
+	if x != nil {
+		return x.Authority
+	}
+	return nil
+}
+
+func (x *Origin) GetBulletin() *Signed {
+	if x != nil {
+		return x.Bulletin
+	}
+	return nil
+}
 
 type MembershipRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -341,7 +622,7 @@ type MembershipRequest struct {
 
 func (x *MembershipRequest) Reset() {
 	*x = MembershipRequest{}
-	mi := &file_keys_proto_msgTypes[3]
+	mi := &file_keys_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -353,7 +634,7 @@ func (x *MembershipRequest) String() string {
 func (*MembershipRequest) ProtoMessage() {}
 
 func (x *MembershipRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keys_proto_msgTypes[3]
+	mi := &file_keys_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -366,7 +647,7 @@ func (x *MembershipRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MembershipRequest.ProtoReflect.Descriptor instead.
 func (*MembershipRequest) Descriptor() ([]byte, []int) {
-	return file_keys_proto_rawDescGZIP(), []int{3}
+	return file_keys_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *MembershipRequest) GetInviteSecret() []byte {
@@ -397,7 +678,7 @@ type ReaderRequest struct {
 
 func (x *ReaderRequest) Reset() {
 	*x = ReaderRequest{}
-	mi := &file_keys_proto_msgTypes[4]
+	mi := &file_keys_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -409,7 +690,7 @@ func (x *ReaderRequest) String() string {
 func (*ReaderRequest) ProtoMessage() {}
 
 func (x *ReaderRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keys_proto_msgTypes[4]
+	mi := &file_keys_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -422,7 +703,7 @@ func (x *ReaderRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReaderRequest.ProtoReflect.Descriptor instead.
 func (*ReaderRequest) Descriptor() ([]byte, []int) {
-	return file_keys_proto_rawDescGZIP(), []int{4}
+	return file_keys_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ReaderRequest) GetType() string {
@@ -470,7 +751,7 @@ type WriterRequest struct {
 
 func (x *WriterRequest) Reset() {
 	*x = WriterRequest{}
-	mi := &file_keys_proto_msgTypes[5]
+	mi := &file_keys_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -482,7 +763,7 @@ func (x *WriterRequest) String() string {
 func (*WriterRequest) ProtoMessage() {}
 
 func (x *WriterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keys_proto_msgTypes[5]
+	mi := &file_keys_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -495,7 +776,7 @@ func (x *WriterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriterRequest.ProtoReflect.Descriptor instead.
 func (*WriterRequest) Descriptor() ([]byte, []int) {
-	return file_keys_proto_rawDescGZIP(), []int{5}
+	return file_keys_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *WriterRequest) GetType() string {
@@ -521,13 +802,14 @@ type KeyResponse struct {
 	// In every answer to a member.
 	Bulletin      *Signed         `protobuf:"bytes,5,opt,name=bulletin,proto3" json:"bulletin,omitempty"`
 	Audience      *AudienceAnswer `protobuf:"bytes,8,opt,name=audience,proto3" json:"audience,omitempty"`
+	Passport      *Passport       `protobuf:"bytes,12,opt,name=passport,proto3" json:"passport,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *KeyResponse) Reset() {
 	*x = KeyResponse{}
-	mi := &file_keys_proto_msgTypes[6]
+	mi := &file_keys_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -539,7 +821,7 @@ func (x *KeyResponse) String() string {
 func (*KeyResponse) ProtoMessage() {}
 
 func (x *KeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keys_proto_msgTypes[6]
+	mi := &file_keys_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -552,7 +834,7 @@ func (x *KeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyResponse.ProtoReflect.Descriptor instead.
 func (*KeyResponse) Descriptor() ([]byte, []int) {
-	return file_keys_proto_rawDescGZIP(), []int{6}
+	return file_keys_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *KeyResponse) GetRefusal() *KeyRefusal {
@@ -597,6 +879,13 @@ func (x *KeyResponse) GetAudience() *AudienceAnswer {
 	return nil
 }
 
+func (x *KeyResponse) GetPassport() *Passport {
+	if x != nil {
+		return x.Passport
+	}
+	return nil
+}
+
 type KeyRefusal struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Cause         KeyRefusal_Cause       `protobuf:"varint,1,opt,name=cause,proto3,enum=hedgerow.v1.KeyRefusal_Cause" json:"cause,omitempty"`
@@ -608,7 +897,7 @@ type KeyRefusal struct {
 
 func (x *KeyRefusal) Reset() {
 	*x = KeyRefusal{}
-	mi := &file_keys_proto_msgTypes[7]
+	mi := &file_keys_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -620,7 +909,7 @@ func (x *KeyRefusal) String() string {
 func (*KeyRefusal) ProtoMessage() {}
 
 func (x *KeyRefusal) ProtoReflect() protoreflect.Message {
-	mi := &file_keys_proto_msgTypes[7]
+	mi := &file_keys_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -633,7 +922,7 @@ func (x *KeyRefusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyRefusal.ProtoReflect.Descriptor instead.
 func (*KeyRefusal) Descriptor() ([]byte, []int) {
-	return file_keys_proto_rawDescGZIP(), []int{7}
+	return file_keys_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *KeyRefusal) GetCause() KeyRefusal_Cause {
@@ -677,7 +966,7 @@ type Membership struct {
 
 func (x *Membership) Reset() {
 	*x = Membership{}
-	mi := &file_keys_proto_msgTypes[8]
+	mi := &file_keys_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -689,7 +978,7 @@ func (x *Membership) String() string {
 func (*Membership) ProtoMessage() {}
 
 func (x *Membership) ProtoReflect() protoreflect.Message {
-	mi := &file_keys_proto_msgTypes[8]
+	mi := &file_keys_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -702,7 +991,7 @@ func (x *Membership) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Membership.ProtoReflect.Descriptor instead.
 func (*Membership) Descriptor() ([]byte, []int) {
-	return file_keys_proto_rawDescGZIP(), []int{8}
+	return file_keys_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Membership) GetAuthority() []byte {
@@ -794,7 +1083,7 @@ type SchemaHistory struct {
 
 func (x *SchemaHistory) Reset() {
 	*x = SchemaHistory{}
-	mi := &file_keys_proto_msgTypes[9]
+	mi := &file_keys_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -806,7 +1095,7 @@ func (x *SchemaHistory) String() string {
 func (*SchemaHistory) ProtoMessage() {}
 
 func (x *SchemaHistory) ProtoReflect() protoreflect.Message {
-	mi := &file_keys_proto_msgTypes[9]
+	mi := &file_keys_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -819,7 +1108,7 @@ func (x *SchemaHistory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SchemaHistory.ProtoReflect.Descriptor instead.
 func (*SchemaHistory) Descriptor() ([]byte, []int) {
-	return file_keys_proto_rawDescGZIP(), []int{9}
+	return file_keys_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SchemaHistory) GetGenerations() []uint32 {
@@ -850,7 +1139,7 @@ type TypeHistory struct {
 
 func (x *TypeHistory) Reset() {
 	*x = TypeHistory{}
-	mi := &file_keys_proto_msgTypes[10]
+	mi := &file_keys_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -862,7 +1151,7 @@ func (x *TypeHistory) String() string {
 func (*TypeHistory) ProtoMessage() {}
 
 func (x *TypeHistory) ProtoReflect() protoreflect.Message {
-	mi := &file_keys_proto_msgTypes[10]
+	mi := &file_keys_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -875,7 +1164,7 @@ func (x *TypeHistory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TypeHistory.ProtoReflect.Descriptor instead.
 func (*TypeHistory) Descriptor() ([]byte, []int) {
-	return file_keys_proto_rawDescGZIP(), []int{10}
+	return file_keys_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *TypeHistory) GetName() string {
@@ -916,7 +1205,7 @@ type Arrival struct {
 
 func (x *Arrival) Reset() {
 	*x = Arrival{}
-	mi := &file_keys_proto_msgTypes[11]
+	mi := &file_keys_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -928,7 +1217,7 @@ func (x *Arrival) String() string {
 func (*Arrival) ProtoMessage() {}
 
 func (x *Arrival) ProtoReflect() protoreflect.Message {
-	mi := &file_keys_proto_msgTypes[11]
+	mi := &file_keys_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -941,7 +1230,7 @@ func (x *Arrival) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Arrival.ProtoReflect.Descriptor instead.
 func (*Arrival) Descriptor() ([]byte, []int) {
-	return file_keys_proto_rawDescGZIP(), []int{11}
+	return file_keys_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Arrival) GetName() string {
@@ -972,7 +1261,7 @@ type ReaderKeys struct {
 
 func (x *ReaderKeys) Reset() {
 	*x = ReaderKeys{}
-	mi := &file_keys_proto_msgTypes[12]
+	mi := &file_keys_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -984,7 +1273,7 @@ func (x *ReaderKeys) String() string {
 func (*ReaderKeys) ProtoMessage() {}
 
 func (x *ReaderKeys) ProtoReflect() protoreflect.Message {
-	mi := &file_keys_proto_msgTypes[12]
+	mi := &file_keys_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -997,7 +1286,7 @@ func (x *ReaderKeys) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReaderKeys.ProtoReflect.Descriptor instead.
 func (*ReaderKeys) Descriptor() ([]byte, []int) {
-	return file_keys_proto_rawDescGZIP(), []int{12}
+	return file_keys_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ReaderKeys) GetEpoch() *Epoch {
@@ -1042,7 +1331,7 @@ type ClauseKey struct {
 
 func (x *ClauseKey) Reset() {
 	*x = ClauseKey{}
-	mi := &file_keys_proto_msgTypes[13]
+	mi := &file_keys_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1054,7 +1343,7 @@ func (x *ClauseKey) String() string {
 func (*ClauseKey) ProtoMessage() {}
 
 func (x *ClauseKey) ProtoReflect() protoreflect.Message {
-	mi := &file_keys_proto_msgTypes[13]
+	mi := &file_keys_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1067,7 +1356,7 @@ func (x *ClauseKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClauseKey.ProtoReflect.Descriptor instead.
 func (*ClauseKey) Descriptor() ([]byte, []int) {
-	return file_keys_proto_rawDescGZIP(), []int{13}
+	return file_keys_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ClauseKey) GetD() []byte {
@@ -1108,7 +1397,7 @@ type TermKey struct {
 
 func (x *TermKey) Reset() {
 	*x = TermKey{}
-	mi := &file_keys_proto_msgTypes[14]
+	mi := &file_keys_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1120,7 +1409,7 @@ func (x *TermKey) String() string {
 func (*TermKey) ProtoMessage() {}
 
 func (x *TermKey) ProtoReflect() protoreflect.Message {
-	mi := &file_keys_proto_msgTypes[14]
+	mi := &file_keys_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1133,7 +1422,7 @@ func (x *TermKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TermKey.ProtoReflect.Descriptor instead.
 func (*TermKey) Descriptor() ([]byte, []int) {
-	return file_keys_proto_rawDescGZIP(), []int{14}
+	return file_keys_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *TermKey) GetDimension() uint32 {
@@ -1163,7 +1452,7 @@ type CredentialKey struct {
 
 func (x *CredentialKey) Reset() {
 	*x = CredentialKey{}
-	mi := &file_keys_proto_msgTypes[15]
+	mi := &file_keys_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1175,7 +1464,7 @@ func (x *CredentialKey) String() string {
 func (*CredentialKey) ProtoMessage() {}
 
 func (x *CredentialKey) ProtoReflect() protoreflect.Message {
-	mi := &file_keys_proto_msgTypes[15]
+	mi := &file_keys_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1188,7 +1477,7 @@ func (x *CredentialKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CredentialKey.ProtoReflect.Descriptor instead.
 func (*CredentialKey) Descriptor() ([]byte, []int) {
-	return file_keys_proto_rawDescGZIP(), []int{15}
+	return file_keys_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *CredentialKey) GetPath() []byte {
@@ -1234,7 +1523,7 @@ type SeatKey struct {
 
 func (x *SeatKey) Reset() {
 	*x = SeatKey{}
-	mi := &file_keys_proto_msgTypes[16]
+	mi := &file_keys_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1246,7 +1535,7 @@ func (x *SeatKey) String() string {
 func (*SeatKey) ProtoMessage() {}
 
 func (x *SeatKey) ProtoReflect() protoreflect.Message {
-	mi := &file_keys_proto_msgTypes[16]
+	mi := &file_keys_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1259,7 +1548,7 @@ func (x *SeatKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SeatKey.ProtoReflect.Descriptor instead.
 func (*SeatKey) Descriptor() ([]byte, []int) {
-	return file_keys_proto_rawDescGZIP(), []int{16}
+	return file_keys_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SeatKey) GetDimension() uint32 {
@@ -1312,7 +1601,7 @@ type WriterKeys struct {
 
 func (x *WriterKeys) Reset() {
 	*x = WriterKeys{}
-	mi := &file_keys_proto_msgTypes[17]
+	mi := &file_keys_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1324,7 +1613,7 @@ func (x *WriterKeys) String() string {
 func (*WriterKeys) ProtoMessage() {}
 
 func (x *WriterKeys) ProtoReflect() protoreflect.Message {
-	mi := &file_keys_proto_msgTypes[17]
+	mi := &file_keys_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1337,7 +1626,7 @@ func (x *WriterKeys) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriterKeys.ProtoReflect.Descriptor instead.
 func (*WriterKeys) Descriptor() ([]byte, []int) {
-	return file_keys_proto_rawDescGZIP(), []int{17}
+	return file_keys_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *WriterKeys) GetEpoch() *Epoch {
@@ -1397,7 +1686,7 @@ const file_keys_proto_rawDesc = "" +
 	"\tauthority\x18\x01 \x01(\fR\tauthority\x121\n" +
 	"\tstatement\x18\x02 \x01(\v2\x13.hedgerow.v1.SignedR\tstatement\x12\x10\n" +
 	"\x03now\x18\x03 \x01(\x03R\x03now\x12\x1a\n" +
-	"\brevision\x18\x04 \x01(\x04R\brevision\"\xfd\x01\n" +
+	"\brevision\x18\x04 \x01(\x04R\brevision\"\xdf\x02\n" +
 	"\n" +
 	"KeyRequest\x12@\n" +
 	"\n" +
@@ -1405,8 +1694,29 @@ const file_keys_proto_rawDesc = "" +
 	"membership\x124\n" +
 	"\x06reader\x18\x02 \x01(\v2\x1a.hedgerow.v1.ReaderRequestH\x00R\x06reader\x124\n" +
 	"\x06writer\x18\x03 \x01(\v2\x1a.hedgerow.v1.WriterRequestH\x00R\x06writer\x12:\n" +
-	"\baudience\x18\b \x01(\v2\x1c.hedgerow.v1.AudienceRequestH\x00R\baudienceB\x05\n" +
-	"\x03ask\"p\n" +
+	"\baudience\x18\b \x01(\v2\x1c.hedgerow.v1.AudienceRequestH\x00R\baudience\x12-\n" +
+	"\x06errand\x18\f \x01(\v2\x13.hedgerow.v1.SignedH\x00R\x06errand\x121\n" +
+	"\bpassport\x18\r \x01(\v2\x15.hedgerow.v1.PassportR\bpassportB\x05\n" +
+	"\x03ask\"T\n" +
+	"\x06Errand\x12\x16\n" +
+	"\x06member\x18\x01 \x01(\fR\x06member\x12\x18\n" +
+	"\acourier\x18\x02 \x01(\fR\acourier\x12\x18\n" +
+	"\anetwork\x18\x03 \x01(\fR\anetwork\"[\n" +
+	"\bPassport\x12\x1c\n" +
+	"\tauthority\x18\x01 \x01(\fR\tauthority\x121\n" +
+	"\tstatement\x18\x02 \x01(\v2\x13.hedgerow.v1.SignedR\tstatement\"\xa0\x01\n" +
+	"\fPassportBody\x12\x12\n" +
+	"\x04peer\x18\x01 \x01(\fR\x04peer\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x126\n" +
+	"\n" +
+	"attributes\x18\x03 \x03(\v2\x16.hedgerow.v1.AttributeR\n" +
+	"attributes\x12\x18\n" +
+	"\anetwork\x18\x04 \x01(\fR\anetwork\x12\x16\n" +
+	"\x06issued\x18\x05 \x01(\x03R\x06issued\"\x80\x01\n" +
+	"\x06Origin\x12'\n" +
+	"\x04home\x18\x01 \x01(\v2\x13.hedgerow.v1.InviteR\x04home\x12\x1c\n" +
+	"\tauthority\x18\x02 \x01(\fR\tauthority\x12/\n" +
+	"\bbulletin\x18\x03 \x01(\v2\x13.hedgerow.v1.SignedR\bbulletin\"p\n" +
 	"\x11MembershipRequest\x12#\n" +
 	"\rinvite_secret\x18\x01 \x01(\fR\finviteSecret\x126\n" +
 	"\faudience_key\x18\b \x01(\v2\x13.hedgerow.v1.SignedR\vaudienceKey\"\x93\x01\n" +
@@ -1418,7 +1728,7 @@ const file_keys_proto_rawDesc = "" +
 	"\x05relay\x18\x05 \x01(\bR\x05relay\"O\n" +
 	"\rWriterRequest\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x12*\n" +
-	"\x06epochs\x18\x02 \x03(\v2\x12.hedgerow.v1.EpochR\x06epochs\"\xc9\x02\n" +
+	"\x06epochs\x18\x02 \x03(\v2\x12.hedgerow.v1.EpochR\x06epochs\"\xfc\x02\n" +
 	"\vKeyResponse\x121\n" +
 	"\arefusal\x18\x01 \x01(\v2\x17.hedgerow.v1.KeyRefusalR\arefusal\x127\n" +
 	"\n" +
@@ -1427,7 +1737,8 @@ const file_keys_proto_rawDesc = "" +
 	"\areaders\x18\x03 \x03(\v2\x17.hedgerow.v1.ReaderKeysR\areaders\x121\n" +
 	"\awriters\x18\x04 \x03(\v2\x17.hedgerow.v1.WriterKeysR\awriters\x12/\n" +
 	"\bbulletin\x18\x05 \x01(\v2\x13.hedgerow.v1.SignedR\bbulletin\x127\n" +
-	"\baudience\x18\b \x01(\v2\x1b.hedgerow.v1.AudienceAnswerR\baudience\"\xb9\x01\n" +
+	"\baudience\x18\b \x01(\v2\x1b.hedgerow.v1.AudienceAnswerR\baudience\x121\n" +
+	"\bpassport\x18\f \x01(\v2\x15.hedgerow.v1.PassportR\bpassport\"\xb9\x01\n" +
 	"\n" +
 	"KeyRefusal\x123\n" +
 	"\x05cause\x18\x01 \x01(\x0e2\x1d.hedgerow.v1.KeyRefusal.CauseR\x05cause\x12\x18\n" +
@@ -1519,68 +1830,80 @@ func file_keys_proto_rawDescGZIP() []byte {
 }
 
 var file_keys_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_keys_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_keys_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_keys_proto_goTypes = []any{
 	(KeyRefusal_Cause)(0),     // 0: hedgerow.v1.KeyRefusal.Cause
 	(*Invite)(nil),            // 1: hedgerow.v1.Invite
 	(*KeyGreeting)(nil),       // 2: hedgerow.v1.KeyGreeting
 	(*KeyRequest)(nil),        // 3: hedgerow.v1.KeyRequest
-	(*MembershipRequest)(nil), // 4: hedgerow.v1.MembershipRequest
-	(*ReaderRequest)(nil),     // 5: hedgerow.v1.ReaderRequest
-	(*WriterRequest)(nil),     // 6: hedgerow.v1.WriterRequest
-	(*KeyResponse)(nil),       // 7: hedgerow.v1.KeyResponse
-	(*KeyRefusal)(nil),        // 8: hedgerow.v1.KeyRefusal
-	(*Membership)(nil),        // 9: hedgerow.v1.Membership
-	(*SchemaHistory)(nil),     // 10: hedgerow.v1.SchemaHistory
-	(*TypeHistory)(nil),       // 11: hedgerow.v1.TypeHistory
-	(*Arrival)(nil),           // 12: hedgerow.v1.Arrival
-	(*ReaderKeys)(nil),        // 13: hedgerow.v1.ReaderKeys
-	(*ClauseKey)(nil),         // 14: hedgerow.v1.ClauseKey
-	(*TermKey)(nil),           // 15: hedgerow.v1.TermKey
-	(*CredentialKey)(nil),     // 16: hedgerow.v1.CredentialKey
-	(*SeatKey)(nil),           // 17: hedgerow.v1.SeatKey
-	(*WriterKeys)(nil),        // 18: hedgerow.v1.WriterKeys
-	(*Signed)(nil),            // 19: hedgerow.v1.Signed
-	(*AudienceRequest)(nil),   // 20: hedgerow.v1.AudienceRequest
-	(*Epoch)(nil),             // 21: hedgerow.v1.Epoch
-	(*AudienceAnswer)(nil),    // 22: hedgerow.v1.AudienceAnswer
-	(*Allowances)(nil),        // 23: hedgerow.v1.Allowances
+	(*Errand)(nil),            // 4: hedgerow.v1.Errand
+	(*Passport)(nil),          // 5: hedgerow.v1.Passport
+	(*PassportBody)(nil),      // 6: hedgerow.v1.PassportBody
+	(*Origin)(nil),            // 7: hedgerow.v1.Origin
+	(*MembershipRequest)(nil), // 8: hedgerow.v1.MembershipRequest
+	(*ReaderRequest)(nil),     // 9: hedgerow.v1.ReaderRequest
+	(*WriterRequest)(nil),     // 10: hedgerow.v1.WriterRequest
+	(*KeyResponse)(nil),       // 11: hedgerow.v1.KeyResponse
+	(*KeyRefusal)(nil),        // 12: hedgerow.v1.KeyRefusal
+	(*Membership)(nil),        // 13: hedgerow.v1.Membership
+	(*SchemaHistory)(nil),     // 14: hedgerow.v1.SchemaHistory
+	(*TypeHistory)(nil),       // 15: hedgerow.v1.TypeHistory
+	(*Arrival)(nil),           // 16: hedgerow.v1.Arrival
+	(*ReaderKeys)(nil),        // 17: hedgerow.v1.ReaderKeys
+	(*ClauseKey)(nil),         // 18: hedgerow.v1.ClauseKey
+	(*TermKey)(nil),           // 19: hedgerow.v1.TermKey
+	(*CredentialKey)(nil),     // 20: hedgerow.v1.CredentialKey
+	(*SeatKey)(nil),           // 21: hedgerow.v1.SeatKey
+	(*WriterKeys)(nil),        // 22: hedgerow.v1.WriterKeys
+	(*Signed)(nil),            // 23: hedgerow.v1.Signed
+	(*AudienceRequest)(nil),   // 24: hedgerow.v1.AudienceRequest
+	(*Attribute)(nil),         // 25: hedgerow.v1.Attribute
+	(*Epoch)(nil),             // 26: hedgerow.v1.Epoch
+	(*AudienceAnswer)(nil),    // 27: hedgerow.v1.AudienceAnswer
+	(*Allowances)(nil),        // 28: hedgerow.v1.Allowances
 }
 var file_keys_proto_depIdxs = []int32{
-	19, // 0: hedgerow.v1.KeyGreeting.statement:type_name -> hedgerow.v1.Signed
-	4,  // 1: hedgerow.v1.KeyRequest.membership:type_name -> hedgerow.v1.MembershipRequest
-	5,  // 2: hedgerow.v1.KeyRequest.reader:type_name -> hedgerow.v1.ReaderRequest
-	6,  // 3: hedgerow.v1.KeyRequest.writer:type_name -> hedgerow.v1.WriterRequest
-	20, // 4: hedgerow.v1.KeyRequest.audience:type_name -> hedgerow.v1.AudienceRequest
-	19, // 5: hedgerow.v1.MembershipRequest.audience_key:type_name -> hedgerow.v1.Signed
-	21, // 6: hedgerow.v1.ReaderRequest.epochs:type_name -> hedgerow.v1.Epoch
-	21, // 7: hedgerow.v1.WriterRequest.epochs:type_name -> hedgerow.v1.Epoch
-	8,  // 8: hedgerow.v1.KeyResponse.refusal:type_name -> hedgerow.v1.KeyRefusal
-	9,  // 9: hedgerow.v1.KeyResponse.membership:type_name -> hedgerow.v1.Membership
-	13, // 10: hedgerow.v1.KeyResponse.readers:type_name -> hedgerow.v1.ReaderKeys
-	18, // 11: hedgerow.v1.KeyResponse.writers:type_name -> hedgerow.v1.WriterKeys
-	19, // 12: hedgerow.v1.KeyResponse.bulletin:type_name -> hedgerow.v1.Signed
-	22, // 13: hedgerow.v1.KeyResponse.audience:type_name -> hedgerow.v1.AudienceAnswer
-	0,  // 14: hedgerow.v1.KeyRefusal.cause:type_name -> hedgerow.v1.KeyRefusal.Cause
-	19, // 15: hedgerow.v1.Membership.statement:type_name -> hedgerow.v1.Signed
-	19, // 16: hedgerow.v1.Membership.bulletin:type_name -> hedgerow.v1.Signed
-	10, // 17: hedgerow.v1.Membership.schema_history:type_name -> hedgerow.v1.SchemaHistory
-	23, // 18: hedgerow.v1.Membership.allowances:type_name -> hedgerow.v1.Allowances
-	11, // 19: hedgerow.v1.SchemaHistory.types:type_name -> hedgerow.v1.TypeHistory
-	12, // 20: hedgerow.v1.TypeHistory.attributes:type_name -> hedgerow.v1.Arrival
-	21, // 21: hedgerow.v1.ReaderKeys.epoch:type_name -> hedgerow.v1.Epoch
-	14, // 22: hedgerow.v1.ReaderKeys.clauses:type_name -> hedgerow.v1.ClauseKey
-	17, // 23: hedgerow.v1.ReaderKeys.seats:type_name -> hedgerow.v1.SeatKey
-	16, // 24: hedgerow.v1.ClauseKey.base:type_name -> hedgerow.v1.CredentialKey
-	15, // 25: hedgerow.v1.ClauseKey.terms:type_name -> hedgerow.v1.TermKey
-	16, // 26: hedgerow.v1.TermKey.credentials:type_name -> hedgerow.v1.CredentialKey
-	21, // 27: hedgerow.v1.WriterKeys.epoch:type_name -> hedgerow.v1.Epoch
-	19, // 28: hedgerow.v1.WriterKeys.advertisement:type_name -> hedgerow.v1.Signed
-	29, // [29:29] is the sub-list for method output_type
-	29, // [29:29] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	23, // 0: hedgerow.v1.KeyGreeting.statement:type_name -> hedgerow.v1.Signed
+	8,  // 1: hedgerow.v1.KeyRequest.membership:type_name -> hedgerow.v1.MembershipRequest
+	9,  // 2: hedgerow.v1.KeyRequest.reader:type_name -> hedgerow.v1.ReaderRequest
+	10, // 3: hedgerow.v1.KeyRequest.writer:type_name -> hedgerow.v1.WriterRequest
+	24, // 4: hedgerow.v1.KeyRequest.audience:type_name -> hedgerow.v1.AudienceRequest
+	23, // 5: hedgerow.v1.KeyRequest.errand:type_name -> hedgerow.v1.Signed
+	5,  // 6: hedgerow.v1.KeyRequest.passport:type_name -> hedgerow.v1.Passport
+	23, // 7: hedgerow.v1.Passport.statement:type_name -> hedgerow.v1.Signed
+	25, // 8: hedgerow.v1.PassportBody.attributes:type_name -> hedgerow.v1.Attribute
+	1,  // 9: hedgerow.v1.Origin.home:type_name -> hedgerow.v1.Invite
+	23, // 10: hedgerow.v1.Origin.bulletin:type_name -> hedgerow.v1.Signed
+	23, // 11: hedgerow.v1.MembershipRequest.audience_key:type_name -> hedgerow.v1.Signed
+	26, // 12: hedgerow.v1.ReaderRequest.epochs:type_name -> hedgerow.v1.Epoch
+	26, // 13: hedgerow.v1.WriterRequest.epochs:type_name -> hedgerow.v1.Epoch
+	12, // 14: hedgerow.v1.KeyResponse.refusal:type_name -> hedgerow.v1.KeyRefusal
+	13, // 15: hedgerow.v1.KeyResponse.membership:type_name -> hedgerow.v1.Membership
+	17, // 16: hedgerow.v1.KeyResponse.readers:type_name -> hedgerow.v1.ReaderKeys
+	22, // 17: hedgerow.v1.KeyResponse.writers:type_name -> hedgerow.v1.WriterKeys
+	23, // 18: hedgerow.v1.KeyResponse.bulletin:type_name -> hedgerow.v1.Signed
+	27, // 19: hedgerow.v1.KeyResponse.audience:type_name -> hedgerow.v1.AudienceAnswer
+	5,  // 20: hedgerow.v1.KeyResponse.passport:type_name -> hedgerow.v1.Passport
+	0,  // 21: hedgerow.v1.KeyRefusal.cause:type_name -> hedgerow.v1.KeyRefusal.Cause
+	23, // 22: hedgerow.v1.Membership.statement:type_name -> hedgerow.v1.Signed
+	23, // 23: hedgerow.v1.Membership.bulletin:type_name -> hedgerow.v1.Signed
+	14, // 24: hedgerow.v1.Membership.schema_history:type_name -> hedgerow.v1.SchemaHistory
+	28, // 25: hedgerow.v1.Membership.allowances:type_name -> hedgerow.v1.Allowances
+	15, // 26: hedgerow.v1.SchemaHistory.types:type_name -> hedgerow.v1.TypeHistory
+	16, // 27: hedgerow.v1.TypeHistory.attributes:type_name -> hedgerow.v1.Arrival
+	26, // 28: hedgerow.v1.ReaderKeys.epoch:type_name -> hedgerow.v1.Epoch
+	18, // 29: hedgerow.v1.ReaderKeys.clauses:type_name -> hedgerow.v1.ClauseKey
+	21, // 30: hedgerow.v1.ReaderKeys.seats:type_name -> hedgerow.v1.SeatKey
+	20, // 31: hedgerow.v1.ClauseKey.base:type_name -> hedgerow.v1.CredentialKey
+	19, // 32: hedgerow.v1.ClauseKey.terms:type_name -> hedgerow.v1.TermKey
+	20, // 33: hedgerow.v1.TermKey.credentials:type_name -> hedgerow.v1.CredentialKey
+	26, // 34: hedgerow.v1.WriterKeys.epoch:type_name -> hedgerow.v1.Epoch
+	23, // 35: hedgerow.v1.WriterKeys.advertisement:type_name -> hedgerow.v1.Signed
+	36, // [36:36] is the sub-list for method output_type
+	36, // [36:36] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_keys_proto_init() }
@@ -1595,6 +1918,7 @@ func file_keys_proto_init() {
 		(*KeyRequest_Reader)(nil),
 		(*KeyRequest_Writer)(nil),
 		(*KeyRequest_Audience)(nil),
+		(*KeyRequest_Errand)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1602,7 +1926,7 @@ func file_keys_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_keys_proto_rawDesc), len(file_keys_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   18,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
