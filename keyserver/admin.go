@@ -10,7 +10,6 @@ import (
 	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
-	"github.com/hedgerow-p2p/hedgerow/internal/suggest"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
 )
 
@@ -38,6 +37,12 @@ type Grants struct {
 	// Attributes say who the member is, to rules and to requirements. An invite
 	// gives them.
 	Attributes credentials.Attributes
+	// Until is when Publish and Subscribe end. Zero means never.
+	Until time.Time
+	// Replace puts these grants in the place of those held. In an invite it also
+	// revokes the name's device or invite, whose grants and attributes are each
+	// kept unless some are given.
+	Replace bool
 }
 
 // OpenAdmin returns an Admin for the network that Init created in dir.
@@ -51,7 +56,8 @@ func OpenAdmin(dir string) (*Admin, error) {
 
 // Invite adds a member and returns the token with which one device can join as
 // that member, until it expires (zero means DefaultInviteLife). The token cannot
-// be shown again. A name whose invite has expired unused starts afresh.
+// be shown again. A name whose invite has expired unused starts afresh; any
+// other that is taken needs g.Replace.
 func (a *Admin) Invite(name string, g Grants, expires time.Duration) (token string, err error) {
 	if err := checkName(name); err != nil {
 		return "", err
@@ -59,9 +65,8 @@ func (a *Admin) Invite(name string, g Grants, expires time.Duration) (token stri
 	if expires < 0 {
 		return "", invalidf("an invite cannot expire in the past (%s); give a time such as 72h", expires)
 	}
-	grants, err := a.parseGrants(g)
-	if err != nil {
-		return "", err
+	if !g.Until.IsZero() && len(g.Publish)+len(g.Subscribe) == 0 {
+		return "", invalidf("an end date is for grants, and there are none; give a grant to publish or to subscribe")
 	}
 	invite := client.Invite{Network: a.state.settings.Network, Secret: make([]byte, inviteSecretBytes)}
 	rand.Read(invite.Secret)
@@ -69,23 +74,13 @@ func (a *Admin) Invite(name string, g Grants, expires time.Duration) (token stri
 		return "", err
 	}
 
-	now := a.now()
-	m := &memberRecord{
-		Member:     Member{Name: name, InviteExpires: now.Add(cmp.Or(expires, DefaultInviteLife)).UTC(), Grants: []Grant{}},
-		InviteHash: hashSecret(invite.Secret),
-	}
-	m.Relay, m.Observer, m.Attributes = g.Relay, g.Observer, g.Attributes
-	err = a.state.store.update(func(t transaction) error {
-		if err := vacate(t, name, now); err != nil {
+	err = a.state.edit(a.now(), func(e *edit) error {
+		m, err := e.vacate(name, g.Replace)
+		if err != nil {
 			return err
 		}
-		if err := m.addGrants(t, grants, now); err != nil {
-			return err
-		}
-		if err := t.putInvite(m); err != nil {
-			return err
-		}
-		return t.putMember(m)
+		m.InviteHash, m.InviteExpires = hashSecret(invite.Secret), e.now.Add(cmp.Or(expires, DefaultInviteLife))
+		return e.invite(m, g)
 	})
 	if err != nil {
 		return "", err
@@ -93,71 +88,62 @@ func (a *Admin) Invite(name string, g Grants, expires time.Duration) (token stri
 	return invite.Token(), nil
 }
 
-// vacate makes a name ready for a new invite, if it may have one.
-func vacate(t transaction, name string, now time.Time) error {
-	holder, err := t.member(name)
-	if holder == nil {
-		return err
-	}
-	switch holder.Status(now) {
-	case Joined:
-		return invalidf("%q has already joined; a member is one device, so choose another name", name)
-	case Invited:
-		return invalidf("%q already has an invite, good until %s; use that one or choose another name",
-			name, holder.InviteExpires.Format(time.RFC3339))
-	default:
-		return t.deleteInvite(holder.InviteHash)
-	}
-}
-
-// Grant adds to a member's grants, leaving out any that it holds already.
-func (a *Admin) Grant(name string, g Grants) error {
-	if g.Relay || g.Observer {
-		return invalidf("only an invite can make a relay or an observer; invite a new member as one")
-	}
-	grants, err := a.parseGrants(g)
-	if err != nil {
-		return err
-	}
-	if len(grants) == 0 {
-		return invalidf("nothing to grant; give a grant to publish or to subscribe")
-	}
-	return a.state.store.update(func(t transaction) error {
-		m, err := t.member(name)
+// vacate returns the record for a new invite, if the name may have one.
+func (e *edit) vacate(name string, replace bool) (*memberRecord, error) {
+	if replace {
+		// A mistyped name must not leave the lost device a member.
+		holder, err := e.knownMember(name)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		if m == nil {
-			return unknownMember(t, name)
-		}
-		if err := m.addGrants(t, grants, a.now()); err != nil {
-			return err
-		}
-		return t.putMember(m)
-	})
+		return holder, e.retire(holder)
+	}
+	fresh := &memberRecord{Member: Member{Name: name, Grants: []Grant{}}}
+	holder, err := e.member(name)
+	if holder == nil {
+		return fresh, err
+	}
+	switch holder.Status(e.now) {
+	case Joined:
+		return nil, invalidf("%q has already joined; a member is one device, so choose another name, or --replace the device", name)
+	case Invited:
+		return nil, invalidf("%q already has an invite, good until %s; use that one, or --replace it",
+			name, holder.InviteExpires.Format(time.RFC3339))
+	case Revoked:
+		return nil, errRevoked(holder)
+	default:
+		fresh.Former = holder.Former
+		return fresh, e.deleteInvite(holder.InviteHash)
+	}
 }
 
-func unknownMember(t transaction, name string) error {
-	members, err := t.members()
-	if err != nil {
+func (e *edit) invite(m *memberRecord, g Grants) error {
+	granted := len(g.Publish)+len(g.Subscribe) > 0 || g.Relay || g.Observer
+	if granted {
+		m.Relay, m.Observer = g.Relay, g.Observer
+	}
+	detail := "good until " + m.InviteExpires.Format(time.RFC3339)
+	if m.Relay {
+		detail += ", as a relay"
+	}
+	if m.Observer {
+		detail += ", as an observer"
+	}
+	e.note("invite", m, detail)
+	if granted {
+		if _, err := e.grantTo(m, g); err != nil {
+			return err
+		}
+	}
+	if len(g.Attributes) > 0 {
+		if err := e.setAttributes(m, g.Attributes); err != nil {
+			return err
+		}
+	}
+	if err := e.putInvite(m); err != nil {
 		return err
 	}
-	if len(members) == 0 {
-		return invalidf("no member is named %q; invite it first", name)
-	}
-	names := make([]string, len(members))
-	for i, m := range members {
-		names[i] = m.Name
-	}
-	return invalidf("no member is named %q; %s", name, suggest.Hint(name, names))
-}
-
-// Rotate voids all keys issued so far. Members fetch new ones when they hear of it.
-func (a *Admin) Rotate() error {
-	return a.state.change(a.now(), func(_ transaction, current *settings) error {
-		current.rotate(a.now())
-		return nil
-	})
+	return e.putMember(m)
 }
 
 // Members returns everyone who has been invited, by name.
@@ -184,26 +170,4 @@ func (a *Admin) inviteAddrs() ([]ma.Multiaddr, error) {
 		server.Addrs = append(server.Addrs, addr)
 	}
 	return peer.AddrInfoToP2pAddrs(server)
-}
-
-func (a *Admin) parseGrants(g Grants) ([]Grant, error) {
-	var grants []Grant
-	for _, action := range []Action{Publish, Subscribe} {
-		texts := g.Publish
-		if action == Subscribe {
-			texts = g.Subscribe
-		}
-		for _, text := range texts {
-			parsed, err := credentials.ParseGrant(a.state.schema, text)
-			if err == nil {
-				// It is stored in its standard spelling, which may be too long.
-				_, err = credentials.ParseGrant(a.state.schema, parsed.String())
-			}
-			if err != nil {
-				return nil, invalidf("grant to %s: %w", action, err)
-			}
-			grants = append(grants, Grant{Action: action, Type: parsed.Type.Name, Filter: parsed.Filter.String()})
-		}
-	}
-	return grants, nil
 }

@@ -2,7 +2,6 @@ package keyserver
 
 import (
 	"encoding/binary"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
@@ -64,13 +63,13 @@ type AuditQuery struct {
 // its issues every few seconds and when it stops.
 func (a *Admin) Audit(query AuditQuery) ([]AuditEntry, error) {
 	// Decoding waits until the store is free again.
-	var encoded [][]byte
+	var keys, records [][]byte
 	err := a.state.store.view(func(t transaction) error {
 		for _, name := range []string{changesBucket, issuesBucket} {
 			if bucket := t.bucket(name); bucket != nil {
 				cursor := bucket.Cursor()
 				for key, data := cursor.First(); key != nil; key, data = cursor.Next() {
-					encoded = append(encoded, slices.Clone(data))
+					keys, records = append(keys, slices.Clone(key)), append(records, slices.Clone(data))
 				}
 			}
 		}
@@ -80,15 +79,28 @@ func (a *Admin) Audit(query AuditQuery) ([]AuditEntry, error) {
 		return nil, err
 	}
 	entries := []AuditEntry{}
-	for _, data := range encoded {
-		var entry AuditEntry
-		if err := json.Unmarshal(data, &entry); err != nil {
+	for i, key := range keys {
+		entry, err := decode[AuditEntry](key, records[i])
+		if err != nil {
 			return nil, damaged(a.state.store.path, fmt.Errorf("in its audit log: %w", err))
 		}
 		if (query.Member == "" || entry.Member == query.Member) && !entry.Time.Before(query.Since) {
-			entries = append(entries, entry)
+			entries = append(entries, *entry)
 		}
 	}
 	slices.SortStableFunc(entries, func(a, b AuditEntry) int { return a.Time.Compare(b.Time) })
 	return entries, nil
+}
+
+// lastAudited returns the time of the latest change, or zero.
+func (t transaction) lastAudited() (time.Time, error) {
+	if t.bucket(changesBucket) == nil {
+		return time.Time{}, nil
+	}
+	key, _ := t.bucket(changesBucket).Cursor().Last()
+	entry, err := get[AuditEntry](t, changesBucket, string(key))
+	if entry == nil {
+		return time.Time{}, err
+	}
+	return entry.Time, nil
 }

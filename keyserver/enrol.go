@@ -12,8 +12,8 @@ import (
 
 var errNotMember = denied(drops.NotMember, "this device is not a member of the network; join with an invite")
 
-// A roster names the peers that have joined, so that a stranger is refused
-// without a look at the disk. Only the running server enrols, so it is complete.
+// A roster names the peers that have joined, revoked ones too, so that a
+// stranger is refused without a look at the disk. Only the running server enrols, so it is complete.
 type roster struct {
 	mu    sync.RWMutex
 	names map[peer.ID]string
@@ -68,18 +68,26 @@ func (s *Server) identify(conn network.Conn, inviteSecret []byte) (*asker, error
 
 // readMember goes to the store each time, where admin commands leave changes.
 func (s *Server) readMember(id peer.ID, name string) (*asker, error) {
+	if err := s.Err(); err != nil {
+		return nil, err
+	}
 	a := &asker{}
 	return a, s.state.store.view(func(t transaction) error {
 		m, err := t.member(name)
 		if err != nil {
 			return err
 		}
-		if m == nil || m.Peer != id {
+		if m == nil {
 			return errNotMember
 		}
-		a.Member = &m.Member
-		a.policy, err = s.policyIn(t)
-		return err
+		if err := m.admit(id); err != nil {
+			return err
+		}
+		if a.policy, err = s.policyIn(t); err != nil {
+			return err
+		}
+		a.Member = m.under(a.policy.rules, s.now())
+		return nil
 	})
 }
 
@@ -101,6 +109,9 @@ func (s *Server) enrol(id peer.ID, secret []byte) (*asker, error) {
 			return err
 		}
 		m.Peer, m.Joined = id, now.UTC()
+		if err := t.audit(now, AuditEntry{Action: "join", Member: m.Name, Peer: id}); err != nil {
+			return err
+		}
 		return t.putMember(m)
 	})
 	if err != nil {
@@ -119,6 +130,8 @@ func checkInvite(invitee *memberRecord, now time.Time) error {
 	case Joined:
 		return denied(drops.Replayed, "this invite was already used, at %s; each device needs its own, so ask for a new one",
 			invitee.Joined.Format(time.RFC3339))
+	case Revoked:
+		return denied(drops.NotMember, "this invite was revoked at %s; ask for a new one", invitee.Revoked.Format(time.RFC3339))
 	case Expired:
 		return denied(drops.Expired, "this invite expired at %s; ask for a new one",
 			invitee.InviteExpires.Format(time.RFC3339))

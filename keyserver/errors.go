@@ -15,12 +15,19 @@ func (e invalidError) Unwrap() []error { return []error{ErrInvalid, e.error} }
 
 func invalidf(format string, args ...any) error { return invalidError{fmt.Errorf(format, args...)} }
 
+// errDamaged is wrapped by errors that waiting will not mend.
+var errDamaged = errors.New("damaged")
+
+type damageError struct{ error }
+
+func (e damageError) Unwrap() []error { return []error{errDamaged, e.error} }
+
 func damaged(path string, cause error) error {
-	return fmt.Errorf("%s is damaged (%w); restore it from a backup", path, cause)
+	return damageError{fmt.Errorf("%s is damaged (%w); restore it from a backup", path, cause)}
 }
 
 func missing(path string) error {
-	return fmt.Errorf("%s is missing; restore it from a backup", path)
+	return damageError{fmt.Errorf("%s is missing; restore it from a backup", path)}
 }
 
 func wrongVersion(path string, found int) error {

@@ -39,7 +39,7 @@ func (s *Server) ownStatement() *wire.Signed {
 	current := s.calendar.Slot(s.now())
 	own := s.own.Load()
 	if own == nil || own.slot != current {
-		statement := &wire.Statement{Peer: []byte(s.state.settings.Peer), Name: serverName, KeyServer: true}
+		statement := &wire.Statement{Peer: []byte(s.host.ID()), Name: serverName, KeyServer: true}
 		own = &slotStatement{current, s.signStatement(statement, s.policy.Load(), current)}
 		s.own.Store(own)
 	}
@@ -61,6 +61,7 @@ func (s *Server) membership(m *asker) *wire.Membership {
 		Statement:       s.signStatement(statement, m.policy, s.calendar.Slot(s.now())),
 		Schema:          m.policy.Schema,
 		SchemaVersion:   m.policy.SchemaVersion,
+		SchemaHistory:   m.policy.SchemaHistory,
 		Prefetch:        uint32(m.policy.ahead()),
 		Bulletin:        m.policy.bulletin.Signed,
 		EpochMs:         s.calendar.Length.Milliseconds(),
@@ -87,7 +88,7 @@ type allowance struct {
 
 // allowances returns those of the asked epochs that can be issued: from the
 // oldest slot to the last that members prefetch, each under the grants that were
-// made before it ended or was voided.
+// made before it ended or was voided, and last beyond its start.
 func (s *Server) allowances(p *policy, grants []Grant, asked []*wire.Epoch, oldest uint64) ([]allowance, error) {
 	var allowed []allowance
 	for _, encoded := range asked {
@@ -106,7 +107,8 @@ func (s *Server) allowances(p *policy, grants []Grant, asked []*wire.Epoch, olde
 				continue
 			}
 		}
-		if held := slices.DeleteFunc(slices.Clone(grants), func(g Grant) bool { return !g.Since.Before(ended) }); len(held) > 0 {
+		outside := func(g Grant) bool { return !g.Since.Before(ended) || g.expired(s.calendar.Start(epoch.Slot)) }
+		if held := slices.DeleteFunc(slices.Clone(grants), outside); len(held) > 0 {
 			allowed = append(allowed, allowance{epoch, held})
 		}
 	}
@@ -161,15 +163,15 @@ func (s *Server) readerKeys(ctx context.Context, m *asker, req *wire.ReaderReque
 	var jobs []func() *wire.ReaderKeys
 	cost := 0
 	for _, a := range allowed {
-		plan := current
-		if len(a.grants) < len(grants) {
-			if plan, err = s.plan(m.policy, space, wanted, a.grants); err != nil {
-				continue // The grants of that time gave nothing for this filter.
+		plan, then := current, space.At(a.epoch.Generation)
+		if len(a.grants) < len(grants) || then != space {
+			if plan, err = s.plan(m.policy, then, wanted, a.grants); err != nil {
+				continue // The grants and schema of that time gave nothing for this filter.
 			}
 		}
-		plan = space.Split(plan, int(req.GetSplit()))
+		plan = then.Split(plan, int(req.GetSplit()))
 		cost += planCost(plan)
-		jobs = append(jobs, func() *wire.ReaderKeys { return reader(space, a.epoch, m.Peer, plan) })
+		jobs = append(jobs, func() *wire.ReaderKeys { return reader(then, a.epoch, m.Peer, plan) })
 	}
 	return issue(ctx, s, m, cost, jobs)
 }
@@ -187,7 +189,7 @@ func (s *Server) relayKeys(ctx context.Context, m *asker, space *credentials.Spa
 	}
 	var jobs []func() *wire.ReaderKeys
 	for _, a := range allowed {
-		jobs = append(jobs, func() *wire.ReaderKeys { return s.issuer.Relay(space, a.epoch, m.Peer) })
+		jobs = append(jobs, func() *wire.ReaderKeys { return s.issuer.Relay(space.At(a.epoch.Generation), a.epoch, m.Peer) })
 	}
 	return issue(ctx, s, m, space.Dimensions()*len(jobs), jobs)
 }
@@ -197,7 +199,7 @@ func (s *Server) plan(p *policy, space *credentials.Space, wanted *filter.Expr, 
 	for i, g := range grants {
 		var err error
 		if parsed[i], err = credentials.ParseGrant(p.schema, g.String()); err != nil {
-			return credentials.Plan{}, damaged(s.state.store.path, fmt.Errorf("grant %d: %w", g.ID, err))
+			return credentials.Plan{}, fmt.Errorf("grant %d cannot be used, so replace it: %w", g.ID, err)
 		}
 	}
 	plan, err := space.Plan(wanted, parsed)

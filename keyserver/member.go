@@ -35,6 +35,11 @@ type Member struct {
 	Observer bool `json:"observer"`
 	// Attributes are in the member's statements, for all its peers to see.
 	Attributes credentials.Attributes `json:"attributes,omitempty"`
+	// AttributesSince has when each NAME=VALUE was given.
+	AttributesSince map[string]time.Time `json:"attributes_since,omitempty"`
+	// Revoked is zero unless the device or its invite has been.
+	Revoked time.Time      `json:"revoked,omitzero"`
+	Former  []FormerDevice `json:"former,omitempty"`
 }
 
 // A Status says how far a member has come.
@@ -45,11 +50,14 @@ const (
 	Invited Status = "invited"
 	Expired Status = "expired"
 	Joined  Status = "joined"
+	Revoked Status = "revoked"
 )
 
 // Status returns the member's status at a given time.
 func (m *Member) Status(now time.Time) Status {
 	switch {
+	case !m.Revoked.IsZero():
+		return Revoked
 	case m.Peer != "":
 		return Joined
 	case now.Before(m.InviteExpires):
@@ -57,34 +65,6 @@ func (m *Member) Status(now time.Time) Status {
 	default:
 		return Expired
 	}
-}
-
-// An Action is what a grant allows.
-type Action string
-
-// The actions.
-const (
-	Publish   Action = "publish"
-	Subscribe Action = "subscribe"
-)
-
-// A Grant allows a member one action on some events of one type.
-type Grant struct {
-	// ID is never used twice in a network.
-	ID     uint64 `json:"id"`
-	Action Action `json:"action"`
-	Type   string `json:"type"`
-	// Filter is empty for every event of the type.
-	Filter string    `json:"filter,omitempty"`
-	Since  time.Time `json:"since"`
-}
-
-// String returns the grant as it is typed: "TYPE" or "TYPE: FILTER".
-func (g Grant) String() string {
-	if g.Filter == "" {
-		return g.Type
-	}
-	return g.Type + ": " + g.Filter
 }
 
 // memberRecord is a member as it is stored.
@@ -96,29 +76,6 @@ type memberRecord struct {
 func hashSecret(secret []byte) string {
 	sum := sha256.Sum256(secret)
 	return hex.EncodeToString(sum[:])
-}
-
-// addGrants gives ids to the grants that the member does not hold yet.
-func (m *Member) addGrants(t transaction, grants []Grant, now time.Time) (err error) {
-	for _, g := range grants {
-		if slices.Contains(m.describe(g.Action, Grant.String), g.String()) {
-			continue
-		}
-		g.Since = now.UTC()
-		if g.ID, err = t.nextGrantID(); err != nil {
-			return err
-		}
-		m.Grants = append(m.Grants, g)
-	}
-	size := 0
-	for _, g := range m.Grants {
-		size += len(g.String())
-	}
-	if len(m.Grants) > maxGrants || size > maxGrantBytes {
-		return invalidf("%q would hold %d grants of %d bytes in all, and the limits are %d and %d; use fewer, wider grants",
-			m.Name, len(m.Grants), size, maxGrants, maxGrantBytes)
-	}
-	return nil
 }
 
 // describe returns the distinct descriptions of the grants for an action.

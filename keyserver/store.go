@@ -1,7 +1,6 @@
 package keyserver
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -19,7 +18,7 @@ import (
 // storeTimeout is how long a transaction waits for another process's.
 const storeTimeout = 10 * time.Second
 
-// The buckets. Values are JSON.
+// The buckets. Values are records: see get and put.
 const (
 	settingsBucket = "settings" // settingsKey: settings
 	membersBucket  = "members"  // name: memberRecord
@@ -27,13 +26,15 @@ const (
 	settingsKey    = "network"
 )
 
-var buckets = []string{settingsBucket, membersBucket, invitesBucket}
+var buckets = []string{settingsBucket, membersBucket, invitesBucket, audienceKeysBucket, audiencesBucket, allowancesBucket}
 
 // A store is the bbolt file. It is open only during a transaction, because
 // bbolt locks the file and admin commands run in processes of their own.
 type store struct {
 	path string
 	mu   sync.Mutex // Waiting here is quicker than polling the file's lock.
+	// readOnly, if set, is why update fails.
+	readOnly error
 }
 
 // createStore makes the file under another name, so that it appears whole.
@@ -58,8 +59,17 @@ func createStore(path string, initial *settings) error {
 	return statefile.Rename(temp, path)
 }
 
-func (s *store) view(fn func(transaction) error) error   { return s.transact(false, fn) }
-func (s *store) update(fn func(transaction) error) error { return s.transact(true, fn) }
+func (s *store) view(fn func(transaction) error) error { return s.transact(false, fn) }
+
+func (s *store) update(fn func(transaction) error) error {
+	if s.readOnly != nil {
+		return s.readOnly
+	}
+	return s.updateLocal(fn)
+}
+
+// updateLocal works on a replica too: it is for the audit log, and for following.
+func (s *store) updateLocal(fn func(transaction) error) error { return s.transact(true, fn) }
 
 func (s *store) transact(writable bool, fn func(transaction) error) (err error) {
 	s.mu.Lock()
@@ -118,6 +128,10 @@ func (s *store) checkShape(tx *bbolt.Tx) error {
 	if info, err := os.Stat(s.path); err == nil && info.Size() < tx.Size() {
 		return errors.New("it is cut short")
 	}
+	return checkBuckets(tx)
+}
+
+func checkBuckets(tx *bbolt.Tx) error {
 	for _, name := range buckets {
 		if tx.Bucket([]byte(name)) == nil {
 			return fmt.Errorf("it has no %s", name)
@@ -130,27 +144,6 @@ func (s *store) checkShape(tx *bbolt.Tx) error {
 type transaction struct{ tx *bbolt.Tx }
 
 func (t transaction) bucket(name string) *bbolt.Bucket { return t.tx.Bucket([]byte(name)) }
-
-// get returns nil if there is no such record.
-func get[T any](t transaction, bucket, key string) (*T, error) {
-	data := t.bucket(bucket).Get([]byte(key))
-	if data == nil {
-		return nil, nil
-	}
-	record := new(T)
-	if err := json.Unmarshal(data, record); err != nil {
-		return nil, damaged(t.tx.DB().Path(), fmt.Errorf("in its %s: %w", bucket, err))
-	}
-	return record, nil
-}
-
-func put[T any](t transaction, bucket, key string, record T) error {
-	data, err := json.Marshal(record)
-	if err != nil {
-		return err
-	}
-	return t.bucket(bucket).Put([]byte(key), data)
-}
 
 func (t transaction) settings() (*settings, error) {
 	s, err := get[settings](t, settingsBucket, settingsKey)

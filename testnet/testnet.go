@@ -107,11 +107,7 @@ func New(t testing.TB, schemaTOML string, options ...Option) *Network {
 // test. The node is closed when the test ends, and may be closed earlier.
 func (n *Network) Node(name string, grants ...Grant) *node.Node {
 	n.t.Helper()
-	var granted keyserver.Grants
-	for _, grant := range grants {
-		grant(&granted)
-	}
-	invite, err := n.admin.Invite(name, granted, time.Hour)
+	invite, err := n.admin.Invite(name, gather(grants), time.Hour)
 	if err != nil {
 		n.t.Fatalf("testnet: inviting %s: %v", name, err)
 	}

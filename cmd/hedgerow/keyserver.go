@@ -33,6 +33,9 @@ The commands that manage members work whether or not it is running.`,
 	cmd.PersistentFlags().StringVar(&dir.flag, "dir", "",
 		"state `folder` (default $HEDGEROW_DIR, else keyserver in your config folder)")
 	cmd.AddCommand(dir.initCommand(), dir.runCommand(), dir.inviteCommand(), dir.grantCommand(), dir.membersCommand())
+	cmd.AddCommand(dir.ungrantCommand(), dir.attrCommand(), dir.revokeCommand(), dir.rotateCommand())
+	cmd.AddCommand(dir.auditCommand(), dir.explainCommand(), dir.backupCommand(), dir.restoreCommand())
+	cmd.AddCommand(dir.schemaCommand(), dir.replicaCommand())
 	return cmd
 }
 
@@ -60,7 +63,7 @@ func (d *keyserverDir) initCommand() *cobra.Command {
 
 The network stays on this machine unless --listen or --announce says otherwise.`,
 		Example: `  hedgerow keyserver init --schema quakes.toml
-  hedgerow keyserver init --schema quakes.toml --announce keys.example.org:4100 --epoch 15m`,
+  hedgerow keyserver init --schema quakes.toml --announce keys.example.org:4100 --epoch 15m --prefetch 12h`,
 		Args: cobra.NoArgs,
 		RunE: d.run(func(cmd *cobra.Command, dir string, _ []string) (err error) {
 			if options.Schema, err = readSchemaSource(schemaPath); err != nil {
@@ -82,6 +85,8 @@ The network stays on this machine unless --listen or --announce says otherwise.`
 	flags.StringArrayVar(&options.Listen, "listen", nil, "`address` to listen on: host:port or a multiaddress; repeatable")
 	flags.StringArrayVar(&options.Announce, "announce", nil, "`address` that members dial, if it is another; repeatable")
 	flags.DurationVar(&options.Epoch, "epoch", keyserver.DefaultEpoch, "how long keys last before they are renewed")
+	flags.DurationVar(&options.Prefetch, "prefetch", 0,
+		"how far ahead members fetch keys, and so how long they outlast the key server (default one epoch)")
 	return cmd
 }
 
@@ -107,6 +112,7 @@ func readSchemaSource(path string) (string, error) {
 
 func (d *keyserverDir) runCommand() *cobra.Command {
 	var config keyserver.Config
+	var follow followFlags
 	cmd := &cobra.Command{
 		Use:   "run",
 		Short: "Serve the network until stopped",
@@ -114,24 +120,34 @@ func (d *keyserverDir) runCommand() *cobra.Command {
 standard error once members can connect.
 
 --listen and --announce replace those given to init, for this run. Invites hold
-the addresses of the latest run.`,
+the addresses of the latest run, and running members are told of a move.
+
+With a token from "replica add", the first run makes an empty folder a replica's.`,
 		Example: `  hedgerow keyserver run
   hedgerow keyserver run --listen 0.0.0.0:4100 --announce keys.example.org:4100`,
 		Args: cobra.NoArgs,
 		RunE: d.run(func(cmd *cobra.Command, dir string, _ []string) error {
 			config.Dir, config.Log = dir, newLogger(cmd.ErrOrStderr())
+			var err error
+			if config.Follow, err = follow.read(); err != nil {
+				return usageError(err)
+			}
 			server, err := keyserver.Start(cmd.Context(), config)
 			if err != nil {
 				return err
 			}
 			fmt.Fprintln(cmd.ErrOrStderr(), "ready: key server at", strings.Join(server.Addrs(), " "))
-			<-cmd.Context().Done()
-			return server.Close()
+			select {
+			case <-cmd.Context().Done():
+			case <-server.Done():
+			}
+			return errors.Join(server.Err(), server.Close())
 		}),
 	}
 	flags := cmd.Flags()
 	flags.StringArrayVar(&config.Listen, "listen", nil, "`address` to listen on: host:port or a multiaddress; repeatable")
 	flags.StringArrayVar(&config.Announce, "announce", nil, "`address` that members dial, if it is another; repeatable")
 	flags.StringVar(&config.HTTP, "http", "127.0.0.1:0", "loopback `address` of the status API; empty for none")
+	follow.addTo(cmd)
 	return cmd
 }

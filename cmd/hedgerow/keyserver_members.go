@@ -1,26 +1,21 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials/requirement"
+	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
 )
-
-func addGrantFlags(cmd *cobra.Command, grants *keyserver.Grants) {
-	flags := cmd.Flags()
-	flags.StringArrayVar(&grants.Publish, "publish", nil, "`grant` to publish: TYPE or 'TYPE: FILTER'; repeatable")
-	flags.StringArrayVar(&grants.Subscribe, "subscribe", nil, "`grant` to subscribe: TYPE or 'TYPE: FILTER'; repeatable")
-}
 
 func oneMemberName(_ *cobra.Command, args []string) error {
 	switch {
@@ -35,23 +30,28 @@ func oneMemberName(_ *cobra.Command, args []string) error {
 func (d *keyserverDir) inviteCommand() *cobra.Command {
 	var grants keyserver.Grants
 	var expires time.Duration
+	var attributes []string
 	cmd := &cobra.Command{
 		Use:   "invite NAME",
 		Short: "Add a member and print its one-time invite",
 		Long: `Add a member, which is one device, and print the token with which it joins.
 
 The token works once and cannot be shown again. Whoever uses it first becomes
-the member, so send it privately.`,
+the member, so send it privately.
+
+--replace gives a name to a new device, and revokes the device or invite that has
+it. The name keeps its grants unless you give some, and likewise its attributes.`,
 		Example: `  hedgerow keyserver invite sensor-7 --publish 'quakes: net = "ak"'
   hedgerow keyserver invite alice --subscribe 'quakes: mag >= 4.5' --expires 1h > alice.invite
-  hedgerow keyserver invite hub-1 --relay`,
+  hedgerow keyserver invite hub-1 --relay
+  hedgerow keyserver invite bob --attr role=analyst --attr site=leeds
+  hedgerow keyserver invite alice --replace`,
 		Args: oneMemberName,
-		RunE: d.run(func(cmd *cobra.Command, dir string, args []string) error {
+		RunE: d.mayRotate(func(cmd *cobra.Command, admin *keyserver.Admin, args []string) (err error) {
 			if expires <= 0 {
 				return usageError(errors.New("--expires must be above zero, such as 72h"))
 			}
-			admin, err := keyserver.OpenAdmin(dir)
-			if err != nil {
+			if grants.Attributes, err = parseAttributes(attributes); err != nil {
 				return err
 			}
 			token, err := admin.Invite(args[0], grants, expires)
@@ -63,7 +63,7 @@ the member, so send it privately.`,
 				log.Warn("this invite holds only loopback addresses, so it works only on this machine; " +
 					"to let others in, give `keyserver init` or `keyserver run` --announce HOST:PORT")
 			}
-			if len(grants.Publish)+len(grants.Subscribe) == 0 && !grants.Relay && !grants.Observer {
+			if len(grants.Publish)+len(grants.Subscribe)+len(attributes) == 0 && !grants.Relay && !grants.Observer && !grants.Replace {
 				log.Warn("this member may neither publish nor subscribe until `hedgerow keyserver grant` lets it")
 			}
 			_, err = fmt.Fprintln(cmd.OutOrStdout(), token)
@@ -73,115 +73,155 @@ the member, so send it privately.`,
 	addGrantFlags(cmd, &grants)
 	cmd.Flags().BoolVar(&grants.Relay, "relay", false, "make the member a relay, which forwards every type without reading it")
 	cmd.Flags().BoolVar(&grants.Observer, "observer", false, "let the member see the links of nodes that run with --share-links")
+	cmd.Flags().StringArrayVar(&attributes, "attr", nil, "an attribute of the member, as `K=V`; repeatable, also for one K")
+	cmd.Flags().BoolVar(&grants.Replace, "replace", false, "revoke the device or invite that has this name")
 	cmd.Flags().DurationVar(&expires, "expires", keyserver.DefaultInviteLife, "how long the invite can be used")
 	return cmd
 }
 
-func (d *keyserverDir) grantCommand() *cobra.Command {
-	var grants keyserver.Grants
-	cmd := &cobra.Command{
-		Use:   "grant NAME",
-		Short: "Add to what a member may publish or subscribe to",
-		Long: `Add to a member's grants. They apply from its next request for keys.
-
-A grant's filter may name only access attributes, and numbers only in whole
-cells. One that keys cannot express exactly is refused, with the nearest that
-they can.`,
-		Example: `  hedgerow keyserver grant alice --subscribe 'quakes: net in ("ak", "ci")'
-  hedgerow keyserver grant sensor-7 --publish quakes`,
-		Args: oneMemberName,
-		RunE: d.run(func(_ *cobra.Command, dir string, args []string) error {
-			admin, err := keyserver.OpenAdmin(dir)
-			if err != nil {
-				return err
-			}
-			return admin.Grant(args[0], grants)
-		}),
-	}
-	addGrantFlags(cmd, &grants)
-	return cmd
-}
-
 func (d *keyserverDir) membersCommand() *cobra.Command {
-	var asJSON bool
+	var asJSON, onlyRules bool
 	cmd := &cobra.Command{
 		Use:   "members",
-		Short: "List members and their grants",
+		Short: "List members, their grants, and the rules",
 		Example: `  hedgerow keyserver members
-  hedgerow keyserver members --json | jq -r '.[] | select(.status == "joined") | .name'`,
+  hedgerow keyserver members --json | jq -r '.[] | select(.status == "joined") | .name'
+  hedgerow keyserver members --rules --json`,
 		Args: cobra.NoArgs,
-		RunE: d.run(func(cmd *cobra.Command, dir string, _ []string) error {
-			admin, err := keyserver.OpenAdmin(dir)
+		RunE: d.administer(func(cmd *cobra.Command, admin *keyserver.Admin, _ []string) error {
+			members, err := admin.Members()
 			if err != nil {
 				return err
 			}
-			members, err := admin.Members()
-			switch {
-			case err != nil:
+			rules, err := admin.Rules()
+			if err != nil {
 				return err
+			}
+			list, w := memberList{members, rules, time.Now()}, cmd.OutOrStdout()
+			switch {
+			case asJSON && onlyRules:
+				return writeIndented(w, rules)
 			case asJSON:
-				return writeMembersJSON(cmd.OutOrStdout(), members, time.Now())
+				return writeIndented(w, list.entries())
+			case onlyRules && len(rules) == 0:
+				fmt.Fprintln(cmd.ErrOrStderr(), "no rules yet; add one with `hedgerow keyserver grant --if EXPR`")
+			case onlyRules:
+				list.members = nil
 			case len(members) == 0:
 				fmt.Fprintln(cmd.ErrOrStderr(), "no members yet; add one with `hedgerow keyserver invite NAME`")
-				return nil
 			}
-			return writeMembersTable(cmd.OutOrStdout(), members, time.Now())
+			return list.writeTables(w)
 		}),
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
+	cmd.Flags().BoolVar(&onlyRules, "rules", false, "list only the rules")
 	return cmd
 }
 
-func writeMembersJSON(w io.Writer, members []keyserver.Member, now time.Time) error {
-	type entry struct {
-		keyserver.Member
-		Status keyserver.Status `json:"status"`
-	}
-	entries := make([]entry, len(members))
-	for i, m := range members {
-		entries[i] = entry{m, m.Status(now)}
-	}
+func writeIndented[T any](w io.Writer, values []T) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
-	return encoder.Encode(entries)
+	return encoder.Encode(values)
 }
 
-func writeMembersTable(w io.Writer, members []keyserver.Member, now time.Time) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "NAME\tSTATUS\tID\tGRANT")
-	for _, m := range members {
-		who := m.Name + "\t" + memberStatusText(m, now)
-		if m.Observer {
-			fmt.Fprintf(table, "%s\t-\tobserver\n", who)
-			who = "\t"
-		}
-		if m.Relay {
-			fmt.Fprintf(table, "%s\t-\trelay\n", who)
-			who = "\t"
-		} else if len(m.Grants) == 0 && !m.Observer {
-			fmt.Fprintf(table, "%s\t-\tnone\n", who)
-		}
-		for _, g := range m.Grants {
-			text := g.String()
-			if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
-				text = strconv.Quote(text)
+const minuteLayout = "2006-01-02 15:04 MST"
+
+type memberList struct {
+	members []keyserver.Member
+	rules   []keyserver.Grant
+	now     time.Time
+}
+
+type memberEntry struct {
+	keyserver.Member
+	Status keyserver.Status  `json:"status"`
+	Rules  []keyserver.Grant `json:"rules,omitempty"`
+}
+
+func (l memberList) entries() []memberEntry {
+	entries := make([]memberEntry, len(l.members))
+	for i, m := range l.members {
+		entries[i] = memberEntry{Member: m, Status: m.Status(l.now)}
+	}
+	for _, rule := range l.rules {
+		condition, err := requirement.Parse(rule.If)
+		for i := range entries {
+			if err == nil && condition.Matches(entries[i].Attributes) {
+				entries[i].Rules = append(entries[i].Rules, rule)
 			}
-			fmt.Fprintf(table, "%s\t%d\t%s %s\n", who, g.ID, g.Action, text)
-			who = "\t"
 		}
+	}
+	return entries
+}
+
+func (l memberList) writeTables(w io.Writer) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	if len(l.members) > 0 {
+		fmt.Fprintln(table, "NAME\tSTATUS\tATTRIBUTES\tID\tGRANT")
+	}
+	for _, m := range l.entries() {
+		var attributes []string
+		for _, a := range m.Attributes.Wire() {
+			attributes = append(attributes, a.GetName()+"="+a.GetValue())
+		}
+		who := m.Name + "\t" + m.statusText() + "\t" + api.Printable(cmp.Or(strings.Join(attributes, ", "), "-"))
+		for _, row := range l.grantRows(m) {
+			fmt.Fprintf(table, "%s\t%s\n", who, row)
+			who = "\t\t"
+		}
+	}
+	if len(l.members) > 0 && len(l.rules) > 0 {
+		fmt.Fprintln(table)
+	}
+	if len(l.rules) > 0 {
+		fmt.Fprintln(table, "RULE\tIF\tGRANT")
+	}
+	for _, rule := range l.rules {
+		fmt.Fprintf(table, "%d\t%s\t%s\n", rule.ID, api.Printable(rule.If), l.grantText(rule))
 	}
 	return table.Flush()
 }
 
-func memberStatusText(m keyserver.Member, now time.Time) string {
-	const layout = "2006-01-02 15:04 MST"
-	switch m.Status(now) {
+func (l memberList) grantRows(m memberEntry) (rows []string) {
+	if m.Observer {
+		rows = append(rows, "-\tobserver")
+	}
+	if m.Relay {
+		rows = append(rows, "-\trelay")
+	}
+	for _, g := range m.Grants {
+		rows = append(rows, fmt.Sprintf("%d\t%s", g.ID, l.grantText(g)))
+	}
+	for _, rule := range m.Rules {
+		rows = append(rows, fmt.Sprintf("rule %d\t%s", rule.ID, l.grantText(rule)))
+	}
+	if len(rows) == 0 {
+		return []string{"-\tnone"}
+	}
+	return rows
+}
+
+func (l memberList) grantText(g keyserver.Grant) string {
+	text := string(g.Action) + " " + api.Printable(g.String())
+	switch {
+	case g.Until.IsZero():
+		return text
+	case g.Until.After(l.now):
+		return text + " (until " + g.Until.Format(minuteLayout) + ")"
+	}
+	return text + " (expired " + g.Until.Format(minuteLayout) + ")"
+}
+
+func (m memberEntry) statusText() string {
+	switch m.Status {
 	case keyserver.Joined:
-		return "joined " + m.Joined.Format(layout)
+		return "joined " + m.Joined.Format(minuteLayout)
 	case keyserver.Invited:
-		return "invited until " + m.InviteExpires.Format(layout)
+		return "invited until " + m.InviteExpires.Format(minuteLayout)
+	case keyserver.Revoked:
+		return "revoked " + m.Revoked.Format(minuteLayout)
 	default:
-		return "invite expired " + m.InviteExpires.Format(layout)
+		return "invite expired " + m.InviteExpires.Format(minuteLayout)
 	}
 }

@@ -1,0 +1,121 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/keyserver"
+)
+
+func (d *keyserverDir) auditCommand() *cobra.Command {
+	var query keyserver.AuditQuery
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "audit",
+		Short: "List who was invited, granted and issued what, and when",
+		Long: `List who was invited, granted and issued what, oldest first.
+
+The log keeps the latest 100,000 changes and as many issues of keys. A change is
+written together with its entry. Issues are written every 2 seconds, so a crash
+of the key server can lose those of its last 2 seconds.`,
+		Example: `  hedgerow keyserver audit --member alice --since 24h
+  hedgerow keyserver audit --json | jq 'select(.action == "revoke")'`,
+		Args: cobra.NoArgs,
+		RunE: d.administer(func(cmd *cobra.Command, admin *keyserver.Admin, _ []string) error {
+			entries, err := admin.Audit(query)
+			switch {
+			case err != nil:
+				return err
+			case len(entries) == 0:
+				fmt.Fprintln(cmd.ErrOrStderr(), "the audit log has no such entries")
+				return nil
+			case asJSON:
+				return writeJSONLines(cmd.OutOrStdout(), entries...)
+			}
+			return writeAuditTable(cmd.OutOrStdout(), entries)
+		}),
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON Lines")
+	cmd.Flags().StringVar(&query.Member, "member", "", "only what concerns the member with this `name`")
+	cmd.Flags().Var(moment{&query.Since, -1}, "since", "only entries from this date, RFC 3339 time or duration ago")
+	return cmd
+}
+
+func writeJSONLines[T any](w io.Writer, values ...T) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	for _, value := range values {
+		if err := encoder.Encode(value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func writeAuditTable(w io.Writer, entries []keyserver.AuditEntry) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "TIME\tACTION\tMEMBER\tDETAIL")
+	for _, e := range entries {
+		if e.Detail == "" && e.Peer != "" {
+			e.Detail = "peer " + e.Peer.String()
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", e.Time.Format(time.RFC3339), e.Action, api.Printable(cmp.Or(e.Member, "-")), api.Printable(e.Detail))
+	}
+	return table.Flush()
+}
+
+func (d *keyserverDir) explainCommand() *cobra.Command {
+	var event string
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "explain NAME TYPE --event JSON",
+		Short: "Say why a member does or does not get an event",
+		Long: `Say whether a member's grants let it read an event and publish it, naming the
+grant or rule that does, or the comparison that fails. The exit status is 0
+either way.
+
+The member's own filter, and a publisher's --readers or --audience, can still
+keep an event from a member that may read it.`,
+		Example: `  hedgerow keyserver explain alice quakes --event '{"mag": 4.2, "net": "ak"}'`,
+		Args:    takes("the member's NAME", "the event's TYPE"),
+		RunE: d.administer(func(cmd *cobra.Command, admin *keyserver.Admin, args []string) error {
+			if event == "" {
+				return usageError(errors.New("give the event as --event JSON"))
+			}
+			explanation, err := admin.Explain(args[0], args[1], []byte(event))
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return writeJSONLines(cmd.OutOrStdout(), explanation)
+			}
+			_, err = io.WriteString(cmd.OutOrStdout(),
+				verdictText(args[0], "read", explanation.Subscribe)+verdictText(args[0], "publish", explanation.Publish))
+			return err
+		}),
+	}
+	cmd.Flags().StringVar(&event, "event", "", "the event, as a `JSON` object (required)")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func verdictText(name, verb string, v keyserver.Verdict) string {
+	if !v.Allowed {
+		verb = "not " + verb
+	}
+	var text strings.Builder
+	fmt.Fprintf(&text, "%s may %s this event:\n", name, verb)
+	for _, reason := range v.Reasons {
+		fmt.Fprintf(&text, "  %s\n", api.Printable(reason))
+	}
+	return text.String()
+}

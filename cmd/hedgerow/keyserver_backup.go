@@ -1,0 +1,64 @@
+package main
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hedgerow-p2p/hedgerow/keyserver"
+)
+
+func (d *keyserverDir) backupCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "backup FILE",
+		Short: "Write the whole network to one file",
+		Long: `Write the master key and the database to one file, with the key server running or
+not. It replaces an earlier backup of that name, but no other file.
+
+The file is not encrypted. Whoever has it can derive every key of the network.`,
+		Example: `  hedgerow keyserver backup network.backup`,
+		Args:    takes("the FILE to write"),
+		RunE: d.administer(func(cmd *cobra.Command, admin *keyserver.Admin, args []string) error {
+			if err := admin.Backup(args[0]); err != nil {
+				return err
+			}
+			fmt.Fprintf(cmd.ErrOrStderr(), "wrote %s; it holds the master key, unencrypted, so keep it as private as the key server\n", args[0])
+			return nil
+		}),
+	}
+}
+
+func (d *keyserverDir) restoreCommand() *cobra.Command {
+	var options keyserver.RestoreOptions
+	cmd := &cobra.Command{
+		Use:   "restore FILE",
+		Short: "Bring a network back from a backup",
+		Long: `Put the network of a backup in the state folder, in which no key server may be
+running. Open invites are voided and the keys are rotated. Running members follow
+once the key server runs again.
+
+Every change since the backup is undone, revocations too. Repeat those before you
+run the key server.`,
+		Example: `  hedgerow keyserver restore network.backup --dir new-folder
+  hedgerow keyserver restore network.backup --force`,
+		Args: takes("the backup FILE"),
+		RunE: d.run(func(cmd *cobra.Command, dir string, args []string) error {
+			restored, err := keyserver.Restore(dir, args[0], options)
+			if err != nil {
+				return err
+			}
+			w := cmd.ErrOrStderr()
+			fmt.Fprintf(w, "restored the network of %s in %s, and rotated to generation %d\n",
+				restored.Taken.Format(time.RFC3339), dir, restored.Generation)
+			for _, name := range restored.Voided {
+				fmt.Fprintf(w, "voided the open invite of %q; `hedgerow keyserver invite --replace` makes a new one\n", name)
+			}
+			newLogger(w).Warn("every change since the backup is undone, revocations too; " +
+				"check `hedgerow keyserver members` and revoke again before `hedgerow keyserver run`")
+			return nil
+		}),
+	}
+	cmd.Flags().BoolVar(&options.Force, "force", false, "replace a network in the folder, keeping its files as *.replaced")
+	return cmd
+}

@@ -1,0 +1,250 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/requirement"
+	"github.com/hedgerow-p2p/hedgerow/keyserver"
+)
+
+type adminBody func(cmd *cobra.Command, admin *keyserver.Admin, args []string) error
+
+// administer gives a subcommand's body the network's Admin.
+func (d *keyserverDir) administer(body adminBody) func(*cobra.Command, []string) error {
+	return d.run(func(cmd *cobra.Command, dir string, args []string) error {
+		admin, err := keyserver.OpenAdmin(dir)
+		if err != nil {
+			return err
+		}
+		return body(cmd, admin, args)
+	})
+}
+
+// mayRotate is administer, and says when the old keys stop working if body voids them.
+func (d *keyserverDir) mayRotate(body adminBody) func(*cobra.Command, []string) error {
+	return d.administer(func(cmd *cobra.Command, admin *keyserver.Admin, args []string) error {
+		before, err := admin.LastRotation()
+		if err != nil {
+			return err
+		}
+		if err := body(cmd, admin, args); err != nil {
+			return err
+		}
+		after, err := admin.LastRotation()
+		if err == nil && after.Generation != before.Generation {
+			fmt.Fprintf(cmd.ErrOrStderr(), "rotated to generation %d: publishers stop using the old keys, prefetched ones too, "+
+				"as soon as they hear of it from a running key server\n"+
+				"what a publisher out of touch still seals under them is refused after %s\n",
+				after.Generation, after.At.Add(credentials.Grace).Format(time.RFC3339))
+		}
+		return err
+	})
+}
+
+// A moment is a flag that takes a date, a time, or a duration from now.
+type moment struct {
+	at *time.Time
+	// direction is 1 if a duration counts forward and -1 if back.
+	direction time.Duration
+}
+
+func (moment) Type() string   { return "date" }
+func (moment) String() string { return "" }
+
+func (m moment) Set(text string) error {
+	if d, err := time.ParseDuration(text); err == nil && d > 0 {
+		*m.at = time.Now().Add(m.direction * d)
+		return nil
+	}
+	for _, layout := range []string{time.RFC3339, time.DateOnly, time.DateTime, "2006-01-02T15:04:05", "2006-01-02T15:04", "2006-01-02 15:04"} {
+		// The zero time would mean "never".
+		if at, err := time.Parse(layout, text); err == nil && !at.IsZero() {
+			*m.at = at
+			return nil
+		}
+	}
+	return errors.New("give a date such as 2031-06-30 (its start, in UTC), a time such as 2031-06-30T17:00:00+02:00, or a duration such as 48h")
+}
+
+func addGrantFlags(cmd *cobra.Command, grants *keyserver.Grants) {
+	flags := cmd.Flags()
+	flags.StringArrayVar(&grants.Publish, "publish", nil, "`grant` to publish: TYPE or 'TYPE: FILTER'; repeatable")
+	flags.StringArrayVar(&grants.Subscribe, "subscribe", nil, "`grant` to subscribe: TYPE or 'TYPE: FILTER'; repeatable")
+	flags.Var(moment{&grants.Until, 1}, "until", "when the grants end: a date (its start, in UTC), an RFC 3339 time or a duration")
+}
+
+func parseAttributes(pairs []string) (credentials.Attributes, error) {
+	attributes := credentials.Attributes{}
+	for _, pair := range pairs {
+		name, value, err := requirement.ParseAttribute(pair)
+		if err != nil {
+			return nil, usageError(err)
+		}
+		attributes[name] = append(attributes[name], value)
+	}
+	return attributes, nil
+}
+
+// takes checks that each of the named arguments is given, and no more.
+func takes(names ...string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		switch {
+		case len(args) < len(names):
+			return errors.New("give " + names[len(args)])
+		case len(args) > len(names):
+			return fmt.Errorf("unexpected %q; put quotes around an argument with spaces", args[len(names)])
+		}
+		return nil
+	}
+}
+
+// memberOrRule checks the arguments of a command in which --if replaces them.
+func memberOrRule(forMember cobra.PositionalArgs) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case !cmd.Flags().Changed("if"):
+			return forMember(cmd, args)
+		case len(args) > 0:
+			return fmt.Errorf("unexpected %q; give a member's NAME or --if, not both, and put quotes around a condition", args[0])
+		}
+		return nil
+	}
+}
+
+func (d *keyserverDir) grantCommand() *cobra.Command {
+	var grants keyserver.Grants
+	var condition string
+	cmd := &cobra.Command{
+		Use:   "grant NAME|--if EXPR",
+		Short: "Add to what a member, or all with some attributes, may publish or subscribe to",
+		Long: `Add to a member's grants or, with --if, make a rule: a grant for every member,
+present or future, whose attributes meet a condition. A grant that is held
+already only takes on the new end date, or loses its own.
+
+Running subscriptions follow at once. For that the keys are rotated if the
+change takes anything away, or may widen a subscription.
+
+A grant's filter may name only access attributes, and numbers only in whole
+cells. One that keys cannot express exactly is refused, with the nearest that
+they can.`,
+		Example: `  hedgerow keyserver grant alice --subscribe 'quakes: net in ("ak", "ci")'
+  hedgerow keyserver grant sensor-7 --publish quakes --until 2031-06-30
+  hedgerow keyserver grant alice --replace --subscribe 'quakes: mag >= 6'
+  hedgerow keyserver grant --if 'role = "analyst"' --subscribe quakes`,
+		Args: memberOrRule(oneMemberName),
+		RunE: d.mayRotate(func(_ *cobra.Command, admin *keyserver.Admin, args []string) error {
+			if len(args) == 0 {
+				return admin.GrantIf(condition, grants)
+			}
+			return admin.Grant(args[0], grants)
+		}),
+	}
+	addGrantFlags(cmd, &grants)
+	cmd.Flags().StringVar(&condition, "if", "", "grant to all whose attributes meet this `condition`")
+	cmd.Flags().BoolVar(&grants.Replace, "replace", false, "remove the member's other grants, or the other rules with this condition")
+	return cmd
+}
+
+func (d *keyserverDir) ungrantCommand() *cobra.Command {
+	var rule string
+	cmd := &cobra.Command{
+		Use:   "ungrant NAME ID | --if ID",
+		Short: "Take a grant from a member, or remove a rule",
+		Long: `Take a grant from a member, or remove a rule, and rotate the keys. The command
+"members" lists the ids. A running subscription narrows to what is left, or ends
+with status 3.`,
+		Example: `  hedgerow keyserver ungrant alice 3
+  hedgerow keyserver ungrant --if 7`,
+		Args: memberOrRule(takes("the member's NAME", "the grant's ID, which `hedgerow keyserver members` lists")),
+		RunE: d.mayRotate(func(_ *cobra.Command, admin *keyserver.Admin, args []string) error {
+			text := rule
+			if len(args) > 0 {
+				text = args[1]
+			}
+			id, err := strconv.ParseUint(text, 10, 64)
+			switch {
+			case err != nil:
+				return usageError(fmt.Errorf("%q is not an id; give the number that `hedgerow keyserver members` lists", text))
+			case len(args) == 0:
+				return admin.UngrantIf(id)
+			}
+			return admin.Ungrant(args[0], id)
+		}),
+	}
+	cmd.Flags().StringVar(&rule, "if", "", "remove the rule with this `id`")
+	return cmd
+}
+
+func (d *keyserverDir) attrCommand() *cobra.Command {
+	var unset []string
+	cmd := &cobra.Command{
+		Use:   "attr NAME [K=V]...",
+		Short: "Change a member's attributes",
+		Long: `Give each named attribute of a member these values, in place of those it had.
+Its other attributes stay. If the member has joined, the keys are rotated, so
+that rules and requirements follow at once.`,
+		Example: `  hedgerow keyserver attr alice role=analyst role=on_call
+  hedgerow keyserver attr alice --unset clearance`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) == 0 || len(args)+len(unset) == 1 {
+				return errors.New("give the member's NAME, then K=V or --unset K")
+			}
+			return nil
+		},
+		RunE: d.mayRotate(func(_ *cobra.Command, admin *keyserver.Admin, args []string) error {
+			changed, err := parseAttributes(args[1:])
+			if err != nil {
+				return err
+			}
+			for _, name := range unset {
+				if len(changed[name]) > 0 {
+					return usageError(fmt.Errorf("%s is both set and unset; leave one out", name))
+				}
+				changed[name] = nil
+			}
+			return admin.SetAttributes(args[0], changed)
+		}),
+	}
+	cmd.Flags().StringArrayVar(&unset, "unset", nil, "remove the attribute with this `name`; repeatable")
+	return cmd
+}
+
+func (d *keyserverDir) revokeCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "revoke NAME",
+		Short: "End a membership, and rotate the keys",
+		Long: `End a membership. The device gets no more keys and is told why, other members
+shut it out, and all keys are rotated, prefetched ones too. An invite that has
+not been used is void.
+
+The device keeps what it has already received. To give its name and grants to
+another, use "invite --replace".`,
+		Example: `  hedgerow keyserver revoke alice`,
+		Args:    oneMemberName,
+		RunE: d.mayRotate(func(cmd *cobra.Command, admin *keyserver.Admin, args []string) error {
+			if err := admin.Revoke(args[0]); err != nil {
+				return err
+			}
+			fmt.Fprintf(cmd.ErrOrStderr(), "revoked %q\n", args[0])
+			return nil
+		}),
+	}
+}
+
+func (d *keyserverDir) rotateCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "rotate",
+		Short: "Void all keys issued so far",
+		Long: `Void all keys issued so far, prefetched ones too. Running members fetch new ones
+and lose no events. The master key stays the same.`,
+		Example: `  hedgerow keyserver rotate`,
+		Args:    cobra.NoArgs,
+		RunE:    d.mayRotate(func(_ *cobra.Command, admin *keyserver.Admin, _ []string) error { return admin.Rotate() }),
+	}
+}

@@ -1,0 +1,241 @@
+package keyserver
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+)
+
+// An Action is what a grant allows.
+type Action string
+
+// The actions.
+const (
+	Publish   Action = "publish"
+	Subscribe Action = "subscribe"
+)
+
+// A Grant allows a member one action on some events of one type.
+type Grant struct {
+	// ID is never used twice in a network.
+	ID     uint64 `json:"id"`
+	Action Action `json:"action"`
+	Type   string `json:"type"`
+	// Filter is empty for every event of the type.
+	Filter string `json:"filter,omitempty"`
+	// If makes the grant a rule, held by every member whose attributes meet it.
+	If    string    `json:"if,omitempty"`
+	Since time.Time `json:"since"`
+	// Until is zero for a grant that does not expire.
+	Until time.Time `json:"until,omitzero"`
+}
+
+// String returns the grant as it is typed: "TYPE" or "TYPE: FILTER".
+func (g Grant) String() string {
+	if g.Filter == "" {
+		return g.Type
+	}
+	return g.Type + ": " + g.Filter
+}
+
+// label names the grant in the audit log and in explanations.
+func (g Grant) label() string {
+	text := fmt.Sprintf("grant %d (%s %s", g.ID, g.Action, g)
+	if g.If != "" {
+		text = fmt.Sprintf("rule %d (if %s then %s %s", g.ID, g.If, g.Action, g)
+	}
+	if !g.Until.IsZero() {
+		text += ", until " + g.Until.Format(time.RFC3339)
+	}
+	return text + ")"
+}
+
+func (g Grant) same(other Grant) bool {
+	return g.Action == other.Action && g.Type == other.Type && g.Filter == other.Filter && g.If == other.If
+}
+
+func (g Grant) expired(at time.Time) bool { return !g.Until.IsZero() && !at.Before(g.Until) }
+
+func (g Grant) outlasts(other Grant) bool {
+	return !other.Until.IsZero() && !g.expired(other.Until)
+}
+
+// Grant adds to a member's grants or, with g.Replace, takes their place. One
+// that is held already only takes on g.Until. It rotates the keys if that takes
+// anything away, or may widen a subscription that is running.
+func (a *Admin) Grant(name string, g Grants) error {
+	if err := g.checkPlain(); err != nil {
+		return err
+	}
+	return a.changeMember(name, func(e *edit, m *memberRecord) error {
+		if !m.Revoked.IsZero() {
+			return errRevoked(m)
+		}
+		before, err := e.inForce(e.settings, m, e.now)
+		if err != nil {
+			return err
+		}
+		gained, err := e.grantTo(m, g)
+		e.rotate = e.rotate || before.Status(e.now) == Joined && before.widenedBy(gained)
+		return err
+	})
+}
+
+func errRevoked(m *memberRecord) error {
+	return invalidf("%q was revoked at %s; give the name to a new device with `hedgerow keyserver invite --replace`",
+		m.Name, m.Revoked.Format(time.RFC3339))
+}
+
+// checkPlain makes sure that g holds grants, and nothing that needs an invite.
+func (g Grants) checkPlain() error {
+	switch {
+	case g.Relay || g.Observer:
+		return invalidf("only an invite can make a relay or an observer; invite a new member as one")
+	case len(g.Attributes) > 0:
+		return invalidf("a grant does not change attributes; set them on their own")
+	case len(g.Publish)+len(g.Subscribe) == 0:
+		return invalidf("nothing to grant; give a grant to publish or to subscribe")
+	}
+	return nil
+}
+
+// grantTo returns the grants that are new or last longer.
+func (e *edit) grantTo(m *memberRecord, g Grants) (gained []Grant, err error) {
+	if m.Grants, gained, err = e.merge(m, m.Grants, g, ""); err != nil {
+		return nil, err
+	}
+	if size := textSize(m.Grants); len(m.Grants) > maxGrants || size > maxGrantBytes {
+		return nil, invalidf("%q would hold %d grants of %d bytes in all, and the limits are %d and %d; use fewer, wider grants",
+			m.Name, len(m.Grants), size, maxGrants, maxGrantBytes)
+	}
+	return gained, nil
+}
+
+// merge applies g to those of the held grants that have a condition: none for
+// a member's own, or a rule's if m is nil.
+func (e *edit) merge(m *memberRecord, held []Grant, g Grants, condition string) (merged, gained []Grant, err error) {
+	asked, err := e.parseGrants(g, condition)
+	if err != nil {
+		return nil, nil, err
+	}
+	merged = e.dropExpired(m, held)
+	if g.Replace {
+		merged = e.drop("ungrant", m, merged, func(old Grant) bool {
+			return old.If == condition && !slices.ContainsFunc(asked, old.same)
+		})
+	}
+	for _, grant := range asked {
+		i := slices.IndexFunc(merged, grant.same)
+		switch {
+		case i < 0:
+			if grant.ID, err = e.nextGrantID(); err != nil {
+				return nil, nil, err
+			}
+			i, merged, gained = len(merged), append(merged, grant), append(gained, grant)
+		case grant.outlasts(merged[i]):
+			gained = append(gained, grant)
+		case merged[i].outlasts(grant):
+			e.takeAway(m) // Keys may have been prefetched beyond the new end.
+		default:
+			continue
+		}
+		merged[i].Until = grant.Until
+		e.settings.awaitExpiry(merged[i : i+1])
+		e.note("grant", m, merged[i].label())
+	}
+	return merged, gained, nil
+}
+
+// drop takes grants away from a member, or rules if m is nil.
+func (e *edit) drop(action string, m *memberRecord, held []Grant, unwanted func(Grant) bool) []Grant {
+	return slices.DeleteFunc(held, func(g Grant) bool {
+		if !unwanted(g) {
+			return false
+		}
+		e.note(action, m, g.label())
+		e.takeAway(m)
+		return true
+	})
+}
+
+// takeAway rotates, unless m is a member that holds no keys in force.
+func (e *edit) takeAway(m *memberRecord) {
+	e.rotate = e.rotate || m == nil || m.Status(e.now) == Joined
+}
+
+// widenedBy reports whether a subscription of the member's may hold keys for
+// less than it could have with more grants.
+func (m *Member) widenedBy(gained []Grant) bool {
+	return slices.ContainsFunc(gained, func(g Grant) bool {
+		held := m.grantsFor(Subscribe, g.Type)
+		whole := slices.ContainsFunc(held, func(h Grant) bool { return h.Filter == "" && !g.outlasts(h) })
+		return g.Action == Subscribe && len(held) > 0 && !whole
+	})
+}
+
+// Ungrant takes one of its own grants from a member, and rotates the keys.
+func (a *Admin) Ungrant(name string, id uint64) error {
+	return a.changeMember(name, func(e *edit, m *memberRecord) error {
+		hasID := func(g Grant) bool { return g.ID == id }
+		switch {
+		case slices.ContainsFunc(e.settings.Rules, hasID):
+			return invalidf("%d is a rule, not a grant of %q alone; remove it for everybody with "+
+				"`hedgerow keyserver ungrant --if %[1]d`, or change the member's attributes", id, name)
+		case !slices.ContainsFunc(m.Grants, hasID):
+			return invalidf("%q has no grant %d; %s", name, id, listIDs(m.Grants))
+		}
+		m.Grants, e.rotate = e.drop("ungrant", m, m.Grants, hasID), true
+		return nil
+	})
+}
+
+func listIDs(grants []Grant) string {
+	if len(grants) == 0 {
+		return "there are none"
+	}
+	ids := make([]string, len(grants))
+	for i, g := range grants {
+		ids[i] = fmt.Sprint(g.ID)
+	}
+	return "`hedgerow keyserver members` lists " + strings.Join(ids, ", ")
+}
+
+func textSize(grants []Grant) (size int) {
+	for _, g := range grants {
+		size += len(g.String()) + len(g.If)
+	}
+	return size
+}
+
+func (e *edit) parseGrants(g Grants, condition string) ([]Grant, error) {
+	if !g.Until.IsZero() && !g.Until.After(e.now) {
+		return nil, invalidf("the grants would end at %s, which has passed; give a later date", g.Until.UTC().Format(time.RFC3339))
+	}
+	types, err := e.state.schemaOf(e.settings)
+	if err != nil {
+		return nil, err
+	}
+	var grants []Grant
+	for _, action := range []Action{Publish, Subscribe} {
+		texts := g.Publish
+		if action == Subscribe {
+			texts = g.Subscribe
+		}
+		for _, text := range texts {
+			parsed, err := credentials.ParseGrant(types, text)
+			if err == nil {
+				// It is stored in its standard spelling, which may be too long.
+				_, err = credentials.ParseGrant(types, parsed.String())
+			}
+			if err != nil {
+				return nil, invalidf("grant to %s: %w", action, err)
+			}
+			grants = append(grants, Grant{Action: action, Type: parsed.Type.Name, Filter: parsed.Filter.String(),
+				If: condition, Since: e.now, Until: g.Until.UTC()})
+		}
+	}
+	return grants, nil
+}
