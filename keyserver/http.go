@@ -37,18 +37,26 @@ func (s *Server) handleHealth(w http.ResponseWriter, _ *http.Request) {
 		endpoint.WriteError(w, http.StatusServiceUnavailable, errors.New("the key server cannot read its state; see its log"))
 		return
 	}
+	if err := s.unfit(); err != nil {
+		endpoint.WriteError(w, http.StatusServiceUnavailable, err)
+		return
+	}
 	endpoint.WriteJSON(w, http.StatusOK, map[string]string{"status": "ok"})
 }
 
 func (s *Server) handleStatus(w http.ResponseWriter, _ *http.Request) {
+	replica, replicas := s.replication()
 	endpoint.WriteJSON(w, http.StatusOK, api.Status{
-		Role:    "keyserver",
-		Name:    serverName,
-		Peer:    s.host.ID().String(),
-		Network: s.state.settings.Network.String(),
-		Addrs:   s.Addrs(),
-		Epoch:   s.calendar.Slot(s.now()),
-		Drops:   s.drops.Snapshot(),
-		Members: s.roster.size(),
+		Replica:    replica,
+		Replicas:   replicas,
+		Role:       "keyserver",
+		Name:       serverName,
+		Peer:       s.host.ID().String(),
+		Network:    s.state.settings.Network.String(),
+		Addrs:      s.Addrs(),
+		Epoch:      s.calendar.Slot(s.now()),
+		Generation: s.policy.Load().Rotations.Generation(),
+		Drops:      s.drops.Snapshot(),
+		Members:    s.roster.size(),
 	})
 }

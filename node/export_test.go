@@ -1,7 +1,9 @@
 package node
 
 import (
+	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 )
 
@@ -19,4 +21,17 @@ func (n *Node) FeedRecords() (feeds []*directory.Feed) {
 		}
 	}
 	return feeds
+}
+
+// Readers returns all that a subscription could open events with.
+func (s *Subscription) Readers() (readers map[credentials.Epoch]*feed.Reader, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	readers = map[credentials.Epoch]*feed.Reader{}
+	for epoch, keys := range s.keys {
+		if readers[epoch], err = keys.reader(); err != nil {
+			return nil, err
+		}
+	}
+	return readers, nil
 }

@@ -267,9 +267,14 @@ func newSite(t *testing.T, epoch time.Duration) *site {
 
 func newSiteOf(t *testing.T, schema string, epoch time.Duration) *site {
 	t.Helper()
+	return newSiteWith(t, keyserver.InitOptions{Schema: schema, Epoch: epoch})
+}
+
+func newSiteWith(t *testing.T, options keyserver.InitOptions) *site {
+	t.Helper()
 	s := &site{t: t, dir: t.TempDir(), log: slog.New(slog.NewTextHandler(t.Output(), nil))}
 	// Only TCP, because QUIC takes 5 s to find that nobody listens.
-	options := keyserver.InitOptions{Schema: schema, Epoch: epoch, Listen: []string{"/ip4/127.0.0.1/tcp/0"}}
+	options.Listen = []string{"/ip4/127.0.0.1/tcp/0"}
 	check(t, keyserver.Init(s.dir, options))
 	var err error
 	s.Admin, err = keyserver.OpenAdmin(s.dir)

@@ -23,11 +23,14 @@ func (n *Node) Status() Status {
 		Routing:         string(n.routing),
 		Relay:           m.member.Relay,
 		Epoch:           m.calendar.Slot(time.Now()),
+		Generation:      n.generation(),
 		KeysUntil:       n.keysUntil(),
 		SubscribeGrants: slices.Clone(m.raw.GetSubscribeGrants()),
 		PublishGrants:   slices.Clone(m.raw.GetPublishGrants()),
 		Waiting:         n.waits.current(),
 		Durable:         n.durableStatus(),
+		Audience:        n.audienceStatus(),
+		Sealed:          n.sealStatus(),
 		Drops:           n.drops.Snapshot(),
 	}
 	if what := n.directory.Waiting(); what != "" {
@@ -50,16 +53,17 @@ func (n *Node) Status() Status {
 			continue
 		}
 		status.Subscriptions = append(status.Subscriptions, api.SubscriptionStatus{
-			Type:       s.space.Type.Name,
+			Type:       s.typ,
 			Filter:     s.source,
 			NarrowedTo: s.NarrowedTo(),
 			Ready:      n.core.Ready(s.id),
 			Delivered:  s.delivered.Load(),
+			Withheld:   s.withheld.Load(),
 			Gaps:       s.gaps.Load(),
 		})
 	}
 	for _, p := range sortedValues(n.publishers) {
-		if out, typ := p.current.Load(), p.space.Type.Name; out != nil {
+		if out, typ := p.current.Load(), p.typ; out != nil {
 			status.Feeds = append(status.Feeds, api.FeedStatus{
 				Type:      typ,
 				Feed:      out.Feed().ID.String(),

@@ -3,10 +3,12 @@ package main
 import (
 	"bytes"
 	"context"
+	"flag"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,6 +32,8 @@ func TestMain(m *testing.M) {
 	if os.Getenv(asCommand) != "" {
 		main()
 	}
+	// These tests mostly wait for their processes.
+	_ = flag.Set("test.parallel", strconv.Itoa(runtime.GOMAXPROCS(0)+2))
 	os.Exit(m.Run())
 }
 
@@ -64,19 +68,24 @@ type process struct {
 type sandbox struct {
 	t   *testing.T
 	dir string
+	// patience is how long a process may run.
+	patience time.Duration
+	// server is the key server, if the sandbox began with one.
+	server *process
 }
 
 func newSandbox(t *testing.T) sandbox {
 	t.Parallel()
-	return sandbox{t, t.TempDir()}
+	return sandbox{t: t, dir: t.TempDir(), patience: patience}
 }
 
 // newNetwork is a sandbox with a key server running in the folder "ks".
-func newNetwork(t *testing.T) sandbox {
-	s := newSandbox(t)
+func newNetwork(t *testing.T) sandbox { return newSandbox(t).withKeyServer() }
+
+func (s sandbox) withKeyServer(flags ...string) sandbox {
 	s.write("schema.toml", testSchema)
-	s.start("keyserver", "init", "--dir", "ks", "--schema", "schema.toml").exits(exitDone)
-	s.start("keyserver", "run", "--dir", "ks").says("ready: ")
+	s.start(append([]string{"keyserver", "init", "--dir", "ks", "--schema", "schema.toml"}, flags...)...).exits(exitDone)
+	s.server = s.start("keyserver", "run", "--dir", "ks").says("ready: ")
 	return s
 }
 
@@ -109,7 +118,7 @@ func (s sandbox) startWith(adjust func(*exec.Cmd), args ...string) *process {
 	if err != nil {
 		s.t.Fatal(err)
 	}
-	ctx, kill := context.WithTimeout(context.Background(), patience)
+	ctx, kill := context.WithTimeout(context.Background(), s.patience)
 	p := &process{t: s.t, cmd: exec.CommandContext(ctx, self, args...), exited: make(chan struct{})}
 	s.t.Cleanup(kill)
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = s.dir, &p.stdout, &p.stderr

@@ -33,7 +33,7 @@ it out of bug reports; --json does.`,
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	return inspect(cmd, []string{"node", "keyserver"}, func(ctx context.Context, client *api.Client) error {
 		var answer json.RawMessage
-		if err := client.GetJSON(ctx, "/v1/status", &answer); err != nil {
+		if err := client.GetJSON(ctx, "/v1/status?refresh=true", &answer); err != nil {
 			return err
 		}
 		if *asJSON {
@@ -87,15 +87,20 @@ func writeStatus(w io.Writer, s api.Status, loginURL string) error {
 	page.field("role", s.Role)
 	page.field("name", s.Name)
 	page.field("peer", s.Peer)
+	page.field("fingerprint", s.Audience.Fingerprint)
 	page.field("network", s.Network)
 	page.field("addresses", s.Addrs...)
 	page.field("routing", s.Routing)
-	page.row("epoch", s.Epoch)
+	page.row("epoch", fmt.Sprintf("%d, generation %d", s.Epoch, s.Generation))
 	if s.Members > 0 {
 		page.row("members", s.Members)
 	}
+	page.replication(s)
 	if !s.KeysUntil.IsZero() {
 		page.field("keys until", s.KeysUntil.Local().Format(time.DateTime+" MST"))
+	}
+	if s.Sealed.TPM != "" {
+		page.field("sealed to", s.Sealed.TPM+", PCRs "+s.Sealed.PCRs)
 	}
 	page.field("may subscribe", s.SubscribeGrants...)
 	page.field("may publish", s.PublishGrants...)
@@ -117,6 +122,7 @@ func writeStatus(w io.Writer, s api.Status, loginURL string) error {
 		}
 		page.row(label, sub.Ready, sub.Delivered, sub.Gaps)
 	}
+	page.allowances(s.Audience)
 	if len(s.Durable) > 0 {
 		page.row()
 		page.durable(s.Durable)

@@ -15,12 +15,16 @@ type Status struct {
 	Routing string   `json:"routing,omitempty"`
 	Relay   bool     `json:"relay,omitempty"`
 	Epoch   uint64   `json:"epoch"`
+	// Generation rises each time that all keys are replaced early.
+	Generation uint32 `json:"generation"`
 	// KeysUntil is when the node stops working if it cannot renew its keys.
 	KeysUntil       time.Time            `json:"keys_until,omitzero"`
+	Sealed          SealStatus           `json:"sealed,omitzero"`
 	SubscribeGrants []string             `json:"subscribe_grants"`
 	PublishGrants   []string             `json:"publish_grants"`
 	Waiting         []string             `json:"waiting"`
 	Subscriptions   []SubscriptionStatus `json:"subscriptions"`
+	Audience        AudienceStatus       `json:"audience,omitzero"`
 	Durable         []DurableStatus      `json:"durable,omitempty"`
 	Feeds           []FeedStatus         `json:"feeds"`
 	Seats           []SeatStatus         `json:"seats"`
@@ -29,8 +33,24 @@ type Status struct {
 	Sent            SentStatus           `json:"sent"`
 	// Members is how many members a key server has.
 	Members int `json:"members,omitempty"`
+	// Replica is set if the key server is one. Replicas are those of a primary.
+	Replica  *ReplicaStatus  `json:"replica,omitempty"`
+	Replicas []ReplicaStatus `json:"replicas,omitempty"`
 	// Drops counts discarded messages by reason.
 	Drops map[string]uint64 `json:"drops"`
+}
+
+// ReplicaStatus describes a replica of the key server. The primary knows only
+// the first two fields.
+type ReplicaStatus struct {
+	Name string `json:"name"`
+	// Heard is when it and the primary were last in touch.
+	Heard       time.Time `json:"heard,omitzero"`
+	Primary     string    `json:"primary,omitempty"`
+	IssuesUntil time.Time `json:"issues_until,omitzero"`
+	// Trouble is why it cannot follow, and Stopped why it issues no keys.
+	Trouble string `json:"trouble,omitempty"`
+	Stopped string `json:"stopped,omitempty"`
 }
 
 // SubscriptionStatus describes one of a node's subscriptions.
@@ -41,6 +61,8 @@ type SubscriptionStatus struct {
 	Ready      bool   `json:"ready"`
 	Delivered  uint64 `json:"delivered"`
 	Gaps       uint64 `json:"gaps"`
+	// Withheld counts the events that came, but were meant for other readers.
+	Withheld uint64 `json:"withheld"`
 }
 
 // FeedStatus describes a feed that a node publishes.
@@ -113,4 +135,10 @@ func orEmpty[T any](list []T) []T {
 		return []T{}
 	}
 	return list
+}
+
+// SealStatus is the TPM and the PCRs that a node's identity is sealed to.
+type SealStatus struct {
+	TPM  string `json:"tpm"`
+	PCRs string `json:"pcrs"`
 }

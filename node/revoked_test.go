@@ -1,0 +1,128 @@
+package node_test
+
+import (
+	"errors"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/faults"
+	"github.com/hedgerow-p2p/hedgerow/keyserver"
+	"github.com/hedgerow-p2p/hedgerow/node"
+)
+
+// A wiretap copies every sealed event that a publisher sends.
+type wiretap struct {
+	mu     sync.Mutex
+	sealed map[*feed.Event]*feed.Feed
+}
+
+func (w *wiretap) copies(_ peer.ID, m feed.Message) (lost bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, b := range m.Batches {
+		for _, e := range b.Events {
+			w.sealed[e] = m.Feed
+		}
+	}
+	return false
+}
+
+func (w *wiretap) take() map[*feed.Event]*feed.Feed {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	sealed := w.sealed
+	w.sealed = map[*feed.Event]*feed.Feed{}
+	return sealed
+}
+
+// opens counts the events that any of the keys decrypts. It claims that each is
+// of the key's epoch, so that only the cryptography can refuse.
+func opens(keys map[credentials.Epoch]*feed.Reader, sealed map[*feed.Event]*feed.Feed) (opened int) {
+	for e, f := range sealed {
+		for epoch, reader := range keys {
+			relabelled := *f
+			relabelled.Epoch = epoch
+			if _, err := reader.Open(&relabelled, e, credentials.Credential{}); err == nil {
+				opened++
+				break
+			}
+		}
+	}
+	return opened
+}
+
+func TestARevokedMembersKeysOpenNothingSealedAfterThePublisherHeard(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 2*shortEpoch()).start()
+	honest := listen(t, s.open(s.invite("alice", mayRead)), everything)
+	mallory := s.open(s.invite("mallory", mayRead))
+	stolen, err := mallory.Subscribe(limited(t), readings, "")
+	check(t, err)
+	tap := &wiretap{sealed: map[*feed.Event]*feed.Feed{}}
+	bob, err := node.Open(faults.WithFilter(limited(t), tap.copies), s.invite("bob", mayWrite))
+	check(t, err)
+	t.Cleanup(func() { check(t, bob.Close()) })
+	pub := newSource(t, bob)
+	pub.send(1, "east")
+	check(t, bob.Flush(limited(t)))
+	before := tap.take()
+
+	check(t, s.Revoke("mallory"))
+	eventually(t, func() error {
+		if bob.Status().Generation == 0 {
+			return errors.New("the publisher has not heard")
+		}
+		return nil
+	})
+	<-mallory.Done()
+	keys, err := stolen.Readers()
+	check(t, err)
+	last := bob.Status().Epoch + 1
+	pub.sendUntil(func() bool { return bob.Status().Epoch >= last })
+	pub.send(1, "east")
+	check(t, bob.Flush(limited(t)))
+	after := tap.take()
+
+	if len(before) == 0 || opens(keys, before) != len(before) {
+		t.Fatalf("the keys open %d of the %d events from before", opens(keys, before), len(before))
+	}
+	// One event of each feed and cell will do, since those share their key.
+	sample, locks, prefetched := map[*feed.Event]*feed.Feed{}, map[feed.ID]bool{}, false
+	for e, f := range after {
+		if !locks[f.ID] {
+			sample[e], locks[f.ID] = f, true
+		}
+		prefetched = prefetched || keys[credentials.Epoch{Slot: f.Epoch.Slot}] != nil
+	}
+	if n := opens(keys, sample); n > 0 || !prefetched {
+		t.Errorf("the keys open %d later events; some were for those events' time: %t", n, prefetched)
+	}
+	if !errors.Is(mallory.Err(), node.ErrDenied) {
+		t.Errorf("the revoked node ended with %v", mallory.Err())
+	}
+	honest.getsInOrder(pub.finish())
+}
+
+func TestTheNetworkOutlastsItsKeyServerByThePrefetch(t *testing.T) {
+	t.Parallel()
+	const ahead = 5
+	s := newSiteWith(t, keyserver.InitOptions{Schema: smallSchema, Epoch: shortEpoch(), Prefetch: ahead * shortEpoch()}).start()
+	alice, bob := s.open(s.invite("alice", mayRead)), s.open(s.invite("bob", mayWrite))
+	sub, pub := listen(t, alice, everything), newSource(t, bob)
+	pub.send(1, "east")
+	eventually(t, func() error {
+		if left := min(time.Until(alice.Status().KeysUntil), time.Until(bob.Status().KeysUntil)); left < ahead*shortEpoch() {
+			return errors.New("the keys last for only " + left.String())
+		}
+		return nil
+	})
+	s.stop()
+	feeds := sub.feedCount()
+	pub.sendUntil(func() bool { return sub.feedCount() >= feeds+ahead-2 })
+	sub.getsInOrder(pub.finish())
+}
