@@ -25,10 +25,9 @@ const (
 
 // An AudienceRequest with neither field asks who allows the member.
 type AudienceRequest struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The member whose key is wanted.
-	Name          string        `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	List          *AudienceList `protobuf:"bytes,2,opt,name=list,proto3" json:"list,omitempty"`
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	LookUp        *AudienceLookUp        `protobuf:"bytes,1,opt,name=look_up,json=lookUp,proto3" json:"look_up,omitempty"`
+	List          *AudienceList          `protobuf:"bytes,2,opt,name=list,proto3" json:"list,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -63,11 +62,11 @@ func (*AudienceRequest) Descriptor() ([]byte, []int) {
 	return file_audience_proto_rawDescGZIP(), []int{0}
 }
 
-func (x *AudienceRequest) GetName() string {
+func (x *AudienceRequest) GetLookUp() *AudienceLookUp {
 	if x != nil {
-		return x.Name
+		return x.LookUp
 	}
-	return ""
+	return nil
 }
 
 func (x *AudienceRequest) GetList() *AudienceList {
@@ -75,6 +74,59 @@ func (x *AudienceRequest) GetList() *AudienceList {
 		return x.List
 	}
 	return nil
+}
+
+// AudienceLookUp asks for the key of a member, to add to a type's audience.
+type AudienceLookUp struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Type          string                 `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AudienceLookUp) Reset() {
+	*x = AudienceLookUp{}
+	mi := &file_audience_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AudienceLookUp) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AudienceLookUp) ProtoMessage() {}
+
+func (x *AudienceLookUp) ProtoReflect() protoreflect.Message {
+	mi := &file_audience_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AudienceLookUp.ProtoReflect.Descriptor instead.
+func (*AudienceLookUp) Descriptor() ([]byte, []int) {
+	return file_audience_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *AudienceLookUp) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *AudienceLookUp) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
 }
 
 // AudienceList replaces what the registry knows of a publisher's audience.
@@ -89,7 +141,7 @@ type AudienceList struct {
 
 func (x *AudienceList) Reset() {
 	*x = AudienceList{}
-	mi := &file_audience_proto_msgTypes[1]
+	mi := &file_audience_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -101,7 +153,7 @@ func (x *AudienceList) String() string {
 func (*AudienceList) ProtoMessage() {}
 
 func (x *AudienceList) ProtoReflect() protoreflect.Message {
-	mi := &file_audience_proto_msgTypes[1]
+	mi := &file_audience_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -114,7 +166,7 @@ func (x *AudienceList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AudienceList.ProtoReflect.Descriptor instead.
 func (*AudienceList) Descriptor() ([]byte, []int) {
-	return file_audience_proto_rawDescGZIP(), []int{1}
+	return file_audience_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *AudienceList) GetType() string {
@@ -135,16 +187,16 @@ type AudienceAnswer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Peer  []byte                 `protobuf:"bytes,1,opt,name=peer,proto3" json:"peer,omitempty"`
 	Key   *Signed                `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
-	// The named member has a grant to subscribe to these.
-	SubscribeTypes []string    `protobuf:"bytes,3,rep,name=subscribe_types,json=subscribeTypes,proto3" json:"subscribe_types,omitempty"`
-	Allowances     *Allowances `protobuf:"bytes,4,opt,name=allowances,proto3" json:"allowances,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The named member has a grant to subscribe to the type.
+	Granted       bool        `protobuf:"varint,3,opt,name=granted,proto3" json:"granted,omitempty"`
+	Allowances    *Allowances `protobuf:"bytes,4,opt,name=allowances,proto3" json:"allowances,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AudienceAnswer) Reset() {
 	*x = AudienceAnswer{}
-	mi := &file_audience_proto_msgTypes[2]
+	mi := &file_audience_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -156,7 +208,7 @@ func (x *AudienceAnswer) String() string {
 func (*AudienceAnswer) ProtoMessage() {}
 
 func (x *AudienceAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_audience_proto_msgTypes[2]
+	mi := &file_audience_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -169,7 +221,7 @@ func (x *AudienceAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AudienceAnswer.ProtoReflect.Descriptor instead.
 func (*AudienceAnswer) Descriptor() ([]byte, []int) {
-	return file_audience_proto_rawDescGZIP(), []int{2}
+	return file_audience_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *AudienceAnswer) GetPeer() []byte {
@@ -186,11 +238,11 @@ func (x *AudienceAnswer) GetKey() *Signed {
 	return nil
 }
 
-func (x *AudienceAnswer) GetSubscribeTypes() []string {
+func (x *AudienceAnswer) GetGranted() bool {
 	if x != nil {
-		return x.SubscribeTypes
+		return x.Granted
 	}
-	return nil
+	return false
 }
 
 func (x *AudienceAnswer) GetAllowances() *Allowances {
@@ -211,7 +263,7 @@ type Allowances struct {
 
 func (x *Allowances) Reset() {
 	*x = Allowances{}
-	mi := &file_audience_proto_msgTypes[3]
+	mi := &file_audience_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -223,7 +275,7 @@ func (x *Allowances) String() string {
 func (*Allowances) ProtoMessage() {}
 
 func (x *Allowances) ProtoReflect() protoreflect.Message {
-	mi := &file_audience_proto_msgTypes[3]
+	mi := &file_audience_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -236,7 +288,7 @@ func (x *Allowances) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Allowances.ProtoReflect.Descriptor instead.
 func (*Allowances) Descriptor() ([]byte, []int) {
-	return file_audience_proto_rawDescGZIP(), []int{3}
+	return file_audience_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Allowances) GetAsOf() int64 {
@@ -263,7 +315,7 @@ type Allowance struct {
 
 func (x *Allowance) Reset() {
 	*x = Allowance{}
-	mi := &file_audience_proto_msgTypes[4]
+	mi := &file_audience_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -275,7 +327,7 @@ func (x *Allowance) String() string {
 func (*Allowance) ProtoMessage() {}
 
 func (x *Allowance) ProtoReflect() protoreflect.Message {
-	mi := &file_audience_proto_msgTypes[4]
+	mi := &file_audience_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -288,7 +340,7 @@ func (x *Allowance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Allowance.ProtoReflect.Descriptor instead.
 func (*Allowance) Descriptor() ([]byte, []int) {
-	return file_audience_proto_rawDescGZIP(), []int{4}
+	return file_audience_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Allowance) GetType() string {
@@ -309,17 +361,20 @@ var File_audience_proto protoreflect.FileDescriptor
 
 const file_audience_proto_rawDesc = "" +
 	"\n" +
-	"\x0eaudience.proto\x12\vhedgerow.v1\x1a\x0eidentity.proto\"T\n" +
-	"\x0fAudienceRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
-	"\x04list\x18\x02 \x01(\v2\x19.hedgerow.v1.AudienceListR\x04list\"6\n" +
+	"\x0eaudience.proto\x12\vhedgerow.v1\x1a\x0eidentity.proto\"v\n" +
+	"\x0fAudienceRequest\x124\n" +
+	"\alook_up\x18\x01 \x01(\v2\x1b.hedgerow.v1.AudienceLookUpR\x06lookUp\x12-\n" +
+	"\x04list\x18\x02 \x01(\v2\x19.hedgerow.v1.AudienceListR\x04list\"8\n" +
+	"\x0eAudienceLookUp\x12\x12\n" +
+	"\x04type\x18\x01 \x01(\tR\x04type\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"6\n" +
 	"\fAudienceList\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x12\x12\n" +
-	"\x04tags\x18\x02 \x01(\fR\x04tags\"\xad\x01\n" +
+	"\x04tags\x18\x02 \x01(\fR\x04tags\"\x9e\x01\n" +
 	"\x0eAudienceAnswer\x12\x12\n" +
 	"\x04peer\x18\x01 \x01(\fR\x04peer\x12%\n" +
-	"\x03key\x18\x02 \x01(\v2\x13.hedgerow.v1.SignedR\x03key\x12'\n" +
-	"\x0fsubscribe_types\x18\x03 \x03(\tR\x0esubscribeTypes\x127\n" +
+	"\x03key\x18\x02 \x01(\v2\x13.hedgerow.v1.SignedR\x03key\x12\x18\n" +
+	"\agranted\x18\x03 \x01(\bR\agranted\x127\n" +
 	"\n" +
 	"allowances\x18\x04 \x01(\v2\x17.hedgerow.v1.AllowancesR\n" +
 	"allowances\"S\n" +
@@ -343,25 +398,27 @@ func file_audience_proto_rawDescGZIP() []byte {
 	return file_audience_proto_rawDescData
 }
 
-var file_audience_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_audience_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_audience_proto_goTypes = []any{
 	(*AudienceRequest)(nil), // 0: hedgerow.v1.AudienceRequest
-	(*AudienceList)(nil),    // 1: hedgerow.v1.AudienceList
-	(*AudienceAnswer)(nil),  // 2: hedgerow.v1.AudienceAnswer
-	(*Allowances)(nil),      // 3: hedgerow.v1.Allowances
-	(*Allowance)(nil),       // 4: hedgerow.v1.Allowance
-	(*Signed)(nil),          // 5: hedgerow.v1.Signed
+	(*AudienceLookUp)(nil),  // 1: hedgerow.v1.AudienceLookUp
+	(*AudienceList)(nil),    // 2: hedgerow.v1.AudienceList
+	(*AudienceAnswer)(nil),  // 3: hedgerow.v1.AudienceAnswer
+	(*Allowances)(nil),      // 4: hedgerow.v1.Allowances
+	(*Allowance)(nil),       // 5: hedgerow.v1.Allowance
+	(*Signed)(nil),          // 6: hedgerow.v1.Signed
 }
 var file_audience_proto_depIdxs = []int32{
-	1, // 0: hedgerow.v1.AudienceRequest.list:type_name -> hedgerow.v1.AudienceList
-	5, // 1: hedgerow.v1.AudienceAnswer.key:type_name -> hedgerow.v1.Signed
-	3, // 2: hedgerow.v1.AudienceAnswer.allowances:type_name -> hedgerow.v1.Allowances
-	4, // 3: hedgerow.v1.Allowances.allowed:type_name -> hedgerow.v1.Allowance
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	1, // 0: hedgerow.v1.AudienceRequest.look_up:type_name -> hedgerow.v1.AudienceLookUp
+	2, // 1: hedgerow.v1.AudienceRequest.list:type_name -> hedgerow.v1.AudienceList
+	6, // 2: hedgerow.v1.AudienceAnswer.key:type_name -> hedgerow.v1.Signed
+	4, // 3: hedgerow.v1.AudienceAnswer.allowances:type_name -> hedgerow.v1.Allowances
+	5, // 4: hedgerow.v1.Allowances.allowed:type_name -> hedgerow.v1.Allowance
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_audience_proto_init() }
@@ -376,7 +433,7 @@ func file_audience_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_audience_proto_rawDesc), len(file_audience_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
