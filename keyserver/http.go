@@ -1,6 +1,7 @@
 package keyserver
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
 
@@ -31,7 +32,8 @@ func (s *Server) serveHTTP(dir, addr string) error {
 }
 
 func (s *Server) handleHealth(w http.ResponseWriter, _ *http.Request) {
-	if _, err := s.state.readSettings(); err != nil {
+	_, err := s.state.readSettings()
+	if err = cmp.Or(s.Err(), err); err != nil {
 		// This route needs no token, so it does not say where the state is.
 		s.logFailure(err)
 		endpoint.WriteError(w, http.StatusServiceUnavailable, errors.New("the key server cannot read its state; see its log"))
@@ -57,6 +59,6 @@ func (s *Server) handleStatus(w http.ResponseWriter, _ *http.Request) {
 		Epoch:      s.calendar.Slot(s.now()),
 		Generation: s.policy.Load().Rotations.Generation(),
 		Drops:      s.drops.Snapshot(),
-		Members:    s.roster.size(),
+		Members:    s.joined(),
 	})
 }

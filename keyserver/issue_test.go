@@ -95,13 +95,22 @@ func TestIssuedKeysOpenExactlyTheGrantedEvents(t *testing.T) {
 	}
 }
 
+// grantInGeneration widens a member's grants without the rotation that would follow.
+func (f *fixture) grantInGeneration(name string, g Grants) {
+	f.Helper()
+	check(f.T, f.admin.changeMember(name, func(e *edit, m *memberRecord) error {
+		_, err := e.grantTo(m, g)
+		return err
+	}))
+}
+
 func TestTheLastEpochIsIssuedUnderItsOwnGrants(t *testing.T) {
 	f := newFixture(t).run(Config{})
 	both := func(grant string) Grants { return Grants{Publish: []string{grant}, Subscribe: []string{grant}} }
 	f.advance(0)
 	alice := f.member("alice", both(`quakes: net = "ak"`))
 	f.advance(DefaultEpoch)
-	check(t, f.admin.Grant("alice", both(`quakes: net = "ci"`)))
+	f.grantInGeneration("alice", both(`quakes: net = "ci"`))
 	now := f.slot()
 	asked := []uint64{now + 2, now + 1, now, now, now - 1, now - 2, 0}
 
@@ -138,7 +147,7 @@ func TestPastKeysLastAsLongAsFeedRecordsAndNeedAGrantOfTheirTime(t *testing.T) {
 	first := f.slot()
 	alice := f.member("alice", Grants{Subscribe: []string{`alerts: level >= 6`}, Publish: []string{"alerts"}})
 	f.advance(2 * DefaultEpoch)
-	check(t, f.admin.Grant("alice", subscribe(`alerts: level < 2`)))
+	f.grantInGeneration("alice", subscribe(`alerts: level < 2`))
 	f.advance(2 * DefaultEpoch)
 	bob, hub := f.member("bob", subscribe("alerts")), f.member("hub", Grants{Relay: true})
 

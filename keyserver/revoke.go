@@ -104,3 +104,17 @@ func (a *Admin) LastRotation() (cert.Rotation, error) {
 func rotationEntry(s *settings) AuditEntry {
 	return AuditEntry{Action: "rotate", Detail: fmt.Sprint("to generation ", s.Rotations.Generation())}
 }
+
+// joined counts the members that have joined and not been revoked.
+func (s *Server) joined() (count int) {
+	members, err := s.state.members()
+	if err != nil {
+		s.logFailure(err)
+	}
+	for _, m := range members {
+		if m.Status(s.now()) == Joined {
+			count++
+		}
+	}
+	return count
+}

@@ -1,0 +1,105 @@
+package node_test
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/keyserver"
+	"github.com/hedgerow-p2p/hedgerow/node"
+	"github.com/hedgerow-p2p/hedgerow/testnet"
+)
+
+// getsOnly waits until publisher and subscriber have followed a rotation, and
+// checks that from then on just the readings from a level up arrive.
+func (s *sink) getsOnly(pub *source, lowest int) {
+	s.t.Helper()
+	feeds := s.feedCount()
+	pub.sendUntil(func() bool { return s.feedCount() > feeds })
+	from := len(pub.sent)
+	want := matching(pub.finish()[from:], levelsFrom(lowest, levels).wants)
+	eventually(s.t, func() error {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		got := matching(s.got, func(r reading) bool { return r.N >= from })
+		if len(got) != len(want) || len(matching(got, levelsFrom(0, lowest).wants)) > 0 {
+			return fmt.Errorf("got %v, want %v (faults: %v)", got, want, s.faults)
+		}
+		return nil
+	})
+}
+
+func (s *sink) endsDenied() {
+	s.t.Helper()
+	eventually(s.t, func() error {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if !errors.Is(errors.Join(s.faults...), node.ErrDenied) {
+			return fmt.Errorf("the subscription of %s has not been denied: %v", s.name, s.faults)
+		}
+		return nil
+	})
+}
+
+func TestARunningSubscriptionFollowsItsGrants(t *testing.T) {
+	t.Parallel()
+	net := testnet.New(t, smallSchema)
+	alice := net.Node("alice", testnet.Subscribe("readings: level >= 6"), testnet.Attr("role", "nurse"))
+	sub, pub := listen(t, alice, everything), newSource(t, net.Node("bob", mayWrite))
+	sub.getsOnly(pub, 6)
+
+	net.Grant("alice", testnet.Subscribe("readings: level >= 4"))
+	sub.getsOnly(pub, 4)
+	net.GrantIf(`role = "nurse"`, mayRead)
+	sub.getsOnly(pub, 0)
+	check(t, net.Admin().SetAttributes("alice", map[string][]string{"role": nil}))
+	sub.getsOnly(pub, 4)
+	net.Grant("alice", testnet.Replace(), testnet.Subscribe("readings: level >= 7"))
+	sub.getsOnly(pub, 7)
+	if got := sub.NarrowedTo(); got != "level >= 7" || len(sub.faults) > 0 {
+		t.Errorf("it is narrowed to %q, with faults %v", got, sub.faults)
+	}
+
+	net.Grant("alice", testnet.Subscribe("readings: level >= 7"), testnet.Until(time.Now().Add(time.Second)))
+	sub.endsDenied()
+	check(t, alice.Err())
+}
+
+func TestAnUngrantedPublisherIsRefusedUntilGrantedAgain(t *testing.T) {
+	t.Parallel()
+	net := testnet.New(t, smallSchema)
+	bob := net.Node("bob", mayWrite)
+	sub, pub := listen(t, net.Node("alice", mayRead), everything), newSource(t, bob)
+	sub.getsOnly(pub, 0)
+
+	check(t, net.Admin().Ungrant("bob", 1))
+	publish := func() error { return bob.Publish(limited(t), readings, node.Event{Payload: []byte(`{"n": -1}`)}) }
+	eventually(t, func() error {
+		if err := publish(); !errors.Is(err, node.ErrDenied) {
+			return fmt.Errorf("publishing gave %w", err)
+		}
+		return nil
+	})
+	net.Grant("bob", mayWrite)
+	eventually(t, publish)
+	sub.getsOnly(pub, 0)
+}
+
+func TestRunningMembersFollowARestore(t *testing.T) {
+	t.Parallel()
+	site, backup := newSite(t, time.Hour).start(), t.TempDir()+"/backup"
+	sub := listen(t, site.open(site.invite("alice", mayRead)), everything)
+	pub := newSource(t, site.open(site.invite("bob", mayWrite)))
+	check(t, site.Backup(backup))
+	sub.getsOnly(pub, 0)
+	check(t, site.Rotate())
+	sub.getsOnly(pub, 0)
+
+	site.stop()
+	_, err := keyserver.Restore(site.dir, backup, keyserver.RestoreOptions{Force: true})
+	check(t, err)
+	site.start()
+	sub.getsOnly(pub, 0)
+	sub.gets(pub.sent)
+}
