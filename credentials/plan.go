@@ -46,13 +46,16 @@ type Plan struct {
 }
 
 // Plan works out what a member with these grants gets for a filter. It ignores
-// grants for other types.
+// grants for other types. Filter and grants may be of a later schema.
 func (s *Space) Plan(f *filter.Expr, grants []Grant) (Plan, error) {
+	if f = f.Within(s.Type); f == nil {
+		return Plan{}, fmt.Errorf("filter: %w", errMatchesNothing)
+	}
 	wanted, err := satisfiable(f)
 	if err != nil {
 		return Plan{}, fmt.Errorf("filter: %w", err)
 	}
-	grants = slices.DeleteFunc(slices.Clone(grants), func(g Grant) bool { return g.Type.Name != s.Type.Name })
+	grants = s.grantsWithin(grants)
 	granted, err := grantedBoxes(grants)
 	if err != nil {
 		return Plan{}, err
@@ -85,6 +88,19 @@ func (s *Space) Plan(f *filter.Expr, grants []Grant) (Plan, error) {
 		plan.NarrowedTo = narrowed(f, grants, allowed.boxes)
 	}
 	return plan, nil
+}
+
+// grantsWithin returns what the grants allow of the space's events.
+func (s *Space) grantsWithin(grants []Grant) (within []Grant) {
+	for _, g := range grants {
+		if g.Type.Name != s.Type.Name {
+			continue
+		}
+		if g.Filter = g.Filter.Within(s.Type); g.Filter != nil {
+			within = append(within, g)
+		}
+	}
+	return within
 }
 
 func satisfiable(f *filter.Expr) ([]box, error) {

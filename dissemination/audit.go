@@ -48,11 +48,11 @@ func (r *Router) audit(reader *reader) {
 // tap last knew the directory.
 func (r *Router) wasOutOfTouch(reader *reader) bool {
 	tap := reader.tap
-	away := r.synced.Sub(tap.touched)
+	away, retained := r.synced.Sub(tap.touched), r.catalog.retainedFrom(reader.hub.typ, tap.touched)
 	if away > 0 {
 		tap.touched = r.synced
 	}
-	return away > r.catalog.retain[reader.hub.typ]+RecordMargin
+	return away > retained+RecordMargin
 }
 
 // awaitKeys gives up before the key server stops issuing an epoch's keys, since

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
@@ -32,6 +33,7 @@ type catalog struct {
 	byID       map[feed.ID]*known
 	publishers map[peer.ID]*publisherFeeds
 	retain     map[string]time.Duration
+	shorter    map[string]schema.Retention
 	rotations  cert.Rotations
 	revoked    map[peer.ID]time.Time
 }
@@ -84,6 +86,22 @@ func (k *known) endBy(t time.Time) {
 
 // SetRetention tells how long keepers hold the events of a type.
 func (r *Router) SetRetention(typ string, retain time.Duration) { r.catalog.retain[typ] = retain }
+
+// SetShorterRetention tells that earlier events of a type were held less long.
+func (r *Router) SetShorterRetention(typ string, shorter schema.Retention) {
+	if r.catalog.shorter == nil {
+		r.catalog.shorter = map[string]schema.Retention{}
+	}
+	r.catalog.shorter[typ] = shorter
+}
+
+// retainedFrom returns for how long all of a type's records from a time on last.
+func (c *catalog) retainedFrom(typ string, from time.Time) time.Duration {
+	if shorter := c.shorter[typ]; from.Before(shorter.Until) {
+		return min(shorter.Retain, c.retain[typ])
+	}
+	return c.retain[typ]
+}
 
 func (c *catalog) expired(k *known, now time.Time) bool {
 	return now.After(k.expires) && now.After(k.Ends.Add(c.retain[k.Type]+RecordMargin))

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
@@ -173,7 +175,7 @@ func (s *Server) readerKeys(ctx context.Context, m *asker, req *wire.ReaderReque
 		cost += planCost(plan)
 		jobs = append(jobs, func() *wire.ReaderKeys { return reader(then, a.epoch, m.Peer, plan) })
 	}
-	return issue(ctx, s, m, cost, jobs)
+	return issue(ctx, s, s.workers, m, cost, jobs)
 }
 
 func (s *Server) relayKeys(ctx context.Context, m *asker, space *credentials.Space, epochs []*wire.Epoch) ([]*wire.ReaderKeys, error) {
@@ -191,7 +193,7 @@ func (s *Server) relayKeys(ctx context.Context, m *asker, space *credentials.Spa
 	for _, a := range allowed {
 		jobs = append(jobs, func() *wire.ReaderKeys { return s.issuer.Relay(space.At(a.epoch.Generation), a.epoch, m.Peer) })
 	}
-	return issue(ctx, s, m, space.Dimensions()*len(jobs), jobs)
+	return issue(ctx, s, s.workers, m, space.Dimensions()*len(jobs), jobs)
 }
 
 func (s *Server) plan(p *policy, space *credentials.Space, wanted *filter.Expr, grants []Grant) (credentials.Plan, error) {
@@ -247,7 +249,7 @@ func (s *Server) writerKeys(ctx context.Context, m *asker, req *wire.WriterReque
 			return keys
 		})
 	}
-	return issue(ctx, s, m, writerCost*len(jobs), jobs)
+	return issue(ctx, s, s.writers, m, writerCost*len(jobs), jobs)
 }
 
 func (s *Server) advertisement(m *asker, typ string, a allowance) *wire.Signed {
@@ -268,14 +270,14 @@ func (s *Server) advertisement(m *asker, typ string, a allowance) *wire.Signed {
 
 // issue charges the member and then does the curve work, on one of a few
 // workers so that a rush for keys does not starve the directory.
-func issue[Keys any](ctx context.Context, s *Server, m *asker, cost int, jobs []func() Keys) ([]Keys, error) {
+func issue[Keys any](ctx context.Context, s *Server, workers *semaphore.Weighted, m *asker, cost int, jobs []func() Keys) ([]Keys, error) {
 	if err := s.memberLimit.charge(m.Peer, cost, s.now()); err != nil {
 		return nil, err
 	}
-	if s.workers.Acquire(ctx, 1) != nil {
+	if workers.Acquire(ctx, 1) != nil {
 		return nil, busy(time.Second)
 	}
-	defer s.workers.Release(1)
+	defer workers.Release(1)
 	keys := make([]Keys, len(jobs))
 	for i, job := range jobs {
 		keys[i] = job()

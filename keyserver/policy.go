@@ -67,6 +67,7 @@ type policy struct {
 	*settings
 	schema   *schema.Schema
 	spaces   map[string]*credentials.Space
+	rules    []rule
 	bulletin *cert.Bulletin
 }
 
@@ -83,8 +84,11 @@ func (s *Server) policyIn(t transaction) (*policy, error) {
 		return last, nil
 	}
 	p := &policy{settings: current, spaces: map[string]*credentials.Space{}}
-	if p.schema, err = schema.Parse(current.Schema); err != nil {
-		return nil, damaged(s.state.store.path, err)
+	if p.schema, err = s.state.schemaOf(current); err != nil {
+		return nil, err
+	}
+	if p.rules, err = t.rules(current); err != nil {
+		return nil, err
 	}
 	for _, typ := range p.schema.Types {
 		p.spaces[typ.Name] = credentials.NewSpace(current.Network, typ)
@@ -94,6 +98,7 @@ func (s *Server) policyIn(t transaction) (*policy, error) {
 		return nil, err
 	}
 	s.policy.Store(p)
+	s.heed(p.bulletin)
 	return p, nil
 }
 
@@ -113,37 +118,45 @@ func (s *settings) announcement() *wire.Bulletin {
 	for _, r := range s.Revoked {
 		b.Revoked = append(b.Revoked, &wire.Revocation{Peer: []byte(r.Peer), At: r.At.UnixMilli()})
 	}
-	primary := &wire.KeyServer{Peer: []byte(s.Peer)}
-	for _, text := range s.Reachable {
-		if addr, err := ma.NewMultiaddr(text); err == nil {
-			primary.Addrs = append(primary.Addrs, addr.Bytes())
+	b.KeyServers = append(b.KeyServers, listing(s.Peer, s.Reachable))
+	for _, r := range s.Replicas {
+		if len(r.Addrs) > 0 {
+			b.KeyServers = append(b.KeyServers, listing(r.Peer, r.Addrs))
 		}
 	}
-	b.KeyServers = append(b.KeyServers, primary)
 	return b
 }
 
-// watch tells members of each revision, and keeps the bulletin on record.
+func listing(id peer.ID, addrs []string) *wire.KeyServer {
+	listed := &wire.KeyServer{Peer: []byte(id)}
+	for _, text := range addrs {
+		if addr, err := ma.NewMultiaddr(text); err == nil {
+			listed.Addrs = append(listed.Addrs, addr.Bytes())
+		}
+	}
+	return listed
+}
+
+// watch tells members of each revision, keeps the bulletin on record, and logs
+// when a replica stops issuing.
 func (s *Server) watch() {
-	var told *policy
+	var told *cert.Bulletin
 	var statement *wire.Signed
-	for {
-		switch p, err := s.readPolicy(); {
-		case err != nil:
+	stopped := false
+	for running := true; running; running = pause(s.running, watchInterval) {
+		if _, err := s.readPolicy(); err != nil {
 			s.logFailure(err)
-		case p != told || statement != s.ownStatement():
-			told, statement = p, s.ownStatement()
-			if _, err := s.records.BeginBulletin(p.bulletin.Signed).Wait(s.running); err != nil && s.running.Err() == nil {
+			continue
+		}
+		if b := s.news.Load(); b != told || statement != s.ownStatement() {
+			told, statement = b, s.ownStatement()
+			if _, err := s.records.BeginBulletin(b.Signed).Wait(s.running); err != nil && s.running.Err() == nil {
 				told = nil
 				s.logFailure(err)
 			}
-			s.gate.Revoke(p.bulletin.Revoked)
+			s.enforce(b)
 		}
-		select {
-		case <-time.After(watchInterval):
-		case <-s.running.Done():
-			return
-		}
+		stopped = s.logFitness(stopped)
 	}
 }
 

@@ -24,6 +24,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/credentials/issuer"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
 // The files of a state folder.
@@ -52,6 +53,7 @@ type settings struct {
 	Peer          peer.ID             `json:"peer"`
 	Schema        string              `json:"schema"`
 	SchemaVersion uint32              `json:"schema_version"`
+	SchemaHistory *wire.SchemaHistory `json:"schema_history,omitempty"`
 	Epoch         time.Duration       `json:"epoch_ns"`
 	Addresses     addresses           `json:"addresses"`
 	// Reachable is what invites hold: where the server last ran, or will.
@@ -62,6 +64,15 @@ type settings struct {
 	Revision  uint64         `json:"revision"`
 	Rotations cert.Rotations `json:"rotations,omitempty"`
 	Revoked   []revocation   `json:"revoked,omitempty"`
+	Partners  []Partner      `json:"partners,omitempty"`
+
+	// Identity derives the primary's peer key. It is empty unless that was a replica.
+	Identity string           `json:"identity,omitempty"`
+	Replicas []*replicaRecord `json:"replicas,omitempty"`
+
+	Rules []Grant `json:"rules,omitempty"`
+	// NextExpiry is no later than the end of any grant or rule, or zero if none ends.
+	NextExpiry time.Time `json:"next_expiry,omitzero"`
 }
 
 // InitOptions describe a new network.
@@ -133,7 +144,7 @@ func newSettings(seed masterSeed, options InitOptions) (*settings, error) {
 	if err != nil {
 		return nil, err
 	}
-	id, err := peerID(seed)
+	id, err := peerID(seed, "")
 	if err != nil {
 		return nil, err
 	}
@@ -150,8 +161,8 @@ func newSettings(seed masterSeed, options InitOptions) (*settings, error) {
 	}, nil
 }
 
-func peerID(seed masterSeed) (peer.ID, error) {
-	key, err := seed.peerKey()
+func peerID(seed masterSeed, identity string) (peer.ID, error) {
+	key, err := seed.peerKey(identity)
 	if err != nil {
 		return "", err
 	}
@@ -197,7 +208,7 @@ type state struct {
 	store    *store
 	seed     masterSeed
 	settings *settings
-	schema   *schema.Schema
+	replica  *replicaFile // nil for the primary
 }
 
 func loadState(dir string) (*state, error) {
@@ -220,11 +231,14 @@ func loadState(dir string) (*state, error) {
 		return nil, fmt.Errorf("%s is not the key of the network in %s; restore both from the same backup",
 			masterPath, s.store.path)
 	}
+	if err := s.readRole(dir); err != nil {
+		return nil, err
+	}
 	if s.settings.Epoch < minEpoch {
 		return nil, damaged(s.store.path, errors.New("it has no epoch length"))
 	}
-	if s.schema, err = schema.Parse(s.settings.Schema); err != nil {
-		return nil, damaged(s.store.path, err)
+	if _, err := s.schemaOf(s.settings); err != nil {
+		return nil, err
 	}
 	return s, nil
 }

@@ -11,8 +11,12 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 )
 
-// batchBytes is the size at which sealed events must be signed before more come.
-const batchBytes = 128 << 10
+// Sealed events must be signed before more come once they have this size, or
+// their wraps have.
+const (
+	batchBytes     = 128 << 10
+	batchWrapBytes = 256 << 10
+)
 
 // A queue holds the events that are sealed but not yet signed. They gather only
 // while the previous batch is being signed, so an idle feed has batches of one.
@@ -21,17 +25,29 @@ type queue struct {
 	// congested is set while the roots are too far behind to take more.
 	congested atomic.Bool
 
-	mu     sync.Mutex
-	events []*feed.Event
-	bytes  int
+	mu sync.Mutex
+	unsigned
 	// lost counts events whose feed lapsed before they could go out.
 	lost int
 }
 
-// seal adds an event to a feed, and reports false if that is no longer current.
-func (p *publisher) seal(ctx context.Context, out *outFeed, prepared *feed.Prepared, attributes, payload []byte) (bool, error) {
+// unsigned is what a queue has gathered for the next batch.
+type unsigned struct {
+	events           []*feed.Event
+	wraps            feed.Wraps
+	bytes, wrapBytes int
+}
+
+// maySeal reports whether the feed and the audiences that an event was prepared
+// for still hold. It may have waited long for room.
+func (p *publisher) maySeal(out *outFeed, lists *allowLists) bool {
+	return p.current.Load() == out && p.inForce(out) && p.node.audiences.lists.Load() == lists
+}
+
+// seal adds an event to a feed, and reports false if it must be prepared again.
+func (p *publisher) seal(ctx context.Context, out *outFeed, lists *allowLists, prepared *feed.Prepared, attributes, payload []byte) (bool, error) {
 	if feed.IsLarge(attributes, payload) {
-		return p.sealLarge(ctx, out, prepared, attributes, payload)
+		return p.sealLarge(ctx, out, lists, prepared, attributes, payload)
 	}
 	q, size := &p.queue, len(attributes)+len(payload)
 	for {
@@ -39,17 +55,17 @@ func (p *publisher) seal(ctx context.Context, out *outFeed, prepared *feed.Prepa
 			return false, err
 		}
 		q.mu.Lock()
-		if p.current.Load() != out || !p.inForce(out) {
+		if !p.maySeal(out, lists) {
 			q.mu.Unlock()
 			return false, nil
 		}
-		if len(q.events) == 0 || (len(q.events) < feed.MaxBatchEvents && q.bytes+size <= batchBytes) {
+		if len(q.events) == 0 || (len(q.events) < feed.MaxBatchEvents && q.bytes+size <= batchBytes && q.wrapBytes <= batchWrapBytes) {
 			e := out.Seal(prepared, attributes, payload, time.Now())
 			q.bytes += len(e.Ciphertext) + len(e.Tags)
 			if len(q.events) == 0 || q.events[len(q.events)-1].Lock != e.Lock {
 				q.bytes += len(e.Lock.Bytes)
 			}
-			q.events = append(q.events, e)
+			q.events, q.wrapBytes = append(q.events, e), q.wrapBytes+q.wraps.Add(e)
 			q.mu.Unlock()
 			signal(q.filled)
 			return true, nil
@@ -61,7 +77,7 @@ func (p *publisher) seal(ctx context.Context, out *outFeed, prepared *feed.Prepa
 
 // sealLarge sends what is queued, and then a large event in a batch of its own.
 // Small events may queue behind it while it is encrypted and coded.
-func (p *publisher) sealLarge(ctx context.Context, out *outFeed, prepared *feed.Prepared, attributes, payload []byte) (bool, error) {
+func (p *publisher) sealLarge(ctx context.Context, out *outFeed, lists *allowLists, prepared *feed.Prepared, attributes, payload []byte) (bool, error) {
 	q := &p.queue
 	for {
 		if err := p.awaitRoom(ctx); err != nil {
@@ -75,12 +91,12 @@ func (p *publisher) sealLarge(ctx context.Context, out *outFeed, prepared *feed.
 		p.signing.Unlock()
 	}
 	defer p.signing.Unlock()
-	if p.current.Load() != out || !p.inForce(out) {
+	if !p.maySeal(out, lists) {
 		return false, nil
 	}
 	q.mu.Lock()
 	earlier, reserved := q.events, out.Reserve(prepared, time.Now())
-	q.events, q.bytes = nil, 0
+	q.unsigned = unsigned{}
 	q.mu.Unlock()
 
 	if len(earlier) > 0 {
@@ -95,7 +111,7 @@ func (p *publisher) awaitRoom(ctx context.Context) error {
 	if !p.queue.congested.Load() {
 		return ctx.Err()
 	}
-	n, typ := p.node, p.space.Type.Name
+	n, typ := p.node, p.typ
 	ctx, cancel := n.whileOpen(ctx)
 	defer cancel()
 	err := n.await(ctx, func() bool {
@@ -150,7 +166,7 @@ func (p *publisher) take(next *outFeed) []*feed.Event {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	events := q.events
-	q.events, q.bytes = nil, 0
+	q.unsigned = unsigned{}
 	p.current.Store(next)
 	return events
 }
@@ -161,7 +177,7 @@ func (p *publisher) send(out *outFeed, events []*feed.Event, body *coding.Body, 
 	out.signed.Store(batch.Last())
 	n.step(func() {
 		taken = n.core.Router.Publish(out.Feed(), batch, body)
-		p.queue.congested.Store(n.core.Router.Congested(p.space.Type.Name))
+		p.queue.congested.Store(n.core.Router.Congested(p.typ))
 	})
 	if !taken {
 		p.queue.mu.Lock()
@@ -177,7 +193,7 @@ func (p *publisher) takeLoss() error {
 	defer q.mu.Unlock()
 	lost := q.lost
 	if q.lost = 0; lost > 0 {
-		return fmt.Errorf("%d events of %s did not go out before their feed lapsed; check the clock, and publish them again", lost, p.space.Type.Name)
+		return fmt.Errorf("%d events of %s did not go out before their feed lapsed; check the clock, and publish them again", lost, p.typ)
 	}
 	return nil
 }

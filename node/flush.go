@@ -52,14 +52,14 @@ func (n *Node) Flush(ctx context.Context, options ...FlushOption) error {
 // mark returns how far the publisher has come.
 func (p *publisher) mark() (flush dissemination.Flush, err error) {
 	p.sign()
-	if !p.node.step(func() { flush = p.node.core.Router.StartFlush(p.space.Type.Name) }) {
+	if !p.node.step(func() { flush = p.node.core.Router.StartFlush(p.typ) }) {
 		return flush, ErrClosed
 	}
 	return flush, nil
 }
 
 func (p *publisher) flush(ctx context.Context) (flush dissemination.Flush, state dissemination.FlushState, err error) {
-	n, typ := p.node, p.space.Type.Name
+	n, typ := p.node, p.typ
 	if flush, err = p.mark(); err == nil {
 		err = p.takeLoss()
 	}
@@ -125,7 +125,7 @@ func (p *publisher) confirm(ctx context.Context, to dissemination.Flush) error {
 // awaitStored waits until a relay has what was published between two marks, and
 // the directory the last number. answered is set unless it may be worth waiting longer.
 func (p *publisher) awaitStored(ctx context.Context, from, to dissemination.Flush) (answered bool, err error) {
-	n, typ := p.node, p.space.Type.Name
+	n, typ := p.node, p.typ
 	w := n.startWait(nil)
 	defer w.end()
 	n.mu.Lock()

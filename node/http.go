@@ -50,10 +50,12 @@ func (n *Node) serveHTTP(addr string) (*httpServer, error) {
 	mux.HandleFunc("POST /v1/durable/{name}/ack/{ticket}", s.acknowledge)
 	mux.HandleFunc("DELETE /v1/durable/{name}", s.asClient(s.forget))
 	mux.HandleFunc("GET /v1/lease", s.asClient(holdLease))
-	mux.HandleFunc("GET /v1/status", func(w http.ResponseWriter, _ *http.Request) {
-		endpoint.WriteJSON(w, http.StatusOK, n.Status())
-	})
-	mux.HandleFunc("GET /v1/schema", func(w http.ResponseWriter, _ *http.Request) {
+	mux.HandleFunc("GET /v1/audience/{type}", s.asClient(s.listAudience))
+	mux.HandleFunc("PUT /v1/audience/{type}/{name}", s.asClient(s.addToAudience))
+	mux.HandleFunc("DELETE /v1/audience/{type}/{name}", s.asClient(s.removeFromAudience))
+	mux.HandleFunc("GET /v1/status", s.status)
+	mux.HandleFunc("GET /v1/schema", func(w http.ResponseWriter, r *http.Request) {
+		n.checkSchema(r.Context())
 		endpoint.WriteJSON(w, http.StatusOK, api.SchemaOf(n.parsedSchema()))
 	})
 	mux.HandleFunc("GET /debug/topology", func(w http.ResponseWriter, r *http.Request) {
@@ -165,8 +167,8 @@ func (s *httpServer) health(w http.ResponseWriter, _ *http.Request) {
 // if there is none, or if a parameter would go unheeded: a misspelt "filter"
 // must not subscribe to everything.
 func (s *httpServer) accept(w http.ResponseWriter, r *http.Request, parameters ...string) (*schema.Type, bool) {
-	t, err := s.node.parsedSchema().Type(r.PathValue("type"))
-	if err != nil {
+	typ := r.PathValue("type")
+	if err := s.node.checkType(r.Context(), typ); err != nil {
 		endpoint.WriteError(w, http.StatusNotFound, err)
 		return nil, false
 	}
@@ -174,7 +176,7 @@ func (s *httpServer) accept(w http.ResponseWriter, r *http.Request, parameters .
 		endpoint.WriteError(w, http.StatusBadRequest, err)
 		return nil, false
 	}
-	return t, true
+	return s.node.space(typ).Type, true
 }
 
 func checkQuery(raw string, known []string) error {

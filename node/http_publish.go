@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials/abe"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
@@ -30,13 +31,14 @@ type publishRequest struct {
 	stored bool
 	// timeout bounds each wait for the network, not the whole request.
 	timeout time.Duration
+	options []PublishOption
 
 	result api.PublishResult
 	denied bool
 }
 
 func (s *httpServer) publish(w http.ResponseWriter, r *http.Request) {
-	t, ok := s.accept(w, r, "flush", "require_stored", "timeout")
+	t, ok := s.accept(w, r, "flush", "require_stored", "timeout", "readers", "audience")
 	if !ok {
 		return
 	}
@@ -47,7 +49,9 @@ func (s *httpServer) publish(w http.ResponseWriter, r *http.Request) {
 	}
 	input := records.ReadJSON(r.Body)
 	if mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); mediaType == "text/csv" {
-		input = records.Read(r.Body, t)
+		// A column that the schema has only just named would be taken for strings.
+		s.node.checkSchema(r.Context())
+		input = records.Read(r.Body, s.node.space(t.Name).Type)
 	}
 
 	status := http.StatusOK
@@ -64,6 +68,22 @@ func (s *httpServer) publish(w http.ResponseWriter, r *http.Request) {
 
 func (p *publishRequest) setOptions(r *http.Request) (err error) {
 	query := r.URL.Query()
+	if query.Has("readers") {
+		readers, err := allOf("readers", query["readers"], abe.Parse)
+		if err != nil {
+			return err
+		}
+		p.options = append(p.options, Readers(readers.String()))
+	}
+	if query.Has("audience") {
+		toAudience, err := strconv.ParseBool(query.Get("audience"))
+		if err != nil {
+			return errors.New("audience is true or false")
+		}
+		if toAudience {
+			p.options = append(p.options, Audience())
+		}
+	}
 	if p.flush, err = strconv.ParseBool(cmp.Or(query.Get("flush"), "true")); err != nil {
 		return errors.New("flush is true or false")
 	}
@@ -117,7 +137,7 @@ func (p *publishRequest) run(ctx context.Context, input iter.Seq2[records.Record
 
 func (p *publishRequest) publish(ctx context.Context, record records.Record) error {
 	err := p.wait(ctx, func(ctx context.Context) error {
-		return p.node.Publish(ctx, p.typ, Event{Payload: record.JSON})
+		return p.node.Publish(ctx, p.typ, Event{Payload: record.JSON}, p.options...)
 	})
 	if bad, ok := errors.AsType[*EventError](err); ok {
 		p.reject(api.Rejection{Line: record.Line, Field: bad.Field, Error: bad.Err.Error(), Denied: errors.Is(err, ErrDenied)})

@@ -6,6 +6,7 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -47,14 +48,18 @@ func newMembership(raw *wire.Membership, previous *membership) (*membership, err
 	if m.member, err = m.authority.Member(raw.GetStatement(), time.Time{}); err != nil {
 		return nil, fmt.Errorf("the identity statement: %w", err)
 	}
-	if previous != nil && previous.schema.Source == raw.GetSchema() {
+	if previous != nil && previous.raw.GetSchemaVersion() == raw.GetSchemaVersion() && previous.schema.Source == raw.GetSchema() {
 		m.schema, m.spaces = previous.schema, previous.spaces
 		return m, nil
 	}
-	if m.schema, err = schema.Parse(raw.GetSchema()); err != nil {
+	if m.schema, err = schema.Load(raw.GetSchema(), raw.GetSchemaHistory()); err != nil {
 		return nil, fmt.Errorf("the network's schema: %w", err)
 	}
 	m.spaces = map[string]*credentials.Space{}
+	if previous != nil {
+		// A restored key server may have lost a type that is still in use here.
+		maps.Copy(m.spaces, previous.spaces)
+	}
 	for _, t := range m.schema.Types {
 		m.spaces[t.Name] = credentials.NewSpace(m.authority.Network(), t)
 	}
@@ -79,8 +84,10 @@ func (n *Node) enrol(ctx context.Context, s *settings) (ed25519.PrivateKey, erro
 	if s.invite == nil && !store.Exists(s.Dir) {
 		return nil, errNoInvite
 	}
-	var err error
-	if n.store, err = store.Open(s.Dir); err != nil {
+	if err := s.borrowIdentity(); err != nil {
+		return nil, err
+	}
+	if err := n.openStore(s.Config); err != nil {
 		return nil, err
 	}
 	home, saved, err := n.store.Membership()
@@ -98,6 +105,9 @@ func (n *Node) enrol(ctx context.Context, s *settings) (ed25519.PrivateKey, erro
 	if err := n.startHost(home, s); err != nil {
 		return nil, err
 	}
+	if err := n.startCourier(home, s); err != nil {
+		return nil, err
+	}
 	var previous *membership
 	if saved != nil {
 		if previous, err = newMembership(saved, nil); err != nil {
@@ -105,6 +115,7 @@ func (n *Node) enrol(ctx context.Context, s *settings) (ed25519.PrivateKey, erro
 		}
 		n.membership.Store(previous)
 		n.hear(saved.GetBulletin())
+		n.followKeyServers()
 	}
 	w := n.startWait(nil)
 	defer w.end()
@@ -123,19 +134,25 @@ func homeOf(invite *client.Invite) *wire.Invite {
 	return home
 }
 
-func (n *Node) startHost(home *wire.Invite, s *settings) error {
+// keyServerAddrs undoes homeOf.
+func keyServerAddrs(home *wire.Invite) ([]ma.Multiaddr, error) {
 	server := libp2p.AddrInfo{ID: libp2p.ID(home.GetPeer())}
 	for _, raw := range home.GetAddrs() {
 		addr, err := ma.NewMultiaddrBytes(raw)
 		if err != nil {
-			return fmt.Errorf("%s: the key server's address: %w", s.Dir, err)
+			return nil, err
 		}
 		server.Addrs = append(server.Addrs, addr)
 	}
-	addrs, err := libp2p.AddrInfoToP2pAddrs(&server)
+	return libp2p.AddrInfoToP2pAddrs(&server)
+}
+
+func (n *Node) startHost(home *wire.Invite, s *settings) error {
+	addrs, err := keyServerAddrs(home)
 	if err != nil {
 		return fmt.Errorf("%s: the key server's address: %w", s.Dir, err)
 	}
+	n.given = givenPeers{invite: addrs, bootstrap: s.bootstrap}
 	s.bootstrap = append(addrs, s.bootstrap...)
 	if len(s.listen) == 0 {
 		s.listen = p2p.DefaultListen(slices.Concat(s.bootstrap, s.announce))
@@ -147,7 +164,7 @@ func (n *Node) startHost(home *wire.Invite, s *settings) error {
 	copy(network[:], home.GetNetwork())
 	n.keys = client.New(n.host, network, p2p.Group(s.bootstrap))
 	n.keys.OnBulletin = n.hear
-	return nil
+	return n.loadAudiences(network)
 }
 
 // fetchMembership asks for a statement and stores it, with home unless that is nil.
@@ -160,7 +177,7 @@ func (n *Node) fetchMembership(ctx context.Context, home *wire.Invite, inviteSec
 	if err != nil {
 		return err
 	}
-	n.membership.Store(m)
+	n.adopt(m)
 	n.hear(raw.GetBulletin())
 	return n.saveMembership(home)
 }
@@ -172,6 +189,9 @@ func (n *Node) renewMembership() {
 // keysUntil returns when the first of the node's keys run out, unless renewed.
 func (n *Node) keysUntil() time.Time {
 	ends := []time.Time{n.lasts(n.membership.Load().member.Epoch)}
+	if ahead := n.attributes.ahead.Load(); ahead != nil {
+		ends = append(ends, n.lasts(*ahead))
+	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, s := range n.subscriptions {

@@ -8,13 +8,16 @@ import (
 	"context"
 	"crypto/ed25519"
 	"crypto/rand"
+	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/host"
+	"golang.org/x/time/rate"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
@@ -53,6 +56,7 @@ type Node struct {
 	store      *store.Store
 	host       host.Host
 	keys       *client.Client
+	given      givenPeers
 	membership atomic.Pointer[membership]
 	news       atomic.Pointer[news]
 	saving     sync.Mutex
@@ -64,6 +68,14 @@ type Node struct {
 	crawler    *survey.Crawler
 	http       *httpServer
 	keeper     keeper
+	attributes attributeKeys
+	// courier is nil unless the member is from a partner network.
+	courier   *courier
+	audiences audiences
+
+	schemaChecks *rate.Limiter
+	// adopted is signalled at each new membership.
+	adopted chan struct{}
 
 	// open ends when Close is called, and running when Close has nothing left to say.
 	open, running context.Context
@@ -104,9 +116,12 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 		log:           settings.Log,
 		lost:          faults.FilterOf(ctx),
 		secrets:       feed.NewSecrets(),
+		schemaChecks:  rate.NewLimiter(rate.Every(schemaCheckInterval), schemaCheckBurst),
+		adopted:       make(chan struct{}, 1),
 		subscriptions: map[peer.SubscriptionID]*Subscription{},
 		publishers:    map[string]*publisher{},
 	}
+	n.attributes.turn, n.attributes.held = make(chan struct{}, 1), map[credentials.Epoch]*wire.AttributeKey{}
 	n.running, n.stop = context.WithCancel(context.Background())
 	n.open, n.shut = context.WithCancel(n.running)
 	n.active, n.deactivate = context.WithCancelCause(context.Background())
@@ -120,6 +135,7 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 		_ = n.Close()
 		return nil, err
 	}
+	n.tasks.Go(n.keepRelaying)
 	return n, nil
 }
 
@@ -134,7 +150,9 @@ func (n *Node) start(ctx context.Context, settings settings) error {
 	n.tasks.Go(n.tick)
 	n.tasks.Go(n.keepRemembering)
 	n.tasks.Go(n.renewMembership)
+	n.tasks.Go(n.keepPassport)
 	n.tasks.Go(n.watchForRevocation)
+	n.tasks.Go(n.keepListing)
 	if err := n.readDirectory(ctx); err != nil {
 		return err
 	}
@@ -164,6 +182,7 @@ func (n *Node) connect(key ed25519.PrivateKey, settings settings) error {
 	defer n.mu.Unlock()
 	n.signer = cert.NewSigner(authority.Network(), key)
 	n.gate = p2p.NewGate(n.host, authority, statement, &n.drops)
+	n.gate.HearBulletins(n.hear)
 	n.core = peer.New(peer.Config{
 		Self:      n.host.ID(),
 		ContactOf: n.contactOf,
@@ -189,7 +208,7 @@ func (n *Node) connect(key ed25519.PrivateKey, settings settings) error {
 		Verifier:   verifier,
 		Signer:     n.signer,
 		Statement:  statement,
-		Bootstrap:  p2p.Group(settings.bootstrap),
+		Bootstrap:  n.followKeyServers(),
 		Remembered: remembered,
 		Drops:      &n.drops,
 		Log:        n.log,
@@ -268,6 +287,9 @@ func (n *Node) release() error {
 	var err error
 	if n.host != nil {
 		err = n.host.Close()
+	}
+	if n.courier != nil {
+		err = errors.Join(err, n.courier.host.Close())
 	}
 	if n.store != nil {
 		if storeErr := n.store.Close(); storeErr != nil {

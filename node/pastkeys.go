@@ -95,7 +95,7 @@ func (s *Subscription) fetchPastKeys(epochs []credentials.Epoch, onWait func(str
 	w := n.startWait(onWait)
 	defer w.end()
 	var keys []*wire.ReaderKeys
-	what := fmt.Sprintf("the key server, to read %s from %s on", s.space.Type.Name, calendar.Start(epochs[0].Slot).Format(time.RFC3339))
+	what := fmt.Sprintf("the key server, to read %s from %s on", s.typ, calendar.Start(epochs[0].Slot).Format(time.RFC3339))
 	err := n.askKeyServerFor(s.live, w, what, func(ctx context.Context) (err error) {
 		keys, err = s.requestKeys(ctx, epochs)
 		return err
@@ -106,7 +106,7 @@ func (s *Subscription) fetchPastKeys(epochs []credentials.Epoch, onWait func(str
 
 	// The key server leaves out both what was never granted and what is too old.
 	// The first is passed over; the second is left for the router to report.
-	tooOld := time.Now().Add(-s.space.Type.Retain - dissemination.RecordMargin/2)
+	tooOld := time.Now().Add(-s.node.retention(s.typ) - dissemination.RecordMargin/2)
 	for _, e := range epochs {
 		issued := slices.ContainsFunc(keys, func(k *wire.ReaderKeys) bool { return credentials.EpochFrom(k.GetEpoch()) == e })
 		if !issued && calendar.End(e.Slot).After(tooOld) {

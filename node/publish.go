@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 )
@@ -18,12 +19,19 @@ import (
 // An event that does not fit the schema gives an *EventError. So does one
 // outside the member's grants, and that error is also ErrDenied. While the
 // node's log cannot be written, as on a full disk, every event is refused.
-func (n *Node) Publish(ctx context.Context, typ string, event Event) error {
-	p, err := n.publisher(typ)
-	if err != nil {
+func (n *Node) Publish(ctx context.Context, typ string, event Event, options ...PublishOption) error {
+	var readAs *schema.Type
+	var values schema.Values
+	var attributes []byte
+	read := func(space *credentials.Space) (err error) {
+		readAs = space.Type
+		values, attributes, err = event.read(readAs)
 		return err
 	}
-	values, attributes, err := event.read(p.space.Type)
+	if err := n.underSchema(ctx, typ, read); err != nil {
+		return err
+	}
+	p, err := n.publisher(typ)
 	if err != nil {
 		return err
 	}
@@ -37,6 +45,12 @@ func (n *Node) Publish(ctx context.Context, typ string, event Event) error {
 		if err != nil {
 			return err
 		}
+		// The schema may have grown while the event waited.
+		if out.space.Type != readAs {
+			if err := read(out.space); err != nil {
+				return err
+			}
+		}
 		if !out.allows(values) {
 			if p.refreshGrants(ctx, out) {
 				continue
@@ -44,7 +58,11 @@ func (n *Node) Publish(ctx context.Context, typ string, event Event) error {
 			return &EventError{Err: deniedf("the event is outside this member's grant: %s", strings.Join(out.Feed().Grants, " or "))}
 		}
 		// Curve work happens here, outside every lock, so callers share it out.
-		if sealed, err := p.seal(ctx, out, out.Prepare(values), attributes, event.Payload); sealed || err != nil {
+		prepared, lists := out.Prepare(values), n.audiences.lists.Load()
+		if err := p.wrap(ctx, out, prepared, options); err != nil {
+			return err
+		}
+		if sealed, err := p.seal(ctx, out, lists, prepared, attributes, event.Payload); sealed || err != nil {
 			return err
 		}
 	}
@@ -64,8 +82,7 @@ func (n *Node) advertise(ctx context.Context, typ string) error {
 }
 
 func (n *Node) publisher(typ string) (*publisher, error) {
-	space, err := n.membership.Load().space(typ)
-	if err != nil {
+	if _, err := n.membership.Load().space(typ); err != nil {
 		return nil, err
 	}
 	n.mu.Lock()
@@ -77,7 +94,7 @@ func (n *Node) publisher(typ string) (*publisher, error) {
 		return nil, err
 	}
 	if n.publishers[typ] == nil {
-		n.publishers[typ] = newPublisher(n, space)
+		n.publishers[typ] = newPublisher(n, typ)
 	}
 	return n.publishers[typ], nil
 }
@@ -116,7 +133,7 @@ func (p *publisher) close(flushing context.Context) error {
 	recording, cancel := context.WithDeadline(p.node.running, time.Now().Add(closeRecordTimeout))
 	defer cancel()
 	if _, err := put.Wait(recording); err != nil {
-		p.node.log.Warn("cannot put the feed's end on record", "type", p.space.Type.Name, "error", err)
+		p.node.log.Warn("cannot put the feed's end on record", "type", p.typ, "error", err)
 	}
 	return err
 }

@@ -29,8 +29,8 @@ const burstEnd = time.Second
 // A publisher is this node as the source of one type: one feed after another.
 // This file opens, renews and records its feeds; batch.go fills them.
 type publisher struct {
-	node  *Node
-	space *credentials.Space
+	node *Node
+	typ  string
 
 	// current is the open feed, or nil. It changes under both locks below.
 	current atomic.Pointer[outFeed]
@@ -60,16 +60,19 @@ type publisher struct {
 // An outFeed is one of this node's own feeds.
 type outFeed struct {
 	*feed.Writer
+	// space is that of the schema in the feed's epoch.
+	space  *credentials.Space
 	grants []*filter.Expr
 	// signed is the last number that is in a batch.
 	signed atomic.Uint64
 	// noted is set once the log knows the feed, so that after a crash the next
 	// can name it. No event goes out before that.
 	noted atomic.Bool
+	wraps wraps
 }
 
-func newPublisher(n *Node, space *credentials.Space) *publisher {
-	return &publisher{node: n, space: space, turn: make(chan struct{}, 1), queue: queue{filled: make(chan struct{}, 1)}}
+func newPublisher(n *Node, typ string) *publisher {
+	return &publisher{node: n, typ: typ, turn: make(chan struct{}, 1), queue: queue{filled: make(chan struct{}, 1)}}
 }
 
 // inTurn runs f alone, unless ctx ends or the node closes first.
@@ -139,7 +142,7 @@ func (p *publisher) link(ctx context.Context, w *wait) error {
 	if p.linked.Load() {
 		return nil
 	}
-	n, typ := p.node, p.space.Type.Name
+	n, typ := p.node, p.typ
 	what := "a bootstrap peer to put this publisher on record"
 	w.set(what)
 	if _, err := p.opening.Wait(ctx); err != nil {
@@ -189,19 +192,20 @@ func (p *publisher) rotate(keys *wire.WriterKeys) error {
 		}
 		previous = feed.Predecessor{ID: out.Feed().ID, Ended: time.Now()}
 	} else if first = previous.ID == (feed.ID{}); first {
-		previous = n.keeper.Previous(p.space.Type.Name, time.Now())
+		previous = n.keeper.Previous(p.typ, time.Now())
 		p.recordAbandoned(previous)
-		n.step(func() { n.core.Router.Keep(p.space.Type.Name, p.space.Type.Retain) })
 	}
-	next := &outFeed{}
+	n.step(func() { n.core.Router.Keep(p.typ, n.retention(p.typ)) })
+	generation := advertisement.Epoch.Generation
+	next := &outFeed{space: m.spaces[p.typ].At(generation)}
 	for _, text := range advertisement.Grants {
-		grant, err := filter.Parse(p.space.Type, text)
+		grant, err := filter.Parse(next.space.Type, text)
 		if err != nil {
 			return err
 		}
 		next.grants = append(next.grants, grant)
 	}
-	if next.Writer, err = feed.NewWriter(p.space, m.raw.GetSchemaVersion(), keys, m.authority, n.signer, previous, time.Now()); err != nil {
+	if next.Writer, err = feed.NewWriter(next.space, m.schema.VersionAt(generation), keys, m.authority, n.signer, previous, time.Now()); err != nil {
 		return err
 	}
 	last := p.switchTo(next)
@@ -227,7 +231,7 @@ func (p *publisher) rotate(keys *wire.WriterKeys) error {
 // record starts to tell the directory how far a feed has come.
 func (p *publisher) record(out *outFeed) *service.Put {
 	state := &wire.FeedRecord{Header: out.Feed().Header, Last: out.signed.Load(), Closed: out != p.current.Load()}
-	return p.node.directory.BeginFeed(state, p.space.Type.Retain)
+	return p.node.directory.BeginFeed(state, p.node.retention(p.typ))
 }
 
 // recordAbandoned brings the record of a feed that a crash cut off up to what the
@@ -242,7 +246,7 @@ func (p *publisher) recordAbandoned(previous feed.Predecessor) {
 			return r.Feed != nil && r.Feed.ID == f.ID && r.Feed.Last >= f.State.Last
 		}
 		if f.ID == previous.ID && !slices.ContainsFunc(n.directory.Records(), known) {
-			n.directory.BeginFeed(&wire.FeedRecord{Header: f.Header, Last: f.State.Last, Closed: f.State.Closed}, p.space.Type.Retain)
+			n.directory.BeginFeed(&wire.FeedRecord{Header: f.Header, Last: f.State.Last, Closed: f.State.Closed}, n.retention(p.typ))
 		}
 	}
 }
@@ -276,7 +280,7 @@ func (p *publisher) keepCurrent() {
 			return nil
 		})
 		if err != nil && p.node.active.Err() == nil && p.node.open.Err() == nil {
-			p.node.log.Warn("cannot open the next feed", "type", p.space.Type.Name, "error", err)
+			p.node.log.Warn("cannot open the next feed", "type", p.typ, "error", err)
 		}
 	}
 }

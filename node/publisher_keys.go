@@ -48,9 +48,12 @@ func (p *publisher) fetchKeys(ctx context.Context) error {
 }
 
 func (p *publisher) fetchKeysAfter(ctx context.Context, held credentials.Epoch) error {
-	n, typ := p.node, p.space.Type.Name
+	n, typ := p.node, p.typ
 	p.fetched = time.Now()
 	keys, err := inGeneration(n, func() ([]*wire.WriterKeys, error) { return n.keys.Writer(ctx, typ, n.lacking(held)) })
+	if err == nil {
+		err = n.followSchema(ctx)
+	}
 	if err != nil {
 		return err
 	}
@@ -63,7 +66,7 @@ func (p *publisher) fetchKeysAfter(ctx context.Context, held credentials.Epoch) 
 }
 
 func (p *publisher) useSavedKeys() bool {
-	p.addKeys(p.node.savedKeys("write", p.space.Type.Name).GetWriters())
+	p.addKeys(p.node.savedKeys("write", p.typ).GetWriters())
 	return p.keysNow() != nil
 }
 

@@ -91,6 +91,7 @@ func (s *Subscription) next(ctx context.Context) (delivery, error) {
 			if d, wanted := s.advance(); wanted {
 				return d, nil
 			}
+			awaited, in.unwrapping = in.unwrapping, nil
 		default:
 			if in.current = in.pop(); in.current == nil {
 				awaited = in.filled
@@ -125,8 +126,10 @@ func (s *Subscription) advance() (d delivery, wanted bool) {
 		return d, false
 	default:
 		sealed := l.Events[0]
-		l.Events = l.Events[1:]
-		if d, wanted = s.open(l, sealed); !wanted {
+		if d, wanted = s.open(l, sealed); in.unwrapping == nil {
+			l.Events = l.Events[1:]
+		}
+		if !wanted {
 			return d, false // The next checkpoint covers it.
 		}
 		m = move{via: sealed.Via, feed: l.Feed.ID, through: sealed.Seq}
@@ -163,6 +166,13 @@ func (s *Subscription) open(l *letter, sealed peer.Sealed) (d delivery, wanted b
 		opened, err = reader.Open(l.Feed, sealed.Event, sealed.Via)
 	}
 	switch {
+	case errors.Is(err, errUnwrapping):
+		return d, false
+	case errors.Is(err, errNoKey):
+		return delivery{gap: s.gapError(lost)}, true
+	case errors.Is(err, feed.ErrWithheld):
+		s.withheld.Add(1)
+		return d, false
 	case err != nil:
 		s.node.drops.AddError(err)
 		return d, false
@@ -173,11 +183,11 @@ func (s *Subscription) open(l *letter, sealed peer.Sealed) (d delivery, wanted b
 		d.gap.Late = true
 		return d, true
 	}
-	return delivery{event: receivedEvent(s.space.Type, l.Feed, sealed.Event, opened)}, true
+	return delivery{event: receivedEvent(l.keys.space.Type, l.Feed, sealed.Event, opened)}, true
 }
 
 func (s *Subscription) gapError(gap dissemination.Gap) *GapError {
-	e := &GapError{Type: s.space.Type.Name, Publisher: gap.Publisher, First: gap.First, Last: gap.Last, Possible: gap.Possible}
+	e := &GapError{Type: s.typ, Publisher: gap.Publisher, First: gap.First, Last: gap.Last, Possible: gap.Possible}
 	if gap.Feed != nil {
 		e.Publisher, e.Feed = gap.Feed.PublisherName, gap.Feed.ID.String()
 	}

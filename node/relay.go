@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -25,16 +26,42 @@ func (n *Node) takeRelaySeats(ctx context.Context) error {
 		held[f.ID] = f.Held
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	for _, space := range m.spaces {
+	for _, t := range m.schema.Types {
+		if n.relays(t.Name) {
+			continue
+		}
 		group.Go(func() error {
-			s := n.newSubscription(space)
+			s := n.newSubscription(t.Name)
 			s.relay = true
-			s.options = peer.Options{Keep: true, Since: time.Now().Add(-space.Type.Retain), Held: held}
+			s.options = peer.Options{Keep: true, Since: time.Now().Add(-t.Retain), Held: held}
 			if err := s.start(ctx, subscribeOptions{}); err != nil {
-				return fmt.Errorf("relaying %s: %w", space.Type.Name, err)
+				s.end(err)
+				return fmt.Errorf("relaying %s: %w", t.Name, err)
 			}
 			return nil
 		})
 	}
 	return group.Wait()
+}
+
+func (n *Node) relays(typ string) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return slices.ContainsFunc(sortedValues(n.subscriptions), func(s *Subscription) bool { return s.relay && s.typ == typ })
+}
+
+// keepRelaying seats a relay in the trees of each type that is added. Those of
+// a new attribute come with the type's next keys.
+func (n *Node) keepRelaying() {
+	for {
+		select {
+		case <-n.adopted:
+		case <-n.active.Done():
+			return
+		}
+		if err := n.takeRelaySeats(n.active); err != nil && sleep(n.active, lastRetry) {
+			n.log.Warn("cannot relay a new type; trying again", "error", err)
+			signal(n.adopted)
+		}
+	}
 }

@@ -55,6 +55,7 @@ func (n *Node) Status() Status {
 		status.Subscriptions = append(status.Subscriptions, api.SubscriptionStatus{
 			Type:       s.typ,
 			Filter:     s.source,
+			Publishers: s.publishers,
 			NarrowedTo: s.NarrowedTo(),
 			Ready:      n.core.Ready(s.id),
 			Delivered:  s.delivered.Load(),

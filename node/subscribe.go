@@ -12,6 +12,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
+	"github.com/hedgerow-p2p/hedgerow/credentials/requirement"
 	"github.com/hedgerow-p2p/hedgerow/internal/peer"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
@@ -20,9 +21,12 @@ import (
 type Subscription struct {
 	node   *Node
 	id     peer.SubscriptionID
-	space  *credentials.Space
+	typ    string
 	source string
 	filter *filter.Expr
+	// publishers is the requirement on them, if any, in its standard spelling.
+	publishers string
+	onWait     func(what string)
 	// relay marks the holder of a relay's seats, which has no filter and no user.
 	relay   bool
 	options peer.Options
@@ -34,8 +38,8 @@ type Subscription struct {
 	cancel context.CancelCauseFunc
 	ended  func() error
 
-	delivered, gaps atomic.Uint64
-	inbox           inbox
+	delivered, withheld, gaps atomic.Uint64
+	inbox                     inbox
 
 	mu   sync.Mutex
 	keys map[credentials.Epoch]*epochKeys
@@ -56,23 +60,33 @@ func (n *Node) Subscribe(ctx context.Context, typ, filterText string, options ..
 	for _, option := range options {
 		option(&chosen)
 	}
-	space, err := n.membership.Load().space(typ)
+	var expr *filter.Expr
+	err := n.underSchema(ctx, typ, func(space *credentials.Space) (err error) {
+		if expr, err = filter.Parse(space.Type, filterText); err != nil {
+			return invalidf("bad filter: %w", err)
+		}
+		return nil
+	})
 	if err != nil {
 		return nil, err
-	}
-	expr, err := filter.Parse(space.Type, filterText)
-	if err != nil {
-		return nil, invalidf("bad filter: %w", err)
 	}
 	since, err := checkSince(chosen.since)
 	if err != nil {
 		return nil, err
 	}
-	s := n.newSubscription(space)
+	s := n.newSubscription(typ)
 	s.source, s.filter = filterText, expr
-	s.options = peer.Options{Ordered: chosen.ordered, Since: since}
+	s.options, s.onWait = peer.Options{Ordered: chosen.ordered, Since: since, Attributes: n.attributesIn}, chosen.onWait
+	if len(chosen.publishers) > 0 {
+		publishers, err := allOf("publishers", chosen.publishers, requirement.Parse)
+		if err != nil {
+			return nil, err
+		}
+		s.publishers, s.options.From = publishers.String(), publishers.Matches
+	}
+	n.resumeAttributeKeys()
 	if chosen.durable != nil {
-		if s.cursor, err = n.openCursor(ctx, *chosen.durable, typ, expr.String(), since); err != nil {
+		if s.cursor, err = n.openCursor(ctx, *chosen.durable, typ, expr.String(), s.publishers, since); err != nil {
 			return nil, err
 		}
 		s.options.Durable, s.options.Since = true, s.cursor.state.Since
@@ -84,8 +98,8 @@ func (n *Node) Subscribe(ctx context.Context, typ, filterText string, options ..
 	return s, nil
 }
 
-func (n *Node) newSubscription(space *credentials.Space) *Subscription {
-	s := &Subscription{node: n, space: space, keys: map[credentials.Epoch]*epochKeys{}, inbox: newInbox()}
+func (n *Node) newSubscription(typ string) *Subscription {
+	s := &Subscription{node: n, typ: typ, keys: map[credentials.Epoch]*epochKeys{}, inbox: newInbox()}
 	s.needed, s.needy = map[credentials.Epoch]bool{}, make(chan struct{}, 1)
 	s.live, s.cancel = context.WithCancelCause(context.Background())
 	s.ended = sync.OnceValue(s.release)
@@ -123,7 +137,7 @@ func (s *Subscription) start(ctx context.Context, options subscribeOptions) erro
 	if err != nil {
 		return err
 	}
-	what := "a place in the trees of " + s.space.Type.Name
+	what := "a place in the trees of " + s.typ
 	w.set(what)
 	if err := n.await(ctx, func() bool { return s.live.Err() != nil || n.core.Ready(s.id) }); err != nil {
 		return fmt.Errorf("waiting for %s: %w", what, err)
@@ -136,7 +150,7 @@ func (s *Subscription) start(ctx context.Context, options subscribeOptions) erro
 
 func (s *Subscription) takeSeats() error {
 	held := s.heldKeys()
-	if err := s.node.core.Subscribe(s.id, s.space, held, s.options); err != nil {
+	if err := s.node.core.Subscribe(s.id, s.node.space(s.typ), held, s.options); err != nil {
 		return invalidf("%w", err)
 	}
 	if s.cursor != nil {

@@ -17,7 +17,9 @@ import (
 // epochKeys are a subscription's keys for one epoch. Their points are parsed
 // when the first event needs them.
 type epochKeys struct {
-	raw    *wire.ReaderKeys
+	raw *wire.ReaderKeys
+	// space is that of the schema in the epoch.
+	space  *credentials.Space
 	reader func() (*feed.Reader, error)
 }
 
@@ -29,7 +31,7 @@ func (s *Subscription) fetchKeys(ctx context.Context) error {
 		return err
 	}
 	// The grant may be newer than the statement that others will ask to see.
-	if !slices.Contains(n.membership.Load().member.SeatTypes, s.space.Type.Name) {
+	if !slices.Contains(n.membership.Load().member.SeatTypes, s.typ) {
 		if err := n.refreshMembership(ctx); err != nil {
 			return err
 		}
@@ -41,20 +43,25 @@ func (s *Subscription) fetchKeys(ctx context.Context) error {
 	return nil
 }
 
-func (s *Subscription) requestKeys(ctx context.Context, epochs []credentials.Epoch) ([]*wire.ReaderKeys, error) {
+func (s *Subscription) requestKeys(ctx context.Context, epochs []credentials.Epoch) (keys []*wire.ReaderKeys, err error) {
 	if s.relay {
-		return s.node.keys.Relay(ctx, s.space.Type.Name, epochs)
+		keys, err = s.node.keys.Relay(ctx, s.typ, epochs)
+	} else {
+		keys, err = s.node.keys.Reader(ctx, s.typ, s.source, uint32(s.node.split), epochs)
 	}
-	return s.node.keys.Reader(ctx, s.space.Type.Name, s.source, uint32(s.node.split), epochs)
+	if err != nil {
+		return nil, err
+	}
+	return keys, s.node.followSchema(ctx)
 }
 
 // purpose names the saved keys. Those of another split would show parents
 // other seats than the user asked for.
 func (s *Subscription) purpose() []string {
 	if s.relay {
-		return []string{"relay", s.space.Type.Name}
+		return []string{"relay", s.typ}
 	}
-	return []string{"read", s.space.Type.Name, s.source, strconv.Itoa(s.node.split)}
+	return []string{"read", s.typ, s.source, strconv.Itoa(s.node.split)}
 }
 
 func (s *Subscription) useSavedKeys() bool {
@@ -81,7 +88,7 @@ func (s *Subscription) renew(ctx context.Context) error {
 		s.end(err)
 	}
 	if after := s.NarrowedTo(); after != before && after != "" {
-		s.node.log.Warn("the member's grants have changed, and a filter is narrowed", "type", s.space.Type.Name, "to", after)
+		s.node.log.Warn("the member's grants have changed, and a filter is narrowed", "type", s.typ, "to", after)
 	}
 	return err
 }
@@ -90,8 +97,13 @@ func (s *Subscription) addKeys(keys []*wire.ReaderKeys) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, raw := range keys {
-		s.keys[credentials.EpochFrom(raw.GetEpoch())] = &epochKeys{raw: raw, reader: sync.OnceValues(func() (*feed.Reader, error) {
-			return feed.NewReader(s.space, raw, s.node.secrets)
+		space := s.node.space(s.typ).At(raw.GetEpoch().GetGeneration())
+		s.keys[credentials.EpochFrom(raw.GetEpoch())] = &epochKeys{raw: raw, space: space, reader: sync.OnceValues(func() (*feed.Reader, error) {
+			reader, err := feed.NewReader(space, raw, s.node.secrets)
+			if err == nil {
+				reader.Unwrap = s.unwrap
+			}
+			return reader, err
 		})}
 	}
 }

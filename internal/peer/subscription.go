@@ -33,6 +33,8 @@ type Options struct {
 	Since time.Time
 	// From, if set, says whose feeds to read.
 	From func(credentials.Attributes) bool
+	// Attributes, if set, returns the member's; see dissemination.Start.
+	Attributes func(credentials.Epoch) (credentials.Attributes, bool)
 	// Durable asks for checkpoints, and Resume starts from the last of each seat.
 	Durable bool
 	Resume  map[credentials.Credential]dissemination.Checkpoint
@@ -78,6 +80,7 @@ type share struct {
 // Subscribe starts a subscription, or gives it new keys: one set for each epoch
 // that it should still hold, oldest first. Seats are taken and left to suit.
 // Keys without seats pass over their epoch. Only the first call reads options.
+// The space may grow from call to call.
 func (p *Peer) Subscribe(id SubscriptionID, space *credentials.Space, keys []*wire.ReaderKeys, options Options) error {
 	shares, err := p.sharesOf(space, keys)
 	if err != nil {
@@ -98,6 +101,7 @@ func (p *Peer) Subscribe(id SubscriptionID, space *credentials.Space, keys []*wi
 		p.subscriptions[id] = sub
 	}
 	p.Router.SetRetention(space.Type.Name, space.Type.Retain)
+	p.Router.SetShorterRetention(space.Type.Name, space.Type.Shorter)
 	stale := sub.taps
 	var sibling dissemination.Tap
 	if len(stale) > 0 {
@@ -112,7 +116,7 @@ func (p *Peer) Subscribe(id SubscriptionID, space *credentials.Space, keys []*wi
 		} else {
 			t = p.addTap(sub, space, sh)
 		}
-		sub.taps = append(sub.taps, t)
+		sub.taps, t.seat.space = append(sub.taps, t), space
 		p.updateSeat(t.seat)
 		p.Router.SetTap(t.id, t.seat.id, t.interests, sub.start(t.credential, sibling))
 	}
@@ -128,7 +132,7 @@ func (p *Peer) Subscribe(id SubscriptionID, space *credentials.Space, keys []*wi
 }
 
 func (sub *subscription) start(credential credentials.Credential, sibling dissemination.Tap) dissemination.Start {
-	start := dissemination.Start{Since: sub.Since, Sibling: sibling, From: sub.From, Durable: sub.Durable}
+	start := dissemination.Start{Since: sub.Since, Sibling: sibling, From: sub.From, Attributes: sub.Attributes, Durable: sub.Durable}
 	if sub.Ordered {
 		start.Order = dissemination.Order(sub.id)
 	}
@@ -192,7 +196,7 @@ func (p *Peer) Ready(id SubscriptionID) bool {
 
 func (p *Peer) findSeat(space *credentials.Space, credential credentials.Credential) *seat {
 	for _, s := range p.seats {
-		if s.credential == credential && s.space == space && len(s.taps) > 0 {
+		if s.credential == credential && s.space.Type.Name == space.Type.Name && len(s.taps) > 0 {
 			return s
 		}
 	}

@@ -1,0 +1,54 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hedgerow-p2p/hedgerow/keyserver"
+)
+
+func (d *keyserverDir) schemaCommand() *cobra.Command {
+	var dryRun bool
+	cmd := &cobra.Command{
+		Use:   "schema FILE",
+		Short: "Add types and attributes to the network",
+		Long: `Replace the network's schema by FILE, and print what changes. FILE holds the
+whole schema. It may add types, add attributes that are not required, and change
+retain. Anything else would break keys, grants or stored events, and is refused.
+
+The keys are rotated, and running nodes follow without a restart. In events that
+were published before, a new attribute is missing.`,
+		Example: `  hedgerow keyserver schema quakes.toml --dry-run
+  hedgerow keyserver schema quakes.toml`,
+		Args: cobra.ExactArgs(1),
+		RunE: d.run(func(cmd *cobra.Command, dir string, args []string) error {
+			source, err := readSchemaSource(args[0])
+			if err != nil {
+				return usageError(err)
+			}
+			admin, err := keyserver.OpenAdmin(dir)
+			if err != nil {
+				return err
+			}
+			apply, outcome := admin.ChangeSchema, "the schema is now version %d, and the keys are rotated\n"
+			if dryRun {
+				apply, outcome = admin.CheckSchema, "nothing was changed; without --dry-run this becomes version %d\n"
+			}
+			change, err := apply(source)
+			if err != nil {
+				return fmt.Errorf("%s: %w", args[0], err)
+			}
+			for _, line := range change.Changes {
+				fmt.Fprintln(cmd.OutOrStdout(), line)
+			}
+			if len(change.Changes) == 0 {
+				outcome = "nothing to change; the schema stays at version %d\n"
+			}
+			fmt.Fprintf(cmd.ErrOrStderr(), outcome, change.Version)
+			return nil
+		}),
+	}
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "print what would change, and change nothing")
+	return cmd
+}
