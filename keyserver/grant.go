@@ -71,6 +71,9 @@ func (a *Admin) Grant(name string, g Grants) error {
 		return err
 	}
 	return a.changeMember(name, func(e *edit, m *memberRecord) error {
+		if err := m.checkLocal(); err != nil {
+			return err
+		}
 		if !m.Revoked.IsZero() {
 			return errRevoked(m)
 		}

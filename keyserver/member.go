@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/libp2p/go-libp2p/core/peer"
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 )
@@ -40,6 +41,10 @@ type Member struct {
 	// Revoked is zero unless the device or its invite has been.
 	Revoked time.Time      `json:"revoked,omitzero"`
 	Former  []FormerDevice `json:"former,omitempty"`
+	// Partner is set in a foreign member, and Vouched is the date of the passport
+	// that its device and attributes are from.
+	Partner string    `json:"partner,omitempty"`
+	Vouched time.Time `json:"vouched,omitzero"`
 }
 
 // A Status says how far a member has come.
@@ -103,6 +108,8 @@ func checkName(name string) error {
 	switch {
 	case strings.TrimSpace(name) == "":
 		return invalidf("the member's name is empty; give one such as alice-laptop")
+	case strings.Contains(norm.NFKC.String(name), "@"):
+		return invalidf("the member's name %.80q holds an @, which marks the members of partner networks; leave it out", name)
 	case len(name) > maxNameBytes:
 		return invalidf("the member's name is %d bytes long; shorten it to %d", len(name), maxNameBytes)
 	case !utf8.ValidString(name) || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) }):

@@ -47,33 +47,37 @@ func busy(retryAfter time.Duration) error {
 	}
 }
 
-// serveKeys handles one stream: a greeting, a request and its response.
-func (s *Server) serveKeys(stream network.Stream) {
-	if !s.enter() {
-		_ = stream.Reset()
-		return
-	}
-	defer s.handlers.Done()
-	defer func() {
-		if cause := recover(); cause != nil {
-			s.log.Error("a request for keys panicked", "cause", cause, "stack", string(debug.Stack()))
+// handler lets Close wait for a stream, and contains a panic.
+func (s *Server) handler(serve func(network.Stream) error) network.StreamHandler {
+	return func(stream network.Stream) {
+		if !s.enter() {
 			_ = stream.Reset()
+			return
 		}
-	}()
-	if err := s.exchange(stream); err != nil {
-		s.drops.AddError(err)
-		_ = stream.Reset()
-		return
+		defer s.handlers.Done()
+		defer func() {
+			if cause := recover(); cause != nil {
+				s.log.Error("a request panicked", "protocol", stream.Protocol(), "cause", cause, "stack", string(debug.Stack()))
+				_ = stream.Reset()
+			}
+		}()
+		if err := serve(stream); err != nil {
+			s.drops.AddError(err)
+			_ = stream.Reset()
+			return
+		}
+		_ = stream.Close()
 	}
-	_ = stream.Close()
 }
 
+// exchange handles one stream: a greeting, a request and its response.
 func (s *Server) exchange(stream network.Stream) error {
 	_ = stream.SetDeadline(time.Now().Add(requestTimeout))
 	err := wire.Write(stream, &wire.KeyGreeting{
 		Authority: s.issuer.Authority().PublicKey(),
 		Statement: s.ownStatement(),
 		Now:       s.now().UnixMilli(),
+		Revision:  s.policy.Load().Revision,
 	})
 	if err != nil {
 		return err
@@ -85,7 +89,7 @@ func (s *Server) exchange(stream network.Stream) error {
 
 	ctx, cancel := context.WithTimeout(s.running, answerTimeout)
 	defer cancel()
-	resp, err := s.answer(ctx, stream.Conn(), &req)
+	resp, err := s.answerAs(ctx, stream.Conn(), &req)
 	if err != nil {
 		resp = &wire.KeyResponse{Refusal: s.refuse(err)}
 	}
@@ -94,7 +98,7 @@ func (s *Server) exchange(stream network.Stream) error {
 }
 
 func (s *Server) answer(ctx context.Context, conn network.Conn, req *wire.KeyRequest) (*wire.KeyResponse, error) {
-	m, err := s.identify(conn, req.GetMembership().GetInviteSecret())
+	m, err := s.identifyAsker(conn, req)
 	if err != nil {
 		return nil, err
 	}
@@ -102,16 +106,24 @@ func (s *Server) answer(ctx context.Context, conn network.Conn, req *wire.KeyReq
 	switch {
 	case req.GetMembership() != nil:
 		resp.Membership = s.membership(m)
+		resp.Membership.Allowances, err = s.registerAudienceKey(m, req.GetMembership().GetAudienceKey())
+	case req.GetAudience() != nil:
+		resp.Audience, err = s.answerAudience(m, req.GetAudience())
 	case len(req.GetReader().GetEpochs())+len(req.GetWriter().GetEpochs()) > wire.MaxKeySlots:
 		// Leaving some out would look like a refusal of those.
 		err = badRequest(fmt.Errorf("a request may name %d epochs; ask for the rest in another", wire.MaxKeySlots))
+	case req.GetErrand() != nil:
+		resp.Passport, err = s.passport(m, req.GetErrand())
 	case req.GetReader() != nil:
 		resp.Readers, err = s.readerKeys(ctx, m, req.GetReader())
+	case req.GetAttribute() != nil:
+		err = s.attributeKeys(ctx, m, req.GetAttribute(), resp)
 	case req.GetWriter() != nil:
 		resp.Writers, err = s.writerKeys(ctx, m, req.GetWriter())
 	default:
 		err = badRequest(errors.New("the key server does not know this request; it may need an upgrade"))
 	}
+	s.noteIssue(m, req, resp)
 	return resp, err
 }
 

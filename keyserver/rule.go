@@ -154,6 +154,9 @@ func (m *Member) attributesBefore(end time.Time) credentials.Attributes {
 // if that changes a member that has joined.
 func (a *Admin) SetAttributes(name string, changed credentials.Attributes) error {
 	return a.changeMember(name, func(e *edit, m *memberRecord) error {
+		if err := m.checkLocal(); err != nil {
+			return err
+		}
 		if !m.Revoked.IsZero() {
 			return errRevoked(m)
 		}

@@ -44,6 +44,9 @@ type Config struct {
 	// Listen and Announce replace those given to Init, for this run. Invites
 	// hold the addresses of the latest run.
 	Listen, Announce []string
+	// Follow is a token from Admin.AddReplica. It makes an empty Dir a replica's,
+	// for which Listen and Announce then count as given to Init. Later runs need none.
+	Follow string
 	// HTTP is the loopback address of the status API. Empty means none.
 	HTTP string
 	// Log may be nil.
@@ -60,6 +63,13 @@ type Server struct {
 	host     host.Host
 	gate     *p2p.Gate
 	records  *service.Service
+	signer   *cert.Signer // holds the peer key
+
+	// news is the latest bulletin, which on a replica may be ahead of the policy.
+	news     atomic.Pointer[cert.Bulletin]
+	book     addressBook
+	follower follower
+	asked    lastAsked
 
 	policy        atomic.Pointer[policy]
 	own           atomic.Pointer[slotStatement]
@@ -67,9 +77,14 @@ type Server struct {
 	enrolling     sync.Mutex
 	memberLimit   *limiter[peer.ID]
 	strangerLimit *limiter[netip.Prefix]
+	partnerLimit  *limiter[string]
 	workers       *semaphore.Weighted
+	writers       *semaphore.Weighted // publishers, who block without keys, do not queue behind subscribers
 	drops         drops.Counter
 	failures      rate.Sometimes
+	issues        issueLog
+	sound         context.Context // ends when damage is found
+	giveUp        context.CancelCauseFunc
 
 	mu       sync.Mutex // orders the start of a handler and stop
 	running  context.Context
@@ -80,7 +95,7 @@ type Server struct {
 }
 
 // Start serves the network in config.Dir until Close. Members can dial it as
-// soon as Start returns.
+// soon as Start returns. A replica's first run waits for the primary until ctx ends.
 func Start(ctx context.Context, config Config) (*Server, error) {
 	return start(ctx, config, time.Now)
 }
@@ -88,6 +103,12 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 func start(ctx context.Context, config Config, now func() time.Time) (*Server, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
+	}
+	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
+	if config.Follow != "" {
+		if err := joinPrimary(ctx, config); err != nil {
+			return nil, err
+		}
 	}
 	state, err := loadState(config.Dir)
 	if err != nil {
@@ -98,14 +119,20 @@ func start(ctx context.Context, config Config, now func() time.Time) (*Server, e
 		issuer:        issuer.New(state.seed),
 		calendar:      credentials.Calendar{Length: state.settings.Epoch},
 		now:           now,
-		log:           cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
+		log:           config.Log,
 		memberLimit:   newLimiter[peer.ID](memberRate, memberBurst),
 		strangerLimit: newLimiter[netip.Prefix](strangerRate, strangerBurst),
+		partnerLimit:  newLimiter[string](partnerChangeRate, partnerChangeBurst),
 		workers:       semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0))),
+		writers:       semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0))),
 		failures:      rate.Sometimes{Interval: failureLogInterval},
 	}
 	s.running, s.stop = context.WithCancel(context.WithoutCancel(ctx))
+	s.sound, s.giveUp = context.WithCancelCause(context.Background())
 	if err := s.open(config); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	if err := s.awaitState(ctx); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
@@ -116,9 +143,15 @@ func (s *Server) open(config Config) error {
 	if err != nil {
 		return err
 	}
-	s.closers = append(s.closers, lock.Close, func() error { s.handlers.Wait(); return nil })
+	s.closers = append(s.closers, lock.Close, func() error { s.handlers.Wait(); return s.writeIssues() })
 
 	if _, err := s.readPolicy(); err != nil {
+		return err
+	}
+	if err := s.state.store.view(transaction.verify); err != nil {
+		return err
+	}
+	if err := s.loadProgress(); err != nil {
 		return err
 	}
 	members, err := s.state.members()
@@ -126,11 +159,11 @@ func (s *Server) open(config Config) error {
 		return err
 	}
 	for _, m := range members {
-		if m.Peer != "" {
-			s.roster.add(m.Peer, m.Name)
+		for _, id := range m.devices() {
+			s.roster.add(id, m.Name)
 		}
 	}
-	if err := s.openPeer(config.Dir, s.state.settings.Addresses.with(config.Listen, config.Announce)); err != nil {
+	if err := s.openPeer(config.Dir, s.state.addresses().with(config.Listen, config.Announce)); err != nil {
 		return err
 	}
 	if config.HTTP != "" {
@@ -138,10 +171,19 @@ func (s *Server) open(config Config) error {
 			return err
 		}
 	}
-	if err := s.recordAddrs(); err != nil {
-		return err
+	s.openAddressBook(filepath.Join(config.Dir, contactsName))
+	if s.isReplica() {
+		s.handlers.Go(s.follow)
+	} else {
+		if err := s.recordAddrs(); err != nil {
+			return err
+		}
+		s.host.SetStreamHandler(wire.ReplicaProtocol, s.handler(s.lead))
+		s.handlers.Go(s.announce)
 	}
+	s.handlers.Go(s.keepRemembering)
 	s.handlers.Go(s.watch)
+	s.handlers.Go(s.upkeep)
 	return nil
 }
 
@@ -150,7 +192,7 @@ func (s *Server) openPeer(dir string, addrs addresses) error {
 	if err != nil {
 		return err
 	}
-	key, err := s.state.seed.peerKey()
+	key, err := s.state.seed.peerKey(s.state.identity())
 	if err != nil {
 		return err
 	}
@@ -161,19 +203,25 @@ func (s *Server) openPeer(dir string, addrs addresses) error {
 
 	authority := s.issuer.Authority()
 	s.gate = p2p.NewGate(s.host, authority, s.ownStatement, &s.drops)
-	s.gate.Revoke(s.policy.Load().bulletin.Revoked)
+	s.gate.Revoke(s.news.Load().Revoked)
+	s.signer = cert.NewSigner(authority.Network(), key)
 	s.closers = append(s.closers, func() error { s.gate.Close(); return nil })
 
 	config := service.Config{
 		Gate:      s.gate,
 		Authority: authority,
 		Verifier:  feed.NewVerifier(authority),
-		Signer:    cert.NewSigner(authority.Network(), key),
+		Signer:    s.signer,
+		Source:    true,
 		Statement: s.ownStatement,
 		Archive:   filepath.Join(dir, feedsName),
 		Drops:     &s.drops,
 		Log:       s.log,
-		Changed:   func(*directory.Record) {},
+		Changed: func(r *directory.Record) {
+			if r.Bulletin != nil && s.isReplica() {
+				s.heed(r.Bulletin)
+			}
+		},
 	}
 	if s.roster.size() > 0 {
 		config.WarmUp = warmUp
@@ -183,7 +231,10 @@ func (s *Server) openPeer(dir string, addrs addresses) error {
 	}
 	s.closers = append(s.closers, func() error { s.records.Close(); return nil })
 
-	s.host.SetStreamHandler(wire.KeysProtocol, s.serveKeys)
+	s.host.SetStreamHandler(wire.KeysProtocol, s.handler(s.exchange))
+	if s.isReplica() {
+		s.gate.HearBulletins(s.hear)
+	}
 	return nil
 }
 
@@ -223,5 +274,8 @@ func (s *Server) Close() (err error) {
 }
 
 func (s *Server) logFailure(err error) {
+	if errors.Is(err, errDamaged) {
+		s.giveUp(err)
+	}
 	s.failures.Do(func() { s.log.Error("cannot serve members", "error", err) })
 }

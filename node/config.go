@@ -30,6 +30,11 @@ type Config struct {
 	// Invite is the token from the key server's administrator. A node that has
 	// joined needs none, and ignores one of its own network.
 	Invite string
+	// Partner and Home take the place of an invite for a member of a network that
+	// this one trusts. Partner is this network's partner token, and Home the
+	// member's folder in its own, where a node may be running. Dir gets a copy of
+	// the identity, and once it has joined needs neither.
+	Partner, Home string
 	// Bootstrap lists members to ask for the directory, beside the key server.
 	Bootstrap []string
 	// Listen defaults to a free port on loopback, or on all interfaces if a
@@ -67,6 +72,12 @@ type Config struct {
 	// ShareLinks tells observers who the node's parents and children are. It never
 	// tells them a credential.
 	ShareLinks bool
+	// TPM is the device or Unix socket of a TPM 2.0 to seal the identity to. The
+	// node then starts only on this machine, and only while the PCRs keep their
+	// values. A sealed folder remembers both settings; see Seal and Unseal.
+	TPM string
+	// TPMPCRs lists those PCRs, or is "none". The default is "0,7".
+	TPMPCRs string
 	// Log defaults to slog.Default. Waits are logged as info, trouble as warnings.
 	Log *slog.Logger
 }
@@ -143,12 +154,18 @@ func (c Config) check() (settings, error) {
 	if err := s.recovery.Check(); err != nil {
 		return s, invalidf("%w", err)
 	}
-	var errs [3]error
+	var errs [4]error
+	s.TPMPCRs, errs[3] = checkPCRs(c.TPMPCRs)
 	s.bootstrap, errs[0] = p2p.ParseAddrs(c.Bootstrap)
 	s.listen, errs[1] = p2p.ParseAddrs(c.Listen)
 	s.announce, errs[2] = p2p.ParseAddrs(c.Announce)
 	if err := errors.Join(errs[:]...); err != nil {
 		return s, invalidf("%w", err)
+	}
+	if c.Partner != "" || c.Home != "" {
+		var err error
+		s.invite, err = c.checkPartner()
+		return s, err
 	}
 	if c.Invite != "" {
 		invite, err := client.ParseInvite(c.Invite)

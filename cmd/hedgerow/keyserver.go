@@ -35,7 +35,7 @@ The commands that manage members work whether or not it is running.`,
 	cmd.AddCommand(dir.initCommand(), dir.runCommand(), dir.inviteCommand(), dir.grantCommand(), dir.membersCommand())
 	cmd.AddCommand(dir.ungrantCommand(), dir.attrCommand(), dir.revokeCommand(), dir.rotateCommand())
 	cmd.AddCommand(dir.auditCommand(), dir.explainCommand(), dir.backupCommand(), dir.restoreCommand())
-	cmd.AddCommand(dir.schemaCommand(), dir.replicaCommand())
+	cmd.AddCommand(dir.schemaCommand(), dir.partnerCommand(), dir.replicaCommand())
 	return cmd
 }
 

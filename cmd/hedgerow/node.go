@@ -66,12 +66,14 @@ func announceReady(w io.Writer, detail string) {
 type nodeFlags struct {
 	dir, invite, inviteFile, http, routing string
 	bootstrap, listen, announce            []string
+	partner, home                          string
 	degree, split                          int
 	shareLinks                             bool
 	redundancy                             float64
 	pCoding                                bool
 	retainBytes, gossip                    string
 	fanIn, fanOut                          int
+	tpm, tpmPCRs                           string
 	// settings are the flags that only a starting node can heed.
 	settings *pflag.FlagSet
 }
@@ -92,11 +94,15 @@ func (f *nodeFlags) addTo(cmd *cobra.Command) {
 	f.settings.Float64Var(&f.redundancy, "redundancy", 0.04, "`share` of extra pieces, from 0 to 1, with which to publish events over 128 KiB")
 	f.settings.BoolVar(&f.pCoding, "p-coding", false, "permute the pieces of such events under a key, on top of their encryption")
 	f.settings.BoolVar(&f.shareLinks, "share-links", false, "tell observers who this node's parents and children are, but no credential")
+	f.settings.StringVar(&f.tpm, "tpm", "", tpmUsage)
+	f.settings.StringVar(&f.tpmPCRs, "tpm-pcrs", "", pcrsUsage)
 
 	cmd.Flags().AddFlagSet(f.settings)
 	cmd.Flags().StringVar(&f.dir, "dir", "", "state `folder` (default $HEDGEROW_DIR, else hedgerow/node in your config folder)")
 	cmd.Flags().StringVar(&f.invite, "invite", "", "`token` to join with (default $HEDGEROW_INVITE)")
 	cmd.Flags().StringVar(&f.inviteFile, "invite-file", "", "`file` that holds the token, which keeps it out of ps")
+	cmd.Flags().StringVar(&f.partner, "partner", "", "partner `token` of a network that trusts the member's own, to join it without an invite")
+	cmd.Flags().StringVar(&f.home, "home", "", "the member's `folder` in its own network, for --partner")
 }
 
 // givenSettings returns those of the settings that the user typed.
@@ -114,9 +120,10 @@ func (f *nodeFlags) config(log *slog.Logger) (node.Config, error) {
 	config := node.Config{
 		Bootstrap: f.bootstrap, Listen: f.listen, Announce: f.announce,
 		HTTP: f.http, Routing: node.Routing(f.routing), Degree: f.degree, Split: f.split, ShareLinks: f.shareLinks, Log: log,
-		Gossip: node.Gossip(f.gossip), FanIn: f.fanIn, FanOut: f.fanOut,
+		Gossip: node.Gossip(f.gossip), FanIn: f.fanIn, FanOut: f.fanOut, TPM: f.tpm, TPMPCRs: f.tpmPCRs,
 		// A Config takes zero for the default, and a negative share for none.
 		Redundancy: cmp.Or(f.redundancy, -1), PCoding: f.pCoding,
+		Partner: f.partner, Home: f.home,
 	}
 	recovery := dissemination.Recovery{Form: dissemination.Form(f.gossip), FanIn: f.fanIn, FanOut: f.fanOut}
 	retainBytes, err := humanize.ParseBytes(f.retainBytes)
@@ -149,6 +156,9 @@ func (f *nodeFlags) config(log *slog.Logger) (node.Config, error) {
 }
 
 func (f *nodeFlags) readInvite() (string, error) {
+	if f.partner != "" && f.inviteFile == "" {
+		return f.invite, nil // $HEDGEROW_INVITE is for the home network.
+	}
 	if f.inviteFile == "" {
 		return strings.TrimSpace(cmp.Or(f.invite, os.Getenv("HEDGEROW_INVITE"))), nil
 	}

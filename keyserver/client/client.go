@@ -28,17 +28,21 @@ const (
 
 // A Client speaks for one host. It is safe for concurrent use.
 //
-// Each call tries every server at most once, except that it waits and asks
-// again for as long as the key server says it is busy.
+// Each call asks every server at most once, the primary first, except that it
+// waits and asks again for as long as those that answer say they are busy.
 type Client struct {
 	// OnBulletin, if set before the first call, is given the unverified bulletin
 	// of each answer before that call returns.
 	OnBulletin func(*wire.Signed)
+	// Passport, if set before the first call, gives what a member of a partner
+	// network shows with each request.
+	Passport func(context.Context) (*wire.Passport, error)
+	// AudienceKey, if set before the first call, is registered with each membership.
+	AudienceKey *wire.Signed
 
 	host      host.Host
 	network   credentials.Network
-	servers   []*server
-	preferred atomic.Int64 // index of the server that answered last
+	roll      atomic.Pointer[roll]
 	exchanges *semaphore.Weighted
 }
 
@@ -47,11 +51,7 @@ type Client struct {
 // shown a statement from the network's authority.
 func New(h host.Host, network credentials.Network, servers [][]ma.Multiaddr) *Client {
 	c := &Client{host: h, network: network, exchanges: semaphore.NewWeighted(maxExchanges)}
-	for _, addrs := range servers {
-		if len(addrs) > 0 {
-			c.servers = append(c.servers, &server{addrs: addrs})
-		}
-	}
+	c.roll.Store(&roll{servers: serversAt(servers, nil)})
 	return c
 }
 
@@ -59,7 +59,7 @@ func New(h host.Host, network credentials.Network, servers [][]ma.Multiaddr) *Cl
 // grants. A host that is not yet a member passes an invite's secret.
 func (c *Client) Membership(ctx context.Context, inviteSecret []byte) (*wire.Membership, error) {
 	resp, err := c.ask(ctx, &wire.KeyRequest{Ask: &wire.KeyRequest_Membership{
-		Membership: &wire.MembershipRequest{InviteSecret: inviteSecret},
+		Membership: &wire.MembershipRequest{InviteSecret: inviteSecret, AudienceKey: c.AudienceKey},
 	}})
 	if err == nil && resp.GetMembership() == nil {
 		err = unreachable(errors.New("its answer holds no membership"))
@@ -130,6 +130,9 @@ func (c *Client) ask(ctx context.Context, req *wire.KeyRequest) (*wire.KeyRespon
 			size, wire.MaxKeyRequest)
 	}
 	for {
+		if err := c.addPassport(ctx, req); err != nil {
+			return nil, err
+		}
 		resp, err := c.askAny(ctx, req)
 		if err != nil {
 			return nil, err
@@ -151,33 +154,4 @@ func (c *Client) ask(ctx context.Context, req *wire.KeyRequest) (*wire.KeyRespon
 			return nil, unreachable(errors.Join(refusalError(refusal), ctx.Err()))
 		}
 	}
-}
-
-// askAny returns the first answer. If there is none, a peer of another network
-// is blamed only when no other could have been the key server.
-func (c *Client) askAny(ctx context.Context, req *wire.KeyRequest) (*wire.KeyResponse, error) {
-	if len(c.servers) == 0 {
-		return nil, unreachable(errors.New("no address is known for it"))
-	}
-	if err := c.exchanges.Acquire(ctx, 1); err != nil {
-		return nil, unreachable(err)
-	}
-	defer c.exchanges.Release(1)
-
-	var failure error
-	first := int(c.preferred.Load())
-	for n := range c.servers {
-		i := (first + n) % len(c.servers)
-		resp, err := c.exchange(ctx, c.servers[i], req)
-		switch {
-		case err == nil || errors.Is(err, ErrClock):
-			c.preferred.Store(int64(i))
-			return resp, err
-		case ctx.Err() != nil:
-			return nil, unreachable(ctx.Err())
-		case !errors.Is(failure, ErrUnreachable):
-			failure = err
-		}
-	}
-	return nil, failure
 }

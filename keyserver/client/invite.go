@@ -51,7 +51,7 @@ func ParseInvite(token string) (Invite, error) {
 			"the invite does not start with %q; pass the line that `hedgerow keyserver invite` printed", tokenPrefix)
 	}
 	invite, ok := decodeInvite(text)
-	if !ok {
+	if !ok || len(invite.Secret) == 0 {
 		return Invite{}, errorf(ErrInvalid, "the invite is cut short or mistyped; copy the whole line again")
 	}
 	return invite, nil
@@ -73,7 +73,7 @@ func decodeInvite(text string) (Invite, bool) {
 
 	invite := Invite{Secret: m.GetSecret()}
 	id, err := peer.IDFromBytes(m.GetPeer())
-	if err != nil || len(m.GetNetwork()) != len(invite.Network) || len(invite.Secret) == 0 {
+	if err != nil || len(m.GetNetwork()) != len(invite.Network) {
 		return Invite{}, false
 	}
 	invite.Network = credentials.Network(m.GetNetwork())

@@ -1,0 +1,202 @@
+package keyserver
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/requirement"
+	"github.com/hedgerow-p2p/hedgerow/internal/suggest"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
+)
+
+// PartnerAttribute names the partner of each foreign member. No partner can assert it.
+const PartnerAttribute = "partner"
+
+// DefaultPartnerLimit is how many members a partner may have here unless told otherwise.
+const DefaultPartnerLimit = 100
+
+const (
+	maxPartners = 32
+	// maxPartnerLimit leaves room in a bulletin to revoke them all at once.
+	maxPartnerLimit      = 500
+	maxTrustedAttributes = 32
+)
+
+var partnerName = regexp.MustCompile(`^[a-z0-9][a-z0-9_.-]{0,31}$`)
+
+// Trust is how far a partner's word counts.
+type Trust struct {
+	// Attributes names those that it may assert. Any others are ignored.
+	Attributes []string `json:"attributes"`
+	// Limit is how many of its members may join, not counting revoked ones. Zero
+	// means DefaultPartnerLimit.
+	Limit int `json:"limit"`
+}
+
+// A Partner is another network, whose members may join this one without an invite.
+type Partner struct {
+	Name string `json:"name"`
+	// Network is the fingerprint of its authority, in hexadecimal.
+	Network string `json:"network"`
+	Trust
+	Since time.Time `json:"since"`
+}
+
+// PartnerToken returns the word by which another network's operator can trust
+// this one, and by which members of this one's partners find it. It is public.
+func (a *Admin) PartnerToken() (string, error) {
+	addrs, err := a.inviteAddrs()
+	if err != nil {
+		return "", err
+	}
+	return client.Invite{Network: a.state.settings.Network, Addrs: addrs}.PartnerToken(), nil
+}
+
+// AddPartner trusts the network of a partner token to say who its members are.
+// They appear as MEMBER@name, and get what rules grant them; see [Admin.GrantIf].
+// For a partner that is known, it replaces the trust. Members lose at once what
+// is no longer trusted, and the keys are then rotated.
+func (a *Admin) AddPartner(name, token string, trust Trust) error {
+	if !partnerName.MatchString(name) {
+		return invalidf("%.80q cannot name a partner; use up to 32 small letters, digits, dots, dashes and underscores", name)
+	}
+	home, err := client.ParsePartnerToken(token)
+	if err != nil {
+		return invalidError{err}
+	}
+	if home.Network == a.state.settings.Network {
+		return invalidf("that is this network's own token; ask the partner's operator for theirs")
+	}
+	if trust, err = trust.checked(); err != nil {
+		return err
+	}
+	return a.state.edit(a.now(), func(e *edit) error {
+		return e.trust(Partner{Name: name, Network: home.Network.String(), Trust: trust, Since: e.now})
+	})
+}
+
+func (t Trust) checked() (Trust, error) {
+	t.Attributes = append([]string{}, slices.Compact(slices.Sorted(slices.Values(t.Attributes)))...)
+	if t.Limit == 0 {
+		t.Limit = DefaultPartnerLimit
+	}
+	switch {
+	case t.Limit < 0 || t.Limit > maxPartnerLimit:
+		return t, invalidf("a limit of %d members is not from 1 to %d", t.Limit, maxPartnerLimit)
+	case len(t.Attributes) > maxTrustedAttributes:
+		return t, invalidf("%d attributes; a partner may be trusted for %d", len(t.Attributes), maxTrustedAttributes)
+	case slices.Contains(t.Attributes, PartnerAttribute):
+		return t, invalidf("this key server sets %q itself, to the partner's name; leave it out", PartnerAttribute)
+	}
+	for _, name := range t.Attributes {
+		if err := requirement.CheckAttributes(credentials.Attributes{name: nil}); err != nil {
+			return t, invalidError{err}
+		}
+	}
+	return t, nil
+}
+
+func (e *edit) trust(p Partner) error {
+	partners := e.settings.Partners
+	i := slices.IndexFunc(partners, func(known Partner) bool { return known.Name == p.Name || known.Network == p.Network })
+	switch {
+	case i < 0 && len(partners) >= maxPartners:
+		return invalidf("a network may have %d partners; remove one first", maxPartners)
+	case i < 0:
+		e.settings.Partners = append(partners, p)
+	case partners[i].Name != p.Name:
+		return invalidf("that network is already trusted as %q; use that name, or remove it first", partners[i].Name)
+	case partners[i].Network != p.Network:
+		return invalidf("%q is another network; choose another name, or remove that partner first", p.Name)
+	default:
+		partners[i].Trust = p.Trust
+	}
+	e.note("trust", nil, fmt.Sprintf("%s (network %s) for the attributes [%s] and up to %d members",
+		p.Name, p.Network, strings.Join(p.Attributes, ", "), p.Limit))
+	guests, err := e.guestsOf(p.Name)
+	for _, m := range guests {
+		if err := e.setAttributes(m, p.admitted(m.Attributes)); err != nil {
+			return err
+		}
+		if err := e.putMember(m); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+// admitted returns the attributes that a member has here, given those asserted.
+func (p Partner) admitted(asserted credentials.Attributes) credentials.Attributes {
+	kept := credentials.Attributes{}
+	maps.Copy(kept, asserted)
+	maps.DeleteFunc(kept, func(name string, _ []string) bool { return !slices.Contains(p.Attributes, name) })
+	kept[PartnerAttribute] = []string{p.Name}
+	return kept
+}
+
+// guestsOf returns a partner's members that have joined and are not revoked.
+func (t transaction) guestsOf(partner string) (guests []*memberRecord, err error) {
+	members, err := t.members()
+	for _, listed := range members {
+		if listed.Partner == partner && listed.Revoked.IsZero() {
+			m, err := t.member(listed.Name)
+			if err != nil {
+				return nil, err
+			}
+			guests = append(guests, m)
+		}
+	}
+	return guests, err
+}
+
+// RemovePartner withdraws trust: it revokes all of the partner's members, and
+// rotates the keys. If the partner is added again they may join afresh, except
+// those that [Admin.Revoke] named.
+func (a *Admin) RemovePartner(name string) error {
+	return a.state.edit(a.now(), func(e *edit) error {
+		var names []string
+		for _, p := range e.settings.Partners {
+			names = append(names, p.Name)
+		}
+		i := slices.Index(names, name)
+		switch {
+		case len(names) == 0:
+			return invalidf("no partner is named %q; this network has none", name)
+		case i < 0:
+			return invalidf("no partner is named %q; %s", name, suggest.Hint(name, names))
+		}
+		e.settings.Partners, e.rotate = slices.Delete(e.settings.Partners, i, i+1), true
+		e.note("distrust", nil, name)
+		guests, err := e.guestsOf(name)
+		for _, m := range guests {
+			e.revoke(m)
+			if err := e.bucket(membersBucket).Delete([]byte(m.Name)); err != nil {
+				return err
+			}
+		}
+		return err
+	})
+}
+
+// Partners returns the networks that this one trusts, oldest first.
+func (a *Admin) Partners() ([]Partner, error) {
+	current, err := a.state.readSettings()
+	if err != nil {
+		return nil, err
+	}
+	return append([]Partner{}, current.Partners...), nil
+}
+
+// checkLocal refuses to give a foreign member anything of its own.
+func (m *Member) checkLocal() error {
+	if m.Partner == "" {
+		return nil
+	}
+	return invalidf("%q has the attributes that %s asserts, and the grants that rules give; "+
+		"use `hedgerow keyserver grant --if`, as in '%s = %[2]q'", m.Name, m.Partner, PartnerAttribute)
+}

@@ -1,0 +1,122 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+// maxSnapshots is how often a running node's file is read to catch it at rest.
+const maxSnapshots = 16
+
+// A store whose identity is from another network has this.
+var originKey = []byte("origin")
+
+// ErrNoHome means that a folder has no identity to take abroad.
+var ErrNoHome = errors.New("give the folder of a node that joined its own network by invite")
+
+// Borrow gives dir the identity in homeDir, sealed if that is, unless dir has
+// joined a network. A node may be running in homeDir.
+func Borrow(dir, homeDir string) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	s := &Store{path: filepath.Join(dir, fileName)}
+	db, err := bolt.Open(s.path, 0o600, &bolt.Options{Timeout: 100 * time.Millisecond})
+	if errors.Is(err, bolterrors.ErrTimeout) {
+		return nil // Open says so.
+	}
+	if err != nil {
+		return s.damaged(err)
+	}
+	err = db.Update(func(tx *bolt.Tx) error {
+		if first, _ := tx.Cursor().First(); first == nil {
+			if err := create(tx, Sealing{}); err != nil {
+				return err
+			}
+		}
+		meta := tx.Bucket(metaBucket)
+		if meta == nil || meta.Get(homeKey) != nil {
+			return nil
+		}
+		return viewSnapshot(filepath.Join(homeDir, fileName), s.path+".home", func(home *bolt.Tx) error {
+			return borrow(meta, home.Bucket(metaBucket), homeDir)
+		})
+	})
+	return errors.Join(err, db.Close())
+}
+
+func borrow(meta, home *bolt.Bucket, homeDir string) error {
+	switch {
+	case home == nil || home.Get(homeKey) == nil || string(home.Get(versionKey)) != version:
+		return fmt.Errorf("%s has not joined a network; %w", homeDir, ErrNoHome)
+	case home.Get(originKey) != nil:
+		return fmt.Errorf("%s is itself abroad, and a partner vouches for its own members only; %w", homeDir, ErrNoHome)
+	}
+	invite, membership := &wire.Invite{}, &wire.Membership{}
+	if err := errors.Join(wire.Unmarshal(home.Get(homeKey), invite), wire.Unmarshal(home.Get(membershipKey), membership)); err != nil {
+		return fmt.Errorf("cannot read %s: %w", homeDir, err)
+	}
+	for _, key := range [][]byte{identityKey, sealedKey} {
+		err := meta.Delete(key)
+		if value := home.Get(key); value != nil {
+			err = meta.Put(key, bytes.Clone(value))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return meta.Put(originKey, wire.Marshal(&wire.Origin{Home: invite, Authority: membership.GetAuthority(), Bulletin: membership.GetBulletin()}))
+}
+
+// viewSnapshot reads a file that another process may have locked, by way of a
+// copy at temp. Two equal readings show a state that a crash could have left.
+func viewSnapshot(path, temp string, view func(*bolt.Tx) error) error {
+	var last []byte
+	for range maxSnapshots {
+		data, err := os.ReadFile(path)
+		if errors.Is(err, os.ErrNotExist) {
+			return fmt.Errorf("%s holds no node; %w", filepath.Dir(path), ErrNoHome)
+		}
+		if err != nil {
+			return err
+		}
+		if last == nil || !bytes.Equal(last, data) {
+			last = data
+			continue
+		}
+		defer os.Remove(temp)
+		if err := os.WriteFile(temp, data, 0o600); err != nil {
+			return err
+		}
+		db, err := bolt.Open(temp, 0o600, &bolt.Options{ReadOnly: true, Timeout: time.Second})
+		if err != nil {
+			return fmt.Errorf("cannot read %s: %w", path, err)
+		}
+		defer db.Close()
+		return db.View(view)
+	}
+	return fmt.Errorf("%s keeps changing; try again, or stop its node for a moment", path)
+}
+
+// Origin returns the network that the identity is from, or nil if it is the node's own.
+func (s *Store) Origin() (*wire.Origin, error) {
+	origin := &wire.Origin{}
+	if found, err := s.get(originKey, origin); !found {
+		return nil, err
+	}
+	return origin, nil
+}
+
+// SaveOrigin replaces what Origin returns.
+func (s *Store) SaveOrigin(origin *wire.Origin) error {
+	return s.db.Update(func(tx *bolt.Tx) error { return tx.Bucket(metaBucket).Put(originKey, wire.Marshal(origin)) })
+}
