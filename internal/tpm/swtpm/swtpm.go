@@ -50,7 +50,7 @@ func (m *TPM) Boot() {
 	m.Stop()
 	cmd := exec.Command("swtpm", "socket", "--tpm2", "--tpmstate", "dir="+filepath.Dir(m.Path),
 		"--server", "type=unixio,path="+m.Path, "--flags", "not-need-init,startup-clear")
-	cmd.Stderr = os.Stderr
+	cmd.Stderr = m.t.Output()
 	if err := cmd.Start(); err != nil {
 		m.t.Fatal(err)
 	}

@@ -3,6 +3,7 @@ package store
 
 import (
 	"bytes"
+	"crypto/cipher"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/sha256"
@@ -17,6 +18,7 @@ import (
 	bolterrors "go.etcd.io/bbolt/errors"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/tpm"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -44,9 +46,11 @@ var (
 
 // A Store is safe for concurrent use. Having it open locks the folder.
 type Store struct {
-	db   *bolt.DB
-	path string
-	key  ed25519.PrivateKey
+	db     *bolt.DB
+	path   string
+	key    ed25519.PrivateKey
+	box    cipher.AEAD
+	sealed *tpm.Sealed
 }
 
 // Exists reports whether a node has ever been started in a folder.
@@ -56,20 +60,30 @@ func Exists(dir string) bool {
 }
 
 // Open opens a folder's store. A new one gets a new identity.
-func Open(dir string) (*Store, error) {
+func Open(dir string) (*Store, error) { return OpenWith(dir, Sealing{}) }
+
+// OpenWith is Open, except that a new identity is sealed before it is written,
+// and a sealed one is opened by how.TPM.
+func OpenWith(dir string, how Sealing) (*Store, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
 	s := &Store{path: filepath.Join(dir, fileName)}
+	errInUse := fmt.Errorf("%s: %w; stop it, or use another folder", dir, ErrInUse)
+	before, _ := os.Stat(s.path)
 	var err error
 	s.db, err = bolt.Open(s.path, 0o600, &bolt.Options{Timeout: 100 * time.Millisecond})
 	if errors.Is(err, bolterrors.ErrTimeout) {
-		return nil, fmt.Errorf("%s: %w; stop it, or use another folder", dir, ErrInUse)
+		return nil, errInUse
 	}
 	if err != nil {
 		return nil, s.damaged(err)
 	}
-	if err := s.db.Update(s.prepare); err != nil {
+	// The lock may have come free because its holder moved to a new file.
+	if after, _ := os.Stat(s.path); before != nil && !os.SameFile(before, after) {
+		return nil, errors.Join(errInUse, s.db.Close())
+	}
+	if err := s.db.Update(func(tx *bolt.Tx) error { return s.prepare(tx, how) }); err != nil {
 		return nil, errors.Join(err, s.db.Close())
 	}
 	return s, nil
@@ -79,9 +93,9 @@ func (s *Store) damaged(cause error) error {
 	return fmt.Errorf("cannot read %s: %w; restore it, or join again with a new invite in another folder", s.path, cause)
 }
 
-func (s *Store) prepare(tx *bolt.Tx) error {
+func (s *Store) prepare(tx *bolt.Tx, how Sealing) error {
 	if first, _ := tx.Cursor().First(); first == nil {
-		if err := create(tx); err != nil {
+		if err := create(tx, how); err != nil {
 			return err
 		}
 	}
@@ -92,15 +106,13 @@ func (s *Store) prepare(tx *bolt.Tx) error {
 	if found := string(meta.Get(versionKey)); found != version {
 		return fmt.Errorf("%s has format %q, and this release reads format %s; use a newer release", s.path, found, version)
 	}
-	seed := meta.Get(identityKey)
-	if len(seed) != ed25519.SeedSize || tx.Bucket(keysBucket) == nil || tx.Bucket(contactsBucket) == nil {
+	if tx.Bucket(keysBucket) == nil || tx.Bucket(contactsBucket) == nil {
 		return s.damaged(errors.New("parts of it are missing"))
 	}
-	s.key = ed25519.NewKeyFromSeed(seed)
-	return nil
+	return s.readIdentity(meta, how.TPM)
 }
 
-func create(tx *bolt.Tx) error {
+func create(tx *bolt.Tx, how Sealing) error {
 	for _, name := range [][]byte{metaBucket, keysBucket, contactsBucket} {
 		if _, err := tx.CreateBucket(name); err != nil {
 			return err
@@ -108,8 +120,12 @@ func create(tx *bolt.Tx) error {
 	}
 	seed := make([]byte, ed25519.SeedSize)
 	rand.Read(seed)
+	sealed, err := how.seal(seed)
+	if err != nil {
+		return err
+	}
 	meta := tx.Bucket(metaBucket)
-	return errors.Join(meta.Put(versionKey, []byte(version)), meta.Put(identityKey, seed))
+	return errors.Join(meta.Put(versionKey, []byte(version)), putIdentity(meta, seed, sealed))
 }
 
 // Close unlocks the folder.
@@ -118,9 +134,9 @@ func (s *Store) Close() error { return s.db.Close() }
 // Identity returns the node's private key.
 func (s *Store) Identity() ed25519.PrivateKey { return s.key }
 
-func (s *Store) get(bucket, key []byte, into proto.Message) (found bool, err error) {
+func (s *Store) get(key []byte, into proto.Message) (found bool, err error) {
 	err = s.db.View(func(tx *bolt.Tx) error {
-		value := tx.Bucket(bucket).Get(key)
+		value := tx.Bucket(metaBucket).Get(key)
 		found = value != nil
 		return wire.Unmarshal(value, into)
 	})
@@ -134,11 +150,11 @@ func (s *Store) get(bucket, key []byte, into proto.Message) (found bool, err err
 // its secret, and the latest word from its key server. Both are nil before that.
 func (s *Store) Membership() (*wire.Invite, *wire.Membership, error) {
 	home, membership := &wire.Invite{}, &wire.Membership{}
-	found, err := s.get(metaBucket, homeKey, home)
+	found, err := s.get(homeKey, home)
 	if !found {
 		return nil, nil, err
 	}
-	_, err = s.get(metaBucket, membershipKey, membership)
+	_, err = s.get(membershipKey, membership)
 	return home, membership, err
 }
 
@@ -162,8 +178,21 @@ func keysKey(purpose []string) []byte {
 
 // Keys returns the keys last saved for a purpose, which may be none.
 func (s *Store) Keys(purpose ...string) (*wire.KeyResponse, error) {
-	keys := &wire.KeyResponse{}
-	_, err := s.get(keysBucket, keysKey(purpose), keys)
+	keys, key := &wire.KeyResponse{}, keysKey(purpose)
+	err := s.db.View(func(tx *bolt.Tx) error {
+		value := tx.Bucket(keysBucket).Get(key)
+		if value == nil {
+			return nil
+		}
+		plain, err := s.box.Open(nil, nil, value, key)
+		if err != nil {
+			return err
+		}
+		return wire.Unmarshal(plain, keys)
+	})
+	if err != nil {
+		err = s.damaged(err)
+	}
 	return keys, err
 }
 
@@ -181,7 +210,7 @@ func (s *Store) SaveKeys(keys *wire.KeyResponse, purpose ...string) error {
 				return err
 			}
 		}
-		return bucket.Put(key, wire.Marshal(keys))
+		return bucket.Put(key, s.box.Seal(nil, nil, wire.Marshal(keys), key))
 	})
 }
 
