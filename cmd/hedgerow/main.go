@@ -60,7 +60,7 @@ filter, 3 denied, 4 done with gaps.`,
 	}
 	root.AddCommand(
 		newKeyserverCommand(), withFaults(newNodeCommand()), newPubCommand(), newSubCommand(), newDurableCommand(),
-		newSchemaCommand(), newStatusCommand(), newTopologyCommand(), newTestnetCommand(),
+		newSchemaCommand(), newStatusCommand(), newTopologyCommand(), newTestnetCommand(), newAudienceCommand(), newTPMCommand(),
 	)
 	return root
 }

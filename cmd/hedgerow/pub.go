@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/time/rate"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials/abe"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/internal/records"
 )
@@ -25,6 +26,8 @@ type pubFlags struct {
 	rate          float64
 	timeout       time.Duration
 	requireStored bool
+	audience      bool
+	readers       []string
 }
 
 func newPubCommand() *cobra.Command {
@@ -43,6 +46,7 @@ subscribers that are away will find them.
 The node in --dir is used. If none runs, this command runs one.`,
 		Example: `  hedgerow pub quakes -m '{"mag": 5.1, "net": "ak"}'
   hedgerow pub quakes quakes.csv --rate 100
+  hedgerow pub quakes drill.csv --readers 'role = "analyst" or clearance = "secret"'
   tail -f quakes.jsonl | hedgerow pub quakes`,
 		Args: typeAndOptional("publish one file at a time, and put an event after -m, in quotes"),
 		RunE: func(cmd *cobra.Command, args []string) error { return flags.run(cmd, args[0], optional(args)) },
@@ -51,6 +55,8 @@ The node in --dir is used. If none runs, this command runs one.`,
 	cmd.Flags().Float64Var(&flags.rate, "rate", 0, "publish at most this `number` of events a second")
 	cmd.Flags().DurationVar(&flags.timeout, "timeout", 30*time.Second, "give up after waiting this long for the network")
 	cmd.Flags().BoolVar(&flags.requireStored, "require-stored", false, "succeed only once a relay has the events on its disk")
+	cmd.Flags().StringArrayVar(&flags.readers, "readers", nil, "let only members whose identity attributes meet this `requirement` read the events")
+	cmd.Flags().BoolVar(&flags.audience, "audience", false, `let only the members added with "hedgerow audience add" read the events`)
 	flags.addTo(cmd)
 	return cmd
 }
@@ -82,6 +88,7 @@ func (f *pubFlags) run(cmd *cobra.Command, typ, path string) error {
 	}
 
 	a.PublishTimeout, a.RequireStored = f.timeout, f.requireStored
+	a.Readers, a.Audience = f.readers, f.audience
 	p := newPublisher(a, t, cmd.ErrOrStderr())
 	p.sparse = len(f.messages) > 0
 	return p.run(cmd.Context(), f.paced(cmd.Context(), records.Read(input, t)))
@@ -95,6 +102,11 @@ func (f *pubFlags) check(path string) error {
 		return errors.New("--rate is a positive number")
 	case f.timeout <= 0:
 		return errors.New("--timeout is a positive duration, such as 30s")
+	}
+	for _, expr := range f.readers {
+		if _, err := abe.Parse(expr); err != nil {
+			return fmt.Errorf("--readers: %w", err)
+		}
 	}
 	for _, message := range f.messages {
 		if !strings.ContainsAny(message, "{[") {

@@ -114,13 +114,13 @@ func writeStatus(w io.Writer, s api.Status, loginURL string) error {
 	page.field("waiting for", s.Waiting...)
 	page.field("login", loginURL)
 
-	page.table(len(s.Subscriptions), "SUBSCRIPTION", "READY", "DELIVERED", "GAPS")
+	page.table(len(s.Subscriptions), "SUBSCRIPTION", "READY", "DELIVERED", "GAPS", "WITHHELD")
 	for _, sub := range s.Subscriptions {
-		label := subscriptionLabel(sub.Type, sub.Filter)
+		label := subscriptionLabel(sub.Type, sub.Filter) + publishersLabel(sub.Publishers)
 		if sub.NarrowedTo != "" {
 			label += " (narrowed to " + sub.NarrowedTo + ")"
 		}
-		page.row(label, sub.Ready, sub.Delivered, sub.Gaps)
+		page.row(label, sub.Ready, sub.Delivered, sub.Gaps, sub.Withheld)
 	}
 	page.allowances(s.Audience)
 	if len(s.Durable) > 0 {
@@ -140,4 +140,11 @@ func writeStatus(w io.Writer, s api.Status, loginURL string) error {
 		page.row(reason, s.Drops[reason])
 	}
 	return page.Flush()
+}
+
+func publishersLabel(requirement string) string {
+	if requirement == "" {
+		return ""
+	}
+	return " (from publishers with " + requirement + ")"
 }

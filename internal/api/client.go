@@ -28,6 +28,10 @@ type Client struct {
 	PublishTimeout time.Duration
 	// RequireStored has each Publish flush, and wait for a relay to store its events.
 	RequireStored bool
+	// Readers are requirements that Publish puts on those who read its events.
+	Readers []string
+	// Audience has Publish seal its events to the node's audience for their type.
+	Audience bool
 }
 
 // Connect finds the process that runs in dir, or returns endpoint.ErrNotRunning.
@@ -88,6 +92,12 @@ func (c *Client) Publish(ctx context.Context, typ string, jsonLines []byte, flus
 	path := "/v1/publish/" + url.PathEscape(typ) + "?flush=" + strconv.FormatBool(flush || c.RequireStored)
 	if c.RequireStored {
 		path += "&require_stored=true"
+	}
+	for _, expr := range c.Readers {
+		path += "&readers=" + url.QueryEscape(expr)
+	}
+	if c.Audience {
+		path += "&audience=true"
 	}
 	if c.PublishTimeout > 0 {
 		path += "&timeout=" + url.QueryEscape(c.PublishTimeout.String())

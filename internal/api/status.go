@@ -57,6 +57,7 @@ type ReplicaStatus struct {
 type SubscriptionStatus struct {
 	Type       string `json:"type"`
 	Filter     string `json:"filter"`
+	Publishers string `json:"publishers,omitempty"`
 	NarrowedTo string `json:"narrowed_to,omitempty"`
 	Ready      bool   `json:"ready"`
 	Delivered  uint64 `json:"delivered"`
