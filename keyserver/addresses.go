@@ -115,6 +115,9 @@ func forInvites(addrs []ma.Multiaddr) []string {
 			remote = append(remote, addr.String())
 		}
 	}
+	// In a fixed order, so that a restart does not look like a move.
+	slices.Sort(remote)
+	slices.Sort(local)
 	all := append(remote, local...)
 	return all[:min(len(all), maxInviteAddrs)]
 }

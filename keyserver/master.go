@@ -47,10 +47,10 @@ func readMasterSeed(path string) (masterSeed, error) {
 	return masterSeed(file.Seed), nil
 }
 
-// peerKey returns the key server's libp2p identity, which is not the key that
+// peerKey returns one key server's libp2p identity, which is not the key that
 // signs certificates.
-func (m masterSeed) peerKey() (ed25519.PrivateKey, error) {
-	seed, err := hkdf.Key(sha256.New, m[:], nil, "hedgerow/1/key server peer", ed25519.SeedSize)
+func (m masterSeed) peerKey(identity string) (ed25519.PrivateKey, error) {
+	seed, err := hkdf.Key(sha256.New, m[:], nil, "hedgerow/1/key server peer"+identity, ed25519.SeedSize)
 	if err != nil {
 		return nil, err
 	}

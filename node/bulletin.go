@@ -43,7 +43,7 @@ func (n *Node) hear(signed *wire.Signed) {
 // under the keys that it voids.
 func (n *Node) heed(b *cert.Bulletin) {
 	next := &news{Bulletin: b, outdated: make(chan struct{})}
-	for last := n.news.Load(); last.Signed == nil || b.Revision > last.Revision; last = n.news.Load() {
+	for last := n.news.Load(); last.Signed == nil || b.Supersedes(last.Bulletin); last = n.news.Load() {
 		if n.news.CompareAndSwap(last, next) {
 			close(last.outdated)
 			return
@@ -65,7 +65,10 @@ func (n *Node) keepHeeding(last *news) {
 		select {
 		case <-last.outdated:
 			last = n.news.Load()
-			n.step(func() { n.enforce(last.Bulletin) })
+			n.step(func() {
+				n.enforce(last.Bulletin)
+				n.directory.SetBootstrap(n.followKeyServers())
+			})
 			if err := n.saveMembership(nil); err != nil {
 				n.log.Warn("cannot save the key server's bulletin", "error", err)
 			}

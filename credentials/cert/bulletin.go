@@ -1,6 +1,7 @@
 package cert
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -20,6 +21,12 @@ type Bulletin struct {
 	Revoked    map[peer.ID]time.Time
 	KeyServers []*wire.KeyServer
 	Signed     *wire.Signed
+}
+
+// Supersedes reports whether b is the later. Generations come first, so that a
+// key server that was given up for lost cannot bring voided keys back.
+func (b *Bulletin) Supersedes(other *Bulletin) bool {
+	return cmp.Or(cmp.Compare(b.Rotations.Generation(), other.Rotations.Generation()), cmp.Compare(b.Revision, other.Revision)) > 0
 }
 
 // A Rotation voids the keys of all generations before one.

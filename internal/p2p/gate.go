@@ -87,6 +87,7 @@ func NewGate(h host.Host, a *cert.Authority, own func() *wire.Signed, d *drops.C
 func (g *Gate) Close() {
 	g.cancel()
 	g.host.RemoveStreamHandler(wire.HelloProtocol)
+	g.host.RemoveStreamHandler(wire.BulletinProtocol)
 	g.workers.Wait()
 	for _, p := range g.host.Network().Peers() {
 		g.resetStreams(p)

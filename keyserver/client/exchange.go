@@ -3,12 +3,9 @@ package client
 import (
 	"context"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/network"
-	"github.com/libp2p/go-libp2p/core/peer"
-	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
@@ -23,41 +20,51 @@ const (
 	answerTimeout = time.Minute
 )
 
-// A server is a peer that may be the key server.
-type server struct {
-	addrs []ma.Multiaddr
-	id    atomic.Pointer[peer.ID] // learnt by dialling
-}
-
-// exchange checks the server's greeting, and then sends one request.
-func (c *Client) exchange(ctx context.Context, s *server, req *wire.KeyRequest) (*wire.KeyResponse, error) {
+// call opens a stream and checks the server's greeting. It sends the outcome,
+// unless ctx has ended because another server was quicker.
+func (c *Client) call(ctx context.Context, s *server, calls chan<- *call) {
 	asked := time.Now()
 	stream, err := c.open(ctx, s)
 	if err != nil {
-		return nil, unreachable(err)
+		err = unreachable(err)
+	} else if err = c.readGreeting(s, stream, asked); err != nil {
+		_ = stream.Reset()
 	}
-	defer stream.Close()
-	defer context.AfterFunc(ctx, func() { _ = stream.Reset() })()
+	select {
+	case calls <- &call{s, stream, err}:
+	case <-ctx.Done():
+		if err == nil {
+			_ = stream.Reset()
+		}
+	}
+}
 
+func (c *Client) readGreeting(s *server, stream network.Stream, asked time.Time) error {
 	var greeting wire.KeyGreeting
 	_ = stream.SetDeadline(time.Now().Add(greetingTimeout))
 	if err := wire.Read(stream, &greeting, wire.MaxHello); err != nil {
-		return nil, s.lost(stream, err)
+		return s.lost(stream, err)
 	}
 	if err := c.checkAuthority(&greeting, stream.Conn()); err != nil {
-		return nil, err
+		return err
 	}
-	if err := checkClock(time.UnixMilli(greeting.GetNow()), asked, time.Now()); err != nil {
-		return nil, err
+	if !c.roll.Load().admits(stream.Conn().RemotePeer(), greeting.GetRevision()) {
+		return unreachable(fmt.Errorf("the peer at %s is no longer one of the network's key servers", stream.Conn().RemoteMultiaddr()))
 	}
+	return checkClock(time.UnixMilli(greeting.GetNow()), asked, time.Now())
+}
 
+// ask sends one request, and ends the call.
+func (c *call) ask(ctx context.Context, req *wire.KeyRequest) (*wire.KeyResponse, error) {
+	defer c.stream.Close()
+	defer context.AfterFunc(ctx, func() { _ = c.stream.Reset() })()
 	var resp wire.KeyResponse
-	_ = stream.SetDeadline(time.Now().Add(answerTimeout))
-	if err := wire.Write(stream, req); err != nil {
-		return nil, s.lost(stream, err)
+	_ = c.stream.SetDeadline(time.Now().Add(answerTimeout))
+	if err := wire.Write(c.stream, req); err != nil {
+		return nil, c.server.lost(c.stream, err)
 	}
-	if err := wire.Read(stream, &resp, wire.MaxKeyResponse); err != nil {
-		return nil, s.lost(stream, err)
+	if err := wire.Read(c.stream, &resp, wire.MaxKeyResponse); err != nil {
+		return nil, c.server.lost(c.stream, err)
 	}
 	return &resp, nil
 }

@@ -28,10 +28,11 @@ type verdict struct {
 // consult has puts acknowledged, and the directory read, by the bootstrap
 // peers that are not known to be failing, or else by other members.
 func (s *Service) consult(puts []*directory.Record, tentative bool) (verdict, error) {
-	if len(s.bootstrap) == 0 {
+	bootstrap := s.bootstrapPeers()
+	if len(bootstrap) == 0 || s.cfg.Source {
 		return verdict{}, nil
 	}
-	working := slices.DeleteFunc(slices.Clone(s.bootstrap), func(srv *server) bool { return srv.failure() != nil })
+	working := slices.DeleteFunc(slices.Clone(bootstrap), func(srv *server) bool { return srv.failure() != nil })
 	if v, answered := s.ask(working, puts, tentative); answered {
 		if s.standingIn {
 			s.cfg.Log.Info("a bootstrap peer answers again")
@@ -39,7 +40,7 @@ func (s *Service) consult(puts []*directory.Record, tentative bool) (verdict, er
 		s.standingIn, s.standIns = false, nil
 		return v, nil
 	}
-	cause := s.bootstrap[0].failure()
+	cause := bootstrap[0].failure()
 	if cause == nil { // it has recovered this instant
 		return s.consult(puts, tentative)
 	}
@@ -103,7 +104,7 @@ func (s *Service) pickStandIns() (near, far []*server) {
 	maps.Copy(contacts, s.cfg.Remembered)
 	maps.Copy(contacts, s.cfg.Gate.Contacts())
 	delete(contacts, s.host.ID())
-	for _, srv := range s.bootstrap {
+	for _, srv := range s.bootstrapPeers() {
 		delete(contacts, srv.peer())
 	}
 
@@ -127,23 +128,10 @@ func (s *Service) pickStandIns() (near, far []*server) {
 	return near, far[:min(len(far), maxStandInDials)]
 }
 
-// watch retries a bootstrap peer while it fails, so that rounds need not.
-func (s *Service) watch(srv *server) {
-	for s.pause(retryInterval, nil) {
-		if srv.failure() == nil {
-			continue
-		}
-		if _, err := s.visit(srv, nil, false); err == nil {
-			signal(s.recovered)
-			signal(s.wake)
-		}
-	}
-}
-
 // disconnected looks after a bootstrap peer at once. It may be restarting, and
 // the next regular round could come after its warm-up.
 func (s *Service) disconnected(_ network.Network, c network.Conn) {
-	for _, srv := range s.bootstrap {
+	for _, srv := range s.bootstrapPeers() {
 		if srv.peer() == c.RemotePeer() {
 			signal(s.wake)
 		}

@@ -3,7 +3,8 @@
 // Gossipsub spreads changes quickly but promises nothing. The promises come
 // from exchanges with the bootstrap peers, each of which first stores the
 // caller's records and then sends what the caller has not seen. Of two members
-// that put records at once, at least one therefore sees the other's.
+// that put records at once, at least one therefore sees the other's. With several
+// bootstrap peers a member visits all that answer, so one in common is enough.
 package service
 
 import (
@@ -47,6 +48,9 @@ type Config struct {
 	// Bootstrap has the addresses of each bootstrap peer. Without any, the
 	// service is its own source of truth.
 	Bootstrap [][]ma.Multiaddr
+	// Source makes it so even with some. It is then a bootstrap peer itself, and
+	// trades records with the others every second, but never waits for them.
+	Source bool
 	// Remembered has the contacts of members met in earlier runs. They and the
 	// members met in this run stand in while no bootstrap peer answers.
 	Remembered map[peer.ID][]byte
@@ -75,7 +79,6 @@ type Service struct {
 	incarnation uint64
 	warmAt      time.Time
 	budgets     *lru.Cache[peer.ID, *rate.Limiter]
-	bootstrap   []*server
 	notifiee    network.Notifiee
 	archive     archive
 
@@ -89,12 +92,13 @@ type Service struct {
 	// taken before mu, which is never held across a call that may block.
 	changing sync.Mutex
 
-	mu      sync.Mutex
-	set     directory.Set
-	queue   []*Put
-	next    *outcome // of the next round to start, if a Sync waits for it
-	waiting string
-	synced  time.Time
+	mu        sync.Mutex
+	bootstrap []*server
+	set       directory.Set
+	queue     []*Put
+	next      *outcome // of the next round to start, if a Sync waits for it
+	waiting   string
+	synced    time.Time
 
 	// Only the goroutine that runs the rounds touches these.
 	version    int64
@@ -136,15 +140,12 @@ func Start(cfg Config) (*Service, error) {
 	}
 	s.host.SetStreamHandler(wire.DirectoryProtocol, s.serve)
 
-	for _, addrs := range cfg.Bootstrap {
-		s.bootstrap = append(s.bootstrap, &server{addrs: addrs})
+	if len(cfg.Bootstrap) > 0 && !cfg.Source {
 		s.waiting = "the directory"
 	}
 	s.notifiee = &network.NotifyBundle{DisconnectedF: s.disconnected}
 	s.host.Network().Notify(s.notifiee)
-	for _, srv := range s.bootstrap {
-		s.running.Go(func() { s.watch(srv) })
-	}
+	s.setBootstrap(cfg.Bootstrap, nil)
 	s.running.Go(s.run)
 	return s, nil
 }
@@ -152,7 +153,9 @@ func Start(cfg Config) (*Service, error) {
 // Close stops the service, and withdraws nothing. It waits for a call of
 // Changed that is under way; none follows.
 func (s *Service) Close() {
-	s.cancel()
+	s.mu.Lock()
+	s.cancel() // under the lock, so that SetBootstrap starts nothing once the wait has begun
+	s.mu.Unlock()
 	s.host.RemoveStreamHandler(wire.DirectoryProtocol)
 	s.host.RemoveStreamHandler(wire.GossipProtocol)
 	s.host.Network().StopNotify(s.notifiee)
@@ -160,9 +163,6 @@ func (s *Service) Close() {
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	s.closeArchive()
-	for _, srv := range s.bootstrap {
-		s.host.ConnManager().Unprotect(srv.peer(), wire.DirectoryProtocol)
-	}
 }
 
 // Records returns the records that have not expired, oldest change first.

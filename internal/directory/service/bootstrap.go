@@ -1,0 +1,61 @@
+package service
+
+import (
+	"errors"
+	"slices"
+
+	ma "github.com/multiformats/go-multiaddr"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+var errNotReached = errors.New("the bootstrap peer has not been reached yet")
+
+// SetBootstrap replaces Config.Bootstrap. A new peer counts, and can hold up a
+// put, only once it has been given this member's records. It does not block.
+func (s *Service) SetBootstrap(peers [][]ma.Multiaddr) { s.setBootstrap(peers, errNotReached) }
+
+func (s *Service) setBootstrap(peers [][]ma.Multiaddr, failure error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() != nil {
+		return
+	}
+	var next []*server
+	for _, addrs := range peers {
+		if i := slices.IndexFunc(s.bootstrap, func(srv *server) bool { return p2p.SameAddrs(srv.addrs, addrs) }); i >= 0 {
+			next = append(next, s.bootstrap[i])
+			continue
+		}
+		srv := &server{addrs: addrs, err: failure}
+		next = append(next, srv)
+		s.running.Go(func() { s.watch(srv) })
+	}
+	s.bootstrap = next
+}
+
+// bootstrapPeers returns a list that nobody changes.
+func (s *Service) bootstrapPeers() []*server {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.bootstrap
+}
+
+// watch visits a bootstrap peer whenever rounds do not: while it fails, so that
+// they need not wait for it, and always if this service is a source itself.
+func (s *Service) watch(srv *server) {
+	for running := true; running && slices.Contains(s.bootstrapPeers(), srv); running = s.pause(retryInterval, nil) {
+		if srv.failure() == nil && !s.cfg.Source {
+			continue
+		}
+		if _, err := s.visit(srv, nil, false); err == nil && !s.cfg.Source {
+			signal(s.recovered)
+			signal(s.wake)
+		}
+	}
+	// A peer that has only moved stays protected.
+	if s.ctx.Err() != nil || !slices.ContainsFunc(s.bootstrapPeers(), func(other *server) bool { return other != srv && other.peer() == srv.peer() }) {
+		s.host.ConnManager().Unprotect(srv.peer(), wire.DirectoryProtocol)
+	}
+}
