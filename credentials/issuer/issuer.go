@@ -10,10 +10,12 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
+	"sync"
 
 	bls "github.com/cloudflare/circl/ecc/bls12381"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/abe"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
@@ -24,6 +26,9 @@ type Issuer struct {
 	seed      [32]byte
 	authority *cert.Authority
 	signer    *cert.Signer
+
+	attributesOnce sync.Once
+	attributes     *abe.Master
 }
 
 // New returns the issuer of the network that a uniformly random seed defines.
