@@ -21,8 +21,8 @@ func (s scope) contains(other scope) bool {
 	if s == nil || other == nil {
 		return s == nil
 	}
-	for key := range other {
-		if s[key] == nil {
+	for key, clause := range other {
+		if s[key] == nil && !s.hasUnconfined(clause) {
 			return false
 		}
 	}
@@ -57,7 +57,7 @@ func (r *Router) scopeOf(t *track, interest *wire.Interest) scope {
 		})
 		if finer && !placed {
 			term := &wire.InterestTerm{Dimension: interest.GetDimension(), Tokens: [][]byte{token}}
-			clause = &wire.InterestClause{Terms: append(slices.Clip(clause.GetTerms()), term)}
+			clause = &wire.InterestClause{Terms: append(slices.Clip(clause.GetTerms()), term), Reader: clause.GetReader()}
 		}
 		s[string(wire.Marshal(clause))] = clause
 	}

@@ -162,6 +162,10 @@ func (r *Router) serveChild(reader *reader, ticked bool) {
 			if !c.wanted || slices.Contains(busy, c.track.feed.Publisher) {
 				continue
 			}
+			if c.read == finished {
+				r.keepPosted(c, ticked)
+				continue
+			}
 			if reader.inFlightBytes < window && r.selects(c) && r.sendNext(c, ticked) {
 				sent = true
 			}

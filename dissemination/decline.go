@@ -45,6 +45,20 @@ func (r *Router) decline(t *track) {
 	}
 }
 
+// keepPosted tells a child that has declined a feed how far that has come, as
+// often as any bare watermark. A newcomer below would else start in the past.
+func (r *Router) keepPosted(c *cursor, ticked bool) {
+	t := c.track
+	switch {
+	case endOf(t.head) <= endOf(c.last):
+	case ticked && r.now.Sub(c.sent) >= markInterval:
+		c.last = t.head
+		r.sendWatermark(c)
+	default:
+		t.hub.busy = true
+	}
+}
+
 // resume takes up a declined feed where its readers stand.
 func (t *track) resume() {
 	from := t.present()

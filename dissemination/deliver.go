@@ -132,6 +132,7 @@ func (r *Router) step(cursors []*cursor, d *delivery) bool {
 	for _, c := range cursors {
 		if e := r.readable(c); e != nil && e.end() == next {
 			d.read(c, e)
+			r.noteRequirements(c, e.batch)
 		}
 	}
 	return true

@@ -31,7 +31,7 @@ type rumour struct {
 
 func (r *Router) askToFollow(t *track) {
 	k := t.feed
-	if r.Form == Pull || !t.live || k.closed || r.stopped(k) || !t.own.usable() || r.now.Before(t.followUntil) {
+	if r.Form == Pull || !t.live || t.declined || k.closed || r.stopped(k) || !t.own.usable() || r.now.Before(t.followUntil) {
 		return
 	}
 	follow := wire.Follow_FOLLOW_WATERMARKS

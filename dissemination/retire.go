@@ -30,7 +30,7 @@ func (r *Router) needs(up *uplink) bool {
 		if t == nil || !t.live {
 			return k.Type == up.hub.typ && k.last > 0 && r.now.Sub(k.heard) < newsLag
 		}
-		if t.supplyOf(up) == nil || t.closedAt(t.reached) {
+		if t.supplyOf(up) == nil || t.declined || t.closedAt(t.reached) {
 			return false
 		}
 		return !slices.ContainsFunc(t.supply, func(s *supply) bool { return !s.up.retiring && s.opened <= t.reached })

@@ -37,6 +37,8 @@ type selection struct {
 
 	token   term
 	clauses [][]term
+	// admitted remembers, for a few wraps, which clauses meet their requirements.
+	admitted map[[32]byte][]bool
 }
 
 // A term matches an event that carries any of its secrets' tags.
@@ -65,6 +67,8 @@ func tokensOf(interest *wire.Interest) iter.Seq[[]byte] {
 func interestSize(clauses []*wire.InterestClause) int {
 	size := len(clauses)
 	for _, clause := range clauses {
+		// Attributes cost no pairing, and so count for less than tokens.
+		size += len(clause.GetReader().GetAttributes()) / 4
 		for _, term := range clause.GetTerms() {
 			size += 1 + len(term.GetTokens())
 		}
@@ -178,9 +182,13 @@ func (s *selection) matches(e *feed.Event) bool {
 	if s.none || (s.token.secrets != nil && !s.carries(e, s.token)) {
 		return false
 	}
-	return len(s.clauses) == 0 || slices.ContainsFunc(s.clauses, func(terms []term) bool {
-		return !slices.ContainsFunc(terms, func(t term) bool { return !s.carries(e, t) })
-	})
+	admitted := s.admits(e.Wrap)
+	for i, terms := range s.clauses {
+		if (admitted == nil || admitted[i]) && !slices.ContainsFunc(terms, func(t term) bool { return !s.carries(e, t) }) {
+			return true
+		}
+	}
+	return len(s.clauses) == 0
 }
 
 func (s *selection) carries(e *feed.Event, t term) bool {

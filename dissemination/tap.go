@@ -34,6 +34,9 @@ type Start struct {
 	Order   Order
 	// From, if set, says whose feeds to read.
 	From func(credentials.Attributes) bool
+	// Attributes, if set, returns all that the member may have in an epoch, or false
+	// if it cannot tell yet. The tap can then do without events that need others.
+	Attributes func(credentials.Epoch) (credentials.Attributes, bool)
 	// Durable asks for checkpoints.
 	Durable bool
 	// Keep has the tap store all of its seat's events, of which Held is on disk.
@@ -43,11 +46,14 @@ type Start struct {
 
 // A tap is a reader in this process.
 type tap struct {
-	id        Tap
-	interests Interests
-	order     *order
-	durable   bool
-	from      func(credentials.Attributes) bool
+	id         Tap
+	interests  Interests
+	order      *order
+	durable    bool
+	from       func(credentials.Attributes) bool
+	attributes func(credentials.Epoch) (credentials.Attributes, bool)
+	// excluded is set once the member has failed a publisher's requirement.
+	excluded bool
 	// held is not nil in a keeper.
 	held map[feed.ID]Range
 
@@ -74,6 +80,10 @@ type tapping struct {
 	// orphan is set while the feed before this one is owed, and unheard of.
 	orphan bool
 	opened time.Duration
+	// confined is set once the selection leaves out what the member may not read.
+	// Until then, met is the last wrap whose requirement it has met.
+	confined bool
+	met      *feed.Wrap
 }
 
 type order struct {
@@ -112,7 +122,7 @@ func (r *Router) SetTap(id Tap, seat link.Seat, interests Interests, start Start
 }
 
 func (r *Router) newTap(id Tap, interests Interests, start Start) *tap {
-	t := &tap{id: id, interests: interests, durable: start.Durable, from: start.From, positions: map[feed.ID]mark{}, added: r.now, placed: true}
+	t := &tap{id: id, interests: interests, durable: start.Durable, from: start.From, attributes: start.Attributes, positions: map[feed.ID]mark{}, added: r.now, placed: true}
 	switch {
 	case !start.Resume.Time.IsZero():
 		t.since, t.notBefore = start.Resume.Time, start.Since
@@ -285,6 +295,7 @@ func (r *Router) selectForTap(c *cursor) {
 		interest = &wire.Interest{}
 	}
 	if interest != nil {
-		c.selection, c.scope = r.newSelection(c.track, interest, nil), r.scopeOf(c.track, interest)
+		interest = c.confine(interest)
+		c.selection, c.scope = r.newSelection(c.track, interest, c.selection), r.scopeOf(c.track, interest)
 	}
 }

@@ -254,7 +254,12 @@ func (r *Router) onData(up *uplink, m feed.Message) {
 	if t != nil {
 		s = t.supplyOf(up)
 	}
-	if s == nil || t.declined || s.asked != t.version || s.version != data.GetVersion() || !t.own.usable() {
+	if s != nil && t.declined {
+		r.noteHead(t, m.Batches[len(m.Batches)-1])
+		r.touch(t.hub)
+		return
+	}
+	if s == nil || s.asked != t.version || s.version != data.GetVersion() || !t.own.usable() {
 		r.Drops.Add(drops.Stray)
 		return
 	}
