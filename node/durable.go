@@ -80,7 +80,7 @@ func (n *Node) claim(ctx context.Context, name string) (*cursor, error) {
 }
 
 // openCursor claims a name, and loads its cursor or starts one at since.
-func (n *Node) openCursor(ctx context.Context, name, typ, filter string, since time.Time) (*cursor, error) {
+func (n *Node) openCursor(ctx context.Context, name, typ, filter, publishers string, since time.Time) (*cursor, error) {
 	c, err := n.claim(ctx, name)
 	if err != nil {
 		return nil, err
@@ -90,10 +90,10 @@ func (n *Node) openCursor(ctx context.Context, name, typ, filter string, since t
 	case err != nil:
 		err = fmt.Errorf("cannot read the cursor of the durable name %q: %w; %s", name, err, forgetHint(name))
 	case saved == nil:
-		c.state = store.Cursor{Type: typ, Filter: filter, Since: since, Seats: map[credentials.Credential]store.Place{}}
+		c.state = store.Cursor{Type: typ, Filter: filter, Publishers: publishers, Since: since, Seats: map[credentials.Credential]store.Place{}}
 		c.origin.Time = cmp.Or(since, time.Now().Add(-credentials.Skew))
-	case saved.Type != typ || saved.Filter != filter:
-		err = invalidf("the durable name %q belongs to %s, and its cursor would skip events of any other type or filter; choose another name, or %s",
+	case saved.Type != typ || saved.Filter != filter || saved.Publishers != publishers:
+		err = invalidf("the durable name %q belongs to %s, and its cursor would skip events of any other type, filter or publishers; choose another name, or %s",
 			name, describeCursor(saved), forgetHint(name))
 	default:
 		c.state = *saved
@@ -106,10 +106,14 @@ func (n *Node) openCursor(ctx context.Context, name, typ, filter string, since t
 }
 
 func describeCursor(c *store.Cursor) string {
+	text := fmt.Sprintf("%s with the filter `%s`", c.Type, c.Filter)
 	if c.Filter == "" {
-		return c.Type + " without a filter"
+		text = c.Type + " without a filter"
 	}
-	return fmt.Sprintf("%s with the filter `%s`", c.Type, c.Filter)
+	if c.Publishers != "" {
+		text += fmt.Sprintf(", from publishers with `%s`", c.Publishers)
+	}
+	return text
 }
 
 func forgetHint(name string) string { return "forget this one with `hedgerow durable rm " + name + "`" }
@@ -138,7 +142,7 @@ func (n *Node) durableStatus() (list []api.DurableStatus) {
 		case err != nil:
 			status.Error = err.Error()
 		case saved != nil:
-			status.Type, status.Filter, status.Saved = saved.Type, saved.Filter, saved.Saved
+			status.Type, status.Filter, status.Publishers, status.Saved = saved.Type, saved.Filter, saved.Publishers, saved.Saved
 		}
 		list = append(list, status)
 	}

@@ -44,6 +44,9 @@ func readSubscribeRequest(typ string, query url.Values) (subscribeRequest, error
 	if ordered {
 		request.options = append(request.options, Ordered())
 	}
+	for _, expr := range query["publishers"] {
+		request.options = append(request.options, Publishers(expr))
+	}
 	if query.Has("since") {
 		// The + of a time zone becomes a space unless it is encoded.
 		since, err := api.ParseSince(strings.ReplaceAll(query.Get("since"), " ", "+"), time.Now())
@@ -68,7 +71,7 @@ type parcel struct {
 }
 
 func (s *httpServer) subscribe(w http.ResponseWriter, r *http.Request) {
-	t, ok := s.accept(w, r, "filter", "since", "durable", "ordered", "ack")
+	t, ok := s.accept(w, r, "filter", "since", "durable", "ordered", "ack", "publishers")
 	if !ok {
 		return
 	}

@@ -5,6 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
@@ -30,9 +32,12 @@ type inbox struct {
 	told    []toldGap
 	filled  chan struct{}
 
-	// turn is held by the one goroutine that reads. It guards current.
+	// turn is held by the one goroutine that reads. It guards the rest.
 	turn    chan struct{}
 	current *letter
+	wraps   *simplelru.LRU[wrapName, *unwrapped]
+	// unwrapping is set while the current letter's next event waits for it to close.
+	unwrapping <-chan struct{}
 }
 
 // A letter is a notice, and what is needed to deal with it.
@@ -51,7 +56,7 @@ type toldGap struct {
 }
 
 func newInbox() inbox {
-	return inbox{filled: make(chan struct{}, 1), turn: make(chan struct{}, 1)}
+	return inbox{filled: make(chan struct{}, 1), turn: make(chan struct{}, 1), wraps: newSettings[wrapName, *unwrapped]()}
 }
 
 func (s *Subscription) push(notice peer.Notice) {

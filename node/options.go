@@ -10,15 +10,17 @@ import (
 type SubscribeOption func(*subscribeOptions)
 
 type subscribeOptions struct {
-	onWait  func(what string)
-	ordered bool
-	since   time.Time
-	durable *string
+	onWait     func(what string)
+	ordered    bool
+	since      time.Time
+	durable    *string
+	publishers []string
 }
 
 // OnWait has a subscription tell f, and not the log, what it is waiting for
 // once that has taken a second: to be ready, or later for keys with which to
-// catch up. f runs on another goroutine and must not block.
+// catch up or to meet a publisher's requirement. f runs on another goroutine and
+// must not block.
 func OnWait(f func(what string)) SubscribeOption {
 	return func(o *subscribeOptions) { o.onWait = f }
 }
@@ -44,9 +46,9 @@ func Since(t time.Time) SubscribeOption {
 // returned for it. It is saved each second and by Close, so a crash may repeat
 // events but loses none.
 //
-// A name belongs to one type and filter until Forget; another gives ErrInvalid.
-// While one subscription has the name, a second gets ErrInUse. A node keeps up
-// to 256 names.
+// A name belongs to one type, filter and choice of Publishers until Forget;
+// another gives ErrInvalid. While one subscription has the name, a second gets
+// ErrInUse. A node keeps up to 256 names.
 func Durable(name string) SubscribeOption {
 	return func(o *subscribeOptions) { o.durable = &name }
 }

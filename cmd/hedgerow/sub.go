@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials/requirement"
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 )
 
@@ -65,6 +66,7 @@ The node in --dir is used. If none runs, this command runs one.`,
 	cmd.Flags().BoolVar(&s.options.Ordered, "ordered", false, "print each publisher's events in the order in which it published them")
 	cmd.Flags().StringVar(&s.since, "since", "", "also print what was published since this `time`: how long ago (90m), or RFC 3339")
 	cmd.Flags().StringVar(&s.options.Durable, "durable", "", "go on from where the last run with this `name` stopped; that overrides --since")
+	cmd.Flags().StringArrayVar(&s.options.Publishers, "publishers", nil, "print only the events of members whose identity attributes meet this `requirement`")
 	s.flags.addTo(cmd)
 	return cmd
 }
@@ -96,6 +98,11 @@ func (s *subscriber) run(cmd *cobra.Command) error {
 	}
 	if cmd.Flags().Changed("durable") && s.options.Durable == "" {
 		return usageError(errors.New("--durable needs a name"))
+	}
+	for _, expr := range s.options.Publishers {
+		if _, err := requirement.Parse(expr); err != nil {
+			return usageError(fmt.Errorf("--publishers: %w", err))
+		}
 	}
 	if cmd.Flags().Changed("since") {
 		var err error

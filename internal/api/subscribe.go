@@ -19,15 +19,18 @@ type SubscribeOptions struct {
 	Since   time.Time
 	// Durable names a cursor, which moves only as far as Acknowledge says.
 	Durable string
+	// Publishers are requirements, all of which a publisher must meet.
+	Publishers []string
 }
 
 // DurableStatus describes the saved cursor of a durable name.
 type DurableStatus struct {
-	Name   string    `json:"name"`
-	Type   string    `json:"type,omitempty"`
-	Filter string    `json:"filter,omitempty"`
-	InUse  bool      `json:"in_use"`
-	Saved  time.Time `json:"saved,omitzero"`
+	Name       string    `json:"name"`
+	Type       string    `json:"type,omitempty"`
+	Filter     string    `json:"filter,omitempty"`
+	Publishers string    `json:"publishers,omitempty"`
+	InUse      bool      `json:"in_use"`
+	Saved      time.Time `json:"saved,omitzero"`
 	// Error is why the cursor cannot be read.
 	Error string `json:"error,omitempty"`
 }
@@ -56,7 +59,7 @@ func (c *Client) Subscribe(ctx context.Context, typ, filter string) iter.Seq2[En
 // SubscribeWith yields a subscription's envelopes until one error ends them. An
 // error envelope comes with that error.
 func (c *Client) SubscribeWith(ctx context.Context, typ, filter string, options SubscribeOptions) iter.Seq2[Envelope, error] {
-	query := url.Values{"filter": {filter}}
+	query := url.Values{"filter": {filter}, "publishers": options.Publishers}
 	if options.Ordered {
 		query.Set("ordered", "true")
 	}

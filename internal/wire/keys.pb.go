@@ -222,6 +222,7 @@ type KeyRequest struct {
 	//	*KeyRequest_Membership
 	//	*KeyRequest_Reader
 	//	*KeyRequest_Writer
+	//	*KeyRequest_Attribute
 	//	*KeyRequest_Audience
 	//	*KeyRequest_Errand
 	Ask isKeyRequest_Ask `protobuf_oneof:"ask"`
@@ -295,6 +296,15 @@ func (x *KeyRequest) GetWriter() *WriterRequest {
 	return nil
 }
 
+func (x *KeyRequest) GetAttribute() *AttributeRequest {
+	if x != nil {
+		if x, ok := x.Ask.(*KeyRequest_Attribute); ok {
+			return x.Attribute
+		}
+	}
+	return nil
+}
+
 func (x *KeyRequest) GetAudience() *AudienceRequest {
 	if x != nil {
 		if x, ok := x.Ask.(*KeyRequest_Audience); ok {
@@ -336,6 +346,10 @@ type KeyRequest_Writer struct {
 	Writer *WriterRequest `protobuf:"bytes,3,opt,name=writer,proto3,oneof"`
 }
 
+type KeyRequest_Attribute struct {
+	Attribute *AttributeRequest `protobuf:"bytes,20,opt,name=attribute,proto3,oneof"`
+}
+
 type KeyRequest_Audience struct {
 	Audience *AudienceRequest `protobuf:"bytes,8,opt,name=audience,proto3,oneof"`
 }
@@ -350,6 +364,8 @@ func (*KeyRequest_Membership) isKeyRequest_Ask() {}
 func (*KeyRequest_Reader) isKeyRequest_Ask() {}
 
 func (*KeyRequest_Writer) isKeyRequest_Ask() {}
+
+func (*KeyRequest_Attribute) isKeyRequest_Ask() {}
 
 func (*KeyRequest_Audience) isKeyRequest_Ask() {}
 
@@ -800,11 +816,14 @@ type KeyResponse struct {
 	Readers    []*ReaderKeys          `protobuf:"bytes,3,rep,name=readers,proto3" json:"readers,omitempty"`
 	Writers    []*WriterKeys          `protobuf:"bytes,4,rep,name=writers,proto3" json:"writers,omitempty"`
 	// In every answer to a member.
-	Bulletin      *Signed         `protobuf:"bytes,5,opt,name=bulletin,proto3" json:"bulletin,omitempty"`
-	Audience      *AudienceAnswer `protobuf:"bytes,8,opt,name=audience,proto3" json:"audience,omitempty"`
-	Passport      *Passport       `protobuf:"bytes,12,opt,name=passport,proto3" json:"passport,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Bulletin *Signed `protobuf:"bytes,5,opt,name=bulletin,proto3" json:"bulletin,omitempty"`
+	// Absent for an epoch whose keys are not issued.
+	AttributeKeys   []*AttributeKey `protobuf:"bytes,20,rep,name=attribute_keys,json=attributeKeys,proto3" json:"attribute_keys,omitempty"`
+	AttributePublic []byte          `protobuf:"bytes,21,opt,name=attribute_public,json=attributePublic,proto3" json:"attribute_public,omitempty"`
+	Audience        *AudienceAnswer `protobuf:"bytes,8,opt,name=audience,proto3" json:"audience,omitempty"`
+	Passport        *Passport       `protobuf:"bytes,12,opt,name=passport,proto3" json:"passport,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *KeyResponse) Reset() {
@@ -868,6 +887,20 @@ func (x *KeyResponse) GetWriters() []*WriterKeys {
 func (x *KeyResponse) GetBulletin() *Signed {
 	if x != nil {
 		return x.Bulletin
+	}
+	return nil
+}
+
+func (x *KeyResponse) GetAttributeKeys() []*AttributeKey {
+	if x != nil {
+		return x.AttributeKeys
+	}
+	return nil
+}
+
+func (x *KeyResponse) GetAttributePublic() []byte {
+	if x != nil {
+		return x.AttributePublic
 	}
 	return nil
 }
@@ -1671,6 +1704,114 @@ func (x *WriterKeys) GetAdvertisement() *Signed {
 	return nil
 }
 
+// AttributeRequest asks for the member's CP-ABE key, which is costly and so
+// comes one epoch at a time. Without an epoch it asks for the public key.
+type AttributeRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Epoch         *Epoch                 `protobuf:"bytes,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AttributeRequest) Reset() {
+	*x = AttributeRequest{}
+	mi := &file_keys_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AttributeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AttributeRequest) ProtoMessage() {}
+
+func (x *AttributeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_keys_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AttributeRequest.ProtoReflect.Descriptor instead.
+func (*AttributeRequest) Descriptor() ([]byte, []int) {
+	return file_keys_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *AttributeRequest) GetEpoch() *Epoch {
+	if x != nil {
+		return x.Epoch
+	}
+	return nil
+}
+
+type AttributeKey struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Epoch *Epoch                 `protobuf:"bytes,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// Those that the member had in the epoch and has now.
+	Attributes []*Attribute `protobuf:"bytes,2,rep,name=attributes,proto3" json:"attributes,omitempty"`
+	// Empty if there are none.
+	Key           []byte `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AttributeKey) Reset() {
+	*x = AttributeKey{}
+	mi := &file_keys_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AttributeKey) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AttributeKey) ProtoMessage() {}
+
+func (x *AttributeKey) ProtoReflect() protoreflect.Message {
+	mi := &file_keys_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AttributeKey.ProtoReflect.Descriptor instead.
+func (*AttributeKey) Descriptor() ([]byte, []int) {
+	return file_keys_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *AttributeKey) GetEpoch() *Epoch {
+	if x != nil {
+		return x.Epoch
+	}
+	return nil
+}
+
+func (x *AttributeKey) GetAttributes() []*Attribute {
+	if x != nil {
+		return x.Attributes
+	}
+	return nil
+}
+
+func (x *AttributeKey) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
 var File_keys_proto protoreflect.FileDescriptor
 
 const file_keys_proto_rawDesc = "" +
@@ -1686,14 +1827,15 @@ const file_keys_proto_rawDesc = "" +
 	"\tauthority\x18\x01 \x01(\fR\tauthority\x121\n" +
 	"\tstatement\x18\x02 \x01(\v2\x13.hedgerow.v1.SignedR\tstatement\x12\x10\n" +
 	"\x03now\x18\x03 \x01(\x03R\x03now\x12\x1a\n" +
-	"\brevision\x18\x04 \x01(\x04R\brevision\"\xdf\x02\n" +
+	"\brevision\x18\x04 \x01(\x04R\brevision\"\x9e\x03\n" +
 	"\n" +
 	"KeyRequest\x12@\n" +
 	"\n" +
 	"membership\x18\x01 \x01(\v2\x1e.hedgerow.v1.MembershipRequestH\x00R\n" +
 	"membership\x124\n" +
 	"\x06reader\x18\x02 \x01(\v2\x1a.hedgerow.v1.ReaderRequestH\x00R\x06reader\x124\n" +
-	"\x06writer\x18\x03 \x01(\v2\x1a.hedgerow.v1.WriterRequestH\x00R\x06writer\x12:\n" +
+	"\x06writer\x18\x03 \x01(\v2\x1a.hedgerow.v1.WriterRequestH\x00R\x06writer\x12=\n" +
+	"\tattribute\x18\x14 \x01(\v2\x1d.hedgerow.v1.AttributeRequestH\x00R\tattribute\x12:\n" +
 	"\baudience\x18\b \x01(\v2\x1c.hedgerow.v1.AudienceRequestH\x00R\baudience\x12-\n" +
 	"\x06errand\x18\f \x01(\v2\x13.hedgerow.v1.SignedH\x00R\x06errand\x121\n" +
 	"\bpassport\x18\r \x01(\v2\x15.hedgerow.v1.PassportR\bpassportB\x05\n" +
@@ -1728,7 +1870,7 @@ const file_keys_proto_rawDesc = "" +
 	"\x05relay\x18\x05 \x01(\bR\x05relay\"O\n" +
 	"\rWriterRequest\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x12*\n" +
-	"\x06epochs\x18\x02 \x03(\v2\x12.hedgerow.v1.EpochR\x06epochs\"\xfc\x02\n" +
+	"\x06epochs\x18\x02 \x03(\v2\x12.hedgerow.v1.EpochR\x06epochs\"\xe9\x03\n" +
 	"\vKeyResponse\x121\n" +
 	"\arefusal\x18\x01 \x01(\v2\x17.hedgerow.v1.KeyRefusalR\arefusal\x127\n" +
 	"\n" +
@@ -1736,7 +1878,9 @@ const file_keys_proto_rawDesc = "" +
 	"membership\x121\n" +
 	"\areaders\x18\x03 \x03(\v2\x17.hedgerow.v1.ReaderKeysR\areaders\x121\n" +
 	"\awriters\x18\x04 \x03(\v2\x17.hedgerow.v1.WriterKeysR\awriters\x12/\n" +
-	"\bbulletin\x18\x05 \x01(\v2\x13.hedgerow.v1.SignedR\bbulletin\x127\n" +
+	"\bbulletin\x18\x05 \x01(\v2\x13.hedgerow.v1.SignedR\bbulletin\x12@\n" +
+	"\x0eattribute_keys\x18\x14 \x03(\v2\x19.hedgerow.v1.AttributeKeyR\rattributeKeys\x12)\n" +
+	"\x10attribute_public\x18\x15 \x01(\fR\x0fattributePublic\x127\n" +
 	"\baudience\x18\b \x01(\v2\x1b.hedgerow.v1.AudienceAnswerR\baudience\x121\n" +
 	"\bpassport\x18\f \x01(\v2\x15.hedgerow.v1.PassportR\bpassport\"\xb9\x01\n" +
 	"\n" +
@@ -1815,7 +1959,15 @@ const file_keys_proto_rawDesc = "" +
 	"\x02b1\x18\x03 \x01(\fR\x02b1\x12\x0e\n" +
 	"\x02b2\x18\x04 \x01(\fR\x02b2\x12\f\n" +
 	"\x01x\x18\x05 \x01(\fR\x01x\x129\n" +
-	"\radvertisement\x18\x06 \x01(\v2\x13.hedgerow.v1.SignedR\radvertisementB0Z.github.com/hedgerow-p2p/hedgerow/internal/wireb\x06proto3"
+	"\radvertisement\x18\x06 \x01(\v2\x13.hedgerow.v1.SignedR\radvertisement\"<\n" +
+	"\x10AttributeRequest\x12(\n" +
+	"\x05epoch\x18\x01 \x01(\v2\x12.hedgerow.v1.EpochR\x05epoch\"\x82\x01\n" +
+	"\fAttributeKey\x12(\n" +
+	"\x05epoch\x18\x01 \x01(\v2\x12.hedgerow.v1.EpochR\x05epoch\x126\n" +
+	"\n" +
+	"attributes\x18\x02 \x03(\v2\x16.hedgerow.v1.AttributeR\n" +
+	"attributes\x12\x10\n" +
+	"\x03key\x18\x03 \x01(\fR\x03keyB0Z.github.com/hedgerow-p2p/hedgerow/internal/wireb\x06proto3"
 
 var (
 	file_keys_proto_rawDescOnce sync.Once
@@ -1830,7 +1982,7 @@ func file_keys_proto_rawDescGZIP() []byte {
 }
 
 var file_keys_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_keys_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_keys_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_keys_proto_goTypes = []any{
 	(KeyRefusal_Cause)(0),     // 0: hedgerow.v1.KeyRefusal.Cause
 	(*Invite)(nil),            // 1: hedgerow.v1.Invite
@@ -1855,55 +2007,62 @@ var file_keys_proto_goTypes = []any{
 	(*CredentialKey)(nil),     // 20: hedgerow.v1.CredentialKey
 	(*SeatKey)(nil),           // 21: hedgerow.v1.SeatKey
 	(*WriterKeys)(nil),        // 22: hedgerow.v1.WriterKeys
-	(*Signed)(nil),            // 23: hedgerow.v1.Signed
-	(*AudienceRequest)(nil),   // 24: hedgerow.v1.AudienceRequest
-	(*Attribute)(nil),         // 25: hedgerow.v1.Attribute
-	(*Epoch)(nil),             // 26: hedgerow.v1.Epoch
-	(*AudienceAnswer)(nil),    // 27: hedgerow.v1.AudienceAnswer
-	(*Allowances)(nil),        // 28: hedgerow.v1.Allowances
+	(*AttributeRequest)(nil),  // 23: hedgerow.v1.AttributeRequest
+	(*AttributeKey)(nil),      // 24: hedgerow.v1.AttributeKey
+	(*Signed)(nil),            // 25: hedgerow.v1.Signed
+	(*AudienceRequest)(nil),   // 26: hedgerow.v1.AudienceRequest
+	(*Attribute)(nil),         // 27: hedgerow.v1.Attribute
+	(*Epoch)(nil),             // 28: hedgerow.v1.Epoch
+	(*AudienceAnswer)(nil),    // 29: hedgerow.v1.AudienceAnswer
+	(*Allowances)(nil),        // 30: hedgerow.v1.Allowances
 }
 var file_keys_proto_depIdxs = []int32{
-	23, // 0: hedgerow.v1.KeyGreeting.statement:type_name -> hedgerow.v1.Signed
+	25, // 0: hedgerow.v1.KeyGreeting.statement:type_name -> hedgerow.v1.Signed
 	8,  // 1: hedgerow.v1.KeyRequest.membership:type_name -> hedgerow.v1.MembershipRequest
 	9,  // 2: hedgerow.v1.KeyRequest.reader:type_name -> hedgerow.v1.ReaderRequest
 	10, // 3: hedgerow.v1.KeyRequest.writer:type_name -> hedgerow.v1.WriterRequest
-	24, // 4: hedgerow.v1.KeyRequest.audience:type_name -> hedgerow.v1.AudienceRequest
-	23, // 5: hedgerow.v1.KeyRequest.errand:type_name -> hedgerow.v1.Signed
-	5,  // 6: hedgerow.v1.KeyRequest.passport:type_name -> hedgerow.v1.Passport
-	23, // 7: hedgerow.v1.Passport.statement:type_name -> hedgerow.v1.Signed
-	25, // 8: hedgerow.v1.PassportBody.attributes:type_name -> hedgerow.v1.Attribute
-	1,  // 9: hedgerow.v1.Origin.home:type_name -> hedgerow.v1.Invite
-	23, // 10: hedgerow.v1.Origin.bulletin:type_name -> hedgerow.v1.Signed
-	23, // 11: hedgerow.v1.MembershipRequest.audience_key:type_name -> hedgerow.v1.Signed
-	26, // 12: hedgerow.v1.ReaderRequest.epochs:type_name -> hedgerow.v1.Epoch
-	26, // 13: hedgerow.v1.WriterRequest.epochs:type_name -> hedgerow.v1.Epoch
-	12, // 14: hedgerow.v1.KeyResponse.refusal:type_name -> hedgerow.v1.KeyRefusal
-	13, // 15: hedgerow.v1.KeyResponse.membership:type_name -> hedgerow.v1.Membership
-	17, // 16: hedgerow.v1.KeyResponse.readers:type_name -> hedgerow.v1.ReaderKeys
-	22, // 17: hedgerow.v1.KeyResponse.writers:type_name -> hedgerow.v1.WriterKeys
-	23, // 18: hedgerow.v1.KeyResponse.bulletin:type_name -> hedgerow.v1.Signed
-	27, // 19: hedgerow.v1.KeyResponse.audience:type_name -> hedgerow.v1.AudienceAnswer
-	5,  // 20: hedgerow.v1.KeyResponse.passport:type_name -> hedgerow.v1.Passport
-	0,  // 21: hedgerow.v1.KeyRefusal.cause:type_name -> hedgerow.v1.KeyRefusal.Cause
-	23, // 22: hedgerow.v1.Membership.statement:type_name -> hedgerow.v1.Signed
-	23, // 23: hedgerow.v1.Membership.bulletin:type_name -> hedgerow.v1.Signed
-	14, // 24: hedgerow.v1.Membership.schema_history:type_name -> hedgerow.v1.SchemaHistory
-	28, // 25: hedgerow.v1.Membership.allowances:type_name -> hedgerow.v1.Allowances
-	15, // 26: hedgerow.v1.SchemaHistory.types:type_name -> hedgerow.v1.TypeHistory
-	16, // 27: hedgerow.v1.TypeHistory.attributes:type_name -> hedgerow.v1.Arrival
-	26, // 28: hedgerow.v1.ReaderKeys.epoch:type_name -> hedgerow.v1.Epoch
-	18, // 29: hedgerow.v1.ReaderKeys.clauses:type_name -> hedgerow.v1.ClauseKey
-	21, // 30: hedgerow.v1.ReaderKeys.seats:type_name -> hedgerow.v1.SeatKey
-	20, // 31: hedgerow.v1.ClauseKey.base:type_name -> hedgerow.v1.CredentialKey
-	19, // 32: hedgerow.v1.ClauseKey.terms:type_name -> hedgerow.v1.TermKey
-	20, // 33: hedgerow.v1.TermKey.credentials:type_name -> hedgerow.v1.CredentialKey
-	26, // 34: hedgerow.v1.WriterKeys.epoch:type_name -> hedgerow.v1.Epoch
-	23, // 35: hedgerow.v1.WriterKeys.advertisement:type_name -> hedgerow.v1.Signed
-	36, // [36:36] is the sub-list for method output_type
-	36, // [36:36] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	23, // 4: hedgerow.v1.KeyRequest.attribute:type_name -> hedgerow.v1.AttributeRequest
+	26, // 5: hedgerow.v1.KeyRequest.audience:type_name -> hedgerow.v1.AudienceRequest
+	25, // 6: hedgerow.v1.KeyRequest.errand:type_name -> hedgerow.v1.Signed
+	5,  // 7: hedgerow.v1.KeyRequest.passport:type_name -> hedgerow.v1.Passport
+	25, // 8: hedgerow.v1.Passport.statement:type_name -> hedgerow.v1.Signed
+	27, // 9: hedgerow.v1.PassportBody.attributes:type_name -> hedgerow.v1.Attribute
+	1,  // 10: hedgerow.v1.Origin.home:type_name -> hedgerow.v1.Invite
+	25, // 11: hedgerow.v1.Origin.bulletin:type_name -> hedgerow.v1.Signed
+	25, // 12: hedgerow.v1.MembershipRequest.audience_key:type_name -> hedgerow.v1.Signed
+	28, // 13: hedgerow.v1.ReaderRequest.epochs:type_name -> hedgerow.v1.Epoch
+	28, // 14: hedgerow.v1.WriterRequest.epochs:type_name -> hedgerow.v1.Epoch
+	12, // 15: hedgerow.v1.KeyResponse.refusal:type_name -> hedgerow.v1.KeyRefusal
+	13, // 16: hedgerow.v1.KeyResponse.membership:type_name -> hedgerow.v1.Membership
+	17, // 17: hedgerow.v1.KeyResponse.readers:type_name -> hedgerow.v1.ReaderKeys
+	22, // 18: hedgerow.v1.KeyResponse.writers:type_name -> hedgerow.v1.WriterKeys
+	25, // 19: hedgerow.v1.KeyResponse.bulletin:type_name -> hedgerow.v1.Signed
+	24, // 20: hedgerow.v1.KeyResponse.attribute_keys:type_name -> hedgerow.v1.AttributeKey
+	29, // 21: hedgerow.v1.KeyResponse.audience:type_name -> hedgerow.v1.AudienceAnswer
+	5,  // 22: hedgerow.v1.KeyResponse.passport:type_name -> hedgerow.v1.Passport
+	0,  // 23: hedgerow.v1.KeyRefusal.cause:type_name -> hedgerow.v1.KeyRefusal.Cause
+	25, // 24: hedgerow.v1.Membership.statement:type_name -> hedgerow.v1.Signed
+	25, // 25: hedgerow.v1.Membership.bulletin:type_name -> hedgerow.v1.Signed
+	14, // 26: hedgerow.v1.Membership.schema_history:type_name -> hedgerow.v1.SchemaHistory
+	30, // 27: hedgerow.v1.Membership.allowances:type_name -> hedgerow.v1.Allowances
+	15, // 28: hedgerow.v1.SchemaHistory.types:type_name -> hedgerow.v1.TypeHistory
+	16, // 29: hedgerow.v1.TypeHistory.attributes:type_name -> hedgerow.v1.Arrival
+	28, // 30: hedgerow.v1.ReaderKeys.epoch:type_name -> hedgerow.v1.Epoch
+	18, // 31: hedgerow.v1.ReaderKeys.clauses:type_name -> hedgerow.v1.ClauseKey
+	21, // 32: hedgerow.v1.ReaderKeys.seats:type_name -> hedgerow.v1.SeatKey
+	20, // 33: hedgerow.v1.ClauseKey.base:type_name -> hedgerow.v1.CredentialKey
+	19, // 34: hedgerow.v1.ClauseKey.terms:type_name -> hedgerow.v1.TermKey
+	20, // 35: hedgerow.v1.TermKey.credentials:type_name -> hedgerow.v1.CredentialKey
+	28, // 36: hedgerow.v1.WriterKeys.epoch:type_name -> hedgerow.v1.Epoch
+	25, // 37: hedgerow.v1.WriterKeys.advertisement:type_name -> hedgerow.v1.Signed
+	28, // 38: hedgerow.v1.AttributeRequest.epoch:type_name -> hedgerow.v1.Epoch
+	28, // 39: hedgerow.v1.AttributeKey.epoch:type_name -> hedgerow.v1.Epoch
+	27, // 40: hedgerow.v1.AttributeKey.attributes:type_name -> hedgerow.v1.Attribute
+	41, // [41:41] is the sub-list for method output_type
+	41, // [41:41] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_keys_proto_init() }
@@ -1917,6 +2076,7 @@ func file_keys_proto_init() {
 		(*KeyRequest_Membership)(nil),
 		(*KeyRequest_Reader)(nil),
 		(*KeyRequest_Writer)(nil),
+		(*KeyRequest_Attribute)(nil),
 		(*KeyRequest_Audience)(nil),
 		(*KeyRequest_Errand)(nil),
 	}
@@ -1926,7 +2086,7 @@ func file_keys_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_keys_proto_rawDesc), len(file_keys_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   22,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -27,6 +27,8 @@ var cursorsBucket = []byte("cursors")
 // A Cursor is how far a durable subscription has read.
 type Cursor struct {
 	Type, Filter string
+	// Publishers is the requirement on them, if any.
+	Publishers string
 	// Since is the time before which its first run wanted nothing, if any.
 	Since, Saved time.Time
 	Seats        map[credentials.Credential]Place
@@ -40,12 +42,13 @@ type Place struct {
 }
 
 type savedCursor struct {
-	Version int         `json:"version"`
-	Type    string      `json:"type"`
-	Filter  string      `json:"filter"`
-	Since   time.Time   `json:"since,omitzero"`
-	Saved   time.Time   `json:"saved"`
-	Seats   []savedSeat `json:"seats"`
+	Version    int         `json:"version"`
+	Type       string      `json:"type"`
+	Filter     string      `json:"filter"`
+	Publishers string      `json:"publishers,omitempty"`
+	Since      time.Time   `json:"since,omitzero"`
+	Saved      time.Time   `json:"saved"`
+	Seats      []savedSeat `json:"seats"`
 }
 
 type savedSeat struct {
@@ -61,7 +64,7 @@ type savedFeed struct {
 }
 
 func encodeCursor(c Cursor) ([]byte, error) {
-	saved := savedCursor{Version: cursorVersion, Type: c.Type, Filter: c.Filter, Since: c.Since.UTC(), Saved: c.Saved.UTC()}
+	saved := savedCursor{Version: cursorVersion, Type: c.Type, Filter: c.Filter, Publishers: c.Publishers, Since: c.Since.UTC(), Saved: c.Saved.UTC()}
 	for credential, place := range c.Seats {
 		seat := savedSeat{Dimension: credential.Dimension, Path: []byte(credential.Path), Time: place.Time.UTC()}
 		for id, through := range place.Positions {
@@ -80,7 +83,7 @@ func decodeCursor(value []byte) (*Cursor, error) {
 	if saved.Version != cursorVersion {
 		return nil, fmt.Errorf("it has format %d, and this release reads format %d", saved.Version, cursorVersion)
 	}
-	c := &Cursor{Type: saved.Type, Filter: saved.Filter, Since: saved.Since, Saved: saved.Saved, Seats: map[credentials.Credential]Place{}}
+	c := &Cursor{Type: saved.Type, Filter: saved.Filter, Publishers: saved.Publishers, Since: saved.Since, Saved: saved.Saved, Seats: map[credentials.Credential]Place{}}
 	for _, seat := range saved.Seats {
 		place := Place{Time: seat.Time, Positions: map[feed.ID]uint64{}}
 		for _, f := range seat.Feeds {
