@@ -263,6 +263,9 @@ func (n *Node) endSubscriptions(cause error) {
 
 func (n *Node) leaveTrees() {
 	n.endSubscriptions(ErrClosed)
+	if errors.Is(n.Err(), ErrDenied) {
+		return // Nobody listens to a revoked member.
+	}
 	n.awaitAtMost(closeSeatsTimeout, func() bool { return len(n.core.Seats()) == 0 })
 	n.awaitAtMost(closeRecordTimeout, func() bool { return n.announcing == 0 })
 }

@@ -108,6 +108,27 @@ func TestWhatIsAddedCanBeUsedAtOnce(t *testing.T) {
 	}
 }
 
+func TestAnEventThatWaitedIsReadByTheNewSchema(t *testing.T) {
+	t.Parallel()
+	site := newSite(t, time.Hour).start()
+	bob := site.open(site.invite("bob", mayWrite))
+	site.stop()
+	ctx, result := limited(t), make(chan error, 1)
+	go func() { result <- bob.Publish(ctx, readings, node.Event{Payload: []byte(`{"n": "two"}`)}) }()
+	eventually(t, func() error {
+		if waiting := fmt.Sprint(bob.Status().Waiting); !strings.Contains(waiting, "the key server") {
+			return fmt.Errorf("bob waits for %s", waiting)
+		}
+		return nil
+	})
+	site.grow(grownSchema)
+	site.start()
+	err := <-result
+	if bad, ok := errors.AsType[*node.EventError](err); !ok || bad.Field != "n" {
+		t.Errorf("got %v, want n to be refused", err)
+	}
+}
+
 func TestEventsOfAnOlderSchemaStayReadable(t *testing.T) {
 	t.Parallel()
 	site := newSite(t, time.Hour).start()
