@@ -46,7 +46,7 @@ of the key server can lose those of its last 2 seconds.`,
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON Lines")
 	cmd.Flags().StringVar(&query.Member, "member", "", "only what concerns the member with this `name`")
-	cmd.Flags().Var(moment{&query.Since, -1}, "since", "only entries from this date, RFC 3339 time or duration ago")
+	cmd.Flags().Var(moment{at: &query.Since, ago: true}, "since", "only entries from this date, RFC 3339 time or duration ago")
 	return cmd
 }
 

@@ -50,8 +50,8 @@ func (d *keyserverDir) mayRotate(body adminBody) func(*cobra.Command, []string) 
 // A moment is a flag that takes a date, a time, or a duration from now.
 type moment struct {
 	at *time.Time
-	// direction is 1 if a duration counts forward and -1 if back.
-	direction time.Duration
+	// ago makes a duration count back from now.
+	ago bool
 }
 
 func (moment) Type() string   { return "date" }
@@ -59,7 +59,10 @@ func (moment) String() string { return "" }
 
 func (m moment) Set(text string) error {
 	if d, err := time.ParseDuration(text); err == nil && d > 0 {
-		*m.at = time.Now().Add(m.direction * d)
+		if m.ago {
+			d = -d
+		}
+		*m.at = time.Now().Add(d)
 		return nil
 	}
 	for _, layout := range []string{time.RFC3339, time.DateOnly, time.DateTime, "2006-01-02T15:04:05", "2006-01-02T15:04", "2006-01-02 15:04"} {
@@ -76,7 +79,7 @@ func addGrantFlags(cmd *cobra.Command, grants *keyserver.Grants) {
 	flags := cmd.Flags()
 	flags.StringArrayVar(&grants.Publish, "publish", nil, "`grant` to publish: TYPE or 'TYPE: FILTER'; repeatable")
 	flags.StringArrayVar(&grants.Subscribe, "subscribe", nil, "`grant` to subscribe: TYPE or 'TYPE: FILTER'; repeatable")
-	flags.Var(moment{&grants.Until, 1}, "until", "when the grants end: a date (its start, in UTC), an RFC 3339 time or a duration")
+	flags.Var(moment{at: &grants.Until}, "until", "when the grants end: a date (its start, in UTC), an RFC 3339 time or a duration")
 }
 
 func parseAttributes(pairs []string) (credentials.Attributes, error) {
