@@ -4,6 +4,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"sync"
@@ -65,7 +66,8 @@ func (c *crowd) join(ctx context.Context, i int, dir string) error {
 	if err != nil {
 		return err
 	}
-	if c.nodes[i], err = node.Open(ctx, node.Config{Dir: dir, Invite: token, Listen: anyPort}); err != nil {
+	config := node.Config{Dir: dir, Invite: token, Listen: anyPort, Log: slog.New(slog.DiscardHandler)}
+	if c.nodes[i], err = node.Open(ctx, config); err != nil {
 		return err
 	}
 	if i%100 == 0 {
