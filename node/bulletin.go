@@ -12,7 +12,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// shutOutInterval is how often a node that no member answers asks the key server why.
+// shutOutInterval is how often a node that is refused may ask the key server why.
 const shutOutInterval = 2 * time.Second
 
 // news is the latest bulletin that the node has heard of.
@@ -88,12 +88,16 @@ func (n *Node) saveMembership(home *wire.Invite) error {
 	return n.store.SaveMembership(home, raw)
 }
 
-// watchForRevocation asks the key server whenever the directory is out of
-// reach: a revoked member may be shut out before the bulletin gets to it.
+// watchForRevocation asks the key server whenever a member refuses this one: a
+// revoked member may be shut out before the bulletin gets to it.
 func (n *Node) watchForRevocation() {
-	for sleep(n.active, shutOutInterval) {
-		if n.directory.Waiting() != "" {
+	for {
+		select {
+		case <-n.gate.Refused():
 			_ = n.refreshMembership(n.active) // Renewal reports a key server that is down.
+			sleep(n.active, shutOutInterval)
+		case <-n.active.Done():
+			return
 		}
 	}
 }

@@ -42,6 +42,7 @@ type Gate struct {
 	drops       *drops.Counter
 	incarnation uint64
 	contacts    *contactBook
+	refused     chan struct{}
 
 	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc
@@ -73,6 +74,7 @@ func NewGate(h host.Host, a *cert.Authority, own func() *wire.Signed, d *drops.C
 		drops:       d,
 		incarnation: rand.Uint64(),
 		contacts:    newContactBook(h),
+		refused:     make(chan struct{}, 1),
 		members:     map[peer.ID]*acquaintance{},
 		protocols:   map[protocol.ID]bool{},
 	}

@@ -75,6 +75,9 @@ func (g *Gate) guard(handler network.StreamHandler) network.StreamHandler {
 	}
 }
 
+// Refused signals that some peer has refused this one's statement.
+func (g *Gate) Refused() <-chan struct{} { return g.refused }
+
 // greet is the opener's half of the greeting.
 func (g *Gate) greet(s network.Stream) error {
 	ours, err := g.hello()
@@ -89,6 +92,10 @@ func (g *Gate) greet(s network.Stream) error {
 		return wire.Read(s, &theirs, wire.MaxHello)
 	})
 	if errors.Is(err, &network.StreamError{ErrorCode: network.StreamGated, Remote: true}) {
+		select {
+		case g.refused <- struct{}{}:
+		default:
+		}
 		return errRefused
 	}
 	if err != nil {
