@@ -89,3 +89,19 @@ func TestTheRegistryTellsMembersWhoAllowsThem(t *testing.T) {
 	}
 	wantRefusal(t, resp, wire.KeyRefusal_BUSY, "too many")
 }
+
+func TestAReplicaReadsTheRegistryAndLeavesWritesToThePrimary(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t).run(Config{})
+	r, _ := f.replica("second", 0)
+	alice, bob := f.member("alice", Grants{}), f.member("bob", Grants{Publish: []string{"quakes"}})
+	alice.AudienceKey = f.audienceKeyOf(alice)
+	alice.isAllowedBy()
+	check(t, bob.ListAudience(t.Context(), "quakes", audience.Tag(alice.host.ID())))
+	r.catchUp(f)
+
+	_, err := bob.at(r).LookUp(t.Context(), "quakes", "alice")
+	check(t, err)
+	wantError(t, bob.at(r).ListAudience(t.Context(), "quakes", nil), client.ErrUnreachable, "only the primary")
+	alice.at(r).isAllowedBy("bob quakes")
+}
