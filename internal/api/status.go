@@ -17,6 +17,11 @@ type Status struct {
 	Epoch   uint64   `json:"epoch"`
 	// Generation rises each time that all keys are replaced early.
 	Generation uint32 `json:"generation"`
+	// Reachability says whether other members can dial a node: "public" if they
+	// can, "private" if not, or "unknown".
+	Reachability string `json:"reachability,omitempty"`
+	// Circuits names the relays through which a private node is reached.
+	Circuits []string `json:"circuits,omitempty"`
 	// KeysUntil is when the node stops working if it cannot renew its keys.
 	KeysUntil       time.Time            `json:"keys_until,omitzero"`
 	Sealed          SealStatus           `json:"sealed,omitzero"`
