@@ -46,7 +46,7 @@ func (s *Server) attributeKeys(ctx context.Context, m *asker, req *wire.Attribut
 			key.Key, err = s.issuer.Attributes().Issue(epoch, held)
 			return err
 		}
-		failures, err := issue(ctx, s, s.workers, m, labelCost*abe.Labels(held), []func() error{job})
+		failures, err := issue(ctx, s, s.keygens, m, labelCost*abe.Labels(held), []func() error{job})
 		if err := errors.Join(append(failures, err)...); err != nil {
 			return err
 		}

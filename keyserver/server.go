@@ -79,6 +79,7 @@ type Server struct {
 	strangerLimit *limiter[netip.Prefix]
 	partnerLimit  *limiter[string]
 	workers       *semaphore.Weighted
+	keygens       *semaphore.Weighted // for attribute keys, so that quicker keys do not queue behind them
 	writers       *semaphore.Weighted // publishers, who block without keys, do not queue behind subscribers
 	drops         drops.Counter
 	failures      rate.Sometimes
@@ -123,6 +124,7 @@ func start(ctx context.Context, config Config, now func() time.Time) (*Server, e
 		memberLimit:   newLimiter[peer.ID](memberRate, memberBurst),
 		strangerLimit: newLimiter[netip.Prefix](strangerRate, strangerBurst),
 		partnerLimit:  newLimiter[string](partnerChangeRate, partnerChangeBurst),
+		keygens:       semaphore.NewWeighted(int64(max(1, runtime.GOMAXPROCS(0)/2))),
 		workers:       semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0))),
 		writers:       semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0))),
 		failures:      rate.Sometimes{Interval: failureLogInterval},
