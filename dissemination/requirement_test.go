@@ -83,7 +83,7 @@ func TestParentsKeepBackWhatNobodyBelowMayRead(t *testing.T) {
 	doctor.befriend(root)
 	start := asA("doctor")
 	start.Since = w.now.Add(-logAge)
-	doctor.SetTap(theTap, theSeat, Interests{w.epoch: w.wantingY()}, start)
+	doctor.SetTap(theTap, theSeat, Interests{w.epoch: w.wantingY(w.token(w.epoch, 1, "0"))}, start)
 	last := w.publishUnder(doctors)
 	w.pass(4 * sweepInterval)
 	if len(doctor.delivered) < 3 || len(doctor.gaps) > 0 {

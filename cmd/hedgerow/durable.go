@@ -77,7 +77,7 @@ func (p statusPage) durable(names []api.DurableStatus) {
 		p.row("DURABLE", "SUBSCRIPTION", "IN USE", "SAVED")
 	}
 	for _, d := range names {
-		p.row(d.Name, subscriptionLabel(d.Type, d.Filter), d.InUse, cmp.Or(d.Error, d.Saved.Local().Format(time.DateTime+" MST")))
+		p.row(d.Name, subscriptionLabel(d.Type, d.Filter)+publishersLabel(d.Publishers), d.InUse, cmp.Or(d.Error, d.Saved.Local().Format(time.DateTime+" MST")))
 	}
 }
 

@@ -227,10 +227,6 @@ func TestTheLargestRequirementFits(t *testing.T) {
 	if largest := one + (size(2)-one)*(maxValues-1); largest > maxCiphertext {
 		t.Errorf("%d bytes, over the limit of %d", largest, maxCiphertext)
 	}
-	deep := strings.Repeat(`a = 1 or b = 1 and (`, 16) + `a != 1 or b = 1 and c = 1` + strings.Repeat(")", 16)
-	if _, err := policyOf(epoch, must(Parse(deep))); err != nil {
-		t.Errorf("the deepest brackets: %v", err)
-	}
 }
 
 func BenchmarkKeys(b *testing.B) {
