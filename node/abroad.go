@@ -12,6 +12,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
@@ -148,7 +149,7 @@ func (c *courier) show(ctx context.Context) (*wire.Passport, error) {
 	}
 	if c.passport != nil {
 		// By the wall clock, which goes on while the machine sleeps.
-		if time.Since(c.asked.Round(0)).Abs() < c.interval()/2 {
+		if clock.Since(c.asked.Round(0)).Abs() < c.interval()/2 {
 			return c.passport, nil
 		}
 		var cancel context.CancelFunc
@@ -166,7 +167,7 @@ func (c *courier) show(ctx context.Context) (*wire.Passport, error) {
 	} else if c.trouble == nil {
 		n.log.Warn("cannot renew the member's passport at home", "error", err)
 	}
-	c.asked, c.trouble = time.Now(), err
+	c.asked, c.trouble = clock.Now(), err
 	return c.passport, nil
 }
 

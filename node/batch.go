@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 )
 
 // Sealed events must be signed before more come once they have this size, or
@@ -60,7 +60,7 @@ func (p *publisher) seal(ctx context.Context, out *outFeed, lists *allowLists, p
 			return false, nil
 		}
 		if len(q.events) == 0 || (len(q.events) < feed.MaxBatchEvents && q.bytes+size <= batchBytes && q.wrapBytes <= batchWrapBytes) {
-			e := out.Seal(prepared, attributes, payload, time.Now())
+			e := out.Seal(prepared, attributes, payload, clock.Now())
 			q.bytes += len(e.Ciphertext) + len(e.Tags)
 			if len(q.events) == 0 || q.events[len(q.events)-1].Lock != e.Lock {
 				q.bytes += len(e.Lock.Bytes)
@@ -95,7 +95,7 @@ func (p *publisher) sealLarge(ctx context.Context, out *outFeed, lists *allowLis
 		return false, nil
 	}
 	q.mu.Lock()
-	earlier, reserved := q.events, out.Reserve(prepared, time.Now())
+	earlier, reserved := q.events, out.Reserve(prepared, clock.Now())
 	q.unsigned = unsigned{}
 	q.mu.Unlock()
 

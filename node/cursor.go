@@ -12,6 +12,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
 )
 
@@ -292,7 +293,7 @@ func (c *cursor) snapshot() (state store.Cursor, begun bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	state = c.state
-	state.Saved, state.Seats = time.Now(), map[credentials.Credential]store.Place{}
+	state.Saved, state.Seats = clock.Now(), map[credentials.Credential]store.Place{}
 	for via, place := range c.state.Seats {
 		state.Seats[via] = clonePlace(place)
 	}

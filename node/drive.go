@@ -10,6 +10,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/tag"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/overlay"
 )
@@ -24,7 +25,7 @@ func (n *Node) step(change func()) bool {
 	if n.running.Err() != nil {
 		return false
 	}
-	n.core.SetTime(time.Now())
+	n.core.SetTime(clock.Now())
 	change()
 	out := n.core.Drain()
 	for _, id := range out.Silent {
@@ -94,7 +95,7 @@ func (n *Node) tick() {
 		select {
 		case <-ticks.C:
 			n.step(func() {
-				now := time.Now()
+				now := clock.Now()
 				n.view.Expire(now)
 				if n.keeper.TrimDue(now) {
 					n.askToWrite()

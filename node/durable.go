@@ -12,6 +12,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
 )
 
@@ -91,7 +92,7 @@ func (n *Node) openCursor(ctx context.Context, name, typ, filter, publishers str
 		err = fmt.Errorf("cannot read the cursor of the durable name %q: %w; %s", name, err, forgetHint(name))
 	case saved == nil:
 		c.state = store.Cursor{Type: typ, Filter: filter, Publishers: publishers, Since: since, Seats: map[credentials.Credential]store.Place{}}
-		c.origin.Time = cmp.Or(since, time.Now().Add(-credentials.Skew))
+		c.origin.Time = cmp.Or(since, clock.Now().Add(-credentials.Skew))
 	case saved.Type != typ || saved.Filter != filter || saved.Publishers != publishers:
 		err = invalidf("the durable name %q belongs to %s, and its cursor would skip events of any other type, filter or publishers; choose another name, or %s",
 			name, describeCursor(saved), forgetHint(name))

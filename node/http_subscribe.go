@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
 )
 
@@ -49,7 +50,7 @@ func readSubscribeRequest(typ string, query url.Values) (subscribeRequest, error
 	}
 	if query.Has("since") {
 		// The + of a time zone becomes a space unless it is encoded.
-		since, err := api.ParseSince(strings.ReplaceAll(query.Get("since"), " ", "+"), time.Now())
+		since, err := api.ParseSince(strings.ReplaceAll(query.Get("since"), " ", "+"), clock.Now())
 		if err != nil {
 			return request, fmt.Errorf("since: %w", err)
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/peer"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
 )
@@ -64,7 +65,7 @@ func (s *Subscription) push(notice peer.Notice) {
 	if notice.Gap == nil && notice.Checkpoint == nil {
 		l.keys = s.keysFor(notice.Feed.Epoch)
 	}
-	s.inbox.add(l, time.Now())
+	s.inbox.add(l, clock.Now())
 }
 
 func (in *inbox) add(l *letter, now time.Time) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/journal"
 )
 
@@ -51,7 +52,7 @@ func (n *Node) openLog(verifier *feed.Verifier, limit int64) (err error) {
 		Log:      n.log,
 	})
 	if err == nil {
-		n.keeper.Trim(time.Now())
+		n.keeper.Trim(clock.Now())
 	}
 	return err
 }
@@ -104,10 +105,10 @@ func (n *Node) writeLog() {
 		k.stores = nil
 		n.mu.Unlock()
 
-		if k.TrimDue(time.Now()) {
-			k.Trim(time.Now())
+		if k.TrimDue(clock.Now()) {
+			k.Trim(clock.Now())
 		}
-		err := k.Append(all, time.Now())
+		err := k.Append(all, clock.Now())
 		if len(all) == 0 {
 			err = before
 		}
@@ -177,7 +178,7 @@ func (n *Node) readLog() {
 		k.fetches = k.fetches[1:]
 		n.mu.Unlock()
 
-		fetched, err := k.Fetch(fetch, time.Now())
+		fetched, err := k.Fetch(fetch, clock.Now())
 		if err != nil {
 			n.log.Warn(err.Error())
 		}

@@ -22,6 +22,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory/service"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/faults"
@@ -194,8 +195,8 @@ func (n *Node) connect(key ed25519.PrivateKey, settings settings) error {
 		View:      &n.view,
 		Seed:      seed,
 		Drops:     &n.drops,
-	}, time.Now())
-	n.core.Tick(n.epoch(time.Now()))
+	}, clock.Now())
+	n.core.Tick(n.epoch(clock.Now()))
 	first := n.news.Load()
 	n.enforce(first.Bulletin)
 	n.tasks.Go(func() { n.keepHeeding(first) })

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 )
 
 // A SubscribeOption adjusts one subscription.
@@ -56,7 +57,7 @@ func Durable(name string) SubscribeOption {
 // checkSince returns the time to start from, or zero for none.
 func checkSince(since time.Time) (time.Time, error) {
 	// Times travel as nanoseconds since 1970, of which 0 means none.
-	now, first := time.Now(), time.Unix(1, 0)
+	now, first := clock.Now(), time.Unix(1, 0)
 	switch {
 	case since.IsZero():
 	case since.After(now.Add(credentials.Skew)):

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -87,7 +88,7 @@ func (s *Subscription) nextNeeded() (epochs []credentials.Epoch) {
 }
 
 func (s *Subscription) oldestKeptSlot() uint64 {
-	return s.node.membership.Load().calendar.Slot(time.Now().Add(-keyLife))
+	return s.node.membership.Load().calendar.Slot(clock.Now().Add(-keyLife))
 }
 
 func (s *Subscription) fetchPastKeys(epochs []credentials.Epoch, onWait func(string)) error {
@@ -106,7 +107,7 @@ func (s *Subscription) fetchPastKeys(epochs []credentials.Epoch, onWait func(str
 
 	// The key server leaves out both what was never granted and what is too old.
 	// The first is passed over; the second is left for the router to report.
-	tooOld := time.Now().Add(-s.node.retention(s.typ) - dissemination.RecordMargin/2)
+	tooOld := clock.Now().Add(-s.node.retention(s.typ) - dissemination.RecordMargin/2)
 	for _, e := range epochs {
 		issued := slices.ContainsFunc(keys, func(k *wire.ReaderKeys) bool { return credentials.EpochFrom(k.GetEpoch()) == e })
 		if !issued && calendar.End(e.Slot).After(tooOld) {
@@ -134,7 +135,7 @@ func (s *Subscription) dropFinishedKeys() (dropped bool) {
 	before := len(s.keys)
 	maps.DeleteFunc(s.keys, func(epoch credentials.Epoch, _ *epochKeys) bool {
 		ends := n.lasts(epoch)
-		return (time.Since(ends) > keyLife || ends.Before(calendar.Start(epoch.Slot))) && !unfinished[epoch] && epoch != latest
+		return (clock.Since(ends) > keyLife || ends.Before(calendar.Start(epoch.Slot))) && !unfinished[epoch] && epoch != latest
 	})
 	return len(s.keys) < before
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 )
 
 // Publish seals an event and queues it for the subscribers that may read it.
@@ -128,7 +129,7 @@ func (p *publisher) close(flushing context.Context) error {
 	_, _, err := p.flush(flushing)
 	// The next feed may call this one closed only if the log can prove it.
 	if last.noted.Load() && p.node.syncLog(flushing) == nil {
-		err = errors.Join(err, p.node.keeper.End(last.Feed(), time.Now()))
+		err = errors.Join(err, p.node.keeper.End(last.Feed(), clock.Now()))
 	}
 	recording, cancel := context.WithDeadline(p.node.running, time.Now().Add(closeRecordTimeout))
 	defer cancel()

@@ -15,6 +15,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory/service"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -125,7 +126,7 @@ func (p *publisher) currentFeed(ctx context.Context) (out *outFeed, err error) {
 
 // inForce reports whether a feed's keys have neither run out nor been voided.
 func (p *publisher) inForce(out *outFeed) bool {
-	return time.Now().Before(out.Feed().Ends) && out.Feed().Epoch.Generation >= p.node.generation()
+	return clock.Now().Before(out.Feed().Ends) && out.Feed().Epoch.Generation >= p.node.generation()
 }
 
 func (p *publisher) note(out *outFeed) (err error) {
@@ -165,11 +166,11 @@ func (p *publisher) refreshGrants(ctx context.Context, out *outFeed) bool {
 	defer cancel()
 	// If this fails, the grants that refused the event are the latest known.
 	_ = p.inTurn(ctx, func(ctx context.Context) error {
-		if time.Since(p.fetched) < grantsRefresh {
+		if clock.Since(p.fetched) < grantsRefresh {
 			return nil
 		}
 		err := p.fetchKeysAfter(ctx, credentials.Epoch{})
-		p.fetched = time.Now()
+		p.fetched = clock.Now()
 		return errors.Join(err, p.rotate(p.keysNow()))
 	})
 	return p.current.Load() != out
@@ -181,7 +182,7 @@ func (p *publisher) rotate(keys *wire.WriterKeys) error {
 	if keys == nil {
 		return nil
 	}
-	advertisement, err := m.authority.Advertisement(keys.GetAdvertisement(), time.Now())
+	advertisement, err := m.authority.Advertisement(keys.GetAdvertisement(), clock.Now())
 	if err != nil {
 		return err
 	}
@@ -190,9 +191,9 @@ func (p *publisher) rotate(keys *wire.WriterKeys) error {
 		if out.Feed().Epoch == advertisement.Epoch && slices.Equal(out.Feed().Grants, advertisement.Grants) {
 			return nil
 		}
-		previous = feed.Predecessor{ID: out.Feed().ID, Ended: time.Now()}
+		previous = feed.Predecessor{ID: out.Feed().ID, Ended: clock.Now()}
 	} else if first = previous.ID == (feed.ID{}); first {
-		previous = n.keeper.Previous(p.typ, time.Now())
+		previous = n.keeper.Previous(p.typ, clock.Now())
 		p.recordAbandoned(previous)
 	}
 	n.step(func() { n.core.Router.Keep(p.typ, n.retention(p.typ)) })
@@ -205,7 +206,7 @@ func (p *publisher) rotate(keys *wire.WriterKeys) error {
 		}
 		next.grants = append(next.grants, grant)
 	}
-	if next.Writer, err = feed.NewWriter(next.space, m.schema.VersionAt(generation), keys, m.authority, n.signer, previous, time.Now()); err != nil {
+	if next.Writer, err = feed.NewWriter(next.space, m.schema.VersionAt(generation), keys, m.authority, n.signer, previous, clock.Now()); err != nil {
 		return err
 	}
 	last := p.switchTo(next)
@@ -256,19 +257,19 @@ func (p *publisher) recordAbandoned(previous feed.Predecessor) {
 // publisher then dies, subscribers know what they lack.
 func (p *publisher) keepCurrent() {
 	var seen, recorded uint64
-	due := time.Now().Add(directory.FeedRefresh)
+	due := clock.Now().Add(directory.FeedRefresh)
 	for pause := burstEnd; sleep(p.node.active, pause); {
 		out := p.current.Load()
 		if pause = burstEnd; out == nil {
 			continue
 		}
-		pause = min(max(time.Until(out.Feed().Ends), firstRetry), pause)
+		pause = min(max(clock.Until(out.Feed().Ends), firstRetry), pause)
 		signed := out.signed.Load()
 		paused := signed == seen && signed != recorded
-		if seen = signed; !paused && time.Now().Before(due) && p.inForce(out) {
+		if seen = signed; !paused && clock.Now().Before(due) && p.inForce(out) {
 			continue
 		}
-		recorded, due = signed, time.Now().Add(directory.FeedRefresh)
+		recorded, due = signed, clock.Now().Add(directory.FeedRefresh)
 		err := p.inTurn(p.node.active, func(context.Context) error {
 			switch out := p.current.Load(); {
 			case out == nil:

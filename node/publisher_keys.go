@@ -4,15 +4,15 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
 func (p *publisher) keysNow() *wire.WriterKeys {
-	now := p.node.epoch(time.Now())
+	now := p.node.epoch(clock.Now())
 	if i := slices.IndexFunc(p.keys, func(keys *wire.WriterKeys) bool { return credentials.EpochFrom(keys.GetEpoch()) == now }); i >= 0 {
 		return p.keys[i]
 	}
@@ -31,7 +31,7 @@ func (p *publisher) addKeys(keys []*wire.WriterKeys) {
 	if len(keys) == 0 {
 		return
 	}
-	now, first := p.node.epoch(time.Now()), credentials.EpochFrom(keys[0].GetEpoch())
+	now, first := p.node.epoch(clock.Now()), credentials.EpochFrom(keys[0].GetEpoch())
 	p.keys = append(slices.DeleteFunc(p.keys, func(held *wire.WriterKeys) bool {
 		epoch := credentials.EpochFrom(held.GetEpoch())
 		return epoch.Before(now) || !epoch.Before(first)
@@ -49,7 +49,7 @@ func (p *publisher) fetchKeys(ctx context.Context) error {
 
 func (p *publisher) fetchKeysAfter(ctx context.Context, held credentials.Epoch) error {
 	n, typ := p.node, p.typ
-	p.fetched = time.Now()
+	p.fetched = clock.Now()
 	keys, err := inGeneration(n, func() ([]*wire.WriterKeys, error) { return n.keys.Writer(ctx, typ, n.lacking(held)) })
 	if err == nil {
 		err = n.followSchema(ctx)
@@ -78,7 +78,7 @@ func (p *publisher) renew(ctx context.Context) error {
 	}
 	if errors.Is(err, ErrDenied) {
 		// The next Publish asks again, and is told.
-		p.latest.Store(new(p.node.epoch(time.Now())))
+		p.latest.Store(new(p.node.epoch(clock.Now())))
 		return nil
 	}
 	return err
@@ -91,7 +91,7 @@ func (p *publisher) changeFeed() error {
 		return p.rotate(keys)
 	}
 	if last := p.switchTo(nil); last != nil {
-		p.suspended = feed.Predecessor{ID: last.Feed().ID, Ended: time.Now()}
+		p.suspended = feed.Predecessor{ID: last.Feed().ID, Ended: clock.Now()}
 		p.linked.Store(false)
 		p.record(last)
 	}

@@ -4,12 +4,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/peer"
 )
 
@@ -33,7 +33,7 @@ func (n *Node) takeRelaySeats(ctx context.Context) error {
 		group.Go(func() error {
 			s := n.newSubscription(t.Name)
 			s.relay = true
-			s.options = peer.Options{Keep: true, Since: time.Now().Add(-t.Retain), Held: held}
+			s.options = peer.Options{Keep: true, Since: clock.Now().Add(-t.Retain), Held: held}
 			if err := s.start(ctx, subscribeOptions{}); err != nil {
 				s.end(err)
 				return fmt.Errorf("relaying %s: %w", t.Name, err)

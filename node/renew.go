@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
 )
@@ -22,8 +23,8 @@ const (
 // from this one, or the last while another's clock may still be in it, to the
 // last that is prefetched.
 func (n *Node) lacking(held credentials.Epoch) (epochs []credentials.Epoch) {
-	m, now := n.membership.Load(), n.epoch(time.Now())
-	first := max(m.calendar.Slot(time.Now().Add(-2*credentials.Skew)), now.Slot-1)
+	m, now := n.membership.Load(), n.epoch(clock.Now())
+	first := max(m.calendar.Slot(clock.Now().Add(-2*credentials.Skew)), now.Slot-1)
 	switch {
 	case held.Generation == now.Generation:
 		first = max(first, held.Slot+1)
@@ -89,14 +90,14 @@ func (n *Node) keepRenewing(ctx context.Context, held func() credentials.Epoch, 
 		last := held()
 		// Members pick their own moments, so the key server is never rushed.
 		due := m.calendar.Start(max(earliest, last.Slot+1-min(m.ahead(), last.Slot))).Add(rand.N(m.calendar.Length / 2))
-		if last.Slot+1 < n.epoch(time.Now()).Slot+m.ahead() && earliest == 0 {
-			due = time.Now()
+		if last.Slot+1 < n.epoch(clock.Now()).Slot+m.ahead() && earliest == 0 {
+			due = clock.Now()
 		}
 		n.awaitRenewal(ctx, last, due)
 		n.renewUntilAnswered(ctx, last, renew)
 		if earliest = 0; held() == last {
 			// The member's grant ends there.
-			earliest = n.epoch(time.Now()).Slot + 1
+			earliest = n.epoch(clock.Now()).Slot + 1
 			sleep(ctx, firstRetry)
 		}
 	}
@@ -104,10 +105,10 @@ func (n *Node) keepRenewing(ctx context.Context, held func() credentials.Epoch, 
 
 // awaitRenewal returns when it is due, or the keys held have been voided.
 func (n *Node) awaitRenewal(ctx context.Context, held credentials.Epoch, due time.Time) {
-	for news := n.news.Load(); time.Now().Before(due) && held.Generation >= news.Rotations.Generation(); news = n.news.Load() {
+	for news := n.news.Load(); clock.Now().Before(due) && held.Generation >= news.Rotations.Generation(); news = n.news.Load() {
 		select {
 		// Timers stand still while a machine sleeps, so look at the clock often.
-		case <-time.After(min(time.Until(due), time.Minute)):
+		case <-time.After(min(clock.Until(due), time.Minute)):
 		case <-news.outdated:
 		case <-ctx.Done():
 			return

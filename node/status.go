@@ -2,9 +2,9 @@ package node
 
 import (
 	"slices"
-	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 )
 
@@ -22,7 +22,7 @@ func (n *Node) Status() Status {
 		Addrs:           p2p.Addrs(n.host),
 		Routing:         string(n.routing),
 		Relay:           m.member.Relay,
-		Epoch:           m.calendar.Slot(time.Now()),
+		Epoch:           m.calendar.Slot(clock.Now()),
 		Generation:      n.generation(),
 		KeysUntil:       n.keysUntil(),
 		SubscribeGrants: slices.Clone(m.raw.GetSubscribeGrants()),

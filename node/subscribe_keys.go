@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strconv"
 	"sync"
-	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -37,7 +37,7 @@ func (s *Subscription) fetchKeys(ctx context.Context) error {
 		}
 	}
 	s.addKeys(keys)
-	now := n.epoch(time.Now())
+	now := n.epoch(clock.Now())
 	ahead := slices.DeleteFunc(s.heldKeys(), func(keys *wire.ReaderKeys) bool { return credentials.EpochFrom(keys.GetEpoch()).Before(now) })
 	n.saveKeys(&wire.KeyResponse{Readers: ahead}, s.purpose()...)
 	return nil
@@ -65,7 +65,7 @@ func (s *Subscription) purpose() []string {
 }
 
 func (s *Subscription) useSavedKeys() bool {
-	saved, now := s.node.savedKeys(s.purpose()...).GetReaders(), s.node.epoch(time.Now())
+	saved, now := s.node.savedKeys(s.purpose()...).GetReaders(), s.node.epoch(clock.Now())
 	usable := slices.ContainsFunc(saved, func(keys *wire.ReaderKeys) bool { return credentials.EpochFrom(keys.GetEpoch()) == now })
 	if usable {
 		s.addKeys(saved)
@@ -135,7 +135,7 @@ func (s *Subscription) keysFor(epoch credentials.Epoch) *epochKeys {
 // NarrowedTo returns what is left of a filter that reaches outside the member's
 // grants, in the filter language. It is empty if the grants cover the filter.
 func (s *Subscription) NarrowedTo() string {
-	slot := s.node.epoch(time.Now()).Slot
+	slot := s.node.epoch(clock.Now()).Slot
 	for _, keys := range slices.Backward(s.heldKeys()) {
 		if keys.GetEpoch().GetSlot() <= slot {
 			return keys.GetNarrowedTo()

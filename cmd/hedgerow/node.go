@@ -97,6 +97,8 @@ func (f *nodeFlags) addTo(cmd *cobra.Command) {
 	f.settings.StringVar(&f.tpm, "tpm", "", tpmUsage)
 	f.settings.StringVar(&f.tpmPCRs, "tpm-pcrs", "", pcrsUsage)
 
+	addClockOffset(f.settings)
+
 	cmd.Flags().AddFlagSet(f.settings)
 	cmd.Flags().StringVar(&f.dir, "dir", "", "state `folder` (default $HEDGEROW_DIR, else hedgerow/node in your config folder)")
 	cmd.Flags().StringVar(&f.invite, "invite", "", "`token` to join with (default $HEDGEROW_INVITE)")

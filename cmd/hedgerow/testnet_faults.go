@@ -1,8 +1,12 @@
 package main
 
 import (
-	"github.com/spf13/cobra"
+	"time"
 
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/faults"
 )
 
@@ -24,4 +28,14 @@ func withFaults(cmd *cobra.Command) *cobra.Command {
 		}()
 	}
 	return cmd
+}
+
+// addClockOffset adds a hidden flag, with which a test sets a process's clock wrong.
+func addClockOffset(flags *pflag.FlagSet) {
+	flags.Func("clock-offset", "", func(text string) error {
+		offset, err := time.ParseDuration(text)
+		clock.Shift(offset)
+		return err
+	})
+	flags.Lookup("clock-offset").Hidden = true
 }

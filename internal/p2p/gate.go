@@ -16,6 +16,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
@@ -104,7 +105,7 @@ func (g *Gate) Host() host.Host { return gatedHost{g.host, g} }
 func (g *Gate) Member(p peer.ID) *cert.Member {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if a := g.members[p]; a != nil && !time.Now().After(lapses(a.member)) {
+	if a := g.members[p]; a != nil && !clock.Now().After(lapses(a.member)) {
 		return a.member
 	}
 	return nil
@@ -133,7 +134,7 @@ func (g *Gate) admit(s network.Stream, hello *wire.Hello, shown *wire.Signed) er
 	if hello.GetStatement() == nil {
 		return fmt.Errorf("%w: it showed no statement", drops.NotMember)
 	}
-	member, err := g.authority.Member(hello.GetStatement(), time.Now())
+	member, err := g.authority.Member(hello.GetStatement(), clock.Now())
 	if err != nil {
 		return err
 	}
@@ -192,7 +193,7 @@ func (g *Gate) run() {
 			return
 		case <-ticker.C:
 			g.contacts.signOwn()
-			g.review(time.Now())
+			g.review(clock.Now())
 		}
 	}
 }

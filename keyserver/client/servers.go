@@ -13,6 +13,7 @@ import (
 	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
@@ -34,13 +35,13 @@ type server struct {
 // fail does not lengthen a pass, so that a busy client still tries the server again.
 func (s *server) fail() {
 	if !s.passedOver() {
-		s.failed.Store(new(time.Now()))
+		s.failed.Store(new(clock.Now()))
 	}
 }
 
 func (s *server) passedOver() bool {
 	failed := s.failed.Load()
-	return failed != nil && time.Since(*failed) < passOver
+	return failed != nil && clock.Since(*failed) < passOver
 }
 
 // A roll is the servers to ask, best first. It is immutable.

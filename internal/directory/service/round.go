@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 )
@@ -21,7 +22,7 @@ const (
 func (s *Service) run() {
 	for running := true; running; {
 		s.mu.Lock()
-		s.set.Expire(time.Now())
+		s.set.Expire(clock.Now())
 		readers := s.next
 		s.next = nil
 		changes, tentative := batch(s.queue)
@@ -53,7 +54,7 @@ func (s *Service) run() {
 // round sends a batch of puts and reads the directory. If it fails, the puts
 // are still queued.
 func (s *Service) round(changes []*change, tentative bool) error {
-	self, err := s.cfg.Authority.Member(s.cfg.Statement(), time.Now())
+	self, err := s.cfg.Authority.Member(s.cfg.Statement(), clock.Now())
 	if err != nil {
 		return fmt.Errorf("this member's statement needs renewing at the key server: %w", err)
 	}
@@ -62,7 +63,7 @@ func (s *Service) round(changes []*change, tentative bool) error {
 	for i, c := range changes {
 		records[i] = c.record
 	}
-	began := time.Now()
+	began := clock.Now()
 	verdict, err := s.consult(records, tentative)
 	if err != nil {
 		return err

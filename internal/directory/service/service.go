@@ -27,6 +27,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
@@ -132,7 +133,7 @@ func Start(cfg Config) (*Service, error) {
 		s.restore()
 		s.running.Go(s.keepSaving)
 	}
-	s.warmAt = time.Now().Add(cfg.WarmUp)
+	s.warmAt = clock.Now().Add(cfg.WarmUp)
 	if err := s.joinGossip(); err != nil {
 		s.cancel()
 		s.closeArchive()
@@ -211,12 +212,12 @@ func (s *Service) Sync(ctx context.Context) error {
 func (s *Service) since(cursor uint64) (records []*directory.Record, next uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.set.Expire(time.Now())
+	s.set.Expire(clock.Now())
 	return s.set.Since(cursor), s.set.Cursor()
 }
 
 func (s *Service) verify(signed *wire.SignedRecord) (*directory.Record, error) {
-	return directory.Verify(s.cfg.Authority, s.cfg.Verifier, signed, time.Now())
+	return directory.Verify(s.cfg.Authority, s.cfg.Verifier, signed, clock.Now())
 }
 
 var errContested = errors.New("another root came first")

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
@@ -25,7 +26,7 @@ func (o *ownRoot) due(self *cert.Member, now time.Time) bool {
 // this process holds. It refreshes those, and undoes what an earlier process,
 // or a put that arrived although it seemed to fail, has left in their slots.
 func (s *Service) upkeep(self *cert.Member) {
-	now := time.Now()
+	now := clock.Now()
 	if now.Before(s.upkeepAt) {
 		return
 	}
