@@ -152,7 +152,10 @@ func authenticated(req *wire.Request) []byte {
 	b = binary.BigEndian.AppendUint64(b, req.GetEpoch().GetSlot())
 	b = binary.BigEndian.AppendUint32(b, req.GetEpoch().GetGeneration())
 	b = binary.BigEndian.AppendUint64(b, req.GetSeat())
-	return strconv.AppendBool(strconv.AppendBool(b, req.GetLeaf()), req.GetApart())
+	for _, flag := range []bool{req.GetLeaf(), req.GetApart(), req.GetPrivate()} {
+		b = strconv.AppendBool(b, flag)
+	}
+	return b
 }
 
 func newAEAD(voucher []byte) cipher.AEAD {

@@ -477,9 +477,11 @@ type Request struct {
 	// The seat takes no children.
 	Leaf bool `protobuf:"varint,7,opt,name=leaf,proto3" json:"leaf,omitempty"`
 	// The seat wants a parent that holds none of its peer's other seats.
-	Apart         bool   `protobuf:"varint,8,opt,name=apart,proto3" json:"apart,omitempty"`
-	Slots         []byte `protobuf:"bytes,9,opt,name=slots,proto3" json:"slots,omitempty"`
-	Contact       []byte `protobuf:"bytes,10,opt,name=contact,proto3" json:"contact,omitempty"`
+	Apart   bool   `protobuf:"varint,8,opt,name=apart,proto3" json:"apart,omitempty"`
+	Slots   []byte `protobuf:"bytes,9,opt,name=slots,proto3" json:"slots,omitempty"`
+	Contact []byte `protobuf:"bytes,10,opt,name=contact,proto3" json:"contact,omitempty"`
+	// The seat's peer cannot be dialled, so others make better parents.
+	Private       bool `protobuf:"varint,11,opt,name=private,proto3" json:"private,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -582,6 +584,13 @@ func (x *Request) GetContact() []byte {
 		return x.Contact
 	}
 	return nil
+}
+
+func (x *Request) GetPrivate() bool {
+	if x != nil {
+		return x.Private
+	}
+	return false
 }
 
 // Probe carries a request from seat to seat.
@@ -2788,7 +2797,7 @@ const file_link_proto_rawDesc = "" +
 	"\x05piece\x18\x14 \x01(\v2\x12.hedgerow.v1.PieceH\x00R\x05piece\x12'\n" +
 	"\x04pull\x18\x15 \x01(\v2\x11.hedgerow.v1.PullH\x00R\x04pull\x12-\n" +
 	"\x06answer\x18\x16 \x01(\v2\x13.hedgerow.v1.AnswerH\x00R\x06answerB\x06\n" +
-	"\x04body\"\xf7\x01\n" +
+	"\x04body\"\x91\x02\n" +
 	"\aRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x1c\n" +
@@ -2800,7 +2809,8 @@ const file_link_proto_rawDesc = "" +
 	"\x05apart\x18\b \x01(\bR\x05apart\x12\x14\n" +
 	"\x05slots\x18\t \x01(\fR\x05slots\x12\x18\n" +
 	"\acontact\x18\n" +
-	" \x01(\fR\acontact\"\x99\x01\n" +
+	" \x01(\fR\acontact\x12\x18\n" +
+	"\aprivate\x18\v \x01(\bR\aprivate\"\x99\x01\n" +
 	"\x05Probe\x12.\n" +
 	"\arequest\x18\x01 \x01(\v2\x14.hedgerow.v1.RequestR\arequest\x12\x12\n" +
 	"\x04hops\x18\x02 \x01(\rR\x04hops\x12\x14\n" +

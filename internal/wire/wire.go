@@ -2,7 +2,7 @@
 // them, and their framing.
 package wire
 
-//go:generate protoc --go_out=. --go_opt=paths=source_relative identity.proto audience.proto keys.proto link.proto directory.proto replica.proto survey.proto
+//go:generate protoc --go_out=. --go_opt=paths=source_relative identity.proto audience.proto keys.proto link.proto directory.proto reach.proto replica.proto survey.proto
 
 import (
 	"encoding/binary"
@@ -22,6 +22,7 @@ const (
 	LinkProtocol      = "/hedgerow/link/1"
 	DirectoryProtocol = "/hedgerow/directory/1"
 	GossipProtocol    = "/hedgerow/gossip/1"
+	ReachProtocol     = "/hedgerow/reach/1"
 	SurveyProtocol    = "/hedgerow/survey/1"
 )
 
@@ -31,6 +32,7 @@ const (
 	MaxKeyRequest   = 16 << 10
 	MaxKeyResponse  = 16 << 20
 	MaxReplicaReply = 16 << 20
+	MaxReach        = 64 << 10
 	MaxRecord       = 64 << 10
 	MaxFrame        = 2 << 20
 	MaxSharedLinks  = 1 << 20
