@@ -104,7 +104,8 @@ type RestoreOptions struct {
 
 // Restored says what a restore has done.
 type Restored struct {
-	// Taken is when the backup was. All that came later is undone, revocations too.
+	// Taken is when the backup was, or when the replica that it is of last heard
+	// from the primary. All that came later is undone, revocations too.
 	Taken time.Time
 	// Voided names the members whose invites were open.
 	Voided     []string
@@ -172,6 +173,14 @@ func (e *edit) resume(restored *Restored) error {
 	}
 	if restored.Taken, err = e.lastAudited(); err != nil {
 		return err
+	}
+	followed, err := e.progress()
+	if err != nil {
+		return err
+	}
+	// A replica's state is as old as the primary's last word, however new its backup.
+	if !followed.Heard.IsZero() && followed.Version.Revision == e.settings.Revision {
+		restored.Taken = followed.Heard.UTC()
 	}
 	e.note("restore", nil, "to the state of "+restored.Taken.Format(time.RFC3339))
 	for _, listed := range members {

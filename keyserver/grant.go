@@ -126,6 +126,9 @@ func (e *edit) merge(m *memberRecord, held []Grant, g Grants, condition string) 
 	}
 	merged = e.dropExpired(m, held)
 	if g.Replace {
+		if err := e.backdate(asked, merged); err != nil {
+			return nil, nil, err
+		}
 		merged = e.drop("ungrant", m, merged, func(old Grant) bool {
 			return old.If == condition && !slices.ContainsFunc(asked, old.same)
 		})
@@ -150,6 +153,36 @@ func (e *edit) merge(m *memberRecord, held []Grant, g Grants, condition string) 
 		e.note("grant", m, merged[i].label())
 	}
 	return merged, gained, nil
+}
+
+// backdate has each grant to subscribe count from when one that covers it was
+// made. Narrowing would else cost a member that is behind all it has yet to read.
+func (e *edit) backdate(asked, held []Grant) error {
+	types, err := e.state.schemaOf(e.settings)
+	if err != nil {
+		return err
+	}
+	for i := range asked {
+		grant := &asked[i]
+		narrow, err := credentials.ParseGrant(types, grant.String())
+		if err != nil {
+			return err
+		}
+		space := credentials.NewSpace(e.settings.Network, narrow.Type)
+		for _, old := range held {
+			if grant.Action != Subscribe || old.Action != Subscribe || old.If != grant.If || !old.Since.Before(grant.Since) {
+				continue
+			}
+			wide, err := credentials.ParseGrant(types, old.String())
+			if err != nil {
+				continue // It covers nothing, and is being replaced.
+			}
+			if plan, err := space.Plan(narrow.Filter, []credentials.Grant{wide}); err == nil && plan.NarrowedTo == "" {
+				grant.Since = old.Since
+			}
+		}
+	}
+	return nil
 }
 
 // drop takes grants away from a member, or rules if m is nil.

@@ -223,3 +223,15 @@ func TestExplainAgreesWithTheGrants(t *testing.T) {
 		}
 	}
 }
+
+func TestANarrowerGrantKeepsThePastOfTheOneThatItReplaces(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t).run(Config{})
+	first := f.atSlotStart()
+	alice := f.member("alice", subscribe("alerts: level >= 3"))
+	f.advance(2 * time.Hour)
+	check(t, f.admin.Grant("alice", Grants{Subscribe: []string{"alerts: level >= 5"}, Replace: true}))
+	wantSlots(t, alice.readable(0, first-1, first, first+1), first, first+1)
+	check(t, f.admin.Grant("alice", Grants{Subscribe: []string{"alerts: level >= 4"}, Replace: true}))
+	wantSlots(t, alice.readable(0, first, first+1))
+}

@@ -39,7 +39,11 @@ func (s *settings) rotate(now time.Time) {
 // revoke shuts a peer out, and forgets those whose statements have lapsed.
 func (s *settings) revoke(id peer.ID, now time.Time) {
 	statementLife := time.Duration(s.ahead()+1)*s.Epoch + 2*credentials.Grace
-	s.Revoked = slices.DeleteFunc(s.Revoked, func(r revocation) bool { return now.Sub(r.At) > statementLife })
+	var unheard time.Duration // A replica that is out of touch signs new ones for so long.
+	for _, r := range s.Replicas {
+		unheard = max(unheard, r.StaleAfter)
+	}
+	s.Revoked = slices.DeleteFunc(s.Revoked, func(r revocation) bool { return now.Sub(r.At)-statementLife > unheard })
 	s.Revoked = append(s.Revoked[max(0, len(s.Revoked)+1-maxRevoked):], revocation{Peer: id, At: now.UTC()})
 }
 

@@ -102,7 +102,12 @@ func (s *Server) answer(ctx context.Context, conn network.Conn, req *wire.KeyReq
 	if err != nil {
 		return nil, err
 	}
-	resp := &wire.KeyResponse{Bulletin: m.policy.bulletin.Signed}
+	// A replica's bulletin may be ahead of its state, and m may have sent a courier.
+	news := s.news.Load()
+	if at, revoked := news.Revoked[m.Peer]; revoked && s.isReplica() {
+		return nil, denied(drops.NotMember, "%q was revoked at %s", m.Name, at.UTC().Format(time.RFC3339))
+	}
+	resp := &wire.KeyResponse{Bulletin: news.Signed}
 	switch {
 	case req.GetMembership() != nil:
 		resp.Membership = s.membership(m)

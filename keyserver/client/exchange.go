@@ -46,10 +46,11 @@ func (c *Client) readGreeting(s *server, stream network.Stream, asked time.Time)
 	if err := wire.Read(stream, &greeting, wire.MaxHello); err != nil {
 		return s.lost(stream, err)
 	}
-	if err := c.checkAuthority(&greeting, stream.Conn()); err != nil {
+	member, err := c.checkAuthority(&greeting, stream.Conn())
+	if err != nil {
 		return err
 	}
-	if !c.roll.Load().admits(stream.Conn().RemotePeer(), greeting.GetRevision()) {
+	if !c.roll.Load().admits(member, greeting.GetRevision()) {
 		return unreachable(fmt.Errorf("the peer at %s is no longer one of the network's key servers", stream.Conn().RemoteMultiaddr()))
 	}
 	return checkClock(time.UnixMilli(greeting.GetNow()), asked, clock.Now())
@@ -93,18 +94,18 @@ func (c *Client) open(ctx context.Context, s *server) (network.Stream, error) {
 
 // checkAuthority leaves out the statement's expiry: a wrong clock has a better
 // message, and the key server's identity lasts as long as its network.
-func (c *Client) checkAuthority(greeting *wire.KeyGreeting, conn network.Conn) error {
+func (c *Client) checkAuthority(greeting *wire.KeyGreeting, conn network.Conn) (*cert.Member, error) {
 	authority, err := cert.NewAuthority(greeting.GetAuthority())
 	if err != nil || authority.Network() != c.network {
-		return errorf(ErrInvalid, "the key server at %s belongs to another network; check the address and the invite",
+		return nil, errorf(ErrInvalid, "the key server at %s belongs to another network; check the address and the invite",
 			conn.RemoteMultiaddr())
 	}
 	member, err := authority.Member(greeting.GetStatement(), time.Time{})
 	if err != nil || !member.KeyServer || member.Peer != conn.RemotePeer() {
-		return errorf(ErrInvalid, "the peer at %s is not this network's key server; check the address",
+		return nil, errorf(ErrInvalid, "the peer at %s is not this network's key server; check the address",
 			conn.RemoteMultiaddr())
 	}
-	return nil
+	return member, nil
 }
 
 // checkClock judges a time that the server read between asked and answered, so

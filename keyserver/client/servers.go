@@ -48,14 +48,17 @@ func (s *server) passedOver() bool {
 type roll struct {
 	servers []*server
 	// listed are the key servers as of a revision. It is empty before any bulletin.
-	listed   []peer.ID
-	revision uint64
+	listed     []peer.ID
+	revision   uint64
+	generation uint32
 }
 
 // admits tells a replica that is newer than the roll from one that was removed,
-// which can sign its own statement but was never sent a later revision.
-func (r *roll) admits(id peer.ID, revision uint64) bool {
-	return len(r.listed) == 0 || slices.Contains(r.listed, id) || revision > r.revision
+// which can sign its own statement but was never sent a later revision. A primary
+// that was given up for lost makes its own, but stays in a void generation.
+func (r *roll) admits(server *cert.Member, revision uint64) bool {
+	return len(r.listed) == 0 || slices.Contains(r.listed, server.Peer) ||
+		revision > r.revision && server.Epoch.Generation >= r.generation
 }
 
 // greet returns the first of some servers to show itself a key server, and the
@@ -151,7 +154,7 @@ func (c *Client) askAny(ctx context.Context, req *wire.KeyRequest) (*wire.KeyRes
 // Follow replaces the servers to ask with those of a verified bulletin, in its
 // order, and then any at other addresses. It returns the addresses of each.
 func (c *Client) Follow(b *cert.Bulletin, others []ma.Multiaddr) [][]ma.Multiaddr {
-	next := &roll{revision: b.Revision}
+	next := &roll{revision: b.Revision, generation: b.Rotations.Generation()}
 	var addrs []ma.Multiaddr
 	for _, listed := range b.KeyServers {
 		next.listed = append(next.listed, peer.ID(listed.GetPeer()))
