@@ -2,6 +2,7 @@ package endpoint
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -72,12 +73,14 @@ func answers(ctx context.Context, info Info) bool {
 	if err != nil {
 		return false
 	}
+	challenge := rand.Text()
+	req.Header.Set(challengeHeader, challenge)
 	resp, err := local.Do(req)
 	if err != nil {
 		return false
 	}
 	defer resp.Body.Close()
-	return resp.Header.Get(instanceHeader) == info.instance()
+	return equal(resp.Header.Get(proofHeader), prove(info.Token, challenge))
 }
 
 // LoginURL returns an address that opens path in a browser. It holds the token.

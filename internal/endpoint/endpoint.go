@@ -3,6 +3,7 @@
 package endpoint
 
 import (
+	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -16,10 +17,11 @@ const (
 	fileName    = "endpoint.json"
 	fileVersion = 1
 	healthPath  = "/healthz"
-	// instanceHeader tells the process that wrote the file from one that got
-	// its port later, before the token is sent to either.
-	instanceHeader = "Hedgerow-Instance"
-	maxErrorBytes  = 64 << 10
+	// The proof of a fresh challenge tells the process that wrote the file from
+	// one that got its port later, before the token is sent to either.
+	challengeHeader = "Hedgerow-Challenge"
+	proofHeader     = "Hedgerow-Proof"
+	maxErrorBytes   = 64 << 10
 )
 
 // Info is the content of endpoint.json.
@@ -31,9 +33,10 @@ type Info struct {
 	Addrs   []string `json:"addrs"`
 }
 
-func (i Info) instance() string {
-	sum := sha256.Sum256([]byte(i.Token))
-	return hex.EncodeToString(sum[:16])
+func prove(token, challenge string) string {
+	mac := hmac.New(sha256.New, []byte(token))
+	mac.Write([]byte(challenge))
+	return hex.EncodeToString(mac.Sum(nil))
 }
 
 func isLoopback(host string) bool {

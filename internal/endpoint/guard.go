@@ -11,32 +11,36 @@ import (
 	"strings"
 )
 
+// cookiePath is all that the cookie opens: the topology page and its data.
+const cookiePath = "/debug/"
+
 var (
-	errHost  = errors.New("the Host header must be localhost or a loopback address")
-	errToken = errors.New("missing or wrong token: send \"Authorization: Bearer TOKEN\" with the token " +
+	errOrigin = errors.New("other web pages may not use this API")
+	errHost   = errors.New("the Host header must be localhost or a loopback address")
+	errToken  = errors.New("missing or wrong token: send \"Authorization: Bearer TOKEN\" with the token " +
 		"in endpoint.json, or open the login URL that `hedgerow status` prints")
 )
 
 // A guard lets through the requests that are entitled to an answer.
 type guard struct {
-	next            http.Handler
-	token, instance string
-	public          []string
-	// Browsers send a cookie to every port of a host, so this one has a name
-	// of its own, does not hold the token, and only allows reading.
+	next      http.Handler
+	token     string
+	strangers strangers
+	public    []string
+	// Browsers send a cookie to every port of a host, and so to other users'
+	// servers. This one does not hold the token, and opens no events.
 	cookie *http.Cookie
 }
 
 func newGuard(info Info, next http.Handler, public []string) *guard {
 	return &guard{
-		next:     next,
-		token:    info.Token,
-		instance: info.instance(),
-		public:   append([]string{healthPath}, public...),
+		next:   next,
+		token:  info.Token,
+		public: append([]string{healthPath}, public...),
 		cookie: &http.Cookie{
 			Name:     "hedgerow_" + info.URL[strings.LastIndexByte(info.URL, ':')+1:],
 			Value:    rand.Text(),
-			Path:     "/",
+			Path:     cookiePath,
 			HttpOnly: true,
 			SameSite: http.SameSiteStrictMode,
 		},
@@ -49,14 +53,22 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		WriteError(w, http.StatusForbidden, errHost)
 		return
 	}
-	w.Header().Set(instanceHeader, g.instance)
+	if fromOtherPage(r) {
+		WriteError(w, http.StatusForbidden, errOrigin)
+		return
+	}
+	if challenge := r.Header.Get(challengeHeader); challenge != "" {
+		w.Header().Set(proofHeader, prove(g.token, challenge))
+	}
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("Referrer-Policy", "no-referrer")
 
 	reads := r.Method == http.MethodGet || r.Method == http.MethodHead
 	switch {
 	case g.hasBearer(r):
+		g.strangers.recognize(r)
 	case reads && equal(r.URL.Query().Get("token"), g.token):
+		g.strangers.recognize(r)
 		http.SetCookie(w, g.cookie)
 	case reads && (g.hasCookie(r) || g.isPublic(r.URL.Path)):
 	default:
@@ -67,6 +79,16 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	g.next.ServeHTTP(w, r)
 }
 
+// fromOtherPage reports whether a browser sent r for a page of another origin,
+// which may be just another port. Following a link tells that page nothing.
+func fromOtherPage(r *http.Request) bool {
+	if origin := r.Header.Get("Origin"); origin != "" {
+		return origin != "http://"+r.Host
+	}
+	site := r.Header.Get("Sec-Fetch-Site")
+	return (site == "cross-site" || site == "same-site") && r.Header.Get("Sec-Fetch-Dest") != "document"
+}
+
 func (g *guard) hasBearer(r *http.Request) bool {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	return strings.EqualFold(scheme, "Bearer") && equal(token, g.token)
@@ -74,14 +96,15 @@ func (g *guard) hasBearer(r *http.Request) bool {
 
 func (g *guard) hasCookie(r *http.Request) bool {
 	cookie, err := r.Cookie(g.cookie.Name)
-	return err == nil && equal(cookie.Value, g.cookie.Value)
+	return err == nil && equal(cookie.Value, g.cookie.Value) && covers(cookiePath, r.URL.Path)
 }
 
 func (g *guard) isPublic(requested string) bool {
-	return slices.ContainsFunc(g.public, func(public string) bool {
-		return requested == public ||
-			strings.HasSuffix(public, "/") && strings.HasPrefix(path.Clean(requested), public)
-	})
+	return slices.ContainsFunc(g.public, func(public string) bool { return covers(public, requested) })
+}
+
+func covers(allowed, requested string) bool {
+	return requested == allowed || strings.HasSuffix(allowed, "/") && strings.HasPrefix(path.Clean(requested), allowed)
 }
 
 func equal(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }

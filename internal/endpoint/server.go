@@ -59,8 +59,11 @@ func Serve(dir, addr string, info Info, h http.Handler, public ...string) (*Serv
 	}
 
 	requests, endRequests := context.WithCancel(context.Background())
+	guard := newGuard(info, h, public)
 	server := &http.Server{
-		Handler:           newGuard(info, h, public),
+		Handler:           guard,
+		ConnContext:       guard.strangers.arrive,
+		ConnState:         guard.strangers.change,
 		BaseContext:       func(net.Listener) context.Context { return requests },
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,
