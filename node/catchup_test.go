@@ -106,6 +106,7 @@ func TestADurableSubscriberCatchesUpUnderItsEarlierGrant(t *testing.T) {
 	// The wider grant takes another seat, and the old keys come only on demand.
 	awaitTime(t, time.Now().Add(2*shortEpoch()))
 	check(t, s.Grant("alice", grantsOf(mayRead)))
+	awaitRotation(t, pub.node, alice)
 	before := len(pub.sent)
 	want = append(want, pub.finish()[before:]...)
 	sub := resume()

@@ -56,6 +56,19 @@ func opens(keys map[credentials.Epoch]*feed.Reader, sealed map[*feed.Event]*feed
 	return opened
 }
 
+// awaitRotation waits until the nodes have heard of the network's first rotation.
+func awaitRotation(t *testing.T, nodes ...*node.Node) {
+	t.Helper()
+	for _, n := range nodes {
+		eventually(t, func() error {
+			if n.Status().Generation == 0 {
+				return errors.New(n.Name() + " has not heard of a rotation")
+			}
+			return nil
+		})
+	}
+}
+
 func TestARevokedMembersKeysOpenNothingSealedAfterThePublisherHeard(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, 2*shortEpoch()).start()
@@ -73,12 +86,7 @@ func TestARevokedMembersKeysOpenNothingSealedAfterThePublisherHeard(t *testing.T
 	before := tap.take()
 
 	check(t, s.Revoke("mallory"))
-	eventually(t, func() error {
-		if bob.Status().Generation == 0 {
-			return errors.New("the publisher has not heard")
-		}
-		return nil
-	})
+	awaitRotation(t, bob)
 	<-mallory.Done()
 	keys, err := stolen.Readers()
 	check(t, err)
