@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 )
 
 // An Action is what a grant allows.
@@ -193,8 +194,36 @@ func (e *edit) drop(action string, m *memberRecord, held []Grant, unwanted func(
 		}
 		e.note(action, m, g.label())
 		e.takeAway(m)
+		if m != nil && g.Action == Subscribe {
+			g.Until = e.now
+			m.Lost = append(m.Lost[max(0, len(m.Lost)+1-maxLostGrants):], g)
+		}
 		return true
 	})
+}
+
+// maxLostGrants bounds what is remembered of a member's past.
+const maxLostGrants = 8
+
+// overlaps returns what grants of today share with ones that the member has
+// lost, for the time of those. It was granted that both then and now.
+func (m *Member) overlaps(types *schema.Schema, held []Grant) (shared []Grant) {
+	for _, lost := range m.Lost {
+		for _, g := range held {
+			if g.Type != lost.Type || !g.Since.After(lost.Since) {
+				continue
+			}
+			both := lost
+			if both.Filter = lost.Filter + g.Filter; lost.Filter != "" && g.Filter != "" {
+				both.Filter = "(" + lost.Filter + ") and (" + g.Filter + ")"
+			}
+			// Two grants that share nothing do not make one.
+			if _, err := credentials.ParseGrant(types, both.String()); err == nil {
+				shared = append(shared, both)
+			}
+		}
+	}
+	return shared
 }
 
 // takeAway rotates, unless m is a member that holds no keys in force.

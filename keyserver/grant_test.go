@@ -224,7 +224,7 @@ func TestExplainAgreesWithTheGrants(t *testing.T) {
 	}
 }
 
-func TestANarrowerGrantKeepsThePastOfTheOneThatItReplaces(t *testing.T) {
+func TestAGrantKeepsThePastThatItSharesWithTheOneItReplaces(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t).run(Config{})
 	first := f.atSlotStart()
@@ -233,5 +233,13 @@ func TestANarrowerGrantKeepsThePastOfTheOneThatItReplaces(t *testing.T) {
 	check(t, f.admin.Grant("alice", Grants{Subscribe: []string{"alerts: level >= 5"}, Replace: true}))
 	wantSlots(t, alice.readable(0, first-1, first, first+1), first, first+1)
 	check(t, f.admin.Grant("alice", Grants{Subscribe: []string{"alerts: level >= 4"}, Replace: true}))
+	wantSlots(t, alice.readable(0, first-1, first, first+1), first, first+1)
+	check(t, f.admin.Grant("alice", Grants{Subscribe: []string{"alerts"}, Replace: true}))
+	if keys := alice.ask(&wire.KeyRequest{Ask: &wire.KeyRequest_Reader{Reader: &wire.ReaderRequest{
+		Type: "alerts", Filter: "level < 3", Epochs: wireEpochs([]uint64{first}),
+	}}}); keys.GetRefusal() != nil || len(keys.GetReaders()) > 0 {
+		t.Errorf("what was not granted then gave %v", keys)
+	}
+	check(t, f.admin.Grant("alice", Grants{Subscribe: []string{"alerts: level < 3"}, Replace: true}))
 	wantSlots(t, alice.readable(0, first, first+1))
 }

@@ -158,7 +158,12 @@ func (s *Server) readerKeys(ctx context.Context, m *asker, req *wire.ReaderReque
 	if m.Relay {
 		reader = s.issuer.RelayReader
 	}
-	allowed, err := s.allowances(m.policy, grants, req.GetEpochs(), s.oldestReadable(space))
+	// Losing a grant rotates, so only voided epochs can have been under one.
+	var past []Grant
+	if slices.ContainsFunc(req.GetEpochs(), func(e *wire.Epoch) bool { return e.GetGeneration() < m.policy.Rotations.Generation() }) {
+		past = m.overlaps(m.policy.schema, grants)
+	}
+	allowed, err := s.allowances(m.policy, slices.Concat(grants, past), req.GetEpochs(), s.oldestReadable(space))
 	if err != nil {
 		return nil, err
 	}
@@ -166,7 +171,7 @@ func (s *Server) readerKeys(ctx context.Context, m *asker, req *wire.ReaderReque
 	cost := 0
 	for _, a := range allowed {
 		plan, then := current, space.At(a.epoch.Generation)
-		if len(a.grants) < len(grants) || then != space {
+		if !slices.Equal(a.grants, grants) || then != space {
 			if plan, err = s.plan(m.policy, then, wanted, a.grants); err != nil {
 				continue // The grants and schema of that time gave nothing for this filter.
 			}

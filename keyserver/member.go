@@ -30,6 +30,8 @@ type Member struct {
 	Joined        time.Time `json:"joined,omitzero"`
 	InviteExpires time.Time `json:"invite_expires"`
 	Grants        []Grant   `json:"grants"`
+	// Lost has its last few grants to subscribe that were taken away, each until then.
+	Lost []Grant `json:"lost,omitempty"`
 	// Relay lets the member forward events of every type, though not read them.
 	Relay bool `json:"relay"`
 	// Observer lets the member see the links of those who share them.
