@@ -35,3 +35,6 @@ func (s *Subscription) Readers() (readers map[credentials.Epoch]*feed.Reader, er
 	}
 	return readers, nil
 }
+
+// Routes returns the patterns of the HTTP API.
+func (n *Node) Routes() []string { return n.http.routes.Patterns() }

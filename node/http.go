@@ -29,6 +29,7 @@ const (
 type httpServer struct {
 	node     *Node
 	endpoint *endpoint.Server
+	routes   endpoint.Mux
 	// closing ends with the node, and every client's request with it.
 	closing context.Context
 	dismiss context.CancelFunc
@@ -44,7 +45,7 @@ func (n *Node) serveHTTP(addr string) (*httpServer, error) {
 	s := &httpServer{node: n, drained: make(chan struct{})}
 	s.closing, s.dismiss = context.WithCancel(context.Background())
 
-	mux := http.NewServeMux()
+	mux := &s.routes
 	mux.HandleFunc("POST /v1/publish/{type}", s.asClient(s.publish))
 	mux.HandleFunc("GET /v1/subscribe/{type}", s.asClient(s.subscribe))
 	mux.HandleFunc("POST /v1/durable/{name}/ack/{ticket}", s.acknowledge)
@@ -54,6 +55,8 @@ func (n *Node) serveHTTP(addr string) (*httpServer, error) {
 	mux.HandleFunc("PUT /v1/audience/{type}/{name}", s.asClient(s.addToAudience))
 	mux.HandleFunc("DELETE /v1/audience/{type}/{name}", s.asClient(s.removeFromAudience))
 	mux.HandleFunc("GET /v1/status", s.status)
+	mux.HandleFunc("GET /v1/doctor", s.asClient(s.doctor))
+	mux.HandleFunc("GET /metrics", n.Metrics().ServeHTTP)
 	mux.HandleFunc("GET /v1/schema", func(w http.ResponseWriter, r *http.Request) {
 		n.checkSchema(r.Context())
 		endpoint.WriteJSON(w, http.StatusOK, api.SchemaOf(n.parsedSchema()))
@@ -61,6 +64,7 @@ func (n *Node) serveHTTP(addr string) (*httpServer, error) {
 	mux.HandleFunc("GET /debug/topology", func(w http.ResponseWriter, r *http.Request) {
 		n.Topology().ServeHTTP(w, r)
 	})
+	mux.HandleFunc("GET /v1/openapi.yaml", api.ServeOpenAPI)
 	page.Register(mux)
 	mux.HandleFunc("GET /healthz", s.health)
 
@@ -189,7 +193,7 @@ func checkQuery(raw string, known []string) error {
 		case name == "token":
 		case !slices.Contains(known, name):
 			return fmt.Errorf("unknown parameter %.40q; %s", name, suggest.Hint(name, known))
-		case len(query[name]) > 1:
+		case len(query[name]) > 1 && name != "readers" && name != "publishers":
 			return fmt.Errorf("parameter %q is given more than once", name)
 		}
 	}

@@ -32,13 +32,15 @@ type publishRequest struct {
 	// timeout bounds each wait for the network, not the whole request.
 	timeout time.Duration
 	options []PublishOption
+	// attrs is set if the body is a payload that is not read for attributes.
+	attrs map[string]any
 
 	result api.PublishResult
 	denied bool
 }
 
 func (s *httpServer) publish(w http.ResponseWriter, r *http.Request) {
-	t, ok := s.accept(w, r, "flush", "require_stored", "timeout", "readers", "audience")
+	t, ok := s.accept(w, r, "flush", "require_stored", "timeout", "readers", "audience", "attrs")
 	if !ok {
 		return
 	}
@@ -48,7 +50,13 @@ func (s *httpServer) publish(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	input := records.ReadJSON(r.Body)
-	if mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); mediaType == "text/csv" {
+	if r.URL.Query().Has("attrs") {
+		var record records.Record
+		if p.attrs, record, ok = readOpaque(w, r); !ok {
+			return
+		}
+		input = func(yield func(records.Record, error) bool) { yield(record, nil) }
+	} else if mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); mediaType == "text/csv" {
 		// A column that the schema has only just named would be taken for strings.
 		s.node.checkSchema(r.Context())
 		input = records.Read(r.Body, s.node.space(t.Name).Type)
@@ -137,7 +145,7 @@ func (p *publishRequest) run(ctx context.Context, input iter.Seq2[records.Record
 
 func (p *publishRequest) publish(ctx context.Context, record records.Record) error {
 	err := p.wait(ctx, func(ctx context.Context) error {
-		return p.node.Publish(ctx, p.typ, Event{Payload: record.JSON}, p.options...)
+		return p.node.Publish(ctx, p.typ, Event{Attrs: p.attrs, Payload: record.JSON}, p.options...)
 	})
 	if bad, ok := errors.AsType[*EventError](err); ok {
 		p.reject(api.Rejection{Line: record.Line, Field: bad.Field, Error: bad.Err.Error(), Denied: errors.Is(err, ErrDenied)})

@@ -17,12 +17,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
 )
 
-const (
-	httpHeartbeat = 15 * time.Second
-	// envelopeBacklog lets a burst share writes. A client that falls further
-	// behind holds up its own subscription.
-	envelopeBacklog = 16
-)
+const httpHeartbeat = 15 * time.Second
 
 // A subscribeRequest is what a client asked for.
 type subscribeRequest struct {
@@ -64,14 +59,13 @@ func readSubscribeRequest(typ string, query url.Values) (subscribeRequest, error
 	return request, nil
 }
 
-// A parcel is an envelope on its way to the client.
-type parcel struct {
-	api.Envelope
-	// flushed, if set, is called once this and all before it are on the socket.
-	flushed func()
-}
-
 func (s *httpServer) subscribe(w http.ResponseWriter, r *http.Request) {
+	if r.Method == http.MethodHead {
+		// Its body is thrown away, so it would move a durable cursor past unseen events.
+		w.Header().Set("Allow", http.MethodGet)
+		w.WriteHeader(http.StatusMethodNotAllowed)
+		return
+	}
 	t, ok := s.accept(w, r, "filter", "since", "durable", "ordered", "ack", "publishers")
 	if !ok {
 		return
@@ -82,30 +76,25 @@ func (s *httpServer) subscribe(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	ctx, cancel := context.WithCancel(r.Context())
-	parcels := make(chan parcel, envelopeBacklog)
+	queue := newBacklog()
 	ended := make(chan error, 1)
 	var follower sync.WaitGroup
 	defer follower.Wait()
 	defer cancel()
 	follower.Go(func() {
-		err := s.follow(ctx, request, parcels)
+		err := s.follow(ctx, request, queue)
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
 		ended <- forClient(err)
 	})
 	stream := envelopeStream{w: w, sse: strings.Contains(r.Header.Get("Accept"), "text/event-stream")}
-	stream.copy(parcels, ended)
+	stream.copy(queue, ended)
 }
 
 // follow turns a subscription into envelopes, and returns why it ended.
-func (s *httpServer) follow(ctx context.Context, request subscribeRequest, parcels chan<- parcel) error {
-	send := func(p parcel) {
-		select {
-		case parcels <- p:
-		case <-ctx.Done():
-		}
-	}
+func (s *httpServer) follow(ctx context.Context, request subscribeRequest, queue backlog) error {
+	send := func(p parcel) { queue.add(ctx, p) }
 	sub, err := s.node.Subscribe(ctx, request.typ, request.filter, append(request.options, OnWait(func(what string) {
 		send(parcel{Envelope: api.Envelope{Kind: api.KindHeartbeat, Waiting: what}})
 	}))...)
@@ -165,7 +154,7 @@ type envelopeStream struct {
 }
 
 // copy writes envelopes until they end or the client has gone.
-func (s *envelopeStream) copy(parcels <-chan parcel, ended <-chan error) {
+func (s *envelopeStream) copy(queue backlog, ended <-chan error) {
 	idle := time.NewTimer(httpHeartbeat)
 	defer idle.Stop()
 	var waiting string
@@ -173,7 +162,7 @@ func (s *envelopeStream) copy(parcels <-chan parcel, ended <-chan error) {
 	for ready := false; ; {
 		var next parcel
 		select {
-		case next = <-parcels:
+		case next = <-queue.parcels:
 			if ready = ready || next.Kind == api.KindReady; ready {
 				waiting = ""
 			} else {
@@ -182,13 +171,14 @@ func (s *envelopeStream) copy(parcels <-chan parcel, ended <-chan error) {
 		case <-idle.C:
 			next.Envelope = api.Envelope{Kind: api.KindHeartbeat, Waiting: waiting}
 		case err := <-ended:
-			s.finish(parcels, err)
+			s.finish(queue.parcels, err)
 			return
 		}
-		flush := len(parcels) == 0
+		flush := len(queue.parcels) == 0
 		if s.write(next.Envelope, flush) != nil {
 			return
 		}
+		queue.written(next)
 		if next.flushed != nil {
 			flushed = next.flushed
 		}
@@ -200,9 +190,9 @@ func (s *envelopeStream) copy(parcels <-chan parcel, ended <-chan error) {
 	}
 }
 
-func (s *envelopeStream) finish(backlog <-chan parcel, err error) {
-	for len(backlog) > 0 {
-		if s.write((<-backlog).Envelope, false) != nil {
+func (s *envelopeStream) finish(parcels <-chan parcel, err error) {
+	for len(parcels) > 0 {
+		if s.write((<-parcels).Envelope, false) != nil {
 			return
 		}
 	}
@@ -227,7 +217,10 @@ func (s *envelopeStream) write(e api.Envelope, flush bool) (err error) {
 		return err
 	}
 	s.line = append(s.line, suffix...)
-	if _, err := s.w.Write(s.line); err != nil || !flush {
+	if _, err = s.w.Write(s.line); cap(s.line) > backlogBytes {
+		s.line = nil
+	}
+	if err != nil || !flush {
 		return err
 	}
 	return http.NewResponseController(s.w).Flush()

@@ -20,7 +20,9 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 var embedded embed.FS
 
 // Register adds the page's routes to mux.
-func Register(mux *http.ServeMux) {
+func Register(mux interface {
+	HandleFunc(string, func(http.ResponseWriter, *http.Request))
+}) {
 	static, _ := fs.Sub(embedded, "static") // fails only for a malformed name
 	files := http.StripPrefix(Path, http.FileServerFS(static))
 	mux.HandleFunc("GET "+Path, func(w http.ResponseWriter, r *http.Request) {
