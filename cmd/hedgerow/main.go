@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -52,16 +51,17 @@ filter, 3 denied, 4 done with gaps.`,
   hedgerow node --invite "$(hedgerow keyserver invite alice --publish quakes --subscribe quakes)"
   hedgerow sub quakes 'mag >= 4.5'
   hedgerow pub quakes -m '{"mag": 5.1, "net": "ak"}'`,
+		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	if build, ok := debug.ReadBuildInfo(); ok {
-		root.Version = build.Main.Version
-	}
+	addLogFlags(root)
 	root.AddCommand(
 		newKeyserverCommand(), withFaults(newNodeCommand()), newPubCommand(), newSubCommand(), newDurableCommand(),
-		newSchemaCommand(), newStatusCommand(), newTopologyCommand(), newTestnetCommand(), newAudienceCommand(), newTPMCommand(),
+		newSchemaCommand(), newStatusCommand(), newDoctorCommand(), newTopologyCommand(), newTestnetCommand(), newAudienceCommand(), newTPMCommand(),
 	)
+	addSettings(root)
+	addCompletions(root)
 	return root
 }
 
@@ -84,7 +84,7 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	if err == nil || ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		return exitDone
 	}
-	if !ran {
+	if _, explained := errors.AsType[*exitError](err); !ran && !explained {
 		err = usageError(fmt.Errorf("%w\nusage: %s\nsee: %s --help", err, cmd.UseLine(), cmd.CommandPath()))
 	}
 	report(root.ErrOrStderr(), err)

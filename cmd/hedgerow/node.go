@@ -35,7 +35,7 @@ endpoint.json, in the state folder.`,
   hedgerow node --dir alice --listen 0.0.0.0:4001 --announce alice.example.org:4001`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			config, err := flags.config(newLogger(cmd.ErrOrStderr()))
+			config, err := flags.config(loggerOf(cmd))
 			if err != nil {
 				return err
 			}
@@ -68,7 +68,7 @@ type nodeFlags struct {
 	bootstrap, listen, announce            []string
 	partner, home                          string
 	degree, split                          int
-	shareLinks                             bool
+	shareLinks, mdns, portMap              bool
 	redundancy                             float64
 	pCoding                                bool
 	retainBytes, gossip                    string
@@ -83,6 +83,8 @@ func (f *nodeFlags) addTo(cmd *cobra.Command) {
 	f.settings.StringArrayVar(&f.bootstrap, "bootstrap", nil, "`address` of a bootstrap peer, as host:port or a multiaddress (repeatable)")
 	f.settings.StringArrayVar(&f.listen, "listen", nil, "`address` to listen on (repeatable; default loopback, unless the network is beyond it)")
 	f.settings.StringArrayVar(&f.announce, "announce", nil, "`address` at which other peers reach this one (repeatable)")
+	f.settings.BoolVar(&f.mdns, "mdns", false, "find members and key servers on the LAN, and let them find this node")
+	f.settings.BoolVar(&f.portMap, "port-map", false, "ask the router to forward this node's ports, by UPnP or NAT-PMP")
 	f.settings.StringVar(&f.http, "http", "127.0.0.1:0", "loopback `address` of the HTTP API")
 	f.settings.StringVar(&f.routing, "routing", string(node.Multicredential), "routing `mode`: aggregate, multicredential or flood")
 	f.settings.IntVar(&f.degree, "degree", 4, "`number` of children with its own credential that a seat takes")
@@ -111,7 +113,7 @@ func (f *nodeFlags) addTo(cmd *cobra.Command) {
 func (f *nodeFlags) givenSettings() []string {
 	var given []string
 	f.settings.VisitAll(func(flag *pflag.Flag) {
-		if flag.Changed {
+		if wasTyped(flag) {
 			given = append(given, "--"+flag.Name)
 		}
 	})
@@ -120,7 +122,7 @@ func (f *nodeFlags) givenSettings() []string {
 
 func (f *nodeFlags) config(log *slog.Logger) (node.Config, error) {
 	config := node.Config{
-		Bootstrap: f.bootstrap, Listen: f.listen, Announce: f.announce,
+		Bootstrap: f.bootstrap, Listen: f.listen, Announce: f.announce, MDNS: f.mdns, PortMap: f.portMap,
 		HTTP: f.http, Routing: node.Routing(f.routing), Degree: f.degree, Split: f.split, ShareLinks: f.shareLinks, Log: log,
 		Gossip: node.Gossip(f.gossip), FanIn: f.fanIn, FanOut: f.fanOut, TPM: f.tpm, TPMPCRs: f.tpmPCRs,
 		// A Config takes zero for the default, and a negative share for none.

@@ -30,8 +30,9 @@ type process struct {
 // startProcess runs hedgerow and waits until it says that it is ready. The
 // invite travels in the environment, where ps does not show it.
 func startProcess(ctx context.Context, executable string, args []string, invite string, log *slog.Logger) (*process, error) {
-	cmd := exec.Command(executable, args...)
-	cmd.Env = append(os.Environ(), "HEDGEROW_INVITE="+invite, "HEDGEROW_LOG=warn")
+	// The user's settings are for their own node.
+	cmd := exec.Command(executable, append(args, "--no-config")...)
+	cmd.Env = append(os.Environ(), "HEDGEROW_INVITE="+invite, "HEDGEROW_LOG_LEVEL=warn")
 	cmd.SysProcAttr = childAttributes()
 	stderr, err := cmd.StderrPipe()
 	if err != nil {
