@@ -7,8 +7,8 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 )
 
-// cells halves the cells of a number, integer or boolean until one is left. A
-// path has a '0' for each lower half taken and a '1' for each upper.
+// cells halves the cells of a number, integer, time or boolean until one is left.
+// A path has a '0' for each lower half taken and a '1' for each upper.
 type cells struct{ *schema.Attribute }
 
 // A run is the cells from its first up to, but not including, its end.
@@ -118,13 +118,13 @@ func (c cells) label(path string) string {
 	case c.Kind == schema.Boolean:
 		return fmt.Sprintf("%s = %t", c.Name, r.first == 1)
 	case r.first == 0:
-		return fmt.Sprintf("%s < %s", c.Name, high)
+		return fmt.Sprintf("%s < %s", c.Name, c.Format(high))
 	case r.end == c.Cells:
-		return fmt.Sprintf("%s >= %s", c.Name, low)
+		return fmt.Sprintf("%s >= %s", c.Name, c.Format(low))
 	case c.Kind == schema.Integer:
 		if high = high.Sub(one); high.Equal(low) {
 			return fmt.Sprintf("%s = %s", c.Name, low)
 		}
 	}
-	return fmt.Sprintf("%s %s to %s", c.Name, low, high)
+	return fmt.Sprintf("%s %s to %s", c.Name, c.Format(low), c.Format(high))
 }

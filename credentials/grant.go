@@ -156,7 +156,7 @@ func nearestCells(set numberSet) (nearest *filter.Expr, cause string) {
 		return nil, ""
 	}
 	cause = fmt.Sprintf("a grant takes whole cells, so bound %s with >= or < at an edge from %s to %s, in steps of %s",
-		c.Name, c.Edge(1), c.Edge(c.Cells-1), c.Step)
+		c.Name, c.Format(c.Edge(1)), c.Format(c.Edge(c.Cells-1)), c.FormatStep())
 	if rounded.spans[0].equal(span{lowest, highest}) {
 		return everything(), cause
 	}

@@ -191,7 +191,7 @@ func (n numberSet) valuesIn(s span) (values []schema.Value) {
 		s.to.at = s.to.at.Sub(one)
 	}
 	if s.from.finite() && s.to.finite() && s.from.at.Equal(s.to.at) {
-		return []schema.Value{numberValue(s.from.at)}
+		return []schema.Value{n.value(s.from.at)}
 	}
 	return nil
 }
@@ -199,9 +199,9 @@ func (n numberSet) valuesIn(s span) (values []schema.Value) {
 func (n numberSet) bounds(s span) *filter.Expr {
 	bound := func(c cut, ifBefore, ifAfter filter.Op) *filter.Expr {
 		if c.side > 0 {
-			return comparison(n.attribute, ifAfter, numberValue(c.at))
+			return comparison(n.attribute, ifAfter, n.value(c.at))
 		}
-		return comparison(n.attribute, ifBefore, numberValue(c.at))
+		return comparison(n.attribute, ifBefore, n.value(c.at))
 	}
 	from := func(c cut) *filter.Expr { return bound(c, filter.AtLeast, filter.Greater) }
 	to := func(c cut) *filter.Expr { return bound(c, filter.Less, filter.AtMost) }
@@ -217,6 +217,6 @@ func (n numberSet) bounds(s span) *filter.Expr {
 	return filter.Combine(filter.Or, to(before(decimal.Zero)), from(before(decimal.Zero)))
 }
 
-func numberValue(n decimal.Decimal) schema.Value {
-	return schema.Value{Present: true, Number: n, Text: n.String()}
+func (n numberSet) value(at decimal.Decimal) schema.Value {
+	return schema.Value{Present: true, Number: at, Text: n.attribute.Format(at)}
 }

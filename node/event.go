@@ -12,10 +12,10 @@ import (
 
 // An Event is attribute values and a payload, together at most 16 MiB.
 type Event struct {
-	// Attrs holds attribute values by name: numbers, strings and booleans. To
-	// publish a JSON object as it is, leave Attrs nil and put it in Payload.
+	// Attrs holds attribute values by name: numbers, strings, booleans and times.
+	// To publish a JSON object as it is, leave Attrs nil and put it in Payload.
 	// In a received event numbers are json.Number, with their digits unchanged,
-	// and missing attributes are absent.
+	// times are strings in ISO 8601, and missing attributes are absent.
 	Attrs   map[string]any
 	Payload []byte
 
@@ -64,7 +64,7 @@ func receivedEvent(t *schema.Type, f *feed.Feed, sealed *feed.Event, opened *fee
 	for _, a := range t.Attributes {
 		switch v := opened.Values[a.Index]; {
 		case !v.Present:
-		case a.Kind == schema.String:
+		case a.Kind == schema.String, a.Kind == schema.Time:
 			attrs[a.Name] = v.Text
 		case a.Kind == schema.Boolean:
 			attrs[a.Name] = v.Bool

@@ -115,7 +115,7 @@ func (e *Expr) String() string {
 	operands := make([]string, len(e.Operands))
 	for i, operand := range e.Operands {
 		operands[i] = operand.Text
-		if e.Attribute.Kind == schema.String {
+		if e.Attribute.Kind == schema.String || e.Attribute.Kind == schema.Time {
 			operands[i] = `"` + escaper.Replace(operand.Text) + `"`
 		}
 	}

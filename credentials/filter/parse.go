@@ -18,6 +18,7 @@ const (
 var operators = map[schema.Kind][]Op{
 	schema.Number:  {Equal, NotEqual, Less, AtMost, Greater, AtLeast, Between, In},
 	schema.Integer: {Equal, NotEqual, Less, AtMost, Greater, AtLeast, Between, In},
+	schema.Time:    {Equal, NotEqual, Less, AtMost, Greater, AtLeast, Between, In},
 	schema.String:  {Equal, NotEqual, In, StartsWith, EndsWith},
 	schema.Boolean: {Equal, NotEqual, In},
 }
@@ -202,6 +203,8 @@ func (p *parser) operand(e *Expr) error {
 	switch {
 	case a.Kind == schema.String && next.kind != quoted:
 		return p.expected("a string in quotes")
+	case a.Kind == schema.Time && next.kind != quoted:
+		return p.expected(`a time in quotes, such as "2024-01-31T14:30:00Z"`)
 	case a.Kind == schema.Boolean && next.kind != word:
 		return p.expected("true or false, without quotes")
 	case a.Kind.Numeric() && next.kind != number:

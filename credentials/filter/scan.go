@@ -96,7 +96,7 @@ func scanToken(rest string) (next token, size int, problem string) {
 	case unicode.IsLetter(first) || first == '_':
 		return run(word, "_")
 	case unicode.IsDigit(first) || strings.ContainsRune("+-.", first):
-		return run(number, "+-._")
+		return run(number, "+-._:")
 	case misspelt[pair] != "":
 		return token{}, 0, fmt.Sprintf("write %s in place of %s", misspelt[pair], pair)
 	case pair == "<=" || pair == ">=" || pair == "!=":

@@ -140,11 +140,12 @@ func (a *Attribute) settings() [][2]string {
 		{"use", string(a.Use)},
 		{"field", fmt.Sprintf("%q", a.Field)},
 		{"required", fmt.Sprint(a.Required)},
-		{"min", a.Min.String()},
-		{"max", a.Max.String()},
-		{"step", a.Step.String()},
+		{"min", a.Format(a.Min)},
+		{"max", a.Format(a.Max)},
+		{"step", a.FormatStep()},
 		{"match", fmt.Sprint(match)},
 		{"depth", fmt.Sprint(a.Depth)},
 		{"separator", fmt.Sprintf("%q", a.Separator)},
+		{"layout", fmt.Sprintf("%q", a.Layout)},
 	}
 }

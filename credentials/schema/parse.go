@@ -16,7 +16,8 @@ import (
 const (
 	maxSourceBytes = 256 << 10
 	maxTypes       = 64
-	maxAttributes  = 64
+	// MaxAttributes is the most that a type may have.
+	MaxAttributes = 64
 	// maxRouted bounds the size of every event's tags and lock.
 	maxRouted     = 16
 	defaultRetain = time.Hour
@@ -33,7 +34,7 @@ var (
 	knownKeys = map[int][]string{
 		0: {"types"},
 		2: {"retain", "forwarders", "attributes"},
-		4: {"type", "use", "field", "required", "min", "max", "step", "match", "depth", "separator"},
+		4: {"type", "use", "field", "required", "min", "max", "step", "match", "depth", "separator", "layout"},
 	}
 )
 
@@ -126,12 +127,20 @@ func buildType(name string, spec typeSpec, attributes []string) (*Type, error) {
 	return t, nil
 }
 
-func (t *Type) configure(spec typeSpec) error {
-	if !typeName.MatchString(t.Name) {
+// CheckTypeName refuses what cannot be the name of a type.
+func CheckTypeName(name string) error {
+	if !typeName.MatchString(name) {
 		return errors.New("a type's name is a letter and then up to 63 letters, digits, dots, dashes or underscores")
 	}
-	if len(spec.Attributes) > maxAttributes {
-		return fmt.Errorf("%d attributes; the limit is %d", len(spec.Attributes), maxAttributes)
+	return nil
+}
+
+func (t *Type) configure(spec typeSpec) error {
+	if err := CheckTypeName(t.Name); err != nil {
+		return err
+	}
+	if len(spec.Attributes) > MaxAttributes {
+		return fmt.Errorf("%d attributes; the limit is %d", len(spec.Attributes), MaxAttributes)
 	}
 	if spec.Retain != "" {
 		retain, err := time.ParseDuration(spec.Retain)

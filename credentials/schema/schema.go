@@ -77,9 +77,10 @@ const (
 	Integer Kind = "integer"
 	String  Kind = "string"
 	Boolean Kind = "boolean"
+	Time    Kind = "time"
 )
 
-// Numeric reports whether values of the kind are ordered decimals.
+// Numeric reports whether values of the kind are written as numbers.
 func (k Kind) Numeric() bool { return k == Number || k == Integer }
 
 // A Use says how deep into the cryptography an attribute goes.
@@ -107,7 +108,7 @@ type Attribute struct {
 	Since uint32
 
 	// Min, Max and Step cut a routed number into Cells cells. A boolean is cut
-	// like an integer from 0 to 1.
+	// like an integer from 0 to 1, and a time like its seconds since 1970.
 	Min, Max, Step decimal.Decimal
 	Cells          int
 
@@ -116,6 +117,9 @@ type Attribute struct {
 	Prefix, Suffix bool
 	Depth          int
 	Separator      string
+
+	// Layout is a form of date that a time takes beside ISO 8601.
+	Layout string
 }
 
 // Definition encodes all that gives the attribute's credentials their meaning,

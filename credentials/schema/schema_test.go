@@ -48,7 +48,7 @@ func TestParseErrors(t *testing.T) {
 		{header + "a = { type = 'number', min = 0, max = 1, step = 0 }", "greater than 0"},
 		{header + "a = { type = 'number', min = 0, max = 1, step = 1e-6 }", "not 1000000; try step = 0.005"},
 		{header + "a = { type = 'integer', min = 0, max = 9, step = 0.5 }", "are whole"},
-		{header + "a = { type = 'string', min = 0 }", "for numbers and integers"},
+		{header + "a = { type = 'string', min = 0 }", "for numbers, integers and times"},
 		{header + "a = { type = 'boolean', depth = 1 }", "for strings"},
 		{header + "a = { type = 'string', depth = 2 }", "depth needs match"},
 		{header + "a = { type = 'string', match = ['prefix'], depth = 17 }", "from 1 to 16"},

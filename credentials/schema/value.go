@@ -25,7 +25,8 @@ type Value struct {
 	Present bool
 	Number  decimal.Decimal
 	Bool    bool
-	// Text is a string in NFC, or a number or boolean as it was written.
+	// Text is a string in NFC, a time in ISO 8601, or a number or boolean as it
+	// was written.
 	Text string
 }
 
@@ -49,6 +50,8 @@ func (a *Attribute) ParseLiteral(text string) (Value, error) {
 	switch a.Kind {
 	case Number, Integer:
 		v.Number, err = parseDecimal(text)
+	case Time:
+		return parseTime(text, a.Layout)
 	case Boolean:
 		v.Bool = strings.EqualFold(text, "true")
 		if !v.Bool && !strings.EqualFold(text, "false") {
@@ -82,15 +85,15 @@ func parseDecimal(text string) (decimal.Decimal, error) {
 
 // ReadEvent reads the attributes from a JSON event, each from its field.
 func (t *Type) ReadEvent(object []byte) (Values, error) {
-	return t.read(object, func(key string) (*Attribute, error) { return t.byField[key], nil })
+	return t.read(object, true, func(key string) (*Attribute, error) { return t.byField[key], nil })
 }
 
 // ReadAttributes reads a JSON object that holds attributes alone, by name.
 func (t *Type) ReadAttributes(object []byte) (Values, error) {
-	return t.read(object, t.Attribute)
+	return t.read(object, false, t.Attribute)
 }
 
-func (t *Type) read(object []byte, lookup func(key string) (*Attribute, error)) (Values, error) {
+func (t *Type) read(object []byte, nested bool, lookup func(key string) (*Attribute, error)) (Values, error) {
 	parsed, err := parseObject(object)
 	if err != nil {
 		return nil, err
@@ -102,8 +105,7 @@ func (t *Type) read(object []byte, lookup func(key string) (*Attribute, error)) 
 		switch {
 		case a == nil:
 		case seen&(1<<a.Index) != 0:
-			// Readers disagree on which one counts, so a second could hide from a grant.
-			err = errors.New("it appears twice")
+			err = errTwice
 		default:
 			seen |= 1 << a.Index
 			values[a.Index], err = a.readJSON(raw)
@@ -113,6 +115,15 @@ func (t *Type) read(object []byte, lookup func(key string) (*Attribute, error)) 
 		}
 	}
 	for _, a := range t.Attributes {
+		if nested && seen&(1<<a.Index) == 0 && strings.Contains(a.Field, ".") {
+			raw, err := follow(parsed, a.Field)
+			if err == nil {
+				values[a.Index], err = a.readJSON(raw)
+			}
+			if err != nil {
+				return nil, &FieldError{Field: a.Field, Err: err}
+			}
+		}
 		if a.Required && !values[a.Index].Present {
 			return nil, &FieldError{Field: a.Field, Err: errors.New("it is required, but missing")}
 		}
@@ -138,8 +149,10 @@ func (a *Attribute) readJSON(raw gjson.Result) (Value, error) {
 	switch {
 	case raw.Type == gjson.Null:
 		return Value{}, nil
-	case raw.Type == gjson.String && a.Kind == String:
+	case raw.Type == gjson.String && (a.Kind == String || a.Kind == Time):
 		return a.ParseLiteral(raw.Str)
+	case a.Kind == Time:
+		return Value{}, fmt.Errorf(`expected a time in a JSON string, such as "2024-01-31T14:30:00Z", found %.40s`, raw.Raw)
 	case raw.IsBool() && a.Kind == Boolean:
 		return a.ParseLiteral(raw.Raw)
 	case raw.Type == gjson.Number && a.Kind.Numeric():

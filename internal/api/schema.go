@@ -22,16 +22,17 @@ type Type struct {
 
 // Attribute is one attribute of a type. Its keys are those of the TOML.
 type Attribute struct {
-	Type      string      `json:"type"`
-	Use       string      `json:"use"`
-	Field     string      `json:"field"`
-	Required  bool        `json:"required"`
-	Min       json.Number `json:"min,omitempty"`
-	Max       json.Number `json:"max,omitempty"`
-	Step      json.Number `json:"step,omitempty"`
-	Match     []string    `json:"match,omitempty"`
-	Depth     int         `json:"depth,omitempty"`
-	Separator string      `json:"separator,omitempty"`
+	Type      string          `json:"type"`
+	Use       string          `json:"use"`
+	Field     string          `json:"field"`
+	Required  bool            `json:"required"`
+	Min       json.RawMessage `json:"min,omitempty"`
+	Max       json.RawMessage `json:"max,omitempty"`
+	Step      json.RawMessage `json:"step,omitempty"`
+	Match     []string        `json:"match,omitempty"`
+	Depth     int             `json:"depth,omitempty"`
+	Separator string          `json:"separator,omitempty"`
+	Layout    string          `json:"layout,omitempty"`
 }
 
 // SchemaOf describes a parsed schema.
@@ -53,12 +54,16 @@ func SchemaOf(s *schema.Schema) Schema {
 func attributeOf(a *schema.Attribute) Attribute {
 	described := Attribute{
 		Type: string(a.Kind), Use: string(a.Use), Field: a.Field, Required: a.Required,
-		Depth: a.Depth, Separator: a.Separator,
+		Depth: a.Depth, Separator: a.Separator, Layout: a.Layout,
 	}
-	if a.Kind.Numeric() && a.Cells > 0 {
-		described.Min = json.Number(a.Min.String())
-		described.Max = json.Number(a.Max.String())
-		described.Step = json.Number(a.Step.String())
+	if a.Kind != schema.Boolean && a.Cells > 0 {
+		setting := func(text string) json.RawMessage {
+			if a.Kind == schema.Time {
+				text = `"` + text + `"`
+			}
+			return json.RawMessage(text)
+		}
+		described.Min, described.Max, described.Step = setting(a.Format(a.Min)), setting(a.Format(a.Max)), setting(a.FormatStep())
 	}
 	if a.Kind == schema.String {
 		described.Match = []string{"exact"}

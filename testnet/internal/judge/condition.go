@@ -117,7 +117,7 @@ func (c Condition) Holds(e Event) bool {
 	case Or:
 		return c.terms[0].Holds(e) || c.terms[1].Holds(e)
 	}
-	switch value := e.fields[c.attribute.Field].(type) {
+	switch value := lookUp(e.fields, c.attribute.Field).(type) {
 	case json.Number:
 		return c.holdsForNumber(string(value))
 	case string:
@@ -126,6 +126,26 @@ func (c Condition) Holds(e Event) bool {
 		return c.holdsForText(strconv.FormatBool(value))
 	}
 	return false
+}
+
+// lookUp returns the decoded JSON at a dotted path, trying longer keys first.
+func lookUp(within any, path string) any {
+	fields, _ := within.(map[string]any)
+	if list, ok := within.([]any); ok {
+		fields = map[string]any{}
+		for i, item := range list {
+			fields[strconv.Itoa(i)] = item
+		}
+	}
+	if value, ok := fields[path]; ok || fields == nil {
+		return value
+	}
+	for end := strings.LastIndex(path, "."); end >= 0; end = strings.LastIndex(path[:end], ".") {
+		if value := lookUp(fields[path[:end]], path[end+1:]); value != nil {
+			return value
+		}
+	}
+	return nil
 }
 
 func (c Condition) holdsForNumber(number string) bool {

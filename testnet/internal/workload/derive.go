@@ -33,7 +33,8 @@ func usable(v schema.Value) bool {
 // uses, or returns nil.
 func (d *deriver) attribute(row schema.Values, uses ...schema.Use) *schema.Attribute {
 	choices := slices.DeleteFunc(slices.Clone(d.attributes), func(a *schema.Attribute) bool {
-		return !usable(row[a.Index]) || !slices.Contains(uses, a.Use)
+		// The judge reads no times.
+		return a.Kind == schema.Time || !usable(row[a.Index]) || !slices.Contains(uses, a.Use)
 	})
 	if len(choices) == 0 {
 		return nil

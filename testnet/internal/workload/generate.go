@@ -89,12 +89,17 @@ func generateValue(random *rand.Rand, a *schema.Attribute) json.RawMessage {
 	case a.Kind == schema.String:
 		words := []string{pick(random, []string{"north", "northeast", "süd"}), pick(random, []string{"ash", "elm", "hazel"})}
 		return marshal(strings.Join(words[:1+random.IntN(2)], cmp.Or(a.Separator, " ")))
+	case a.Use == schema.Filter && a.Kind == schema.Time:
+		return marshal(a.Format(decimal.NewFromInt(random.Int64N(1 << 31))))
 	case a.Use == schema.Filter:
 		return marshal(random.IntN(100))
 	}
 	n := a.Min.Add(a.Step.Mul(decimal.New(random.Int64N(4*int64(a.Cells+2))*25-100, -2)))
 	if a.Kind == schema.Integer {
 		n = n.Floor()
+	}
+	if a.Kind == schema.Time {
+		return marshal(a.Format(n))
 	}
 	return json.RawMessage(n.String())
 }

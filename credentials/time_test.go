@@ -1,0 +1,24 @@
+package credentials_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+)
+
+func TestTimesAreShownAsTimes(t *testing.T) {
+	f := newFixture(t, `types.t.attributes.at = { type = "time", min = 2024-01-01, max = 2024-01-05, step = "12h" }`)
+	carried := f.space.Carried(f.values(t, `{"at": "2024-01-03T01:00:00+02:00"}`))[0]
+	if got := f.space.Label(carried[len(carried)-1]); got != "at 2024-01-02T12:00:00Z to 2024-01-03" {
+		t.Errorf("the leaf is %s", got)
+	}
+	plan, err := f.space.Plan(f.filter(t, `at < "2024-01-03 06:00"`), f.grants(t, `t: at >= "2024-01-02"`))
+	if err != nil || plan.NarrowedTo != `at >= "2024-01-02" and at < "2024-01-03T06:00:00Z"` {
+		t.Errorf("narrowed to %s, %v", plan.NarrowedTo, err)
+	}
+	_, err = credentials.ParseGrant(f.schema, `t: at >= "2024-01-02T01:00Z"`)
+	if err == nil || !strings.Contains(err.Error(), "in steps of 12h; the nearest valid grant is `t: at >= \"2024-01-02\"`") {
+		t.Errorf("a grant inside a cell gave %v", err)
+	}
+}
