@@ -16,6 +16,19 @@ type SchemaChange struct {
 	Version uint32
 }
 
+// SavedSchema returns the schema, in TOML, of the key server in a folder, or ""
+// if it holds none.
+func SavedSchema(dir string) (string, error) {
+	if findStateFile(dir) == "" {
+		return "", nil
+	}
+	state, err := loadState(dir)
+	if err != nil {
+		return "", err
+	}
+	return state.settings.Schema, nil
+}
+
 // errUnchanged abandons a transaction that has nothing to tell members.
 var errUnchanged = errors.New("nothing changes")
 

@@ -100,7 +100,8 @@ func readEvents(path string, t *schema.Type, log *slog.Logger) (events [][]byte,
 	}
 	defer file.Close()
 	size := 0
-	for record, err := range records.Read(file, t) {
+	options := records.Options{Whole: true, Note: func(note string) { log.Warn(path + ": " + note) }}
+	for record, err := range options.Read(file, t) {
 		if _, badRecord := errors.AsType[*records.Error](err); badRecord {
 			log.Warn(fmt.Sprintf("%s: %v", path, err))
 			skipped++

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -48,29 +47,6 @@ To watch the trees live, open the login URL that "hedgerow status" prints.`,
 		}
 		return writers[*format](topology, cmd.OutOrStdout())
 	})
-}
-
-func newSchemaCommand() *cobra.Command {
-	show := &cobra.Command{
-		Use:   "show",
-		Short: "Print the schema of a running node or key server",
-		Example: `  hedgerow schema show --dir alice
-  hedgerow schema show --json | jq '.types | keys'`,
-	}
-	asJSON := show.Flags().Bool("json", false, "print JSON, with the defaults filled in, instead of TOML")
-	cmd := &cobra.Command{Use: "schema", Short: "Look at the network's event types", Example: show.Example}
-	cmd.AddCommand(inspect(show, []string{"node", "keyserver"}, func(ctx context.Context, client *api.Client) error {
-		described, err := client.Schema(ctx)
-		if err != nil {
-			return err
-		}
-		if *asJSON {
-			return printJSON(show.OutOrStdout(), described)
-		}
-		_, err = fmt.Fprintln(show.OutOrStdout(), strings.TrimRight(described.Source, "\r\n"))
-		return err
-	}))
-	return cmd
 }
 
 func printJSON(w io.Writer, v any) error {

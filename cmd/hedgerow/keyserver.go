@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
@@ -100,7 +102,8 @@ func readSchemaSource(path string) (string, error) {
 		return "", fmt.Errorf("--schema: %w", err)
 	}
 	defer file.Close()
-	source, err := io.ReadAll(io.LimitReader(file, maxSchemaFile))
+	// PowerShell saves a command's output as UTF-16.
+	source, err := io.ReadAll(transform.NewReader(io.LimitReader(file, maxSchemaFile), unicode.BOMOverride(transform.Nop)))
 	if err != nil {
 		return "", fmt.Errorf("--schema: %w", err)
 	}
@@ -127,7 +130,7 @@ With a token from "replica add", the first run makes an empty folder a replica's
   hedgerow keyserver run --listen 0.0.0.0:4100 --announce keys.example.org:4100`,
 		Args: cobra.NoArgs,
 		RunE: d.run(func(cmd *cobra.Command, dir string, _ []string) error {
-			config.Dir, config.Log = dir, newLogger(cmd.ErrOrStderr())
+			config.Dir, config.Log = dir, loggerOf(cmd)
 			var err error
 			if config.Follow, err = follow.read(); err != nil {
 				return usageError(err)
@@ -148,6 +151,7 @@ With a token from "replica add", the first run makes an empty folder a replica's
 	flags.StringArrayVar(&config.Listen, "listen", nil, "`address` to listen on: host:port or a multiaddress; repeatable")
 	flags.StringArrayVar(&config.Announce, "announce", nil, "`address` that members dial, if it is another; repeatable")
 	flags.StringVar(&config.HTTP, "http", "127.0.0.1:0", "loopback `address` of the status API; empty for none")
+	flags.BoolVar(&config.MDNS, "mdns", false, "let members that run with --mdns find this server on the LAN")
 	follow.addTo(cmd)
 	return cmd
 }

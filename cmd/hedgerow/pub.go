@@ -22,6 +22,7 @@ import (
 
 type pubFlags struct {
 	nodeFlags
+	input         inputFlags
 	messages      []string
 	rate          float64
 	timeout       time.Duration
@@ -36,8 +37,8 @@ func newPubCommand() *cobra.Command {
 		Use:   "pub TYPE [FILE|-]",
 		Short: "Publish events from a file, a pipe or the command line",
 		Long: `Publish the records of FILE, or of standard input, as they come. The input is
-JSON Lines, a JSON array, or CSV with a header. A bad record is named by line
-and field, and the others are published.
+JSON Lines, a JSON array, or CSV with a header, as spreadsheets save it. A bad
+record is named by line and field, and the others are published.
 
 The command ends once every reachable root has acknowledged the last event.
 With --require-stored, a relay must also have all of them on its disk, where
@@ -57,6 +58,7 @@ The node in --dir is used. If none runs, this command runs one.`,
 	cmd.Flags().BoolVar(&flags.requireStored, "require-stored", false, "succeed only once a relay has the events on its disk")
 	cmd.Flags().StringArrayVar(&flags.readers, "readers", nil, "let only members whose identity attributes meet this `requirement` read the events")
 	cmd.Flags().BoolVar(&flags.audience, "audience", false, `let only the members added with "hedgerow audience add" read the events`)
+	flags.input.addTo(cmd)
 	flags.addTo(cmd)
 	return cmd
 }
@@ -65,12 +67,16 @@ func (f *pubFlags) run(cmd *cobra.Command, typ, path string) error {
 	if err := f.check(path); err != nil {
 		return usageError(err)
 	}
-	log := newLogger(cmd.ErrOrStderr())
-	input, err := f.open(cmd, path, log)
+	meter := newFileMeter(cmd)
+	defer meter.stop()
+	log := loggerOf(cmd)
+	input, err := f.open(path, log)
 	if err != nil {
 		return err
 	}
-	defer input.Close()
+	if input != os.Stdin {
+		defer input.Close()
+	}
 
 	joining, cancel := context.WithTimeout(cmd.Context(), f.timeout)
 	defer cancel()
@@ -91,7 +97,8 @@ func (f *pubFlags) run(cmd *cobra.Command, typ, path string) error {
 	a.Readers, a.Audience = f.readers, f.audience
 	p := newPublisher(a, t, cmd.ErrOrStderr())
 	p.sparse = len(f.messages) > 0
-	return p.run(cmd.Context(), f.paced(cmd.Context(), records.Read(input, t)))
+	options, text := f.input.prepare(input, meter, log)
+	return p.run(cmd.Context(), f.paced(cmd.Context(), options.Read(text, t)))
 }
 
 func (f *pubFlags) check(path string) error {
@@ -113,10 +120,10 @@ func (f *pubFlags) check(path string) error {
 			return fmt.Errorf(`-m takes a JSON object, such as '{"mag": 5}', not %.40q`, message)
 		}
 	}
-	return nil
+	return f.input.Check()
 }
 
-func (f *pubFlags) open(cmd *cobra.Command, path string, log *slog.Logger) (io.ReadCloser, error) {
+func (f *pubFlags) open(path string, log *slog.Logger) (io.ReadCloser, error) {
 	if len(f.messages) > 0 {
 		return io.NopCloser(strings.NewReader(strings.Join(f.messages, "\n"))), nil
 	}
@@ -124,7 +131,7 @@ func (f *pubFlags) open(cmd *cobra.Command, path string, log *slog.Logger) (io.R
 		if isTerminal(os.Stdin) {
 			log.Info("reading events from the terminal, one JSON object a line; end with Ctrl-D")
 		}
-		return io.NopCloser(cmd.InOrStdin()), nil
+		return os.Stdin, nil
 	}
 	file, err := os.Open(path)
 	if err != nil && strings.HasPrefix(path, "{") {

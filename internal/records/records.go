@@ -4,13 +4,11 @@ package records
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
-
-	"golang.org/x/text/encoding/unicode"
+	"unicode/utf8"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 )
@@ -20,8 +18,6 @@ const (
 	maxRecord = 16 << 20
 	// maxHead is how much of the input may be looked at to tell its format.
 	maxHead = 64 << 10
-	// maxStrayLines is how many bad lines may precede the first JSON record.
-	maxStrayLines = 3
 
 	byteOrderMark = "\uFEFF"
 )
@@ -55,47 +51,108 @@ func (e *Error) Error() string {
 
 func (e *Error) Unwrap() error { return e.Err }
 
-// A source yields records, and io.EOF after the last.
-type source interface{ next() (Record, error) }
+// Read is Options.Read with no options.
+func Read(r io.Reader, t *schema.Type) iter.Seq2[Record, error] { return Options{}.Read(r, t) }
 
 // Read yields the events of type t in r, whose format it tells from the
 // content. Any error but an *Error is the last thing yielded.
-func Read(r io.Reader, t *schema.Type) iter.Seq2[Record, error] {
-	return each(r, func(text *bufio.Reader) (source, error) {
-		if isJSON(text, t) {
-			return checked{newJSONSource(text), t}, nil
+func (o Options) Read(r io.Reader, t *schema.Type) iter.Seq2[Record, error] {
+	return each(func() (func() (Record, error), error) {
+		objects, rows, err := o.open(r, t)
+		if rows == nil {
+			return checked{objects, t}.next, err
 		}
-		rows, err := newCSVSource(text, t)
-		return checked{rows, t}, err
+		typed, err := newCSVSource(rows, t)
+		return checked{typed, t}.next, err
 	})
 }
 
 // ReadJSON is Read for JSON alone, and checks only the syntax.
 func ReadJSON(r io.Reader) iter.Seq2[Record, error] {
-	return each(r, func(text *bufio.Reader) (source, error) { return newJSONSource(text), nil })
+	return each(func() (func() (Record, error), error) {
+		text, err := decode(r, "")
+		return newJSONSource(text).next, err
+	})
 }
 
-func each(r io.Reader, open func(*bufio.Reader) (source, error)) iter.Seq2[Record, error] {
-	return func(yield func(Record, error) bool) {
-		var src source
-		text, err := decode(r)
-		if err == nil {
-			src, err = open(text)
-		}
+// A source yields records, and io.EOF after the last.
+type source interface{ next() (Record, error) }
+
+// open returns the input as either JSON objects or a table. t may be nil.
+func (o Options) open(r io.Reader, t *schema.Type) (source, *table, error) {
+	input := &sticky{r: r}
+	text, err := decode(input, o.Encoding)
+	if err != nil {
+		return nil, nil, err
+	}
+	if o.Whole {
+		_, _ = text.Peek(maxHead) // An error comes again when it is reached.
+	}
+	if o.isJSON(text, t) {
+		return &mended{newJSONSource(text), mender{Options: o}}, nil, nil
+	}
+	l, err := o.findLayout(text, t)
+	if err != nil || l.delimiter == 0 {
+		return nil, nil, whyNoTable(text, input, err)
+	}
+	rows, err := o.openTable(text, l)
+	return nil, rows, err
+}
+
+// whyNoTable tells an input that failed from one that is blank or has no header.
+func whyNoTable(text *bufio.Reader, input *sticky, err error) error {
+	switch {
+	case input.err != nil && !errors.Is(input.err, io.EOF):
+		return input.err
+	case err != nil:
+		return err
+	case text.Buffered() == maxHead:
+		return errors.New("the first 64 KiB of the input are blank")
+	}
+	return io.EOF
+}
+
+// each yields what the function from open returns, up to io.EOF.
+func each[T any](open func() (func() (T, error), error)) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		next, err := open()
 		for err == nil {
-			var record Record
-			record, err = src.next()
+			var item T
+			item, err = next()
 			if _, bad := errors.AsType[*Error](err); err == nil || bad {
-				if !yield(record, err) {
+				if !yield(item, err) {
 					return
 				}
 				err = nil
 			}
 		}
 		if !errors.Is(err, io.EOF) {
-			yield(Record{}, err)
+			var none T
+			yield(none, err)
 		}
 	}
+}
+
+// mended makes a source's records UTF-8.
+type mended struct {
+	source
+	mender
+}
+
+func (m *mended) next() (Record, error) {
+	record, err := m.source.next()
+	if err != nil {
+		return Record{}, err
+	}
+	if utf8.Valid(record.JSON) {
+		m.sawUTF8 = m.sawUTF8 || utf8.RuneCount(record.JSON) < len(record.JSON)
+		return record, nil
+	}
+	text, err := m.mend(record.Line, string(record.JSON))
+	if err != nil {
+		return Record{}, &Error{Line: record.Line, Err: err}
+	}
+	return Record{Line: record.Line, JSON: []byte(text)}, nil
 }
 
 // checked holds a source's records against their type.
@@ -117,77 +174,4 @@ func (c checked) next() (Record, error) {
 		return Record{}, &Error{Line: record.Line, Err: err}
 	}
 	return record, nil
-}
-
-// sticky repeats a reader's first error. A bufio.Reader reports an error once,
-// and looking ahead would use that up.
-type sticky struct {
-	r   io.Reader
-	err error
-}
-
-func (s *sticky) Read(p []byte) (n int, err error) {
-	if s.err == nil {
-		n, s.err = s.r.Read(p)
-	}
-	return n, s.err
-}
-
-// decode returns the input as UTF-8 without a byte-order mark.
-func decode(r io.Reader) (*bufio.Reader, error) {
-	text := bufio.NewReaderSize(&sticky{r: r}, maxHead)
-	head, _ := text.Peek(len(byteOrderMark))
-	switch {
-	case string(head) == byteOrderMark:
-		_, _ = text.Discard(len(byteOrderMark))
-	case bytes.HasPrefix(head, []byte("\xff\xfe")), bytes.HasPrefix(head, []byte("\xfe\xff")):
-		utf16 := unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder()
-		text = bufio.NewReaderSize(&sticky{r: utf16.Reader(text)}, maxHead)
-		head, _ = text.Peek(1)
-	}
-	if bytes.IndexByte(head, 0) >= 0 || bytes.HasPrefix(head, []byte("\x1f\x8b")) || string(head) == "PK\x03" {
-		return nil, errors.New("the input is not UTF-8 text: unpack it, or save it as UTF-8 CSV or JSON")
-	}
-	return text, nil
-}
-
-// peekLines yields the first lines that are not blank, without consuming them
-// or waiting for more input than each needs. It ends a line early after a byte
-// that starts JSON, since an array need not have a line end at all.
-func peekLines(text *bufio.Reader) iter.Seq[[]byte] {
-	return func(yield func([]byte) bool) {
-		for start, end := 0, 1; ; end++ {
-			head, err := text.Peek(end)
-			if err == nil && end == start+1 && bytes.ContainsAny(head[start:], " \t\r\n") {
-				start = end
-				continue
-			}
-			line := head[start:]
-			if err == nil && head[end-1] != '\n' && !startsJSON(line) {
-				continue
-			}
-			if len(line) > 0 && !yield(bytes.TrimRight(line, "\r\n")) || err != nil {
-				return
-			}
-			start = end
-		}
-	}
-}
-
-func startsJSON(line []byte) bool {
-	return len(line) > 0 && (line[0] == '{' || line[0] == '[' || line[0] == recordSeparator)
-}
-
-func isJSON(text *bufio.Reader, t *schema.Type) bool {
-	stray := 0
-	for line := range peekLines(text) {
-		switch {
-		case startsJSON(line):
-			return true
-		case stray == 0 && (len(t.Attributes) == 0 || delimiterOf(line, t) != 0), stray == maxStrayLines:
-			return false
-		}
-		stray++
-	}
-	return false
 }

@@ -104,7 +104,7 @@ func TestCSV(t *testing.T) {
 			`2 {"mag":4.50,"net":"007","was reviewed":true,"n":"1"}`, `3 {"mag":null,"net":null,"was reviewed":null,"n":"x"}`}},
 		{"numbers", "mag\n+1\n.5\n-007.\n0\n1E3\n 2 \nNA\n.\n-\ne3\n0x1\n\"1,5\"", []string{
 			`2 {"mag":1}`, `3 {"mag":0.5}`, `4 {"mag":-7}`, `5 {"mag":0}`, `6 {"mag":1E3}`, `7 {"mag":2}`, `8 {"mag":null}`,
-			"bad: line 9", "bad: line 10", "bad: line 11", "bad: line 12", `bad: line 13: field "mag": "1,5" is not a number`}},
+			`bad: line 9: field "mag": "." is not a number`, `10 {"mag":null}`, "bad: line 11", "bad: line 12", `13 {"mag":1.5}`}},
 		{"NA is a string", "net\nNA", []string{`2 {"net":"NA"}`}},
 		{"from Windows", "\uFEFF\r\nnet,x\r\n\r\n\"a,\"\"b\r\nc\",\t\r\n,\r\nz,1", []string{`4 {"net":"a,\"b\nc","x":"\u0009"}`, `7 {"net":"z","x":"1"}`}},
 		{"tabs", "mag\tnet\n\ta,b", []string{`2 {"mag":null,"net":"a,b"}`}},
@@ -113,14 +113,14 @@ func TestCSV(t *testing.T) {
 		{"joined files", "net,x\na,1\n\uFEFFnet,x\nb,2", []string{`2 {"net":"a"`, `4 {"net":"b"`}},
 		{"ragged", "mag,net\n1\n1,2,3\n1,a", []string{"bad: line 2: the header has 2 cells", "bad: line 3", "4 {"}},
 		{"stray quote", "mag,net\n1,5\" disk\n2,a", []string{`bad: line 2: field "net": a quote`, "3 {"}},
-		{"Latin-1", "net\nK\xf6ln\na", []string{`bad: line 2: field "net": the cell is not UTF-8`, "3 {"}},
+		{"Latin-1, with nobody to tell", "net\nK\xf6ln\na", []string{`bad: line 2: field "net": "K\xf6ln" is not UTF-8`, "3 {"}},
 		{"total", "x,net,mag\ntotal,ak,1\nTotal,,9", []string{"2 {", "bad: line 3: the row looks like"}},
 		{"too large", "net,x\na," + strings.Repeat("a", maxRecord) + "\nb,c", []string{"bad: line 2: the record is larger", "3 {"}},
 		{"no header", "1,ak\n2,ci", []string{"end: line 1: expected JSON, or a CSV header"}},
-		{"misspelt column", "Mag,net\n1,a", []string{`end: line 1: the column "Mag" is spelt "mag"`}},
+		{"columns alike", "Mag,mag\n1,2", []string{`2 {"Mag":"1","mag":2}`}},
+		{"columns too alike", "Mag,MAG\n1,2", []string{`end: line 1: both "Mag" and "MAG" could be the column "mag"`}},
+		{"lines below a title", "Title\r\n\r\n\"two\r\nlines\",mag\r\na,1\r\nb,x", []string{`5 {"two\nlines":"a","mag":1}`, "bad: line 6"}},
 		{"repeated column", "mag,mag\n1,2", []string{"end: line 1: two columns"}},
-		{"semicolons", "mag;net\n1,5;a", []string{"end: the columns are separated by ';'"}},
-		{"carriage returns", "mag,net\r1,a\r", []string{"end: lines end with a carriage return"}},
 		{"compressed", "\x1f\x8b\x08\x00", []string{"end: the input is not UTF-8 text"}},
 	})
 }
@@ -151,7 +151,8 @@ func (s stalled) Read([]byte) (int, error) {
 }
 
 func TestRecordsComeWithoutWaitingForMore(t *testing.T) {
-	for _, input := range []string{"{}\n", "{\n}\n", "[{},", "mag\n1\n", "{\"mag\":1,\n{}\n"} {
+	for _, input := range []string{"{}\n", "{\n}\n", "[{},", "mag\n1\n", "{\"mag\":1,\n{}\n",
+		"Title\r\n\r\nMag;x\r\n1,5;a\r\n", "\xff\xfem\x00a\x00g\x00\n\x001\x00\n\x00"} {
 		for _, err := range Read(io.MultiReader(strings.NewReader(input), stalled{t}), quakes(t)) {
 			if err == nil {
 				break

@@ -1,0 +1,46 @@
+package main
+
+import (
+	"io"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+)
+
+func TestFromASpreadsheetToASubscriber(t *testing.T) {
+	s := newSandbox(t)
+	s.write("prices.csv", "Preise\r\n\r\nZeit;Ort;Preis [\x80]\r\n13.07.2023 06:00;K\xf6ln;1,234\r\n14.07.2023 06:00;Bonn;-\r\n15.07.2023 06:00;Bonn;7\r\n")
+	s.start("schema", "infer", "prices", "prices.csv").exits(exitFailed).says(`line 4: field "Preis [€]": "1,234"`).says("--decimal comma").printed()
+	s.start("schema", "infer", "prices", "prices.csv", "--decimal", "dot").exits(exitUsage)
+	inferred := s.start("schema", "infer", "prices", "prices.csv", "--decimal", "comma").exits(exitDone).stdout.String()
+
+	// The time becomes fit for grants, and the file is saved as PowerShell would.
+	source := strings.Replace(inferred, `"time", use = "filter"`, `"time", min = 2023-01-01, max = 2024-01-01, step = "1d"`, 1)
+	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(source)
+	s.write("prices.toml", wide)
+	s.start("keyserver", "init", "--dir", "ks", "--schema", "prices.toml").exits(exitDone)
+	s.start("schema", "show", "--dir", "ks", "--json").exits(exitDone).prints(`"min": "2023-01-01"`)
+	s.start("keyserver", "run", "--dir", "ks").says("ready: ")
+
+	sub := s.member("alice", "--subscribe", `prices: Zeit < "2023-07-15"`)("sub", "prices", "--count", "2").says("ready")
+	s.member("bob", "--publish", "prices")("pub", "prices", "prices.csv", "--decimal", "comma").exits(exitDone).says("Windows-1252")
+	sub.exits(exitDone).printed(
+		`{"Zeit":"2023-07-13T06:00:00","Ort":"Köln","Preis [€]":1.234}`, `{"Zeit":"2023-07-14T06:00:00","Ort":"Bonn","Preis [€]":null}`)
+	s.start("schema", "show", "--dir", "alice").exits(exitDone).prints(source)
+}
+
+func TestProgressGivesWayToMessages(t *testing.T) {
+	var screen strings.Builder
+	m := &fileMeter{terminal: &screen, stderr: &screen}
+	file := m.follow(strings.NewReader(strings.Repeat("a", 4000)), 4000)
+	_, _ = io.CopyN(io.Discard, file, 1000)
+	m.due = time.Time{}
+	_, _ = io.CopyN(io.Discard, file, 1000)
+	_, _ = io.WriteString(m, "warning\n")
+	m.stop()
+	if got := screen.String(); got != "\r50% of 4.0 kB\r             \rwarning\n" {
+		t.Errorf("the screen has %q", got)
+	}
+}

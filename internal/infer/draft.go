@@ -1,0 +1,199 @@
+package infer
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/BurntSushi/toml"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+)
+
+const (
+	// maxAccess attributes, of which one a number, have maxLocks combinations at most.
+	maxAccess, maxLocks = 3, 1024
+	// maxRouted counts those too. Each has a tree, and tags in every event.
+	maxRouted = 8
+	// maxListed is how many fields that are left out get a comment.
+	maxListed    = 100
+	commentWidth = 100
+)
+
+// A draft is a type in the making.
+type draft struct {
+	typ               string
+	records           int
+	attributes        []*attribute
+	leftOut, warnings []string
+}
+
+type attribute struct {
+	*column
+	name string
+	kind schema.Kind
+	use  schema.Use
+	grid grid
+	// remark explains the kind, and reason the use.
+	remark, reason string
+}
+
+// unroutable says why routing by the attribute would be of no use, if so.
+func (a *attribute) unroutable() string {
+	switch {
+	case a.kind == schema.Time:
+		return `Later events would outrun any bounds, so it is not routed; to route it, set use, min and max.`
+	case len(a.distinct) == 1:
+		return "With one value, there is nothing to route by."
+	case a.kind == schema.String && !a.isCategory():
+		return "It is not a small set of names, so it is not routed."
+	case a.kind == schema.Integer && !a.unordered && a.values >= 10:
+		return "It only counts up, as an id does, so it is not routed."
+	case a.kind.Numeric() && !a.cut(routeCells):
+		return "No round cells fit it, so it is not routed."
+	}
+	return ""
+}
+
+// cut sets the grid, if one fits.
+func (a *attribute) cut(cells int) bool {
+	low, high := a.bulk()
+	g, ok := roundGrid(low, high, cells, a.kind == schema.Integer)
+	if ok {
+		a.grid = g
+	}
+	return ok
+}
+
+// chooseUses routes the attributes that filters most likely name. Unless the
+// user has ordered them, that is categories, then measurements, then counts.
+func (d *draft) chooseUses(ordered bool) {
+	ranked := slices.Clone(d.attributes)
+	if !ordered {
+		rank := map[schema.Kind]int{schema.Boolean: 1, schema.Number: 2, schema.Integer: 3}
+		slices.SortStableFunc(ranked, func(a, b *attribute) int { return rank[a.kind] - rank[b.kind] })
+	}
+	routed, access, locks, hasNumber := 0, 0, 1, false
+	for _, a := range ranked {
+		if a.reason = a.unroutable(); a.reason != "" {
+			continue
+		}
+		if routed++; routed > maxRouted {
+			a.reason = fmt.Sprintf("Not routed, since %d others are.", maxRouted)
+			continue
+		}
+		a.use, a.reason = schema.Route, "Routed, but kept out of locks."
+		cells := max(len(a.distinct), 2)
+		if a.kind.Numeric() {
+			cells = accessCells
+		}
+		// The last place is kept for a number.
+		if access == maxAccess || access == maxAccess-1 && !hasNumber && !a.kind.Numeric() ||
+			locks*cells > maxLocks || a.kind.Numeric() && (hasNumber || !a.cut(accessCells)) {
+			continue
+		}
+		a.use, a.reason = schema.Access, "Grants may name it."
+		access, locks, hasNumber = access+1, locks*cells, hasNumber || a.kind.Numeric()
+	}
+}
+
+func (d *draft) proposal() (Proposal, error) {
+	p := Proposal{Warnings: d.warnings}
+	var out strings.Builder
+	comment(&out, fmt.Sprintf("Proposed from %d records. Filters may name every attribute, and events arrive whole. "+
+		"An attribute cannot change once a network has it, so check each use:", d.records))
+	out.WriteString(`#   access  routes events, and grants may name it; each combination of these costs a lock
+#   route   routes events
+#   filter  is tested on arrival, and costs nothing
+`)
+	fmt.Fprintf(&out, "\n[%s]\n", toml.Key{"types", d.typ, "attributes"})
+	for _, a := range d.attributes {
+		out.WriteString("\n")
+		comment(&out, strings.Join([]string{a.summary(d.records), a.remark, a.reason, a.cellsRemark()}, " "))
+		fmt.Fprintf(&out, "%s = { %s }\n", toml.Key{a.name}, strings.Join(a.settings(), ", "))
+		if a.kind == schema.String && a.remark != "" && !a.padded {
+			p.Warnings = append(p.Warnings, a.name+": "+a.remark)
+		}
+	}
+	if len(d.leftOut) > 0 {
+		out.WriteString("\n# Left out:\n")
+	}
+	for _, line := range d.leftOut[:min(len(d.leftOut), maxListed)] {
+		out.WriteString("#   " + line + "\n")
+	}
+	if more := len(d.leftOut) - maxListed; more > 0 {
+		fmt.Fprintf(&out, "#   And %d more.\n", more)
+	}
+	p.TOML = out.String()
+	_, err := schema.Parse(p.TOML)
+	return p, err
+}
+
+func (a *attribute) settings() []string {
+	settings := []string{fmt.Sprintf("type = %q", a.kind), fmt.Sprintf("use = %q", a.use)}
+	if a.kind.Numeric() && a.use != schema.Filter {
+		settings = append(settings, fmt.Sprintf("min = %s, max = %s, step = %s", a.grid.min, a.grid.max, a.grid.step))
+	}
+	if a.kind == schema.Time && a.needsLayout {
+		settings = append(settings, fmt.Sprintf("layout = %q", a.layouts[0]))
+	}
+	if a.field != a.name {
+		line, _ := toml.Marshal(map[string]string{"field": a.field}) // A string always encodes.
+		settings = append(settings, strings.TrimSpace(string(line)))
+	}
+	return settings
+}
+
+// summary says what the file holds.
+func (a *attribute) summary(records int) string {
+	text, missing := fmt.Sprintf("Such as %q", a.example.Text), records-a.values
+	switch {
+	case a.kind.Numeric() && a.least == a.most:
+		text = "Always " + short(a.least)
+	case a.kind == schema.Integer:
+		text = fmt.Sprintf("Whole numbers from %s to %s", short(a.least), short(a.most))
+	case a.kind == schema.Number:
+		text = fmt.Sprintf("From %s to %s", short(a.least), short(a.most))
+	case a.kind == schema.Boolean:
+		text = "True or false"
+	case a.kind == schema.String && a.isCategory():
+		text = fmt.Sprintf("%d values, such as %q", len(a.distinct), slices.Min(slices.Collect(maps.Keys(a.distinct))))
+	}
+	if a.kind == schema.String {
+		missing -= a.marks
+	}
+	if missing > 0 {
+		text += fmt.Sprintf("; missing in %d", missing)
+	}
+	return text + "."
+}
+
+func (a *attribute) cellsRemark() string {
+	if !a.kind.Numeric() || a.use == schema.Filter {
+		return ""
+	}
+	if a.least < a.grid.min.InexactFloat64() || a.most > a.grid.max.InexactFloat64() {
+		return fmt.Sprintf("Its %d cells span the bulk: outliers share an end cell, and filters stay exact.", a.grid.cells)
+	}
+	return fmt.Sprintf("It has %d cells.", a.grid.cells)
+}
+
+// short writes a number without the noise of a float's last digits.
+func short(n float64) string { return strconv.FormatFloat(n, 'g', 10, 64) }
+
+// comment wraps text, which has no control characters, as a TOML comment.
+func comment(out *strings.Builder, text string) {
+	line := ""
+	for word := range strings.FieldsSeq(text) {
+		if line != "" && utf8.RuneCountInString(line+word) >= commentWidth {
+			out.WriteString(line + "\n")
+			line = ""
+		}
+		line = cmp.Or(line, "#") + " " + word
+	}
+	out.WriteString(line + "\n")
+}

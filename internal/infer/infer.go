@@ -1,0 +1,143 @@
+// Package infer proposes a schema for the records of a file.
+package infer
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/internal/records"
+	"github.com/hedgerow-p2p/hedgerow/internal/suggest"
+)
+
+// Fields past these limits are not looked at.
+const maxFields, maxFieldBytes = 1024, 256
+
+// ErrOnly is wrapped by the error for a choice of fields that cannot be met.
+var ErrOnly = errors.New("--only")
+
+// A Survey gathers what records hold. Its memory does not grow with their number.
+type Survey struct {
+	records  int
+	columns  []*column
+	byField  map[string]*column
+	overflow bool
+	random   *rand.Rand
+}
+
+// NewSurvey returns an empty survey. The same records always give the same schema.
+func NewSurvey() *Survey {
+	return &Survey{byField: map[string]*column{}, random: rand.New(rand.NewPCG(1, 2))}
+}
+
+// Add takes in one record.
+func (s *Survey) Add(fields []records.Field) {
+	s.records++
+	for _, f := range fields {
+		c := s.byField[f.Name]
+		if c == nil {
+			if len(s.columns) == maxFields || len(f.Name) > maxFieldBytes || f.Name == "" {
+				s.overflow = true
+				continue
+			}
+			c = newColumn(strings.Clone(f.Name))
+			s.columns, s.byField[c.field] = append(s.columns, c), c
+		}
+		c.add(f, s.records, s.random)
+	}
+}
+
+// A Proposal is a schema of one type.
+type Proposal struct {
+	TOML string
+	// Warnings repeat those of its comments that call for a decision.
+	Warnings []string
+}
+
+// Propose returns a schema that accepts every record. If only names any fields,
+// it has just those, and the first are the first to be routed.
+func (s *Survey) Propose(typ string, only []string) (Proposal, error) {
+	if s.records == 0 {
+		return Proposal{}, errors.New("there are no records to infer a schema from")
+	}
+	// An object's members stand for it.
+	columns := slices.DeleteFunc(slices.Clone(s.columns), func(c *column) bool { return c.forms == 1<<records.Object })
+	names := name(columns)
+	if len(only) > 0 {
+		var err error
+		if columns, err = choose(columns, names, only); err != nil {
+			return Proposal{}, err
+		}
+	}
+	d := draft{typ: typ, records: s.records}
+	for _, c := range columns {
+		kind, remark, err := c.kind()
+		switch {
+		case err == nil && s.underRepeated(c):
+			err = errors.New("a record has the object around it twice")
+		case len(d.attributes) == schema.MaxAttributes:
+			err = fmt.Errorf("a type has at most %d attributes; choose them with --only", schema.MaxAttributes)
+		}
+		switch {
+		case err != nil && len(only) > 0:
+			return Proposal{}, fmt.Errorf("%w: %q cannot be an attribute: %w", ErrOnly, c.field, err)
+		case err != nil:
+			d.leftOut = append(d.leftOut, fmt.Sprintf("%.60q: %v.", c.field, err))
+			if errors.Is(err, errMixed) {
+				d.warnings = append(d.warnings, fmt.Sprintf("%.60q is left out: %v", c.field, err))
+			}
+		case kind.Numeric() && c.ambiguous != nil:
+			return Proposal{}, c.ambiguous
+		default:
+			d.attributes = append(d.attributes, &attribute{column: c, name: names[c], kind: kind, use: schema.Filter, remark: remark})
+		}
+	}
+	if s.overflow {
+		d.leftOut = append(d.leftOut, fmt.Sprintf("Fields after the first %d, and those with no name or one over %d bytes.", maxFields, maxFieldBytes))
+	}
+	d.chooseUses(len(only) > 0)
+	return d.proposal()
+}
+
+func (s *Survey) underRepeated(c *column) bool {
+	return slices.ContainsFunc(s.columns, func(outer *column) bool {
+		return outer.repeated && strings.HasPrefix(c.field, outer.field+".")
+	})
+}
+
+// choose finds columns by field or by attribute name, in any case if need be.
+func choose(columns []*column, names map[*column]string, only []string) ([]*column, error) {
+	find := func(want string) int {
+		if i := slices.IndexFunc(columns, func(c *column) bool { return c.field == want }); i >= 0 {
+			return i
+		}
+		return slices.IndexFunc(columns, func(c *column) bool {
+			return strings.EqualFold(c.field, want) || strings.EqualFold(names[c], want)
+		})
+	}
+	var chosen []*column
+	for _, list := range only {
+		// A heading may have a comma in it.
+		wanted := []string{list}
+		if find(list) < 0 {
+			wanted = strings.Split(list, ",")
+		}
+		for _, want := range wanted {
+			i := find(strings.TrimSpace(want))
+			if i < 0 {
+				var known []string
+				for _, c := range columns {
+					known = append(known, names[c])
+				}
+				return nil, fmt.Errorf("%w: there is no field %.80q; %s", ErrOnly, want, suggest.Hint(want, known))
+			}
+			if !slices.Contains(chosen, columns[i]) {
+				chosen = append(chosen, columns[i])
+			}
+		}
+	}
+	return chosen, nil
+}

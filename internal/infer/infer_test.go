@@ -1,0 +1,107 @@
+package infer
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/internal/records"
+)
+
+// propose fails the test if a schema comes that does not accept the input.
+func propose(t *testing.T, input string, only ...string) (string, error) {
+	t.Helper()
+	options, survey := records.Options{Whole: true}, NewSurvey()
+	for fields, err := range options.Fields(strings.NewReader(input)) {
+		if err != nil {
+			return "", err
+		}
+		survey.Add(fields)
+	}
+	p, err := survey.Propose("t", only)
+	if err != nil {
+		return "", err
+	}
+	s, err := schema.Parse(p.TOML)
+	if err != nil {
+		t.Fatalf("%v in\n%s", err, p.TOML)
+	}
+	for _, err := range options.Read(strings.NewReader(input), s.Types[0]) {
+		if err != nil {
+			t.Fatalf("%v under\n%s", err, p.TOML)
+		}
+	}
+	return p.TOML + strings.Join(p.Warnings, "\n"), nil
+}
+
+func TestChoices(t *testing.T) {
+	var outlier, wide, row strings.Builder
+	for i := range 3 * sampleSize {
+		fmt.Fprintf(&outlier, "%d.5,%d\n", i%38, i)
+	}
+	for i := range 70 {
+		fmt.Fprintf(&wide, "c%d,", i)
+		row.WriteString("#,")
+	}
+	rows := func(value string) string { return "\n" + strings.ReplaceAll(row.String(), "#", value) }
+	for input, wanted := range map[string][]string{
+		"wind,id\n" + outlier.String() + "1048.3,99999": {
+			`wind = { type = "number", use = "access", min = 0, max = 40, step = 5 }`, "outliers", `id = { type = "integer", use = "filter" }`},
+		wide.String() + rows("1") + rows("9"): {
+			`c1 = { type = "integer", use = "route"`, `c8 = { type = "integer", use = "filter"`, `"c64": a type has at most 64`},
+		"n,land,zip,ok\n1e3,NA,01067,TRUE\nNA,NA,10115,false\n-,ZA,20095,\n2,ZA,20095,NA": {
+			`n = { type = "integer"`, `land = { type = "string", use = "access" }`, `zip = { type = "string"`, `ok = { type = "boolean"`},
+		"Preis [€],Höhe (m),Höhe (ft),in,2nd,%,\"a\"\"\\\nb\"\n1,1,1,1,1,1,1": {
+			`preis = {`, `"höhe_m" = {`, `field_in = {`, `field_2nd = {`, `field = {`, `a_b = {`, `field = "Preis [€]"`},
+		"a,b,c\n01/02/2024,01/02/2024,2024-01-01\n01/13/2024,03/04/2024,2024-01-01T10:00Z": {
+			`a = { type = "time", use = "filter", layout = "MM/DD/YYYY" }`, `b = { type = "string"`, "b: No date shows", `c = { type = "time"`},
+		"x,y\n1,1e400\n2,-1e400\n#DIV/0!,0": {`x: Most values are numbers, but line 4 has "#DIV/0!"`, `y = { type = "integer", use = "filter" }`},
+		`[{"p":{"mag":1.5,"at":[1]},"m":1,"d":{"x":1},"d":{},"q":"4.5"},{"p":null,"m":"a"}]`: {
+			`p_mag = { type = "number", use = "filter", field = "p.mag" }`, `field = "p.at.0"`, `"m" is left out`, `"d.x": a record has`, "q: Its numbers"},
+	} {
+		got, err := propose(t, input)
+		for _, want := range wanted {
+			if !strings.Contains(got, want) {
+				t.Errorf("%.60q: no %s in\n%s%v", input, want, got, err)
+			}
+		}
+	}
+}
+
+func TestOnly(t *testing.T) {
+	const input = "a,\"b, c\",Wind speed\n1,2,3\n4,5,6"
+	got, err := propose(t, input, "wind_speed,A")
+	if !strings.Contains(got, `wind_speed = { type = "integer", use = "access"`) || !strings.Contains(got, "\na = ") || strings.Contains(got, "b_c") {
+		t.Errorf("got %s%v", got, err)
+	}
+	if got, err := propose(t, input, "b, c"); !strings.Contains(got, "b_c = ") {
+		t.Errorf("got %s%v", got, err)
+	}
+	if _, err := propose(t, input, "wind_sped"); err == nil || !strings.Contains(err.Error(), `did you mean "wind_speed"`) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	for input, want := range map[string]string{
+		"a;b\nx;2\ny;1,234": `line 3: field "b": "1,234" is 1.234 with a decimal comma`,
+		"1,2\n3,4":          "a CSV header with a name for each column",
+		"a,b\n":             "no records",
+	} {
+		if _, err := propose(t, input); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q gave %v", input, err)
+		}
+	}
+}
+
+func FuzzASchemaAcceptsItsFile(f *testing.F) {
+	for _, seed := range []string{"a,b\n1,x\n2.5,NA\n", "T\n\na;b\n1,5;01.02.2024\n", `{"a":{"b":1},"a.b":2}`, `[{"a":"2024-01-01"},{"a":true}]`} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, input string) {
+		if _, err := propose(t, input); err != nil && strings.Contains(err.Error(), "types.t") {
+			t.Errorf("the schema does not parse: %v", err)
+		}
+	})
+}

@@ -1,0 +1,55 @@
+package records
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/htmlindex"
+)
+
+// Options settle what an input leaves open. The first four are spelt as their
+// flags are, and are told from the content if left empty.
+type Options struct {
+	// Decimal is "point" or "comma".
+	Decimal string
+	// Delimiter is one character, or "tab".
+	Delimiter string
+	Encoding  string
+	// HeaderLine counts from 1.
+	HeaderLine int
+
+	// Whole says that the input is all there, so looking ahead holds nothing up.
+	Whole bool
+	// Note is told of guesses that a person should check. Without it, text that
+	// is not UTF-8 is refused.
+	Note func(string)
+}
+
+// Check names the flag that has a bad value, if one does.
+func (o Options) Check() error {
+	if _, err := htmlindex.Get(o.Encoding); err != nil && o.Encoding != "" {
+		return fmt.Errorf("--encoding is a name such as utf-8, utf-16le, windows-1250 or shift_jis, not %.40q", o.Encoding)
+	}
+	switch d := o.delimiters(); {
+	case o.Decimal != "" && o.Decimal != "point" && o.Decimal != "comma":
+		return fmt.Errorf("--decimal is point or comma, not %.40q", o.Decimal)
+	case o.Delimiter != "" && (len(d) != 1 || d[0] == utf8.RuneError || strings.ContainsRune("\"\r\n\x00", d[0])):
+		return fmt.Errorf(`--delimiter is one character, such as ';', or tab, not %.40q`, o.Delimiter)
+	case o.HeaderLine < 0:
+		return errors.New("--header-line counts from 1")
+	}
+	return nil
+}
+
+// delimiters returns those that the input may have.
+func (o Options) delimiters() []rune {
+	switch o.Delimiter {
+	case "":
+		return []rune(delimiters)
+	case "tab", `\t`:
+		return []rune{'\t'}
+	}
+	return []rune(o.Delimiter)
+}
