@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 
+	"github.com/libp2p/go-libp2p/core/host"
 	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
@@ -41,7 +42,18 @@ type Config struct {
 	// bootstrap or announced address is not loopback.
 	Listen []string
 	// Announce, if set, is what others dial in place of the Listen addresses.
+	// Without Listen, the node listens on the port of the first.
 	Announce []string
+	// MDNS announces the node on its LAN, and finds the members and key servers
+	// there that do the same.
+	MDNS bool
+	// PortMap asks the router to forward the node's ports, by UPnP or NAT-PMP.
+	PortMap bool
+	// Host, if set, is used in place of a libp2p host of the node's own. Its key
+	// must be Ed25519, becomes the member's identity and is copied to Dir. The
+	// node closes neither the host nor its connections, and leaves its other
+	// protocols alone. It rules out Listen, Announce, PortMap and TPM.
+	Host host.Host
 	// HTTP is the loopback address of the HTTP API. Empty means none.
 	HTTP string
 	// Routing defaults to Multicredential.
@@ -161,6 +173,9 @@ func (c Config) check() (settings, error) {
 	s.announce, errs[2] = p2p.ParseAddrs(c.Announce)
 	if err := errors.Join(errs[:]...); err != nil {
 		return s, invalidf("%w", err)
+	}
+	if err := s.checkHost(); err != nil {
+		return s, err
 	}
 	if c.Partner != "" || c.Home != "" {
 		var err error

@@ -265,6 +265,7 @@ func (o *Overlay) loseUplink(up *uplink) {
 // move gives up a seat's parent. The link, if it still stands, feeds the seat
 // until it has a successor.
 func (o *Overlay) move(s *seat) {
+	o.Rejoins++
 	s.meet([]partner{{peer: s.parent.end.Peer, seat: s.path[len(s.path)-2], contact: o.ContactOf(s.parent.end.Peer), depth: len(s.path) - 1}})
 	s.parent = nil
 	o.setPath(s, nil)

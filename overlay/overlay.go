@@ -61,10 +61,15 @@ type Config struct {
 // An Overlay is one peer's seats, and its links to roots as a publisher.
 type Overlay struct {
 	Config
+	// Rejoins counts the times that a seat has lost or left its parent.
+	Rejoins uint64
+
 	entropy *rand.ChaCha8
 	random  *rand.Rand
 	now     time.Time
 	epoch   credentials.Epoch
+	// private is set while this peer cannot be dialled.
+	private bool
 
 	seats     []*seat
 	seatByID  map[link.Seat]*seat

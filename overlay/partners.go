@@ -51,10 +51,16 @@ func (o *Overlay) introduce(c *child) (introduced []*wire.Partner) {
 	}
 	// Each child starts with the sibling after it, which spreads the load.
 	place := slices.Index(s.children, c)
-	for i := 1; i < len(s.children) && len(introduced) < maxIntroduced; i++ {
-		if sibling := s.children[(place+i)%len(s.children)]; o.canVouch(sibling) && (sibling.equal || sibling.sameAs(c.opened)) {
-			add(partner{sibling.end.Peer, sibling.id, o.ContactOf(sibling.end.Peer), len(s.path) + 1})
+	addSiblings := func(private bool) {
+		for i := 1; i < len(s.children) && len(introduced) < maxIntroduced; i++ {
+			sibling := s.children[(place+i)%len(s.children)]
+			if sibling.private == private && o.canVouch(sibling) && (sibling.equal || sibling.sameAs(c.opened)) {
+				add(partner{sibling.end.Peer, sibling.id, o.ContactOf(sibling.end.Peer), len(s.path) + 1})
+			}
 		}
+	}
+	if addSiblings(false); len(introduced) == 0 {
+		addSiblings(true)
 	}
 	return introduced
 }

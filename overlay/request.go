@@ -101,7 +101,10 @@ func (o *Overlay) place(s *seat, r opened, probe *wire.Probe) {
 	candidates := slices.DeleteFunc(slices.Clone(s.children), func(c *child) bool {
 		return c.leaf || !o.stays(c) || (c.unasked && !c.attached)
 	})
-	switch next := bestChild(candidates, r); {
+	switch next := bestReachableChild(candidates, r); {
+	case next != nil && o.displaces(r, request, next):
+		next.successor = o.offer(s, r, request)
+		next.successor.unasked = probe.GetEntry() == 0
 	case next != nil:
 		next.load++
 		o.pass(next.end, probe, probe.GetBranches())

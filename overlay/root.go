@@ -88,8 +88,7 @@ func (o *Overlay) Announced(record *wire.RootRecord, contested bool) {
 	for publisher, contact := range o.Directory.Publishers(s.tree.Type, o.now) {
 		i := slices.IndexFunc(s.uplinks, func(up *uplink) bool { return up.publisher && up.end.Peer == publisher })
 		if i < 0 {
-			solicit := &wire.Solicit{Type: s.tree.Type, Root: uint64(s.id)}
-			o.emit(Send{To: publisher, Contact: contact, Frame: &wire.Frame{Body: &wire.Frame_Solicit{Solicit: solicit}}})
+			o.solicit(s, publisher, contact)
 		}
 		if i < 0 || !s.uplinks[i].fed {
 			s.root.awaited[publisher] = true
@@ -97,6 +96,11 @@ func (o *Overlay) Announced(record *wire.RootRecord, contested bool) {
 	}
 	o.settle(s)
 	o.adoptRoots(s)
+}
+
+func (o *Overlay) solicit(s *seat, publisher peer.ID, contact []byte) {
+	solicit := &wire.Solicit{Type: s.tree.Type, Root: uint64(s.id)}
+	o.emit(Send{To: publisher, Contact: contact, Frame: &wire.Frame{Body: &wire.Frame_Solicit{Solicit: solicit}}})
 }
 
 func (o *Overlay) stopAwaiting(s *seat, publisher peer.ID) {
@@ -180,10 +184,16 @@ func (o *Overlay) outranks(s *seat, other *directory.Root) bool {
 	return byRank(&directory.Root{Peer: o.Self, Relay: o.Relay, Request: s.root.ask.request}, other) < 0
 }
 
-// byRank orders equal roots: relays first, then by peer.
+// byRank orders equal roots: relays first, then those that can be dialled, then by peer.
 func byRank(a, b *directory.Root) int {
 	if a.Relay != b.Relay {
 		if a.Relay {
+			return -1
+		}
+		return 1
+	}
+	if a.Request.GetPrivate() != b.Request.GetPrivate() {
+		if b.Request.GetPrivate() {
 			return -1
 		}
 		return 1

@@ -101,6 +101,8 @@ func (o *Overlay) candidates(s *seat) [][]*directory.Root {
 		}
 		switch r, ok := s.open(root.Request); {
 		case ok && r.finer():
+		case ok && r.equal && r.private && !o.private && root.Relay == o.Relay:
+			// This seat outranks it, and will adopt it.
 		case ok && r.equal && search.equals < maxEqualRoots:
 			// An equal would not be a root if another contained it, so the rest can
 			// wait, and there is no use in guessing among them.

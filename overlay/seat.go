@@ -97,6 +97,8 @@ type opened struct {
 	epoch  credentials.Epoch
 	// equal is set if the two credentials are known to be the same.
 	equal bool
+	// private is set if the seat's peer cannot be dialled.
+	private bool
 }
 
 // finer reports whether the request's credential is known to be the smaller.
@@ -109,7 +111,7 @@ func (s *seat) open(request *wire.Request) (opened, bool) {
 		return opened{}, false
 	}
 	secret, class, ok := keys.Open(request)
-	return opened{secret: secret, class: class, epoch: epoch, equal: ok && class == keys.Class()}, ok
+	return opened{secret: secret, class: class, epoch: epoch, equal: ok && class == keys.Class(), private: request.GetPrivate()}, ok
 }
 
 // epochAt returns the latest of the seat's epochs that has begun, or else the
@@ -160,11 +162,15 @@ func (o *Overlay) SetEpoch(epoch credentials.Epoch) {
 // renew shows the seat's credential under a new epoch's keys, since those of
 // different epochs cannot be compared.
 func (o *Overlay) renew(s *seat) {
-	epoch := s.epochAt(o.epoch)
-	if epoch == s.epoch {
-		return
+	if epoch := s.epochAt(o.epoch); epoch != s.epoch {
+		s.epoch = epoch
+		o.restate(s)
 	}
-	s.epoch, s.renewals = epoch, renewalRepeats
+}
+
+// restate gives a fresh request to whoever holds the seat's last.
+func (o *Overlay) restate(s *seat) {
+	s.renewals = renewalRepeats
 	switch {
 	case s.parent != nil:
 		o.newAsk(s)
@@ -200,6 +206,7 @@ func (o *Overlay) newAsk(s *seat) *ask {
 		Seat:      uint64(s.id),
 		Leaf:      !keys.CanOpen(),
 		Apart:     o.Apart,
+		Private:   o.private,
 		Contact:   o.ContactOf(o.Self),
 	}
 	a := &ask{request: request, secret: keys.Seal(request, !o.Flood, o.entropy), expires: o.after(2 * answerTimeout)}

@@ -81,6 +81,35 @@ func tcpAndQUIC(machine ma.Multiaddr, port uint16) []ma.Multiaddr {
 	}
 }
 
+// CheckAnnounce refuses addresses that nobody could dial.
+func CheckAnnounce(addrs []ma.Multiaddr) error {
+	for _, addr := range addrs {
+		if addr[1].Value() == "0" || manet.IsIPUnspecified(addr) {
+			return fmt.Errorf("announce: members cannot dial %s; give a host and a port that they can reach", addr)
+		}
+	}
+	return nil
+}
+
+// OnLoopback reports whether none of the addresses leads beyond this machine.
+func OnLoopback(addrs []ma.Multiaddr) bool {
+	return !slices.ContainsFunc(addrs, func(addr ma.Multiaddr) bool { return !isLoopback(addr) && !addr.Equal(privateMark) })
+}
+
+// ListenEverywhere returns free ports on every IPv4 interface.
+func ListenEverywhere() []ma.Multiaddr { return tcpAndQUIC(ma.StringCast("/ip4/0.0.0.0"), 0) }
+
+// AtPortOf returns listen with the port of addr.
+func AtPortOf(listen []ma.Multiaddr, addr ma.Multiaddr) (moved []ma.Multiaddr) {
+	port, _ := strconv.ParseUint(addr[1].Value(), 10, 16) // ParseAddrs has checked it
+	for _, own := range listen {
+		if isTCP(own) {
+			moved = append(moved, tcpAndQUIC(own[:1], uint16(port))...)
+		}
+	}
+	return moved
+}
+
 // DefaultListen chooses where to listen, given the peers to be reached: free
 // ports on loopback if they are all there, and else on every interface.
 func DefaultListen(others []ma.Multiaddr) []ma.Multiaddr {
@@ -88,7 +117,7 @@ func DefaultListen(others []ma.Multiaddr) []ma.Multiaddr {
 	if len(remote) == 0 {
 		return tcpAndQUIC(ma.StringCast("/ip4/127.0.0.1"), 0)
 	}
-	listen := tcpAndQUIC(ma.StringCast("/ip4/0.0.0.0"), 0)
+	listen := ListenEverywhere()
 	// Listening on IPv6 fails where it is turned off, so it needs a reason.
 	if slices.ContainsFunc(remote, isIPv6) {
 		listen = append(listen, tcpAndQUIC(ma.StringCast("/ip6/::"), 0)...)

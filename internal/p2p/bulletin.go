@@ -5,7 +5,6 @@ import (
 	"io"
 	"slices"
 
-	"github.com/libp2p/go-libp2p/core/host"
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
 	ma "github.com/multiformats/go-multiaddr"
@@ -31,14 +30,18 @@ func KeyServerAddrs(listed *wire.KeyServer) []ma.Multiaddr {
 // SameAddrs reports whether two lists are equal, in order.
 func SameAddrs(a, b []ma.Multiaddr) bool { return slices.EqualFunc(a, b, ma.Multiaddr.Equal) }
 
-// HearBulletins passes on, unverified, each bulletin that a peer brings. That
+// HearBulletins passes on each of the authority's bulletins that a peer brings. That
 // needs no statement, since a member may have failed to renew its own for the
 // very reason that the key server has moved.
 func (g *Gate) HearBulletins(hear func(*wire.Signed)) {
 	g.host.SetStreamHandler(wire.BulletinProtocol, func(s network.Stream) {
 		defer g.containPanic(s)
 		var signed wire.Signed
-		if err := within(greetingTimeout, s, func() error { return wire.Read(s, &signed, wire.MaxRecord) }); err != nil {
+		err := within(greetingTimeout, s, func() error { return wire.Read(s, &signed, wire.MaxRecord) })
+		if err == nil {
+			_, err = g.authority.Bulletin(&signed)
+		}
+		if err != nil {
 			g.drops.AddError(err)
 			reset(s)
 			return
@@ -49,8 +52,11 @@ func (g *Gate) HearBulletins(hear func(*wire.Signed)) {
 }
 
 // TellBulletin returns once a peer has heard a bulletin.
-func TellBulletin(ctx context.Context, h host.Host, to peer.ID, bulletin *wire.Signed) error {
-	s, err := h.NewStream(network.WithForceDirectDial(ctx, "ignore backoff"), to, wire.BulletinProtocol)
+func (g *Gate) TellBulletin(ctx context.Context, to peer.ID, bulletin *wire.Signed) error {
+	if err := g.connect(ctx, to); err != nil {
+		return err
+	}
+	s, err := g.host.NewStream(ctx, to, wire.BulletinProtocol)
 	if err != nil {
 		return err
 	}

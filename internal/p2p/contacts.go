@@ -22,22 +22,44 @@ const (
 	maxContactAddrs = 32
 )
 
+// privateMark, among a contact's addresses, says that the peer cannot be dialled.
+var privateMark = ma.StringCast("/p2p-circuit")
+
 // A contact is a libp2p peer record: a peer's addresses under its own
 // signature, so that anyone can pass it on.
 type contact struct {
 	signed []byte
 	seq    uint64
-	addrs  []ma.Multiaddr
-	met    bool // the peer has greeted us as a member
+	// circuits lead through relays, and addrs to the peer itself.
+	addrs, circuits []ma.Multiaddr
+	private         bool
+	met             bool // the peer has greeted us as a member
+}
+
+func newContact(signed []byte, seq uint64, addrs []ma.Multiaddr) contact {
+	c := contact{signed: signed, seq: seq}
+	for _, addr := range addrs[:min(len(addrs), maxContactAddrs)] {
+		switch {
+		case addr.Equal(privateMark):
+			c.private = true
+		case isCircuit(addr):
+			c.circuits = append(c.circuits, addr)
+		default:
+			c.addrs = append(c.addrs, addr)
+		}
+	}
+	return c
 }
 
 // A contactBook keeps the host's own contact and the latest of other peers.
 type contactBook struct {
 	host host.Host
 
-	mu     sync.Mutex
-	own    contact
-	others *simplelru.LRU[peer.ID, contact]
+	mu  sync.Mutex
+	own contact
+	// listed are the addresses in own: extra, and then the host's.
+	listed, extra []ma.Multiaddr
+	others        *simplelru.LRU[peer.ID, contact]
 }
 
 func newContactBook(h host.Host) *contactBook {
@@ -48,10 +70,12 @@ func newContactBook(h host.Host) *contactBook {
 }
 
 // Contact returns this peer's signed peer record.
-func (g *Gate) Contact() []byte {
-	g.contacts.mu.Lock()
-	defer g.contacts.mu.Unlock()
-	return g.contacts.own.signed
+func (g *Gate) Contact() []byte { return g.contacts.self().signed }
+
+func (b *contactBook) self() contact {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.own
 }
 
 // ContactOf returns the latest contact known for p, or nil.
@@ -131,18 +155,34 @@ func openContact(p peer.ID, signed []byte) (contact, error) {
 	if r.PeerID != p || !p.MatchesPublicKey(envelope.PublicKey) {
 		return contact{}, fmt.Errorf("%w: contact is not that of %s", drops.Forged, p)
 	}
-	return contact{signed: bytes.Clone(signed), seq: r.Seq, addrs: r.Addrs[:min(len(r.Addrs), maxContactAddrs)]}, nil
+	return newContact(bytes.Clone(signed), r.Seq, r.Addrs), nil
 }
 
-// signOwn makes a new contact if the host's addresses have changed.
+// setExtra replaces what the contact lists beside the host's addresses, and
+// reports whether that is a change.
+func (b *contactBook) setExtra(extra []ma.Multiaddr) bool {
+	slices.SortFunc(extra, ma.Multiaddr.Compare)
+	b.mu.Lock()
+	changed := !SameAddrs(b.extra, extra)
+	b.extra = extra
+	b.mu.Unlock()
+	if changed {
+		b.signOwn()
+	}
+	return changed
+}
+
+// signOwn makes a new contact if its addresses have changed.
 func (b *contactBook) signOwn() {
-	addrs := b.host.Addrs()
+	// Circuits that an application's host has are libp2p's limited ones.
+	addrs := slices.DeleteFunc(b.host.Addrs(), isCircuit)
 	slices.SortFunc(addrs, ma.Multiaddr.Compare)
-	addrs = addrs[:min(len(addrs), maxContactAddrs)]
 
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.own.signed != nil && slices.EqualFunc(addrs, b.own.addrs, ma.Multiaddr.Equal) {
+	addrs = slices.Concat(b.extra, slices.DeleteFunc(addrs, func(addr ma.Multiaddr) bool { return ma.Contains(b.extra, addr) }))
+	addrs = addrs[:min(len(addrs), maxContactAddrs)]
+	if b.own.signed != nil && SameAddrs(addrs, b.listed) {
 		return
 	}
 	id := b.host.ID()
@@ -151,6 +191,6 @@ func (b *contactBook) signOwn() {
 		return
 	}
 	if signed, err := envelope.Marshal(); err == nil {
-		b.own = contact{signed: signed, addrs: addrs}
+		b.own, b.listed = newContact(signed, 0, addrs), addrs
 	}
 }

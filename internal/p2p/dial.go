@@ -29,7 +29,7 @@ func Dial(ctx context.Context, h host.Host, addrs []ma.Multiaddr) (peer.ID, erro
 	}
 	var err error
 	if target.ID == "" {
-		target.ID, err = identify(ctx, h, target.Addrs)
+		target.ID, err = whoAnswers(ctx, h, target.Addrs)
 	}
 	if err == nil {
 		err = connect(ctx, h, target)
@@ -46,8 +46,8 @@ func connect(ctx context.Context, h host.Host, target peer.AddrInfo) error {
 	return h.Connect(network.WithForceDirectDial(ctx, "ignore backoff"), target)
 }
 
-// identify finds out who listens at addrs, from the first of them to answer.
-func identify(ctx context.Context, h host.Host, addrs []ma.Multiaddr) (peer.ID, error) {
+// whoAnswers finds out who listens at addrs, from the first of them to answer.
+func whoAnswers(ctx context.Context, h host.Host, addrs []ma.Multiaddr) (peer.ID, error) {
 	for _, conn := range h.Network().Conns() {
 		if ma.Contains(addrs, conn.RemoteMultiaddr()) {
 			return conn.RemotePeer(), nil

@@ -44,6 +44,7 @@ type Gate struct {
 	incarnation uint64
 	contacts    *contactBook
 	refused     chan struct{}
+	handled     sync.Map // its keys are the protocols with handlers behind the gate
 
 	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc
@@ -89,7 +90,9 @@ func NewGate(h host.Host, a *cert.Authority, own func() *wire.Signed, d *drops.C
 // the host open.
 func (g *Gate) Close() {
 	g.cancel()
-	g.host.RemoveStreamHandler(wire.HelloProtocol)
+	for id := range g.handled.Range {
+		g.host.RemoveStreamHandler(id.(protocol.ID))
+	}
 	g.host.RemoveStreamHandler(wire.BulletinProtocol)
 	g.workers.Wait()
 	for _, p := range g.host.Network().Peers() {
@@ -147,7 +150,7 @@ func (g *Gate) admit(s network.Stream, hello *wire.Hello, shown *wire.Signed) er
 	stale, err := g.remember(s, member, hello.GetIncarnation(), shown)
 	// libp2p would go on choosing a dead process's connections until they time out.
 	for _, conn := range stale {
-		conn.Close()
+		g.hangUp(conn)
 	}
 	return err
 }

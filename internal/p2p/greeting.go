@@ -33,6 +33,14 @@ type gatedHost struct {
 }
 
 func (h gatedHost) NewStream(ctx context.Context, p peer.ID, ids ...protocol.ID) (network.Stream, error) {
+	if noDial, _ := network.GetNoDial(ctx); !noDial && (h.gate.contacts.get(p).private || h.gate.connected(p)) {
+		dialling, cancel := context.WithTimeout(ctx, dialTimeout)
+		defer cancel()
+		if err := h.gate.connect(dialling, p); err != nil {
+			return nil, err
+		}
+		ctx = network.WithNoDial(ctx, "connected") // a circuit will do, whatever ctx says
+	}
 	s, err := h.Host.NewStream(ctx, p, ids...)
 	if err != nil {
 		return nil, err
@@ -43,7 +51,7 @@ func (h gatedHost) NewStream(ctx context.Context, p peer.ID, ids ...protocol.ID)
 		err = ctx.Err()
 	} else if failure, ok := errors.AsType[net.Error](err); ok && failure.Timeout() {
 		// The peer may have died unnoticed. The next attempt should dial afresh.
-		s.Conn().Close()
+		h.gate.hangUp(s.Conn())
 	}
 	if err != nil {
 		h.gate.drops.AddError(err)
@@ -54,10 +62,12 @@ func (h gatedHost) NewStream(ctx context.Context, p peer.ID, ids ...protocol.ID)
 }
 
 func (h gatedHost) SetStreamHandler(id protocol.ID, handler network.StreamHandler) {
+	h.gate.handled.Store(id, true)
 	h.Host.SetStreamHandler(id, h.gate.guard(handler))
 }
 
 func (h gatedHost) SetStreamHandlerMatch(id protocol.ID, match func(protocol.ID) bool, handler network.StreamHandler) {
+	h.gate.handled.Store(id, true)
 	h.Host.SetStreamHandlerMatch(id, match, h.gate.guard(handler))
 }
 

@@ -42,7 +42,7 @@ const (
 
 // NewHost starts a host that speaks TCP and QUIC and listens on every one of
 // listen. It tells peers the addresses in announce, or else those it listens on.
-func NewHost(key ed25519.PrivateKey, listen, announce []ma.Multiaddr) (host.Host, error) {
+func NewHost(key ed25519.PrivateKey, listen, announce []ma.Multiaddr, more ...libp2p.Option) (host.Host, error) {
 	identity, err := crypto.UnmarshalEd25519PrivateKey(key)
 	if err != nil {
 		return nil, fmt.Errorf("read the identity key: %w", err)
@@ -68,7 +68,7 @@ func NewHost(key ed25519.PrivateKey, listen, announce []ma.Multiaddr) (host.Host
 		libp2p.ConnectionManager(conns),
 		// libp2p is content if one address works, so listening is done below.
 		libp2p.NoListenAddrs,
-		libp2p.DisableRelay(),
+		libp2p.EnableRelay(), // to use circuits, not to serve them
 		libp2p.DisableMetrics(),
 		libp2p.DisableIdentifyAddressDiscovery(),
 		libp2p.ForceReachabilityPrivate(), // turns AutoNAT off
@@ -78,7 +78,7 @@ func NewHost(key ed25519.PrivateKey, listen, announce []ma.Multiaddr) (host.Host
 		announced := withoutPeer(announce)
 		options = append(options, libp2p.AddrsFactory(func([]ma.Multiaddr) []ma.Multiaddr { return announced }))
 	}
-	h, err := libp2p.New(options...)
+	h, err := libp2p.New(append(options, more...)...)
 	if err != nil {
 		return nil, fmt.Errorf("start libp2p: %w", err)
 	}

@@ -53,6 +53,7 @@ type Links struct {
 
 	closing       chan struct{} // closed by Close, under mu
 	frames, bytes atomic.Uint64
+	received      atomic.Uint64
 
 	// mu is never held across I/O or a call of the handler.
 	mu       sync.Mutex
@@ -121,6 +122,9 @@ func eventBytes(m feed.Message) int {
 
 // Sent returns how much has been written to all peers.
 func (l *Links) Sent() (frames, bytes uint64) { return l.frames.Load(), l.bytes.Load() }
+
+// Received returns how many bytes have come on all links.
+func (l *Links) Received() uint64 { return l.received.Load() }
 
 // Shun drops a peer, and refuses it for a few seconds.
 func (l *Links) Shun(p peer.ID) {

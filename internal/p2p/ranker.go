@@ -16,6 +16,12 @@ const quicDelay = 300 * time.Millisecond
 // kernel reports a dead process at once, where QUIC has to time out. On loopback
 // nothing can block one and pass the other, so there QUIC is not even a fallback.
 func rankDials(addrs []ma.Multiaddr) (ranked []network.AddrDelay) {
+	addrs = slices.DeleteFunc(slices.Clone(addrs), func(addr ma.Multiaddr) bool {
+		if isCircuit(addr) { // Whoever adds one has waited for the others.
+			ranked = append(ranked, network.AddrDelay{Addr: addr})
+		}
+		return isCircuit(addr)
+	})
 	anyTCP := slices.ContainsFunc(addrs, isTCP)
 	loopbackTCP := slices.ContainsFunc(addrs, func(addr ma.Multiaddr) bool { return isTCP(addr) && manet.IsIPLoopback(addr) })
 	for _, addr := range addrs {

@@ -262,7 +262,7 @@ func (s *session) dial(ctx context.Context) error {
 
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	return connect(ctx, l.gate.host, peer.AddrInfo{ID: s.peer})
+	return l.gate.connect(ctx, s.peer)
 }
 
 // readReply reads the stream that this side opened.
@@ -290,7 +290,7 @@ func (s *session) read(stream network.Stream) {
 	case <-s.ctx.Done():
 		return
 	}
-	r, decoder := bufio.NewReaderSize(stream, bufferSize), l.verifier.NewDecoder()
+	r, decoder := bufio.NewReaderSize(io.TeeReader(stream, countingWriter{io.Discard, &l.received}), bufferSize), l.verifier.NewDecoder()
 	for s.ctx.Err() == nil {
 		m, err := readMessage(r, decoder)
 		s.active.Store(true)

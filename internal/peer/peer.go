@@ -49,6 +49,7 @@ type Peer struct {
 	Router  *dissemination.Router
 
 	self     libp2p.ID
+	now      time.Time
 	drops    *drops.Counter
 	joinKeys func(*wire.SeatKey, int) (overlay.JoinKeys, error)
 
@@ -121,6 +122,7 @@ func New(config Config, now time.Time) *Peer {
 
 // SetTime tells the time at which the next calls happen.
 func (p *Peer) SetTime(now time.Time) {
+	p.now = now
 	p.Overlay.SetTime(now)
 	p.Router.SetTime(now)
 }
@@ -185,6 +187,9 @@ func (p *Peer) Record(record *directory.Record) {
 	case record.Feed != nil:
 		f := record.Feed
 		p.Router.NoteFeed(f.Feed, dissemination.FeedState{Last: f.Last, Closed: f.Closed, Heard: f.Heard, Expires: record.Expires, Contact: f.Contact})
+		if f.Live(p.now) {
+			p.Overlay.PublisherAnnounced(f.Type, f.Publisher, f.Contact)
+		}
 	case record.Root != nil && record.Root.Request != nil:
 		p.Overlay.RootAnnounced(record.Root)
 	}
@@ -285,6 +290,8 @@ type SeatInfo struct {
 	ID         link.Seat
 	Space      *credentials.Space
 	Credential credentials.Credential
+	// Leaving is set once no subscription needs the seat.
+	Leaving bool
 	overlay.Place
 	dissemination.Traffic
 }
@@ -293,7 +300,7 @@ type SeatInfo struct {
 func (p *Peer) Seats() []SeatInfo {
 	infos := make([]SeatInfo, len(p.seats))
 	for i, s := range p.seats {
-		infos[i] = SeatInfo{ID: s.id, Space: s.space, Credential: s.credential, Place: p.Overlay.Place(s.id), Traffic: p.Router.Traffic(s.id)}
+		infos[i] = SeatInfo{ID: s.id, Space: s.space, Credential: s.credential, Leaving: len(s.taps) == 0, Place: p.Overlay.Place(s.id), Traffic: p.Router.Traffic(s.id)}
 	}
 	return infos
 }

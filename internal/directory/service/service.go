@@ -161,6 +161,9 @@ func (s *Service) Close() {
 	s.host.RemoveStreamHandler(wire.GossipProtocol)
 	s.host.Network().StopNotify(s.notifiee)
 	s.running.Wait()
+	for _, p := range s.host.Network().Peers() { // Gossipsub leaves these on a host that lives on.
+		s.host.ConnManager().Unprotect(p, "pubsub:"+topicName(s.cfg.Authority.Network()))
+	}
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	s.closeArchive()

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"bytes"
 	"slices"
 	"time"
 
@@ -23,20 +24,23 @@ func (o *ownRoot) due(self *cert.Member, now time.Time) bool {
 }
 
 // upkeep queues the puts that bring the directory in line with the roots that
-// this process holds. It refreshes those, and undoes what an earlier process,
-// or a put that arrived although it seemed to fail, has left in their slots.
+// this process holds. It refreshes those, at once if the contact has changed, and
+// undoes what an earlier process, or a put that arrived although it seemed to
+// fail, has left in their slots.
 func (s *Service) upkeep(self *cert.Member) {
 	now := clock.Now()
 	if now.Before(s.upkeepAt) {
 		return
 	}
+	contact := s.cfg.Gate.Contact()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 
 	var puts []*Put
 	for _, own := range s.roots {
 		held := s.set.Get(own.record.Key())
-		if own.due(self, now) || held != nil && held.Version != own.record.Version {
+		moved := !bytes.Equal(own.record.Root.Request.GetContact(), contact)
+		if moved || own.due(self, now) || held != nil && held.Version != own.record.Version {
 			puts = append(puts, s.rootPut(own.body))
 		}
 	}

@@ -1,0 +1,252 @@
+package p2p
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/host"
+	"github.com/libp2p/go-libp2p/core/network"
+	"github.com/libp2p/go-libp2p/core/peer"
+	"github.com/libp2p/go-libp2p/core/protocol"
+	"github.com/libp2p/go-libp2p/p2p/protocol/circuitv2/client"
+	circuitv2 "github.com/libp2p/go-libp2p/p2p/protocol/circuitv2/proto"
+	"github.com/libp2p/go-libp2p/p2p/protocol/circuitv2/relay"
+	"github.com/libp2p/go-libp2p/p2p/protocol/holepunch"
+	"github.com/libp2p/go-libp2p/p2p/protocol/identify"
+	ma "github.com/multiformats/go-multiaddr"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+)
+
+const (
+	// maxCircuits is at how many relays a private peer can be reached, and
+	// maxRelayAddrs how many addresses of each its contact lists.
+	maxCircuits   = 2
+	maxRelayAddrs = 4
+	// A reservation is renewed long before it ends, as that also finds a silent relay.
+	reservationLife = 10 * time.Minute
+	renewEvery      = 20 * time.Second
+	// A relay that could not be used is passed over for relayBackoff.
+	relayBackoff = 10 * time.Second
+
+	// A relay carries so many members, and so many circuits for each.
+	maxReservations    = 4096
+	maxCircuitsPerPeer = maxStreamsPerPeer - 64
+	circuitBuffer      = 16 << 10
+
+	punchTimeout = 3 * time.Second
+	circuitTag   = "hedgerow-circuit"
+)
+
+var errNoRelay = errors.New("it is not a relay")
+
+// ServeCircuits carries connections between members until Close, without a limit
+// on their time or bytes. It does nothing on a host that has a relay service of its own.
+func (g *Gate) ServeCircuits() error {
+	if g.handles(circuitv2.ProtoIDv2Hop) {
+		return nil
+	}
+	service, err := relay.New(g.host, relay.WithACL(membersOnly{g}), relay.WithResources(relay.Resources{
+		Limit:                 nil,
+		ReservationTTL:        reservationLife,
+		MaxReservations:       maxReservations,
+		MaxReservationsPerIP:  maxConnsPerSubnet,
+		MaxReservationsPerASN: maxReservations,
+		MaxCircuits:           maxCircuitsPerPeer,
+		BufferSize:            circuitBuffer,
+	}))
+	if err != nil {
+		return fmt.Errorf("start the circuit relay: %w", err)
+	}
+	// So that a member's circuits end with its membership.
+	g.mu.Lock()
+	g.protocols[circuitv2.ProtoIDv2Hop], g.protocols[circuitv2.ProtoIDv2Stop] = true, true
+	g.mu.Unlock()
+	g.workers.Go(func() {
+		<-g.ctx.Done()
+		_ = service.Close()
+	})
+	return nil
+}
+
+func (g *Gate) handles(id protocol.ID) bool { return slices.Contains(g.host.Mux().Protocols(), id) }
+
+type membersOnly struct{ gate *Gate }
+
+func (acl membersOnly) admits(p peer.ID) bool {
+	if acl.gate.Member(p) == nil {
+		acl.gate.drops.Add(drops.NotMember)
+		return false
+	}
+	return true
+}
+
+func (acl membersOnly) AllowReserve(p peer.ID, _ ma.Multiaddr) bool { return acl.admits(p) }
+
+func (acl membersOnly) AllowConnect(from peer.ID, _ ma.Multiaddr, to peer.ID) bool {
+	return acl.admits(from) && acl.admits(to)
+}
+
+// A circuit is a reservation at a relay. It lasts no longer than its connection.
+type circuit struct {
+	name    string
+	conn    network.Conn
+	addrs   []ma.Multiaddr
+	renewAt time.Time
+}
+
+// keepCircuits renews, replaces or gives up the peer's reservations.
+func (r *Reach) keepCircuits(ctx context.Context) {
+	g := r.gate
+	for id, c := range r.circuits {
+		lost := r.verdict != Private || c.conn.IsClosed() || g.Member(id) == nil
+		if lost || time.Now().After(c.renewAt) && r.reserve(ctx, id) != nil {
+			delete(r.circuits, id)
+			g.host.ConnManager().Unprotect(id, circuitTag)
+		}
+	}
+	if r.verdict != Private || len(r.circuits) >= maxCircuits || !g.handles(circuitv2.ProtoIDv2Stop) {
+		return
+	}
+	candidates := slices.Concat(r.relays, r.used)
+	for _, m := range g.connectedMembers(func(m *cert.Member) bool { return m.Relay }, maxRelays) {
+		candidates = append(candidates, m.Peer)
+	}
+	rand.Shuffle(len(candidates), func(i, j int) { candidates[i], candidates[j] = candidates[j], candidates[i] })
+	for id, until := range r.refused {
+		if time.Now().After(until) {
+			delete(r.refused, id)
+		}
+	}
+	for _, id := range candidates {
+		if len(r.circuits) >= maxCircuits || id == g.host.ID() || r.circuits[id] != nil || !r.refused[id].IsZero() {
+			continue
+		}
+		if err := r.reserve(ctx, id); err != nil {
+			r.config.Log.Debug("a relay gave no circuit", "relay", id, "error", err)
+			r.refused[id] = time.Now().Add(relayBackoff)
+		}
+	}
+}
+
+func (r *Reach) reserve(ctx context.Context, id peer.ID) error {
+	g := r.gate
+	if g.contacts.get(id).private {
+		return errPrivate
+	}
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout+greetingTimeout)
+	defer cancel()
+	dialling, stop := context.WithTimeout(ctx, dialTimeout)
+	defer stop()
+	g.Learn(id, nil)
+	if err := connect(dialling, g.host, peer.AddrInfo{ID: id}); err != nil {
+		return err
+	}
+	if err := g.exchange(ctx, id); err != nil {
+		return err
+	}
+	member, conn := g.Member(id), g.directConn(id)
+	if member == nil || !member.Relay || conn == nil {
+		return errNoRelay
+	}
+	if _, err := client.Reserve(ctx, promptHost{g.host}, peer.AddrInfo{ID: id}); err != nil {
+		return err
+	}
+	if !slices.Contains(r.used, id) {
+		r.used = append(r.used[max(0, len(r.used)+1-maxRelays):], id)
+	}
+	g.host.ConnManager().Protect(id, circuitTag)
+	r.circuits[id] = &circuit{name: member.Name, conn: conn, addrs: circuitAddrs(id, g.contacts.get(id).addrs), renewAt: time.Now().Add(renewEvery)}
+	return nil
+}
+
+// A promptHost resets a stream when the context that opened it ends, for
+// libraries that would wait on it for a minute.
+type promptHost struct{ host.Host }
+
+func (h promptHost) NewStream(ctx context.Context, p peer.ID, ids ...protocol.ID) (network.Stream, error) {
+	s, err := h.Host.NewStream(ctx, p, ids...)
+	if err == nil {
+		context.AfterFunc(ctx, func() { reset(s) })
+	}
+	return s, err
+}
+
+// circuitAddrs takes a relay's addresses from its contact, since a reservation
+// leaves out all that are not public.
+func circuitAddrs(id peer.ID, addrs []ma.Multiaddr) (circuits []ma.Multiaddr) {
+	if remote := slices.DeleteFunc(slices.Clone(addrs), isLoopback); len(remote) > 0 {
+		addrs = remote
+	}
+	addrs = slices.Clone(addrs)
+	slices.SortStableFunc(addrs, func(a, b ma.Multiaddr) int { return narrowness(a) - narrowness(b) })
+	for _, addr := range addrs[:min(len(addrs), maxRelayAddrs)] {
+		circuits = append(circuits, slices.Concat(addr, ma.StringCast("/p2p/"+id.String()), privateMark))
+	}
+	return circuits
+}
+
+// narrowness is 1 for an address that works only within some LAN.
+func narrowness(addr ma.Multiaddr) int {
+	if ipOf(addr).IsPrivate() {
+		return 1
+	}
+	return 0
+}
+
+// punchAddrs counts on a NAT to keep the number of a UDP port, unless a witness
+// has seen that port itself.
+func (r *Reach) punchAddrs() (addrs []ma.Multiaddr) {
+	if r.observed == nil {
+		return nil
+	}
+	for _, addr := range append(r.gate.host.Network().ListenAddresses(), r.observed) {
+		if hostPort(addr) != "" && !isTCP(addr) && ipOf(addr).Is4() == ipOf(r.observed).Is4() {
+			addrs = append(addrs, atIP(addr, ipOf(r.observed)))
+		}
+	}
+	return ma.Unique(addrs)
+}
+
+// startPunching has each circuit tried for a direct connection. An application's
+// host does so or not as it was set up.
+func (r *Reach) startPunching() {
+	h, ok := r.gate.host.(interface{ IDService() identify.IDService })
+	if r.puncher != nil || !ok || isBorrowed(r.gate.host) || len(r.state.Load().punch) == 0 {
+		return
+	}
+	addrs := func() []ma.Multiaddr { return slices.Clone(r.state.Load().punch) }
+	var err error
+	if r.puncher, err = holepunch.NewService(r.gate.host, h.IDService(), addrs, holepunch.DirectDialTimeout(punchTimeout)); err != nil {
+		r.config.Log.Warn("cannot start hole punching", "error", err)
+	}
+}
+
+// leaveCircuits closes those that a direct connection has followed, so that their
+// links are made again on that.
+func (g *Gate) leaveCircuits() {
+	for _, c := range g.host.Network().Conns() {
+		if !isCircuit(c.RemoteMultiaddr()) {
+			continue
+		}
+		direct := g.directConn(c.RemotePeer())
+		// A much older one may be dead, and the reason for the circuit.
+		if direct != nil && direct.Stat().Opened.After(c.Stat().Opened.Add(-punchWait)) {
+			g.hangUp(c)
+		}
+	}
+}
+
+func (r *Reach) release() {
+	for id := range r.circuits {
+		r.gate.host.ConnManager().Unprotect(id, circuitTag)
+	}
+	if r.puncher != nil {
+		_ = r.puncher.Close()
+	}
+}
