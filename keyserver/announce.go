@@ -168,7 +168,7 @@ func (s *Server) tell(contacts map[peer.ID][]byte) (told []peer.ID) {
 			ctx, cancel := context.WithTimeout(s.running, dialTimeout)
 			defer cancel()
 			s.gate.Learn(id, contact)
-			if !s.belongs(id) || p2p.TellBulletin(ctx, s.host, id, bulletin.Signed) == nil {
+			if !s.belongs(id) || s.gate.TellBulletin(ctx, id, bulletin.Signed) == nil {
 				mu.Lock()
 				defer mu.Unlock()
 				told = append(told, id)

@@ -13,6 +13,7 @@ func (s *Server) serveHTTP(dir, addr string) error {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", s.handleHealth)
 	mux.HandleFunc("GET /v1/status", s.handleStatus)
+	mux.HandleFunc("GET /metrics", s.metrics().ServeHTTP)
 	mux.HandleFunc("GET /v1/schema", func(w http.ResponseWriter, _ *http.Request) {
 		endpoint.WriteJSON(w, http.StatusOK, api.SchemaOf(s.policy.Load().schema))
 	})

@@ -89,7 +89,9 @@ func (s *Server) exchange(stream network.Stream) error {
 
 	ctx, cancel := context.WithTimeout(s.running, answerTimeout)
 	defer cancel()
+	began := time.Now()
 	resp, err := s.answerAs(ctx, stream.Conn(), &req)
+	s.meters.count(&req, err, began)
 	if err != nil {
 		resp = &wire.KeyResponse{Refusal: s.refuse(err)}
 	}

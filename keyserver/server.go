@@ -44,6 +44,8 @@ type Config struct {
 	// Listen and Announce replace those given to Init, for this run. Invites
 	// hold the addresses of the latest run.
 	Listen, Announce []string
+	// MDNS announces the server on its LAN, to members that look for it there.
+	MDNS bool
 	// Follow is a token from Admin.AddReplica. It makes an empty Dir a replica's,
 	// for which Listen and Announce then count as given to Init. Later runs need none.
 	Follow string
@@ -84,6 +86,7 @@ type Server struct {
 	drops         drops.Counter
 	failures      rate.Sometimes
 	issues        issueLog
+	meters        meters
 	sound         context.Context // ends when damage is found
 	giveUp        context.CancelCauseFunc
 
@@ -127,6 +130,7 @@ func start(ctx context.Context, config Config, now func() time.Time) (*Server, e
 		keygens:       semaphore.NewWeighted(int64(max(1, runtime.GOMAXPROCS(0)/2))),
 		workers:       semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0))),
 		writers:       semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0))),
+		meters:        newMeters(),
 		failures:      rate.Sometimes{Interval: failureLogInterval},
 	}
 	s.running, s.stop = context.WithCancel(context.WithoutCancel(ctx))
@@ -167,6 +171,11 @@ func (s *Server) open(config Config) error {
 	}
 	if err := s.openPeer(config.Dir, s.state.addresses().with(config.Listen, config.Announce)); err != nil {
 		return err
+	}
+	if config.MDNS {
+		if err := s.startMDNS(); err != nil {
+			return err
+		}
 	}
 	if config.HTTP != "" {
 		if err := s.serveHTTP(config.Dir, config.HTTP); err != nil {
@@ -233,11 +242,23 @@ func (s *Server) openPeer(dir string, addrs addresses) error {
 	}
 	s.closers = append(s.closers, func() error { s.records.Close(); return nil })
 
+	s.gate.ServeReach(true)
 	s.host.SetStreamHandler(wire.KeysProtocol, s.handler(s.exchange))
 	if s.isReplica() {
 		s.gate.HearBulletins(s.hear)
 	}
 	return nil
+}
+
+func (s *Server) startMDNS() error {
+	if p2p.OnLoopback(s.host.Network().ListenAddresses()) {
+		return invalidf("mDNS cannot help a key server that listens only on loopback; add --listen 0.0.0.0:0")
+	}
+	service, err := p2p.StartMDNS(s.host, s.issuer.Authority().Network())
+	if err == nil {
+		s.closers = append(s.closers, service.Close)
+	}
+	return err
 }
 
 // recordAddrs lets later invites and bulletins point at where the server really is.

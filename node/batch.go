@@ -177,6 +177,9 @@ func (p *publisher) send(out *outFeed, events []*feed.Event, body *coding.Body, 
 	out.signed.Store(batch.Last())
 	n.step(func() {
 		taken = n.core.Router.Publish(out.Feed(), batch, body)
+		if taken {
+			n.meters.of(p.typ).published += uint64(len(events))
+		}
 		p.queue.congested.Store(n.core.Router.Congested(p.typ))
 	})
 	if !taken {

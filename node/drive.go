@@ -36,6 +36,7 @@ func (n *Node) step(change func()) bool {
 	}
 	for _, send := range out.Sends {
 		if !n.lost(send.To, send.Message) {
+			n.meters.countSent(send.Message)
 			n.links.Send(send.To, send.Contact, send.Message)
 		}
 	}
@@ -168,7 +169,10 @@ func (n *Node) contactOf(id libp2p.ID) []byte {
 type linkHandler struct{ n *Node }
 
 func (h linkHandler) Receive(from *cert.Member, _ []byte, m feed.Message) {
-	h.n.step(func() { h.n.core.Receive(from, m) })
+	h.n.step(func() {
+		h.n.meters.countReceived(m)
+		h.n.core.Receive(from, m)
+	})
 }
 
 func (h linkHandler) PeerDown(id libp2p.ID) {

@@ -65,6 +65,7 @@ func (s *Subscription) push(notice peer.Notice) {
 	if notice.Gap == nil && notice.Checkpoint == nil {
 		l.keys = s.keysFor(notice.Feed.Epoch)
 	}
+	s.received.Add(uint64(len(notice.Events)))
 	s.inbox.add(l, clock.Now())
 }
 

@@ -23,6 +23,8 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
 )
 
+var errNotJoined = errors.New("has not joined a network")
+
 // A membership is the key server's latest word on this node. It is immutable.
 type membership struct {
 	raw       *wire.Membership
@@ -81,7 +83,7 @@ func (m *membership) space(typ string) (*credentials.Space, error) {
 // first time, and from the folder if the key server is down. It adds the key
 // server to the bootstrap peers.
 func (n *Node) enrol(ctx context.Context, s *settings) (ed25519.PrivateKey, error) {
-	errNoInvite := invalidf("%s has not joined a network; ask its administrator for an invite (hedgerow keyserver invite NAME)", s.Dir)
+	errNoInvite := invalidf("%s %w; ask its administrator for an invite (hedgerow keyserver invite NAME)", s.Dir, errNotJoined)
 	if s.invite == nil && !store.Exists(s.Dir) {
 		return nil, errNoInvite
 	}
@@ -118,8 +120,8 @@ func (n *Node) enrol(ctx context.Context, s *settings) (ed25519.PrivateKey, erro
 		n.hear(saved.GetBulletin())
 		n.followKeyServers()
 	}
-	w := n.startWait(nil)
-	defer w.end()
+	w, end := n.waitToStart()
+	defer end()
 	return n.store.Identity(), n.askKeyServer(ctx, w,
 		func(ctx context.Context) error { return n.fetchMembership(ctx, home, secret) },
 		func() bool { return previous != nil && clock.Now().Before(previous.member.Ends) })
@@ -155,14 +157,11 @@ func (n *Node) startHost(home *wire.Invite, s *settings) error {
 	}
 	n.given = givenPeers{invite: addrs, bootstrap: s.bootstrap}
 	s.bootstrap = append(addrs, s.bootstrap...)
-	if len(s.listen) == 0 {
-		s.listen = p2p.DefaultListen(slices.Concat(s.bootstrap, s.announce))
-	}
-	if n.host, err = p2p.NewHost(n.store.Identity(), s.listen, s.announce); err != nil {
-		return err
-	}
 	var network credentials.Network
 	copy(network[:], home.GetNetwork())
+	if err := n.openHost(s, network); err != nil {
+		return err
+	}
 	n.keys = client.New(n.host, network, p2p.Group(s.bootstrap))
 	n.keys.OnBulletin = n.hear
 	return n.loadAudiences(network)

@@ -53,9 +53,14 @@ type Node struct {
 	durables durables
 	// lost drops frames on purpose, in a test network.
 	lost faults.Filter
+	// announces is set if the user chose the addresses that others dial.
+	announces bool
+	// impatient is set in the doctor's node, which asks the key server only once.
+	impatient bool
 
 	store      *store.Store
 	host       host.Host
+	around     surroundings
 	keys       *client.Client
 	given      givenPeers
 	membership atomic.Pointer[membership]
@@ -97,6 +102,7 @@ type Node struct {
 	subscriptions map[peer.SubscriptionID]*Subscription
 	lastID        peer.SubscriptionID
 	publishers    map[string]*publisher
+	meters        meters
 }
 
 // Open starts a node and returns once it has joined its network. While the key
@@ -109,11 +115,26 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	n := newNode(ctx, settings)
+	if err := n.start(ctx, settings); err != nil {
+		_ = n.release() // the first error says more
+		return nil, err
+	}
+	if err := n.takeRelaySeats(ctx); err != nil {
+		_ = n.Close()
+		return nil, err
+	}
+	n.tasks.Go(n.keepRelaying)
+	return n, nil
+}
+
+func newNode(ctx context.Context, settings settings) *Node {
 	n := &Node{
 		dir:           settings.Dir,
 		routing:       settings.Routing,
 		split:         settings.Split,
 		coding:        feed.Coding{Redundancy: settings.Redundancy, Permute: settings.PCoding},
+		announces:     len(settings.announce) > 0,
 		log:           settings.Log,
 		lost:          faults.FilterOf(ctx),
 		secrets:       feed.NewSecrets(),
@@ -128,16 +149,7 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 	n.active, n.deactivate = context.WithCancelCause(context.Background())
 	context.AfterFunc(n.open, func() { n.deactivate(ErrClosed) })
 	n.news.Store(&news{Bulletin: &cert.Bulletin{}, outdated: make(chan struct{})})
-	if err := n.start(ctx, settings); err != nil {
-		_ = n.release() // the first error says more
-		return nil, err
-	}
-	if err := n.takeRelaySeats(ctx); err != nil {
-		_ = n.Close()
-		return nil, err
-	}
-	n.tasks.Go(n.keepRelaying)
-	return n, nil
+	return n
 }
 
 func (n *Node) start(ctx context.Context, settings settings) error {
@@ -157,6 +169,7 @@ func (n *Node) start(ctx context.Context, settings settings) error {
 	if err := n.readDirectory(ctx); err != nil {
 		return err
 	}
+	n.watchReach(ctx, settings)
 	if settings.HTTP != "" {
 		n.http, err = n.serveHTTP(settings.HTTP)
 	}
@@ -203,6 +216,9 @@ func (n *Node) connect(key ed25519.PrivateKey, settings settings) error {
 	n.recallFeeds()
 	n.startSurveys(settings.ShareLinks)
 	n.links = p2p.NewLinks(n.gate, verifier, &n.drops, linkHandler{n})
+	if err := n.serveOthers(); err != nil {
+		return err
+	}
 	n.directory, err = service.Start(service.Config{
 		Gate:       n.gate,
 		Authority:  authority,
@@ -219,8 +235,8 @@ func (n *Node) connect(key ed25519.PrivateKey, settings settings) error {
 }
 
 func (n *Node) readDirectory(ctx context.Context) error {
-	w := n.startWait(nil)
-	defer w.end()
+	w, end := n.waitToStart()
+	defer end()
 	w.set("a bootstrap peer, or a member met before, to answer")
 	return n.directory.Sync(ctx)
 }
@@ -289,8 +305,11 @@ func (n *Node) release() error {
 		n.keeper.Close()
 	}
 	var err error
+	if n.around.mdns != nil {
+		err = n.around.mdns.Close()
+	}
 	if n.host != nil {
-		err = n.host.Close()
+		err = errors.Join(err, n.host.Close())
 	}
 	if n.courier != nil {
 		err = errors.Join(err, n.courier.host.Close())

@@ -16,6 +16,7 @@ type subscribeOptions struct {
 	since      time.Time
 	durable    *string
 	publishers []string
+	trial      *trial
 }
 
 // OnWait has a subscription tell f, and not the log, what it is waiting for

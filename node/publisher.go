@@ -209,6 +209,7 @@ func (p *publisher) rotate(keys *wire.WriterKeys) error {
 	if next.Writer, err = feed.NewWriter(next.space, m.schema.VersionAt(generation), keys, m.authority, n.signer, previous, clock.Now()); err != nil {
 		return err
 	}
+	next.Work = &n.secrets.Work
 	last := p.switchTo(next)
 	// The new record goes first, so that the publisher is never seen without a feed.
 	p.opening = p.record(next)

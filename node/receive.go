@@ -165,6 +165,9 @@ func (s *Subscription) open(l *letter, sealed peer.Sealed) (d delivery, wanted b
 	} else {
 		opened, err = reader.Open(l.Feed, sealed.Event, sealed.Via)
 	}
+	if err == nil {
+		s.opened.Add(1)
+	}
 	switch {
 	case errors.Is(err, errUnwrapping):
 		return d, false
@@ -177,6 +180,8 @@ func (s *Subscription) open(l *letter, sealed peer.Sealed) (d delivery, wanted b
 		s.node.drops.AddError(err)
 		return d, false
 	case !s.filter.Matches(opened.Values):
+		s.filteredOut.Add(1)
+		s.trial.see(opened.Values)
 		return d, false
 	case sealed.Late && s.options.Ordered:
 		d.gap = s.gapError(lost)

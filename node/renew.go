@@ -68,7 +68,7 @@ func (n *Node) askKeyServerFor(ctx context.Context, w *wait, what string, ask fu
 	w.set(what)
 	for delay := firstRetry; ; delay = min(2*delay, lastRetry) {
 		err := ask(ctx)
-		if ctx.Err() == nil && !errors.Is(err, client.ErrUnreachable) {
+		if ctx.Err() == nil && (n.impatient || !errors.Is(err, client.ErrUnreachable)) {
 			return err
 		}
 		if ctx.Err() == nil && useSaved() {

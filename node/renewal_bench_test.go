@@ -20,8 +20,8 @@ import (
 
 var crowdSize = flag.Int("members", 1000, "members in BenchmarkRenewals")
 
-// A crowd is a key server and whole nodes, in this process and on loopback TCP.
-// One in a hundred publishes. Each of the others subscribes to one level.
+// A crowd is a key server and nodes, in this process and on loopback TCP. One in
+// a hundred has an open feed. Each of the others holds the keys to read one level.
 type crowd struct {
 	*keyserver.Admin
 	b     *testing.B
@@ -46,7 +46,7 @@ func newCrowd(b *testing.B, epoch time.Duration) *crowd {
 		var closing sync.WaitGroup
 		for _, n := range c.nodes {
 			if n != nil {
-				closing.Go(func() { _ = n.Close() }) // Its children are leaving too.
+				closing.Go(func() { _ = n.Close() }) // The figures are in.
 			}
 		}
 		closing.Wait()
@@ -73,8 +73,7 @@ func (c *crowd) join(ctx context.Context, i int, dir string) error {
 	if i%100 == 0 {
 		return c.nodes[i].Publish(ctx, readings, node.Event{Payload: []byte(`{"level": 0}`)})
 	}
-	_, err = c.nodes[i].Subscribe(ctx, readings, levelsFrom(i%levels, i%levels+1).filter)
-	return err
+	return c.nodes[i].HoldKeys(ctx, readings, levelsFrom(i%levels, i%levels+1).filter)
 }
 
 // issued waits until every member has been issued keys that the audit log

@@ -36,6 +36,7 @@ func (n *Node) Status() Status {
 	if what := n.directory.Waiting(); what != "" {
 		status.Waiting = append(status.Waiting, what)
 	}
+	status.Reachability, status.Circuits = n.reachStatus()
 	status.Sent.Frames, status.Sent.Bytes = n.links.Sent()
 	logBytes := n.keeper.Bytes()
 	n.mu.Lock()
@@ -49,18 +50,21 @@ func (n *Node) Status() Status {
 		status.Log.Error = n.keeper.failure.Error()
 	}
 	for _, s := range sortedValues(n.subscriptions) {
-		if s.relay {
+		if s.relay || s.trial != nil {
 			continue
 		}
 		status.Subscriptions = append(status.Subscriptions, api.SubscriptionStatus{
-			Type:       s.typ,
-			Filter:     s.source,
-			Publishers: s.publishers,
-			NarrowedTo: s.NarrowedTo(),
-			Ready:      n.core.Ready(s.id),
-			Delivered:  s.delivered.Load(),
-			Withheld:   s.withheld.Load(),
-			Gaps:       s.gaps.Load(),
+			Type:        s.typ,
+			Filter:      s.source,
+			Publishers:  s.publishers,
+			NarrowedTo:  s.NarrowedTo(),
+			Ready:       n.core.Ready(s.id),
+			Received:    s.received.Load(),
+			Opened:      s.opened.Load(),
+			FilteredOut: s.filteredOut.Load(),
+			Delivered:   s.delivered.Load(),
+			Withheld:    s.withheld.Load(),
+			Gaps:        s.gaps.Load(),
 		})
 	}
 	for _, p := range sortedValues(n.publishers) {
@@ -75,12 +79,18 @@ func (n *Node) Status() Status {
 		}
 	}
 	for _, seat := range n.core.Seats() {
+		var parent string
+		if id := seat.Parent.End.Peer; id != "" {
+			parent = n.nameOf(id)
+		}
 		status.Seats = append(status.Seats, api.SeatStatus{
 			ID:         seat.ID.String(),
 			Type:       seat.Space.Type.Name,
 			Attribute:  seat.Space.DimensionName(seat.Credential.Dimension),
 			Credential: seat.Space.Label(seat.Credential),
 			Ready:      seat.Ready,
+			Leaving:    seat.Leaving,
+			Parent:     parent,
 			Depth:      len(seat.Path),
 			Children:   len(seat.Children),
 			Received:   seat.Received,

@@ -32,14 +32,17 @@ type Subscription struct {
 	options peer.Options
 	// cursor is nil unless the subscription is durable.
 	cursor *cursor
+	// trial is nil unless the subscription is the doctor's.
+	trial *trial
 
 	// live ends with the subscription, and its cause says why.
 	live   context.Context
 	cancel context.CancelCauseFunc
 	ended  func() error
 
-	delivered, withheld, gaps atomic.Uint64
-	inbox                     inbox
+	received, opened, filteredOut atomic.Uint64
+	delivered, withheld, gaps     atomic.Uint64
+	inbox                         inbox
 
 	mu   sync.Mutex
 	keys map[credentials.Epoch]*epochKeys
@@ -76,6 +79,9 @@ func (n *Node) Subscribe(ctx context.Context, typ, filterText string, options ..
 	}
 	s := n.newSubscription(typ)
 	s.source, s.filter = filterText, expr
+	if s.trial = chosen.trial; s.trial != nil {
+		s.filter = s.trial.exact
+	}
 	s.options, s.onWait = peer.Options{Ordered: chosen.ordered, Since: since, Attributes: n.attributesIn}, chosen.onWait
 	if len(chosen.publishers) > 0 {
 		publishers, err := allOf("publishers", chosen.publishers, requirement.Parse)
@@ -188,6 +194,7 @@ func (s *Subscription) end(cause error) {
 func (s *Subscription) release() error {
 	s.node.step(func() {
 		s.node.core.Unsubscribe(s.id)
+		s.node.meters.countEnded(s.node.subscriptions[s.id])
 		delete(s.node.subscriptions, s.id)
 	})
 	if s.cursor == nil {

@@ -39,7 +39,9 @@ func (s *Subscription) fetchKeys(ctx context.Context) error {
 	s.addKeys(keys)
 	now := n.epoch(clock.Now())
 	ahead := slices.DeleteFunc(s.heldKeys(), func(keys *wire.ReaderKeys) bool { return credentials.EpochFrom(keys.GetEpoch()).Before(now) })
-	n.saveKeys(&wire.KeyResponse{Readers: ahead}, s.purpose()...)
+	if s.trial == nil {
+		n.saveKeys(&wire.KeyResponse{Readers: ahead}, s.purpose()...)
+	}
 	return nil
 }
 

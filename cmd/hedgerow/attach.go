@@ -46,9 +46,7 @@ func attach(ctx context.Context, flags *nodeFlags, log *slog.Logger) (*attachmen
 	for {
 		switch err := a.connect(ctx, config.Dir); {
 		case err == nil:
-			if given := flags.givenSettings(); len(given) > 0 {
-				log.Warn("a node already runs in " + config.Dir + "; ignoring " + strings.Join(given, ", "))
-			}
+			flags.warnIfIgnored(log, config.Dir)
 			return a, nil
 		case httpStatus(err) == http.StatusNotFound:
 			return nil, usageError(fmt.Errorf("what runs in %s is not a node; give a member's folder with --dir", config.Dir))
@@ -66,6 +64,13 @@ func attach(ctx context.Context, flags *nodeFlags, log *slog.Logger) (*attachmen
 			log.Info("waiting for the node that another process runs in " + config.Dir)
 		case <-time.After(attachRetry):
 		}
+	}
+}
+
+// warnIfIgnored is for a command that has found a node running.
+func (f *nodeFlags) warnIfIgnored(log *slog.Logger, dir string) {
+	if given := f.givenSettings(); len(given) > 0 {
+		log.Warn("a node already runs in " + dir + "; ignoring " + strings.Join(given, ", "))
 	}
 }
 

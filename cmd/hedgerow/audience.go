@@ -62,7 +62,7 @@ it: only that proves that the key server gave the right key.`,
 		if err != nil {
 			return err
 		}
-		log := newLogger(cmd.ErrOrStderr())
+		log := loggerOf(cmd)
 		if member.Warning != "" {
 			log.Warn(member.Warning)
 		}
@@ -101,7 +101,7 @@ func newAudienceRmCommand() *cobra.Command {
 // removeFromAudience changes the folder itself if no node can start there, so
 // that a removal never waits for the network.
 func removeFromAudience(cmd *cobra.Command, flags *nodeFlags, typ, name string) error {
-	log := newLogger(cmd.ErrOrStderr())
+	log := loggerOf(cmd)
 	joining, cancel := context.WithTimeout(cmd.Context(), removalWait)
 	defer cancel()
 	a, err := attach(joining, flags, log)

@@ -66,5 +66,5 @@ func findRunning(ctx context.Context, flagValue string, roles []string) (*api.Cl
 		}
 		tried = append(tried, dir)
 	}
-	return nil, fmt.Errorf(`nothing is running in %s; start "hedgerow node" there, or name another folder with --dir`, tried[0])
+	return nil, fmt.Errorf(`nothing is running in %s; start "hedgerow node" there, or name another folder with --dir; if it will not start, "hedgerow doctor" says why`, tried[0])
 }

@@ -63,7 +63,7 @@ func withNode(cmd *cobra.Command, use func(context.Context, *api.Client, []strin
 	var flags nodeFlags
 	flags.addTo(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		a, err := attach(cmd.Context(), &flags, newLogger(cmd.ErrOrStderr()))
+		a, err := attach(cmd.Context(), &flags, loggerOf(cmd))
 		if err != nil {
 			return err
 		}

@@ -31,6 +31,9 @@ type exitError struct {
 func (e *exitError) Error() string { return e.err.Error() }
 func (e *exitError) Unwrap() error { return e.err }
 
+// errReported stands for a failure that the command's output has described.
+var errReported = errors.New("see above")
+
 // usageError blames err on what the user typed.
 func usageError(err error) error { return &exitError{exitUsage, err} }
 
@@ -58,7 +61,9 @@ func httpStatus(err error) int {
 
 // report prints an error, which may quote what users or peers wrote.
 func report(w io.Writer, err error) {
-	fmt.Fprintln(w, "error: "+printableLines(err.Error()))
+	if !errors.Is(err, errReported) {
+		fmt.Fprintln(w, "error: "+printableLines(err.Error()))
+	}
 }
 
 func printableLines(text string) string {

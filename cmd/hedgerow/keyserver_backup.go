@@ -54,7 +54,7 @@ run the key server.`,
 			for _, name := range restored.Voided {
 				fmt.Fprintf(w, "voided the open invite of %q; `hedgerow keyserver invite --replace` makes a new one\n", name)
 			}
-			newLogger(w).Warn("every change since the backup is undone, revocations too; " +
+			loggerOf(cmd).Warn("every change since the backup is undone, revocations too; " +
 				"check `hedgerow keyserver members` and revoke again before `hedgerow keyserver run`")
 			return nil
 		}),

@@ -58,7 +58,7 @@ it. The name keeps its grants unless you give some, and likewise its attributes.
 			if err != nil {
 				return err
 			}
-			log := newLogger(cmd.ErrOrStderr())
+			log := loggerOf(cmd)
 			if admin.LoopbackOnly() {
 				log.Warn("this invite holds only loopback addresses, so it works only on this machine; " +
 					"to let others in, give `keyserver init` or `keyserver run` --announce HOST:PORT")

@@ -4,22 +4,94 @@ import (
 	"context"
 	"fmt"
 	"io"
+	stdlog "log"
 	"log/slog"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 
+	"github.com/libp2p/go-libp2p/gologshim"
+	"github.com/spf13/cobra"
+
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 )
 
-// newLogger writes plain lines, for people. $HEDGEROW_LOG sets the level.
-func newLogger(w io.Writer) *slog.Logger {
-	h := lineHandler{w: w, mu: new(sync.Mutex)}
-	if level := os.Getenv("HEDGEROW_LOG"); level != "" && h.level.UnmarshalText([]byte(level)) != nil {
-		fmt.Fprintf(w, "warning: HEDGEROW_LOG=%q is not debug, info, warn or error\n", level)
+// A choice is a flag that takes one of some words.
+type choice struct {
+	value string
+	words []string
+}
+
+func (c *choice) String() string { return c.value }
+func (c *choice) Type() string   { return "string" }
+
+func (c *choice) Set(word string) error {
+	if word = strings.ToLower(word); !slices.Contains(c.words, word) {
+		return fmt.Errorf("it is one of %s", strings.Join(c.words, ", "))
 	}
-	return slog.New(h)
+	c.value = word
+	return nil
+}
+
+func addLogFlags(root *cobra.Command) {
+	add := func(name, usage string, c *choice) {
+		root.PersistentFlags().Var(c, name, usage+": "+strings.Join(c.words, ", "))
+		_ = root.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(c.words, cobra.ShellCompDirectiveNoFileComp)) // The flag exists.
+	}
+	add("log-level", "least `level` that is logged", &choice{"info", []string{"debug", "info", "warn", "error"}})
+	add("log-format", "`format` of the log", &choice{"text", []string{"text", "json"}})
+}
+
+// loggerOf returns the log that a command's flags ask for, and sends the
+// libraries' logs there too.
+func loggerOf(cmd *cobra.Command) *slog.Logger {
+	flags := cmd.Root().PersistentFlags()
+	var level slog.Level
+	_ = level.UnmarshalText([]byte(flags.Lookup("log-level").Value.String())) // The flag has checked it.
+	log := newLogger(cmd.ErrOrStderr(), level)
+	if flags.Lookup("log-format").Value.String() == "json" {
+		log = slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
+	}
+
+	// The standard log has only the complaints of net/http and quic-go.
+	slog.SetDefault(slog.New(libraryHandler{log.Handler()}))
+	stdlog.SetOutput(slog.NewLogLogger(log.Handler(), slog.LevelWarn).Writer())
+	if level > slog.LevelDebug {
+		// It is about throughput beyond a node's, and would greet every new user.
+		_ = os.Setenv("QUIC_GO_DISABLE_RECEIVE_BUFFER_WARNING", "true")
+	}
+	if os.Getenv("GOLOG_LOG_LEVEL") == "" {
+		gologshim.SetDefaultHandler(libraryHandler{log.Handler()})
+	}
+	return log
+}
+
+// A libraryHandler turns libp2p's warnings and errors into debug lines, and
+// drops the rest. They are about peers that come and go, which a node expects.
+type libraryHandler struct{ next slog.Handler }
+
+func (h libraryHandler) Enabled(ctx context.Context, level slog.Level) bool {
+	return level >= slog.LevelWarn && h.next.Enabled(ctx, slog.LevelDebug)
+}
+
+func (h libraryHandler) Handle(ctx context.Context, r slog.Record) error {
+	r.Level = slog.LevelDebug
+	return h.next.Handle(ctx, r)
+}
+
+func (h libraryHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return libraryHandler{h.next.WithAttrs(attrs)}
+}
+
+func (h libraryHandler) WithGroup(name string) slog.Handler {
+	return libraryHandler{h.next.WithGroup(name)}
+}
+
+// newLogger writes plain lines, for people.
+func newLogger(w io.Writer, level slog.Level) *slog.Logger {
+	return slog.New(lineHandler{w: w, mu: new(sync.Mutex), level: level})
 }
 
 type lineHandler struct {

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
-	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -23,14 +22,17 @@ func newStatusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show what a running node or key server is doing",
-		Long: `Show what a running node or key server is doing, and what it waits for.
+		Long: `Show what a running node or key server is doing. Whatever is wrong comes first;
+"hedgerow doctor" looks deeper.
 
 The login URL opens the HTTP API in a browser. It holds the API's token, so leave
 it out of bug reports; --json does.`,
 		Example: `  hedgerow status --dir alice
+  hedgerow status --verbose
   hedgerow status --json | jq .drops`,
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	verbose := cmd.Flags().BoolP("verbose", "v", false, "also show ids, each seat, traffic and drops")
 	return inspect(cmd, []string{"node", "keyserver"}, func(ctx context.Context, client *api.Client) error {
 		var answer json.RawMessage
 		if err := client.GetJSON(ctx, "/v1/status?refresh=true", &answer); err != nil {
@@ -47,7 +49,7 @@ it out of bug reports; --json does.`,
 		if status.Role == "keyserver" {
 			landing = "/v1/status"
 		}
-		return writeStatus(cmd.OutOrStdout(), status, client.LoginURL(landing))
+		return writeStatus(cmd.OutOrStdout(), status, client.LoginURL(landing), *verbose)
 	})
 }
 
@@ -79,67 +81,119 @@ func (p statusPage) table(rows int, headings ...any) {
 	}
 }
 
-func writeStatus(w io.Writer, s api.Status, loginURL string) error {
+func writeStatus(w io.Writer, s api.Status, loginURL string, verbose bool) error {
 	page := statusPage{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)}
-	if s.Relay {
-		s.Role += " (relay)"
+	page.verdict(s)
+	page.row()
+	page.summary(s)
+	if verbose {
+		page.internals(s)
 	}
-	page.field("role", s.Role)
-	page.field("name", s.Name)
-	page.field("peer", s.Peer)
-	page.field("fingerprint", s.Audience.Fingerprint)
-	page.field("network", s.Network)
-	page.field("addresses", s.Addrs...)
-	page.field("routing", s.Routing)
-	page.row("epoch", fmt.Sprintf("%d, generation %d", s.Epoch, s.Generation))
-	if s.Members > 0 {
-		page.row("members", s.Members)
-	}
-	page.replication(s)
-	if !s.KeysUntil.IsZero() {
-		page.field("keys until", s.KeysUntil.Local().Format(time.DateTime+" MST"))
-	}
-	if s.Sealed.TPM != "" {
-		page.field("sealed to", s.Sealed.TPM+", PCRs "+s.Sealed.PCRs)
-	}
-	page.field("may subscribe", s.SubscribeGrants...)
-	page.field("may publish", s.PublishGrants...)
-	if s.Log.Limit > 0 {
-		page.field("log", humanize.IBytes(uint64(s.Log.Bytes))+" of "+humanize.IBytes(uint64(s.Log.Limit)), s.Log.Error)
-	}
-	if s.Sent.Frames > 0 {
-		page.field("sent", fmt.Sprintf("%d frames, %s", s.Sent.Frames, humanize.IBytes(s.Sent.Bytes)))
-		page.field("recovery", fmt.Sprintf("%d events recovered, %d requests, %d omitted by parents", s.Recovery.Recovered, s.Recovery.Requests, s.Recovery.Omitted))
-	}
-	page.field("waiting for", s.Waiting...)
 	page.field("login", loginURL)
 
-	page.table(len(s.Subscriptions), "SUBSCRIPTION", "READY", "DELIVERED", "GAPS", "WITHHELD")
+	page.table(len(s.Subscriptions), "SUBSCRIPTION", "RECEIVED", "FILTERED OUT", "WITHHELD", "DELIVERED", "GAPS")
 	for _, sub := range s.Subscriptions {
 		label := subscriptionLabel(sub.Type, sub.Filter) + publishersLabel(sub.Publishers)
 		if sub.NarrowedTo != "" {
 			label += " (narrowed to " + sub.NarrowedTo + ")"
 		}
-		page.row(label, sub.Ready, sub.Delivered, sub.Gaps, sub.Withheld)
+		page.row(label, sub.Received, sub.FilteredOut, sub.Withheld, sub.Delivered, sub.Gaps)
+	}
+	page.table(len(s.Feeds), "PUBLISHING", "EVENTS", "ROOTS")
+	for _, feed := range s.Feeds {
+		if verbose {
+			feed.Type += " (feed " + feed.Feed + ")"
+		}
+		page.row(feed.Type, feed.Published, feed.Roots)
 	}
 	page.allowances(s.Audience)
 	if len(s.Durable) > 0 {
 		page.row()
 		page.durable(s.Durable)
 	}
-	page.table(len(s.Seats), "SEAT", "READY", "DEPTH", "CHILDREN", "RECEIVED", "OUTSIDE", "SPILL", "FORWARDED")
-	for _, seat := range s.Seats {
-		page.row(subscriptionLabel(seat.Type, seat.Credential), seat.Ready, seat.Depth, seat.Children, seat.Received, seat.Outside, seat.Spill, seat.Forwarded)
+	if !verbose {
+		page.trees(s.Seats)
+		return page.Flush()
 	}
-	page.table(len(s.Feeds), "FEED", "TYPE", "PUBLISHED", "ROOTS", "STALLED")
-	for _, feed := range s.Feeds {
-		page.row(feed.Feed, feed.Type, feed.Published, feed.Roots, cmp.Or(strings.Join(feed.Stalled, ", "), "-"))
+	page.table(len(s.Seats), "SEAT", "PARENT", "READY", "DEPTH", "CHILDREN", "RECEIVED", "OUTSIDE", "SPILL", "FORWARDED")
+	for _, seat := range s.Seats {
+		page.row(subscriptionLabel(seat.Type, seat.Credential), parentOf(seat), seat.Ready, seat.Depth, seat.Children, seat.Received, seat.Outside, seat.Spill, seat.Forwarded)
 	}
 	page.table(len(s.Drops), "DROPPED", "MESSAGES")
 	for _, reason := range slices.Sorted(maps.Keys(s.Drops)) {
 		page.row(reason, s.Drops[reason])
 	}
 	return page.Flush()
+}
+
+func (p statusPage) summary(s api.Status) {
+	var addrs []string
+	for _, addr := range s.Addrs {
+		addrs = append(addrs, strings.TrimSuffix(addr, "/p2p/"+s.Peer))
+	}
+	p.field("addresses", addrs...)
+	switch {
+	case len(s.Circuits) > 0:
+		p.field("reached", "through "+strings.Join(s.Circuits, ", "))
+	case s.Reachability == "public":
+		p.field("reached", "directly")
+	}
+	if s.Role == "keyserver" {
+		p.row("members", s.Members)
+	}
+	p.replication(s)
+	if !s.KeysUntil.IsZero() {
+		p.field("keys until", localTime(s.KeysUntil)+" ("+humanize.Time(s.KeysUntil)+")")
+	}
+	if s.Sealed.TPM != "" {
+		p.field("sealed to", s.Sealed.TPM+", PCRs "+s.Sealed.PCRs)
+	}
+	p.field("may subscribe", s.SubscribeGrants...)
+	p.field("may publish", s.PublishGrants...)
+	if s.Log.Limit > 0 {
+		p.field("log", humanize.IBytes(uint64(s.Log.Bytes))+" of "+humanize.IBytes(uint64(s.Log.Limit)))
+	}
+	p.field("fingerprint", s.Audience.Fingerprint)
+}
+
+func (p statusPage) internals(s api.Status) {
+	p.field("peer", s.Peer)
+	p.field("network", s.Network)
+	p.field("routing", s.Routing)
+	p.row("epoch", fmt.Sprintf("%d, generation %d", s.Epoch, s.Generation))
+	if s.Sent.Frames > 0 {
+		p.field("sent", fmt.Sprintf("%d frames, %s", s.Sent.Frames, humanize.IBytes(s.Sent.Bytes)))
+		p.field("recovery", fmt.Sprintf("%d events recovered, %d requests, %d omitted by parents", s.Recovery.Recovered, s.Recovery.Requests, s.Recovery.Omitted))
+	}
+}
+
+// trees sums up the seats, of which there may be hundreds, in a row for each type.
+func (p statusPage) trees(seats []api.SeatStatus) {
+	const maxParents = 3
+	byType := map[string][]api.SeatStatus{}
+	for _, seat := range seats {
+		byType[seat.Type] = append(byType[seat.Type], seat)
+	}
+	p.table(len(byType), "TREES", "SEATS", "CHILDREN", "RECEIVED", "FORWARDED", "FED BY")
+	for _, typ := range slices.Sorted(maps.Keys(byType)) {
+		var sum api.SeatStatus
+		var parents []string
+		for _, seat := range byType[typ] {
+			sum.Children, sum.Received, sum.Forwarded = sum.Children+seat.Children, sum.Received+seat.Received, sum.Forwarded+seat.Forwarded
+			parents = append(parents, parentOf(seat))
+		}
+		if parents = slices.Compact(slices.Sorted(slices.Values(parents))); len(parents) > maxParents {
+			parents = append(parents[:maxParents], fmt.Sprintf("%d more", len(parents)-maxParents))
+		}
+		p.row(typ, len(byType[typ]), sum.Children, sum.Received, sum.Forwarded, strings.Join(parents, ", "))
+	}
+}
+
+func parentOf(seat api.SeatStatus) string {
+	if seat.Parent == "" && !seat.Ready {
+		return "(searching)"
+	}
+	return cmp.Or(seat.Parent, "(publishers)")
 }
 
 func publishersLabel(requirement string) string {

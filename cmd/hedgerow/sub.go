@@ -56,7 +56,7 @@ The node in --dir is used. If none runs, this command runs one.`,
 		Args: typeAndOptional("put the whole filter in quotes"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			s.typ, s.filter = args[0], optional(args)
-			s.stdout, s.stderr, s.log = cmd.OutOrStdout(), cmd.ErrOrStderr(), newLogger(cmd.ErrOrStderr())
+			s.stdout, s.stderr, s.log = cmd.OutOrStdout(), cmd.ErrOrStderr(), loggerOf(cmd)
 			return s.run(cmd)
 		},
 	}

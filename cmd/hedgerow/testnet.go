@@ -59,7 +59,7 @@ func runTestnet(cmd *cobra.Command, config testnet.Config) (err error) {
 	if config.Executable, err = os.Executable(); err != nil {
 		return fmt.Errorf("finding this program's own path: %w", err)
 	}
-	config.Stdout, config.Stderr, config.Log = cmd.OutOrStdout(), cmd.ErrOrStderr(), newLogger(cmd.ErrOrStderr())
+	config.Stdout, config.Stderr, config.Log = cmd.OutOrStdout(), cmd.ErrOrStderr(), loggerOf(cmd)
 	err = testnet.Run(cmd.Context(), config)
 	if _, bad := errors.AsType[*testnet.ConfigError](err); bad {
 		return usageError(err)

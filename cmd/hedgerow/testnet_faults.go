@@ -23,7 +23,7 @@ func withFaults(cmd *cobra.Command) *cobra.Command {
 		cmd.SetContext(faults.WithFilter(cmd.Context(), links.Lost))
 		go func() {
 			if err := links.Obey(cmd.InOrStdin()); err != nil {
-				newLogger(cmd.ErrOrStderr()).Warn(err.Error())
+				loggerOf(cmd).Warn(err.Error())
 			}
 		}()
 	}

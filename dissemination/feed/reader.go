@@ -250,6 +250,7 @@ func (r *Reader) decrypt(f *Feed, e *Event, body *coding.Body, key *lock.Key, ch
 		if err != nil {
 			return nil, err
 		}
+		r.secrets.Work.LocksOpened.Add(1)
 		secret, err := key.Open(e.Lock.Bytes, chosen)
 		if err != nil {
 			return nil, unopenable(f, e, err)

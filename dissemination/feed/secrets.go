@@ -14,6 +14,8 @@ const maxTagSecrets = 16384
 
 // Secrets caches a node's tag secrets. It is safe for concurrent use.
 type Secrets struct {
+	// Work is that of all who use the cache.
+	Work    Work
 	derived memo[secretKey, derivation]
 }
 
@@ -37,6 +39,7 @@ func NewSecrets() *Secrets {
 // The first call for the two costs a pairing. Errors wrap [drops.Malformed].
 func (s *Secrets) Get(f *Feed, token []byte) (*tag.Secret, error) {
 	d := s.derived.get(secretKey{f.ID, sha256.Sum256(token)}, func() derivation {
+		s.Work.TagSecrets.Add(1)
 		secret, err := tag.Derive(token, f.R)
 		if err != nil {
 			return derivation{err: fmt.Errorf("%w: tag secret of feed %s: %w", drops.Malformed, f.ID, err)}

@@ -21,6 +21,9 @@ const maxWriterLocks = 4096
 
 // A Writer is the publisher's end of one feed.
 type Writer struct {
+	// Work may be replaced before the first event.
+	Work *Work
+
 	feed   *Feed
 	space  *credentials.Space
 	signer *cert.Signer
@@ -69,6 +72,7 @@ func NewWriter(space *credentials.Space, schemaVersion uint32, keys *wire.Writer
 		return nil, fmt.Errorf("start a feed of %s: the advertisement is for another type or epoch than the keys", space.Type.Name)
 	}
 	return &Writer{
+		Work:    new(Work),
 		feed:    f,
 		space:   space,
 		signer:  signer,
@@ -99,6 +103,7 @@ func (w *Writer) Prepare(values schema.Values) *Prepared {
 	carried := w.space.Carried(values)
 	p := &Prepared{writer: w, values: values, secrets: make([][]*tag.Secret, len(carried))}
 	p.cellLock = w.locks.get(lock.Cell(w.space, carried), func() cellLock {
+		w.Work.LocksMade.Add(1)
 		encoded, secret := w.locker.Lock(carried)
 		l := NewLock(encoded)
 		return cellLock{l, newEventKey(secret, w.feed.ID, l)}
@@ -106,7 +111,10 @@ func (w *Writer) Prepare(values schema.Values) *Prepared {
 	for d, path := range carried {
 		p.secrets[d] = make([]*tag.Secret, len(path))
 		for level, c := range path {
-			p.secrets[d][level] = w.secrets.get(c, func() *tag.Secret { return w.maker.Secret(c) })
+			p.secrets[d][level] = w.secrets.get(c, func() *tag.Secret {
+				w.Work.TagSecrets.Add(1)
+				return w.maker.Secret(c)
+			})
 		}
 	}
 	return p

@@ -65,8 +65,12 @@ type SubscriptionStatus struct {
 	Publishers string `json:"publishers,omitempty"`
 	NarrowedTo string `json:"narrowed_to,omitempty"`
 	Ready      bool   `json:"ready"`
-	Delivered  uint64 `json:"delivered"`
-	Gaps       uint64 `json:"gaps"`
+	// Received, Opened and FilteredOut are as in EventCounts.
+	Received    uint64 `json:"received"`
+	Opened      uint64 `json:"opened"`
+	FilteredOut uint64 `json:"filtered_out"`
+	Delivered   uint64 `json:"delivered"`
+	Gaps        uint64 `json:"gaps"`
 	// Withheld counts the events that came, but were meant for other readers.
 	Withheld uint64 `json:"withheld"`
 }
@@ -113,6 +117,10 @@ type SeatStatus struct {
 	Attribute  string `json:"attribute"`
 	Credential string `json:"credential"`
 	Ready      bool   `json:"ready"`
+	// Leaving is set while a seat that is no longer needed hands its children over.
+	Leaving bool `json:"leaving,omitempty"`
+	// Parent names the member above. A root has none.
+	Parent string `json:"parent,omitempty"`
 	// Depth is 1 for a root.
 	Depth    int    `json:"depth"`
 	Children int    `json:"children"`

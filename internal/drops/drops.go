@@ -3,6 +3,7 @@ package drops
 
 import (
 	"errors"
+	"iter"
 	"sync/atomic"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -73,6 +74,17 @@ func (c *Counter) AddError(err error) bool {
 		c.Add(reason)
 	}
 	return ok
+}
+
+// All yields every reason's name and count.
+func (c *Counter) All() iter.Seq2[string, uint64] {
+	return func(yield func(string, uint64) bool) {
+		for reason, name := range names {
+			if !yield(name, c.counts[reason].Load()) {
+				return
+			}
+		}
+	}
 }
 
 // Snapshot returns the counts that are not zero, by name.

@@ -25,6 +25,7 @@ var (
 type guard struct {
 	next      http.Handler
 	token     string
+	scrape    string // the token that opens only the metrics
 	strangers strangers
 	public    []string
 	// Browsers send a cookie to every port of a host, and so to other users'
@@ -65,7 +66,7 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	reads := r.Method == http.MethodGet || r.Method == http.MethodHead
 	switch {
-	case g.hasBearer(r):
+	case g.hasBearer(r), reads && isScrape(r, g.scrape):
 		g.strangers.recognize(r)
 	case reads && equal(r.URL.Query().Get("token"), g.token):
 		g.strangers.recognize(r)

@@ -49,6 +49,10 @@ func Serve(dir, addr string, info Info, h http.Handler, public ...string) (*Serv
 	info.URL = "http://" + listener.Addr().String()
 	info.Token = cmp.Or(info.Token, rand.Text())
 
+	scrape, err := scrapeToken(dir)
+	if err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
 	path := filepath.Join(dir, fileName)
 	data, err := json.MarshalIndent(info, "", "  ")
 	if err == nil {
@@ -60,6 +64,7 @@ func Serve(dir, addr string, info Info, h http.Handler, public ...string) (*Serv
 
 	requests, endRequests := context.WithCancel(context.Background())
 	guard := newGuard(info, h, public)
+	guard.scrape = scrape
 	server := &http.Server{
 		Handler:           guard,
 		ConnContext:       guard.strangers.arrive,

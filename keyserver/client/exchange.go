@@ -53,6 +53,7 @@ func (c *Client) readGreeting(s *server, stream network.Stream, asked time.Time)
 	if !c.roll.Load().admits(member, greeting.GetRevision()) {
 		return unreachable(fmt.Errorf("the peer at %s is no longer one of the network's key servers", stream.Conn().RemoteMultiaddr()))
 	}
+	s.ahead.Store(int64(clock.Since(time.UnixMilli(greeting.GetNow()))))
 	return checkClock(time.UnixMilli(greeting.GetNow()), asked, clock.Now())
 }
 

@@ -30,6 +30,8 @@ type server struct {
 	addrs  []ma.Multiaddr
 	id     atomic.Pointer[peer.ID] // learnt by dialling
 	failed atomic.Pointer[time.Time]
+	// ahead is by how much this clock led the server's at its last greeting.
+	ahead atomic.Int64
 }
 
 // fail does not lengthen a pass, so that a busy client still tries the server again.

@@ -31,8 +31,8 @@ type process struct {
 // invite travels in the environment, where ps does not show it.
 func startProcess(ctx context.Context, executable string, args []string, invite string, log *slog.Logger) (*process, error) {
 	// The user's settings are for their own node.
-	cmd := exec.Command(executable, append(args, "--no-config")...)
-	cmd.Env = append(os.Environ(), "HEDGEROW_INVITE="+invite, "HEDGEROW_LOG_LEVEL=warn")
+	cmd := exec.Command(executable, append(args, "--no-config", "--log-level=warn")...)
+	cmd.Env = append(os.Environ(), "HEDGEROW_INVITE="+invite)
 	cmd.SysProcAttr = childAttributes()
 	stderr, err := cmd.StderrPipe()
 	if err != nil {

@@ -1,0 +1,76 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/api"
+)
+
+// verdict opens the status: who this is, and all that is wrong.
+func (p statusPage) verdict(s api.Status) {
+	who := s.Role + " " + s.Name
+	switch {
+	case s.Relay:
+		who = "relay " + s.Name
+	case s.Replica != nil:
+		who = "key server replica " + s.Replica.Name
+	case s.Role == "keyserver":
+		who = "key server"
+	case s.Role != "node":
+		who = s.Role
+	}
+	troubles := troublesOf(s, time.Now())
+	if len(troubles) == 0 {
+		p.row(who + ": ok")
+		return
+	}
+	p.row(who + ": needs attention")
+	for _, trouble := range troubles {
+		p.row("  ! " + trouble)
+	}
+	if s.Role == "node" {
+		p.row(`  "hedgerow doctor" looks for the cause`)
+	}
+}
+
+// troublesOf lists what is wrong, the gravest first.
+func troublesOf(s api.Status, now time.Time) (troubles []string) {
+	add := func(wrong bool, format string, args ...any) {
+		if wrong {
+			troubles = append(troubles, fmt.Sprintf(format, args...))
+		}
+	}
+	add(!s.KeysUntil.IsZero() && s.KeysUntil.Before(now), "its keys ran out at %s", localTime(s.KeysUntil))
+	if r := s.Replica; r != nil {
+		add(r.Stopped != "" || r.Trouble != "", "%s", cmp.Or(r.Stopped, r.Trouble))
+	}
+	for _, what := range s.Waiting {
+		add(true, "waiting for %s", what)
+	}
+	add(s.Log.Error != "", "events cannot be stored: %s", s.Log.Error)
+	add(s.Reachability == "private" && len(s.Circuits) == 0, "others cannot dial it, and no relay carries it")
+	unready := 0
+	for _, seat := range s.Seats {
+		if !seat.Ready && !seat.Leaving {
+			unready++
+		}
+	}
+	add(unready > 0, "no path to the publishers for %d of its %d seats", unready, len(s.Seats))
+	for _, sub := range s.Subscriptions {
+		add(sub.Gaps > 0, "%s has had gaps (%d)", subscriptionLabel(sub.Type, sub.Filter), sub.Gaps)
+	}
+	for _, d := range s.Durable {
+		add(d.Error != "", "durable %s: %s", d.Name, d.Error)
+	}
+	for _, feed := range s.Feeds {
+		add(len(feed.Stalled) > 0, "%s has stalled at %s", feed.Type, strings.Join(feed.Stalled, ", "))
+		add(feed.Roots == 0, "nobody takes the %s that it publishes", feed.Type)
+	}
+	// Other drops are everyday matters. No honest member causes these.
+	add(s.Drops["forged"] > 0, "it has dropped forged messages (%d)", s.Drops["forged"])
+	add(s.Drops["outside_advertisement"] > 0, "it has dropped events outside their publisher's grant (%d)", s.Drops["outside_advertisement"])
+	return troubles
+}

@@ -1,0 +1,53 @@
+package client
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
+)
+
+// A Probe is how one server answered a call.
+type Probe struct {
+	Addr string
+	// Listed is set if the network names it as a key server. Others come from the
+	// invite or are bootstrap peers.
+	Listed bool
+	// Err is nil if it showed itself a key server whose clock agrees.
+	Err error
+	// Took is how long it took to greet, and Ahead by how much this machine's
+	// clock leads its own. Both are set if Err is nil or wraps ErrClock.
+	Took, Ahead time.Duration
+}
+
+// Probe greets every server at once, and asks them nothing.
+func (c *Client) Probe(ctx context.Context) []Probe {
+	roll := c.roll.Load()
+	probes := make([]Probe, len(roll.servers))
+	var calls sync.WaitGroup
+	for i, s := range roll.servers {
+		calls.Go(func() { probes[i] = c.probe(ctx, roll, s) })
+	}
+	calls.Wait()
+	return probes
+}
+
+func (c *Client) probe(ctx context.Context, roll *roll, s *server) Probe {
+	transport, id := peer.SplitAddr(s.addrs[0])
+	p := Probe{Addr: transport.String(), Listed: slices.Contains(roll.listed, id)}
+	asked := clock.Now()
+	stream, err := c.open(ctx, s)
+	if err != nil {
+		p.Err = unreachable(err)
+		return p
+	}
+	defer stream.Close()
+	defer context.AfterFunc(ctx, func() { _ = stream.Reset() })()
+	p.Err = c.readGreeting(s, stream, asked)
+	p.Took, p.Ahead = clock.Since(asked), time.Duration(s.ahead.Load())
+	return p
+}
