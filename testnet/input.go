@@ -9,6 +9,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/internal/records"
+	"github.com/hedgerow-p2p/hedgerow/internal/textfile"
 	"github.com/hedgerow-p2p/hedgerow/testnet/internal/workload"
 )
 
@@ -81,11 +82,11 @@ func readSchema(path string) (*schema.Schema, error) {
 	if path == "" {
 		return schema.Parse(workload.QuakesSchema)
 	}
-	source, err := os.ReadFile(path)
+	source, err := textfile.Read(path)
 	if err != nil {
 		return nil, fmt.Errorf("reading the schema: %w", err)
 	}
-	s, err := schema.Parse(string(source))
+	s, err := schema.Parse(source)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

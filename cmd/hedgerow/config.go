@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -17,9 +16,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/suggest"
+	"github.com/hedgerow-p2p/hedgerow/internal/textfile"
 )
-
-const maxConfigFile = 1 << 20
 
 // A configFile holds flags in tables that are named after commands.
 type configFile struct {
@@ -39,7 +37,7 @@ func readConfig(root *cobra.Command, path string) (*configFile, error) {
 		}
 		c.path = filepath.Join(folder, "hedgerow", "config.toml")
 	}
-	file, err := os.Open(c.path)
+	text, err := textfile.Read(c.path)
 	// Under sudo, the config folder may be another user's.
 	if path == "" && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) && !exists(c.path)) {
 		return c, nil
@@ -47,16 +45,8 @@ func readConfig(root *cobra.Command, path string) (*configFile, error) {
 	if err != nil {
 		return nil, fmt.Errorf("config file: %w", err)
 	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxConfigFile+1))
-	if err != nil {
-		return nil, fmt.Errorf("config file: %w", err)
-	}
-	if len(text) > maxConfigFile {
-		return nil, fmt.Errorf("%s is over 1 MiB, so it is no config file", c.path)
-	}
 	var top map[string]any
-	if _, err := toml.Decode(string(text), &top); err != nil {
+	if _, err := toml.Decode(text, &top); err != nil {
 		// The parser's own words may quote a secret.
 		bad, _ := errors.AsType[toml.ParseError](err)
 		return nil, fmt.Errorf(`%s: line %d is not TOML, or repeats a key; write key = "value"`, c.path, bad.Position.Line)
@@ -64,7 +54,7 @@ func readConfig(root *cobra.Command, path string) (*configFile, error) {
 	if err := c.add(root, "", top); err != nil {
 		return nil, fmt.Errorf("%s: %w", c.path, err)
 	}
-	if info, err := file.Stat(); c.secret && err == nil && info.Mode()&0o044 != 0 && runtime.GOOS != "windows" {
+	if info, err := os.Stat(c.path); c.secret && err == nil && info.Mode()&0o044 != 0 && runtime.GOOS != "windows" {
 		fmt.Fprintf(root.ErrOrStderr(), "warning: %q holds a token that others can read; chmod 600 it\n", c.path)
 	}
 	return c, nil

@@ -3,21 +3,14 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/internal/textfile"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
 )
-
-// maxSchemaFile stops a wrong file, such as the events, from being read whole.
-// It is above the parser's limit, so a file that is cut here is refused there.
-const maxSchemaFile = 1 << 20
 
 func newKeyserverCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -97,20 +90,14 @@ func readSchemaSource(path string) (string, error) {
 	if path == "" {
 		return "", errors.New("a network needs a schema; give --schema FILE")
 	}
-	file, err := os.Open(path)
+	source, err := textfile.Read(path)
 	if err != nil {
 		return "", fmt.Errorf("--schema: %w", err)
 	}
-	defer file.Close()
-	// PowerShell saves a command's output as UTF-16.
-	source, err := io.ReadAll(transform.NewReader(io.LimitReader(file, maxSchemaFile), unicode.BOMOverride(transform.Nop)))
-	if err != nil {
-		return "", fmt.Errorf("--schema: %w", err)
-	}
-	if _, err := schema.Parse(string(source)); err != nil {
+	if _, err := schema.Parse(source); err != nil {
 		return "", fmt.Errorf("%s: %w", path, err)
 	}
-	return string(source), nil
+	return source, nil
 }
 
 func (d *keyserverDir) runCommand() *cobra.Command {

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 	"text/tabwriter"
@@ -163,16 +162,7 @@ func (f *followFlags) read() (string, error) {
 	if f.token != "" {
 		return "", errors.New("give --follow or --follow-file, not both")
 	}
-	file, err := os.Open(f.file)
-	if err != nil {
-		return "", fmt.Errorf("--follow-file: %w", err)
-	}
-	defer file.Close()
-	token, err := io.ReadAll(io.LimitReader(file, maxInviteFile))
-	if err == nil && len(token) == 0 {
-		err = fmt.Errorf("--follow-file: %s is empty", f.file)
-	}
-	return strings.TrimPrefix(string(token), "\uFEFF"), err
+	return readToken("--follow-file", f.file)
 }
 
 func localTime(t time.Time) string {

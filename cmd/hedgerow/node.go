@@ -16,10 +16,9 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/textfile"
 	"github.com/hedgerow-p2p/hedgerow/node"
 )
-
-const maxInviteFile = 64 << 10
 
 func newNodeCommand() *cobra.Command {
 	var flags nodeFlags
@@ -169,11 +168,17 @@ func (f *nodeFlags) readInvite() (string, error) {
 	if f.invite != "" {
 		return "", errors.New("give --invite or --invite-file, not both")
 	}
-	file, err := os.Open(f.inviteFile)
+	return readToken("--invite-file", f.inviteFile)
+}
+
+// readToken returns the token in the file that a flag names.
+func readToken(flag, path string) (string, error) {
+	text, err := textfile.Read(path)
 	if err != nil {
-		return "", fmt.Errorf("--invite-file: %w", err)
+		return "", fmt.Errorf("%s: %w", flag, err)
 	}
-	defer file.Close()
-	token, err := io.ReadAll(io.LimitReader(file, maxInviteFile))
-	return strings.TrimSpace(strings.TrimPrefix(string(token), "\uFEFF")), err
+	if text = strings.TrimSpace(text); text == "" {
+		return "", fmt.Errorf("%s: %s is empty; did the command that wrote it fail?", flag, path)
+	}
+	return text, nil
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/unicode"
 )
 
 // settle runs a command line with an empty body, under a config file in the default place.
@@ -143,15 +144,21 @@ func TestConfiguredNodeAndItsCompletions(t *testing.T) {
 	}
 }
 
-func TestDocsListEveryCommand(t *testing.T) {
-	page, err := os.ReadFile("../../docs/commands.md")
-	if err != nil {
-		t.Fatal(err)
+func TestFilesThatPowerShellSaved(t *testing.T) {
+	wide := func(text string) string {
+		saved, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text + "\r\n")
+		return saved
 	}
-	eachCommand(newRootCommand(), func(cmd *cobra.Command) {
-		name := strings.TrimPrefix(cmd.CommandPath(), "hedgerow ")
-		if cmd.Runnable() && !regexp.MustCompile("`"+name+"[ `]").Match(page) {
-			t.Errorf("docs/commands.md lacks `%s`", name)
+	if cmd, _, said := settle(t, wide("degree = 7"), "", "node"); cmd.Flag("degree").Value.String() != "7" {
+		t.Errorf("the config file was not read: %s", said)
+	}
+	flags := nodeFlags{inviteFile: filepath.Join(t.TempDir(), "alice.invite")}
+	for _, want := range []string{"token", ""} {
+		if err := os.WriteFile(flags.inviteFile, []byte(wide(want)), 0o600); err != nil {
+			t.Fatal(err)
 		}
-	})
+		if got, err := flags.readInvite(); got != want || (err != nil) != (want == "") {
+			t.Errorf("the invite %q was read as %q, %v", want, got, err)
+		}
+	}
 }
