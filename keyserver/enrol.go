@@ -118,7 +118,7 @@ func (s *Server) enrol(id peer.ID, secret []byte) (*asker, error) {
 		return nil, err
 	}
 	s.roster.add(id, m.Name)
-	s.log.Info("a member joined", "name", m.Name, "peer", id)
+	s.log.Debug("a member joined", "name", m.Name, "peer", id)
 	return s.readMember(id, m.Name)
 }
 
