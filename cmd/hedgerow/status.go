@@ -91,13 +91,14 @@ func writeStatus(w io.Writer, s api.Status, loginURL string, verbose bool) error
 	}
 	page.field("login", loginURL)
 
-	page.table(len(s.Subscriptions), "SUBSCRIPTION", "RECEIVED", "FILTERED OUT", "WITHHELD", "DELIVERED", "GAPS")
+	// A filter may be long, so it comes last.
+	page.table(len(s.Subscriptions), "RECEIVED", "FILTERED OUT", "WITHHELD", "DELIVERED", "GAPS", "SUBSCRIPTION")
 	for _, sub := range s.Subscriptions {
 		label := subscriptionLabel(sub.Type, sub.Filter) + publishersLabel(sub.Publishers)
 		if sub.NarrowedTo != "" {
 			label += " (narrowed to " + sub.NarrowedTo + ")"
 		}
-		page.row(label, sub.Received, sub.FilteredOut, sub.Withheld, sub.Delivered, sub.Gaps)
+		page.row(sub.Received, sub.FilteredOut, sub.Withheld, sub.Delivered, sub.Gaps, label)
 	}
 	page.table(len(s.Feeds), "PUBLISHING", "EVENTS", "ROOTS")
 	for _, feed := range s.Feeds {
