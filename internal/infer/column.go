@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/internal/records"
 )
@@ -70,12 +72,8 @@ func (c *column) add(f records.Field, record int, random *rand.Rand) {
 		return
 	}
 	c.forms |= 1 << f.Form
-	if c.distinct != nil && !c.distinct[f.Text] {
-		if len(c.distinct) == maxCategories || len(f.Text) > maxCategoryBytes {
-			c.distinct = nil
-		} else {
-			c.distinct[strings.Clone(f.Text)] = true
-		}
+	if c.distinct != nil {
+		c.addCategory(norm.NFC.String(f.Text)) // Filters compare strings so.
 	}
 	if f.Missing {
 		c.marks++
@@ -95,6 +93,16 @@ func (c *column) add(f records.Field, record int, random *rand.Rand) {
 	}
 	if !c.addNumber(f, random) && c.notNumber.Line == 0 {
 		c.notNumber = excerpt(f)
+	}
+}
+
+func (c *column) addCategory(text string) {
+	switch {
+	case c.distinct[text]:
+	case len(c.distinct) == maxCategories, len(text) > maxCategoryBytes:
+		c.distinct = nil
+	default:
+		c.distinct[strings.Clone(text)] = true
 	}
 }
 

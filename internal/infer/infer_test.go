@@ -56,7 +56,8 @@ func TestChoices(t *testing.T) {
 			`preis = {`, `"höhe_m" = {`, `field_in = {`, `field_2nd = {`, `field = {`, `a_b = {`, `field = "Preis [€]"`},
 		"a,b,c\n01/02/2024,01/02/2024,2024-01-01\n01/13/2024,03/04/2024,2024-01-01T10:00Z": {
 			`a = { type = "time", use = "filter", layout = "MM/DD/YYYY" }`, `b = { type = "string"`, "b: No date shows", `c = { type = "time"`},
-		"x,y\n1,1e400\n2,-1e400\n#DIV/0!,0": {`x: Most values are numbers, but line 4 has "#DIV/0!"`, `y = { type = "integer", use = "filter" }`},
+		"town,n\nK\u00f6ln,1\nKo\u0308ln,2\nBonn,3\nBonn,4": {"# 2 values"},
+		"x,y\n1,1e400\n2,-1e400\n#DIV/0!,0":                 {`x: Most values are numbers, but line 4 has "#DIV/0!"`, `y = { type = "integer", use = "filter" }`},
 		`[{"p":{"mag":1.5,"at":[1]},"m":1,"d":{"x":1},"d":{},"q":"4.5"},{"p":null,"m":"a"}]`: {
 			`p_mag = { type = "number", use = "filter", field = "p.mag" }`, `field = "p.at.0"`, `"m" is left out`, `"d.x": a record has`, "q: Its numbers"},
 	} {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -206,12 +207,18 @@ func (s *jsonSource) element() (Record, error) {
 	return recordOf(line, text)
 }
 
+// notFinite matches what Python's json module writes for such numbers.
+var notFinite = regexp.MustCompile(`[:,\[]\s*(NaN|-?Infinity)\s*[,\]}]`)
+
 func recordOf(line int, text []byte) (Record, error) {
 	if text[0] != '{' {
 		return Record{}, &Error{Line: line, Err: errNotObject}
 	}
 	var compact bytes.Buffer
 	if err := json.Compact(&compact, text); err != nil {
+		if notFinite.Match(text) {
+			err = fmt.Errorf("%w; write null in place of NaN and Infinity", err)
+		}
 		return Record{}, &Error{Line: line, Err: fmt.Errorf("the record is not JSON: %w", err)}
 	}
 	if bytes.ContainsAny(text, "\r\n") {

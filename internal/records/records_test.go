@@ -88,6 +88,7 @@ func TestJSON(t *testing.T) {
 		{"stray lines", "starting\n{}\n[INFO] x\n[note]\n5\n{}", []string{"bad: line 1", "2 {}", "bad: line 3", "bad: line 4", "bad: line 5", "6 {}"}},
 		{"bad field", `{"mag":"5"}`, []string{`bad: line 1: field "mag": expected a JSON number`}},
 		{"bad syntax", "{mag:5}\n{}", []string{"bad: line 1: the record is not JSON", "2 {}"}},
+		{"Python's NaN", `{"mag": NaN}`, []string{"bad: line 1: the record is not JSON: invalid character 'N' looking for beginning of value; write null"}},
 		{"too large", huge + "\n" + largest, []string{"bad: line 1: the record is larger than the limit of 16 MiB", `2 {"x":"aaa`}},
 		{"array", "[\n {\"mag\": 1},\n 7, [{}], \"],\",\n {\n }\n]", []string{`2 {"mag": 1}`, "bad: line 3", "bad: line 3", "bad: line 3", "4 {}"}},
 		{"arrays", "[]\n[{}]\n[null,{}]", []string{"2 {}", "bad: line 3", "3 {}"}},
