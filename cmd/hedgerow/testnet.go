@@ -45,7 +45,7 @@ with what a brute-force matcher expects, and fails on any difference.`,
 	flags.BoolVar(&config.Processes, "processes", false, "give every node a process of its own")
 	flags.BoolVar(&config.Check, "check", false, "publish each event once, judge the deliveries and exit")
 	flags.BoolVar(&config.JSON, "json", false, "print the check's report as JSON")
-	cmd.AddCommand(newSimCommand())
+	cmd.AddCommand(newSimCommand(), newSoakCommand())
 	return cmd
 }
 

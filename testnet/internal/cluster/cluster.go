@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -39,6 +40,9 @@ type Config struct {
 	Schema  string
 	Routing node.Routing
 	Gossip  node.Gossip
+	// Epoch and Degree are the key server's and the nodes' defaults if zero.
+	Epoch  time.Duration
+	Degree int
 	// Loss is what every link suffers, in each direction.
 	Loss faults.Loss
 	// Executable is the hedgerow program. If it is empty, all runs in this process.
@@ -51,12 +55,12 @@ type Config struct {
 type Cluster struct {
 	// KeyServer answers for the key server's status and schema.
 	KeyServer *api.Client
+	Admin     *keyserver.Admin
 
 	config Config
 	lock   *flock.Flock
 	level  slog.LevelVar
 	server io.Closer
-	admin  *keyserver.Admin
 
 	mu      sync.Mutex
 	nodes   []Node
@@ -89,10 +93,10 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 
 func (c *Cluster) startKeyServer(ctx context.Context) (err error) {
 	dir := c.KeyServerDir()
-	if err := keyserver.Init(dir, keyserver.InitOptions{Schema: c.config.Schema}); err != nil {
+	if err := keyserver.Init(dir, keyserver.InitOptions{Schema: c.config.Schema, Epoch: c.config.Epoch}); err != nil {
 		return err
 	}
-	if c.admin, err = keyserver.OpenAdmin(dir); err != nil {
+	if c.Admin, err = keyserver.OpenAdmin(dir); err != nil {
 		return err
 	}
 	server, err := c.launchKeyServer(ctx, dir)
@@ -113,20 +117,19 @@ func (c *Cluster) launchKeyServer(ctx context.Context, dir string) (io.Closer, e
 	return keyserver.Start(context.WithoutCancel(ctx), keyserver.Config{Dir: dir, HTTP: anyPort, Log: log})
 }
 
-// launchNode enrols a member and returns when its node has joined.
-func (c *Cluster) launchNode(ctx context.Context, name, dir string, grants keyserver.Grants) (runner, error) {
-	invite, err := c.admin.Invite(name, grants, time.Hour)
-	if err != nil {
-		return nil, err
-	}
+// launchNode returns when a node has joined. One that has run before needs no invite.
+func (c *Cluster) launchNode(ctx context.Context, name, dir, invite string) (runner, error) {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	if c.config.Executable != "" {
 		args := []string{"node", "--dir", dir, "--http", anyPort, "--routing", string(c.config.Routing), "--gossip", string(c.config.Gossip), "--faults"}
+		if c.config.Degree > 0 {
+			args = append(args, "--degree", strconv.Itoa(c.config.Degree))
+		}
 		return startProcess(ctx, c.config.Executable, args, invite, c.logFor(name))
 	}
 	return openEmbedded(ctx, node.Config{
-		Dir: dir, Invite: invite, HTTP: anyPort, Routing: c.config.Routing, Gossip: c.config.Gossip, Log: c.logFor(name),
+		Dir: dir, Invite: invite, HTTP: anyPort, Routing: c.config.Routing, Gossip: c.config.Gossip, Degree: c.config.Degree, Log: c.logFor(name),
 	})
 }
 
@@ -137,8 +140,15 @@ func (c *Cluster) Add(ctx context.Context, name string, grants keyserver.Grants)
 
 // AddIn is Add for a name that cannot be trusted to name a folder.
 func (c *Cluster) AddIn(ctx context.Context, folder, name string, grants keyserver.Grants) (Node, error) {
-	dir := filepath.Join(c.config.Dir, nodesFolder, folder)
-	running, err := c.launchNode(ctx, name, dir, grants)
+	invite, err := c.Admin.Invite(name, grants, time.Hour)
+	if err != nil {
+		return Node{}, fmt.Errorf("inviting %s: %w", name, err)
+	}
+	return c.start(ctx, name, filepath.Join(c.config.Dir, nodesFolder, folder), invite)
+}
+
+func (c *Cluster) start(ctx context.Context, name, dir, invite string) (Node, error) {
+	running, err := c.launchNode(ctx, name, dir, invite)
 	if err != nil {
 		return Node{}, fmt.Errorf("starting %s: %w", name, err)
 	}
@@ -156,7 +166,11 @@ func (c *Cluster) AddIn(ctx context.Context, folder, name string, grants keyserv
 
 // EnrolGuest leaves an enrolled member in GuestDir, with no node running.
 func (c *Cluster) EnrolGuest(ctx context.Context, grants keyserver.Grants) error {
-	guest, err := c.launchNode(ctx, guestFolder, c.GuestDir(), grants)
+	invite, err := c.Admin.Invite(guestFolder, grants, time.Hour)
+	if err != nil {
+		return fmt.Errorf("inviting the guest: %w", err)
+	}
+	guest, err := c.launchNode(ctx, guestFolder, c.GuestDir(), invite)
 	if err != nil {
 		return fmt.Errorf("enrolling the guest: %w", err)
 	}

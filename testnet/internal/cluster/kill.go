@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"context"
 	"errors"
 	"slices"
 
@@ -29,6 +30,15 @@ func (c *Cluster) Kill(peer string) (Node, error) {
 	c.nodes, c.running = slices.Delete(c.nodes, i, i+1), slices.Delete(c.running, i, i+1)
 	c.mu.Unlock()
 	return n, running.Abort()
+}
+
+// Restart kills a node and starts it again in its folder.
+func (c *Cluster) Restart(ctx context.Context, peer string) (Node, error) {
+	n, err := c.Kill(peer)
+	if err != nil {
+		return Node{}, err
+	}
+	return c.start(ctx, n.Name, n.dir, "")
 }
 
 // Remove kills a node and deletes its state.

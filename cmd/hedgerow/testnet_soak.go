@@ -1,0 +1,42 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hedgerow-p2p/hedgerow/testnet"
+)
+
+func newSoakCommand() *cobra.Command {
+	options := testnet.SoakOptions{Loss: 0.05}
+	cmd := &cobra.Command{
+		Use:   "soak",
+		Short: "Run real processes under faults for a long time",
+		Long: `Run 13 processes on loopback under frame loss and short epochs, and keep killing,
+restarting and revoking members. It fails if an event is lost in silence, comes
+twice or is not due, or if the heap or goroutines of a long-lived process grow.`,
+		Example: `  hedgerow testnet soak
+  hedgerow testnet soak --duration 3m --loss 10% --burst 4 --epoch 5s`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if options.Executable, err = os.Executable(); err != nil {
+				return fmt.Errorf("finding this program's own path: %w", err)
+			}
+			err = testnet.Soak(cmd.Context(), options, cmd.OutOrStdout(), loggerOf(cmd))
+			if _, bad := errors.AsType[*testnet.ConfigError](err); bad {
+				return usageError(err)
+			}
+			return err
+		},
+	}
+	flags := cmd.Flags()
+	flags.DurationVar(&options.Duration, "duration", 20*time.Minute, "how `long` to publish")
+	flags.DurationVar(&options.Epoch, "epoch", 20*time.Second, "how `long` keys last")
+	flags.Var((*share)(&options.Loss), "loss", "share of link frames to drop, such as 0.05 or 5%")
+	flags.Float64Var(&options.Burst, "burst", 2, "mean `number` of frames dropped in a row")
+	return cmd
+}

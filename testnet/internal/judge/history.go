@@ -1,0 +1,217 @@
+package judge
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+)
+
+// A History is all that was published in a network whose subscribers come and
+// go. No two events may be equal. It is safe for concurrent use.
+type History struct {
+	mu sync.Mutex
+	// by has each publisher's events, in the order in which it numbered them.
+	by    map[string][]*publication
+	index map[entry]*publication
+}
+
+type publication struct {
+	Event
+	at time.Time
+	// place is known once any subscriber has got the event.
+	place Place
+}
+
+// A Place is where an event stands in its publisher's feeds.
+type Place struct {
+	Feed string
+	Seq  uint64
+}
+
+// A Gap is a report of loss. With no Last it is open-ended. With no Feed it is
+// about whole feeds of the Publisher, or of anyone if that is empty too.
+type Gap struct {
+	Publisher, Feed string
+	First, Last     uint64
+	Reported        time.Time
+}
+
+// A Stay is one subscription, from its start to its end. Its History guards it.
+type Stay struct {
+	wants Condition
+	// got counts the deliveries of each event, and resumed has those that came
+	// before the last crash.
+	got     map[entry]int
+	resumed map[entry]bool
+	feeds   map[string]bool
+	gaps    []Gap
+	slowest time.Duration
+}
+
+// A Term says which events a Stay is judged by: those published from Ready to
+// Until are due. Others may come, unless they were published after Barred.
+type Term struct{ Ready, Until, Barred time.Time }
+
+// An Outcome is the verdict on stays.
+type Outcome struct {
+	Verdict
+	// Silent counts the missing events that no gap covers.
+	Silent int
+	// Barred counts those of the unexpected that a revocation should have kept away.
+	Barred int
+	// Gaps counts the reports of a range of numbers, and PossibleGaps the others.
+	Gaps, PossibleGaps int
+	// Slowest is the longest time from publishing to delivery.
+	Slowest time.Duration
+}
+
+// Add counts other into o.
+func (o *Outcome) Add(other Outcome) {
+	o.Verdict.Add(other.Verdict)
+	o.Silent += other.Silent
+	o.Barred += other.Barred
+	o.Gaps += other.Gaps
+	o.PossibleGaps += other.PossibleGaps
+	o.Slowest = max(o.Slowest, other.Slowest)
+}
+
+// Kept reports whether each due event came once or was in a gap, and no other came.
+func (o Outcome) Kept() bool { return o.Silent+o.Duplicates+o.Unexpected == 0 }
+
+// NewHistory returns an empty History.
+func NewHistory() *History {
+	return &History{by: map[string][]*publication{}, index: map[entry]*publication{}}
+}
+
+// NewStay opens the account of a subscription that should get what meets wants.
+func NewStay(wants Condition) *Stay {
+	return &Stay{wants: wants, got: map[entry]int{}, resumed: map[entry]bool{}, feeds: map[string]bool{}}
+}
+
+// Publishing notes an event that is about to go into the network.
+func (h *History) Publishing(publisher string, e Event, now time.Time) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	p := &publication{Event: e, at: now}
+	h.by[publisher], h.index[entry{publisher, e.canonical}] = append(h.by[publisher], p), p
+}
+
+// Published counts the events so far.
+func (h *History) Published() int {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return len(h.index)
+}
+
+// Delivered notes an event that reached a subscriber.
+func (h *History) Delivered(s *Stay, publisher string, e Event, place Place, now time.Time) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	key := entry{publisher, e.canonical}
+	if s.resumed[key] {
+		delete(s.resumed, key)
+		return
+	}
+	s.got[key]++
+	s.feeds[place.Feed] = true
+	if p := h.index[key]; p != nil {
+		p.place, s.slowest = place, max(s.slowest, now.Sub(p.at))
+	}
+}
+
+// Reported notes a gap that a subscriber was told of.
+func (h *History) Reported(s *Stay, gap Gap) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	s.gaps = append(s.gaps, gap)
+}
+
+// Resumed notes that a durable subscription starts again after a crash, and so
+// may repeat each event once.
+func (h *History) Resumed(s *Stay) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for key := range s.got {
+		s.resumed[key] = true
+	}
+}
+
+// Judge returns the verdict on a stay so far, and a line for each fault.
+func (h *History) Judge(s *Stay, term Term) (o Outcome, faults []string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	fault := func(what string, key entry) {
+		faults = append(faults, fmt.Sprintf("%s, from %s: %#.300q", what, key.publisher, key.event))
+	}
+	for key, got := range s.got {
+		switch p := h.index[key]; {
+		case p == nil || !s.wants.Holds(p.Event):
+			o.Verdict.Add(copies{delivered: got}.verdict())
+			fault("not due", key)
+		case !term.Barred.IsZero() && p.at.After(term.Barred):
+			o.Verdict.Add(copies{delivered: got}.verdict())
+			o.Barred += got
+			fault("published after the revocation", key)
+		default:
+			if o.Verdict.Add(copies{due: 1, delivered: got}.verdict()); got > 1 {
+				fault(fmt.Sprintf("delivered %d times", got), key)
+			}
+		}
+	}
+	for publisher, all := range h.by {
+		for i, p := range all {
+			key := entry{publisher, p.canonical}
+			if p.at.Before(term.Ready) || p.at.After(term.Until) || s.got[key] > 0 || !s.wants.Holds(p.Event) {
+				continue
+			}
+			o.Verdict.Add(copies{due: 1}.verdict())
+			if place := placeOf(all, i); !s.covers(publisher, place, p.at) {
+				o.Silent++
+				fault(fmt.Sprintf("lost in silence at %s, number %d of feed %s", p.at.Format(time.TimeOnly), place.Seq, place.Feed), key)
+			}
+		}
+	}
+	for _, gap := range s.gaps {
+		if gap.Last > 0 {
+			o.Gaps++
+		} else {
+			o.PossibleGaps++
+		}
+	}
+	o.Slowest = s.slowest
+	slices.Sort(faults)
+	return o, faults
+}
+
+// placeOf returns the place of one of a publisher's events. If nobody got it, the
+// next that somebody got tells whether it is in the same feed. Otherwise it is
+// taken to continue the feed before.
+func placeOf(all []*publication, i int) Place {
+	known := func(p *publication) bool { return p.place.Seq > 0 }
+	if ahead := slices.IndexFunc(all[i:], known); ahead >= 0 {
+		if next := all[i+ahead].place; next.Seq > uint64(ahead) {
+			return Place{next.Feed, next.Seq - uint64(ahead)}
+		}
+	}
+	for j, p := range slices.Backward(all[:i]) {
+		if known(p) {
+			return Place{p.place.Feed, p.place.Seq + uint64(i-j)}
+		}
+	}
+	return Place{}
+}
+
+// covers reports whether the subscriber was told of a gap over an event. No gap
+// excuses what was published after it was reported.
+func (s *Stay) covers(publisher string, place Place, published time.Time) bool {
+	return slices.ContainsFunc(s.gaps, func(gap Gap) bool {
+		switch {
+		case gap.Reported.Before(published), gap.Publisher != "" && gap.Publisher != publisher:
+			return false
+		case gap.Feed == "":
+			return !s.feeds[place.Feed]
+		}
+		return gap.Feed == place.Feed && place.Seq >= gap.First && (gap.Last == 0 || place.Seq <= gap.Last)
+	})
+}
