@@ -114,6 +114,7 @@ func (n *Node) tick() {
 func (n *Node) keepRemembering() {
 	for sleep(n.running, rememberInterval) {
 		n.rememberContacts()
+		n.secrets.Sweep(clock.Now())
 	}
 }
 

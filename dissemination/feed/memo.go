@@ -2,9 +2,14 @@ package feed
 
 import (
 	"sync"
+	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 )
+
+// cachedPastEnd is how long after its epoch a feed keeps its place in a node's
+// caches. Left to their limits, they would fill with dead feeds for weeks.
+const cachedPastEnd = 2 * time.Minute
 
 // A memo keeps the most recently used results of costly work. Goroutines that
 // ask for the same key at once share one computation.

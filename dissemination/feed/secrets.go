@@ -3,6 +3,7 @@ package feed
 import (
 	"crypto/sha256"
 	"fmt"
+	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/tag"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
@@ -22,6 +23,8 @@ type Secrets struct {
 type secretKey struct {
 	feed  ID
 	token digest
+	// ends is the end of the feed's epoch, in Unix seconds.
+	ends int64
 }
 
 // A derivation keeps a failure too, so that a bad point is parsed only once.
@@ -38,7 +41,7 @@ func NewSecrets() *Secrets {
 // Get returns the secret that tests a feed's tags for a token's credential.
 // The first call for the two costs a pairing. Errors wrap [drops.Malformed].
 func (s *Secrets) Get(f *Feed, token []byte) (*tag.Secret, error) {
-	d := s.derived.get(secretKey{f.ID, sha256.Sum256(token)}, func() derivation {
+	d := s.derived.get(secretKey{f.ID, sha256.Sum256(token), f.Ends.Unix()}, func() derivation {
 		s.Work.TagSecrets.Add(1)
 		secret, err := tag.Derive(token, f.R)
 		if err != nil {
@@ -47,4 +50,13 @@ func (s *Secrets) Get(f *Feed, token []byte) (*tag.Secret, error) {
 		return derivation{secret: secret}
 	})
 	return d.secret, d.err
+}
+
+// Sweep forgets the secrets of feeds that are long over.
+func (s *Secrets) Sweep(now time.Time) {
+	for _, key := range s.derived.results.Keys() {
+		if now.Sub(time.Unix(key.ends, 0)) > cachedPastEnd {
+			s.derived.results.Remove(key)
+		}
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"fmt"
+	"sync"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -25,6 +26,8 @@ type Verifier struct {
 	authority *cert.Authority
 	feeds     *lru.Cache[ID, *Feed]
 	batches   *lru.Cache[digest, struct{}]
+	// expected has the IDs given to Expect since the last Sweep.
+	expected sync.Map
 }
 
 // NewVerifier returns a Verifier for the feeds that the authority permits.
@@ -55,7 +58,21 @@ func (v *Verifier) Feed(header *wire.Signed, now time.Time) (*Feed, error) {
 }
 
 // Expect readies the Decoders for a feed's data that no FeedOpen precedes.
-func (v *Verifier) Expect(f *Feed) { v.feeds.Add(f.ID, f) }
+func (v *Verifier) Expect(f *Feed) {
+	v.expected.Store(f.ID, nil)
+	v.feeds.Add(f.ID, f)
+}
+
+// Sweep forgets the feeds that are long over, except those whose data has been
+// expected since the last call.
+func (v *Verifier) Sweep(now time.Time) {
+	for _, f := range v.feeds.Values() {
+		if _, expected := v.expected.Load(f.ID); !expected && now.Sub(f.Ends) > cachedPastEnd {
+			v.feeds.Remove(f.ID)
+		}
+	}
+	v.expected.Clear()
+}
 
 func sameSigned(a, b *wire.Signed) bool {
 	return bytes.Equal(a.GetBody(), b.GetBody()) && bytes.Equal(a.GetSignature(), b.GetSignature())

@@ -16,11 +16,17 @@ const (
 	// syncInterval bounds how long a change that gossip lost stays unseen.
 	syncInterval  = 5 * time.Second
 	retryInterval = time.Second
+	// sweepInterval is how often the verifier is rid of old feeds.
+	sweepInterval = 30 * time.Second
 )
 
 // run makes one round at a time, which keeps puts in order and batches them.
 func (s *Service) run() {
-	for running := true; running; {
+	for running, swept := true, time.Now(); running; {
+		if time.Since(swept) >= sweepInterval {
+			swept = time.Now()
+			s.cfg.Verifier.Sweep(clock.Now())
+		}
 		s.mu.Lock()
 		s.set.Expire(clock.Now())
 		readers := s.next
