@@ -89,4 +89,5 @@ func TestTestnetBlamesBadFlags(t *testing.T) {
 	s.start("testnet", "--loss", "5").exits(exitUsage).says("such as 5%")
 	s.start("testnet", "--loss", "90%", "--burst", "4").exits(exitUsage).says("loss rate of 0.9")
 	s.start("testnet", "--http", "nonsense").exits(exitUsage).says("host:port")
+	s.start("testnet", "soak", "--duration", "9h").exits(exitUsage).says("from 1s to 4h")
 }

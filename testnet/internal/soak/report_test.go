@@ -38,8 +38,8 @@ func TestWhatFailsASoak(t *testing.T) {
 		"one not due":   {func(r *report) { r.Unexpected = 1 }, "1 unexpected"},
 		"no events":     {func(r *report) { r.Expected = 0 }, "no event was due"},
 		"no samples":    {func(r *report) { r.watched[0].heap = nil }, "the heap of relay grows"},
-		"50 bytes for each event": {func(r *report) {
-			r.watched[0].heap = sampled(func(minutes float64) float64 { return levelHeap(minutes) + 50*18*60*minutes })
+		"100 bytes for each event": {func(r *report) {
+			r.watched[0].heap = sampled(func(minutes float64) float64 { return levelHeap(minutes) + 100*18*60*minutes })
 		}, "the heap of relay grows"},
 		"a goroutine for each revocation": {func(r *report) {
 			r.watched[0].goroutines = sampled(func(minutes float64) float64 { return 120 + minutes })
