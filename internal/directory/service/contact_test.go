@@ -8,7 +8,6 @@ import (
 )
 
 func TestRootRecordFollowsTheContact(t *testing.T) {
-	t.Parallel()
 	n := newNetwork(t)
 	server := n.start("server")
 	ann := n.start("ann", server)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"runtime/debug"
 	"time"
 
 	pubsub "github.com/libp2p/go-libp2p-pubsub"
@@ -22,6 +23,10 @@ import (
 // wait for each peer. The next exchange makes up for any that are dropped.
 const maxGossipQueue = 1024
 
+// maxGossipMessage fits a record and its envelope. At gossipsub's own limit one
+// member could fill the queue with a gibibyte.
+const maxGossipMessage = wire.MaxRecord + 4<<10
+
 func topicName(n credentials.Network) string { return "hedgerow/directory/" + n.String() }
 
 // gossipOptions leave out gossipsub's signatures, as records have their own.
@@ -38,6 +43,7 @@ func gossipOptions(counter *drops.Counter) []pubsub.Option {
 			return string(sum[:])
 		}),
 		pubsub.WithFloodPublish(true), // a mesh takes a heartbeat to form
+		pubsub.WithMaxMessageSize(maxGossipMessage),
 		pubsub.WithPeerOutboundQueueSize(maxGossipQueue),
 		pubsub.WithValidateQueueSize(maxGossipQueue),
 		pubsub.WithValidateWorkers(1), // keeps a record's versions in order
@@ -48,7 +54,7 @@ func gossipOptions(counter *drops.Counter) []pubsub.Option {
 func (s *Service) joinGossip() error {
 	name := topicName(s.cfg.Authority.Network())
 	options := append(gossipOptions(s.cfg.Drops), pubsub.WithSubscriptionFilter(pubsub.NewAllowlistSubscriptionFilter(name)))
-	router, err := pubsub.NewGossipSub(s.ctx, s.host, options...)
+	router, err := pubsub.NewGossipSub(s.ctx, s.cfg.Gate.GossipHost(), options...)
 	if err != nil {
 		return err
 	}
@@ -80,7 +86,13 @@ func (s *Service) validate(_ context.Context, from peer.ID, m *pubsub.Message) p
 	return pubsub.ValidationAccept
 }
 
-func (s *Service) hear(data []byte) error {
+func (s *Service) hear(data []byte) (err error) {
+	defer func() { // This is gossipsub's goroutine, beyond the gate's care.
+		if cause := recover(); cause != nil {
+			s.cfg.Log.Error("a gossiped record caused a panic; please report this", "cause", cause, "stack", string(debug.Stack()))
+			err = drops.Malformed
+		}
+	}()
 	if len(data) > wire.MaxRecord {
 		return drops.Oversized
 	}
