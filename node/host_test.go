@@ -18,6 +18,7 @@ import (
 	"github.com/libp2p/go-libp2p/p2p/net/connmgr"
 	"github.com/libp2p/go-libp2p/p2p/transport/tcp"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
 	"github.com/hedgerow-p2p/hedgerow/node"
 	"github.com/hedgerow-p2p/hedgerow/testnet"
@@ -162,7 +163,10 @@ func TestRootThatCannotBeDialledIsFedOnceARelayJoins(t *testing.T) {
 	config := configOn(t, net, "reader", appHost(t))
 	config.Split = 2 // The relay can take only one of the seats.
 	reader, writer := openOn(t, config), openOn(t, configOn(t, net, "writer", appHost(t)))
-	got := listen(t, reader, everything)
+	got, source := listen(t, reader, levelsFrom(0, 4)), newSource(t, writer)
+	for level := range 8 { // These wait at the publisher.
+		source.send(level, "east")
+	}
 	net.Node("relay", testnet.Relay())
 	eventually(t, func() error {
 		if s := reader.Status(); s.Reachability != "private" || !slices.Equal(s.Circuits, []string{"relay"}) {
@@ -172,8 +176,6 @@ func TestRootThatCannotBeDialledIsFedOnceARelayJoins(t *testing.T) {
 	})
 	id, err := peer.Decode(writer.Status().Peer)
 	check(t, err)
-	source := newSource(t, writer)
-	source.sendRandom(1)
 	eventually(t, func() error {
 		conns := config.Host.Network().ConnsToPeer(id)
 		if len(conns) == 0 || !strings.Contains(conns[0].RemoteMultiaddr().String(), "p2p-circuit") {
@@ -182,4 +184,7 @@ func TestRootThatCannotBeDialledIsFedOnceARelayJoins(t *testing.T) {
 		return nil
 	})
 	got.gets(source.finish())
+	if seats := reader.Status().Seats; !slices.ContainsFunc(seats, func(s api.SeatStatus) bool { return s.Depth == 1 && s.Received > 0 }) {
+		t.Errorf("no seat was fed as a root: %+v", seats)
+	}
 }

@@ -40,7 +40,9 @@ const (
 	circuitBuffer      = 16 << 10
 
 	punchTimeout = 3 * time.Second
-	circuitTag   = "hedgerow-circuit"
+	// These protect the connections that a reservation, or a circuit in use, rests on.
+	circuitTag = "hedgerow-circuit"
+	carrierTag = "hedgerow-carrier"
 )
 
 var errNoRelay = errors.New("it is not a relay")
@@ -98,6 +100,53 @@ type circuit struct {
 	conn    network.Conn
 	addrs   []ma.Multiaddr
 	renewAt time.Time
+}
+
+// takeCircuits accepts them from relay members alone. From anyone else a circuit
+// would start a hole punch, towards addresses of a stranger's choosing.
+func (g *Gate) takeCircuits() {
+	h, ok := g.host.(*ownHost)
+	if !ok {
+		return
+	}
+	g.handled.Store(protocol.ID(circuitv2.ProtoIDv2Stop), true)
+	h.SetStreamHandler(circuitv2.ProtoIDv2Stop, func(s network.Stream) {
+		defer g.containPanic(s)
+		if from := g.Member(s.Conn().RemotePeer()); from == nil || !from.Relay {
+			g.drops.Add(drops.NotPermitted)
+			_ = s.ResetWithError(network.StreamGated)
+			return
+		}
+		h.takeCircuit(s)
+	})
+}
+
+// protectCarriers keeps the connections that circuits run over from being
+// trimmed. A link protects only its far end.
+func (r *Reach) protectCarriers() {
+	h := r.gate.host
+	carriers := map[peer.ID]bool{}
+	for _, c := range h.Network().Conns() {
+		if slices.ContainsFunc(c.GetStreams(), carriesCircuit) && r.gate.Member(c.RemotePeer()) != nil {
+			carriers[c.RemotePeer()] = true
+			h.ConnManager().Protect(c.RemotePeer(), carrierTag)
+		}
+	}
+	for p := range r.carriers {
+		if !carriers[p] {
+			h.ConnManager().Unprotect(p, carrierTag)
+		}
+	}
+	r.carriers = carriers
+}
+
+func carriesCircuit(s network.Stream) bool {
+	return s.Protocol() == circuitv2.ProtoIDv2Hop || s.Protocol() == circuitv2.ProtoIDv2Stop
+}
+
+// endsCircuit reports whether s carries a circuit of this host's, not one that it relays.
+func endsCircuit(s network.Stream) bool {
+	return carriesCircuit(s) && (s.Protocol() == circuitv2.ProtoIDv2Hop) == (s.Stat().Direction == network.DirOutbound)
 }
 
 // keepCircuits renews, replaces or gives up the peer's reservations.
@@ -216,13 +265,14 @@ func (r *Reach) punchAddrs() (addrs []ma.Multiaddr) {
 // startPunching has each circuit tried for a direct connection. An application's
 // host does so or not as it was set up.
 func (r *Reach) startPunching() {
-	h, ok := r.gate.host.(interface{ IDService() identify.IDService })
-	if r.puncher != nil || !ok || isBorrowed(r.gate.host) || len(r.state.Load().punch) == 0 {
+	h, ok := r.gate.host.(*ownHost)
+	if r.puncher != nil || !ok || len(r.state.Load().punch) == 0 {
 		return
 	}
+	ids := h.Host.(interface{ IDService() identify.IDService }).IDService()
 	addrs := func() []ma.Multiaddr { return slices.Clone(r.state.Load().punch) }
 	var err error
-	if r.puncher, err = holepunch.NewService(r.gate.host, h.IDService(), addrs, holepunch.DirectDialTimeout(punchTimeout)); err != nil {
+	if r.puncher, err = holepunch.NewService(h, ids, addrs, holepunch.DirectDialTimeout(punchTimeout)); err != nil {
 		r.config.Log.Warn("cannot start hole punching", "error", err)
 	}
 }
@@ -245,6 +295,9 @@ func (g *Gate) leaveCircuits() {
 func (r *Reach) release() {
 	for id := range r.circuits {
 		r.gate.host.ConnManager().Unprotect(id, circuitTag)
+	}
+	for id := range r.carriers {
+		r.gate.host.ConnManager().Unprotect(id, carrierTag)
 	}
 	if r.puncher != nil {
 		_ = r.puncher.Close()

@@ -231,7 +231,8 @@ func (g *Gate) resetStreams(p peer.ID) (found bool) {
 			g.mu.Lock()
 			gated := g.protocols[s.Protocol()]
 			g.mu.Unlock()
-			if gated {
+			// An application's host may have circuits of its own at other relays.
+			if gated && (!isBorrowed(g.host) || !endsCircuit(s)) {
 				found = true
 				reset(s)
 			}

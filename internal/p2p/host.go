@@ -11,9 +11,12 @@ import (
 	"github.com/libp2p/go-libp2p/core/crypto"
 	"github.com/libp2p/go-libp2p/core/host"
 	"github.com/libp2p/go-libp2p/core/network"
+	"github.com/libp2p/go-libp2p/core/protocol"
+	"github.com/libp2p/go-libp2p/core/transport"
 	rcmgr "github.com/libp2p/go-libp2p/p2p/host/resource-manager"
 	"github.com/libp2p/go-libp2p/p2p/net/connmgr"
 	"github.com/libp2p/go-libp2p/p2p/net/swarm"
+	"github.com/libp2p/go-libp2p/p2p/protocol/circuitv2/client"
 	tls "github.com/libp2p/go-libp2p/p2p/security/tls"
 	quic "github.com/libp2p/go-libp2p/p2p/transport/quic"
 	"github.com/libp2p/go-libp2p/p2p/transport/tcp"
@@ -40,6 +43,23 @@ const (
 	trimTo    = 1536
 )
 
+// An ownHost is one that NewHost made.
+type ownHost struct {
+	host.Host
+	// takeCircuit accepts a connection that a relay brings. A Reach serves it.
+	takeCircuit network.StreamHandler
+}
+
+// A circuitClientHost holds back the handler of libp2p's circuit transport.
+type circuitClientHost struct {
+	host.Host
+	handler *network.StreamHandler
+}
+
+func (h circuitClientHost) SetStreamHandler(_ protocol.ID, handler network.StreamHandler) {
+	*h.handler = handler
+}
+
 // NewHost starts a host that speaks TCP and QUIC and listens on every one of
 // listen. It tells peers the addresses in announce, or else those it listens on.
 func NewHost(key ed25519.PrivateKey, listen, announce []ma.Multiaddr, more ...libp2p.Option) (host.Host, error) {
@@ -56,11 +76,16 @@ func NewHost(key ed25519.PrivateKey, listen, announce []ma.Multiaddr, more ...li
 		resources.Close()
 		return nil, fmt.Errorf("set connection limits: %w", err)
 	}
+	var upgrader transport.Upgrader
+	newTCP := func(u transport.Upgrader) (*tcp.TcpTransport, error) {
+		upgrader = u
+		// With port reuse a second process could bind a busy port unnoticed.
+		return tcp.NewTCPTransport(u, resources, nil, tcp.DisableReuseport())
+	}
 	options := []libp2p.Option{
 		libp2p.Identity(identity),
 		libp2p.UserAgent("hedgerow"),
-		// With port reuse a second process could bind a busy port unnoticed.
-		libp2p.Transport(tcp.NewTCPTransport, tcp.DisableReuseport()),
+		libp2p.Transport(newTCP),
 		libp2p.Transport(quic.NewTransport),
 		libp2p.Security(tls.ID, tls.New),
 		libp2p.SwarmOpts(swarm.WithDialRanker(rankDials)),
@@ -68,7 +93,7 @@ func NewHost(key ed25519.PrivateKey, listen, announce []ma.Multiaddr, more ...li
 		libp2p.ConnectionManager(conns),
 		// libp2p is content if one address works, so listening is done below.
 		libp2p.NoListenAddrs,
-		libp2p.EnableRelay(), // to use circuits, not to serve them
+		libp2p.DisableRelay(), // it would take circuits from anyone, so the transport is added below
 		libp2p.DisableMetrics(),
 		libp2p.DisableIdentifyAddressDiscovery(),
 		libp2p.ForceReachabilityPrivate(), // turns AutoNAT off
@@ -78,8 +103,13 @@ func NewHost(key ed25519.PrivateKey, listen, announce []ma.Multiaddr, more ...li
 		announced := withoutPeer(announce)
 		options = append(options, libp2p.AddrsFactory(func([]ma.Multiaddr) []ma.Multiaddr { return announced }))
 	}
-	h, err := libp2p.New(append(options, more...)...)
+	basic, err := libp2p.New(append(options, more...)...)
 	if err != nil {
+		return nil, fmt.Errorf("start libp2p: %w", err)
+	}
+	h := &ownHost{Host: basic}
+	if err := client.AddTransport(circuitClientHost{basic, &h.takeCircuit}, upgrader); err != nil {
+		h.Close()
 		return nil, fmt.Errorf("start libp2p: %w", err)
 	}
 	for _, addr := range withoutPeer(listen) {

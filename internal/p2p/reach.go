@@ -60,6 +60,7 @@ type Reach struct {
 	recheck           time.Duration
 	relays, used      []peer.ID // those that witnesses named, and the last to give a circuit
 	circuits          map[peer.ID]*circuit
+	carriers          map[peer.ID]bool
 	refused           map[peer.ID]time.Time
 	puncher           *holepunch.Service
 }
@@ -80,6 +81,7 @@ func StartReach(g *Gate, config ReachConfig) *Reach {
 	}
 	r.settle = sync.OnceFunc(func() { close(r.settled) })
 	r.state.Store(&reachState{verdict: Unknown})
+	g.takeCircuits()
 	g.workers.Go(r.run)
 	return r
 }
@@ -107,6 +109,7 @@ func (r *Reach) run() {
 		r.publish()
 		r.settle()
 		r.gate.leaveCircuits()
+		r.protectCarriers()
 	}
 }
 

@@ -2,15 +2,18 @@ package p2p
 
 import (
 	"errors"
+	"io"
 	"log/slog"
 	"net/netip"
 	"slices"
 	"testing"
 	"time"
 
+	"github.com/libp2p/go-libp2p/core/host"
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/libp2p/go-libp2p/p2p/protocol/circuitv2/client"
+	circuitv2 "github.com/libp2p/go-libp2p/p2p/protocol/circuitv2/proto"
 	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
@@ -66,6 +69,10 @@ func TestPrivateMembersMeetThroughARelay(t *testing.T) {
 		t.Fatalf("the connection is by %s, limited: %v", conn.RemoteMultiaddr(), conn.Stat().Limited)
 	}
 
+	eventually(t, "the connections under the circuit are protected", func() bool {
+		return alice.ConnManager().IsProtected(relay.ID(), carrierTag) && bob.ConnManager().IsProtected(relay.ID(), carrierTag)
+	})
+
 	// A reservation ends with its connection, and is made again.
 	check(t, relay.Network().ClosePeer(bob.ID()))
 	eventually(t, "the circuit is cut", func() bool { return !alice.gate.connected(bob.ID()) })
@@ -73,6 +80,26 @@ func TestPrivateMembersMeetThroughARelay(t *testing.T) {
 
 	relay.gate.Revoke(map[peer.ID]time.Time{alice.ID(): time.Now()})
 	eventually(t, "the revoked member's circuit is cut", func() bool { return !alice.gate.connected(bob.ID()) })
+	eventually(t, "the protection ends", func() bool { return !bob.ConnManager().IsProtected(relay.ID(), carrierTag) })
+}
+
+func TestOnlyARelayMayBringACircuit(t *testing.T) {
+	t.Parallel()
+	m, _ := startBy(t, startRelay(t), loopbackTCP)
+	plain := startMember(t, newKey())
+	plain.greet(t, m)
+	for _, h := range []host.Host{plain, startHost(t, newKey())} {
+		check(t, h.Connect(t.Context(), peer.AddrInfo{ID: m.ID(), Addrs: m.Addrs()}))
+		s, err := h.NewStream(t.Context(), m.ID(), circuitv2.ProtoIDv2Stop)
+		if err == nil {
+			_ = s.CloseWrite()
+			_, err = io.ReadAll(s)
+		}
+		if !errors.Is(err, network.ErrReset) {
+			t.Errorf("got %v, want a reset", err)
+		}
+	}
+	m.awaitDrop(t, drops.NotPermitted)
 }
 
 func TestPrivateMemberCallsBack(t *testing.T) {
