@@ -1,0 +1,48 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// meters are those of the whole process, and of its loopback interface.
+type meters struct {
+	time     time.Time
+	cpu      time.Duration
+	loopback uint64
+}
+
+func readMeters() (m meters, err error) {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		return m, err
+	}
+	m.time, m.cpu = time.Now(), time.Duration(usage.Utime.Nano()+usage.Stime.Nano())
+	counters, err := os.ReadFile("/proc/self/net/dev")
+	if err != nil {
+		return m, fmt.Errorf("the benchmark needs Linux to count wire bytes: %w", err)
+	}
+	_, received, found := strings.Cut(string(counters), " lo:")
+	if !found {
+		return m, errors.New("there is no loopback interface")
+	}
+	_, err = fmt.Sscan(received, &m.loopback)
+	return m, err
+}
+
+// liveKiB returns the heap and stacks in use.
+func liveKiB() float64 {
+	// The second collection empties the pools.
+	runtime.GC()
+	runtime.GC()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return float64(stats.HeapAlloc+stats.StackInuse) / 1024
+}
+
+func micros(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
