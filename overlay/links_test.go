@@ -118,6 +118,23 @@ func TestChildrenThatSayTheyAreLeavingDoNotPileUp(t *testing.T) {
 	}
 }
 
+func TestAPublisherSoonGetsThroughARunOfLostOffers(t *testing.T) {
+	w := newWorld(t, 1)
+	root, publisher := w.join("root", "0"), w.add("publisher")
+	root.mute, w.sent = true, nil
+	start := w.now
+	for publisher.Publish(testTree.Type); len(w.sent) < 8; {
+		w.pass(TickInterval)
+	}
+	root.mute = false
+	for publisher.Linking(testTree.Type) {
+		w.pass(TickInterval)
+	}
+	if took := w.now.Sub(start); len(root.uplinks) != 1 || took > 2*time.Second {
+		t.Errorf("after 8 lost offers it has %d links in %v", len(root.uplinks), took)
+	}
+}
+
 func TestRepeatedOffersOfFeedsAreLimited(t *testing.T) {
 	w := newWorld(t, 1)
 	root := w.join("root", "0")

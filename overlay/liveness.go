@@ -64,9 +64,11 @@ func (o *Overlay) Tick() {
 		o.tickSearch(s)
 		o.finishLeaving(s)
 	}
-	if beat {
-		for _, src := range o.sources {
+	for _, src := range o.sources {
+		if beat {
 			o.tickSource(src)
+		} else {
+			o.hurrySource(src)
 		}
 	}
 }

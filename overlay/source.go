@@ -137,6 +137,21 @@ func (o *Overlay) loseRoot(root *rootLink) {
 	o.offerFeeds(root)
 }
 
+// unanswered reports whether an offer has stood long enough to be sent again.
+func (o *Overlay) unanswered(root *rootLink) bool {
+	return !root.attached && o.standing(root) && o.due(root.deadline.Add(beatInterval/2-answerTimeout))
+}
+
+// hurrySource repeats between beats the offers that a first Publish waits for.
+// Nothing else is sent on such a link, so a run of losses would use up the wait.
+func (o *Overlay) hurrySource(src *source) {
+	for _, root := range src.roots {
+		if root.failures == 0 && o.unanswered(root) {
+			o.sendOffer(root)
+		}
+	}
+}
+
 func (o *Overlay) tickSource(src *source) {
 	listed := map[*rootLink]bool{}
 	for root := range o.Directory.RootsOfType(src.typ) {
@@ -148,7 +163,7 @@ func (o *Overlay) tickSource(src *source) {
 			o.sendOn(root.end, heartbeatFrame(&wire.Heartbeat{}))
 		case o.standing(root) && o.due(root.deadline):
 			o.detach(root.end)
-		case o.standing(root) && o.due(root.deadline.Add(beatInterval/2-answerTimeout)):
+		case o.unanswered(root):
 			o.sendOffer(root)
 		case !o.standing(root) && !listed[root]:
 			delete(src.bySeat, root.key)
