@@ -249,6 +249,7 @@ func (r *Router) forget(k *known) {
 			if reader.tap != nil {
 				delete(reader.tap.positions, k.ID)
 				delete(reader.tap.held, k.ID)
+				delete(reader.tap.unstored, k.ID)
 			}
 		}
 		if t != nil {

@@ -97,6 +97,37 @@ func (r *Router) Stored(id Tap, f feed.ID, held Range) {
 	}
 }
 
+// Unstored notes that a relay could not write the batches of a Store.
+func (r *Router) Unstored(s Store) {
+	reader := r.taps[s.Tap]
+	if reader == nil || len(s.Batches) == 0 || r.catalog.byID[s.Feed.ID] == nil {
+		return
+	}
+	if at, noted := reader.tap.unstored[s.Feed.ID]; !noted || s.Batches[0].After < at {
+		reader.tap.unstored[s.Feed.ID] = s.Batches[0].After
+	}
+}
+
+// Refill has a relay go back to what was Unstored, and store from there on
+// again. It pulls whatever has left its memory.
+func (r *Router) Refill() {
+	for _, h := range r.hubs {
+		if h.keeper == nil {
+			continue
+		}
+		for id, at := range h.keeper.tap.unstored {
+			if c := h.keeper.cursorOf(id); c != nil {
+				at = min(at, c.read)
+				c.close()
+			}
+			h.keeper.tap.positions[id] = at
+		}
+		clear(h.keeper.tap.unstored)
+		r.followAll(h.keeper)
+		r.touchReader(h.keeper)
+	}
+}
+
 // keeps reports whether the disk may have what a question asks for.
 func (r *Router) keeps(q *question) bool {
 	return q.feed.Publisher == r.Self || slices.Contains(r.disk.kept, q.feed.Type)

@@ -56,6 +56,8 @@ type tap struct {
 	excluded bool
 	// held is not nil in a keeper.
 	held map[feed.ID]Range
+	// unstored has, for a relay, the number after which a write to disk failed.
+	unstored map[feed.ID]mark
 
 	// Feeds that were over before since are not owed, nor are events before notBefore.
 	since, notBefore time.Time
@@ -139,7 +141,7 @@ func (r *Router) newTap(id Tap, interests Interests, start Start) *tap {
 		maps.DeleteFunc(t.positions, func(id feed.ID, at mark) bool { return at != finished && r.catalog.byID[id] == nil })
 	}
 	if start.Keep {
-		t.held = map[feed.ID]Range{}
+		t.held, t.unstored = map[feed.ID]Range{}, map[feed.ID]mark{}
 		for id, held := range start.Held {
 			t.held[id], t.positions[id] = held, held.Through
 		}

@@ -125,7 +125,9 @@ func (n *Node) writeLog() {
 		running := n.step(func() {
 			k.unsaved = nil
 			if err != nil {
-				k.unsaved = slices.DeleteFunc(all, func(s dissemination.Store) bool { return s.Feed.Publisher != n.host.ID() })
+				n.setAside(all)
+			} else if before != nil {
+				n.core.Router.Refill()
 			}
 			k.failure, k.written = err, round
 			k.blocked.Store(len(k.unsaved) > 0)
@@ -136,6 +138,18 @@ func (n *Node) writeLog() {
 			k.writing = more
 		})
 		more = more && running
+	}
+}
+
+// setAside keeps the node's own events of a round that failed. Those of others
+// it can get again.
+func (n *Node) setAside(stores []dissemination.Store) {
+	for _, store := range stores {
+		if store.Feed.Publisher == n.host.ID() {
+			n.keeper.unsaved = append(n.keeper.unsaved, store)
+		} else {
+			n.core.Router.Unstored(store)
+		}
 	}
 }
 

@@ -74,7 +74,7 @@ func TestAPublishersFullDiskIsAnErrorUntilThereIsRoom(t *testing.T) {
 	takes(t, s.latecomer(since), sent)
 }
 
-func TestARelayWithAFullDiskForwardsButConfirmsNothing(t *testing.T) {
+func TestARelayWithAFullDiskForwardsAndStoresLater(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, time.Hour).start()
 	config := s.invite("hub", testnet.Relay())
@@ -91,4 +91,10 @@ func TestARelayWithAFullDiskForwardsButConfirmsNothing(t *testing.T) {
 	if why := pub.failsToStore(); !strings.Contains(why, "its disk") {
 		t.Fatal(why)
 	}
+
+	// This confirms all since the last time, so the relay must have gone back.
+	disk.free()
+	pub.pad = ""
+	pub.finish()
+	pub.store()
 }
