@@ -61,7 +61,10 @@ func findRunning(ctx context.Context, flagValue string, roles []string) (*api.Cl
 		if slices.Contains(tried, dir) {
 			continue
 		}
-		if client, err := api.Connect(ctx, dir); !errors.Is(err, endpoint.ErrNotRunning) {
+		switch client, err := api.Connect(ctx, dir); {
+		case errors.Is(err, endpoint.ErrSilent):
+			return nil, fmt.Errorf("the process in %s does not answer; restart it if it is stopped or stuck", dir)
+		case !errors.Is(err, endpoint.ErrNotRunning):
 			return client, err
 		}
 		tried = append(tried, dir)

@@ -54,6 +54,16 @@ func TestDoctorNamesAKeyServerThatIsDown(t *testing.T) {
 	down(s.start("doctor", "--dir", "bob")).prints("one is starting")
 }
 
+func TestFrozenProcessesAreCalledSilent(t *testing.T) {
+	s := newNetwork(t)
+	alice := s.member("alice", "--subscribe", "quakes")
+	alice("node").says("ready: ")
+	s.server.signal(syscall.SIGSTOP)
+	status, doctor := s.start("status", "--dir", "ks"), alice("doctor")
+	doctor.blames(exitFailed, "key server", "gave no answer")
+	status.exits(exitFailed).says("does not answer")
+}
+
 func TestDoctorNamesWhatKeepsAMemberOut(t *testing.T) {
 	s := newNetwork(t)
 	s.start("doctor", "--dir", "alice").blames(exitUsage, "node", "has not joined", "keyserver invite")

@@ -1,6 +1,7 @@
 package endpoint
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -21,6 +22,9 @@ const probeTimeout = 5 * time.Second
 // ErrNotRunning means that no live process serves a state folder.
 var ErrNotRunning = errors.New("nothing is running")
 
+// ErrSilent is the ErrNotRunning of a port that is open, and gives no answer.
+var ErrSilent = fmt.Errorf("%w that answers", ErrNotRunning)
+
 // local uses no proxy and follows no redirect, so the token goes nowhere else.
 // It keeps no idle connection, so a Client needs no closing.
 var local = &http.Client{
@@ -35,16 +39,14 @@ type Client struct{ Info }
 // there is none, even if a killed one left its endpoint.json behind.
 func Connect(ctx context.Context, dir string) (*Client, error) {
 	info, err := readInfo(filepath.Join(dir, fileName))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) {
+		err = ErrNotRunning
+	} else if err != nil {
 		return nil, err
-	}
-	if err == nil && answers(ctx, info) {
+	} else if err = probe(ctx, info); err == nil {
 		return &Client{info}, nil
 	}
-	if ctx.Err() != nil {
-		return nil, ctx.Err()
-	}
-	return nil, fmt.Errorf("%w in %s", ErrNotRunning, dir)
+	return nil, cmp.Or(ctx.Err(), fmt.Errorf("%w in %s", err, dir))
 }
 
 func readInfo(path string) (Info, error) {
@@ -65,22 +67,27 @@ func readInfo(path string) (Info, error) {
 	return info, nil
 }
 
-// answers reports whether the process that wrote info is there, healthy or not.
-func answers(ctx context.Context, info Info) bool {
+// probe returns nil if the process that wrote info is there, healthy or not.
+func probe(ctx context.Context, info Info) error {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodHead, info.URL+healthPath, nil)
 	if err != nil {
-		return false
+		return ErrNotRunning
 	}
 	challenge := rand.Text()
 	req.Header.Set(challengeHeader, challenge)
 	resp, err := local.Do(req)
-	if err != nil {
-		return false
+	if errors.Is(err, context.DeadlineExceeded) {
+		return ErrSilent
+	} else if err != nil {
+		return ErrNotRunning
 	}
 	defer resp.Body.Close()
-	return equal(resp.Header.Get(proofHeader), prove(info.Token, challenge))
+	if !equal(resp.Header.Get(proofHeader), prove(info.Token, challenge)) {
+		return ErrNotRunning
+	}
+	return nil
 }
 
 // LoginURL returns an address that opens path in a browser. It holds the token.

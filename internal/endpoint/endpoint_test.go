@@ -123,8 +123,8 @@ func TestCloseEndsStreamsAndRemovesTheFile(t *testing.T) {
 	if body, err := io.ReadAll(resp.Body); string(body) != "goodbye" || err != nil {
 		t.Errorf("the stream ended with %q, %v", body, err)
 	}
-	if entries, _ := os.ReadDir(dir); len(entries) > 0 {
-		t.Errorf("left behind %v", entries)
+	if entries, _ := os.ReadDir(dir); len(entries) != 1 || entries[0].Name() != scrapeFile {
+		t.Errorf("left behind %v, want only the token for metrics", entries)
 	}
 	if _, err := Connect(t.Context(), dir); !errors.Is(err, ErrNotRunning) {
 		t.Errorf("got %v, want ErrNotRunning", err)

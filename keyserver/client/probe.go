@@ -2,6 +2,8 @@ package client
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -49,5 +51,8 @@ func (c *Client) probe(ctx context.Context, roll *roll, s *server) Probe {
 	defer context.AfterFunc(ctx, func() { _ = stream.Reset() })()
 	p.Err = c.readGreeting(s, stream, asked)
 	p.Took, p.Ahead = clock.Since(asked), time.Duration(s.ahead.Load())
+	if errors.Is(p.Err, ErrUnreachable) && ctx.Err() != nil {
+		p.Err = unreachable(fmt.Errorf("%s gave no answer in %s", p.Addr, p.Took.Round(time.Second)))
+	}
 	return p
 }
