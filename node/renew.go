@@ -126,7 +126,11 @@ func (n *Node) renewUntilAnswered(ctx context.Context, held credentials.Epoch, r
 		if w == nil {
 			w = n.startWait(nil)
 			defer w.end()
-			w.set(fmt.Sprintf("the key server, to renew keys that last until %s (%v)", n.lasts(held).Format(time.RFC3339), err))
+			purpose := "to fetch keys ahead"
+			if held != (credentials.Epoch{}) {
+				purpose = "to renew keys that last until " + n.lasts(held).Format(time.RFC3339)
+			}
+			w.set(fmt.Sprintf("the key server, %s (%v)", purpose, err))
 		}
 		sleep(ctx, delay)
 	}

@@ -100,19 +100,10 @@ func (s *Subscription) keyToMeet(f *feed.Feed, readers *requirement.Expr) ([]byt
 	var key *wire.AttributeKey
 	what := fmt.Sprintf("the key server, for the key to events that %q limits to some readers", f.PublisherName)
 	err := n.askKeyServerFor(s.live, w, what, func(ctx context.Context) (err error) {
-		if _, known := n.attributesIn(f.Epoch); !known {
-			if err := n.refreshMembership(ctx); err != nil {
-				return err
-			}
+		if key, err = n.keyIfMet(ctx, f.Epoch, readers); errors.Is(err, client.ErrClock) {
+			// A subscription that is under way waits for the clock, as its renewals do.
+			return kindError{client.ErrUnreachable, err}
 		}
-		switch attributes, known := n.attributesIn(f.Epoch); {
-		case !known:
-			return fmt.Errorf("%w: it has yet to hear of the latest rotation", client.ErrUnreachable)
-		case !readers.Matches(attributes):
-			return feed.ErrWithheld
-		}
-		key, err = n.attributeKey(ctx, f.Epoch)
-		n.keepAttributeKeys()
 		return err
 	}, func() bool { return false })
 	switch {
@@ -124,4 +115,21 @@ func (s *Subscription) keyToMeet(f *feed.Feed, readers *requirement.Expr) ([]byt
 		return nil, feed.ErrWithheld // The member did not have them then.
 	}
 	return key.GetKey(), nil
+}
+
+// keyIfMet asks for an attribute key only if the member meets the requirement.
+func (n *Node) keyIfMet(ctx context.Context, epoch credentials.Epoch, readers *requirement.Expr) (*wire.AttributeKey, error) {
+	if _, known := n.attributesIn(epoch); !known {
+		if err := n.refreshMembership(ctx); err != nil {
+			return nil, err
+		}
+	}
+	switch attributes, known := n.attributesIn(epoch); {
+	case !known:
+		return nil, fmt.Errorf("%w: it has yet to hear of the latest rotation", client.ErrUnreachable)
+	case !readers.Matches(attributes):
+		return nil, feed.ErrWithheld
+	}
+	defer n.keepAttributeKeys()
+	return n.attributeKey(ctx, epoch)
 }
