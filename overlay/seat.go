@@ -5,9 +5,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/libp2p/go-libp2p/core/peer"
+
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/join"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
@@ -188,6 +191,10 @@ func (o *Overlay) sendRenewal(s *seat) {
 func (o *Overlay) onRenewal(end link.End, request *wire.Request) {
 	c := o.children[end]
 	if c == nil || !o.allow(end.Peer) {
+		return
+	}
+	if peer.ID(request.GetPeer()) != end.Peer {
+		o.Drops.Add(drops.Forged)
 		return
 	}
 	if r, ok := c.seat.open(request); ok && request.GetSeat() == c.id {
