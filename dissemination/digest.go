@@ -118,7 +118,7 @@ func (r *Router) amend(p *pull, batches []*feed.Batch) {
 			return e.Seq <= p.digest.After || e.Seq > p.digest.Through || !p.digest.selection.matches(e) ||
 				t.covering(e.Seq-1, p.scope) == nil || t.has(e.Seq)
 		})
-		if len(omitted) == 0 {
+		if len(omitted) == 0 || r.tooLate(t, b) {
 			continue
 		}
 		r.stats.Omitted += uint64(len(omitted))

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/libp2p/go-libp2p/core/peer"
+
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/faults"
@@ -237,5 +239,47 @@ func TestATapResumesAtItsCheckpoint(t *testing.T) {
 	back.SetTap(theTap, theSeat, interests, Start{Resume: child.saved})
 	if w.settle(); len(back.possible) != 1 {
 		t.Errorf("possible gaps %+v after a long absence, want one", back.possible)
+	}
+}
+
+// revokePublisher tells one member alone, so that the others go on forwarding.
+func (w *world) revokePublisher(at *member) {
+	at.Void(nil, map[peer.ID]time.Time{w.publisher.id: w.now.Add(-time.Millisecond)})
+}
+
+func TestADigestsAnswerCannotExtendALapsedFeed(t *testing.T) {
+	w, root, child, _ := siblings(t, Pull)
+	events := []*feed.Event{w.seal(0, 0, 1), w.seal(0, 0, 1)}
+	w.loses = func(from, to *member, m feed.Message) bool {
+		if cut(root, child)(from, to, m) {
+			m.Batches[0] = m.Batches[0].Head()
+		}
+		return false
+	}
+	w.publisher.Publish(w.writer.Feed(), w.writer.Sign(0, events[:1], false), nil)
+	w.settle()
+	w.revokePublisher(child)
+	w.loses = func(_, to *member, m feed.Message) bool {
+		if data := m.Frame.GetData(); to == child && data.GetPull() != 0 {
+			m.Batches[0], data.Through = w.writer.Sign(0, events, false), 2
+		}
+		return false
+	}
+	w.pass(4 * digestInterval)
+	w.wantDelivered(child)
+	w.wantDrops(child, drops.Expired, 1)
+}
+
+func TestAWatermarkOfADeclinedFeedCannotExtendItOnceLapsed(t *testing.T) {
+	w := newWorld(t, Multicredential)
+	m := w.tapped("declining", w.publisher, w.wantingY(), fromNobody)
+	last := w.publish(0, 0, 1)
+	w.pass(2 * markInterval)
+	w.revokePublisher(m)
+	w.publish(0, 0, 1)
+	w.pass(2 * markInterval)
+	// The node's other seats take whatever lies below this number.
+	if got := m.catalog.byID[w.writer.Feed().ID].last; got != last {
+		t.Errorf("the feed is known to reach %d, want %d", got, last)
 	}
 }

@@ -255,8 +255,10 @@ func (r *Router) onData(up *uplink, m feed.Message) {
 		s = t.supplyOf(up)
 	}
 	if s != nil && t.declined {
-		r.noteHead(t, m.Batches[len(m.Batches)-1])
-		r.touch(t.hub)
+		if head := m.Batches[len(m.Batches)-1]; !r.tooLate(t, head) {
+			r.noteHead(t, head)
+			r.touch(t.hub)
+		}
 		return
 	}
 	if s == nil || s.asked != t.version || s.version != data.GetVersion() || !t.own.usable() {
@@ -279,10 +281,8 @@ type arrival struct {
 func (r *Router) accept(t *track, s scope, m feed.Message, how arrival) (fresh int) {
 	after := m.Frame.GetData().GetAfter()
 	for _, b := range m.Batches {
-		// Once its keys have lapsed a publisher may not add to a feed. What a
-		// relay has, it took in time.
-		if b.Last() > t.feed.last && t.feed.lapsed(r.now) && !how.relayed {
-			r.Drops.Add(drops.Expired)
+		// What a relay has, it took in time.
+		if !how.relayed && r.tooLate(t, b) {
 			break
 		}
 		followed := t.live && endOf(b) > t.reached
@@ -297,6 +297,15 @@ func (r *Router) accept(t *track, s scope, m feed.Message, how arrival) (fresh i
 		}
 	}
 	return fresh
+}
+
+// tooLate reports, and counts, a batch that would add to a feed whose keys have lapsed.
+func (r *Router) tooLate(t *track, b *feed.Batch) bool {
+	late := b.Last() > t.feed.last && t.feed.lapsed(r.now)
+	if late {
+		r.Drops.Add(drops.Expired)
+	}
+	return late
 }
 
 func (t *track) tally(b *feed.Batch) {
