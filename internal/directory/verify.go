@@ -20,6 +20,11 @@ import (
 // the reader's may each be off by the skew, in opposite directions.
 const maxAhead = 2 * credentials.Skew
 
+// maxUncertified bounds a record beyond its statement, feed header and bulletin,
+// whose sizes the authority decides. It fits a contact and a request. Every peer
+// holds every record, so a member must not be free to pad its own.
+const maxUncertified = 8 << 10
+
 // Verify checks a record's signatures and its author's right to make it.
 // Certificates are judged at the time of the record, which may outlive them.
 // Every error carries a drops.Reason.
@@ -30,6 +35,10 @@ func Verify(a *cert.Authority, feeds *feed.Verifier, signed *wire.SignedRecord, 
 	var body wire.Record
 	if err := wire.Unmarshal(signed.GetRecord().GetBody(), &body); err != nil {
 		return nil, fmt.Errorf("record: %w", err)
+	}
+	certified := len(signed.GetStatement().GetBody()) + len(body.GetFeed().GetHeader().GetBody()) + len(body.GetBulletin().GetBody())
+	if rest := proto.Size(signed) - certified; rest > maxUncertified {
+		return nil, fmt.Errorf("%w: record of %d bytes beside its certificates, limit %d", drops.Oversized, rest, maxUncertified)
 	}
 	made := time.Unix(0, body.GetVersion())
 	author, err := a.Member(signed.GetStatement(), made)

@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/encoding/protowire"
+
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
@@ -57,6 +59,8 @@ func TestVerify(t *testing.T) {
 	immortal := feedOf(ann)
 	immortal.Expires = now.AddDate(2, 0, 0).UnixMilli()
 	edited := func(edit func(*wire.Record)) *wire.SignedRecord { return sign(ann, root(now, edit)) }
+	padded := sign(ann, feedOf(ann))
+	padded.ProtoReflect().SetUnknown(protowire.AppendBytes(protowire.AppendTag(nil, 15, protowire.BytesType), make([]byte, maxUncertified)))
 	for name, c := range map[string]struct {
 		signed *wire.SignedRecord
 		now    time.Time
@@ -71,6 +75,8 @@ func TestVerify(t *testing.T) {
 		"too long a life":    {edited(func(r *wire.Record) { r.Expires++ }), now, drops.NotPermitted},
 		"too long a feed":    {sign(ann, immortal), now, drops.NotPermitted},
 		"too large":          {edited(func(r *wire.Record) { r.Contact = make([]byte, wire.MaxRecord) }), now, drops.Oversized},
+		"padded":             {edited(func(r *wire.Record) { r.Contact = make([]byte, maxUncertified) }), now, drops.Oversized},
+		"padded by another":  {padded, now, drops.Oversized},
 		"no body":            {edited(func(r *wire.Record) { r.Body = nil }), now, drops.Malformed},
 		"garbage":            {&wire.SignedRecord{Record: &wire.Signed{Body: []byte{0xff}}}, now, drops.Malformed},
 		"from the future":    {edited(same), now.Add(-maxAhead - time.Second), drops.NotPermitted},
