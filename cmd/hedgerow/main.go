@@ -60,6 +60,7 @@ filter, 3 denied, 4 done with gaps.`,
 		newKeyserverCommand(), withFaults(newNodeCommand()), newPubCommand(), newSubCommand(), newDurableCommand(),
 		newSchemaCommand(), newStatusCommand(), newDoctorCommand(), newTopologyCommand(), newTestnetCommand(), newAudienceCommand(), newTPMCommand(),
 	)
+	acceptDays(root)
 	addSettings(root)
 	addCompletions(root)
 	return root

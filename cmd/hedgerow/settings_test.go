@@ -162,3 +162,13 @@ func TestFilesThatPowerShellSaved(t *testing.T) {
 		}
 	}
 }
+
+func TestDurationsMayBeInDays(t *testing.T) {
+	s := newSandbox(t)
+	s.write("schema.toml", "types.quakes.retain = \"7d\"\n"+testSchema)
+	s.start("keyserver", "init", "--dir", "ks", "--schema", "schema.toml").exits(exitDone)
+	s.start("schema", "show", "--dir", "ks", "--json").exits(exitDone).prints(`"168h0m0s"`)
+	s.start("keyserver", "invite", "alice", "--dir", "ks", "--expires", "7").exits(exitUsage).says("48h or 7d")
+	s.start("keyserver", "invite", "alice", "--dir", "ks", "--expires", "7d").exits(exitDone)
+	s.start("sub", "quakes", "--dir", "alice", "--since", "2d").exits(exitUsage).says("has not joined")
+}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/BurntSushi/toml"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/duration"
 	"github.com/hedgerow-p2p/hedgerow/internal/suggest"
 )
 
@@ -143,9 +144,9 @@ func (t *Type) configure(spec typeSpec) error {
 		return fmt.Errorf("%d attributes; the limit is %d", len(spec.Attributes), MaxAttributes)
 	}
 	if spec.Retain != "" {
-		retain, err := time.ParseDuration(spec.Retain)
+		retain, err := duration.Parse(spec.Retain)
 		if err != nil || retain <= 0 {
-			return fmt.Errorf(`retain = %q is not a positive duration such as "90m" or "72h"`, spec.Retain)
+			return fmt.Errorf(`retain = %q is not a positive duration such as "90m", "72h" or "7d"`, spec.Retain)
 		}
 		if retain > MaxRetain {
 			return fmt.Errorf(`retain = %q is over the limit of a year, "%dh"`, spec.Retain, MaxRetain/time.Hour)

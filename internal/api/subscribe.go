@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/duration"
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
 )
 
@@ -37,12 +38,12 @@ type DurableStatus struct {
 
 // ParseSince reads a duration before now, or an RFC 3339 time.
 func ParseSince(text string, now time.Time) (time.Time, error) {
-	if ago, err := time.ParseDuration(text); err == nil && ago >= 0 {
+	if ago, err := duration.Parse(text); err == nil && ago >= 0 {
 		return now.Add(-ago), nil
 	}
 	at, err := time.Parse(time.RFC3339, text)
 	if err != nil {
-		return at, fmt.Errorf("%.40q is neither how long ago, like 90m or 48h, nor a time like 2026-01-31T08:00:00Z", text)
+		return at, fmt.Errorf("%.40q is neither how long ago, like 90m or 2d, nor a time like 2026-01-31T08:00:00Z", text)
 	}
 	// The zero time would stand for no history at all.
 	if earliest := time.Unix(0, 0); at.Before(earliest) {
