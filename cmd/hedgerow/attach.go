@@ -16,6 +16,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
 	"github.com/hedgerow-p2p/hedgerow/node"
 )
 
@@ -46,6 +47,9 @@ func attach(ctx context.Context, flags *nodeFlags, log *slog.Logger) (*attachmen
 	for {
 		switch err := a.connect(ctx, config.Dir); {
 		case err == nil:
+			if err := a.checkNetwork(ctx, config); err != nil {
+				return nil, errors.Join(err, a.lease.Close())
+			}
 			flags.warnIfIgnored(log, config.Dir)
 			return a, nil
 		case httpStatus(err) == http.StatusNotFound:
@@ -65,6 +69,27 @@ func attach(ctx context.Context, flags *nodeFlags, log *slog.Logger) (*attachmen
 		case <-time.After(attachRetry):
 		}
 	}
+}
+
+// checkNetwork refuses another network's token, as a starting node does. The
+// events would otherwise go to a network that the user did not name.
+func (a *attachment) checkNetwork(ctx context.Context, config node.Config) error {
+	token, parse := config.Invite, client.ParseInvite
+	if config.Partner != "" {
+		token, parse = config.Partner, client.ParsePartnerToken
+	}
+	if token == "" {
+		return nil
+	}
+	invite, err := parse(token)
+	if err != nil {
+		return err
+	}
+	status, err := a.Status(ctx)
+	if err == nil && status.Network != invite.Network.String() {
+		return usageError(fmt.Errorf("%s has joined another network than this invite is for; use another folder", config.Dir))
+	}
+	return err
 }
 
 // warnIfIgnored is for a command that has found a node running.

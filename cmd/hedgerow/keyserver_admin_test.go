@@ -112,4 +112,6 @@ func TestEachUselessInviteHasItsOwnMessage(t *testing.T) {
 	other := initKeyserverFolder(t)
 	s.write("foreign.invite", other.expect(t, 0, "", "invite", "alice"))
 	s.start("node", "--dir", "alice", "--invite-file", "foreign.invite").exits(exitUsage).says("another network")
+	s.start("node", "--dir", "alice").says("ready: ")
+	s.start("pub", "quakes", "-m", "{}", "--dir", "alice", "--invite-file", "foreign.invite").exits(exitUsage).says("another network")
 }
