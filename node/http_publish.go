@@ -8,6 +8,7 @@ import (
 	"iter"
 	"mime"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -40,12 +41,14 @@ type publishRequest struct {
 }
 
 func (s *httpServer) publish(w http.ResponseWriter, r *http.Request) {
-	t, ok := s.accept(w, r, "flush", "require_stored", "timeout", "readers", "audience", "attrs")
+	t, ok := s.accept(w, r, "flush", "require_stored", "timeout", "readers", "audience", "attrs",
+		"decimal", "delimiter", "encoding", "header_line")
 	if !ok {
 		return
 	}
 	p := &publishRequest{node: s.node, typ: t.Name, result: api.PublishResult{Rejected: []api.Rejection{}}}
-	if err := p.setOptions(r); err != nil {
+	csv, err := csvOptions(r)
+	if err := cmp.Or(err, p.setOptions(r)); err != nil {
 		endpoint.WriteError(w, http.StatusBadRequest, err)
 		return
 	}
@@ -56,10 +59,10 @@ func (s *httpServer) publish(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 		input = func(yield func(records.Record, error) bool) { yield(record, nil) }
-	} else if mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); mediaType == "text/csv" {
+	} else if csv != nil {
 		// A column that the schema has only just named would be taken for strings.
 		s.node.checkSchema(r.Context())
-		input = records.Read(r.Body, s.node.space(t.Name).Type)
+		input = csv.Read(r.Body, s.node.space(t.Name).Type)
 	}
 
 	status := http.StatusOK
@@ -72,6 +75,22 @@ func (s *httpServer) publish(w http.ResponseWriter, r *http.Request) {
 		status = http.StatusUnprocessableEntity
 	}
 	endpoint.WriteJSON(w, status, p.result)
+}
+
+// csvOptions returns how to read a body of CSV, or nil for any other.
+func csvOptions(r *http.Request) (_ *records.Options, err error) {
+	query := r.URL.Query()
+	if mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); mediaType != "text/csv" {
+		if slices.ContainsFunc([]string{"decimal", "delimiter", "encoding", "header_line"}, query.Has) {
+			return nil, errors.New("decimal, delimiter, encoding and header_line are for CSV; send Content-Type: text/csv")
+		}
+		return nil, nil
+	}
+	options := &records.Options{Decimal: query.Get("decimal"), Delimiter: query.Get("delimiter"), Encoding: query.Get("encoding")}
+	if options.HeaderLine, err = strconv.Atoi(cmp.Or(query.Get("header_line"), "0")); err != nil {
+		return nil, errors.New("header_line is the number of a line")
+	}
+	return options, options.Check()
 }
 
 func (p *publishRequest) setOptions(r *http.Request) (err error) {
@@ -159,6 +178,7 @@ func (p *publishRequest) publish(ctx context.Context, record records.Record) err
 
 func (p *publishRequest) reject(r api.Rejection) {
 	p.denied = p.denied || r.Denied
+	r.Record = p.result.Accepted + len(p.result.Rejected) + p.result.Unlisted + 1
 	if len(p.result.Rejected) < maxListedRejections {
 		p.result.Rejected = append(p.result.Rejected, r)
 	} else {

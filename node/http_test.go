@@ -107,6 +107,8 @@ func TestHTTPAnswers(t *testing.T) {
 	}{
 		{"POST", "/v1/publish/quakes", "{\n \"mag\": 5\n}", 200, `{"accepted":1,"rejected":[],"roots":0}`},
 		{"POST", "/v1/publish/quakes", "{\"mag\":5}\n\n{\"mag\":\"x\"}\n{\"mag\":6}", 422, `"accepted":2,"rejected":[{"line":3,"field":"mag"`},
+		{"POST", "/v1/publish/quakes", `[{"mag":5},7,{"mag":6},{"mag":1}]`, 403, `"record":4,"denied":true`},
+		{"POST", "/v1/publish/quakes?decimal=comma", "mag\n5", 400, "text/csv"},
 		{"POST", "/v1/publish/quakes", `[{"mag":5},`, 422, `"error":"line 1: the input ends`},
 		{"POST", "/v1/publish/quakes", strings.Repeat("x\n", 1002), 422, `"unlisted":2`},
 		{"POST", "/v1/publish/quakes", `{"mag":1}`, 403, `"denied":true`},
@@ -147,6 +149,10 @@ func TestHTTPStreamsEventsAsSent(t *testing.T) {
 	f.open("POST", "/v1/publish/quakes", "mag\n6\n", "Content-Type", "text/csv")
 	if e := next(api.KindEvent); string(e.Data) != `{"mag":6}` {
 		t.Errorf("got %s from CSV", e.Data)
+	}
+	f.open("POST", "/v1/publish/quakes?decimal=comma&delimiter=:&encoding=windows-1250&header_line=2", "mag\nmag:at\n6,125:Plze\xf2\n", "Content-Type", "text/csv")
+	if e := next(api.KindEvent); string(e.Data) != `{"mag":6.125,"at":"Plzeň"}` {
+		t.Errorf("got %s from CSV with options", e.Data)
 	}
 	f.must(f.node.Publish(f.ctx, "quakes", node.Event{Attrs: map[string]any{"mag": 7}, Payload: []byte{0xff}}))
 	if e := next(api.KindEvent); e.Data != nil || string(e.Attrs) != `{"mag":7}` || string(e.DataBase64) != "\xff" {

@@ -201,3 +201,9 @@ func TestEveryCommandHasAnExample(t *testing.T) {
 		}
 	})
 }
+
+func TestPubNumbersTheRecordsOfOneLine(t *testing.T) {
+	sensor := newNetwork(t).member("sensor", "--publish", "quakes: mag >= 4")
+	sensor("pub", "quakes").send(`[{"mag":5},{"mag":"x"},{"mag":1},` + "\n7]").endInput().exits(exitDenied).
+		says(`line 1, record 2: field "mag"`).says("line 1, record 3: ").says("line 2: an event is")
+}

@@ -34,9 +34,11 @@ type publisher struct {
 	// sparse says that events with only some of the attributes are expected.
 	sparse bool
 
-	// chunk holds the next request, and lines the source line of each record in it.
-	chunk []byte
-	lines []int
+	// chunk holds the next request, and places where each of its records was read.
+	chunk  []byte
+	places []place
+	// read counts the records so far, of which the last began on lastLine.
+	read, lastLine int
 
 	published, rejected, roots int
 	denied                     bool
@@ -45,6 +47,18 @@ type publisher struct {
 	stalled []string
 	// valued notes the attributes that any record has had.
 	valued []bool
+}
+
+// A place has the record's number only if it follows another on its line.
+type place struct{ line, record int }
+
+func (p *publisher) nextPlace(line int) place {
+	at := place{line: line}
+	if p.read++; line == p.lastLine {
+		at.record = p.read
+	}
+	p.lastLine = line
+	return at
 }
 
 type readResult struct {
@@ -103,7 +117,7 @@ func (p *publisher) cutShort(err error) error {
 // gather waits for one record and adds whatever else is at hand to the chunk.
 // Its error is the one that ended the input.
 func (p *publisher) gather(ctx context.Context, results <-chan readResult) (more bool, err error) {
-	for len(p.lines) == 0 || len(results) > 0 && len(p.lines) < maxChunkRecords && len(p.chunk) < maxChunkBytes {
+	for len(p.places) == 0 || len(results) > 0 && len(p.places) < maxChunkRecords && len(p.chunk) < maxChunkBytes {
 		var next readResult
 		interrupted := ctx.Done()
 		if len(results) > 0 {
@@ -115,6 +129,7 @@ func (p *publisher) gather(ctx context.Context, results <-chan readResult) (more
 			more = false
 		}
 		if bad, ok := errors.AsType[*records.Error](next.err); ok {
+			bad.Record = p.nextPlace(bad.Line).record
 			p.reject(bad)
 			continue
 		}
@@ -122,7 +137,7 @@ func (p *publisher) gather(ctx context.Context, results <-chan readResult) (more
 			return false, next.err
 		}
 		p.chunk = append(append(p.chunk, next.record.JSON...), '\n')
-		p.lines = append(p.lines, next.record.Line)
+		p.places = append(p.places, p.nextPlace(next.record.Line))
 		for i, value := range next.record.Values {
 			p.valued[i] = p.valued[i] || value.Present
 		}
@@ -141,13 +156,14 @@ func (p *publisher) send(ctx context.Context, flush bool) error {
 		p.stored = p.published
 	}
 	for _, r := range result.Rejected {
-		if r.Line < 1 || r.Line > len(p.lines) {
-			return fmt.Errorf("the node rejected record %d of %d: %s", r.Line, len(p.lines), r.Error)
+		if r.Line < 1 || r.Line > len(p.places) {
+			return fmt.Errorf("the node rejected record %d of %d: %s", r.Line, len(p.places), r.Error)
 		}
 		p.denied = p.denied || r.Denied
-		p.reject(&records.Error{Line: p.lines[r.Line-1], Field: r.Field, Err: errors.New(r.Error)})
+		at := p.places[r.Line-1]
+		p.reject(&records.Error{Line: at.line, Record: at.record, Field: r.Field, Err: errors.New(r.Error)})
 	}
-	p.chunk, p.lines = nil, p.lines[:0]
+	p.chunk, p.places = nil, p.places[:0]
 	return err
 }
 

@@ -103,6 +103,8 @@ type Rejection struct {
 	Line  int    `json:"line"`
 	Field string `json:"field"`
 	Error string `json:"error"`
+	// Record is its place among those of the body, from 1. An array may be all on one line.
+	Record int `json:"record"`
 	// Denied marks a well-formed record that is outside the publisher's grant.
 	Denied bool `json:"denied,omitempty"`
 }

@@ -46,6 +46,23 @@ paths:
           in: query
           description: The longest single wait for the network.
           schema: {type: string, default: 30s}
+        - name: decimal
+          in: query
+          description: For CSV, the decimal mark, where 1,234 could be either.
+          schema: {type: string, enum: [point, comma]}
+        - name: delimiter
+          in: query
+          description: For CSV, the character between cells, or tab.
+          schema: {type: string}
+        - name: encoding
+          in: query
+          description: For CSV that is neither UTF-8 nor marked as UTF-16.
+          schema: {type: string}
+          example: windows-1252
+        - name: header_line
+          in: query
+          description: For CSV, the number of the line that has the header.
+          schema: {type: integer, minimum: 1}
       requestBody:
         content:
           application/json:
@@ -399,11 +416,12 @@ components:
           maxItems: 1000
           items:
             type: object
-            required: [line, field, error]
+            required: [line, field, error, record]
             properties:
               line: {type: integer}
               field: {type: string}
               error: {type: string}
+              record: {type: integer, description: "Its place among the body's records, from 1."}
               denied: {type: boolean, description: The record is outside the grant.}
         unlisted: {type: integer, description: How many more were rejected.}
         roots: {type: integer, description: "How many roots acknowledged. With 0, no subscriber was reachable."}

@@ -37,16 +37,22 @@ type Record struct {
 // An Error is a bad record. Reading goes on after it.
 type Error struct {
 	Line int
+	// Record, if set, is its place in the input, since others share its line.
+	Record int
 	// Field is empty if the record as a whole is at fault.
 	Field string
 	Err   error
 }
 
 func (e *Error) Error() string {
-	if e.Field == "" {
-		return fmt.Sprintf("line %d: %v", e.Line, e.Err)
+	where := fmt.Sprintf("line %d", e.Line)
+	if e.Record > 0 {
+		where += fmt.Sprintf(", record %d", e.Record)
 	}
-	return fmt.Sprintf("line %d: field %q: %v", e.Line, e.Field, e.Err)
+	if e.Field == "" {
+		return fmt.Sprintf("%s: %v", where, e.Err)
+	}
+	return fmt.Sprintf("%s: field %q: %v", where, e.Field, e.Err)
 }
 
 func (e *Error) Unwrap() error { return e.Err }
