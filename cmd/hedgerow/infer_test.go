@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/records"
 )
 
 func TestFromASpreadsheetToASubscriber(t *testing.T) {
@@ -42,5 +44,16 @@ func TestProgressGivesWayToMessages(t *testing.T) {
 	m.stop()
 	if got := screen.String(); got != "\r50% of 4.0 kB\r             \rwarning\n" {
 		t.Errorf("the screen has %q", got)
+	}
+}
+
+func TestTheMeterMovesAfterTheFileIsRead(t *testing.T) {
+	var screen strings.Builder
+	m := &fileMeter{terminal: &screen, stderr: &screen}
+	for range m.count(records.ReadJSON(m.follow(strings.NewReader("{}\n{}\n"), 6))) {
+		m.due = time.Time{}
+	}
+	if want := "record 2; read 100% of 6 B"; !strings.HasSuffix(screen.String(), want) {
+		t.Errorf("the screen has %q, want %q", screen.String(), want)
 	}
 }

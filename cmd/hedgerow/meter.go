@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"iter"
 	"os"
 	"strings"
 	"sync"
@@ -10,6 +11,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/records"
 )
 
 // A file that is read within meterDelay shows no progress.
@@ -27,6 +30,7 @@ type fileMeter struct {
 
 	file       io.Reader
 	read, size int64
+	records    int64
 }
 
 // newFileMeter takes over the command's standard error, if that is a terminal.
@@ -49,13 +53,40 @@ func (m *fileMeter) Read(p []byte) (int, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.read += int64(n)
-	if now := time.Now(); m.terminal != nil && n > 0 && now.After(m.due) {
+	if n > 0 {
+		m.show()
+	}
+	return n, err
+}
+
+// count keeps the meter moving while records go slowly, and the file is read far ahead.
+func (m *fileMeter) count(input iter.Seq2[records.Record, error]) iter.Seq2[records.Record, error] {
+	if m.terminal == nil || m.size == 0 {
+		return input
+	}
+	return func(yield func(records.Record, error) bool) {
+		for record, err := range input {
+			m.mu.Lock()
+			m.records++
+			m.show()
+			m.mu.Unlock()
+			if !yield(record, err) {
+				return
+			}
+		}
+	}
+}
+
+func (m *fileMeter) show() {
+	if now := time.Now(); m.terminal != nil && now.After(m.due) {
 		size := max(m.size, m.read) // The file may have grown.
 		line := fmt.Sprintf("%d%% of %s", 100*m.read/size, humanize.Bytes(uint64(size)))
+		if m.records > 0 {
+			line = "record " + humanize.Comma(m.records) + "; read " + line
+		}
 		fmt.Fprintf(m.terminal, "\r%-*s", m.shown, line)
 		m.shown, m.due = max(m.shown, len(line)), now.Add(meterInterval)
 	}
-	return n, err
 }
 
 func (m *fileMeter) Write(p []byte) (int, error) {

@@ -98,7 +98,7 @@ func (f *pubFlags) run(cmd *cobra.Command, typ, path string) error {
 	p := newPublisher(a, t, cmd.ErrOrStderr())
 	p.sparse = len(f.messages) > 0
 	options, text := f.input.prepare(input, meter, log)
-	return p.run(cmd.Context(), f.paced(cmd.Context(), options.Read(text, t)))
+	return p.run(cmd.Context(), meter.count(f.paced(cmd.Context(), options.Read(text, t))))
 }
 
 func (f *pubFlags) check(path string) error {
