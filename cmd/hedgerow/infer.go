@@ -30,7 +30,12 @@ FILE, standard input is read to its end. Comments explain each choice.`,
 		Example: `  hedgerow schema infer weather weather.csv > weather.toml
   hedgerow schema infer weather weather.csv --only origin,temp
   hedgerow schema infer prices prices.csv --decimal comma >> network.toml`,
-		Args: cobra.ExactArgs(2),
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 2 {
+				return errors.New("give a name for the event type, and then one file, or - for standard input")
+			}
+			return nil
+		},
 		RunE: func(cmd *cobra.Command, args []string) error { return flags.run(cmd, args[0], args[1]) },
 	}
 	cmd.Flags().StringArrayVar(&flags.only, "only", nil, "make attributes of just these `fields`, separated by commas, the most important first")

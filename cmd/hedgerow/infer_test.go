@@ -57,3 +57,11 @@ func TestTheMeterMovesAfterTheFileIsRead(t *testing.T) {
 		t.Errorf("the screen has %q, want %q", screen.String(), want)
 	}
 }
+
+func TestInferSpeaksPlainly(t *testing.T) {
+	s := newSandbox(t)
+	s.write("one.json", `{"ms": 1700000000001}`)
+	s.start("schema", "infer", "t", "one.json").exits(exitDone).prints("from 1 record.").prints("Always 1700000000001.")
+	s.start("schema", "infer", "t", "one.json", "--only", "id").exits(exitUsage).says("choose from ms")
+	s.start("schema", "infer", "one.json").exits(exitUsage).says("a name for the event type")
+}

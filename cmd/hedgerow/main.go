@@ -59,6 +59,7 @@ filter, 3 denied, 4 done with gaps.`,
 	root.AddCommand(
 		newKeyserverCommand(), withFaults(newNodeCommand()), newPubCommand(), newSubCommand(), newDurableCommand(),
 		newSchemaCommand(), newStatusCommand(), newDoctorCommand(), newTopologyCommand(), newTestnetCommand(), newAudienceCommand(), newTPMCommand(),
+		newVersionCommand(),
 	)
 	acceptDays(root)
 	addSettings(root)

@@ -172,3 +172,8 @@ func TestDurationsMayBeInDays(t *testing.T) {
 	s.start("keyserver", "invite", "alice", "--dir", "ks", "--expires", "7d").exits(exitDone)
 	s.start("sub", "quakes", "--dir", "alice", "--since", "2d").exits(exitUsage).says("has not joined")
 }
+
+func TestVersionNeedsNoConfig(t *testing.T) {
+	s := newSandbox(t)
+	s.start("version", "--config", "missing.toml").exits(exitDone).printed("hedgerow version " + version())
+}

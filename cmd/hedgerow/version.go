@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
+
+	"github.com/spf13/cobra"
 )
 
 // release is set by the linker for an archive. Otherwise the go command has
@@ -17,4 +19,15 @@ func version() string {
 		module = build.Main.Version
 	}
 	return fmt.Sprintf("%s (%s, %s/%s)", cmp.Or(release, module, "(devel)"), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}
+
+func newVersionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "version",
+		Short:   "Name this build, as --version does",
+		Example: "  hedgerow version",
+		Args:    cobra.NoArgs,
+		// Without RunE it reads no config file, and so works while that is broken.
+		Run: func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), "hedgerow version", version()) },
+	}
 }

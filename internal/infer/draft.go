@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/BurntSushi/toml"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 )
@@ -104,8 +106,8 @@ func (d *draft) chooseUses(ordered bool) {
 func (d *draft) proposal() (Proposal, error) {
 	p := Proposal{Warnings: d.warnings}
 	var out strings.Builder
-	comment(&out, fmt.Sprintf("Proposed from %d records. Filters may name every attribute, and events arrive whole. "+
-		"An attribute cannot change once a network has it, so check each use:", d.records))
+	comment(&out, fmt.Sprintf("Proposed from %s. Filters may name every attribute, and events arrive whole. "+
+		"An attribute cannot change once a network has it, so check each use:", english.Plural(d.records, "record", "")))
 	out.WriteString(`#   access  routes events, and grants may name it; each combination of these costs a lock
 #   route   routes events
 #   filter  is tested on arrival, and costs nothing
@@ -183,7 +185,12 @@ func (a *attribute) cellsRemark() string {
 }
 
 // short writes a number without the noise of a float's last digits.
-func short(n float64) string { return strconv.FormatFloat(n, 'g', 10, 64) }
+func short(n float64) string {
+	if n == math.Trunc(n) && math.Abs(n) < 1e15 {
+		return strconv.FormatInt(int64(n), 10)
+	}
+	return strconv.FormatFloat(n, 'g', 10, 64)
+}
 
 // comment wraps text, which has no control characters, as a TOML comment.
 func comment(out *strings.Builder, text string) {

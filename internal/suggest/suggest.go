@@ -21,7 +21,8 @@ func Hint(name string, known []string) string {
 	nearest, least := "", max(2, len(name)/3)+1
 	for _, candidate := range known {
 		distance := levenshtein.ComputeDistance(name, strings.ToLower(candidate))
-		if distance < least {
+		// Any two short names are near, even with no letter in common.
+		if distance < least && distance < max(len(name), len(candidate)) {
 			nearest, least = candidate, distance
 		}
 	}
