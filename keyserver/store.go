@@ -12,6 +12,7 @@ import (
 	"go.etcd.io/bbolt"
 	bbolterrors "go.etcd.io/bbolt/errors"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/boltfile"
 	"github.com/hedgerow-p2p/hedgerow/internal/statefile"
 )
 
@@ -35,6 +36,8 @@ type store struct {
 	mu   sync.Mutex // Waiting here is quicker than polling the file's lock.
 	// readOnly, if set, is why update fails.
 	readOnly error
+	// checked is set once the file's pages have been, which is too slow for each request.
+	checked bool
 }
 
 // createStore makes the file under another name, so that it appears whole.
@@ -100,18 +103,23 @@ func (s *store) transact(writable bool, fn func(transaction) error) (err error) 
 	})
 }
 
-func (s *store) open(writable bool) (*bbolt.DB, error) {
+func (s *store) open(writable bool) (db *bbolt.DB, err error) {
 	// Left to itself, bbolt makes a new database of a missing or empty file.
 	if info, err := os.Stat(s.path); err == nil && info.Size() == 0 {
 		return nil, damaged(s.path, errors.New("it is empty"))
 	}
-	db, err := bbolt.Open(s.path, 0o600, &bbolt.Options{
-		ReadOnly: !writable,
-		Timeout:  storeTimeout,
-		OpenFile: func(path string, flag int, mode os.FileMode) (*os.File, error) {
-			return os.OpenFile(path, flag&^os.O_CREATE, mode)
-		},
-	})
+	if !s.checked {
+		err = boltfile.Check(s.path, storeTimeout)
+	}
+	if s.checked = err == nil; s.checked {
+		db, err = bbolt.Open(s.path, 0o600, &bbolt.Options{
+			ReadOnly: !writable,
+			Timeout:  storeTimeout,
+			OpenFile: func(path string, flag int, mode os.FileMode) (*os.File, error) {
+				return os.OpenFile(path, flag&^os.O_CREATE, mode)
+			},
+		})
+	}
 	var pathErr *fs.PathError
 	switch {
 	case errors.Is(err, fs.ErrNotExist):

@@ -13,6 +13,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/statefile"
 )
 
 // partBytes is the size of the parts of a stored batch. bbolt writes the last
@@ -174,7 +175,7 @@ func (j *Journal) create(path string, growth int, fill func(*bolt.Tx) error) (*f
 		if err := os.MkdirAll(j.config.Dir, 0o700); err != nil {
 			return nil, err
 		}
-		if err := syncDir(filepath.Dir(j.config.Dir)); err != nil {
+		if err := statefile.SyncDir(filepath.Dir(j.config.Dir)); err != nil {
 			return nil, err
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
 // An answer ends with the batch that reaches either limit.
@@ -70,6 +71,11 @@ func (s *segment) view(read func(*bolt.Tx) error) error {
 		return errRemoved
 	case s.file != nil:
 		return s.file.view(read)
+	case !s.checked.Load():
+		if err := checkFile(s.path); err != nil {
+			return err
+		}
+		s.checked.Store(true)
 	}
 	return viewFile(s.path, read)
 }
@@ -116,6 +122,9 @@ func (r *reader) readRun(tx *bolt.Tx, run span) error {
 		s := h.Span
 		if err != nil || !bytes.Equal(key, keyOf(r.Feed.ID, s.Through, 0)) || s.After > r.After || s.Through <= r.After {
 			return fmt.Errorf("the batch after %d of feed %s is missing", r.After, r.Feed.ID)
+		}
+		if h.Bytes > wire.MaxFrame {
+			return fmt.Errorf("the batch after %d of feed %s claims %d bytes", r.After, r.Feed.ID, h.Bytes)
 		}
 		encoded := append(make([]byte, 0, h.Bytes), value[size:]...)
 		for len(encoded) < int(h.Bytes) {

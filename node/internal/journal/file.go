@@ -8,13 +8,13 @@ import (
 	"hash/crc32"
 	"io/fs"
 	"os"
-	"path/filepath"
-	"runtime"
-	"runtime/debug"
 	"syscall"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/boltfile"
+	"github.com/hedgerow-p2p/hedgerow/internal/statefile"
 )
 
 const (
@@ -39,7 +39,7 @@ var (
 	versionKey = []byte("version")
 	typeKey    = []byte("type")
 	// pinKey names an empty bucket within each, which keeps bbolt from inlining it.
-	// Inline pages go unchecked, and a damaged one can send a cursor round for ever.
+	// bbolt checks a page's id and kind whenever it reads it, but not an inline one's.
 	pinKey = []byte{0}
 )
 
@@ -52,18 +52,6 @@ func isDamage(err error) bool {
 		return errno == syscall.EIO || errors.Is(err, fs.ErrNotExist)
 	}
 	return err != nil && !errors.Is(err, errFormat)
-}
-
-// contain turns into an error the panics and memory faults with which bbolt
-// meets a damaged file.
-func contain(f func() error) (err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("unreadable: %v", cause)
-		}
-	}()
-	return f()
 }
 
 // A file is an open bbolt database.
@@ -81,7 +69,7 @@ func openFile(path string, flags int) (*file, error) {
 		f.os, err = os.OpenFile(path, flags, mode)
 		return f.os, err
 	}
-	err := contain(func() (err error) {
+	err := boltfile.Contain(func() (err error) {
 		f.db, err = bolt.Open(path, 0o600, options)
 		return err
 	})
@@ -94,24 +82,27 @@ func openFile(path string, flags int) (*file, error) {
 
 func (f *file) close() {
 	// All that matters was synced when it was committed.
-	if f.stuck || contain(f.db.Close) != nil {
+	if f.stuck || boltfile.Contain(f.db.Close) != nil {
 		f.os.Close()
 	}
 }
 
 func (f *file) view(read func(*bolt.Tx) error) error {
-	return contain(func() error { return f.db.View(read) })
+	return boltfile.Contain(func() error { return f.db.View(read) })
 }
 
 // update returns once the change is on the disk.
 func (f *file) update(write func(*bolt.Tx) error) error {
-	return contain(func() error {
+	return boltfile.Contain(func() error {
 		f.stuck = true
 		err := f.db.Update(write)
 		f.stuck = false
 		return err
 	})
 }
+
+// checkFile comes before a file is first read, in all but the buckets to skip.
+func checkFile(path string, skip ...[]byte) error { return boltfile.Check(path, time.Second, skip...) }
 
 // viewFile maps a file only while it is read.
 func viewFile(path string, read func(*bolt.Tx) error) error {
@@ -153,10 +144,7 @@ func createFile(path string, growth int, fill func(*bolt.Tx) error) (*file, erro
 	})
 	f.close()
 	if err == nil {
-		err = os.Rename(draft, path)
-	}
-	if err == nil {
-		err = syncDir(filepath.Dir(path))
+		err = statefile.Rename(draft, path)
 	}
 	if err != nil {
 		return nil, err
@@ -170,6 +158,9 @@ func createFile(path string, growth int, fill func(*bolt.Tx) error) (*file, erro
 // rewriteFile opens a file of an earlier run for writing, by way of a checked
 // copy: a damaged list of free pages would let new records overwrite old ones.
 func rewriteFile(path string, growth int) (*file, error) {
+	if err := checkFile(path); err != nil {
+		return nil, err
+	}
 	return createFile(path, growth, func(to *bolt.Tx) error {
 		return viewFile(path, func(from *bolt.Tx) error {
 			for _, name := range buckets {
@@ -181,18 +172,6 @@ func rewriteFile(path string, growth int) (*file, error) {
 			return nil
 		})
 	})
-}
-
-func syncDir(path string) error {
-	if runtime.GOOS == "windows" {
-		return nil // It has no such call.
-	}
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return dir.Sync()
 }
 
 func checkLayout(tx *bolt.Tx) error {

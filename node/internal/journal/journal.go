@@ -94,6 +94,9 @@ type segment struct {
 	// file is set while the segment is being written.
 	file    *file
 	removed bool
+
+	// checked is set once all of the file's pages have been.
+	checked atomic.Bool
 }
 
 // Open reads the index of the log in a folder, if there is one.
@@ -138,15 +141,17 @@ func Open(config Config) (*Journal, error) {
 
 func (j *Journal) loadSegment(path string) error {
 	s := &segment{path: path, feeds: map[feed.ID]*history{}}
+	// The events' pages are nearly all of the file, and wait for the first fetch.
+	if err := checkFile(path, batchesBucket, locksBucket, bodiesBucket); err != nil {
+		return err
+	}
 	var summaries []summary
 	err := viewFile(path, func(tx *bolt.Tx) error {
 		typ, err := get(tx.Bucket(metaBucket), typeKey)
 		if err != nil {
 			return err
 		}
-		if s.measure(); s.bytes < tx.Size() {
-			return errors.New("it is cut short")
-		}
+		s.measure()
 		s.typ = string(typ)
 		summaries, err = j.readSummaries(tx)
 		return err

@@ -38,6 +38,9 @@ func (l *ledger) close() {
 func (j *Journal) ledgerPath() string { return filepath.Join(j.config.Dir, ledgerName) }
 
 func (j *Journal) loadLedger() error {
+	if err := checkFile(j.ledgerPath()); err != nil {
+		return err
+	}
 	return viewFile(j.ledgerPath(), func(tx *bolt.Tx) error {
 		summaries, err := j.readSummaries(tx)
 		for _, s := range summaries {

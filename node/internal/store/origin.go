@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"time"
 
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
@@ -30,7 +29,7 @@ func Borrow(dir, homeDir string) error {
 		return err
 	}
 	s := &Store{path: filepath.Join(dir, fileName)}
-	db, err := bolt.Open(s.path, 0o600, &bolt.Options{Timeout: 100 * time.Millisecond})
+	db, err := openFile(s.path, false)
 	if errors.Is(err, bolterrors.ErrTimeout) {
 		return nil // Open says so.
 	}
@@ -97,7 +96,7 @@ func viewSnapshot(path, temp string, view func(*bolt.Tx) error) error {
 		if err := os.WriteFile(temp, data, 0o600); err != nil {
 			return err
 		}
-		db, err := bolt.Open(temp, 0o600, &bolt.Options{ReadOnly: true, Timeout: time.Second})
+		db, err := openFile(temp, true)
 		if err != nil {
 			return fmt.Errorf("cannot read %s: %w", path, err)
 		}

@@ -167,6 +167,9 @@ func (s *Store) rewrite(sealed *tpm.Sealed) error {
 
 func copyAllButIdentity(to, from *bolt.Tx) error {
 	return from.ForEach(func(name []byte, source *bolt.Bucket) error {
+		if source == nil {
+			return fmt.Errorf("%q is not a bucket", name)
+		}
 		bucket, err := to.CreateBucket(name)
 		if err != nil {
 			return err

@@ -18,6 +18,8 @@ import (
 	bolterrors "go.etcd.io/bbolt/errors"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/boltfile"
+	"github.com/hedgerow-p2p/hedgerow/internal/statefile"
 	"github.com/hedgerow-p2p/hedgerow/internal/tpm"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
@@ -28,6 +30,8 @@ const (
 
 	maxCachedKeys = 256
 	maxContacts   = 64
+
+	lockTimeout = 100 * time.Millisecond
 )
 
 // ErrInUse means that another node has the file open.
@@ -72,7 +76,7 @@ func OpenWith(dir string, how Sealing) (*Store, error) {
 	errInUse := fmt.Errorf("%s: %w; stop it, or use another folder", dir, ErrInUse)
 	before, _ := os.Stat(s.path)
 	var err error
-	s.db, err = bolt.Open(s.path, 0o600, &bolt.Options{Timeout: 100 * time.Millisecond})
+	s.db, err = openFile(s.path, false)
 	if errors.Is(err, bolterrors.ErrTimeout) {
 		return nil, errInUse
 	}
@@ -83,10 +87,23 @@ func OpenWith(dir string, how Sealing) (*Store, error) {
 	if after, _ := os.Stat(s.path); before != nil && !os.SameFile(before, after) {
 		return nil, errors.Join(errInUse, s.db.Close())
 	}
-	if err := s.db.Update(func(tx *bolt.Tx) error { return s.prepare(tx, how) }); err != nil {
+	err = s.db.Update(func(tx *bolt.Tx) error { return s.prepare(tx, how) })
+	if err == nil {
+		// bbolt syncs a new file but not its name, and an invite works only once.
+		err = statefile.SyncDir(dir)
+	}
+	if err != nil {
 		return nil, errors.Join(err, s.db.Close())
 	}
 	return s, nil
+}
+
+// openFile checks a file's pages before bbolt trusts them.
+func openFile(path string, readOnly bool) (*bolt.DB, error) {
+	if err := boltfile.Check(path, lockTimeout); err != nil {
+		return nil, err
+	}
+	return bolt.Open(path, 0o600, &bolt.Options{ReadOnly: readOnly, Timeout: lockTimeout})
 }
 
 func (s *Store) damaged(cause error) error {
