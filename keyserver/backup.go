@@ -13,6 +13,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/credentials/issuer"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/statefile"
 )
 
@@ -80,6 +81,9 @@ func readBackupBytes(path string, limit int) ([]byte, error) {
 }
 
 func readBackup(path string) (seed masterSeed, database []byte, err error) {
+	if info, err := os.Stat(path); err == nil && info.Size() > maxBackup {
+		return seed, nil, fmt.Errorf("%s is over 1 GiB, which no backup is; give a file that `hedgerow keyserver backup` wrote", path)
+	}
 	data, err := readBackupBytes(path, maxBackup)
 	if err != nil {
 		return seed, nil, err
@@ -116,7 +120,7 @@ type Restored struct {
 // running. It voids open invites, which may have been used since, and rotates to
 // a generation that the lost state has not reached. Running members follow.
 func Restore(dir, path string, options RestoreOptions) (Restored, error) {
-	return restore(dir, path, options, time.Now())
+	return restore(dir, path, options, clock.Now())
 }
 
 func restore(dir, path string, options RestoreOptions, now time.Time) (Restored, error) {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/internal/suggest"
 	"github.com/hedgerow-p2p/hedgerow/internal/textfile"
+	"github.com/hedgerow-p2p/hedgerow/internal/tomlshape"
 )
 
 // A configFile holds flags in tables that are named after commands.
@@ -44,6 +45,9 @@ func readConfig(root *cobra.Command, path string) (*configFile, error) {
 	}
 	if err != nil {
 		return nil, fmt.Errorf("config file: %w", err)
+	}
+	if err := tomlshape.Check(text); err != nil {
+		return nil, fmt.Errorf("%s: %w", c.path, err)
 	}
 	var top map[string]any
 	if _, err := toml.Decode(text, &top); err != nil {

@@ -88,7 +88,7 @@ func IsName(name string) bool {
 
 func (spec attributeSpec) build(name string) (*Attribute, error) {
 	if !IsName(name) {
-		return nil, fmt.Errorf("filters could not name it; call it by a word of letters, digits and underscores "+
+		return nil, fmt.Errorf("filters could not name it; call it by a word of up to 64 letters, digits and underscores "+
 			"that is no keyword, and set field = %q", name)
 	}
 	kind, err := oneOf("type", spec.Type, "", string(Number), string(Integer), string(String), string(Boolean), string(Time))

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/internal/duration"
 	"github.com/hedgerow-p2p/hedgerow/internal/suggest"
+	"github.com/hedgerow-p2p/hedgerow/internal/tomlshape"
 )
 
 const (
@@ -49,6 +50,9 @@ type typeSpec struct {
 func Parse(source string) (*Schema, error) {
 	if len(source) > maxSourceBytes {
 		return nil, fmt.Errorf("the schema has %d bytes; the limit is %d", len(source), maxSourceBytes)
+	}
+	if err := tomlshape.Check(source); err != nil {
+		return nil, err
 	}
 	var file struct {
 		Types map[string]typeSpec `toml:"types"`

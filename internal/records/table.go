@@ -17,7 +17,13 @@ import (
 // maxRecord so that a row that is merely too large does not end the input.
 const maxRowRead = 2 * maxRecord
 
-var errEndlessRow = errors.New("no end of the row within 32 MiB: is a quote not closed? The limit for a record is 16 MiB")
+// maxCells bounds a row's memory: an empty cell is one byte to read and 40 to hold.
+const maxCells = 1 << 16
+
+var (
+	errEndlessRow = errors.New("no end of the row within 32 MiB: is a quote not closed? The limit for a record is 16 MiB")
+	errWideRow    = errors.New("a row has over 65,536 cells: are the ends of its lines missing?")
+)
 
 // A table reads the rows below a header as text. It knows no schema.
 type table struct {
@@ -39,14 +45,41 @@ type table struct {
 type budgetReader struct {
 	r    io.Reader
 	left int
+	// delimiter is the last byte of one.
+	delimiter byte
+	// cells counts those of the latest row. begun is set within one, where a quote opens nothing.
+	cells         int
+	quoted, begun bool
+}
+
+func (b *budgetReader) count(c byte) {
+	switch {
+	case c == '"' && !b.begun:
+		b.quoted = !b.quoted
+	case b.quoted:
+	case c == '\n':
+		b.cells, b.begun = 0, false
+	case c == b.delimiter:
+		b.cells, b.begun = b.cells+1, false
+	case c != ' ':
+		b.begun = true
+	}
 }
 
 func (b *budgetReader) Read(p []byte) (int, error) {
 	if b.left <= 0 {
 		return 0, errEndlessRow
 	}
+	if b.cells >= maxCells {
+		return 0, errWideRow
+	}
 	n, err := b.r.Read(p)
 	b.left -= n
+	for i, c := range p[:n] {
+		if b.count(c); b.cells >= maxCells {
+			return i + 1, errWideRow
+		}
+	}
 	return n, err
 }
 
@@ -60,7 +93,9 @@ func (o Options) openTable(text *bufio.Reader, l layout) (*table, error) {
 	atHand, _ := text.Peek(text.Buffered())
 	ahead := l.reader(l.newlines(bytes.NewReader(bytes.Clone(atHand[:bytes.LastIndexAny(atHand, "\r\n")+1]))))
 
-	t := &table{mender: mender{Options: o}, budget: &budgetReader{r: l.newlines(text)}, above: l.header.number - 1}
+	delimiter := string(l.delimiter)
+	budget := &budgetReader{r: l.newlines(text), delimiter: delimiter[len(delimiter)-1]}
+	t := &table{mender: mender{Options: o}, budget: budget, above: l.header.number - 1}
 	t.rows = l.reader(t.budget)
 	header, err := t.nextRow()
 	if bad, ok := errors.AsType[*Error](err); ok {
@@ -114,6 +149,8 @@ func (t *table) nextRow() ([]string, error) {
 		switch {
 		case t.budget.left <= 0:
 			return nil, fmt.Errorf("after line %d: %w", t.line, errEndlessRow)
+		case errors.Is(err, errWideRow):
+			return nil, fmt.Errorf("after line %d: %w", t.line, err)
 		case malformed:
 			t.line = t.above + bad.StartLine
 			err = errors.New(`a quote is out of place: put the whole cell in quotes, and write "" for each one inside it`)

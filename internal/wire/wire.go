@@ -95,6 +95,9 @@ func Read(r io.Reader, m proto.Message, limit int) error {
 	if _, err := io.ReadFull(r, buf); err != nil {
 		return err
 	}
+	if err := checkParts(buf, m); err != nil {
+		return err
+	}
 	return Unmarshal(buf, m)
 }
 
