@@ -76,7 +76,8 @@ func policyOf(epoch credentials.Epoch, e *requirement.Expr) (policy tkn20.Policy
 	if inexpressible(e.Tree()) != nil || countValues(e.Tree()) > maxValues {
 		return policy, fmt.Errorf("keys cannot enforce %.80q", e)
 	}
-	return policy, policy.FromString("epoch:" + epochWord(epoch) + " and " + formula(e.Tree()))
+	err = policy.FromString("epoch:" + epochWord(epoch) + " and " + formula(e.Tree()))
+	return policy, err
 }
 
 func formula(e *filter.Expr) string {
