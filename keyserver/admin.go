@@ -10,6 +10,7 @@ import (
 	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
 )
 
@@ -51,7 +52,7 @@ func OpenAdmin(dir string) (*Admin, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Admin{state: state, now: time.Now}, nil
+	return &Admin{state: state, now: clock.Now}, nil
 }
 
 // Invite adds a member and returns the token with which one device can join as

@@ -12,6 +12,7 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/suggest"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
 )
@@ -190,7 +191,7 @@ func Promote(dir string) (heard time.Time, err error) {
 		return heard, err
 	}
 	defer lock.Close()
-	now := time.Now()
+	now := clock.Now()
 	state.store.readOnly = nil
 	err = state.edit(now, func(e *edit) error {
 		current := e.settings

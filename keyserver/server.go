@@ -22,6 +22,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/credentials/issuer"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory/service"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
@@ -101,7 +102,7 @@ type Server struct {
 // Start serves the network in config.Dir until Close. Members can dial it as
 // soon as Start returns. A replica's first run waits for the primary until ctx ends.
 func Start(ctx context.Context, config Config) (*Server, error) {
-	return start(ctx, config, time.Now)
+	return start(ctx, config, clock.Now)
 }
 
 func start(ctx context.Context, config Config, now func() time.Time) (*Server, error) {

@@ -1,5 +1,5 @@
-// Package clock is the time by which a node judges keys, records and events. It
-// is the machine's, except in a process that tests what a wrong clock does.
+// Package clock is the time by which nodes and key servers judge keys, records
+// and events. It is the machine's, except in a process that tests another time.
 package clock
 
 import (

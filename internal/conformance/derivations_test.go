@@ -1,0 +1,82 @@
+package conformance
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/audience"
+	"github.com/hedgerow-p2p/hedgerow/credentials/join"
+	"github.com/hedgerow-p2p/hedgerow/credentials/tag"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
+	"github.com/hedgerow-p2p/hedgerow/internal/curve"
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
+)
+
+// derivations names its inputs, and all that follows from them with no randomness.
+func (n *network) derivations() map[string]string {
+	d := map[string]string{
+		"input: schema": quakesSchema,
+		"input: event":  strongQuake,
+		"input: epoch":  fmt.Sprintf("slot %d, generation %d", n.epoch.Slot, n.epoch.Generation),
+	}
+	put := func(name string, value []byte) { d[name] = fmt.Sprintf("%x", value) }
+	id, writer := n.Authority.Network(), n.Issuer.Writer(n.space, n.epoch)
+	attributePublic := sha256.Sum256(n.Issuer.Attributes().Public())
+	put("input: master seed", masterSeed[:])
+	put("authority: public key", n.Authority.PublicKey())
+	put("authority: network", id[:])
+	put("authority: SHA-256 of the CP-ABE public key", attributePublic[:])
+	put("epoch: identity", n.space.EpochIdentity(n.epoch))
+	put("epoch: Y", writer.GetY())
+	put("epoch: B1", writer.GetB1())
+	put("epoch: B2", writer.GetB2())
+	put("epoch: X", writer.GetX())
+
+	for _, m := range []*fixture.Member{n.publisher, n.reader} {
+		key := must(audience.NewKey(id, m.Key)).Signed()
+		put("input: Ed25519 seed of "+m.Name, m.Key.Seed())
+		put(m.Name+": peer id", []byte(m.Peer))
+		put(m.Name+": audience key", key.GetBody())
+		put(m.Name+": audience tag", audience.Tag(m.Peer))
+		d[m.Name+": audience fingerprint"] = audience.Fingerprint(m.Peer, key)
+	}
+
+	for _, c := range slices.Concat(n.space.Carried(n.Values(quakes, strongQuake))...) {
+		name := fmt.Sprintf("credential %d.%d: ", c.Dimension, n.space.Level(c))
+		seat := n.Issuer.Seat(n.space, n.epoch, n.reader.Peer, c)
+		d[name+"label"] = n.space.Label(c)
+		put(name+"path", []byte(c.Path))
+		put(name+"identity", n.space.Identity(c))
+		put(name+"hashed for locks", curve.AppendG1(nil, curve.Hash(n.space.Identity(c), credentials.LockDomain)))
+		put(name+"token", seat.GetToken())
+		put(name+"join key", seat.GetJoinKey())
+		put(name+"voucher of reader", join.Voucher(seat.GetJoinKey(), n.reader.Peer))
+		put(name+"tag of event 7 if R is B1", must(tag.Derive(seat.GetToken(), writer.GetB1())).Append(nil, 7))
+	}
+
+	ciphertext := make([]byte, 100_000)
+	for i := range ciphertext {
+		ciphertext[i] = byte(i % 251)
+	}
+	d["input: coding"] = "100000 bytes, byte i being i mod 251; the master seed as seed; redundancy 0.5; the network as P-Coding key"
+	put("coding: manifest", coding.Encode(bytes.Clone(ciphertext), masterSeed, 0.5, nil).Manifest().Encoded)
+	put("coding: manifest under P-Coding", coding.Encode(ciphertext, masterSeed, 0.5, id[:]).Manifest().Encoded)
+	return d
+}
+
+func TestDerivations(t *testing.T) {
+	n := newNetwork(t)
+	got, want := n.derivations(), golden(t, "vectors/derivations.json", n.derivations)
+	for _, name := range slices.Sorted(maps.Keys(want)) {
+		// A label is for people, and may be worded anew.
+		if got[name] != want[name] && !strings.HasSuffix(name, "label") {
+			t.Errorf("%s is %q, and was %q", name, got[name], want[name])
+		}
+	}
+}

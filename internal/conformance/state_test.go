@@ -1,0 +1,276 @@
+package conformance
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/libp2p/go-libp2p"
+	"github.com/libp2p/go-libp2p/core/control"
+	p2pnet "github.com/libp2p/go-libp2p/core/network"
+	"github.com/libp2p/go-libp2p/core/peer"
+	ma "github.com/multiformats/go-multiaddr"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
+	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
+	"github.com/hedgerow-p2p/hedgerow/keyserver"
+	"github.com/hedgerow-p2p/hedgerow/node"
+)
+
+const (
+	savedState = "testdata/state"
+	loopback   = "/ip4/127.0.0.1/tcp/0"
+	durable    = "tremors"
+)
+
+// notes go with the state folders.
+type notes struct {
+	Written time.Time `json:"written"`
+	// Invite is still open.
+	Invite string `json:"invite"`
+}
+
+// A site runs the processes of state folders. These remember addresses that may
+// be anybody's by now, so its nodes dial only those that it listens on.
+type site struct {
+	*testing.T
+	ctx       context.Context
+	dir       string
+	listening sync.Map
+	// bootstrap has all that have been started.
+	bootstrap []string
+}
+
+func newSite(t *testing.T) *site {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	t.Cleanup(cancel)
+	return &site{T: t, ctx: ctx, dir: t.TempDir()}
+}
+
+func (s *site) InterceptAddrDial(id peer.ID, addr ma.Multiaddr) bool {
+	_, ours := s.listening.Load(fmt.Sprint(addr, "/p2p/", id))
+	return ours
+}
+
+func (*site) InterceptPeerDial(peer.ID) bool                                         { return true }
+func (*site) InterceptAccept(p2pnet.ConnMultiaddrs) bool                             { return true }
+func (*site) InterceptSecured(p2pnet.Direction, peer.ID, p2pnet.ConnMultiaddrs) bool { return true }
+func (*site) InterceptUpgraded(p2pnet.Conn) (bool, control.DisconnectReason)         { return true, 0 }
+
+func (s *site) path(name ...string) string { return filepath.Join(s.dir, filepath.Join(name...)) }
+
+func (s *site) log(name string) *slog.Logger {
+	return slog.New(slog.NewTextHandler(s.Output(), nil)).With("in", name)
+}
+
+func (s *site) listensAt(addrs []string) {
+	for _, addr := range addrs {
+		s.listening.Store(addr, true)
+	}
+	s.bootstrap = append(s.bootstrap, addrs...)
+}
+
+func (s *site) keyServer(name, follow string) *keyserver.Server {
+	s.Helper()
+	server, err := keyserver.Start(s.ctx, keyserver.Config{Dir: s.path(name), Listen: []string{loopback}, Follow: follow, Log: s.log(name)})
+	check(s, err)
+	s.Cleanup(func() { check(s, server.Close()) })
+	s.listensAt(server.Addrs())
+	return server
+}
+
+// startNode returns a function that waits until the node is open.
+func (s *site) startNode(name, invite string) func() *node.Node {
+	s.Helper()
+	h, err := p2p.NewHost(fixture.New(s, quakesSchema).Member(name).Key, []ma.Multiaddr{ma.StringCast(loopback)}, nil, libp2p.ConnectionGater(s))
+	check(s, err)
+	config := node.Config{Dir: s.path(name), Invite: invite, Host: h, Bootstrap: s.bootstrap[:min(1, len(s.bootstrap))], Log: s.log(name)}
+	s.listensAt(p2p.Addrs(h))
+	open := sync.OnceValues(func() (*node.Node, error) { return node.Open(s.ctx, config) })
+	go func() { _, _ = open() }()
+	s.Cleanup(func() {
+		defer h.Close()
+		if n, err := open(); err == nil {
+			check(s, n.Close())
+		}
+	})
+	return func() *node.Node {
+		s.Helper()
+		n, err := open()
+		check(s, err)
+		return n
+	}
+}
+
+func (s *site) node(name, invite string) *node.Node {
+	s.Helper()
+	return s.startNode(name, invite)()
+}
+
+func quake(number int) string { return fmt.Sprintf(`{"mag":5,"net":"ak","note":"%d"}`, number) }
+
+// expect reads the next events, and fails at a gap.
+func (s *site) expect(sub *node.Subscription, want ...string) {
+	s.Helper()
+	var got []string
+	for event, err := range sub.Events(s.ctx) {
+		check(s, err)
+		if got = append(got, string(event.Payload)); len(got) == len(want) {
+			break
+		}
+	}
+	if !slices.Equal(got, want) {
+		s.Fatalf("got %q, want %q", got, want)
+	}
+}
+
+// copyState gives the files the modes that Git does not keep.
+func copyState(t testing.TB, to, from string) {
+	check(t, fs.WalkDir(os.DirFS(from), ".", func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil || strings.HasSuffix(name, ".lock"):
+			return err
+		case entry.IsDir():
+			return os.MkdirAll(filepath.Join(to, name), 0o700)
+		}
+		return os.WriteFile(filepath.Join(to, name), must(os.ReadFile(filepath.Join(from, name))), 0o600)
+	}))
+}
+
+// savedSite returns a site with a copy of the saved folders.
+func savedSite(t *testing.T) (*site, notes) {
+	saved := golden(t, "state/notes.json", func() notes { return writeState(t) })
+	s := newSite(t)
+	copyState(t, s.dir, savedState)
+	return s, saved
+}
+
+// writeState runs a network in which the reader leaves after the first of four events.
+func writeState(t *testing.T) (written notes) {
+	if !wanted(savedState) {
+		t.Fatalf("%s has no notes; delete all of it first", savedState)
+	}
+	s := newSite(t)
+	check(t, keyserver.Init(s.path("keyserver"), keyserver.InitOptions{Schema: quakesSchema, Listen: []string{loopback}, Epoch: 30 * 24 * time.Hour}))
+	admin := must(keyserver.OpenAdmin(s.path("keyserver")))
+	primary := s.keyServer("keyserver", "")
+	check(t, admin.GrantIf(readersOnly, keyserver.Grants{Subscribe: []string{"quakes: mag >= 4"}}))
+	must(admin.Invite("gone", keyserver.Grants{Subscribe: []string{quakes}}, 0))
+	check(t, admin.Revoke("gone"))
+	written.Invite = must(admin.Invite("newcomer", keyserver.Grants{Publish: []string{quakes}}, 100*365*24*time.Hour))
+	publisher := s.node("publisher", must(admin.Invite("publisher", keyserver.Grants{Publish: []string{quakes}}, 0)))
+	reader := s.node("reader", must(admin.Invite("reader", keyserver.Grants{Attributes: readerAttributes}, 0)))
+	must(publisher.AddToAudience(s.ctx, quakes, "reader", ""))
+
+	sub := must(reader.Subscribe(s.ctx, quakes, readerWants, node.Durable(durable)))
+	publish := func(number int, options ...node.PublishOption) {
+		check(t, publisher.Publish(s.ctx, quakes, node.Event{Payload: []byte(quake(number))}, options...))
+		check(t, publisher.Flush(s.ctx))
+	}
+	publish(1, node.Readers(readersOnly))
+	s.expect(sub, quake(1))
+	check(t, reader.Close())
+	publish(2)
+	publish(3, node.Audience())
+	publish(4, node.Readers(readersOnly))
+	check(t, publisher.Close())
+	check(t, s.keyServer("replica", must(admin.AddReplica("replica", 0))).Close())
+	check(t, primary.Close())
+
+	// The audit log gets the backup's path, which should not be this machine's.
+	target := must(filepath.Abs(savedState))
+	t.Run("backup", func(t *testing.T) {
+		t.Chdir(s.dir)
+		check(t, admin.Backup("backup"))
+	})
+	copyState(t, target, s.dir)
+	written.Written = time.Now().UTC()
+	return written
+}
+
+// after sets the process's clock to some time after the folders were written.
+func (s *site) after(saved notes, d time.Duration) {
+	clock.Shift(time.Until(saved.Written) + d)
+	s.Cleanup(func() { clock.Shift(0) })
+}
+
+func (s *site) savedKeyServer() {
+	// Else the server would call on the members and the replica at their old addresses.
+	check(s, os.Remove(s.path("keyserver", "contacts.json")))
+	must(must(keyserver.OpenAdmin(s.path("keyserver"))).RemoveReplica("replica"))
+	s.keyServer("keyserver", "")
+}
+
+func TestSavedNodesHaveTheirKeysWithNoKeyServer(t *testing.T) {
+	s, saved := savedSite(t)
+	s.after(saved, time.Minute)
+	// Each waits for the other to stand in for the directory.
+	awaitPublisher := s.startNode("publisher", "")
+	reader, publisher := s.node("reader", ""), awaitPublisher()
+	sub, err := reader.Subscribe(s.ctx, quakes, readerWants)
+	check(t, err)
+	check(t, publisher.Publish(s.ctx, quakes, node.Event{Payload: []byte(quake(5))}, node.Audience(), node.Readers(readersOnly)))
+	s.expect(sub, quake(5))
+}
+
+func TestTheSavedCursorResumesFromTheSavedLog(t *testing.T) {
+	s, saved := savedSite(t)
+	s.after(saved, time.Minute)
+	s.savedKeyServer()
+	// Others learn a publisher's new address from its next feed.
+	check(t, s.node("publisher", "").Publish(s.ctx, quakes, node.Event{Payload: []byte(weakQuake)}))
+	sub, err := s.node("reader", "").Subscribe(s.ctx, quakes, readerWants, node.Durable(durable))
+	check(t, err)
+	s.expect(sub, quake(2), quake(3), quake(4))
+}
+
+func TestTheSavedKeyServerServesItsMembersAndItsInviteYearsLater(t *testing.T) {
+	s, saved := savedSite(t)
+	s.after(saved, 3*365*24*time.Hour)
+	s.savedKeyServer()
+	reader, newcomer := s.node("reader", ""), s.node("newcomer", saved.Invite)
+	if allowed, err := reader.AllowedBy(s.ctx); err != nil || len(allowed) != 1 {
+		t.Errorf("the reader is in the audiences %v, %v", allowed, err)
+	}
+	sub, err := reader.Subscribe(s.ctx, quakes, "mag >= 4")
+	check(t, err)
+	check(t, newcomer.Publish(s.ctx, quakes, node.Event{Payload: []byte(quake(5))}))
+	s.expect(sub, quake(5))
+}
+
+func TestTheSavedReplicaAndBackupHoldTheNetwork(t *testing.T) {
+	s, saved := savedSite(t)
+	s.after(saved, time.Minute)
+	restored, err := keyserver.Restore(s.path("restored"), s.path("backup"), keyserver.RestoreOptions{})
+	if err != nil || !slices.Equal(restored.Voided, []string{"newcomer"}) {
+		t.Fatalf("restored %+v, %v", restored, err)
+	}
+	_, err = keyserver.Promote(s.path("replica"))
+	check(t, err)
+	for _, name := range []string{"keyserver", "replica", "restored"} {
+		admin, err := keyserver.OpenAdmin(s.path(name))
+		check(t, err)
+		var got []string
+		for _, m := range must(admin.Members()) {
+			got = append(got, fmt.Sprint(m.Name, " ", m.Status(saved.Written), " ", m.Attributes))
+		}
+		for _, rule := range must(admin.Rules()) {
+			got = append(got, rule.String())
+		}
+		want := []string{"gone revoked map[]", "newcomer invited map[]", "publisher joined map[]", "reader joined map[role:[seismologist]]", "quakes: mag >= 4"}
+		if !slices.Equal(got, want) || len(must(admin.Audit(keyserver.AuditQuery{}))) == 0 {
+			t.Errorf("%s holds %q, or no audit log", name, got)
+		}
+		// A backup reads every record.
+		check(t, admin.Backup(s.path(name+".backup")))
+	}
+}
