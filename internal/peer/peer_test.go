@@ -206,31 +206,42 @@ func TestOnlyAPublisherCanOfferFeeds(t *testing.T) {
 	}
 }
 
+var modes = []dissemination.Mode{dissemination.Multicredential, dissemination.Flood, dissemination.Aggregate}
+
 func TestRandomFramesNeverPanicOrDeliverTwice(t *testing.T) {
-	for seed, mode := range slices.Repeat([]dissemination.Mode{dissemination.Multicredential, dissemination.Flood, dissemination.Aggregate}, 2) {
+	for seed, mode := range slices.Repeat(modes, 2) {
 		t.Run(fmt.Sprint(mode, seed), func(t *testing.T) {
-			w := newWorld(t, mode)
-			for i, filter := range []string{"x < 4", "x = 1", "x < 2", "x < 4", "x < 2", "x = 1 and y = 0"} {
-				w.subscribe(fmt.Sprint("member", i), filter)
-			}
-			f := &fuzzer{Rand: rand.New(rand.NewPCG(uint64(seed), 0)), world: w}
-			w.loses = func() bool { return f.IntN(10) == 0 }
-			for step := range 3000 {
-				switch step % 20 {
-				case 0:
-					w.publish(f.IntN(3), f.IntN(2))
-				case 10:
-					w.tick()
-				default:
-					_ = w.deliver(f.letter()) // a node drops what its decoder refuses
-				}
-				w.settle()
-			}
-			if len(w.members[1].delivered) == 0 {
+			if w := underRandomFrames(t, mode, uint64(seed)); len(w.members[1].delivered) == 0 {
 				t.Error("nothing was delivered, so the links were not live")
 			}
 		})
 	}
+}
+
+// Bytes at random would name no live link, so this varies the seed.
+func FuzzFramesBetweenPeers(f *testing.F) {
+	f.Fuzz(func(t *testing.T, seed uint64) { underRandomFrames(t, modes[seed%uint64(len(modes))], seed) })
+}
+
+func underRandomFrames(t *testing.T, mode dissemination.Mode, seed uint64) *world {
+	w := newWorld(t, mode)
+	for i, filter := range []string{"x < 4", "x = 1", "x < 2", "x < 4", "x < 2", "x = 1 and y = 0"} {
+		w.subscribe(fmt.Sprint("member", i), filter)
+	}
+	f := &fuzzer{Rand: rand.New(rand.NewPCG(seed, 0)), world: w}
+	w.loses = func() bool { return f.IntN(10) == 0 }
+	for step := range 3000 {
+		switch step % 20 {
+		case 0:
+			w.publish(f.IntN(3), f.IntN(2))
+		case 10:
+			w.tick()
+		default:
+			_ = w.deliver(f.letter()) // a node drops what its decoder refuses
+		}
+		w.settle()
+	}
+	return w
 }
 
 // A fuzzer makes frames from those that were really sent, so that they name

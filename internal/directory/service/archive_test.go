@@ -9,8 +9,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -164,4 +166,29 @@ func TestSyncedIsWhenTheLastFullReadingBegan(t *testing.T) {
 	if at := ann.Synced(); at.After(stopped) {
 		t.Errorf("synced at %v, after the server stopped at %v", at, stopped)
 	}
+}
+
+// Whatever precedes a line of the archive, that line is read, and no other record.
+func FuzzArchive(f *testing.F) {
+	n, now := fixture.New(f, testSchema), time.Now()
+	ann, later := n.Member("ann"), n.Epoch(now.Add(time.Hour))
+	body := &wire.Record{Version: now.UnixNano(), Expires: now.Add(time.Hour).UnixMilli(), Body: &wire.Record_Feed{
+		Feed: &wire.FeedRecord{Header: ann.Writer(n.Epoch(now), "quake").Feed().Header, Last: 7, Closed: true},
+	}}
+	line := encodeLines([]*directory.Record{{Signed: &wire.SignedRecord{Statement: ann.Statement(later), Record: ann.Signer.Sign(cert.RecordDomain, wire.Marshal(body))}}})
+	f.Add(uint16(0), []byte{})
+	f.Add(uint16(200), []byte("A\n="))
+	path := filepath.Join(f.TempDir(), "feeds")
+	f.Fuzz(func(t *testing.T, offset uint16, patch []byte) {
+		spoilt := slices.Concat([]byte(archiveHeader+"\n"), line)
+		copy(spoilt[int(offset)%len(spoilt):], patch)
+		if err := os.WriteFile(path, slices.Concat(spoilt, []byte("\n"), line), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		s := &Service{cfg: Config{Archive: path, Authority: n.Authority, Verifier: feed.NewVerifier(n.Authority)}}
+		err := s.readArchive()
+		if got := s.set.Since(0); len(got) != 1 || got[0].Feed.Last != 7 {
+			t.Fatalf("got %v, %v", got, err)
+		}
+	})
 }

@@ -1,0 +1,90 @@
+package store
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"reflect"
+	"testing"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+var someCursor = Cursor{Type: "quakes", Filter: "mag >= 4", Since: time.Unix(1, 2), Seats: map[credentials.Credential]Place{
+	{Dimension: 1, Path: "01"}: {Time: time.Unix(5, 7), Positions: map[feed.ID]uint64{{1}: 9}},
+}}
+
+// A cursor that is read can be saved, and is then the same.
+func FuzzCursor(f *testing.F) {
+	seed, err := encodeCursor(someCursor)
+	check(f, err)
+	f.Add(seed)
+	f.Fuzz(func(t *testing.T, value []byte) {
+		c, err := decodeCursor(value)
+		if err != nil {
+			return
+		}
+		if value, err = encodeCursor(*c); err != nil {
+			return // A time zone can move a time out of JSON's years.
+		}
+		again, err := decodeCursor(value)
+		check(t, err)
+		for seat, place := range c.Seats {
+			if got := again.Seats[seat]; !got.Time.Equal(place.Time) || !reflect.DeepEqual(got.Positions, place.Positions) {
+				t.Fatalf("%v came back as %v", place, got)
+			}
+		}
+	})
+}
+
+// No damage to a file panics, or changes its keys and pins unnoticed.
+func FuzzFile(f *testing.F) {
+	dir, pins := f.TempDir(), []Pin{{Name: "bob", Peer: "\x00\x01b", Key: []byte("key")}}
+	s, err := Open(dir)
+	check(f, err)
+	check(f, s.SaveMembership(&wire.Invite{Secret: []byte("home")}, &wire.Membership{SubscribeGrants: []string{"quakes"}}))
+	check(f, s.SaveKeys(keysOf(7), "quakes"))
+	check(f, s.SaveAudience("quakes", pins))
+	check(f, s.SaveCursor("d", someCursor))
+	check(f, s.SaveContacts(map[peer.ID][]byte{"bob": []byte("contact")}))
+	check(f, s.Close())
+	path := filepath.Join(dir, fileName)
+	sound, err := os.ReadFile(path)
+	check(f, err)
+	// Most of a page is zeros that nothing reads.
+	var used []int
+	for at, b := range sound {
+		if b != 0 {
+			used = append(used, at)
+		}
+	}
+	for at := 0; at < len(used); at += len(used) / 16 {
+		f.Add(uint16(at), []byte{0xff, 1})
+	}
+	f.Fuzz(func(t *testing.T, at uint16, patch []byte) {
+		content := bytes.Clone(sound)
+		copy(content[used[int(at)%len(used)]:], patch)
+		check(t, os.WriteFile(path, content, 0o600))
+		s, err := Open(dir)
+		if err != nil {
+			return
+		}
+		defer s.Close()
+		s.db.NoSync = true
+		if keys, err := s.Keys("quakes"); err == nil && len(keys.GetReaders()) > 0 && !proto.Equal(keys, keysOf(7)) {
+			t.Errorf("the keys are %v", keys)
+		}
+		if got, err := s.Audiences(); err == nil && len(got) > 0 && !reflect.DeepEqual(got, map[string][]Pin{"quakes": pins}) {
+			t.Errorf("the audiences are %v", got)
+		}
+		_, _, _ = s.Membership()
+		_, _ = s.Cursor("d")
+		_, _, _ = s.SaveCursor("e", someCursor), s.SaveKeys(keysOf(8), "other"), s.SaveContacts(nil)
+	})
+}
