@@ -65,7 +65,8 @@ type walker struct {
 
 // A scope is what a page's place in its tree says about it.
 type scope struct {
-	// Its keys are from low up to high, unless that is nil.
+	// Its first key is low, by which bbolt finds it in its parent, and all are below
+	// high. A root has neither.
 	low, high []byte
 	depth     int
 	skip      [][]byte
@@ -146,7 +147,7 @@ func (w *walker) elements(p page, in scope) error {
 		key, value, err := p.key(i - 1)
 		switch element := p[headerSize+(i-1)*elementSize:]; {
 		case err != nil:
-		case bytes.Compare(key, in.low) < 0 || in.high != nil && bytes.Compare(key, in.high) >= 0:
+		case i == 1 && in.low != nil && !bytes.Equal(key, in.low) || in.high != nil && bytes.Compare(key, in.high) >= 0:
 			err = errors.New("records are out of order")
 		case p.kind() == branchKind:
 			err = w.tree(order.Uint64(element[8:]), scope{key, in.high, in.depth, in.skip})
@@ -170,6 +171,9 @@ func (w *walker) bucket(value []byte, in scope) error {
 		return w.tree(order.Uint64(value), in)
 	case len(value) < bucketSize+headerSize || page(value[bucketSize:]).kind() != leafKind:
 		return errors.New("a bucket has no page")
+	case order.Uint64(value[bucketSize:]) != 0:
+		// The next write would free the page with that id.
+		return errors.New("a page within a bucket has an id")
 	}
 	return w.elements(value[bucketSize:], in)
 }
