@@ -23,6 +23,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
 	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 	"github.com/hedgerow-p2p/hedgerow/internal/records"
+	"github.com/hedgerow-p2p/hedgerow/internal/textfile"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
@@ -73,6 +74,11 @@ var repeat = strings.Repeat
 func TestSchemasPastALimit(t *testing.T) {
 	const table = "[types.t.attributes]\n"
 	parse := func(source string) func() error { return given(schema.Parse, source) }
+	history := &wire.SchemaHistory{Types: []*wire.TypeHistory{{Name: "t"}}}
+	for generation := range uint32(1000) {
+		history.Generations = append(history.Generations, generation+1)
+	}
+	changed := must(schema.Load("[types.t]", history))
 	refuses(t, 4*mib, []excess{
 		{"bytes", "limit is 262144", parse(repeat("#", 8*mib))},
 		{"types", "limit is 64", parse(numbered(65, "[types.t%d]", "\n"))},
@@ -83,6 +89,10 @@ func TestSchemasPastALimit(t *testing.T) {
 		{"cells", "65536", parse(table + `a = { type = "number", min = 0, max = 1e300, step = 1e-300 }`)},
 		{"depth", "16", parse(table + `a = { type = "string", match = ["prefix"], depth = 1000000000 }`)},
 		{"retention", "a year", parse("[types.t]\nretain = \"9000h\"")},
+		{"changes", "1000 times", func() error {
+			_, _, err := changed.Grow("[types.t]\nretain = \"2h\"", 1001, now)
+			return err
+		}},
 		{"nested tables", "deep", parse(repeat("a={", 2000) + repeat("}", 2000))},
 		{"nested arrays", "deep", parse("a=" + repeat("[", 200_000))},
 		{"a dotted key", "deep", parse(repeat("a.", 2000) + "a=1")},
@@ -194,7 +204,7 @@ func TestMessagesPastALimit(t *testing.T) {
 }
 
 func TestSettingsAndCommandsPastALimit(t *testing.T) {
-	s, _ := savedSite(t)
+	s, saved := savedSite(t)
 	admin := must(keyserver.OpenAdmin(s.path("keyserver")))
 	invite := func(name string, grants ...string) func() error {
 		return given(func(g keyserver.Grants) (string, error) { return admin.Invite(name, g, 0) }, keyserver.Grants{Subscribe: grants})
@@ -207,6 +217,13 @@ func TestSettingsAndCommandsPastALimit(t *testing.T) {
 	open := func(config node.Config) func() error {
 		config.Dir = s.path("new")
 		return given(func(c node.Config) (*node.Node, error) { return node.Open(s.ctx, c) }, config)
+	}
+	partner := func(i byte, trust keyserver.Trust) error {
+		home := client.Invite{Network: credentials.Network{i}, Addrs: must(client.ParseInvite(saved.Invite)).Addrs}
+		return admin.AddPartner(fmt.Sprint("p", i), home.PartnerToken(), trust)
+	}
+	for i := range byte(32) {
+		check(t, partner(i, keyserver.Trust{}))
 	}
 	huge := filepath.Join(s.dir, "huge")
 	check(t, errors.Join(os.WriteFile(huge, []byte("hedgerow key server backup 1\n"), 0o600), os.Truncate(huge, 1<<30+1)))
@@ -222,6 +239,10 @@ func TestSettingsAndCommandsPastALimit(t *testing.T) {
 			}
 			return err
 		}},
+		{"partners", "32 partners", func() error { return partner(32, keyserver.Trust{}) }},
+		{"a partner's members", "500", func() error { return partner(0, keyserver.Trust{Limit: 501}) }},
+		{"a partner's attributes", "32", func() error { return partner(0, keyserver.Trust{Attributes: strings.Fields(numbered(33, "a%d", " "))}) }},
+		{"a file of text", "1 MiB", given(textfile.Read, huge)},
 		{"a backup", "1 GiB", given(func(path string) (keyserver.Restored, error) {
 			return keyserver.Restore(s.path("new"), path, keyserver.RestoreOptions{})
 		}, huge)},

@@ -100,3 +100,11 @@ func TestIdleStrangersMakeWayForTheOwner(t *testing.T) {
 		t.Errorf("the owner's stream ended with %q, %v", body, err)
 	}
 }
+
+func TestHeadersPastTheLimitAreRefused(t *testing.T) {
+	server, _ := serve(t, t.TempDir(), http.NotFoundHandler())
+	status, _ := send(t, http.MethodGet, server.URL(), func(r *http.Request) { r.Header.Set("Padding", strings.Repeat("x", maxHeaderBytes+8<<10)) })
+	if status != http.StatusRequestHeaderFieldsTooLarge {
+		t.Errorf("got %d", status)
+	}
+}
