@@ -10,12 +10,10 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
 	"github.com/hedgerow-p2p/hedgerow/node"
 	"github.com/hedgerow-p2p/hedgerow/testnet"
@@ -133,28 +131,6 @@ func TestWrapsComeBackFromTheDisk(t *testing.T) {
 	check(t, err)
 	if got := nextNumbers(t, sub, 3); !slices.Equal(got, []int{0, 2, 3}) {
 		t.Errorf("got %v", got)
-	}
-}
-
-// It is not parallel, since it sets the clock of every node in the process.
-func TestASubscriptionOutlastsAWrongClockAtItsFirstRequirement(t *testing.T) {
-	s := newSite(t, time.Hour).start()
-	pub := newSource(t, s.open(s.invite("pub", mayWrite)))
-	defer clock.Shift(0)
-	var blamed atomic.Bool
-	sub, err := s.open(s.invite("doctor", mayRead, aDoctor)).Subscribe(limited(t), readings, "", node.OnWait(func(what string) {
-		if strings.Contains(what, "this machine's clock") {
-			blamed.Store(true)
-			clock.Shift(0)
-		}
-	}))
-	check(t, err)
-	pub.sendWith(1, forDoctors)
-	check(t, pub.node.Flush(limited(t)))
-
-	clock.Shift(2 * credentials.Skew)
-	if got := nextNumbers(t, sub, 1); !slices.Equal(got, []int{0}) || !blamed.Load() {
-		t.Errorf("got %v; the clock was blamed: %t", got, blamed.Load())
 	}
 }
 

@@ -38,3 +38,22 @@ func TestClocksThatDisagree(t *testing.T) {
 		}
 	})
 }
+
+func TestASubscriptionOutlastsAWrongClockAtItsFirstRequirement(t *testing.T) {
+	s := newNetwork(t)
+	lab := s.member("lab", "--publish", "quakes")
+	lab("node").says("ready: ")
+	sub := s.member("analyst", "--subscribe", "quakes", "--attr", "role=analyst")("sub", "quakes", "--count", "1").says("ready: ")
+	// After this, the publisher needs no key server.
+	lab("pub", "quakes", "-m", `{"mag":1}`, "--readers", `role = "other"`).exits(exitDone)
+	restart := func(offset string) {
+		s.server.signal(syscall.SIGTERM).exits(exitDone)
+		s.server = s.start("keyserver", "run", "--dir", "ks", "--clock-offset", offset).says("ready: ")
+	}
+
+	restart("-10s")
+	lab("pub", "quakes", "-m", `{"mag":2}`, "--readers", `role = "analyst"`).exits(exitDone)
+	sub.says("limits to some readers (this machine's clock")
+	restart("0s")
+	sub.exits(exitDone).printed(`{"mag":2}`)
+}

@@ -50,7 +50,10 @@ func TestProgressGivesWayToMessages(t *testing.T) {
 func TestTheMeterMovesAfterTheFileIsRead(t *testing.T) {
 	var screen strings.Builder
 	m := &fileMeter{terminal: &screen, stderr: &screen}
-	for range m.count(records.ReadJSON(m.follow(strings.NewReader("{}\n{}\n"), 6))) {
+	for _, err := range m.count(records.ReadJSON(m.follow(strings.NewReader("{}\n{}\n"), 6))) {
+		if err != nil {
+			t.Fatal(err)
+		}
 		m.due = time.Time{}
 	}
 	if want := "record 2; read 100% of 6 B"; !strings.HasSuffix(screen.String(), want) {
