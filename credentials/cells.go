@@ -32,17 +32,16 @@ func (cells) lineage(path string) []string {
 }
 
 func (c cells) leaf(v schema.Value) string {
-	cell := c.Cell(v.Number)
+	cell := c.CellOf(v)
 	if c.Kind == schema.Boolean && v.Bool {
 		cell = 1
 	}
-	path := make([]byte, 0, c.levels())
-	for r := (run{0, c.Cells}); r.end-r.first > 1; {
-		if lower, upper := r.halves(); cell < lower.end {
-			r, path = lower, append(path, '0')
-		} else {
-			r, path = upper, append(path, '1')
-		}
+	path := make([]byte, 0, 16)
+	// This is run.halves without a branch, which random values would mislead.
+	for size := c.Cells; size > 1; {
+		lower := (size + 1) / 2
+		upper := int(uint(lower-1-cell) >> (bits.UintSize - 1))
+		path, cell, size = append(path, byte('0'+upper)), cell-upper*lower, lower-upper*(size&1)
 	}
 	return string(path)
 }

@@ -87,7 +87,7 @@ func newNumberSet(a *schema.Attribute, spans ...span) numberSet {
 
 // numbersOf returns the values that pass a comparison.
 func numbersOf(e *filter.Expr) numberSet {
-	a, n := e.Attribute, e.Operands[0].Number
+	a, n := e.Attribute, e.Operands[0].Number()
 	switch e.Op {
 	case filter.Less:
 		return newNumberSet(a, span{lowest, before(n)})
@@ -98,7 +98,7 @@ func numbersOf(e *filter.Expr) numberSet {
 	case filter.AtLeast:
 		return newNumberSet(a, span{before(n), highest})
 	case filter.Between:
-		return newNumberSet(a, span{before(n), after(e.Operands[1].Number)})
+		return newNumberSet(a, span{before(n), after(e.Operands[1].Number())})
 	case filter.NotEqual:
 		s := spanOf(a, e.Operands[0])
 		return newNumberSet(a, span{lowest, s.from}, span{s.to, highest})
@@ -113,7 +113,7 @@ func numbersOf(e *filter.Expr) numberSet {
 func spanOf(a *schema.Attribute, v schema.Value) span {
 	switch {
 	case a.Kind != schema.Boolean:
-		return span{before(v.Number), after(v.Number)}
+		return span{before(v.Number()), after(v.Number())}
 	case v.Bool:
 		return span{before(one), highest}
 	}
@@ -218,5 +218,5 @@ func (n numberSet) bounds(s span) *filter.Expr {
 }
 
 func (n numberSet) value(at decimal.Decimal) schema.Value {
-	return schema.Value{Present: true, Number: at, Text: n.attribute.Format(at)}
+	return n.attribute.ValueOf(at)
 }

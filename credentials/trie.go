@@ -70,7 +70,12 @@ func (t trie) lineage(path string) []string {
 	return paths
 }
 
-func (t trie) leaf(v schema.Value) string { return t.encode(t.Parts(v.Text, t.fromEnd)) + stringEnd }
+func (t trie) leaf(v schema.Value) string {
+	if t.Separator == "" && !t.fromEnd {
+		return v.Text + stringEnd
+	}
+	return t.encode(t.Parts(v.Text, t.fromEnd)) + stringEnd
+}
 
 // operator returns the comparison that walks down this trie.
 func (t trie) operator() filter.Op {

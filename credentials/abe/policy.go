@@ -134,7 +134,7 @@ func onlyLabel(a *schema.Attribute) string { return word("only", a.Name, string(
 func valueWord(a *schema.Attribute, v schema.Value) string {
 	switch a.Kind {
 	case schema.Number:
-		return word(v.Number.String())
+		return word(v.Number().String())
 	case schema.Boolean:
 		return word(strconv.FormatBool(v.Bool))
 	default:

@@ -62,15 +62,15 @@ func (e *Expr) compare(v schema.Value) bool {
 	case NotEqual:
 		return !e.equal(v, operand)
 	case Less:
-		return v.Number.LessThan(operand.Number)
+		return v.Compare(operand) < 0
 	case AtMost:
-		return v.Number.LessThanOrEqual(operand.Number)
+		return v.Compare(operand) <= 0
 	case Greater:
-		return v.Number.GreaterThan(operand.Number)
+		return v.Compare(operand) > 0
 	case AtLeast:
-		return v.Number.GreaterThanOrEqual(operand.Number)
+		return v.Compare(operand) >= 0
 	case Between:
-		return v.Number.GreaterThanOrEqual(operand.Number) && v.Number.LessThanOrEqual(e.Operands[1].Number)
+		return v.Compare(operand) >= 0 && v.Compare(e.Operands[1]) <= 0
 	default:
 		return e.hasAffix(v.Text, operand.Text)
 	}
@@ -83,7 +83,7 @@ func (e *Expr) equal(a, b schema.Value) bool {
 	case schema.Boolean:
 		return a.Bool == b.Bool
 	default:
-		return a.Number.Equal(b.Number)
+		return a.Compare(b) == 0
 	}
 }
 

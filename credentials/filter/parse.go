@@ -192,7 +192,7 @@ func (p *parser) bounds(e *Expr) error {
 	if err := p.operand(e); err != nil {
 		return err
 	}
-	if low, high := e.Operands[0], e.Operands[1]; low.Number.GreaterThan(high.Number) {
+	if low, high := e.Operands[0], e.Operands[1]; low.Compare(high) > 0 {
 		return p.fail(first, fmt.Sprintf("the lower bound comes first: between %s and %s", high.Text, low.Text))
 	}
 	return nil

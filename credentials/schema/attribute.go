@@ -73,7 +73,7 @@ func (b *bound) read(setting string, kind Kind) (n decimal.Decimal, err error) {
 	default:
 		var v Value
 		v, err = parseTime(b.text, "")
-		n = v.Number
+		n = v.Number()
 	}
 	if err != nil {
 		return n, fmt.Errorf("%s: %w", setting, err)
@@ -173,7 +173,7 @@ func (a *Attribute) setCells(spec attributeSpec) error {
 		return fmt.Errorf("step = %s must give from 2 to %d cells, not %s; try step = %s",
 			a.FormatStep(), maxCells, cells, a.formatStep(a.roundStep()))
 	}
-	a.Cells = int(cells.IntPart())
+	a.Cells, a.grid = int(cells.IntPart()), newGrid(a)
 	return nil
 }
 

@@ -111,6 +111,7 @@ type Attribute struct {
 	// like an integer from 0 to 1, and a time like its seconds since 1970.
 	Min, Max, Step decimal.Decimal
 	Cells          int
+	grid           grid
 
 	// Prefix and Suffix say which tries a routed string has. Each goes Depth
 	// characters deep or, with a Separator, Depth segments.

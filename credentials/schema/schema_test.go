@@ -90,7 +90,7 @@ func TestCellEdgesAreDecimal(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := typ.Attributes[0].Cell(values[0].Number); got != want {
+		if got := typ.Attributes[0].CellOf(values[0]); got != want {
 			t.Errorf("%s is in cell %d, want %d", number, got, want)
 		}
 	}
@@ -107,7 +107,7 @@ func TestReadEvent(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if values[0].Number.String() != "1000" || values[1].Text != "\u00e9" || values[2].Present {
+	if values[0].Number().String() != "1000" || values[1].Text != "\u00e9" || values[2].Present {
 		t.Errorf("got %+v", values)
 	}
 	if _, err := typ.ReadAttributes([]byte(`{"s": "", "nn": 1}`)); err == nil || !strings.Contains(err.Error(), `did you mean "n"`) {

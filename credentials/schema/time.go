@@ -106,7 +106,7 @@ func timeOf(part func(name string) string) (v Value, ok bool) {
 	if part("h") != "" {
 		text += clock + zone
 	}
-	return Value{Present: true, Number: seconds, Text: text}, true
+	return Value{Present: true, Text: text, wide: &seconds}, true
 }
 
 // offsetOf spells a zone as RFC 3339 does.

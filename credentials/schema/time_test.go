@@ -34,8 +34,8 @@ func TestTimes(t *testing.T) {
 	} {
 		a := &Attribute{Kind: Time, Layout: c.layout}
 		v, err := a.ParseLiteral(c.text)
-		if err == nil && a.Format(v.Number) != c.want || err != nil && (c.want[0] <= '9' || !strings.Contains(err.Error(), c.want)) {
-			t.Errorf("%q gave %s, %v; want %s", c.text, a.Format(v.Number), err, c.want)
+		if err == nil && a.Format(v.Number()) != c.want || err != nil && (c.want[0] <= '9' || !strings.Contains(err.Error(), c.want)) {
+			t.Errorf("%q gave %s, %v; want %s", c.text, a.Format(v.Number()), err, c.want)
 		}
 	}
 }

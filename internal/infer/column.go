@@ -127,7 +127,7 @@ func (c *column) addNumber(f records.Field, random *rand.Rand) bool {
 	}
 	c.numbers++
 	// Who writes 12.0 may write 12.5.
-	c.fractions = c.fractions || !v.Number.IsInteger() || strings.Contains(f.Number, ".")
+	c.fractions = c.fractions || !v.IsInteger() || strings.Contains(f.Number, ".")
 	c.padded = c.padded || paddedCode.MatchString(f.Text)
 	n, _ := strconv.ParseFloat(f.Number, 64) // Beyond a float's range it is infinite, and gets no cells.
 	c.unordered = c.unordered || n <= c.most

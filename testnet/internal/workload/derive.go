@@ -82,7 +82,7 @@ func (d *deriver) comparison(row schema.Values) judge.Condition {
 
 // ranges returns comparisons that hold for own and have other as a bound.
 func ranges(a *schema.Attribute, own, other schema.Value) []judge.Condition {
-	switch own.Number.Cmp(other.Number) {
+	switch own.Compare(other) {
 	case -1:
 		return []judge.Condition{
 			compare(a, judge.Less, other.Text),
@@ -134,8 +134,8 @@ func (d *deriver) grant(row schema.Values) judge.Condition {
 	case schema.String:
 		return compare(a, judge.In, slices.Compact([]string{own.Text, other.Text})...)
 	}
-	edge := a.Edge(max(1, a.Cell(other.Number)))
-	if own.Number.LessThan(edge) {
+	edge := a.Edge(max(1, a.CellOf(other)))
+	if own.Number().LessThan(edge) {
 		return compare(a, judge.Less, edge.String())
 	}
 	return compare(a, judge.AtLeast, edge.String())
@@ -155,7 +155,7 @@ func (d *deriver) nestedPair() (wide, narrow judge.Condition) {
 			}
 		}
 		if len(column) > 0 {
-			slices.SortFunc(column, func(x, y schema.Value) int { return y.Number.Cmp(x.Number) })
+			slices.SortFunc(column, func(x, y schema.Value) int { return y.Compare(x) })
 			return compare(a, judge.AtLeast, column[len(column)/5].Text), compare(a, judge.AtLeast, column[len(column)/20].Text)
 		}
 	}

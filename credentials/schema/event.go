@@ -1,0 +1,138 @@
+package schema
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/go-faster/jx"
+	"github.com/tidwall/gjson"
+)
+
+// A FieldError says which field of an event is wrong.
+type FieldError struct {
+	Field string
+	Err   error
+}
+
+func (e *FieldError) Error() string { return fmt.Sprintf("field %q: %v", e.Field, e.Err) }
+func (e *FieldError) Unwrap() error { return e.Err }
+
+// ReadEvent reads the attributes from a JSON event, each from its field.
+func (t *Type) ReadEvent(object []byte) (Values, error) { return t.read(object, true) }
+
+// ReadAttributes reads a JSON object that holds attributes alone, by name.
+func (t *Type) ReadAttributes(object []byte) (Values, error) { return t.read(object, false) }
+
+func (t *Type) read(object []byte, byField bool) (Values, error) {
+	if !utf8.Valid(object) {
+		return nil, errors.New("the event is not UTF-8 text")
+	}
+	values := make(Values, len(t.Attributes))
+	seen, err := t.readMembers(object, byField, values)
+	if err != nil {
+		return nil, explain(object, err)
+	}
+	var parsed gjson.Result
+	for _, a := range t.Attributes {
+		if byField && seen&(1<<a.Index) == 0 && strings.Contains(a.Field, ".") {
+			if !parsed.Exists() {
+				parsed = gjson.ParseBytes(object)
+			}
+			raw, err := follow(parsed, a.Field)
+			if err == nil {
+				values[a.Index], err = a.readJSON(raw)
+			}
+			if err != nil {
+				return nil, &FieldError{Field: a.Field, Err: err}
+			}
+		}
+		if a.Required && !values[a.Index].Present {
+			return nil, &FieldError{Field: a.Field, Err: errors.New("it is required, but missing")}
+		}
+	}
+	return values, nil
+}
+
+// readMembers checks an object and reads its own members, in one pass. It returns
+// a bit for each attribute that it met.
+func (t *Type) readMembers(object []byte, byField bool, values Values) (seen uint64, err error) {
+	d := jx.GetDecoder()
+	defer jx.PutDecoder(d)
+	d.ResetBytes(object)
+	err = d.ObjBytes(func(d *jx.Decoder, key []byte) (err error) {
+		a := t.byField[string(key)]
+		if !byField {
+			a, err = t.Attribute(string(key))
+		}
+		switch {
+		case err != nil:
+		case a == nil:
+			return d.Skip()
+		case seen&(1<<a.Index) != 0:
+			err = errTwice
+		default:
+			seen |= 1 << a.Index
+			values[a.Index], err = a.readNext(d)
+		}
+		if err != nil {
+			return &FieldError{Field: string(key), Err: err}
+		}
+		return nil
+	})
+	if err == nil && d.Skip() != io.EOF { //nolint:errorlint // A wrapped one is from within another value.
+		err = errors.New("text follows the object")
+	}
+	return seen, err
+}
+
+// explain words the error of readMembers. Bad JSON comes before a bad field.
+func explain(object []byte, err error) error {
+	if !json.Valid(object) {
+		return fmt.Errorf("the event is not JSON: %w", json.Unmarshal(object, new(json.RawMessage)))
+	}
+	if field, ok := errors.AsType[*FieldError](err); ok {
+		return field
+	}
+	return errors.New("an event is a JSON object, in braces")
+}
+
+func (a *Attribute) readNext(d *jx.Decoder) (Value, error) {
+	kind := d.Next()
+	raw, err := d.Raw()
+	switch {
+	case err != nil:
+		return Value{}, err
+	case kind == jx.Number && a.Kind.Numeric():
+		// gjson would work out a float, which nothing here uses.
+		return a.readNumber(string(raw))
+	}
+	return a.readJSON(gjson.ParseBytes(raw))
+}
+
+func (a *Attribute) readJSON(raw gjson.Result) (Value, error) {
+	switch {
+	case raw.Type == gjson.Null:
+		return Value{}, nil
+	case raw.Type == gjson.String && (a.Kind == String || a.Kind == Time):
+		return a.ParseLiteral(raw.Str)
+	case a.Kind == Time:
+		return Value{}, fmt.Errorf(`expected a time in a JSON string, such as "2024-01-31T14:30:00Z", found %.40s`, raw.Raw)
+	case raw.IsBool() && a.Kind == Boolean:
+		return a.ParseLiteral(raw.Raw)
+	case raw.Type == gjson.Number && a.Kind.Numeric():
+		return a.readNumber(raw.Raw)
+	}
+	return Value{}, fmt.Errorf("expected a JSON %s, found %.40s", a.Kind, raw.Raw)
+}
+
+func (a *Attribute) readNumber(text string) (Value, error) {
+	v, err := a.ParseLiteral(text)
+	if err == nil && a.Kind == Integer && !v.IsInteger() {
+		err = fmt.Errorf("%s is not a whole number", text)
+	}
+	return v, err
+}
