@@ -118,14 +118,25 @@ func (s *Space) Lineage(c Credential) []Credential {
 	return inDimension(c.Dimension, s.dimensions[c.Dimension].lineage(c.Path))
 }
 
+// Leaves returns an event's finest credential in each dimension. That of a
+// missing value is ε.
+func (s *Space) Leaves(values schema.Values) []Credential {
+	leaves := make([]Credential, s.Dimensions())
+	for d, dim := range s.dimensions {
+		leaves[d].Dimension = d
+		if v := values[dim.attribute.Index]; v.Present {
+			leaves[d].Path = dim.leaf(v)
+		}
+	}
+	return leaves
+}
+
 // Carried returns, for each dimension, an event's credentials below ε from the
 // widest to the finest. A missing value has none.
 func (s *Space) Carried(values schema.Values) [][]Credential {
 	carried := make([][]Credential, s.Dimensions())
-	for d, dim := range s.dimensions {
-		if v := values[dim.attribute.Index]; v.Present {
-			carried[d] = s.Lineage(Credential{d, dim.leaf(v)})
-		}
+	for d, leaf := range s.Leaves(values) {
+		carried[d] = s.Lineage(leaf)
 	}
 	return carried
 }

@@ -180,6 +180,7 @@ func (c *cursor) lostUntil() mark {
 
 func (d *delivery) read(c *cursor, e *entry) {
 	before := len(d.events)
+	d.events = slices.Grow(d.events, len(e.batch.Events))
 	for _, event := range e.batch.Events {
 		if c.wants(event) {
 			d.events = append(d.events, Delivered{Event: event, Tap: c.reader.tap.id})

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
@@ -12,14 +13,28 @@ import (
 )
 
 // Sealed events must be signed before more come once they have this size, or
-// their wraps have.
+// their locks or wraps have. With one more event, that is within feed.MaxBatchBytes.
 const (
 	batchBytes     = 128 << 10
+	batchLockBytes = 360 << 10
 	batchWrapBytes = 256 << 10
 )
 
-// A queue holds the events that are sealed but not yet signed. They gather only
-// while the previous batch is being signed, so an idle feed has batches of one.
+// A signature costs as much as several events, so in a rush they wait for up to
+// linger to fill a batch. A rush starts once a feed is rushStart ahead of one event
+// per rushGap, and ends within rushEnd of its slowing down.
+const (
+	rushGap   = 50 * time.Microsecond
+	rushStart = time.Millisecond
+	rushEnd   = 20 * time.Millisecond
+	linger    = 4 * time.Millisecond
+	// After idleGap without a batch, Publish signs the next itself and wakes nobody.
+	idleGap = 500 * time.Microsecond
+)
+
+// A queue holds the events that are sealed but not yet signed. Short of a rush
+// they gather only while the previous batch is being signed, so an idle feed has
+// batches of one.
 type queue struct {
 	filled chan struct{}
 	// congested is set while the roots are too far behind to take more.
@@ -27,21 +42,37 @@ type queue struct {
 
 	mu sync.Mutex
 	unsigned
+	// taken is when the last batch was made, and lead how far ahead the feed then was.
+	taken time.Time
+	lead  time.Duration
 	// lost counts events whose feed lapsed before they could go out.
 	lost int
 }
 
 // unsigned is what a queue has gathered for the next batch.
 type unsigned struct {
-	events           []*feed.Event
-	wraps            feed.Wraps
-	bytes, wrapBytes int
+	events                      []*feed.Event
+	wraps                       feed.Wraps
+	bytes, lockBytes, wrapBytes int
+}
+
+// fits reports whether there is room for an event with so many bytes of content.
+func (u *unsigned) fits(size int) bool {
+	return len(u.events) == 0 ||
+		(len(u.events) < feed.MaxBatchEvents && u.bytes+size <= batchBytes && u.lockBytes <= batchLockBytes && u.wrapBytes <= batchWrapBytes)
+}
+
+func (u *unsigned) add(e *feed.Event) {
+	if len(u.events) == 0 || u.events[len(u.events)-1].Lock != e.Lock {
+		u.lockBytes += len(e.Lock.Bytes)
+	}
+	u.events, u.bytes, u.wrapBytes = append(u.events, e), u.bytes+len(e.Ciphertext)+len(e.Tags), u.wrapBytes+u.wraps.Add(e)
 }
 
 // maySeal reports whether the feed and the audiences that an event was prepared
 // for still hold. It may have waited long for room.
-func (p *publisher) maySeal(out *outFeed, lists *allowLists) bool {
-	return p.current.Load() == out && p.inForce(out) && p.node.audiences.lists.Load() == lists
+func (p *publisher) maySeal(out *outFeed, lists *allowLists, now time.Time) bool {
+	return p.current.Load() == out && p.inForce(out, now) && p.node.audiences.lists.Load() == lists
 }
 
 // seal adds an event to a feed, and reports false if it must be prepared again.
@@ -55,19 +86,21 @@ func (p *publisher) seal(ctx context.Context, out *outFeed, lists *allowLists, p
 			return false, err
 		}
 		q.mu.Lock()
-		if !p.maySeal(out, lists) {
+		now := clock.Now()
+		if !p.maySeal(out, lists, now) {
 			q.mu.Unlock()
 			return false, nil
 		}
-		if len(q.events) == 0 || (len(q.events) < feed.MaxBatchEvents && q.bytes+size <= batchBytes && q.wrapBytes <= batchWrapBytes) {
-			e := out.Seal(prepared, attributes, payload, clock.Now())
-			q.bytes += len(e.Ciphertext) + len(e.Tags)
-			if len(q.events) == 0 || q.events[len(q.events)-1].Lock != e.Lock {
-				q.bytes += len(e.Lock.Bytes)
-			}
-			q.events, q.wrapBytes = append(q.events, e), q.wrapBytes+q.wraps.Add(e)
+		if q.fits(size) {
+			q.add(out.Seal(prepared, attributes, payload, now))
+			first := len(q.events) == 1
+			idle := first && q.lead < rushStart && time.Since(q.taken) > idleGap
 			q.mu.Unlock()
-			signal(q.filled)
+			if idle {
+				p.sign()
+			} else if first {
+				signal(q.filled)
+			}
 			return true, nil
 		}
 		q.mu.Unlock()
@@ -91,7 +124,7 @@ func (p *publisher) sealLarge(ctx context.Context, out *outFeed, lists *allowLis
 		p.signing.Unlock()
 	}
 	defer p.signing.Unlock()
-	if !p.maySeal(out, lists) {
+	if !p.maySeal(out, lists, clock.Now()) {
 		return false, nil
 	}
 	q.mu.Lock()
@@ -128,11 +161,24 @@ func (p *publisher) signBatches() {
 	for {
 		select {
 		case <-p.queue.filled:
-			p.sign()
 		case <-p.node.open.Done():
 			return
 		}
+		for pause := p.queue.patience(); pause > 0; pause = p.queue.patience() {
+			time.Sleep(pause)
+		}
+		p.sign()
 	}
+}
+
+// patience returns how much longer the queue should fill.
+func (q *queue) patience() time.Duration {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.lead < rushStart || len(q.events) == 0 {
+		return 0
+	}
+	return linger - time.Since(q.taken)
 }
 
 // sign makes a batch of the queue and hands it to the router.
@@ -166,7 +212,10 @@ func (p *publisher) take(next *outFeed) []*feed.Event {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	events := q.events
-	q.unsigned = unsigned{}
+	if q.unsigned = (unsigned{}); len(events) > 0 {
+		now := time.Now()
+		q.taken, q.lead = now, min(max(0, q.lead-now.Sub(q.taken))+time.Duration(len(events))*rushGap, rushEnd)
+	}
 	p.current.Store(next)
 	return events
 }

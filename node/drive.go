@@ -34,6 +34,8 @@ func (n *Node) step(change func()) bool {
 	for _, id := range out.Shun {
 		n.links.Shun(id)
 	}
+	// The goroutine that is woken last runs first, so the disk comes before the links.
+	n.keep(out.Stores, out.Fetches)
 	for _, send := range out.Sends {
 		if !n.lost(send.To, send.Message) {
 			n.meters.countSent(send.Message)
@@ -46,7 +48,6 @@ func (n *Node) step(change func()) bool {
 	for _, derive := range out.Derives {
 		n.tasks.Go(func() { n.derive(derive) })
 	}
-	n.keep(out.Stores, out.Fetches)
 	for _, need := range out.Keys {
 		n.subscriptions[need.Subscription].needKeys(need.Epoch)
 	}

@@ -77,7 +77,7 @@ func receivedEvent(t *schema.Type, f *feed.Feed, sealed *feed.Event, opened *fee
 		Payload:   opened.Payload,
 		Type:      f.Type,
 		Publisher: f.PublisherName,
-		Feed:      f.ID.String(),
+		Feed:      f.String(),
 		Seq:       sealed.Seq,
 		Time:      time.Unix(0, sealed.Time),
 		opaque:    len(opened.Attributes) > 0,

@@ -38,3 +38,5 @@ func (s *Subscription) Readers() (readers map[credentials.Epoch]*feed.Reader, er
 
 // Routes returns the patterns of the HTTP API.
 func (n *Node) Routes() []string { return n.http.routes.Patterns() }
+
+func (n *Node) LocksMade() uint64 { return n.secrets.Work.LocksMade.Load() }

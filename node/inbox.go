@@ -144,6 +144,13 @@ func (in *inbox) pop() *letter {
 	return l
 }
 
+// appendFirst appends up to n of the letters that wait.
+func (in *inbox) appendFirst(letters []*letter, n int) []*letter {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return append(letters, in.letters[:min(n, len(in.letters))]...)
+}
+
 // standing returns each seat's checkpoints, taken back to before the events
 // that still wait. A seat has none past a gap that waits.
 func (in *inbox) standing() (moves []move) {

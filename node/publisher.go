@@ -47,6 +47,7 @@ type publisher struct {
 	opening *service.Put
 	// suspended is the last feed, if it was closed for lack of keys.
 	suspended feed.Predecessor
+	foreseen  foreseen
 
 	// The node's lock guards these. stalled has the roots that the last flush left
 	// behind, and RequireStored has answered for all up to confirmed.
@@ -61,6 +62,7 @@ type publisher struct {
 // An outFeed is one of this node's own feeds.
 type outFeed struct {
 	*feed.Writer
+	stock *feed.Stock
 	// space is that of the schema in the feed's epoch.
 	space  *credentials.Space
 	grants []*filter.Expr
@@ -97,7 +99,7 @@ func (p *publisher) inTurn(ctx context.Context, f func(context.Context) error) e
 
 // currentFeed returns the feed of this epoch, which it opens if need be.
 func (p *publisher) currentFeed(ctx context.Context) (out *outFeed, err error) {
-	if out := p.current.Load(); out != nil && out.noted.Load() && p.linked.Load() && p.inForce(out) {
+	if out := p.current.Load(); out != nil && out.noted.Load() && p.linked.Load() && p.inForce(out, clock.Now()) {
 		return out, nil
 	}
 	err = p.inTurn(ctx, func(ctx context.Context) error {
@@ -125,8 +127,8 @@ func (p *publisher) currentFeed(ctx context.Context) (out *outFeed, err error) {
 }
 
 // inForce reports whether a feed's keys have neither run out nor been voided.
-func (p *publisher) inForce(out *outFeed) bool {
-	return clock.Now().Before(out.Feed().Ends) && out.Feed().Epoch.Generation >= p.node.generation()
+func (p *publisher) inForce(out *outFeed, now time.Time) bool {
+	return now.Before(out.Feed().Ends) && out.Feed().Epoch.Generation >= p.node.generation()
 }
 
 func (p *publisher) note(out *outFeed) (err error) {
@@ -206,10 +208,12 @@ func (p *publisher) rotate(keys *wire.WriterKeys) error {
 		}
 		next.grants = append(next.grants, grant)
 	}
-	if next.Writer, err = feed.NewWriter(next.space, m.schema.VersionAt(generation), keys, m.authority, n.signer, previous, clock.Now()); err != nil {
+	if next.stock, err = p.takeStock(next.space, keys); err != nil {
 		return err
 	}
-	next.Work = &n.secrets.Work
+	if next.Writer, err = next.stock.Start(m.schema.VersionAt(generation), m.authority, n.signer, previous, clock.Now()); err != nil {
+		return err
+	}
 	last := p.switchTo(next)
 	// The new record goes first, so that the publisher is never seen without a feed.
 	p.opening = p.record(next)
@@ -265,16 +269,17 @@ func (p *publisher) keepCurrent() {
 			continue
 		}
 		pause = min(max(clock.Until(out.Feed().Ends), firstRetry), pause)
+		p.foresee(out)
 		signed := out.signed.Load()
 		paused := signed == seen && signed != recorded
-		if seen = signed; !paused && clock.Now().Before(due) && p.inForce(out) {
+		if seen = signed; !paused && clock.Now().Before(due) && p.inForce(out, clock.Now()) {
 			continue
 		}
 		recorded, due = signed, clock.Now().Add(directory.FeedRefresh)
 		err := p.inTurn(p.node.active, func(context.Context) error {
 			switch out := p.current.Load(); {
 			case out == nil:
-			case p.inForce(out):
+			case p.inForce(out, clock.Now()):
 				p.record(out)
 			default:
 				return p.changeFeed()

@@ -11,9 +11,10 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-func (p *publisher) keysNow() *wire.WriterKeys {
-	now := p.node.epoch(clock.Now())
-	if i := slices.IndexFunc(p.keys, func(keys *wire.WriterKeys) bool { return credentials.EpochFrom(keys.GetEpoch()) == now }); i >= 0 {
+func (p *publisher) keysNow() *wire.WriterKeys { return p.keysOf(p.node.epoch(clock.Now())) }
+
+func (p *publisher) keysOf(epoch credentials.Epoch) *wire.WriterKeys {
+	if i := slices.IndexFunc(p.keys, func(keys *wire.WriterKeys) bool { return credentials.EpochFrom(keys.GetEpoch()) == epoch }); i >= 0 {
 		return p.keys[i]
 	}
 	return nil
@@ -73,7 +74,7 @@ func (p *publisher) useSavedKeys() bool {
 // renew fetches keys ahead and, after a rotation, changes feed.
 func (p *publisher) renew(ctx context.Context) error {
 	err := p.fetchKeys(ctx)
-	if out := p.current.Load(); out != nil && !p.inForce(out) {
+	if out := p.current.Load(); out != nil && !p.inForce(out, clock.Now()) {
 		err = errors.Join(err, p.changeFeed())
 	}
 	if errors.Is(err, ErrDenied) {

@@ -74,10 +74,14 @@ func (s *Subscription) next(ctx context.Context) (delivery, error) {
 	in := &s.inbox
 	select {
 	case in.turn <- struct{}{}:
-		defer func() { <-in.turn }()
-	case <-ctx.Done():
-		return delivery{}, ctx.Err()
+	default: // A select of two channels costs far more than this one.
+		select {
+		case in.turn <- struct{}{}:
+		case <-ctx.Done():
+			return delivery{}, ctx.Err()
+		}
 	}
+	defer func() { <-in.turn }()
 	for {
 		var awaited <-chan struct{}
 		switch {
@@ -168,6 +172,9 @@ func (s *Subscription) open(l *letter, sealed peer.Sealed) (d delivery, wanted b
 	if err == nil {
 		s.opened.Add(1)
 	}
+	if reader.WasCold() {
+		s.openAhead(l)
+	}
 	switch {
 	case errors.Is(err, errUnwrapping):
 		return d, false
@@ -189,6 +196,24 @@ func (s *Subscription) open(l *letter, sealed peer.Sealed) (d delivery, wanted b
 		return d, true
 	}
 	return delivery{event: receivedEvent(l.keys.space.Type, l.Feed, sealed.Event, opened)}, true
+}
+
+// openAhead lets other cores start on the locks of the events that follow a
+// letter's first, as cold events come in runs.
+func (s *Subscription) openAhead(current *letter) {
+	skip, left := 1, feed.Lookahead
+	for _, l := range s.inbox.appendFirst([]*letter{current}, left) {
+		if l.keys == nil {
+			continue
+		}
+		events := l.Events[skip:min(len(l.Events), skip+left)]
+		if reader, err := l.keys.reader(); err == nil {
+			for _, sealed := range events {
+				reader.Expect(l.Feed, sealed.Event, sealed.Via)
+			}
+		}
+		skip, left = 0, left-len(events)
+	}
 }
 
 func (s *Subscription) gapError(gap dissemination.Gap) *GapError {

@@ -1,6 +1,7 @@
 package node_test
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -22,4 +23,30 @@ func TestAStreamCrossesRotations(t *testing.T) {
 	for _, sub := range subs {
 		sub.getsInOrder(sent)
 	}
+}
+
+func TestAPublisherMakesItsLocksAheadOfTheEpoch(t *testing.T) {
+	t.Parallel()
+	site := newSite(t, 2*time.Second).start()
+	sub := listen(t, site.open(site.invite("alice", mayRead)), everything)
+	bob := site.open(site.invite("bob", mayWrite))
+	pub := newSource(t, bob)
+	// No event follows, so only foresight can make another lock.
+	eventually(t, func() error {
+		pub.send(1, "north")
+		pub.send(1, "north")
+		locks, feeds := bob.LocksMade(), len(bob.FeedRecords())
+		eventually(t, func() error {
+			if len(bob.FeedRecords()) == feeds {
+				return errors.New("the epoch has not turned")
+			}
+			return nil
+		})
+		if bob.LocksMade() == locks {
+			return errors.New("no lock was made ahead")
+		}
+		return nil
+	})
+	pub.send(1, "north")
+	sub.getsInOrder(pub.finish())
 }

@@ -73,7 +73,9 @@ func TestRouteAttributesAreNotInLocks(t *testing.T) {
 	if !s.opens(s.clause(`depth = 1 and net = "ak"`), s.lock(`{"depth": 3, "net": "ak"}`)) {
 		t.Error("a route attribute kept a key out")
 	}
-	cell := func(event string) string { return lock.Cell(s.space, s.carried(event)) }
+	cell := func(event string) string {
+		return lock.Cell(s.space, s.space.Leaves(must(s.space.Type.ReadEvent([]byte(event)))))
+	}
 	if cell(`{"mag": 1, "depth": 0}`) != cell(`{"mag": 1.5, "depth": 3}`) || cell(`{"mag": 1}`) == cell(`{"mag": 2}`) || cell(`{}`) == cell(`{"net": ""}`) {
 		t.Error("Cell does not follow the access attributes alone")
 	}

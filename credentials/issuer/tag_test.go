@@ -16,7 +16,9 @@ func (s scope) token(wanted string) []byte { return s.reader("alice", wanted).Se
 func (s scope) tags(maker *tag.Maker, event string, seq uint64) (tags []byte) {
 	for _, lineage := range s.carried(event) {
 		for _, c := range lineage {
-			tags = maker.Secret(c).Append(tags, seq)
+			one := make([]byte, tag.Size)
+			tag.Fill(one, []*tag.Secret{maker.Secret(c)}, seq)
+			tags = append(tags, one...)
 		}
 	}
 	return tags
@@ -62,7 +64,8 @@ func TestDeriveRefusesTheIdentity(t *testing.T) {
 
 func TestMatchesDoesNotAllocate(t *testing.T) {
 	secret := tag.NewSecret(nil)
-	tags := secret.Append(make([]byte, 7*tag.Size), 1)
+	tags := make([]byte, 8*tag.Size)
+	tag.Fill(tags, []*tag.Secret{secret}, 1)
 	if n := testing.AllocsPerRun(100, func() { secret.Matches(1, tags) }); n > 0 {
 		t.Errorf("%v allocations", n)
 	}

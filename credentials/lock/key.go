@@ -12,7 +12,7 @@ import (
 // A Key opens the locks that match one clause. It is safe for concurrent use.
 type Key struct {
 	lockSize int
-	d        curve.G2
+	inverseD curve.G2
 	epoch    part
 	// terms has no parts for a term that only routes.
 	terms [][]part
@@ -27,10 +27,11 @@ type part struct {
 // NewKey checks a clause's key. Its errors wrap drops.Malformed.
 func NewKey(space *credentials.Space, clause *wire.ClauseKey) (*Key, error) {
 	k := &Key{lockSize: Size(space), terms: make([][]part, len(clause.GetTerms()))}
-	var err error
-	if k.d, err = curve.ParseG2(clause.GetD()); err != nil {
+	d, err := curve.ParseG2(clause.GetD())
+	if err != nil {
 		return nil, fmt.Errorf("clause key: %w", err)
 	}
+	k.inverseD.Neg(&d)
 	if k.epoch, err = parsePart(clause.GetBase(), epochOffset); err != nil {
 		return nil, fmt.Errorf("clause key: %w", err)
 	}
@@ -97,17 +98,15 @@ func (k *Key) Open(lock []byte, chosen []int) (secret []byte, err error) {
 		return nil, fmt.Errorf("lock: %w", err)
 	}
 	// Y^s = e(∏K1, U) · e(∏K2, V) / e(∏C, D)
-	var k1, k2, inverseC curve.G1
-	for _, p := range parts {
-		c, err := curve.ParseG1(lock[p.offset : p.offset+curve.G1Size])
-		if err != nil {
-			return nil, fmt.Errorf("lock: %w", err)
-		}
-		k1.Add(&k1, &p.k1)
-		k2.Add(&k2, &p.k2)
-		inverseC.Sub(&inverseC, &c)
+	k1, k2, cs := make([]curve.G1, len(parts)), make([]curve.G1, len(parts)), make([][]byte, len(parts))
+	for i, p := range parts {
+		k1[i], k2[i], cs[i] = p.k1, p.k2, lock[p.offset:p.offset+curve.G1Size]
 	}
-	return curve.Pair([]curve.G1{k1, k2, inverseC}, []curve.G2{u, v, k.d}), nil
+	c, err := curve.ParseSumG1(cs)
+	if err != nil {
+		return nil, fmt.Errorf("lock: %w", err)
+	}
+	return curve.Pair([]curve.G1{curve.SumG1(k1), curve.SumG1(k2), c}, []curve.G2{u, v, k.inverseD}), nil
 }
 
 func (k *Key) choose(chosen []int) ([]part, error) {

@@ -12,8 +12,10 @@
 package lock
 
 import (
+	"encoding/binary"
 	"fmt"
 	"math/big"
+	"sync"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/internal/curve"
@@ -41,41 +43,62 @@ func offset(space *credentials.Space, dimension, level int) int {
 func Size(space *credentials.Space) int { return offset(space, space.Dimensions(), 1) }
 
 // Cell returns a string that is equal for two events if and only if they can
-// share a lock.
-func Cell(space *credentials.Space, carried [][]credentials.Credential) string {
-	leaves := make([]string, len(carried))
-	for d, lineage := range carried {
-		if space.Access(d) && len(lineage) > 0 {
-			leaves[d] = lineage[len(lineage)-1].Path
+// share a lock. It takes what Space.Leaves gave.
+func Cell(space *credentials.Space, leaves []credentials.Credential) string {
+	cell := make([]byte, 0, 128)
+	for _, leaf := range leaves {
+		if space.Access(leaf.Dimension) {
+			cell = append(binary.AppendUvarint(cell, uint64(len(leaf.Path))), leaf.Path...)
 		}
 	}
-	return string(wire.Join(leaves...))
+	return string(cell)
 }
 
 // A Locker makes the locks of one type and epoch. It is safe for concurrent use.
 type Locker struct {
-	space  *credentials.Space
-	y      curve.GT
-	b1, b2 curve.G2
-	epoch  curve.G1
+	space *credentials.Space
+	// plain and tabled raise Y, B1, B2 and the epoch's point.
+	plain  powers
+	tabled func() powers
+	bases  *bases
+}
+
+type powers struct {
+	y      func(*big.Int) []byte
+	b1, b2 func(*big.Int) curve.G2
+	epoch  func(*big.Int) curve.G1
 }
 
 // NewLocker checks a publisher's keys.
 func NewLocker(space *credentials.Space, keys *wire.WriterKeys) (*Locker, error) {
-	l := &Locker{space: space}
-	var err error
-	if l.y, err = curve.ParseGT(keys.GetY()); err != nil {
+	y, err := curve.ParseGT(keys.GetY())
+	if err != nil {
 		return nil, fmt.Errorf("writer key Y: %w", err)
 	}
-	if l.b1, err = curve.ParseG2(keys.GetB1()); err != nil {
+	b1, err := curve.ParseG2(keys.GetB1())
+	if err != nil {
 		return nil, fmt.Errorf("writer key B1: %w", err)
 	}
-	if l.b2, err = curve.ParseG2(keys.GetB2()); err != nil {
+	b2, err := curve.ParseG2(keys.GetB2())
+	if err != nil {
 		return nil, fmt.Errorf("writer key B2: %w", err)
 	}
-	l.epoch = curve.Hash(space.EpochIdentity(credentials.EpochFrom(keys.GetEpoch())), credentials.LockDomain)
-	return l, nil
+	epoch := curve.Hash(space.EpochIdentity(credentials.EpochFrom(keys.GetEpoch())), credentials.LockDomain)
+	plain := powers{
+		func(k *big.Int) []byte { return curve.Exp(&y, k) },
+		func(k *big.Int) curve.G2 { return curve.MulG2(b1, k) },
+		func(k *big.Int) curve.G2 { return curve.MulG2(b2, k) },
+		func(k *big.Int) curve.G1 { return curve.MulG1(epoch, k) },
+	}
+	tabled := sync.OnceValue(func() powers {
+		return powers{curve.NewCombGT(y).Exp, curve.NewCombG2(b1).Mul, curve.NewCombG2(b2).Mul, curve.NewCombG1(epoch).Mul}
+	})
+	return &Locker{space, plain, tabled, newBases()}, nil
 }
+
+// Succeed takes over the tables that an earlier Locker has made for credentials,
+// which hold in every epoch. Call it before Lock.
+func (l *Locker) Succeed(earlier *Locker) { l.bases = earlier.bases }
 
 // Lock returns a fresh lock for what Space.Carried gave, and the secret in it.
 // The secret is not uniform: derive keys from it.
@@ -83,22 +106,26 @@ func (l *Locker) Lock(carried [][]credentials.Credential) (lock, secret []byte) 
 	s1, s2 := curve.RandomScalar(), curve.RandomScalar()
 	s := new(big.Int).Add(s1, s2)
 
+	raise, busy := l.plain, l.bases.locks.Add(1) > fewLocks
+	if busy {
+		raise = l.tabled()
+	}
+
 	lock = make([]byte, 0, Size(l.space))
-	lock = curve.AppendG2(lock, curve.MulG2(l.b1, s1))
-	lock = curve.AppendG2(lock, curve.MulG2(l.b2, s2))
-	lock = curve.AppendG1(lock, curve.MulG1(l.epoch, s))
+	lock = curve.AppendG2(lock, raise.b1(s1))
+	lock = curve.AppendG2(lock, raise.b2(s2))
+	lock = curve.AppendG1(lock, raise.epoch(s))
 	for d, lineage := range carried {
 		if !l.space.Access(d) {
 			continue
 		}
 		for level := 1; level <= l.space.Levels(d); level++ {
 			if len(lineage) == 0 || l.space.Level(lineage[0]) != level {
-				lock = curve.AppendG1(lock, curve.BaseG1(curve.RandomScalar()))
+				lock = curve.AppendG1(lock, curve.Generator().Mul(curve.RandomScalar()))
 				continue
 			}
-			hashed := curve.Hash(l.space.Identity(lineage[0]), credentials.LockDomain)
-			lock, lineage = curve.AppendG1(lock, curve.MulG1(hashed, s)), lineage[1:]
+			lock, lineage = curve.AppendG1(lock, l.bases.raise(l.space.Identity(lineage[0]), s, busy)), lineage[1:]
 		}
 	}
-	return lock, curve.Exp(&l.y, s)
+	return lock, raise.y(s)
 }

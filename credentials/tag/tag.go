@@ -10,9 +10,11 @@ package tag
 import (
 	"crypto/aes"
 	"crypto/cipher"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
@@ -51,15 +53,45 @@ func Derive(token, r []byte) (*Secret, error) {
 	return NewSecret(curve.Pair([]curve.G1{p}, []curve.G2{q})), nil
 }
 
-// Append appends the tag of an event.
-func (s *Secret) Append(dst []byte, seq uint64) []byte {
-	return binary.BigEndian.AppendUint32(dst, s.tag(seq))
+// Fill writes an event's tags in one dimension: one for each secret, and random
+// ones in the room that is left. They are sorted, which hides how many
+// credentials a value has and which tag is of which level.
+func Fill(tags []byte, secrets []*Secret, seq uint64) {
+	b := scratchFor(seq)
+	defer scratches.Put(b)
+	sorted := make([]uint32, 0, 32)
+	for _, s := range secrets {
+		sorted = append(sorted, s.tag(b))
+	}
+	if padding := tags[len(secrets)*Size:]; len(padding) > 0 {
+		_, _ = rand.Read(padding) // It never fails.
+		for t := range slices.Chunk(padding, Size) {
+			sorted = append(sorted, binary.BigEndian.Uint32(t))
+		}
+	}
+	sortFew(sorted)
+	for i, t := range sorted {
+		binary.BigEndian.PutUint32(tags[i*Size:], t)
+	}
+}
+
+// sortFew is an insertion sort without branches, which random tags would mislead.
+func sortFew(tags []uint32) {
+	for i, t := range tags {
+		for j, earlier := range tags[:i] {
+			tags[j], t = min(earlier, t), max(earlier, t)
+		}
+		tags[i] = t
+	}
 }
 
 // Matches reports whether the credential's tag is among an event's tags in one
 // dimension. Each other tag matches by chance once in 2³².
 func (s *Secret) Matches(seq uint64, tags []byte) bool {
-	for want := s.tag(seq); len(tags) >= Size; tags = tags[Size:] {
+	b := scratchFor(seq)
+	want := s.tag(b)
+	scratches.Put(b)
+	for ; len(tags) >= Size; tags = tags[Size:] {
 		if binary.BigEndian.Uint32(tags) == want {
 			return true
 		}
@@ -67,16 +99,21 @@ func (s *Secret) Matches(seq uint64, tags []byte) bool {
 	return false
 }
 
-// blocks spares an allocation per tag: all that cipher.Block sees escapes.
-var blocks = sync.Pool{New: func() any { return new([aes.BlockSize]byte) }}
+// A scratch holds the cipher's input and output.
+type scratch struct{ in, out [aes.BlockSize]byte }
 
-func (s *Secret) tag(seq uint64) uint32 {
-	b := blocks.Get().(*[aes.BlockSize]byte)
-	defer blocks.Put(b)
-	clear(b[:])
-	binary.BigEndian.PutUint64(b[:], seq)
-	s.block.Encrypt(b[:], b[:])
-	return binary.BigEndian.Uint32(b[:])
+// scratches spares an allocation per tag: all that cipher.Block sees escapes.
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
+
+func scratchFor(seq uint64) *scratch {
+	b := scratches.Get().(*scratch)
+	binary.BigEndian.PutUint64(b.in[:], seq)
+	return b
+}
+
+func (s *Secret) tag(b *scratch) uint32 {
+	s.block.Encrypt(b.out[:], b.in[:])
+	return binary.BigEndian.Uint32(b.out[:])
 }
 
 // A Maker is the publisher's side of one feed. It is safe for concurrent use.

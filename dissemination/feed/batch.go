@@ -2,6 +2,7 @@ package feed
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
@@ -27,7 +28,9 @@ type Batch struct {
 	// Events are those present, in ascending order.
 	Events []*Event
 
-	tree      tree
+	tree tree
+	// size is that of the events and their locks.
+	size      int
 	signature []byte
 }
 
@@ -36,14 +39,20 @@ func (b *Batch) Last() uint64 { return b.After + uint64(b.Count) }
 
 // Size is the most bytes that the batch takes in a frame, but for its wraps; see
 // [Wraps]. No subset is larger.
-func (b *Batch) Size() int {
-	size := BatchOverhead + b.tree.proofSize()
-	counted := make(map[digest]bool)
-	for _, e := range b.Events {
+func (b *Batch) Size() int { return BatchOverhead + b.tree.proofSize() + b.size }
+
+// sizeOf counts each lock once.
+func sizeOf(events []*Event) (size int) {
+	// This is a set by open addressing, which is never more than half full.
+	var counted [2 * MaxBatchEvents]*Lock
+	for _, e := range events {
 		size += e.sizeWithoutLock()
-		if !counted[e.Lock.Hash] {
-			counted[e.Lock.Hash] = true
-			size += e.Lock.size()
+		at := int(binary.BigEndian.Uint16(e.Lock.Hash[:])) % len(counted)
+		for counted[at] != nil && counted[at].Hash != e.Lock.Hash {
+			at = (at + 1) % len(counted)
+		}
+		if counted[at] == nil {
+			counted[at], size = e.Lock, size+e.Lock.size()
 		}
 	}
 	return size
@@ -52,25 +61,32 @@ func (b *Batch) Size() int {
 // Subset returns the batch with only the events that keep accepts, or b itself
 // if that is all of them. It calls keep once per event, in order.
 func (b *Batch) Subset(keep func(*Event) bool) *Batch {
-	var events []*Event
-	indexes := make([]uint16, 0, MaxBatchEvents)
-	for _, e := range b.Events {
+	places, indexes := make([]uint16, 0, MaxBatchEvents), make([]uint16, 0, MaxBatchEvents)
+	for place, e := range b.Events {
 		if keep(e) {
-			events = append(events, e)
-			indexes = append(indexes, uint16(b.index(e)))
+			places, indexes = append(places, uint16(place)), append(indexes, uint16(b.index(e)))
 		}
 	}
-	if len(events) == len(b.Events) {
+	if len(places) == len(b.Events) {
 		return b
 	}
 	subset := *b
-	subset.Events, subset.tree = events, b.tree.prune(indexes)
+	subset.Events = slices.Grow([]*Event(nil), len(places))
+	for _, place := range places {
+		subset.Events = append(subset.Events, b.Events[place])
+	}
+	subset.tree, subset.size = b.tree.prune(indexes), sizeOf(subset.Events)
 	return &subset
 }
 
 // Head returns the batch without events: proof of how far its feed has come.
 func (b *Batch) Head() *Batch {
-	return b.Subset(func(*Event) bool { return false })
+	if len(b.Events) == 0 {
+		return b
+	}
+	head := *b
+	head.Events, head.tree, head.size = nil, tree{{to: uint16(b.Count), pruned: true, hash: b.tree.root()}}, 0
+	return &head
 }
 
 func (b *Batch) index(e *Event) int { return int(e.Seq - b.After - 1) }
@@ -78,8 +94,10 @@ func (b *Batch) index(e *Event) int { return int(e.Seq - b.After - 1) }
 // hash builds the tree, and reports whether events and proof fit together.
 func (b *Batch) hash(f *Feed, proof []byte) (ok bool) {
 	leaves := make([]leaf, len(b.Events))
+	buf := make([]byte, 0, 1024)
 	for i, e := range b.Events {
-		leaves[i] = leaf{index: b.index(e), hash: e.leaf(f)}
+		leaves[i].index = b.index(e)
+		leaves[i].hash, buf = e.leaf(f, buf)
 	}
 	b.tree, ok = buildTree(b.Count, leaves, proof)
 	return ok

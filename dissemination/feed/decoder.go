@@ -3,6 +3,7 @@ package feed
 import (
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -153,8 +154,10 @@ func (v *Verifier) batch(f *Feed, encoded *wire.Batch, find finder) (*Batch, err
 		return nil, fmt.Errorf("%w: batch of %d events after %d", drops.Malformed, count, after)
 	}
 	b := &Batch{After: after, Count: int(count), Final: encoded.GetFinal(), signature: encoded.GetSignature()}
+	events := make([]Event, min(len(encoded.GetEvents()), b.Count))
+	b.Events = slices.Grow(b.Events, len(events))
 	var next uint32
-	for _, e := range encoded.GetEvents() {
+	for i, e := range encoded.GetEvents() {
 		if e.GetIndex() < next || e.GetIndex() >= count {
 			return nil, fmt.Errorf("%w: event %d of %d is out of order", drops.Malformed, e.GetIndex(), count)
 		}
@@ -162,12 +165,12 @@ func (v *Verifier) batch(f *Feed, encoded *wire.Batch, find finder) (*Batch, err
 			return nil, fmt.Errorf("%w: a large event in a batch of %d", drops.Malformed, count)
 		}
 		next = e.GetIndex() + 1
-		event, err := decodeEvent(f, after+uint64(next), e, find)
-		if err != nil {
+		if err := events[i].decode(f, after+uint64(next), e, find); err != nil {
 			return nil, err
 		}
-		b.Events = append(b.Events, event)
+		b.Events = append(b.Events, &events[i])
 	}
+	b.size = sizeOf(b.Events)
 	// The size comes first, as it costs less than hashing.
 	if size := b.Size() + new(Wraps).Add(b.Events...) + len(encoded.GetProof()); size > MaxBatchBytes {
 		return nil, fmt.Errorf("%w: batch of %d bytes, limit %d", drops.Oversized, size, MaxBatchBytes)
@@ -181,25 +184,25 @@ func (v *Verifier) batch(f *Feed, encoded *wire.Batch, find finder) (*Batch, err
 	return b, nil
 }
 
-func decodeEvent(f *Feed, seq uint64, e *wire.Event, find finder) (*Event, error) {
-	if len(e.GetTags()) != f.tagBytes() {
-		return nil, fmt.Errorf("%w: event %d has %d bytes of tags, not %d", drops.Malformed, seq, len(e.GetTags()), f.tagBytes())
+func (e *Event) decode(f *Feed, seq uint64, from *wire.Event, find finder) error {
+	if len(from.GetTags()) != f.tagBytes() {
+		return fmt.Errorf("%w: event %d has %d bytes of tags, not %d", drops.Malformed, seq, len(from.GetTags()), f.tagBytes())
 	}
-	l, err := find.lock(e)
+	l, err := find.lock(from)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	w, err := find.wrap(e)
+	w, err := find.wrap(from)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	event := &Event{Seq: seq, Time: e.GetTimeNs(), Tags: e.GetTags(), Lock: l, Ciphertext: e.GetCiphertext(), Wrap: w}
-	if e.GetLarge() {
-		if event.Manifest, err = coding.ParseManifest(event.Ciphertext); err != nil {
-			return nil, fmt.Errorf("event %d: %w", seq, err)
+	*e = Event{Seq: seq, Time: from.GetTimeNs(), Tags: from.GetTags(), Lock: l, Ciphertext: from.GetCiphertext(), Wrap: w}
+	if from.GetLarge() {
+		if e.Manifest, err = coding.ParseManifest(e.Ciphertext); err != nil {
+			return fmt.Errorf("event %d: %w", seq, err)
 		}
 	}
-	return event, nil
+	return nil
 }
 
 // lock returns an event's lock, and stores it if the event carries it.
@@ -210,6 +213,8 @@ func (d *Decoder) lock(e *wire.Event) (*Lock, error) {
 		return nil, fmt.Errorf("%w: lock slot %d of %d", drops.Malformed, slot, lockSlots)
 	case len(carried) > maxLockBytes:
 		return nil, fmt.Errorf("%w: lock of %d bytes, limit %d", drops.Oversized, len(carried), maxLockBytes)
+	case len(carried) > maxSmallLock && slot >= largeLockSlots:
+		return nil, fmt.Errorf("%w: lock of %d bytes in slot %d, limit %d", drops.Oversized, len(carried), slot, maxSmallLock)
 	case len(carried) > 0:
 		d.locks[slot] = NewLock(carried)
 	case d.locks[slot] == nil:

@@ -1,14 +1,22 @@
 package feed
 
 import (
+	"io"
+	"sync"
+
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// lockSlots is the size of the table that lets a stream carry each lock once.
-// It is above MaxBatchEvents, so no batch carries a lock twice.
-const lockSlots = 1024
+// A stream carries each lock once, by a table. Its first largeLockSlots hold any
+// lock, and are more than a batch can use. The rest hold only small ones, as many
+// as a Writer keeps.
+const (
+	largeLockSlots = 512
+	lockSlots      = largeLockSlots + maxWriterLocks
+	maxSmallLock   = 4 << 10
+)
 
 // A Message is a frame with its feed and batches in verified form.
 //
@@ -24,24 +32,54 @@ type Message struct {
 // An Encoder serves one direction of one stream, from one goroutine. Every
 // frame that it returns must reach the same [Decoder], in order.
 type Encoder struct {
-	locks, wraps table
+	smallLocks, largeLocks, wraps table
 }
 
 // A table remembers at which slots the other end has what was sent.
 type table struct {
-	size  int
-	slots *simplelru.LRU[digest, uint32]
+	first, size int
+	slots       *simplelru.LRU[digest, uint32]
 }
 
-func newTable(size int) table { return table{size, must(simplelru.NewLRU[digest, uint32](size, nil))} }
+func newTable(first, size int) table {
+	return table{first, size, must(simplelru.NewLRU[digest, uint32](size, nil))}
+}
 
 // NewEncoder returns an Encoder for a new stream.
 func NewEncoder() *Encoder {
-	return &Encoder{locks: newTable(lockSlots), wraps: newTable(wrapSlots)}
+	return &Encoder{newTable(largeLockSlots, maxWriterLocks), newTable(0, largeLockSlots), newTable(0, wrapSlots)}
 }
 
 // Encode returns the frame to send for m, which it leaves unchanged.
-func (enc *Encoder) Encode(m Message) *wire.Frame {
+func (enc *Encoder) Encode(m Message) *wire.Frame { return enc.encode(m, new(slab)) }
+
+// Write sends the frame for m.
+func (enc *Encoder) Write(w io.Writer, m Message) error {
+	events := slabs.Get().(*slab)
+	defer events.release()
+	return wire.Write(w, enc.encode(m, events))
+}
+
+// A slab has the events of a message that lives only until it is marshalled.
+type slab []wire.Event
+
+var slabs = sync.Pool{New: func() any { return new(slab) }}
+
+func (s *slab) take(n int) []wire.Event {
+	if cap(*s)-len(*s) < n {
+		*s = make(slab, 0, 2*cap(*s)+n)
+	}
+	*s = (*s)[:len(*s)+n]
+	return (*s)[len(*s)-n:]
+}
+
+func (s *slab) release() {
+	clear(*s)
+	*s = (*s)[:0]
+	slabs.Put(s)
+}
+
+func (enc *Encoder) encode(m Message, events *slab) *wire.Frame {
 	if m.Feed == nil {
 		return m.Frame
 	}
@@ -50,14 +88,14 @@ func (enc *Encoder) Encode(m Message) *wire.Frame {
 	case *wire.Frame_FeedOpen:
 		open := &wire.FeedOpen{Header: m.Feed.Header}
 		if len(m.Batches) > 0 {
-			open.Head = m.Batches[0].Head().encode(enc.locks.place, enc.wraps.place)
+			open.Head = m.Batches[0].Head().encode(events, enc.placeLock, enc.wraps.place)
 		}
 		frame.Body = &wire.Frame_FeedOpen{FeedOpen: open}
 	case *wire.Frame_Data:
 		id := m.Feed.ID
 		data := &wire.Data{Feed: id[:], Version: body.Data.GetVersion(), After: body.Data.GetAfter(), Through: body.Data.GetThrough(), Pull: body.Data.GetPull()}
 		for _, b := range m.Batches {
-			data.Batches = append(data.Batches, b.encode(enc.locks.place, enc.wraps.place))
+			data.Batches = append(data.Batches, b.encode(events, enc.placeLock, enc.wraps.place))
 		}
 		frame.Body = &wire.Frame_Data{Data: data}
 	default:
@@ -67,24 +105,18 @@ func (enc *Encoder) Encode(m Message) *wire.Frame {
 }
 
 // A placer returns what stands for a lock or a wrap in an encoded event.
-type placer func(hash digest, content []byte) (slot uint32, carried []byte)
+type placer func(hash *digest, content []byte) (slot uint32, carried []byte)
 
-func (b *Batch) encode(placeLock, placeWrap placer) *wire.Batch {
-	events := make([]*wire.Event, len(b.Events))
+func (b *Batch) encode(from *slab, placeLock, placeWrap placer) *wire.Batch {
+	events, blank := make([]*wire.Event, len(b.Events)), from.take(len(b.Events))
 	for i, e := range b.Events {
-		slot, lock := placeLock(e.Lock.Hash, e.Lock.Bytes)
-		events[i] = &wire.Event{
-			Index:      uint32(b.index(e)),
-			TimeNs:     e.Time,
-			Tags:       e.Tags,
-			LockSlot:   slot,
-			Lock:       lock,
-			Ciphertext: e.Ciphertext,
-			Large:      e.Manifest != nil,
-		}
+		to := &blank[i]
+		to.Index, to.TimeNs, to.Tags, to.Ciphertext, to.Large = uint32(b.index(e)), e.Time, e.Tags, e.Ciphertext, e.Manifest != nil
+		to.LockSlot, to.Lock = placeLock(&e.Lock.Hash, e.Lock.Bytes)
+		events[i] = to
 		if e.Wrap != nil {
-			slot, wrap := placeWrap(e.Wrap.Hash, e.Wrap.Bytes)
-			events[i].WrapSlot, events[i].Wrap = slot+1, wrap
+			slot, wrap := placeWrap(&e.Wrap.Hash, e.Wrap.Bytes)
+			to.WrapSlot, to.Wrap = slot+1, wrap
 		}
 	}
 	return &wire.Batch{
@@ -97,15 +129,22 @@ func (b *Batch) encode(placeLock, placeWrap placer) *wire.Batch {
 	}
 }
 
+func (enc *Encoder) placeLock(hash *digest, content []byte) (slot uint32, unsent []byte) {
+	if len(content) > maxSmallLock {
+		return enc.largeLocks.place(hash, content)
+	}
+	return enc.smallLocks.place(hash, content)
+}
+
 // place returns the slot for some content, and that unless the other end has it.
-func (t table) place(hash digest, content []byte) (slot uint32, unsent []byte) {
-	if slot, sent := t.slots.Get(hash); sent {
+func (t table) place(hash *digest, content []byte) (slot uint32, unsent []byte) {
+	if slot, sent := t.slots.Get(*hash); sent {
 		return slot, nil
 	}
-	slot = uint32(t.slots.Len())
+	slot = uint32(t.first + t.slots.Len())
 	if t.slots.Len() == t.size {
 		_, slot, _ = t.slots.RemoveOldest()
 	}
-	t.slots.Add(hash, slot)
+	t.slots.Add(*hash, slot)
 	return slot, content
 }

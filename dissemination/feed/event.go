@@ -62,8 +62,9 @@ func (e *Event) sizeWithoutLock() int {
 
 func (l *Lock) size() int { return lockOverhead + len(l.Bytes) }
 
-// leaf hashes all that the publisher vouches for in an event.
-func (e *Event) leaf(f *Feed) digest {
+// leaf hashes all that the publisher vouches for in an event. It takes a buffer
+// to work in, and returns it.
+func (e *Event) leaf(f *Feed, buf []byte) (digest, []byte) {
 	numbers := make([]byte, 0, 21)
 	numbers = binary.BigEndian.AppendUint64(numbers, e.Seq)
 	numbers = binary.BigEndian.AppendUint64(numbers, uint64(e.Time))
@@ -71,15 +72,10 @@ func (e *Event) leaf(f *Feed) digest {
 	if e.Manifest != nil {
 		numbers = append(numbers, 1)
 	}
-
-	h := sha256.New()
-	h.Write([]byte{leafPrefix})
-	h.Write(wire.Join(f.ID[:], numbers, e.Tags, e.Lock.Hash[:], e.Wrap.hash()))
-	// The last part needs no length, which saves copying it.
-	h.Write(e.Ciphertext)
-	var sum digest
-	h.Sum(sum[:0])
-	return sum
+	buf = wire.AppendJoined(append(buf[:0], leafPrefix), f.ID[:], numbers, e.Tags, e.Lock.Hash[:], e.Wrap.hash())
+	// The last part needs no length.
+	buf = append(buf, e.Ciphertext...)
+	return sha256.Sum256(buf), buf
 }
 
 // An eventKey serves a feed's events under one lock.
@@ -102,14 +98,25 @@ func (k eventKey) wrapped(feed ID, l *Lock, w *Wrap, secrets []byte) eventKey {
 // permuting returns one event's key for P-Coding. What the weak permutation may
 // give away of it says nothing about the cipher's key.
 func (k eventKey) permuting(feed ID, e *Event) []byte {
-	info := wire.Join([]byte("hedgerow permutation key"), feed[:], e.Lock.Hash[:], nonce(e.Seq))
+	info := wire.Join([]byte("hedgerow permutation key"), feed[:], e.Lock.Hash[:], new(nonce).of(e.Seq))
 	return must(hkdf.Key(sha256.New, k.secret, nil, string(info), 32))
 }
 
-// nonce never repeats under a key, since a key belongs to one feed and a feed
+// A nonce never repeats under a key, since a key belongs to one feed and a feed
 // is never resumed.
-func nonce(seq uint64) []byte {
-	return binary.BigEndian.AppendUint64(make([]byte, 4, 12), seq)
+type nonce [12]byte
+
+func (n *nonce) of(seq uint64) []byte {
+	binary.BigEndian.PutUint64(n[4:], seq)
+	return n[:]
+}
+
+func sealedSize(attributes, payload []byte) int { return len(attributes) + len(payload) + sealOverhead }
+
+// seal writes a wire.Plaintext over buf, and encrypts it in place.
+func (k eventKey) seal(buf, nonce, attributes, payload []byte) []byte {
+	buf = appendField(appendField(buf[:0], attributesField, attributes), payloadField, payload)
+	return k.Seal(buf[:0], nonce, buf, nil)
 }
 
 // must is for constructors that fail only on sizes, which are constants here.

@@ -3,28 +3,37 @@ package feed
 // The tests live outside the package because their fixture imports it.
 
 const (
-	LockSlots    = lockSlots
-	MaxLockBytes = maxLockBytes
-	WrapSlots    = wrapSlots
-	MaxWrapBytes = maxWrapBytes
-	MaxSmall     = maxSmall
+	LockSlots      = lockSlots
+	LargeLockSlots = largeLockSlots
+	MaxSmallLock   = maxSmallLock
+	MaxLockBytes   = maxLockBytes
+	WrapSlots      = wrapSlots
+	MaxWrapBytes   = maxWrapBytes
+	MaxSmall       = maxSmall
 )
 
 // Decrypt tries a secret on an event, with no check but the cipher's own.
 func Decrypt(secret []byte, f *Feed, e *Event) ([]byte, error) {
-	return newEventKey(secret, f.ID, e.Lock).Open(nil, nonce(e.Seq), e.Ciphertext, nil)
+	return newEventKey(secret, f.ID, e.Lock).Open(nil, new(nonce).of(e.Seq), e.Ciphertext, nil)
 }
 
 // Decrypt tries the Writer's own key for p's cell on an event.
 func (p *Prepared) Decrypt(e *Event) ([]byte, error) {
-	return p.cipher.Open(nil, nonce(e.Seq), e.Ciphertext, nil)
+	return p.cipher.Open(nil, new(nonce).of(e.Seq), e.Ciphertext, nil)
 }
 
 // ForgetLocks makes the next event cold, but keeps the tag secrets.
 func (r *Reader) ForgetLocks() { r.ciphers.Purge() }
 
 // ForgetLocks makes the next event cold, but keeps the tag secrets.
-func (w *Writer) ForgetLocks() { w.locks.results.Purge() }
+func (w *Writer) ForgetLocks() { w.stock.cells.results.Purge() }
 
 // ForgetBatches makes the next batch cost a signature check.
 func (v *Verifier) ForgetBatches() { v.batches.Purge() }
+
+// AwaitExpected returns once the locks that Expect started on are open.
+func (r *Reader) AwaitExpected() {
+	for _, early := range r.ahead {
+		_, _ = early.secret()
+	}
+}

@@ -81,7 +81,11 @@ type Feed struct {
 
 	// tagOffsets[d] and [d+1] bound dimension d within Event.Tags.
 	tagOffsets []int
+	name       string
 }
+
+// String returns the ID as text.
+func (f *Feed) String() string { return f.name }
 
 // Tags returns an event's tags in one dimension, or nil if it has no such
 // dimension.
@@ -125,8 +129,9 @@ func verifyHeader(authority *cert.Authority, signed *wire.Signed, now time.Time)
 	if err := cert.Verify(authority.Network(), cert.FeedDomain, advertisement.Peer, signed); err != nil {
 		return nil, fmt.Errorf("feed header of %q: %w", advertisement.Name, err)
 	}
+	id := idOf(signed)
 	return &Feed{
-		ID:            idOf(signed),
+		ID:            id,
 		Previous:      previous,
 		Type:          advertisement.Type,
 		Publisher:     advertisement.Peer,
@@ -141,6 +146,7 @@ func verifyHeader(authority *cert.Authority, signed *wire.Signed, now time.Time)
 		// A copy sheds unknown fields, which nobody signed.
 		Header:     &wire.Signed{Body: signed.GetBody(), Signature: signed.GetSignature()},
 		tagOffsets: offsets,
+		name:       id.String(),
 	}, nil
 }
 

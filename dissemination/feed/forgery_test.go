@@ -65,6 +65,9 @@ func TestAlteredBatchesAreRefused(t *testing.T) {
 		{"event twice", func(p parts) { p.batch.Events = append(p.batch.Events, p.event) }, drops.Malformed},
 		{"event past the end", func(p parts) { p.event.Index = p.batch.Count }, drops.Malformed},
 		{"empty lock slot", func(p parts) { p.event.LockSlot = 7 }, drops.Malformed},
+		{"large lock in a small slot", func(p parts) {
+			p.event.LockSlot, p.event.Lock = feed.LargeLockSlots, make([]byte, feed.MaxSmallLock+1)
+		}, drops.Oversized},
 		{"slot past the table", func(p parts) { p.event.LockSlot, p.event.Lock = feed.LockSlots, []byte{1} }, drops.Malformed},
 		{"numbers wrap", func(p parts) { p.batch.After = math.MaxUint64 }, drops.Malformed},
 		{"empty, not final", func(p parts) { p.batch.Count, p.batch.Events, p.batch.Proof = 0, nil, nil }, drops.Malformed},

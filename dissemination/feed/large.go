@@ -26,7 +26,7 @@ type Coding struct {
 
 // IsLarge reports whether an event must travel as pieces.
 func IsLarge(attributes, payload []byte) bool {
-	return len(attributes)+len(payload)+sealOverhead > maxSmall
+	return sealedSize(attributes, payload) > maxSmall
 }
 
 // SealLarge is Seal for a large event, within MaxPayload. It returns the
@@ -45,7 +45,7 @@ type Reservation struct {
 
 // Reserve is the part of SealLarge that must not run beside Seal.
 func (w *Writer) Reserve(p *Prepared, now time.Time) *Reservation {
-	e, key := w.number(p, now)
+	e, key := w.number(p, make([]byte, w.feed.tagBytes()), now)
 	return &Reservation{w.feed.ID, e, key}
 }
 
@@ -59,16 +59,18 @@ func (r *Reservation) Seal(attributes, payload []byte, c Coding) (*Event, *codin
 	if c.Permute {
 		permuting = r.key.permuting(r.feed, e)
 	}
-	seed := sha256.Sum256(wire.Join([]byte("hedgerow coding seed"), r.feed[:], nonce(e.Seq)))
-	body := coding.Encode(r.key.seal(e.Seq, attributes, payload), seed, c.Redundancy, permuting)
+	number := new(nonce).of(e.Seq)
+	seed := sha256.Sum256(wire.Join([]byte("hedgerow coding seed"), r.feed[:], number))
+	ciphertext := r.key.seal(make([]byte, 0, sealedSize(attributes, payload)), number, attributes, payload)
+	body := coding.Encode(ciphertext, seed, c.Redundancy, permuting)
 	e.Manifest, e.Ciphertext = body.Manifest(), body.Manifest().Encoded
 	return e, body
 }
 
 // open decrypts an event, from its body if it is large.
-func (k eventKey) open(feed ID, e *Event, body *coding.Body) ([]byte, error) {
+func (k eventKey) open(feed ID, e *Event, body *coding.Body, n *nonce) ([]byte, error) {
 	if e.Manifest == nil {
-		return k.Open(nil, nonce(e.Seq), e.Ciphertext, nil)
+		return k.Open(nil, n.of(e.Seq), e.Ciphertext, nil)
 	}
 	if body == nil || body.Manifest().ID != e.Manifest.ID {
 		return nil, errors.New("it is large, and came without its pieces")
@@ -77,5 +79,5 @@ func (k eventKey) open(feed ID, e *Event, body *coding.Body) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return k.Open(ciphertext[:0], nonce(e.Seq), ciphertext, nil)
+	return k.Open(ciphertext[:0], n.of(e.Seq), ciphertext, nil)
 }

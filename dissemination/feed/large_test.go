@@ -119,7 +119,7 @@ func TestBatchesComeBackFromTheDiskVerified(t *testing.T) {
 	w := newWorld(t)
 	large, _ := w.large(noise(200<<10), feed.Coding{})
 	for _, b := range []*feed.Batch{large, w.batch(icuEvent, maternityEvent, icuEvent), w.writer.Sign(4, nil, true)} {
-		stored, locks := b.Marshal(), map[[32]byte][]byte{}
+		stored, locks := b.AppendStored(nil), map[[32]byte][]byte{}
 		for hash, content := range b.Shared {
 			locks[hash] = content
 			if bytes.Contains(stored, content) {
@@ -130,7 +130,7 @@ func TestBatchesComeBackFromTheDiskVerified(t *testing.T) {
 		verifier := feed.NewVerifier(w.Authority)
 		back, err := verifier.Unmarshal(w.feed, stored, shelf())
 		check(t, err)
-		if sent := w.hop().pass(data(w.feed, back)).Batches[0]; !bytes.Equal(sent.Marshal(), stored) {
+		if sent := w.hop().pass(data(w.feed, back)).Batches[0]; !bytes.Equal(sent.AppendStored(nil), stored) {
 			t.Errorf("the batch after %d changed on the disk", b.After)
 		}
 		if _, err := verifier.Unmarshal(w.feed, flipped(stored), shelf()); err == nil {

@@ -21,9 +21,18 @@ func newMemo[K comparable, V any](size int) memo[K, V] {
 	return memo[K, V]{must(lru.New[K, func() V](size))}
 }
 
+// peek returns a result that is there or under way.
+func (m memo[K, V]) peek(key K) (value V, ok bool) {
+	result, ok := m.results.Get(key)
+	if ok {
+		value = result()
+	}
+	return value, ok
+}
+
 func (m memo[K, V]) get(key K, compute func() V) V {
-	if result, ok := m.results.Get(key); ok {
-		return result()
+	if value, ok := m.peek(key); ok {
+		return value
 	}
 	result := sync.OnceValue(compute)
 	if earlier, ok, _ := m.results.PeekOrAdd(key, result); ok {

@@ -3,6 +3,7 @@ package feed
 import (
 	"crypto/sha256"
 	"math/bits"
+	"slices"
 )
 
 // The tree has the shape and the prefixes of RFC 6962, section 2.1.
@@ -86,7 +87,7 @@ func (t tree) root() digest {
 // prune returns the tree in which only the leaves at the ascending indexes
 // kept are present.
 func (t tree) prune(kept []uint16) tree {
-	var rest tree
+	rest := make(tree, 0, 64)
 	var prunedTo uint16
 	for _, s := range t {
 		if s.from < prunedTo {
@@ -100,7 +101,7 @@ func (t tree) prune(kept []uint16) tree {
 		}
 		rest = append(rest, s)
 	}
-	return rest
+	return slices.Clone(rest)
 }
 
 // proof returns the hashes of the pruned subtrees, left to right.

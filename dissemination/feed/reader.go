@@ -45,6 +45,13 @@ type Reader struct {
 
 	feeds   *simplelru.LRU[ID, *source]
 	ciphers *simplelru.LRU[cipherKey, eventKey]
+	// ahead is by the hash of the lock.
+	ahead map[digest]opening
+	cold  bool
+
+	// These serve one event after another.
+	nonce  nonce
+	chosen []int
 }
 
 // A probe tests whether an event carries a credential. That of ε has no token.
@@ -87,6 +94,7 @@ func NewReader(space *credentials.Space, keys *wire.ReaderKeys, secrets *Secrets
 		space:   space,
 		epoch:   credentials.EpochFrom(keys.GetEpoch()),
 		secrets: secrets,
+		ahead:   make(map[digest]opening),
 		indexes: make(map[credentials.Credential]int),
 		feeds:   must(simplelru.NewLRU[ID, *source](maxReaderFeeds, nil)),
 		ciphers: must(simplelru.NewLRU[cipherKey, eventKey](maxReaderLocks, nil)),
@@ -146,7 +154,7 @@ func (r *Reader) Open(f *Feed, e *Event, via credentials.Credential) (*Opened, e
 // OpenLarge is Open for an event that may be large. If it is, body is its
 // complete Body.
 func (r *Reader) OpenLarge(f *Feed, e *Event, body *coding.Body, via credentials.Credential) (*Opened, error) {
-	if f.Epoch != r.epoch || f.Type != r.space.Type.Name {
+	if r.cold = false; !r.fits(f) {
 		return nil, fmt.Errorf("%w: feed %s is of another type or epoch than the key", drops.Unopenable, f.ID)
 	}
 	s := r.source(f)
@@ -168,6 +176,8 @@ func (r *Reader) OpenLarge(f *Feed, e *Event, body *coding.Body, via credentials
 	return opened, nil
 }
 
+func (r *Reader) fits(f *Feed) bool { return f.Epoch == r.epoch && f.Type == r.space.Type.Name }
+
 func (r *Reader) source(f *Feed) *source {
 	if s, ok := r.feeds.Get(f.ID); ok {
 		return s
@@ -184,7 +194,7 @@ func (r *Reader) source(f *Feed) *source {
 }
 
 // owner returns the key of the first clause that matches, and the credential
-// that matched in each of its terms.
+// that matched in each of its terms. That list is valid until the next call.
 func (r *Reader) owner(s *source, e *Event, via credentials.Credential) (*lock.Key, []int, error) {
 	seat, ok := r.indexes[via]
 	if !ok {
@@ -195,7 +205,7 @@ func (r *Reader) owner(s *source, e *Event, via credentials.Credential) (*lock.K
 		return nil, nil, err
 	}
 	for _, c := range r.clauses {
-		chosen, err := r.choose(s, e, c)
+		chosen, err := r.choose(s, e, c, seat)
 		switch {
 		case errors.Is(err, ErrNotMine):
 			continue
@@ -209,9 +219,14 @@ func (r *Reader) owner(s *source, e *Event, via credentials.Credential) (*lock.K
 	return nil, nil, ErrNotMine
 }
 
-func (r *Reader) choose(s *source, e *Event, c clause) (chosen []int, err error) {
-	chosen = make([]int, len(c.terms))
+// choose takes it as known that the event carries the probe seat.
+func (r *Reader) choose(s *source, e *Event, c clause, seat int) (chosen []int, err error) {
+	r.chosen = slices.Grow(r.chosen[:0], len(c.terms))
+	chosen = r.chosen[:len(c.terms)]
 	for i, term := range c.terms {
+		if chosen[i] = slices.Index(term, seat); chosen[i] >= 0 {
+			continue
+		}
 		if chosen[i], err = r.firstCarried(s, e, term); err != nil {
 			return nil, err
 		}
@@ -250,8 +265,8 @@ func (r *Reader) decrypt(f *Feed, e *Event, body *coding.Body, key *lock.Key, ch
 		if err != nil {
 			return nil, err
 		}
-		r.secrets.Work.LocksOpened.Add(1)
-		secret, err := key.Open(e.Lock.Bytes, chosen)
+		r.cold = true
+		secret, err := r.secretOf(key, e, chosen)
 		if err != nil {
 			return nil, unopenable(f, e, err)
 		}
@@ -259,7 +274,7 @@ func (r *Reader) decrypt(f *Feed, e *Event, body *coding.Body, key *lock.Key, ch
 			aead = aead.wrapped(f.ID, e.Lock, e.Wrap, second)
 		}
 	}
-	plaintext, err := aead.open(f.ID, e, body)
+	plaintext, err := aead.open(f.ID, e, body, &r.nonce)
 	if err != nil {
 		return nil, unopenable(f, e, err)
 	}
@@ -285,12 +300,11 @@ func unopenable(f *Feed, e *Event, cause error) error {
 }
 
 func (r *Reader) parse(plaintext []byte) (*Opened, error) {
-	var content wire.Plaintext
-	err := wire.Unmarshal(plaintext, &content)
+	attributes, payload, err := splitPlaintext(plaintext)
 	if err != nil {
 		return nil, err
 	}
-	opened := &Opened{Attributes: content.GetAttributes(), Payload: content.GetPayload()}
+	opened := &Opened{Attributes: attributes, Payload: payload}
 	switch {
 	case len(opened.Attributes)+len(opened.Payload) > MaxPayload:
 		err = ErrTooLarge

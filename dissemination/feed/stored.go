@@ -3,17 +3,21 @@ package feed
 import (
 	"fmt"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// Marshal returns a batch as bytes for the disk, with only the hash of each lock
-// and wrap. Many batches share those, so the caller stores what [Batch.Shared]
+// AppendStored appends a batch as bytes for the disk, with only the hash of each
+// lock and wrap. Many batches share those, so the caller stores what [Batch.Shared]
 // yields apart, once. A large event's Body is stored apart too.
 // [Verifier.Unmarshal] is the way back.
-func (b *Batch) Marshal() []byte {
-	byHash := func(hash digest, _ []byte) (uint32, []byte) { return 0, hash[:] }
-	return wire.Marshal(b.encode(byHash, byHash))
+func (b *Batch) AppendStored(dst []byte) []byte {
+	events := slabs.Get().(*slab)
+	defer events.release()
+	byHash := func(hash *digest, _ []byte) (uint32, []byte) { return 0, hash[:] }
+	return must(proto.MarshalOptions{}.MarshalAppend(dst, b.encode(events, byHash, byHash)))
 }
 
 // Shared yields the hash and bytes of each event's lock and wrap, with repeats.
@@ -64,7 +68,7 @@ func shelved[T any](s *Shelf, kept map[digest]*T, hash []byte, parse func([]byte
 	return kept[key], err
 }
 
-// Unmarshal reads what [Batch.Marshal] returned, and checks it against the
+// Unmarshal reads what [Batch.AppendStored] wrote, and checks it against the
 // publisher's signature as if it came from the network. It keeps none of
 // stored's memory. Errors wrap a [drops.Reason].
 //

@@ -69,12 +69,17 @@ func TestEncodeFillsACopyOfTheFrame(t *testing.T) {
 }
 
 func TestAStreamCarriesALockOnceWhileItIsInUse(t *testing.T) {
+	t.Run("small", func(t *testing.T) { carriesLocksOnce(t, 8, feed.LockSlots-feed.LargeLockSlots) })
+	t.Run("large", func(t *testing.T) { carriesLocksOnce(t, feed.MaxSmallLock+1, feed.LargeLockSlots) })
+}
+
+func carriesLocksOnce(t *testing.T, size, slots int) {
 	w := newWorld(t)
 	h := w.hop()
 	// A forwarder never parses a lock, so made-up ones save the curve work.
 	carries := func(name int) bool {
 		e := w.seal(icuEvent)
-		madeUp := fmt.Append(nil, name)
+		madeUp := fmt.Appendf(nil, "%*d", size, name)
 		e.Lock = &feed.Lock{Bytes: madeUp, Hash: sha256.Sum256(madeUp)}
 		frame := h.encode(data(w.feed, w.writer.Sign(e.Seq-1, []*feed.Event{e}, false)))
 		m, err := h.decoder.Decode(frame)
@@ -84,7 +89,7 @@ func TestAStreamCarriesALockOnceWhileItIsInUse(t *testing.T) {
 		}
 		return len(frame.GetData().GetBatches()[0].GetEvents()[0].GetLock()) > 0
 	}
-	for name := range feed.LockSlots {
+	for name := range slots {
 		if !carries(name) {
 			t.Fatalf("lock %d was never sent", name)
 		}
@@ -92,7 +97,7 @@ func TestAStreamCarriesALockOnceWhileItIsInUse(t *testing.T) {
 	for _, step := range []struct {
 		name int
 		want bool
-	}{{0, false}, {feed.LockSlots, true}, {0, false}, {2, false}, {1, true}, {feed.LockSlots, false}} {
+	}{{0, false}, {slots, true}, {0, false}, {2, false}, {1, true}, {slots, false}} {
 		if got := carries(step.name); got != step.want {
 			t.Errorf("lock %d carried: %t, want %t", step.name, got, step.want)
 		}

@@ -142,9 +142,9 @@ func (wr *Wrapping) Apply(p *Prepared) {
 	if p.writer != wr.writer || p.wrap != nil {
 		panic("feed: an event was wrapped twice, or for another feed")
 	}
-	w, plain := wr.writer, p.cellLock
+	w, lock, plain := wr.writer, p.lock, p.cipher
 	p.wrap = wr.wrap
-	p.cipher = w.wrapped.get(wrappedLock{plain.lock, wr.wrap}, func() eventKey {
-		return plain.cipher.wrapped(w.feed.ID, plain.lock, wr.wrap, wr.secrets)
+	p.cipher = w.wrapped.get(wrappedLock{lock, wr.wrap}, func() eventKey {
+		return plain.wrapped(w.feed.ID, lock, wr.wrap, wr.secrets)
 	})
 }

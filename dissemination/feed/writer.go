@@ -1,60 +1,47 @@
 package feed
 
 import (
-	"crypto/rand"
-	"encoding/binary"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
-	"github.com/hedgerow-p2p/hedgerow/credentials/lock"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/credentials/tag"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// maxWriterLocks limits the cells whose locks a Writer keeps. A cell that falls
-// out gets a new lock.
-const maxWriterLocks = 4096
-
 // A Writer is the publisher's end of one feed.
 type Writer struct {
-	// Work may be replaced before the first event.
-	Work *Work
-
-	feed   *Feed
-	space  *credentials.Space
-	signer *cert.Signer
-	locker *lock.Locker
-	maker  *tag.Maker
-
-	locks   memo[string, cellLock]
+	feed    *Feed
+	stock   *Stock
+	signer  *cert.Signer
 	wrapped memo[wrappedLock, eventKey]
-	secrets memo[credentials.Credential, *tag.Secret]
-	last    uint64
-}
 
-type cellLock struct {
-	lock   *Lock
-	cipher eventKey
+	last  uint64
+	nonce nonce
 }
 
 // NewWriter starts a feed, with fresh randomness.
 func NewWriter(space *credentials.Space, schemaVersion uint32, keys *wire.WriterKeys, authority *cert.Authority, signer *cert.Signer, previous Predecessor, now time.Time) (*Writer, error) {
-	locker, err := lock.NewLocker(space, keys)
+	stock, err := NewStock(space, keys, nil, new(Work))
 	if err != nil {
-		return nil, fmt.Errorf("start a feed: %w", err)
+		return nil, err
 	}
-	maker, err := tag.NewMaker(space, keys)
-	if err != nil {
-		return nil, fmt.Errorf("start a feed: %w", err)
+	return stock.Start(schemaVersion, authority, signer, previous, now)
+}
+
+// Start starts the Stock's feed. There is only one.
+func (s *Stock) Start(schemaVersion uint32, authority *cert.Authority, signer *cert.Signer, previous Predecessor, now time.Time) (*Writer, error) {
+	if s.taken.Swap(true) {
+		panic("feed: a stock was to start a second feed")
 	}
+	space, keys := s.space, s.keys
 	header := &wire.FeedHeader{
 		Advertisement: keys.GetAdvertisement(),
 		SchemaVersion: schemaVersion,
-		R:             maker.R(),
+		R:             s.maker.R(),
 		StartedNs:     now.UnixNano(),
 	}
 	for d := range space.Dimensions() {
@@ -71,17 +58,7 @@ func NewWriter(space *credentials.Space, schemaVersion uint32, keys *wire.Writer
 	if f.Type != space.Type.Name || f.Epoch != credentials.EpochFrom(keys.GetEpoch()) {
 		return nil, fmt.Errorf("start a feed of %s: the advertisement is for another type or epoch than the keys", space.Type.Name)
 	}
-	return &Writer{
-		Work:    new(Work),
-		feed:    f,
-		space:   space,
-		signer:  signer,
-		locker:  locker,
-		maker:   maker,
-		locks:   newMemo[string, cellLock](maxWriterLocks),
-		wrapped: newMemo[wrappedLock, eventKey](maxWriterLocks),
-		secrets: newMemo[credentials.Credential, *tag.Secret](maxTagSecrets),
-	}, nil
+	return &Writer{feed: f, stock: s, signer: signer, wrapped: newMemo[wrappedLock, eventKey](maxWriterLocks)}, nil
 }
 
 // Feed returns the feed that w writes.
@@ -89,7 +66,8 @@ func (w *Writer) Feed() *Feed { return w.feed }
 
 // Prepared holds the lock and tag secrets for one event's values.
 type Prepared struct {
-	cellLock
+	lock   *Lock
+	cipher eventKey
 	wrap   *Wrap
 	writer *Writer
 	values schema.Values
@@ -100,24 +78,10 @@ type Prepared struct {
 // Prepare does all of an event's curve work, or finds it done. It is safe for
 // concurrent use, so cold events need not wait for each other.
 func (w *Writer) Prepare(values schema.Values) *Prepared {
-	carried := w.space.Carried(values)
-	p := &Prepared{writer: w, values: values, secrets: make([][]*tag.Secret, len(carried))}
-	p.cellLock = w.locks.get(lock.Cell(w.space, carried), func() cellLock {
-		w.Work.LocksMade.Add(1)
-		encoded, secret := w.locker.Lock(carried)
-		l := NewLock(encoded)
-		return cellLock{l, newEventKey(secret, w.feed.ID, l)}
-	})
-	for d, path := range carried {
-		p.secrets[d] = make([]*tag.Secret, len(path))
-		for level, c := range path {
-			p.secrets[d][level] = w.secrets.get(c, func() *tag.Secret {
-				w.Work.TagSecrets.Add(1)
-				return w.maker.Secret(c)
-			})
-		}
-	}
-	return p
+	c, secrets := w.stock.get(w.stock.space.Leaves(values))
+	c.events.Add(1)
+	c.keyed.Do(func() { c.key = newEventKey(c.secret, w.feed.ID, c.lock) })
+	return &Prepared{lock: c.lock, cipher: c.key, writer: w, values: values, secrets: secrets}
 }
 
 // Seal encrypts an event under the feed's next number. attributes is empty if
@@ -126,13 +90,15 @@ func (w *Writer) Prepare(values schema.Values) *Prepared {
 // The caller sends what [IsLarge] to SealLarge, and never numbers events from two
 // goroutines at once: that could use a nonce twice.
 func (w *Writer) Seal(p *Prepared, attributes, payload []byte, now time.Time) *Event {
-	e, key := w.number(p, now)
-	e.Ciphertext = key.seal(e.Seq, attributes, payload)
+	// The tags and the ciphertext share an allocation.
+	buf := make([]byte, w.feed.tagBytes(), w.feed.tagBytes()+sealedSize(attributes, payload))
+	e, key := w.number(p, slices.Clip(buf), now)
+	e.Ciphertext = key.seal(buf[len(buf):], w.nonce.of(e.Seq), attributes, payload)
 	return e
 }
 
 // number returns the feed's next event, still without a ciphertext.
-func (w *Writer) number(p *Prepared, now time.Time) (*Event, eventKey) {
+func (w *Writer) number(p *Prepared, tags []byte, now time.Time) (*Event, eventKey) {
 	if p.writer != w {
 		if p.wrap != nil {
 			panic("feed: an event was wrapped for another feed")
@@ -141,47 +107,17 @@ func (w *Writer) number(p *Prepared, now time.Time) (*Event, eventKey) {
 		p = w.Prepare(p.values)
 	}
 	w.last++
-	return &Event{Seq: w.last, Time: now.UnixNano(), Tags: w.tags(p, w.last), Lock: p.lock, Wrap: p.wrap}, p.cipher
-}
-
-func (k eventKey) seal(seq uint64, attributes, payload []byte) []byte {
-	return k.Seal(nil, nonce(seq), wire.Marshal(&wire.Plaintext{Attributes: attributes, Payload: payload}), nil)
-}
-
-// tags pads each dimension with random tags and sorts it, which hides how many
-// credentials a value has and which tag is of which level.
-func (w *Writer) tags(p *Prepared, seq uint64) []byte {
-	tags := make([]byte, 0, w.feed.tagBytes())
 	for d, secrets := range p.secrets {
-		for _, secret := range secrets {
-			tags = secret.Append(tags, seq)
-		}
-		start, end := w.feed.tagOffsets[d], w.feed.tagOffsets[d+1]
-		if padding := tags[len(tags):end]; len(padding) > 0 {
-			must(rand.Read(padding))
-		}
-		tags = tags[:end]
-		sortTags(tags[start:])
+		tag.Fill(tags[w.feed.tagOffsets[d]:w.feed.tagOffsets[d+1]], secrets, w.last)
 	}
-	return tags
-}
-
-func sortTags(tags []byte) {
-	sorted := make([]uint32, 0, maxTagsPerDimension)
-	for t := range slices.Chunk(tags, tag.Size) {
-		sorted = append(sorted, binary.BigEndian.Uint32(t))
-	}
-	slices.Sort(sorted)
-	for i, t := range sorted {
-		binary.BigEndian.PutUint32(tags[i*tag.Size:], t)
-	}
+	return &Event{Seq: w.last, Time: now.UnixNano(), Tags: tags, Lock: p.lock, Wrap: p.wrap}, p.cipher
 }
 
 // Sign makes a batch of the events that follow the number after, with none
 // left out. The caller keeps it within MaxBatchEvents and MaxBatchBytes, and a
 // large event alone; only a final batch may be empty. Sign may run beside Seal.
 func (w *Writer) Sign(after uint64, events []*Event, final bool) *Batch {
-	b := &Batch{After: after, Count: len(events), Final: final, Events: slices.Clone(events)}
+	b := &Batch{After: after, Count: len(events), Final: final, Events: slices.Clone(events), size: sizeOf(events)}
 	for i, e := range events {
 		if b.index(e) != i {
 			panic(fmt.Sprintf("feed: event %d at place %d of the batch after %d", e.Seq, i, after))

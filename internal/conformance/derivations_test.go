@@ -57,7 +57,9 @@ func (n *network) derivations() map[string]string {
 		put(name+"token", seat.GetToken())
 		put(name+"join key", seat.GetJoinKey())
 		put(name+"voucher of reader", join.Voucher(seat.GetJoinKey(), n.reader.Peer))
-		put(name+"tag of event 7 if R is B1", must(tag.Derive(seat.GetToken(), writer.GetB1())).Append(nil, 7))
+		tags := make([]byte, tag.Size)
+		tag.Fill(tags, []*tag.Secret{must(tag.Derive(seat.GetToken(), writer.GetB1()))}, 7)
+		put(name+"tag of event 7 if R is B1", tags)
 	}
 
 	ciphertext := make([]byte, 100_000)

@@ -5,6 +5,7 @@
 package curve
 
 import (
+	"bytes"
 	"fmt"
 	"math/big"
 	"runtime"
@@ -82,6 +83,25 @@ func parsePoint(p point, b []byte, size int, group string) error {
 	return nil
 }
 
+// ParseSumG1 returns the sum of compressed points of the curve. None may be the
+// identity. Only the sum is checked to be in the subgroup, as only it can be used:
+// stray parts that cancel give what the points without them would have given.
+func ParseSumG1(encoded [][]byte) (G1, error) {
+	operations.Add(1)
+	points := make([]G1, len(encoded))
+	for i, b := range encoded {
+		err := bls.NewDecoder(bytes.NewReader(b), bls.NoSubgroupChecks()).Decode(&points[i])
+		if err != nil || len(b) != G1Size || points[i].IsInfinity() {
+			return G1{}, fmt.Errorf("%w: not a point of the curve", drops.Malformed)
+		}
+	}
+	sum := SumG1(points)
+	if sum.IsInfinity() || !sum.IsInSubGroup() {
+		return G1{}, fmt.Errorf("%w: points whose sum is no generator of G1", drops.Malformed)
+	}
+	return sum, nil
+}
+
 // ParseGT accepts only an element of the subgroup, not the identity.
 func ParseGT(b []byte) (z GT, err error) {
 	operations.Add(1)
@@ -120,12 +140,6 @@ func Hash(message []byte, domain string) G1 {
 	return p
 }
 
-// BaseG1 returns k times the generator.
-func BaseG1(k *big.Int) (p G1) {
-	operations.Add(1)
-	return *p.ScalarMultiplicationBase(k)
-}
-
 // BaseG2 returns k times the generator.
 func BaseG2(k *big.Int) (p G2) {
 	operations.Add(1)
@@ -148,6 +162,15 @@ func MulG2(p G2, k *big.Int) (q G2) {
 func Exp(z *GT, k *big.Int) []byte {
 	operations.Add(1)
 	return new(GT).ExpGLV(*z, k).Marshal()
+}
+
+// SumG1 returns the sum of points, with one inversion for them all.
+func SumG1(points []G1) (p G1) {
+	var sum bls.G1Jac
+	for i := range points {
+		sum.AddMixed(&points[i])
+	}
+	return *p.FromJacobian(&sum)
 }
 
 // Pair returns the encoding of the product of e(p[i], q[i]). The slices have

@@ -9,6 +9,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"sync"
 
 	"google.golang.org/protobuf/proto"
 )
@@ -65,11 +67,33 @@ func Unmarshal(b []byte, m proto.Message) error {
 // MaxKeySlots is how many epochs one request for keys may name.
 const MaxKeySlots = 8
 
+// buffers hold large messages while they are written or decoded. A small one gets
+// none, or a stranger who stalls in it could tie up megabytes.
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
+const smallMessage = 16 << 10
+
+func borrow(size int) *[]byte {
+	if size <= smallMessage {
+		return new(make([]byte, size))
+	}
+	buf := buffers.Get().(*[]byte)
+	*buf = slices.Grow((*buf)[:0], size)[:size]
+	return buf
+}
+
+func giveBack(buf *[]byte) {
+	if len(*buf) > smallMessage {
+		buffers.Put(buf)
+	}
+}
+
 // Write sends m behind its length, in one call of w.Write.
 func Write(w io.Writer, m proto.Message) error {
 	size := proto.Size(m)
-	buf := binary.AppendUvarint(make([]byte, 0, size+binary.MaxVarintLen32), uint64(size))
-	buf, err := proto.MarshalOptions{UseCachedSize: true}.MarshalAppend(buf, m)
+	scratch := borrow(size + binary.MaxVarintLen32)
+	defer giveBack(scratch)
+	buf, err := proto.MarshalOptions{UseCachedSize: true}.MarshalAppend(binary.AppendUvarint((*scratch)[:0], uint64(size)), m)
 	if err != nil {
 		return err
 	}
@@ -91,7 +115,9 @@ func Read(r io.Reader, m proto.Message, limit int) error {
 	if size > uint64(limit) {
 		return fmt.Errorf("%w: %d bytes, limit %d", ErrOversized, size, limit)
 	}
-	buf := make([]byte, size)
+	scratch := borrow(int(size))
+	defer giveBack(scratch)
+	buf := *scratch
 	if _, err := io.ReadFull(r, buf); err != nil {
 		return err
 	}
@@ -121,7 +147,11 @@ func Join[T string | []byte](parts ...T) []byte {
 	for _, part := range parts {
 		size += 4 + len(part)
 	}
-	joined := make([]byte, 0, size)
+	return AppendJoined(make([]byte, 0, size), parts...)
+}
+
+// AppendJoined appends what Join returns.
+func AppendJoined[T string | []byte](joined []byte, parts ...T) []byte {
 	for _, part := range parts {
 		joined = binary.BigEndian.AppendUint32(joined, uint32(len(part)))
 		joined = append(joined, part...)

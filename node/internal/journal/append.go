@@ -1,11 +1,13 @@
 package journal
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -19,6 +21,9 @@ import (
 // partBytes is the size of the parts of a stored batch. bbolt writes the last
 // few values again with each commit, so they must be small. Two fill four pages.
 const partBytes = 8080
+
+// maxKnownShared limits the locks and wraps that need no looking up in a segment.
+const maxKnownShared = 4096
 
 // A head starts the first part of a batch.
 type head struct {
@@ -86,8 +91,10 @@ func (j *Journal) write(typ string, entries []entry) (taken int, err error) {
 	}
 	var used int64
 	spans := map[feed.ID]summary{}
+	memory := scratches.Get().(*scratch)
+	defer scratches.Put(memory)
 	err = s.file.update(func(tx *bolt.Tx) error {
-		w := newWriter(tx)
+		w := newWriter(tx, memory, s.file)
 		for ; taken < len(entries) && (taken == 0 || tx.Size()+w.bytes < j.segmentBytes); taken++ {
 			e := entries[taken]
 			if err := w.add(e); err != nil {
@@ -182,16 +189,36 @@ func (j *Journal) create(path string, growth int, fill func(*bolt.Tx) error) (*f
 	return createFile(path, growth, fill)
 }
 
+// A scratch holds a transaction's batches until it is committed.
+type scratch struct{ encoded, records []byte }
+
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
+
+// reserve returns an empty slice with room for size bytes.
+func (s *scratch) reserve(size int) []byte {
+	if cap(s.records)-len(s.records) < size {
+		s.records = make([]byte, 0, 2*cap(s.records)+size)
+	}
+	start := len(s.records)
+	s.records = s.records[:start+size]
+	return s.records[start : start : start+size]
+}
+
 // A writer fills one transaction.
 type writer struct {
+	*scratch
 	batches, locks, bodies *bolt.Bucket
 	// stored has the locks and wraps known to be in the segment.
 	stored map[[32]byte]bool
 	bytes  int64
 }
 
-func newWriter(tx *bolt.Tx) *writer {
-	w := &writer{batches: tx.Bucket(batchesBucket), locks: tx.Bucket(locksBucket), bodies: tx.Bucket(bodiesBucket), stored: map[[32]byte]bool{}}
+func newWriter(tx *bolt.Tx, memory *scratch, f *file) *writer {
+	if f.shared == nil || len(f.shared) > maxKnownShared {
+		f.shared = map[[32]byte]bool{}
+	}
+	memory.records = memory.records[:0]
+	w := &writer{scratch: memory, batches: tx.Bucket(batchesBucket), locks: tx.Bucket(locksBucket), bodies: tx.Bucket(bodiesBucket), stored: f.shared}
 	// A feed's keys ascend, so its pages need no room for later ones.
 	w.batches.FillPercent, w.bodies.FillPercent = 1, 1
 	return w
@@ -199,13 +226,16 @@ func newWriter(tx *bolt.Tx) *writer {
 
 func (w *writer) add(e entry) error {
 	for hash, content := range e.batch.Shared {
-		if !w.stored[hash] && w.locks.Get(hash[:]) == nil {
+		if w.stored[hash] {
+			continue
+		}
+		w.stored[hash] = true
+		if key := bytes.Clone(hash[:]); w.locks.Get(key) == nil {
 			w.bytes += int64(len(content))
-			if err := put(w.locks, hash[:], content); err != nil {
+			if err := put(w.locks, key, content); err != nil {
 				return err
 			}
 		}
-		w.stored[hash] = true
 	}
 	if e.body != nil {
 		var index uint64
@@ -217,15 +247,15 @@ func (w *writer) add(e entry) error {
 			index++
 		}
 	}
-	encoded := e.batch.Marshal()
-	w.bytes += int64(len(encoded))
-	record, err := binary.Append(nil, binary.BigEndian, head{e.span, uint32(len(encoded))})
+	w.encoded = e.batch.AppendStored(w.encoded[:0])
+	w.bytes += int64(len(w.encoded))
+	record, err := binary.Append(nil, binary.BigEndian, head{e.span, uint32(len(w.encoded))})
 	if err != nil {
 		return err
 	}
 	var index uint64
-	for part := range slices.Chunk(encoded, partBytes) {
-		if err := put(w.batches, keyOf(e.feed.ID, e.Through, index), record, part); err != nil {
+	for part := range slices.Chunk(w.encoded, partBytes) {
+		if err := putIn(w.reserve, w.batches, keyOf(e.feed.ID, e.Through, index), record, part); err != nil {
 			return err
 		}
 		record, index = nil, index+1

@@ -60,6 +60,9 @@ type file struct {
 	os *os.File
 	// stuck is set once a write has panicked, perhaps with bbolt's locks held.
 	stuck bool
+	// shared has some of its locks and wraps. It is wrong after a failed write,
+	// but no write follows that.
+	shared map[[32]byte]bool
 }
 
 func openFile(path string, flags int) (*file, error) {
@@ -197,11 +200,16 @@ func checksum(key, value []byte) uint32 {
 
 // put stores a copy of the parts, joined.
 func put(bucket *bolt.Bucket, key []byte, parts ...[]byte) error {
+	return putIn(func(size int) []byte { return make([]byte, 0, size) }, bucket, key, parts...)
+}
+
+// putIn makes that copy in memory from reserve, which must outlast the transaction.
+func putIn(reserve func(size int) []byte, bucket *bolt.Bucket, key []byte, parts ...[]byte) error {
 	size := crc32.Size
 	for _, part := range parts {
 		size += len(part)
 	}
-	record := make([]byte, crc32.Size, size)
+	record := reserve(size)[:crc32.Size]
 	for _, part := range parts {
 		record = append(record, part...)
 	}

@@ -1,0 +1,52 @@
+package feed
+
+import (
+	"runtime"
+	"slices"
+	"sync"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/lock"
+)
+
+// Lookahead is how many locks a Reader opens ahead of their events, at most.
+var Lookahead = min(runtime.GOMAXPROCS(0), 16)
+
+// An opening is a lock that is being opened for a later event.
+type opening struct {
+	event  *Event
+	secret func() ([]byte, error)
+}
+
+// WasCold reports whether the last event that Open took needed its lock opened.
+func (r *Reader) WasCold() bool { return r.cold }
+
+// Expect tells of an event that Open will be given soon. If that is cold, another
+// goroutine opens its lock meanwhile.
+func (r *Reader) Expect(f *Feed, e *Event, via credentials.Credential) {
+	_, started := r.ahead[e.Lock.Hash]
+	// A wrapped event may turn out to be withheld, and then it costs no pairing.
+	if started || len(r.ahead) >= Lookahead || e.Wrap != nil || !r.fits(f) || r.ciphers.Contains(cipherKey{feed: f.ID, lock: e.Lock.Hash}) {
+		return
+	}
+	if key, chosen, err := r.owner(r.source(f), e, via); err == nil {
+		chosen = slices.Clone(chosen)
+		secret := sync.OnceValues(func() ([]byte, error) { return r.openLock(key, e, chosen) })
+		r.ahead[e.Lock.Hash] = opening{e, secret}
+		go secret() //nolint:errcheck // Open gets the same result.
+	}
+}
+
+// secretOf opens an event's lock, unless Expect has seen to that.
+func (r *Reader) secretOf(key *lock.Key, e *Event, chosen []int) ([]byte, error) {
+	early := r.ahead[e.Lock.Hash]
+	if delete(r.ahead, e.Lock.Hash); early.event == e {
+		return early.secret()
+	}
+	return r.openLock(key, e, chosen)
+}
+
+func (r *Reader) openLock(key *lock.Key, e *Event, chosen []int) ([]byte, error) {
+	r.secrets.Work.LocksOpened.Add(1)
+	return key.Open(e.Lock.Bytes, chosen)
+}

@@ -1,0 +1,145 @@
+package feed
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/lock"
+	"github.com/hedgerow-p2p/hedgerow/credentials/tag"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+const (
+	// maxWriterLocks limits the cells whose locks a Stock keeps. A cell that falls
+	// out gets a new lock.
+	maxWriterLocks = 4096
+	// maxForeseen limits the cells that are made ahead for the next feed.
+	maxForeseen = 1024
+)
+
+// A Stock holds the curve work of one feed: its locks and tag secrets. None of
+// that depends on the feed's header, so it can be done before the feed starts.
+// It is safe for concurrent use.
+type Stock struct {
+	space  *credentials.Space
+	keys   *wire.WriterKeys
+	locker *lock.Locker
+	maker  *tag.Maker
+	work   *Work
+	// taken is set once a Writer has it. Two feeds that shared one could be linked.
+	taken atomic.Bool
+
+	cells   memo[string, *cell]
+	secrets memo[credentials.Credential, *tag.Secret]
+}
+
+// A cell is the lock of the events that agree in their access attributes.
+type cell struct {
+	lock   *Lock
+	secret []byte
+	// leaves and secrets are those of its first event, and events counts them all.
+	leaves  []credentials.Credential
+	secrets [][]*tag.Secret
+	events  atomic.Uint64
+
+	keyed sync.Once
+	key   eventKey
+}
+
+// NewStock draws the randomness of a feed. earlier may be nil; if it is the
+// Stock of another feed of the type, tables that hold in all epochs are kept.
+func NewStock(space *credentials.Space, keys *wire.WriterKeys, earlier *Stock, work *Work) (*Stock, error) {
+	locker, err := lock.NewLocker(space, keys)
+	if err != nil {
+		return nil, fmt.Errorf("start a feed: %w", err)
+	}
+	maker, err := tag.NewMaker(space, keys)
+	if err != nil {
+		return nil, fmt.Errorf("start a feed: %w", err)
+	}
+	if earlier != nil {
+		locker.Succeed(earlier.locker)
+	}
+	return &Stock{
+		space:   space,
+		keys:    keys,
+		locker:  locker,
+		maker:   maker,
+		work:    work,
+		cells:   newMemo[string, *cell](maxWriterLocks),
+		secrets: newMemo[credentials.Credential, *tag.Secret](maxTagSecrets),
+	}, nil
+}
+
+// Foresee makes the cells that the feed of an earlier Stock has used more than
+// once, the latest first, for as long as more reports true. Both have one space.
+func (s *Stock) Foresee(earlier *Stock, more func() bool) {
+	cells := earlier.cells.results.Values()
+	for i, made := len(cells)-1, 0; i >= 0 && made < maxForeseen && more(); i-- {
+		if c := cells[i](); c.events.Load() > 1 {
+			s.get(c.leaves)
+			made++
+		}
+	}
+}
+
+// get returns an event's cell and, per dimension, the secret of each credential
+// that it carries. The caller must not change those.
+func (s *Stock) get(leaves []credentials.Credential) (*cell, [][]*tag.Secret) {
+	name := lock.Cell(s.space, leaves)
+	c, warm := s.cells.peek(name)
+	if !warm {
+		c = s.cells.get(name, func() *cell { return s.makeCell(leaves) })
+	}
+	if slices.Equal(c.leaves, leaves) {
+		return c, c.secrets
+	}
+	// The event differs from the cell's first in attributes that only route.
+	secrets := slices.Clone(c.secrets)
+	for d, leaf := range leaves {
+		if leaf != c.leaves[d] {
+			secrets[d] = s.secretsOf(leaf)
+		}
+	}
+	return c, secrets
+}
+
+// makeCell makes the lock and the missing secrets on all cores at once.
+func (s *Stock) makeCell(leaves []credentials.Credential) *cell {
+	s.work.LocksMade.Add(1)
+	c := &cell{leaves: leaves, secrets: make([][]*tag.Secret, len(leaves))}
+	carried := make([][]credentials.Credential, len(leaves))
+	var making sync.WaitGroup
+	for d, leaf := range leaves {
+		carried[d] = s.space.Lineage(leaf)
+		making.Go(func() { c.secrets[d] = s.secretsOf(leaf) })
+	}
+	encoded, secret := s.locker.Lock(carried)
+	c.lock, c.secret = NewLock(encoded), secret
+	making.Wait()
+	return c
+}
+
+// secretsOf returns those of a credential's lineage.
+func (s *Stock) secretsOf(leaf credentials.Credential) []*tag.Secret {
+	lineage := s.space.Lineage(leaf)
+	secrets := make([]*tag.Secret, len(lineage))
+	var making sync.WaitGroup
+	for level, c := range lineage {
+		var warm bool
+		if secrets[level], warm = s.secrets.peek(c); warm {
+			continue
+		}
+		making.Go(func() {
+			secrets[level] = s.secrets.get(c, func() *tag.Secret {
+				s.work.TagSecrets.Add(1)
+				return s.maker.Secret(c)
+			})
+		})
+	}
+	making.Wait()
+	return secrets
+}
