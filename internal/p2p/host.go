@@ -14,6 +14,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/protocol"
 	"github.com/libp2p/go-libp2p/core/transport"
 	rcmgr "github.com/libp2p/go-libp2p/p2p/host/resource-manager"
+	"github.com/libp2p/go-libp2p/p2p/muxer/yamux"
 	"github.com/libp2p/go-libp2p/p2p/net/connmgr"
 	"github.com/libp2p/go-libp2p/p2p/net/swarm"
 	"github.com/libp2p/go-libp2p/p2p/protocol/circuitv2/client"
@@ -82,12 +83,15 @@ func NewHost(key ed25519.PrivateKey, listen, announce []ma.Multiaddr, more ...li
 		// With port reuse a second process could bind a busy port unnoticed.
 		return tcp.NewTCPTransport(u, resources, nil, tcp.DisableReuseport())
 	}
+	muxer := *yamux.DefaultTransport
+	muxer.AcceptBacklog = maxStreamsPerPeer // Each connection allocates it in full.
 	options := []libp2p.Option{
 		libp2p.Identity(identity),
 		libp2p.UserAgent("hedgerow"),
 		libp2p.Transport(newTCP),
 		libp2p.Transport(quic.NewTransport),
 		libp2p.Security(tls.ID, tls.New),
+		libp2p.Muxer(yamux.ID, &muxer),
 		libp2p.SwarmOpts(swarm.WithDialRanker(rankDials)),
 		libp2p.ResourceManager(resources),
 		libp2p.ConnectionManager(conns),

@@ -19,9 +19,15 @@ import (
 )
 
 const (
-	bufferSize        = 16 << 10
+	// The stream has a buffer of its own, so ours need only hold a small frame.
+	readBuffer        = 512
+	writeBuffer       = 16 << 10
 	maxSessionIDFrame = 64
+	idleChecks        = 4
 )
+
+// writers are lent for one write, as most links are idle most of the time.
+var writers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, writeBuffer) }}
 
 // A session is one unbroken exchange of frames with a peer. It has one stream,
 // or two if both peers opened one at once; each peer then reads both and keeps
@@ -52,6 +58,7 @@ type session struct {
 	inbound     network.Stream
 	remote      uint64 // the id of the peer's session, or zero until it is known
 	dropped     bool
+	idleCheck   *time.Timer
 }
 
 // run lasts as long as the session, and reports its end.
@@ -60,18 +67,15 @@ func (s *session) run(direction network.Direction) {
 	conns, tag := l.gate.host.ConnManager(), fmt.Sprintf("link-%x", s.id)
 	conns.Protect(s.peer, tag)
 
-	var writer sync.WaitGroup
-	writer.Go(func() {
-		if s.write(direction) != nil {
-			s.end()
-		}
-	})
-	s.endWhenIdle()
+	s.endWhenIdle(idleChecks)
+	if s.write(direction) != nil {
+		s.end()
+	}
+	<-s.ctx.Done()
 	conns.Unprotect(s.peer, tag)
 
 	// Only the writer, and callers that found the session live while holding the
-	// lock, add readers or frames. After these two steps none can.
-	writer.Wait()
+	// lock, add readers or frames. After this step none can.
 	for range s.take() {
 		l.drops.Add(drops.Unreachable)
 	}
@@ -79,6 +83,9 @@ func (s *session) run(direction network.Direction) {
 	<-s.turn
 
 	l.mu.Lock()
+	if s.idleCheck != nil {
+		s.idleCheck.Stop()
+	}
 	report := !s.dropped && !l.isClosing()
 	l.mu.Unlock()
 	if report {
@@ -93,23 +100,23 @@ func (s *session) run(direction network.Direction) {
 	}
 }
 
-// endWhenIdle returns once the session has ended, for this or any reason.
-func (s *session) endWhenIdle() {
-	const checks = 4
-	ticker := time.NewTicker(s.links.idle / checks)
-	defer ticker.Stop()
-	for silent := 0; silent < checks; {
-		select {
-		case <-s.ctx.Done():
-			return
-		case <-ticker.C:
-			silent++
-			if s.active.Swap(false) {
-				silent = 0
-			}
-		}
+// endWhenIdle ends the session once so many checks in a row find it silent.
+func (s *session) endWhenIdle(checks int) {
+	s.links.mu.Lock()
+	defer s.links.mu.Unlock()
+	if s.ctx.Err() != nil {
+		return
 	}
-	s.end()
+	s.idleCheck = time.AfterFunc(s.links.idle/idleChecks, func() {
+		switch {
+		case s.active.Swap(false):
+			s.endWhenIdle(idleChecks)
+		case checks > 1:
+			s.endWhenIdle(checks - 1)
+		default:
+			s.end()
+		}
+	})
 }
 
 // own has stream reset when the session ends. That happens on a goroutine of its
@@ -142,7 +149,7 @@ func (s *session) write(direction network.Direction) error {
 	if err != nil {
 		return err
 	}
-	w, encoder := bufio.NewWriterSize(countingWriter{stream, &s.links.bytes}, bufferSize), feed.NewEncoder()
+	w, encoder := io.Writer(countingWriter{stream, &s.links.bytes}), feed.NewEncoder()
 	for {
 		select {
 		case <-s.ctx.Done():
@@ -163,15 +170,19 @@ func (s *session) write(direction network.Direction) error {
 
 // writeAll flushes once, so frames share a write exactly when they queued up
 // behind the write before.
-func (s *session) writeAll(w *bufio.Writer, encoder *feed.Encoder, messages []feed.Message) error {
+func (s *session) writeAll(to io.Writer, encoder *feed.Encoder, messages []feed.Message) error {
 	if len(messages) == 0 {
 		return nil
 	}
 	if err := s.links.gate.showRights(s.ctx, s.peer); err != nil {
 		return err
 	}
+	w := writers.Get().(*bufio.Writer)
+	defer writers.Put(w)
+	defer w.Reset(nil)
+	w.Reset(to)
 	for _, m := range messages {
-		if err := wire.Write(w, encoder.Encode(m)); err != nil {
+		if err := encoder.Write(w, m); err != nil {
 			return err
 		}
 		s.active.Store(true)
@@ -290,7 +301,7 @@ func (s *session) read(stream network.Stream) {
 	case <-s.ctx.Done():
 		return
 	}
-	r, decoder := bufio.NewReaderSize(io.TeeReader(stream, countingWriter{io.Discard, &l.received}), bufferSize), l.verifier.NewDecoder()
+	r, decoder := bufio.NewReaderSize(io.TeeReader(stream, countingWriter{io.Discard, &l.received}), readBuffer), l.verifier.NewDecoder()
 	for s.ctx.Err() == nil {
 		m, err := readMessage(r, decoder)
 		s.active.Store(true)

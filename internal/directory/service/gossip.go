@@ -34,7 +34,10 @@ func gossipOptions(counter *drops.Counter) []pubsub.Option {
 	features := func(f pubsub.GossipSubFeature, _ protocol.ID) bool {
 		return pubsub.GossipSubDefaultFeatures(f, pubsub.GossipSubID_v12)
 	}
+	params := pubsub.DefaultGossipSubParams()
+	params.Connectors, params.MaxPendingConnections = 1, 1 // These serve peer exchange, which is off.
 	return []pubsub.Option{
+		pubsub.WithGossipSubParams(params),
 		pubsub.WithGossipSubProtocols([]protocol.ID{wire.GossipProtocol}, features),
 		pubsub.WithMessageSignaturePolicy(pubsub.StrictNoSign),
 		pubsub.WithNoAuthor(),
