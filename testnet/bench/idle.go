@@ -18,10 +18,10 @@ const (
 
 // perMember returns the memory of each member of some groups. One more group goes
 // first, so that what a process sets up only once is not counted.
-func perMember(addGroup func() error) (figures, error) {
+func perMember(addGroup func(group int) error) (figures, error) {
 	var before float64
 	for i := range groups + 1 {
-		if err := addGroup(); err != nil {
+		if err := addGroup(i); err != nil {
 			return nil, err
 		}
 		if i == 0 {
@@ -35,7 +35,7 @@ func perMember(addGroup func() error) (figures, error) {
 
 // idleGossipsub leaves the queues at their defaults, which take the least memory.
 func idleGossipsub(ctx context.Context, _ string) (figures, error) {
-	return perMember(func() (err error) {
+	return perMember(func(int) (err error) {
 		hosts := make([]gossiper, groupSize)
 		for i := range hosts {
 			if hosts[i], err = newGossiper(ctx); err != nil {
@@ -50,15 +50,19 @@ func idleGossipsub(ctx context.Context, _ string) (figures, error) {
 }
 
 // idleHedgerow has each node subscribe to a value of its own, and publish one
-// event to each of the others. Their key server's memory counts too.
+// event to each of the others. The key servers start beforehand, so only their
+// ends of the nodes' connections count.
 func idleHedgerow(ctx context.Context, dir string) (figures, error) {
-	networks := 0
-	return perMember(func() error {
-		networks++
-		net, err := startNetwork(ctx, fmt.Sprintf("%s/%d", dir, networks))
+	var networks []*network
+	for i := range groups + 1 {
+		net, err := startNetwork(ctx, fmt.Sprintf("%s/%d", dir, i))
 		if err != nil {
-			return err
+			return nil, err
 		}
+		networks = append(networks, net)
+	}
+	return perMember(func(group int) (err error) {
+		net := networks[group]
 		nodes, subs := make([]*node.Node, groupSize), make([]*node.Subscription, groupSize)
 		for i := range nodes {
 			if nodes[i], err = net.add(ctx, "numbers"); err != nil {

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"runtime"
 	"runtime/pprof"
 	"slices"
 	"strings"
@@ -20,6 +21,9 @@ import (
 // trialLimit ends a trial that still waits for an event.
 const trialLimit = 3 * time.Minute
 
+// dirVariable gives a spawned trial its folder.
+const dirVariable = "HEDGEROW_BENCH_DIR"
+
 var (
 	asJSON  = flag.Bool("json", false, "print JSON in place of tables")
 	only    = flag.String("only", "", "measure only the rows with these `names`, separated by commas")
@@ -27,6 +31,7 @@ var (
 	sending = flag.Duration("time", 2*time.Second, "how long each run at full speed publishes")
 	plotTo  = flag.String("plot", "", "write an SVG plot of the ratios to this `file`")
 	single  = flag.String("trial", "", "run the trial with this `name` once, in this process")
+	heap    = flag.String("memprofile", "", "with --trial: write a profile of its memory to this `file`")
 	profile = flag.String("cpuprofile", "", "with --trial: write a profile of its measured part to this `file`")
 )
 
@@ -98,7 +103,7 @@ func spawnTrial(ctx context.Context, name string) (measured figures, err error) 
 	}
 	defer os.RemoveAll(dir)
 	child := exec.CommandContext(ctx, self, "--trial", name, "--time", sending.String())
-	child.Stderr, child.Env = os.Stderr, append(os.Environ(), "TMPDIR="+dir)
+	child.Stderr, child.Env = os.Stderr, append(os.Environ(), dirVariable+"="+dir)
 	out, err := child.Output()
 	if err != nil {
 		return nil, err
@@ -114,16 +119,35 @@ func runTrial(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, trialLimit)
 	defer cancel()
-	dir, err := os.MkdirTemp("", "hedgerow-trial-")
-	if err != nil {
-		return err
+	dir := os.Getenv(dirVariable)
+	if dir == "" {
+		made, err := os.MkdirTemp("", "hedgerow-bench-")
+		if err != nil {
+			return err
+		}
+		dir = made
+		defer os.RemoveAll(dir)
 	}
-	defer os.RemoveAll(dir)
+	if *heap != "" {
+		runtime.MemProfileRate = 4096
+	}
 	measured, err := run(ctx, dir)
+	if err == nil && *heap != "" {
+		err = writeHeap()
+	}
 	if err != nil {
 		return err
 	}
 	return json.NewEncoder(os.Stdout).Encode(measured)
+}
+
+func writeHeap() error {
+	file, err := os.Create(*heap)
+	if err != nil {
+		return err
+	}
+	runtime.GC()
+	return errors.Join(pprof.WriteHeapProfile(file), file.Close())
 }
 
 // profiled runs the measured part of a trial.

@@ -37,9 +37,11 @@ func readMeters() (m meters, err error) {
 
 // liveKiB returns the heap and stacks in use.
 func liveKiB() float64 {
-	// The second collection empties the pools.
-	runtime.GC()
-	runtime.GC()
+	// An idle process collects every two minutes. That empties the pools, and halves
+	// each stack that is mostly unused.
+	for range 4 {
+		runtime.GC()
+	}
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
 	return float64(stats.HeapAlloc+stats.StackInuse) / 1024
