@@ -1,24 +1,8 @@
 package testnet
 
 import (
-	"time"
-
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
 )
-
-// Until ends the grants that it is given with at a time.
-func Until(end time.Time) Grant { return func(g *keyserver.Grants) { g.Until = end } }
-
-// Replace puts the grants that it is given with in the place of those held. With
-// [Network.Node] it revokes the name's node and enrols a new one.
-func Replace() Grant { return func(g *keyserver.Grants) { g.Replace = true } }
-
-func gather(grants []Grant) (all keyserver.Grants) {
-	for _, grant := range grants {
-		grant(&all)
-	}
-	return all
-}
 
 // Admin returns the network's administrator, for all that has no method here.
 func (n *Network) Admin() *keyserver.Admin { return n.admin }

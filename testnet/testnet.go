@@ -1,6 +1,5 @@
 // Package testnet runs whole Hedgerow networks on loopback, with real keys and
-// real sockets. [New] makes one for a Go test, and [Run] is the command
-// "hedgerow testnet".
+// real sockets, for Go tests. [New] starts one, and [Network.Node] adds members.
 package testnet
 
 import (
@@ -46,34 +45,6 @@ func Degree(children int) Option { return func(s *settings) { s.degree = childre
 
 // Split has every node divide each clause into at least this many seats.
 func Split(seats int) Option { return func(s *settings) { s.split = seats } }
-
-// A Grant is something that a member may do.
-type Grant func(*keyserver.Grants)
-
-// Subscribe lets a member read what the grants cover. Each is "TYPE" or
-// "TYPE: FILTER".
-func Subscribe(grants ...string) Grant {
-	return func(g *keyserver.Grants) { g.Subscribe = append(g.Subscribe, grants...) }
-}
-
-// Publish lets a member publish what the grants cover. Each is "TYPE" or
-// "TYPE: FILTER".
-func Publish(grants ...string) Grant {
-	return func(g *keyserver.Grants) { g.Publish = append(g.Publish, grants...) }
-}
-
-// Relay makes a member a relay, which forwards every type without reading it.
-func Relay() Grant { return func(g *keyserver.Grants) { g.Relay = true } }
-
-// Attr gives a member an identity attribute. A name may be given several values.
-func Attr(name, value string) Grant {
-	return func(g *keyserver.Grants) {
-		if g.Attributes == nil {
-			g.Attributes = map[string][]string{}
-		}
-		g.Attributes[name] = append(g.Attributes[name], value)
-	}
-}
 
 // New starts a key server for the schema, or fails the test. The network stops
 // when the test ends, and its warnings go to the test's log.

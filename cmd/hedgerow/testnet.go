@@ -8,11 +8,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hedgerow-p2p/hedgerow/node"
-	"github.com/hedgerow-p2p/hedgerow/testnet"
+	"github.com/hedgerow-p2p/hedgerow/testnet/runner"
 )
 
 func newTestnetCommand() *cobra.Command {
-	var config testnet.Config
+	var config runner.Config
 	cmd := &cobra.Command{
 		Use:   "testnet",
 		Short: "Run a whole network on this machine",
@@ -49,7 +49,7 @@ with what a brute-force matcher expects, and fails on any difference.`,
 	return cmd
 }
 
-func runTestnet(cmd *cobra.Command, config testnet.Config) (err error) {
+func runTestnet(cmd *cobra.Command, config runner.Config) (err error) {
 	// A check leaves nothing behind unless asked, and so can run beside a live network.
 	if !config.Check || config.Dir != "" {
 		if config.Dir, err = stateDir(config.Dir, "testnet"); err != nil {
@@ -60,8 +60,8 @@ func runTestnet(cmd *cobra.Command, config testnet.Config) (err error) {
 		return fmt.Errorf("finding this program's own path: %w", err)
 	}
 	config.Stdout, config.Stderr, config.Log = cmd.OutOrStdout(), cmd.ErrOrStderr(), loggerOf(cmd)
-	err = testnet.Run(cmd.Context(), config)
-	if _, bad := errors.AsType[*testnet.ConfigError](err); bad {
+	err = runner.Run(cmd.Context(), config)
+	if _, bad := errors.AsType[*runner.ConfigError](err); bad {
 		return usageError(err)
 	}
 	return err

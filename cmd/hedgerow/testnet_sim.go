@@ -12,14 +12,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hedgerow-p2p/hedgerow/testnet"
+	"github.com/hedgerow-p2p/hedgerow/testnet/runner"
 )
 
 // simMemory is the heap size past which a simulation collects more often.
 const simMemory = 3 << 30
 
 func newSimCommand() *cobra.Command {
-	var simulation testnet.Simulation
+	var simulation runner.Simulation
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "sim",
@@ -74,8 +74,8 @@ It takes a few minutes.`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			collectLess()
-			plot, err := testnet.BenchmarkRecovery(cmd.Context(), subscribers, seeds, cmd.OutOrStdout())
-			if _, bad := errors.AsType[*testnet.ConfigError](err); bad {
+			plot, err := runner.BenchmarkRecovery(cmd.Context(), subscribers, seeds, cmd.OutOrStdout())
+			if _, bad := errors.AsType[*runner.ConfigError](err); bad {
 				return usageError(err)
 			}
 			if err != nil || plotFile == "" {
@@ -98,10 +98,10 @@ func collectLess() {
 	debug.SetMemoryLimit(simMemory)
 }
 
-func runSim(cmd *cobra.Command, simulation testnet.Simulation, asJSON bool) error {
+func runSim(cmd *cobra.Command, simulation runner.Simulation, asJSON bool) error {
 	collectLess()
-	result, err := testnet.Simulate(cmd.Context(), simulation)
-	if _, bad := errors.AsType[*testnet.ConfigError](err); bad {
+	result, err := runner.Simulate(cmd.Context(), simulation)
+	if _, bad := errors.AsType[*runner.ConfigError](err); bad {
 		return usageError(err)
 	}
 	if err != nil {
@@ -118,7 +118,7 @@ func runSim(cmd *cobra.Command, simulation testnet.Simulation, asJSON bool) erro
 	return err
 }
 
-func describeSim(r testnet.SimulationResult) string {
+func describeSim(r runner.SimulationResult) string {
 	var text strings.Builder
 	row := func(name, format string, args ...any) {
 		fmt.Fprintf(&text, "%-18s %s\n", name, fmt.Sprintf(format, args...))

@@ -8,11 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hedgerow-p2p/hedgerow/testnet"
+	"github.com/hedgerow-p2p/hedgerow/testnet/runner"
 )
 
 func newSoakCommand() *cobra.Command {
-	options := testnet.SoakOptions{Loss: 0.05}
+	options := runner.SoakOptions{Loss: 0.05}
 	cmd := &cobra.Command{
 		Use:   "soak",
 		Short: "Run real processes under faults for a long time",
@@ -26,8 +26,8 @@ twice or is not due, or if the heap or goroutines of a long-lived process grow.`
 			if options.Executable, err = os.Executable(); err != nil {
 				return fmt.Errorf("finding this program's own path: %w", err)
 			}
-			err = testnet.Soak(cmd.Context(), options, cmd.OutOrStdout(), loggerOf(cmd))
-			if _, bad := errors.AsType[*testnet.ConfigError](err); bad {
+			err = runner.Soak(cmd.Context(), options, cmd.OutOrStdout(), loggerOf(cmd))
+			if _, bad := errors.AsType[*runner.ConfigError](err); bad {
 				return usageError(err)
 			}
 			return err

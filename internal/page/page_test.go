@@ -16,7 +16,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
 	"github.com/hedgerow-p2p/hedgerow/internal/page"
-	"github.com/hedgerow-p2p/hedgerow/testnet"
+	"github.com/hedgerow-p2p/hedgerow/testnet/runner"
 )
 
 type announcement chan string
@@ -31,8 +31,8 @@ func startTestnet(t *testing.T) (public, login string) {
 	t.Helper()
 	ctx, stop := context.WithCancel(context.Background())
 	ready, ended := make(announcement, 1), make(chan error, 1)
-	config := testnet.Config{Nodes: 1, Dir: t.TempDir(), Stderr: ready}
-	go func() { ended <- testnet.Run(ctx, config) }()
+	config := runner.Config{Nodes: 1, Dir: t.TempDir(), Stderr: ready}
+	go func() { ended <- runner.Run(ctx, config) }()
 	t.Cleanup(func() {
 		stop()
 		if err := <-ended; err != nil {

@@ -1,4 +1,4 @@
-package testnet_test
+package runner_test
 
 import (
 	"context"
@@ -9,7 +9,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
-	"github.com/hedgerow-p2p/hedgerow/testnet"
+	"github.com/hedgerow-p2p/hedgerow/testnet/runner"
 )
 
 // whileReady calls use once a network of one node is ready, and then stops it.
@@ -28,7 +28,7 @@ func whileReady(t *testing.T, check bool, use func(*api.Client)) {
 		}
 		use(client)
 	})
-	if err := testnet.Run(ctx, config); err != nil && !check {
+	if err := runner.Run(ctx, config); err != nil && !check {
 		t.Error(err)
 	}
 }

@@ -1,4 +1,4 @@
-package testnet
+package runner
 
 import (
 	"context"
@@ -14,6 +14,8 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/testnet/internal/judge"
 	"github.com/hedgerow-p2p/hedgerow/testnet/internal/workload"
 )
+
+const readyTimeout = time.Minute
 
 // A member is a node of a run, and the reader of its subscription.
 type member struct {
@@ -100,8 +102,8 @@ func (m *member) awaitReady(ctx context.Context) error {
 		return m.err
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-time.After(joinTimeout):
-		return fmt.Errorf("the subscription of %s to %#q is not ready after %v", m.Name, m.filter, joinTimeout)
+	case <-time.After(readyTimeout):
+		return fmt.Errorf("the subscription of %s to %#q is not ready after %v", m.Name, m.filter, readyTimeout)
 	}
 }
 

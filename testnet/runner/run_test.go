@@ -1,4 +1,4 @@
-package testnet_test
+package runner_test
 
 import (
 	"bytes"
@@ -14,8 +14,14 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/node"
-	"github.com/hedgerow-p2p/hedgerow/testnet"
+	"github.com/hedgerow-p2p/hedgerow/testnet/runner"
 )
+
+const readings = `
+[types.readings.attributes]
+celsius = { type = "number", min = -40, max = 120, step = 10 }
+room    = { type = "string" }
+`
 
 func writeFile(t *testing.T, path, content string) string {
 	t.Helper()
@@ -26,9 +32,9 @@ func writeFile(t *testing.T, path, content string) string {
 }
 
 // smallCheck publishes four rows, two of them equal.
-func smallCheck(t *testing.T, nodes int, moreRows string) testnet.Config {
+func smallCheck(t *testing.T, nodes int, moreRows string) runner.Config {
 	dir := t.TempDir()
-	return testnet.Config{
+	return runner.Config{
 		Nodes:      nodes,
 		Check:      true,
 		SchemaFile: writeFile(t, filepath.Join(dir, "schema.toml"), readings),
@@ -37,11 +43,11 @@ func smallCheck(t *testing.T, nodes int, moreRows string) testnet.Config {
 	}
 }
 
-func runCheck(t *testing.T, config testnet.Config) (report map[string]float64, err error) {
+func runCheck(t *testing.T, config runner.Config) (report map[string]float64, err error) {
 	t.Helper()
 	var stdout bytes.Buffer
 	config.JSON, config.Stdout = true, &stdout
-	err = testnet.Run(t.Context(), config)
+	err = runner.Run(t.Context(), config)
 	if json.Unmarshal(stdout.Bytes(), &report) != nil {
 		t.Fatalf("the report is %q, and the error %v", &stdout, err)
 	}
@@ -75,26 +81,26 @@ func TestBadRecordIsNamedAndTheRestGoOut(t *testing.T) {
 }
 
 func TestBadConfigStartsNothing(t *testing.T) {
-	for want, spoil := range map[string]func(*testnet.Config){
-		"--nodes 0":           func(c *testnet.Config) { c.Nodes = 0 },
-		`mode "flod"`:         func(c *testnet.Config) { c.Routing = "flod" },
-		"loss rate of 1":      func(c *testnet.Config) { c.Loss = 1 },
-		"burst of 0.5":        func(c *testnet.Config) { c.Loss, c.Burst = 0.1, 0.5 },
-		"--gossip":            func(c *testnet.Config) { c.Gossip = "shout" },
-		"--churn 2":           func(c *testnet.Config) { c.Churn = 2 },
-		"at least 2 nodes":    func(c *testnet.Config) { c.Partition = time.Second },
-		"does not fit":        func(c *testnet.Config) { c.Nodes, c.Partition, c.Duration = 2, time.Minute, time.Second },
-		"needs --schema":      func(c *testnet.Config) { c.SchemaFile = "" },
-		"add --check":         func(c *testnet.Config) { c.Check, c.JSON = false, true },
-		"events.csv: line 1":  func(c *testnet.Config) { c.SchemaFile = c.EventsFile },
-		"reading the events:": func(c *testnet.Config) { c.EventsFile += ".absent" },
-		`"readings"`:          func(c *testnet.Config) { c.Type = "reading" },
+	for want, spoil := range map[string]func(*runner.Config){
+		"--nodes 0":           func(c *runner.Config) { c.Nodes = 0 },
+		`mode "flod"`:         func(c *runner.Config) { c.Routing = "flod" },
+		"loss rate of 1":      func(c *runner.Config) { c.Loss = 1 },
+		"burst of 0.5":        func(c *runner.Config) { c.Loss, c.Burst = 0.1, 0.5 },
+		"--gossip":            func(c *runner.Config) { c.Gossip = "shout" },
+		"--churn 2":           func(c *runner.Config) { c.Churn = 2 },
+		"at least 2 nodes":    func(c *runner.Config) { c.Partition = time.Second },
+		"does not fit":        func(c *runner.Config) { c.Nodes, c.Partition, c.Duration = 2, time.Minute, time.Second },
+		"needs --schema":      func(c *runner.Config) { c.SchemaFile = "" },
+		"add --check":         func(c *runner.Config) { c.Check, c.JSON = false, true },
+		"events.csv: line 1":  func(c *runner.Config) { c.SchemaFile = c.EventsFile },
+		"reading the events:": func(c *runner.Config) { c.EventsFile += ".absent" },
+		`"readings"`:          func(c *runner.Config) { c.Type = "reading" },
 	} {
 		config := smallCheck(t, 1, "")
 		config.Dir = filepath.Join(t.TempDir(), "net")
 		spoil(&config)
-		err := testnet.Run(t.Context(), config)
-		if _, ok := errors.AsType[*testnet.ConfigError](err); !ok || !strings.Contains(err.Error(), want) {
+		err := runner.Run(t.Context(), config)
+		if _, ok := errors.AsType[*runner.ConfigError](err); !ok || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want a ConfigError with %q", err, want)
 		}
 		if _, err := os.Stat(config.Dir); err == nil {
@@ -108,14 +114,14 @@ func TestSecondRunReplacesOnlyItsOwnFiles(t *testing.T) {
 	config := smallCheck(t, 2, "")
 	config.Dir = t.TempDir()
 	theirs := []string{writeFile(t, filepath.Join(config.Dir, "schema.toml"), "mine")}
-	if err := testnet.Run(t.Context(), config); err != nil {
+	if err := runner.Run(t.Context(), config); err != nil {
 		t.Fatal(err)
 	}
 	for _, name := range []string{"guest/notes.txt", "keyserver/backup", "nodes/node-01/log/notes.txt", "nodes/other/endpoint.json"} {
 		theirs = append(theirs, writeFile(t, filepath.Join(config.Dir, name), "mine"))
 	}
 	config.Nodes = 1
-	if err := testnet.Run(t.Context(), config); err != nil {
+	if err := runner.Run(t.Context(), config); err != nil {
 		t.Fatal(err)
 	}
 	for _, path := range theirs {
@@ -134,7 +140,7 @@ func TestRunRefusesAnotherNetworksFolder(t *testing.T) {
 	key := writeFile(t, filepath.Join(config.Dir, "keyserver", "master.key"), "precious")
 	// The first refusal must not leave the folder marked as a test network's.
 	for range 2 {
-		if err := testnet.Run(t.Context(), config); err == nil || !strings.Contains(err.Error(), "not made by a test network") {
+		if err := runner.Run(t.Context(), config); err == nil || !strings.Contains(err.Error(), "not made by a test network") {
 			t.Errorf("got %v", err)
 		}
 	}
@@ -159,12 +165,12 @@ func TestStoppingFailsOnlyACheck(t *testing.T) {
 		config.Dir, config.Check = t.TempDir(), check
 		second := config
 		config.Stderr = onWrite(func() {
-			if err := testnet.Run(ctx, second); err == nil || !strings.Contains(err.Error(), "already running") {
+			if err := runner.Run(ctx, second); err == nil || !strings.Contains(err.Error(), "already running") {
 				t.Errorf("a second network in the same folder: %v", err)
 			}
 			stop()
 		})
-		if err := testnet.Run(ctx, config); (err != nil) != check {
+		if err := runner.Run(ctx, config); (err != nil) != check {
 			t.Errorf("with check = %v: %v", check, err)
 		}
 		stop()

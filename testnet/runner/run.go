@@ -1,4 +1,6 @@
-package testnet
+// Package runner does the work of "hedgerow testnet" and its subcommands. Tests
+// of programs that embed a node want package testnet instead.
+package runner
 
 import (
 	"cmp"
