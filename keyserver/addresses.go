@@ -109,7 +109,7 @@ func forInvites(addrs []ma.Multiaddr) []string {
 	var remote, local []string
 	for _, addr := range addrs {
 		switch addr, _ := peer.SplitAddr(addr); {
-		case isLoopback(addr):
+		case p2p.IsLoopback(addr):
 			local = append(local, addr.String())
 		case !manet.IsIP6LinkLocal(addr):
 			remote = append(remote, addr.String())
@@ -120,10 +120,6 @@ func forInvites(addrs []ma.Multiaddr) []string {
 	slices.Sort(local)
 	all := append(remote, local...)
 	return all[:min(len(all), maxInviteAddrs)]
-}
-
-func isLoopback(addr ma.Multiaddr) bool {
-	return manet.IsIPLoopback(addr) || len(addr) > 0 && addr[0].Value() == "localhost"
 }
 
 func isPort(c ma.Component) bool { return c.Code() == ma.P_TCP || c.Code() == ma.P_UDP }

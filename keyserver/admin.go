@@ -11,6 +11,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/internal/clock"
+	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
 )
 
@@ -153,7 +154,7 @@ func (a *Admin) Members() ([]Member, error) { return a.state.members() }
 // LoopbackOnly reports whether invites work on this machine alone.
 func (a *Admin) LoopbackOnly() bool {
 	addrs, err := a.inviteAddrs()
-	return err == nil && !slices.ContainsFunc(addrs, func(addr ma.Multiaddr) bool { return !isLoopback(addr) })
+	return err == nil && !slices.ContainsFunc(addrs, func(addr ma.Multiaddr) bool { return !p2p.IsLoopback(addr) })
 }
 
 // inviteAddrs reads the addresses anew, since a run may have changed them.

@@ -16,6 +16,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -59,7 +60,7 @@ func (s *Server) awaitState(ctx context.Context) error {
 		if s.follower.progress.Load().Removed {
 			return errRemoved
 		}
-		if !pause(ctx, watchInterval/10) {
+		if !clock.Sleep(ctx, watchInterval/10) {
 			return fmt.Errorf("waiting for the primary: %w", ctx.Err())
 		}
 	}
@@ -68,7 +69,7 @@ func (s *Server) awaitState(ctx context.Context) error {
 
 // follow keeps the state in step with the primary's.
 func (s *Server) follow() {
-	for running := true; running; running = pause(s.running, redialInterval) {
+	for running := true; running; running = clock.Sleep(s.running, redialInterval) {
 		err := s.followStream()
 		if s.running.Err() != nil {
 			return
@@ -105,7 +106,7 @@ func (s *Server) followStream() error {
 		if s.follower.trouble.Swap(nil) != nil {
 			s.log.Info("following the primary again")
 		}
-		if !pause(s.running, watchInterval) {
+		if !clock.Sleep(s.running, watchInterval) {
 			return s.running.Err()
 		}
 	}

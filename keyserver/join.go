@@ -18,6 +18,7 @@ import (
 	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/issuer"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/internal/statefile"
@@ -167,7 +168,7 @@ func fetchWelcome(ctx context.Context, primary []ma.Multiaddr, secret []byte, lo
 		log.Warn("waiting for the primary", "error", err)
 	}
 	for err != nil {
-		if !pause(ctx, redialInterval) {
+		if !clock.Sleep(ctx, redialInterval) {
 			return nil, fmt.Errorf("waiting for the primary (%w): %w", err, ctx.Err())
 		}
 		stream, err = callPrimary(ctx, h, primary)
@@ -195,13 +196,4 @@ func callPrimary(ctx context.Context, h host.Host, addrs []ma.Multiaddr) (networ
 		return nil, err
 	}
 	return h.NewStream(ctx, id, wire.ReplicaProtocol)
-}
-
-// pause reports whether d passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

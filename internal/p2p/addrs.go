@@ -93,7 +93,7 @@ func CheckAnnounce(addrs []ma.Multiaddr) error {
 
 // OnLoopback reports whether none of the addresses leads beyond this machine.
 func OnLoopback(addrs []ma.Multiaddr) bool {
-	return !slices.ContainsFunc(addrs, func(addr ma.Multiaddr) bool { return !isLoopback(addr) && !addr.Equal(privateMark) })
+	return !slices.ContainsFunc(addrs, func(addr ma.Multiaddr) bool { return !IsLoopback(addr) && !addr.Equal(privateMark) })
 }
 
 // ListenEverywhere returns free ports on every IPv4 interface.
@@ -113,7 +113,7 @@ func AtPortOf(listen []ma.Multiaddr, addr ma.Multiaddr) (moved []ma.Multiaddr) {
 // DefaultListen chooses where to listen, given the peers to be reached: free
 // ports on loopback if they are all there, and else on every interface.
 func DefaultListen(others []ma.Multiaddr) []ma.Multiaddr {
-	remote := slices.DeleteFunc(slices.Clone(others), isLoopback)
+	remote := slices.DeleteFunc(slices.Clone(others), IsLoopback)
 	if len(remote) == 0 {
 		return tcpAndQUIC(ma.StringCast("/ip4/127.0.0.1"), 0)
 	}
@@ -125,7 +125,8 @@ func DefaultListen(others []ma.Multiaddr) []ma.Multiaddr {
 	return listen
 }
 
-func isLoopback(addr ma.Multiaddr) bool {
+// IsLoopback reports whether an address is a loopback IP or localhost.
+func IsLoopback(addr ma.Multiaddr) bool {
 	return manet.IsIPLoopback(addr) || len(addr) > 0 && addr[0].Value() == "localhost"
 }
 

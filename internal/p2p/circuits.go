@@ -229,7 +229,7 @@ func (h promptHost) NewStream(ctx context.Context, p peer.ID, ids ...protocol.ID
 // circuitAddrs takes a relay's addresses from its contact, since a reservation
 // leaves out all that are not public.
 func circuitAddrs(id peer.ID, addrs []ma.Multiaddr) (circuits []ma.Multiaddr) {
-	if remote := slices.DeleteFunc(slices.Clone(addrs), isLoopback); len(remote) > 0 {
+	if remote := slices.DeleteFunc(slices.Clone(addrs), IsLoopback); len(remote) > 0 {
 		addrs = remote
 	}
 	addrs = slices.Clone(addrs)

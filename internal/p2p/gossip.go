@@ -12,6 +12,8 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/libp2p/go-libp2p/core/protocol"
 	"github.com/multiformats/go-multistream"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 )
 
 // maxGossipPause is the longest between two attempts to open a gossip stream.
@@ -36,7 +38,7 @@ func (h gossipHost) NewStream(ctx context.Context, p peer.ID, ids ...protocol.ID
 			}
 			tried = true
 		}
-		if !pause(ctx, delay) {
+		if !clock.Sleep(ctx, delay) {
 			return nil, ctx.Err()
 		}
 	}

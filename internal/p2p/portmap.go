@@ -14,6 +14,8 @@ import (
 	basichost "github.com/libp2p/go-libp2p/p2p/host/basic"
 	"github.com/libp2p/go-netroute"
 	ma "github.com/multiformats/go-multiaddr"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 )
 
 const (
@@ -32,7 +34,7 @@ func PortMap() libp2p.Option {
 		ctx, m.stop = context.WithCancel(context.Background())
 		m.running.Go(func() {
 			// The first pause lets the host begin to listen.
-			for delay := pmpTimeout; pause(ctx, delay); delay = min(2*delay, remapEvery) {
+			for delay := pmpTimeout; clock.Sleep(ctx, delay); delay = min(2*delay, remapEvery) {
 				m.remap(mappingLife)
 			}
 			if m.mapped() {
@@ -83,7 +85,7 @@ func (m *portMapper) remap(life time.Duration) {
 	outside := map[string]ma.Multiaddr{}
 	if router, ip := findRouter(); router != nil {
 		for _, addr := range m.listen {
-			if hostPort(addr) == "" || !ipOf(addr).Is4() || isLoopback(addr) {
+			if hostPort(addr) == "" || !ipOf(addr).Is4() || IsLoopback(addr) {
 				continue
 			}
 			transport := addr[1].Protocol().Name

@@ -13,6 +13,7 @@ import (
 	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -98,7 +99,7 @@ func (r *Reach) Status() (Reachability, []string) {
 func (r *Reach) run() {
 	ctx := r.gate.ctx
 	defer r.release()
-	for running := true; running; running = pause(ctx, reviewEvery) {
+	for running := true; running; running = clock.Sleep(ctx, reviewEvery) {
 		addrs, now := r.gate.host.Addrs(), time.Now()
 		if !now.Before(r.checkAt) || !SameAddrs(addrs, r.checked) {
 			r.check(ctx, addrs)
@@ -136,7 +137,7 @@ func (r *Reach) look(ctx context.Context) {
 
 // translated reports whether a witness sees an IP address that the peer does not list.
 func (r *Reach) translated(seen ma.Multiaddr) bool {
-	return seen != nil && !isLoopback(seen) && !slices.ContainsFunc(r.checked, func(own ma.Multiaddr) bool { return ipOf(own) == ipOf(seen) })
+	return seen != nil && !IsLoopback(seen) && !slices.ContainsFunc(r.checked, func(own ma.Multiaddr) bool { return ipOf(own) == ipOf(seen) })
 }
 
 // check has the witnesses dial back. One that fails outweighs those that get

@@ -13,6 +13,7 @@ import (
 	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -38,7 +39,7 @@ func (g *Gate) connect(ctx context.Context, p peer.ID) error {
 	case !g.tryAllWays(ctx, p, c):
 		return errPrivate
 	}
-	for g.onFreshCircuit(p) && pause(ctx, connectionPoll) {
+	for g.onFreshCircuit(p) && clock.Sleep(ctx, connectionPoll) {
 	}
 	return ctx.Err()
 }
@@ -58,7 +59,7 @@ func (g *Gate) tryAllWays(ctx context.Context, p peer.ID, c contact) bool {
 	}
 	for i, circuits := range byRelay(c.circuits) {
 		attempts.Go(func() {
-			if pause(trying, time.Duration(i+1)*circuitDelay) {
+			if clock.Sleep(trying, time.Duration(i+1)*circuitDelay) {
 				g.dialCircuit(trying, p, circuits)
 			}
 		})
@@ -66,10 +67,10 @@ func (g *Gate) tryAllWays(ctx context.Context, p peer.ID, c contact) bool {
 	go func() {
 		attempts.Wait()
 		// The peer may count a connection a moment before this side does.
-		pause(trying, 2*connectionPoll)
+		clock.Sleep(trying, 2*connectionPoll)
 		stop()
 	}()
-	for !g.connected(p) && pause(trying, connectionPoll) {
+	for !g.connected(p) && clock.Sleep(trying, connectionPoll) {
 	}
 	return g.connected(p)
 }
@@ -156,14 +157,4 @@ func byRelay(circuits []ma.Multiaddr) (groups [][]ma.Multiaddr) {
 		}
 	}
 	return groups
-}
-
-// pause reports whether d passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

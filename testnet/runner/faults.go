@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/faults"
 	"github.com/hedgerow-p2p/hedgerow/testnet/internal/cluster"
 )
@@ -103,7 +104,7 @@ func (r *run) partition(ctx context.Context) {
 	if r.Check {
 		whole = (r.duration() - r.Partition) / 2
 	}
-	for pause(ctx, whole) {
+	for clock.Sleep(ctx, whole) {
 		var island []cluster.Node
 		for i, m := range r.roster.current() {
 			// Both sides get publishers, and every sort of subscriber.
@@ -113,7 +114,7 @@ func (r *run) partition(ctx context.Context) {
 		}
 		r.cluster.Partition(island)
 		r.Log.Info("the network is cut in two", "for", r.Partition)
-		pause(ctx, r.Partition)
+		clock.Sleep(ctx, r.Partition)
 		r.cluster.Partition(nil)
 		r.Log.Info("the network is whole again")
 		if r.Check {
@@ -175,14 +176,4 @@ func (r *run) replace(ctx, during context.Context, i int) {
 	r.roster.mu.Lock()
 	defer r.roster.mu.Unlock()
 	r.roster.holders[i], r.roster.idle = m, append(r.roster.idle, i)
-}
-
-// pause reports whether d passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

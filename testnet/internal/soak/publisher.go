@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
 	"github.com/hedgerow-p2p/hedgerow/testnet/internal/cluster"
 	"github.com/hedgerow-p2p/hedgerow/testnet/internal/judge"
@@ -75,7 +76,7 @@ func (p *publisher) send(ctx context.Context, line []byte, flush bool) error {
 func (p *publisher) awaitGeneration(ctx context.Context, generation uint32) {
 	for {
 		status, err := p.node.Load().Status(ctx)
-		if (err == nil && status.Generation >= generation) || !pause(ctx, pollInterval) {
+		if (err == nil && status.Generation >= generation) || !clock.Sleep(ctx, pollInterval) {
 			return
 		}
 	}

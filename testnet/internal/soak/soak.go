@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/faults"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
 	"github.com/hedgerow-p2p/hedgerow/node"
@@ -182,7 +183,7 @@ func (r *run) repeat(ctx context.Context, first, period time.Duration, act func(
 		if time.Since(r.start) > at+period {
 			continue
 		}
-		if !pause(ctx, time.Until(r.start.Add(at))) {
+		if !clock.Sleep(ctx, time.Until(r.start.Add(at))) {
 			return ctx.Err()
 		}
 		if err := act(); err != nil {
@@ -196,7 +197,7 @@ func (r *run) cutRelay(ctx context.Context) error {
 	r.cluster.Partition([]cluster.Node{r.relay})
 	defer r.cluster.Partition(nil)
 	r.note(func(report *report) { report.cuts++ })
-	pause(ctx, cutFor)
+	clock.Sleep(ctx, cutFor)
 	return nil
 }
 
@@ -204,11 +205,11 @@ func (r *run) cutRelay(ctx context.Context) error {
 func (r *run) settle(ctx context.Context) error {
 	end := time.Now()
 	for _, s := range r.subscribers {
-		for time.Since(end) < patience && s.owed(end) && pause(ctx, time.Second) {
+		for time.Since(end) < patience && s.owed(end) && clock.Sleep(ctx, time.Second) {
 		}
 	}
 	// A repeat of the last events would come after them.
-	pause(ctx, 2*time.Second)
+	clock.Sleep(ctx, 2*time.Second)
 	for _, s := range r.subscribers {
 		if err := s.alive(); err != nil {
 			return err
@@ -232,14 +233,4 @@ func (r *run) logProgress() error {
 			"heap", mebibytes(heap), "goroutines", goroutines)
 	})
 	return nil
-}
-
-// pause reports whether d passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }
