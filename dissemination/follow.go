@@ -81,7 +81,6 @@ func (r *Router) push(t *track) {
 		} else {
 			r.answerData(to.question, last.Last(), []*feed.Batch{last.Head()})
 		}
-		r.stats.Pushed++
 		if told++; told == r.FanOut {
 			return
 		}

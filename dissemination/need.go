@@ -6,7 +6,7 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
-	"github.com/hedgerow-p2p/hedgerow/dissemination/gossip"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/gossip"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )

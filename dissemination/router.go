@@ -85,8 +85,6 @@ type Stats struct {
 	Digests uint64
 	// Omitted counts the events that a digest showed a parent to have left out.
 	Omitted uint64
-	// Pushed counts the frames sent to followers.
-	Pushed uint64
 	// LogBytes is the size of the logs in memory.
 	LogBytes int
 }

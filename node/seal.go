@@ -28,7 +28,7 @@ func withStore(config Config, change func(*store.Store) error) error {
 	if !store.Exists(config.Dir) {
 		return invalidf("%s holds no identity; a node that joins with --tpm seals its own", config.Dir)
 	}
-	s, err := store.OpenWith(config.Dir, config.sealing())
+	s, err := store.Open(config.Dir, config.sealing())
 	if err != nil {
 		return err
 	}
@@ -58,7 +58,7 @@ func checkPCRs(text string) (string, error) {
 
 // openStore opens the folder, and seals it if that is asked for and not yet done.
 func (n *Node) openStore(c Config) (err error) {
-	if n.store, err = store.OpenWith(c.Dir, c.sealing()); err != nil {
+	if n.store, err = store.Open(c.Dir, c.sealing()); err != nil {
 		return blameSealing(err)
 	}
 	switch sealed := n.store.Sealed(); {

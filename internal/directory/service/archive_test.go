@@ -19,7 +19,7 @@ import (
 func (m *member) newFeed() *feed.Feed { return m.Writer(m.net.Epoch(time.Now()), "quake").Feed() }
 
 func (m *member) putFeed(f *feed.Feed, last uint64, closed bool) error {
-	return m.PutFeed(m.net.ctx, &wire.FeedRecord{Header: f.Header, Last: last, Closed: closed}, time.Hour)
+	return m.putFeedAndWait(m.net.ctx, &wire.FeedRecord{Header: f.Header, Last: last, Closed: closed}, time.Hour)
 }
 
 // holds returns the record of a feed, or nil.

@@ -20,7 +20,7 @@ func TestANewBootstrapPeerIsGivenTheRecordsAndOutlastsTheFirst(t *testing.T) {
 
 	first.stop()
 	bob := n.start("bob", first, second)
-	if contested, err := bob.PutRoot(n.ctx, bob.root(0), true); err != nil || !contested {
+	if contested, err := bob.putRootAndWait(n.ctx, bob.root(0), true); err != nil || !contested {
 		t.Errorf("bob did not see ann's root: %v", err)
 	}
 }

@@ -162,7 +162,7 @@ func (m *member) root(slot uint32) *wire.RootRecord {
 
 func (m *member) put(root *wire.RootRecord) {
 	m.net.t.Helper()
-	_, err := m.PutRoot(m.net.ctx, root, false)
+	_, err := m.putRootAndWait(m.net.ctx, root, false)
 	m.net.check(err)
 }
 
@@ -187,4 +187,13 @@ func (n *testNetwork) eventually(what string, holds func() bool) {
 			n.t.Fatalf("gave up waiting until %s", what)
 		}
 	}
+}
+
+func (m *member) putRootAndWait(ctx context.Context, root *wire.RootRecord, tentative bool) (contested bool, err error) {
+	return m.BeginRoot(root, tentative).Wait(ctx)
+}
+
+func (m *member) putFeedAndWait(ctx context.Context, state *wire.FeedRecord, retain time.Duration) error {
+	_, err := m.BeginFeed(state, retain).Wait(ctx)
+	return err
 }

@@ -23,28 +23,6 @@ const (
 	maxBatch = 512
 )
 
-// PutRoot announces a root, or withdraws it if root has no request. When it
-// returns nil, the bootstrap peers have the record, and Changed has been called
-// for it and for all that they held before it. The service refreshes the record
-// until the next put of the slot.
-//
-// A tentative put is contested, and has no effect, if another member's root in
-// the same tree is news to the caller. Changed has then been called for that.
-//
-// PutRoot keeps trying until ctx ends; a withdrawal is tried even after that.
-// Puts of one slot take effect in the order of the calls.
-func (s *Service) PutRoot(ctx context.Context, root *wire.RootRecord, tentative bool) (contested bool, err error) {
-	return s.BeginRoot(root, tentative).Wait(ctx)
-}
-
-// PutFeed records how far a feed has come, with the promises of PutRoot. The
-// record lasts until directory.FeedExpiry.
-// The caller repeats it every directory.FeedRefresh while the feed is open.
-func (s *Service) PutFeed(ctx context.Context, state *wire.FeedRecord, retain time.Duration) error {
-	_, err := s.BeginFeed(state, retain).Wait(ctx)
-	return err
-}
-
 // A Put is a record on its way. Beginning one never blocks, so an event loop
 // can fix the order of its puts and leave the waiting to other goroutines.
 type Put struct {
@@ -63,7 +41,12 @@ type Put struct {
 	unwatched bool // nobody waits for it; guarded by the service's mu
 }
 
-// BeginRoot is the first half of PutRoot.
+// BeginRoot starts to announce a root, or to withdraw it if root has no request.
+// The service refreshes the record until the next put of the slot. Puts of one
+// slot take effect in the order of the calls.
+//
+// A tentative put is contested, and has no effect, if another member's root in
+// the same tree is news to the caller. Changed has then been called for that.
 func (s *Service) BeginRoot(root *wire.RootRecord, tentative bool) *Put {
 	p := s.rootPut(proto.CloneOf(root))
 	if request := root.GetRequest(); request != nil {
@@ -73,7 +56,9 @@ func (s *Service) BeginRoot(root *wire.RootRecord, tentative bool) *Put {
 	return s.enqueue(p)
 }
 
-// BeginFeed is the first half of PutFeed.
+// BeginFeed starts to record how far a feed has come. The record lasts until
+// directory.FeedExpiry. The caller repeats it every directory.FeedRefresh while
+// the feed is open.
 func (s *Service) BeginFeed(state *wire.FeedRecord, retain time.Duration) *Put {
 	p := &Put{service: s, result: newOutcome(), feed: proto.CloneOf(state)}
 	f, err := s.cfg.Verifier.Feed(state.GetHeader(), time.Time{})
@@ -93,7 +78,9 @@ func (s *Service) BeginBulletin(bulletin *wire.Signed) *Put {
 	return s.enqueue(&Put{service: s, result: newOutcome(), key: key, bulletin: bulletin})
 }
 
-// Wait is the second half of PutRoot and PutFeed.
+// Wait returns nil once the bootstrap peers have the record, and Changed has been
+// called for it and for all that they held before it. The put is tried until ctx
+// ends; a withdrawal even after that.
 func (p *Put) Wait(ctx context.Context) (contested bool, err error) {
 	s := p.service
 	if err := s.await(ctx, p.result); err != nil {

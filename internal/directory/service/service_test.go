@@ -32,7 +32,7 @@ func requireOneSeesTheOther(t *testing.T, ann, bob *member) {
 		var sightings atomic.Int32
 		for m, other := range map[*member]*member{ann: bob, bob: ann} {
 			puts.Go(func() {
-				if _, err := m.PutRoot(m.net.ctx, m.root(slot), false); err != nil {
+				if _, err := m.putRootAndWait(m.net.ctx, m.root(slot), false); err != nil {
 					t.Error(err)
 				}
 				if m.sees(other, slot) {
@@ -92,7 +92,7 @@ func TestOneOfManyTentativeClaimsWins(t *testing.T) {
 				t.Fatalf("slot %d: %s missed the winner, or its claim was stored", slot, m.Name)
 			}
 		}
-		if contested, err := losers[0].PutRoot(n.ctx, losers[0].root(slot), true); contested || err != nil {
+		if contested, err := losers[0].putRootAndWait(n.ctx, losers[0].root(slot), true); contested || err != nil {
 			t.Fatalf("a claim made in sight of the winner: contested = %v, %v", contested, err)
 		}
 	}
@@ -174,8 +174,8 @@ func TestALateJoinerReadsRootsAndFeeds(t *testing.T) {
 	ann := n.start("ann", server)
 	f := ann.Writer(n.Epoch(time.Now()), "quake").Feed()
 	ann.put(ann.root(0))
-	n.check(ann.PutFeed(n.ctx, &wire.FeedRecord{Header: f.Header, Last: 3}, time.Hour))
-	n.check(ann.PutFeed(n.ctx, &wire.FeedRecord{Header: f.Header, Last: 7, Closed: true}, time.Hour))
+	n.check(ann.putFeedAndWait(n.ctx, &wire.FeedRecord{Header: f.Header, Last: 3}, time.Hour))
+	n.check(ann.putFeedAndWait(n.ctx, &wire.FeedRecord{Header: f.Header, Last: 7, Closed: true}, time.Hour))
 	contact := ann.gate.Contact()
 	ann.stop()
 
@@ -271,7 +271,7 @@ func TestAFailingBootstrapPeerHoldsNobodyUp(t *testing.T) {
 	flaky.start(Config{WarmUp: time.Hour})
 	for slot := range uint32(3) {
 		ctx, cancel := context.WithTimeout(n.ctx, messageTimeout/2)
-		_, err := ann.PutRoot(ctx, ann.root(slot), slot == 1)
+		_, err := ann.putRootAndWait(ctx, ann.root(slot), slot == 1)
 		cancel()
 		n.check(err)
 	}
@@ -288,7 +288,7 @@ func TestWithoutAnyServerOnlyAWithdrawalOutlivesItsCall(t *testing.T) {
 	ended, cancel := context.WithCancel(n.ctx)
 	cancel()
 	for _, root := range []*wire.RootRecord{{Slot: 0}, ann.root(1)} {
-		if _, err := ann.PutRoot(ended, root, false); !errors.Is(err, context.Canceled) || !strings.Contains(err.Error(), server.addrs[0].String()) {
+		if _, err := ann.putRootAndWait(ended, root, false); !errors.Is(err, context.Canceled) || !strings.Contains(err.Error(), server.addrs[0].String()) {
 			t.Errorf("got %v, want the cause and the address", err)
 		}
 	}
@@ -308,7 +308,7 @@ func TestCaps(t *testing.T) {
 	n := newNetwork(t)
 	server := n.start("server")
 	ann := n.start("ann", server)
-	if _, err := ann.PutRoot(n.ctx, ann.root(directory.MaxRootSlots), false); !errors.Is(err, drops.OverLimit) {
+	if _, err := ann.putRootAndWait(n.ctx, ann.root(directory.MaxRootSlots), false); !errors.Is(err, drops.OverLimit) {
 		t.Errorf("a slot past the last: %v", err)
 	}
 

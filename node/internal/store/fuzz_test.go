@@ -46,7 +46,7 @@ func FuzzCursor(f *testing.F) {
 // No damage to a file panics, or changes its keys and pins unnoticed.
 func FuzzFile(f *testing.F) {
 	dir, pins := f.TempDir(), []Pin{{Name: "bob", Peer: "\x00\x01b", Key: []byte("key")}}
-	s, err := Open(dir)
+	s, err := Open(dir, Sealing{})
 	check(f, err)
 	check(f, s.SaveMembership(&wire.Invite{Secret: []byte("home")}, &wire.Membership{SubscribeGrants: []string{"quakes"}}))
 	check(f, s.SaveKeys(keysOf(7), "quakes"))
@@ -71,7 +71,7 @@ func FuzzFile(f *testing.F) {
 		content := bytes.Clone(sound)
 		copy(content[used[int(at)%len(used)]:], patch)
 		check(t, os.WriteFile(path, content, 0o600))
-		s, err := Open(dir)
+		s, err := Open(dir, Sealing{})
 		if err != nil {
 			return
 		}

@@ -50,7 +50,7 @@ func TestSealingLeavesNoKeyInTheFolder(t *testing.T) {
 	if holds(t, dir, seed) || holds(t, dir, reading) {
 		t.Error("a key is still in the folder")
 	}
-	if _, err := Open(dir); !errors.Is(err, ErrInUse) {
+	if _, err := Open(dir, Sealing{}); !errors.Is(err, ErrInUse) {
 		t.Errorf("the new file is not locked: %v", err)
 	}
 	check(t, s.Close())
@@ -73,10 +73,10 @@ func TestSealingLeavesNoKeyInTheFolder(t *testing.T) {
 
 func TestANewSealedIdentityIsNeverWritten(t *testing.T) {
 	chip, dir := swtpm.Start(t), t.TempDir()
-	if _, err := OpenWith(dir, Sealing{TPM: filepath.Join(dir, "none")}); !errors.Is(err, tpm.ErrAbsent) {
+	if _, err := Open(dir, Sealing{TPM: filepath.Join(dir, "none")}); !errors.Is(err, tpm.ErrAbsent) {
 		t.Fatalf("without a TPM: %v", err)
 	}
-	s, err := OpenWith(dir, Sealing{TPM: chip.Path, PCRs: "7"})
+	s, err := Open(dir, Sealing{TPM: chip.Path, PCRs: "7"})
 	check(t, err)
 	defer s.Close()
 	if s.Sealed() == nil || holds(t, dir, s.Identity().Seed()) {

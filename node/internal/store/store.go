@@ -63,12 +63,9 @@ func Exists(dir string) bool {
 	return !errors.Is(err, os.ErrNotExist)
 }
 
-// Open opens a folder's store. A new one gets a new identity.
-func Open(dir string) (*Store, error) { return OpenWith(dir, Sealing{}) }
-
-// OpenWith is Open, except that a new identity is sealed before it is written,
-// and a sealed one is opened by how.TPM.
-func OpenWith(dir string, how Sealing) (*Store, error) {
+// Open opens a folder's store. A new one gets a new identity, which is sealed
+// before it is written if how says so. A sealed one is opened by how.TPM.
+func Open(dir string, how Sealing) (*Store, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}

@@ -24,7 +24,7 @@ func check(t testing.TB, err error) {
 
 func open(t *testing.T, dir string) *Store {
 	t.Helper()
-	s, err := Open(dir)
+	s, err := Open(dir, Sealing{})
 	check(t, err)
 	s.db.NoSync = true
 	t.Cleanup(func() { check(t, s.Close()) })
@@ -74,7 +74,7 @@ func TestARestartFindsWhatWasSaved(t *testing.T) {
 func TestOneNodeAtATime(t *testing.T) {
 	dir := t.TempDir()
 	open(t, dir)
-	if _, err := Open(dir); !errors.Is(err, ErrInUse) {
+	if _, err := Open(dir, Sealing{}); !errors.Is(err, ErrInUse) {
 		t.Errorf("got %v, want ErrInUse", err)
 	}
 }
@@ -95,7 +95,7 @@ func TestAFileThatCannotBeUsedIsNamedAndNotReplaced(t *testing.T) {
 		s := open(t, dir)
 		check(t, damage(s))
 		for range 2 {
-			if _, err := Open(dir); err == nil || !strings.Contains(err.Error(), text) || !strings.Contains(err.Error(), s.path) {
+			if _, err := Open(dir, Sealing{}); err == nil || !strings.Contains(err.Error(), text) || !strings.Contains(err.Error(), s.path) {
 				t.Errorf("got %v, want the path and %q", err, text)
 			}
 		}

@@ -175,16 +175,6 @@ func (n *network) move(m *member, side int) {
 	}
 }
 
-// stop ends a member's process. Unlike a machine that dies, that closes its connections.
-func (n *network) stop(m *member) {
-	m.dead = true
-	for _, other := range n.members {
-		if other.side == m.side {
-			n.later(n.latency(m, other)+resolution, func() { n.hangUp(other, m) })
-		}
-	}
-}
-
 // step changes a member and carries out what it then asks for, as a node does.
 func (n *network) step(m *member, change func()) {
 	if m.dead {

@@ -334,3 +334,13 @@ func TestAStoryReplays(t *testing.T) {
 		}
 	}
 }
+
+// stop ends a member's process. Unlike a machine that dies, that closes its connections.
+func (n *network) stop(m *member) {
+	m.dead = true
+	for _, other := range n.members {
+		if other.side == m.side {
+			n.later(n.latency(m, other)+resolution, func() { n.hangUp(other, m) })
+		}
+	}
+}

@@ -45,9 +45,6 @@ func (l *Link) Observe(arrived bool, now time.Time) {
 	l.lost, l.sampled = !arrived, now
 }
 
-// Sampled returns the time of the last sample.
-func (l *Link) Sampled() time.Time { return l.sampled }
-
 // transitions returns the chances of turning bad and of turning good. The
 // priors are those of a fair link, so that an unknown one gets its turn.
 func (l *Link) transitions() (p, q float64) {
