@@ -13,7 +13,7 @@ import (
 // Limits of one subscription. Each credential costs the key server about a
 // millisecond per epoch.
 const (
-	MaxClauses     = 32
+	maxClauses     = 32
 	MaxCredentials = 512
 )
 
@@ -207,8 +207,8 @@ func (t Term) contains(other Term) bool {
 }
 
 func checkSize(clauses []Clause) error {
-	if len(clauses) > MaxClauses {
-		return fmt.Errorf(`it needs %d clauses; the limit is %d, so use "in", or fewer "or"s`, len(clauses), MaxClauses)
+	if len(clauses) > maxClauses {
+		return fmt.Errorf(`it needs %d clauses; the limit is %d, so use "in", or fewer "or"s`, len(clauses), maxClauses)
 	}
 	if count := countCredentials(clauses); count > MaxCredentials {
 		return fmt.Errorf("it needs %d credentials; the limit is %d, so name fewer values", count, MaxCredentials)

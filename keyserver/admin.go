@@ -9,7 +9,6 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 	ma "github.com/multiformats/go-multiaddr"
 
-	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
@@ -38,7 +37,7 @@ type Grants struct {
 	Observer bool
 	// Attributes say who the member is, to rules and to requirements. An invite
 	// gives them.
-	Attributes credentials.Attributes
+	Attributes Attributes
 	// Until is when Publish and Subscribe end. Zero means never.
 	Until time.Time
 	// Replace puts these grants in the place of those held. In an invite it also

@@ -22,6 +22,10 @@ const (
 	maxGrantBytes = 16 << 10
 )
 
+// Attributes map the name of each identity attribute to its values, as in
+// Attributes{"role": {"nurse", "porter"}}.
+type Attributes = credentials.Attributes
+
 // A Member is one device that has been invited.
 type Member struct {
 	Name string `json:"name"`
@@ -37,7 +41,7 @@ type Member struct {
 	// Observer lets the member see the links of those who share them.
 	Observer bool `json:"observer"`
 	// Attributes are in the member's statements, for all its peers to see.
-	Attributes credentials.Attributes `json:"attributes,omitempty"`
+	Attributes Attributes `json:"attributes,omitempty"`
 	// AttributesSince has when each NAME=VALUE was given.
 	AttributesSince map[string]time.Time `json:"attributes_since,omitempty"`
 	// Revoked is zero unless the device or its invite has been.

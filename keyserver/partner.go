@@ -14,8 +14,8 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
 )
 
-// PartnerAttribute names the partner of each foreign member. No partner can assert it.
-const PartnerAttribute = "partner"
+// partnerAttribute names the partner of each foreign member. No partner can assert it.
+const partnerAttribute = "partner"
 
 // DefaultPartnerLimit is how many members a partner may have here unless told otherwise.
 const DefaultPartnerLimit = 100
@@ -90,8 +90,8 @@ func (t Trust) checked() (Trust, error) {
 		return t, invalidf("a limit of %d members is not from 1 to %d", t.Limit, maxPartnerLimit)
 	case len(t.Attributes) > maxTrustedAttributes:
 		return t, invalidf("%d attributes; a partner may be trusted for %d", len(t.Attributes), maxTrustedAttributes)
-	case slices.Contains(t.Attributes, PartnerAttribute):
-		return t, invalidf("this key server sets %q itself, to the partner's name; leave it out", PartnerAttribute)
+	case slices.Contains(t.Attributes, partnerAttribute):
+		return t, invalidf("this key server sets %q itself, to the partner's name; leave it out", partnerAttribute)
 	}
 	for _, name := range t.Attributes {
 		if err := requirement.CheckAttributes(credentials.Attributes{name: nil}); err != nil {
@@ -135,7 +135,7 @@ func (p Partner) admitted(asserted credentials.Attributes) credentials.Attribute
 	kept := credentials.Attributes{}
 	maps.Copy(kept, asserted)
 	maps.DeleteFunc(kept, func(name string, _ []string) bool { return !slices.Contains(p.Attributes, name) })
-	kept[PartnerAttribute] = []string{p.Name}
+	kept[partnerAttribute] = []string{p.Name}
 	return kept
 }
 
@@ -198,5 +198,5 @@ func (m *Member) checkLocal() error {
 		return nil
 	}
 	return invalidf("%q has the attributes that %s asserts, and the grants that rules give; "+
-		"use `hedgerow keyserver grant --if`, as in '%s = %[2]q'", m.Name, m.Partner, PartnerAttribute)
+		"use `hedgerow keyserver grant --if`, as in '%s = %[2]q'", m.Name, m.Partner, partnerAttribute)
 }

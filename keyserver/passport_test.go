@@ -157,7 +157,7 @@ func TestTheHostKeepsControlOfForeignMembers(t *testing.T) {
 		_, err := b.admin.Invite(name, Grants{Replace: true}, 0)
 		wantError(t, err, ErrInvalid, "holds an @")
 	}
-	wantError(t, b.trust(Trust{Attributes: []string{PartnerAttribute}}), ErrInvalid, "itself")
+	wantError(t, b.trust(Trust{Attributes: []string{partnerAttribute}}), ErrInvalid, "itself")
 
 	check(t, b.trust(Trust{Attributes: []string{"role"}, Limit: 1}))
 	members, err := b.admin.Members()

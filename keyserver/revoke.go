@@ -7,7 +7,6 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
-	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 )
 
@@ -24,7 +23,7 @@ type FormerDevice struct {
 // Revoke ends a membership: the device gets no more keys, other members shut it
 // out, its invite is void if it was not used, and all keys are rotated.
 // Publishers drop the old keys as soon as they hear. What one that is out of
-// touch seals under them is refused after [credentials.Grace].
+// touch seals under them is refused after a minute.
 func (a *Admin) Revoke(name string) error {
 	return a.changeMember(name, func(e *edit, m *memberRecord) error {
 		e.revoke(m)
@@ -91,14 +90,20 @@ func (a *Admin) Rotate() error {
 	})
 }
 
+// A Rotation is the start of a generation of keys.
+type Rotation struct {
+	Generation uint32
+	At         time.Time
+}
+
 // LastRotation returns the generation of keys in force, and when it began. It is
 // zero until the first rotation.
-func (a *Admin) LastRotation() (cert.Rotation, error) {
+func (a *Admin) LastRotation() (Rotation, error) {
 	current, err := a.state.readSettings()
 	if err != nil || len(current.Rotations) == 0 {
-		return cert.Rotation{}, err
+		return Rotation{}, err
 	}
-	return current.Rotations[len(current.Rotations)-1], nil
+	return Rotation(current.Rotations[len(current.Rotations)-1]), nil
 }
 
 func rotationEntry(s *settings) AuditEntry {

@@ -152,7 +152,7 @@ func (m *Member) attributesBefore(end time.Time) credentials.Attributes {
 // SetAttributes gives each named attribute of a member these values in place of
 // those it had; none removes it. Keys follow from attributes, so it rotates them
 // if that changes a member that has joined.
-func (a *Admin) SetAttributes(name string, changed credentials.Attributes) error {
+func (a *Admin) SetAttributes(name string, changed Attributes) error {
 	return a.changeMember(name, func(e *edit, m *memberRecord) error {
 		if err := m.checkLocal(); err != nil {
 			return err

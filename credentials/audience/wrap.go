@@ -23,8 +23,8 @@ const (
 	SecretSize = 32
 	// MaxMembers bounds one audience.
 	MaxMembers = 1000
-	// MaxWrap is the size of the largest wrap.
-	MaxWrap = pointSize + MaxMembers*entrySize
+	// maxWrap is the size of the largest wrap.
+	maxWrap = pointSize + MaxMembers*entrySize
 
 	hintSize  = 8
 	entrySize = hintSize + pointSize + SecretSize + 16
@@ -99,7 +99,7 @@ func (k *Key) Unwrap(wrap, binding []byte) ([]byte, error) {
 }
 
 func (k *Key) unwrap(wrap, binding []byte) ([]byte, error) {
-	if len(wrap) <= pointSize || len(wrap) > MaxWrap || (len(wrap)-pointSize)%entrySize != 0 {
+	if len(wrap) <= pointSize || len(wrap) > maxWrap || (len(wrap)-pointSize)%entrySize != 0 {
 		return nil, fmt.Errorf("it has %d bytes", len(wrap))
 	}
 	fresh, err := ecdh.X25519().NewPublicKey(wrap[:pointSize])

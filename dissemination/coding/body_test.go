@@ -62,7 +62,7 @@ func TestPartnersThatEachLackPiecesSufficeTogether(t *testing.T) {
 // Partners cannot know what the others send. Signed pieces then overlap, and
 // recoded ones do not.
 func TestRecodedAnswersOfSeveralPartnersAddUp(t *testing.T) {
-	whole := Encode(noise(GenerationSize*PieceSize), Seed{}, 0, nil)
+	whole := Encode(noise(generationSize*PieceSize), Seed{}, 0, nil)
 	for _, recode := range []bool{true, false} {
 		b, random := someOf(whole, func(p *wire.Piece) bool { return p.Index >= 16 }), seeded(1)
 		quarter := b.Shortages()[0]

@@ -11,7 +11,7 @@ import (
 // A Seed draws the coefficients of the redundant pieces. It is no secret.
 type Seed [32]byte
 
-// Encode returns the complete Body of a ciphertext of 1 to MaxSize bytes, whose
+// Encode returns the complete Body of a ciphertext of 1 to maxSize bytes, whose
 // memory it keeps. With a key, which must serve no other event, it applies
 // P-Coding.
 //
@@ -26,13 +26,13 @@ func Encode(ciphertext []byte, seed Seed, redundancy float64, key []byte) *Body 
 	manifest := &wire.Manifest{Size: uint64(len(ciphertext)), Seed: seed[:], Permuted: key != nil}
 	var order permutation
 	var generations []generation
-	for sources := range slices.Chunk(all, GenerationSize) {
+	for sources := range slices.Chunk(all, generationSize) {
 		n, k := len(generations), len(sources)
 		redundant := redundantPieces(k, redundancy)
 		matrix := drawMatrix(slices.Concat(key, seed[:]), n, k, k+redundant)
 		g := generation{matrix: matrix, signed: make([][]byte, len(matrix))}
 		if key != nil {
-			order, g.matrix = order.next(key, n, GenerationSize+width), nil
+			order, g.matrix = order.next(key, n, generationSize+width), nil
 			for i := range sources {
 				sources[i] = order.apply(matrix[i], sources[i])
 			}

@@ -43,7 +43,7 @@ func wantCiphertext(t testing.TB, b *Body, key, want []byte) {
 }
 
 func TestAnyKSignedPiecesSuffice(t *testing.T) {
-	sizes := []int{1, PieceSize, PieceSize + 1, 5*PieceSize - 7, GenerationSize * PieceSize, GenerationSize*PieceSize + 1, 70*PieceSize + 11}
+	sizes := []int{1, PieceSize, PieceSize + 1, 5*PieceSize - 7, generationSize * PieceSize, generationSize*PieceSize + 1, 70*PieceSize + 11}
 	for name, key := range keys {
 		for seed, size := range sizes {
 			t.Run(fmt.Sprint(name, "/", size), func(t *testing.T) {
@@ -171,7 +171,7 @@ func TestManifestsOutOfBoundsAreRefused(t *testing.T) {
 		want  error
 	}{
 		"the largest": {func(w *wire.Manifest) {
-			w.Size, w.Hashes = MaxSize, make([]byte, 17*maxSigned*sha256.Size)
+			w.Size, w.Hashes = maxSize, make([]byte, 17*maxSigned*sha256.Size)
 			w.Redundant = append(slices.Repeat([]uint32{32}, 16), 63)
 		}, nil},
 		"empty":             {func(w *wire.Manifest) { w.Size, w.Redundant, w.Hashes = 0, nil, nil }, drops.Malformed},

@@ -19,16 +19,16 @@ import (
 )
 
 const (
-	// MaxSize limits a ciphertext: 16 MiB, and room for framing and a tag.
-	MaxSize = 16<<20 + 1<<10
+	// maxSize limits a ciphertext: 16 MiB, and room for framing and a tag.
+	maxSize = 16<<20 + 1<<10
 	// PieceSize limits the bytes of ciphertext in one piece.
 	PieceSize = 32 << 10
-	// GenerationSize is the number of source pieces in all generations but the last.
-	GenerationSize = 32
+	// generationSize is the number of source pieces in all generations but the last.
+	generationSize = 32
 
 	// maxSigned limits a generation's signed pieces to the bits of Shortage.Held.
 	maxSigned = 64
-	// maxManifest is above the manifest of MaxSize with all the redundancy it may have.
+	// maxManifest is above the manifest of maxSize with all the redundancy it may have.
 	maxManifest = 40 << 10
 )
 
@@ -69,16 +69,16 @@ func ParseManifest(encoded []byte) (*Manifest, error) {
 	if err := wire.Unmarshal(encoded, &w); err != nil {
 		return nil, fmt.Errorf("%w: manifest: %w", drops.Malformed, err)
 	}
-	if w.GetSize() > MaxSize {
-		return nil, fmt.Errorf("%w: large event of %d bytes, limit %d", drops.Oversized, w.GetSize(), MaxSize)
+	if w.GetSize() > maxSize {
+		return nil, fmt.Errorf("%w: large event of %d bytes, limit %d", drops.Oversized, w.GetSize(), maxSize)
 	}
 	m := &Manifest{ID: sha256.Sum256(encoded), Size: int(w.GetSize()), Permuted: w.GetPermuted(), Encoded: encoded, seed: w.GetSeed()}
 	sources, hashes := sourcePieces(m.Size), w.GetHashes()
-	if sources == 0 || len(w.GetRedundant()) != ceilDiv(sources, GenerationSize) || len(m.seed) != len(Seed{}) {
+	if sources == 0 || len(w.GetRedundant()) != ceilDiv(sources, generationSize) || len(m.seed) != len(Seed{}) {
 		return nil, fmt.Errorf("%w: manifest of %d generations for %d bytes, with a seed of %d", drops.Malformed, len(w.GetRedundant()), m.Size, len(m.seed))
 	}
 	for g, redundant := range w.GetRedundant() {
-		l := layout{sources: min(sources-g*GenerationSize, GenerationSize)}
+		l := layout{sources: min(sources-g*generationSize, generationSize)}
 		if redundant > uint32(maxSigned-l.sources) {
 			return nil, fmt.Errorf("%w: generation of %d and %d pieces, limit %d", drops.Oversized, l.sources, redundant, maxSigned)
 		}
@@ -100,7 +100,7 @@ func ParseManifest(encoded []byte) (*Manifest, error) {
 // [drops.Reason].
 func CheckPiece(p *wire.Piece) error {
 	switch symbols, coefficients := len(p.GetSymbols()), len(p.GetCoefficients()); {
-	case symbols > PieceSize+GenerationSize || coefficients > GenerationSize:
+	case symbols > PieceSize+generationSize || coefficients > generationSize:
 		return fmt.Errorf("%w: piece of %d symbols and %d coefficients", drops.Oversized, symbols, coefficients)
 	case symbols == 0 || len(p.GetBody()) != len(ID{}):
 		return fmt.Errorf("%w: piece of %d symbols with an id of %d bytes", drops.Malformed, symbols, len(p.GetBody()))
@@ -116,7 +116,7 @@ func pieceWidth(size int) int { return ceilDiv(size, sourcePieces(size)) }
 // symbols is the length of every piece as it travels.
 func (m *Manifest) symbols() int {
 	if m.Permuted {
-		return GenerationSize + pieceWidth(m.Size)
+		return generationSize + pieceWidth(m.Size)
 	}
 	return pieceWidth(m.Size)
 }

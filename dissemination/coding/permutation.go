@@ -8,7 +8,7 @@ const (
 )
 
 // A permutation is P-Coding's key for one generation. It says where in a piece
-// each coefficient goes, of GenerationSize, and then each symbol.
+// each coefficient goes, of generationSize, and then each symbol.
 type permutation []uint16
 
 // next returns the permutation of a generation, given that of the one before.
@@ -54,18 +54,18 @@ func (p permutation) apply(coefficients, symbols []byte) []byte {
 	for i, c := range coefficients {
 		permuted[p[i]] = c
 	}
-	for i, position := range p[GenerationSize:] {
+	for i, position := range p[generationSize:] {
 		permuted[position] = symbols[i]
 	}
 	return permuted
 }
 
 func (p permutation) coefficients(permuted []byte) []byte {
-	return gather(nil, p[:GenerationSize], permuted)
+	return gather(nil, p[:generationSize], permuted)
 }
 
 func (p permutation) appendSymbols(to, permuted []byte) []byte {
-	return gather(to, p[GenerationSize:], permuted)
+	return gather(to, p[generationSize:], permuted)
 }
 
 func gather(to []byte, positions []uint16, permuted []byte) []byte {
