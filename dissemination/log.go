@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
 // A mark is a position in a feed: all numbers up to it are behind. The feed's
@@ -28,6 +29,10 @@ func endOf(b *feed.Batch) mark {
 
 // A Range is the numbers after After, up to Through.
 type Range struct{ After, Through uint64 }
+
+func (g Range) wire() *wire.Range { return &wire.Range{After: g.After, Through: g.Through} }
+
+func rangeFrom(g *wire.Range) Range { return Range{After: g.GetAfter(), Through: g.GetThrough()} }
 
 // A track is one hub's log of one feed.
 type track struct {

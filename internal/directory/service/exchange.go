@@ -1,7 +1,6 @@
 package service
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +11,6 @@ import (
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
 	ma "github.com/multiformats/go-multiaddr"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/internal/clock"
@@ -247,44 +245,4 @@ func (s *Service) open(srv *server) (network.Stream, error) {
 		s.host.ConnManager().Protect(id, wire.DirectoryProtocol)
 	}
 	return s.host.NewStream(ctx, id, wire.DirectoryProtocol)
-}
-
-// A conversation is a stream that Close cuts short. Its deadlines are per
-// message, because a directory may be large and Changed may be slow.
-type conversation struct {
-	stream network.Stream
-	reader *bufio.Reader
-	detach func() bool
-}
-
-func (s *Service) converse(stream network.Stream) *conversation {
-	detach := context.AfterFunc(s.ctx, func() { _ = stream.Reset() })
-	return &conversation{stream: stream, reader: bufio.NewReader(stream), detach: detach}
-}
-
-func (c *conversation) send(header proto.Message, records []*directory.Record) error {
-	w := bufio.NewWriter(c.stream)
-	write := func(m proto.Message) error {
-		_ = c.stream.SetWriteDeadline(time.Now().Add(messageTimeout)) // a dead stream fails the write
-		return wire.Write(w, m)
-	}
-	if err := write(header); err != nil {
-		return err
-	}
-	for _, r := range records {
-		if err := write(r.Signed); err != nil {
-			return err
-		}
-	}
-	return w.Flush()
-}
-
-func (c *conversation) receive(m proto.Message, limit int) error {
-	_ = c.stream.SetReadDeadline(time.Now().Add(messageTimeout)) // a dead stream fails the read
-	return wire.Read(c.reader, m, limit)
-}
-
-func (c *conversation) end() {
-	c.detach()
-	_ = c.stream.Close()
 }
