@@ -174,7 +174,7 @@ func (c *courier) show(ctx context.Context) (*wire.Passport, error) {
 // keepPassport brings a revocation or new attributes from home into effect here,
 // without waiting for the next keys.
 func (n *Node) keepPassport() {
-	for n.courier != nil && sleep(n.active, n.courier.interval()) {
+	for n.courier != nil && clock.Sleep(n.active, n.courier.interval()) {
 		_ = n.refreshMembership(n.active) // Renewal reports a key server that is down.
 	}
 }

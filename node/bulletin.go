@@ -9,6 +9,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -95,7 +96,7 @@ func (n *Node) watchForRevocation() {
 		select {
 		case <-n.gate.Refused():
 			_ = n.refreshMembership(n.active) // Renewal reports a key server that is down.
-			sleep(n.active, shutOutInterval)
+			clock.Sleep(n.active, shutOutInterval)
 		case <-n.active.Done():
 			return
 		}

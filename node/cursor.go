@@ -258,7 +258,7 @@ func (c *cursor) release(save bool) (err error) {
 }
 
 func (c *cursor) keepSaving(ctx context.Context) {
-	for failing := false; sleep(ctx, saveInterval); {
+	for failing := false; clock.Sleep(ctx, saveInterval); {
 		c.mu.Lock()
 		due := c.moved || failing
 		c.mu.Unlock()

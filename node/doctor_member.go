@@ -159,7 +159,7 @@ func (e *exam) checkReachability(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, reachabilityWait)
 	defer cancel()
 	status := e.Status()
-	for !e.keyless && status.Reachability == "unknown" && sleep(ctx, 20*time.Millisecond) {
+	for !e.keyless && status.Reachability == "unknown" && clock.Sleep(ctx, 20*time.Millisecond) {
 		status = e.Status()
 	}
 	var addrs []string

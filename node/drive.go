@@ -113,7 +113,7 @@ func (n *Node) tick() {
 
 // keepRemembering runs apart from tick, so that a slow disk delays no heartbeat.
 func (n *Node) keepRemembering() {
-	for sleep(n.running, rememberInterval) {
+	for clock.Sleep(n.running, rememberInterval) {
 		n.rememberContacts()
 		n.secrets.Sweep(clock.Now())
 	}
@@ -127,7 +127,7 @@ func (n *Node) announce(a overlay.Announce) {
 		contested, err := put.Wait(n.running)
 		if err != nil && n.running.Err() == nil {
 			n.log.Warn("cannot announce a root", "error", err)
-			sleep(n.running, time.Second)
+			clock.Sleep(n.running, time.Second)
 		}
 		n.step(func() {
 			n.announcing--

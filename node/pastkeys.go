@@ -57,7 +57,7 @@ func (s *Subscription) keepCatchingUp(onWait func(string)) {
 			}
 			if err != nil {
 				s.node.log.Warn("cannot fetch the keys of past epochs", "error", err)
-				sleep(s.live, lastRetry)
+				clock.Sleep(s.live, lastRetry)
 			}
 		}
 	}

@@ -111,7 +111,7 @@ func (p *publisher) currentFeed(ctx context.Context) (out *outFeed, err error) {
 				return err
 			}
 			if keys = p.keysNow(); keys == nil {
-				sleep(ctx, firstRetry)
+				clock.Sleep(ctx, firstRetry)
 			}
 		}
 		if err := p.rotate(keys); err != nil {
@@ -263,7 +263,7 @@ func (p *publisher) recordAbandoned(previous feed.Predecessor) {
 func (p *publisher) keepCurrent() {
 	var seen, recorded uint64
 	due := clock.Now().Add(directory.FeedRefresh)
-	for pause := burstEnd; sleep(p.node.active, pause); {
+	for pause := burstEnd; clock.Sleep(p.node.active, pause); {
 		out := p.current.Load()
 		if pause = burstEnd; out == nil {
 			continue

@@ -59,7 +59,7 @@ func (n *Node) keepRelaying() {
 		case <-n.active.Done():
 			return
 		}
-		if err := n.takeRelaySeats(n.active); err != nil && sleep(n.active, lastRetry) {
+		if err := n.takeRelaySeats(n.active); err != nil && clock.Sleep(n.active, lastRetry) {
 			n.log.Warn("cannot relay a new type; trying again", "error", err)
 			signal(n.adopted)
 		}

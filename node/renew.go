@@ -75,7 +75,7 @@ func (n *Node) askKeyServerFor(ctx context.Context, w *wait, what string, ask fu
 			n.log.Warn("using saved keys", "error", err)
 			return nil
 		}
-		if !sleep(ctx, delay) {
+		if !clock.Sleep(ctx, delay) {
 			return fmt.Errorf("waiting for the key server: %w", context.Cause(ctx))
 		}
 		w.set(fmt.Sprintf("%s (%v)", what, err))
@@ -98,7 +98,7 @@ func (n *Node) keepRenewing(ctx context.Context, held func() credentials.Epoch, 
 		if earliest = 0; held() == last {
 			// The member's grant ends there.
 			earliest = n.epoch(clock.Now()).Slot + 1
-			sleep(ctx, firstRetry)
+			clock.Sleep(ctx, firstRetry)
 		}
 	}
 }
@@ -132,7 +132,7 @@ func (n *Node) renewUntilAnswered(ctx context.Context, held credentials.Epoch, r
 			}
 			w.set(fmt.Sprintf("the key server, %s (%v)", purpose, err))
 		}
-		sleep(ctx, delay)
+		clock.Sleep(ctx, delay)
 	}
 }
 
@@ -149,14 +149,4 @@ func (n *Node) savedKeys(purpose ...string) *wire.KeyResponse {
 		n.log.Warn("cannot read saved keys", "error", err)
 	}
 	return keys
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }
