@@ -22,7 +22,7 @@ func (w *world) publishLarge(size int, c feed.Coding) []byte {
 	payload := make([]byte, size)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(payload)
 	prepared := w.writer.Prepare(w.network.Values(testType, largeAttributes))
-	e, body := w.writer.SealLarge(prepared, []byte(largeAttributes), payload, c, w.now)
+	e, body := w.writer.Reserve(prepared, w.now).Seal([]byte(largeAttributes), payload, c)
 	w.publisher.Publish(w.writer.Feed(), w.writer.Sign(e.Seq-1, []*feed.Event{e}, false), body)
 	w.settle()
 	return payload

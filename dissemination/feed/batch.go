@@ -13,8 +13,8 @@ const (
 	// MaxBatchBytes limits [Batch.Size] and the batch's wraps together. Of a large
 	// event it holds only the manifest.
 	MaxBatchBytes = 1 << 20
-	// BatchOverhead is the Size of a whole batch, less that of its events.
-	BatchOverhead = 128
+	// batchOverhead is the Size of a whole batch, less that of its events.
+	batchOverhead = 128
 )
 
 // A Batch is any subset of the events under one signature. It is immutable.
@@ -39,7 +39,7 @@ func (b *Batch) Last() uint64 { return b.After + uint64(b.Count) }
 
 // Size is the most bytes that the batch takes in a frame, but for its wraps; see
 // [Wraps]. No subset is larger.
-func (b *Batch) Size() int { return BatchOverhead + b.tree.proofSize() + b.size }
+func (b *Batch) Size() int { return batchOverhead + b.tree.proofSize() + b.size }
 
 // sizeOf counts each lock once.
 func sizeOf(events []*Event) (size int) {

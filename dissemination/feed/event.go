@@ -53,9 +53,6 @@ type Event struct {
 	Wrap *Wrap
 }
 
-// Size is the most that the event adds to [Batch.Size].
-func (e *Event) Size() int { return e.sizeWithoutLock() + e.Lock.size() }
-
 func (e *Event) sizeWithoutLock() int {
 	return eventOverhead + len(e.Tags) + len(e.Ciphertext)
 }

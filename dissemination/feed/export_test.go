@@ -10,6 +10,8 @@ const (
 	WrapSlots      = wrapSlots
 	MaxWrapBytes   = maxWrapBytes
 	MaxSmall       = maxSmall
+
+	BatchOverhead = batchOverhead
 )
 
 // Decrypt tries a secret on an event, with no check but the cipher's own.
@@ -37,3 +39,6 @@ func (r *Reader) AwaitExpected() {
 		_, _ = early.secret()
 	}
 }
+
+// Size is the most that the event adds to [Batch.Size].
+func (e *Event) Size() int { return e.sizeWithoutLock() + e.Lock.size() }

@@ -29,12 +29,6 @@ func IsLarge(attributes, payload []byte) bool {
 	return sealedSize(attributes, payload) > maxSmall
 }
 
-// SealLarge is Seal for a large event, within MaxPayload. It returns the
-// event's complete Body too.
-func (w *Writer) SealLarge(p *Prepared, attributes, payload []byte, c Coding, now time.Time) (*Event, *coding.Body) {
-	return w.Reserve(p, now).Seal(attributes, payload, c)
-}
-
 // A Reservation is a large event's number. It lets the slow work be done while
 // later events are sealed.
 type Reservation struct {
@@ -43,13 +37,14 @@ type Reservation struct {
 	key   eventKey
 }
 
-// Reserve is the part of SealLarge that must not run beside Seal.
+// Reserve numbers a large event. It must not run beside [Writer.Seal].
 func (w *Writer) Reserve(p *Prepared, now time.Time) *Reservation {
 	e, key := w.number(p, make([]byte, w.feed.tagBytes()), now)
 	return &Reservation{w.feed.ID, e, key}
 }
 
-// Seal is the rest of SealLarge. A second call would reuse a nonce, and panics.
+// Seal encrypts the event, which must be within MaxPayload, and returns its
+// complete Body too. A second call would reuse a nonce, and panics.
 func (r *Reservation) Seal(attributes, payload []byte, c Coding) (*Event, *coding.Body) {
 	e := r.event
 	if e.Manifest != nil {

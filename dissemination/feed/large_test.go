@@ -18,7 +18,7 @@ func noise(size int) []byte {
 }
 
 func (w *world) large(payload []byte, c feed.Coding) (*feed.Batch, *coding.Body) {
-	e, body := w.writer.SealLarge(w.writer.Prepare(w.Values(vitals, icuEvent)), []byte(icuEvent), payload, c, now)
+	e, body := w.writer.Reserve(w.writer.Prepare(w.Values(vitals, icuEvent)), now).Seal([]byte(icuEvent), payload, c)
 	return w.writer.Sign(e.Seq-1, []*feed.Event{e}, false), body
 }
 

@@ -42,7 +42,7 @@ func TestAWrappedEventNeedsEverySecret(t *testing.T) {
 	w := newWorld(t)
 	wr, other, s := w.wrapper(32), w.wrapper(32), w.subscriber(icuOnly)
 	small := w.sealUnder(wr)
-	large, body := w.writer.SealLarge(w.prepareUnder(wr), []byte(icuEvent), noise(200<<10), feed.Coding{Permute: true}, now)
+	large, body := w.writer.Reserve(w.prepareUnder(wr), now).Seal([]byte(icuEvent), noise(200<<10), feed.Coding{Permute: true})
 	open := func(secrets []byte) (errs [2]error) {
 		s.Unwrap = func(*feed.Feed, *feed.Wrap) ([]byte, error) { return secrets, nil }
 		_, errs[0] = s.Open(w.feed, small, s.seats[0])

@@ -87,7 +87,7 @@ func (w *Writer) Prepare(values schema.Values) *Prepared {
 // Seal encrypts an event under the feed's next number. attributes is empty if
 // the payload is the JSON object that holds the values.
 //
-// The caller sends what [IsLarge] to SealLarge, and never numbers events from two
+// The caller sends what [IsLarge] to Reserve, and never numbers events from two
 // goroutines at once: that could use a nonce twice.
 func (w *Writer) Seal(p *Prepared, attributes, payload []byte, now time.Time) *Event {
 	// The tags and the ciphertext share an allocation.

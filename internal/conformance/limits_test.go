@@ -153,7 +153,7 @@ func TestRecordsPastTheLimit(t *testing.T) {
 	typ := fixture.New(t, quakesSchema).Space(quakes).Type
 	read := func(start string, filler endless, size int64) func() error {
 		return func() error {
-			for _, err := range records.Read(io.MultiReader(strings.NewReader(start), io.LimitReader(filler, size)), typ) {
+			for _, err := range (records.Options{}).Read(io.MultiReader(strings.NewReader(start), io.LimitReader(filler, size)), typ) {
 				if err != nil {
 					return err
 				}

@@ -181,7 +181,7 @@ func (n *network) linkVectors() []vector {
 	})).Apply(wrapped)
 
 	large := func(permute bool) ([]byte, *coding.Body) {
-		e, body := w.SealLarge(prepare(strongQuake), nil, []byte(strongQuake), feed.Coding{Redundancy: 1, Permute: permute}, now)
+		e, body := w.Reserve(prepare(strongQuake), now).Seal(nil, []byte(strongQuake), feed.Coding{Redundancy: 1, Permute: permute})
 		return link(sign(e)), body
 	}
 	manifest, body := large(false)

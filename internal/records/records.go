@@ -57,9 +57,6 @@ func (e *Error) Error() string {
 
 func (e *Error) Unwrap() error { return e.Err }
 
-// Read is Options.Read with no options.
-func Read(r io.Reader, t *schema.Type) iter.Seq2[Record, error] { return Options{}.Read(r, t) }
-
 // Read yields the events of type t in r, whose format it tells from the
 // content. Any error but an *Error is the last thing yielded.
 func (o Options) Read(r io.Reader, t *schema.Type) iter.Seq2[Record, error] {
@@ -73,7 +70,7 @@ func (o Options) Read(r io.Reader, t *schema.Type) iter.Seq2[Record, error] {
 	})
 }
 
-// ReadJSON is Read for JSON alone, and checks only the syntax.
+// ReadJSON is [Options.Read] for JSON alone, and checks only the syntax.
 func ReadJSON(r io.Reader) iter.Seq2[Record, error] {
 	return each(func() (func() (Record, error), error) {
 		text, err := decode(r, "")

@@ -60,7 +60,7 @@ func checkCases(t *testing.T, cases []readCase) {
 				inParts = iotest.HalfReader
 			}
 			for _, r := range []io.Reader{strings.NewReader(c.input), inParts(strings.NewReader(c.input))} {
-				if got := transcript(Read(r, quakes(t))); !slices.EqualFunc(got, c.want, strings.HasPrefix) {
+				if got := transcript(Options{}.Read(r, quakes(t))); !slices.EqualFunc(got, c.want, strings.HasPrefix) {
 					t.Fatalf("got  %.200q\nwant %.200q", got, c.want)
 				}
 			}
@@ -127,7 +127,7 @@ func TestCSV(t *testing.T) {
 }
 
 func TestUnclosedQuoteNamesTheLinesItTook(t *testing.T) {
-	got := transcript(Read(strings.NewReader("mag,net\n1,\"a\n2,b\n3,c\n"), quakes(t)))
+	got := transcript(Options{}.Read(strings.NewReader("mag,net\n1,\"a\n2,b\n3,c\n"), quakes(t)))
 	if len(got) != 1 || !strings.HasSuffix(got[0], "lines 2 to 4 are left out") {
 		t.Errorf("got %q", got)
 	}
@@ -136,7 +136,7 @@ func TestUnclosedQuoteNamesTheLinesItTook(t *testing.T) {
 func TestAFailedReadIsNotTheEnd(t *testing.T) {
 	broken := errors.New("disk on fire")
 	for _, before := range []string{"", "{", "{}\n", "[{},", "[{", "mag", "mag\n1\n"} {
-		got := transcript(Read(io.MultiReader(strings.NewReader(before), iotest.ErrReader(broken)), quakes(t)))
+		got := transcript(Options{}.Read(io.MultiReader(strings.NewReader(before), iotest.ErrReader(broken)), quakes(t)))
 		if len(got) == 0 || got[len(got)-1] != "end: disk on fire" {
 			t.Errorf("after %q: got %q", before, got)
 		}
@@ -154,7 +154,7 @@ func (s stalled) Read([]byte) (int, error) {
 func TestRecordsComeWithoutWaitingForMore(t *testing.T) {
 	for _, input := range []string{"{}\n", "{\n}\n", "[{},", "mag\n1\n", "{\"mag\":1,\n{}\n",
 		"Title\r\n\r\nMag;x\r\n1,5;a\r\n", "\xff\xfem\x00a\x00g\x00\n\x001\x00\n\x00"} {
-		for _, err := range Read(io.MultiReader(strings.NewReader(input), stalled{t}), quakes(t)) {
+		for _, err := range (Options{}).Read(io.MultiReader(strings.NewReader(input), stalled{t}), quakes(t)) {
 			if err == nil {
 				break
 			}
@@ -183,7 +183,7 @@ func TestAnEndlessRecordIsNotKept(t *testing.T) {
 	const size = 6 * maxRecord
 	for _, start := range []string{`{"x":"`, `[{"x":"`, "net\n\""} {
 		f := new(filler)
-		got := transcript(Read(io.MultiReader(strings.NewReader(start), io.LimitReader(f, size)), quakes(t)))
+		got := transcript(Options{}.Read(io.MultiReader(strings.NewReader(start), io.LimitReader(f, size)), quakes(t)))
 		if len(got) != 1 || !strings.Contains(got[0], "line 1") || f.peak > size/2 {
 			t.Errorf("%q: heap of %d bytes, and %.200q", start, f.peak, got)
 		}
@@ -217,7 +217,7 @@ func FuzzRead(f *testing.F) {
 	}
 	typ := quakes(f)
 	f.Fuzz(func(t *testing.T, input []byte) {
-		for record, err := range Read(bytes.NewReader(input), typ) {
+		for record, err := range (Options{}).Read(bytes.NewReader(input), typ) {
 			if err == nil && (!json.Valid(record.JSON) || record.JSON[0] != '{' || bytes.ContainsAny(record.JSON, "\r\n")) {
 				t.Errorf("%q is not an object on one line", record.JSON)
 			}

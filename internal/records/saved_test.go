@@ -111,7 +111,7 @@ func TestTimesInCellsGetOneSpelling(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	got := transcript(Read(strings.NewReader("at\n01.07.2023 06:00\n2023-07-01 06:00:00.50+0200\n-\n"), s.Types[0]))
+	got := transcript(Options{}.Read(strings.NewReader("at\n01.07.2023 06:00\n2023-07-01 06:00:00.50+0200\n-\n"), s.Types[0]))
 	if want := []string{`2 {"at":"2023-07-01T06:00:00"}`, `3 {"at":"2023-07-01T06:00:00.50+02:00"}`, `4 {"at":null}`}; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}

@@ -114,7 +114,7 @@ func TestLargeEvents(t *testing.T) {
 	small := s.batch(1, 10, false)
 	payload := make([]byte, 300<<10)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(payload)
-	event, body := s.SealLarge(s.prepared, nil, payload, feed.Coding{Redundancy: 0.25}, w.now)
+	event, body := s.Reserve(s.prepared, w.now).Seal(nil, payload, feed.Coding{Redundancy: 0.25})
 	small.Batches, small.Bodies = append(small.Batches, s.Sign(1, []*feed.Event{event}, false)), []*coding.Body{body}
 	w.append(small)
 	w.beforeAndAfterRestart(func() {

@@ -139,7 +139,7 @@ func (n *network) publish(m *member, events []event, size int, calm bool) {
 	})
 }
 
-// encode makes a large event's pieces. Those of SealLarge depend on the feed's
+// encode makes a large event's pieces. Real ones depend on the feed's
 // secret randomness, and a run with them would not replay.
 func (n *network) encode(ciphertext []byte) *coding.Body {
 	var seed [32]byte
