@@ -28,7 +28,9 @@ const (
 )
 
 type (
-	// A Complaint says what Doctor is to look into.
+	// A Complaint says what Doctor is to look into. Type and Filter name a
+	// subscription; if none such runs, a trial looks back for Since and listens
+	// for Wait. The zero value asks about the node and its running subscriptions.
 	Complaint = api.Complaint
 	// A Diagnosis is Doctor's answer, as GET /v1/doctor gives it.
 	Diagnosis = api.Diagnosis

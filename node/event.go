@@ -19,8 +19,7 @@ type Event struct {
 	Attrs   map[string]any
 	Payload []byte
 
-	// The rest is set in received events, and ignored by Publish.
-
+	// Type and the fields below are set in received events, and ignored by Publish.
 	Type string
 	// Publisher is the name that the key server certified.
 	Publisher string

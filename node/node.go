@@ -1,7 +1,12 @@
 // Package node runs a member of a Hedgerow network inside a Go program.
 //
-// Open joins the network, Subscribe receives the events that match a filter,
-// and Publish sends them. All methods are safe for concurrent use.
+// [Open] joins the network, [Node.Subscribe] receives the events that match a
+// filter, and [Node.Publish] sends them. All methods are safe for concurrent use.
+//
+// The reports, such as [Status], [Topology] and [Diagnosis], are the HTTP API's
+// answers. To see their fields, run for instance
+//
+//	go doc github.com/hedgerow-p2p/hedgerow/internal/api Status
 package node
 
 import (

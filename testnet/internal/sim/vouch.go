@@ -20,35 +20,6 @@ type kinship struct {
 	since  time.Duration
 }
 
-// watchKin notes, again and again, each seat's parent, grandparent and equal siblings.
-func (n *network) watchKin() {
-	s, before := n.survey(), n.ledger.kin
-	n.ledger.kin = map[link.Seat]map[link.Seat]kinship{}
-	for _, seat := range s.seats {
-		parent := s.byID[seat.Parent.Seat]
-		if parent == nil {
-			continue
-		}
-		relatives := []*surveyed{parent, s.byID[parent.Parent.Seat]}
-		for _, child := range parent.Children {
-			if sibling := s.byID[child.Seat]; n.Mode != dissemination.Flood && sibling != nil && sibling.Credential == seat.Credential {
-				relatives = append(relatives, sibling)
-			}
-		}
-		kin := map[link.Seat]kinship{}
-		for _, r := range relatives {
-			if r == nil || r.ID == seat.ID {
-				continue
-			}
-			if kin[r.ID] = before[seat.ID][r.ID]; kin[r.ID].holder == nil {
-				kin[r.ID] = kinship{r.holder, n.clock}
-			}
-		}
-		n.ledger.kin[seat.ID] = kin
-	}
-	n.later(time.Second/2, n.watchKin)
-}
-
 // witness sees a notice as the core gives it, which may be long before its user does.
 func (n *network) witness(s *subscription, notice peer.Notice) {
 	if notice.Gap != nil && n.Recovery.Form != dissemination.Off {
