@@ -26,7 +26,10 @@ const (
 
 // stateFiles are what a node or a key server keeps in its folder. Nothing else
 // is ever deleted.
-var stateFiles = []string{endpointFile, "metrics.token", "node.db", "master.key", "state.db", "run.lock", "feeds.log", "feeds.log.damaged"}
+var stateFiles = []string{
+	endpointFile, "metrics.token", "node.db",
+	"master.key", "state.db", "run.lock", "feeds.log", "feeds.log.damaged", "contacts.json",
+}
 
 // logFiles match the event log of a publisher or relay.
 var logFiles = []string{"log/ledger.db*", "log/[0-9]*.seg*"}
