@@ -61,3 +61,27 @@ func TestOptionsReachTheNodes(t *testing.T) {
 		}
 	}
 }
+
+func TestRotateKeepsAMemberAndRevokeEndsIt(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	net := testnet.New(t, readings)
+	alice := net.Node("alice", testnet.Subscribe("readings"))
+
+	net.Rotate()
+	if last, err := net.Admin().LastRotation(); err != nil || last.Generation != 1 {
+		t.Fatalf("after Rotate the last rotation is %+v, with error %v", last, err)
+	}
+	if _, err := alice.Subscribe(ctx, "readings", ""); err != nil {
+		t.Fatal(err)
+	}
+
+	net.Revoke("alice")
+	select {
+	case <-alice.Done():
+	case <-ctx.Done():
+	}
+	if err := alice.Err(); !errors.Is(err, node.ErrDenied) {
+		t.Errorf("after Revoke the node's error is %v", err)
+	}
+}
