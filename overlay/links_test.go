@@ -102,6 +102,23 @@ func TestParentsThatNeverFeedDoNotPileUp(t *testing.T) {
 	}
 }
 
+func TestAnOrphanThatOutrunsItsLeavingParentGetsItsPlace(t *testing.T) {
+	w := newWorld(t, 1)
+	root, parent, child := w.join("root", "0"), w.join("parent", "00"), w.join("child", "00")
+	w.wantParent(child, parent)
+	probe := probeFor(root.seat, child.newAsk(child.seat).request)
+	parent.Leave(parent.seat.id)
+	root.Receive(child.Self, probe)
+	// The child does not hear of the leaving, so only this request can place it.
+	for _, action := range parent.Drain() {
+		if send, ok := action.(Send); !ok || send.To != child.Self {
+			w.perform(parent, action)
+		}
+	}
+	w.settle()
+	w.wantParent(child, root)
+}
+
 func TestChildrenThatSayTheyAreLeavingDoNotPileUp(t *testing.T) {
 	w := newWorld(t, 1)
 	root, other := w.join("root", "0"), w.add("other")

@@ -66,6 +66,11 @@ func (o *Overlay) onProbe(end link.End, s *seat, probe *wire.Probe) {
 	default:
 		s = nil
 	}
+	// The parent had yet to hear that this seat is leaving, and now has its room.
+	if up != nil && s != nil && s.leaving() && probe.GetHops() < maxHops {
+		o.pass(up.end, probe, probe.GetBranches())
+		return
+	}
 	if s == nil || !s.placed() || probe.GetHops() >= maxHops || slices.Contains(s.path, request.GetSeat()) {
 		o.refuse(probe)
 		return
