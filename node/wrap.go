@@ -28,7 +28,7 @@ type publishOptions struct {
 // A sealer is one state of an audience. Sealers are compared with ==, and
 // another one gets a fresh secret.
 type sealer interface {
-	// seal returns a wrap's audience part, of 1 to feed.MaxAudienceBytes bytes.
+	// seal returns a wrap's audience part, of 1 byte to 128 KiB.
 	seal(f *feed.Feed, secret []byte) ([]byte, error)
 }
 

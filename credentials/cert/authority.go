@@ -86,7 +86,6 @@ type Advertisement struct {
 	Attributes credentials.Attributes
 	Epoch      credentials.Epoch
 	Ends       time.Time
-	Signed     *wire.Signed
 }
 
 // Advertisement verifies a publisher's advertisement.
@@ -98,7 +97,7 @@ func (a *Authority) Advertisement(signed *wire.Signed, now time.Time) (*Advertis
 	}
 	return &Advertisement{
 		Peer: subject, Name: body.GetName(), Type: body.GetType(), Grants: body.GetGrants(), Attributes: credentials.AttributesFrom(body.GetAttributes()),
-		Epoch: credentials.EpochFrom(body.GetEpoch()), Ends: time.UnixMilli(body.GetEnds()), Signed: signed,
+		Epoch: credentials.EpochFrom(body.GetEpoch()), Ends: time.UnixMilli(body.GetEnds()),
 	}, nil
 }
 

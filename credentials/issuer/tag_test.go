@@ -63,7 +63,8 @@ func TestDeriveRefusesTheIdentity(t *testing.T) {
 }
 
 func TestMatchesDoesNotAllocate(t *testing.T) {
-	secret := tag.NewSecret(nil)
+	s := quakes()
+	secret := must(tag.Derive(s.token("mag < 3"), must(tag.NewMaker(s.space, s.writer())).R()))
 	tags := make([]byte, 8*tag.Size)
 	tag.Fill(tags, []*tag.Secret{secret}, 1)
 	if n := testing.AllocsPerRun(100, func() { secret.Matches(1, tags) }); n > 0 {

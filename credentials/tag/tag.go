@@ -29,8 +29,8 @@ const Size = 4
 // for concurrent use.
 type Secret struct{ block cipher.Block }
 
-// NewSecret derives a Secret from material that both sides share.
-func NewSecret(material []byte) *Secret {
+// newSecret derives a Secret from material that both sides share.
+func newSecret(material []byte) *Secret {
 	key := sha256.Sum256(wire.Join([]byte("hedgerow/1/tag"), material))
 	block, err := aes.NewCipher(key[:])
 	if err != nil {
@@ -50,7 +50,7 @@ func Derive(token, r []byte) (*Secret, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the feed's R: %w", err)
 	}
-	return NewSecret(curve.Pair([]curve.G1{p}, []curve.G2{q})), nil
+	return newSecret(curve.Pair([]curve.G1{p}, []curve.G2{q})), nil
 }
 
 // Fill writes an event's tags in one dimension: one for each secret, and random
@@ -139,5 +139,5 @@ func (m *Maker) R() []byte { return m.r }
 // Secret returns a credential's secret. It costs a pairing, so keep the result.
 func (m *Maker) Secret(c credentials.Credential) *Secret {
 	hashed := curve.Hash(m.space.Identity(c), credentials.TagDomain)
-	return NewSecret(curve.Pair([]curve.G1{hashed}, []curve.G2{m.xr}))
+	return newSecret(curve.Pair([]curve.G1{hashed}, []curve.G2{m.xr}))
 }

@@ -15,10 +15,10 @@ import (
 const (
 	// SecretSize is that of the secret in each part of a wrap.
 	SecretSize = 32
-	// MaxAudienceBytes limits a wrap's audience part.
-	MaxAudienceBytes = 128 << 10
+	// maxAudienceBytes limits a wrap's audience part.
+	maxAudienceBytes = 128 << 10
 	// maxWrapBytes leaves the rest to the readers part.
-	maxWrapBytes = MaxAudienceBytes + 64<<10
+	maxWrapBytes = maxAudienceBytes + 64<<10
 	// wrapSlots is the size of the table that lets a stream carry each wrap once.
 	wrapSlots = 64
 	// wrapOverhead covers protobuf's framing.
