@@ -85,6 +85,8 @@ type Overlay struct {
 	nextBeat   time.Time
 	lastTick   time.Time
 
+	blindRefusals *rate.Limiter
+
 	actions []Action
 }
 
@@ -104,6 +106,8 @@ func New(config Config, now time.Time) *Overlay {
 		rootSlots:  map[uint32]bool{},
 		neighbours: map[peer.ID]*neighbour{},
 		limiters:   map[peer.ID]*rate.Limiter{},
+
+		blindRefusals: rate.NewLimiter(blindRefusalsPerSecond, blindRefusalBurst),
 	}
 }
 

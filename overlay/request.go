@@ -22,6 +22,13 @@ const (
 	requestBurst      = 4096
 )
 
+// Any member can have a request passed up, with addresses of its choosing. One
+// that no seat has opened is worth few dials: unanswered, a newcomer waits a second.
+const (
+	blindRefusalsPerSecond = 1
+	blindRefusalBurst      = 64
+)
+
 // maxRequestBytes bounds what seats pass on for others, who would else fill
 // the queues between honest peers.
 const maxRequestBytes = 32 << 10
@@ -63,16 +70,24 @@ func (o *Overlay) onProbe(end link.End, s *seat, probe *wire.Probe) {
 		s = up.seat
 	case down != nil:
 		s = down.seat
-	default:
+	case up != nil && !up.publisher:
 		s = nil
+	default:
+		// Nobody vouches for the author, so an answer could go to any address.
+		o.Drops.Add(drops.Stray)
+		return
 	}
 	// The parent had yet to hear that this seat is leaving, and now has its room.
 	if up != nil && s != nil && s.leaving() && probe.GetHops() < maxHops {
 		o.pass(up.end, probe, probe.GetBranches())
 		return
 	}
+	refuse := o.refuse
+	if down != nil {
+		refuse = o.refuseBlindly
+	}
 	if s == nil || !s.placed() || probe.GetHops() >= maxHops || slices.Contains(s.path, request.GetSeat()) {
-		o.refuse(probe)
+		refuse(probe)
 		return
 	}
 	switch r, ok := s.open(request); {
@@ -83,7 +98,7 @@ func (o *Overlay) onProbe(end link.End, s *seat, probe *wire.Probe) {
 	case s.parent != nil:
 		o.pass(s.parent.end, probe, probe.GetBranches())
 	default:
-		o.refuse(probe)
+		refuse(probe)
 	}
 }
 
@@ -252,6 +267,15 @@ func (o *Overlay) refuse(probe *wire.Probe) {
 	if probe.GetEntry() != 0 {
 		o.sendToAuthor(probe.GetRequest(), &wire.Frame{Body: &wire.Frame_Refusal{Refusal: refusalOf(probe)}})
 	}
+}
+
+// refuseBlindly refuses a request that came up, and has not been opened.
+func (o *Overlay) refuseBlindly(probe *wire.Probe) {
+	if probe.GetEntry() != 0 && !o.blindRefusals.AllowN(o.now, 1) {
+		o.Drops.Add(drops.RateLimited)
+		return
+	}
+	o.refuse(probe)
 }
 
 func refusalOf(probe *wire.Probe) *wire.Refusal {

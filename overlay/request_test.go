@@ -82,6 +82,47 @@ func TestAFloodOfRequestsIsLimited(t *testing.T) {
 	}
 }
 
+func TestARequestIsNotAnsweredUnlessItsAuthorOrANeighbourSentIt(t *testing.T) {
+	w := newWorld(t, 1)
+	root := w.join("root", "0")
+	publisher := link.End{Peer: "publisher", ID: 7, Up: true}
+	root.Receive(publisher.Peer, offerFor(root.seat, publisher, &wire.Offer{Publisher: true}))
+	root.Drain()
+	ends := []link.End{publisher, {Peer: "member", ID: 7}, {Peer: "member", ID: 7, Up: true}}
+	for _, end := range ends {
+		root.Receive(end.Peer, arriving(end, probeFor(root.seat, &wire.Request{Peer: []byte("other"), Contact: []byte("anywhere")})))
+		if frames := root.sends(); len(frames) > 0 {
+			t.Errorf("a request by %+v was answered with %v", end, frames)
+		}
+	}
+	w.wantDrops(root, drops.Stray, len(ends))
+}
+
+func TestFewRequestsThatNobodyOpensMakeASeatDial(t *testing.T) {
+	for _, hops := range []uint32{0, maxHops - 1} {
+		w := newWorld(t, 1)
+		root, inner := w.join("root", "0"), w.join("inner", "00")
+		dials := func() int {
+			w.sent = nil
+			for range 2 * blindRefusalBurst {
+				frame := probeFor(inner.seat, &wire.Request{Peer: []byte("member"), Contact: []byte("anywhere")})
+				frame.GetProbe().Hops = hops
+				inner.Receive("member", frame)
+			}
+			w.settle()
+			return len(slices.DeleteFunc(w.sent, func(l letter) bool { return l.To != "member" }))
+		}
+		if got := dials(); got != blindRefusalBurst {
+			t.Errorf("%d dials, want %d", got, blindRefusalBurst)
+		}
+		w.wantDrops(root, drops.RateLimited, blindRefusalBurst)
+		w.pass(time.Second)
+		if got := dials(); got != blindRefusalsPerSecond {
+			t.Errorf("%d dials a second later, want %d", got, blindRefusalsPerSecond)
+		}
+	}
+}
+
 func TestAnOversizedRequestIsNotPassedOn(t *testing.T) {
 	w := newWorld(t, 1)
 	w.join("root", "0")
