@@ -3,6 +3,7 @@ package runner_test
 import (
 	"context"
 	"encoding/json"
+	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -68,6 +69,22 @@ func TestAddingAndKillingNeedTheToken(t *testing.T) {
 			t.Error("the killed node is still in the topology")
 		}
 		ask(t, owner.Client, http.MethodDelete, "/v1/nodes/"+peer, "", http.StatusNotFound)
+	})
+}
+
+func TestMetricsNeedNoToken(t *testing.T) {
+	whileReady(t, false, func(owner *api.Client) {
+		stranger := &endpoint.Client{Info: endpoint.Info{URL: owner.URL}}
+		response, err := stranger.Do(t.Context(), http.MethodGet, "/metrics", nil)
+		if err != nil {
+			t.Error(err)
+			return
+		}
+		defer response.Body.Close()
+		text, err := io.ReadAll(response.Body)
+		if err != nil || response.StatusCode != http.StatusOK || !strings.Contains(string(text), "\nhedgerow_members ") {
+			t.Errorf("status %d, error %v: %.200s", response.StatusCode, err, text)
+		}
 	})
 }
 

@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"regexp"
 	"strings"
@@ -28,12 +29,13 @@ func (r *run) serveHTTP() (*endpoint.Server, error) {
 		endpoint.WriteJSON(w, http.StatusOK, api.SchemaOf(r.schema))
 	})
 	mux.HandleFunc("GET /v1/status", r.serveStatus)
+	mux.HandleFunc("GET /metrics", r.serveMetrics)
 	mux.HandleFunc("GET /debug/topology", r.serveTopology)
 	mux.HandleFunc("POST /v1/nodes", r.edit(r.addNode))
 	mux.HandleFunc("DELETE /v1/nodes/{peer}", r.edit(r.killNode))
 	page.Register(mux)
 	info := endpoint.Info{Peer: r.cluster.KeyServer.Peer, Addrs: r.cluster.KeyServer.Addrs}
-	return endpoint.Serve(r.Dir, r.HTTP, info, mux, "/v1/schema", "/v1/status", "/debug", page.Path)
+	return endpoint.Serve(r.Dir, r.HTTP, info, mux, "/v1/schema", "/v1/status", "/metrics", "/debug", page.Path)
 }
 
 func (r *run) serveTopology(w http.ResponseWriter, request *http.Request) {
@@ -51,6 +53,19 @@ func (r *run) serveStatus(w http.ResponseWriter, request *http.Request) {
 	}
 	status.Role, status.Routing = "testnet", string(r.Routing)
 	endpoint.WriteJSON(w, http.StatusOK, status)
+}
+
+// serveMetrics passes on those of the key server, which speak of the whole network.
+func (r *run) serveMetrics(w http.ResponseWriter, request *http.Request) {
+	response, err := r.cluster.KeyServer.Do(request.Context(), http.MethodGet, "/metrics", nil)
+	if err != nil {
+		endpoint.WriteError(w, http.StatusServiceUnavailable, fmt.Errorf("asking the key server: %w", err))
+		return
+	}
+	defer response.Body.Close()
+	w.Header().Set("Content-Type", response.Header.Get("Content-Type"))
+	w.WriteHeader(response.StatusCode)
+	_, _ = io.Copy(w, response.Body) // The status has gone, so there is no way to report a failure.
 }
 
 // announce says that the network is ready and what to do with it. It writes
