@@ -9,8 +9,10 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/lock"
 )
 
-// Lookahead is how many locks a Reader opens ahead of their events, at most.
-var Lookahead = min(runtime.GOMAXPROCS(0), 16)
+var lookahead = min(runtime.GOMAXPROCS(0), 16)
+
+// Lookahead returns how many locks a Reader opens ahead of their events, at most.
+func Lookahead() int { return lookahead }
 
 // An opening is a lock that is being opened for a later event.
 type opening struct {
@@ -26,7 +28,7 @@ func (r *Reader) WasCold() bool { return r.cold }
 func (r *Reader) Expect(f *Feed, e *Event, via credentials.Credential) {
 	_, started := r.ahead[e.Lock.Hash]
 	// A wrapped event may turn out to be withheld, and then it costs no pairing.
-	if started || len(r.ahead) >= Lookahead || e.Wrap != nil || !r.fits(f) || r.ciphers.Contains(cipherKey{feed: f.ID, lock: e.Lock.Hash}) {
+	if started || len(r.ahead) >= lookahead || e.Wrap != nil || !r.fits(f) || r.ciphers.Contains(cipherKey{feed: f.ID, lock: e.Lock.Hash}) {
 		return
 	}
 	if key, chosen, err := r.owner(r.source(f), e, via); err == nil {

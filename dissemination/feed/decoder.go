@@ -13,9 +13,12 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// maxStreamFeeds limits the feeds that one stream holds open. Data for an
-// older one is stray, unless the Verifier still knows it.
-const maxStreamFeeds = 4096
+// A stream holds maxStreamFeeds open, each for up to openPastEnd after its epoch.
+// Data for another is stray, unless the Verifier still knows it.
+const (
+	maxStreamFeeds = 4096
+	openPastEnd    = 10 * time.Minute
+)
 
 // A Decoder verifies the frames of one direction of one stream, from one
 // goroutine.
@@ -74,8 +77,16 @@ func (d *Decoder) feedOpen(open *wire.FeedOpen) (*Feed, []*Batch, error) {
 		}
 		batches = []*Batch{head}
 	}
+	d.forgetOldFeeds()
 	d.feeds.Add(f.ID, f)
 	return f, batches, nil
+}
+
+func (d *Decoder) forgetOldFeeds() {
+	horizon := time.Unix(d.verifier.swept.Load(), 0).Add(-openPastEnd)
+	for _, f, ok := d.feeds.GetOldest(); ok && f.Ends.Before(horizon); _, f, ok = d.feeds.GetOldest() {
+		d.feeds.RemoveOldest()
+	}
 }
 
 func (d *Decoder) data(data *wire.Data) (*Feed, []*Batch, error) {

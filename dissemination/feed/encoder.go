@@ -38,11 +38,17 @@ type Encoder struct {
 // A table remembers at which slots the other end has what was sent.
 type table struct {
 	first, size int
-	slots       *simplelru.LRU[digest, uint32]
+	slots       *simplelru.LRU[digest, occupant]
+}
+
+type occupant struct {
+	slot uint32
+	// ends is the end of its feed's epoch, in Unix seconds.
+	ends int64
 }
 
 func newTable(first, size int) table {
-	return table{first, size, must(simplelru.NewLRU[digest, uint32](size, nil))}
+	return table{first, size, must(simplelru.NewLRU[digest, occupant](size, nil))}
 }
 
 // NewEncoder returns an Encoder for a new stream.
@@ -83,19 +89,27 @@ func (enc *Encoder) encode(m Message, events *slab) *wire.Frame {
 	if m.Feed == nil {
 		return m.Frame
 	}
+	ends := m.Feed.Ends.Unix()
+	placeWrap := func(hash *digest, content []byte) (uint32, []byte) { return enc.wraps.place(hash, content, ends) }
+	placeLock := func(hash *digest, content []byte) (uint32, []byte) {
+		if len(content) > maxSmallLock {
+			return enc.largeLocks.place(hash, content, ends)
+		}
+		return enc.smallLocks.place(hash, content, ends)
+	}
 	frame := &wire.Frame{Seat: m.Frame.GetSeat(), Link: m.Frame.GetLink(), Upward: m.Frame.GetUpward(), Number: m.Frame.GetNumber()}
 	switch body := m.Frame.GetBody().(type) {
 	case *wire.Frame_FeedOpen:
 		open := &wire.FeedOpen{Header: m.Feed.Header}
 		if len(m.Batches) > 0 {
-			open.Head = m.Batches[0].Head().encode(events, enc.placeLock, enc.wraps.place)
+			open.Head = m.Batches[0].Head().encode(events, placeLock, placeWrap)
 		}
 		frame.Body = &wire.Frame_FeedOpen{FeedOpen: open}
 	case *wire.Frame_Data:
 		id := m.Feed.ID
 		data := &wire.Data{Feed: id[:], Version: body.Data.GetVersion(), After: body.Data.GetAfter(), Through: body.Data.GetThrough(), Pull: body.Data.GetPull()}
 		for _, b := range m.Batches {
-			data.Batches = append(data.Batches, b.encode(events, enc.placeLock, enc.wraps.place))
+			data.Batches = append(data.Batches, b.encode(events, placeLock, placeWrap))
 		}
 		frame.Body = &wire.Frame_Data{Data: data}
 	default:
@@ -129,22 +143,18 @@ func (b *Batch) encode(from *slab, placeLock, placeWrap placer) *wire.Batch {
 	}
 }
 
-func (enc *Encoder) placeLock(hash *digest, content []byte) (slot uint32, unsent []byte) {
-	if len(content) > maxSmallLock {
-		return enc.largeLocks.place(hash, content)
-	}
-	return enc.smallLocks.place(hash, content)
-}
-
 // place returns the slot for some content, and that unless the other end has it.
-func (t table) place(hash *digest, content []byte) (slot uint32, unsent []byte) {
-	if slot, sent := t.slots.Get(*hash); sent {
-		return slot, nil
+// The slots of earlier epochs are taken before new ones, or both ends would keep
+// a full table of dead feeds' locks.
+func (t table) place(hash *digest, content []byte, ends int64) (slot uint32, unsent []byte) {
+	if held, sent := t.slots.Get(*hash); sent {
+		return held.slot, nil
 	}
 	slot = uint32(t.first + t.slots.Len())
-	if t.slots.Len() == t.size {
-		_, slot, _ = t.slots.RemoveOldest()
+	if _, oldest, ok := t.slots.GetOldest(); ok && (oldest.ends < ends || t.slots.Len() == t.size) {
+		t.slots.RemoveOldest()
+		slot = oldest.slot
 	}
-	t.slots.Add(*hash, slot)
+	t.slots.Add(*hash, occupant{slot, ends})
 	return slot, content
 }

@@ -104,6 +104,24 @@ func carriesLocksOnce(t *testing.T, size, slots int) {
 	}
 }
 
+func TestALockTakesTheSlotOfAnEarlierEpochs(t *testing.T) {
+	w := newWorld(t)
+	h := w.hop()
+	slotOf := func(event string) uint32 {
+		frame := h.encode(data(w.feed, w.batch(event)))
+		_, err := h.decoder.Decode(frame)
+		check(t, err)
+		return frame.GetData().GetBatches()[0].GetEvents()[0].GetLockSlot()
+	}
+	first, second := slotOf(icuEvent), slotOf(maternityEvent)
+	w.epoch.Slot++
+	w.start(nil, new(feed.Work), func(*feed.Stock) {})
+	h.pass(feedOpen(w.feed))
+	if a, b := slotOf(maternityEvent), slotOf(icuEvent); first == second || a != first || b != second {
+		t.Errorf("the locks had slots %d and %d, and those of the next epoch %d and %d", first, second, a, b)
+	}
+}
+
 func TestStrayDataKeepsTheLockTableInStep(t *testing.T) {
 	w := newWorld(t)
 	h := w.hop()

@@ -40,3 +40,17 @@ func TestAFeedThatIsLongOverIsForgottenUnlessItsDataIsExpected(t *testing.T) {
 	_, err := h.send(answer)
 	wantError(t, err, drops.Stray)
 }
+
+func TestAStreamLetsGoOfAFeedThatIsLongOver(t *testing.T) {
+	w := newWorld(t)
+	h, old := w.hop(), data(w.feed, w.batch(icuEvent))
+	sweepAndOpen := func(pastEnd time.Duration) {
+		h.verifier.Sweep(w.feed.Ends.Add(pastEnd))
+		h.pass(feedOpen(w.Member("other").Writer(w.epoch, vitals).Feed()))
+	}
+	sweepAndOpen(9 * time.Minute)
+	h.pass(old)
+	sweepAndOpen(11 * time.Minute)
+	_, err := h.send(old)
+	wantError(t, err, drops.Stray)
+}

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -28,6 +29,8 @@ type Verifier struct {
 	batches   *lru.Cache[digest, struct{}]
 	// expected has the IDs given to Expect since the last Sweep.
 	expected sync.Map
+	// swept is the time of that, in Unix seconds.
+	swept atomic.Int64
 }
 
 // NewVerifier returns a Verifier for the feeds that the authority permits.
@@ -72,6 +75,7 @@ func (v *Verifier) Sweep(now time.Time) {
 		}
 	}
 	v.expected.Clear()
+	v.swept.Store(now.Unix())
 }
 
 func sameSigned(a, b *wire.Signed) bool {
