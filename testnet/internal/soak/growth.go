@@ -1,6 +1,7 @@
 package soak
 
 import (
+	"math"
 	"slices"
 	"time"
 )
@@ -26,6 +27,8 @@ var (
 	// 10 minutes, so a heap cannot level off before that.
 	heapRule      = rule{warmUp: 12 * time.Minute, share: 0.05}
 	goroutineRule = rule{warmUp: cycle, units: 10}
+	// A node may come to meet the few members that it had not.
+	peerRule = rule{warmUp: cycle, units: 5}
 )
 
 // shortest is the duration of the shortest soak that the rule can judge.
@@ -43,12 +46,12 @@ func (r rule) apply(s series, duration time.Duration) trend {
 	if t.judged {
 		t.early = s.median(r.warmUp, r.warmUp+cycle)
 		// Without samples, nothing shows that it is flat.
-		t.grows = t.late == 0 || t.late > t.early*(1+r.share)+r.units
+		t.grows = math.IsNaN(t.early+t.late) || t.late > t.early*(1+r.share)+r.units
 	}
 	return t
 }
 
-// median returns that of the samples in a span of time, or 0 if there are none.
+// median returns that of the samples in a span of time, or NaN if there are none.
 func (s series) median(from, to time.Duration) float64 {
 	var values []float64
 	for _, p := range s {
@@ -57,7 +60,7 @@ func (s series) median(from, to time.Duration) float64 {
 		}
 	}
 	if len(values) == 0 {
-		return 0
+		return math.NaN()
 	}
 	slices.Sort(values)
 	return values[len(values)/2]

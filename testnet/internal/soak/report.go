@@ -33,7 +33,7 @@ func (r *report) watch(name string, client *api.Client) {
 func (r *report) latest() (heap, goroutines float64) {
 	for _, w := range r.watched {
 		if last := len(w.heap) - 1; last >= 0 {
-			heap, goroutines = heap+w.heap[last].value, goroutines+w.goroutines[last].value
+			heap, goroutines = heap+w.heap[last].value, goroutines+w.goroutines[last].value+goroutinesPerPeer*w.peers[last].value
 		}
 	}
 	return heap, goroutines
@@ -66,9 +66,10 @@ func (r *report) write(w io.Writer) error {
 	row("silent", "%d", r.Silent)
 	row("duplicates", "%d", r.Duplicates)
 	row("unexpected", "%d, of which %d after a revocation", r.Unexpected, r.Barred)
-	fmt.Fprintln(table, "\nprocess\tlive heap\tgoroutines")
+	fmt.Fprintln(table, "\nprocess\tlive heap\tpeers\tother goroutines")
 	for _, p := range r.watched {
-		row(p.name, "%s\t%s", heapRule.apply(p.heap, r.duration).describe(mebibytes), goroutineRule.apply(p.goroutines, r.duration).describe(count))
+		row(p.name, "%s\t%s\t%s", heapRule.apply(p.heap, r.duration).describe(mebibytes),
+			peerRule.apply(p.peers, r.duration).describe(count), goroutineRule.apply(p.goroutines, r.duration).describe(count))
 	}
 	if r.duration < heapRule.shortest() {
 		fmt.Fprintf(table, "\nToo short to judge all growth: goroutines take a soak of %v, and the heap one of %v.\n", goroutineRule.shortest(), heapRule.shortest())
@@ -92,6 +93,9 @@ func (r *report) failure() error {
 	for _, p := range r.watched {
 		if heapRule.apply(p.heap, r.duration).grows {
 			reasons = append(reasons, "the heap of "+p.name+" grows")
+		}
+		if peerRule.apply(p.peers, r.duration).grows {
+			reasons = append(reasons, "the peers of "+p.name+" grow")
 		}
 		if goroutineRule.apply(p.goroutines, r.duration).grows {
 			reasons = append(reasons, "the goroutines of "+p.name+" grow")

@@ -44,9 +44,13 @@ func TestWhatFailsASoak(t *testing.T) {
 		"a goroutine for each revocation": {func(r *report) {
 			r.watched[0].goroutines = sampled(func(minutes float64) float64 { return 120 + minutes })
 		}, "the goroutines of relay grow"},
+		"a connection for each revocation": {func(r *report) {
+			r.watched[0].peers = sampled(func(minutes float64) float64 { return 10 + minutes })
+		}, "the peers of relay grow"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			relay := &watched{name: "relay", heap: sampled(levelHeap), goroutines: sampled(func(float64) float64 { return 120 })}
+			relay.peers = sampled(func(float64) float64 { return 10 })
 			r := report{Outcome: judge.Outcome{Verdict: judge.Verdict{Expected: 1000}}, duration: full, watched: []*watched{relay}}
 			c.spoil(&r)
 			if err := r.failure(); (err == nil) != (c.want == "") || (err != nil && !strings.Contains(err.Error(), c.want)) {

@@ -13,27 +13,34 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
 )
 
-const sampleInterval = 5 * time.Second
+const (
+	sampleInterval = 5 * time.Second
+	// goroutinesPerPeer serve its connection, its gossip and its link. They come and go
+	// with the trees, and would hide a leak or pass for one.
+	goroutinesPerPeer = 10
+)
 
 // A watched process lives as long as the soak.
 type watched struct {
-	name             string
-	client           *api.Client
-	heap, goroutines series
+	name   string
+	client *api.Client
+	// goroutines leaves out those of the peers.
+	heap, goroutines, peers series
 }
 
 func (r *run) sample(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for _, w := range r.report.watched {
-		values, err := scrape(ctx, w.client, "go_gc_heap_live_bytes", "go_goroutines")
+		values, err := scrape(ctx, w.client, "go_gc_heap_live_bytes", "go_goroutines", "hedgerow_connected_peers")
 		if err != nil {
 			return fmt.Errorf("reading the metrics of %s: %w", w.name, err)
 		}
 		at := time.Since(r.start)
-		r.log.Debug("sample", "node", w.name, "at", at.Round(time.Second), "heap", int(values[0]), "goroutines", values[1])
+		r.log.Debug("sample", "node", w.name, "at", at.Round(time.Second), "heap", int(values[0]), "goroutines", values[1], "peers", values[2])
 		r.note(func(*report) {
-			w.heap, w.goroutines = append(w.heap, point{at, values[0]}), append(w.goroutines, point{at, values[1]})
+			w.heap, w.peers = append(w.heap, point{at, values[0]}), append(w.peers, point{at, values[2]})
+			w.goroutines = append(w.goroutines, point{at, values[1] - goroutinesPerPeer*values[2]})
 		})
 	}
 	return nil
