@@ -34,10 +34,10 @@ func main() {
 		}
 		// Version, operation, success, and the time since the start.
 		reply := []byte{0, 128 + request[1], 0, 0, 0, 0, 0, 1}
-		switch {
-		case size == 2:
+		switch size {
+		case 2:
 			reply = append(reply, outside.AsSlice()...)
-		case size == 12:
+		case 12:
 			forward(request, from.Addr(), outside)
 			reply = append(reply, request[4:]...) // the ports and the lifetime, as asked
 		}
