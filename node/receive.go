@@ -201,7 +201,7 @@ func (s *Subscription) open(l *letter, sealed peer.Sealed) (d delivery, wanted b
 // openAhead lets other cores start on the locks of the events that follow a
 // letter's first, as cold events come in runs.
 func (s *Subscription) openAhead(current *letter) {
-	skip, left := 1, feed.Lookahead
+	skip, left := 1, feed.Lookahead()
 	for _, l := range s.inbox.appendFirst([]*letter{current}, left) {
 		if l.keys == nil {
 			continue

@@ -144,6 +144,22 @@ func saturated(start starter, s shape, window int) trial {
 	}
 }
 
+// leisurely has a system publish about 100 events a second, once it is warm.
+func leisurely(start starter) starter {
+	return func(ctx context.Context, dir string, s shape, deliver deliverFunc) ([]publishFunc, error) {
+		publishers, err := start(ctx, dir, s, deliver)
+		for i, publish := range publishers {
+			publishers[i] = func(n int, event []byte) error {
+				if n >= s.warmUp() {
+					time.Sleep(10 * time.Millisecond)
+				}
+				return publish(n, event)
+			}
+		}
+		return publishers, err
+	}
+}
+
 // oneAtATime times single events on an idle link.
 func oneAtATime(start starter) trial {
 	const samples, pause = 1000, time.Millisecond

@@ -41,6 +41,7 @@ var rows = slices.Concat([]row{
 	versus("idle-memory", memory, "hedgerow-idle", "gossipsub-idle", 0, 2),
 
 	alone("cold-cores", cores, "hedgerow-cold"),
+	alone("selective-bytes-light", wireBytes, "hedgerow-light"),
 	alone("first-lock", firstLockTime, "curve"),
 	alone("subscribe-ready", untilReady, "hedgerow-join"),
 	alone("subscribe-first-event", untilEvent, "hedgerow-join"),

@@ -55,6 +55,7 @@ var trials = map[string]trial{
 	"gossipsub-fanout": saturated(startGossipsub, fanout, 64),
 
 	"hedgerow-selective":  saturated(startHedgerow, selective, 2048),
+	"hedgerow-light":      saturated(leisurely(startHedgerow), selective, 2048),
 	"gossipsub-selective": saturated(startGossipsub, selective, 64),
 	"gossipsub-topics":    saturated(startTopics, selective, 256),
 
