@@ -33,9 +33,6 @@ func (cells) lineage(path string) []string {
 
 func (c cells) leaf(v schema.Value) string {
 	cell := c.CellOf(v)
-	if c.Kind == schema.Boolean && v.Bool {
-		cell = 1
-	}
 	path := make([]byte, 0, 16)
 	// This is run.halves without a branch, which random values would mislead.
 	for size := c.Cells; size > 1; {

@@ -74,9 +74,9 @@ func TestRouteAttributesAreNotInLocks(t *testing.T) {
 		t.Error("a route attribute kept a key out")
 	}
 	cell := func(event string) string {
-		return lock.Cell(s.space, s.space.Leaves(must(s.space.Type.ReadEvent([]byte(event)))))
+		return lock.Cell(s.space, must(s.space.Type.ReadEvent([]byte(event))))
 	}
-	if cell(`{"mag": 1, "depth": 0}`) != cell(`{"mag": 1.5, "depth": 3}`) || cell(`{"mag": 1}`) == cell(`{"mag": 2}`) || cell(`{}`) == cell(`{"net": ""}`) {
+	if cell(`{"mag": 1, "depth": 0}`) != cell(`{"mag": 1.5, "depth": 3}`) || cell(`{"mag": 1}`) == cell(`{"mag": 2}`) || cell(`{}`) == cell(`{"net": ""}`) || cell(`{}`) == cell(`{"mag": -9}`) {
 		t.Error("Cell does not follow the access attributes alone")
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"sync"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/internal/curve"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
@@ -43,12 +44,18 @@ func offset(space *credentials.Space, dimension, level int) int {
 func Size(space *credentials.Space) int { return offset(space, space.Dimensions(), 1) }
 
 // Cell returns a string that is equal for two events if and only if they can
-// share a lock. It takes what Space.Leaves gave.
-func Cell(space *credentials.Space, leaves []credentials.Credential) string {
+// share a lock.
+func Cell(space *credentials.Space, values schema.Values) string {
 	cell := make([]byte, 0, 128)
-	for _, leaf := range leaves {
-		if space.Access(leaf.Dimension) {
-			cell = append(binary.AppendUvarint(cell, uint64(len(leaf.Path))), leaf.Path...)
+	for _, a := range space.Type.Attributes {
+		switch v := values[a.Index]; {
+		case a.Use != schema.Access:
+		case !v.Present:
+			cell = append(cell, 0)
+		case a.Kind == schema.String:
+			cell = append(binary.AppendUvarint(cell, uint64(1+len(v.Text))), v.Text...)
+		default:
+			cell = binary.AppendUvarint(cell, uint64(1+a.CellOf(v)))
 		}
 	}
 	return string(cell)

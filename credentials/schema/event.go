@@ -101,12 +101,11 @@ func explain(object []byte, err error) error {
 }
 
 func (a *Attribute) readNext(d *jx.Decoder) (Value, error) {
-	kind := d.Next()
 	raw, err := d.Raw()
 	switch {
 	case err != nil:
 		return Value{}, err
-	case kind == jx.Number && a.Kind.Numeric():
+	case a.Kind.Numeric() && (raw[0] == '-' || (raw[0] >= '0' && raw[0] <= '9')):
 		// gjson would work out a float, which nothing here uses.
 		return a.readNumber(string(raw))
 	}

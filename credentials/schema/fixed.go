@@ -56,8 +56,11 @@ func newGrid(a *Attribute) grid {
 	return grid{first, step}
 }
 
-// CellOf returns the cell that holds a value's Number.
+// CellOf returns the cell that holds a number, time or boolean.
 func (a *Attribute) CellOf(v Value) int {
+	if v.Bool {
+		return 1
+	}
 	if v.wide != nil || a.grid.step == 0 {
 		return a.Cell(v.Number())
 	}

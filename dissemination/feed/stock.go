@@ -8,6 +8,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/lock"
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/credentials/tag"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
@@ -29,6 +30,8 @@ type Stock struct {
 	locker *lock.Locker
 	maker  *tag.Maker
 	work   *Work
+	// routes is set if the type has a dimension that is in tags alone.
+	routes bool
 	// taken is set once a Writer has it. Two feeds that shared one could be linked.
 	taken atomic.Bool
 
@@ -38,6 +41,7 @@ type Stock struct {
 
 // A cell is the lock of the events that agree in their access attributes.
 type cell struct {
+	name   string
 	lock   *Lock
 	secret []byte
 	// leaves and secrets are those of its first event, and events counts them all.
@@ -63,7 +67,9 @@ func NewStock(space *credentials.Space, keys *wire.WriterKeys, earlier *Stock, w
 	if earlier != nil {
 		locker.Succeed(earlier.locker)
 	}
+	routes := slices.ContainsFunc(space.Type.Attributes, func(a *schema.Attribute) bool { return a.Use == schema.Route })
 	return &Stock{
+		routes:  routes,
 		space:   space,
 		keys:    keys,
 		locker:  locker,
@@ -80,7 +86,7 @@ func (s *Stock) Foresee(earlier *Stock, more func() bool) {
 	cells := earlier.cells.results.Values()
 	for i, made := len(cells)-1, 0; i >= 0 && made < maxForeseen && more(); i-- {
 		if c := cells[i](); c.events.Load() > 1 {
-			s.get(c.leaves)
+			s.cells.get(c.name, func() *cell { return s.makeCell(c.name, c.leaves) })
 			made++
 		}
 	}
@@ -88,18 +94,18 @@ func (s *Stock) Foresee(earlier *Stock, more func() bool) {
 
 // get returns an event's cell and, per dimension, the secret of each credential
 // that it carries. The caller must not change those.
-func (s *Stock) get(leaves []credentials.Credential) (*cell, [][]*tag.Secret) {
-	name := lock.Cell(s.space, leaves)
+func (s *Stock) get(values schema.Values) (*cell, [][]*tag.Secret) {
+	name := lock.Cell(s.space, values)
 	c, warm := s.cells.peek(name)
 	if !warm {
-		c = s.cells.get(name, func() *cell { return s.makeCell(leaves) })
+		c = s.cells.get(name, func() *cell { return s.makeCell(name, s.space.Leaves(values)) })
 	}
-	if slices.Equal(c.leaves, leaves) {
+	if !s.routes {
 		return c, c.secrets
 	}
-	// The event differs from the cell's first in attributes that only route.
+	// The event may differ from the cell's first in attributes that only route.
 	secrets := slices.Clone(c.secrets)
-	for d, leaf := range leaves {
+	for d, leaf := range s.space.Leaves(values) {
 		if leaf != c.leaves[d] {
 			secrets[d] = s.secretsOf(leaf)
 		}
@@ -108,9 +114,9 @@ func (s *Stock) get(leaves []credentials.Credential) (*cell, [][]*tag.Secret) {
 }
 
 // makeCell makes the lock and the missing secrets on all cores at once.
-func (s *Stock) makeCell(leaves []credentials.Credential) *cell {
+func (s *Stock) makeCell(name string, leaves []credentials.Credential) *cell {
 	s.work.LocksMade.Add(1)
-	c := &cell{leaves: leaves, secrets: make([][]*tag.Secret, len(leaves))}
+	c := &cell{name: name, leaves: leaves, secrets: make([][]*tag.Secret, len(leaves))}
 	carried := make([][]credentials.Credential, len(leaves))
 	var making sync.WaitGroup
 	for d, leaf := range leaves {

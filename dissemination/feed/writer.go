@@ -78,7 +78,7 @@ type Prepared struct {
 // Prepare does all of an event's curve work, or finds it done. It is safe for
 // concurrent use, so cold events need not wait for each other.
 func (w *Writer) Prepare(values schema.Values) *Prepared {
-	c, secrets := w.stock.get(w.stock.space.Leaves(values))
+	c, secrets := w.stock.get(values)
 	c.events.Add(1)
 	c.keyed.Do(func() { c.key = newEventKey(c.secret, w.feed.ID, c.lock) })
 	return &Prepared{lock: c.lock, cipher: c.key, writer: w, values: values, secrets: secrets}
