@@ -67,7 +67,8 @@ func (v *Verifier) Expect(f *Feed) {
 }
 
 // Sweep forgets the feeds that are long over, except those whose data has been
-// expected since the last call.
+// expected since the last call. It also forgets all batches, whose copies come
+// within moments or not at all.
 func (v *Verifier) Sweep(now time.Time) {
 	for _, f := range v.feeds.Values() {
 		if _, expected := v.expected.Load(f.ID); !expected && now.Sub(f.Ends) > cachedPastEnd {
@@ -75,6 +76,7 @@ func (v *Verifier) Sweep(now time.Time) {
 		}
 	}
 	v.expected.Clear()
+	v.batches.Purge()
 	v.swept.Store(now.Unix())
 }
 
