@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -126,6 +127,10 @@ func (c *Cluster) launchNode(ctx context.Context, name, dir, invite string) (run
 		if c.config.Degree > 0 {
 			args = append(args, "--degree", strconv.Itoa(c.config.Degree))
 		}
+		defer time.AfterFunc(startTimeout/2, func() {
+			note, _ := os.ReadFile(filepath.Join(dir, "starting.json")) // It has none unless it knows what it waits for.
+			c.logFor(name).Warn("the process is slow to start", "note", string(note))
+		}).Stop()
 		return startProcess(ctx, c.config.Executable, args, invite, c.logFor(name))
 	}
 	return openEmbedded(ctx, node.Config{
