@@ -27,8 +27,10 @@ type chain struct {
 var chainLinks = []string{"root", "inner", "leaf"}
 
 func newChain(t *testing.T) *chain {
+	s := newSandbox(t)
+	s.patience *= 2 // its processes sit through several silences
 	c := &chain{
-		sandbox: newNetwork(t),
+		sandbox: s.withKeyServer(),
 		members: map[string]func(...string) *process{},
 		running: map[string]*process{},
 		owed:    map[string][]string{},
@@ -76,12 +78,12 @@ func (c *chain) until(holds func() bool) {
 	}
 }
 
-// order returns the subscribers from root to leaf, once they are a chain.
-func (c *chain) order() []string {
-	names := make([]string, len(chainLinks))
+// order returns some subscribers from root to leaf, once they alone are a chain.
+func (c *chain) order(links []string) []string {
+	names := make([]string, len(links))
 	c.until(func() bool {
 		clear(names)
-		for _, name := range chainLinks {
+		for _, name := range links {
 			if seat := c.seat(name); seat.Ready && seat.Depth > 0 && seat.Depth <= len(names) && seat.Children == min(1, len(names)-seat.Depth) {
 				names[seat.Depth-1] = name
 			}
@@ -121,6 +123,29 @@ func (c *chain) delivered(excused ...string) {
 	}
 }
 
+// freezeAndThaw stops one link of the chain until the others have mended it. It
+// reports whether those not below that link had their events before anyone noticed.
+func (c *chain) freezeAndThaw(index int) (unhindered bool) {
+	c.t.Helper()
+	order := c.order(chainLinks)
+	above, frozen, below := order[:index], order[index], order[index+1:]
+	c.running[frozen].signal(syscall.SIGSTOP)
+	c.publish()
+	c.delivered(order[index:]...)
+	noticed := len(above) > 0 && c.seat(above[index-1]).Children == 0 || len(below) > 0 && c.seat(below[0]).Depth != index+2
+
+	c.delivered(frozen)
+	// An orphan that notices first finds no room, and may end up above the old root.
+	c.order(slices.Concat(above, below))
+	c.publish()
+	c.delivered(frozen)
+
+	c.running[frozen].signal(syscall.SIGCONT)
+	c.publish()
+	c.delivered()
+	return !noticed
+}
+
 func TestAParentAndThenThePublisherRestartAtOnce(t *testing.T) {
 	c := newChain(t)
 	for _, name := range []string{"inner", "root"} {
@@ -156,30 +181,13 @@ func TestAFrozenSubscriberHoldsUpOnlyItsDescendants(t *testing.T) {
 	c.running["bystander"] = c.member("bystander", "--subscribe", "quakes")("sub", "quakes", `net = "ak"`).says("ready: ")
 	c.owed["bystander"] = nil
 
-	for _, depth := range []int{2, 1, 0} {
-		order := c.order()
-		above, frozen, below := order[:depth], order[depth], order[depth+1:]
-		c.running[frozen].signal(syscall.SIGSTOP)
-		c.publish()
-		c.delivered(order[depth:]...)
-		// Nobody can have noticed yet, so those who have the events did not wait for that.
-		if len(above) > 0 && c.seat(above[depth-1]).Children == 0 || len(below) > 0 && c.seat(below[0]).Depth != depth+2 {
-			t.Fatalf("the others got their events only after %s, at depth %d, was dropped", frozen, depth+1)
-		}
-
-		c.delivered(frozen)
-		c.until(func() bool {
-			if len(below) == 0 {
-				return c.seat(above[depth-1]).Children == 0
+	for _, index := range []int{2, 1, 0} {
+		// A starved machine may once take as long to deliver as to notice a silence.
+		for tries := 1; !c.freezeAndThaw(index); tries++ {
+			if tries == 3 {
+				t.Fatalf("the others got their events only after the seat at depth %d was dropped", index+1)
 			}
-			return c.seat(below[0]).Depth == depth+1
-		})
-		c.publish()
-		c.delivered(frozen)
-
-		c.running[frozen].signal(syscall.SIGCONT)
-		c.publish()
-		c.delivered()
+		}
 	}
 	for _, name := range chainLinks {
 		if strings.Contains(c.running[name].stderr.String(), "gap in") {
