@@ -96,7 +96,7 @@ func (s *Stock) Foresee(earlier *Stock, more func() bool) {
 // that it carries. The caller must not change those.
 func (s *Stock) get(values schema.Values) (*cell, [][]*tag.Secret) {
 	name := lock.Cell(s.space, values)
-	c, warm := s.cells.peek(name)
+	c, warm := s.cells.peek(name) // get would allocate its closure for every event
 	if !warm {
 		c = s.cells.get(name, func() *cell { return s.makeCell(name, s.space.Leaves(values)) })
 	}
