@@ -35,11 +35,9 @@ type child struct {
 	// frames is the number of the last Data, Piece or Poll, and spoke its time.
 	frames uint64
 	spoke  time.Time
-	// progressed is when it last acknowledged more, by the router's awake time.
-	progressed time.Duration
-	// overdue is when a flush last left it behind. Later ones do so at once.
-	overdue time.Duration
-	pushes  []*push
+	// lastPiece is the number of the last Piece.
+	lastPiece uint64
+	pushes    []*push
 }
 
 // sending is the part of a cursor that only a child's has.
@@ -107,7 +105,7 @@ func (r *Router) onWant(reader *reader, want *wire.Want) {
 		return
 	}
 	if !repeated {
-		child.progressed = r.awake
+		r.noteProgress(c)
 	}
 	at := want.GetAfter()
 	c.wanted, c.read, c.prompt, c.scope = true, at, want.GetPrompt(), r.scopeOf(t, interest)
@@ -134,16 +132,17 @@ func (r *Router) onAck(reader *reader, ack *wire.Ack) {
 		}
 		if c := reader.cursorOf(id); c != nil && c.wanted {
 			if min(cursor.GetThrough(), c.told) > c.through {
-				child.progressed = r.awake
+				r.noteProgress(c)
 			}
 			// An Ack from before the latest Want may be ahead of what has been sent since.
 			c.heard, c.through = min(cursor.GetHeard(), c.told), cursor.GetThrough()
 		}
 	}
-	before := reader.inFlightBytes
-	if reader.release(ack.GetFrames()); reader.inFlightBytes < before {
-		child.progressed = r.awake
+	// A large event holds its cursor back until the last piece.
+	if len(reader.cursors) > 0 && len(reader.inFlight) > 0 && reader.inFlight[0].number <= min(ack.GetFrames(), child.lastPiece) {
+		r.noteProgress(reader.cursors[0])
 	}
+	reader.release(ack.GetFrames())
 	r.touchReader(reader)
 }
 

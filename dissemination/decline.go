@@ -6,11 +6,11 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// unkeyed reports whether the seat will get no token for the feed's epoch, as
-// happens when its member's grants change.
+// unkeyed reports whether the seat will get no token for the feed's epoch: its
+// member's grants have changed, or its taps finished the feed without keys.
 func (t *track) unkeyed() bool {
 	_, held := t.hub.token(t.feed.Epoch)
-	return !held && t.hub.allTaps(func(tap *tap) bool { return tap.ignores(t.feed) })
+	return !held && t.hub.allTaps(func(tap *tap) bool { return tap.ignores(t.feed) || tap.positions[t.feed.ID] == finished })
 }
 
 // spurned reports whether nobody at the seat or below it accepts the feed's publisher.

@@ -260,6 +260,7 @@ func (r *Router) sendPieces(reader *reader) {
 			if piece := p.body.Piece(i); piece != nil {
 				p.sent[i], p.left = true, p.left-1
 				r.sendCounted(reader, pieceMessage(piece), len(piece.GetSymbols()))
+				child.lastPiece = child.frames
 			}
 		}
 		return p.body.settled()

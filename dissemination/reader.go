@@ -31,6 +31,7 @@ type cursor struct {
 	read   mark
 
 	sending
+	progress
 	tapping
 }
 

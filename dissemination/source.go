@@ -1,6 +1,7 @@
 package dissemination
 
 import (
+	"slices"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
@@ -80,17 +81,36 @@ type FlushState struct {
 	Done bool
 }
 
+// A progress is what flushes know of a root's cursor.
+type progress struct {
+	// moved is when the root last came further, by the router's awake time.
+	moved time.Duration
+	// overdue is set once a flush has left it behind. Later ones do so at once.
+	overdue bool
+}
+
+// noteProgress also credits the later feeds, which wait their turn, but not the
+// earlier: a root could else hold a flush for as long as publishing goes on.
+func (r *Router) noteProgress(c *cursor) {
+	cursors := c.reader.cursors
+	for _, later := range cursors[slices.Index(cursors, c):] {
+		later.progress = progress{moved: r.awake}
+	}
+}
+
 // Flushed reports on a flush.
 func (r *Router) Flushed(flush Flush) FlushState {
 	state := FlushState{Done: true}
 	for _, reader := range flush.hub.readers {
-		switch behind := flush.awaits(reader); {
-		case reader.tap != nil:
-			state.Done = state.Done && !behind
-		case !behind:
+		if reader.tap != nil {
+			state.Done = state.Done && !flush.awaitsDisk(reader)
+			continue
+		}
+		switch c := flush.firstAwaited(reader); {
+		case c == nil:
 			state.Roots++
-		case reader.child.overdue > reader.child.progressed, r.awake-max(flush.started, reader.child.progressed) >= stallLimit:
-			reader.child.overdue = r.awake
+		case c.overdue, r.awake-max(flush.started, c.moved) >= stallLimit:
+			c.overdue = true
 			state.Stalled = append(state.Stalled, reader.child.end.Peer)
 		default:
 			state.Done = false
@@ -99,20 +119,25 @@ func (r *Router) Flushed(flush Flush) FlushState {
 	return state
 }
 
-func (flush Flush) awaits(reader *reader) bool {
-	if tap := reader.tap; tap != nil && len(reader.inFlight) > 0 {
+func (flush Flush) awaitsDisk(keeper *reader) bool {
+	if len(keeper.inFlight) > 0 {
 		for id, at := range flush.marks {
-			if t := flush.hub.byFeed[id]; t != nil && tap.held[id].Through < min(at, t.feed.last) {
+			if t := flush.hub.byFeed[id]; t != nil && keeper.tap.held[id].Through < min(at, t.feed.last) {
 				return true
 			}
 		}
 	}
-	for _, c := range reader.cursors {
-		if at := flush.marks[c.track.feed.ID]; reader.child != nil && at > 0 && (!c.wanted || c.through < at) {
-			return true
+	return false
+}
+
+// firstAwaited returns the oldest of a root's cursors that is short of the flush.
+func (flush Flush) firstAwaited(root *reader) *cursor {
+	for _, c := range root.cursors {
+		if at := flush.marks[c.track.feed.ID]; at > 0 && (!c.wanted || c.through < at) {
+			return c
 		}
 	}
-	return false
+	return nil
 }
 
 // noteStored takes a relay's word on what it has on disk.
