@@ -61,11 +61,15 @@ func (r *Router) onPull(from peer.ID, child *reader, frame *wire.Frame) {
 	q.feed = r.catalog.byID[id]
 	seat := link.Seat(frame.GetSeat())
 	switch {
-	case frame.GetLink() != 0 && child != nil:
+	case frame.GetLink() != 0 && child == nil:
+		// The Attach may be on its way. "Lacking" would have the asker give up.
+		r.answer(q, &wire.Answer{})
+		return
+	case frame.GetLink() != 0:
 		q.hub = child.hub
-	case frame.GetLink() == 0 && seat != 0:
+	case seat != 0:
 		q.hub = r.seats[seat]
-	case frame.GetLink() == 0 && q.feed != nil:
+	case q.feed != nil:
 		q.hub = r.keeperOf(q.feed)
 	}
 	switch {

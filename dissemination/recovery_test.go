@@ -283,3 +283,18 @@ func TestAWatermarkOfADeclinedFeedCannotExtendItOnceLapsed(t *testing.T) {
 		t.Errorf("the feed is known to reach %d, want %d", got, last)
 	}
 }
+
+func TestALinkThatItsPublisherHasYetToHearOfCausesNoGap(t *testing.T) {
+	w := newWorld(t, Multicredential)
+	root := w.seat("root", w.publisher, w.wantingY())
+	w.publisher.RemoveLink(root.down)
+	last := w.publish(0, 0, 1)
+	root.NoteFeed(w.writer.Feed(), FeedState{Last: last})
+	w.pass(lagPatience + 2*newsLag)
+	if root.Stats().Requests == 0 {
+		t.Fatal("the root did not ask on its link")
+	}
+	root.RemoveLink(root.up)
+	w.pass(lackLife)
+	w.wantDelivered(root, last)
+}
