@@ -31,6 +31,9 @@ func (r *Router) audit(reader *reader) {
 			// The publisher is there after all, so its next silence is news.
 			c.doubted = false
 		}
+		if c.awaitsSequel() && c.read >= k.last && r.synced.Sub(k.alive) >= silentFeed {
+			r.doubt(c)
+		}
 		if _, keyed := tap.interests[k.Epoch]; !keyed && c.selection == nil && tap.held == nil {
 			// It also takes keys to ask how a feed ended that was never closed.
 			if _, lacking := r.missing(c); lacking || c.read < k.last {
@@ -85,11 +88,16 @@ func (r *Router) emitGap(c *cursor, until mark) {
 	}
 }
 
-// doubt tells a tap that a feed which was never closed may have gone further.
+// doubt tells a tap that a publisher may have gone further than is known.
 func (r *Router) doubt(c *cursor) {
 	k := c.track.feed
+	last := k.last
+	if !k.closed {
+		// A resumed cursor may be ahead of the record.
+		last = max(last, c.read)
+	}
 	if c.doubted = true; !c.reader.tap.ignores(k) {
-		r.emitDoubt(c.reader, Gap{Feed: k.Feed, Publisher: k.PublisherName, First: max(c.read, k.last) + 1})
+		r.emitDoubt(c.reader, Gap{Feed: k.Feed, Publisher: k.PublisherName, First: last + 1})
 	}
 	r.touchOrder(c.reader)
 }

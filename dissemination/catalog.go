@@ -41,8 +41,9 @@ type catalog struct {
 type known struct {
 	*feed.Feed
 	// last is the highest number that the publisher is known to have signed.
-	last   uint64
-	closed bool
+	last uint64
+	// closed is set by a link or a record, and closedOnRecord by a record alone.
+	closed, closedOnRecord bool
 	// heard is when this peer first heard of it, and alive the last sign of its
 	// publisher. No event is later than ended.
 	heard, alive, ended time.Time
@@ -77,6 +78,10 @@ func (k *known) lapsed(now time.Time) bool { return now.After(k.lapses) }
 func (k *known) abandoned(now time.Time) bool {
 	return !k.closed && (k.lapsed(now) || (k.next != nil && k.next.Previous.Abandoned))
 }
+
+// sequelUnknown reports whether a closed feed may have a successor that this peer
+// has not heard of. A publisher puts the successor on record before the close.
+func (k *known) sequelUnknown() bool { return k.closed && !k.closedOnRecord && k.next == nil && !k.own }
 
 func (k *known) endBy(t time.Time) {
 	if t.Before(k.ended) {
@@ -152,7 +157,8 @@ func (r *Router) NoteFeed(f *feed.Feed, state FeedState) {
 	if !k.closed {
 		k.last = max(k.last, state.Last)
 	}
-	if k.closed = k.closed || state.Closed; state.Closed && !state.Heard.IsZero() {
+	k.closed, k.closedOnRecord = k.closed || state.Closed, k.closedOnRecord || state.Closed
+	if state.Closed && !state.Heard.IsZero() {
 		k.endBy(state.Heard)
 	}
 	if state.Heard.After(k.alive) {
@@ -164,8 +170,13 @@ func (r *Router) NoteFeed(f *feed.Feed, state FeedState) {
 			a.failures = 0
 		}
 	}
+	r.tellTaps(k)
+}
+
+// tellTaps has the taps of all seats follow a feed, and look at it again.
+func (r *Router) tellTaps(k *known) {
 	for _, h := range r.hubs {
-		if h.typ != f.Type || h.source {
+		if h.typ != k.Type || h.source {
 			continue
 		}
 		for _, reader := range h.readers {

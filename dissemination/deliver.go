@@ -48,7 +48,12 @@ func (c *cursor) done(now time.Time) bool {
 		// The disk also keeps a feed's close.
 		return false
 	}
-	return c.reader.tap.ignores(k) || (!c.orphan && c.read >= k.last && (k.closed || (c.doubted && k.abandoned(now))))
+	return c.reader.tap.ignores(k) || (!c.orphan && c.read >= k.last && !c.awaitsSequel() && (k.closed || (c.doubted && k.abandoned(now))))
+}
+
+// awaitsSequel reports whether a tap has yet to learn, or to doubt, what follows a closed feed.
+func (c *cursor) awaitsSequel() bool {
+	return c.track.feed.sequelUnknown() && !c.doubted && c.reader.tap.held == nil
 }
 
 // queues has, for each publisher, the start of the first feed that its later

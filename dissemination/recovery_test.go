@@ -190,6 +190,8 @@ func TestAClosedFeedLeavesNoDoubt(t *testing.T) {
 	root := w.seat("root", w.publisher, w.wantingY())
 	last := w.publish(0, 0, 1)
 	w.publisher.Publish(w.writer.Feed(), w.writer.Sign(last, nil, true), nil)
+	w.settle()
+	root.NoteFeed(w.writer.Feed(), FeedState{Last: last, Closed: true})
 	for range 20 {
 		root.Synced(w.now)
 		w.pass(time.Minute)
@@ -198,6 +200,45 @@ func TestAClosedFeedLeavesNoDoubt(t *testing.T) {
 	if h := root.seats[theSeat]; len(h.tracks)+len(root.catalog.list)+len(root.taps[theTap].tap.positions)+root.logged > 0 {
 		t.Errorf("%d tracks, %d feeds and %d bytes are left", len(h.tracks), len(root.catalog.list), root.logged)
 	}
+}
+
+// A publisher that is cut off from the directory may go on in a feed that nobody hears of.
+func TestACloseThatNeverComesOnRecordIsAPossibleGap(t *testing.T) {
+	for _, followed := range []bool{false, true} {
+		w := newWorld(t, Multicredential)
+		root := w.seat("root", w.publisher, w.wantingY())
+		last, first := w.publish(0, 0, 1), w.writer.Feed()
+		w.publisher.Publish(first, w.writer.Sign(last, nil, true), nil)
+		w.settle()
+		want := 1
+		if followed {
+			next := *w.network.Member("publisher").Writer(w.epoch, testType).Feed()
+			next.Previous, want = feed.Predecessor{ID: first.ID, Ended: w.now}, 0
+			root.NoteFeed(&next, FeedState{Closed: true})
+		}
+		for range 10 {
+			root.Synced(w.now)
+			w.pass(10 * time.Second)
+		}
+		if len(root.possible) != want || (want > 0 && root.possible[0].First != last+1) || len(root.gaps)+len(root.taps[theTap].cursors) > 0 {
+			t.Errorf("followed %t: possible gaps %+v and gaps %v, want %d possible and the feed done", followed, root.possible, root.gaps, want)
+		}
+	}
+}
+
+func TestAFeedOfferedToOneSeatIsOwedAtAll(t *testing.T) {
+	const orphan, orphansTap = theSeat + 1, theTap + 1
+	w := newWorld(t, Multicredential)
+	root := w.seat("root", w.publisher, w.wantingY())
+	token := w.token(w.epoch, 0, "1")
+	root.AddSeat(orphan, testType, 0, Tokens{w.epoch: token})
+	root.SetTap(orphansTap, orphan, Interests{w.epoch: {Token: token}}, Start{})
+	root.SetReady(orphan, true)
+	w.settle()
+	w.openFeed(w.epoch)
+	last := w.publish(1, 0, 1)
+	w.pass(lagPatience + 3*time.Second)
+	w.wantDelivered(root, last)
 }
 
 func TestAnUnheardOfPredecessorIsAPossibleGap(t *testing.T) {

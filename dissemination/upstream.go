@@ -135,6 +135,8 @@ func (r *Router) onFeedOpen(up *uplink, m feed.Message) {
 			start = 0
 		}
 		r.goLive(t, start)
+		// Other seats may have no link that will offer it.
+		r.tellTaps(k)
 	}
 	if up.publisher && t.scope != nil {
 		t.rescope(nil)

@@ -77,7 +77,7 @@ func (e Envelope) DescribeGap() string {
 	case e.Possible && e.Feed == "":
 		return fmt.Sprintf("possible gap in %s: the record of an earlier feed of %s is gone, so its events may be missing", e.Type, e.Publisher)
 	case e.Possible:
-		return fmt.Sprintf("possible gap in %s: nobody knows where %s ended, so events from number %d on may be missing", e.Type, source, max(e.First, 1))
+		return fmt.Sprintf("possible gap in %s: nobody knows where %s ended or what followed it, so events from number %d on may be missing", e.Type, source, max(e.First, 1))
 	case e.Late:
 		return fmt.Sprintf("gap in %s: number %d of %s came too late to be in order, and was left out", e.Type, e.First, source)
 	}
