@@ -129,7 +129,9 @@ func (d *sharedDirectory) putFeed(s *stream) bool {
 	if !d.reaches(s.publisher) {
 		return false
 	}
-	state := &directory.Feed{Feed: s.feed, Last: s.last(), Closed: s.closed, Heard: d.network.now()}
+	// Nothing is dialled here, but a fresh contact has subscribers try the publisher again.
+	contact := []byte(s.publisher.statement.Peer)
+	state := &directory.Feed{Feed: s.feed, Last: s.last(), Closed: s.closed, Heard: d.network.now(), Contact: contact}
 	record := &directory.Record{Author: s.publisher.statement, Feed: state}
 	d.view.Put(record)
 	d.feedChanges++
