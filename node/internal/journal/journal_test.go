@@ -2,6 +2,7 @@ package journal
 
 import (
 	"bytes"
+	"context"
 	"math/rand/v2"
 	"os"
 	"reflect"
@@ -196,44 +197,68 @@ func TestTheOldestMakeRoom(t *testing.T) {
 	w := newWorld(t, t.TempDir(), MinLimit)
 	early, s := w.source(lasting), w.source(brief)
 	early.fill(1)
-
-	// Reading goes on while segments are sealed and deleted.
-	var reader sync.WaitGroup
-	done := make(chan struct{})
-	reader.Go(func() {
-		for {
-			select {
-			case <-done:
-				return
-			default:
-			}
-			if _, err := w.Fetch(dissemination.Fetch{Feed: s.Feed()}, start); err != nil {
-				t.Error(err)
-			}
-		}
-	})
 	s.fill(60)
-	close(done)
-	reader.Wait()
 
+	// bbolt lays out its pages in no fixed order, so a segment's content has only bounds.
+	const mostBytes, mostEvents = 2 * minSegmentBytes, 70
 	w.beforeAndAfterRestart(func() {
-		var size int64
-		for _, path := range w.files(segmentSuffix) {
-			info, err := os.Stat(path)
-			check(t, err)
-			size += info.Size()
-		}
+		w.wantWithinLimit()
 		held := w.Held(s.Feed().ID)
-		if size > MinLimit || size != w.Bytes() || held.Through != 600 || held.After > 500 || w.warnings.Len() > 0 {
-			t.Fatalf("%d bytes, reported as %d, hold %v: %s", size, w.Bytes(), held, &w.warnings)
+		if held.Through != 600 || w.Bytes() <= MinLimit-mostBytes {
+			t.Fatalf("%d bytes hold %v", w.Bytes(), held)
 		}
 		w.wantServed(early.Feed())
 		w.wantServed(s.Feed(), held)
 		since := start.Add(200 * time.Millisecond)
-		if older := w.fetch(dissemination.Fetch{Feed: s.Feed(), Since: since}).Older; older < 140 || older >= 190 {
+		if older := w.fetch(dissemination.Fetch{Feed: s.Feed(), Since: since}).Older; older < 190-mostEvents || older >= 190 {
 			t.Fatalf("since event 190, which was evicted, older is %d", older)
 		}
 	})
+}
+
+// A read that spans a commit keeps bbolt from reusing pages, so how many events
+// fit a segment is here up to the scheduler.
+func TestReadingGoesOnWhileSegmentsAreDeleted(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, t.TempDir(), MinLimit)
+	s := w.source(brief)
+
+	var reader sync.WaitGroup
+	filling, filled := context.WithCancel(t.Context())
+	defer reader.Wait()
+	defer filled()
+	reader.Go(func() {
+		for filling.Err() == nil {
+			if _, err := w.Fetch(dissemination.Fetch{Feed: s.Feed()}, start); err != nil {
+				t.Error(err)
+				return
+			}
+		}
+	})
+	s.fill(60)
+	filled()
+	reader.Wait()
+
+	w.wantWithinLimit()
+	held := w.Held(s.Feed().ID)
+	if held.Through != 600 || held.After == 0 {
+		t.Fatalf("%d bytes hold %v", w.Bytes(), held)
+	}
+	w.wantServed(s.Feed(), held)
+}
+
+// wantWithinLimit goes by the files, and wants none to have been set aside.
+func (w *world) wantWithinLimit() {
+	w.t.Helper()
+	var size int64
+	for _, path := range w.files(segmentSuffix) {
+		info, err := os.Stat(path)
+		check(w.t, err)
+		size += info.Size()
+	}
+	if size > w.limit || size != w.Bytes() || w.warnings.Len() > 0 {
+		w.t.Fatalf("%d bytes, reported as %d: %s", size, w.Bytes(), &w.warnings)
+	}
 }
 
 func TestThePreviousFeedOutlivesARestart(t *testing.T) {
