@@ -93,7 +93,7 @@ func appendMembers(fields []Field, line int, prefix string, object gjson.Result,
 		case value.IsObject():
 			f.Form = Object
 		}
-		if fields = append(fields, f); f.Form == Object && depth > 1 {
+		if fields = append(fields, f); f.Form == Object && f.Name != "" && depth > 1 {
 			fields = appendMembers(fields, line, f.Name+".", value, depth-1)
 		}
 	}

@@ -186,9 +186,25 @@ func (o Options) findLayout(text *bufio.Reader, t *schema.Type) (layout, error) 
 	case o.HeaderLine > 0:
 		return best, fmt.Errorf("--header-line: there is no line %d in the first 64 KiB", o.HeaderLine)
 	case most == 0 && seen > 0:
-		return best, errNoHeader(1, t)
+		return o.layoutByUnnamed(text, t)
 	}
 	return best, nil
+}
+
+// layoutByUnnamed serves a type whose only fields in a table have no heading.
+// Any padded title would name those, so the table's shape picks the header.
+func (o Options) layoutByUnnamed(text *bufio.Reader, t *schema.Type) (layout, error) {
+	if !slices.ContainsFunc(t.Attributes, func(a *schema.Attribute) bool { return strings.HasPrefix(a.Field, unnamedPrefix) }) {
+		return layout{}, errNoHeader(1, t) // without waiting for more of a pipe
+	}
+	if found, err := o.layoutByShape(text); err == nil {
+		for i, heading := range found.header.cells(found.delimiter) {
+			if slices.ContainsFunc(t.Attributes, func(a *schema.Attribute) bool { return a.Field == columnName(i, heading) }) {
+				return found, nil
+			}
+		}
+	}
+	return layout{}, errNoHeader(1, t)
 }
 
 func errNoHeader(line int, t *schema.Type) error {

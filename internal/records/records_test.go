@@ -126,6 +126,22 @@ func TestCSV(t *testing.T) {
 	})
 }
 
+func TestASchemaMayNameOnlyAColumnWithoutHeading(t *testing.T) {
+	s, err := schema.Parse(`types.t.attributes.n = { type = "number", use = "filter", field = "column 1" }`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for input, want := range map[string]string{
+		",a,b\n2.5,x,y":          `2 {"column 1":2.5,"a":"x","b":"y"}`,
+		",Title,\n,a,b\n2.5,x,y": `3 {"column 1":2.5,"a":"x","b":"y"}`,
+		"m,a,b\n2.5,x,y":         "end: line 1: expected JSON, or a CSV header",
+	} {
+		if got := transcript(Options{}.Read(strings.NewReader(input), s.Types[0])); len(got) != 1 || !strings.HasPrefix(got[0], want) {
+			t.Errorf("%q gave %q, want %q", input, got, want)
+		}
+	}
+}
+
 func TestUnclosedQuoteNamesTheLinesItTook(t *testing.T) {
 	got := transcript(Options{}.Read(strings.NewReader("mag,net\n1,\"a\n2,b\n3,c\n"), quakes(t)))
 	if len(got) != 1 || !strings.HasSuffix(got[0], "lines 2 to 4 are left out") {

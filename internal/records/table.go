@@ -107,7 +107,7 @@ func (o Options) openTable(text *bufio.Reader, l layout) (*table, error) {
 	named := map[string]bool{}
 	for i, heading := range header {
 		heading = strings.TrimSpace(heading)
-		name := cmp.Or(heading, "column "+strconv.Itoa(i+1))
+		name := columnName(i, heading)
 		if named[name] {
 			return nil, fmt.Errorf("line %d: two columns are called %.40q: rename one, or give --header-line if this is not the header", t.line, name)
 		}
@@ -123,6 +123,13 @@ func (o Options) openTable(text *bufio.Reader, l layout) (*table, error) {
 		}
 	}
 	return t, nil
+}
+
+// unnamedPrefix and its position name a column that has no heading.
+const unnamedPrefix = "column "
+
+func columnName(index int, heading string) string {
+	return cmp.Or(strings.TrimSpace(heading), unnamedPrefix+strconv.Itoa(index+1))
 }
 
 func (l layout) newlines(r io.Reader) io.Reader {
