@@ -98,7 +98,7 @@ func TestRefusals(t *testing.T) {
 
 func FuzzASchemaAcceptsItsFile(f *testing.F) {
 	for _, seed := range []string{
-		"a,b\n1,x\n2.5,NA\n", "T\n\na;b\n1,5;01.02.2024\n", ",b\n2.5,",
+		"a,b\n1,x\n2.5,NA\n", "T\n\na;b\n1,5;01.02.2024\n", ",b\n2.5,", "0\n0,A\n0,",
 		`{"a":{"b":1},"a.b":2}`, `[{"a":"2024-01-01"},{"a":true}]`, `{"":{"a":0},"":0}`,
 	} {
 		f.Add(seed)

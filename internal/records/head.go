@@ -187,6 +187,13 @@ func (o Options) findLayout(text *bufio.Reader, t *schema.Type) (layout, error) 
 		return best, fmt.Errorf("--header-line: there is no line %d in the first 64 KiB", o.HeaderLine)
 	case most == 0 && seen > 0:
 		return o.layoutByUnnamed(text, t)
+	case o.Whole && most == 1:
+		// A title may be that one field's name, and then only the shape tells them apart.
+		if shaped, err := o.layoutByShape(text); err == nil && shaped.header.number > best.header.number {
+			if found, named := o.asHeader(shaped.header, t); named == most {
+				return found, nil
+			}
+		}
 	}
 	return best, nil
 }

@@ -142,6 +142,23 @@ func TestASchemaMayNameOnlyAColumnWithoutHeading(t *testing.T) {
 	}
 }
 
+func TestATitleMayBeTheOnlyFieldsName(t *testing.T) {
+	s, err := schema.Parse(`types.t.attributes.rain = { type = "number", use = "filter" }`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for input, want := range map[string]string{
+		"Rain\nsite,rain\nx,2.5":  `3 {"site":"x","rain":2.5}`,
+		"Rain,\nsite,rain\nx,2.5": `3 {"site":"x","rain":2.5}`,
+		"rain,kind\n2.5,rain":     `2 {"rain":2.5,"kind":"rain"}`,
+		"rain\n2.5":               `2 {"rain":2.5}`,
+	} {
+		if got := transcript(Options{Whole: true}.Read(strings.NewReader(input), s.Types[0])); len(got) != 1 || got[0] != want {
+			t.Errorf("%q gave %q, want %q", input, got, want)
+		}
+	}
+}
+
 func TestUnclosedQuoteNamesTheLinesItTook(t *testing.T) {
 	got := transcript(Options{}.Read(strings.NewReader("mag,net\n1,\"a\n2,b\n3,c\n"), quakes(t)))
 	if len(got) != 1 || !strings.HasSuffix(got[0], "lines 2 to 4 are left out") {
