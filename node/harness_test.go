@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
 	"github.com/hedgerow-p2p/hedgerow/node"
 	"github.com/hedgerow-p2p/hedgerow/testnet"
@@ -18,6 +19,8 @@ import (
 
 const (
 	patience = time.Minute
+	// longEpoch is for tests that count on one feed: an hour ends during some runs.
+	longEpoch = 365 * 24 * time.Hour
 
 	readings = "readings"
 	levels   = 8
@@ -274,7 +277,7 @@ func newSiteWith(t *testing.T, options keyserver.InitOptions) *site {
 	t.Helper()
 	s := &site{t: t, dir: t.TempDir(), log: slog.New(slog.NewTextHandler(t.Output(), nil))}
 	// Only TCP, because QUIC takes 5 s to find that nobody listens.
-	options.Listen = []string{"/ip4/127.0.0.1/tcp/0"}
+	options.Listen = []string{fixture.ReservedTCP(t)}
 	check(t, keyserver.Init(s.dir, options))
 	var err error
 	s.Admin, err = keyserver.OpenAdmin(s.dir)

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"testing"
-	"time"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
 	"github.com/hedgerow-p2p/hedgerow/node"
 )
@@ -36,12 +36,8 @@ func (s *site) replica(name string) *site {
 // move starts the key server again, on a port that nobody has heard of.
 func (s *site) move() {
 	s.t.Helper()
-	// A fresh network is the way to a free port.
-	other := newSite(s.t, time.Hour).start()
-	addrs := other.server.Addrs()
-	other.stop()
 	s.stop()
-	s.run(keyserver.Config{Listen: addrs})
+	s.run(keyserver.Config{Listen: []string{fixture.ReservedTCP(s.t)}})
 }
 
 // getsNewKeys needs a key server, as nothing is saved for a filter never used.
@@ -63,7 +59,7 @@ func (s *site) hears(name string) {
 
 func TestNodesFollowAKeyServerThatHasMoved(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, time.Hour).start()
+	s := newSite(t, longEpoch).start()
 	idleConfig, awayConfig := s.invite("idle", mayRead), s.invite("away", mayRead)
 	idle, away, stayed := s.open(idleConfig), s.open(awayConfig), s.open(s.invite("stayed", mayWrite))
 	listen(t, away, everything).gets(newSource(t, stayed).finish())
@@ -78,7 +74,7 @@ func TestNodesFollowAKeyServerThatHasMoved(t *testing.T) {
 
 func TestAReplicaFollowsAMoveAndTakesOverForGood(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, time.Hour).start()
+	s := newSite(t, longEpoch).start()
 	second, third := s.replica("second"), s.replica("third")
 	s.move()
 	config := s.invite("alice", mayRead)

@@ -7,12 +7,13 @@ import (
 	"testing"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 )
 
 func TestAnAudienceFromTheCommandLine(t *testing.T) {
 	s := newSandbox(t)
 	s.write("schema.toml", testSchema)
-	s.start("keyserver", "init", "--dir", "ks", "--schema", "schema.toml", "--listen", "/ip4/127.0.0.1/tcp/0").exits(exitDone)
+	s.start("keyserver", "init", "--dir", "ks", "--schema", "schema.toml", "--listen", fixture.ReservedTCP(t)).exits(exitDone)
 	server := s.start("keyserver", "run", "--dir", "ks").says("ready: ")
 	const odd = "../ward 3?" // It must survive a URL.
 	s.write("odd.invite", s.start("keyserver", "invite", odd, "--dir", "ks", "--subscribe", "quakes").exits(exitDone).stdout.String())

@@ -9,6 +9,8 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/sec"
 	ma "github.com/multiformats/go-multiaddr"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 )
 
 const somePeer = "/p2p/12D3KooWD3eckifWpRn9wQpMG9R9hX3sD158z7EqHWmweQAJU5SA"
@@ -97,7 +99,7 @@ func TestDial(t *testing.T) {
 
 func TestDialReachesAPeerThatIsBack(t *testing.T) {
 	key, client := newKey(), startHost(t, newKey(), loopbackTCP)
-	server := startHost(t, key, loopbackTCP)
+	server := startHost(t, key, fixture.ReservedTCP(t))
 	addrs := Addrs(server)
 	server.Close()
 	if _, err := Dial(t.Context(), client, parse(t, addrs...)); err == nil || strings.Contains(err.Error(), "\n") {

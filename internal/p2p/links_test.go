@@ -17,6 +17,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -228,7 +229,7 @@ func TestRestartWithTheSameIdentity(t *testing.T) {
 }
 
 func TestFailedDialIsReportedAndNotHeldAgainstThePeer(t *testing.T) {
-	a, b := startPair(t, loopbackTCP)
+	a, b := startLinked(t, newKey(), loopbackTCP), startLinked(t, newKey(), fixture.ReservedTCP(t))
 	addrs := Addrs(b)
 	b.Close()
 	a.send(b, 1)
@@ -260,7 +261,8 @@ func TestPeerThatDoesNotReadOverflowsItsQueue(t *testing.T) {
 func TestIdleSessionEnds(t *testing.T) {
 	t.Parallel()
 	a, b := startPair(t, loopbackTCP)
-	a.links.idle = time.Second
+	a.greet(t, b.member) // The dial would count as idle time.
+	a.links.idle = 2 * time.Second
 	a.send(b, 1)
 	b.expect(t, 1, down)
 	a.expect(t, down)

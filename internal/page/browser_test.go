@@ -29,7 +29,7 @@ func newBrowser(t *testing.T) *browser {
 		t.Skip("there is no chromium on PATH to show the page in")
 	}
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(path), chromedp.WindowSize(1500, 950), chromedp.DisableGPU,
+		chromedp.ExecPath(path), chromedp.WindowSize(1500, 950), chromedp.DisableGPU, chromedp.WSURLReadTimeout(patience),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), // it will not start as root otherwise
 	)
 	for _, flag := range []string{"disable-background-networking", "disable-component-update", "disable-sync", "disable-quic", "no-first-run"} {

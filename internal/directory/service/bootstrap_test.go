@@ -19,8 +19,12 @@ func TestANewBootstrapPeerIsGivenTheRecordsAndOutlastsTheFirst(t *testing.T) {
 	}
 
 	first.stop()
-	bob := n.start("bob", first, second)
-	if contested, err := bob.putRootAndWait(n.ctx, bob.root(0), true); err != nil || !contested {
+	// Ann's root is news to bob only if no reply comes before his claim.
+	bob := n.member("bob")
+	second.mu.Lock()
+	claim := bob.start(Config{}, first, second).BeginRoot(bob.root(0), true)
+	second.mu.Unlock()
+	if contested, err := claim.Wait(n.ctx); err != nil || !contested {
 		t.Errorf("bob did not see ann's root: %v", err)
 	}
 }

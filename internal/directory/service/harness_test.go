@@ -63,7 +63,7 @@ type member struct {
 func (n *testNetwork) member(name string, listen ...ma.Multiaddr) *member {
 	n.t.Helper()
 	if listen == nil {
-		listen = []ma.Multiaddr{ma.StringCast("/ip4/127.0.0.1/tcp/0")}
+		listen = []ma.Multiaddr{ma.StringCast(fixture.ReservedTCP(n.t))}
 	}
 	m := &member{Member: n.Member(name), net: n}
 	m.statement.Store(m.Statement(n.Epoch(time.Now().Add(time.Hour))))

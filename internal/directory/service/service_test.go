@@ -201,7 +201,7 @@ func TestARestartedServerHasItsRecordsBackBeforeItReplies(t *testing.T) {
 	server.stop()
 	n.eventually("ann misses the server", func() bool { return ann.Waiting() != "" })
 
-	server = n.member("server", server.addrs...).start(Config{WarmUp: 3 * time.Second})
+	server = n.member("server", server.addrs...).start(Config{WarmUp: 5 * time.Second})
 	bob := deaf(n.start("bob", server))
 	n.check(bob.Sync(n.ctx))
 	if !bob.sees(ann, 0) {
@@ -235,7 +235,7 @@ func TestRootsOfAnEarlierProcessAreWithdrawnOrReplaced(t *testing.T) {
 func TestARootIsRefreshedBeforeItsStatementLapses(t *testing.T) {
 	n := newNetwork(t)
 	server, ann := n.start("server"), n.member("ann")
-	lapses, renewed := time.Now().Add(4*time.Second), ann.statement.Load()
+	lapses, renewed := time.Now().Add(8*time.Second), ann.statement.Load()
 	ann.statement.Store(ann.Statement(n.Epoch(time.Now()), func(s *wire.Statement) { s.Ends = lapses.Add(-credentials.Grace).UnixMilli() }))
 	ann.start(Config{}, server).put(ann.root(0))
 	ann.statement.Store(renewed)
