@@ -67,7 +67,7 @@ func refusedAbroad(t *testing.T, config node.Config, kind error, why string) {
 
 func TestAForeignMemberGetsJustWhatTheRuleGrants(t *testing.T) {
 	t.Parallel()
-	home := newSite(t, time.Hour).start()
+	home := newSite(t, longEpoch).start()
 	host := trusting(home, time.Hour, "nationality")
 	host.allow(`partner = "acme" and nationality = "UK"`, testnet.Subscribe("readings: level >= 4"), testnet.Publish("notes"))
 	host.allow(`clearance = "secret" or partner = "globex"`, mayRead, testnet.Subscribe("notes"))
@@ -116,7 +116,7 @@ func TestAForeignMemberGetsJustWhatTheRuleGrants(t *testing.T) {
 
 func TestChangesAtHomeReachAMemberAbroad(t *testing.T) {
 	t.Parallel()
-	home := newSite(t, time.Hour).start()
+	home := newSite(t, longEpoch).start()
 	host := trusting(home, 2*time.Second, "role")
 	host.allow(`role = "nurse"`, mayRead)
 	nurse := testnet.Attr("role", "nurse")
@@ -152,7 +152,7 @@ func TestChangesAtHomeReachAMemberAbroad(t *testing.T) {
 
 func TestJoiningAPartnerSaysWhatIsWrong(t *testing.T) {
 	t.Parallel()
-	home := newSite(t, time.Hour).start()
+	home := newSite(t, longEpoch).start()
 	host, alice := trusting(home, time.Hour), home.enrolled("alice")
 	for why, change := range map[string]func(*node.Config){
 		"--home":                   func(c *node.Config) { c.Home = "" },

@@ -13,7 +13,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	bolt "go.etcd.io/bbolt"
 
@@ -110,7 +109,7 @@ func wantKind(t *testing.T, err, kind error, words string) {
 
 func TestTheMasterSecretDoesNotOpenAnAudienceEvent(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, time.Hour).start()
+	s := newSite(t, longEpoch).start()
 	alice, bob := s.open(s.invite("alice", mayRead)), s.speaker("bob")
 	sub := listen(t, alice, everything)
 	bob.allow(alice)
@@ -135,7 +134,7 @@ func TestTheMasterSecretDoesNotOpenAnAudienceEvent(t *testing.T) {
 
 func TestAnAudienceIsJustThoseAllowedAndGranted(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, time.Hour).start()
+	s := newSite(t, longEpoch).start()
 	alice, carol := s.open(s.invite("alice", mayRead)), s.open(s.invite("carol", mayRead))
 	dave, bob := s.open(s.invite("dave", testnet.Subscribe("readings: level >= 4"))), s.speaker("bob")
 	toAlice, toCarol, toDave := listen(t, alice, everything), listen(t, carol, everything), listen(t, dave, everything)
@@ -172,7 +171,7 @@ func TestAnAudienceIsJustThoseAllowedAndGranted(t *testing.T) {
 
 func TestARevokedMemberIsLeftOutOfTheAudience(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, time.Hour).start()
+	s := newSite(t, longEpoch).start()
 	alice, carol, bob := s.open(s.invite("alice", mayRead)), s.open(s.invite("carol", mayRead)), s.speaker("bob")
 	listen(t, s.open(s.invite("root", mayRead)), everything)
 	bob.allow(alice, carol)
@@ -222,7 +221,7 @@ func (s *site) lend(bucket, from, to string, fields ...string) {
 
 func TestAKeyServerThatSwapsAKeyOrAPeerIsCaught(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, time.Hour).start()
+	s := newSite(t, longEpoch).start()
 	alice, puppet := s.open(s.invite("alice", mayRead)), s.open(s.invite("puppet", mayRead))
 	early, late := s.speaker("early"), s.speaker("late")
 	genuine := alice.Status().Audience.Fingerprint
@@ -258,7 +257,7 @@ func TestAKeyServerThatSwapsAKeyOrAPeerIsCaught(t *testing.T) {
 
 func TestARemovalNeedsNoKeyServerAndReachesItLater(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, time.Hour).start()
+	s := newSite(t, longEpoch).start()
 	alice, carol, bob := s.open(s.invite("alice", mayRead)), s.open(s.invite("carol", mayRead)), s.speaker("bob")
 	toAlice, toCarol := listen(t, alice, everything), listen(t, carol, everything)
 	bob.allow(alice, carol)

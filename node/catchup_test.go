@@ -118,7 +118,7 @@ func TestADurableSubscriberCatchesUpUnderItsEarlierGrant(t *testing.T) {
 func TestAnOutageBeyondRetentionIsAGapOnce(t *testing.T) {
 	const retain = time.Second
 	t.Parallel()
-	s := newSiteOf(t, fmt.Sprintf("[types.readings]\nretain = %q\n%s", retain, smallSchema), time.Hour).start()
+	s := newSiteOf(t, fmt.Sprintf("[types.readings]\nretain = %q\n%s", retain, smallSchema), longEpoch).start()
 	writer := s.invite("bob", mayWrite)
 	alice, pub := s.open(s.invite("alice", mayRead)), newSource(t, s.open(writer))
 	resume := func() *node.Subscription {
@@ -205,7 +205,7 @@ func TestACursorPassesOnlyWhatTheLoopHasFinished(t *testing.T) {
 
 func TestANewCursorSurvivesACrashRightAfterReady(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, time.Hour).start()
+	s := newSite(t, longEpoch).start()
 	config := s.invite("alice", mayRead)
 	alice, pub := s.open(config), newSource(t, s.open(s.invite("bob", mayWrite)))
 	before := len(pub.finish())

@@ -15,7 +15,12 @@ import (
 // checks that from then on just the readings from a level up arrive.
 func (s *sink) getsOnly(pub *source, lowest int) {
 	s.t.Helper()
-	feeds := s.feedCount()
+	s.getsOnlyAfter(s.feedCount(), pub, lowest)
+}
+
+// getsOnlyAfter is given the number of feeds that were seen before the rotation.
+func (s *sink) getsOnlyAfter(feeds int, pub *source, lowest int) {
+	s.t.Helper()
 	pub.sendUntil(func() bool { return s.feedCount() > feeds })
 	from := len(pub.sent)
 	want := matching(pub.finish()[from:], levelsFrom(lowest, levels).wants)
@@ -44,7 +49,7 @@ func (s *sink) endsDenied() {
 
 func TestARunningSubscriptionFollowsItsGrants(t *testing.T) {
 	t.Parallel()
-	net := testnet.New(t, smallSchema)
+	net := testnet.New(t, smallSchema, testnet.Epoch(longEpoch))
 	alice := net.Node("alice", testnet.Subscribe("readings: level >= 6"), testnet.Attr("role", "nurse"))
 	sub, pub := listen(t, alice, everything), newSource(t, net.Node("bob", mayWrite))
 	sub.getsOnly(pub, 6)
@@ -68,7 +73,7 @@ func TestARunningSubscriptionFollowsItsGrants(t *testing.T) {
 
 func TestAnUngrantedPublisherIsRefusedUntilGrantedAgain(t *testing.T) {
 	t.Parallel()
-	net := testnet.New(t, smallSchema)
+	net := testnet.New(t, smallSchema, testnet.Epoch(longEpoch))
 	bob := net.Node("bob", mayWrite)
 	sub, pub := listen(t, net.Node("alice", mayRead), everything), newSource(t, bob)
 	sub.getsOnly(pub, 0)
@@ -81,14 +86,15 @@ func TestAnUngrantedPublisherIsRefusedUntilGrantedAgain(t *testing.T) {
 		}
 		return nil
 	})
+	feeds := sub.feedCount()
 	net.Grant("bob", mayWrite)
 	eventually(t, publish)
-	sub.getsOnly(pub, 0)
+	sub.getsOnlyAfter(feeds, pub, 0)
 }
 
 func TestRunningMembersFollowARestore(t *testing.T) {
 	t.Parallel()
-	site, backup := newSite(t, time.Hour).start(), t.TempDir()+"/backup"
+	site, backup := newSite(t, longEpoch).start(), t.TempDir()+"/backup"
 	sub := listen(t, site.open(site.invite("alice", mayRead)), everything)
 	pub := newSource(t, site.open(site.invite("bob", mayWrite)))
 	check(t, site.Backup(backup))

@@ -36,7 +36,7 @@ func newHTTPFixture(t *testing.T) *httpFixture {
 	f := &httpFixture{T: t, ctx: ctx}
 	serverDir, nodeDir := t.TempDir()+"/keyserver", t.TempDir()
 
-	f.must(keyserver.Init(serverDir, keyserver.InitOptions{Schema: `
+	f.must(keyserver.Init(serverDir, keyserver.InitOptions{Epoch: longEpoch, Schema: `
 [types.quakes.attributes]
 mag = { type = "number", min = -2, max = 10, step = 0.5 }
 [types.alerts.attributes]
@@ -116,7 +116,7 @@ func TestHTTPAnswers(t *testing.T) {
 		{"POST", "/v1/publish/quake", "{}", 404, "did you mean"},
 		{"POST", "/v1/publish/quakes?flush=perhaps", "{}", 400, "flush"},
 		{"POST", "/v1/publish/quakes?require_stored=true&flush=false", "{}", 400, "needs a flush"},
-		{"POST", "/v1/publish/quakes?require_stored=true&timeout=500ms", `{"mag":5}`, 503, "invite NAME --relay"},
+		{"POST", "/v1/publish/quakes?require_stored=true&timeout=2s", `{"mag":5}`, 503, "invite NAME --relay"},
 		{"GET", filtered("magg > 1"), "", 400, "did you mean"},
 		{"GET", filtered("mag < 2"), "", 403, "grant"},
 		{"GET", "/v1/subscribe/quakes?filtr=x", "", 400, `did you mean \"filter\"`},

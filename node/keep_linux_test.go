@@ -47,7 +47,7 @@ func (d tinyDisk) explains(err error) {
 
 func TestAPublishersFullDiskIsAnErrorUntilThereIsRoom(t *testing.T) {
 	t.Parallel()
-	s, since := newSite(t, time.Hour).start(), time.Now()
+	s, since := newSite(t, longEpoch).start(), time.Now()
 	config := s.invite("bob", mayWrite)
 	disk := mountTinyDisk(t, config)
 	pub, refused := newSource(t, s.open(config)), node.Event{Payload: []byte(`{"n": -1}`)}
@@ -76,7 +76,7 @@ func TestAPublishersFullDiskIsAnErrorUntilThereIsRoom(t *testing.T) {
 
 func TestARelayWithAFullDiskForwardsAndStoresLater(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, time.Hour).start()
+	s := newSite(t, longEpoch).start()
 	config := s.invite("hub", testnet.Relay())
 	disk, warnings := mountTinyDisk(t, config), watched(&config)
 	s.open(config)

@@ -88,7 +88,7 @@ func (s *site) replay(since time.Time, last reading) (got []reading, gaps []*nod
 
 func TestWhatARelayAcknowledgedOutlivesItsCrashAndThePublishers(t *testing.T) {
 	t.Parallel()
-	s, since := newSite(t, time.Hour).start(), time.Now()
+	s, since := newSite(t, longEpoch).start(), time.Now()
 	config := s.invite("hub", testnet.Relay())
 	hub, pub := s.open(config), newSource(t, s.open(s.invite("bob", mayWrite)))
 	pub.sendRandom(200)
@@ -130,7 +130,7 @@ func TestRequireStoredWaitsForARelay(t *testing.T) {
 
 func TestARelayStoresItsOwnEvents(t *testing.T) {
 	t.Parallel()
-	s, since := newSite(t, time.Hour).start(), time.Now()
+	s, since := newSite(t, longEpoch).start(), time.Now()
 	config := s.invite("hub", testnet.Relay(), mayWrite)
 	pub := newSource(t, s.open(config))
 	pub.sendRandom(50)
@@ -145,7 +145,7 @@ func TestARestartedPublisherServesItsEarlierFeeds(t *testing.T) {
 	for _, crashed := range []bool{false, true} {
 		t.Run(fmt.Sprint("crashed ", crashed), func(t *testing.T) {
 			t.Parallel()
-			s, since := newSite(t, time.Hour).start(), time.Now()
+			s, since := newSite(t, longEpoch).start(), time.Now()
 			config := s.invite("bob", mayWrite)
 			pub := newSource(t, s.open(config))
 			pub.finish()
@@ -173,7 +173,7 @@ func TestWhatALogHasLostIsAGap(t *testing.T) {
 	for _, cause := range []string{"damage", "the limit"} {
 		t.Run(cause, func(t *testing.T) {
 			t.Parallel()
-			s, since := newSite(t, time.Hour).start(), time.Now()
+			s, since := newSite(t, longEpoch).start(), time.Now()
 			config := s.invite("hub", testnet.Relay())
 			config.RetainBytes = map[string]int64{"damage": 4 << 20, "the limit": 1 << 20}[cause]
 			warnings := watched(&config)
@@ -209,7 +209,7 @@ func TestWhatALogHasLostIsAGap(t *testing.T) {
 
 func TestFlushLeavesAStalledRootBehind(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, time.Hour).start()
+	s := newSite(t, longEpoch).start()
 	var mute atomic.Bool
 	dropAcks := func(_ peer.ID, m feed.Message) bool { return mute.Load() && m.Frame.GetAck() != nil }
 	alice, err := node.Open(faults.WithFilter(limited(t), dropAcks), s.invite("alice", mayRead))

@@ -10,7 +10,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
@@ -37,7 +36,7 @@ func TestTheLargestEventCrossesTwoHopsAmongSmallOnes(t *testing.T) {
 		"p-coding": {redundancy: 0.25, permute: true, pieces: 16*40 + 2},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s, ctx := newSite(t, time.Hour).start(), limited(t)
+			s, ctx := newSite(t, longEpoch).start(), limited(t)
 			// Equal subscriptions at degree 1 form a chain.
 			var chain []*node.Subscription
 			for depth, name := range []string{"root", "child"} {
@@ -116,7 +115,7 @@ func wantPayloads(t *testing.T, subscription *node.Subscription, sent map[string
 
 func TestLargeAndSmallEventsFromManyGoroutinesShareAFeed(t *testing.T) {
 	t.Parallel()
-	s, ctx := newSite(t, time.Hour).start(), limited(t)
+	s, ctx := newSite(t, longEpoch).start(), limited(t)
 	subscription, err := s.open(s.invite("alice", mayRead)).Subscribe(ctx, readings, "")
 	check(t, err)
 	bob := s.open(s.invite("bob", mayWrite))

@@ -28,7 +28,7 @@ func TestANodeJoinsSoonAfterItsKeyServerStarts(t *testing.T) {
 	// would only repeat the last state of this one.
 	const outage, allowed = 5 * time.Second, 15 * time.Second
 	t.Parallel()
-	s := newSite(t, time.Hour)
+	s := newSite(t, longEpoch)
 	config, lines := s.invite("alice", mayRead, mayWrite), make(logLines, 64)
 	config.Log = slog.New(slog.NewTextHandler(lines, nil))
 
@@ -61,7 +61,7 @@ func TestANodeJoinsSoonAfterItsKeyServerStarts(t *testing.T) {
 
 func TestAnOpenThatIsGivenUpFreesTheFolderAndKeepsTheInvite(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, time.Hour)
+	s := newSite(t, longEpoch)
 	config := s.invite("alice", mayRead)
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 	defer cancel()
@@ -73,7 +73,7 @@ func TestAnOpenThatIsGivenUpFreesTheFolderAndKeepsTheInvite(t *testing.T) {
 
 func TestNodesRestartWhileTheKeyServerIsDown(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, time.Hour).start()
+	s := newSite(t, longEpoch).start()
 	reader, writer := s.invite("alice", mayRead), s.invite("bob", mayWrite)
 	stayed := listen(t, s.open(s.invite("carol", mayRead)), levelsFrom(0, 4))
 	alice, pub := s.open(reader), newSource(t, s.open(writer))

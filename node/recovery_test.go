@@ -5,7 +5,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
@@ -55,7 +54,7 @@ func TestEventsLostOnOneLinkAreRecoveredAndOthersAreNoGap(t *testing.T) {
 	for _, routing := range []node.Routing{node.Multicredential, node.Aggregate, node.Flood} {
 		t.Run(string(routing), func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t, time.Hour).start()
+			s := newSite(t, longEpoch).start()
 			reader := func(name string) node.Config {
 				config := s.invite(name, mayRead)
 				config.Routing = routing
@@ -89,7 +88,7 @@ func TestEventsLostOnOneLinkAreRecoveredAndOthersAreNoGap(t *testing.T) {
 
 func TestOrderHoldsAcrossSeatsWhenOneFallsBehind(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, time.Hour).start()
+	s := newSite(t, longEpoch).start()
 	parent, hole := s.openWithHole(s.invite("parent", mayRead), 20, 40)
 	listen(t, parent, levelsFrom(0, 4))
 	alice, in := s.open(s.invite("alice", mayRead)), levelsFrom(1, 7)

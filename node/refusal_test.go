@@ -27,7 +27,7 @@ func wantError(t *testing.T, err, kind error, text string) {
 }
 
 func TestOpenRefuses(t *testing.T) {
-	s := newSite(t, time.Hour).start()
+	s := newSite(t, longEpoch).start()
 	joined := s.invite("alice", mayRead)
 	alice := s.open(joined)
 	for text, config := range map[string]node.Config{
@@ -49,7 +49,7 @@ func TestOpenRefuses(t *testing.T) {
 	wantError(t, err, node.ErrDenied, "invite")
 
 	check(t, alice.Close())
-	_, err = node.Open(limited(t), node.Config{Dir: joined.Dir, Invite: newSite(t, time.Hour).invite("alice", mayRead).Invite})
+	_, err = node.Open(limited(t), node.Config{Dir: joined.Dir, Invite: newSite(t, longEpoch).invite("alice", mayRead).Invite})
 	wantError(t, err, node.ErrInvalid, "another network")
 	if again := s.open(joined); again.Status().Peer != alice.Status().Peer {
 		t.Error("the node came back as another peer")
@@ -90,7 +90,7 @@ func TestFiltersAreRefusedOrNarrowed(t *testing.T) {
 
 func TestPublishRefusesAnEventAndGoesOn(t *testing.T) {
 	const limit = 16 << 20
-	net, ctx := testnet.New(t, smallSchema), limited(t)
+	net, ctx := testnet.New(t, smallSchema, testnet.Epoch(longEpoch)), limited(t)
 	sub, err := net.Node("alice", mayRead).Subscribe(ctx, readings, "")
 	check(t, err)
 	bob := net.Node("bob", testnet.Publish("readings: level >= 4"))
@@ -134,7 +134,7 @@ func TestPublishRefusesAnEventAndGoesOn(t *testing.T) {
 }
 
 func TestLaterGrantsNeedNoRestart(t *testing.T) {
-	s, ctx := newSite(t, time.Hour).start(), limited(t)
+	s, ctx := newSite(t, longEpoch).start(), limited(t)
 	alice := s.open(s.invite("alice", testnet.Subscribe("notes")))
 	bob := s.open(s.invite("bob", testnet.Publish("notes")))
 	// This links the two under statements that know nothing of readings.

@@ -68,7 +68,7 @@ func (s *site) attributeKeysIssued(name string) (count int) {
 
 func TestReadersGetWhatIsMeantForThem(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, time.Hour).start()
+	s := newSite(t, longEpoch).start()
 	began := time.Now()
 	pub := newSource(t, s.open(s.invite("pub", mayWrite)))
 	doctorNode, nurseNode := s.open(s.invite("doctor", mayRead, aDoctor)), s.open(s.invite("nurse", mayRead, aNurse))
@@ -118,7 +118,7 @@ func TestReadersGetWhatIsMeantForThem(t *testing.T) {
 
 func TestWrapsComeBackFromTheDisk(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, time.Hour).start()
+	s := newSite(t, longEpoch).start()
 	began, config := time.Now(), s.invite("pub", mayWrite)
 	pub := newSource(t, s.open(config))
 	pub.sendWith(1, forDoctors)
@@ -136,7 +136,7 @@ func TestWrapsComeBackFromTheDisk(t *testing.T) {
 
 func TestASubscriptionWaitsForItsAttributeKey(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, time.Hour).start()
+	s := newSite(t, longEpoch).start()
 	pub := newSource(t, s.open(s.invite("pub", mayWrite)))
 	doctor, waits := s.open(s.invite("doctor", mayRead, aDoctor)), make(chan string, 64)
 	sub, err := doctor.Subscribe(limited(t), readings, "", node.OnWait(func(what string) { waits <- what }))

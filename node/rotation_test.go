@@ -9,7 +9,7 @@ import (
 
 func TestAStreamCrossesRotations(t *testing.T) {
 	t.Parallel()
-	site := newSite(t, time.Hour).start()
+	site := newSite(t, longEpoch).start()
 	var subs []*sink
 	for i, in := range []interest{everything, levelsFrom(4, 8), levelsFrom(4, 6)} {
 		subs = append(subs, listen(t, site.open(site.invite(fmt.Sprint("reader", i), mayRead)), in))

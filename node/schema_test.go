@@ -47,7 +47,7 @@ func publishAll(t *testing.T, n *node.Node, typ string, events ...string) {
 
 func TestAStreamCrossesASchemaChange(t *testing.T) {
 	t.Parallel()
-	site := newSite(t, time.Hour).start()
+	site := newSite(t, longEpoch).start()
 	relay := site.open(site.invite("relay", testnet.Relay()))
 	alice := site.open(site.invite("alice", mayRead))
 	subs := []*sink{listen(t, alice, inZone("east")), listen(t, site.open(site.invite("carol", mayRead)), levelsFrom(4, 8))}
@@ -59,6 +59,7 @@ func TestAStreamCrossesASchemaChange(t *testing.T) {
 	// The same node then holds one seat for subscriptions of both schemas.
 	first := len(pub.sent)
 	check(t, pub.node.Flush(limited(t)))
+	subs[0].getsInOrder(pub.sent) // Flush waited only for the relay above her.
 	late := []*sink{listen(t, alice, inZone("east")), listen(t, alice, interest{"n >= 3", func(r reading) bool { return r.N >= 3 }})}
 	sent := pub.finish()
 	for _, sub := range subs {
@@ -83,7 +84,7 @@ func TestAStreamCrossesASchemaChange(t *testing.T) {
 
 func TestWhatIsAddedCanBeUsedAtOnce(t *testing.T) {
 	t.Parallel()
-	site := newSiteOf(t, "[types.bare]", time.Hour).start()
+	site := newSiteOf(t, "[types.bare]", longEpoch).start()
 	alice := site.open(site.invite("alice", testnet.Subscribe("bare")))
 	bob := site.open(site.invite("bob", testnet.Publish("bare")))
 	all, err := alice.Subscribe(limited(t), "bare", "")
@@ -110,7 +111,7 @@ func TestWhatIsAddedCanBeUsedAtOnce(t *testing.T) {
 
 func TestAnEventThatWaitedIsReadByTheNewSchema(t *testing.T) {
 	t.Parallel()
-	site := newSite(t, time.Hour).start()
+	site := newSite(t, longEpoch).start()
 	bob := site.open(site.invite("bob", mayWrite))
 	site.stop()
 	ctx, result := limited(t), make(chan error, 1)
@@ -131,7 +132,7 @@ func TestAnEventThatWaitedIsReadByTheNewSchema(t *testing.T) {
 
 func TestEventsOfAnOlderSchemaStayReadable(t *testing.T) {
 	t.Parallel()
-	site := newSite(t, time.Hour).start()
+	site := newSite(t, longEpoch).start()
 	began, config := time.Now(), site.invite("alice", mayRead)
 	alice, bob := site.open(config), site.open(site.invite("bob", mayWrite))
 	_, err := alice.Subscribe(limited(t), readings, "", node.Durable("all"))
@@ -178,7 +179,7 @@ func TestEventsOfAnOlderSchemaStayReadable(t *testing.T) {
 
 func TestALongerRetentionDoesNotVouchForWhatWentBefore(t *testing.T) {
 	t.Parallel()
-	site := newSite(t, time.Hour).start()
+	site := newSite(t, longEpoch).start()
 	site.grow("[types.readings]\nretain = \"72h\"\n" + smallSchema)
 	alice := site.open(site.invite("alice", mayRead))
 	s, err := alice.Subscribe(limited(t), readings, "", node.Since(time.Now().Add(-24*time.Hour)))

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
@@ -27,7 +26,7 @@ func awaitDrawing(t *testing.T, n *node.Node, want string) {
 
 func TestWhoSeesWhichLinks(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, time.Hour).start()
+	s := newSite(t, longEpoch).start()
 	// Equal subscriptions at degree 1 form a chain.
 	chain := func(name string, shares bool) *node.Node {
 		config := s.invite(name, mayRead)
@@ -63,7 +62,7 @@ func TestWhoSeesWhichLinks(t *testing.T) {
 
 func TestAbortLeavesTheRepairToTheChildren(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, time.Hour).start()
+	s := newSite(t, longEpoch).start()
 	parent, child := s.open(s.invite("parent", mayRead)), s.open(s.invite("child", mayRead))
 	subscription, err := parent.Subscribe(limited(t), readings, "level >= 4")
 	check(t, err)

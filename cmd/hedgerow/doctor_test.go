@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 )
 
 // blames checks that doctor ended by naming a check, with these words in the
@@ -35,7 +36,7 @@ func (p *process) diagnosis() (d api.Diagnosis) {
 }
 
 func TestDoctorNamesAKeyServerThatIsDown(t *testing.T) {
-	s := newNetwork(t)
+	s := newSandbox(t).withKeyServer("--listen", fixture.ReservedTCP(t))
 	alice, bob := s.member("alice", "--subscribe", "quakes"), s.member("bob", "--subscribe", "quakes")
 	running := alice("node").says("ready: ")
 	alice("doctor").exits(exitDone).prints("Nothing is wrong")
@@ -97,7 +98,8 @@ func TestDoctorFollowsEvents(t *testing.T) {
 		t.Errorf("the running subscription has %+v and %+v, want %+v", d.Problem, d.Events, want)
 	}
 	alice("doctor", "quakes", "mag < 3.5", "--wait", "30s").blames(exitDone, "filter", "narrowed to").prints("1 delivered in a trial")
-	alice("doctor", "quakes", `net = "AK" and mag > 2`, "--wait", "100ms").
+	// A trial is short, and on a busy machine may end before it has seen all three.
+	s.repeats("3 recent events", "doctor", "quakes", `net = "AK" and mag > 2`, "--wait", "100ms", "--dir", "alice").
 		blames(exitFailed, "events", "matches none of 3 recent events", `net is "ak" or "c\x1bi"`, "mag is 3 to 5")
 	if subs := s.status("alice").Subscriptions; len(subs) != 1 {
 		t.Errorf("the trials left %+v", subs)
@@ -109,12 +111,12 @@ func TestDoctorFollowsEvents(t *testing.T) {
 }
 
 // repeats runs a command until it prints some text.
-func (s sandbox) repeats(text string, args ...string) {
+func (s sandbox) repeats(text string, args ...string) *process {
 	s.t.Helper()
 	for began := time.Now(); ; <-time.After(100 * time.Millisecond) {
 		p := s.start(args...)
 		if <-p.exited; strings.Contains(p.stdout.String(), text) {
-			return
+			return p
 		} else if time.Since(began) > s.patience {
 			p.fail("never printed " + text)
 		}

@@ -84,7 +84,7 @@ func TestReplicaCommands(t *testing.T) {
 
 	s.server.signal(syscall.SIGTERM).exits(exitDone)
 	second.says("has stopped issuing")
-	s.start("status", "--dir", "second").prints("has stopped issuing")
+	s.repeats("has stopped issuing", "status", "--dir", "second")
 	s.start("keyserver", "replica", "rm", "second", "--dir", "ks").says("still holds the master key").exits(exitDone)
 
 	s.start("keyserver", "replica", "promote", "--dir", "second").says("stop it first").exits(exitFailed)

@@ -23,5 +23,6 @@ func TestWhatPubRequiredToBeStoredSurvivesAKill(t *testing.T) {
 func TestPubSaysThatStoringNeedsARelay(t *testing.T) {
 	bob := newNetwork(t).member("bob", "--publish", "quakes")
 	bob("node").says("ready: ")
-	bob("pub", "quakes", "--require-stored", "--timeout", "1s", "-m", `{"mag": 5}`).exits(exitFailed).says("hedgerow keyserver invite NAME --relay")
+	bob("pub", "quakes", "-m", `{"mag": 5}`).exits(exitDone) // Now the timeout need not cover opening a feed.
+	bob("pub", "quakes", "--require-stored", "--timeout", "3s", "-m", `{"mag": 5}`).exits(exitFailed).says("hedgerow keyserver invite NAME --relay")
 }
