@@ -1,6 +1,7 @@
 package node_test
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -201,6 +202,34 @@ func TestACursorPassesOnlyWhatTheLoopHasFinished(t *testing.T) {
 		check(t, errors.Join(err, sub.Close()))
 	}
 	takes(t, resume(), sent[4:])
+}
+
+func TestAnEventInHandWhenTheContextEndsComesAgain(t *testing.T) {
+	t.Parallel()
+	alice := testnet.New(t, smallSchema).Node("alice", mayRead, mayWrite)
+	resume := func() *node.Subscription { return subscribe(t, alice, everything, node.Durable("d")) }
+	// This is a program that gets a signal while it works on an event, and gives up.
+	interrupt := func(sub *node.Subscription) {
+		ctx, cancel := context.WithCancel(limited(t))
+		defer cancel()
+		for _, err := range sub.Events(ctx) {
+			check(t, err)
+			cancel()
+			return
+		}
+	}
+	sub := resume()
+	sent := newSource(t, alice).finish()
+	interrupt(sub)
+	check(t, sub.Close())
+
+	sub = resume()
+	takes(t, sub, sent[:1])
+	// A program that asks for more has finished with what it had.
+	interrupt(sub)
+	takes(t, sub, sent[2:3])
+	check(t, sub.Close())
+	takes(t, resume(), sent[3:])
 }
 
 func TestANewCursorSurvivesACrashRightAfterReady(t *testing.T) {

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
@@ -31,6 +33,15 @@ type cursor struct {
 	name  string
 	freed chan struct{}
 	room  chan struct{}
+	// idle is set while the name is only kept for a client that may come back.
+	// Whoever keeps it then listens on wanted, and gives it up to any other user.
+	idle   atomic.Bool
+	wanted chan struct{}
+	// base comes before the first ticket.
+	base uint64
+	// continued says that the cursor starts just after the last event that its
+	// user got from the name's previous cursor.
+	continued bool
 	// saving keeps an older state from reaching the disk after a newer.
 	saving sync.Mutex
 
@@ -43,8 +54,11 @@ type cursor struct {
 	// begun is set at ready. Until then nothing is saved.
 	begun, moved bool
 	handouts     []handout
-	// The tickets from firstAsked to lastAsked were offered for acknowledgement.
-	firstAsked, lastAsked uint64
+	// lastTicket is the latest to be given out. Those up to lastAsked were offered
+	// for acknowledgement.
+	lastTicket, lastAsked uint64
+	// doubtful has the tickets of loop bodies that ended after their context had.
+	doubtful []uint64
 }
 
 // A handout is an event or gap that the user has, and what waits behind it.
@@ -63,8 +77,18 @@ type move struct {
 }
 
 func newCursor(n *Node, name string) *cursor {
-	return &cursor{node: n, name: name, users: 1, freed: make(chan struct{}), room: make(chan struct{}, 1)}
+	base := newTicketBase()
+	return &cursor{
+		node: n, name: name, users: 1, base: base, lastTicket: base, lastAsked: base,
+		freed: make(chan struct{}), room: make(chan struct{}, 1), wanted: make(chan struct{}),
+	}
 }
+
+// newTicketBase returns a random number to count from. A ticket of another name
+// or subscription then fits none of this one's events, even after a restart or in
+// a folder that was put back from a copy. Tickets stay below 2^53, up to which
+// JavaScript's numbers are exact.
+func newTicketBase() uint64 { return 1 + rand.Uint64N(1<<52) }
 
 // earlier returns a place that is ahead of neither a nor b.
 func earlier(a, b store.Place) store.Place {
@@ -136,6 +160,9 @@ func (c *cursor) begin(moves []move) error {
 	c.begun = true
 	c.mu.Unlock()
 	err := c.save()
+	if err == nil {
+		c.node.durables.setPrevious(c.name, c)
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.begun = err == nil
@@ -157,9 +184,9 @@ func (c *cursor) apply(m move) {
 func (c *cursor) hand(m move) uint64 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	ticket := c.node.durables.tickets.Add(1)
-	c.handouts = append(c.handouts, handout{ticket: ticket, moves: []move{m}})
-	return ticket
+	c.lastTicket++
+	c.handouts = append(c.handouts, handout{ticket: c.lastTicket, moves: []move{m}})
+	return c.lastTicket
 }
 
 // pass makes a move once all that the user has now is done.
@@ -199,21 +226,44 @@ func (c *cursor) finish(first, last uint64) {
 	signal(c.room)
 }
 
+// doubt notes that the user may or may not have finished with a ticket.
+func (c *cursor) doubt(ticket uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.doubtful = append(c.doubtful, ticket)
+	signal(c.room)
+}
+
+// hasRoom is asked when the user wants more, which shows that it has finished
+// with the doubtful tickets too.
+func (c *cursor) hasRoom() bool {
+	c.mu.Lock()
+	doubtful := c.doubtful
+	c.doubtful = nil
+	c.mu.Unlock()
+	for _, ticket := range doubtful {
+		c.finish(ticket, ticket)
+	}
+	return !c.full()
+}
+
 // ask lets an HTTP client acknowledge a ticket.
 func (c *cursor) ask(ticket uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.lastAsked = ticket; c.firstAsked == 0 {
-		c.firstAsked = ticket
-	}
+	c.lastAsked = ticket
+}
+
+// asked reports whether a ticket was offered for acknowledgement.
+func (c *cursor) asked(ticket uint64) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.base < ticket && ticket <= c.lastAsked
 }
 
 // acknowledge finishes all up to a ticket, unless it was not asked for.
 func (c *cursor) acknowledge(ticket uint64) bool {
-	c.mu.Lock()
-	asked := c.firstAsked != 0 && c.firstAsked <= ticket && ticket <= c.lastAsked
-	c.mu.Unlock()
-	if !asked || !c.enter() {
+	if !c.asked(ticket) || !c.enter() {
 		return false
 	}
 	defer c.leave()

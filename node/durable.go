@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"regexp"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
@@ -26,11 +25,11 @@ var errUnknownName = errors.New("no such durable name")
 
 // durables lets one user at a time have each durable name.
 type durables struct {
-	// tickets are unique in the node, so that none fits a later user of a name.
-	tickets atomic.Uint64
-
 	mu    sync.Mutex
 	inUse map[string]*cursor
+	// previous has each saved name's latest cursor, for a client that comes back
+	// with an acknowledgement after its subscription has ended.
+	previous map[string]*cursor
 }
 
 func (d *durables) user(name string) *cursor {
@@ -44,7 +43,7 @@ func (d *durables) take(c *cursor) (other *cursor) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.inUse == nil {
-		d.inUse = map[string]*cursor{}
+		d.inUse, d.previous = map[string]*cursor{}, map[string]*cursor{}
 	}
 	if other = d.inUse[c.name]; other == nil {
 		d.inUse[c.name] = c
@@ -59,10 +58,42 @@ func (d *durables) free(c *cursor) {
 	close(c.freed)
 }
 
+// setPrevious takes nil for a name that is forgotten.
+func (d *durables) setPrevious(name string, c *cursor) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if c == nil {
+		delete(d.previous, name)
+	} else {
+		d.previous[name] = c
+	}
+}
+
+// acknowledgeLate returns the state of a name's previous cursor once it has passed
+// a ticket, or nil if the ticket is not one of that cursor's. The caller has the name.
+func (d *durables) acknowledgeLate(name string, ticket uint64) *store.Cursor {
+	d.mu.Lock()
+	c := d.previous[name]
+	d.mu.Unlock()
+	if c == nil || ticket != c.base && !c.asked(ticket) {
+		return nil
+	}
+	c.finish(0, ticket)
+	state, _ := c.snapshot()
+	return &state
+}
+
+func checkDurableName(name string) error {
+	if !durableName.MatchString(name) {
+		return invalidf("%.80q cannot be a durable name: use up to 64 letters, digits, dots, dashes and underscores, and start with a letter or digit", name)
+	}
+	return nil
+}
+
 // claim returns an empty cursor that has the name until its last user leaves.
 func (n *Node) claim(ctx context.Context, name string) (*cursor, error) {
-	if !durableName.MatchString(name) {
-		return nil, invalidf("%.80q cannot be a durable name: use up to 64 letters, digits, dots, dashes and underscores, and start with a letter or digit", name)
+	if err := checkDurableName(name); err != nil {
+		return nil, err
 	}
 	if n.open.Err() != nil {
 		return nil, ErrClosed
@@ -71,6 +102,7 @@ func (n *Node) claim(ctx context.Context, name string) (*cursor, error) {
 	for other := n.durables.take(c); other != nil; other = n.durables.take(c) {
 		select {
 		case <-other.freed:
+		case other.wanted <- struct{}{}:
 		case <-deadline:
 			return nil, kindError{ErrInUse, fmt.Errorf("the durable name %q is in use; end that subscription first, or choose another name", name)}
 		case <-ctx.Done():
@@ -80,20 +112,26 @@ func (n *Node) claim(ctx context.Context, name string) (*cursor, error) {
 	return c, nil
 }
 
-// openCursor claims a name, and loads its cursor or starts one at since.
-func (n *Node) openCursor(ctx context.Context, name, typ, filter, publishers string, since time.Time) (*cursor, error) {
+// openCursor claims a name, and loads its cursor or starts the fresh one.
+// acknowledged is 0, or a ticket with which the name's last user has finished.
+func (n *Node) openCursor(ctx context.Context, name string, fresh store.Cursor, acknowledged uint64) (*cursor, error) {
 	c, err := n.claim(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	saved, err := n.store.Cursor(name)
+	saved := n.durables.acknowledgeLate(name, acknowledged)
+	c.continued = saved != nil
+	if saved == nil {
+		saved, err = n.store.Cursor(name)
+	}
 	switch {
 	case err != nil:
 		err = fmt.Errorf("cannot read the cursor of the durable name %q: %w; %s", name, err, forgetHint(name))
 	case saved == nil:
-		c.state = store.Cursor{Type: typ, Filter: filter, Publishers: publishers, Since: since, Seats: map[credentials.Credential]store.Place{}}
-		c.origin.Time = cmp.Or(since, clock.Now().Add(-credentials.Skew))
-	case saved.Type != typ || saved.Filter != filter || saved.Publishers != publishers:
+		c.state = fresh
+		c.state.Seats = map[credentials.Credential]store.Place{}
+		c.origin.Time = cmp.Or(fresh.Since, clock.Now().Add(-credentials.Skew))
+	case saved.Type != fresh.Type || saved.Filter != fresh.Filter || saved.Publishers != fresh.Publishers:
 		err = invalidf("the durable name %q belongs to %s, and its cursor would skip events of any other type, filter or publishers; choose another name, or %s",
 			name, describeCursor(saved), forgetHint(name))
 	default:
@@ -128,6 +166,7 @@ func (n *Node) Forget(ctx context.Context, name string) error {
 		return err
 	}
 	defer n.durables.free(c)
+	n.durables.setPrevious(name, nil)
 	found, err := n.store.DeleteCursor(name)
 	if err == nil && !found {
 		return invalidf("%w: %q; `hedgerow durable ls` lists them", errUnknownName, name)
@@ -138,7 +177,8 @@ func (n *Node) Forget(ctx context.Context, name string) error {
 func (n *Node) durableStatus() (list []api.DurableStatus) {
 	names, _ := n.store.CursorNames() // It fails only once the node is closed.
 	for _, name := range names {
-		status := api.DurableStatus{Name: name, InUse: n.durables.user(name) != nil}
+		user := n.durables.user(name)
+		status := api.DurableStatus{Name: name, InUse: user != nil && !user.idle.Load()}
 		switch saved, err := n.store.Cursor(name); {
 		case err != nil:
 			status.Error = err.Error()

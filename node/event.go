@@ -13,7 +13,8 @@ import (
 // An Event is attribute values and a payload, together at most 16 MiB.
 type Event struct {
 	// Attrs holds attribute values by name: numbers, strings, booleans and times.
-	// To publish a JSON object as it is, leave Attrs nil and put it in Payload.
+	// To publish a JSON object as it is, leave Attrs nil and put it in Payload;
+	// it may be nested 120 levels deep.
 	// In a received event numbers are json.Number, with their digits unchanged,
 	// times are strings in ISO 8601, and missing attributes are absent.
 	Attrs   map[string]any
@@ -46,7 +47,7 @@ func (e Event) read(t *schema.Type) (values schema.Values, attributes []byte, er
 	}
 	if e.Attrs != nil {
 		values, err = t.ReadAttributes(attributes)
-	} else {
+	} else if err = schema.CheckDepth(e.Payload); err == nil {
 		values, err = t.ReadEvent(e.Payload)
 	}
 	if field, ok := errors.AsType[*schema.FieldError](err); ok {

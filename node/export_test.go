@@ -1,6 +1,8 @@
 package node
 
 import (
+	"context"
+
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
@@ -40,3 +42,29 @@ func (s *Subscription) Readers() (readers map[credentials.Epoch]*feed.Reader, er
 func (n *Node) Routes() []string { return n.http.routes.Patterns() }
 
 func (n *Node) LocksMade() uint64 { return n.secrets.Work.LocksMade.Load() }
+
+// PublishUnchecked publishes a JSON event as a member with other software may,
+// whatever its depth.
+func (n *Node) PublishUnchecked(ctx context.Context, typ string, payload []byte) error {
+	p, err := n.publisher(typ)
+	if err != nil {
+		return err
+	}
+	out, err := p.currentFeed(ctx)
+	if err != nil {
+		return err
+	}
+	values, err := out.space.Type.ReadEvent(payload)
+	if err != nil {
+		return err
+	}
+	_, err = p.seal(ctx, out, n.audiences.lists.Load(), out.Prepare(values), nil, payload)
+	return err
+}
+
+// WaitingStreams counts the HTTP streams that wait for a client to come back.
+func (n *Node) WaitingStreams() int {
+	n.http.streams.mu.Lock()
+	defer n.http.streams.mu.Unlock()
+	return len(n.http.streams.waiting)
+}

@@ -32,7 +32,8 @@ type httpServer struct {
 	routes   endpoint.Mux
 	// closing ends with the node, and every client's request with it.
 	closing context.Context
-	dismiss context.CancelFunc
+	dismiss context.CancelCauseFunc
+	streams streams
 
 	mu       sync.Mutex
 	clients  int
@@ -43,7 +44,7 @@ type httpServer struct {
 
 func (n *Node) serveHTTP(addr string) (*httpServer, error) {
 	s := &httpServer{node: n, drained: make(chan struct{})}
-	s.closing, s.dismiss = context.WithCancel(context.Background())
+	s.closing, s.dismiss = context.WithCancelCause(context.Background())
 
 	mux := &s.routes
 	mux.HandleFunc("POST /v1/publish/{type}", s.asClient(s.publish))
@@ -72,7 +73,7 @@ func (n *Node) serveHTTP(addr string) (*httpServer, error) {
 	var err error
 	s.endpoint, err = endpoint.Serve(n.dir, addr, endpoint.Info{Peer: status.Peer, Addrs: status.Addrs}, mux)
 	if err != nil {
-		s.dismiss()
+		s.dismiss(err)
 		return nil, err
 	}
 	return s, nil
@@ -105,7 +106,7 @@ func (s *httpServer) drain(ctx context.Context) error {
 }
 
 func (s *httpServer) close() {
-	s.dismiss()
+	s.dismiss(ErrClosed)
 	ctx, cancel := context.WithTimeout(context.Background(), httpFarewell)
 	defer cancel()
 	_ = s.drain(ctx) // A client that does not read is cut off below.

@@ -1,28 +1,66 @@
 package node
 
 import (
+	"errors"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
-
-	"github.com/hedgerow-p2p/hedgerow/internal/api"
 )
 
 func TestBacklogOfAStalledClientIsBounded(t *testing.T) {
 	for size, want := range map[int]int{10: backlogEnvelopes, backlogBytes / 4: 4, 16 << 20: 1} {
 		synctest.Test(t, func(t *testing.T) {
-			b, p := newBacklog(), parcel{Envelope: api.Envelope{DataBase64: make([]byte, size)}}
+			reader := make(chan struct{}, 1)
+			b, l := newBacklog(0, new(atomic.Int64), reader), line{text: make([]byte, size)}
 			go func() {
-				for t.Context().Err() == nil {
-					b.add(t.Context(), p)
+				for b.add(t.Context(), l) == nil {
+					continue
 				}
 			}()
 			for range 2 {
 				synctest.Wait()
-				if len(b.parcels) != want {
-					t.Errorf("it holds %d events of %d bytes, want %d", len(b.parcels), size, want)
+				if len(b.lines) != want {
+					t.Errorf("it holds %d events of %d bytes, want %d", len(b.lines), size, want)
 				}
-				b.written(<-b.parcels)
+				b.next(reader)
 			}
 		})
+	}
+}
+
+func TestBacklogOfAnAbsentClientIsBounded(t *testing.T) {
+	b, text := newBacklog(replayBytes, new(atomic.Int64), nil), make([]byte, replayBytes/16)
+	for id := range uint64(16) {
+		if err := b.add(t.Context(), line{id + 1, text}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := b.add(t.Context(), line{17, text}); !errors.Is(err, errBacklogFull) {
+		t.Errorf("past the limit, add gave %v", err)
+	}
+}
+
+func TestAllBacklogsTogetherAreBounded(t *testing.T) {
+	var total atomic.Int64
+	var all []*backlog
+	reader, text := make(chan struct{}, 1), make([]byte, replayBytes/2)
+	for range allReplayBytes/replayBytes + 1 {
+		b := newBacklog(replayBytes, &total, reader)
+		for id := range uint64(2) {
+			if err := b.add(t.Context(), line{id + 1, text}); err != nil {
+				t.Fatal(err)
+			}
+			b.next(reader)
+		}
+		all = append(all, b)
+	}
+	if total.Load() != allReplayBytes || !all[0].rewind(reader, 1) || all[len(all)-1].rewind(reader, 1) {
+		t.Errorf("they hold %d bytes, and only the last should have lost its lines", total.Load())
+	}
+	for _, b := range all {
+		b.discard()
+	}
+	if total.Load() != 0 {
+		t.Errorf("%d bytes still count", total.Load())
 	}
 }

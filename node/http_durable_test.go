@@ -77,7 +77,7 @@ func TestHTTPCursorMovesOnlyAsFarAsIsAcknowledged(t *testing.T) {
 func TestHTTPCursorWithoutAcknowledgementsFollowsTheSocket(t *testing.T) {
 	f := newHTTPFixture(t)
 	f.publish(2)
-	next, hangUp := f.stream("durable=d&since=1m&ordered")
+	next, hangUp := f.stream("durable=d&ack=false&since=1m&ordered")
 	if a, b := next(), next(); a.Seq != 1 || b.Seq != 2 || b.Ack != 0 {
 		t.Errorf("got %+v and %+v", a, b)
 	}
@@ -86,13 +86,54 @@ func TestHTTPCursorWithoutAcknowledgementsFollowsTheSocket(t *testing.T) {
 	next()
 	hangUp()
 	f.publish(1)
-	next, hangUp = f.stream("durable=d&since=1m")
+	next, hangUp = f.stream("durable=d&ack=false&since=1m")
 	if e := next(); e.Seq < 3 {
 		t.Errorf("resumed with %+v", e)
 	}
 	hangUp()
 	f.answers(http.StatusNoContent, "DELETE", "/v1/durable/d")
 	f.answers(http.StatusNotFound, "DELETE", "/v1/durable/d")
+}
+
+func TestADurableStreamMustSayWhoMovesItsCursor(t *testing.T) {
+	f := newHTTPFixture(t)
+	for _, accept := range []string{"*/*", "text/event-stream"} {
+		status, body := f.open("GET", "/v1/subscribe/quakes?durable=w", "", "Accept", accept)
+		if status != http.StatusBadRequest {
+			t.Fatalf("got status %d", status)
+		}
+		if got, _ := io.ReadAll(body); !strings.Contains(string(got), "ack=true") || !strings.Contains(string(got), "ack=false") {
+			t.Errorf("%s does not explain both choices", got)
+		}
+	}
+}
+
+func TestAnAckNumberNeverMeansTwoEvents(t *testing.T) {
+	f := newHTTPFixture(t)
+	ack := func(e api.Envelope) string { return fmt.Sprint("/v1/durable/d/ack/", e.Ack) }
+	next, _ := f.stream("durable=d&ack=true")
+	f.publish(3)
+	_, second, third := next(), next(), next()
+	f.answers(http.StatusNoContent, "POST", ack(second))
+	f.must(f.node.Close())
+
+	f.startNode()
+	next, hangUp := f.stream("durable=d&ack=true")
+	nextOfOther, _ := f.stream("durable=other&ack=true")
+	f.publish(2)
+	repeated, _, last := next(), next(), next()
+	ofOther := nextOfOther()
+	if last.Ack >= 1<<53 {
+		t.Errorf("JavaScript cannot hold the number %d", last.Ack)
+	}
+	f.answers(http.StatusConflict, "POST", ack(third))
+	f.answers(http.StatusConflict, "POST", ack(ofOther))
+	hangUp()
+
+	next, _ = f.stream("durable=d&ack=true")
+	if e := next(); e.Feed != repeated.Feed || e.Seq != repeated.Seq {
+		t.Errorf("resumed with %+v, want %+v", e, repeated)
+	}
 }
 
 func TestHTTPRefusesBadSubscriptionOptions(t *testing.T) {
@@ -102,7 +143,7 @@ func TestHTTPRefusesBadSubscriptionOptions(t *testing.T) {
 		"since=-5m":                       "how long ago",
 		"since=9999-01-01T00:00:00+02:00": "in the future",
 		"ordered=perhaps":                 "true or false",
-		"durable=":                        "cannot be a durable name",
+		"durable=&ack=true":               "cannot be a durable name",
 		"ack=true":                        "needs durable",
 	} {
 		status, body := f.open("GET", "/v1/subscribe/quakes?"+query, "")

@@ -78,7 +78,7 @@ func (c *contract) ask(status int, line, body string, headers ...string) (next f
 	lines := bufio.NewReader(response.Body)
 	next = func() (text []byte) {
 		c.Helper()
-		for len(bytes.TrimSpace(text)) == 0 {
+		for len(bytes.TrimSpace(text)) == 0 || bytes.HasPrefix(text, []byte("id: ")) || bytes.HasPrefix(text, []byte("retry: ")) {
 			text, err = lines.ReadBytes('\n')
 			c.must(err)
 		}
@@ -131,7 +131,7 @@ func TestOpenAPIDescribesTheHandlers(t *testing.T) {
 	ack, _ := json.Marshal(c.until(api.KindEvent, lines).Ack)
 	c.ask(204, "POST /v1/durable/all/ack/"+string(ack), "")
 	c.ask(409, "POST /v1/durable/none/ack/1", "")
-	c.ask(409, "GET /v1/subscribe/quakes?durable=all", "")
+	c.ask(409, "GET /v1/subscribe/quakes?durable=all&ack=true", "")
 	c.ask(409, "DELETE /v1/durable/all", "")
 	c.ask(404, "DELETE /v1/durable/none", "")
 	unused, err := c.node.Subscribe(c.ctx, "quakes", "", node.Durable("unused"))

@@ -1,9 +1,7 @@
 package node_test
 
 import (
-	"bufio"
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
 	"iter"
@@ -24,6 +22,7 @@ type httpFixture struct {
 	*testing.T
 	ctx    context.Context
 	server *keyserver.Server
+	config node.Config
 	node   *node.Node
 	client *api.Client
 }
@@ -49,12 +48,19 @@ level = { type = "string" }`}))
 	f.server, err = keyserver.Start(ctx, keyserver.Config{Dir: serverDir})
 	f.must(err)
 	t.Cleanup(func() { _ = f.server.Close() })
-	f.node, err = node.Open(ctx, node.Config{Dir: nodeDir, Invite: invite, HTTP: "127.0.0.1:0"})
-	f.must(err)
-	t.Cleanup(func() { _ = f.node.Close() })
-	f.client, err = api.Connect(ctx, nodeDir)
-	f.must(err)
+	f.config = node.Config{Dir: nodeDir, Invite: invite, HTTP: "127.0.0.1:0"}
+	f.startNode()
 	return f
+}
+
+func (f *httpFixture) startNode() {
+	f.Helper()
+	n, err := node.Open(f.ctx, f.config)
+	f.must(err)
+	f.Cleanup(func() { _ = n.Close() })
+	f.node = n
+	f.client, err = api.Connect(f.ctx, f.config.Dir)
+	f.must(err)
 }
 
 func (f *httpFixture) must(err error) {
@@ -163,26 +169,6 @@ func TestHTTPStreamsEventsAsSent(t *testing.T) {
 	if e := next(api.KindError); e.Code != api.CodeClosed {
 		t.Errorf("got %+v on closing", e)
 	}
-}
-
-func TestHTTPServerSentEvents(t *testing.T) {
-	f := newHTTPFixture(t)
-	_, body := f.open("GET", "/v1/subscribe/quakes", "", "Accept", "text/event-stream")
-	for lines := bufio.NewScanner(body); lines.Scan(); {
-		data, ok := strings.CutPrefix(lines.Text(), "data: ")
-		if !ok || !lines.Scan() || lines.Text() != "" {
-			t.Fatalf("%q is not a server-sent event", data)
-		}
-		var envelope api.Envelope
-		f.must(json.Unmarshal([]byte(data), &envelope))
-		switch envelope.Kind {
-		case api.KindReady:
-			f.must(f.node.Publish(f.ctx, "quakes", node.Event{Payload: []byte("{\n\"mag\": 5\n}")}))
-		case api.KindEvent:
-			return
-		}
-	}
-	t.Error("the stream ended before the event")
 }
 
 func TestHTTPSaysWhatItWaitsFor(t *testing.T) {

@@ -16,7 +16,9 @@ type subscribeOptions struct {
 	since      time.Time
 	durable    *string
 	publishers []string
-	trial      *trial
+	// acknowledged is a ticket of the durable name's previous subscription.
+	acknowledged uint64
+	trial        *trial
 }
 
 // OnWait has a subscription tell f, and not the log, what it is waiting for
@@ -45,14 +47,21 @@ func Since(t time.Time) SubscribeOption {
 // The next subscription with that name goes on from there, and ignores Since.
 //
 // The cursor passes an event or gap once the body of the loop over Events has
-// returned for it. It is saved each second and by Close, so a crash may repeat
-// events but loses none.
+// returned for it. If the loop's context had ended by then, the body may have been
+// cut short, so the cursor waits until the subscription is read again. It is saved
+// each second and by Close, so a crash may repeat events but loses none.
 //
 // A name belongs to one type, filter and choice of Publishers until Forget;
 // another gives ErrInvalid. While one subscription has the name, a second gets
 // ErrInUse. A node keeps up to 256 names.
 func Durable(name string) SubscribeOption {
 	return func(o *subscribeOptions) { o.durable = &name }
+}
+
+// acknowledging first moves a durable cursor past a ticket that the name's
+// previous subscription gave out.
+func acknowledging(ticket uint64) SubscribeOption {
+	return func(o *subscribeOptions) { o.acknowledged = ticket }
 }
 
 // checkSince returns the time to start from, or zero for none.

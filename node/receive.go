@@ -39,7 +39,7 @@ func (s *Subscription) Events(ctx context.Context) iter.Seq2[Event, error] {
 				}
 				return
 			}
-			if !s.offer(d, yield) {
+			if !s.offer(ctx, d, yield) {
 				return
 			}
 		}
@@ -47,7 +47,7 @@ func (s *Subscription) Events(ctx context.Context) iter.Seq2[Event, error] {
 }
 
 // offer runs the loop's body, and then lets a durable cursor pass.
-func (s *Subscription) offer(d delivery, yield func(Event, error) bool) (more bool) {
+func (s *Subscription) offer(ctx context.Context, d delivery, yield func(Event, error) bool) (more bool) {
 	var err error
 	if d.gap != nil {
 		err = d.gap
@@ -66,7 +66,12 @@ func (s *Subscription) offer(d delivery, yield func(Event, error) bool) (more bo
 		}
 	}()
 	more, returned = yield(d.event, err), true
-	s.cursor.finish(d.ticket, d.ticket)
+	if ctx.Err() == nil {
+		s.cursor.finish(d.ticket, d.ticket)
+	} else {
+		// The body may have given up halfway, as when its program got a signal.
+		s.cursor.doubt(d.ticket)
+	}
 	return more
 }
 
@@ -89,7 +94,7 @@ func (s *Subscription) next(ctx context.Context) (delivery, error) {
 			return delivery{}, context.Cause(s.live)
 		case ctx.Err() != nil:
 			return delivery{}, ctx.Err()
-		case s.cursor != nil && s.cursor.full():
+		case s.cursor != nil && !s.cursor.hasRoom():
 			awaited = s.cursor.room
 		case in.current != nil:
 			if d, wanted := s.advance(); wanted {

@@ -15,6 +15,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/requirement"
 	"github.com/hedgerow-p2p/hedgerow/internal/peer"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
 )
 
 // A Subscription receives the events that match one filter.
@@ -92,7 +93,8 @@ func (n *Node) Subscribe(ctx context.Context, typ, filterText string, options ..
 	}
 	n.resumeAttributeKeys()
 	if chosen.durable != nil {
-		if s.cursor, err = n.openCursor(ctx, *chosen.durable, typ, expr.String(), s.publishers, since); err != nil {
+		fresh := store.Cursor{Type: typ, Filter: expr.String(), Publishers: s.publishers, Since: since}
+		if s.cursor, err = n.openCursor(ctx, *chosen.durable, fresh, chosen.acknowledged); err != nil {
 			return nil, err
 		}
 		s.options.Durable, s.options.Since = true, s.cursor.state.Since

@@ -24,6 +24,10 @@ const (
 	CodeInUse   = "in_use"
 )
 
+// WaitingForAck is what a heartbeat waits for while a durable stream has sent
+// all that it may without an acknowledgement.
+const WaitingForAck = "an acknowledgement"
+
 // An Envelope is one item of a subscription's stream.
 type Envelope struct {
 	Kind      string    `json:"kind"`
@@ -32,7 +36,8 @@ type Envelope struct {
 	Feed      string    `json:"feed,omitempty"`
 	Seq       uint64    `json:"seq,omitempty"`
 	Time      time.Time `json:"time,omitzero"`
-	// Data is a JSON event. Any other has Attrs and DataBase64 instead.
+	// Data is the payload if that is a JSON object, and DataBase64 if it is not, or
+	// if one line cannot hold it exactly. Attrs is set unless Data has them.
 	Data       json.RawMessage `json:"data,omitempty"`
 	Attrs      json.RawMessage `json:"attrs,omitempty"`
 	DataBase64 []byte          `json:"data_base64,omitzero"`

@@ -94,9 +94,15 @@ paths:
     get:
       operationId: subscribe
       summary: Stream the events that match a filter
-      description: The subscription lasts as long as the request. After ready, every later event arrives or is covered by a gap.
+      description: After ready, every later event arrives or is covered by a gap.
       parameters:
         - $ref: "#/components/parameters/type"
+        - name: Last-Event-ID
+          in: header
+          description: >
+            For server-sent events, resume just after the envelope with this id or, failing that, start with a
+            possible gap. With ack=true it also acknowledges.
+          schema: {type: string}
         - name: filter
           in: query
           description: Which events; all, if absent.
@@ -113,8 +119,10 @@ paths:
           schema: {type: string}
         - name: ack
           in: query
-          description: Move the durable cursor only as far as the client acknowledges.
-          schema: {type: boolean, default: false}
+          description: >
+            Required with durable. If true, the cursor moves only as far as the client acknowledges. If false, it
+            passes whatever is written to the connection.
+          schema: {type: boolean}
         - name: ordered
           in: query
           description: Send each publisher's events in the order published.
@@ -438,9 +446,9 @@ components:
         feed: {type: string}
         seq: {$ref: "#/components/schemas/Count"}
         time: {$ref: "#/components/schemas/Time"}
-        data: {type: object, description: A JSON event. Any other has attrs and data_base64.}
-        attrs: {type: object}
-        data_base64: {type: string, format: byte}
+        data: {type: object, description: "The payload, if that is a JSON object."}
+        attrs: {type: object, description: "The attributes, if they were published apart from the payload or there is no data."}
+        data_base64: {type: string, format: byte, description: "The payload of an event with attrs, unless data holds it byte for byte."}
         first: {$ref: "#/components/schemas/Count"}
         last: {$ref: "#/components/schemas/Count"}
         possible: {type: boolean, description: A gap of unknown size.}

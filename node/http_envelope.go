@@ -1,0 +1,42 @@
+package node
+
+import (
+	"bytes"
+	"encoding/json"
+	"unicode/utf8"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/internal/api"
+)
+
+// envelopeOf wraps an event or a gap so that any client can parse it. An event
+// that a client could not parse would come again at each attempt, and so block
+// a durable name for good.
+func envelopeOf(d delivery) (envelope api.Envelope, err error) {
+	if d.gap != nil {
+		return d.gap.envelope(), nil
+	}
+	event := d.event
+	envelope = api.Envelope{
+		Kind: api.KindEvent, Type: event.Type, Publisher: event.Publisher,
+		Feed: event.Feed, Seq: event.Seq, Time: event.Time.UTC(),
+	}
+	object := bytes.Trim(event.Payload, " \t\r\n")
+	if isReadableObject(object) {
+		envelope.Data = object
+		if !event.opaque {
+			return envelope, nil
+		}
+	}
+	// A payload that was published as bytes must arrive byte for byte, and an
+	// envelope's data is all on one line.
+	if envelope.Data == nil || len(object) != len(event.Payload) || bytes.ContainsAny(object, "\r\n") {
+		envelope.DataBase64 = append([]byte{}, event.Payload...) // Not nil, which would be left out.
+	}
+	envelope.Attrs, err = api.Marshal(event.Attrs)
+	return envelope, err
+}
+
+func isReadableObject(text []byte) bool {
+	return bytes.HasPrefix(text, []byte("{")) && utf8.Valid(text) && schema.CheckDepth(text) == nil && json.Valid(text)
+}
