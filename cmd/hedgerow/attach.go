@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/hedgerow-p2p/hedgerow/cmd/hedgerow/internal/stdio"
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
@@ -131,9 +132,7 @@ func (a *attachment) release(cmd *cobra.Command) {
 		return
 	}
 	// The rest of a pipeline need not wait for other people's clients.
-	if out, ok := cmd.OutOrStdout().(io.Closer); ok {
-		_ = out.Close()
-	}
+	_ = stdio.Of(cmd.Context()).Out.Close()
 	ctx, stop := signal.NotifyContext(context.WithoutCancel(cmd.Context()), stopSignals...)
 	notice := time.AfterFunc(quietWait, func() {
 		a.log.Info("waiting for the other clients of this process's node to leave; interrupt to cut them off")

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"strings"
@@ -184,7 +183,7 @@ func TestBadUsage(t *testing.T) {
 
 func TestGapsSetTheExitStatus(t *testing.T) {
 	var stderr strings.Builder
-	s := subscriber{stdout: io.Discard, stderr: &stderr, log: newLogger(&stderr, 0)}
+	s := subscriber{stderr: &stderr, log: newLogger(&stderr, 0)}
 	s.note(api.Envelope{Kind: api.KindGap, Publisher: "\x1b[2J", Feed: "f", First: 3, Last: 9})
 	if got := exitStatus(s.outcome(t.Context(), nil)); got != exitGaps {
 		t.Errorf("exit status %d, want %d", got, exitGaps)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/hedgerow-p2p/hedgerow/cmd/hedgerow/internal/stdio"
 	"github.com/hedgerow-p2p/hedgerow/internal/suggest"
 )
 
@@ -29,6 +30,12 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), stopSignals...)
 	// With the handler gone, a second signal ends the process at once.
 	context.AfterFunc(ctx, func() { time.AfterFunc(signalEcho, stop) })
+
+	// A terminal that closes may hang up more than once, so this handler stays.
+	// Under nohup there is none.
+	if !signal.Ignored(syscall.SIGHUP) {
+		ctx, _ = signal.NotifyContext(ctx, syscall.SIGHUP)
+	}
 
 	os.Exit(execute(ctx, newRootCommand()))
 }
@@ -69,6 +76,12 @@ filter, 3 denied, 4 done with gaps.`,
 
 // execute runs the command line, reports any error and returns the exit status.
 func execute(ctx context.Context, root *cobra.Command) int {
+	ctx, streams := stdio.Open(ctx, root.OutOrStdout(), root.ErrOrStderr())
+	defer streams.Stop()
+	defer streams.Err.Flush()
+	root.SetOut(streams.Out)
+	root.SetErr(streams.Err)
+
 	// Whatever cobra refuses before a command runs is bad usage.
 	var ran bool
 	eachCommand(root, func(cmd *cobra.Command) {

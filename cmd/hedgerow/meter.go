@@ -12,6 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/hedgerow-p2p/hedgerow/cmd/hedgerow/internal/stdio"
 	"github.com/hedgerow-p2p/hedgerow/internal/records"
 )
 
@@ -36,8 +37,8 @@ type fileMeter struct {
 // newFileMeter takes over the command's standard error, if that is a terminal.
 func newFileMeter(cmd *cobra.Command) *fileMeter {
 	m := &fileMeter{stderr: cmd.ErrOrStderr()}
-	if file, ok := m.stderr.(*os.File); ok && isTerminal(file) && os.Getenv("TERM") != "dumb" {
-		m.terminal = file
+	if stdio.Of(cmd.Context()).Err.IsTerminal() && os.Getenv("TERM") != "dumb" {
+		m.terminal = m.stderr
 		cmd.SetErr(m)
 	}
 	return m

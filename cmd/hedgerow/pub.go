@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/time/rate"
 
+	"github.com/hedgerow-p2p/hedgerow/cmd/hedgerow/internal/stdio"
 	"github.com/hedgerow-p2p/hedgerow/credentials/abe"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/internal/records"
@@ -128,7 +129,7 @@ func (f *pubFlags) open(path string, log *slog.Logger) (io.ReadCloser, error) {
 		return io.NopCloser(strings.NewReader(strings.Join(f.messages, "\n"))), nil
 	}
 	if cmp.Or(path, "-") == "-" {
-		if isTerminal(os.Stdin) {
+		if stdio.IsTerminal(os.Stdin) {
 			log.Info("reading events from the terminal, one JSON object a line; end with Ctrl-D")
 		}
 		return os.Stdin, nil
@@ -138,12 +139,6 @@ func (f *pubFlags) open(path string, log *slog.Logger) (io.ReadCloser, error) {
 		return nil, usageError(errors.New("the second argument names a file; put -m before an event"))
 	}
 	return file, err
-}
-
-func isTerminal(file *os.File) bool {
-	info, err := file.Stat()
-	null, _ := os.Stat(os.DevNull)
-	return err == nil && info.Mode()&os.ModeCharDevice != 0 && !os.SameFile(info, null)
 }
 
 // paced holds records back to --rate.

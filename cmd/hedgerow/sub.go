@@ -6,16 +6,19 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"log/slog"
-	"sync"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/hedgerow-p2p/hedgerow/cmd/hedgerow/internal/stdio"
 	"github.com/hedgerow-p2p/hedgerow/credentials/requirement"
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 )
+
+// envelopesAhead is how many envelopes are read while one is printed.
+const envelopesAhead = 4
 
 // A subscriber is one run of the sub command.
 type subscriber struct {
@@ -27,10 +30,10 @@ type subscriber struct {
 	since       string
 	options     api.SubscribeOptions
 
-	stdout, stderr io.Writer
-	log            *slog.Logger
-	ready          bool
-	events, gaps   int
+	stderr       io.Writer
+	log          *slog.Logger
+	ready        bool
+	events, gaps int
 }
 
 func newSubCommand() *cobra.Command {
@@ -45,8 +48,8 @@ A filter compares attributes with = != < <= > >= between in starts_with and
 ends_with, and joins comparisons with "and", "or" and brackets. Put it in
 quotes, or the shell takes < and > for itself.
 
-With --durable, the node remembers under that name what has been printed, and
-the next run goes on from there, as far back as the type's "retain" reaches.
+With --durable, the node remembers under that name what has been read, and the
+next run goes on from there, as far back as the type's "retain" reaches.
 
 The node in --dir is used. If none runs, this command runs one.`,
 		Example: `  hedgerow sub quakes 'mag >= 4.5 and latitude between 30 and 46'
@@ -56,7 +59,7 @@ The node in --dir is used. If none runs, this command runs one.`,
 		Args: typeAndOptional("put the whole filter in quotes"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			s.typ, s.filter = args[0], optional(args)
-			s.stdout, s.stderr, s.log = cmd.OutOrStdout(), cmd.ErrOrStderr(), loggerOf(cmd)
+			s.stderr, s.log = cmd.ErrOrStderr(), loggerOf(cmd)
 			return s.run(cmd)
 		},
 	}
@@ -110,10 +113,13 @@ func (s *subscriber) run(cmd *cobra.Command) error {
 			return usageError(fmt.Errorf("--since: %w", err))
 		}
 	}
+	streams := stdio.Of(ctx)
+	streams.Out.Watch()
 	if s.timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, s.timeout)
 		defer cancel()
+		context.AfterFunc(ctx, streams.Stop)
 	}
 	a, err := attach(ctx, &s.flags, s.log)
 	if err != nil {
@@ -124,56 +130,101 @@ func (s *subscriber) run(cmd *cobra.Command) error {
 }
 
 func (s *subscriber) receive(ctx context.Context, client *api.Client) error {
-	// The stream outlives ctx until the node knows what was printed.
+	// The stream outlives ctx, because it must be open for the last acknowledgement.
 	streaming, hangUp := context.WithCancel(context.WithoutCancel(ctx))
-	receipts := startReceipts(client, s.options.Durable, s.log)
-	finish := sync.OnceFunc(func() {
-		receipts.close()
-		hangUp()
-	})
-	defer finish()
-	defer context.AfterFunc(ctx, finish)()
-
-	for envelope, err := range client.SubscribeWith(streaming, s.typ, s.filter, s.options) {
-		printErr := receipts.issue(envelope.Ack, func() error {
-			envelope.Ack = 0 // It is of no use to whoever reads the output.
-			if err := s.print(envelope); err != nil {
-				return err
+	defer hangUp()
+	envelopes := readAheadOf(streaming, client.SubscribeWith(streaming, s.typ, s.filter, s.options))
+	streams := stdio.Of(ctx)
+	if s.options.Durable == "" {
+		return s.printAll(ctx, envelopes, func(_ api.Envelope, line []byte) error {
+			if len(line) == 0 {
+				return nil
 			}
-			s.note(envelope)
-			return nil
+			_, err := streams.Out.Write(line)
+			return cmp.Or(err, streams.Out.Err())
 		})
-		if err := cmp.Or(printErr, err); err != nil || (s.count > 0 && s.events == s.count) {
-			finish() // Leaving the loop closes the stream.
+	}
+	receipts := startReceipts(streams.Out, client, s.options.Durable, s.log, streams.Stop)
+	err := s.printAll(ctx, envelopes, func(e api.Envelope, line []byte) error {
+		switch {
+		case e.Kind == api.KindGap && !streams.Err.Flush():
+			return stdio.ErrUnread // The cursor may pass a gap only once its warning is out.
+		case e.Kind == api.KindEvent && s.events+1 == s.count:
+			receipts.AwaitReader()
+		}
+		return receipts.Write(line, e.Ack)
+	})
+	if closeErr := receipts.close(err == nil); closeErr != nil {
+		return &exitError{exitFailed, closeErr}
+	}
+	return err
+}
+
+// A received is an envelope, the error that ends them, or both.
+type received struct {
+	api.Envelope
+	err error
+}
+
+// readAheadOf lets the command wait for a signal and an envelope at once.
+func readAheadOf(ctx context.Context, stream iter.Seq2[api.Envelope, error]) <-chan received {
+	envelopes := make(chan received, envelopesAhead)
+	go func() {
+		for envelope, err := range stream {
+			select {
+			case envelopes <- received{envelope, err}:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return envelopes
+}
+
+// printAll returns nil once --count is reached. It gives write each envelope with
+// its line of output, which may be empty.
+func (s *subscriber) printAll(ctx context.Context, envelopes <-chan received, write func(api.Envelope, []byte) error) error {
+	for s.count == 0 || s.events < s.count {
+		var next received
+		select {
+		case next = <-envelopes:
+		case <-ctx.Done():
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		s.note(next.Envelope)
+		line, err := s.lineOf(next.Envelope)
+		if err == nil {
+			err = write(next.Envelope, line)
+		}
+		if err := cmp.Or(err, next.err); err != nil {
 			return err
+		}
+		if next.Kind == api.KindEvent {
+			s.events++
 		}
 	}
 	return nil
 }
 
-func (s *subscriber) print(e api.Envelope) (err error) {
-	var line []byte
+// lineOf returns what is printed for an envelope, if anything.
+func (s *subscriber) lineOf(e api.Envelope) ([]byte, error) {
 	switch {
-	case s.meta && e.Kind != "":
-		line, err = e.AppendJSON(nil)
-	case e.Kind != api.KindEvent:
-		return nil
-	case e.Data == nil:
-		line, err = e.AppendJSON(nil) // Only its envelope makes such an event JSON.
-	default:
-		line = e.Data
+	case e.Kind == "", !s.meta && e.Kind != api.KindEvent:
+		return nil, nil
+	case !s.meta && e.Data != nil:
+		return append(e.Data, '\n'), nil
 	}
-	if err == nil {
-		_, err = s.stdout.Write(append(line, '\n'))
-	}
-	return err
+	// Without --meta, this is an event that only its envelope makes JSON.
+	e.Ack = 0 // It is of no use to whoever reads the output.
+	line, err := e.AppendJSON(nil)
+	return append(line, '\n'), err
 }
 
-// note keeps count, and says on standard error what is not an event.
+// note says on standard error what is not an event.
 func (s *subscriber) note(e api.Envelope) {
 	switch e.Kind {
-	case api.KindEvent:
-		s.events++
 	case api.KindReady:
 		s.ready = true
 		if e.NarrowedTo != "" {
@@ -184,7 +235,7 @@ func (s *subscriber) note(e api.Envelope) {
 		s.gaps++
 		s.log.Warn(e.DescribeGap())
 	case api.KindHeartbeat:
-		if e.Waiting != "" {
+		if e.Waiting != "" && e.Waiting != api.WaitingForAck {
 			s.log.Info("waiting for " + e.Waiting)
 		}
 	}
@@ -203,10 +254,13 @@ func (s *subscriber) outcome(ctx context.Context, err error) error {
 	if timedOut && !s.ready {
 		s.log.Warn("the subscription never became ready")
 	}
+	_, decided := errors.AsType[*exitError](err)
 	switch {
+	case decided:
+		return err
 	case timedOut && s.events < s.count:
 		return fmt.Errorf("only %d of %d events arrived within %s", s.events, s.count, s.timeout)
-	case err != nil && ctx.Err() == nil && !errors.Is(err, syscall.EPIPE):
+	case err != nil && ctx.Err() == nil:
 		return err
 	case s.gaps > 0:
 		return &exitError{exitGaps, fmt.Errorf("done, but with %s", plural(s.gaps, "gap"))}
