@@ -9,16 +9,26 @@ import (
 	"golang.org/x/text/encoding/htmlindex"
 )
 
-// Options settle what an input leaves open. The first four are spelt as their
-// flags are, and are told from the content if left empty.
+// TopLevel is the value of [Options.Records] that makes each JSON document one
+// event, whatever arrays it holds. An array at the top is still a list of events.
+const TopLevel = "."
+
+// Options settle what an input leaves open. Those down to Records are spelt as
+// their flags are, and may be left empty.
 type Options struct {
 	// Decimal is "point" or "comma".
 	Decimal string
 	// Delimiter is one character, or "tab".
 	Delimiter string
-	Encoding  string
+	// Encoding is a name such as "windows-1250". A byte-order mark overrides it.
+	Encoding string
 	// HeaderLine counts from 1.
 	HeaderLine int
+	// NoHeader says that every row of a table is data.
+	NoHeader bool
+	// Records is the dotted path of the array that holds the events in each JSON
+	// document, or [TopLevel].
+	Records string
 
 	// Whole says that the input is all there, so looking ahead holds nothing up.
 	Whole bool
@@ -39,9 +49,16 @@ func (o Options) Check() error {
 		return fmt.Errorf(`--delimiter is one character, such as ';', or tab, not %.40q`, o.Delimiter)
 	case o.HeaderLine < 0:
 		return errors.New("--header-line counts from 1")
+	case o.NoHeader && o.HeaderLine > 0:
+		return errors.New("give --no-header or --header-line, not both")
+	case o.Records != "" && o.saysCSV():
+		return errors.New("--records is for JSON, but --delimiter, --header-line and --no-header are for CSV")
 	}
 	return nil
 }
+
+// saysCSV reports whether an option is set that only a table can have.
+func (o Options) saysCSV() bool { return o.Delimiter != "" || o.HeaderLine > 0 || o.NoHeader }
 
 // delimiters returns those that the input may have.
 func (o Options) delimiters() []rune {

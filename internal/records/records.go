@@ -70,12 +70,20 @@ func (o Options) Read(r io.Reader, t *schema.Type) iter.Seq2[Record, error] {
 	})
 }
 
-// ReadJSON is [Options.Read] for JSON alone, and checks only the syntax.
-func ReadJSON(r io.Reader) iter.Seq2[Record, error] {
+// ReadJSON is [Options.Read] for an input that is known to be JSON. It does not
+// check the records against t, which serves only to tell an event from a
+// document that wraps events. Records that were read once before are read again
+// with Records set to [TopLevel], so that none is unwrapped twice.
+func (o Options) ReadJSON(r io.Reader, t *schema.Type) iter.Seq2[Record, error] {
 	return each(func() (func() (Record, error), error) {
-		text, err := decode(r, "")
+		text, err := decode(r, o.Encoding)
 		return newJSONSource(text).next, err
 	})
+}
+
+// ReadJSON reads UTF-8 JSON in which each document is one event.
+func ReadJSON(r io.Reader) iter.Seq2[Record, error] {
+	return Options{Records: TopLevel}.ReadJSON(r, nil)
 }
 
 // A source yields records, and io.EOF after the last.
