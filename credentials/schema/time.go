@@ -94,8 +94,14 @@ func timeOf(part func(name string) string) (v Value, ok bool) {
 	}
 	text := fmt.Sprintf("%04d-%02d-%02d", n("Y"), n("M"), n("D"))
 	clock, zone := fmt.Sprintf("T%02d:%02d:%02d", hour, n("m"), n("s")), offsetOf(part("zone"))
-	at, err := time.Parse(time.RFC3339, text+clock+cmp.Or(zone, "Z"))
-	if err != nil {
+	// Seconds since 1970 have no place for a leap second, which ends a day in UTC.
+	// It counts as the second before it, so that it stays within its day.
+	counted, leap := strings.CutSuffix(clock, ":60")
+	if leap {
+		counted += ":59"
+	}
+	at, err := time.Parse(time.RFC3339, text+counted+cmp.Or(zone, "Z"))
+	if err != nil || leap && (at.Unix()+1)%day != 0 {
 		return Value{}, false
 	}
 	seconds := decimal.NewFromInt(at.Unix())

@@ -40,6 +40,23 @@ func TestTimes(t *testing.T) {
 	}
 }
 
+func TestALeapSecondIsKeptAndCountsInItsDay(t *testing.T) {
+	a := &Attribute{Kind: Time}
+	for text, want := range map[string]string{
+		"2016-12-31T23:59:60Z":        "2016-12-31T23:59:59Z",
+		"2016-12-31T23:59:60.5":       "2016-12-31T23:59:59.5Z",
+		"2017-01-01T05:29:60+05:30":   "2016-12-31T23:59:59Z",
+		"2016-12-31T12:30:60Z":        "",
+		"2016-12-31T23:59:61Z":        "",
+		"2016-12-31T23:59:60.5+01:00": "",
+	} {
+		v, err := a.ParseLiteral(text)
+		if (err != nil) != (want == "") || err == nil && (v.Text != text || a.Format(v.Number()) != want) {
+			t.Errorf("%s gave %q, which counts as %s, and %v", text, v.Text, a.Format(v.Number()), err)
+		}
+	}
+}
+
 func TestTheBoundsOfATime(t *testing.T) {
 	for settings, want := range map[string]string{
 		`min = 2024-01-01, max = "2025-01-01"`:                                  "2024-01-01 2025-01-01 2d",
