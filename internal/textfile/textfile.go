@@ -3,9 +3,11 @@
 package textfile
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"os"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -22,9 +24,24 @@ func Read(path string) (string, error) {
 		return "", err
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxSize+1))
-	if len(text) > maxSize {
+	saved, err := io.ReadAll(io.LimitReader(file, maxSize+1))
+	if err != nil {
+		return "", err
+	}
+	if len(saved) > maxSize {
 		return "", fmt.Errorf("%s is over 1 MiB; is it the right file?", path)
 	}
-	return string(text), err
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), saved)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", path, err)
+	}
+	// The decoder puts U+FFFD in place of broken UTF-16, and UTF-16 without its
+	// mark is full of NULs. The message quotes nothing, as the text may be secret.
+	decoded := !bytes.HasSuffix(saved, text)
+	for i, line := range bytes.Split(text, []byte("\n")) {
+		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 || decoded && bytes.ContainsRune(line, utf8.RuneError) {
+			return "", fmt.Errorf("%s: line %d is not UTF-8 text: save the file as UTF-8", path, i+1)
+		}
+	}
+	return string(text), nil
 }
