@@ -29,6 +29,7 @@ CSV, JSON Lines or a JSON array, read as "hedgerow pub" reads it. With - for
 FILE, standard input is read to its end. Comments explain each choice.`,
 		Example: `  hedgerow schema infer weather weather.csv > weather.toml
   hedgerow schema infer weather weather.csv --only origin,temp
+  hedgerow schema infer stations feed.json --records data.stations
   hedgerow schema infer prices prices.csv --decimal comma >> network.toml`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 2 {
@@ -61,8 +62,9 @@ func (f *inferFlags) run(cmd *cobra.Command, typ, path string) error {
 	log := loggerOf(cmd)
 	options, input := f.prepare(input, meter, log)
 
-	survey, bad := infer.NewSurvey(), 0
-	for fields, err := range options.Fields(interruptible(cmd.Context(), input)) {
+	scan := options.Scan(interruptible(cmd.Context(), input))
+	survey, bad := infer.NewSurvey(scan), 0
+	for fields, err := range scan.Fields() {
 		if _, badRecord := errors.AsType[*records.Error](err); badRecord {
 			bad++
 			report(cmd.ErrOrStderr(), err)

@@ -1,13 +1,12 @@
 package infer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/text/unicode/norm"
@@ -16,17 +15,13 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/records"
 )
 
-const (
-	// sampleSize is how many numbers of a column are kept to find its bulk.
-	sampleSize = 2048
-	// A string is a category if it has few values, and short ones.
-	maxCategories, maxCategoryBytes = 64, 64
-)
-
-// paddedCode matches postcodes and the like, which are not 7 if they are 007.
-var paddedCode = regexp.MustCompile(`^0\d{2,}$`)
+// A string is a category if it has few values, and short ones.
+const maxCategories, maxCategoryBytes = 64, 64
 
 var quotedNumber = regexp.MustCompile(`^-?(0|[1-9]\d{0,8})(\.\d+)?$`)
+
+// decoratedNumber matches the likes of $4.50, 12 %, and an accountant's (1.5) and 1.5-.
+var decoratedNumber = regexp.MustCompile(`^-?\p{Sc} ?-?[\d.,]+$|^-?[\d.,]+ ?[\p{Sc}%-]$|^\([\d.,]+\)$`)
 
 var errMixed = errors.New("no one type takes all its values")
 
@@ -35,6 +30,8 @@ type column struct {
 	field string
 	// forms has a bit for each records.Form seen, except Null.
 	forms uint
+	// objects says that a value was an array of objects.
+	objects bool
 	// values counts those that are present, and marks the likes of NA.
 	values, marks int
 	// record is the latest to have had the field.
@@ -45,25 +42,28 @@ type column struct {
 	numbers, booleans, times int
 	// quotedNumbers counts JSON strings such as "4.5".
 	quotedNumbers int
+	// decorated counts the cells that match decoratedNumber.
+	decorated int
 	// notNumber is the first value that is none, and example the first of all.
 	notNumber, example records.Field
-	ambiguous          error
-	fractions, padded  bool
-	// unordered says that a number was not above the one before.
-	unordered   bool
-	least, most float64
-	sample      []float64
+	// spread reads the likes of 1,234 with a decimal point. From the first of them
+	// on, withComma has the other reading.
+	spread
+	withComma    *spread
+	resemblances [len(lookalikes)]resemblance
 
 	// layouts are those that fit every date so far. bare says that a time had no offset.
 	layouts           []string
 	needsLayout, bare bool
+	// recent says that a time had a year near ours, as a code such as 4321-1-2 has not.
+	recent bool
 
 	// distinct is nil once the strings are too many or too long for a category.
 	distinct map[string]bool
 }
 
 func newColumn(field string) *column {
-	return &column{field: field, distinct: map[string]bool{}, least: math.Inf(1), most: math.Inf(-1)}
+	return &column{field: field, distinct: map[string]bool{}, spread: newSpread()}
 }
 
 func (c *column) add(f records.Field, record int, random *rand.Rand) {
@@ -72,6 +72,7 @@ func (c *column) add(f records.Field, record int, random *rand.Rand) {
 		return
 	}
 	c.forms |= 1 << f.Form
+	c.objects = c.objects || f.Form == records.Array && strings.HasPrefix(strings.TrimSpace(f.Text[1:]), "{")
 	if c.distinct != nil {
 		c.addCategory(norm.NFC.String(f.Text)) // Filters compare strings so.
 	}
@@ -87,6 +88,9 @@ func (c *column) add(f records.Field, record int, random *rand.Rand) {
 	}
 	if f.Form == records.Text && c.quotedNumbers == c.values-1 && quotedNumber.MatchString(f.Text) {
 		c.quotedNumbers++
+	}
+	if f.Form == records.Cell && c.numbers+c.decorated == c.values-1 && decoratedNumber.MatchString(f.Text) {
+		c.decorated++
 	}
 	if c.times == c.values-1 && c.addTime(f.Text) {
 		c.times++
@@ -108,36 +112,55 @@ func (c *column) addCategory(text string) {
 
 // excerpt keeps a field from holding on to its whole record.
 func excerpt(f records.Field) records.Field {
-	return records.Field{Line: f.Line, Text: fmt.Sprintf("%.40s", f.Text)}
+	return records.Field{Line: f.Line, Text: excerptOf(f.Text)}
 }
 
+func excerptOf(text string) string { return fmt.Sprintf("%.40s", text) }
+
 func (c *column) addNumber(f records.Field, random *rand.Rand) bool {
-	if f.Ambiguous != nil {
-		if c.numbers++; c.ambiguous == nil {
-			c.ambiguous = f.Ambiguous
-		}
-		return true
-	}
 	if f.Number == "" {
 		return false
 	}
-	v, err := (&schema.Attribute{Kind: schema.Number}).ParseLiteral(f.Number)
-	if err != nil {
+	if f.WithComma != "" && c.withComma == nil {
+		c.withComma = new(c.spread)
+		c.withComma.sample = slices.Clone(c.sample)
+	}
+	slot := random.IntN(c.numbers + 1)
+	if !c.spread.add(f.Number, slot) {
 		return false
 	}
+	if c.withComma != nil {
+		c.withComma.add(cmp.Or(f.WithComma, f.Number), slot)
+	}
 	c.numbers++
-	// Who writes 12.0 may write 12.5.
-	c.fractions = c.fractions || !v.IsInteger() || strings.Contains(f.Number, ".")
-	c.padded = c.padded || paddedCode.MatchString(f.Text)
-	n, _ := strconv.ParseFloat(f.Number, 64) // Beyond a float's range it is infinite, and gets no cells.
-	c.unordered = c.unordered || n <= c.most
-	c.least, c.most = min(c.least, n), max(c.most, n)
-	if len(c.sample) < sampleSize {
-		c.sample = append(c.sample, n)
-	} else if i := random.IntN(c.numbers); i < sampleSize {
-		c.sample[i] = n
+	if f.Form == records.Cell {
+		for i, l := range lookalikes {
+			c.resemblances[i].add(l, f.Text)
+		}
 	}
 	return true
+}
+
+// useDecimalComma gives the column's numbers that have two readings the one with
+// a decimal comma, which may make integers of them all, or the reverse.
+func (c *column) useDecimalComma() {
+	if c.withComma != nil {
+		c.spread = *c.withComma
+	}
+}
+
+// asText explains why a column whose cells can all be read as numbers is text, if it is.
+func (c *column) asText() string {
+	const remark = `%q may be %s, so it is text. If it is a quantity, set type = "number".`
+	for i, r := range c.resemblances {
+		if r.holds() {
+			return fmt.Sprintf(remark, r.example, lookalikes[i].what)
+		}
+	}
+	if c.fractions && versionField.MatchString(c.field) {
+		return fmt.Sprintf(remark, c.example.Text, "a version")
+	}
+	return ""
 }
 
 func (c *column) addTime(text string) bool {
@@ -161,6 +184,7 @@ func (c *column) addTime(text string) bool {
 	}
 	_, clock, _ := strings.Cut(v.Text, "T")
 	c.bare = c.bare || !strings.ContainsAny(clock, "Z+-")
+	c.recent = c.recent || "1700" <= v.Text && v.Text < "2200"
 	return v.Present
 }
 
@@ -168,36 +192,47 @@ func (c *column) addTime(text string) bool {
 // the choice needs. An error says why no kind does.
 func (c *column) kind() (kind schema.Kind, remark string, err error) {
 	is := func(form records.Form) bool { return c.forms == 1<<form }
+	times := c.times == c.values && c.recent && !versionField.MatchString(c.field)
 	switch {
 	case c.repeated:
 		return "", "", errors.New("a record has it twice")
 	case c.values == 0:
 		return "", "", errors.New("it has no values")
+	case is(records.Array) && c.objects:
+		return "", "", fmt.Errorf("it is an array of objects; if those are the events, give --records %.60q", c.field)
 	case is(records.Array):
 		return "", "", fmt.Errorf("it is an array; field = %q would read the first element", c.field+".0")
 	case is(records.Boolean), is(records.Cell) && c.booleans == c.values:
 		return schema.Boolean, "", nil
-	case is(records.Cell) && c.numbers == c.values && c.padded:
-		return schema.String, "Leading zeros make it a code, not a number.", nil
-	case c.numbers == c.values && c.fractions:
-		return schema.Number, "", nil
+	case is(records.Cell) && c.numbers == c.values && c.asText() != "":
+		return schema.String, c.asText(), nil
 	case c.numbers == c.values:
-		return schema.Integer, "", nil
+		return c.numberKind(), "", nil
 	case !is(records.Cell) && !is(records.Text):
 		return "", "", fmt.Errorf("%w; see line %d", errMixed, max(c.notNumber.Line, c.example.Line))
-	case c.times == c.values && len(c.layouts) == 2:
+	case times && len(c.layouts) == 2:
 		return schema.String, fmt.Sprintf(`No date shows whether the day or the month comes first, so it stays text. `+
 			`To compare times, set type = "time" and layout = %q or %q.`, c.layouts[0], c.layouts[1]), nil
-	case c.times == c.values && c.bare:
+	case times && c.bare:
 		return schema.Time, "A time without an offset counts as UTC, in events and filters alike.", nil
-	case c.times == c.values:
+	case times:
 		return schema.Time, "", nil
 	case is(records.Text) && c.quotedNumbers == c.values:
 		return schema.String, "Its numbers are in quotes, so it is text, and filters cannot compare it by size.", nil
+	case c.numbers+c.decorated == c.values:
+		return schema.String, fmt.Sprintf("Its numbers have units or signs, as in %q, so it is text, "+
+			"and filters cannot compare it by size.", c.notNumber.Text), nil
 	case c.mostlyNumbers():
 		return schema.String, fmt.Sprintf("Most values are numbers, but line %d has %q, so it is text.", c.notNumber.Line, c.notNumber.Text), nil
 	}
 	return schema.String, "", nil
+}
+
+func (c *column) numberKind() schema.Kind {
+	if c.fractions {
+		return schema.Number
+	}
+	return schema.Integer
 }
 
 func (c *column) mostlyNumbers() bool { return c.numbers < c.values && 2*c.numbers > c.values }

@@ -117,7 +117,7 @@ func (d *draft) proposal() (Proposal, error) {
 		out.WriteString("\n")
 		comment(&out, strings.Join([]string{a.summary(d.records), a.remark, a.reason, a.cellsRemark()}, " "))
 		fmt.Fprintf(&out, "%s = { %s }\n", toml.Key{a.name}, strings.Join(a.settings(), ", "))
-		if a.kind == schema.String && a.remark != "" && !a.padded {
+		if a.kind == schema.String && a.remark != "" {
 			p.Warnings = append(p.Warnings, a.name+": "+a.remark)
 		}
 	}

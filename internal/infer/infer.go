@@ -21,6 +21,7 @@ var ErrOnly = errors.New("--only")
 
 // A Survey gathers what records hold. Its memory does not grow with their number.
 type Survey struct {
+	scan     *records.Scan
 	records  int
 	columns  []*column
 	byField  map[string]*column
@@ -28,9 +29,10 @@ type Survey struct {
 	random   *rand.Rand
 }
 
-// NewSurvey returns an empty survey. The same records always give the same schema.
-func NewSurvey() *Survey {
-	return &Survey{byField: map[string]*column{}, random: rand.New(rand.NewPCG(1, 2))}
+// NewSurvey returns an empty survey, to which the caller adds the records of scan.
+// The same records always give the same schema.
+func NewSurvey(scan *records.Scan) *Survey {
+	return &Survey{scan: scan, byField: map[string]*column{}, random: rand.New(rand.NewPCG(1, 2))}
 }
 
 // Add takes in one record.
@@ -89,17 +91,35 @@ func (s *Survey) Propose(typ string, only []string) (Proposal, error) {
 			if errors.Is(err, errMixed) {
 				d.warnings = append(d.warnings, fmt.Sprintf("%.60q is left out: %v", c.field, err))
 			}
-		case kind.Numeric() && c.ambiguous != nil:
-			return Proposal{}, c.ambiguous
 		default:
 			d.attributes = append(d.attributes, &attribute{column: c, name: names[c], kind: kind, use: schema.Filter, remark: remark})
 		}
+	}
+	if err := s.settleDecimalMarks(d.attributes); err != nil {
+		return Proposal{}, err
 	}
 	if s.overflow {
 		d.leftOut = append(d.leftOut, fmt.Sprintf("Fields after the first %d, and those with no name or one over %d bytes.", maxFields, maxFieldBytes))
 	}
 	d.chooseUses(len(only) > 0)
 	return d.proposal()
+}
+
+// settleDecimalMarks reads numbers such as 1,234 as pub will under a schema with
+// these attributes, and fails where pub would refuse one.
+func (s *Survey) settleDecimalMarks(attributes []*attribute) error {
+	kinds := map[string]schema.Kind{}
+	for _, a := range attributes {
+		kinds[a.field] = a.kind
+	}
+	commas, err := s.scan.DecimalCommas(kinds)
+	for _, a := range attributes {
+		if commas[a.field] {
+			a.useDecimalComma()
+			a.kind = a.numberKind()
+		}
+	}
+	return err
 }
 
 func (s *Survey) underRepeated(c *column) bool {

@@ -9,17 +9,25 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/records"
 )
 
-// propose fails the test if a schema comes that does not accept the input.
-func propose(t *testing.T, input string, only ...string) (string, error) {
-	t.Helper()
-	options, survey := records.Options{Whole: true}, NewSurvey()
-	for fields, err := range options.Fields(strings.NewReader(input)) {
+func proposeWith(options records.Options, input string, only ...string) (Proposal, error) {
+	scan := options.Scan(strings.NewReader(input))
+	survey := NewSurvey(scan)
+	for fields, err := range scan.Fields() {
 		if err != nil {
-			return "", err
+			return Proposal{}, err
 		}
 		survey.Add(fields)
 	}
-	p, err := survey.Propose("t", only)
+	return survey.Propose("t", only)
+}
+
+// propose returns a schema and its warnings, and fails the test if the schema
+// does not accept the input.
+func propose(t *testing.T, input string, only ...string) (string, error) {
+	t.Helper()
+	var notes []string
+	options := records.Options{Whole: true, Note: func(note string) { notes = append(notes, note) }}
+	p, err := proposeWith(options, input, only...)
 	if err != nil {
 		return "", err
 	}
@@ -32,7 +40,7 @@ func propose(t *testing.T, input string, only ...string) (string, error) {
 			t.Fatalf("%v under\n%s", err, p.TOML)
 		}
 	}
-	return p.TOML + strings.Join(p.Warnings, "\n"), nil
+	return p.TOML + strings.Join(append(p.Warnings, notes...), "\n"), nil
 }
 
 func TestChoices(t *testing.T) {
@@ -56,6 +64,7 @@ func TestChoices(t *testing.T) {
 			`preis = {`, `"höhe_m" = {`, `field_in = {`, `field_2nd = {`, `field = {`, `a_b = {`, `field = "Preis [€]"`},
 		"a,b,c\n01/02/2024,01/02/2024,2024-01-01\n01/13/2024,03/04/2024,2024-01-01T10:00Z": {
 			`a = { type = "time", use = "filter", layout = "MM/DD/YYYY" }`, `b = { type = "string"`, "b: No date shows", `c = { type = "time"`},
+		"a,b,c,n\n$4.50,(1.5),12 %,1\n$5,(2),7 %,2":         {`a: Its numbers have units or signs, as in "$4.50"`, "b: Its numbers", "c: Its numbers"},
 		"town,n\nK\u00f6ln,1\nKo\u0308ln,2\nBonn,3\nBonn,4": {"# 2 values"},
 		"x,y\n1,1e400\n2,-1e400\n#DIV/0!,0":                 {`x: Most values are numbers, but line 4 has "#DIV/0!"`, `y = { type = "integer", use = "filter" }`},
 		`[{"p":{"mag":1.5,"at":[1]},"m":1,"d":{"x":1},"d":{},"q":"4.5"},{"p":null,"m":"a"}]`: {

@@ -9,17 +9,20 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 )
 
+const headlessNames = `with --no-header, columns go by number, so give an attribute field = "column 1" and so on in the schema`
+
 // csvSource turns rows into objects keyed by the header.
 type csvSource struct {
 	*table
 	// attributes has nil for each column that the schema does not name.
 	attributes []*schema.Attribute
+	marks      *marks
 }
 
 // newCSVSource gives each attribute the column with its field's name or, failing
 // that, the one that differs only in case, spacing and punctuation.
 func newCSVSource(rows *table, t *schema.Type) (*csvSource, error) {
-	s := &csvSource{rows, make([]*schema.Attribute, len(rows.names))}
+	s := &csvSource{table: rows, attributes: make([]*schema.Attribute, len(rows.names))}
 	for i, name := range s.names {
 		s.attributes[i] = t.ByField(name)
 	}
@@ -39,14 +42,36 @@ func newCSVSource(rows *table, t *schema.Type) (*csvSource, error) {
 		}
 		if found >= 0 {
 			s.attributes[found], s.names[found] = a, a.Field
+		} else if a.Required && s.NoHeader {
+			return nil, fmt.Errorf("line %d: there is no column %q, which %s requires; %s", s.line, a.Field, t.Name, headlessNames)
 		} else if a.Required {
 			return nil, fmt.Errorf("line %d: the header lacks the column %q, which %s requires", s.line, a.Field, t.Name)
 		}
 	}
 	if len(t.Attributes) > 0 && !slices.ContainsFunc(s.attributes, func(a *schema.Attribute) bool { return a != nil }) {
+		if s.NoHeader {
+			return nil, fmt.Errorf("no column is a field of %s (%s); %s", t.Name, fieldList(t), headlessNames)
+		}
 		return nil, errNoHeader(s.line, t)
 	}
+	kinds := make([]schema.Kind, len(s.attributes))
+	for i, a := range s.attributes {
+		if a != nil {
+			kinds[i] = a.Kind
+		}
+	}
+	s.marks = s.newMarks(kinds)
+	// Later rows may settle what a 1,234 in the first one means.
+	for row := range s.ahead() {
+		s.learn(row)
+	}
 	return s, nil
+}
+
+func (s *csvSource) learn(row []string) {
+	for i, cell := range row {
+		s.marks.learn(i, cell)
+	}
 }
 
 func (s *csvSource) next() (Record, error) {
@@ -54,6 +79,7 @@ func (s *csvSource) next() (Record, error) {
 	if err != nil {
 		return Record{}, err
 	}
+	s.learn(row)
 	object := []byte{'{'}
 	for i, cell := range row {
 		if s.headings[i] == "" && strings.TrimSpace(cell) == "" {
@@ -86,7 +112,7 @@ func (s *csvSource) appendCell(dst []byte, column int, cell string) ([]byte, err
 	case isText:
 		return appendString(dst, cell), nil
 	case a.Kind.Numeric():
-		number, err := s.number(column, cell)
+		number, err := s.marks.number(column, s.line, cell)
 		return append(dst, number...), err
 	}
 	v, err := a.ParseLiteral(cell)

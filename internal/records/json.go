@@ -7,119 +7,87 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"slices"
 	"strings"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 )
 
 const (
 	// recordSeparator starts each record of an RFC 7464 sequence.
 	recordSeparator = '\x1e'
-	// maxOpenAtLineEnd bounds how often a run of cut-off lines is scanned.
-	maxOpenAtLineEnd = 64
-	readSize         = 32 << 10
+	// betweenDocuments has a byte-order mark because files that were joined end to
+	// end each bring theirs.
+	betweenDocuments = jsonSpace + "," + string(recordSeparator) + byteOrderMark
 )
 
 var (
 	errNotObject = errors.New("an event is a JSON object, in braces")
-	errUnclosed  = errors.New("the JSON object is cut off: a quote or bracket is not closed")
 	errTrailing  = errors.New("text follows the JSON object's closing brace")
+	// errEnter says that the document ahead is no event, and that an arrayReader
+	// has been set up to read the events in it.
+	errEnter = errors.New("the records are inside the document")
 )
 
-// jsonSource reads objects that follow one another or stand in arrays. It finds
-// their ends itself, because a json.Decoder has no size limit and cannot go on
-// after a bad record.
+// jsonSource reads documents, which are objects that follow one another or stand
+// in arrays. A document is one event, unless its events are in an array within it.
 type jsonSource struct {
-	r io.Reader
-	// ahead is read but not consumed. It starts on this line and column.
-	ahead        []byte
-	line, column int
-	err          error
-	// arrayLine is where the open array began, or 0.
+	*scanner
+	// path is [Options.Records].
+	path string
+	// typ may be nil.
+	typ *schema.Type
+	// arrayLine is where the open array of documents began, or 0.
 	arrayLine int
+	// begun says that a document has been read.
+	begun bool
+	// within is set while the events inside a document are being read.
+	within *arrayReader
 }
 
-func newJSONSource(r io.Reader) *jsonSource { return &jsonSource{r: r, line: 1} }
-
-// peek returns the byte i places ahead, if the input has one.
-func (s *jsonSource) peek(i int) (byte, bool) {
-	for i >= len(s.ahead) {
-		if s.err != nil {
-			return 0, false
-		}
-		if len(s.ahead) == cap(s.ahead) {
-			s.ahead = slices.Grow(s.ahead, readSize)
-		}
-		var n int
-		n, s.err = s.r.Read(s.ahead[len(s.ahead):cap(s.ahead)])
-		s.ahead = s.ahead[:len(s.ahead)+n]
-	}
-	return s.ahead[i], true
-}
-
-// peekPast returns the first byte from i on that is not in set, or a newline if
-// the input ends first. It looks no further than a record can reach.
-func (s *jsonSource) peekPast(i int, set string) byte {
-	for end := i + maxRecord; ; i++ {
-		c, ok := s.peek(i)
-		if !ok {
-			return '\n'
-		}
-		if strings.IndexByte(set, c) < 0 || i == end {
-			return c
-		}
-	}
-}
-
-func (s *jsonSource) take(n int) []byte {
-	taken := s.ahead[:n]
-	s.ahead = s.ahead[n:]
-	s.line += bytes.Count(taken, []byte("\n"))
-	if i := bytes.LastIndexByte(taken, '\n'); i >= 0 {
-		s.column = n - i - 1
-	} else {
-		s.column += n
-	}
-	return taken
-}
-
-// skip consumes the bytes in set, and returns the one after them.
-func (s *jsonSource) skip(set string) (byte, bool) {
-	for {
-		c, ok := s.peek(0)
-		if !ok || strings.IndexByte(set, c) < 0 {
-			return c, ok
-		}
-		s.take(1)
-	}
-}
-
-func (s *jsonSource) skipLine() {
-	for _, ok := s.peek(0); ok; _, ok = s.peek(0) {
-		if end := bytes.IndexByte(s.ahead, '\n'); end >= 0 {
-			s.take(end)
-			return
-		}
-		s.take(len(s.ahead))
-	}
+func (o Options) newJSONSource(in *input, t *schema.Type) *jsonSource {
+	return &jsonSource{scanner: &scanner{in: in, whole: o.Whole, line: 1}, path: o.Records, typ: t}
 }
 
 func (s *jsonSource) next() (Record, error) {
 	for {
-		// Files that were joined end to end each bring their byte-order mark.
-		c, ok := s.skip(" \t\r\n," + string(recordSeparator) + byteOrderMark)
+		if s.within == nil {
+			record, err := s.document()
+			s.begun = true
+			if !errors.Is(err, errEnter) {
+				return record, err
+			}
+		}
+		record, err := s.within.next()
+		if !errors.Is(err, io.EOF) {
+			return record, err
+		}
+		err, s.within = s.within.verdict(), nil
+		if err != nil {
+			return Record{}, err
+		}
+	}
+}
+
+// document reads the next document as an event, or returns errEnter.
+func (s *jsonSource) document() (Record, error) {
+	for {
+		c, ok := s.skip(betweenDocuments)
 		switch inArray := s.arrayLine > 0; {
-		case !ok && inArray && errors.Is(s.err, io.EOF):
+		case !ok && inArray && !s.failed():
 			return Record{}, fmt.Errorf("line %d: the input ends inside the array that starts on line %d", s.line, s.arrayLine)
 		case !ok:
 			return Record{}, s.err
 		case inArray && c == ']':
 			s.arrayLine = 0
+		case s.path != "" && s.path != TopLevel && (c == '{' || c == '[' && startsWithDigit(s.path)):
+			s.within = newArrayReader(s.scanner, s.path)
+			return Record{}, errEnter
 		case inArray:
-			return s.element()
+			return s.unlessWrapper(s.element())
 		case c == '[' && s.opensArray():
 			s.arrayLine = s.line
 		case c == '{':
-			return s.object()
+			return s.unlessWrapper(s.object())
 		default:
 			defer s.skipLine()
 			return Record{}, &Error{Line: s.line, Err: errNotObject}
@@ -128,20 +96,47 @@ func (s *jsonSource) next() (Record, error) {
 	}
 }
 
-// opensArray tells an array of events from a stray line such as "[INFO] done".
-func (s *jsonSource) opensArray() bool {
-	c := s.peekPast(1, " \t\r\n")
-	return c == '{' || c == ']' || c == 'n' || c == '\n' || s.peekPast(1, " \t\r") == '\n'
+func startsWithDigit(text string) bool { return text != "" && '0' <= text[0] && text[0] <= '9' }
+
+// unlessWrapper passes on the result of reading a document, but makes a bad
+// record of one that only wraps its events.
+func (s *jsonSource) unlessWrapper(record Record, err error) (Record, error) {
+	if err != nil || s.path != "" {
+		return record, err
+	}
+	alone := !s.begun && s.whole && s.arrayLine == 0 && s.peekPast(0, jsonSpace, true) == '\n'
+	if path := wrappedArray(record.JSON, s.typ, alone); path != "" {
+		return Record{}, &Error{Line: record.Line, Err: errWrapper(path)}
+	}
+	return record, nil
 }
 
-// object reads a record outside any array. If it is broken, the next line that
-// can start a record does.
+// opensArray tells an array of events from a stray line such as "[INFO] done".
+func (s *jsonSource) opensArray() bool {
+	c := s.peekPast(1, jsonSpace, true)
+	return c == '{' || c == ']' || c == 'n' || c == '\n' || s.peekPast(1, " \t\r", true) == '\n'
+}
+
+// object reads a document outside any array. If it is broken, reading resumes
+// with the next line that can start one.
 func (s *jsonSource) object() (Record, error) {
 	line, column := s.line, s.column
 	size, err := s.measure()
+	if s.path == "" && !errors.Is(err, errUnclosed) {
+		if errors.Is(err, errEnter) || isCollection(s.ahead[:size], err != nil) {
+			s.within = newFeatureReader(s.scanner)
+			return Record{}, errEnter
+		}
+		if errors.Is(err, errTooLarge) {
+			if path := wrappedArray(s.ahead[:size], s.typ, !s.begun); path != "" {
+				return Record{}, fmt.Errorf("line %d: %w, and %w", line, errTooLarge, errWrapper(path))
+			}
+		}
+	}
 	if err == nil {
-		if c := s.peekPast(size, " \t\r,"); c == '\n' || c == '{' {
-			return recordOf(line, s.take(size))
+		// A brace may have closed the object too early, but that is not worth waiting for.
+		if c := s.peekPast(size, " \t\r,", false); c == '{' || strings.IndexByte(betweenDocuments, c) >= 0 {
+			return s.recordOf(line, s.take(size))
 		}
 		s.take(size)
 		s.skipLine()
@@ -149,7 +144,7 @@ func (s *jsonSource) object() (Record, error) {
 	}
 	last := line
 	for s.skipLine(); ; s.skipLine() {
-		if c, ok := s.skip(" \t\r\n"); !ok || c == '{' && s.column <= column {
+		if c, ok := s.skip(jsonSpace); !ok || c == '{' && s.column <= column {
 			break
 		}
 		last = s.line
@@ -157,62 +152,53 @@ func (s *jsonSource) object() (Record, error) {
 	return Record{}, &Error{Line: line, Err: through(line, last, err)}
 }
 
-// measure returns the size of the object ahead.
+// measure returns the size of the object ahead, and consumes nothing. It stops
+// with errEnter as soon as the object shows itself to be a FeatureCollection.
 func (s *jsonSource) measure() (int, error) {
 	var b brackets
+	watch := featureWatch{done: s.path != ""}
 	for i := 0; i < maxRecord; i++ {
 		i += b.plain(s.ahead[i:min(len(s.ahead), maxRecord-1)])
 		c, ok := s.peek(i)
-		if !ok || !b.step(c) {
+		switch {
+		case !ok || !b.step(c):
 			return 0, errUnclosed
-		}
-		if b.closed() {
+		case b.closed():
 			return i + 1, nil
+		case len(b.open) == 2 && !b.inString && watch.showsCollection(s.ahead[:i+1]):
+			return i + 1, errEnter
 		}
 	}
-	return 0, errTooLarge
+	return maxRecord, errTooLarge
 }
 
 // element reads a record inside an array. Only brackets tell where the next one
 // starts, so reading ends if they do not pair up.
-func (s *jsonSource) element() (Record, error) {
+func (s *scanner) element() (Record, error) {
 	line := s.line
-	var b brackets
-	var tooLarge bool
-	size := 0
-	for {
-		size += b.plain(s.ahead[size:min(len(s.ahead), maxRecord)])
-		c, ok := s.peek(size)
-		if b.closed() && size > 0 && (!ok || c == ',' || c == ']' || b.previous == '}') {
-			break
-		}
-		if !ok && !errors.Is(s.err, io.EOF) {
-			return Record{}, s.err
-		}
-		if !ok || !b.step(c) {
-			return Record{}, fmt.Errorf("line %d: %w, so the rest of the array cannot be read", line, errUnclosed)
-		}
-		if size++; size > maxRecord {
-			s.take(maxRecord)
-			size, tooLarge = 1, true
-		}
-	}
-	text := s.take(size)
-	switch c := s.peekPast(0, " \t\r\n"); {
-	case c != ',' && c != ']' && c != '\n':
+	text, err := s.value(maxRecord)
+	switch {
+	case errors.Is(err, errUnclosed):
+		return Record{}, fmt.Errorf("line %d: %w, so the rest of the array cannot be read", line, err)
+	case err != nil && !errors.Is(err, errTooLarge):
+		return Record{}, err
+	case strings.IndexByte(",]\n", s.peekPast(0, jsonSpace, false)) < 0:
 		return Record{}, fmt.Errorf("line %d: expected a comma after this record, so the rest of the array cannot be read", line)
-	case tooLarge:
-		return Record{}, &Error{Line: line, Err: errTooLarge}
+	case err != nil:
+		return Record{}, &Error{Line: line, Err: err}
 	}
-	return recordOf(line, text)
+	return s.recordOf(line, text)
 }
 
 // notFinite matches what Python's json module writes for such numbers.
 var notFinite = regexp.MustCompile(`[:,\[]\s*(NaN|-?Infinity)\s*[,\]}]`)
 
-func recordOf(line int, text []byte) (Record, error) {
+func (s *scanner) recordOf(line int, text []byte) (Record, error) {
 	if text[0] != '{' {
 		return Record{}, &Error{Line: line, Err: errNotObject}
+	}
+	if err := s.in.check(text); err != nil {
+		return Record{}, &Error{Line: line, Err: err}
 	}
 	var compact bytes.Buffer
 	if err := json.Compact(&compact, text); err != nil {
@@ -233,62 +219,4 @@ func through(first, last int, err error) error {
 		return err
 	}
 	return fmt.Errorf("%w; lines %d to %d are left out", err, first, last)
-}
-
-// brackets follows the nesting of JSON text.
-type brackets struct {
-	open              []byte
-	inString, escaped bool
-	// previous is the last byte that was neither blank nor inside a string.
-	previous byte
-}
-
-func (b *brackets) closed() bool { return len(b.open) == 0 && !b.inString }
-
-// plain counts bytes at the start of text that need no step, being inside a
-// string. Large records are mostly that.
-func (b *brackets) plain(text []byte) int {
-	if !b.inString || b.escaped {
-		return 0
-	}
-	// A short view keeps a string with many escapes from being searched many times.
-	text = text[:min(len(text), 512)]
-	for _, special := range []byte{'"', '\\', '\n'} {
-		if i := bytes.IndexByte(text, special); i >= 0 {
-			text = text[:i]
-		}
-	}
-	return len(text)
-}
-
-// step reports whether c can continue the text. It notices at once that a line
-// was cut off and the next record has begun, so that a live stream moves on.
-func (b *brackets) step(c byte) bool {
-	if b.inString {
-		b.inString = b.escaped || c != '"'
-		b.escaped = !b.escaped && c == '\\'
-		return c != '\n'
-	}
-	depth := len(b.open)
-	switch c {
-	case ' ', '\t', '\r':
-		return true
-	case '\n':
-		return depth <= maxOpenAtLineEnd
-	case '"':
-		b.inString = true
-	case '{', '[':
-		wantsValue := depth == 0 || b.previous == ':' || b.previous == '[' || b.previous == ',' && b.open[depth-1] == '['
-		if !wantsValue || depth == maxRecord {
-			return false
-		}
-		b.open = append(b.open, c)
-	case '}', ']':
-		if depth == 0 {
-			return false
-		}
-		b.open = b.open[:depth-1]
-	}
-	b.previous = c
-	return true
 }

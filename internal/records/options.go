@@ -32,9 +32,14 @@ type Options struct {
 
 	// Whole says that the input is all there, so looking ahead holds nothing up.
 	Whole bool
-	// Note is told of guesses that a person should check. Without it, text that
-	// is not UTF-8 is refused.
+	// Note, if set, is told of guesses that a person should check.
 	Note func(string)
+}
+
+func (o Options) note(format string, args ...any) {
+	if o.Note != nil {
+		o.Note(fmt.Sprintf(format, args...))
+	}
 }
 
 // Check names the flag that has a bad value, if one does.

@@ -3,12 +3,11 @@
 package records
 
 import (
-	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
-	"unicode/utf8"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 )
@@ -76,8 +75,8 @@ func (o Options) Read(r io.Reader, t *schema.Type) iter.Seq2[Record, error] {
 // with Records set to [TopLevel], so that none is unwrapped twice.
 func (o Options) ReadJSON(r io.Reader, t *schema.Type) iter.Seq2[Record, error] {
 	return each(func() (func() (Record, error), error) {
-		text, err := decode(r, o.Encoding)
-		return newJSONSource(text).next, err
+		in, err := decode(r, o.Encoding)
+		return o.newJSONSource(in, t).next, err
 	})
 }
 
@@ -91,33 +90,37 @@ type source interface{ next() (Record, error) }
 
 // open returns the input as either JSON objects or a table. t may be nil.
 func (o Options) open(r io.Reader, t *schema.Type) (source, *table, error) {
-	input := &sticky{r: r}
-	text, err := decode(input, o.Encoding)
+	in, err := decode(r, o.Encoding)
 	if err != nil {
 		return nil, nil, err
 	}
 	if o.Whole {
-		_, _ = text.Peek(maxHead) // An error comes again when it is reached.
+		_, _ = in.Peek(maxHead) // An error comes again when it is reached.
 	}
-	if o.isJSON(text, t) {
-		return &mended{newJSONSource(text), mender{Options: o}}, nil, nil
+	if o.isJSON(in, t) {
+		return o.newJSONSource(in, t), nil, nil
 	}
-	l, err := o.findLayout(text, t)
+	l, err := o.findLayout(in, t)
 	if err != nil || l.delimiter == 0 {
-		return nil, nil, whyNoTable(text, input, err)
+		return nil, nil, whyNoTable(in, err)
 	}
-	rows, err := o.openTable(text, l)
+	rows, err := o.openTable(in, l)
 	return nil, rows, err
 }
 
-// whyNoTable tells an input that failed from one that is blank or has no header.
-func whyNoTable(text *bufio.Reader, input *sticky, err error) error {
+// whyNoTable tells an input that failed from one that is blank, has no header,
+// or is in an encoding under which its header is not recognised.
+func whyNoTable(in *input, err error) error {
+	head := in.atHand()
+	garbled := in.check(head[:bytes.LastIndexAny(head, "\r\n")+1])
 	switch {
-	case input.err != nil && !errors.Is(input.err, io.EOF):
-		return input.err
+	case in.source.err != nil && !errors.Is(in.source.err, io.EOF):
+		return in.source.err
+	case garbled != nil:
+		return garbled
 	case err != nil:
 		return err
-	case text.Buffered() == maxHead:
+	case len(head) == maxHead:
 		return errors.New("the first 64 KiB of the input are blank")
 	}
 	return io.EOF
@@ -142,28 +145,6 @@ func each[T any](open func() (func() (T, error), error)) iter.Seq2[T, error] {
 			yield(none, err)
 		}
 	}
-}
-
-// mended makes a source's records UTF-8.
-type mended struct {
-	source
-	mender
-}
-
-func (m *mended) next() (Record, error) {
-	record, err := m.source.next()
-	if err != nil {
-		return Record{}, err
-	}
-	if utf8.Valid(record.JSON) {
-		m.sawUTF8 = m.sawUTF8 || utf8.RuneCount(record.JSON) < len(record.JSON)
-		return record, nil
-	}
-	text, err := m.mend(record.Line, string(record.JSON))
-	if err != nil {
-		return Record{}, &Error{Line: record.Line, Err: err}
-	}
-	return Record{Line: record.Line, JSON: []byte(text)}, nil
 }
 
 // checked holds a source's records against their type.

@@ -53,6 +53,11 @@ type readCase struct {
 
 func checkCases(t *testing.T, cases []readCase) {
 	t.Helper()
+	checkCasesWith(t, Options{}, cases)
+}
+
+func checkCasesWith(t *testing.T, o Options, cases []readCase) {
+	t.Helper()
 	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
 			inParts := iotest.OneByteReader
@@ -60,7 +65,7 @@ func checkCases(t *testing.T, cases []readCase) {
 				inParts = iotest.HalfReader
 			}
 			for _, r := range []io.Reader{strings.NewReader(c.input), inParts(strings.NewReader(c.input))} {
-				if got := transcript(Options{}.Read(r, quakes(t))); !slices.EqualFunc(got, c.want, strings.HasPrefix) {
+				if got := transcript(o.Read(r, quakes(t))); !slices.EqualFunc(got, c.want, strings.HasPrefix) {
 					t.Fatalf("got  %.200q\nwant %.200q", got, c.want)
 				}
 			}
@@ -77,14 +82,13 @@ func TestJSON(t *testing.T) {
 		{"from Windows", "\uFEFF{}\r\n\r\n{}\r\n\uFEFF{}", []string{"1 {}", "3 {}", "4 {}"}},
 		{"UTF-16", "\xff\xfe{\x00}\x00\n\x00", []string{"1 {}"}},
 		{"pretty", "{\n \"mag\": 1.0\n}\n{\n}", []string{`1 {"mag":1.0}`, "4 {}"}},
-		{"unindented", "{\"x\": [\n{\"mag\":1},\n{\"mag\":2}\n]}", []string{`1 {"x":[{"mag":1},{"mag":2}]}`}},
+		{"unindented", "{\"mag\":0,\"x\": [\n{\"mag\":1},\n{\"mag\":2}\n]}", []string{`1 {"mag":0,"x":[{"mag":1},{"mag":2}]}`}},
 		{"brackets in strings", `{"x":"}\"{\\"}{}`, []string{`1 {"x":"}\"{\\"}`, "1 {}"}},
 		{"cut in a string", "{\"net\":\"a\n{}", []string{"bad: line 1: the JSON object is cut off", "2 {}"}},
 		{"cut before a value", "{\"x\":\n{}\n{}", []string{"bad: line 1: the JSON object is cut off", "2 {}", "3 {}"}},
 		{"cut at the end", "{}\n{\"mag\":4", []string{"1 {}", "bad: line 2: the JSON object is cut off"}},
 		{"no inner object escapes", "{\n \"a\": \"b,\n \"x\": [\n  {}\n ]\n}\n{}", []string{
 			"bad: line 1: the JSON object is cut off: a quote or bracket is not closed; lines 1 to 6 are left out", "7 {}"}},
-		{"closed too early", "{\"mag\":1}, \"net\":\"ak\"}\n{}", []string{"bad: line 1: text follows", "2 {}"}},
 		{"stray lines", "starting\n{}\n[INFO] x\n[note]\n5\n{}", []string{"bad: line 1", "2 {}", "bad: line 3", "bad: line 4", "bad: line 5", "6 {}"}},
 		{"bad field", `{"mag":"5"}`, []string{`bad: line 1: field "mag": expected a JSON number`}},
 		{"bad syntax", "{mag:5}\n{}", []string{"bad: line 1: the record is not JSON", "2 {}"}},
@@ -95,6 +99,10 @@ func TestJSON(t *testing.T) {
 		{"too large in an array", "[" + huge + ",{}]", []string{"bad: line 1: the record is larger", "1 {}"}},
 		{"array cut between records", "[{},\n{}", []string{"1 {}", "2 {}", "end: line 2: the input ends inside the array"}},
 		{"array cut in a record", "[{},\n{\"mag\"", []string{"1 {}", "end: line 2: the JSON object is cut off"}},
+	})
+	// A stream is not waited on for what may follow a record, but a file is looked at.
+	checkCasesWith(t, Options{Whole: true}, []readCase{
+		{"closed too early", "{\"mag\":1}, \"net\":\"ak\"}\n{}", []string{"bad: line 1: text follows", "2 {}"}},
 		{"closed too early in an array", `[{"mag":1} "net":"ak"}]`, []string{"end: line 1: expected a comma"}},
 	})
 }
@@ -113,8 +121,6 @@ func TestCSV(t *testing.T) {
 		{"unnamed columns", ",mag,\n0,1,", []string{`2 {"column 1":"0","mag":1}`}},
 		{"joined files", "net,x\na,1\n\uFEFFnet,x\nb,2", []string{`2 {"net":"a"`, `4 {"net":"b"`}},
 		{"ragged", "mag,net\n1\n1,2,3\n1,a", []string{"bad: line 2: the header has 2 cells", "bad: line 3", "4 {"}},
-		{"stray quote", "mag,net\n1,5\" disk\n2,a", []string{`bad: line 2: field "net": a quote`, "3 {"}},
-		{"Latin-1, with nobody to tell", "net\nK\xf6ln\na", []string{`bad: line 2: field "net": "K\xf6ln" is not UTF-8`, "3 {"}},
 		{"total", "x,net,mag\ntotal,ak,1\nTotal,,9", []string{"2 {", "bad: line 3: the row looks like"}},
 		{"too large", "net,x\na," + strings.Repeat("a", maxRecord) + "\nb,c", []string{"bad: line 2: the record is larger", "3 {"}},
 		{"no header", "1,ak\n2,ci", []string{"end: line 1: expected JSON, or a CSV header"}},
@@ -245,14 +251,23 @@ func TestCutLinesNeverCostAWholeOne(t *testing.T) {
 }
 
 func FuzzRead(f *testing.F) {
-	for _, seed := range []string{"{\"mag\":1}\n{", "[{\"net\":\"a\"},\n7]", "mag,net\n1,\"a\"\"\"\n", "\xff\xfe{\x00"} {
+	for _, seed := range []string{`{"features":[{"type":"Feature"}],"a":[{}]}`, "{\"mag\":1}\n{", "[{\"net\":\"a\"},\n7]", "mag,net\n1,\"a\"\"\"\n", "\xff\xfe{\x00"} {
 		f.Add([]byte(seed))
 	}
 	typ := quakes(f)
 	f.Fuzz(func(t *testing.T, input []byte) {
-		for record, err := range (Options{}).Read(bytes.NewReader(input), typ) {
-			if err == nil && (!json.Valid(record.JSON) || record.JSON[0] != '{' || bytes.ContainsAny(record.JSON, "\r\n")) {
-				t.Errorf("%q is not an object on one line", record.JSON)
+		for _, o := range []Options{{}, {Whole: true}, {Records: "a.0"}, {NoHeader: true}} {
+			for record, err := range o.Read(bytes.NewReader(input), typ) {
+				if err != nil {
+					continue
+				}
+				if !json.Valid(record.JSON) || record.JSON[0] != '{' || bytes.ContainsAny(record.JSON, "\r\n") {
+					t.Errorf("%q is not an object on one line", record.JSON)
+				}
+				// A node reads again what pub has read.
+				if again := transcript(ReadJSON(bytes.NewReader(record.JSON))); !slices.Equal(again, []string{"1 " + string(record.JSON)}) {
+					t.Errorf("%q was read again as %q", record.JSON, again)
+				}
 			}
 		}
 	})

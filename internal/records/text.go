@@ -6,19 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
-	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
-
-// notWestern matches what Windows-1252 makes of other encodings: bytes that it
-// lacks, and whole words without a plain letter.
-var notWestern = regexp.MustCompile(`[\x{80}-\x{9f}\x{fffd}]|[^\x00-\x7f]{4}`)
 
 // sticky repeats a reader's first error. A bufio.Reader reports an error once,
 // and looking ahead would use that up.
@@ -34,72 +27,76 @@ func (s *sticky) Read(p []byte) (n int, err error) {
 	return n, s.err
 }
 
-// decode returns the input without a byte-order mark, and as UTF-8 if the mark
-// or the caller names its encoding.
-func decode(r io.Reader, encoding string) (*bufio.Reader, error) {
-	text := bufio.NewReaderSize(&sticky{r: r}, maxHead)
-	head, _ := text.Peek(len(byteOrderMark))
-	switch {
-	case string(head) == byteOrderMark:
-		_, _ = text.Discard(len(byteOrderMark))
-	case encoding != "", bytes.HasPrefix(head, []byte("\xff\xfe")), bytes.HasPrefix(head, []byte("\xfe\xff")):
-		var unmarked transform.Transformer = transform.Nop
-		if named, err := htmlindex.Get(encoding); err == nil && named != unicode.UTF8 {
-			unmarked = named.NewDecoder()
+// An input is the text of a file or stream, without its byte-order mark.
+type input struct {
+	*bufio.Reader
+	source *sticky
+	// converted says that the text has been through a decoder, which puts U+FFFD in
+	// place of any bytes that its encoding does not allow.
+	converted bool
+}
+
+// decode reads r in the encoding that its byte-order mark names, or else in the
+// one that the caller names, or else as UTF-8.
+func decode(r io.Reader, encoding string) (*input, error) {
+	in := &input{source: &sticky{r: r}}
+	in.Reader = bufio.NewReaderSize(in.source, maxHead)
+	// No record is shorter than two bytes, so waiting for them holds none up.
+	start, _ := in.Peek(2)
+	var decoder transform.Transformer = transform.Nop
+	if named, err := htmlindex.Get(encoding); err == nil && named != unicode.UTF8 {
+		decoder, in.converted = named.NewDecoder(), true
+	}
+	// BOMOverride waits for three bytes, so it is kept away from inputs such as {}.
+	switch string(start) {
+	case "\xff\xfe", "\xfe\xff":
+		decoder, in.converted = unicode.BOMOverride(decoder), true
+	case byteOrderMark[:2]:
+		start, _ = in.Peek(len(byteOrderMark))
+		if string(start) == byteOrderMark {
+			_, _ = in.Discard(len(start)) // The bytes are in the buffer.
+			in.converted = false
 		}
-		text = bufio.NewReaderSize(&sticky{r: transform.NewReader(text, unicode.BOMOverride(unmarked))}, maxHead)
-		head, _ = text.Peek(1)
 	}
+	if in.converted {
+		in.Reader = bufio.NewReaderSize(&sticky{r: transform.NewReader(in.Reader, decoder)}, maxHead)
+	}
+	return in, in.checkStart()
+}
+
+// checkStart refuses an archive, or UTF-16 without its mark, in one message
+// rather than in one for each line.
+func (in *input) checkStart() error {
+	start, _ := in.Peek(2)
 	switch {
-	case bytes.HasPrefix(head, []byte("\x1f\x8b")), string(head) == "PK\x03":
-		return nil, errors.New("the input is not UTF-8 text: unpack it, or save it as CSV or JSON")
-	case bytes.IndexByte(head, 0) >= 0:
-		return nil, errors.New("the input is not UTF-8 text: if it is UTF-16, give --encoding utf-16le or utf-16be")
+	case string(start) == "\x1f\x8b", bytes.HasPrefix(in.atHand(), []byte("PK\x03")):
+		return errors.New("the input is not UTF-8 text: unpack it, or save it as CSV or JSON")
+	case bytes.IndexByte(start, 0) >= 0:
+		return errors.New("the input is not UTF-8 text: if it is UTF-16, give --encoding utf-16le or utf-16be")
 	}
-	return text, nil
+	return nil
 }
 
-// A mender reads as Windows-1252 what is not UTF-8. A stream shows which it is
-// only at its first accent, so that cannot be settled at the start.
-type mender struct {
-	Options
-	sawUTF8, told bool
-}
-
-func (m *mender) mend(line int, text string) (string, error) {
-	if utf8.ValidString(text) {
-		m.sawUTF8 = m.sawUTF8 || utf8.RuneCountInString(text) < len(text)
-		return text, nil
-	}
-	mended := asWestern(text)
-	if m.Note == nil || m.Encoding != "" || m.sawUTF8 && !m.told || notWestern.MatchString(mended) {
-		return "", fmt.Errorf("%.40q is not UTF-8 text: save the file as UTF-8, or name its encoding, as in --encoding windows-1250", text)
-	}
-	if !m.told {
-		m.told = true
-		accent := strings.IndexFunc(mended, func(r rune) bool { return r >= utf8.RuneSelf })
-		m.Note(fmt.Sprintf("line %d is not UTF-8, so the input is read as Windows-1252; if %.40q is wrong, give --encoding",
-			line, mended[max(0, accent-20):]))
-	}
-	return mended, nil
-}
-
-func asWestern(text string) string {
-	if !utf8.ValidString(text) {
-		text, _ = charmap.Windows1252.NewDecoder().String(text) // Every byte decodes to something.
-	}
+// atHand returns what has come and is not yet consumed. It is valid until the next read.
+func (in *input) atHand() []byte {
+	text, _ := in.Peek(in.Buffered())
 	return text
 }
 
-// returnsAsNewlines reads text whose lines end in a carriage return alone.
-type returnsAsNewlines struct{ r io.Reader }
-
-func (c returnsAsNewlines) Read(p []byte) (int, error) {
-	n, err := c.r.Read(p)
-	for i, b := range p[:n] {
-		if b == '\r' {
-			p[i] = '\n'
-		}
+// check returns an error if a part of the input was not in the input's encoding.
+func (in *input) check(text []byte) error {
+	if !in.converted && utf8.Valid(text) {
+		return nil
 	}
-	return n, err
+	// This finds invalid UTF-8 as well as U+FFFD itself.
+	bad := bytes.IndexRune(text, utf8.RuneError)
+	if bad < 0 {
+		return nil
+	}
+	around := string(text[max(0, bad-20):min(len(text), bad+20)])
+	if in.converted {
+		return fmt.Errorf("%q has bytes that are not text in the input's encoding: check --encoding, or save the file as UTF-8",
+			around)
+	}
+	return fmt.Errorf("%q is not UTF-8 text: save the file as UTF-8, or name its encoding, as in --encoding windows-1252", around)
 }
