@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -199,6 +201,15 @@ func checkQuery(raw string, known []string) error {
 		}
 	}
 	return nil
+}
+
+// switchParameter reads true or false. Left out it is false, and bare it is true.
+func switchParameter(query url.Values, name string) (bool, error) {
+	on, err := strconv.ParseBool(cmp.Or(query.Get(name), strconv.FormatBool(query.Has(name))))
+	if err != nil {
+		return false, fmt.Errorf("%s is true or false, not %.40q", name, query.Get(name))
+	}
+	return on, nil
 }
 
 // forClient says what has closed, which a client cannot know from a call it made.

@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"mime"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -16,6 +14,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/abe"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/coverage"
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
 	"github.com/hedgerow-p2p/hedgerow/internal/records"
 )
@@ -36,33 +35,36 @@ type publishRequest struct {
 	// attrs is set if the body is a payload that is not read for attributes.
 	attrs map[string]any
 
-	result api.PublishResult
-	denied bool
+	result   api.PublishResult
+	denied   bool
+	coverage *coverage.Tally
 }
 
 func (s *httpServer) publish(w http.ResponseWriter, r *http.Request) {
-	t, ok := s.accept(w, r, "flush", "require_stored", "timeout", "readers", "audience", "attrs",
-		"decimal", "delimiter", "encoding", "header_line")
+	t, ok := s.accept(w, r, append([]string{"flush", "require_stored", "timeout", "readers", "audience", "attrs"}, textParameters...)...)
 	if !ok {
 		return
 	}
 	p := &publishRequest{node: s.node, typ: t.Name, result: api.PublishResult{Rejected: []api.Rejection{}}}
-	csv, err := csvOptions(r)
+	format, err := readBodyFormat(r)
 	if err := cmp.Or(err, p.setOptions(r)); err != nil {
 		endpoint.WriteError(w, http.StatusBadRequest, err)
 		return
 	}
-	input := records.ReadJSON(r.Body)
+	if format.csv {
+		// A column that the schema has only just named would be taken for strings.
+		s.node.checkSchema(r.Context())
+		t = s.node.space(t.Name).Type
+	}
+	format.Note = p.warn
+	p.coverage = coverage.New(t)
+	input := format.read(r.Body, t)
 	if r.URL.Query().Has("attrs") {
 		var record records.Record
 		if p.attrs, record, ok = readOpaque(w, r); !ok {
 			return
 		}
 		input = func(yield func(records.Record, error) bool) { yield(record, nil) }
-	} else if csv != nil {
-		// A column that the schema has only just named would be taken for strings.
-		s.node.checkSchema(r.Context())
-		input = csv.Read(r.Body, s.node.space(t.Name).Type)
 	}
 
 	status := http.StatusOK
@@ -74,24 +76,13 @@ func (s *httpServer) publish(w http.ResponseWriter, r *http.Request) {
 	case len(p.result.Rejected) > 0 || p.result.Error != "":
 		status = http.StatusUnprocessableEntity
 	}
+	if warning := p.coverage.Warning(!format.csv && p.result.Accepted == 1); warning != "" {
+		p.warn(warning)
+	}
 	endpoint.WriteJSON(w, status, p.result)
 }
 
-// csvOptions returns how to read a body of CSV, or nil for any other.
-func csvOptions(r *http.Request) (_ *records.Options, err error) {
-	query := r.URL.Query()
-	if mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); mediaType != "text/csv" {
-		if slices.ContainsFunc([]string{"decimal", "delimiter", "encoding", "header_line"}, query.Has) {
-			return nil, errors.New("decimal, delimiter, encoding and header_line are for CSV; send Content-Type: text/csv")
-		}
-		return nil, nil
-	}
-	options := &records.Options{Decimal: query.Get("decimal"), Delimiter: query.Get("delimiter"), Encoding: query.Get("encoding")}
-	if options.HeaderLine, err = strconv.Atoi(cmp.Or(query.Get("header_line"), "0")); err != nil {
-		return nil, errors.New("header_line is the number of a line")
-	}
-	return options, options.Check()
-}
+func (p *publishRequest) warn(warning string) { p.result.Warnings = append(p.result.Warnings, warning) }
 
 func (p *publishRequest) setOptions(r *http.Request) (err error) {
 	query := r.URL.Query()
@@ -170,10 +161,14 @@ func (p *publishRequest) publish(ctx context.Context, record records.Record) err
 		p.reject(api.Rejection{Line: record.Line, Field: bad.Field, Error: bad.Err.Error(), Denied: errors.Is(err, ErrDenied)})
 		return nil
 	}
-	if err == nil {
-		p.result.Accepted++
+	if err != nil {
+		return err
 	}
-	return err
+	p.result.Accepted++
+	if p.attrs == nil {
+		p.coverage.Add(record.JSON, record.Values)
+	}
+	return nil
 }
 
 func (p *publishRequest) reject(r api.Rejection) {

@@ -50,13 +50,12 @@ func readSubscribeRequest(typ string, r *http.Request) (subscribeRequest, error)
 }
 
 func (request *subscribeRequest) readOptions(query url.Values) error {
-	var ordered bool
-	for name, value := range map[string]*bool{"ordered": &ordered, "ack": &request.acks} {
-		var err error
-		// A bare "?ordered" means true.
-		if *value, err = strconv.ParseBool(cmp.Or(query.Get(name), strconv.FormatBool(query.Has(name)))); err != nil {
-			return fmt.Errorf("%s is true or false, not %.40q", name, query.Get(name))
-		}
+	ordered, err := switchParameter(query, "ordered")
+	if err != nil {
+		return err
+	}
+	if request.acks, err = switchParameter(query, "ack"); err != nil {
+		return err
 	}
 	if ordered {
 		request.options = append(request.options, Ordered())

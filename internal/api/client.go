@@ -89,7 +89,8 @@ func (c *Client) Lease(ctx context.Context) (io.Closer, error) {
 // Rejected records are part of the result, and no error. If the request stops
 // short, the result says how far it came.
 func (c *Client) Publish(ctx context.Context, typ string, jsonLines []byte, flush bool) (PublishResult, error) {
-	path := "/v1/publish/" + url.PathEscape(typ) + "?flush=" + strconv.FormatBool(flush || c.RequireStored)
+	// Each line is one event, even if it looks like a document that wraps several.
+	path := "/v1/publish/" + url.PathEscape(typ) + "?records=.&flush=" + strconv.FormatBool(flush || c.RequireStored)
 	if c.RequireStored {
 		path += "&require_stored=true"
 	}

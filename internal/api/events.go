@@ -99,6 +99,8 @@ type PublishResult struct {
 	Roots int `json:"roots"`
 	// Stalled names the roots that the flush did not wait for.
 	Stalled []string `json:"stalled,omitempty"`
+	// Warnings say what is likely to be wrong with records that were accepted.
+	Warnings []string `json:"warnings,omitempty"`
 	// Error is why the request stopped short, if it did.
 	Error string `json:"error,omitempty"`
 }

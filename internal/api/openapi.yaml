@@ -56,13 +56,22 @@ paths:
           schema: {type: string}
         - name: encoding
           in: query
-          description: For CSV that is neither UTF-8 nor marked as UTF-16.
+          description: For a body that is not UTF-8 and has no byte-order mark. It overrides the Content-Type's charset.
           schema: {type: string}
           example: windows-1252
         - name: header_line
           in: query
           description: For CSV, the number of the line that has the header.
           schema: {type: integer, minimum: 1}
+        - name: no_header
+          in: query
+          description: For CSV, every row is data, and the columns are "column 1", "column 2" and so on.
+          schema: {type: boolean, default: false}
+        - name: records
+          in: query
+          description: For JSON, the dotted path of the array that holds the events, or "." if each document is one event.
+          schema: {type: string}
+          example: data.stations
       requestBody:
         content:
           application/json:
@@ -434,6 +443,7 @@ components:
         unlisted: {type: integer, description: How many more were rejected.}
         roots: {type: integer, description: "How many roots acknowledged. With 0, no subscriber was reachable."}
         stalled: {$ref: "#/components/schemas/Strings"}
+        warnings: {$ref: "#/components/schemas/Strings"}
         error: {type: string, description: Why the request stopped short.}
 
     Envelope:
