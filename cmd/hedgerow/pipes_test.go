@@ -283,3 +283,30 @@ func TestAHangupStopsPubInGoodOrder(t *testing.T) {
 	pub.send(lines(events[2:])).endInput().exits(exitDone).says("published 2 events")
 	sub.exits(exitDone).printed(events...)
 }
+
+func TestASignalDropsNothingThatPubWasSent(t *testing.T) {
+	s, _ := newPublishing(t)
+	sub := s.start("sub", "quakes", "--dir", "alice").says("ready: ")
+	pub := s.start("pub", "quakes", "--dir", "alice").send(`{"mag":1}{"mag":2}`)
+	// A record goes out when its last byte has come.
+	sub.prints(`{"mag":2}`)
+
+	// These are in the pipe, or in pub's buffers, when the signal comes.
+	events := numberedEvents(1000)
+	pub.signal(syscall.SIGSTOP).send(lines(events)).signal(syscall.SIGTERM).signal(syscall.SIGCONT)
+	pub.exits(exitDone).says("published 1002 events")
+	sub.prints(events[999]).signal(syscall.SIGTERM).exits(exitDone).printed(append(events, `{"mag":1}`, `{"mag":2}`)...)
+}
+
+func TestAnInterruptedPubSaysWhatItLeft(t *testing.T) {
+	s, _ := newPublishing(t)
+	sub := s.start("sub", "quakes", "--dir", "alice").says("ready: ")
+	s.write("three.csv", "mag\n1\n2\n3\n")
+	pub := s.start("pub", "quakes", "three.csv", "--rate", "0.01", "--dir", "alice")
+	sub.prints(`{"mag":1}`)
+	pub.signal(syscall.SIGTERM).exits(exitDone).says("nothing from line 3 on was published")
+
+	pub = s.start("pub", "quakes", "--dir", "alice").send("mag,net\n4,ak\n5,a")
+	sub.prints(`{"mag":4,`)
+	pub.signal(syscall.SIGTERM).exits(exitDone).says("in the middle of a line").says("published 1 event")
+}

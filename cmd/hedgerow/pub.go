@@ -51,7 +51,13 @@ The node in --dir is used. If none runs, this command runs one.`,
   hedgerow pub quakes drill.csv --readers 'role = "analyst" or clearance = "secret"'
   tail -f quakes.jsonl | hedgerow pub quakes`,
 		Args: typeAndOptional("publish one file at a time, and put an event after -m, in quotes"),
-		RunE: func(cmd *cobra.Command, args []string) error { return flags.run(cmd, args[0], optional(args)) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			err := flags.run(cmd, args[0], optional(args))
+			if errors.Is(err, context.Canceled) {
+				loggerOf(cmd).Warn("stopped by a signal before anything was published")
+			}
+			return err
+		},
 	}
 	cmd.Flags().StringArrayVarP(&flags.messages, "message", "m", nil, "publish this `JSON` event instead of a file (repeatable)")
 	cmd.Flags().Float64Var(&flags.rate, "rate", 0, "publish at most this `number` of events a second")
@@ -71,7 +77,7 @@ func (f *pubFlags) run(cmd *cobra.Command, typ, path string) error {
 	meter := newFileMeter(cmd)
 	defer meter.stop()
 	log := loggerOf(cmd)
-	input, err := f.open(path, log)
+	input, err := f.open(cmd.Context(), path, log)
 	if err != nil {
 		return err
 	}
@@ -99,7 +105,7 @@ func (f *pubFlags) run(cmd *cobra.Command, typ, path string) error {
 	p := newPublisher(a, t, cmd.ErrOrStderr())
 	p.sparse = len(f.messages) > 0
 	options, text := f.input.prepare(input, meter, log)
-	return p.run(cmd.Context(), meter.count(f.paced(cmd.Context(), options.Read(text, t))))
+	return p.run(cmd.Context(), meter.count(f.read(cmd.Context(), options, text, t)))
 }
 
 func (f *pubFlags) check(path string) error {
@@ -124,7 +130,7 @@ func (f *pubFlags) check(path string) error {
 	return f.input.Check()
 }
 
-func (f *pubFlags) open(path string, log *slog.Logger) (io.ReadCloser, error) {
+func (f *pubFlags) open(ctx context.Context, path string, log *slog.Logger) (io.ReadCloser, error) {
 	if len(f.messages) > 0 {
 		return io.NopCloser(strings.NewReader(strings.Join(f.messages, "\n"))), nil
 	}
@@ -134,23 +140,63 @@ func (f *pubFlags) open(path string, log *slog.Logger) (io.ReadCloser, error) {
 		}
 		return os.Stdin, nil
 	}
-	file, err := os.Open(path)
+	file, err := stdio.OpenFile(ctx, path)
 	if err != nil && strings.HasPrefix(path, "{") {
 		return nil, usageError(errors.New("the second argument names a file; put -m before an event"))
 	}
 	return file, err
 }
 
-// paced holds records back to --rate.
-func (f *pubFlags) paced(ctx context.Context, input iter.Seq2[records.Record, error]) iter.Seq2[records.Record, error] {
-	if f.rate == 0 {
-		return input
+// read yields the records of an input, until that or ctx ends.
+func (f *pubFlags) read(ctx context.Context, options records.Options, text io.Reader, t *schema.Type) iter.Seq2[records.Record, error] {
+	var input iter.Seq2[records.Record, error]
+	if options.Whole {
+		input = options.Read(text, t)
+	} else {
+		input = readPipe(ctx, options, text, t)
 	}
+	// A file can be read again, but what was written to a pipe is published unless --rate forbids it.
+	if options.Whole || f.rate > 0 {
+		return f.paced(ctx, input)
+	}
+	return input
+}
+
+func readPipe(ctx context.Context, options records.Options, text io.Reader, t *schema.Type) iter.Seq2[records.Record, error] {
+	return func(yield func(records.Record, error) bool) {
+		pipe := stdio.NewInput(ctx, text)
+		for record, err := range options.Read(pipe, t) {
+			if errors.Is(err, stdio.ErrInterrupted) {
+				if strings.IndexByte("\r\n}", pipe.Last()) >= 0 {
+					return
+				}
+				err = leftOver(" in the middle of a line, whose rest was not published")
+			}
+			if !yield(record, err) {
+				return
+			}
+		}
+	}
+}
+
+// paced holds records back to --rate, and ends with ctx.
+func (f *pubFlags) paced(ctx context.Context, input iter.Seq2[records.Record, error]) iter.Seq2[records.Record, error] {
 	// A burst of a hundredth of a second makes up for timers that fire late.
 	limiter := rate.NewLimiter(rate.Limit(f.rate), int(min(1+f.rate/100, maxChunkRecords)))
 	return func(yield func(records.Record, error) bool) {
+		count, lastLine := 0, 0
 		for record, err := range input {
-			if err == nil && limiter.Wait(ctx) != nil || !yield(record, err) {
+			count++
+			if err == nil && (ctx.Err() != nil || f.rate > 0 && limiter.Wait(ctx) != nil) {
+				where := fmt.Sprint("line ", record.Line)
+				if record.Line == lastLine {
+					where = fmt.Sprint("record ", count)
+				}
+				yield(records.Record{}, leftOver(", so nothing from "+where+" on was published"))
+				return
+			}
+			lastLine = record.Line
+			if !yield(record, err) {
 				return
 			}
 		}

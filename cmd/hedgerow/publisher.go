@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/internal/coverage"
 	"github.com/hedgerow-p2p/hedgerow/internal/records"
 )
 
@@ -43,10 +44,9 @@ type publisher struct {
 	published, rejected, roots int
 	denied                     bool
 	// stored counts the events that a relay has confirmed.
-	stored  int
-	stalled []string
-	// valued notes the attributes that any record has had.
-	valued []bool
+	stored   int
+	stalled  []string
+	coverage *coverage.Tally
 }
 
 // A place has the record's number only if it follows another on its line.
@@ -61,16 +61,22 @@ func (p *publisher) nextPlace(line int) place {
 	return at
 }
 
+// A leftOver ends an input that a signal has cut short, and says what it left.
+type leftOver string
+
+func (l leftOver) Error() string { return "stopped by a signal" + string(l) }
+
 type readResult struct {
 	record records.Record
 	err    error
 }
 
 func newPublisher(a *attachment, t *schema.Type, stderr io.Writer) *publisher {
-	return &publisher{node: a, typ: t, log: a.log, stderr: stderr, valued: make([]bool, len(t.Attributes))}
+	return &publisher{node: a, typ: t, log: a.log, stderr: stderr, coverage: coverage.New(t)}
 }
 
-// run publishes until the input or ctx ends, and then flushes.
+// run publishes all of the input, and then flushes. The input is to end soon after
+// ctx, and what it has yielded by then is not dropped.
 func (p *publisher) run(ctx context.Context, input iter.Seq2[records.Record, error]) error {
 	sending, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
@@ -86,8 +92,6 @@ func (p *publisher) run(ctx context.Context, input iter.Seq2[records.Record, err
 		for record, err := range input {
 			select {
 			case results <- readResult{record, err}:
-			case <-ctx.Done():
-				return
 			case <-sending.Done():
 				return
 			}
@@ -96,7 +100,7 @@ func (p *publisher) run(ctx context.Context, input iter.Seq2[records.Record, err
 
 	var inputErr error
 	for more := true; more; {
-		more, inputErr = p.gather(ctx, results)
+		more, inputErr = p.gather(sending, results)
 		if err := p.send(sending, !more); err != nil {
 			if sending.Err() != nil {
 				err = errors.New("interrupted before the roots had acknowledged")
@@ -119,13 +123,9 @@ func (p *publisher) cutShort(err error) error {
 func (p *publisher) gather(ctx context.Context, results <-chan readResult) (more bool, err error) {
 	for len(p.places) == 0 || len(results) > 0 && len(p.places) < maxChunkRecords && len(p.chunk) < maxChunkBytes {
 		var next readResult
-		interrupted := ctx.Done()
-		if len(results) > 0 {
-			interrupted = nil
-		}
 		select {
 		case next, more = <-results:
-		case <-interrupted:
+		case <-ctx.Done():
 			more = false
 		}
 		if bad, ok := errors.AsType[*records.Error](next.err); ok {
@@ -138,9 +138,7 @@ func (p *publisher) gather(ctx context.Context, results <-chan readResult) (more
 		}
 		p.chunk = append(append(p.chunk, next.record.JSON...), '\n')
 		p.places = append(p.places, p.nextPlace(next.record.Line))
-		for i, value := range next.record.Values {
-			p.valued[i] = p.valued[i] || value.Present
-		}
+		p.coverage.Add(next.record.JSON, next.record.Values)
 	}
 	return true, nil
 }
@@ -182,8 +180,14 @@ func (p *publisher) reject(bad *records.Error) {
 }
 
 func (p *publisher) conclude(inputErr error) error {
+	if left, ok := errors.AsType[leftOver](inputErr); ok {
+		p.log.Warn(left.Error())
+		inputErr = nil
+	}
 	if p.published > 0 {
-		p.warnOfAbsentFields()
+		if warning := p.coverage.Warning(p.sparse); warning != "" {
+			p.log.Warn(warning)
+		}
 		if len(p.stalled) > 0 {
 			p.log.Warn("not acknowledged by " + strings.Join(p.stalled, ", ") + ": a stalled root is left to catch up, or to report a gap")
 		} else if p.roots == 0 {
@@ -201,20 +205,6 @@ func (p *publisher) conclude(inputErr error) error {
 		return &exitError{exitDenied, err}
 	}
 	return err
-}
-
-// warnOfAbsentFields catches a field that the input names or nests differently
-// from the schema. Such events are valid, but no filter on it will match them.
-func (p *publisher) warnOfAbsentFields() {
-	var absent []string
-	for i, a := range p.typ.Attributes {
-		if !p.valued[i] {
-			absent = append(absent, strconv.Quote(a.Field))
-		}
-	}
-	if len(absent) > 0 && (!p.sparse || len(absent) == len(p.valued)) {
-		p.log.Warn("no record had a value for " + strings.Join(absent, ", "))
-	}
 }
 
 func plural(n int, noun string) string {
