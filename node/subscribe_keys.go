@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
@@ -49,12 +50,21 @@ func (s *Subscription) requestKeys(ctx context.Context, epochs []credentials.Epo
 	if s.relay {
 		keys, err = s.node.keys.Relay(ctx, s.typ, epochs)
 	} else {
-		keys, err = s.node.keys.Reader(ctx, s.typ, s.source, uint32(s.node.split), epochs)
+		keys, err = s.node.keys.Reader(ctx, s.typ, s.keyFilter(), uint32(s.node.split), epochs)
 	}
 	if err != nil {
 		return nil, err
 	}
 	return keys, s.node.followSchema(ctx)
+}
+
+// keyFilter returns the filter as keys are asked for and saved under it. One with a backslash is put in its standard
+// spelling, because the first release, whose keys may be saved here, read escapes such as \n as two characters.
+func (s *Subscription) keyFilter() string {
+	if strings.Contains(s.source, `\`) {
+		return s.filter.String()
+	}
+	return s.source
 }
 
 // purpose names the saved keys. Those of another split would show parents
@@ -63,7 +73,7 @@ func (s *Subscription) purpose() []string {
 	if s.relay {
 		return []string{"relay", s.typ}
 	}
-	return []string{"read", s.typ, s.source, strconv.Itoa(s.node.split)}
+	return []string{"read", s.typ, s.keyFilter(), strconv.Itoa(s.node.split)}
 }
 
 func (s *Subscription) useSavedKeys() bool {

@@ -126,8 +126,6 @@ func (e *Expr) String() string {
 	return head + strings.Join(operands, " and ")
 }
 
-var escaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
-
 // Combine joins terms by And or Or. A single term stands for itself.
 func Combine(op Op, terms ...*Expr) *Expr {
 	if len(terms) == 1 {

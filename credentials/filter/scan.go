@@ -18,16 +18,17 @@ type Error struct {
 // Error gives the column and the cause, then the source with a caret below it.
 func (e *Error) Error() string {
 	const context = 60
-	printable := func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}
 	source := []rune(strings.Map(printable, e.Source))
 	column := utf8.RuneCountInString(e.Source[:e.Offset])
 	from, to := max(0, column-context), min(len(source), column+context)
 	return fmt.Sprintf("column %d: %s\n    %s\n    %s^", column+1, e.Message, string(source[from:to]), strings.Repeat(" ", column-from))
+}
+
+func printable(r rune) rune {
+	if unicode.IsControl(r) {
+		return ' '
+	}
+	return r
 }
 
 type tokenKind int
@@ -72,7 +73,7 @@ func scan(source string, offset int) ([]token, error) {
 		}
 		next, size, problem := scanToken(rest)
 		if problem != "" {
-			return nil, &Error{Source: source, Offset: offset, Message: problem}
+			return nil, &Error{Source: source, Offset: offset + size, Message: problem}
 		}
 		next.offset = offset
 		tokens = append(tokens, next)
@@ -80,6 +81,7 @@ func scan(source string, offset int) ([]token, error) {
 	}
 }
 
+// scanToken reads the token that rest starts with. If there is a problem, size is the offset at which it lies.
 func scanToken(rest string) (next token, size int, problem string) {
 	first, _ := utf8.DecodeRuneInString(rest)
 	pair := rest[:min(2, len(rest))]
@@ -107,19 +109,4 @@ func scanToken(rest string) (next token, size int, problem string) {
 		return token{}, 0, `use straight quotes, " or '`
 	}
 	return token{}, 0, fmt.Sprintf("unexpected %q", first)
-}
-
-// scanQuoted reads a string, in which a backslash escapes a quote or itself.
-func scanQuoted(rest string) (next token, size int, problem string) {
-	var text strings.Builder
-	for i := 1; i < len(rest); i++ {
-		switch {
-		case rest[i] == rest[0]:
-			return token{kind: quoted, text: text.String()}, i + 1, ""
-		case rest[i] == '\\' && i+1 < len(rest) && strings.IndexByte(`\"'`, rest[i+1]) >= 0:
-			i++
-		}
-		text.WriteByte(rest[i])
-	}
-	return token{}, 0, "this string has no closing quote"
 }
