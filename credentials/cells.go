@@ -78,6 +78,27 @@ func (c cells) touched(s span) run {
 	return r
 }
 
+// roundOut returns all the numbers in the cells that a set touches.
+func (c cells) roundOut(set numberSet) numberSet {
+	var spans []span
+	for _, s := range set.spans {
+		r := c.touched(s)
+		spans = append(spans, span{c.cutAt(r.first), c.cutAt(r.end)})
+	}
+	return newNumberSet(c.Attribute, spans...)
+}
+
+// cutAt returns where a cell starts, bearing in mind the two open ends.
+func (c cells) cutAt(cell int) cut {
+	switch cell {
+	case 0:
+		return lowest
+	case c.Cells:
+		return highest
+	}
+	return before(c.Edge(cell))
+}
+
 // appendCover appends the widest paths under path, whose cells are within,
 // that lie inside want. It never appends ε, which holds missing values too.
 func appendCover(paths []string, want, within run, path string) []string {

@@ -140,6 +140,16 @@ func (n numberSet) intersect(other valueSet) valueSet {
 	return both
 }
 
+// complement returns the numbers that are not in the set.
+func (n numberSet) complement() numberSet {
+	var spans []span
+	from := lowest
+	for _, s := range n.spans {
+		spans, from = append(spans, span{from, s.from}), s.to
+	}
+	return newNumberSet(n.attribute, append(spans, span{from, highest})...)
+}
+
 func (n numberSet) within(other valueSet) bool {
 	return slices.EqualFunc(n.spans, n.intersect(other).(numberSet).spans, span.equal)
 }

@@ -115,8 +115,8 @@ func grantedBoxes(grants []Grant) ([]box, error) {
 	var granted []box
 	for _, g := range grants {
 		// Covering a grant that ParseGrant would refuse would widen it.
-		if _, first := nearestValid(g.Filter); first != nil {
-			return nil, fmt.Errorf("grant %s: %s", g, first.cause)
+		if flaws := flawsOf(g.Filter); len(flaws) > 0 {
+			return nil, fmt.Errorf("grant %s: %s", g, flaws[0].cause)
 		}
 		boxes, err := boxesOf(g.Filter)
 		if err != nil {

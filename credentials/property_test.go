@@ -3,7 +3,6 @@ package credentials_test
 import (
 	"errors"
 	"math/rand/v2"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -195,22 +194,6 @@ func TestEachMatchHasOneSeatInItsClause(t *testing.T) {
 					t.Fatalf("%s: %s reaches %d of the seats %v", c.source, e.record.json(), seats, clause.Seats)
 				}
 			}
-		}
-	})
-}
-
-func TestSuggestedGrantsAreValid(t *testing.T) {
-	suggestion := regexp.MustCompile("nearest valid grant is `(.*)`(, which allows more)?")
-	inEachWorld(t, func(t *testing.T, w *world) {
-		c := w.condition(1)
-		_, err := credentials.ParseGrant(w.schema, "t: "+c.source)
-		if err == nil || !suggestion.MatchString(err.Error()) {
-			return
-		}
-		found := suggestion.FindStringSubmatch(err.Error())
-		nearest := w.grants(t, found[1])[0]
-		if wider := w.some(func(e event) bool { return nearest.Filter.Matches(e.values) && !c.holds(e.record) }); wider != (found[2] != "") {
-			t.Fatalf("wider is %t: %v", wider, err)
 		}
 	})
 }

@@ -18,7 +18,8 @@ func TestTimesAreShownAsTimes(t *testing.T) {
 		t.Errorf("narrowed to %s, %v", plan.NarrowedTo, err)
 	}
 	_, err = credentials.ParseGrant(f.schema, `t: at >= "2024-01-02T01:00Z"`)
-	if err == nil || !strings.Contains(err.Error(), "in steps of 12h; the nearest valid grant is `t: at >= \"2024-01-02\"`") {
+	if err == nil || !strings.Contains(err.Error(), "in steps of 12h; the nearest valid grant that allows no more is "+
+		"`t: at >= \"2024-01-02T12:00:00Z\"`") {
 		t.Errorf("a grant inside a cell gave %v", err)
 	}
 }
