@@ -31,9 +31,13 @@ func (r *Reader) Expect(f *Feed, e *Event, via credentials.Credential) {
 	if started || len(r.ahead) >= lookahead || e.Wrap != nil || !r.fits(f) || r.ciphers.Contains(cipherKey{feed: f.ID, lock: e.Lock.Hash}) {
 		return
 	}
-	if key, chosen, err := r.owner(r.source(f), e, via); err == nil {
+	seat, known := r.indexes[via]
+	if !known {
+		return
+	}
+	if c, chosen, err := r.match(r.source(f), e, seat, noProbe); err == nil {
 		chosen = slices.Clone(chosen)
-		secret := sync.OnceValues(func() ([]byte, error) { return r.openLock(key, e, chosen) })
+		secret := sync.OnceValues(func() ([]byte, error) { return r.openLock(c.key, e, chosen) })
 		r.ahead[e.Lock.Hash] = opening{e, secret}
 		go secret() //nolint:errcheck // Open gets the same result.
 	}

@@ -42,6 +42,8 @@ type Reader struct {
 	probes  []probe
 	indexes map[credentials.Credential]int
 	clauses []clause
+	// severalSeats is set if the subscription has more than one seat, so that an event may reach it twice.
+	severalSeats bool
 
 	feeds   *simplelru.LRU[ID, *source]
 	ciphers *simplelru.LRU[cipherKey, eventKey]
@@ -56,9 +58,12 @@ type Reader struct {
 
 // A probe tests whether an event carries a credential. That of ε has no token.
 type probe struct {
-	dimension int
-	token     []byte
+	credentials.Credential
+	token []byte
 }
+
+// noProbe is the index of no probe.
+const noProbe = -1
 
 type clause struct {
 	key   *lock.Key
@@ -91,13 +96,14 @@ type Opened struct {
 // NewReader checks and prepares a subscription's keys.
 func NewReader(space *credentials.Space, keys *wire.ReaderKeys, secrets *Secrets) (*Reader, error) {
 	r := &Reader{
-		space:   space,
-		epoch:   credentials.EpochFrom(keys.GetEpoch()),
-		secrets: secrets,
-		ahead:   make(map[digest]opening),
-		indexes: make(map[credentials.Credential]int),
-		feeds:   must(simplelru.NewLRU[ID, *source](maxReaderFeeds, nil)),
-		ciphers: must(simplelru.NewLRU[cipherKey, eventKey](maxReaderLocks, nil)),
+		space:        space,
+		epoch:        credentials.EpochFrom(keys.GetEpoch()),
+		secrets:      secrets,
+		severalSeats: len(keys.GetSeats()) > 1,
+		ahead:        make(map[digest]opening),
+		indexes:      make(map[credentials.Credential]int),
+		feeds:        must(simplelru.NewLRU[ID, *source](maxReaderFeeds, nil)),
+		ciphers:      must(simplelru.NewLRU[cipherKey, eventKey](maxReaderLocks, nil)),
 	}
 	for i, key := range keys.GetClauses() {
 		if err := r.addClause(key, keys.GetSeats()); err != nil {
@@ -134,7 +140,7 @@ func (r *Reader) addProbe(dimension uint32, path, token []byte) int {
 	c := credentials.Credential{Dimension: int(dimension), Path: string(path)}
 	if _, ok := r.indexes[c]; !ok {
 		r.indexes[c] = len(r.probes)
-		r.probes = append(r.probes, probe{c.Dimension, token})
+		r.probes = append(r.probes, probe{c, token})
 	}
 	return r.indexes[c]
 }
@@ -144,7 +150,7 @@ func (r *Reader) addProbe(dimension uint32, path, token []byte) int {
 // exact filter.
 //
 // An event may reach several seats of a subscription. It opens at only one:
-// the seat that contains it, in the first clause that matches it. Elsewhere
+// the seat that contains it, in the first clause that its values match. Elsewhere
 // Open returns ErrNotMine. Other errors are those of Unwrap, or wrap
 // [drops.Unopenable], [drops.Malformed] or [drops.OutsideAdvertisement].
 func (r *Reader) Open(f *Feed, e *Event, via credentials.Credential) (*Opened, error) {
@@ -158,11 +164,11 @@ func (r *Reader) OpenLarge(f *Feed, e *Event, body *coding.Body, via credentials
 		return nil, fmt.Errorf("%w: feed %s is of another type or epoch than the key", drops.Unopenable, f.ID)
 	}
 	s := r.source(f)
-	key, chosen, err := r.owner(s, e, via)
-	if err != nil {
-		return nil, err
+	seat, known := r.indexes[via]
+	if !known {
+		return nil, ErrNotMine
 	}
-	plaintext, err := r.decrypt(f, e, body, key, chosen)
+	plaintext, err := r.unseal(s, e, body, seat)
 	if err != nil {
 		return nil, err
 	}
@@ -172,6 +178,9 @@ func (r *Reader) OpenLarge(f *Feed, e *Event, body *coding.Body, via credentials
 	}
 	if !s.advertised.Matches(opened.Values) {
 		return nil, fmt.Errorf("%w: event %d of feed %s", drops.OutsideAdvertisement, e.Seq, f.ID)
+	}
+	if r.severalSeats && r.owner(opened.Values) != seat {
+		return nil, ErrNotMine
 	}
 	return opened, nil
 }
@@ -193,50 +202,89 @@ func (r *Reader) source(f *Feed) *source {
 	return s
 }
 
-// owner returns the key of the first clause that matches, and the credential
-// that matched in each of its terms. That list is valid until the next call.
-func (r *Reader) owner(s *source, e *Event, via credentials.Credential) (*lock.Key, []int, error) {
-	seat, ok := r.indexes[via]
-	if !ok {
-		return nil, nil, ErrNotMine
-	}
-	// A flooding parent also sends a seat what belongs to the seats beside it.
-	if _, err := r.firstCarried(s, e, []int{seat}); err != nil {
-		return nil, nil, err
+// owner returns the seat that delivers an event, or noProbe. It goes by the values, because a tag that matched by
+// chance could leave the event to a seat that is never sent it, or to two.
+func (r *Reader) owner(values schema.Values) int {
+	leaves := r.space.Leaves(values)
+	carried := func(i int) bool {
+		p := r.probes[i]
+		return p.Dimension < len(leaves) && p.Contains(leaves[p.Dimension])
 	}
 	for _, c := range r.clauses {
-		chosen, err := r.choose(s, e, c, seat)
-		switch {
-		case errors.Is(err, ErrNotMine):
+		if slices.ContainsFunc(c.terms, func(term []int) bool { return !slices.ContainsFunc(term, carried) }) {
 			continue
-		case err != nil:
-			return nil, nil, err
-		case !slices.Contains(c.seats, seat):
-			return nil, nil, ErrNotMine
 		}
-		return c.key, chosen, nil
+		if place := slices.IndexFunc(c.seats, carried); place >= 0 {
+			return c.seats[place]
+		}
+	}
+	return noProbe
+}
+
+// unseal decrypts an event with the key that its tags point to. A tag that matched by chance points to a wrong key, so
+// after a failure it tries again without each of those tags in turn.
+func (r *Reader) unseal(s *source, e *Event, body *coding.Body, seat int) ([]byte, error) {
+	first, chosen, err := r.match(s, e, seat, noProbe)
+	if err != nil {
+		return nil, err
+	}
+	plaintext, failure := r.decrypt(s.Feed, e, body, first.key, chosen)
+	if !errors.Is(failure, drops.Unopenable) {
+		return plaintext, failure
+	}
+	for i, place := range slices.Clone(chosen) {
+		other, chosen, err := r.match(s, e, seat, first.terms[i][place])
+		if err != nil {
+			continue
+		}
+		plaintext, err := r.decrypt(s.Feed, e, body, other.key, chosen)
+		if !errors.Is(err, drops.Unopenable) {
+			return plaintext, err
+		}
+	}
+	return nil, failure
+}
+
+// match returns the first of a seat's clauses that an event's tags match without the probe doubted, and the credential
+// that matched in each of its terms. That list is valid until the next call.
+func (r *Reader) match(s *source, e *Event, seat, doubted int) (*clause, []int, error) {
+	// A flooding parent also sends a seat what belongs to the seats beside it.
+	if _, err := r.firstCarried(s, e, []int{seat}, doubted); err != nil {
+		return nil, nil, err
+	}
+	for i := range r.clauses {
+		c := &r.clauses[i]
+		if !slices.Contains(c.seats, seat) {
+			continue
+		}
+		if chosen, err := r.choose(s, e, c, seat, doubted); !errors.Is(err, ErrNotMine) {
+			return c, chosen, err
+		}
 	}
 	return nil, nil, ErrNotMine
 }
 
 // choose takes it as known that the event carries the probe seat.
-func (r *Reader) choose(s *source, e *Event, c clause, seat int) (chosen []int, err error) {
+func (r *Reader) choose(s *source, e *Event, c *clause, seat, doubted int) (chosen []int, err error) {
 	r.chosen = slices.Grow(r.chosen[:0], len(c.terms))
 	chosen = r.chosen[:len(c.terms)]
 	for i, term := range c.terms {
 		if chosen[i] = slices.Index(term, seat); chosen[i] >= 0 {
 			continue
 		}
-		if chosen[i], err = r.firstCarried(s, e, term); err != nil {
+		if chosen[i], err = r.firstCarried(s, e, term, doubted); err != nil {
 			return nil, err
 		}
 	}
 	return chosen, nil
 }
 
-// firstCarried returns the place of the first probe that matches, or ErrNotMine.
-func (r *Reader) firstCarried(s *source, e *Event, probes []int) (int, error) {
+// firstCarried returns the place of the first probe that matches, other than the one doubted, or ErrNotMine.
+func (r *Reader) firstCarried(s *source, e *Event, probes []int, doubted int) (int, error) {
 	for place, i := range probes {
+		if i == doubted {
+			continue
+		}
 		p := r.probes[i]
 		if len(p.token) == 0 {
 			return place, nil
@@ -248,7 +296,7 @@ func (r *Reader) firstCarried(s *source, e *Event, probes []int) (int, error) {
 			}
 			s.secrets[i] = secret
 		}
-		if s.secrets[i].Matches(e.Seq, s.Tags(e, p.dimension)) {
+		if s.secrets[i].Matches(e.Seq, s.Tags(e, p.Dimension)) {
 			return place, nil
 		}
 	}
