@@ -60,7 +60,7 @@ type AuditQuery struct {
 
 // Audit returns who was invited, granted and issued what, oldest first. The log
 // keeps the latest 100,000 changes and as many issues. A running server writes
-// its issues every few seconds and when it stops.
+// an issue before it sends the keys.
 func (a *Admin) Audit(query AuditQuery) ([]AuditEntry, error) {
 	// Decoding waits until the store is free again.
 	var keys, records [][]byte

@@ -1,12 +1,14 @@
 package keyserver
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -17,11 +19,36 @@ const (
 	maxAuditedFilter = 256
 )
 
-// An issueLog gathers what has been issued, so that a request costs no fsync.
+// An issueLog gathers what has been issued, so that requests which come together share one write to the disk.
 type issueLog struct {
+	// flushes takes a channel from each request that waits for its entry. The channel is closed after the next write.
+	flushes chan chan struct{}
+
 	mu      sync.Mutex
 	entries []AuditEntry
 	lost    int
+}
+
+// flush waits until the entries so far have been written, or that has failed.
+func (l *issueLog) flush(ctx context.Context) {
+	written := make(chan struct{})
+	select {
+	case l.flushes <- written:
+		<-written
+	case <-ctx.Done():
+	}
+}
+
+// waiting returns the channels of all the requests that wait for a write.
+func (l *issueLog) waiting() (waiting []chan struct{}) {
+	for {
+		select {
+		case written := <-l.flushes:
+			waiting = append(waiting, written)
+		default:
+			return waiting
+		}
+	}
 }
 
 func (l *issueLog) add(lost int, entries ...AuditEntry) {
@@ -80,6 +107,32 @@ func (s *Server) describeEpochs(epochs []credentials.Epoch) string {
 		first = epochs[min(i+1, len(epochs)-1)]
 	}
 	return strings.Join(spans, ", ")
+}
+
+// keepWritingIssues writes when a request waits for that, and otherwise now and then. A failure does not hold the
+// request up, since a full disk must not stop the network.
+func (s *Server) keepWritingIssues() {
+	ticker := time.NewTicker(upkeepInterval)
+	defer ticker.Stop()
+	for {
+		var waiting []chan struct{}
+		select {
+		case first := <-s.issues.flushes:
+			waiting = append(s.issues.waiting(), first)
+		case <-ticker.C:
+		case <-s.running.Done():
+			return
+		}
+		began := time.Now()
+		if err := s.writeIssues(); err != nil {
+			s.logFailure(err)
+		}
+		for _, written := range waiting {
+			close(written)
+		}
+		// Resting as long as the write took leaves the file free for admin commands during a rush for keys.
+		clock.Sleep(s.running, time.Since(began))
+	}
 }
 
 // writeIssues moves the gathered entries to the store, or keeps them for next time.

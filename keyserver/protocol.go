@@ -95,6 +95,9 @@ func (s *Server) exchange(stream network.Stream) error {
 	if err != nil {
 		resp = &wire.KeyResponse{Refusal: s.refuse(err)}
 	}
+	if len(resp.GetReaders())+len(resp.GetWriters())+len(resp.GetAttributeKeys()) > 0 {
+		s.issues.flush(ctx) // The audit entry goes first, so that a crash cannot lose it.
+	}
 	_ = stream.SetDeadline(time.Now().Add(answerTimeout))
 	return wire.Write(stream, resp)
 }

@@ -131,6 +131,7 @@ func start(ctx context.Context, config Config, now func() time.Time) (*Server, e
 		keygens:       semaphore.NewWeighted(int64(max(1, runtime.GOMAXPROCS(0)/2))),
 		workers:       semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0))),
 		writers:       semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0))),
+		issues:        issueLog{flushes: make(chan chan struct{})},
 		meters:        newMeters(),
 		failures:      rate.Sometimes{Interval: failureLogInterval},
 	}
@@ -196,6 +197,7 @@ func (s *Server) open(config Config) error {
 	s.handlers.Go(s.keepRemembering)
 	s.handlers.Go(s.watch)
 	s.handlers.Go(s.upkeep)
+	s.handlers.Go(s.keepWritingIssues)
 	return nil
 }
 

@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// upkeepInterval is how often a server writes down what it has issued, and
-// looks at its master key.
+// upkeepInterval is how often a server writes the audit entries that no request
+// waits for, and looks at its master key.
 const upkeepInterval = 2 * time.Second
 
 // upkeep does what no request asks for, until the server stops.
@@ -24,7 +24,7 @@ func (s *Server) upkeep() {
 		case <-often.C:
 			err = s.expireGrants()
 		case <-seldom.C:
-			err = errors.Join(s.state.checkMaster(), s.writeIssues())
+			err = s.state.checkMaster()
 		case <-s.running.Done():
 			return
 		}

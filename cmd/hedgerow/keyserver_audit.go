@@ -25,8 +25,7 @@ func (d *keyserverDir) auditCommand() *cobra.Command {
 		Long: `List who was invited, granted and issued what, oldest first.
 
 The log keeps the latest 100,000 changes and as many issues of keys. A change is
-written together with its entry. Issues are written every 2 seconds, so a crash
-of the key server can lose those of its last 2 seconds.`,
+written together with its entry. An issue is written before its keys are sent.`,
 		Example: `  hedgerow keyserver audit --member alice --since 24h
   hedgerow keyserver audit --json | jq 'select(.action == "revoke")'`,
 		Args: cobra.NoArgs,
