@@ -66,8 +66,7 @@ it. The name keeps its grants unless you give some, and likewise its attributes.
 			if len(grants.Publish)+len(grants.Subscribe)+len(attributes) == 0 && !grants.Relay && !grants.Observer && !grants.Replace {
 				log.Warn("this member may neither publish nor subscribe until `hedgerow keyserver grant` lets it")
 			}
-			_, err = fmt.Fprintln(cmd.OutOrStdout(), token)
-			return err
+			return printSecret(cmd, token, fmt.Sprintf("`hedgerow keyserver invite %q --replace` voids it and prints another", args[0]))
 		}),
 	}
 	addGrantFlags(cmd, &grants)

@@ -53,8 +53,7 @@ func (d *keyserverDir) replicaAddCommand() *cobra.Command {
 			if admin.LoopbackOnly() {
 				fmt.Fprintln(cmd.ErrOrStderr(), "warning: the token works only on this machine; run the primary with --listen or --announce to reach others")
 			}
-			_, err = fmt.Fprintln(cmd.OutOrStdout(), token)
-			return err
+			return printSecret(cmd, token, fmt.Sprintf("run `hedgerow keyserver replica rm %q`, and add it again", args[0]))
 		}),
 	}
 	cmd.Flags().DurationVar(&staleAfter, "stale-after", keyserver.DefaultStaleAfter, "how long it issues keys without word from the primary")
