@@ -38,8 +38,13 @@ type Grants struct {
 	// Attributes say who the member is, to rules and to requirements. An invite
 	// gives them.
 	Attributes Attributes
+	// Partners names the partner networks whose members a rule is for too. Only [Admin.GrantIf] takes them.
+	Partners []string
 	// Until is when Publish and Subscribe end. Zero means never.
 	Until time.Time
+	// Forever confirms that a grant which is held with an end is to lose it. Without that, or Until or Replace,
+	// granting it again is an error.
+	Forever bool
 	// Replace puts these grants in the place of those held. In an invite it also
 	// revokes the name's device or invite, whose grants and attributes are each
 	// kept unless some are given.
@@ -52,6 +57,9 @@ func OpenAdmin(dir string) (*Admin, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := state.guardUpgrade(dir); err != nil {
+		return nil, err
+	}
 	return &Admin{state: state, now: clock.Now}, nil
 }
 
@@ -62,6 +70,9 @@ func OpenAdmin(dir string) (*Admin, error) {
 func (a *Admin) Invite(name string, g Grants, expires time.Duration) (token string, err error) {
 	if err := checkName(name); err != nil {
 		return "", err
+	}
+	if len(g.Partners) > 0 {
+		return "", errPartnersNeedRule
 	}
 	if expires < 0 {
 		return "", invalidf("an invite cannot expire in the past (%s); give a time such as 72h", expires)
@@ -132,7 +143,7 @@ func (e *edit) invite(m *memberRecord, g Grants) error {
 	}
 	e.note("invite", m, detail)
 	if granted {
-		if _, err := e.grantTo(m, g); err != nil {
+		if err := e.grantTo(m, g); err != nil {
 			return err
 		}
 	}

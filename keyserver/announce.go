@@ -60,8 +60,8 @@ func (s *Server) openAddressBook(path string) {
 	if err == nil {
 		err = json.Unmarshal(data, &file)
 	}
-	if err == nil && file.Version != stateVersion {
-		err = wrongVersion(path, file.Version)
+	if err == nil && file.Version != fileVersion {
+		err = wrongVersion(path, file.Version, fileVersion)
 	}
 	if err != nil {
 		if !errors.Is(err, fs.ErrNotExist) {
@@ -94,7 +94,7 @@ func (s *Server) remember(primary []string) {
 			return
 		}
 	}
-	file := contactsFile{Version: stateVersion, Primary: primary, Contacts: map[string][]byte{}}
+	file := contactsFile{Version: fileVersion, Primary: primary, Contacts: map[string][]byte{}}
 	for id, contact := range known {
 		file.Contacts[id.String()] = contact
 	}

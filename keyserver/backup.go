@@ -151,8 +151,8 @@ func restore(dir, path string, options RestoreOptions, now time.Time) (Restored,
 		return Restored{}, err
 	}
 	err = staged.edit(now, func(e *edit) error {
-		if e.settings.Version != stateVersion {
-			return wrongVersion(path, e.settings.Version)
+		if e.settings.Version != storeVersion {
+			return wrongVersion(path, e.settings.Version, storeVersion)
 		}
 		if issuer.New(seed).Authority().Network() != e.settings.Network {
 			return fmt.Errorf("%s holds the key of one network and the state of another; use another backup", path)

@@ -30,7 +30,7 @@ func missing(path string) error {
 	return damageError{fmt.Errorf("%s is missing; restore it from a backup", path)}
 }
 
-func wrongVersion(path string, found int) error {
+func wrongVersion(path string, found, known int) error {
 	return fmt.Errorf("%s has version %d and this hedgerow reads version %d; use the hedgerow that wrote it",
-		path, found, stateVersion)
+		path, found, known)
 }

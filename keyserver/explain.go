@@ -133,6 +133,12 @@ func (c inquiry) objection(r rule) string {
 		}
 		return "is not for this member, which has " + strings.Join(has, " and ")
 	}
+	if r.condition != nil {
+		if _, held := r.heldSince(c.member); !held {
+			return fmt.Sprintf("does not reach the members of %s, as neither its condition nor its --partner names that partner",
+				c.member.Partner)
+		}
+	}
 	parsed, err := credentials.ParseGrant(c.schema, r.String())
 	if err != nil {
 		return "cannot be used: " + err.Error()

@@ -188,8 +188,8 @@ func (s *Server) advance(next progress, entries []*wire.StoreEntry, whole bool) 
 		switch current, err := t.settings(); {
 		case err != nil:
 			return err
-		case current.Version != stateVersion:
-			return wrongVersion("the primary's state", current.Version)
+		case current.Version != storeVersion:
+			return wrongVersion("the primary's state", current.Version, storeVersion)
 		case current.Rotations.Generation() < before.Rotations.Generation():
 			return errOlder
 		}

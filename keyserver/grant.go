@@ -2,6 +2,7 @@ package keyserver
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -28,8 +29,11 @@ type Grant struct {
 	// Filter is empty for every event of the type.
 	Filter string `json:"filter,omitempty"`
 	// If makes the grant a rule, held by every member whose attributes meet it.
-	If    string    `json:"if,omitempty"`
-	Since time.Time `json:"since"`
+	If string `json:"if,omitempty"`
+	// Partners has the partner networks whose members a rule is for too, each with since when. It is also for those
+	// of any partner that its condition names.
+	Partners map[string]time.Time `json:"partners,omitempty"`
+	Since    time.Time            `json:"since"`
 	// Until is zero for a grant that does not expire.
 	Until time.Time `json:"until,omitzero"`
 }
@@ -47,6 +51,9 @@ func (g Grant) label() string {
 	text := fmt.Sprintf("grant %d (%s %s", g.ID, g.Action, g)
 	if g.If != "" {
 		text = fmt.Sprintf("rule %d (if %s then %s %s", g.ID, g.If, g.Action, g)
+	}
+	if len(g.Partners) > 0 {
+		text += ", also for " + g.PartnerList()
 	}
 	if !g.Until.IsZero() {
 		text += ", until " + g.Until.Format(time.RFC3339)
@@ -68,6 +75,9 @@ func (g Grant) outlasts(other Grant) bool {
 // that is held already only takes on g.Until. It rotates the keys if that takes
 // anything away, or may widen a subscription that is running.
 func (a *Admin) Grant(name string, g Grants) error {
+	if len(g.Partners) > 0 {
+		return errPartnersNeedRule
+	}
 	if err := g.checkPlain(); err != nil {
 		return err
 	}
@@ -78,15 +88,20 @@ func (a *Admin) Grant(name string, g Grants) error {
 		if !m.Revoked.IsZero() {
 			return errRevoked(m)
 		}
-		before, err := e.inForce(e.settings, m, e.now)
+		rules, err := e.rules(e.settings)
 		if err != nil {
 			return err
 		}
-		gained, err := e.grantTo(m, g)
-		e.rotate = e.rotate || before.Status(e.now) == Joined && before.widenedBy(gained)
-		return err
+		before := m.under(rules, e.now)
+		if err := e.grantTo(m, g); err != nil {
+			return err
+		}
+		e.rotate = e.rotate || before.Status(e.now) == Joined && before.widenedBy(m.Grants)
+		return nil
 	})
 }
+
+var errPartnersNeedRule = invalidf("only a rule can be for a partner's members; give its condition with --if, or leave --partner out")
 
 func errRevoked(m *memberRecord) error {
 	return invalidf("%q was revoked at %s; give the name to a new device with `hedgerow keyserver invite --replace`",
@@ -106,29 +121,28 @@ func (g Grants) checkPlain() error {
 	return nil
 }
 
-// grantTo returns the grants that are new or last longer.
-func (e *edit) grantTo(m *memberRecord, g Grants) (gained []Grant, err error) {
-	if m.Grants, gained, err = e.merge(m, m.Grants, g, ""); err != nil {
-		return nil, err
+func (e *edit) grantTo(m *memberRecord, g Grants) (err error) {
+	if m.Grants, err = e.merge(m, m.Grants, g, ""); err != nil {
+		return err
 	}
 	if size := textSize(m.Grants); len(m.Grants) > maxGrants || size > maxGrantBytes {
-		return nil, invalidf("%q would hold %d grants of %d bytes in all, and the limits are %d and %d; use fewer, wider grants",
-			m.Name, len(m.Grants), size, maxGrants, maxGrantBytes)
+		return invalidf("%q would hold %d grants of %d bytes in all, and the limits are %d and %d; "+
+			`remove some, or list the values of several in one with "in"`, m.Name, len(m.Grants), size, maxGrants, maxGrantBytes)
 	}
-	return gained, nil
+	return nil
 }
 
 // merge applies g to those of the held grants that have a condition: none for
 // a member's own, or a rule's if m is nil.
-func (e *edit) merge(m *memberRecord, held []Grant, g Grants, condition string) (merged, gained []Grant, err error) {
+func (e *edit) merge(m *memberRecord, held []Grant, g Grants, condition string) (merged []Grant, err error) {
 	asked, err := e.parseGrants(g, condition)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	merged = e.dropExpired(m, held)
 	if g.Replace {
 		if err := e.backdate(asked, merged); err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		merged = e.drop("ungrant", m, merged, func(old Grant) bool {
 			return old.If == condition && !slices.ContainsFunc(asked, old.same)
@@ -136,24 +150,37 @@ func (e *edit) merge(m *memberRecord, held []Grant, g Grants, condition string) 
 	}
 	for _, grant := range asked {
 		i := slices.IndexFunc(merged, grant.same)
-		switch {
-		case i < 0:
-			if grant.ID, err = e.nextGrantID(); err != nil {
-				return nil, nil, err
+		if i >= 0 {
+			if err := e.grantAgain(m, &merged[i], grant, g); err != nil {
+				return nil, err
 			}
-			i, merged, gained = len(merged), append(merged, grant), append(gained, grant)
-		case grant.outlasts(merged[i]):
-			gained = append(gained, grant)
-		case merged[i].outlasts(grant):
-			e.takeAway(m) // Keys may have been prefetched beyond the new end.
-		default:
 			continue
 		}
-		merged[i].Until = grant.Until
-		e.settings.awaitExpiry(merged[i : i+1])
-		e.note("grant", m, merged[i].label())
+		if grant.ID, err = e.nextGrantID(); err != nil {
+			return nil, err
+		}
+		merged = append(merged, grant)
+		e.note("grant", m, grant.label())
 	}
-	return merged, gained, nil
+	e.settings.awaitExpiry(merged)
+	return merged, nil
+}
+
+// grantAgain gives a grant that is held the end and the partners that are asked for.
+func (e *edit) grantAgain(m *memberRecord, held *Grant, asked Grant, g Grants) error {
+	if asked.Until.IsZero() && !held.Until.IsZero() && !g.Forever && !g.Replace {
+		return invalidf("%s has an end, which this would remove; give --until %s to keep it, or --until never",
+			held.label(), held.Until.Format(time.RFC3339))
+	}
+	before := *held
+	held.Until, held.Partners = asked.Until, mergePartners(before.Partners, asked.Partners, g.Replace)
+	if before.outlasts(*held) || before.listsMoreThan(*held) {
+		e.takeAway(m) // Keys may have been prefetched beyond the new end, or by a partner's members.
+	}
+	if !held.Until.Equal(before.Until) || held.PartnerList() != before.PartnerList() {
+		e.note("grant", m, held.label())
+	}
+	return nil
 }
 
 // backdate has each grant to subscribe count from when one that covers it was
@@ -171,7 +198,7 @@ func (e *edit) backdate(asked, held []Grant) error {
 		}
 		space := credentials.NewSpace(e.settings.Network, narrow.Type)
 		for _, old := range held {
-			if grant.Action != Subscribe || old.Action != Subscribe || old.If != grant.If || !old.Since.Before(grant.Since) {
+			if grant.Action != Subscribe || old.Action != Subscribe || old.If != grant.If {
 				continue
 			}
 			wide, err := credentials.ParseGrant(types, old.String())
@@ -179,11 +206,23 @@ func (e *edit) backdate(asked, held []Grant) error {
 				continue // It covers nothing, and is being replaced.
 			}
 			if plan, err := space.Plan(narrow.Filter, []credentials.Grant{wide}); err == nil && plan.NarrowedTo == "" {
-				grant.Since = old.Since
+				grant.keepPastOf(old)
 			}
 		}
 	}
 	return nil
+}
+
+// keepPastOf has g count from when an earlier grant did, for the members that both are for.
+func (g *Grant) keepPastOf(old Grant) {
+	if old.Since.Before(g.Since) {
+		g.Since = old.Since
+	}
+	for name, since := range old.Partners {
+		if since.Before(g.Partners[name]) {
+			g.Partners[name] = since
+		}
+	}
 }
 
 // drop takes grants away from a member, or rules if m is nil.
@@ -232,12 +271,12 @@ func (e *edit) takeAway(m *memberRecord) {
 }
 
 // widenedBy reports whether a subscription of the member's may hold keys for
-// less than it could have with more grants.
-func (m *Member) widenedBy(gained []Grant) bool {
-	return slices.ContainsFunc(gained, func(g Grant) bool {
+// less than it could have once the member holds other grants.
+func (m *Member) widenedBy(next []Grant) bool {
+	return slices.ContainsFunc(next, func(g Grant) bool {
 		held := m.grantsFor(Subscribe, g.Type)
-		whole := slices.ContainsFunc(held, func(h Grant) bool { return h.Filter == "" && !g.outlasts(h) })
-		return g.Action == Subscribe && len(held) > 0 && !whole
+		covered := slices.ContainsFunc(held, func(h Grant) bool { return (h.Filter == "" || h.ID == g.ID) && !g.outlasts(h) })
+		return g.Action == Subscribe && len(held) > 0 && !covered
 	})
 }
 
@@ -283,6 +322,10 @@ func (e *edit) parseGrants(g Grants, condition string) ([]Grant, error) {
 	if err != nil {
 		return nil, err
 	}
+	partners, err := e.listPartners(g.Partners)
+	if err != nil {
+		return nil, err
+	}
 	var grants []Grant
 	for _, action := range []Action{Publish, Subscribe} {
 		texts := g.Publish
@@ -299,7 +342,7 @@ func (e *edit) parseGrants(g Grants, condition string) ([]Grant, error) {
 				return nil, invalidf("grant to %s: %w", action, err)
 			}
 			grants = append(grants, Grant{Action: action, Type: parsed.Type.Name, Filter: parsed.Filter.String(),
-				If: condition, Since: e.now, Until: g.Until.UTC()})
+				If: condition, Partners: maps.Clone(partners), Since: e.now, Until: g.Until.UTC()})
 		}
 	}
 	return grants, nil

@@ -171,7 +171,7 @@ func (s *Server) readerKeys(ctx context.Context, m *asker, req *wire.ReaderReque
 	cost := 0
 	for _, a := range allowed {
 		plan, then := current, space.At(a.epoch.Generation)
-		if !slices.Equal(a.grants, grants) || then != space {
+		if !slices.EqualFunc(a.grants, grants, Grant.same) || then != space {
 			if plan, err = s.plan(m.policy, then, wanted, a.grants); err != nil {
 				continue // The grants and schema of that time gave nothing for this filter.
 			}

@@ -98,10 +98,7 @@ func TestIssuedKeysOpenExactlyTheGrantedEvents(t *testing.T) {
 // grantInGeneration widens a member's grants without the rotation that would follow.
 func (f *fixture) grantInGeneration(name string, g Grants) {
 	f.Helper()
-	check(f.T, f.admin.changeMember(name, func(e *edit, m *memberRecord) error {
-		_, err := e.grantTo(m, g)
-		return err
-	}))
+	check(f.T, f.admin.changeMember(name, func(e *edit, m *memberRecord) error { return e.grantTo(m, g) }))
 }
 
 func TestTheLastEpochIsIssuedUnderItsOwnGrants(t *testing.T) {

@@ -50,8 +50,8 @@ func (s *state) readRole(dir string) error {
 	if err := json.Unmarshal(data, s.replica); err != nil {
 		return fmt.Errorf("%s is damaged (%w); add the replica anew, in another folder", path, err)
 	}
-	if s.replica.Version != stateVersion {
-		return wrongVersion(path, s.replica.Version)
+	if s.replica.Version != fileVersion {
+		return wrongVersion(path, s.replica.Version, fileVersion)
 	}
 	s.store.readOnly = invalidf("%s holds a replica, which changes nothing by itself; run this in the folder of the primary, %s",
 		dir, s.settings.primary())
@@ -102,7 +102,7 @@ func joinPrimary(ctx context.Context, config Config) error {
 	}
 
 	// Whatever can fail here does so before the token is spent.
-	self := replicaFile{Version: stateVersion}
+	self := replicaFile{Version: fileVersion}
 	if len(config.Listen)+len(config.Announce) == 0 {
 		for _, addr := range p2p.DefaultListen(invite.Addrs) {
 			config.Listen = append(config.Listen, addr.String())

@@ -21,7 +21,7 @@ type masterFile struct {
 }
 
 func (m masterSeed) write(path string) error {
-	data, err := json.Marshal(masterFile{Version: stateVersion, Seed: m[:]})
+	data, err := json.Marshal(masterFile{Version: fileVersion, Seed: m[:]})
 	if err != nil {
 		return err
 	}
@@ -37,8 +37,8 @@ func readMasterSeed(path string) (masterSeed, error) {
 	}
 	var file masterFile
 	err = json.Unmarshal(data, &file)
-	if err == nil && file.Version > stateVersion {
-		return masterSeed{}, wrongVersion(path, file.Version)
+	if err == nil && file.Version > fileVersion {
+		return masterSeed{}, wrongVersion(path, file.Version, fileVersion)
 	}
 	if err != nil || len(file.Seed) != len(masterSeed{}) {
 		// The decoder's error could quote a piece of the seed.

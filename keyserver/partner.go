@@ -1,6 +1,7 @@
 package keyserver
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -34,7 +35,7 @@ type Trust struct {
 	// Attributes names those that it may assert. Any others are ignored.
 	Attributes []string `json:"attributes"`
 	// Limit is how many of its members may join, not counting revoked ones. Zero
-	// means DefaultPartnerLimit.
+	// keeps the limit of a partner that is known, and means DefaultPartnerLimit for a new one.
 	Limit int `json:"limit"`
 }
 
@@ -58,7 +59,7 @@ func (a *Admin) PartnerToken() (string, error) {
 }
 
 // AddPartner trusts the network of a partner token to say who its members are.
-// They appear as MEMBER@name, and get what rules grant them; see [Admin.GrantIf].
+// They appear as MEMBER@name, and get what the rules that reach them grant; see [Admin.GrantIf].
 // For a partner that is known, it replaces the trust. Members lose at once what
 // is no longer trusted, and the keys are then rotated.
 func (a *Admin) AddPartner(name, token string, trust Trust) error {
@@ -82,9 +83,6 @@ func (a *Admin) AddPartner(name, token string, trust Trust) error {
 
 func (t Trust) checked() (Trust, error) {
 	t.Attributes = append([]string{}, slices.Compact(slices.Sorted(slices.Values(t.Attributes)))...)
-	if t.Limit == 0 {
-		t.Limit = DefaultPartnerLimit
-	}
 	switch {
 	case t.Limit < 0 || t.Limit > maxPartnerLimit:
 		return t, invalidf("a limit of %d members is not from 1 to %d", t.Limit, maxPartnerLimit)
@@ -108,12 +106,14 @@ func (e *edit) trust(p Partner) error {
 	case i < 0 && len(partners) >= maxPartners:
 		return invalidf("a network may have %d partners; remove one first", maxPartners)
 	case i < 0:
+		p.Limit = cmp.Or(p.Limit, DefaultPartnerLimit)
 		e.settings.Partners = append(partners, p)
 	case partners[i].Name != p.Name:
 		return invalidf("that network is already trusted as %q; use that name, or remove it first", partners[i].Name)
 	case partners[i].Network != p.Network:
 		return invalidf("%q is another network; choose another name, or remove that partner first", p.Name)
 	default:
+		p.Limit = cmp.Or(p.Limit, partners[i].Limit)
 		partners[i].Trust = p.Trust
 	}
 	e.note("trust", nil, fmt.Sprintf("%s (network %s) for the attributes [%s] and up to %d members",
@@ -154,33 +154,49 @@ func (t transaction) guestsOf(partner string) (guests []*memberRecord, err error
 	return guests, err
 }
 
-// RemovePartner withdraws trust: it revokes all of the partner's members, and
-// rotates the keys. If the partner is added again they may join afresh, except
-// those that [Admin.Revoke] named.
+// RemovePartner withdraws trust: it revokes all of the partner's members, takes
+// it off the rules that list it, and rotates the keys. If the partner is added
+// again they may join afresh, except those that [Admin.Revoke] named.
 func (a *Admin) RemovePartner(name string) error {
 	return a.state.edit(a.now(), func(e *edit) error {
-		var names []string
-		for _, p := range e.settings.Partners {
-			names = append(names, p.Name)
+		if _, err := e.settings.knownPartner(name); err != nil {
+			return err
 		}
-		i := slices.Index(names, name)
-		switch {
-		case len(names) == 0:
-			return invalidf("no partner is named %q; this network has none", name)
-		case i < 0:
-			return invalidf("no partner is named %q; %s", name, suggest.Hint(name, names))
-		}
-		e.settings.Partners, e.rotate = slices.Delete(e.settings.Partners, i, i+1), true
-		e.note("distrust", nil, name)
-		guests, err := e.guestsOf(name)
-		for _, m := range guests {
-			e.revoke(m)
-			if err := e.bucket(membersBucket).Delete([]byte(m.Name)); err != nil {
-				return err
-			}
-		}
-		return err
+		return e.distrust(name)
 	})
+}
+
+func (e *edit) distrust(name string) error {
+	e.settings.Partners = slices.DeleteFunc(e.settings.Partners, func(p Partner) bool { return p.Name == name })
+	e.rotate = true
+	e.note("distrust", nil, name)
+	// The name may be given to another network.
+	for _, r := range e.settings.Rules {
+		delete(r.Partners, name)
+	}
+	guests, err := e.guestsOf(name)
+	for _, m := range guests {
+		e.revoke(m)
+		if err := e.bucket(membersBucket).Delete([]byte(m.Name)); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+// knownPartner returns an error for an unknown name.
+func (s *settings) knownPartner(name string) (Partner, error) {
+	var names []string
+	for _, p := range s.Partners {
+		if p.Name == name {
+			return p, nil
+		}
+		names = append(names, p.Name)
+	}
+	if len(names) == 0 {
+		return Partner{}, invalidf("no partner is named %q; this network has none", name)
+	}
+	return Partner{}, invalidf("no partner is named %q; %s", name, suggest.Hint(name, names))
 }
 
 // Partners returns the networks that this one trusts, oldest first.
@@ -198,5 +214,6 @@ func (m *Member) checkLocal() error {
 		return nil
 	}
 	return invalidf("%q has the attributes that %s asserts, and the grants that rules give; "+
-		"use `hedgerow keyserver grant --if`, as in '%s = %[2]q'", m.Name, m.Partner, partnerAttribute)
+		"use `hedgerow keyserver grant --if`, where '%s = %[2]q' alone grants to every member of %[2]s, "+
+		"and a further comparison narrows that", m.Name, m.Partner, partnerAttribute)
 }

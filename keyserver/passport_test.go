@@ -25,9 +25,13 @@ func newBorder(t *testing.T, trust Trust) border {
 	b.run(Config{})
 	b.home.run(Config{})
 	b.pass(0)
-	check(t, b.trust(trust))
-	check(t, b.admin.GrantIf(`role = "nurse"`, subscribe("quakes")))
+	b.trustAndGrant(trust)
 	return b
+}
+
+func (b border) trustAndGrant(trust Trust) {
+	check(b.T, b.trust(trust))
+	check(b.T, b.admin.GrantIf(`role = "nurse"`, Grants{Subscribe: []string{"quakes"}, Partners: []string{"acme"}}))
 }
 
 func (b border) trust(trust Trust) error {
@@ -178,7 +182,7 @@ func TestTheHostKeepsControlOfForeignMembers(t *testing.T) {
 	}
 	wantRefusal(t, carol.read(carol.passport()), wire.KeyRefusal_DENIED, "does not trust")
 
-	check(t, b.trust(Trust{Attributes: []string{"role"}}))
+	b.trustAndGrant(Trust{Attributes: []string{"role"}})
 	carol.reads(carol.passport())
 	wantRefusal(t, alice.read(alice.passport()), wire.KeyRefusal_DENIED, "was revoked")
 }

@@ -20,6 +20,9 @@ const (
 // GrantIf adds rules: grants for every member, present or future, whose
 // attributes meet a condition such as `role = "nurse"`. With g.Replace they take
 // the place of the rules with that condition. It rotates as [Admin.Grant] does.
+//
+// A rule reaches a partner's members only if they meet it by a comparison on the attribute "partner", or if
+// g.Partners names that partner. A rule that exists already keeps the partners that it lists, unless g.Replace is set.
 func (a *Admin) GrantIf(condition string, g Grants) error {
 	if err := g.checkPlain(); err != nil {
 		return err
@@ -33,37 +36,35 @@ func (a *Admin) GrantIf(condition string, g Grants) error {
 		return invalidf("the rule's condition: %w", err)
 	}
 	return a.state.edit(a.now(), func(e *edit) error {
-		affected, err := e.joinedWith(parsed)
+		before, err := e.rules(e.settings)
 		if err != nil {
 			return err
 		}
-		rules, gained, err := e.merge(nil, e.settings.Rules, g, parsed.String())
+		rules, err := e.merge(nil, e.settings.Rules, g, parsed.String())
 		if err != nil {
 			return err
 		}
 		if size := textSize(rules); len(rules) > maxRules || size > maxRuleBytes {
-			return invalidf("the network would have %d rules of %d bytes in all, and the limits are %d and %d; use fewer, wider rules",
-				len(rules), size, maxRules, maxRuleBytes)
+			return invalidf("the network would have %d rules of %d bytes in all, and the limits are %d and %d; "+
+				`remove some, or list the values of several in one with "in"`, len(rules), size, maxRules, maxRuleBytes)
 		}
 		e.settings.Rules = rules
-		e.rotate = e.rotate || slices.ContainsFunc(affected, func(m *Member) bool { return m.widenedBy(gained) })
-		return nil
+		return e.rotateIfWidened(before, parsed)
 	})
 }
 
-// joinedWith returns the members that meet a condition, with their grants in force.
-func (e *edit) joinedWith(condition *requirement.Expr) (joined []*Member, err error) {
-	rules, err := e.rules(e.settings)
+// rotateIfWidened rotates if a change to the rules with a condition may widen a running subscription.
+func (e *edit) rotateIfWidened(before []rule, condition *requirement.Expr) error {
+	after, err := e.rules(e.settings)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	members, err := e.members()
-	for _, m := range members {
-		if m.Status(e.now) == Joined && condition.Matches(m.Attributes) {
-			joined = append(joined, m.under(rules, e.now))
-		}
-	}
-	return joined, err
+	e.rotate = e.rotate || slices.ContainsFunc(members, func(m Member) bool {
+		return m.Status(e.now) == Joined && condition.Matches(m.Attributes) &&
+			m.under(before, e.now).widenedBy(m.under(after, e.now).Grants)
+	})
+	return err
 }
 
 // UngrantIf removes a rule, and rotates the keys.
@@ -87,36 +88,25 @@ func (a *Admin) Rules() ([]Grant, error) {
 	return append([]Grant{}, current.Rules...), nil
 }
 
-// A rule is a grant with its condition parsed.
-type rule struct {
-	Grant
-	condition *requirement.Expr
-}
-
 func (t transaction) rules(s *settings) ([]rule, error) {
 	rules := make([]rule, len(s.Rules))
 	for i, g := range s.Rules {
-		condition, err := requirement.Parse(g.If)
+		r, err := parseRule(g)
 		if err != nil {
 			return nil, damaged(t.tx.DB().Path(), fmt.Errorf("rule %d: %w", g.ID, err))
 		}
-		rules[i] = rule{g, condition}
+		rules[i] = r
 	}
 	return rules, nil
 }
 
-func (t transaction) inForce(s *settings, m *memberRecord, now time.Time) (*Member, error) {
-	rules, err := t.rules(s)
-	return m.under(rules, now), err
-}
-
 // under returns a copy of the member with the grants in force: its own and those
-// of the rules that it meets, less any that have expired.
+// of the rules that it holds, less any that have expired.
 func (m Member) under(rules []rule, now time.Time) *Member {
 	m.Grants = slices.Clone(m.Grants)
 	for _, r := range rules {
-		if r.condition.Matches(m.Attributes) {
-			r.Since = slices.MaxFunc([]time.Time{r.Since, m.Joined, m.meetsSince(r.condition)}, time.Time.Compare)
+		if since, held := r.heldSince(&m); held {
+			r.Since = since
 			m.Grants = append(m.Grants, r.Grant)
 		}
 	}

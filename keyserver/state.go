@@ -29,12 +29,20 @@ import (
 
 // The files of a state folder.
 const (
-	masterName   = "master.key"
-	storeName    = "state.db"
-	feedsName    = "feeds.log"
-	lockName     = "run.lock"
-	stateVersion = 1
+	masterName = "master.key"
+	storeName  = "state.db"
+	feedsName  = "feeds.log"
+	lockName   = "run.lock"
 )
+
+const (
+	// fileVersion is that of the JSON files.
+	fileVersion = 1
+	// storeVersion is that of the database, in whose version 2 a rule lists the partners that it reaches.
+	storeVersion = 2
+)
+
+var errRunning = errors.New("a key server is already running")
 
 // DefaultEpoch is how long keys last unless InitOptions says otherwise.
 const DefaultEpoch = time.Hour
@@ -73,6 +81,9 @@ type settings struct {
 	Rules []Grant `json:"rules,omitempty"`
 	// NextExpiry is no later than the end of any grant or rule, or zero if none ends.
 	NextExpiry time.Time `json:"next_expiry,omitzero"`
+
+	// upgraded is set if what is stored is still of an earlier version.
+	upgraded bool
 }
 
 // InitOptions describe a new network.
@@ -149,7 +160,7 @@ func newSettings(seed masterSeed, options InitOptions) (*settings, error) {
 		return nil, err
 	}
 	return &settings{
-		Version:       stateVersion,
+		Version:       storeVersion,
 		Network:       issuer.New(seed).Authority().Network(),
 		Peer:          id,
 		Schema:        options.Schema,
@@ -198,7 +209,7 @@ func lockFolder(dir string) (*flock.Flock, error) {
 		return nil, fmt.Errorf("lock %s: %w", dir, err)
 	}
 	if !locked {
-		return nil, fmt.Errorf("a key server is already running in %s; stop it first", dir)
+		return nil, fmt.Errorf("%w in %s; stop it first", errRunning, dir)
 	}
 	return lock, nil
 }
@@ -224,8 +235,8 @@ func loadState(dir string) (*state, error) {
 	if s.settings, err = s.readSettings(); err != nil {
 		return nil, err
 	}
-	if s.settings.Version != stateVersion {
-		return nil, wrongVersion(s.store.path, s.settings.Version)
+	if s.settings.Version != storeVersion {
+		return nil, wrongVersion(s.store.path, s.settings.Version, storeVersion)
 	}
 	if issuer.New(seed).Authority().Network() != s.settings.Network {
 		return nil, fmt.Errorf("%s is not the key of the network in %s; restore both from the same backup",

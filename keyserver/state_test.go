@@ -58,7 +58,7 @@ func TestDamagedStateIsNamedAndLeftAlone(t *testing.T) {
 		{"zeroed pages", storeName, func(b []byte) []byte { clear(b[metaPages:]); return b }},
 		{"broken record", storeName, func(b []byte) []byte { return bytes.ReplaceAll(b, []byte(`"name":`), []byte(`"name";`)) }},
 		{"a later store", storeName, func(b []byte) []byte {
-			return bytes.ReplaceAll(b, []byte(`"version":1`), []byte(`"version":2`))
+			return bytes.ReplaceAll(b, []byte(`"version":2`), []byte(`"version":3`))
 		}},
 	} {
 		t.Run(tc.name, func(t *testing.T) {

@@ -155,10 +155,16 @@ func (t transaction) bucket(name string) *bbolt.Bucket { return t.tx.Bucket([]by
 
 func (t transaction) settings() (*settings, error) {
 	s, err := get[settings](t, settingsBucket, settingsKey)
-	if s == nil && err == nil {
-		err = damaged(t.tx.DB().Path(), errors.New("it has no settings"))
+	if err != nil {
+		return nil, err
 	}
-	return s, err
+	if s == nil {
+		return nil, damaged(t.tx.DB().Path(), errors.New("it has no settings"))
+	}
+	if err := s.upgrade(); err != nil {
+		return nil, t.damagedIn(settingsBucket, err)
+	}
+	return s, nil
 }
 
 func (t transaction) putSettings(s *settings) error { return put(t, settingsBucket, settingsKey, s) }

@@ -109,6 +109,7 @@ func TestAForeignMemberGetsJustWhatTheRuleGrants(t *testing.T) {
 	refusedAbroad(t, visitor, node.ErrDenied, "does not trust")
 
 	check(t, host.AddPartner("acme", home.partnerToken(), keyserver.Trust{Attributes: []string{"clearance"}}))
+	host.allow(`clearance = "secret" and partner = "acme"`, mayRead)
 	first := len(pub.sent)
 	sub = listen(t, host.open(visitor), everything)
 	sub.gets(pub.finish()[first:])
@@ -118,7 +119,7 @@ func TestChangesAtHomeReachAMemberAbroad(t *testing.T) {
 	t.Parallel()
 	home := newSite(t, longEpoch).start()
 	host := trusting(home, 2*time.Second, "role")
-	host.allow(`role = "nurse"`, mayRead)
+	host.allow(`role = "nurse" and partner = "acme"`, mayRead)
 	nurse := testnet.Attr("role", "nurse")
 	alice, carol := host.open(host.visitor(home.enrolled("alice", nurse))), host.open(host.visitor(home.enrolled("carol", nurse)))
 	subs := []*sink{listen(t, alice, everything), listen(t, carol, everything)}

@@ -82,7 +82,7 @@ func (c *configFile) add(owner *cobra.Command, prefix string, table map[string]a
 			err = fmt.Errorf("unknown table %.40q; %s", prefix+key, suggest.Hint(key, slices.Sorted(maps.Keys(commands))))
 		case isTable:
 			err = c.add(commands[key], prefix+key+".", inner)
-		case slices.Contains(typedOnly, key):
+		case slices.Contains(typedOnly, key), owner.Flag(key) != nil && isTypedOnly(owner.Flag(key)):
 			err = fmt.Errorf("%s%s: --%s can be given only on the command line", prefix, key, key)
 		case flags[key] == nil:
 			err = fmt.Errorf("unknown key %.40q; %s", prefix+key, suggest.Hint(key, slices.Sorted(maps.Keys(flags))))

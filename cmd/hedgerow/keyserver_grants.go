@@ -76,11 +76,26 @@ func (m moment) Set(text string) error {
 	return errors.New("give a date such as 2031-06-30 (its start, in UTC), a time such as 2031-06-30T17:00:00+02:00, or a duration such as 48h")
 }
 
+// A grantEnd is the flag --until, which takes a moment or "never".
+type grantEnd struct {
+	moment
+	forever *bool
+}
+
+func (e grantEnd) Set(text string) error {
+	*e.at, *e.forever = time.Time{}, text == "never"
+	if *e.forever {
+		return nil
+	}
+	return e.moment.Set(text)
+}
+
 func addGrantFlags(cmd *cobra.Command, grants *keyserver.Grants) {
 	flags := cmd.Flags()
 	flags.StringArrayVar(&grants.Publish, "publish", nil, "`grant` to publish: TYPE or 'TYPE: FILTER'; repeatable")
 	flags.StringArrayVar(&grants.Subscribe, "subscribe", nil, "`grant` to subscribe: TYPE or 'TYPE: FILTER'; repeatable")
-	flags.Var(moment{at: &grants.Until}, "until", "when the grants end: a date (its start, in UTC), an RFC 3339 time or a duration")
+	flags.Var(grantEnd{moment{at: &grants.Until}, &grants.Forever}, "until",
+		"when the grants end: a date (its start, in UTC), an RFC 3339 time, a duration or never")
 }
 
 func parseAttributes(pairs []string) (credentials.Attributes, error) {
@@ -129,18 +144,22 @@ func (d *keyserverDir) grantCommand() *cobra.Command {
 		Short: "Add to what a member, or all with some attributes, may publish or subscribe to",
 		Long: `Add to a member's grants or, with --if, make a rule: a grant for every member,
 present or future, whose attributes meet a condition. A grant that is held
-already only takes on the new end date, or loses its own.
+already only takes on the new end; "--until never" removes its end.
+
+A rule reaches the members of a partner network only if its condition names
+partner, or --partner names that network.
 
 Running subscriptions follow at once. For that the keys are rotated if the
 change takes anything away, or may widen a subscription.
 
 A grant's filter may name only access attributes, and numbers only in whole
-cells. One that keys cannot express exactly is refused, with the nearest that
-they can.`,
+cells. One that keys cannot express exactly is refused, with what they can
+express instead.`,
 		Example: `  hedgerow keyserver grant alice --subscribe 'quakes: net in ("ak", "ci")'
   hedgerow keyserver grant sensor-7 --publish quakes --until 2031-06-30
   hedgerow keyserver grant alice --replace --subscribe 'quakes: mag >= 6'
-  hedgerow keyserver grant --if 'role = "analyst"' --subscribe quakes`,
+  hedgerow keyserver grant --if 'role = "analyst"' --subscribe quakes
+  hedgerow keyserver grant --if 'role = "analyst"' --partner acme --subscribe 'quakes: mag >= 6'`,
 		Args: memberOrRule(oneMemberName),
 		RunE: d.mayRotate(func(_ *cobra.Command, admin *keyserver.Admin, args []string) error {
 			if len(args) == 0 {
@@ -151,7 +170,11 @@ they can.`,
 	}
 	addGrantFlags(cmd, &grants)
 	cmd.Flags().StringVar(&condition, "if", "", "grant to all whose attributes meet this `condition`")
-	cmd.Flags().BoolVar(&grants.Replace, "replace", false, "remove the member's other grants, or the other rules with this condition")
+	cmd.Flags().StringArrayVar(&grants.Partners, "partner", nil,
+		"let the rule reach the members of the partner with this `name` too; repeatable")
+	cmd.Flags().Lookup("partner").Annotations = map[string][]string{typedOnlyMark: {}}
+	cmd.Flags().BoolVar(&grants.Replace, "replace", false,
+		"remove the member's other grants, or the other rules and partners with this condition")
 	return cmd
 }
 

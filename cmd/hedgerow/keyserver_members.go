@@ -12,7 +12,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hedgerow-p2p/hedgerow/credentials/requirement"
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
 )
@@ -96,7 +95,11 @@ func (d *keyserverDir) membersCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			list, w := memberList{members, rules, time.Now()}, cmd.OutOrStdout()
+			held, err := admin.HeldRules()
+			if err != nil {
+				return err
+			}
+			list, w := memberList{members, rules, held, time.Now()}, cmd.OutOrStdout()
 			switch {
 			case asJSON && onlyRules:
 				return writeIndented(w, rules)
@@ -129,7 +132,9 @@ const minuteLayout = "2006-01-02 15:04 MST"
 type memberList struct {
 	members []keyserver.Member
 	rules   []keyserver.Grant
-	now     time.Time
+	// held has the rules of each member, by its name.
+	held map[string][]keyserver.Grant
+	now  time.Time
 }
 
 type memberEntry struct {
@@ -141,15 +146,7 @@ type memberEntry struct {
 func (l memberList) entries() []memberEntry {
 	entries := make([]memberEntry, len(l.members))
 	for i, m := range l.members {
-		entries[i] = memberEntry{Member: m, Status: m.Status(l.now)}
-	}
-	for _, rule := range l.rules {
-		condition, err := requirement.Parse(rule.If)
-		for i := range entries {
-			if err == nil && condition.Matches(entries[i].Attributes) {
-				entries[i].Rules = append(entries[i].Rules, rule)
-			}
-		}
+		entries[i] = memberEntry{Member: m, Status: m.Status(l.now), Rules: l.held[m.Name]}
 	}
 	return entries
 }
@@ -177,7 +174,11 @@ func (l memberList) writeTables(w io.Writer) error {
 		fmt.Fprintln(table, "RULE\tIF\tGRANT")
 	}
 	for _, rule := range l.rules {
-		fmt.Fprintf(table, "%d\t%s\t%s\n", rule.ID, api.Printable(rule.If), l.grantText(rule))
+		text := l.grantText(rule)
+		if len(rule.Partners) > 0 {
+			text += " (also for " + rule.PartnerList() + ")"
+		}
+		fmt.Fprintf(table, "%d\t%s\t%s\n", rule.ID, api.Printable(rule.If), text)
 	}
 	return table.Flush()
 }

@@ -4,11 +4,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
 )
 
@@ -18,7 +20,7 @@ func (d *keyserverDir) partnerCommand() *cobra.Command {
 		Short: "Let the members of another network join this one",
 		Long: `Trust another network to say who its members are. They then join this one
 with the identity they have and no invite, appear as MEMBER@PARTNER, and get what
-"grant --if" rules give them. Trust goes one way.`,
+the "grant --if" rules that name the partner give them. Trust goes one way.`,
 		Example: `  hedgerow keyserver partner token
   hedgerow keyserver partner add acme "$(cat acme.token)" --attr clearance
   hedgerow keyserver grant --if 'partner = "acme" and clearance = "secret"' --subscribe quakes`,
@@ -56,26 +58,47 @@ func (d *keyserverDir) partnerAddCommand() *cobra.Command {
 		Use:   "add NAME TOKEN",
 		Short: "Trust a network, or change how far it is trusted",
 		Long: `Trust the network of TOKEN for the attributes that --attr names. Its members have
-only those here, and partner=NAME. Every rule that they meet applies to them.
+only those here, and partner=NAME. A rule reaches them only if its condition names
+partner, or "grant --partner" named this one. The rules that do are listed.
 
-For a partner that is known, this replaces the attributes and the limit.`,
+For a partner that is known, this replaces the attributes, and the limit if one
+is given.`,
 		Example: `  hedgerow keyserver partner add acme "$(cat acme.token)" --attr nationality --attr clearance`,
 		Args:    cobra.ExactArgs(2),
 		RunE: d.mayRotate(func(cmd *cobra.Command, admin *keyserver.Admin, args []string) error {
-			if trust.Limit == 0 {
+			if cmd.Flags().Changed("limit") && trust.Limit == 0 {
 				return usageError(errors.New("--limit must be at least 1"))
 			}
 			if err := admin.AddPartner(args[0], args[1], trust); err != nil {
 				return err
 			}
-			fmt.Fprintf(cmd.ErrOrStderr(), "%s is trusted; its members join with this network's `hedgerow keyserver partner token`\n"+
-				"next: `hedgerow keyserver grant --if 'partner = %[1]q' --subscribe GRANT`\n", args[0])
+			rules, err := admin.PartnerRules(args[0])
+			if err != nil {
+				return err
+			}
+			reportTrust(cmd.ErrOrStderr(), args[0], rules)
 			return nil
 		}),
 	}
 	cmd.Flags().StringArrayVar(&trust.Attributes, "attr", nil, "`name` of an attribute that the partner may assert; repeatable")
-	cmd.Flags().IntVar(&trust.Limit, "limit", keyserver.DefaultPartnerLimit, "`number` of its members that may join")
+	cmd.Flags().IntVar(&trust.Limit, "limit", 0,
+		fmt.Sprintf("`number` of its members that may join (default %d, or the limit that it has)", keyserver.DefaultPartnerLimit))
 	return cmd
+}
+
+// reportTrust says what the members of a partner get.
+func reportTrust(w io.Writer, name string, rules []keyserver.Grant) {
+	fmt.Fprintf(w, "%s is trusted; its members join with this network's `hedgerow keyserver partner token`\n", name)
+	if len(rules) == 0 {
+		fmt.Fprintf(w, "no rule reaches its members yet\n"+
+			"next: `hedgerow keyserver grant --if 'partner = %q' --subscribe GRANT` grants to all of them, "+
+			"and a further comparison in the condition to only some\n", name)
+		return
+	}
+	fmt.Fprintln(w, "these rules reach its members:")
+	for _, rule := range rules {
+		fmt.Fprintln(w, api.Printable(fmt.Sprintf("  rule %d: if %s then %s %s", rule.ID, rule.If, rule.Action, rule)))
+	}
 }
 
 func (d *keyserverDir) partnerListCommand() *cobra.Command {

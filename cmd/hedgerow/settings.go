@@ -11,8 +11,12 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// presetMark annotates a flag that was set, but not typed.
-const presetMark = "preset"
+const (
+	// presetMark annotates a flag that was set, but not typed.
+	presetMark = "preset"
+	// typedOnlyMark annotates a flag that can only be typed, although other commands have a setting of its name.
+	typedOnlyMark = "typed only"
+)
 
 var (
 	// typedOnly flags grant, destroy or name one thing. A forgotten variable must
@@ -21,6 +25,8 @@ var (
 		"help", "version", "config", "no-config", "message", "event", "fingerprint", "force", "replace",
 		"publish", "subscribe", "relay", "observer", "attr", "unset", "if",
 	}
+	// neverEmpty flags would, for want of a shell variable, act on another network or leave a key unsealed.
+	neverEmpty = []string{"dir", "tpm"}
 	// rivals say the same thing in different ways, so one overrides the others.
 	rivals = [][]string{{"invite", "invite-file", "partner"}, {"follow", "follow-file"}}
 	// readByCommands have variables that are mere defaults, and at times ignored.
@@ -28,7 +34,11 @@ var (
 	addressLists   = []string{"listen", "announce", "bootstrap"}
 )
 
-func isSetting(flag *pflag.Flag) bool { return !flag.Hidden && !slices.Contains(typedOnly, flag.Name) }
+func isSetting(flag *pflag.Flag) bool { return !flag.Hidden && !isTypedOnly(flag) }
+
+func isTypedOnly(flag *pflag.Flag) bool {
+	return slices.Contains(typedOnly, flag.Name) || flag.Annotations[typedOnlyMark] != nil
+}
 
 func wasTyped(flag *pflag.Flag) bool { return flag.Changed && flag.Annotations[presetMark] == nil }
 
@@ -44,6 +54,11 @@ func addSettings(root *cobra.Command) {
 		// Help and completion must work while the file is broken.
 		if cmd.RunE == nil || cmd.HasParent() && cmd.Parent().Name() == "completion" {
 			return nil
+		}
+		for _, name := range neverEmpty {
+			if flag := cmd.Flags().Lookup(name); flag != nil && flag.Changed && flag.Value.String() == "" {
+				return usageError(fmt.Errorf("--%s is empty; give it a value, or leave it out", name))
+			}
 		}
 		if err := applySettings(cmd); err != nil {
 			return usageError(err)

@@ -45,18 +45,25 @@ func Parse(text string) (*Expr, error) {
 
 // Matches reports whether a member meets the requirement. A missing attribute
 // fails every comparison, and one of several values is enough to pass one.
-func (e *Expr) Matches(attributes credentials.Attributes) bool { return matches(e.tree, attributes) }
+func (e *Expr) Matches(attributes credentials.Attributes) bool {
+	return holds(e.tree, func(comparison *filter.Expr) bool { return passes(comparison, attributes) })
+}
 
-func matches(e *filter.Expr, attributes credentials.Attributes) bool {
+// holds reports whether a condition is true, given which of its comparisons are.
+func holds(e *filter.Expr, isTrue func(comparison *filter.Expr) bool) bool {
 	switch e.Op {
 	case filter.And:
-		return !slices.ContainsFunc(e.Terms, func(term *filter.Expr) bool { return !matches(term, attributes) })
+		return !slices.ContainsFunc(e.Terms, func(term *filter.Expr) bool { return !holds(term, isTrue) })
 	case filter.Or:
-		return slices.ContainsFunc(e.Terms, func(term *filter.Expr) bool { return matches(term, attributes) })
+		return slices.ContainsFunc(e.Terms, func(term *filter.Expr) bool { return holds(term, isTrue) })
 	}
-	return slices.ContainsFunc(attributes[e.Attribute.Name], func(text string) bool {
-		value, err := e.Attribute.ParseLiteral(text)
-		return err == nil && e.Accepts(value)
+	return isTrue(e)
+}
+
+func passes(comparison *filter.Expr, attributes credentials.Attributes) bool {
+	return slices.ContainsFunc(attributes[comparison.Attribute.Name], func(text string) bool {
+		value, err := comparison.Attribute.ParseLiteral(text)
+		return err == nil && comparison.Accepts(value)
 	})
 }
 
