@@ -193,8 +193,16 @@ func (s *Server) belongs(id peer.ID) bool {
 
 // hear takes a bulletin that is not yet verified.
 func (s *Server) hear(signed *wire.Signed) {
-	if b, err := s.issuer.Authority().Bulletin(signed); !s.drops.AddError(err) {
+	b, err := s.issuer.Authority().Bulletin(signed)
+	switch {
+	case err != nil:
+		s.drops.AddError(err)
+	case s.isReplica():
 		s.heed(b)
+	default:
+		if err := s.revokeAgain(b); err != nil {
+			s.logFailure(err)
+		}
 	}
 }
 

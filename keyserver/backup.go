@@ -102,15 +102,21 @@ func readBackup(path string) (seed masterSeed, database []byte, err error) {
 // RestoreOptions say what Restore may do.
 type RestoreOptions struct {
 	// Force replaces a network that is in the folder, whole or damaged. Its two
-	// files are kept, with ".replaced" after their names.
+	// files are kept, with ".replaced" after their names. If it is the same
+	// network and can be read, the members and partners that it has shut out stay out.
 	Force bool
 }
 
 // Restored says what a restore has done.
 type Restored struct {
 	// Taken is when the backup was, or when the replica that it is of last heard
-	// from the primary. All that came later is undone, revocations too.
+	// from the primary. All that came later is undone, except what Revoked and Distrusted name.
 	Taken time.Time
+	// Revoked and Distrusted name the members and partners that the backup admits, and that stay out because the
+	// state that was replaced had shut them out.
+	Revoked, Distrusted []string
+	// Compared is set if there was such a state, and it could be read.
+	Compared bool
 	// Voided names the members whose invites were open.
 	Voided     []string
 	Generation uint32
@@ -141,8 +147,12 @@ func restore(dir, path string, options RestoreOptions, now time.Time) (Restored,
 	}
 
 	restored := Restored{Generation: generationAt(now)}
+	var replaced replacedState
 	if old, err := loadState(dir); err == nil && old.seed == seed {
 		restored.Generation = max(restored.Generation, old.settings.Rotations.Generation()+1)
+		// Damage may be the reason for the restore. What could be read before it still counts.
+		replaced, err = readReplaced(old)
+		restored.Compared = err == nil
 	}
 	// The database takes its name only once it is safe to serve.
 	staged := &state{seed: seed, store: &store{path: filepath.Join(dir, storeName+".new")}}
@@ -156,6 +166,9 @@ func restore(dir, path string, options RestoreOptions, now time.Time) (Restored,
 		}
 		if issuer.New(seed).Authority().Network() != e.settings.Network {
 			return fmt.Errorf("%s holds the key of one network and the state of another; use another backup", path)
+		}
+		if err := e.repeatRevocations(replaced, &restored); err != nil {
+			return err
 		}
 		return e.resume(&restored)
 	})
@@ -207,6 +220,7 @@ func (e *edit) resume(restored *Restored) error {
 			r.TokenExpires = e.now
 		}
 	}
+	e.rotate = false // This rotation serves the steps before it too.
 	e.settings.rotate(e.now)
 	rotations := e.settings.Rotations
 	restored.Generation = max(restored.Generation, rotations.Generation())

@@ -69,10 +69,11 @@ type Server struct {
 	signer   *cert.Signer // holds the peer key
 
 	// news is the latest bulletin, which on a replica may be ahead of the policy.
-	news     atomic.Pointer[cert.Bulletin]
-	book     addressBook
-	follower follower
-	asked    lastAsked
+	news      atomic.Pointer[cert.Bulletin]
+	book      addressBook
+	follower  follower
+	asked     lastAsked
+	reminders reminders
 
 	policy        atomic.Pointer[policy]
 	own           atomic.Pointer[slotStatement]
@@ -125,6 +126,7 @@ func start(ctx context.Context, config Config, now func() time.Time) (*Server, e
 		calendar:      credentials.Calendar{Length: state.settings.Epoch},
 		now:           now,
 		log:           config.Log,
+		reminders:     reminders{latest: map[peer.ID]time.Time{}},
 		memberLimit:   newLimiter[peer.ID](memberRate, memberBurst),
 		strangerLimit: newLimiter[netip.Prefix](strangerRate, strangerBurst),
 		partnerLimit:  newLimiter[string](partnerChangeRate, partnerChangeBurst),
@@ -247,9 +249,7 @@ func (s *Server) openPeer(dir string, addrs addresses) error {
 
 	s.gate.ServeReach(true)
 	s.host.SetStreamHandler(wire.KeysProtocol, s.handler(s.exchange))
-	if s.isReplica() {
-		s.gate.HearBulletins(s.hear)
-	}
+	s.gate.HearBulletins(s.hear)
 	return nil
 }
 

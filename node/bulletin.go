@@ -10,17 +10,24 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/internal/clock"
+	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// shutOutInterval is how often a node that is refused may ask the key server why.
-const shutOutInterval = 2 * time.Second
+const (
+	// shutOutInterval is how often a node that is refused may ask the key server why.
+	shutOutInterval = 2 * time.Second
+	// remindInterval limits one attempt to bring the primary a bulletin, and is the pause before the next.
+	remindInterval = 5 * time.Second
+)
 
 // news is the latest bulletin that the node has heard of.
 type news struct {
 	*cert.Bulletin
 	// outdated is closed when there is a later one.
 	outdated chan struct{}
+	// undone is the last bulletin with revocations that its successor had lost, or nil.
+	undone *cert.Bulletin
 }
 
 // epoch returns the one in force, as far as the node knows.
@@ -45,6 +52,10 @@ func (n *Node) hear(signed *wire.Signed) {
 func (n *Node) heed(b *cert.Bulletin) {
 	next := &news{Bulletin: b, outdated: make(chan struct{})}
 	for last := n.news.Load(); last.Signed == nil || b.Supersedes(last.Bulletin); last = n.news.Load() {
+		next.undone = last.undone
+		if last.Signed != nil && b.Forgets(last.Bulletin) {
+			next.undone = last.Bulletin
+		}
 		if n.news.CompareAndSwap(last, next) {
 			close(last.outdated)
 			return
@@ -62,7 +73,12 @@ func (n *Node) enforce(b *cert.Bulletin) {
 // keepHeeding acts on each bulletin after the first, and saves it so that a
 // restart does not bring voided keys back.
 func (n *Node) keepHeeding(last *news) {
+	var reminded *cert.Bulletin
 	for {
+		if undone := last.undone; undone != reminded {
+			reminded = undone
+			n.background(func() { n.remindPrimary(undone) })
+		}
 		select {
 		case <-last.outdated:
 			last = n.news.Load()
@@ -77,6 +93,30 @@ func (n *Node) keepHeeding(last *news) {
 			return
 		}
 	}
+}
+
+// remindPrimary brings the primary key server a bulletin with revocations that a restore or a promotion has undone.
+// It keeps trying until the primary has it, or the node closes.
+func (n *Node) remindPrimary(undone *cert.Bulletin) {
+	for n.tellPrimary(undone) != nil {
+		if !clock.Sleep(n.open, remindInterval) {
+			return
+		}
+	}
+}
+
+func (n *Node) tellPrimary(b *cert.Bulletin) error {
+	servers := n.news.Load().KeyServers
+	if len(servers) == 0 {
+		return errors.New("the latest bulletin lists no key server")
+	}
+	ctx, cancel := context.WithTimeout(n.open, remindInterval)
+	defer cancel()
+	primary, err := p2p.Dial(ctx, n.host, p2p.KeyServerAddrs(servers[0]))
+	if err != nil {
+		return err
+	}
+	return n.gate.TellBulletin(ctx, primary, b.Signed)
 }
 
 // saveMembership stores the latest membership and bulletin, with home unless

@@ -3,6 +3,7 @@ package cert
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
@@ -27,6 +28,24 @@ type Bulletin struct {
 // key server that was given up for lost cannot bring voided keys back.
 func (b *Bulletin) Supersedes(other *Bulletin) bool {
 	return cmp.Or(cmp.Compare(b.Rotations.Generation(), other.Rotations.Generation()), cmp.Compare(b.Revision, other.Revision)) > 0
+}
+
+// Forgets reports whether b may come from a state that has lost a revocation in an earlier bulletin. Every revocation
+// of a member rotates, so such a state also lacks that bulletin's last rotation.
+func (b *Bulletin) Forgets(earlier *Bulletin) bool {
+	if len(earlier.Rotations) == 0 {
+		return false
+	}
+	last := earlier.Rotations[len(earlier.Rotations)-1]
+	if slices.ContainsFunc(b.Rotations, func(r Rotation) bool { return r.Generation == last.Generation && r.At.Equal(last.At) }) {
+		return false
+	}
+	for id := range earlier.Revoked {
+		if _, listed := b.Revoked[id]; !listed {
+			return true
+		}
+	}
+	return false
 }
 
 // A Rotation voids the keys of all generations before one.
