@@ -42,9 +42,6 @@ type Grants struct {
 	Partners []string
 	// Until is when Publish and Subscribe end. Zero means never.
 	Until time.Time
-	// Forever confirms that a grant which is held with an end is to lose it. Without that, or Until or Replace,
-	// granting it again is an error.
-	Forever bool
 	// Replace puts these grants in the place of those held. In an invite it also
 	// revokes the name's device or invite, whose grants and attributes are each
 	// kept unless some are given.

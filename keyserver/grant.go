@@ -151,9 +151,7 @@ func (e *edit) merge(m *memberRecord, held []Grant, g Grants, condition string) 
 	for _, grant := range asked {
 		i := slices.IndexFunc(merged, grant.same)
 		if i >= 0 {
-			if err := e.grantAgain(m, &merged[i], grant, g); err != nil {
-				return nil, err
-			}
+			e.grantAgain(m, &merged[i], grant, g.Replace)
 			continue
 		}
 		if grant.ID, err = e.nextGrantID(); err != nil {
@@ -167,20 +165,15 @@ func (e *edit) merge(m *memberRecord, held []Grant, g Grants, condition string) 
 }
 
 // grantAgain gives a grant that is held the end and the partners that are asked for.
-func (e *edit) grantAgain(m *memberRecord, held *Grant, asked Grant, g Grants) error {
-	if asked.Until.IsZero() && !held.Until.IsZero() && !g.Forever && !g.Replace {
-		return invalidf("%s has an end, which this would remove; give --until %s to keep it, or --until never",
-			held.label(), held.Until.Format(time.RFC3339))
-	}
+func (e *edit) grantAgain(m *memberRecord, held *Grant, asked Grant, replace bool) {
 	before := *held
-	held.Until, held.Partners = asked.Until, mergePartners(before.Partners, asked.Partners, g.Replace)
+	held.Until, held.Partners = asked.Until, mergePartners(before.Partners, asked.Partners, replace)
 	if before.outlasts(*held) || before.listsMoreThan(*held) {
 		e.takeAway(m) // Keys may have been prefetched beyond the new end, or by a partner's members.
 	}
 	if !held.Until.Equal(before.Until) || held.PartnerList() != before.PartnerList() {
 		e.note("grant", m, held.label())
 	}
-	return nil
 }
 
 // backdate has each grant to subscribe count from when one that covers it was

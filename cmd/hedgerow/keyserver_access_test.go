@@ -49,27 +49,6 @@ func TestARuleReachesAPartnersMembersOnlyIfItNamesThePartner(t *testing.T) {
 	host.expect(t, exitDone, `rule 1: if role = "regulator" then subscribe quakes`, trust...)
 }
 
-func TestGrantingAgainDoesNotRemoveAnEnd(t *testing.T) {
-	t.Parallel()
-	dir := initKeyserverFolder(t)
-	dir.expect(t, exitDone, "", "invite", "alice")
-	for _, grant := range [][]string{
-		{"grant", "alice", "--subscribe", "quakes"},
-		{"grant", "--if", `role = "a"`, "--subscribe", "quakes"},
-	} {
-		ends := func() bool { return strings.Contains(dir.expect(t, exitDone, "", "members"), "until 2999-06-30") }
-		dir.expect(t, exitDone, "", append(grant, "--until", "2999-06-30")...)
-		dir.expect(t, exitUsage, "--until never", grant...)
-		if !ends() {
-			t.Errorf("%q removed the end", grant)
-		}
-		dir.expect(t, exitDone, "", append(grant, "--until", "never")...)
-		if ends() {
-			t.Errorf("%q kept the end under --until never", grant)
-		}
-	}
-}
-
 func TestTrustingAPartnerAgainKeepsItsLimit(t *testing.T) {
 	t.Parallel()
 	dir := initKeyserverFolder(t)

@@ -76,26 +76,11 @@ func (m moment) Set(text string) error {
 	return errors.New("give a date such as 2031-06-30 (its start, in UTC), a time such as 2031-06-30T17:00:00+02:00, or a duration such as 48h")
 }
 
-// A grantEnd is the flag --until, which takes a moment or "never".
-type grantEnd struct {
-	moment
-	forever *bool
-}
-
-func (e grantEnd) Set(text string) error {
-	*e.at, *e.forever = time.Time{}, text == "never"
-	if *e.forever {
-		return nil
-	}
-	return e.moment.Set(text)
-}
-
 func addGrantFlags(cmd *cobra.Command, grants *keyserver.Grants) {
 	flags := cmd.Flags()
 	flags.StringArrayVar(&grants.Publish, "publish", nil, "`grant` to publish: TYPE or 'TYPE: FILTER'; repeatable")
 	flags.StringArrayVar(&grants.Subscribe, "subscribe", nil, "`grant` to subscribe: TYPE or 'TYPE: FILTER'; repeatable")
-	flags.Var(grantEnd{moment{at: &grants.Until}, &grants.Forever}, "until",
-		"when the grants end: a date (its start, in UTC), an RFC 3339 time, a duration or never")
+	flags.Var(moment{at: &grants.Until}, "until", "when the grants end: a date (its start, in UTC), an RFC 3339 time or a duration")
 }
 
 func parseAttributes(pairs []string) (credentials.Attributes, error) {
@@ -144,7 +129,7 @@ func (d *keyserverDir) grantCommand() *cobra.Command {
 		Short: "Add to what a member, or all with some attributes, may publish or subscribe to",
 		Long: `Add to a member's grants or, with --if, make a rule: a grant for every member,
 present or future, whose attributes meet a condition. A grant that is held
-already only takes on the new end; "--until never" removes its end.
+already only takes on the new end date, or loses its own.
 
 A rule reaches the members of a partner network only if its condition names
 partner, or --partner names that network.
