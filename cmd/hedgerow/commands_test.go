@@ -181,6 +181,18 @@ func TestBadUsage(t *testing.T) {
 	}
 }
 
+func TestAFilterTooLongForARequestNamesItsLimit(t *testing.T) {
+	alice := newNetwork(t).member("alice", fullGrants...)
+	alice("node").says("ready: ")
+	long := `net in ("a"` + strings.Repeat(`, "a"`, 20_000) + ")"
+	for _, args := range [][]string{
+		{"sub", "quakes", long}, {"doctor", "quakes", long}, {"sub", "quakes", "--publishers", long}, {"pub", "quakes", "--readers", long},
+	} {
+		alice(args...).exits(exitUsage).says("the limit is 4096")
+	}
+	alice("sub", "quakes", "--durable", long).exits(exitUsage).says("64 KiB")
+}
+
 func TestGapsSetTheExitStatus(t *testing.T) {
 	var stderr strings.Builder
 	s := subscriber{stderr: &stderr, log: newLogger(&stderr, 0)}

@@ -51,6 +51,9 @@ joined, 3 denied or revoked, 4 a running subscription has had gaps.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			args = append(args, "", "")
 			about.Type, about.Filter = args[0], args[1]
+			if err := checkFilterLength(about.Filter); err != nil {
+				return err
+			}
 			// What the node would warn of is in the diagnosis.
 			log := loggerOf(cmd)
 			quiet := log

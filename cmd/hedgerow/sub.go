@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hedgerow-p2p/hedgerow/cmd/hedgerow/internal/stdio"
+	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
 	"github.com/hedgerow-p2p/hedgerow/credentials/requirement"
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 )
@@ -94,6 +95,15 @@ func optional(args []string) string {
 	return args[1]
 }
 
+// checkFilterLength does not leave that to the node, since the filter may not
+// even fit in a request.
+func checkFilterLength(text string) error {
+	if err := filter.CheckLength(text); err != nil {
+		return usageError(fmt.Errorf("bad filter: %w; divide it among several subscriptions", err))
+	}
+	return nil
+}
+
 func (s *subscriber) run(cmd *cobra.Command) error {
 	ctx := cmd.Context()
 	if s.timeout < 0 || s.count < 0 {
@@ -101,6 +111,9 @@ func (s *subscriber) run(cmd *cobra.Command) error {
 	}
 	if cmd.Flags().Changed("durable") && s.options.Durable == "" {
 		return usageError(errors.New("--durable needs a name"))
+	}
+	if err := checkFilterLength(s.filter); err != nil {
+		return err
 	}
 	for _, expr := range s.options.Publishers {
 		if _, err := requirement.Parse(expr); err != nil {

@@ -30,11 +30,19 @@ func Parse(t *schema.Type, source string) (*Expr, error) { return ParseFrom(t, s
 // kind in each comparison is that of what it is compared with.
 func ParseUntyped(source string) (*Expr, error) { return ParseFrom(nil, source, 0) }
 
+// CheckLength refuses a filter that is too long under any schema.
+func CheckLength(source string) error {
+	if len(source) > maxLength {
+		return fmt.Errorf("it has %d bytes; the limit is %d", len(source), maxLength)
+	}
+	return nil
+}
+
 // ParseFrom reads the filter in source[offset:]. Columns in errors count from
 // the start of source.
 func ParseFrom(t *schema.Type, source string, offset int) (*Expr, error) {
-	if len(source) > maxLength {
-		return nil, fmt.Errorf("it has %d bytes; the limit is %d", len(source), maxLength)
+	if err := CheckLength(source); err != nil {
+		return nil, err
 	}
 	if !utf8.ValidString(source) {
 		return nil, errors.New("it is not UTF-8 text")

@@ -102,6 +102,10 @@ func (c *Client) LoginURL(path string) string {
 // Do sends a request with the token. A status of failure is not an error here:
 // see ReadError.
 func (c *Client) Do(ctx context.Context, method, path string, body io.Reader) (*http.Response, error) {
+	if len(path) > maxHeaderBytes {
+		// The server would refuse it before any handler could say why.
+		return nil, &StatusError{http.StatusBadRequest, fmt.Sprintf("the arguments are over the limit of %d KiB for a request", maxHeaderBytes>>10)}
+	}
 	req, err := http.NewRequestWithContext(ctx, method, c.URL+path, body)
 	if err != nil {
 		return nil, err
