@@ -125,7 +125,10 @@ func (c *column) addNumber(f records.Field, random *rand.Rand) bool {
 		c.withComma = new(c.spread)
 		c.withComma.sample = slices.Clone(c.sample)
 	}
-	slot := random.IntN(c.numbers + 1)
+	slot := c.numbers
+	if slot >= sampleSize {
+		slot = random.IntN(c.numbers + 1)
+	}
 	if !c.spread.add(f.Number, slot) {
 		return false
 	}

@@ -64,9 +64,10 @@ func TestChoices(t *testing.T) {
 			`preis = {`, `"höhe_m" = {`, `field_in = {`, `field_2nd = {`, `field = {`, `a_b = {`, `field = "Preis [€]"`},
 		"a,b,c\n01/02/2024,01/02/2024,2024-01-01\n01/13/2024,03/04/2024,2024-01-01T10:00Z": {
 			`a = { type = "time", use = "filter", layout = "MM/DD/YYYY" }`, `b = { type = "string"`, "b: No date shows", `c = { type = "time"`},
-		"a,b,c,n\n$4.50,(1.5),12 %,1\n$5,(2),7 %,2":         {`a: Its numbers have units or signs, as in "$4.50"`, "b: Its numbers", "c: Its numbers"},
-		"town,n\nK\u00f6ln,1\nKo\u0308ln,2\nBonn,3\nBonn,4": {"# 2 values"},
-		"x,y\n1,1e400\n2,-1e400\n#DIV/0!,0":                 {`x: Most values are numbers, but line 4 has "#DIV/0!"`, `y = { type = "integer", use = "filter" }`},
+		"a,b,c,n\n$4.50,(1.5),12 %,1\n$5,(2),7 %,2":            {`a: Its numbers have units or signs, as in "$4.50"`, "b: Its numbers", "c: Its numbers"},
+		"Report\nExported,2024-01-01\n\nsite,rain\nx,2.5\ny,3": {`rain = { type = "number"`},
+		"town,n\nK\u00f6ln,1\nKo\u0308ln,2\nBonn,3\nBonn,4":    {"# 2 values"},
+		"x,y\n1,1e400\n2,-1e400\n#DIV/0!,0":                    {`x: Most values are numbers, but line 4 has "#DIV/0!"`, `y = { type = "integer", use = "filter" }`},
 		`[{"p":{"mag":1.5,"at":[1]},"m":1,"d":{"x":1},"d":{},"q":"4.5"},{"p":null,"m":"a"}]`: {
 			`p_mag = { type = "number", use = "filter", field = "p.mag" }`, `field = "p.at.0"`, `"m" is left out`, `"d.x": a record has`, "q: Its numbers"},
 	} {
@@ -107,7 +108,7 @@ func TestRefusals(t *testing.T) {
 
 func FuzzASchemaAcceptsItsFile(f *testing.F) {
 	for _, seed := range []string{
-		"a,b\n1,x\n2.5,NA\n", "T\n\na;b\n1,5;01.02.2024\n", ",b\n2.5,", "0\n0,A\n0,",
+		"a,b\n1,x\n2.5,NA\n", "T\n\na;b\n1,5;01.02.2024\n", ",b\n2.5,", "0\n0,A\n0,", ";\n-\n,b", "a;\nb\nc,",
 		`{"a":{"b":1},"a.b":2}`, `[{"a":"2024-01-01"},{"a":true}]`, `{"":{"a":0},"":0}`,
 	} {
 		f.Add(seed)

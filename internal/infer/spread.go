@@ -23,7 +23,7 @@ type spread struct {
 func newSpread() spread { return spread{least: math.Inf(1), most: math.Inf(-1)} }
 
 // add takes in a JSON number, and reports whether an attribute could hold it.
-// Once the sample is full, the number replaces the one at slot, if there is one.
+// Once the sample is full, the number replaces the one at slot, if that is within it.
 func (s *spread) add(number string, slot int) bool {
 	v, err := (&schema.Attribute{Kind: schema.Number}).ParseLiteral(number)
 	if err != nil {

@@ -83,6 +83,8 @@ func TestDataIsNotTakenForAHeader(t *testing.T) {
 		"Ann,Paris\nBob,Rome\n":                                          warned,
 		"north,NA\nsouth,4.5\n":                                          warned,
 		"north,failed\nsouth,4.5\nnorth,5\n":                             warned,
+		"site\nnorth\nsouth\n":                                           warned,
+		"temp\n4.5\n5\n":                                                 taken,
 		"site,pm25,NA\nnorth,4.5,1\n":                                    taken,
 		"id,n\n{0A1B-22},1\n":                                            taken,
 		"id,n\n{0A1B-22},1\nid,n\n{0A1B-23},2\n":                         taken,

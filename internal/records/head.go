@@ -134,7 +134,8 @@ func (o Options) isJSON(in *input, t *schema.Type) bool {
 	// Lines are cut where JSON starts, since JSON need not have a line end at all.
 	for line := range o.peekLines(in, new(true), startsJSON) {
 		// A first line such as {mag: 5} is meant as JSON, and is best refused as that.
-		if line.opensJSON() || stray == 0 && strings.HasPrefix(strings.TrimSpace(line.text), "{") && strings.Contains(line.text, ":") {
+		loose := stray == 0 && strings.HasPrefix(strings.TrimSpace(line.text), "{") && strings.Contains(line.text, ":")
+		if loose || line.opensJSON() {
 			return true
 		}
 		if _, named := o.asHeader(line, t); named > 0 || stray == maxStrayLines || t != nil && onlyUnnamed(t) {

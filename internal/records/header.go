@@ -38,6 +38,10 @@ func lookOf(cell string) look {
 	return wordLook
 }
 
+func allWords(row []string) bool {
+	return !slices.ContainsFunc(row, func(cell string) bool { return strings.TrimSpace(cell) != "" && lookOf(cell) != wordLook })
+}
+
 // headerAmong returns the index of the header in a table of some width, or -1.
 // Spreadsheets pad a title to that width, so it goes by the cells that are filled.
 func headerAmong(rows [][]string, width int) int {
@@ -55,9 +59,17 @@ func headerAmong(rows [][]string, width int) int {
 			full = max(full, filled[i])
 		}
 	}
-	// A full row of words, above one with figures, leaves little doubt.
+	if full == 0 {
+		return -1
+	}
 	firstFull := slices.IndexFunc(filled, func(n int) bool { return n == full })
-	if i := firstFull; i >= 0 && i+1 < len(rows) && words[i] == full && words[i+1] < filled[i+1] {
+	// With two columns, a label and its value, such as the day of the export, fill a row too.
+	i := firstFull
+	for full == 2 && i < min(len(rows), maxTitleLines) && (filled[i] < full || !allWords(rows[i])) {
+		i++
+	}
+	// A full row of words, above one with figures, leaves little doubt.
+	if i+1 < len(rows) && words[i] == full && words[i+1] < filled[i+1] {
 		return i
 	}
 	for i, row := range rows[:firstFull+1] {
@@ -89,7 +101,7 @@ func (o Options) vicinityOf(in *input, l layout) vicinity {
 		switch {
 		case line.number < l.first.number:
 			v.above = append(v.above, line)
-		case len(row) == len(v.headings) && !allBlank(row) && !repeats(row, v.headings):
+		case line.number > l.first.number && len(row) == len(v.headings) && !allBlank(row) && !repeats(row, v.headings):
 			v.below = append(v.below, row)
 		}
 	}

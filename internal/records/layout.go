@@ -213,6 +213,11 @@ func (o Options) layoutByShape(in *input) (layout, error) {
 		return layout{}, fmt.Errorf("line %d: expected JSON, or a CSV header with a name for each column: "+
 			"give --no-header if there is none, or else --header-line or --delimiter", lines[0].number)
 	}
+	if len(rows[header]) == 1 {
+		// The delimiter came from another line, which a reader with a schema does not look at.
+		l, _ := o.asHeader(lines[header], nil)
+		return l, nil
+	}
 	return layout{first: lines[header], delimiter: delimiter}, nil
 }
 
@@ -232,7 +237,8 @@ func (o Options) layoutWithoutHeader(in *input) (layout, error) {
 	delimiter, width := o.shapeOf(lines)
 	numeric := !slices.ContainsFunc(lines, func(line headLine) bool { return punctuatingComma.MatchString(line.bare) })
 	if o.Delimiter == "" && delimiter == ',' && width == 2 && numeric && o.Decimal == "comma" {
-		return layout{}, fmt.Errorf("line %d could be two cells or one number: give --delimiter , or --delimiter ';'", lines[0].number)
+		return layout{}, fmt.Errorf("line %d could be two cells or one number: give --delimiter , or --delimiter ';'",
+			lines[0].number)
 	}
 	for _, rival := range o.delimiters() {
 		counts, split := widths(lines, rival)

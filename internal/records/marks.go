@@ -131,8 +131,8 @@ func (m *marks) decide(c *columnMarks, line int, cell, point, comma string) (str
 	assume := h == habit{} && !hasComma && m.delimiter != ";" && !m.commaElsewhere && c.kind != schema.Integer
 	h.point = h.point || assume
 	if h.point == h.comma || h.comma != hasComma && !h.grouping {
-		return "", fmt.Errorf("%q is %s with a decimal comma, but %s with a decimal point: give --decimal comma or --decimal point",
-			cell, comma, point)
+		return "", fmt.Errorf("%q is %s with a decimal comma, but %s with a decimal point: "+
+			"give --decimal comma or --decimal point", cell, comma, point)
 	}
 	if c.decided == nil {
 		c.habit, c.decided = h, &decision{line, strings.Clone(cell), markName(h.comma)}

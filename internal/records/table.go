@@ -30,8 +30,8 @@ type table struct {
 func (o Options) openTable(in *input, l layout) (*table, error) {
 	above, _ := in.Peek(l.first.offset)
 	if o.HeaderLine == 0 && len(bytes.Trim(above, delimiters+" \r\n")) > 0 {
-		o.note("line %d is taken as the header, and what is above it is left out; if that is wrong, give --header-line or --no-header",
-			l.first.number)
+		o.note("line %d is taken as the header, and what is above it is left out; "+
+			"if that is wrong, give --header-line or --no-header", l.first.number)
 	}
 	_, _ = in.Discard(len(above)) // The bytes are in the buffer.
 	delimiter := string(l.delimiter)
@@ -184,7 +184,8 @@ func (t *table) next() ([]string, error) {
 	case underHeader && len(row) > 1 && strings.Trim(strings.Join(row, ""), "- ") == "":
 		return nil, t.badRow("", errors.New("the row looks like units or a rule under the header: remove it"))
 	case isTotal(row):
-		return nil, t.badRow("", errors.New("the row looks like a spreadsheet's total: remove it or, if it is an event, send it as JSON"))
+		return nil, t.badRow("", errors.New("the row looks like a spreadsheet's total: "+
+			"remove it or, if it is an event, send it as JSON"))
 	}
 	if !t.notedQuote && t.rows.last > t.line && slices.ContainsFunc(row, t.holdsRows) {
 		t.notedQuote = true
@@ -201,6 +202,8 @@ func (t *table) errWidth(row []string) error {
 	}
 	err := fmt.Errorf("%s has %d cells, but this row %d", model, len(t.names), len(row))
 	switch {
+	case len(t.names) == 1:
+		return fmt.Errorf("%w: if there is just one column, give a --delimiter that it does not contain, such as tab", err)
 	case len(row) > len(t.names):
 		return fmt.Errorf("%w: put quotes around a cell that has a %q in it", err, t.rows.delimiter)
 	case len(row) == 1:

@@ -39,7 +39,9 @@ func errWrapper(path string) error {
 // order has the type's fields itself, while a page of results has them in its
 // array. t may be nil. alone says that the input has no other document.
 func wrappedArray(document []byte, t *schema.Type, alone bool) string {
-	if bracket := bytes.IndexByte(document, '['); bracket < 0 || bytes.IndexByte(document[bracket:], '{') < 0 {
+	// Most events have no array at all, and need not be parsed.
+	_, rest, _ := bytes.Cut(document, []byte("["))
+	if !bytes.HasPrefix(rest, []byte("]")) && !bytes.Contains(rest, []byte("{")) {
 		return ""
 	}
 	parsed := gjson.ParseBytes(document)
@@ -58,7 +60,7 @@ func wrappedArray(document []byte, t *schema.Type, alone bool) string {
 		return ""
 	case c.values == 0:
 		// The document holds nothing else.
-	case !alone || c.values > maxMetadata && 2*c.best.size < len(document):
+	case !alone || c.best.size == len("[]") || c.values > maxMetadata && 2*c.best.size < len(document):
 		return ""
 	}
 	return c.best.path
@@ -94,8 +96,9 @@ func (c *contents) add(object gjson.Result, prefix string, depth int) {
 	}
 }
 
+// holdsObjects reports whether a value is an array that is empty or starts with an object.
 func holdsObjects(value gjson.Result) bool {
-	return value.IsArray() && strings.HasPrefix(strings.TrimLeft(value.Raw[1:], jsonSpace), "{")
+	return value.Raw == "[]" || value.IsArray() && strings.HasPrefix(strings.TrimLeft(value.Raw[1:], jsonSpace), "{")
 }
 
 func (c *contents) addArray(array gjson.Result, path string) {

@@ -33,6 +33,8 @@ func TestAWrapperIsRefusedWithItsPath(t *testing.T) {
 	const refusal = "bad: line 1: the document seems only to wrap its records: give --records "
 	checkCases(t, []readCase{
 		{"bare", `{"rows":[{"x":1}]}`, []string{refusal + "rows "}},
+		{"empty", `{"data":{"rows":[]}}`, []string{refusal + "data.rows "}},
+		{"an event with an empty array", `{"id":1,"tags":[]}`, []string{"1 {"}},
 		{"with metadata", `{"ttl":5,"links":[{"a":1},{"a":2}],"data":{"stations":[{"mag":1}]}}`, []string{refusal + "data.stations "}},
 		{"pretty", "{\n \"n\": 2,\n \"my rows\": [\n  {\"mag\": 1},\n  {}\n ]\n}\n", []string{refusal + "'my rows' "}},
 		{"metadata named like a field", `{"net":"all","rows":[{"net":"ak","mag":1}]}`, []string{refusal + "rows "}},

@@ -105,6 +105,7 @@ func TestNoRowIsLeftOutInSilence(t *testing.T) {
 		{Options{HeaderLine: 2}, quakes(t), "4.5,ak\nmag,net\n2,ci\n", `3 {"mag":2,"net":"ci"}`},
 		{Options{}, quakes(t), "Exported,2024-01-01\nnet,mag\nci,2\n", `3 {"net":"ci","mag":2}`},
 		{Options{}, quakes(t), "net,2023,2024\nci,2,3\n", "--header-line 1"},
+		{Options{}, quakes(t), "mag\n4,5\n", "--delimiter"},
 		{Options{}, quakes(t), "net,x\na,b\nnet,x\n", "note: line 3 repeats the header"},
 		{Options{NoHeader: true}, unnamed, "north;4,5\nsouth;\n", "1 {\"column 1\":\"north\",\"column 2\":4.5}\n2 {\"column 1\":\"south\",\"column 2\":null}"},
 		{Options{NoHeader: true}, unnamed, "\"a;b\",1\n", `1 {"column 1":"a;b","column 2":1}`},
