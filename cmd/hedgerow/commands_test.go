@@ -193,6 +193,19 @@ func TestAFilterTooLongForARequestNamesItsLimit(t *testing.T) {
 	alice("sub", "quakes", "--durable", long).exits(exitUsage).says("64 KiB")
 }
 
+func TestPubRefusesAnEventThatSubCouldNotPrint(t *testing.T) {
+	alice := newNetwork(t).member("alice", fullGrants...)
+	sub := alice("sub", "quakes", "--durable", "d", "--count", "1").says("ready: ")
+	for _, depth := range []int{9_999, 20_000} {
+		deep := `{"mag":1,"x":` + strings.Repeat("[", depth) + strings.Repeat("]", depth) + "}"
+		alice("pub", "quakes", "-m", deep).exits(exitFailed).says("the limit of 120 levels")
+	}
+	// After -m, even what looks like a wrapper is one event.
+	const whole = `{"readings":[{"mag":1},{"mag":2}]}`
+	alice("pub", "quakes", "-m", whole).exits(exitDone)
+	sub.exits(exitDone).printed(whole)
+}
+
 func TestGapsSetTheExitStatus(t *testing.T) {
 	var stderr strings.Builder
 	s := subscriber{stderr: &stderr, log: newLogger(&stderr, 0)}

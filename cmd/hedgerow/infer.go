@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 
 	"github.com/spf13/cobra"
 
+	"github.com/hedgerow-p2p/hedgerow/cmd/hedgerow/internal/stdio"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/internal/infer"
 	"github.com/hedgerow-p2p/hedgerow/internal/records"
@@ -50,7 +50,7 @@ func (f *inferFlags) run(cmd *cobra.Command, typ, path string) error {
 	}
 	input := cmd.InOrStdin()
 	if path != "-" {
-		file, err := os.Open(path)
+		file, err := stdio.OpenFile(cmd.Context(), path)
 		if err != nil {
 			return err
 		}

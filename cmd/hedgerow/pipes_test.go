@@ -298,6 +298,16 @@ func TestASignalDropsNothingThatPubWasSent(t *testing.T) {
 	sub.prints(events[999]).signal(syscall.SIGTERM).exits(exitDone).printed(append(events, `{"mag":1}`, `{"mag":2}`)...)
 }
 
+func TestANamedPipeWithoutAWriterDoesNotKeepPubFromStopping(t *testing.T) {
+	s := newSandbox(t)
+	must(0, unix.Mkfifo(filepath.Join(s.dir, "events"), 0o600))
+	// The warning about this file shows that the command is handling signals.
+	must(0, os.WriteFile(filepath.Join(s.dir, "config.toml"), []byte(`invite = "x"`), 0o600))
+	must(0, os.Chmod(filepath.Join(s.dir, "config.toml"), 0o644))
+	s.start("pub", "quakes", "events", "--config", "config.toml").says("chmod").
+		signal(syscall.SIGTERM).exits(exitDone).says("before anything was published")
+}
+
 func TestAnInterruptedPubSaysWhatItLeft(t *testing.T) {
 	s, _ := newPublishing(t)
 	sub := s.start("sub", "quakes", "--dir", "alice").says("ready: ")

@@ -105,6 +105,9 @@ func (f *pubFlags) run(cmd *cobra.Command, typ, path string) error {
 	p := newPublisher(a, t, cmd.ErrOrStderr())
 	p.sparse = len(f.messages) > 0
 	options, text := f.input.prepare(input, meter, log)
+	if len(f.messages) > 0 {
+		options.Records = cmp.Or(options.Records, records.TopLevel) // The flag says that each is one event.
+	}
 	return p.run(cmd.Context(), meter.count(f.read(cmd.Context(), options, text, t)))
 }
 
