@@ -1,13 +1,23 @@
-// Package statefile writes the files that a process keeps between runs.
+// Package statefile writes the files that a process keeps between runs, and keeps
+// them from other users: by modes on Unix, and by access lists on Windows.
 package statefile
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 )
+
+// Read returns a file's content. Like OpenFile, it takes other users' access away.
+func Read(path string) ([]byte, error) {
+	data, err := os.ReadFile(path)
+	if err == nil {
+		restrict(path)
+	}
+	return data, err
+}
 
 // Write replaces the file at path, creating its folder if need be. Only the
 // owner can read either. After a crash the file is the old one or the new one.
@@ -20,10 +30,10 @@ func Write(path string, data []byte) error {
 
 func replace(path string, data []byte) error {
 	dir := filepath.Dir(path)
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := makeMissing(dir); err != nil {
 		return err
 	}
-	temp, err := os.CreateTemp(dir, "."+filepath.Base(path)+".*") // mode 0600
+	temp, err := OpenFile(filepath.Join(dir, "."+filepath.Base(path)+"."+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0)
 	if err != nil {
 		return err
 	}
@@ -35,24 +45,4 @@ func replace(path string, data []byte) error {
 		_ = os.Remove(temp.Name())
 	}
 	return err
-}
-
-// Rename moves a finished file into place, so that the move survives a crash.
-func Rename(from, to string) error {
-	if err := os.Rename(from, to); err != nil {
-		return err
-	}
-	return SyncDir(filepath.Dir(to))
-}
-
-// SyncDir makes the names in a folder survive a crash.
-func SyncDir(path string) error {
-	if runtime.GOOS == "windows" {
-		return nil // It cannot sync a folder.
-	}
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }

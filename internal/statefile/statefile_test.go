@@ -13,18 +13,16 @@ func TestWriteReplacesAFileWithAPrivateOne(t *testing.T) {
 	if err := Write(path, []byte("the first, longer content")); err != nil {
 		t.Fatal(err)
 	}
-	if err := os.Chmod(path, 0o644); err != nil {
-		t.Fatal(err)
-	}
+	share(t, path)
 	if err := Write(path, []byte("second")); err != nil {
 		t.Fatal(err)
 	}
 	if data, _ := os.ReadFile(path); string(data) != "second" {
 		t.Errorf("the file holds %q", data)
 	}
-	for path, want := range map[string]os.FileMode{dir: 0o700, path: 0o600} {
-		if info, err := os.Stat(path); err != nil || info.Mode().Perm() != want {
-			t.Errorf("%s: got %v, %v; want mode %v", path, info, err, want)
+	for _, path := range []string{dir, path} {
+		if !isPrivate(t, path) {
+			t.Errorf("others can read %s", path)
 		}
 	}
 }
