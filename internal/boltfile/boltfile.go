@@ -5,16 +5,44 @@
 // overflows the stack, which nothing can catch, and a wrong list of free pages
 // lets new records overwrite old ones. Check finds those before bbolt meets them.
 // bbolt's own Tx.Check cannot: it follows the same pointers, on a goroutine of its own.
+//
+// Most of bbolt's errors say nothing against the file, and some have lost their
+// cause on the way. So IsDamage holds only for what is known to be damage.
 package boltfile
 
 import (
+	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"os"
 	"runtime/debug"
+	"strings"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
 )
+
+type damage struct{ error }
+
+func (d damage) Unwrap() error { return d.error }
+
+// Damage marks an error, which must not be nil, as a fault in a file's content.
+func Damage(err error) error { return damage{err} }
+
+// IsDamage reports whether an error of bbolt or of this package shows a fault in a
+// file's content. A lock, a full disk, or a lack of memory or of permission is none.
+func IsDamage(err error) bool {
+	if err == nil {
+		return false
+	}
+	return errors.As(err, new(damage)) ||
+		errors.Is(err, bolterrors.ErrInvalid) ||
+		errors.Is(err, bolterrors.ErrChecksum) ||
+		errors.Is(err, bolterrors.ErrVersionMismatch) ||
+		strings.HasPrefix(err.Error(), "file size too small") // bbolt has no value for this one.
+}
 
 // Check reads every page in use, and returns an error unless they form sound
 // trees. It passes over the top-level buckets in skip, which the caller must then
@@ -25,10 +53,18 @@ func Check(path string, timeout time.Duration, skip ...[]byte) error {
 		return nil
 	}
 	var file *os.File
-	options := &bolt.Options{ReadOnly: true, Timeout: timeout, OpenFile: func(path string, flag int, mode os.FileMode) (_ *os.File, err error) {
+	options := &bolt.Options{ReadOnly: true, Timeout: timeout}
+	options.OpenFile = func(path string, flag int, mode os.FileMode) (_ *os.File, err error) {
 		file, err = os.OpenFile(path, flag, mode)
-		return file, err
-	}}
+		if err != nil {
+			return nil, err
+		}
+		// If bbolt is the first to fail to read the file, it calls it an invalid database.
+		if _, err := file.ReadAt(make([]byte, minPageSize), 0); err != nil && !errors.Is(err, io.EOF) {
+			return nil, err
+		}
+		return file, nil
+	}
 	return Contain(func() error {
 		defer func() { file.Close() }() // in case Open panics
 		db, err := bolt.Open(path, 0, options)
@@ -36,7 +72,13 @@ func Check(path string, timeout time.Duration, skip ...[]byte) error {
 			return err
 		}
 		defer db.Close()
-		return db.View(func(tx *bolt.Tx) error { return walk(tx, file, skip) })
+		return db.View(func(tx *bolt.Tx) error {
+			err := walk(tx, file, skip)
+			if err == nil || errors.As(err, new(*fs.PathError)) {
+				return err
+			}
+			return Damage(err)
+		})
 	})
 }
 
@@ -46,7 +88,7 @@ func Contain(f func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("unreadable: %v", cause)
+			err = Damage(fmt.Errorf("unreadable: %v", cause))
 		}
 	}()
 	return f()

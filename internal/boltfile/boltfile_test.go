@@ -72,15 +72,29 @@ func TestDamageThatBboltTrustsIsAnError(t *testing.T) {
 		"in the list of free":  func(b []byte) []byte { order.PutUint64(b[free+headerSize:], self); return b },
 		"not the list of free": func(b []byte) []byte { copy(b[free+10:], "\xff\xff\x00\x00\x00\x00huge"); return b },
 		"cut short":            func(b []byte) []byte { return b[:len(b)-1] },
+		"invalid database":     func(b []byte) []byte { clear(b); return b },
 		"a bucket has no page": func(b []byte) []byte { b[bytes.Index(b, []byte("small"))+5+bucketSize+8] ^= 3; return b },
 	} {
 		path := filepath.Join(t.TempDir(), "damaged.db")
 		check(t, os.WriteFile(path, damage(bytes.Clone(sound)), 0o600))
-		if err := Check(path, time.Second); err == nil || !strings.Contains(err.Error(), want) {
+		if err := Check(path, time.Second); !IsDamage(err) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 		if want == "is used twice" {
 			check(t, Check(path, time.Second, []byte("large")))
+		}
+	}
+}
+
+func TestAFileCutWithinItsFirstPagesIsDamaged(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "cut.db")
+	db, err := bolt.Open(path, 0o600, &bolt.Options{PageSize: 4096})
+	check(t, err)
+	check(t, db.Close())
+	for _, size := range []int64{8191, 4096, 100} {
+		check(t, os.Truncate(path, size))
+		if err := Check(path, time.Second); !IsDamage(err) {
+			t.Errorf("at %d bytes: got %v", size, err)
 		}
 	}
 }
@@ -125,8 +139,10 @@ func FuzzCheck(f *testing.F) {
 		content := bytes.Clone(sound)
 		copy(content[int(offset)%len(content):], patch)
 		check(t, os.WriteFile(path, content, 0o600))
-		if Check(path, time.Second) != nil {
+		if err := Check(path, time.Second); IsDamage(err) {
 			return
+		} else if err != nil {
+			t.Fatalf("damage is not known for what it is: %v", err)
 		}
 		check(t, update(path, func(tx *bolt.Tx) error {
 			return tx.ForEach(func(_ []byte, bucket *bolt.Bucket) error {

@@ -1,7 +1,6 @@
 package service
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/base64"
 	"errors"
@@ -12,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/statefile"
@@ -46,34 +46,39 @@ type archive struct {
 	failing bool
 }
 
-// restore fills the set from the archive. A damaged file is set aside.
-func (s *Service) restore() {
+// restore fills the set from the archive, and writes that afresh. It fails if the
+// file cannot be read, or if a damaged one cannot be copied aside first: writing
+// it would then lose records that may be sound.
+func (s *Service) restore() error {
 	path := s.cfg.Archive
-	if err := s.readArchive(); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		aside := path + ".damaged"
-		// A second name, so that a crash now leaves the good records in place.
-		_ = os.Remove(aside)
-		_ = os.Link(path, aside)
-		s.cfg.Log.Warn("some feed records cannot be read; running members will put back those they hold, "+
-			"and subscribers that are away may miss the other feeds", "file", path, "copy", aside, "error", err)
+	content, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("cannot read the feed records: %w; check that file's owner and its disk", err)
+	}
+	if err == nil {
+		if damage := s.load(content); damage != nil {
+			aside := path + ".damaged"
+			if err := statefile.Write(aside, content); err != nil {
+				return fmt.Errorf("cannot keep a copy of damaged feed records: %w", err)
+			}
+			s.cfg.Log.Warn("some feed records cannot be read; running members will put back those they hold, "+
+				"and subscribers that are away may miss the other feeds", "file", path, "copy", aside, "error", damage)
+		}
 	}
 	_ = s.save(true) // it has logged why, and will try again
+	return nil
 }
 
-func (s *Service) readArchive() error {
-	file, err := os.Open(s.cfg.Archive)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	var damage error
-	lines := bufio.NewScanner(file)
-	lines.Buffer(nil, 16*wire.MaxRecord)
-	if !lines.Scan() || lines.Text() != archiveHeader {
+// load puts an archive's sound records in the set, and returns the first damage.
+func (s *Service) load(content []byte) (damage error) {
+	header, lines, _ := bytes.Cut(content, []byte("\n"))
+	if string(header) != archiveHeader {
 		damage = fmt.Errorf("the first line is not %q", archiveHeader)
 	}
-	for number := 2; lines.Scan(); number++ {
-		r, err := s.parseLine(lines.Text())
+	number := 1
+	for line := range bytes.Lines(lines) {
+		number++
+		r, err := s.parseLine(line)
 		switch {
 		case err == nil:
 			_ = s.set.Put(r) // it keeps the newest, within its limits
@@ -81,19 +86,28 @@ func (s *Service) readArchive() error {
 			damage = fmt.Errorf("line %d: %w", number, err)
 		}
 	}
-	return errors.Join(damage, lines.Err())
+	return damage
 }
 
-func (s *Service) parseLine(line string) (*directory.Record, error) {
-	data, err := base64.StdEncoding.DecodeString(line)
+func (s *Service) parseLine(line []byte) (*directory.Record, error) {
+	data, err := base64.StdEncoding.AppendDecode(nil, line)
 	if err != nil {
 		return nil, err
 	}
-	signed := new(wire.SignedRecord)
+	signed, body := new(wire.SignedRecord), new(wire.Record)
 	if err := wire.Unmarshal(data, signed); err != nil {
 		return nil, err
 	}
-	return s.verify(signed)
+	if err := wire.Unmarshal(signed.GetRecord().GetBody(), body); err != nil {
+		return nil, err
+	}
+	// The record's date was checked when it was put. If it now lies ahead, this
+	// machine has started with its clock behind, which must not cost the record.
+	now := clock.Now()
+	if made := time.Unix(0, body.GetVersion()); made.After(now) {
+		now = made
+	}
+	return directory.Verify(s.cfg.Authority, s.cfg.Verifier, signed, now)
 }
 
 // keepSaving writes what no put has waited for.

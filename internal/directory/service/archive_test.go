@@ -113,8 +113,12 @@ func TestTheArchiveIsWrittenAfreshWhenItHasGrown(t *testing.T) {
 func TestAFeedThatCannotBeWrittenIsNotAcknowledged(t *testing.T) {
 	n := newNetwork(t)
 	obstacle := filepath.Join(t.TempDir(), "folder")
-	n.check(os.WriteFile(obstacle, nil, 0o600))
 	server := n.member("server").start(Config{Archive: filepath.Join(obstacle, "feeds")})
+	server.archive.mu.Lock()
+	server.archive.close() // The next write makes the file afresh, and cannot.
+	server.archive.mu.Unlock()
+	n.check(os.RemoveAll(obstacle))
+	n.check(os.WriteFile(obstacle, nil, 0o600))
 	ann := n.start("ann", server)
 	f := ann.newFeed()
 	if err := ann.putFeed(f, 1, false); err == nil || !strings.Contains(err.Error(), "its disk") || server.logLines("cannot write") != 1 {
@@ -178,15 +182,11 @@ func FuzzArchive(f *testing.F) {
 	line := encodeLines([]*directory.Record{{Signed: &wire.SignedRecord{Statement: ann.Statement(later), Record: ann.Signer.Sign(cert.RecordDomain, wire.Marshal(body))}}})
 	f.Add(uint16(0), []byte{})
 	f.Add(uint16(200), []byte("A\n="))
-	path := filepath.Join(f.TempDir(), "feeds")
 	f.Fuzz(func(t *testing.T, offset uint16, patch []byte) {
 		spoilt := slices.Concat([]byte(archiveHeader+"\n"), line)
 		copy(spoilt[int(offset)%len(spoilt):], patch)
-		if err := os.WriteFile(path, slices.Concat(spoilt, []byte("\n"), line), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		s := &Service{cfg: Config{Archive: path, Authority: n.Authority, Verifier: feed.NewVerifier(n.Authority)}}
-		err := s.readArchive()
+		s := &Service{cfg: Config{Authority: n.Authority, Verifier: feed.NewVerifier(n.Authority)}}
+		err := s.load(slices.Concat(spoilt, []byte("\n"), line))
 		if got := s.set.Since(0); len(got) != 1 || got[0].Feed.Last != 7 {
 			t.Fatalf("got %v, %v", got, err)
 		}

@@ -39,6 +39,11 @@ type testNetwork struct {
 
 func newNetwork(t *testing.T) *testNetwork {
 	t.Parallel()
+	return newSerialNetwork(t)
+}
+
+// newSerialNetwork is for a test that moves the clock of the whole process.
+func newSerialNetwork(t *testing.T) *testNetwork {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
 	t.Cleanup(cancel)
 	return &testNetwork{Network: fixture.New(t, testSchema), t: t, ctx: ctx}

@@ -130,7 +130,10 @@ func Start(cfg Config) (*Service, error) {
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	if cfg.Archive != "" {
-		s.restore()
+		if err := s.restore(); err != nil {
+			s.cancel()
+			return nil, err
+		}
 		s.running.Go(s.keepSaving)
 	}
 	s.warmAt = clock.Now().Add(cfg.WarmUp)

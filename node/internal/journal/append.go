@@ -128,7 +128,8 @@ func (j *Journal) write(typ string, entries []entry) (taken int, err error) {
 	case err != nil && len(s.feeds) == 0:
 		j.delete(s)
 	case err != nil, used >= j.segmentBytes:
-		// After a failed sync, the file's pages in memory are not to be built on.
+		// After a failed sync, the file's pages in memory are not to be built on. Once
+		// sealed, it is checked before it is next read.
 		s.seal()
 	}
 	return taken, err
@@ -179,7 +180,7 @@ func (j *Journal) growth() int { return int(j.segmentBytes / 4) }
 
 func (j *Journal) create(path string, growth int, fill func(*bolt.Tx) error) (*file, error) {
 	if _, err := os.Stat(j.config.Dir); err != nil {
-		if err := os.MkdirAll(j.config.Dir, 0o700); err != nil {
+		if err := statefile.MakeDir(j.config.Dir); err != nil {
 			return nil, err
 		}
 		if err := statefile.SyncDir(filepath.Dir(j.config.Dir)); err != nil {

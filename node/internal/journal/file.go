@@ -8,12 +8,12 @@ import (
 	"hash/crc32"
 	"io/fs"
 	"os"
-	"syscall"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/boltfile"
+	"github.com/hedgerow-p2p/hedgerow/internal/oserr"
 	"github.com/hedgerow-p2p/hedgerow/internal/statefile"
 )
 
@@ -45,14 +45,9 @@ var (
 
 var errFormat = errors.New("written by a newer release")
 
-// isDamage tells a fault in a file's content from one of the moment, such as a
-// full disk or too many open files.
-func isDamage(err error) bool {
-	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		return errno == syscall.EIO || errors.Is(err, fs.ErrNotExist)
-	}
-	return err != nil && !errors.Is(err, errFormat)
-}
+// isDamage reports whether a file has failed a check, or has gone. Any other error,
+// such as that of a write, says nothing against the events that the file holds.
+func isDamage(err error) bool { return boltfile.IsDamage(err) || errors.Is(err, fs.ErrNotExist) }
 
 // A file is an open bbolt database.
 type file struct {
@@ -69,7 +64,7 @@ func openFile(path string, flags int) (*file, error) {
 	f := &file{}
 	options := &bolt.Options{ReadOnly: flags == os.O_RDONLY, Timeout: time.Second}
 	options.OpenFile = func(path string, _ int, mode os.FileMode) (_ *os.File, err error) {
-		f.os, err = os.OpenFile(path, flags, mode)
+		f.os, err = statefile.OpenFile(path, flags, mode)
 		return f.os, err
 	}
 	err := boltfile.Contain(func() (err error) {
@@ -90,8 +85,17 @@ func (f *file) close() {
 	}
 }
 
+// view takes an error of read for a fault in the content that it has checked.
 func (f *file) view(read func(*bolt.Tx) error) error {
-	return boltfile.Contain(func() error { return f.db.View(read) })
+	return boltfile.Contain(func() error {
+		return f.db.View(func(tx *bolt.Tx) error {
+			err := read(tx)
+			if err == nil || errors.Is(err, errFormat) {
+				return err
+			}
+			return boltfile.Damage(err)
+		})
+	})
 }
 
 // update returns once the change is on the disk.
@@ -105,12 +109,19 @@ func (f *file) update(write func(*bolt.Tx) error) error {
 }
 
 // checkFile comes before a file is first read, in all but the buckets to skip.
-func checkFile(path string, skip ...[]byte) error { return boltfile.Check(path, time.Second, skip...) }
+func checkFile(path string, skip ...[]byte) error {
+	err := boltfile.Check(path, time.Second, skip...)
+	if oserr.IsBadDisk(err) {
+		// Otherwise one bad sector would keep the node from starting.
+		return boltfile.Damage(err)
+	}
+	return err
+}
 
 // viewFile maps a file only while it is read.
 func viewFile(path string, read func(*bolt.Tx) error) error {
 	if info, err := os.Stat(path); err == nil && info.Size() == 0 {
-		return errors.New("it is empty") // bbolt would take it for a new one
+		return boltfile.Damage(errors.New("it is empty")) // bbolt would take it for a new one
 	}
 	f, err := openFile(path, os.O_RDONLY)
 	if err != nil {

@@ -19,13 +19,13 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/oserr"
 )
 
 const (
@@ -133,7 +133,7 @@ func Open(config Config) (*Journal, error) {
 		} else if errors.Is(err, errFormat) {
 			return nil, fmt.Errorf("%s was %w; use that release, or delete %s", path, err, config.Dir)
 		} else if err != nil {
-			return nil, fmt.Errorf("cannot read the event log: %w", err)
+			return nil, fmt.Errorf("cannot read %s, a part of the event log: %w", path, err)
 		}
 	}
 	return j, nil
@@ -248,7 +248,7 @@ func (j *Journal) Held(id feed.ID) dissemination.Range {
 
 // explain gives a failed write its next step.
 func (j *Journal) explain(err error) error {
-	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+	if oserr.IsDiskFull(err) {
 		return fmt.Errorf("cannot write the event log in %s: the disk is full; free some space, or lower --retain-bytes", j.config.Dir)
 	}
 	return fmt.Errorf("cannot write the event log in %s: %w; check that folder and its disk", j.config.Dir, err)

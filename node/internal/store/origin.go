@@ -10,6 +10,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/statefile"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -25,7 +26,7 @@ var ErrNoHome = errors.New("give the folder of a node that joined its own networ
 // Borrow gives dir the identity in homeDir, sealed if that is, unless dir has
 // joined a network. A node may be running in homeDir.
 func Borrow(dir, homeDir string) error {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := statefile.MakeDir(dir); err != nil {
 		return err
 	}
 	s := &Store{path: filepath.Join(dir, fileName)}
@@ -34,7 +35,7 @@ func Borrow(dir, homeDir string) error {
 		return nil // Open says so.
 	}
 	if err != nil {
-		return s.damaged(err)
+		return s.cannotOpen(err)
 	}
 	err = db.Update(func(tx *bolt.Tx) error {
 		if first, _ := tx.Cursor().First(); first == nil {
@@ -93,7 +94,7 @@ func viewSnapshot(path, temp string, view func(*bolt.Tx) error) error {
 			continue
 		}
 		defer os.Remove(temp)
-		if err := os.WriteFile(temp, data, 0o600); err != nil {
+		if err := statefile.Write(temp, data); err != nil {
 			return err
 		}
 		db, err := openFile(temp, true)

@@ -140,7 +140,7 @@ func (s *Store) rewrite(sealed *tpm.Sealed) error {
 	}
 	temp := path + ".new"
 	_ = os.Remove(temp)
-	next, err := bolt.Open(temp, 0o600, nil)
+	next, err := bolt.Open(temp, 0o600, &bolt.Options{OpenFile: statefile.OpenFile})
 	if err != nil {
 		return err
 	}

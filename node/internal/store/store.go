@@ -19,6 +19,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/boltfile"
+	"github.com/hedgerow-p2p/hedgerow/internal/oserr"
 	"github.com/hedgerow-p2p/hedgerow/internal/statefile"
 	"github.com/hedgerow-p2p/hedgerow/internal/tpm"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -66,7 +67,7 @@ func Exists(dir string) bool {
 // Open opens a folder's store. A new one gets a new identity, which is sealed
 // before it is written if how says so. A sealed one is opened by how.TPM.
 func Open(dir string, how Sealing) (*Store, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := statefile.MakeDir(dir); err != nil {
 		return nil, err
 	}
 	s := &Store{path: filepath.Join(dir, fileName)}
@@ -78,7 +79,7 @@ func Open(dir string, how Sealing) (*Store, error) {
 		return nil, errInUse
 	}
 	if err != nil {
-		return nil, s.damaged(err)
+		return nil, s.cannotOpen(err)
 	}
 	// The lock may have come free because its holder moved to a new file.
 	if after, _ := os.Stat(s.path); before != nil && !os.SameFile(before, after) {
@@ -100,7 +101,18 @@ func openFile(path string, readOnly bool) (*bolt.DB, error) {
 	if err := boltfile.Check(path, lockTimeout); err != nil {
 		return nil, err
 	}
-	return bolt.Open(path, 0o600, &bolt.Options{ReadOnly: readOnly, Timeout: lockTimeout})
+	return bolt.Open(path, 0o600, &bolt.Options{ReadOnly: readOnly, Timeout: lockTimeout, OpenFile: statefile.OpenFile})
+}
+
+// cannotOpen advises giving up the identity only if the file is at fault.
+func (s *Store) cannotOpen(cause error) error {
+	switch {
+	case boltfile.IsDamage(cause):
+		return s.damaged(cause)
+	case oserr.IsDiskFull(cause):
+		return fmt.Errorf("cannot write %s: the disk is full; free some space", s.path)
+	}
+	return fmt.Errorf("cannot open %s: %w; check its owner, its disk and this process's limits", s.path, cause)
 }
 
 func (s *Store) damaged(cause error) error {
@@ -151,13 +163,13 @@ func (s *Store) Identity() ed25519.PrivateKey { return s.key }
 func (s *Store) get(key []byte, into proto.Message) (found bool, err error) {
 	err = s.db.View(func(tx *bolt.Tx) error {
 		value := tx.Bucket(metaBucket).Get(key)
+		if err := wire.Unmarshal(value, into); err != nil {
+			return s.damaged(err)
+		}
 		found = value != nil
-		return wire.Unmarshal(value, into)
+		return nil
 	})
-	if err != nil {
-		return false, s.damaged(err)
-	}
-	return found, nil
+	return found, err
 }
 
 // Membership returns the network that the node has joined, as an invite without
@@ -199,14 +211,14 @@ func (s *Store) Keys(purpose ...string) (*wire.KeyResponse, error) {
 			return nil
 		}
 		plain, err := s.box.Open(nil, nil, value, key)
-		if err != nil {
-			return err
+		if err == nil {
+			err = wire.Unmarshal(plain, keys)
 		}
-		return wire.Unmarshal(plain, keys)
+		if err != nil {
+			return s.damaged(err)
+		}
+		return nil
 	})
-	if err != nil {
-		err = s.damaged(err)
-	}
 	return keys, err
 }
 
