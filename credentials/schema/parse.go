@@ -21,7 +21,10 @@ const (
 	// MaxAttributes is the most that a type may have.
 	MaxAttributes = 64
 	// maxRouted bounds the size of every event's tags and lock.
-	maxRouted     = 16
+	maxRouted = 16
+	// MaxTrees is the most trees that a schema gives rise to. A string with both
+	// "prefix" and "suffix" has two, and any other routed attribute has one.
+	MaxTrees      = maxTypes * maxRouted * 2
 	defaultRetain = time.Hour
 	// MaxRetain is the longest that a type's events may be kept.
 	MaxRetain = 366 * 24 * time.Hour

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
@@ -17,7 +18,10 @@ import (
 const (
 	// MaxRootSlots bounds a member's root records, withdrawals included.
 	MaxRootSlots = 1024
-	// BulletinSlot is that of a key server's bulletin.
+	// MaxRelayRootSlots bounds those of a relay, which also has a seat in every tree.
+	MaxRelayRootSlots = MaxRootSlots + schema.MaxTrees
+	// BulletinSlot is that of a key server's bulletin. A key server is never a relay,
+	// so none of its roots can have this slot.
 	BulletinSlot = MaxRootSlots
 	// RootTTL is the longest that a root record lasts.
 	RootTTL = 5 * time.Minute
@@ -29,6 +33,14 @@ const (
 	// the retention of its last possible event.
 	FeedMargin = 10 * time.Minute
 )
+
+// RootSlots returns how many root records a relay, or any other member, may have.
+func RootSlots(relay bool) int {
+	if relay {
+		return MaxRelayRootSlots
+	}
+	return MaxRootSlots
+}
 
 // FeedExpiry returns when the records of an epoch's feeds end.
 func FeedExpiry(epochEnds time.Time, retain time.Duration) time.Time {

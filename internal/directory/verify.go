@@ -86,8 +86,8 @@ func RootExpiry(author *cert.Member, root *wire.RootRecord, made time.Time) time
 
 func verifyRoot(r *Record, body *wire.Record) (*Root, error) {
 	root, request := body.GetRoot(), body.GetRoot().GetRequest()
-	if root.GetSlot() >= MaxRootSlots {
-		return nil, fmt.Errorf("%w: slot %d, but a member has %d slots for roots", drops.OverLimit, root.GetSlot(), MaxRootSlots)
+	if slots := RootSlots(r.Author.Relay); root.GetSlot() >= uint32(slots) {
+		return nil, fmt.Errorf("%w: slot %d, but the member has %d slots for roots", drops.OverLimit, root.GetSlot(), slots)
 	}
 	if r.Expires.After(RootExpiry(r.Author, root, time.Unix(0, r.Version))) {
 		return nil, fmt.Errorf("%w: a root may outlast neither %s nor its author's statement", drops.NotPermitted, RootTTL)

@@ -54,6 +54,15 @@ func TestVerify(t *testing.T) {
 		t.Errorf("feed: %+v", r.Feed)
 	}
 
+	relays := func(slot uint32) *wire.SignedRecord {
+		signed := sign(ann, root(now, func(r *wire.Record) { r.GetRoot().Slot = slot }))
+		signed.Statement = ann.Statement(epoch, func(s *wire.Statement) { s.Relay = true })
+		return signed
+	}
+	if _, err := verify(relays(MaxRelayRootSlots-1), now); err != nil {
+		t.Errorf("a relay's last slot: %v", err)
+	}
+
 	stranger := sign(ann, root(now, same))
 	stranger.Statement = fixture.New(t, testSchema).Member("ann").Statement(epoch)
 	immortal := feedOf(ann)
@@ -72,6 +81,7 @@ func TestVerify(t *testing.T) {
 		"another's request":  {edited(func(r *wire.Record) { r.GetRoot().Request.Peer = []byte(bob.Peer) }), now, drops.Forged},
 		"type not granted":   {edited(func(r *wire.Record) { r.GetRoot().Request.Type = "flood" }), now, drops.NotPermitted},
 		"slot past the cap":  {edited(func(r *wire.Record) { r.GetRoot().Slot = MaxRootSlots }), now, drops.OverLimit},
+		"past a relay's cap": {relays(MaxRelayRootSlots), now, drops.OverLimit},
 		"too long a life":    {edited(func(r *wire.Record) { r.Expires++ }), now, drops.NotPermitted},
 		"too long a feed":    {sign(ann, immortal), now, drops.NotPermitted},
 		"too large":          {edited(func(r *wire.Record) { r.Contact = make([]byte, wire.MaxRecord) }), now, drops.Oversized},

@@ -15,7 +15,8 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/overlay"
 )
 
-// maxSeats lets every seat of a peer be a root at once.
+// maxSeats bounds the seats that a peer holds for its users. A relay has one more
+// in each tree, and the directory lets all of a peer's seats be roots at once.
 const maxSeats = directory.MaxRootSlots
 
 // ErrTooManySeats refuses a subscription that would pass the limit on seats.
@@ -79,20 +80,14 @@ type share struct {
 
 // Subscribe starts a subscription, or gives it new keys: one set for each epoch
 // that it should still hold, oldest first. Seats are taken and left to suit.
-// Keys without seats pass over their epoch. Only the first call reads options.
-// The space may grow from call to call.
+// Keys without seats pass over their epoch. Every call must give the same
+// options. The space may grow from call to call.
 func (p *Peer) Subscribe(id SubscriptionID, space *credentials.Space, keys []*wire.ReaderKeys, options Options) error {
 	shares, err := p.sharesOf(space, keys)
 	if err != nil {
 		return err
 	}
-	needed := len(p.seats)
-	for _, sh := range shares {
-		if p.findSeat(space, sh.credential) == nil {
-			needed++
-		}
-	}
-	if needed > maxSeats {
+	if !options.Keep && !p.hasRoomFor(space, shares) {
 		return ErrTooManySeats
 	}
 	sub := p.subscriptions[id]
@@ -129,6 +124,22 @@ func (p *Peer) Subscribe(id SubscriptionID, space *credentials.Space, keys []*wi
 		p.removeTap(t)
 	}
 	return nil
+}
+
+// hasRoomFor reports whether the seats that a user's subscription needs are within the limit.
+func (p *Peer) hasRoomFor(space *credentials.Space, shares []*share) bool {
+	needed := 0
+	for _, s := range p.seats {
+		if !slices.ContainsFunc(s.taps, func(t *tap) bool { return t.subscription.Keep }) {
+			needed++
+		}
+	}
+	for _, sh := range shares {
+		if p.findSeat(space, sh.credential) == nil {
+			needed++
+		}
+	}
+	return needed <= maxSeats
 }
 
 func (sub *subscription) start(credential credentials.Credential, sibling dissemination.Tap) dissemination.Start {

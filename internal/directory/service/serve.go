@@ -18,7 +18,7 @@ import (
 
 const (
 	// maxPuts fits all the records that a member may have, and a batch.
-	maxPuts = directory.MaxRootSlots + directory.MaxFeedsPerMember + maxBatch
+	maxPuts = directory.MaxRelayRootSlots + directory.MaxFeedsPerMember + maxBatch
 
 	// Each member has a budget, of which a request and a record cost 1 each.
 	budgetPerSecond = 256
