@@ -51,8 +51,9 @@ func (r *Router) audit(reader *reader) {
 // tap last knew the directory.
 func (r *Router) wasOutOfTouch(reader *reader) bool {
 	tap := reader.tap
-	away, retained := r.synced.Sub(tap.touched), r.catalog.retainedFrom(reader.hub.typ, tap.touched)
-	if away > 0 {
+	// Records expire by the wall clock. The monotonic one stops while a machine sleeps.
+	away, retained := r.synced.Round(0).Sub(tap.touched), r.catalog.retainedFrom(reader.hub.typ, tap.touched)
+	if r.synced.After(tap.touched) {
 		tap.touched = r.synced
 	}
 	return away > retained+RecordMargin
@@ -115,8 +116,9 @@ func (r *Router) checkpoint(reader *reader) {
 	if !tap.durable {
 		return
 	}
-	point := Checkpoint{Time: tap.since, Positions: map[feed.ID]uint64{}}
-	if known := tap.touched.Add(-recordLag); known.After(point.Time) {
+	// A checkpoint outlives the process, so only its wall reading means anything.
+	point := Checkpoint{Time: tap.since.Round(0), Positions: map[feed.ID]uint64{}}
+	if known := tap.touched.Round(0).Add(-recordLag); known.After(point.Time) {
 		point.Time = known
 	}
 	for _, c := range reader.cursors {

@@ -110,7 +110,7 @@ func (r *Router) noteHead(t *track, b *feed.Batch) {
 	if t.head = b.Head(); b.Last() > k.last {
 		k.last = b.Last()
 		if t.live && r.now.After(k.alive) {
-			k.alive = r.now
+			k.alive = r.now.Round(0) // A silence goes on while this machine sleeps.
 		}
 	}
 	k.closed = k.closed || b.Final

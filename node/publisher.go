@@ -272,7 +272,7 @@ func (p *publisher) keepCurrent() {
 		p.foresee(out)
 		signed := out.signed.Load()
 		paused := signed == seen && signed != recorded
-		if seen = signed; !paused && clock.Now().Before(due) && p.inForce(out, clock.Now()) {
+		if seen = signed; !paused && clock.Until(due) > 0 && p.inForce(out, clock.Now()) {
 			continue
 		}
 		recorded, due = signed, clock.Now().Add(directory.FeedRefresh)

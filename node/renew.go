@@ -105,10 +105,9 @@ func (n *Node) keepRenewing(ctx context.Context, held func() credentials.Epoch, 
 
 // awaitRenewal returns when it is due, or the keys held have been voided.
 func (n *Node) awaitRenewal(ctx context.Context, held credentials.Epoch, due time.Time) {
-	for news := n.news.Load(); clock.Now().Before(due) && held.Generation >= news.Rotations.Generation(); news = n.news.Load() {
+	for news := n.news.Load(); clock.Until(due) > 0 && held.Generation >= news.Rotations.Generation(); news = n.news.Load() {
 		select {
-		// Timers stand still while a machine sleeps, so look at the clock often.
-		case <-time.After(min(clock.Until(due), time.Minute)):
+		case <-time.After(min(clock.Until(due), clock.WakeInterval)):
 		case <-news.outdated:
 		case <-ctx.Done():
 			return

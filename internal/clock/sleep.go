@@ -5,11 +5,18 @@ import (
 	"time"
 )
 
-// Sleep waits for d or the end of ctx, and reports whether ctx is still live.
+// WakeInterval is the longest that a timer may be set for, if what it waits for
+// can fall due while the machine sleeps. Go's timers stand still meanwhile.
+const WakeInterval = time.Second
+
+// Sleep waits for d or the end of ctx, and reports whether ctx is still live. Time
+// for which the machine is asleep counts toward d.
 func Sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
+	for end := Now().Add(d); d > 0 && ctx.Err() == nil; d = Until(end) {
+		select {
+		case <-time.After(min(d, WakeInterval)):
+		case <-ctx.Done():
+		}
 	}
 	return ctx.Err() == nil
 }
