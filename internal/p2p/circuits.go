@@ -18,6 +18,7 @@ import (
 	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 )
 
@@ -40,6 +41,8 @@ const (
 	// These protect the connections that a reservation, or a circuit in use, rests on.
 	circuitTag = "hedgerow-circuit"
 	carrierTag = "hedgerow-carrier"
+	// libp2p's relay gives this tag to each peer that has a reservation.
+	reservationTag = "relay-reservation"
 )
 
 var errNoRelay = errors.New("it is not a relay")
@@ -67,10 +70,31 @@ func (g *Gate) ServeCircuits() error {
 	g.protocols[circuitv2.ProtoIDv2Hop], g.protocols[circuitv2.ProtoIDv2Stop] = true, true
 	g.mu.Unlock()
 	g.workers.Go(func() {
-		<-g.ctx.Done()
+		g.protectReservations()
 		_ = service.Close()
 	})
 	return nil
+}
+
+// protectReservations keeps the connections of members that have a reservation
+// here from being trimmed, until the gate is closed. libp2p's tag only has them
+// trimmed last, and a reservation ends with its connection.
+func (g *Gate) protectReservations() {
+	manager, holders := g.host.ConnManager(), []peer.ID(nil)
+	for running := true; running; {
+		running = clock.Sleep(g.ctx, reviewEvery)
+		holds := func(p peer.ID) bool {
+			info := manager.GetTagInfo(p)
+			return running && info != nil && info.Tags[reservationTag] > 0 && g.Member(p) != nil
+		}
+		for _, p := range slices.DeleteFunc(holders, holds) {
+			manager.Unprotect(p, reservationTag)
+		}
+		holders = slices.DeleteFunc(g.host.Network().Peers(), func(p peer.ID) bool { return !holds(p) })
+		for _, p := range holders {
+			manager.Protect(p, reservationTag)
+		}
+	}
 }
 
 func (g *Gate) handles(id protocol.ID) bool { return slices.Contains(g.host.Mux().Protocols(), id) }
@@ -151,7 +175,7 @@ func (r *Reach) keepCircuits(ctx context.Context) {
 	g := r.gate
 	for id, c := range r.circuits {
 		lost := r.verdict != Private || c.conn.IsClosed() || g.Member(id) == nil
-		if lost || time.Now().After(c.renewAt) && r.reserve(ctx, id) != nil {
+		if lost || clock.Until(c.renewAt) <= 0 && r.reserve(ctx, id) != nil {
 			delete(r.circuits, id)
 			g.host.ConnManager().Unprotect(id, circuitTag)
 		}
@@ -207,7 +231,7 @@ func (r *Reach) reserve(ctx context.Context, id peer.ID) error {
 		r.used = append(r.used[max(0, len(r.used)+1-maxRelays):], id)
 	}
 	g.host.ConnManager().Protect(id, circuitTag)
-	r.circuits[id] = &circuit{name: member.Name, conn: conn, addrs: circuitAddrs(id, g.contacts.get(id).addrs), renewAt: time.Now().Add(renewEvery)}
+	r.circuits[id] = &circuit{name: member.Name, conn: conn, addrs: circuitAddrs(id, g.contacts.get(id).addrs), renewAt: clock.Now().Add(renewEvery)}
 	return nil
 }
 

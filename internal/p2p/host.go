@@ -35,11 +35,18 @@ const (
 	maxConnsPerSubnet = 512 // an IPv4 address or an IPv6 /56
 	maxStreams        = 65536
 	maxStreamsPerPeer = 256
-	maxBuffered       = 4 << 30 // bytes promised to senders as stream windows
+
+	// libp2p counts as memory the receive windows that it promises to senders,
+	// although they take none until data waits in them. A TCP stream is refused
+	// unless its first window fits. Windows may grow into three fifths of a limit,
+	// so each limit must leave two fifths for the first windows of all streams.
+	firstWindow        = 256 << 10
+	maxPromised        = maxStreams * firstWindow * 5 / 2
+	maxPromisedPerPeer = maxStreamsPerPeer * firstWindow * 4
 
 	connsPerSubnetPerSecond = 64
 
-	// Above trimAbove connections, those without a link are closed down to trimTo.
+	// Above trimAbove connections, those that nothing protects are closed down to trimTo.
 	trimAbove = 2048
 	trimTo    = 1536
 )
@@ -49,6 +56,13 @@ type ownHost struct {
 	host.Host
 	// takeCircuit accepts a connection that a relay brings. A Reach serves it.
 	takeCircuit network.StreamHandler
+	// stopWatching ends the watch for the machine's sleep.
+	stopWatching func()
+}
+
+func (h *ownHost) Close() error {
+	h.stopWatching()
+	return h.Host.Close()
 }
 
 // A circuitClientHost holds back the handler of libp2p's circuit transport.
@@ -93,6 +107,10 @@ func NewHost(key ed25519.PrivateKey, listen, announce []ma.Multiaddr, more ...li
 		libp2p.Security(tls.ID, tls.New),
 		libp2p.Muxer(yamux.ID, &muxer),
 		libp2p.SwarmOpts(swarm.WithDialRanker(rankDials)),
+		// After 100 failed dials, as in any outage, libp2p would refuse UDP or IPv6
+		// to all peers. Holes are punched over UDP.
+		libp2p.UDPBlackHoleSuccessCounter(nil),
+		libp2p.IPv6BlackHoleSuccessCounter(nil),
 		libp2p.ResourceManager(resources),
 		libp2p.ConnectionManager(conns),
 		// libp2p is content if one address works, so listening is done below.
@@ -111,7 +129,7 @@ func NewHost(key ed25519.PrivateKey, listen, announce []ma.Multiaddr, more ...li
 	if err != nil {
 		return nil, fmt.Errorf("start libp2p: %w", err)
 	}
-	h := &ownHost{Host: basic}
+	h := &ownHost{Host: basic, stopWatching: hangUpAfterSleep(basic.Network())}
 	if err := client.AddTransport(circuitClientHost{basic, &h.takeCircuit}, upgrader); err != nil {
 		h.Close()
 		return nil, fmt.Errorf("start libp2p: %w", err)
@@ -137,9 +155,9 @@ func listenOn(h host.Host, addr ma.Multiaddr) error {
 
 func newResourceManager() (network.ResourceManager, error) {
 	limits := rcmgr.PartialLimitConfig{
-		System:      rcmgr.ResourceLimits{Conns: maxConns, Streams: maxStreams, Memory: maxBuffered},
+		System:      rcmgr.ResourceLimits{Conns: maxConns, Streams: maxStreams, Memory: maxPromised},
 		Transient:   rcmgr.ResourceLimits{ConnsInbound: maxHandshakes},
-		PeerDefault: rcmgr.ResourceLimits{Conns: maxConnsPerPeer, Streams: maxStreamsPerPeer},
+		PeerDefault: rcmgr.ResourceLimits{Conns: maxConnsPerPeer, Streams: maxStreamsPerPeer, Memory: maxPromisedPerPeer},
 	}.Build(rcmgr.InfiniteLimits)
 	arrivals := rate.Limit{RPS: connsPerSubnetPerSecond, Burst: maxConnsPerSubnet}
 	return rcmgr.NewResourceManager(rcmgr.NewFixedLimiter(limits),

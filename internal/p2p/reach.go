@@ -100,10 +100,10 @@ func (r *Reach) run() {
 	ctx := r.gate.ctx
 	defer r.release()
 	for running := true; running; running = clock.Sleep(ctx, reviewEvery) {
-		addrs, now := r.gate.host.Addrs(), time.Now()
-		if !now.Before(r.checkAt) || !SameAddrs(addrs, r.checked) {
+		addrs := r.gate.host.Addrs()
+		if clock.Until(r.checkAt) <= 0 || !SameAddrs(addrs, r.checked) {
 			r.check(ctx, addrs)
-		} else if r.verdict == Private && len(r.circuits) == 0 && !now.Before(r.searchAt) {
+		} else if r.verdict == Private && len(r.circuits) == 0 && clock.Until(r.searchAt) <= 0 {
 			r.look(ctx)
 		}
 		r.keepCircuits(ctx)
@@ -116,7 +116,7 @@ func (r *Reach) run() {
 
 // look asks the witnesses where the peer's connections come from, and for relays.
 func (r *Reach) look(ctx context.Context) {
-	r.searchAt = time.Now().Add(relaySearch)
+	r.searchAt = clock.Now().Add(relaySearch)
 	var relays []peer.ID
 	var observed ma.Multiaddr
 	for _, reply := range r.askWitnesses(ctx, &wire.ReachRequest{}) {
@@ -173,7 +173,7 @@ func (r *Reach) check(ctx context.Context, addrs []ma.Multiaddr) {
 	if verdict != before {
 		r.recheck = firstRecheck
 	}
-	r.checkAt, r.recheck = time.Now().Add(r.recheck), min(2*r.recheck, lastRecheck)
+	r.checkAt, r.recheck = clock.Now().Add(r.recheck), min(2*r.recheck, lastRecheck)
 }
 
 // askWitnesses returns the replies of those that answer.
