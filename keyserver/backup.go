@@ -134,7 +134,7 @@ func restore(dir, path string, options RestoreOptions, now time.Time) (Restored,
 	if err != nil {
 		return Restored{}, err
 	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := statefile.MakeDir(dir); err != nil {
 		return Restored{}, err
 	}
 	lock, err := lockFolder(dir)

@@ -111,7 +111,7 @@ func joinPrimary(ctx context.Context, config Config) error {
 	if self.Addresses, err = fixAddresses(config.Listen, config.Announce); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(config.Dir, 0o700); err != nil {
+	if err := statefile.MakeDir(config.Dir); err != nil {
 		return err
 	}
 	lock, err := lockFolder(config.Dir)

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
-	"os"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/statefile"
 )
@@ -29,7 +28,7 @@ func (m masterSeed) write(path string) error {
 }
 
 func readMasterSeed(path string) (masterSeed, error) {
-	data, err := os.ReadFile(path)
+	data, err := statefile.Read(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return masterSeed{}, missing(path)
 	} else if err != nil {

@@ -24,6 +24,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/credentials/issuer"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/internal/statefile"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -110,7 +111,7 @@ func Init(dir string, options InitOptions) error {
 		return err
 	}
 
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := statefile.MakeDir(dir); err != nil {
 		return err
 	}
 	if err := checkUnused(dir); err != nil {

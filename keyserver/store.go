@@ -44,7 +44,7 @@ type store struct {
 func createStore(path string, initial *settings) error {
 	temp := path + ".new"
 	_ = os.Remove(temp)
-	db, err := bbolt.Open(temp, 0o600, nil)
+	db, err := bbolt.Open(temp, 0o600, &bbolt.Options{OpenFile: statefile.OpenFile})
 	if err != nil {
 		return fmt.Errorf("create %s: %w", path, err)
 	}
@@ -116,20 +116,21 @@ func (s *store) open(writable bool) (db *bbolt.DB, err error) {
 			ReadOnly: !writable,
 			Timeout:  storeTimeout,
 			OpenFile: func(path string, flag int, mode os.FileMode) (*os.File, error) {
-				return os.OpenFile(path, flag&^os.O_CREATE, mode)
+				return statefile.OpenFile(path, flag&^os.O_CREATE, mode)
 			},
 		})
 	}
-	var pathErr *fs.PathError
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, missing(s.path)
 	case errors.Is(err, bbolterrors.ErrTimeout):
 		return nil, fmt.Errorf("another process has held %s for %s; stop it and try again", s.path, storeTimeout)
-	case err != nil && !errors.As(err, &pathErr):
+	case boltfile.IsDamage(err):
 		return nil, damaged(s.path, err)
+	case err != nil:
+		return nil, fmt.Errorf("open %s: %w", s.path, err)
 	}
-	return db, err
+	return db, nil
 }
 
 func (s *store) checkShape(tx *bbolt.Tx) error {

@@ -25,6 +25,8 @@ const (
 	homeCheckInterval = time.Minute
 	// homeTimeout bounds that while there is an earlier passport to fall back on.
 	homeTimeout = 5 * time.Second
+	// passportLife is how long a partner accepts a passport, unless its epoch is shorter.
+	passportLife = 10 * time.Minute
 )
 
 // A courier fetches the passports of a node that has joined a partner network.
@@ -44,6 +46,7 @@ type courier struct {
 	origin   *wire.Origin
 	revision uint64
 	passport *wire.Passport
+	fetched  time.Time
 	// asked is when home was last asked, and trouble why that gave nothing.
 	asked   time.Time
 	trouble error
@@ -138,6 +141,15 @@ func (c *courier) interval() time.Duration {
 	return homeCheckInterval
 }
 
+// lapsed reports whether the passport is too old to count, as after the machine's sleep.
+func (c *courier) lapsed() bool {
+	life := passportLife
+	if m := c.node.membership.Load(); m != nil {
+		life = min(life, m.calendar.Length)
+	}
+	return clock.Since(c.fetched) > life
+}
+
 // show returns a recent passport. While home is out of reach it returns the last,
 // for the partner to judge.
 func (c *courier) show(ctx context.Context) (*wire.Passport, error) {
@@ -148,8 +160,7 @@ func (c *courier) show(ctx context.Context) (*wire.Passport, error) {
 		return nil, fmt.Errorf("%w: %w", client.ErrUnreachable, ctx.Err())
 	}
 	if c.passport != nil {
-		// By the wall clock, which goes on while the machine sleeps.
-		if clock.Since(c.asked.Round(0)).Abs() < c.interval()/2 {
+		if clock.Since(c.asked) < c.interval()/2 && !c.lapsed() {
 			return c.passport, nil
 		}
 		var cancel context.CancelFunc
@@ -163,7 +174,7 @@ func (c *courier) show(ctx context.Context) (*wire.Passport, error) {
 		return nil, fmt.Errorf("in the member's home network: %w", err)
 	}
 	if err == nil {
-		c.passport = passport
+		c.passport, c.fetched = passport, clock.Now()
 	} else if c.trouble == nil {
 		n.log.Warn("cannot renew the member's passport at home", "error", err)
 	}

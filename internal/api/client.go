@@ -10,10 +10,10 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
-	"syscall"
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
+	"github.com/hedgerow-p2p/hedgerow/internal/oserr"
 )
 
 // ErrStopped means that the node closed or died while in use.
@@ -122,7 +122,7 @@ func connectionError(ctx context.Context, err error) error {
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNREFUSED):
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), oserr.IsPeerGone(err):
 		return ErrStopped
 	}
 	return fmt.Errorf("talking to the node: %w", err)
