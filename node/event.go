@@ -47,7 +47,7 @@ func (e Event) read(t *schema.Type) (values schema.Values, attributes []byte, er
 	}
 	if e.Attrs != nil {
 		values, err = t.ReadAttributes(attributes)
-	} else if err = schema.CheckDepth(e.Payload); err == nil {
+	} else if err = schema.CheckReadable(e.Payload); err == nil {
 		values, err = t.ReadEvent(e.Payload)
 	}
 	if field, ok := errors.AsType[*schema.FieldError](err); ok {

@@ -38,5 +38,5 @@ func envelopeOf(d delivery) (envelope api.Envelope, err error) {
 }
 
 func isReadableObject(text []byte) bool {
-	return bytes.HasPrefix(text, []byte("{")) && utf8.Valid(text) && schema.CheckDepth(text) == nil && json.Valid(text)
+	return bytes.HasPrefix(text, []byte("{")) && utf8.Valid(text) && schema.CheckReadable(text) == nil && json.Valid(text)
 }

@@ -28,6 +28,7 @@ func TestAJSONPayloadBesideAttributesArrivesAsData(t *testing.T) {
 		{`{"a":1} {}`, "", `{"a":1} {}`},
 		{"{\"a\":\"\xff\"}", "", "{\"a\":\"\xff\"}"},
 		{nested(10000), "", nested(10000)},
+		{`{"a":"\ud83c"}`, "", `{"a":"\ud83c"}`},
 	} {
 		f.must(f.node.Publish(f.ctx, "quakes", node.Event{Attrs: map[string]any{"mag": 7}, Payload: []byte(c.payload)}))
 		if e := next(api.KindEvent); string(e.Attrs) != `{"mag":7}` || string(e.Data) != c.data || string(e.DataBase64) != c.base64 {

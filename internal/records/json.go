@@ -198,7 +198,7 @@ func (s *scanner) recordOf(line int, text []byte) (Record, error) {
 	if text[0] != '{' {
 		return Record{}, &Error{Line: line, Err: errNotObject}
 	}
-	if err := cmp.Or(s.in.check(text), schema.CheckDepth(text)); err != nil {
+	if err := cmp.Or(s.in.check(text), schema.CheckReadable(text)); err != nil {
 		return Record{}, &Error{Line: line, Err: err}
 	}
 	var compact bytes.Buffer
