@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"strings"
 	"testing"
 	"time"
@@ -229,7 +230,16 @@ func TestAnEventInHandWhenTheContextEndsComesAgain(t *testing.T) {
 	interrupt(sub)
 	takes(t, sub, sent[2:3])
 	check(t, sub.Close())
-	takes(t, resume(), sent[3:])
+
+	// A loop that is running has finished nothing for another.
+	sub = resume()
+	next, stop := iter.Pull2(sub.Events(limited(t)))
+	defer stop()
+	first, _, _ := next()
+	interrupt(sub)
+	if again, err, _ := next(); err != nil || first.Seq != 4 || again.Seq != 5 {
+		t.Errorf("the running loop got %d, and then %d, %v", first.Seq, again.Seq, err)
+	}
 }
 
 func TestANewCursorSurvivesACrashRightAfterReady(t *testing.T) {

@@ -57,8 +57,8 @@ type cursor struct {
 	// lastTicket is the latest to be given out. Those up to lastAsked were offered
 	// for acknowledgement.
 	lastTicket, lastAsked uint64
-	// doubtful has the tickets of loop bodies that ended after their context had.
-	doubtful []uint64
+	// doubtful has the deliveries whose loop bodies ended after their context had.
+	doubtful []delivery
 }
 
 // A handout is an event or gap that the user has, and what waits behind it.
@@ -226,25 +226,30 @@ func (c *cursor) finish(first, last uint64) {
 	signal(c.room)
 }
 
-// doubt notes that the user may or may not have finished with a ticket.
-func (c *cursor) doubt(ticket uint64) {
+// doubt notes that a loop's body may not have finished with a delivery.
+func (c *cursor) doubt(d delivery) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.doubtful = append(c.doubtful, ticket)
-	signal(c.room)
+	c.doubtful = append(c.doubtful, d)
 }
 
-// hasRoom is asked when the user wants more, which shows that it has finished
-// with the doubtful tickets too.
-func (c *cursor) hasRoom() bool {
+// takeDoubtful returns such a delivery, for another loop to try.
+func (c *cursor) takeDoubtful() (d delivery, found bool) {
 	c.mu.Lock()
-	doubtful := c.doubtful
-	c.doubtful = nil
-	c.mu.Unlock()
-	for _, ticket := range doubtful {
-		c.finish(ticket, ticket)
+	defer c.mu.Unlock()
+	if len(c.doubtful) == 0 {
+		return d, false
 	}
-	return !c.full()
+	d, c.doubtful = c.doubtful[0], c.doubtful[1:]
+	return d, true
+}
+
+// finishDoubtful is for a program that reads on after all its loops had ended. It
+// has not been stopped after all, and so has finished with what it had.
+func (c *cursor) finishDoubtful() {
+	for d, found := c.takeDoubtful(); found; d, found = c.takeDoubtful() {
+		c.finish(d.ticket, d.ticket)
+	}
 }
 
 // ask lets an HTTP client acknowledge a ticket.

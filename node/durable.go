@@ -132,7 +132,7 @@ func (n *Node) openCursor(ctx context.Context, name string, fresh store.Cursor, 
 		c.state.Seats = map[credentials.Credential]store.Place{}
 		c.origin.Time = cmp.Or(fresh.Since, clock.Now().Add(-credentials.Skew))
 	case saved.Type != fresh.Type || saved.Filter != fresh.Filter || saved.Publishers != fresh.Publishers:
-		err = invalidf("the durable name %q belongs to %s, and its cursor would skip events of any other type, filter or publishers; choose another name, or %s",
+		err = invalidf("the durable name %q belongs to %s, and its cursor would skip events of any other type, filter or publishers; give the same, choose another name, or %s",
 			name, describeCursor(saved), forgetHint(name))
 	default:
 		c.state = *saved

@@ -16,7 +16,8 @@ const (
 	// A stream that can be resumed keeps its latest envelopes, sent or not. This is
 	// more than the kernel's buffers for a connection usually hold, which a cut may lose.
 	replayBytes = 16 << 20
-	// allReplayBytes is the limit for all of a node's streams together.
+	// Once all of a node's streams together keep allReplayBytes, each keeps only
+	// backlogBytes, so that idle streams cannot leave a new one nothing.
 	allReplayBytes = 256 << 20
 )
 
@@ -113,8 +114,11 @@ func (b *backlog) resize(by int) {
 // isOverLimit spares the last line of a stream that can be resumed, so that a
 // cut in the middle of the largest event loses nothing.
 func (b *backlog) isOverLimit() bool {
-	tooLarge := b.size > b.keep && (b.keep == 0 || len(b.lines) > 1)
-	return tooLarge || b.total.Load() > allReplayBytes
+	keep := b.keep
+	if b.total.Load() > allReplayBytes {
+		keep = min(keep, backlogBytes)
+	}
+	return b.size > keep && (keep == 0 || len(b.lines) > 1)
 }
 
 // trim drops the oldest of the lines that were sent, until the rest fit.

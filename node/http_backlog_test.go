@@ -43,10 +43,11 @@ func TestBacklogOfAnAbsentClientIsBounded(t *testing.T) {
 func TestAllBacklogsTogetherAreBounded(t *testing.T) {
 	var total atomic.Int64
 	var all []*backlog
-	reader, text := make(chan struct{}, 1), make([]byte, replayBytes/2)
+	reader, text := make(chan struct{}, 1), make([]byte, backlogBytes/2)
+	const lines = replayBytes / (backlogBytes / 2)
 	for range allReplayBytes/replayBytes + 1 {
 		b := newBacklog(replayBytes, &total, reader)
-		for id := range uint64(2) {
+		for id := range uint64(lines) {
 			if err := b.add(t.Context(), line{id + 1, text}); err != nil {
 				t.Fatal(err)
 			}
@@ -54,8 +55,9 @@ func TestAllBacklogsTogetherAreBounded(t *testing.T) {
 		}
 		all = append(all, b)
 	}
-	if total.Load() != allReplayBytes || !all[0].rewind(reader, 1) || all[len(all)-1].rewind(reader, 1) {
-		t.Errorf("they hold %d bytes, and only the last should have lost its lines", total.Load())
+	first, last := all[0], all[len(all)-1]
+	if total.Load() != allReplayBytes+backlogBytes || !first.rewind(reader, 1) || last.rewind(reader, 1) || !last.rewind(reader, lines-2) {
+		t.Errorf("they hold %d bytes; only the last should have lost lines, and not its latest", total.Load())
 	}
 	for _, b := range all {
 		b.discard()

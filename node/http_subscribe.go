@@ -16,7 +16,7 @@ import (
 )
 
 var errWhoAcknowledges = errors.New("durable needs ack=true or ack=false. With ack=true the cursor passes only what you " +
-	"acknowledge, by POST /v1/durable/NAME/ack/ACK or Last-Event-ID, so nothing is lost. With ack=false it passes " +
+	"acknowledge by POST /v1/durable/NAME/ack/ACK, so nothing is lost. With ack=false it passes " +
 	"whatever is written to the connection, so a client that stops early loses what it had not read")
 
 // A subscribeRequest is what a client asked for.

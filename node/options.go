@@ -48,8 +48,9 @@ func Since(t time.Time) SubscribeOption {
 //
 // The cursor passes an event or gap once the body of the loop over Events has
 // returned for it. If the loop's context had ended by then, the body may have been
-// cut short, so the cursor waits until the subscription is read again. It is saved
-// each second and by Close, so a crash may repeat events but loses none.
+// cut short. The event then goes to another loop that is running, or else to the
+// name's next subscription, unless the program first starts a new loop. The cursor
+// is saved each second and by Close, so a crash may repeat events but loses none.
 //
 // A name belongs to one type, filter and choice of Publishers until Forget;
 // another gives ErrInvalid. While one subscription has the name, a second gets

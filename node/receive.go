@@ -31,6 +31,11 @@ type delivery struct {
 // events.
 func (s *Subscription) Events(ctx context.Context) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
+		alone := s.loops.Add(1) == 1
+		defer s.loops.Add(-1)
+		if alone && s.cursor != nil && ctx.Err() == nil {
+			s.cursor.finishDoubtful()
+		}
 		for {
 			d, err := s.next(ctx)
 			if err != nil {
@@ -70,7 +75,9 @@ func (s *Subscription) offer(ctx context.Context, d delivery, yield func(Event, 
 		s.cursor.finish(d.ticket, d.ticket)
 	} else {
 		// The body may have given up halfway, as when its program got a signal.
-		s.cursor.doubt(d.ticket)
+		s.cursor.doubt(d)
+		signal(s.inbox.filled)
+		signal(s.cursor.room)
 	}
 	return more
 }
@@ -88,13 +95,20 @@ func (s *Subscription) next(ctx context.Context) (delivery, error) {
 	}
 	defer func() { <-in.turn }()
 	for {
-		var awaited <-chan struct{}
 		switch {
 		case s.live.Err() != nil:
 			return delivery{}, context.Cause(s.live)
 		case ctx.Err() != nil:
 			return delivery{}, ctx.Err()
-		case s.cursor != nil && !s.cursor.hasRoom():
+		}
+		if s.cursor != nil {
+			if d, found := s.cursor.takeDoubtful(); found {
+				return d, nil
+			}
+		}
+		var awaited <-chan struct{}
+		switch {
+		case s.cursor != nil && s.cursor.full():
 			awaited = s.cursor.room
 		case in.current != nil:
 			if d, wanted := s.advance(); wanted {

@@ -44,6 +44,8 @@ type Subscription struct {
 	received, opened, filteredOut atomic.Uint64
 	delivered, withheld, gaps     atomic.Uint64
 	inbox                         inbox
+	// loops counts those over Events that are running.
+	loops atomic.Int32
 
 	mu   sync.Mutex
 	keys map[credentials.Epoch]*epochKeys
