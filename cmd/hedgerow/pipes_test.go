@@ -105,22 +105,19 @@ func TestTheNextRunRepeatsWhatADeadReaderMayHaveLeft(t *testing.T) {
 	}
 }
 
-func TestTheNextRunSkipsWhatTheReaderHadFinished(t *testing.T) {
+func TestTheNextRunRepeatsWhatAReaderHadReadAhead(t *testing.T) {
+	const used, ahead = 3000, 1500
 	s, publish := newPublishing(t)
-	events := numberedEvents(30)
-	publish(events[:10]...)
+	events := numberedEvents(6000)
+	publish(events...)
 	sub, reader := s.into(pipe, durableSub("d")...)
-	for i := 0; i < 20; i += 10 {
-		size := len(lines(events[i : i+10]))
-		sub.holds(reader, size)
-		must(reader.Read(make([]byte, size)))
-		publish(events[i+10 : i+20]...)
-	}
-	sub.holds(reader, len(lines(events[20:])))
+	must(io.ReadFull(reader, make([]byte, len(lines(events[:used+ahead])))))
 	must(0, reader.Close())
 	sub.exits(exitDone)
-	// The reader came back for more after the first ten, but not after the second.
-	s.start(durableSub("d", "--count", "20", "--timeout", "20s")...).exits(exitDone).printed(events[10:]...)
+	next := s.start(durableSub("d", "--count", "1")...).exits(exitDone)
+	if first := slices.Index(events, strings.TrimSpace(next.stdout.String())); first <= 0 || first > used {
+		t.Errorf("the next run starts with event %d, and the reader had used %d", first, used)
+	}
 }
 
 func TestARunThatEndsByItselfWaitsForItsReader(t *testing.T) {
@@ -150,9 +147,6 @@ func TestARunThatEndsByItselfWaitsForItsReader(t *testing.T) {
 		sub.exits(exitDone)
 	}
 
-	// A parent may read only once its child has ended, or never.
-	sub, _ = s.into(pipe, durableSub("d", "--count", "5")...)
-	sub.exits(exitDone).says("the next run repeats 5 events")
 	s.start(durableSub("d", "--count", "6", "--timeout", "20s")...).exits(exitDone).printed(events[6:]...)
 }
 

@@ -169,11 +169,14 @@ func readPipe(ctx context.Context, options records.Options, text io.Reader, t *s
 	return func(yield func(records.Record, error) bool) {
 		pipe := stdio.NewInput(ctx, text)
 		for record, err := range options.Read(pipe, t) {
-			if errors.Is(err, stdio.ErrInterrupted) {
-				if strings.IndexByte("\r\n}", pipe.Last()) >= 0 {
-					return
-				}
+			switch {
+			case !errors.Is(err, stdio.ErrInterrupted):
+			case pipe.Overrun():
+				err = leftOver(" while input was still coming, and the rest was not read")
+			case strings.IndexByte("\r\n}", pipe.Last()) < 0:
 				err = leftOver(" in the middle of a line, whose rest was not published")
+			default:
+				return
 			}
 			if !yield(record, err) {
 				return

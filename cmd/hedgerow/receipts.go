@@ -13,14 +13,14 @@ import (
 
 const (
 	// receiptInterval lets a burst of events share one acknowledgement.
-	receiptInterval = 20 * time.Millisecond
+	receiptInterval = 10 * time.Millisecond
 	receiptTimeout  = 5 * time.Second
 )
 
 // receipts tell the node which of a durable run's events are safe, so that its
 // cursor passes nothing that only reached a buffer. They go out beside the printing.
 type receipts struct {
-	*stdio.Tracker
+	stdio.Tracker
 	client *api.Client
 	name   string
 	log    *slog.Logger
@@ -68,11 +68,10 @@ func (r *receipts) send() error {
 	return nil
 }
 
-// close follows the last event, and returns once the node knows of all that is
-// safe. complete says that no more events were wanted.
-func (r *receipts) close(complete bool) error {
-	if unread := r.Finish(complete); unread > 0 {
-		r.log.Info("the next run repeats " + plural(unread, "event") + " that may not have been read")
+// close follows the last event, and returns once the node knows of all that is safe.
+func (r *receipts) close() error {
+	if unread := r.Finish(); unread > 0 {
+		r.log.Warn("the next run repeats " + plural(unread, "event") + " that may not have been read")
 	}
 	close(r.closing)
 	r.sender.Wait()

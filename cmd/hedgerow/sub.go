@@ -148,26 +148,23 @@ func (s *subscriber) receive(ctx context.Context, client *api.Client) error {
 	defer hangUp()
 	envelopes := readAheadOf(streaming, client.SubscribeWith(streaming, s.typ, s.filter, s.options))
 	streams := stdio.Of(ctx)
+	defer func() {
+		if streams.Out.CutShort() {
+			s.log.Warn("the reader had stalled, so the last line that it gets may be incomplete")
+		}
+	}()
 	if s.options.Durable == "" {
-		return s.printAll(ctx, envelopes, func(_ api.Envelope, line []byte) error {
-			if len(line) == 0 {
-				return nil
-			}
-			_, err := streams.Out.Write(line)
-			return cmp.Or(err, streams.Out.Err())
-		})
+		return s.printAll(ctx, envelopes, func(_ api.Envelope, line []byte) error { return streams.Out.WriteLine(line) })
 	}
 	receipts := startReceipts(streams.Out, client, s.options.Durable, s.log, streams.Stop)
 	err := s.printAll(ctx, envelopes, func(e api.Envelope, line []byte) error {
-		switch {
-		case e.Kind == api.KindGap && !streams.Err.Flush():
-			return stdio.ErrUnread // The cursor may pass a gap only once its warning is out.
-		case e.Kind == api.KindEvent && s.events+1 == s.count:
-			receipts.AwaitReader()
+		// The cursor may pass a gap only once its warning is out.
+		if e.Kind == api.KindGap && !streams.Err.Flush() {
+			return stdio.ErrUnread
 		}
-		return receipts.Write(line, e.Ack)
+		return receipts.Write(line, e.Ack, e.Kind == api.KindEvent && s.events+1 == s.count)
 	})
-	if closeErr := receipts.close(err == nil); closeErr != nil {
+	if closeErr := receipts.close(); closeErr != nil {
 		return &exitError{exitFailed, closeErr}
 	}
 	return err

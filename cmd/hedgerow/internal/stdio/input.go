@@ -9,11 +9,11 @@ import (
 )
 
 const (
-	// After the command is told to stop, its input is read until it pauses for this
-	// long. One that does not pause ends with a line, once patience has run out or
-	// as much has come as a pipe usually holds.
+	// After the command is told to stop, its input is read until it pauses for
+	// inputPause. One that does not pause ends with the first line after inputGrace.
 	inputPause = 100 * time.Millisecond
-	pipeSize   = 64 << 10
+	inputGrace = 2 * time.Second
+	readSize   = 64 << 10
 )
 
 // ErrInterrupted ends an Input whose command was told to stop.
@@ -42,31 +42,33 @@ type Input struct {
 	buffer []byte
 	// last is the latest byte read.
 	last byte
-	// deadline is set once the command is stopping, and late counts the bytes since.
-	deadline time.Time
-	late     int
-	ended    bool
+	// deadline is set once the command is stopping. The input then ends for one of two reasons.
+	deadline        time.Time
+	paused, overrun bool
 }
 
 // NewInput returns r, made to end with ErrInterrupted after ctx.
 func NewInput(ctx context.Context, r io.Reader) *Input {
-	return &Input{r: r, ctx: ctx, buffer: make([]byte, pipeSize), last: '\n'}
+	return &Input{r: r, ctx: ctx, buffer: make([]byte, readSize), last: '\n'}
 }
 
 // Last returns the latest byte that was read, or a newline if none was.
 func (in *Input) Last() byte { return in.last }
 
+// Overrun reports whether the input was ended while more was still coming.
+func (in *Input) Overrun() bool { return in.overrun }
+
 func (in *Input) Read(p []byte) (int, error) {
 	if in.deadline.IsZero() && in.ctx.Err() != nil {
-		in.deadline = time.Now().Add(patience)
+		in.deadline = time.Now().Add(inputGrace)
 	}
 	size := min(len(p), len(in.buffer))
-	if overdue := time.Since(in.deadline); !in.deadline.IsZero() && (in.late >= pipeSize || overdue > 0) {
-		// What is read cannot be put back, so the end of the line is approached slowly.
+	if overdue := time.Since(in.deadline); !in.deadline.IsZero() && overdue > 0 {
+		// Reading one byte at a time takes no part of the next line.
 		size = min(size, 1)
-		in.ended = in.ended || in.last == '\n' || overdue > inputPause
+		in.overrun = !in.paused && (in.last == '\n' || overdue > inputPause)
 	}
-	if in.ended {
+	if in.paused || in.overrun {
 		return 0, ErrInterrupted
 	}
 	var n int
@@ -77,14 +79,11 @@ func (in *Input) Read(p []byte) (int, error) {
 		n, err = in.r.Read(in.buffer[:size])
 	}()
 	if !await(done, in.ctx.Done(), inputPause) {
-		in.ended = true
+		in.paused = true
 		return 0, ErrInterrupted
 	}
 	if n > 0 {
 		in.last = in.buffer[n-1]
-	}
-	if !in.deadline.IsZero() {
-		in.late += n
 	}
 	return copy(p, in.buffer[:n]), err
 }

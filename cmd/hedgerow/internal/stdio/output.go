@@ -9,8 +9,12 @@ import (
 	"time"
 )
 
-// watchInterval is how often a quiet command looks whether its reader has gone.
-const watchInterval = 100 * time.Millisecond
+const (
+	// watchInterval is how often a quiet command looks whether its reader has gone.
+	watchInterval = 100 * time.Millisecond
+	// atomicWrite is how many bytes every pipe takes either whole or not at all.
+	atomicWrite = 512
+)
 
 // ErrUnread means that some of the output will never be read.
 var ErrUnread = errors.New("nothing reads the output")
@@ -65,6 +69,7 @@ type Output struct {
 
 	watch     sync.Once
 	abandoned atomic.Bool
+	cutShort  atomic.Bool
 	// mu is held during a write.
 	mu sync.Mutex
 }
@@ -86,6 +91,18 @@ func (o *Output) Err() error {
 		return ErrUnread
 	}
 	return nil
+}
+
+// CutShort reports whether the reader may have been left with part of a write.
+func (o *Output) CutShort() bool { return o.cutShort.Load() }
+
+func (o *Output) isStopping() bool {
+	select {
+	case <-o.stopping:
+		return true
+	default:
+		return false
+	}
 }
 
 func (o *Output) hasReader() bool { return o.kind != sink && o.kind != regularFile }
@@ -138,12 +155,25 @@ func (o *Output) Write(p []byte) (int, error) {
 		_, err = o.file.Write(text)
 	}()
 	switch {
-	case !await(done, o.stopping, patience), err != nil && (isBrokenPipe(err) || o.readerIsGone()):
+	case !await(done, o.stopping, patience):
+		o.cutShort.Store(o.kind != pipe || len(p) > atomicWrite)
+		o.abandon()
+	case err != nil && (isBrokenPipe(err) || o.readerIsGone()):
 		o.abandon()
 	case err != nil:
 		return 0, err
 	}
 	return len(p), nil
+}
+
+// WriteLine is Write for a command that must know when a line is discarded.
+func (o *Output) WriteLine(line []byte) error {
+	if len(line) > 0 {
+		if _, err := o.Write(line); err != nil {
+			return err
+		}
+	}
+	return o.Err()
 }
 
 // writeWhole takes back the part of p that was written before a failure, as on a

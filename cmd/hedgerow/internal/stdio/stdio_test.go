@@ -59,8 +59,8 @@ func TestAnInterruptedInputEndsAfterWhatWasOnItsWay(t *testing.T) {
 		least, most int
 	}{
 		"a writer that pauses":   {lines: 3, least: 3, most: 3},
-		"a writer that trickles": {lines: 1000, pause: inputPause / 2, least: 20, most: 22},
-		"a writer that floods":   {lines: 100_000, least: pipeSize / len(line), most: pipeSize/len(line) + 10},
+		"a writer that trickles": {lines: 1000, pause: inputPause / 2, least: 40, most: 42},
+		"a full socket":          {lines: 30_000, least: 30_000, most: 30_000},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			ctx, interrupt := context.WithCancel(t.Context())
@@ -78,7 +78,11 @@ func TestAnInterruptedInputEndsAfterWhatWasOnItsWay(t *testing.T) {
 					}
 				}
 			}()
-			text, err := io.ReadAll(NewInput(ctx, reader))
+			in := NewInput(ctx, reader)
+			text, err := io.ReadAll(in)
+			if in.Overrun() != (c.most < c.lines) {
+				t.Errorf("%s: Overrun is %t", name, in.Overrun())
+			}
 			if lines := strings.Count(string(text), line); !errors.Is(err, ErrInterrupted) || lines < c.least || lines > c.most || len(text)%len(line) != 0 {
 				t.Errorf("%s: got %d lines in %d bytes, and %v", name, lines, len(text), err)
 			}

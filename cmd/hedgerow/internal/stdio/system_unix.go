@@ -26,5 +26,5 @@ func hasHungUp(file *os.File) (hungUp bool) {
 }
 
 // awaitUncounted waits for the reader of an output whose unread bytes cannot be
-// counted. Unix offers no way to.
-func awaitUncounted(*Output) bool { return true }
+// counted. Unix offers no way to, so it only reports whether the reader has kept up.
+func awaitUncounted(o *Output) bool { return o.Err() == nil }

@@ -42,15 +42,15 @@ func hasHungUp(file *os.File) (hungUp bool) {
 // awaitUncounted reports whether the reader soon takes all that is in a pipe,
 // which is what syncing a pipe waits for.
 func awaitUncounted(o *Output) bool {
-	if o.kind != pipe {
-		return true
+	if o.kind != pipe || o.Err() != nil {
+		return o.Err() == nil
 	}
 	synced := make(chan error, 1)
 	go func() { synced <- o.file.Sync() }()
 	select {
 	case err := <-synced:
 		return err == nil
-	case <-time.After(firstReadWait):
+	case <-time.After(startWait):
 		// Any other use of the pipe would wait behind this one.
 		o.abandoned.Store(true)
 		return false
