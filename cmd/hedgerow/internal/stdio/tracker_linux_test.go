@@ -1,7 +1,6 @@
 package stdio
 
 import (
-	"context"
 	"io"
 	"os"
 	"testing"
@@ -22,14 +21,7 @@ type pipeline struct {
 
 func withPipeline(t *testing.T, test func(*pipeline)) {
 	synctest.Test(t, func(t *testing.T) {
-		reader, writer, err := os.Pipe()
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer reader.Close()
-		defer writer.Close()
-		_, streams := Open(context.Background(), writer, io.Discard)
-		defer streams.Stop()
+		_, streams, reader := openPipe(t)
 		test(&pipeline{Tracker: NewTracker(streams.Out), t: t, reader: reader, stop: streams.Stop})
 	})
 }
