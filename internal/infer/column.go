@@ -51,6 +51,8 @@ type column struct {
 	spread
 	withComma    *spread
 	resemblances [len(lookalikes)]resemblance
+	versions     versionResemblance
+	pairs        pairs
 
 	// layouts are those that fit every date so far. bare says that a time had no offset.
 	layouts           []string
@@ -140,6 +142,8 @@ func (c *column) addNumber(f records.Field, random *rand.Rand) bool {
 		for i, l := range lookalikes {
 			c.resemblances[i].add(l, f.Text)
 		}
+		c.versions.add(f.Text)
+		c.pairs.add(f)
 	}
 	return true
 }
@@ -159,6 +163,9 @@ func (c *column) asText() string {
 		if r.holds() {
 			return fmt.Sprintf(remark, r.example, lookalikes[i].what)
 		}
+	}
+	if c.versions.holds() {
+		return fmt.Sprintf(remark, c.versions.example, "a version")
 	}
 	if c.fractions && versionField.MatchString(c.field) {
 		return fmt.Sprintf(remark, c.example.Text, "a version")

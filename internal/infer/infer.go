@@ -95,6 +95,12 @@ func (s *Survey) Propose(typ string, only []string) (Proposal, error) {
 			d.attributes = append(d.attributes, &attribute{column: c, name: names[c], kind: kind, use: schema.Filter, remark: remark})
 		}
 	}
+	if i := slices.IndexFunc(columns, func(c *column) bool { return c.objects }); i >= 0 && len(d.attributes) == 0 {
+		return Proposal{}, fmt.Errorf("no field can be an attribute: %s", strings.TrimSuffix(d.leftOut[i], "."))
+	}
+	if !s.scan.ExpectsDecimalComma() {
+		d.doubtDecimalCommas(s.columns)
+	}
 	if err := s.settleDecimalMarks(d.attributes); err != nil {
 		return Proposal{}, err
 	}

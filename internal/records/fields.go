@@ -85,6 +85,12 @@ func (s *Scan) Fields() iter.Seq2[[]Field, error] {
 	})
 }
 
+// ExpectsDecimalComma reports whether the options say that numbers have a decimal
+// comma, or the table has the semicolons that go with one.
+func (s *Scan) ExpectsDecimalComma() bool {
+	return s.options.Decimal == "comma" || s.rows != nil && string(s.rows.rows.delimiter) == ";"
+}
+
 // DecimalCommas returns the fields in which Read would give a number with two
 // readings its decimal comma, under a schema that has these kinds for its fields.
 // If Read would refuse a number for its decimal mark, it returns that error.

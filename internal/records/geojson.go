@@ -8,13 +8,6 @@ import (
 
 const collectionType = "FeatureCollection"
 
-// newFeatureReader reads the features of the FeatureCollection that lies ahead.
-func newFeatureReader(s *scanner) *arrayReader {
-	r := newArrayReader(s, "features")
-	r.guessed = true
-	return r
-}
-
 // isCollection reports whether a document is a GeoJSON FeatureCollection. If only
 // its start is given, the type may be yet to come, and the first feature decides.
 func isCollection(document []byte, partial bool) bool {

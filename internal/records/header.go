@@ -2,80 +2,54 @@ package records
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-	"unicode"
-
-	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 )
 
-// A look is what a cell seems to be, when no schema says.
-type look int
+// A tally counts the cells of a row that are filled, and those of them that could be names.
+type tally struct{ filled, names int }
 
-const (
-	blankLook look = iota
-	wordLook
-	numberLook
-	// figureLook is that of dates, addresses, truth values and the like.
-	figureLook
-)
-
-func lookOf(cell string) look {
-	cell = strings.TrimSpace(cell)
-	if isMissing(cell) {
-		return blankLook
+func tallyOf(row []string) (t tally) {
+	for _, cell := range row {
+		if strings.TrimSpace(cell) == "" {
+			continue
+		}
+		t.filled++
+		if !isFigure(cell) {
+			t.names++
+		}
 	}
-	if _, _, err := readings(cell, ""); err == nil {
-		return numberLook
-	}
-	_, notTime := (&schema.Attribute{Kind: schema.Time}).ParseLiteral(cell)
-	_, notBoolean := (&schema.Attribute{Kind: schema.Boolean}).ParseLiteral(cell)
-	if notTime == nil || notBoolean == nil || schema.LayoutsFor(cell) != nil ||
-		strings.ContainsFunc(cell, unicode.IsDigit) && !strings.ContainsFunc(cell, unicode.IsLetter) {
-		return figureLook
-	}
-	return wordLook
-}
-
-func allWords(row []string) bool {
-	return !slices.ContainsFunc(row, func(cell string) bool { return strings.TrimSpace(cell) != "" && lookOf(cell) != wordLook })
+	return t
 }
 
 // headerAmong returns the index of the header in a table of some width, or -1.
 // Spreadsheets pad a title to that width, so it goes by the cells that are filled.
 func headerAmong(rows [][]string, width int) int {
-	filled, words, full := make([]int, len(rows)), make([]int, len(rows)), 0
+	tallies, full := make([]tally, len(rows)), 0
 	for i, row := range rows {
-		for _, cell := range row {
-			if cell = strings.TrimSpace(cell); cell != "" {
-				filled[i]++
-				if strings.ContainsFunc(cell, unicode.IsLetter) && !plainNumber.MatchString(cell) {
-					words[i]++
-				}
-			}
-		}
+		tallies[i] = tallyOf(row)
 		if len(row) == width {
-			full = max(full, filled[i])
+			full = max(full, tallies[i].filled)
 		}
 	}
 	if full == 0 {
 		return -1
 	}
-	firstFull := slices.IndexFunc(filled, func(n int) bool { return n == full })
-	// With two columns, a label and its value, such as the day of the export, fill a row too.
-	i := firstFull
-	for full == 2 && i < min(len(rows), maxTitleLines) && (filled[i] < full || !allWords(rows[i])) {
-		i++
-	}
-	// A full row of words, above one with figures, leaves little doubt.
-	if i+1 < len(rows) && words[i] == full && words[i+1] < filled[i+1] {
-		return i
+	firstFull := slices.IndexFunc(tallies, func(t tally) bool { return t.filled == full })
+	// A full row of names, above one with figures, leaves little doubt.
+	if i := slices.Index(tallies, tally{full, full}); 0 <= i && i+1 < len(rows) && tallies[i+1].names < tallies[i+1].filled {
+		// With two columns, a label and its value, such as the day of the export, may fill
+		// a row above it. One that looks like the row below shows that the table has begun.
+		begun := slices.ContainsFunc(rows[:i], func(row []string) bool { return slices.EqualFunc(row, rows[i+1], sameLook) })
+		if i == firstFull || full == 2 && i <= maxTitleLines && !begun {
+			return i
+		}
 	}
 	for i, row := range rows[:firstFull+1] {
 		// A column of row labels often has no heading.
-		labelled := len(row) == width && width > 1 && row[0] == "" && words[i] == width-1
-		if labelled || (len(row) == width || i == firstFull) && 2*words[i] >= full && 2*filled[i] > full {
+		t := tallies[i]
+		labelled := len(row) == width && width > 1 && row[0] == "" && t.names == width-1
+		if labelled || (len(row) == width || i == firstFull) && 2*t.names >= full && 2*t.filled > full {
 			return i
 		}
 	}
@@ -108,11 +82,11 @@ func (o Options) vicinityOf(in *input, l layout) vicinity {
 	return v
 }
 
-// check refuses a table that has a row of data above its header or, if the header
-// is in doubt, one whose header has a number or date like those below it.
-func (v vicinity) check(inDoubt bool) error {
+// check refuses a table that has a row of data above its header, or whose header
+// has a number or date like those below it. It passes over the headings that are trusted.
+func (v vicinity) check(trusted func(column int) bool) error {
 	for i, heading := range v.headings {
-		if seems := lookOf(heading); inDoubt && seems >= numberLook && v.fitsColumn(i, seems) {
+		if isFigure(heading) && !trusted(i) && v.fitsColumn(i, lookOf(heading)) {
 			return v.errData(heading)
 		}
 	}
@@ -126,29 +100,38 @@ func (v vicinity) check(inDoubt bool) error {
 }
 
 // checkByShape is check for a header that no schema vouches for. Such a line is
-// taken without a note only if it has a word above a column of figures.
+// taken without a note only if it has a name above a column of figures, and
+// nothing that could be a value.
 func (v vicinity) checkByShape(o Options) error {
-	if err := v.check(true); err != nil {
+	if err := v.check(v.isYear); err != nil {
 		return err
 	}
-	standsOut, familiar := false, ""
+	standsOut, doubtful, typical := false, false, ""
 	for i, heading := range v.headings {
 		if lookOf(heading) != wordLook {
+			doubtful = doubtful || v.isYear(i)
 			continue
 		}
-		figures := v.count(i, func(cell string) bool { return lookOf(cell) >= numberLook })
-		standsOut = standsOut || figures > v.count(i, func(cell string) bool { return lookOf(cell) == wordLook })
-		if v.count(i, func(cell string) bool { return resembles(cell, heading) }) > 0 {
-			familiar = heading
+		aboveFigures := v.count(i, isFigure) > v.count(i, func(cell string) bool { return lookOf(cell) == wordLook })
+		standsOut = standsOut || aboveFigures && !placeholder.MatchString(strings.TrimSpace(heading))
+		doubtful = doubtful || v.count(i, func(cell string) bool { return resembles(cell, heading, letterRun) }) > 0
+		alike := v.count(i, func(cell string) bool { return resembles(cell, heading, letter) })
+		if alike > 1 && 2*alike > len(v.below) && !inSeries(heading, v.headings) {
+			typical = heading
 		}
 	}
-	if familiar != "" && !standsOut {
-		return v.errData(familiar)
+	if typical != "" && !standsOut {
+		return v.errData(typical)
 	}
-	if familiar != "" || !standsOut {
+	if doubtful || !standsOut {
 		o.note("line %d is taken as the header, though it could be a row of data; if it is one, give --no-header", v.first.number)
 	}
 	return nil
+}
+
+// isYear reports whether a column has a year for its heading, and no such number below it.
+func (v vicinity) isYear(column int) bool {
+	return year.MatchString(strings.TrimSpace(v.headings[column])) && v.count(column, fourDigits.MatchString) == 0
 }
 
 func (v vicinity) errData(cell string) error {
@@ -196,14 +179,4 @@ func (v vicinity) isRow(cells []string) bool {
 		}
 	}
 	return figures > 0 && 2*filled > len(cells)
-}
-
-var letterRun, digitRun = regexp.MustCompile(`\pL+`), regexp.MustCompile(`\d+`)
-
-// resembles reports whether two cells are the same word, or codes of one form
-// such as A17 and B2.
-func resembles(a, b string) bool {
-	a, b = strings.TrimSpace(a), strings.TrimSpace(b)
-	form := func(code string) string { return digitRun.ReplaceAllString(letterRun.ReplaceAllString(code, "a"), "0") }
-	return a == b || strings.ContainsFunc(b, unicode.IsDigit) && form(a) == form(b)
 }

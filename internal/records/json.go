@@ -34,9 +34,8 @@ var (
 type jsonSource struct {
 	*scanner
 	// path is [Options.Records].
-	path string
-	// typ may be nil.
-	typ *schema.Type
+	path     string
+	wrappers wrapperCheck
 	// arrayLine is where the open array of documents began, or 0.
 	arrayLine int
 	// begun says that a document has been read.
@@ -46,7 +45,11 @@ type jsonSource struct {
 }
 
 func (o Options) newJSONSource(in *input, t *schema.Type) *jsonSource {
-	return &jsonSource{scanner: &scanner{in: in, whole: o.Whole, line: 1}, path: o.Records, typ: t}
+	return &jsonSource{
+		scanner:  &scanner{in: in, whole: o.Whole, line: 1},
+		path:     o.Records,
+		wrappers: wrapperCheck{typ: t, note: o.note},
+	}
 }
 
 func (s *jsonSource) next() (Record, error) {
@@ -84,6 +87,9 @@ func (s *jsonSource) document() (Record, error) {
 			s.within = newArrayReader(s.scanner, s.path)
 			return Record{}, errEnter
 		case inArray:
+			if c == '{' && s.path == "" && s.isCollection(s.measure()) {
+				return s.enterFeatures()
+			}
 			return s.unlessWrapper(s.element())
 		case c == '[' && s.opensArray():
 			s.arrayLine = s.line
@@ -105,9 +111,14 @@ func (s *jsonSource) unlessWrapper(record Record, err error) (Record, error) {
 	if err != nil || s.path != "" {
 		return record, err
 	}
-	alone := !s.begun && s.whole && s.arrayLine == 0 && s.peekPast(0, jsonSpace, true) == '\n'
-	if path := wrappedArray(record.JSON, s.typ, alone); path != "" {
-		return Record{}, &Error{Line: record.Line, Err: errWrapper(path)}
+	alone := false
+	if !s.begun && s.whole {
+		alone = s.arrayLine == 0 && s.peekPast(0, jsonSpace, true) == '\n'
+		s.peek(maxHead)
+		s.wrappers.preview(s.ahead[:min(len(s.ahead), maxHead)])
+	}
+	if err := s.wrappers.check(record.Line, record.JSON, alone); err != nil {
+		return Record{}, &Error{Line: record.Line, Err: err}
 	}
 	return record, nil
 }
@@ -123,15 +134,13 @@ func (s *jsonSource) opensArray() bool {
 func (s *jsonSource) object() (Record, error) {
 	line, column := s.line, s.column
 	size, err := s.measure()
-	if s.path == "" && !errors.Is(err, errUnclosed) {
-		if errors.Is(err, errEnter) || isCollection(s.ahead[:size], err != nil) {
-			s.within = newFeatureReader(s.scanner)
-			return Record{}, errEnter
-		}
-		if errors.Is(err, errTooLarge) {
-			if path := wrappedArray(s.ahead[:size], s.typ, !s.begun); path != "" {
-				return Record{}, fmt.Errorf("line %d: %w, and %w", line, errTooLarge, errWrapper(path))
-			}
+	if s.path == "" && s.isCollection(size, err) {
+		return s.enterFeatures()
+	}
+	if s.path == "" && errors.Is(err, errTooLarge) {
+		silent := wrapperCheck{typ: s.wrappers.typ, noted: true} // The document is refused either way.
+		if wraps := silent.check(line, s.ahead[:size], !s.begun); wraps != nil {
+			return Record{}, fmt.Errorf("line %d: %w, and %w", line, errTooLarge, wraps)
 		}
 	}
 	if err == nil {
@@ -153,6 +162,18 @@ func (s *jsonSource) object() (Record, error) {
 	return Record{}, &Error{Line: line, Err: through(line, last, err)}
 }
 
+// isCollection reports whether the object ahead is a FeatureCollection, given what measure returned.
+func (s *jsonSource) isCollection(size int, err error) bool {
+	return errors.Is(err, errEnter) || isCollection(s.ahead[:size], err != nil)
+}
+
+// enterFeatures starts to read the features of the FeatureCollection that lies ahead.
+func (s *jsonSource) enterFeatures() (Record, error) {
+	s.within = newArrayReader(s.scanner, "features")
+	s.within.guessed = true
+	return Record{}, errEnter
+}
+
 // measure returns the size of the object ahead, and consumes nothing. It stops
 // with errEnter as soon as the object shows itself to be a FeatureCollection.
 func (s *jsonSource) measure() (int, error) {
@@ -163,7 +184,7 @@ func (s *jsonSource) measure() (int, error) {
 		c, ok := s.peek(i)
 		switch {
 		case !ok || !b.step(c):
-			return 0, errUnclosed
+			return 0, b.fault()
 		case b.closed():
 			return i + 1, nil
 		case len(b.open) == 2 && !b.inString && watch.showsCollection(s.ahead[:i+1]):
@@ -179,10 +200,10 @@ func (s *scanner) element() (Record, error) {
 	line := s.line
 	text, err := s.value(maxRecord)
 	switch {
-	case errors.Is(err, errUnclosed):
-		return Record{}, fmt.Errorf("line %d: %w, so the rest of the array cannot be read", line, err)
-	case err != nil && !errors.Is(err, errTooLarge):
+	case s.failed() && errors.Is(err, s.err):
 		return Record{}, err
+	case err != nil && !errors.Is(err, errTooLarge):
+		return Record{}, fmt.Errorf("line %d: %w; the rest of the array cannot be read", line, err)
 	case strings.IndexByte(",]\n", s.peekPast(0, jsonSpace, false)) < 0:
 		return Record{}, fmt.Errorf("line %d: expected a comma after this record, so the rest of the array cannot be read", line)
 	case err != nil:

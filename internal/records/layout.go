@@ -92,7 +92,11 @@ func (o Options) layoutByFields(in *input, t *schema.Type) (layout, error) {
 			}
 		}
 	}
-	return best, o.vicinityOf(in, best).check(2*most <= len(t.Attributes))
+	// A row of data may have one field's name by chance, but hardly two.
+	v := o.vicinityOf(in, best)
+	return best, v.check(func(column int) bool {
+		return most > 1 || len(t.Attributes) == 1 || t.ByField(strings.TrimSpace(v.headings[column])) != nil
+	})
 }
 
 func isUnnamed(a *schema.Attribute) bool { return strings.HasPrefix(a.Field, unnamedPrefix) }

@@ -76,7 +76,10 @@ func checkCasesWith(t *testing.T, o Options, cases []readCase) {
 func TestJSON(t *testing.T) {
 	huge := `{"x":"` + strings.Repeat("a", maxRecord) + `"}`
 	largest := `{"x":"` + strings.Repeat("a", maxRecord-8) + `"}`
+	deep := "{\"x\":\n" + strings.Repeat("[\n", 2*maxOpenAtLineEnd) + strings.Repeat("]\n", 2*maxOpenAtLineEnd) + "}"
 	checkCases(t, []readCase{
+		{"too deep", deep + "\n{}", []string{"bad: line 1: the event is nested deeper than the limit", "1027 {}"}},
+		{"too deep in an array", "[" + deep + "]", []string{"end: line 1: the event is nested deeper than the limit"}},
 		{"empty", " \n", nil},
 		{"as sent", `{"mag": 4.50, "x":"<é>"}`, []string{`1 {"mag": 4.50, "x":"<é>"}`}},
 		{"from Windows", "\uFEFF{}\r\n\r\n{}\r\n\uFEFF{}", []string{"1 {}", "3 {}", "4 {}"}},

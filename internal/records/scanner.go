@@ -2,10 +2,13 @@ package records
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"slices"
 	"strings"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 )
 
 const (
@@ -115,7 +118,7 @@ func (s *scanner) value(limit int) (text []byte, err error) {
 			return nil, s.err
 		}
 		if !ok || !b.step(c) {
-			return nil, errUnclosed
+			return nil, b.fault()
 		}
 		ended = b.closed() && (c == '}' || c == ']' || c == '"')
 		size++
@@ -136,6 +139,9 @@ type brackets struct {
 }
 
 func (b *brackets) closed() bool { return len(b.open) == 0 && !b.inString }
+
+// fault says why the text could not be followed to its end. The open brackets alone show if it is too deep.
+func (b *brackets) fault() error { return cmp.Or(schema.CheckReadable(b.open), errUnclosed) }
 
 // plain counts bytes at the start of text that need no step, being inside a
 // string. Large records are mostly that.

@@ -25,45 +25,69 @@ const (
 // shellWord matches what needs no quotes on a command line.
 var shellWord = regexp.MustCompile(`^[\pL\d_.:@-]+$`)
 
-func errWrapper(path string) error {
+// recordsAdvice names the two flags that settle whether a document is a wrapper.
+func recordsAdvice(path string) string {
 	if !shellWord.MatchString(path) {
 		quoted := strconv.Quote(path) // This keeps control characters off the terminal.
 		path = "'" + strings.ReplaceAll(quoted[1:len(quoted)-1], "'", `'\''`) + "'"
 	}
-	return fmt.Errorf("the document seems only to wrap its records: give --records %s for an event from each, "+
-		"or --records . if the document is one event", path)
+	return fmt.Sprintf("give --records %s for an event from each, or --records . if the document is one event", path)
 }
 
-// wrappedArray returns the path of the array of records that a document only
-// wraps, or "" if the document is an event. The type tells them apart best: an
-// order has the type's fields itself, while a page of results has them in its
-// array. t may be nil. alone says that the input has no other document.
-func wrappedArray(document []byte, t *schema.Type, alone bool) string {
-	// Most events have no array at all, and need not be parsed.
+// A wrapperCheck tells the events of one input from documents that only wrap an
+// array of events. The type tells them apart best: an order has the type's fields
+// itself, while a page of results has them in its array.
+type wrapperCheck struct {
+	// typ may be nil.
+	typ  *schema.Type
+	note func(format string, args ...any)
+	// hadFields says that a document has had one of the type's fields itself, which
+	// shows that the documents of this input are its events.
+	hadFields bool
+	// doubt is how many more documents have looked like wrappers than like events.
+	doubt int
+	noted bool
+}
+
+// preview looks for the type's fields in documents that are yet to be checked.
+func (w *wrapperCheck) preview(documents []byte) {
+	gjson.ForEachLine(string(documents), func(document gjson.Result) bool {
+		w.hadFields = fieldsIn(document, "", w.typ) != 0
+		return !w.hadFields
+	})
+}
+
+// check refuses a document that is surely a wrapper, and gives one note if the
+// input's documents may be. alone says that the input has no other document.
+func (w *wrapperCheck) check(line int, document []byte, alone bool) error {
+	// Most events have no array of objects, and need not be parsed once hadFields is settled.
 	_, rest, _ := bytes.Cut(document, []byte("["))
-	if !bytes.HasPrefix(rest, []byte("]")) && !bytes.Contains(rest, []byte("{")) {
-		return ""
+	if !bytes.Contains(rest, []byte("{")) && (w.hadFields || w.typ == nil) {
+		w.doubt--
+		return nil
 	}
 	parsed := gjson.ParseBytes(document)
-	own := fieldsIn(parsed, "", t)
-	if own != 0 && bits.OnesCount64(own) == len(t.Attributes) {
-		return ""
-	}
-	c := contents{typ: t}
+	own := fieldsIn(parsed, "", w.typ)
+	w.hadFields = w.hadFields || own != 0
+	c := contents{typ: w.typ}
 	c.add(parsed, "", maxNesting)
-	switch {
-	case c.best.path == "":
-		return ""
-	case c.best.fields != own && c.best.fields&own == own:
-		// The array has every field that the document has, and more.
-	case own != 0:
-		return ""
-	case c.values == 0:
-		// The document holds nothing else.
-	case !alone || c.best.size == len("[]") || c.values > maxMetadata && 2*c.best.size < len(document):
-		return ""
+	array := c.best
+	hasMoreFields := array.fields != own && array.fields&own == own
+	fieldless := own == 0 && array.path != ""
+	isMost := 2*array.size >= len(document) || array.values >= c.values
+	if hasMoreFields && (alone || !w.hadFields) || fieldless && alone && (isMost || c.values <= maxMetadata) {
+		return fmt.Errorf("the document seems only to wrap its records: %s", recordsAdvice(array.path))
 	}
-	return c.best.path
+	if fieldless && isMost {
+		w.doubt++
+	} else {
+		w.doubt--
+	}
+	if !w.noted && (hasMoreFields || w.doubt > 0) {
+		w.noted = true
+		w.note("line %d is taken as one event, though it may only wrap its records: %s", line, recordsAdvice(array.path))
+	}
+	return nil
 }
 
 // contents is what a document holds, down through its nested objects.
@@ -78,7 +102,8 @@ type contents struct {
 type objectArray struct {
 	path   string
 	fields uint64
-	size   int
+	// size is in bytes, and values counts the members of the sampled objects.
+	size, values int
 }
 
 func (c *contents) add(object gjson.Result, prefix string, depth int) {
@@ -96,9 +121,9 @@ func (c *contents) add(object gjson.Result, prefix string, depth int) {
 	}
 }
 
-// holdsObjects reports whether a value is an array that is empty or starts with an object.
+// holdsObjects reports whether a value is an array that starts with an object.
 func holdsObjects(value gjson.Result) bool {
-	return value.Raw == "[]" || value.IsArray() && strings.HasPrefix(strings.TrimLeft(value.Raw[1:], jsonSpace), "{")
+	return value.IsArray() && strings.HasPrefix(strings.TrimLeft(value.Raw[1:], jsonSpace), "{")
 }
 
 func (c *contents) addArray(array gjson.Result, path string) {
@@ -108,6 +133,9 @@ func (c *contents) addArray(array gjson.Result, path string) {
 			break
 		}
 		found.fields |= fieldsIn(element, "", c.typ)
+		for range element.ForEach {
+			found.values++
+		}
 	}
 	if cmp.Or(bits.OnesCount64(found.fields)-bits.OnesCount64(c.best.fields), found.size-c.best.size) > 0 {
 		c.best = found

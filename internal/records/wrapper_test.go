@@ -22,6 +22,7 @@ func TestAFeatureCollectionGivesItsFeatures(t *testing.T) {
 		{"type last, after a title", `{"about":"x",` + features + `,"type":"FeatureCollection"}`, three},
 		{"empty", `{"features":[],"type":"FeatureCollection"}`, nil},
 		{"then an event", `{"type":"FeatureCollection",` + features + "}\n{}", append(three[:3:3], "3 {}")},
+		{"in an array", `[{"type":"FeatureCollection",` + features + "},\n{}]", append(three[:3:3], "3 {}")},
 		{"cut off", `{"type":"FeatureCollection","features":[` + feature1, []string{three[0], "end: line 1: the input ends inside"}},
 		{"an event with features", `{"mag":1,` + features + `}`, []string{`1 {"mag":1,"features":[`}},
 		{"an event of another type", `{"type":"alert",` + features + `,"mag":1}`, []string{`1 {"type":"alert","features":[`}},
@@ -32,23 +33,57 @@ func TestAFeatureCollectionGivesItsFeatures(t *testing.T) {
 func TestAWrapperIsRefusedWithItsPath(t *testing.T) {
 	const refusal = "bad: line 1: the document seems only to wrap its records: give --records "
 	checkCases(t, []readCase{
-		{"bare", `{"rows":[{"x":1}]}`, []string{refusal + "rows "}},
-		{"empty", `{"data":{"rows":[]}}`, []string{refusal + "data.rows "}},
+		{"bare", `{"rows":[{"mag":1}]}`, []string{refusal + "rows "}},
+		{"pages", `{"page":1,"rows":[{"mag":1}]}{"page":2,"rows":[{"mag":1}]}`, []string{refusal + "rows ", refusal + "rows "}},
 		{"an event with an empty array", `{"id":1,"tags":[]}`, []string{"1 {"}},
 		{"with metadata", `{"ttl":5,"links":[{"a":1},{"a":2}],"data":{"stations":[{"mag":1}]}}`, []string{refusal + "data.stations "}},
 		{"pretty", "{\n \"n\": 2,\n \"my rows\": [\n  {\"mag\": 1},\n  {}\n ]\n}\n", []string{refusal + "'my rows' "}},
-		{"metadata named like a field", `{"net":"all","rows":[{"net":"ak","mag":1}]}`, []string{refusal + "rows "}},
 		{"in an array", `[{"page":1,"rows":[{"mag":1}]}]`, []string{refusal + "rows "}},
 		{"an order", `{"net":"ak","items":[{"mag":1},{"mag":2}]}`, []string{`1 {"net":"ak","items":[`}},
 		{"orders without attributes", `{"id":1,"items":[{"x":1}]}` + "\n" + `{"id":2,"items":[{"x":1}]}`, []string{"1 {", "2 {"}},
 	})
 	checkCasesWith(t, Options{Whole: true}, []readCase{
+		{"metadata named like a field", `{"net":"all","rows":[{"net":"ak","mag":1}]}`, []string{refusal + "rows "}},
+		{"a file whose later events have fields", `{"items":[{"mag":1}]}` + "\n{}\n{\"mag\":2}", []string{"1 {", "2 {", "3 {"}},
 		{"a file with other fields", `{"count":1,"rows":[{"x":1}]}`, []string{refusal + "rows "}},
 	})
 	checkCasesWith(t, Options{Records: TopLevel}, []readCase{
 		{"one event", `{"rows":[{"mag":1}]}`, []string{`1 {"rows":[{"mag":1}]}`}},
 		{"one collection", `{"type":"FeatureCollection",` + features + `}`, []string{`1 {"type":"FeatureCollection",`}},
 	})
+}
+
+func TestAnEventMayHoldAnArrayOfObjects(t *testing.T) {
+	for _, o := range []Options{{}, {Whole: true}} {
+		checkCasesWith(t, o, []readCase{
+			{"with more fields", `{"net":"ak","history":[{"net":"ak","mag":1}]}` + "\n{}", []string{"1 {", "2 {"}},
+			{"with the only fields", "{\"mag\":1}\n" + `{"history":[{"mag":1}]}`, []string{"1 {", "2 {"}},
+			{"and nothing else", `{"errors":[{"m":"x"}]}` + "\n{\"mag\":1}\n" + `{"tags":[]}`, []string{"1 {", "2 {", "3 {"}},
+			{"that is empty", `{"tags":[]}`, []string{"1 {"}},
+			{"that is empty but for a space", `{"tags":[ ]}`, []string{"1 {"}},
+		})
+	}
+}
+
+func TestAStreamIsWarnedOfADocumentThatMayBeAWrapper(t *testing.T) {
+	const page = `{"count":2,"rows":[{"w":1},{"w":2}]}`
+	for input, want := range map[string]int{
+		page:                                  1,
+		page + page:                           1,
+		`{"count":0,"rows":[]}` + page + page: 1,
+		`{"net":"all","rows":[{"net":"ak","mag":1}]}`: 1,
+		`{"mag":1}{"rows":[{"mag":1}]}`:               1,
+		`{"mag":1}` + page:                            0,
+		`{"mag":1,"rows":[{"w":1},{"w":2},{"w":3}]}`:  0,
+		`{"user":"ann","total":9,"rows":[{"w":1}]}`:   0,
+	} {
+		var notes []string
+		o := Options{Note: func(note string) { notes = append(notes, note) }}
+		got := transcript(o.ReadJSON(strings.NewReader(input), quakes(t)))
+		if len(notes) != want || want > 0 && !strings.Contains(notes[0], "--records rows ") {
+			t.Errorf("%s gave %q, with the notes %q", input, got, notes)
+		}
+	}
 }
 
 func TestRecordsAtAPath(t *testing.T) {

@@ -119,6 +119,22 @@ func TestNoRowIsLeftOutInSilence(t *testing.T) {
 	}
 }
 
+func TestAHeaderThatTheSchemaNamesIsNotDoubted(t *testing.T) {
+	typ := typeOf(t, `country = { type = "string" }
+		gdp = { type = "number", use = "filter", field = "2019" }
+		x = { type = "string" }
+		y = { type = "string" }`)
+	for _, input := range []string{
+		"country,code,indicator,2019\nUK,GB,gdp,2.5\n",
+		"country,2018,2019\nUK,2018,2.5\n",
+		"land,2019\nUK,2.5\n",
+	} {
+		if got := readAll(Options{}, input, typ); !strings.HasSuffix(got, `"2019":2.5}`) {
+			t.Errorf("%q gave %s", input, got)
+		}
+	}
+}
+
 func TestARecordGoesOutWithItsLastByte(t *testing.T) {
 	unnamed := typeOf(t, `a = { type = "string", field = "column 1" }`)
 	for _, c := range []struct {
