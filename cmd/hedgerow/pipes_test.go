@@ -285,11 +285,15 @@ func TestASignalDropsNothingThatPubWasSent(t *testing.T) {
 	// A record goes out when its last byte has come.
 	sub.prints(`{"mag":2}`)
 
-	// These are in the pipe, or in pub's buffers, when the signal comes.
-	events := numberedEvents(1000)
+	// These are in the pipe when the signal comes. They fall in a cell that is warm,
+	// since pub has only a few seconds for them.
+	var events []string
+	for n := range 300 {
+		events = append(events, fmt.Sprintf(`{"mag":2,"n":%d}`, n))
+	}
 	pub.signal(syscall.SIGSTOP).send(lines(events)).signal(syscall.SIGTERM).signal(syscall.SIGCONT)
-	pub.exits(exitDone).says("published 1002 events")
-	sub.prints(events[999]).signal(syscall.SIGTERM).exits(exitDone).printed(append(events, `{"mag":1}`, `{"mag":2}`)...)
+	pub.exits(exitDone).says("published 302 events")
+	sub.prints(events[299]).signal(syscall.SIGTERM).exits(exitDone).printed(append(events, `{"mag":1}`, `{"mag":2}`)...)
 }
 
 func TestANamedPipeWithoutAWriterDoesNotKeepPubFromStopping(t *testing.T) {

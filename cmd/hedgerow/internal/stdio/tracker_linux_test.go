@@ -3,6 +3,7 @@ package stdio
 import (
 	"io"
 	"os"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -16,7 +17,7 @@ type pipeline struct {
 	t      *testing.T
 	reader *os.File
 	stop   func()
-	lines  uint64
+	lines  atomic.Uint64
 }
 
 func withPipeline(t *testing.T, test func(*pipeline)) {
@@ -28,8 +29,7 @@ func withPipeline(t *testing.T, test func(*pipeline)) {
 
 func (p *pipeline) write(lines int, last bool) {
 	for i := range lines {
-		p.lines++
-		if err := p.Write([]byte(testLine), p.lines, last && i == lines-1); err != nil {
+		if err := p.Write([]byte(testLine), p.lines.Add(1), last && i == lines-1); err != nil {
 			p.t.Error(err)
 		}
 	}
@@ -71,8 +71,8 @@ func TestLinesBecomeSafeWhileAWriteWaits(t *testing.T) {
 		}
 		go p.write(maxUnread+1, false)
 		time.Sleep(time.Second)
-		if want := uint64(4*maxUnread + 1); p.lines != want {
-			t.Errorf("line %d waits, want %d", p.lines, want)
+		if want := uint64(4*maxUnread + 1); p.lines.Load() != want {
+			t.Errorf("line %d waits, want %d", p.lines.Load(), want)
 		}
 		p.isSafeUpTo(3*maxUnread - readAhead)
 		p.read(1)
