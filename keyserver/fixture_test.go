@@ -5,6 +5,7 @@ import (
 	"errors"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -38,6 +39,9 @@ type fixture struct {
 	admin   *Admin
 	server  *Server
 	stopped atomic.Pointer[time.Time]
+
+	mu      sync.Mutex
+	devices []*device
 }
 
 func newFixture(t *testing.T) *fixture {
@@ -68,7 +72,18 @@ func (f *fixture) run(config Config) *fixture {
 	check(f.T, err)
 	f.Cleanup(func() { check(f.T, server.Close()) })
 	f.server = server
+	f.hangUp()
 	return f
+}
+
+// hangUp closes the devices' connections to an earlier run of the server. On a busy machine a device may not have
+// noticed yet that such a connection was reset, and would send its next request there.
+func (f *fixture) hangUp() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, d := range f.devices {
+		_ = d.host.Network().ClosePeer(f.server.host.ID()) // Closing one that was reset may fail.
+	}
 }
 
 func (f *fixture) slot() uint64 { return f.server.calendar.Slot(f.now()) }
@@ -99,7 +114,15 @@ func (f *fixture) device() *device {
 	h, err := p2p.NewHost(key, p2p.DefaultListen(nil), nil)
 	check(f.T, err)
 	f.Cleanup(func() { h.Close() })
-	return &device{client.New(h, f.admin.state.settings.Network, [][]ma.Multiaddr{addrs}), f.T, h, addrs}
+	return f.track(&device{client.New(h, f.admin.state.settings.Network, [][]ma.Multiaddr{addrs}), f.T, h, addrs})
+}
+
+// track has a device hang up whenever the server is run again.
+func (f *fixture) track(d *device) *device {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.devices = append(f.devices, d)
+	return d
 }
 
 func (f *fixture) member(name string, g Grants) *device {

@@ -36,7 +36,7 @@ func (f *fixture) replica(name string, staleAfter time.Duration) (*fixture, stri
 func (d *device) at(f *fixture) *device {
 	addrs, err := p2p.ParseAddrs(f.server.Addrs())
 	check(d.t, err)
-	return &device{client.New(d.host, f.server.state.settings.Network, p2p.Group(addrs)), d.t, d.host, addrs}
+	return f.track(&device{client.New(d.host, f.server.state.settings.Network, p2p.Group(addrs)), d.t, d.host, addrs})
 }
 
 func (f *fixture) await(what string, holds func() bool) {
