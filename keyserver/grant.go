@@ -151,7 +151,9 @@ func (e *edit) merge(m *memberRecord, held []Grant, g Grants, condition string) 
 	for _, grant := range asked {
 		i := slices.IndexFunc(merged, grant.same)
 		if i >= 0 {
-			e.grantAgain(m, &merged[i], grant, g.Replace)
+			if err := e.grantAgain(m, &merged[i], grant, g.Replace); err != nil {
+				return nil, err
+			}
 			continue
 		}
 		if grant.ID, err = e.nextGrantID(); err != nil {
@@ -165,15 +167,21 @@ func (e *edit) merge(m *memberRecord, held []Grant, g Grants, condition string) 
 }
 
 // grantAgain gives a grant that is held the end and the partners that are asked for.
-func (e *edit) grantAgain(m *memberRecord, held *Grant, asked Grant, replace bool) {
+func (e *edit) grantAgain(m *memberRecord, held *Grant, asked Grant, replace bool) error {
+	if !replace {
+		if err := held.checkNewEnd(asked); err != nil {
+			return err
+		}
+	}
 	before := *held
 	held.Until, held.Partners = asked.Until, mergePartners(before.Partners, asked.Partners, replace)
-	if before.outlasts(*held) || before.listsMoreThan(*held) {
+	if before.outlasts(*held) || len(before.partnersBeyond(*held)) > 0 {
 		e.takeAway(m) // Keys may have been prefetched beyond the new end, or by a partner's members.
 	}
 	if !held.Until.Equal(before.Until) || held.PartnerList() != before.PartnerList() {
 		e.note("grant", m, held.label())
 	}
+	return nil
 }
 
 // backdate has each grant to subscribe count from when one that covers it was

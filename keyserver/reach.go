@@ -1,6 +1,7 @@
 package keyserver
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -130,14 +131,34 @@ func mergePartners(listed, asked map[string]time.Time, replace bool) map[string]
 	return merged
 }
 
-// listsMoreThan reports whether g lists a partner that another rule does not.
-func (g Grant) listsMoreThan(other Grant) bool {
-	for name := range g.Partners {
-		if _, listed := other.Partners[name]; !listed {
-			return true
-		}
+// partnersBeyond returns the partners that g lists and another rule does not, sorted.
+func (g Grant) partnersBeyond(other Grant) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(g.Partners)), func(name string) bool {
+		_, listed := other.Partners[name]
+		return listed
+	})
+}
+
+// checkNewEnd refuses to grant a rule again if that would move its end for members that the caller may not have in
+// mind. A rule has one end, for the network's own members and for those of every partner that it lists.
+func (g Grant) checkNewEnd(asked Grant) error {
+	separately := func(partner string) string {
+		return fmt.Sprintf("give %s a separate rule, with --if '(%s) and %s = %[1]q'", partner, g.If, partnerAttribute)
 	}
-	return false
+	if added := asked.partnersBeyond(g); len(added) > 0 && !asked.Until.Equal(g.Until) {
+		keep := "leave --until out"
+		if !g.Until.IsZero() {
+			keep = "give --until " + g.Until.Format(time.RFC3339Nano)
+		}
+		return invalidf("adding %s with another end would change the end of %s for all who hold it; %s to keep the end, or %s",
+			added[0], g.label(), keep, separately(added[0]))
+	}
+	if unnamed := g.partnersBeyond(asked); len(unnamed) > 0 && asked.outlasts(g) {
+		return invalidf("that would make %s last longer for the members of %s too; name each partner with --partner if "+
+			"you mean that, or take it off the rule with --replace and %s",
+			g.label(), strings.Join(unnamed, ", "), separately(unnamed[0]))
+	}
+	return nil
 }
 
 // PartnerList returns the names in Partners, sorted and joined by commas.

@@ -1,6 +1,7 @@
 package keyserver
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -106,4 +107,49 @@ func TestAChangeStoresTheVersionThatTheFirstReleaseRefuses(t *testing.T) {
 		}
 		return err
 	}))
+}
+
+func TestGrantingARuleAgainMovesItsEndForNobodyUnasked(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	for _, name := range []string{"acme", "uni"} {
+		token, err := newFixture(t).admin.PartnerToken()
+		check(t, err)
+		check(t, f.admin.AddPartner(name, token, Trust{Attributes: []string{"role"}}))
+	}
+	soon, later := f.now().Add(time.Hour), f.now().Add(2*time.Hour)
+	acme, uni, both := []string{"acme"}, []string{"uni"}, []string{"acme", "uni"}
+	for name, tc := range map[string]struct {
+		held, asked Grants
+		refused     bool
+	}{
+		"no end, without partners":       {Grants{Until: soon}, Grants{}, false},
+		"no end, for a named partner":    {Grants{Until: soon, Partners: acme}, Grants{Partners: acme}, false},
+		"no end, for an unnamed partner": {Grants{Until: soon, Partners: acme}, Grants{}, true},
+		"later, for one of two partners": {Grants{Until: soon, Partners: both}, Grants{Until: later, Partners: uni}, true},
+		"sooner, for an unnamed partner": {Grants{Until: later, Partners: acme}, Grants{Until: soon}, false},
+		"a new partner and an end":       {Grants{}, Grants{Until: soon, Partners: acme}, true},
+		"a new partner and no end":       {Grants{Until: soon}, Grants{Partners: acme}, true},
+		"a new partner and the same end": {Grants{Until: soon, Partners: uni}, Grants{Until: soon, Partners: acme}, false},
+		"a new partner, replacing":       {Grants{}, Grants{Until: soon, Partners: acme, Replace: true}, false},
+		"no end, replacing":              {Grants{Until: soon, Partners: acme}, Grants{Replace: true}, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			condition := fmt.Sprintf("role = %q", name)
+			tc.held.Subscribe, tc.asked.Subscribe = []string{"quakes"}, []string{"quakes"}
+			check(t, f.admin.GrantIf(condition, tc.held))
+			err, want := f.admin.GrantIf(condition, tc.asked), tc.asked.Until
+			if tc.refused {
+				wantError(t, err, ErrInvalid, `and partner = "acme"`)
+				want = tc.held.Until
+			} else {
+				check(t, err)
+			}
+			rules, err := f.admin.Rules()
+			check(t, err)
+			if got := rules[len(rules)-1]; !got.Until.Equal(want) {
+				t.Errorf("got %s", got.label())
+			}
+		})
+	}
 }

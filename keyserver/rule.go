@@ -23,6 +23,8 @@ const (
 //
 // A rule reaches a partner's members only if they meet it by a comparison on the attribute "partner", or if
 // g.Partners names that partner. A rule that exists already keeps the partners that it lists, unless g.Replace is set.
+// Without g.Replace, it is an error to change a rule's end while adding a partner, or to lengthen it for a listed
+// partner that g.Partners leaves out.
 func (a *Admin) GrantIf(condition string, g Grants) error {
 	if err := g.checkPlain(); err != nil {
 		return err

@@ -132,7 +132,9 @@ present or future, whose attributes meet a condition. A grant that is held
 already only takes on the new end date, or loses its own.
 
 A rule reaches the members of a partner network only if its condition names
-partner, or --partner names that network.
+partner, or --partner names that network. A rule has one end for all who hold it.
+Without --replace, that cannot change while a partner is added, nor grow longer
+for a partner that --partner leaves out.
 
 Running subscriptions follow at once. For that the keys are rotated if the
 change takes anything away, or may widen a subscription.
