@@ -122,13 +122,23 @@ func (s *Space) Lineage(c Credential) []Credential {
 // missing value is ε.
 func (s *Space) Leaves(values schema.Values) []Credential {
 	leaves := make([]Credential, s.Dimensions())
-	for d, dim := range s.dimensions {
-		leaves[d].Dimension = d
-		if v := values[dim.attribute.Index]; v.Present {
-			leaves[d].Path = dim.leaf(v)
-		}
+	for d := range leaves {
+		leaves[d] = s.Leaf(d, values)
 	}
 	return leaves
+}
+
+// Leaf is Leaves for one dimension.
+func (s *Space) Leaf(d int, values schema.Values) Credential {
+	leaf := Credential{Dimension: d}
+	if len(s.dimensions) == 0 {
+		return leaf
+	}
+	dim := &s.dimensions[d]
+	if v := values[dim.attribute.Index]; v.Present {
+		leaf.Path = dim.leaf(v)
+	}
+	return leaf
 }
 
 // Carried returns, for each dimension, an event's credentials below ε from the

@@ -2,9 +2,11 @@ package feed_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/curve"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -147,6 +149,32 @@ func BenchmarkWarm(b *testing.B) {
 		b.Run(role.name, func(b *testing.B) {
 			warmCost(b, role.work(newWorkload(b, 3)), b.Loop)
 		})
+	}
+}
+
+// BenchmarkWarmSeats opens an event at each seat that contains it, for subscriptions that have several.
+func BenchmarkWarmSeats(b *testing.B) {
+	for _, tc := range []struct{ name, filter string }{
+		{"range", "a0 >= 90 and a0 < 200"},
+		{"either", "a0 < 64 or a1 >= 64 and a1 < 128"},
+		{"both", "a0 >= 64 and a0 < 128 or a1 >= 64 and a1 < 128"},
+	} {
+		for _, size := range []string{"small", "1KiB"} {
+			b.Run(tc.name+"/"+size, func(b *testing.B) {
+				w := newWorkload(b, 8)
+				if size == "small" {
+					w.event = strings.ReplaceAll(w.event, " ", "")
+				}
+				s, e := w.world.subscriber(tc.filter), w.seal(w.event)
+				leaves := w.space.Leaves(w.Values(vitals, w.event))
+				s.seats = slices.DeleteFunc(s.seats, func(c credentials.Credential) bool { return !c.Contains(leaves[c.Dimension]) })
+				warmCost(b, func() {
+					if delivered, err := s.receive(w.feed, e); len(delivered) != 1 {
+						b.Fatalf("delivered %d times: %v", len(delivered), err)
+					}
+				}, b.Loop)
+			})
+		}
 	}
 }
 

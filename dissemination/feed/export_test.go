@@ -25,7 +25,12 @@ func (p *Prepared) Decrypt(e *Event) ([]byte, error) {
 }
 
 // ForgetLocks makes the next event cold, but keeps the tag secrets.
-func (r *Reader) ForgetLocks() { r.ciphers.Purge() }
+func (r *Reader) ForgetLocks() {
+	r.ciphers.Purge()
+	if r.owners != nil {
+		r.owners.Purge()
+	}
+}
 
 // ForgetLocks makes the next event cold, but keeps the tag secrets.
 func (w *Writer) ForgetLocks() { w.stock.cells.results.Purge() }

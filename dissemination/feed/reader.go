@@ -30,8 +30,10 @@ var ErrNotMine = errors.New("the event is not for this seat")
 // A Reader opens events for one subscription in one epoch, from one goroutine.
 type Reader struct {
 	// Unwrap returns a wrap's secrets: that of the readers part, if there is one,
-	// and then that of the audience. Open returns its errors as they are. It is
-	// not called for a warm event. If it is nil, wrapped events are withheld.
+	// and then that of the audience. It is not called for a warm event. If it is
+	// nil, wrapped events are withheld. Open returns its errors only at the seat
+	// that the tags point to, so an Unwrap that puts an event off must itself see
+	// that the event is opened again.
 	Unwrap func(*Feed, *Wrap) ([]byte, error)
 
 	space   *credentials.Space
@@ -44,9 +46,14 @@ type Reader struct {
 	clauses []clause
 	// severalSeats is set if the subscription has more than one seat, so that an event may reach it twice.
 	severalSeats bool
+	// probed lists the dimensions that have a probe.
+	probed []int
 
 	feeds   *simplelru.LRU[ID, *source]
 	ciphers *simplelru.LRU[cipherKey, eventKey]
+	// owners has the seat that owns the events under each lock. It is nil if there is only one seat, or if a probe
+	// is in a dimension that locks leave out, since events that share a lock may differ there.
+	owners *simplelru.LRU[cipherKey, int]
 	// ahead is by the hash of the lock.
 	ahead map[digest]opening
 	cold  bool
@@ -54,6 +61,7 @@ type Reader struct {
 	// These serve one event after another.
 	nonce  nonce
 	chosen []int
+	leaves []credentials.Credential
 }
 
 // A probe tests whether an event carries a credential. That of ε has no token.
@@ -104,11 +112,20 @@ func NewReader(space *credentials.Space, keys *wire.ReaderKeys, secrets *Secrets
 		indexes:      make(map[credentials.Credential]int),
 		feeds:        must(simplelru.NewLRU[ID, *source](maxReaderFeeds, nil)),
 		ciphers:      must(simplelru.NewLRU[cipherKey, eventKey](maxReaderLocks, nil)),
+		leaves:       make([]credentials.Credential, space.Dimensions()),
 	}
 	for i, key := range keys.GetClauses() {
 		if err := r.addClause(key, keys.GetSeats()); err != nil {
 			return nil, fmt.Errorf("reading key for %s, clause %d: %w", space.Type.Name, i+1, err)
 		}
+	}
+	for d := range space.Dimensions() {
+		if slices.ContainsFunc(r.probes, func(p probe) bool { return p.Dimension == d }) {
+			r.probed = append(r.probed, d)
+		}
+	}
+	if r.severalSeats && !slices.ContainsFunc(r.probed, func(d int) bool { return !space.Access(d) }) {
+		r.owners = must(simplelru.NewLRU[cipherKey, int](maxReaderLocks, nil))
 	}
 	return r, nil
 }
@@ -152,7 +169,8 @@ func (r *Reader) addProbe(dimension uint32, path, token []byte) int {
 // An event may reach several seats of a subscription. It opens at only one:
 // the seat that contains it, in the first clause that its values match. Elsewhere
 // Open returns ErrNotMine. Other errors are those of Unwrap, or wrap
-// [drops.Unopenable], [drops.Malformed] or [drops.OutsideAdvertisement].
+// [drops.Unopenable], [drops.Malformed] or [drops.OutsideAdvertisement]. They too
+// come at only one seat.
 func (r *Reader) Open(f *Feed, e *Event, via credentials.Credential) (*Opened, error) {
 	return r.OpenLarge(f, e, nil, via)
 }
@@ -168,19 +186,40 @@ func (r *Reader) OpenLarge(f *Feed, e *Event, body *coding.Body, via credentials
 	if !known {
 		return nil, ErrNotMine
 	}
+	if !r.severalSeats {
+		return r.open(s, e, body, seat)
+	}
+	owner, known := r.knownOwner(f, e)
+	switch {
+	case known && owner == seat:
+		return r.open(s, e, body, seat)
+	case known:
+		return nil, ErrNotMine
+	}
+	opened, err := r.open(s, e, body, seat)
+	switch {
+	case errors.Is(err, ErrNotMine):
+		return nil, err
+	case err != nil && r.tagsNameAnotherSeat(s, e, seat):
+		return nil, ErrNotMine
+	case err == nil && r.learnOwner(f, e, opened.Values) != seat:
+		return nil, ErrNotMine
+	}
+	return opened, err
+}
+
+// open decrypts and checks an event, whichever seat owns it.
+func (r *Reader) open(s *source, e *Event, body *coding.Body, seat int) (*Opened, error) {
 	plaintext, err := r.unseal(s, e, body, seat)
 	if err != nil {
 		return nil, err
 	}
 	opened, err := r.parse(plaintext)
 	if err != nil {
-		return nil, fmt.Errorf("%w: event %d of feed %s: %w", drops.Malformed, e.Seq, f.ID, err)
+		return nil, fmt.Errorf("%w: event %d of feed %s: %w", drops.Malformed, e.Seq, s.ID, err)
 	}
 	if !s.advertised.Matches(opened.Values) {
-		return nil, fmt.Errorf("%w: event %d of feed %s", drops.OutsideAdvertisement, e.Seq, f.ID)
-	}
-	if r.severalSeats && r.owner(opened.Values) != seat {
-		return nil, ErrNotMine
+		return nil, fmt.Errorf("%w: event %d of feed %s", drops.OutsideAdvertisement, e.Seq, s.ID)
 	}
 	return opened, nil
 }
@@ -200,25 +239,6 @@ func (r *Reader) source(f *Feed) *source {
 	}
 	r.feeds.Add(f.ID, s)
 	return s
-}
-
-// owner returns the seat that delivers an event, or noProbe. It goes by the values, because a tag that matched by
-// chance could leave the event to a seat that is never sent it, or to two.
-func (r *Reader) owner(values schema.Values) int {
-	leaves := r.space.Leaves(values)
-	carried := func(i int) bool {
-		p := r.probes[i]
-		return p.Dimension < len(leaves) && p.Contains(leaves[p.Dimension])
-	}
-	for _, c := range r.clauses {
-		if slices.ContainsFunc(c.terms, func(term []int) bool { return !slices.ContainsFunc(term, carried) }) {
-			continue
-		}
-		if place := slices.IndexFunc(c.seats, carried); place >= 0 {
-			return c.seats[place]
-		}
-	}
-	return noProbe
 }
 
 // unseal decrypts an event with the key that its tags point to. A tag that matched by chance points to a wrong key, so
@@ -264,7 +284,8 @@ func (r *Reader) match(s *source, e *Event, seat, doubted int) (*clause, []int, 
 	return nil, nil, ErrNotMine
 }
 
-// choose takes it as known that the event carries the probe seat.
+// choose returns, for each term of a clause, the place of a credential that the event's tags match, or ErrNotMine if
+// some term has none. The caller has already matched the seat's own tag, so that is not tested again.
 func (r *Reader) choose(s *source, e *Event, c *clause, seat, doubted int) (chosen []int, err error) {
 	r.chosen = slices.Grow(r.chosen[:0], len(c.terms))
 	chosen = r.chosen[:len(c.terms)]
