@@ -103,18 +103,18 @@ func readBackup(path string) (seed masterSeed, database []byte, err error) {
 type RestoreOptions struct {
 	// Force replaces a network that is in the folder, whole or damaged. Its two
 	// files are kept, with ".replaced" after their names. If it is the same
-	// network and can be read, the members and partners that it has shut out stay out.
+	// network and can be read, the members, partners and replicas that it has shut out stay out.
 	Force bool
 }
 
 // Restored says what a restore has done.
 type Restored struct {
 	// Taken is when the backup was, or when the replica that it is of last heard
-	// from the primary. All that came later is undone, except what Revoked and Distrusted name.
+	// from the primary. All that came later is undone, except the revocations and removals named below.
 	Taken time.Time
-	// Revoked and Distrusted name the members and partners that the backup admits, and that stay out because the
-	// state that was replaced had shut them out.
-	Revoked, Distrusted []string
+	// Revoked, Distrusted and RemovedReplicas name the members, partners and replicas that the backup does not shut
+	// out, and that stay out because the state that was replaced did.
+	Revoked, Distrusted, RemovedReplicas []string
 	// Compared is set if there was such a state, and it could be read.
 	Compared bool
 	// Voided names the members whose invites were open.
@@ -220,7 +220,9 @@ func (e *edit) resume(restored *Restored) error {
 			r.TokenExpires = e.now
 		}
 	}
-	e.rotate = false // This rotation serves the steps before it too.
+	// The rotation is made here, because it must jump to a given generation. If an earlier step has asked for one,
+	// the edit need not add a second.
+	e.rotate = false
 	e.settings.rotate(e.now)
 	rotations := e.settings.Rotations
 	restored.Generation = max(restored.Generation, rotations.Generation())

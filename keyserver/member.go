@@ -51,6 +51,9 @@ type Member struct {
 	// that its device and attributes are from.
 	Partner string    `json:"partner,omitempty"`
 	Vouched time.Time `json:"vouched,omitzero"`
+	// DeviceOnly is set in a revoked foreign member whose name is still open to a new device. That is so if the
+	// revocation was lost in a restore or a promotion and came back in a bulletin, which does not give its cause.
+	DeviceOnly bool `json:"device_only,omitempty"`
 }
 
 // A Status says how far a member has come.

@@ -108,6 +108,7 @@ func (e *edit) trust(p Partner) error {
 	case i < 0:
 		p.Limit = cmp.Or(p.Limit, DefaultPartnerLimit)
 		e.settings.Partners = append(partners, p)
+		e.settings.forgetRemoval(p.Network)
 	case partners[i].Name != p.Name:
 		return invalidf("that network is already trusted as %q; use that name, or remove it first", partners[i].Name)
 	case partners[i].Network != p.Network:
@@ -139,11 +140,11 @@ func (p Partner) admitted(asserted credentials.Attributes) credentials.Attribute
 	return kept
 }
 
-// guestsOf returns a partner's members that have joined and are not revoked.
+// guestsOf returns a partner's members, except those whose names are revoked.
 func (t transaction) guestsOf(partner string) (guests []*memberRecord, err error) {
 	members, err := t.members()
 	for _, listed := range members {
-		if listed.Partner == partner && listed.Revoked.IsZero() {
+		if listed.Partner == partner && (listed.Revoked.IsZero() || listed.DeviceOnly) {
 			m, err := t.member(listed.Name)
 			if err != nil {
 				return nil, err
@@ -159,24 +160,28 @@ func (t transaction) guestsOf(partner string) (guests []*memberRecord, err error
 // again they may join afresh, except those that [Admin.Revoke] named.
 func (a *Admin) RemovePartner(name string) error {
 	return a.state.edit(a.now(), func(e *edit) error {
-		if _, err := e.settings.knownPartner(name); err != nil {
+		p, err := e.settings.knownPartner(name)
+		if err != nil {
 			return err
 		}
-		return e.distrust(name)
+		return e.distrust(p)
 	})
 }
 
-func (e *edit) distrust(name string) error {
-	e.settings.Partners = slices.DeleteFunc(e.settings.Partners, func(p Partner) bool { return p.Name == name })
+func (e *edit) distrust(p Partner) error {
+	e.settings.Partners = slices.DeleteFunc(e.settings.Partners, func(other Partner) bool { return other.Name == p.Name })
+	e.settings.rememberRemoval(removal{p.Network, e.now})
 	e.rotate = true
-	e.note("distrust", nil, name)
+	e.note("distrust", nil, p.Name)
 	// The name may be given to another network.
 	for _, r := range e.settings.Rules {
-		delete(r.Partners, name)
+		delete(r.Partners, p.Name)
 	}
-	guests, err := e.guestsOf(name)
+	guests, err := e.guestsOf(p.Name)
 	for _, m := range guests {
-		e.revoke(m)
+		if !m.DeviceOnly {
+			e.revoke(m)
+		}
 		if err := e.bucket(membersBucket).Delete([]byte(m.Name)); err != nil {
 			return err
 		}

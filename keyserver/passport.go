@@ -183,7 +183,10 @@ func (s *Server) judgeVisit(t transaction, passport *cert.Passport) (*visit, err
 		return v, err
 	}
 	switch m := v.record; {
-	case !m.Revoked.IsZero():
+	case m.DeviceOnly && m.Peer == v.Peer:
+		return nil, denied(drops.NotMember, "this device (%q) was revoked here at %s; %s",
+			m.Name, m.Revoked.Format(time.RFC3339), readmission(m.Partner))
+	case !m.Revoked.IsZero() && !m.DeviceOnly:
 		return nil, denied(drops.NotMember, "%q was revoked here at %s", m.Name, m.Revoked.Format(time.RFC3339))
 	case slices.Contains(m.devices(), v.Peer):
 		return v, m.admit(v.Peer)
@@ -230,15 +233,18 @@ func (s *Server) recordVisit(seen *visit) error {
 // welcome records a foreign member, its new device or its new attributes.
 func (e *edit) welcome(v *visit) error {
 	m := v.record
-	if m == nil {
+	if m == nil || m.DeviceOnly {
 		guests, err := e.guestsOf(v.partner.Name)
 		if err != nil {
 			return err
 		}
+		guests = slices.DeleteFunc(guests, func(guest *memberRecord) bool { return guest.DeviceOnly })
 		if len(guests) >= v.partner.Limit {
 			return denied(drops.NotPermitted, "%s has its %d members here; this network's operator can revoke one, or raise "+
 				"the limit with `hedgerow keyserver partner add`", v.partner.Name, v.partner.Limit)
 		}
+	}
+	if m == nil {
 		m = &memberRecord{Member: Member{Name: v.name, Partner: v.partner.Name, Grants: []Grant{}}}
 	} else if m.Peer != v.Peer {
 		if err := e.retire(m); err != nil {

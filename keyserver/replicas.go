@@ -149,18 +149,23 @@ func (a *Admin) Replicas() ([]Replica, error) {
 // RemoveReplica stops a replica from following, and nodes from using it. If it
 // has joined it still holds the master key, which nothing can take back.
 func (a *Admin) RemoveReplica(name string) (removed Replica, err error) {
-	now := a.now()
-	err = a.state.change(now, func(t transaction, current *settings) error {
-		r := current.replica(func(r *replicaRecord) bool { return r.Name == name })
+	err = a.state.edit(a.now(), func(e *edit) error {
+		r := e.settings.replica(func(r *replicaRecord) bool { return r.Name == name })
 		if r == nil {
-			return unknownReplica(current, name)
+			return unknownReplica(e.settings, name)
 		}
 		removed = r.Replica
-		current.dropReplica(r.Peer)
-		current.revoke(r.Peer, now)
-		return t.audit(now, AuditEntry{Action: "replica rm", Peer: r.Peer, Detail: name})
+		e.removeReplica(r)
+		return nil
 	})
 	return removed, err
+}
+
+func (e *edit) removeReplica(r *replicaRecord) {
+	e.settings.dropReplica(r.Peer)
+	e.settings.revoke(r.Peer, e.now)
+	e.settings.rememberRemoval(removal{r.Peer.String(), e.now})
+	e.notes = append(e.notes, AuditEntry{Action: "replica rm", Peer: r.Peer, Detail: r.Name})
 }
 
 func unknownReplica(current *settings, name string) error {

@@ -32,7 +32,12 @@ func (a *Admin) Revoke(name string) error {
 	})
 }
 
+// revoke shuts out a member's name, and with it the device or invite.
 func (e *edit) revoke(m *memberRecord) {
+	if m.DeviceOnly {
+		m.DeviceOnly = false
+		e.note("revoke", m, "its name too")
+	}
 	if !m.Revoked.IsZero() {
 		return
 	}
@@ -48,12 +53,25 @@ func (e *edit) revoke(m *memberRecord) {
 
 // retire revokes a member's device or invite, and frees its name for another.
 func (e *edit) retire(m *memberRecord) error {
+	m.DeviceOnly = false
 	e.revoke(m)
 	if m.Peer != "" {
-		m.Former = append(m.Former[max(0, len(m.Former)+1-maxFormer):], FormerDevice{m.Peer, m.Revoked})
+		m.addFormer(FormerDevice{m.Peer, m.Revoked})
 	}
 	m.Peer, m.Joined, m.Revoked = "", time.Time{}, time.Time{}
 	return e.deleteInvite(m.InviteHash)
+}
+
+func (m *Member) addFormer(d FormerDevice) {
+	m.Former = append(m.Former[max(0, len(m.Former)+1-maxFormer):], d)
+}
+
+// revokedDevices returns the member's former devices, and its own if that is revoked.
+func (m *Member) revokedDevices() []FormerDevice {
+	if m.Peer == "" || m.Revoked.IsZero() {
+		return m.Former
+	}
+	return append(slices.Clone(m.Former), FormerDevice{m.Peer, m.Revoked})
 }
 
 // devices returns the peers that hold or held the member's name.

@@ -2,6 +2,7 @@ package keyserver
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -12,104 +13,53 @@ import (
 )
 
 // A restore or a promotion goes back to an earlier state. This file repeats the revocations that came after it, from
-// the state that a forced restore replaces and from the bulletins that members bring.
-
-// A replacedState is what is known of the network that a forced restore replaces.
-type replacedState struct {
-	members  []Member
-	partners []Partner
-	log      []AuditEntry
-}
-
-func readReplaced(old *state) (replaced replacedState, err error) {
-	replaced.partners = old.settings.Partners
-	if replaced.members, err = old.members(); err != nil {
-		return replaced, err
-	}
-	replaced.log, err = (&Admin{state: old}).Audit(AuditQuery{})
-	return replaced, err
-}
-
-// distrusted reports whether trust in a partner was withdrawn, and not given again.
-func (r replacedState) distrusted(p Partner) bool {
-	removal := func(entry AuditEntry) bool {
-		return entry.Action == "distrust" && entry.Detail == p.Name && !entry.Time.Before(p.Since)
-	}
-	trusted := func(other Partner) bool { return other.Network == p.Network }
-	return slices.ContainsFunc(r.log, removal) && !slices.ContainsFunc(r.partners, trusted)
-}
-
-// repeatRevocations shuts out the members and partners that the replaced state had shut out.
-func (e *edit) repeatRevocations(replaced replacedState, restored *Restored) error {
-	for _, later := range replaced.members {
-		m, err := e.member(later.Name)
-		switch {
-		case err != nil:
-			return err
-		case m == nil && later.Partner != "" && !later.Revoked.IsZero():
-			m = &memberRecord{Member: later} // It needs no invite, so without a record it could join afresh.
-		case m == nil || !m.Revoked.IsZero() || !later.shutsOut(&m.Member):
-			continue
-		}
-		e.revoke(m)
-		if err := e.putMember(m); err != nil {
-			return err
-		}
-		restored.Revoked = append(restored.Revoked, m.Name)
-	}
-	for _, p := range slices.Clone(e.settings.Partners) {
-		if !replaced.distrusted(p) {
-			continue
-		}
-		if err := e.distrust(p.Name); err != nil {
-			return err
-		}
-		restored.Distrusted = append(restored.Distrusted, p.Name)
-	}
-	return nil
-}
-
-// shutsOut reports whether this record of a member revokes what an earlier record of it admits.
-func (m *Member) shutsOut(earlier *Member) bool {
-	// Only a revocation of the name counts if there was no device yet, or if the member's home replaces its devices.
-	if earlier.Peer == "" || m.Partner != "" {
-		return !m.Revoked.IsZero()
-	}
-	return slices.Contains(m.devices(), earlier.Peer) && m.admit(earlier.Peer) != nil
-}
+// the bulletins that members bring.
 
 // reminders are the revocations that the primary has been brought, so that each costs one look at the store however
-// many peers bring it. There is one entry at most for each peer on the roster.
+// many peers bring it. There is one entry at most for each peer on the roster, and for each replica.
 type reminders struct {
 	mu     sync.Mutex
 	latest map[peer.ID]time.Time
 }
 
-// revokeAgain revokes the devices that one of the authority's own bulletins lists and that the state still admits.
+// revokeAgain shuts out the devices and replicas that one of the authority's own bulletins lists as revoked, and that
+// the state still admits.
 func (s *Server) revokeAgain(b *cert.Bulletin) error {
 	s.reminders.mu.Lock()
 	defer s.reminders.mu.Unlock()
-	names := map[peer.ID]string{}
+	var unchecked []peer.ID
 	for id, at := range b.Revoked {
-		if name, known := s.roster.name(id); known && at.After(s.reminders.latest[id]) {
-			names[id] = name
+		_, member := s.roster.name(id)
+		if (member || s.policy.Load().replicaWith(id) != nil) && at.After(s.reminders.latest[id]) {
+			unchecked = append(unchecked, id)
 		}
 	}
-	if len(names) == 0 {
+	if len(unchecked) == 0 {
 		return nil
 	}
-	var revoked []string
+	var members []*memberRecord
+	var replicas []string
 	err := s.state.edit(s.now(), func(e *edit) error {
-		for id, name := range names {
-			found, err := e.revokeDevice(name, id, b.Revoked[id])
+		for _, id := range unchecked {
+			if r := e.settings.replicaWith(id); r != nil {
+				e.removeReplica(r)
+				replicas = append(replicas, r.Name)
+				continue
+			}
+			name, _ := s.roster.name(id)
+			m, err := e.member(name)
 			if err != nil {
 				return err
 			}
-			if found {
-				revoked = append(revoked, name)
+			if m == nil || !e.revokeDevice(m, id, b.Revoked[id]) {
+				continue
 			}
+			if err := e.putMember(m); err != nil {
+				return err
+			}
+			members = append(members, m)
 		}
-		if len(revoked) == 0 {
+		if len(members)+len(replicas) == 0 {
 			return errUnchanged
 		}
 		return nil
@@ -117,27 +67,44 @@ func (s *Server) revokeAgain(b *cert.Bulletin) error {
 	if err != nil && !errors.Is(err, errUnchanged) {
 		return err
 	}
-	for id := range names {
+	for _, id := range unchecked {
 		s.reminders.latest[id] = b.Revoked[id]
 	}
-	for _, name := range revoked {
-		s.log.Warn("revoked a device again, as a member knew of a revocation that this state had lost", "name", name)
-	}
+	s.logRevokedAgain(members, replicas)
 	return nil
 }
 
-// revokeDevice repeats a revocation of a given time, unless the device is out already or was let back in after that.
-func (e *edit) revokeDevice(name string, id peer.ID, at time.Time) (found bool, err error) {
-	m, err := e.member(name)
-	if m == nil || m.admit(id) != nil || m.Joined.After(at) {
-		return false, err
+func (s *Server) logRevokedAgain(members []*memberRecord, replicas []string) {
+	for _, m := range members {
+		text := "revoked a device again, as a member knew of a revocation that this state had lost"
+		if m.DeviceOnly {
+			text += fmt.Sprintf("; its name is open to a new device and its partner is trusted, so repeat "+
+				"`hedgerow keyserver revoke %s` or `hedgerow keyserver partner rm %s` if that was the cause; %s",
+				m.Name, m.Partner, readmission(m.Partner))
+		}
+		s.log.Warn(text, "name", m.Name)
+	}
+	for _, name := range replicas {
+		s.log.Warn("removed a replica again, as a member knew of a removal that this state had lost", "name", name)
+	}
+}
+
+// readmission says how to undo the revocation of a device whose record has DeviceOnly.
+func readmission(partner string) string {
+	return fmt.Sprintf("to let the device back in, the operator can run `hedgerow keyserver partner rm %s` and add "+
+		"the partner again", partner)
+}
+
+// revokeDevice repeats the revocation of a device at a given time, and reports whether that changed the record.
+//
+// A partner's member may have been revoked by name, replaced at home, or removed along with its partner. Only the
+// device is out in all three cases, so its name stays open. Adding the partner again ends such a revocation.
+func (e *edit) revokeDevice(m *memberRecord, id peer.ID, at time.Time) bool {
+	addedAgain := func(p Partner) bool { return p.Name == m.Partner && p.Since.After(at) }
+	if m.admit(id) != nil || m.Joined.After(at) || slices.ContainsFunc(e.settings.Partners, addedAgain) {
+		return false
 	}
 	e.revoke(m)
-	if m.Partner != "" {
-		// The bulletin does not say whether its home had only replaced it, so the name stays open to a new device.
-		if err := e.retire(m); err != nil {
-			return false, err
-		}
-	}
-	return true, e.putMember(m)
+	m.Revoked, m.DeviceOnly = at.UTC(), m.Partner != ""
+	return true
 }

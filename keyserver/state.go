@@ -74,6 +74,7 @@ type settings struct {
 	Rotations cert.Rotations `json:"rotations,omitempty"`
 	Revoked   []revocation   `json:"revoked,omitempty"`
 	Partners  []Partner      `json:"partners,omitempty"`
+	Removed   []removal      `json:"removed,omitempty"`
 
 	// Identity derives the primary's peer key. It is empty unless that was a replica.
 	Identity string           `json:"identity,omitempty"`

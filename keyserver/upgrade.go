@@ -32,7 +32,8 @@ func (s *settings) upgrade() error {
 }
 
 // guardUpgrade forbids changes while a key server of the first release runs in dir. That release looks at the version
-// only when it starts, and would apply the stored rules to every partner. A later one stores the upgrade as it starts.
+// only when it starts, and would apply the stored rules to every partner. A key server of this release
+// stores version 2 as it starts, so one that is running over version 1 must be of the first release.
 func (s *state) guardUpgrade(dir string) error {
 	if !s.settings.upgraded || s.replica != nil {
 		return nil

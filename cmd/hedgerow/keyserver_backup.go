@@ -38,10 +38,10 @@ func (d *keyserverDir) restoreCommand() *cobra.Command {
 running. Open invites are voided and the keys are rotated. Running members follow
 once the key server runs again.
 
-Every change since the backup is undone, except the revocations and removals of
-partners in a state that --force replaces and can read. Running members bring
-back the revocations that they know of. Repeat the rest before you run the key
-server.`,
+Every change since the backup is undone, except the revocations, and the
+removals of partners and replicas, in a state that --force replaces and can
+read. Running members bring back the revoked devices and replicas that they know
+of. Repeat the rest before you run the key server.`,
 		Example: `  hedgerow keyserver restore network.backup --dir new-folder
   hedgerow keyserver restore network.backup --force`,
 		Args: takes("the backup FILE"),
@@ -62,9 +62,12 @@ server.`,
 			for _, name := range restored.Distrusted {
 				fmt.Fprintf(w, "the partner %q stays removed, as in the state that was replaced\n", name)
 			}
+			for _, name := range restored.RemovedReplicas {
+				fmt.Fprintf(w, "the replica %q stays removed, as in the state that was replaced\n", name)
+			}
 			undone := "every change since the backup is undone, revocations too"
 			if restored.Compared {
-				undone = "revocations are kept, but every other change since the backup is undone"
+				undone = "the revocations in the replaced state are kept, but every other change since the backup is undone"
 			}
 			loggerOf(cmd).Warn(undone + "; check `hedgerow keyserver members` and repeat what is missing before `hedgerow keyserver run`")
 			return nil

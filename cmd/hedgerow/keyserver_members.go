@@ -220,6 +220,9 @@ func (m memberEntry) statusText() string {
 	case keyserver.Invited:
 		return "invited until " + m.InviteExpires.Format(minuteLayout)
 	case keyserver.Revoked:
+		if m.DeviceOnly {
+			return "device revoked " + m.Revoked.Format(minuteLayout)
+		}
 		return "revoked " + m.Revoked.Format(minuteLayout)
 	default:
 		return "invite expired " + m.InviteExpires.Format(minuteLayout)

@@ -30,9 +30,16 @@ func (b *Bulletin) Supersedes(other *Bulletin) bool {
 	return cmp.Or(cmp.Compare(b.Rotations.Generation(), other.Rotations.Generation()), cmp.Compare(b.Revision, other.Revision)) > 0
 }
 
-// Forgets reports whether b may come from a state that has lost a revocation in an earlier bulletin. Every revocation
-// of a member rotates, so such a state also lacks that bulletin's last rotation.
+// Forgets reports whether b may come from a state that has lost a revocation in an earlier bulletin.
 func (b *Bulletin) Forgets(earlier *Bulletin) bool {
+	// The removal of a replica does not rotate, but a state that has lost it lists the replica again.
+	for _, server := range b.KeyServers {
+		if _, removed := earlier.Revoked[peer.ID(server.GetPeer())]; removed {
+			return true
+		}
+	}
+	// Any bulletin may drop old revocations. The revocation of a device rotates, so a state that has lost one also
+	// lacks the earlier bulletin's last rotation.
 	if len(earlier.Rotations) == 0 {
 		return false
 	}
