@@ -79,7 +79,8 @@ func TestProgressGivesWayToMessages(t *testing.T) {
 func TestTheMeterMovesAfterTheFileIsRead(t *testing.T) {
 	var screen strings.Builder
 	m := &fileMeter{terminal: &screen, stderr: &screen}
-	for _, err := range m.count(records.ReadJSON(m.follow(strings.NewReader("{}\n{}\n"), 6))) {
+	input := records.Options{Records: records.TopLevel}.ReadJSON(m.follow(strings.NewReader("{}\n{}\n"), 6), nil)
+	for _, err := range m.count(input) {
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -80,11 +80,6 @@ func (o Options) ReadJSON(r io.Reader, t *schema.Type) iter.Seq2[Record, error] 
 	})
 }
 
-// ReadJSON reads UTF-8 JSON in which each document is one event.
-func ReadJSON(r io.Reader) iter.Seq2[Record, error] {
-	return Options{Records: TopLevel}.ReadJSON(r, nil)
-}
-
 // A source yields records, and io.EOF after the last.
 type source interface{ next() (Record, error) }
 

@@ -247,7 +247,7 @@ func TestCutLinesNeverCostAWholeOne(t *testing.T) {
 			}
 			input.WriteString(record + "\n")
 		}
-		if got := transcript(ReadJSON(strings.NewReader(input.String()))); !slices.EqualFunc(got, want, strings.HasPrefix) {
+		if got := transcript(Options{Records: TopLevel}.ReadJSON(strings.NewReader(input.String()), nil)); !slices.EqualFunc(got, want, strings.HasPrefix) {
 			t.Fatalf("%s\ngave %q", input.String(), got)
 		}
 	}
@@ -268,7 +268,7 @@ func FuzzRead(f *testing.F) {
 					t.Errorf("%q is not an object on one line", record.JSON)
 				}
 				// A node reads again what pub has read.
-				if again := transcript(ReadJSON(bytes.NewReader(record.JSON))); !slices.Equal(again, []string{"1 " + string(record.JSON)}) {
+				if again := transcript(Options{Records: TopLevel}.ReadJSON(bytes.NewReader(record.JSON), nil)); !slices.Equal(again, []string{"1 " + string(record.JSON)}) {
 					t.Errorf("%q was read again as %q", record.JSON, again)
 				}
 			}
