@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 
@@ -16,9 +15,8 @@ func printSecret(cmd *cobra.Command, token, cure string) error {
 	if err := keepPrivate(out.File()); err != nil {
 		loggerOf(cmd).Warn("others may be able to read the file that the token is written to", "error", err)
 	}
-	_, err := fmt.Fprintln(out, token)
 	// Unlike other output, a token that nothing reads is a failure.
-	if err := cmp.Or(err, out.Err()); err != nil {
+	if err := out.WriteLine([]byte(token + "\n")); err != nil {
 		return fmt.Errorf("the token could not be printed (%w), and its name is taken; %s", err, cure)
 	}
 	return nil
