@@ -5,9 +5,13 @@ import "golang.org/x/sys/unix"
 // unreadBytes returns at least as many bytes as the reader has yet to take, and
 // 0 only if it has taken all. A socket's count includes its overhead.
 func unreadBytes(o *Output) (unread int64, known bool) {
-	requests := map[kind]uint{pipe: unix.TIOCINQ, socket: unix.SIOCOUTQ}
-	request, counted := requests[o.kind]
-	if !counted {
+	var request uint
+	switch o.kind {
+	case pipe:
+		request = unix.TIOCINQ
+	case socket:
+		request = unix.SIOCOUTQ
+	default:
 		return 0, false
 	}
 	withDescriptor(o.file, func(fd uintptr) {
