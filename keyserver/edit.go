@@ -3,7 +3,7 @@ package keyserver
 import (
 	"time"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/suggest"
+	"github.com/hedgerow-p2p/hedgerow/internal/input"
 )
 
 // An edit is one change to who may do what. It is made, audited and, if need
@@ -76,5 +76,5 @@ func (t transaction) knownMember(name string) (*memberRecord, error) {
 	for i, m := range members {
 		names[i] = m.Name
 	}
-	return nil, invalidf("no member is named %q; %s", name, suggest.Hint(name, names))
+	return nil, invalidf("no member is named %q; %s", name, input.Suggest(name, names))
 }

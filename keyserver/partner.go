@@ -11,7 +11,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/requirement"
-	"github.com/hedgerow-p2p/hedgerow/internal/suggest"
+	"github.com/hedgerow-p2p/hedgerow/internal/input"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
 )
 
@@ -201,7 +201,7 @@ func (s *settings) knownPartner(name string) (Partner, error) {
 	if len(names) == 0 {
 		return Partner{}, invalidf("no partner is named %q; this network has none", name)
 	}
-	return Partner{}, invalidf("no partner is named %q; %s", name, suggest.Hint(name, names))
+	return Partner{}, invalidf("no partner is named %q; %s", name, input.Suggest(name, names))
 }
 
 // Partners returns the networks that this one trusts, oldest first.

@@ -13,7 +13,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/clock"
-	"github.com/hedgerow-p2p/hedgerow/internal/suggest"
+	"github.com/hedgerow-p2p/hedgerow/internal/input"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
 )
 
@@ -176,7 +176,7 @@ func unknownReplica(current *settings, name string) error {
 	for _, r := range current.Replicas {
 		names = append(names, r.Name)
 	}
-	return invalidf("no replica is named %q; %s", name, suggest.Hint(name, names))
+	return invalidf("no replica is named %q; %s", name, input.Suggest(name, names))
 }
 
 // Promote makes the stopped replica in dir the primary, in place of one that is

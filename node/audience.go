@@ -16,7 +16,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/audience"
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/clock"
-	"github.com/hedgerow-p2p/hedgerow/internal/suggest"
+	"github.com/hedgerow-p2p/hedgerow/internal/input"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
 )
@@ -182,7 +182,7 @@ func withoutPin(pins []store.Pin, typ, name string) ([]store.Pin, error) {
 		names = append(names, pin.Name)
 	}
 	if len(names) > 0 {
-		hint = suggest.Hint(name, names)
+		hint = input.Suggest(name, names)
 	}
 	return nil, invalidf("%.80q is not in the audience of %.80s; %s", name, typ, hint)
 }

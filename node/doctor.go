@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
-	"github.com/hedgerow-p2p/hedgerow/internal/duration"
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
+	"github.com/hedgerow-p2p/hedgerow/internal/input"
 )
 
 // Each step of an examination has its limit, so that the whole has one.
@@ -191,7 +191,7 @@ func (s *httpServer) doctor(w http.ResponseWriter, r *http.Request) {
 	err := checkQuery(r.URL.RawQuery, []string{"type", "filter", "since", "wait"})
 	for name, into := range map[string]*time.Duration{"since": &about.Since, "wait": &about.Wait} {
 		if text := query.Get(name); err == nil && text != "" {
-			if *into, err = duration.Parse(text); err != nil {
+			if *into, err = input.ParseDuration(text); err != nil {
 				err = fmt.Errorf("%s is a duration such as 30s, not %.40q", name, text)
 			}
 		}

@@ -16,8 +16,8 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
+	"github.com/hedgerow-p2p/hedgerow/internal/input"
 	"github.com/hedgerow-p2p/hedgerow/internal/page"
-	"github.com/hedgerow-p2p/hedgerow/internal/suggest"
 )
 
 const (
@@ -195,7 +195,7 @@ func checkQuery(raw string, known []string) error {
 		switch {
 		case name == "token":
 		case !slices.Contains(known, name):
-			return fmt.Errorf("unknown parameter %.40q; %s", name, suggest.Hint(name, known))
+			return fmt.Errorf("unknown parameter %.40q; %s", name, input.Suggest(name, known))
 		case len(query[name]) > 1 && name != "readers" && name != "publishers":
 			return fmt.Errorf("parameter %q is given more than once", name)
 		}

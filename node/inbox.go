@@ -11,7 +11,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/clock"
-	"github.com/hedgerow-p2p/hedgerow/internal/peer"
+	"github.com/hedgerow-p2p/hedgerow/internal/member"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
 )
 
@@ -43,7 +43,7 @@ type inbox struct {
 
 // A letter is a notice, and what is needed to deal with it.
 type letter struct {
-	peer.Notice
+	member.Notice
 	// keys stay with the events, however long the user leaves them waiting.
 	keys *epochKeys
 	// repeat marks a gap of which the user hears through another seat.
@@ -60,7 +60,7 @@ func newInbox() inbox {
 	return inbox{filled: make(chan struct{}, 1), turn: make(chan struct{}, 1), wraps: newSettings[wrapName, *unwrapped]()}
 }
 
-func (s *Subscription) push(notice peer.Notice) {
+func (s *Subscription) push(notice member.Notice) {
 	l := &letter{Notice: notice}
 	if notice.Gap == nil && notice.Checkpoint == nil {
 		l.keys = s.keysFor(notice.Feed.Epoch)
@@ -81,7 +81,7 @@ func (in *inbox) add(l *letter, now time.Time) {
 	for i := len(in.letters) - 1; i >= 0 && (l.Gap != nil || l.Checkpoint != nil); i-- {
 		earlier := in.letters[i]
 		// In an ordered subscription, one seat's letter has the events of all.
-		if slices.ContainsFunc(earlier.Events, func(e peer.Sealed) bool { return e.Via == l.Via }) {
+		if slices.ContainsFunc(earlier.Events, func(e member.Sealed) bool { return e.Via == l.Via }) {
 			break
 		}
 		if earlier.Via != l.Via {

@@ -8,10 +8,10 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/internal/peer"
+	"github.com/hedgerow-p2p/hedgerow/internal/member"
 )
 
-func atSeat(seat int, notice peer.Notice) *letter {
+func atSeat(seat int, notice member.Notice) *letter {
 	notice.Tap, notice.Via = dissemination.Tap(seat), credentials.Credential{Dimension: seat}
 	return &letter{Notice: notice}
 }
@@ -42,7 +42,7 @@ func TestALossIsReportedOnceAndNoneIsHidden(t *testing.T) {
 		{1, 0, gap{Possible: true}, "0-0"},
 		{2, time.Minute, gap{Possible: true}, "0-0"},
 	} {
-		in.add(atSeat(c.seat, peer.Notice{Gap: &c.gap}), now.Add(c.after))
+		in.add(atSeat(c.seat, member.Notice{Gap: &c.gap}), now.Add(c.after))
 		var got string
 		if l := in.pop(); !l.repeat {
 			got = fmt.Sprintf("%d-%d", l.Gap.First, l.Gap.Last)
@@ -57,14 +57,14 @@ func TestAnUnreadInboxStaysSmallAndInOrder(t *testing.T) {
 	f, in := &feed.Feed{}, newInbox()
 	checkpoint := func(seat int, at uint64) {
 		point := &dissemination.Checkpoint{Positions: map[feed.ID]uint64{f.ID: at}}
-		in.add(atSeat(seat, peer.Notice{Checkpoint: point}), time.Now())
+		in.add(atSeat(seat, member.Notice{Checkpoint: point}), time.Now())
 	}
 	checkpoint(3, 0)
-	merged := []peer.Sealed{{Event: &feed.Event{Seq: 1}, Via: credentials.Credential{Dimension: 3}}}
-	in.add(atSeat(2, peer.Notice{Feed: f, Events: merged}), time.Now())
+	merged := []member.Sealed{{Event: &feed.Event{Seq: 1}, Via: credentials.Credential{Dimension: 3}}}
+	in.add(atSeat(2, member.Notice{Feed: f, Events: merged}), time.Now())
 	checkpoint(3, 1)
 	for i := range uint64(100) {
-		in.add(atSeat(1, peer.Notice{Gap: &dissemination.Gap{Feed: f, First: i + 2, Last: i + 2}}), time.Now())
+		in.add(atSeat(1, member.Notice{Gap: &dissemination.Gap{Feed: f, First: i + 2, Last: i + 2}}), time.Now())
 		checkpoint(1, i+2)
 		checkpoint(2, i+2)
 	}

@@ -31,12 +31,12 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/directory/service"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/faults"
+	"github.com/hedgerow-p2p/hedgerow/internal/member"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
-	"github.com/hedgerow-p2p/hedgerow/internal/peer"
-	"github.com/hedgerow-p2p/hedgerow/internal/survey"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/survey"
 )
 
 // What Close waits for, at most.
@@ -100,12 +100,12 @@ type Node struct {
 
 	// mu guards the core and the fields below. Nothing blocks while holding it.
 	mu            sync.Mutex
-	core          *peer.Peer
-	view          peer.View
+	core          *member.Member
+	view          member.View
 	changed       chan struct{}
 	announcing    int
-	subscriptions map[peer.SubscriptionID]*Subscription
-	lastID        peer.SubscriptionID
+	subscriptions map[member.SubscriptionID]*Subscription
+	lastID        member.SubscriptionID
 	publishers    map[string]*publisher
 	meters        meters
 }
@@ -145,7 +145,7 @@ func newNode(ctx context.Context, settings settings) *Node {
 		secrets:       feed.NewSecrets(),
 		schemaChecks:  rate.NewLimiter(rate.Every(schemaCheckInterval), schemaCheckBurst),
 		adopted:       make(chan struct{}, 1),
-		subscriptions: map[peer.SubscriptionID]*Subscription{},
+		subscriptions: map[member.SubscriptionID]*Subscription{},
 		publishers:    map[string]*publisher{},
 	}
 	n.attributes.turn, n.attributes.held = make(chan struct{}, 1), map[credentials.Epoch]*wire.AttributeKey{}
@@ -202,7 +202,7 @@ func (n *Node) connect(key ed25519.PrivateKey, settings settings) error {
 	n.signer = cert.NewSigner(authority.Network(), key)
 	n.gate = p2p.NewGate(n.host, authority, statement, &n.drops)
 	n.gate.HearBulletins(n.hear)
-	n.core = peer.New(peer.Config{
+	n.core = member.New(member.Config{
 		Self:      n.host.ID(),
 		ContactOf: n.contactOf,
 		Degree:    settings.Degree,

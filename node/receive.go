@@ -7,7 +7,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/internal/peer"
+	"github.com/hedgerow-p2p/hedgerow/internal/member"
 )
 
 var errAbandoned = errors.New("a loop over the durable subscription panicked; subscribe again to resume with that event")
@@ -172,7 +172,7 @@ func (s *Subscription) advance() (d delivery, wanted bool) {
 	return d, wanted
 }
 
-func (s *Subscription) open(l *letter, sealed peer.Sealed) (d delivery, wanted bool) {
+func (s *Subscription) open(l *letter, sealed member.Sealed) (d delivery, wanted bool) {
 	lost := dissemination.Gap{Feed: l.Feed, First: sealed.Seq, Last: sealed.Seq}
 	if l.keys == nil {
 		return delivery{gap: s.gapError(lost)}, true

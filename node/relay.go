@@ -10,7 +10,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/clock"
-	"github.com/hedgerow-p2p/hedgerow/internal/peer"
+	"github.com/hedgerow-p2p/hedgerow/internal/member"
 )
 
 // takeRelaySeats seats a relay at the top of every tree. It holds each type's
@@ -33,7 +33,7 @@ func (n *Node) takeRelaySeats(ctx context.Context) error {
 		group.Go(func() error {
 			s := n.newSubscription(t.Name)
 			s.relay = true
-			s.options = peer.Options{Keep: true, Since: clock.Now().Add(-t.Retain), Held: held}
+			s.options = member.Options{Keep: true, Since: clock.Now().Add(-t.Retain), Held: held}
 			if err := s.start(ctx, subscribeOptions{}); err != nil {
 				s.end(err)
 				return fmt.Errorf("relaying %s: %w", t.Name, err)

@@ -4,8 +4,8 @@ import (
 	"errors"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
-	"github.com/hedgerow-p2p/hedgerow/internal/tpm"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/tpm"
 )
 
 // Seal seals the identity in config.Dir as config.TPM and config.TPMPCRs say,

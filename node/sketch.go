@@ -12,9 +12,9 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
-	"github.com/hedgerow-p2p/hedgerow/internal/peer"
-	"github.com/hedgerow-p2p/hedgerow/internal/survey"
+	"github.com/hedgerow-p2p/hedgerow/internal/member"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/survey"
 )
 
 // A sketch gathers what several sources say about seats.
@@ -70,7 +70,7 @@ func (s *sketch) addChildren(report survey.Report) {
 
 // addAncestors adds the path to one of the node's own seats, of which it knows
 // only the ids.
-func (s *sketch) addAncestors(seat peer.SeatInfo) {
+func (s *sketch) addAncestors(seat member.SeatInfo) {
 	var parent link.Seat
 	for _, id := range seat.Path {
 		s.add(directory.Tree{Type: seat.Space.Type.Name, Dimension: seat.Credential.Dimension}, link.Seat(id), "", parent)

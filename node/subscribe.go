@@ -13,7 +13,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
 	"github.com/hedgerow-p2p/hedgerow/credentials/requirement"
-	"github.com/hedgerow-p2p/hedgerow/internal/peer"
+	"github.com/hedgerow-p2p/hedgerow/internal/member"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
 )
@@ -21,7 +21,7 @@ import (
 // A Subscription receives the events that match one filter.
 type Subscription struct {
 	node   *Node
-	id     peer.SubscriptionID
+	id     member.SubscriptionID
 	typ    string
 	source string
 	filter *filter.Expr
@@ -30,7 +30,7 @@ type Subscription struct {
 	onWait     func(what string)
 	// relay marks the holder of a relay's seats, which has no filter and no user.
 	relay   bool
-	options peer.Options
+	options member.Options
 	// cursor is nil unless the subscription is durable.
 	cursor *cursor
 	// trial is nil unless the subscription is the doctor's.
@@ -85,7 +85,7 @@ func (n *Node) Subscribe(ctx context.Context, typ, filterText string, options ..
 	if s.trial = chosen.trial; s.trial != nil {
 		s.filter = s.trial.exact
 	}
-	s.options, s.onWait = peer.Options{Ordered: chosen.ordered, Since: since, Attributes: n.attributesIn}, chosen.onWait
+	s.options, s.onWait = member.Options{Ordered: chosen.ordered, Since: since, Attributes: n.attributesIn}, chosen.onWait
 	if len(chosen.publishers) > 0 {
 		publishers, err := allOf("publishers", chosen.publishers, requirement.Parse)
 		if err != nil {

@@ -1,9 +1,9 @@
 package node
 
 import (
-	"github.com/hedgerow-p2p/hedgerow/internal/peer"
-	"github.com/hedgerow-p2p/hedgerow/internal/survey"
+	"github.com/hedgerow-p2p/hedgerow/internal/member"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/survey"
 	"github.com/hedgerow-p2p/hedgerow/overlay"
 )
 
@@ -32,7 +32,7 @@ func (n *Node) ownLinks() []*wire.SharedSeat {
 	return n.describeLinks(seats)
 }
 
-func (n *Node) describeLinks(seats []peer.SeatInfo) []*wire.SharedSeat {
+func (n *Node) describeLinks(seats []member.SeatInfo) []*wire.SharedSeat {
 	neighbour := func(r overlay.Relative) *wire.Neighbour {
 		return &wire.Neighbour{Seat: uint64(r.Seat), Peer: []byte(r.End.Peer), Contact: n.contactOf(r.End.Peer)}
 	}

@@ -9,8 +9,8 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
-	"github.com/hedgerow-p2p/hedgerow/internal/peer"
-	"github.com/hedgerow-p2p/hedgerow/internal/survey"
+	"github.com/hedgerow-p2p/hedgerow/internal/member"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/survey"
 )
 
 // Topology is the part of the trees that a node can see, as GET /debug/topology
@@ -80,7 +80,7 @@ func (n *Node) Topology() Topology {
 }
 
 // ownPart returns the node's seats, and the length of its open feed of each type.
-func (n *Node) ownPart() (seats []peer.SeatInfo, published map[string]uint64) {
+func (n *Node) ownPart() (seats []member.SeatInfo, published map[string]uint64) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	published = map[string]uint64{}

@@ -15,9 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/suggest"
-	"github.com/hedgerow-p2p/hedgerow/internal/textfile"
-	"github.com/hedgerow-p2p/hedgerow/internal/tomlshape"
+	"github.com/hedgerow-p2p/hedgerow/internal/input"
 )
 
 // A configFile holds flags in tables that are named after commands.
@@ -38,7 +36,7 @@ func readConfig(root *cobra.Command, path string) (*configFile, error) {
 		}
 		c.path = filepath.Join(folder, "hedgerow", "config.toml")
 	}
-	text, err := textfile.Read(c.path)
+	text, err := input.ReadFile(c.path)
 	// Under sudo, the config folder may be another user's.
 	if path == "" && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) && !exists(c.path)) {
 		return c, nil
@@ -46,7 +44,7 @@ func readConfig(root *cobra.Command, path string) (*configFile, error) {
 	if err != nil {
 		return nil, fmt.Errorf("config file: %w", err)
 	}
-	if err := tomlshape.Check(text); err != nil {
+	if err := input.CheckTOML(text); err != nil {
 		return nil, fmt.Errorf("%s: %w", c.path, err)
 	}
 	var top map[string]any
@@ -79,13 +77,13 @@ func (c *configFile) add(owner *cobra.Command, prefix string, table map[string]a
 		var err error
 		switch inner, isTable := table[key].(map[string]any); {
 		case isTable && commands[key] == nil:
-			err = fmt.Errorf("unknown table %.40q; %s", prefix+key, suggest.Hint(key, slices.Sorted(maps.Keys(commands))))
+			err = fmt.Errorf("unknown table %.40q; %s", prefix+key, input.Suggest(key, slices.Sorted(maps.Keys(commands))))
 		case isTable:
 			err = c.add(commands[key], prefix+key+".", inner)
 		case slices.Contains(typedOnly, key), owner.Flag(key) != nil && isTypedOnly(owner.Flag(key)):
 			err = fmt.Errorf("%s%s: --%s can be given only on the command line", prefix, key, key)
 		case flags[key] == nil:
-			err = fmt.Errorf("unknown key %.40q; %s", prefix+key, suggest.Hint(key, slices.Sorted(maps.Keys(flags))))
+			err = fmt.Errorf("unknown key %.40q; %s", prefix+key, input.Suggest(key, slices.Sorted(maps.Keys(flags))))
 		default:
 			c.secret = c.secret || key == "invite" || key == "follow"
 			if c.tables[owner][key], err = c.values(flags[key], table[key]); err != nil {

@@ -4,14 +4,14 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/duration"
+	"github.com/hedgerow-p2p/hedgerow/internal/input"
 )
 
 // withDays is a duration flag that also takes "7d".
 type withDays struct{ pflag.Value }
 
 func (v withDays) Set(text string) error {
-	d, err := duration.Parse(text)
+	d, err := input.ParseDuration(text)
 	if err != nil {
 		return err
 	}

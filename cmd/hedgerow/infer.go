@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/hedgerow-p2p/hedgerow/cmd/hedgerow/internal/infer"
 	"github.com/hedgerow-p2p/hedgerow/cmd/hedgerow/internal/stdio"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
-	"github.com/hedgerow-p2p/hedgerow/internal/infer"
 	"github.com/hedgerow-p2p/hedgerow/internal/records"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
-	"github.com/hedgerow-p2p/hedgerow/internal/textfile"
+	"github.com/hedgerow-p2p/hedgerow/internal/input"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
 )
 
@@ -90,7 +90,7 @@ func readSchemaSource(path string) (string, error) {
 	if path == "" {
 		return "", errors.New("a network needs a schema; give --schema FILE")
 	}
-	source, err := textfile.Read(path)
+	source, err := input.ReadFile(path)
 	if err != nil {
 		return "", fmt.Errorf("--schema: %w", err)
 	}

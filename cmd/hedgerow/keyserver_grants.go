@@ -10,7 +10,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/requirement"
-	"github.com/hedgerow-p2p/hedgerow/internal/duration"
+	"github.com/hedgerow-p2p/hedgerow/internal/input"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
 )
 
@@ -59,7 +59,7 @@ func (moment) Type() string   { return "date" }
 func (moment) String() string { return "" }
 
 func (m moment) Set(text string) error {
-	if d, err := duration.Parse(text); err == nil && d > 0 {
+	if d, err := input.ParseDuration(text); err == nil && d > 0 {
 		if m.ago {
 			d = -d
 		}

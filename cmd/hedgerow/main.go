@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hedgerow-p2p/hedgerow/cmd/hedgerow/internal/stdio"
-	"github.com/hedgerow-p2p/hedgerow/internal/suggest"
+	"github.com/hedgerow-p2p/hedgerow/internal/input"
 )
 
 // signalEcho is how long a repeated signal counts as the first one. Tools such
@@ -123,5 +123,5 @@ func noSubcommand(group *cobra.Command, args []string) error {
 	for _, cmd := range group.Commands() {
 		names = append(names, cmd.Name())
 	}
-	return fmt.Errorf("unknown command %q; %s", args[0], suggest.Hint(args[0], names))
+	return fmt.Errorf("unknown command %q; %s", args[0], input.Suggest(args[0], names))
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
-	"github.com/hedgerow-p2p/hedgerow/internal/textfile"
+	"github.com/hedgerow-p2p/hedgerow/internal/input"
 	"github.com/hedgerow-p2p/hedgerow/node"
 )
 
@@ -173,7 +173,7 @@ func (f *nodeFlags) readInvite() (string, error) {
 
 // readToken returns the token in the file that a flag names.
 func readToken(flag, path string) (string, error) {
-	text, err := textfile.Read(path)
+	text, err := input.ReadFile(path)
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", flag, err)
 	}

@@ -4,7 +4,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/tpm/swtpm"
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture/swtpm"
 )
 
 func TestASealedRelayStartsOnlyOnItsConfiguration(t *testing.T) {

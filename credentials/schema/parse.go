@@ -10,9 +10,7 @@ import (
 
 	"github.com/BurntSushi/toml"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/duration"
-	"github.com/hedgerow-p2p/hedgerow/internal/suggest"
-	"github.com/hedgerow-p2p/hedgerow/internal/tomlshape"
+	"github.com/hedgerow-p2p/hedgerow/internal/input"
 )
 
 const (
@@ -54,7 +52,7 @@ func Parse(source string) (*Schema, error) {
 	if len(source) > maxSourceBytes {
 		return nil, fmt.Errorf("the schema has %d bytes; the limit is %d", len(source), maxSourceBytes)
 	}
-	if err := tomlshape.Check(source); err != nil {
+	if err := input.CheckTOML(source); err != nil {
 		return nil, err
 	}
 	var file struct {
@@ -89,7 +87,7 @@ func checkKeys(keys []toml.Key) error {
 	for _, key := range keys {
 		for depth, part := range key {
 			if known, ok := knownKeys[depth]; ok && !slices.Contains(known, part) {
-				return fmt.Errorf("%s: unknown setting %q; %s", key[:depth+1], part, suggest.Hint(part, known))
+				return fmt.Errorf("%s: unknown setting %q; %s", key[:depth+1], part, input.Suggest(part, known))
 			}
 		}
 	}
@@ -151,7 +149,7 @@ func (t *Type) configure(spec typeSpec) error {
 		return fmt.Errorf("%d attributes; the limit is %d", len(spec.Attributes), MaxAttributes)
 	}
 	if spec.Retain != "" {
-		retain, err := duration.Parse(spec.Retain)
+		retain, err := input.ParseDuration(spec.Retain)
 		if err != nil || retain <= 0 {
 			return fmt.Errorf(`retain = %q is not a positive duration such as "90m", "72h" or "7d"`, spec.Retain)
 		}
@@ -185,5 +183,5 @@ func oneOf(setting, value, fallback string, choices ...string) (string, error) {
 	case slices.Contains(choices, value):
 		return value, nil
 	}
-	return "", fmt.Errorf("unknown %s %q; %s", setting, value, suggest.Hint(value, choices))
+	return "", fmt.Errorf("unknown %s %q; %s", setting, value, input.Suggest(value, choices))
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/shopspring/decimal"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/suggest"
+	"github.com/hedgerow-p2p/hedgerow/internal/input"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -36,7 +36,7 @@ func (s *Schema) Type(name string) (*Type, error) {
 		}
 		names = append(names, t.Name)
 	}
-	return nil, fmt.Errorf("unknown event type %.80q; %s", name, suggest.Hint(name, names))
+	return nil, fmt.Errorf("unknown event type %.80q; %s", name, input.Suggest(name, names))
 }
 
 // A Type is one kind of event.
@@ -62,7 +62,7 @@ func (t *Type) Attribute(name string) (*Attribute, error) {
 	for _, a := range t.Attributes {
 		names = append(names, a.Name)
 	}
-	return nil, fmt.Errorf("%w %.80q; %s", ErrUnknownAttribute, name, suggest.Hint(name, names))
+	return nil, fmt.Errorf("%w %.80q; %s", ErrUnknownAttribute, name, input.Suggest(name, names))
 }
 
 // ByField returns the attribute that reads a column or JSON key, or nil.

@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/duration"
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
+	"github.com/hedgerow-p2p/hedgerow/internal/input"
 )
 
 // SubscribeOptions are the parameters of a subscription besides its filter.
@@ -38,7 +38,7 @@ type DurableStatus struct {
 
 // ParseSince reads a duration before now, or an RFC 3339 time.
 func ParseSince(text string, now time.Time) (time.Time, error) {
-	if ago, err := duration.Parse(text); err == nil && ago >= 0 {
+	if ago, err := input.ParseDuration(text); err == nil && ago >= 0 {
 		return now.Add(-ago), nil
 	}
 	at, err := time.Parse(time.RFC3339, text)

@@ -22,8 +22,8 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
 	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
+	"github.com/hedgerow-p2p/hedgerow/internal/input"
 	"github.com/hedgerow-p2p/hedgerow/internal/records"
-	"github.com/hedgerow-p2p/hedgerow/internal/textfile"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
@@ -242,7 +242,7 @@ func TestSettingsAndCommandsPastALimit(t *testing.T) {
 		{"partners", "32 partners", func() error { return partner(32, keyserver.Trust{}) }},
 		{"a partner's members", "500", func() error { return partner(0, keyserver.Trust{Limit: 501}) }},
 		{"a partner's attributes", "32", func() error { return partner(0, keyserver.Trust{Attributes: strings.Fields(numbered(33, "a%d", " "))}) }},
-		{"a file of text", "1 MiB", given(textfile.Read, huge)},
+		{"a file of text", "1 MiB", given(input.ReadFile, huge)},
 		{"a backup", "1 GiB", given(func(path string) (keyserver.Restored, error) {
 			return keyserver.Restore(s.path("new"), path, keyserver.RestoreOptions{})
 		}, huge)},

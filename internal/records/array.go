@@ -9,7 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/suggest"
+	"github.com/hedgerow-p2p/hedgerow/internal/input"
 )
 
 const (
@@ -149,7 +149,7 @@ func (r *arrayReader) verdict() error {
 	case len(r.others) == 0:
 		err = fmt.Errorf("--records %s leads to no array in this document", r.path)
 	default:
-		err = fmt.Errorf("--records %s leads to no array in this document; %s", r.path, suggest.Hint(r.path, r.others))
+		err = fmt.Errorf("--records %s leads to no array in this document; %s", r.path, input.Suggest(r.path, r.others))
 	}
 	return &Error{Line: r.start, Err: err}
 }

@@ -61,7 +61,7 @@ func (b *lineBuilder) add(c byte) {
 // peekLines yields the first lines that are not blank, without consuming them.
 // Once *wait is false it keeps to the lines of a stream that have already come.
 // If cut is not nil and accepts the start of a line, that start is the last line.
-func (o Options) peekLines(in *input, wait *bool, cut func(start string) bool) iter.Seq[headLine] {
+func (o Options) peekLines(in *textReader, wait *bool, cut func(start string) bool) iter.Seq[headLine] {
 	return func(yield func(headLine) bool) {
 		empty := lineBuilder{delimiters: string(o.delimiters())}
 		b, line, number := empty, headLine{number: 1}, 1
@@ -93,7 +93,7 @@ func (o Options) peekLines(in *input, wait *bool, cut func(start string) bool) i
 
 // head returns the first lines. It waits for the first one below a given line
 // number, and adds others as far as they have come.
-func (o Options) head(in *input, below int) []headLine {
+func (o Options) head(in *textReader, below int) []headLine {
 	var lines []headLine
 	wait, count := true, 0
 	for line := range o.peekLines(in, &wait, nil) {
@@ -126,7 +126,7 @@ func startsJSON(line string) bool {
 }
 
 // isJSON reports whether JSON starts before a CSV header does. t may be nil.
-func (o Options) isJSON(in *input, t *schema.Type) bool {
+func (o Options) isJSON(in *textReader, t *schema.Type) bool {
 	if o.saysCSV() {
 		return false
 	}

@@ -68,7 +68,7 @@ type vicinity struct {
 
 // vicinityOf waits for the first row below the header, before which no record
 // could go out anyway.
-func (o Options) vicinityOf(in *input, l layout) vicinity {
+func (o Options) vicinityOf(in *textReader, l layout) vicinity {
 	v := vicinity{layout: l, headings: l.first.cells(l.delimiter)}
 	for _, line := range o.head(in, l.first.number) {
 		row := line.cells(l.delimiter)

@@ -44,7 +44,7 @@ type jsonSource struct {
 	within *arrayReader
 }
 
-func (o Options) newJSONSource(in *input, t *schema.Type) *jsonSource {
+func (o Options) newJSONSource(in *textReader, t *schema.Type) *jsonSource {
 	return &jsonSource{
 		scanner:  &scanner{in: in, whole: o.Whole, line: 1},
 		path:     o.Records,

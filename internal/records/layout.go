@@ -33,7 +33,7 @@ type layout struct {
 }
 
 // findLayout returns the zero layout if the input is blank. t may be nil.
-func (o Options) findLayout(in *input, t *schema.Type) (layout, error) {
+func (o Options) findLayout(in *textReader, t *schema.Type) (layout, error) {
 	switch {
 	case o.Records != "" && o.Records != TopLevel && len(o.head(in, 0)) > 0:
 		return layout{}, errors.New("--records is for JSON, but the input does not start with a JSON object or array")
@@ -51,7 +51,7 @@ func (o Options) findLayout(in *input, t *schema.Type) (layout, error) {
 	return o.layoutByFields(in, t)
 }
 
-func (o Options) layoutAtLine(in *input, t *schema.Type) (layout, error) {
+func (o Options) layoutAtLine(in *textReader, t *schema.Type) (layout, error) {
 	lines := slices.DeleteFunc(o.head(in, o.HeaderLine), func(line headLine) bool { return line.number < o.HeaderLine })
 	if len(lines) == 0 {
 		return layout{}, errNoSuchLine
@@ -64,7 +64,7 @@ func (o Options) layoutAtLine(in *input, t *schema.Type) (layout, error) {
 }
 
 // layoutByFields takes the line that names the most of a type's fields.
-func (o Options) layoutByFields(in *input, t *schema.Type) (layout, error) {
+func (o Options) layoutByFields(in *textReader, t *schema.Type) (layout, error) {
 	var best layout
 	most, seen, wait := 0, 0, true
 	for line := range o.peekLines(in, &wait, nil) {
@@ -107,7 +107,7 @@ func onlyUnnamed(t *schema.Type) bool {
 
 // layoutByUnnamed serves a type whose only fields in a table have no heading.
 // Any padded title would name those, so the table's shape picks the header.
-func (o Options) layoutByUnnamed(in *input, t *schema.Type) (layout, error) {
+func (o Options) layoutByUnnamed(in *textReader, t *schema.Type) (layout, error) {
 	if !slices.ContainsFunc(t.Attributes, isUnnamed) {
 		return layout{}, errNoHeader(1, t) // without waiting for more of a pipe
 	}
@@ -202,7 +202,7 @@ func widths(lines []headLine, delimiter rune) (counts map[int]int, split int) {
 }
 
 // layoutByShape takes the first row of words that is as wide as the table.
-func (o Options) layoutByShape(in *input) (layout, error) {
+func (o Options) layoutByShape(in *textReader) (layout, error) {
 	lines := o.head(in, 1)
 	if len(lines) == 0 {
 		return layout{}, nil
@@ -230,7 +230,7 @@ var punctuatingComma = regexp.MustCompile(`(^|\D),|,(\D|$)`)
 
 // layoutWithoutHeader has only the rows to go by, and on a pipe perhaps only one,
 // so it refuses wherever they can be split in two ways.
-func (o Options) layoutWithoutHeader(in *input) (layout, error) {
+func (o Options) layoutWithoutHeader(in *textReader) (layout, error) {
 	lines := o.head(in, 0)
 	if len(lines) == 0 {
 		return layout{}, nil

@@ -105,7 +105,7 @@ func (o Options) open(r io.Reader, t *schema.Type) (source, *table, error) {
 
 // whyNoTable tells an input that failed from one that is blank, has no header,
 // or is in an encoding under which its header is not recognised.
-func whyNoTable(in *input, err error) error {
+func whyNoTable(in *textReader, err error) error {
 	head := in.atHand()
 	garbled := in.check(head[:bytes.LastIndexAny(head, "\r\n")+1])
 	switch {

@@ -25,7 +25,7 @@ var errUnclosed = errors.New("the JSON object is cut off: a quote or bracket is 
 // A scanner moves through JSON text and finds where values end. A json.Decoder
 // would not do, because it has no size limit and cannot go on after a bad record.
 type scanner struct {
-	in *input
+	in *textReader
 	// whole is [Options.Whole].
 	whole bool
 	// ahead is read but not consumed. It starts on this line and column.

@@ -14,7 +14,7 @@ import (
 // A table reads the rows below a header as text. It knows no schema.
 type table struct {
 	Options
-	in   *input
+	in   *textReader
 	rows *rowReader
 	// headings are as in the file, and may be empty. names never are.
 	headings, names []string
@@ -27,7 +27,7 @@ type table struct {
 }
 
 // openTable reads up to the end of the header.
-func (o Options) openTable(in *input, l layout) (*table, error) {
+func (o Options) openTable(in *textReader, l layout) (*table, error) {
 	above, _ := in.Peek(l.first.offset)
 	if o.HeaderLine == 0 && len(bytes.Trim(above, delimiters+" \r\n")) > 0 {
 		o.note("line %d is taken as the header, and what is above it is left out; "+

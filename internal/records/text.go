@@ -27,8 +27,8 @@ func (s *sticky) Read(p []byte) (n int, err error) {
 	return n, s.err
 }
 
-// An input is the text of a file or stream, without its byte-order mark.
-type input struct {
+// A textReader is the text of a file or stream, without its byte-order mark.
+type textReader struct {
 	*bufio.Reader
 	source *sticky
 	// converted says that the text has been through a decoder, which puts U+FFFD in
@@ -38,8 +38,8 @@ type input struct {
 
 // decode reads r in the encoding that its byte-order mark names, or else in the
 // one that the caller names, or else as UTF-8.
-func decode(r io.Reader, encoding string) (*input, error) {
-	in := &input{source: &sticky{r: r}}
+func decode(r io.Reader, encoding string) (*textReader, error) {
+	in := &textReader{source: &sticky{r: r}}
 	in.Reader = bufio.NewReaderSize(in.source, maxHead)
 	// No record is shorter than two bytes, so waiting for them holds none up.
 	start, _ := in.Peek(2)
@@ -66,7 +66,7 @@ func decode(r io.Reader, encoding string) (*input, error) {
 
 // checkStart refuses an archive, or UTF-16 without its mark, in one message
 // rather than in one for each line.
-func (in *input) checkStart() error {
+func (in *textReader) checkStart() error {
 	start, _ := in.Peek(2)
 	switch {
 	case string(start) == "\x1f\x8b", bytes.HasPrefix(in.atHand(), []byte("PK\x03")):
@@ -78,13 +78,13 @@ func (in *input) checkStart() error {
 }
 
 // atHand returns what has come and is not yet consumed. It is valid until the next read.
-func (in *input) atHand() []byte {
+func (in *textReader) atHand() []byte {
 	text, _ := in.Peek(in.Buffered())
 	return text
 }
 
 // check returns an error if a part of the input was not in the input's encoding.
-func (in *input) check(text []byte) error {
+func (in *textReader) check(text []byte) error {
 	if !in.converted && utf8.Valid(text) {
 		return nil
 	}

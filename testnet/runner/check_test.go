@@ -37,7 +37,7 @@ func TestWhatFailsACheck(t *testing.T) {
 }
 
 func TestOnlyAGapOverItsNumberCoversAMissingEvent(t *testing.T) {
-	r := &run{input: input{workload: &workload.Workload{Members: []workload.Member{{Name: "ann"}, {Name: "bob"}}}}}
+	r := &run{inputs: inputs{workload: &workload.Workload{Members: []workload.Member{{Name: "ann"}, {Name: "bob"}}}}}
 	for n := range 6 {
 		event, err := judge.ParseEvent(fmt.Appendf(nil, `{"n": %d}`, n))
 		if err != nil {

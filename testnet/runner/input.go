@@ -8,8 +8,8 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
+	"github.com/hedgerow-p2p/hedgerow/internal/input"
 	"github.com/hedgerow-p2p/hedgerow/internal/records"
-	"github.com/hedgerow-p2p/hedgerow/internal/textfile"
 	"github.com/hedgerow-p2p/hedgerow/testnet/internal/workload"
 )
 
@@ -25,15 +25,15 @@ type ConfigError struct{ Err error }
 func (e *ConfigError) Error() string { return e.Err.Error() }
 func (e *ConfigError) Unwrap() error { return e.Err }
 
-// input is what a Config's files and defaults come to.
-type input struct {
+// inputs is what a Config's files and defaults come to.
+type inputs struct {
 	schema   *schema.Schema
 	workload *workload.Workload
 	// skipped counts the bad records in the file of events.
 	skipped int
 }
 
-func readInput(c Config) (in input, err error) {
+func readInput(c Config) (in inputs, err error) {
 	if err := c.validate(); err != nil {
 		return in, &ConfigError{err}
 	}
@@ -82,7 +82,7 @@ func readSchema(path string) (*schema.Schema, error) {
 	if path == "" {
 		return schema.Parse(workload.QuakesSchema)
 	}
-	source, err := textfile.Read(path)
+	source, err := input.ReadFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("reading the schema: %w", err)
 	}

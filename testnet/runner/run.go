@@ -87,7 +87,7 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	r := &run{Config: config, input: in}
+	r := &run{Config: config, inputs: in}
 	if r.Dir == "" {
 		if r.Dir, err = os.MkdirTemp("", "hedgerow-testnet-"); err != nil {
 			return err
@@ -107,7 +107,7 @@ func Run(ctx context.Context, config Config) error {
 // A run is one call of Run.
 type run struct {
 	Config
-	input
+	inputs
 	cluster *cluster.Cluster
 	// members are in the order of workload.Members. Churn leaves the list as it is.
 	members []*member

@@ -16,7 +16,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/statefile"
-	"github.com/hedgerow-p2p/hedgerow/internal/tpm"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/tpm"
 )
 
 // A sealed store has this in place of identityKey.

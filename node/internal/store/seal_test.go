@@ -9,9 +9,9 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/tpm"
-	"github.com/hedgerow-p2p/hedgerow/internal/tpm/swtpm"
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture/swtpm"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/tpm"
 )
 
 // holds reports whether any file of a folder has these bytes anywhere.

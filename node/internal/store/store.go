@@ -21,8 +21,8 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/boltfile"
 	"github.com/hedgerow-p2p/hedgerow/internal/oserr"
 	"github.com/hedgerow-p2p/hedgerow/internal/statefile"
-	"github.com/hedgerow-p2p/hedgerow/internal/tpm"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/tpm"
 )
 
 const (

@@ -12,7 +12,7 @@ const resolution = 100 * time.Microsecond
 // A happening is a message's arrival, a tick if it has neither sender nor run,
 // or anything else.
 type happening struct {
-	from, to *member
+	from, to *host
 	message  feed.Message
 	run      func()
 }

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
-	"github.com/hedgerow-p2p/hedgerow/internal/peer"
+	"github.com/hedgerow-p2p/hedgerow/internal/member"
 	"github.com/hedgerow-p2p/hedgerow/overlay"
 )
 
@@ -16,15 +16,15 @@ const gossipHops = 5
 // records do not expire within a run.
 type sharedDirectory struct {
 	network *network
-	view    peer.View
+	view    member.View
 	// changes counts the records accepted, and visible those that have spread.
 	changes, visible int
 	// claims are the new roots, in order.
 	claims []claim
 	seats  map[directory.Key]uint64
 	// holders are the members with a live root record. No others act on one.
-	holders []*member
-	held    map[*member]int
+	holders []*host
+	held    map[*host]int
 
 	feeds       []feedRecord
 	feedChanges int
@@ -41,12 +41,12 @@ type feedRecord struct {
 
 type claim struct {
 	change    int
-	author    *member
+	author    *host
 	dimension uint32
 }
 
 // flush puts a member's announcements, in order, if the directory is in reach.
-func (d *sharedDirectory) flush(m *member) {
+func (d *sharedDirectory) flush(m *host) {
 	if d.reaches(m) {
 		for _, a := range m.announces {
 			d.put(m, a)
@@ -55,7 +55,7 @@ func (d *sharedDirectory) flush(m *member) {
 	}
 }
 
-func (d *sharedDirectory) put(m *member, a overlay.Announce) {
+func (d *sharedDirectory) put(m *host, a overlay.Announce) {
 	n, request := d.network, a.Record.GetRequest()
 	contested := a.Tentative && d.contested(m, request.GetDimension())
 	if !contested {
@@ -77,7 +77,7 @@ func (d *sharedDirectory) put(m *member, a overlay.Announce) {
 	})
 }
 
-func (d *sharedDirectory) contested(m *member, dimension uint32) bool {
+func (d *sharedDirectory) contested(m *host, dimension uint32) bool {
 	for _, c := range slices.Backward(d.claims) {
 		if c.change <= m.cursor {
 			break
@@ -89,7 +89,7 @@ func (d *sharedDirectory) contested(m *member, dimension uint32) bool {
 	return false
 }
 
-func (d *sharedDirectory) accept(m *member, record *directory.Record) {
+func (d *sharedDirectory) accept(m *host, record *directory.Record) {
 	n, key, seat := d.network, record.Key(), record.Root.Request.GetSeat()
 	d.changes++
 	if seat != 0 && seat != d.seats[key] {
@@ -102,7 +102,7 @@ func (d *sharedDirectory) accept(m *member, record *directory.Record) {
 		}
 	case seat == 0 && d.seats[key] != 0:
 		if d.held[m]--; d.held[m] == 0 {
-			d.holders = slices.DeleteFunc(d.holders, func(other *member) bool { return other == m })
+			d.holders = slices.DeleteFunc(d.holders, func(other *host) bool { return other == m })
 		}
 	}
 	d.seats[key] = seat
@@ -116,7 +116,7 @@ func (d *sharedDirectory) accept(m *member, record *directory.Record) {
 	})
 }
 
-func (d *sharedDirectory) tell(members []*member, record *directory.Record) {
+func (d *sharedDirectory) tell(members []*host, record *directory.Record) {
 	for _, m := range members {
 		if d.reaches(m) {
 			d.network.step(m, func() { m.Record(record) })
@@ -142,7 +142,7 @@ func (d *sharedDirectory) putFeed(s *stream) bool {
 }
 
 // read gives a member the feed records that are new to it.
-func (d *sharedDirectory) read(m *member) {
+func (d *sharedDirectory) read(m *host) {
 	if !d.reaches(m) {
 		return
 	}
@@ -154,4 +154,4 @@ func (d *sharedDirectory) read(m *member) {
 	m.feedCursor, m.readAt = d.feedChanges, d.network.clock
 }
 
-func (d *sharedDirectory) reaches(m *member) bool { return !d.cut || m.side == 0 }
+func (d *sharedDirectory) reaches(m *host) bool { return !d.cut || m.side == 0 }

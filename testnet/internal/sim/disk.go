@@ -35,7 +35,7 @@ func (b shelved) end() uint64 {
 	return b.Last()
 }
 
-func (n *network) store(m *member, s dissemination.Store) {
+func (n *network) store(m *host, s dissemination.Store) {
 	if m.disk == nil {
 		m.disk = disk{}
 	}

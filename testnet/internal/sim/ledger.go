@@ -8,7 +8,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
-	"github.com/hedgerow-p2p/hedgerow/internal/peer"
+	"github.com/hedgerow-p2p/hedgerow/internal/member"
 )
 
 // A ledger records who sent and got each event. It is the judge, and takes no
@@ -35,7 +35,7 @@ type published struct {
 	place int
 	// owed has the subscriptions that were ready for it or got it, and whether it has come.
 	owed   map[*subscription]bool
-	copies map[*member]int
+	copies map[*host]int
 	// reached says when it came to each seat, if kin are watched.
 	reached map[link.Seat]time.Duration
 	// calm is set if the network had settled, so that not even a gap will do.
@@ -52,7 +52,7 @@ func (l *ledger) fault(format string, args ...any) {
 
 // enter records an event as it is published.
 func (n *network) enter(p *published) {
-	p.place, p.owed, p.copies = len(n.ledger.order), map[*subscription]bool{}, map[*member]int{}
+	p.place, p.owed, p.copies = len(n.ledger.order), map[*subscription]bool{}, map[*host]int{}
 	p.reached = map[link.Seat]time.Duration{}
 	p.stream.events, n.ledger.order = append(p.stream.events, p), append(n.ledger.order, p)
 	for _, s := range n.subscriptions {
@@ -63,7 +63,7 @@ func (n *network) enter(p *published) {
 	}
 }
 
-func (l *ledger) countCopies(from *member, m feed.Message) {
+func (l *ledger) countCopies(from *host, m feed.Message) {
 	for _, b := range m.Batches {
 		for _, e := range b.Events {
 			l.streams[m.Feed.ID].events[e.Seq-1].copies[from]++
@@ -72,7 +72,7 @@ func (l *ledger) countCopies(from *member, m feed.Message) {
 }
 
 // receive judges an event as its user gets it.
-func (n *network) receive(s *subscription, f *feed.Feed, e peer.Sealed) {
+func (n *network) receive(s *subscription, f *feed.Feed, e member.Sealed) {
 	l, m := n.ledger, s.holder
 	p := l.streams[f.ID].events[e.Seq-1]
 	came, owed := p.owed[s]
@@ -139,7 +139,7 @@ func (n *network) missing() (problems []string) {
 
 // copies returns the most copies of one event that the publisher sent, and
 // that any other member but a relay did.
-func (l *ledger) copies(publisher *member) (byPublisher, byBusiest int) {
+func (l *ledger) copies(publisher *host) (byPublisher, byBusiest int) {
 	for _, p := range l.order {
 		for m, copies := range p.copies {
 			if m == publisher {

@@ -1,6 +1,6 @@
 // Package sim runs thousands of members in virtual time, replayable from a seed.
 //
-// Each member is the internal/peer that nodes run, with real tokens and tags.
+// Each member is the internal/member that nodes run, with real tokens and tags.
 // These are stand-ins: libp2p, by a message queue; the directory, by one shared
 // view that lags; the key server, by a cache; the disk of a publisher or relay,
 // by memory that outlives its member; and in large runs the encryption of
@@ -21,7 +21,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/faults"
-	"github.com/hedgerow-p2p/hedgerow/internal/peer"
+	"github.com/hedgerow-p2p/hedgerow/internal/member"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/overlay"
 )
@@ -50,10 +50,10 @@ type network struct {
 	// turns are the times at which the epoch changes.
 	turns     []time.Duration
 	directory *sharedDirectory
-	members   []*member
-	byID      map[libp2p.ID]*member
+	members   []*host
+	byID      map[libp2p.ID]*host
 	// publishers and subscriptions include those that are gone.
-	publishers    []*member
+	publishers    []*host
 	subscriptions []*subscription
 	ledger        *ledger
 	meter         meter
@@ -67,9 +67,9 @@ type network struct {
 	requests int
 }
 
-// A member is one life of a node. After a restart another has its id and disk.
-type member struct {
-	*peer.Peer
+// A host is one life of a node. After a restart another has its id and disk.
+type host struct {
+	*member.Member
 	index         int
 	statement     *cert.Member
 	subscriptions []*subscription
@@ -109,7 +109,7 @@ func (n *network) pass(d time.Duration) {
 	}
 }
 
-func (n *network) tick(m *member) {
+func (n *network) tick(m *host) {
 	n.directory.flush(m)
 	if m.source != nil {
 		n.keepCurrent(m)
@@ -130,19 +130,19 @@ func (n *network) epoch() int {
 
 func (n *network) newID() libp2p.ID { return libp2p.ID(fmt.Sprintf("%016x", n.random.Uint64())) }
 
-func (n *network) addMember(id libp2p.ID, relay bool) *member {
+func (n *network) addMember(id libp2p.ID, relay bool) *host {
 	var seed [32]byte
 	binary.BigEndian.PutUint64(seed[:], n.random.Uint64())
 	var joinKeys func(*wire.SeatKey, int) (overlay.JoinKeys, error)
 	if n.Subscribers > maxSealedRequests {
 		joinKeys = newPlainKeys
 	}
-	m := &member{
+	m := &host{
 		index:     len(n.members),
 		statement: &cert.Member{Peer: id, Relay: relay, SeatTypes: []string{typeName}, PublishTypes: []string{typeName}},
 		cursor:    n.directory.visible,
 		steady:    n.clock,
-		Peer: peer.New(peer.Config{
+		Member: member.New(member.Config{
 			Self:      id,
 			ContactOf: func(libp2p.ID) []byte { return nil },
 			Degree:    n.Degree,
@@ -169,14 +169,14 @@ func (n *network) addMember(id libp2p.ID, relay bool) *member {
 }
 
 // move puts a member on one side of a partition.
-func (n *network) move(m *member, side int) {
+func (n *network) move(m *host, side int) {
 	if m.side != side {
 		m.side, m.steady = side, n.clock
 	}
 }
 
 // step changes a member and carries out what it then asks for, as a node does.
-func (n *network) step(m *member, change func()) {
+func (n *network) step(m *host, change func()) {
 	if m.dead {
 		return
 	}
@@ -216,17 +216,17 @@ func (n *network) step(m *member, change func()) {
 	}
 }
 
-func (n *network) derive(m *member, d dissemination.Derive) {
+func (n *network) derive(m *host, d dissemination.Derive) {
 	n.step(m, func() { m.Router.Derived(d.ID, n.keys.tagSecrets(d)) })
 }
 
 // latency is fixed for each pair, from half the mean to one and a half times it.
-func (n *network) latency(a, b *member) time.Duration {
+func (n *network) latency(a, b *host) time.Duration {
 	spread := uint64((a.index+1)*(b.index+1)) * 0x9e3779b97f4a7c15 >> 54
 	return n.Latency/2 + n.Latency*time.Duration(spread)/1024
 }
 
-func (n *network) send(from, to *member, m feed.Message) {
+func (n *network) send(from, to *host, m feed.Message) {
 	switch {
 	case m.Frame.GetProbe() != nil || m.Frame.GetSwap() != nil:
 		n.requests++
@@ -245,7 +245,7 @@ const (
 	goodFactor = 0.1
 )
 
-func (n *network) channel(from, to *member) *faults.Channel {
+func (n *network) channel(from, to *host) *faults.Channel {
 	r := route{from.index, to.index}
 	if n.channels[r] == nil {
 		loss, pair := n.loss(), connection(from, to)
@@ -261,7 +261,7 @@ func (n *network) channel(from, to *member) *faults.Channel {
 	return n.channels[r]
 }
 
-func connection(a, b *member) route { return route{min(a.index, b.index), max(a.index, b.index)} }
+func connection(a, b *host) route { return route{min(a.index, b.index), max(a.index, b.index)} }
 
 func (n *network) arrive(h happening) {
 	switch {
@@ -275,7 +275,7 @@ func (n *network) arrive(h happening) {
 
 // reset loses all that two members send each other for a while, and then tells
 // both, as a connection that fails does.
-func (n *network) reset(a, b *member, after time.Duration) {
+func (n *network) reset(a, b *host, after time.Duration) {
 	if n.broken[connection(a, b)] {
 		return
 	}
@@ -287,7 +287,7 @@ func (n *network) reset(a, b *member, after time.Duration) {
 	})
 }
 
-func (n *network) hangUp(m, other *member) {
+func (n *network) hangUp(m, other *host) {
 	if id := other.statement.Peer; n.byID[id] == other {
 		n.step(m, func() { m.PeerDown(id) })
 	}

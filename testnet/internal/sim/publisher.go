@@ -28,7 +28,7 @@ type source struct {
 type stream struct {
 	feed      *feed.Feed
 	writer    *feed.Writer
-	publisher *member
+	publisher *host
 	epoch     int
 	events    []*published
 	closed    bool
@@ -47,7 +47,7 @@ func (s *stream) String() string {
 }
 
 // addPublisher opens a feed and puts it on record. Call link next.
-func (n *network) addPublisher(id libp2p.ID) *member {
+func (n *network) addPublisher(id libp2p.ID) *host {
 	var previous feed.Predecessor
 	if former := n.byID[id]; former != nil {
 		s := former.source.current
@@ -61,12 +61,12 @@ func (n *network) addPublisher(id libp2p.ID) *member {
 	return m
 }
 
-func (n *network) link(m *member) {
+func (n *network) link(m *host) {
 	m.source.linked = true
 	n.step(m, func() { m.Overlay.Publish(typeName) })
 }
 
-func (n *network) open(m *member, previous feed.Predecessor) {
+func (n *network) open(m *host, previous feed.Predecessor) {
 	s := &stream{publisher: m, epoch: n.epoch(), previous: m.source.current, recorded: never}
 	var err error
 	if s.writer, err = n.keys.writer(s.epoch, len(n.ledger.streams)%2); err != nil {
@@ -85,18 +85,18 @@ func (n *network) open(m *member, previous feed.Predecessor) {
 	n.step(m, func() { m.Router.OpenFeed(s.feed) })
 }
 
-func (n *network) closeFeed(m *member) {
+func (n *network) closeFeed(m *host) {
 	s := m.source.current
 	s.closed, m.source.unrecorded = true, append(m.source.unrecorded, s)
 	n.step(m, func() { m.Router.Publish(s.feed, s.writer.Sign(s.last(), nil, true), nil) })
 }
 
-func (n *network) record(m *member) {
+func (n *network) record(m *host) {
 	m.source.unrecorded = slices.DeleteFunc(m.source.unrecorded, n.directory.putFeed)
 }
 
 // keepCurrent changes feed at each epoch, and renews the feed's record.
-func (n *network) keepCurrent(m *member) {
+func (n *network) keepCurrent(m *host) {
 	switch s := m.source.current; {
 	case s.closed:
 	case s.epoch != n.epoch():
@@ -109,7 +109,7 @@ func (n *network) keepCurrent(m *member) {
 }
 
 // publish sends events as one batch. A large one must come alone.
-func (n *network) publish(m *member, events []event, size int, calm bool) {
+func (n *network) publish(m *host, events []event, size int, calm bool) {
 	n.keepCurrent(m)
 	s, payload := m.source.current, make([]byte, size)
 	after := s.last()

@@ -110,7 +110,7 @@ func newNetwork(options Options, keys *keyring, cancelled func() bool) *network 
 		random:    rand.New(rand.NewPCG(options.Seed, 0)),
 		chance:    rand.New(rand.NewPCG(options.Seed, 2)),
 		keys:      keys,
-		byID:      map[libp2p.ID]*member{},
+		byID:      map[libp2p.ID]*host{},
 		ledger:    &ledger{streams: map[feed.ID]*stream{}},
 		lossy:     options.Loss > 0,
 		channels:  map[route]*faults.Channel{},
@@ -119,7 +119,7 @@ func newNetwork(options Options, keys *keyring, cancelled func() bool) *network 
 	if options.weigh {
 		n.meter.encoders = map[route]*feed.Encoder{}
 	}
-	n.directory = &sharedDirectory{network: n, seats: map[directory.Key]uint64{}, held: map[*member]int{}}
+	n.directory = &sharedDirectory{network: n, seats: map[directory.Key]uint64{}, held: map[*host]int{}}
 	return n
 }
 

@@ -13,7 +13,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
-	"github.com/hedgerow-p2p/hedgerow/internal/peer"
+	"github.com/hedgerow-p2p/hedgerow/internal/member"
 )
 
 var (
@@ -88,7 +88,7 @@ func play(number uint64, keys *keyring) *story {
 	}
 	for range 20 + s.random.IntN(100) {
 		s.later(s.upTo(actTime), func() {
-			if m, found := pick(s.random, s.publishers, (*member).publishing); found {
+			if m, found := pick(s.random, s.publishers, (*host).publishing); found {
 				s.emit(m)
 			}
 		})
@@ -121,11 +121,11 @@ func (s *story) drawWant() want {
 	}
 }
 
-func (m *member) publishing() bool {
+func (m *host) publishing() bool {
 	return !m.dead && m.source.linked && !m.source.current.closed && !m.Router.Congested(typeName)
 }
 
-func (s *story) emit(m *member) {
+func (s *story) emit(m *host) {
 	events, size := make([]event, 1+s.random.IntN(4)/3*s.random.IntN(6)), 0
 	for i := range events {
 		events[i] = event{x: s.random.IntN(8) * xCells / 8, y: s.random.IntN(4) * yCells / 4, symbol: 1}
@@ -138,8 +138,8 @@ func (s *story) emit(m *member) {
 
 func (s *story) join() { s.newSubscription(s.addMember(s.newID(), false)) }
 
-func (s *story) newSubscription(m *member) {
-	sub := &subscription{wants: []want{s.drawWant()}, options: peer.Options{Ordered: s.oneIn(4), Durable: s.oneIn(3)}}
+func (s *story) newSubscription(m *host) {
+	sub := &subscription{wants: []want{s.drawWant()}, options: member.Options{Ordered: s.oneIn(4), Durable: s.oneIn(3)}}
 	if s.oneIn(5) {
 		sub.options.Since = start.Add(s.upTo(s.clock + 1))
 	}
@@ -154,7 +154,7 @@ func (s *story) newSubscription(m *member) {
 	s.subscribe(m, sub)
 }
 
-func (s *story) end(m *member) {
+func (s *story) end(m *host) {
 	if s.oneIn(2) {
 		s.say("member %d goes silent", m.index)
 		m.dead = true
@@ -235,7 +235,7 @@ func (s *story) partition() {
 }
 
 func (s *story) bounceRelay() {
-	if m, found := pick(s.random, s.members, func(m *member) bool { return m.statement.Relay && !m.dead }); found {
+	if m, found := pick(s.random, s.members, func(m *host) bool { return m.statement.Relay && !m.dead }); found {
 		if s.end(m); !s.oneIn(4) {
 			s.later(time.Second+s.upTo(15*time.Second), func() { s.say("relay %d is back as %d", m.index, s.addRelay(m.statement.Peer).index) })
 		}
@@ -243,7 +243,7 @@ func (s *story) bounceRelay() {
 }
 
 // await runs then once done holds or time is up, unless the member has died.
-func (s *story) await(m *member, limit time.Duration, done func() bool, then func()) {
+func (s *story) await(m *host, limit time.Duration, done func() bool, then func()) {
 	switch {
 	case m.dead:
 	case limit <= 0 || done():
@@ -253,12 +253,12 @@ func (s *story) await(m *member, limit time.Duration, done func() bool, then fun
 	}
 }
 
-func (s *story) startPublisher() { s.bringPublisher(func(*member) {}) }
+func (s *story) startPublisher() { s.bringPublisher(func(*host) {}) }
 
 // bringPublisher starts a new publisher, or one that has been here before.
-func (s *story) bringPublisher(then func(*member)) {
+func (s *story) bringPublisher(then func(*host)) {
 	id := s.newID()
-	if m, found := pick(s.random, s.publishers, func(m *member) bool { return m.dead && s.byID[m.statement.Peer] == m }); found && s.oneIn(2) {
+	if m, found := pick(s.random, s.publishers, func(m *host) bool { return m.dead && s.byID[m.statement.Peer] == m }); found && s.oneIn(2) {
 		id = m.statement.Peer
 		s.say("publisher %d comes back", m.index)
 	}
@@ -276,7 +276,7 @@ func (s *story) bringPublisher(then func(*member)) {
 
 // visit has a publisher come, publish a little and go.
 func (s *story) visit() {
-	s.bringPublisher(func(m *member) {
+	s.bringPublisher(func(m *host) {
 		for range 1 + s.random.IntN(4) {
 			s.emit(m)
 		}
@@ -285,12 +285,12 @@ func (s *story) visit() {
 }
 
 func (s *story) endPublisher() {
-	if m, found := pick(s.random, s.publishers, (*member).publishing); found {
+	if m, found := pick(s.random, s.publishers, (*host).publishing); found {
 		s.dismiss(m)
 	}
 }
 
-func (s *story) dismiss(m *member) {
+func (s *story) dismiss(m *host) {
 	if s.oneIn(2) {
 		s.end(m)
 		return
@@ -337,7 +337,7 @@ func TestAStoryReplays(t *testing.T) {
 }
 
 // stop ends a member's process. Unlike a machine that dies, that closes its connections.
-func (n *network) stop(m *member) {
+func (n *network) stop(m *host) {
 	m.dead = true
 	for _, other := range n.members {
 		if other.side == m.side {

@@ -11,7 +11,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/internal/peer"
+	"github.com/hedgerow-p2p/hedgerow/internal/member"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -20,16 +20,16 @@ type subscription struct {
 	// wants has one for each epoch, as a grant may change. The last holds from
 	// then on. A relay has none.
 	wants   []want
-	options peer.Options
+	options member.Options
 
-	holder *member
-	id     peer.SubscriptionID
+	holder *host
+	id     member.SubscriptionID
 	keys   map[int]*wire.ReaderKeys
 	// promised is set once it has been ready.
 	promised, ended bool
 	// inbox holds what comes while the user is busy.
 	busy  bool
-	inbox []peer.Notice
+	inbox []member.Notice
 
 	saved cursor
 	gaps  []dissemination.Gap
@@ -40,7 +40,7 @@ type subscription struct {
 // A lane is what must come in order: one publisher's events by one seat or, if
 // the subscription is ordered, by all.
 type lane struct {
-	publisher *member
+	publisher *host
 	via       credentials.Credential
 }
 
@@ -52,18 +52,18 @@ func (s *subscription) matches(p *published) bool {
 	return len(s.wants) > 0 && s.want(p.stream.epoch).matches(p.event)
 }
 
-func (n *network) addRelay(id libp2p.ID) *member {
+func (n *network) addRelay(id libp2p.ID) *host {
 	m := n.addMember(id, true)
 	held := map[feed.ID]dissemination.Range{}
 	for id, batches := range m.disk {
 		held[id] = batches.held()
 	}
-	n.seat(m, &subscription{options: peer.Options{Keep: true, Since: n.now().Add(-retain), Held: held}})
+	n.seat(m, &subscription{options: member.Options{Keep: true, Since: n.now().Add(-retain), Held: held}})
 	return m
 }
 
 // subscribe starts a subscription. One that starts in the past is owed that too.
-func (n *network) subscribe(m *member, s *subscription) {
+func (n *network) subscribe(m *host, s *subscription) {
 	n.subscriptions = append(n.subscriptions, s)
 	if s.promised = !s.options.Since.IsZero(); s.promised {
 		for _, p := range n.ledger.order {
@@ -76,9 +76,9 @@ func (n *network) subscribe(m *member, s *subscription) {
 }
 
 // seat gives a subscription its holder: the first, or one after a restart.
-func (n *network) seat(m *member, s *subscription) {
+func (n *network) seat(m *host, s *subscription) {
 	m.subscriptions = append(m.subscriptions, s)
-	s.holder, s.id, s.keys, s.inbox = m, peer.SubscriptionID(len(m.subscriptions)), map[int]*wire.ReaderKeys{}, nil
+	s.holder, s.id, s.keys, s.inbox = m, member.SubscriptionID(len(m.subscriptions)), map[int]*wire.ReaderKeys{}, nil
 	epoch := n.epoch()
 	epochs := []int{epoch}
 	if epoch > 0 && n.clock-n.turns[epoch-1] < 2*credentials.Skew {
@@ -136,7 +136,7 @@ func (n *network) unsubscribe(s *subscription) {
 	n.step(s.holder, func() { s.holder.Unsubscribe(s.id) })
 }
 
-func (n *network) notify(s *subscription, notice peer.Notice) {
+func (n *network) notify(s *subscription, notice member.Notice) {
 	n.witness(s, notice)
 	s.inbox = append(s.inbox, notice)
 	n.consume(s)

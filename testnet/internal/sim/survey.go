@@ -6,7 +6,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
-	"github.com/hedgerow-p2p/hedgerow/internal/peer"
+	"github.com/hedgerow-p2p/hedgerow/internal/member"
 )
 
 // A survey is every live seat at one moment.
@@ -16,8 +16,8 @@ type survey struct {
 }
 
 type surveyed struct {
-	peer.SeatInfo
-	holder *member
+	member.SeatInfo
+	holder *host
 }
 
 func (n *network) survey() survey {
@@ -50,7 +50,7 @@ func (s survey) depth(seat *surveyed) int {
 func (n *network) seated() bool {
 	// Most calls can stop at the first orphan, without a survey.
 	for _, m := range n.members {
-		if !m.dead && slices.ContainsFunc(m.Seats(), func(seat peer.SeatInfo) bool {
+		if !m.dead && slices.ContainsFunc(m.Seats(), func(seat member.SeatInfo) bool {
 			return !seat.Ready || (!seat.Root && (seat.Parent.Seat == 0 || n.byID[seat.Parent.End.Peer].dead))
 		}) {
 			return false
@@ -80,7 +80,7 @@ type Shape struct {
 
 func (s survey) shape() Shape {
 	shape := Shape{Seats: len(s.seats)}
-	held, links := map[credentials.Credential]bool{}, map[*member]int{}
+	held, links := map[credentials.Credential]bool{}, map[*host]int{}
 	var depths []int
 	for i := range s.seats {
 		seat := &s.seats[i]

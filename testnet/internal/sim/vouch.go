@@ -7,7 +7,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
-	"github.com/hedgerow-p2p/hedgerow/internal/peer"
+	"github.com/hedgerow-p2p/hedgerow/internal/member"
 )
 
 // reachTime is how long another must have been in reach, and have had an event,
@@ -16,12 +16,12 @@ const reachTime = 8 * time.Second
 
 // A kinship is another seat that a seat could ask, and since when.
 type kinship struct {
-	holder *member
+	holder *host
 	since  time.Duration
 }
 
 // witness sees a notice as the core gives it, which may be long before its user does.
-func (n *network) witness(s *subscription, notice peer.Notice) {
+func (n *network) witness(s *subscription, notice member.Notice) {
 	if notice.Gap != nil && n.Recovery.Form != dissemination.Off {
 		n.judgeGap(s, notice)
 	}
@@ -41,7 +41,7 @@ func (n *network) witness(s *subscription, notice peer.Notice) {
 }
 
 // judgeGap finds fault with a gap if anybody in reach had one of its events.
-func (n *network) judgeGap(s *subscription, notice peer.Notice) {
+func (n *network) judgeGap(s *subscription, notice member.Notice) {
 	m, gap := s.holder, *notice.Gap
 	if gap.Feed == nil {
 		for _, stream := range n.ledger.streams {
@@ -53,12 +53,12 @@ func (n *network) judgeGap(s *subscription, notice peer.Notice) {
 		return
 	}
 	long := func(since time.Duration) bool { return n.clock-since >= reachTime }
-	inReach := func(other *member) bool {
+	inReach := func(other *host) bool {
 		return !other.dead && other.side == m.side && long(max(other.steady, m.steady))
 	}
 	stream, kin := n.ledger.streams[gap.Feed.ID], n.ledger.kin[m.seatFor(notice.Via)]
 
-	keepers := []*member{n.byID[gap.Feed.Publisher]}
+	keepers := []*host{n.byID[gap.Feed.Publisher]}
 	for _, other := range n.members {
 		// A relay is known to all while it is a root.
 		if other.statement.Relay && n.directory.held[other] == n.keys.space.Dimensions() {
@@ -89,7 +89,7 @@ func (n *network) judgeGap(s *subscription, notice peer.Notice) {
 }
 
 // seatFor returns the member's newest seat with a credential.
-func (m *member) seatFor(c credentials.Credential) link.Seat {
+func (m *host) seatFor(c credentials.Credential) link.Seat {
 	for _, seat := range slices.Backward(m.Seats()) {
 		if seat.Credential == c {
 			return seat.ID

@@ -1,5 +1,4 @@
-// Package duration reads lengths of time as people write them.
-package duration
+package input
 
 import (
 	"errors"
@@ -11,20 +10,20 @@ import (
 
 const day = 24 * time.Hour
 
-var errSyntax = errors.New("write a number and its unit, such as 30s, 90m, 48h or 7d")
+var errDurationSyntax = errors.New("write a number and its unit, such as 30s, 90m, 48h or 7d")
 
-// Parse is time.ParseDuration, and also takes a whole number of days, as in "7d".
-func Parse(text string) (time.Duration, error) {
+// ParseDuration is time.ParseDuration, and also takes a whole number of days, as in "7d".
+func ParseDuration(text string) (time.Duration, error) {
 	if count, ok := strings.CutSuffix(text, "d"); ok {
 		days, err := strconv.ParseUint(count, 10, 32)
 		if err != nil || days > uint64(math.MaxInt64/day) {
-			return 0, errSyntax
+			return 0, errDurationSyntax
 		}
 		return time.Duration(days) * day, nil
 	}
 	d, err := time.ParseDuration(text)
 	if err != nil {
-		return 0, errSyntax
+		return 0, errDurationSyntax
 	}
 	return d, nil
 }

@@ -1,4 +1,4 @@
-package tomlshape
+package input
 
 import (
 	"strings"
@@ -20,21 +20,21 @@ func TestBracketsAndDotsInValuesAreNoLevels(t *testing.T) {
 		if _, err := toml.Decode(source, new(map[string]any)); err != nil {
 			t.Fatal(err)
 		}
-		if err := Check(source); err != nil {
+		if err := CheckTOML(source); err != nil {
 			t.Errorf("%.40q: %v", source, err)
 		}
 	}
 }
 
 // Whatever comes first, it cannot hide a deep key from Check and show it to the parser.
-func FuzzCheck(f *testing.F) {
+func FuzzCheckTOML(f *testing.F) {
 	for _, seed := range []string{"", "[a.b]\n", "[[a]]\n", "x = [{", "x='''\"'''' # \"\ny=\"\\\"'\"\n", "x = \"\"\"\\\n\"\"\"\n", `x = {y = "", `} {
 		f.Add(seed, "")
 		f.Add(seed, "}]")
 	}
 	f.Fuzz(func(t *testing.T, before, after string) {
 		source := before + strings.Repeat("k.", maxLevels) + "k = 1" + after
-		if Check(source) != nil {
+		if CheckTOML(source) != nil {
 			return
 		}
 		parsed, _ := toml.Decode(source, new(map[string]any))

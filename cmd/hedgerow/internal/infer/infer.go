@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/internal/input"
 	"github.com/hedgerow-p2p/hedgerow/internal/records"
-	"github.com/hedgerow-p2p/hedgerow/internal/suggest"
 )
 
 // Fields past these limits are not looked at.
@@ -158,7 +158,7 @@ func choose(columns []*column, names map[*column]string, only []string) ([]*colu
 				for _, c := range columns {
 					known = append(known, names[c])
 				}
-				return nil, fmt.Errorf("%w: there is no field %.80q; %s", ErrOnly, want, suggest.Hint(want, known))
+				return nil, fmt.Errorf("%w: there is no field %.80q; %s", ErrOnly, want, input.Suggest(want, known))
 			}
 			if !slices.Contains(chosen, columns[i]) {
 				chosen = append(chosen, columns[i])

@@ -1,7 +1,7 @@
-// Package peer composes the overlay, the router and a view of the directory
+// Package member composes the overlay, the router and a view of the directory
 // into all that one member decides. Like them it does no I/O, reads no clock and
 // is not safe for concurrent use, so a simulation can drive what a node drives.
-package peer
+package member
 
 import (
 	"crypto/sha256"
@@ -24,7 +24,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/overlay"
 )
 
-// Config is fixed for the life of a Peer.
+// Config is fixed for the life of a Member.
 type Config struct {
 	Self libp2p.ID
 	// ContactOf returns the signed addresses of this peer or a neighbour.
@@ -42,9 +42,9 @@ type Config struct {
 	JoinKeys func(seat *wire.SeatKey, levels int) (overlay.JoinKeys, error)
 }
 
-// A Peer is one member's seats, logs and subscriptions. After any calls on it,
+// A Member is one member's seats, logs and subscriptions. After any calls on it,
 // its Overlay or its Router, Drain says what to do.
-type Peer struct {
+type Member struct {
 	Overlay *overlay.Overlay
 	Router  *dissemination.Router
 
@@ -85,11 +85,11 @@ type Send struct {
 }
 
 // New returns a peer that neither subscribes nor publishes.
-func New(config Config, now time.Time) *Peer {
+func New(config Config, now time.Time) *Member {
 	if config.JoinKeys == nil {
 		config.JoinKeys = func(seat *wire.SeatKey, levels int) (overlay.JoinKeys, error) { return join.NewKeys(seat, levels) }
 	}
-	p := &Peer{
+	p := &Member{
 		Overlay: overlay.New(overlay.Config{
 			Self:      config.Self,
 			ContactOf: config.ContactOf,
@@ -121,21 +121,21 @@ func New(config Config, now time.Time) *Peer {
 }
 
 // SetTime tells the time at which the next calls happen.
-func (p *Peer) SetTime(now time.Time) {
+func (p *Member) SetTime(now time.Time) {
 	p.now = now
 	p.Overlay.SetTime(now)
 	p.Router.SetTime(now)
 }
 
 // Tick must be called every overlay.TickInterval.
-func (p *Peer) Tick(epoch credentials.Epoch) {
+func (p *Member) Tick(epoch credentials.Epoch) {
 	p.Overlay.SetEpoch(epoch)
 	p.Overlay.Tick()
 	p.Router.Tick()
 }
 
 // Receive handles a verified message from another member.
-func (p *Peer) Receive(from *cert.Member, m feed.Message) {
+func (p *Member) Receive(from *cert.Member, m feed.Message) {
 	if !permitted(from, m.Frame) {
 		p.drops.Add(drops.NotPermitted)
 		return
@@ -144,7 +144,7 @@ func (p *Peer) Receive(from *cert.Member, m feed.Message) {
 }
 
 // PeerDown says that the connection with a peer has failed.
-func (p *Peer) PeerDown(id libp2p.ID) {
+func (p *Member) PeerDown(id libp2p.ID) {
 	p.Overlay.PeerDown(id)
 	p.Router.PeerDown(id)
 }
@@ -165,14 +165,14 @@ func permitted(from *cert.Member, frame *wire.Frame) bool {
 	return true
 }
 
-func (p *Peer) route(from libp2p.ID, m feed.Message) {
+func (p *Member) route(from libp2p.ID, m feed.Message) {
 	if !p.Overlay.Receive(from, m.Frame) {
 		p.Router.Receive(from, m)
 	}
 }
 
 // Heed acts on a bulletin that is newer than any before it.
-func (p *Peer) Heed(b *cert.Bulletin) {
+func (p *Member) Heed(b *cert.Bulletin) {
 	p.Router.Void(b.Rotations, b.Revoked)
 	for _, id := range slices.Sorted(maps.Keys(b.Revoked)) {
 		if id != p.self {
@@ -182,7 +182,7 @@ func (p *Peer) Heed(b *cert.Bulletin) {
 }
 
 // Record acts on a directory record that is new to the view.
-func (p *Peer) Record(record *directory.Record) {
+func (p *Member) Record(record *directory.Record) {
 	switch {
 	case record.Feed != nil:
 		f := record.Feed
@@ -196,7 +196,7 @@ func (p *Peer) Record(record *directory.Record) {
 }
 
 // Drain lets the overlay and the router answer each other until both are quiet.
-func (p *Peer) Drain() Output {
+func (p *Member) Drain() Output {
 	for {
 		// The router must know of a link before a frame on it comes back round.
 		overlayActions := p.Overlay.Drain()
@@ -221,7 +221,7 @@ func (p *Peer) Drain() Output {
 	}
 }
 
-func (p *Peer) send(to libp2p.ID, contact []byte, m feed.Message) {
+func (p *Member) send(to libp2p.ID, contact []byte, m feed.Message) {
 	if to == p.self {
 		p.loopback = append(p.loopback, m)
 		return
@@ -229,7 +229,7 @@ func (p *Peer) send(to libp2p.ID, contact []byte, m feed.Message) {
 	p.out.Sends = append(p.out.Sends, Send{To: to, Contact: contact, Message: m})
 }
 
-func (p *Peer) fromOverlay(action overlay.Action) {
+func (p *Member) fromOverlay(action overlay.Action) {
 	switch a := action.(type) {
 	case overlay.Send:
 		p.send(a.To, a.Contact, feed.Message{Frame: a.Frame})
@@ -251,7 +251,7 @@ func (p *Peer) fromOverlay(action overlay.Action) {
 	}
 }
 
-func (p *Peer) fromRouter(action dissemination.Action) {
+func (p *Member) fromRouter(action dissemination.Action) {
 	switch a := action.(type) {
 	case dissemination.Send:
 		p.send(a.To, a.Contact, a.Message)
@@ -297,7 +297,7 @@ type SeatInfo struct {
 }
 
 // Seats describes the peer's seats, those that are leaving too.
-func (p *Peer) Seats() []SeatInfo {
+func (p *Member) Seats() []SeatInfo {
 	infos := make([]SeatInfo, len(p.seats))
 	for i, s := range p.seats {
 		infos[i] = SeatInfo{ID: s.id, Space: s.space, Credential: s.credential, Leaving: len(s.taps) == 0, Place: p.Overlay.Place(s.id), Traffic: p.Router.Traffic(s.id)}

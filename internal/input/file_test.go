@@ -1,4 +1,4 @@
-package textfile
+package input
 
 import (
 	"os"
@@ -21,7 +21,7 @@ func TestTextIsReadAsSavedOrRefused(t *testing.T) {
 		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		got, err := Read(path)
+		got, err := ReadFile(path)
 		if err == nil && got != want || err != nil && !strings.Contains(err.Error(), path+": "+want) {
 			t.Errorf("%q gave %q, %v; want %q", content, got, err, want)
 		}

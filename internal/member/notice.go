@@ -1,4 +1,4 @@
-package peer
+package member
 
 import (
 	"slices"
@@ -38,7 +38,7 @@ type KeyNeed struct {
 	Epoch        credentials.Epoch
 }
 
-func (p *Peer) deliver(d dissemination.Deliver) {
+func (p *Member) deliver(d dissemination.Deliver) {
 	events := make([]Sealed, 0, len(d.Events))
 	for _, e := range d.Events {
 		if t := p.taps[e.Tap]; t != nil {
@@ -48,7 +48,7 @@ func (p *Peer) deliver(d dissemination.Deliver) {
 	p.notify(d.Tap, Notice{Feed: d.Feed, Events: events})
 }
 
-func (p *Peer) notify(id dissemination.Tap, notice Notice) {
+func (p *Member) notify(id dissemination.Tap, notice Notice) {
 	// A relay's seats have no user to tell.
 	if t := p.taps[id]; t != nil && !t.subscription.Keep {
 		notice.Subscription, notice.Tap, notice.Via = t.subscription.id, id, t.credential
@@ -56,7 +56,7 @@ func (p *Peer) notify(id dissemination.Tap, notice Notice) {
 	}
 }
 
-func (p *Peer) needKeys(u dissemination.Unkeyed) {
+func (p *Member) needKeys(u dissemination.Unkeyed) {
 	// A relay's seats need no keys to forward or store.
 	if t := p.taps[u.Tap]; t != nil && !t.subscription.Keep {
 		if need := (KeyNeed{t.subscription.id, u.Epoch}); !slices.Contains(p.out.Keys, need) {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/google/go-tpm/tpm2"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/tpm/swtpm"
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture/swtpm"
 )
 
 var secret = []byte("thirty-two bytes, and all secret")

@@ -1,4 +1,4 @@
-package peer
+package member
 
 import (
 	"errors"
@@ -82,7 +82,7 @@ type share struct {
 // that it should still hold, oldest first. Seats are taken and left to suit.
 // Keys without seats pass over their epoch. Every call must give the same
 // options. The space may grow from call to call.
-func (p *Peer) Subscribe(id SubscriptionID, space *credentials.Space, keys []*wire.ReaderKeys, options Options) error {
+func (p *Member) Subscribe(id SubscriptionID, space *credentials.Space, keys []*wire.ReaderKeys, options Options) error {
 	shares, err := p.sharesOf(space, keys)
 	if err != nil {
 		return err
@@ -127,7 +127,7 @@ func (p *Peer) Subscribe(id SubscriptionID, space *credentials.Space, keys []*wi
 }
 
 // hasRoomFor reports whether the seats that a user's subscription needs are within the limit.
-func (p *Peer) hasRoomFor(space *credentials.Space, shares []*share) bool {
+func (p *Member) hasRoomFor(space *credentials.Space, shares []*share) bool {
 	needed := 0
 	for _, s := range p.seats {
 		if !slices.ContainsFunc(s.taps, func(t *tap) bool { return t.subscription.Keep }) {
@@ -179,7 +179,7 @@ func earliest(points map[credentials.Credential]dissemination.Checkpoint) dissem
 }
 
 // Unfinished returns the epochs whose keys a subscription still needs.
-func (p *Peer) Unfinished(id SubscriptionID) map[credentials.Epoch]bool {
+func (p *Member) Unfinished(id SubscriptionID) map[credentials.Epoch]bool {
 	epochs := map[credentials.Epoch]bool{}
 	if sub := p.subscriptions[id]; sub != nil {
 		for _, t := range sub.taps {
@@ -190,7 +190,7 @@ func (p *Peer) Unfinished(id SubscriptionID) map[credentials.Epoch]bool {
 }
 
 // Unsubscribe ends a subscription.
-func (p *Peer) Unsubscribe(id SubscriptionID) {
+func (p *Member) Unsubscribe(id SubscriptionID) {
 	if sub := p.subscriptions[id]; sub != nil {
 		delete(p.subscriptions, id)
 		for _, t := range sub.taps {
@@ -200,12 +200,12 @@ func (p *Peer) Unsubscribe(id SubscriptionID) {
 }
 
 // Ready reports whether each later event will reach a subscription, or be in a gap.
-func (p *Peer) Ready(id SubscriptionID) bool {
+func (p *Member) Ready(id SubscriptionID) bool {
 	sub := p.subscriptions[id]
 	return sub != nil && !slices.ContainsFunc(sub.taps, func(t *tap) bool { return !t.ready })
 }
 
-func (p *Peer) findSeat(space *credentials.Space, credential credentials.Credential) *seat {
+func (p *Member) findSeat(space *credentials.Space, credential credentials.Credential) *seat {
 	for _, s := range p.seats {
 		if s.credential == credential && s.space.Type.Name == space.Type.Name && len(s.taps) > 0 {
 			return s
@@ -214,7 +214,7 @@ func (p *Peer) findSeat(space *credentials.Space, credential credentials.Credent
 	return nil
 }
 
-func (p *Peer) addTap(sub *subscription, space *credentials.Space, sh *share) *tap {
+func (p *Member) addTap(sub *subscription, space *credentials.Space, sh *share) *tap {
 	s := p.findSeat(space, sh.credential)
 	if s == nil {
 		tree := directory.Tree{Type: space.Type.Name, Dimension: sh.credential.Dimension}
@@ -229,7 +229,7 @@ func (p *Peer) addTap(sub *subscription, space *credentials.Space, sh *share) *t
 	return t
 }
 
-func (p *Peer) removeTap(t *tap) {
+func (p *Member) removeTap(t *tap) {
 	delete(p.taps, t.id)
 	p.Router.RemoveTap(t.id, false)
 	t.seat.taps = slices.DeleteFunc(t.seat.taps, func(other *tap) bool { return other == t })
@@ -241,7 +241,7 @@ func (p *Peer) removeTap(t *tap) {
 }
 
 // updateSeat gives a seat the keys of every epoch that any of its taps holds.
-func (p *Peer) updateSeat(s *seat) {
+func (p *Member) updateSeat(s *seat) {
 	keys, tokens := overlay.Keys{}, dissemination.Tokens{}
 	for _, t := range s.taps {
 		for epoch := range t.keys {
@@ -252,12 +252,12 @@ func (p *Peer) updateSeat(s *seat) {
 	p.Router.SetTokens(s.id, tokens)
 }
 
-func (p *Peer) removeSeat(id link.Seat) {
+func (p *Member) removeSeat(id link.Seat) {
 	p.Router.RemoveSeat(id)
 	p.seats = slices.DeleteFunc(p.seats, func(s *seat) bool { return s.id == id })
 }
 
-func (p *Peer) sharesOf(space *credentials.Space, epochs []*wire.ReaderKeys) ([]*share, error) {
+func (p *Member) sharesOf(space *credentials.Space, epochs []*wire.ReaderKeys) ([]*share, error) {
 	var shares []*share
 	byCredential := map[credentials.Credential]*share{}
 	for n, keys := range epochs {

@@ -1,4 +1,4 @@
-package peer
+package member
 
 import (
 	"crypto/sha256"
@@ -53,7 +53,7 @@ type world struct {
 }
 
 type member struct {
-	*Peer
+	*Member
 	statement *cert.Member
 	delivered map[uint64]bool
 }
@@ -76,7 +76,7 @@ func newWorld(t *testing.T, mode dissemination.Mode) *world {
 
 func (w *world) add(name string) *member {
 	id := w.network.Member(name).Peer
-	m := &member{statement: &cert.Member{Peer: id, SeatTypes: []string{testType}, PublishTypes: []string{testType}}, delivered: map[uint64]bool{}, Peer: New(Config{
+	m := &member{statement: &cert.Member{Peer: id, SeatTypes: []string{testType}, PublishTypes: []string{testType}}, delivered: map[uint64]bool{}, Member: New(Config{
 		Self:      id,
 		ContactOf: func(libp2p.ID) []byte { return nil },
 		Degree:    1,

@@ -1,5 +1,4 @@
-// Package suggest finds what a user probably meant to type.
-package suggest
+package input
 
 import (
 	"fmt"
@@ -11,9 +10,9 @@ import (
 // maxCompared bounds the work that a long, hostile name can cause.
 const maxCompared = 128
 
-// Hint returns the end of an error message about an unknown name: the nearest
+// Suggest returns the end of an error message about an unknown name: the nearest
 // of the known ones or, if none is near, all of them.
-func Hint(name string, known []string) string {
+func Suggest(name string, known []string) string {
 	if len(known) == 0 {
 		return "there are none"
 	}

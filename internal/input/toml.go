@@ -1,6 +1,4 @@
-// Package tomlshape refuses TOML that would be costly to parse. The parser keeps
-// the whole path of every key, so 8 KB of nested tables take 500 MB.
-package tomlshape
+package input
 
 import (
 	"fmt"
@@ -20,8 +18,10 @@ func (p path) with(key string, dots int) path {
 	return path{p.levels + dots + 1, p.bytes + len(strings.TrimSpace(key))}
 }
 
-// Check looks only at keys and brackets, and leaves all other faults to the parser.
-func Check(source string) error {
+// CheckTOML refuses TOML that would be costly to parse: the parser keeps the whole
+// path of every key, so 8 KB of nested tables take 500 MB. It looks only at keys
+// and brackets, and leaves all other faults to the parser.
+func CheckTOML(source string) error {
 	var (
 		around      = []path{{}} // the table, and each open bracket
 		at          path

@@ -1,6 +1,4 @@
-// Package textfile reads the small files that people write: schemas, settings
-// and tokens.
-package textfile
+package input
 
 import (
 	"bytes"
@@ -13,22 +11,22 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// maxSize stops a wrong file, such as the events, from being read whole.
-const maxSize = 1 << 20
+// maxFileSize stops a wrong file, such as the events, from being read whole.
+const maxFileSize = 1 << 20
 
-// Read returns a file's text, and heeds a byte-order mark: PowerShell saves a
+// ReadFile returns a file's text, and heeds a byte-order mark: PowerShell saves a
 // command's output as UTF-16.
-func Read(path string) (string, error) {
+func ReadFile(path string) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return "", err
 	}
 	defer file.Close()
-	saved, err := io.ReadAll(io.LimitReader(file, maxSize+1))
+	saved, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
 	if err != nil {
 		return "", err
 	}
-	if len(saved) > maxSize {
+	if len(saved) > maxFileSize {
 		return "", fmt.Errorf("%s is over 1 MiB; is it the right file?", path)
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), saved)
