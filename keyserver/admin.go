@@ -57,7 +57,7 @@ func OpenAdmin(dir string) (*Admin, error) {
 	if err := state.guardUpgrade(dir); err != nil {
 		return nil, err
 	}
-	return &Admin{state: state, now: clock.Now}, nil
+	return &Admin{state: state, now: clock.System().Now}, nil
 }
 
 // Invite adds a member and returns the token with which one device can join as

@@ -17,7 +17,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/internal/statefile"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -111,7 +110,7 @@ func (s *Server) remember(primary []string) {
 
 func (s *Server) keepRemembering() {
 	for running := true; running; {
-		running = clock.Sleep(s.running, rememberInterval)
+		running = s.env.Clock.Sleep(s.running, rememberInterval)
 		s.remember(nil)
 	}
 }
@@ -145,7 +144,7 @@ func (s *Server) announce() {
 		if (len(told) > 0 || delay == time.Second) && s.running.Err() == nil {
 			s.log.Info("announced this key server's address", "told", len(told), "not_reached", len(untold))
 		}
-		if len(untold) > 0 && !clock.Sleep(s.running, delay) {
+		if len(untold) > 0 && !s.env.Clock.Sleep(s.running, delay) {
 			return // The next run begins again.
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -131,7 +130,7 @@ func (s *Server) keepWritingIssues() {
 			close(written)
 		}
 		// Resting as long as the write took leaves the file free for admin commands during a rush for keys.
-		clock.Sleep(s.running, time.Since(began))
+		s.env.Clock.Sleep(s.running, time.Since(began))
 	}
 }
 

@@ -126,7 +126,7 @@ type Restored struct {
 // running. It voids open invites, which may have been used since, and rotates to
 // a generation that the lost state has not reached. Running members follow.
 func Restore(dir, path string, options RestoreOptions) (Restored, error) {
-	return restore(dir, path, options, clock.Now())
+	return restore(dir, path, options, clock.System().Now())
 }
 
 func restore(dir, path string, options RestoreOptions, now time.Time) (Restored, error) {

@@ -15,6 +15,7 @@ import (
 	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
@@ -28,7 +29,7 @@ func TestInviteFromBeforeTheFirstRunEnrols(t *testing.T) {
 	// Each of the invite's addresses works alone: TCP and QUIC.
 	h := f.device().host
 	for _, addr := range invite.Addrs {
-		got, err := client.New(h, invite.Network, [][]ma.Multiaddr{{addr}}).Membership(t.Context(), invite.Secret)
+		got, err := client.New(clock.System(), h, invite.Network, [][]ma.Multiaddr{{addr}}).Membership(t.Context(), invite.Secret)
 		check(t, err)
 		authority, err := cert.NewAuthority(got.GetAuthority())
 		check(t, err)

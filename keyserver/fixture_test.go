@@ -15,6 +15,8 @@ import (
 	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
+	"github.com/hedgerow-p2p/hedgerow/internal/env"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
@@ -111,10 +113,10 @@ func (f *fixture) device() *device {
 	check(f.T, err)
 	_, key, err := ed25519.GenerateKey(nil)
 	check(f.T, err)
-	h, err := p2p.NewHost(key, p2p.DefaultListen(nil), nil)
+	h, err := p2p.NewHost(env.Env{}, key, p2p.DefaultListen(nil), nil)
 	check(f.T, err)
 	f.Cleanup(func() { h.Close() })
-	return f.track(&device{client.New(h, f.admin.state.settings.Network, [][]ma.Multiaddr{addrs}), f.T, h, addrs})
+	return f.track(&device{client.New(clock.System(), h, f.admin.state.settings.Network, [][]ma.Multiaddr{addrs}), f.T, h, addrs})
 }
 
 // track has a device hang up whenever the server is run again.

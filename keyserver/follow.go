@@ -14,7 +14,6 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -58,7 +57,7 @@ func (s *Server) awaitState(ctx context.Context) error {
 		if s.follower.progress.Load().Removed {
 			return errRemoved
 		}
-		if !clock.Sleep(ctx, watchInterval/10) {
+		if !s.env.Clock.Sleep(ctx, watchInterval/10) {
 			return fmt.Errorf("waiting for the primary: %w", ctx.Err())
 		}
 	}
@@ -67,7 +66,7 @@ func (s *Server) awaitState(ctx context.Context) error {
 
 // follow keeps the state in step with the primary's.
 func (s *Server) follow() {
-	for running := true; running; running = clock.Sleep(s.running, redialInterval) {
+	for running := true; running; running = s.env.Clock.Sleep(s.running, redialInterval) {
 		err := s.followStream()
 		if s.running.Err() != nil {
 			return
@@ -104,7 +103,7 @@ func (s *Server) followStream() error {
 		if s.follower.trouble.Swap(nil) != nil {
 			s.log.Info("following the primary again")
 		}
-		if !clock.Sleep(s.running, watchInterval) {
+		if !s.env.Clock.Sleep(s.running, watchInterval) {
 			return s.running.Err()
 		}
 	}

@@ -18,8 +18,8 @@ import (
 	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/issuer"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/env"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/internal/statefile"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -123,7 +123,7 @@ func joinPrimary(ctx context.Context, config Config) error {
 		return err
 	}
 
-	welcome, err := fetchWelcome(ctx, invite.Addrs, invite.Secret, config.Log)
+	welcome, err := fetchWelcome(ctx, config.Env, invite.Addrs, invite.Secret, config.Log)
 	if err != nil {
 		return err
 	}
@@ -153,12 +153,12 @@ func joinPrimary(ctx context.Context, config Config) error {
 
 // fetchWelcome waits for the primary, whose peer id the token holds. It asks
 // under a passing identity, as the lasting one derives from the answer.
-func fetchWelcome(ctx context.Context, primary []ma.Multiaddr, secret []byte, log *slog.Logger) (*wire.ReplicaWelcome, error) {
+func fetchWelcome(ctx context.Context, e env.Env, primary []ma.Multiaddr, secret []byte, log *slog.Logger) (*wire.ReplicaWelcome, error) {
 	_, key, err := ed25519.GenerateKey(nil)
 	if err != nil {
 		return nil, err
 	}
-	h, err := p2p.NewHost(key, nil, nil)
+	h, err := p2p.NewHost(e, key, nil, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -168,7 +168,7 @@ func fetchWelcome(ctx context.Context, primary []ma.Multiaddr, secret []byte, lo
 		log.Warn("waiting for the primary", "error", err)
 	}
 	for err != nil {
-		if !clock.Sleep(ctx, redialInterval) {
+		if !e.Clock.Sleep(ctx, redialInterval) {
 			return nil, fmt.Errorf("waiting for the primary (%w): %w", err, ctx.Err())
 		}
 		stream, err = callPrimary(ctx, h, primary)

@@ -10,7 +10,6 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -148,7 +147,7 @@ func (s *Server) watch() {
 	var told *cert.Bulletin
 	var statement *wire.Signed
 	stopped := false
-	for running := true; running; running = clock.Sleep(s.running, watchInterval) {
+	for running := true; running; running = s.env.Clock.Sleep(s.running, watchInterval) {
 		if _, err := s.readPolicy(); err != nil {
 			s.logFailure(err)
 			continue

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
@@ -36,7 +37,7 @@ func (f *fixture) replica(name string, staleAfter time.Duration) (*fixture, stri
 func (d *device) at(f *fixture) *device {
 	addrs, err := p2p.ParseAddrs(f.server.Addrs())
 	check(d.t, err)
-	return f.track(&device{client.New(d.host, f.server.state.settings.Network, p2p.Group(addrs)), d.t, d.host, addrs})
+	return f.track(&device{client.New(clock.System(), d.host, f.server.state.settings.Network, p2p.Group(addrs)), d.t, d.host, addrs})
 }
 
 func (f *fixture) await(what string, holds func() bool) {
@@ -90,7 +91,7 @@ func TestAReplicaIssuesWhatThePrimaryWouldAndDecidesNothing(t *testing.T) {
 	wantRefusal(t, newcomer.at(r).ask(joinRequest(invite.Secret)), wire.KeyRefusal_FAILED, "need the primary")
 	wantRefusal(t, newcomer.at(r).ask(joinRequest(nil)), wire.KeyRefusal_FAILED, "has not heard of this member")
 	wantRefusal(t, alice.at(r).ask(readerRequest("", f.slot())), wire.KeyRefusal_FAILED, "has no grant")
-	both := client.New(newcomer.host, invite.Network, p2p.Group(slices.Concat(newcomer.at(r).addrs, newcomer.addrs)))
+	both := client.New(clock.System(), newcomer.host, invite.Network, p2p.Group(slices.Concat(newcomer.at(r).addrs, newcomer.addrs)))
 	_, err := both.Membership(t.Context(), invite.Secret)
 	check(t, err)
 

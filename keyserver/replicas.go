@@ -196,7 +196,7 @@ func Promote(dir string) (heard time.Time, err error) {
 		return heard, err
 	}
 	defer lock.Close()
-	now := clock.Now()
+	now := clock.System().Now()
 	state.store.readOnly = nil
 	err = state.edit(now, func(e *edit) error {
 		current := e.settings

@@ -22,10 +22,10 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/credentials/issuer"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory/service"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/env"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
@@ -54,10 +54,14 @@ type Config struct {
 	HTTP string
 	// Log may be nil.
 	Log *slog.Logger
+	// Env is for Hedgerow's own simulations, which give each server a clock and a
+	// network of its own. Programs leave it unset.
+	Env env.Env
 }
 
 // A Server is a running key server.
 type Server struct {
+	env      env.Env
 	state    *state
 	issuer   *issuer.Issuer
 	calendar credentials.Calendar
@@ -103,7 +107,7 @@ type Server struct {
 // Start serves the network in config.Dir until Close. Members can dial it as
 // soon as Start returns. A replica's first run waits for the primary until ctx ends.
 func Start(ctx context.Context, config Config) (*Server, error) {
-	return start(ctx, config, clock.Now)
+	return start(ctx, config, config.Env.Clock.Now)
 }
 
 func start(ctx context.Context, config Config, now func() time.Time) (*Server, error) {
@@ -121,6 +125,7 @@ func start(ctx context.Context, config Config, now func() time.Time) (*Server, e
 		return nil, err
 	}
 	s := &Server{
+		env:           config.Env,
 		state:         state,
 		issuer:        issuer.New(state.seed),
 		calendar:      credentials.Calendar{Length: state.settings.Epoch},
@@ -212,18 +217,19 @@ func (s *Server) openPeer(dir string, addrs addresses) error {
 	if err != nil {
 		return err
 	}
-	if s.host, err = p2p.NewHost(key, listen, announce); err != nil {
+	if s.host, err = p2p.NewHost(s.env, key, listen, announce); err != nil {
 		return err
 	}
 	s.closers = append(s.closers, s.host.Close)
 
 	authority := s.issuer.Authority()
-	s.gate = p2p.NewGate(s.host, authority, s.ownStatement, &s.drops)
+	s.gate = p2p.NewGate(s.env, s.host, authority, s.ownStatement, &s.drops)
 	s.gate.Revoke(s.news.Load().Revoked)
 	s.signer = cert.NewSigner(authority.Network(), key)
 	s.closers = append(s.closers, func() error { s.gate.Close(); return nil })
 
 	config := service.Config{
+		Env:       s.env,
 		Gate:      s.gate,
 		Authority: authority,
 		Verifier:  feed.NewVerifier(authority),

@@ -33,6 +33,7 @@ const (
 // It has a host of its own: were two to share the member's peer id, the home key
 // server could not tell this one from the member's node there.
 type courier struct {
+	clock     clock.Clock
 	node      *Node
 	host      host.Host
 	keys      *client.Client
@@ -95,7 +96,7 @@ func (n *Node) startCourier(joining *wire.Invite, s *settings) error {
 	case s.Invite != "":
 		return invalidf("%s has an identity from another network, and takes no invite; use another folder", s.Dir)
 	}
-	c := &courier{node: n, origin: origin, turn: make(chan struct{}, 1)}
+	c := &courier{clock: n.env.Clock, node: n, origin: origin, turn: make(chan struct{}, 1)}
 	copy(c.abroad[:], joining.GetNetwork())
 	if c.authority, err = cert.NewAuthority(origin.GetAuthority()); err != nil {
 		return fmt.Errorf("%s: the home network: %w", s.Dir, err)
@@ -110,10 +111,10 @@ func (n *Node) startCourier(joining *wire.Invite, s *settings) error {
 	if err != nil {
 		return err
 	}
-	if c.host, err = p2p.NewHost(key, nil, nil); err != nil {
+	if c.host, err = p2p.NewHost(n.env, key, nil, nil); err != nil {
 		return err
 	}
-	c.keys = client.New(c.host, c.authority.Network(), p2p.Group(c.addrs))
+	c.keys = client.New(n.env.Clock, c.host, c.authority.Network(), p2p.Group(c.addrs))
 	c.keys.OnBulletin = c.hear
 	c.hear(origin.GetBulletin())
 	n.courier, n.keys.Passport = c, c.show
@@ -147,7 +148,7 @@ func (c *courier) lapsed() bool {
 	if m := c.node.membership.Load(); m != nil {
 		life = min(life, m.calendar.Length)
 	}
-	return clock.Since(c.fetched) > life
+	return c.clock.Since(c.fetched) > life
 }
 
 // show returns a recent passport. While home is out of reach it returns the last,
@@ -160,7 +161,7 @@ func (c *courier) show(ctx context.Context) (*wire.Passport, error) {
 		return nil, fmt.Errorf("%w: %w", client.ErrUnreachable, ctx.Err())
 	}
 	if c.passport != nil {
-		if clock.Since(c.asked) < c.interval()/2 && !c.lapsed() {
+		if c.clock.Since(c.asked) < c.interval()/2 && !c.lapsed() {
 			return c.passport, nil
 		}
 		var cancel context.CancelFunc
@@ -174,18 +175,18 @@ func (c *courier) show(ctx context.Context) (*wire.Passport, error) {
 		return nil, fmt.Errorf("in the member's home network: %w", err)
 	}
 	if err == nil {
-		c.passport, c.fetched = passport, clock.Now()
+		c.passport, c.fetched = passport, c.clock.Now()
 	} else if c.trouble == nil {
 		n.log.Warn("cannot renew the member's passport at home", "error", err)
 	}
-	c.asked, c.trouble = clock.Now(), err
+	c.asked, c.trouble = c.clock.Now(), err
 	return c.passport, nil
 }
 
 // keepPassport brings a revocation or new attributes from home into effect here,
 // without waiting for the next keys.
 func (n *Node) keepPassport() {
-	for n.courier != nil && clock.Sleep(n.active, n.courier.interval()) {
+	for n.courier != nil && n.env.Clock.Sleep(n.active, n.courier.interval()) {
 		_ = n.refreshMembership(n.active) // Renewal reports a key server that is down.
 	}
 }

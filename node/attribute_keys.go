@@ -9,7 +9,6 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/abe"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -92,7 +91,7 @@ func (a *attributeKeys) latest() credentials.Epoch {
 
 func (n *Node) renewAttributeKeys(ctx context.Context) error {
 	for _, epoch := range n.lacking(n.attributes.latest()) {
-		if epoch.Before(n.epoch(clock.Now())) {
+		if epoch.Before(n.epoch(n.env.Clock.Now())) {
 			continue
 		}
 		if key, err := n.attributeKey(ctx, epoch); key == nil {
@@ -135,7 +134,7 @@ func (n *Node) attributeKey(ctx context.Context, epoch credentials.Epoch) (*wire
 // holdAttributeKey adds a key, and returns all that are held. Of those that are
 // no longer in force, the earliest make room.
 func (n *Node) holdAttributeKey(key *wire.AttributeKey) []*wire.AttributeKey {
-	a, now := &n.attributes, n.epoch(clock.Now())
+	a, now := &n.attributes, n.epoch(n.env.Clock.Now())
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	// A voided generation's keys for slots that it never reached would crowd out the rest.

@@ -15,7 +15,6 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/audience"
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/input"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
@@ -123,7 +122,7 @@ func (n *Node) checkKey(name, expected string, answer *wire.AudienceAnswer) (sto
 	if found := audience.Fingerprint(id, key.Signed); expected != "" && found != expected {
 		return store.Pin{}, deniedf("the key server gives %q the fingerprint %s, not %s; check the name and the fingerprint with the member", name, found, expected)
 	}
-	return store.Pin{Name: name, Peer: id, Key: key.Signed.GetBody(), Signature: key.Signed.GetSignature(), Added: clock.Now().UTC()}, nil
+	return store.Pin{Name: name, Peer: id, Key: key.Signed.GetBody(), Signature: key.Signed.GetSignature(), Added: n.env.Clock.Now().UTC()}, nil
 }
 
 // checkPins holds a name to one key and a peer to one name, over all types.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 )
 
 // Sealed events must be signed before more come once they have this size, or
@@ -86,7 +85,7 @@ func (p *publisher) seal(ctx context.Context, out *outFeed, lists *allowLists, p
 			return false, err
 		}
 		q.mu.Lock()
-		now := clock.Now()
+		now := p.node.env.Clock.Now()
 		if !p.maySeal(out, lists, now) {
 			q.mu.Unlock()
 			return false, nil
@@ -124,11 +123,11 @@ func (p *publisher) sealLarge(ctx context.Context, out *outFeed, lists *allowLis
 		p.signing.Unlock()
 	}
 	defer p.signing.Unlock()
-	if !p.maySeal(out, lists, clock.Now()) {
+	if !p.maySeal(out, lists, p.node.env.Clock.Now()) {
 		return false, nil
 	}
 	q.mu.Lock()
-	earlier, reserved := q.events, out.Reserve(prepared, clock.Now())
+	earlier, reserved := q.events, out.Reserve(prepared, p.node.env.Clock.Now())
 	q.unsigned = unsigned{}
 	q.mu.Unlock()
 

@@ -9,7 +9,6 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
@@ -99,7 +98,7 @@ func (n *Node) keepHeeding(last *news) {
 // It keeps trying until the primary has it, or the node closes.
 func (n *Node) remindPrimary(undone *cert.Bulletin) {
 	for n.tellPrimary(undone) != nil {
-		if !clock.Sleep(n.open, remindInterval) {
+		if !n.env.Clock.Sleep(n.open, remindInterval) {
 			return
 		}
 	}
@@ -136,7 +135,7 @@ func (n *Node) watchForRevocation() {
 		select {
 		case <-n.gate.Refused():
 			_ = n.refreshMembership(n.active) // Renewal reports a key server that is down.
-			clock.Sleep(n.active, shutOutInterval)
+			n.env.Clock.Sleep(n.active, shutOutInterval)
 		case <-n.active.Done():
 			return
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
+	"github.com/hedgerow-p2p/hedgerow/internal/env"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/journal"
@@ -92,6 +93,9 @@ type Config struct {
 	TPMPCRs string
 	// Log defaults to slog.Default. Waits are logged as info, trouble as warnings.
 	Log *slog.Logger
+	// Env is for Hedgerow's own simulations, which give each node a clock and a
+	// network of its own. Programs leave it unset.
+	Env env.Env
 }
 
 // Routing is what a node tells its parents about the events that it wants.

@@ -14,7 +14,6 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
 )
 
@@ -313,7 +312,7 @@ func (c *cursor) release(save bool) (err error) {
 }
 
 func (c *cursor) keepSaving(ctx context.Context) {
-	for failing := false; clock.Sleep(ctx, saveInterval); {
+	for failing := false; c.node.env.Clock.Sleep(ctx, saveInterval); {
 		c.mu.Lock()
 		due := c.moved || failing
 		c.mu.Unlock()
@@ -348,7 +347,7 @@ func (c *cursor) snapshot() (state store.Cursor, begun bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	state = c.state
-	state.Saved, state.Seats = clock.Now(), map[credentials.Credential]store.Place{}
+	state.Saved, state.Seats = c.node.env.Clock.Now(), map[credentials.Credential]store.Place{}
 	for via, place := range c.state.Seats {
 		state.Seats[via] = clonePlace(place)
 	}

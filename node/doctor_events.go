@@ -100,7 +100,7 @@ func (e *exam) startTrial(ctx context.Context, expr *filter.Expr) *Subscription 
 func (e *exam) try(ctx context.Context, filterText string, t *trial) (*Subscription, error) {
 	ctx, cancel := context.WithTimeout(ctx, seatTimeout)
 	defer cancel()
-	since := clock.Now().Add(-min(e.about.Since, e.retention(e.about.Type)))
+	since := clock.System().Now().Add(-min(e.about.Since, e.retention(e.about.Type)))
 	return e.Subscribe(ctx, e.about.Type, filterText, Since(since), OnWait(func(string) {}), func(o *subscribeOptions) { o.trial = t })
 }
 
@@ -210,7 +210,7 @@ func (e *exam) checkPublishers(s *Subscription, served bool) bool {
 	for _, record := range e.directory.Records() {
 		switch f := record.Feed; {
 		case f == nil || f.Type != s.typ:
-		case !f.Live(clock.Now()):
+		case !f.Live(clock.System().Now()):
 			if f.Heard.After(lastHeard) {
 				lastName, lastHeard = f.PublisherName, f.Heard
 			}
@@ -223,7 +223,7 @@ func (e *exam) checkPublishers(s *Subscription, served bool) bool {
 	detail := "no publisher of " + s.typ + " is running"
 	cure := fmt.Sprintf(`start one ("hedgerow pub %s FILE"); if one should be running, run "hedgerow doctor" there`, s.typ)
 	if lastName != "" {
-		detail += fmt.Sprintf("; the last was %s, %s ago", lastName, roughly(clock.Since(lastHeard)))
+		detail += fmt.Sprintf("; the last was %s, %s ago", lastName, roughly(clock.System().Since(lastHeard)))
 	}
 	switch {
 	case len(live) > 0:

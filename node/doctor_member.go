@@ -139,7 +139,7 @@ func (e *exam) checkKeys() bool {
 		return false
 	}
 	until := e.keysUntil()
-	when, left := until.Local().Format(time.DateTime+" MST"), clock.Until(until)
+	when, left := until.Local().Format(time.DateTime+" MST"), clock.System().Until(until)
 	switch {
 	case left < 0:
 		e.fail(keysCheck, "they ran out at "+when, "they are renewed as soon as a key server answers and the clocks agree")
@@ -159,7 +159,7 @@ func (e *exam) checkReachability(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, reachabilityWait)
 	defer cancel()
 	status := e.Status()
-	for !e.keyless && status.Reachability == "unknown" && clock.Sleep(ctx, 20*time.Millisecond) {
+	for !e.keyless && status.Reachability == "unknown" && clock.System().Sleep(ctx, 20*time.Millisecond) {
 		status = e.Status()
 	}
 	var addrs []string

@@ -10,7 +10,6 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/tag"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/overlay"
 )
@@ -25,7 +24,7 @@ func (n *Node) step(change func()) bool {
 	if n.running.Err() != nil {
 		return false
 	}
-	n.core.SetTime(clock.Now())
+	n.core.SetTime(n.env.Clock.Now())
 	change()
 	out := n.core.Drain()
 	for _, id := range out.Silent {
@@ -97,7 +96,7 @@ func (n *Node) tick() {
 		select {
 		case <-ticks.C:
 			n.step(func() {
-				now := clock.Now()
+				now := n.env.Clock.Now()
 				n.view.Expire(now)
 				if n.keeper.TrimDue(now) {
 					n.askToWrite()
@@ -113,9 +112,9 @@ func (n *Node) tick() {
 
 // keepRemembering runs apart from tick, so that a slow disk delays no heartbeat.
 func (n *Node) keepRemembering() {
-	for clock.Sleep(n.running, rememberInterval) {
+	for n.env.Clock.Sleep(n.running, rememberInterval) {
 		n.rememberContacts()
-		n.secrets.Sweep(clock.Now())
+		n.secrets.Sweep(n.env.Clock.Now())
 	}
 }
 
@@ -127,7 +126,7 @@ func (n *Node) announce(a overlay.Announce) {
 		contested, err := put.Wait(n.running)
 		if err != nil && n.running.Err() == nil {
 			n.log.Warn("cannot announce a root", "error", err)
-			clock.Sleep(n.running, time.Second)
+			n.env.Clock.Sleep(n.running, time.Second)
 		}
 		n.step(func() {
 			n.announcing--

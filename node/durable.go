@@ -11,7 +11,6 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
 )
 
@@ -130,7 +129,7 @@ func (n *Node) openCursor(ctx context.Context, name string, fresh store.Cursor, 
 	case saved == nil:
 		c.state = fresh
 		c.state.Seats = map[credentials.Credential]store.Place{}
-		c.origin.Time = cmp.Or(fresh.Since, clock.Now().Add(-credentials.Skew))
+		c.origin.Time = cmp.Or(fresh.Since, n.env.Clock.Now().Add(-credentials.Skew))
 	case saved.Type != fresh.Type || saved.Filter != fresh.Filter || saved.Publishers != fresh.Publishers:
 		err = invalidf("the durable name %q belongs to %s, and its cursor would skip events of any other type, filter or publishers; give the same, choose another name, or %s",
 			name, describeCursor(saved), forgetHint(name))

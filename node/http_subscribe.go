@@ -66,7 +66,7 @@ func (request *subscribeRequest) readOptions(query url.Values) error {
 	// A browser reconnects with the same URL, but has had those events already.
 	if query.Has("since") && !request.resuming {
 		// The + of a time zone becomes a space unless it is encoded.
-		since, err := api.ParseSince(strings.ReplaceAll(query.Get("since"), " ", "+"), clock.Now())
+		since, err := api.ParseSince(strings.ReplaceAll(query.Get("since"), " ", "+"), clock.System().Now())
 		if err != nil {
 			return fmt.Errorf("since: %w", err)
 		}

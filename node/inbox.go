@@ -10,7 +10,6 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/member"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
 )
@@ -66,7 +65,7 @@ func (s *Subscription) push(notice member.Notice) {
 		l.keys = s.keysFor(notice.Feed.Epoch)
 	}
 	s.received.Add(uint64(len(notice.Events)))
-	s.inbox.add(l, clock.Now())
+	s.inbox.add(l, s.node.env.Clock.Now())
 }
 
 func (in *inbox) add(l *letter, now time.Time) {

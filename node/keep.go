@@ -10,7 +10,6 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/journal"
 )
 
@@ -52,7 +51,7 @@ func (n *Node) openLog(verifier *feed.Verifier, limit int64) (err error) {
 		Log:      n.log,
 	})
 	if err == nil {
-		n.keeper.Trim(clock.Now())
+		n.keeper.Trim(n.env.Clock.Now())
 	}
 	return err
 }
@@ -105,10 +104,10 @@ func (n *Node) writeLog() {
 		k.stores = nil
 		n.mu.Unlock()
 
-		if k.TrimDue(clock.Now()) {
-			k.Trim(clock.Now())
+		if k.TrimDue(n.env.Clock.Now()) {
+			k.Trim(n.env.Clock.Now())
 		}
-		err := k.Append(all, clock.Now())
+		err := k.Append(all, n.env.Clock.Now())
 		if len(all) == 0 {
 			err = before
 		}
@@ -192,7 +191,7 @@ func (n *Node) readLog() {
 		k.fetches = k.fetches[1:]
 		n.mu.Unlock()
 
-		fetched, err := k.Fetch(fetch, clock.Now())
+		fetched, err := k.Fetch(fetch, n.env.Clock.Now())
 		if err != nil {
 			n.log.Warn(err.Error())
 		}

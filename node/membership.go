@@ -16,7 +16,6 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
@@ -124,7 +123,7 @@ func (n *Node) enrol(ctx context.Context, s *settings) (ed25519.PrivateKey, erro
 	defer end()
 	return n.store.Identity(), n.askKeyServer(ctx, w,
 		func(ctx context.Context) error { return n.fetchMembership(ctx, home, secret) },
-		func() bool { return previous != nil && clock.Now().Before(previous.member.Ends) })
+		func() bool { return previous != nil && n.env.Clock.Now().Before(previous.member.Ends) })
 }
 
 // homeOf returns what a node keeps of its invite.
@@ -162,7 +161,7 @@ func (n *Node) startHost(home *wire.Invite, s *settings) error {
 	if err := n.openHost(s, network); err != nil {
 		return err
 	}
-	n.keys = client.New(n.host, network, p2p.Group(s.bootstrap))
+	n.keys = client.New(n.env.Clock, n.host, network, p2p.Group(s.bootstrap))
 	n.keys.OnBulletin = n.hear
 	return n.loadAudiences(network)
 }
@@ -210,7 +209,7 @@ func (n *Node) healthy() error {
 	if err := n.Err(); errors.Is(err, ErrDenied) {
 		return err
 	}
-	if ends := n.keysUntil(); clock.Now().After(ends) {
+	if ends := n.keysUntil(); n.env.Clock.Now().After(ends) {
 		return fmt.Errorf("the keys ran out at %s; check that the key server is running", ends.Format(time.RFC3339))
 	}
 	return nil

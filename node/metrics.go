@@ -5,7 +5,6 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/metrics"
 )
 
@@ -91,7 +90,7 @@ func (n *Node) read() reading {
 	}
 	for typ := range n.membership.Load().spaces {
 		t := of(typ)
-		for range n.view.Publishers(typ, clock.Now()) {
+		for range n.view.Publishers(typ, n.env.Clock.Now()) {
 			t.publishers++
 		}
 	}

@@ -62,7 +62,7 @@ func (n *Node) newHost(s *settings) (err error) {
 	if s.PortMap {
 		options = append(options, p2p.PortMap())
 	}
-	n.host, err = p2p.NewHost(n.store.Identity(), s.listen, s.announce, options...)
+	n.host, err = p2p.NewHost(n.env, n.store.Identity(), s.listen, s.announce, options...)
 	return err
 }
 

@@ -27,9 +27,9 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory/service"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/env"
 	"github.com/hedgerow-p2p/hedgerow/internal/faults"
 	"github.com/hedgerow-p2p/hedgerow/internal/member"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
@@ -48,6 +48,7 @@ const (
 
 // A Node is one member of one network.
 type Node struct {
+	env      env.Env
 	dir      string
 	routing  Routing
 	split    int
@@ -135,6 +136,7 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 
 func newNode(ctx context.Context, settings settings) *Node {
 	n := &Node{
+		env:           settings.Env,
 		dir:           settings.Dir,
 		routing:       settings.Routing,
 		split:         settings.Split,
@@ -200,7 +202,7 @@ func (n *Node) connect(key ed25519.PrivateKey, settings settings) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.signer = cert.NewSigner(authority.Network(), key)
-	n.gate = p2p.NewGate(n.host, authority, statement, &n.drops)
+	n.gate = p2p.NewGate(n.env, n.host, authority, statement, &n.drops)
 	n.gate.HearBulletins(n.hear)
 	n.core = member.New(member.Config{
 		Self:      n.host.ID(),
@@ -213,8 +215,8 @@ func (n *Node) connect(key ed25519.PrivateKey, settings settings) error {
 		View:      &n.view,
 		Seed:      seed,
 		Drops:     &n.drops,
-	}, clock.Now())
-	n.core.Tick(n.epoch(clock.Now()))
+	}, n.env.Clock.Now())
+	n.core.Tick(n.epoch(n.env.Clock.Now()))
 	first := n.news.Load()
 	n.enforce(first.Bulletin)
 	n.tasks.Go(func() { n.keepHeeding(first) })
@@ -225,6 +227,7 @@ func (n *Node) connect(key ed25519.PrivateKey, settings settings) error {
 		return err
 	}
 	n.directory, err = service.Start(service.Config{
+		Env:        n.env,
 		Gate:       n.gate,
 		Authority:  authority,
 		Verifier:   verifier,

@@ -68,7 +68,7 @@ func acknowledging(ticket uint64) SubscribeOption {
 // checkSince returns the time to start from, or zero for none.
 func checkSince(since time.Time) (time.Time, error) {
 	// Times travel as nanoseconds since 1970, of which 0 means none.
-	now, first := clock.Now(), time.Unix(1, 0)
+	now, first := clock.System().Now(), time.Unix(1, 0)
 	switch {
 	case since.IsZero():
 	case since.After(now.Add(credentials.Skew)):

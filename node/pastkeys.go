@@ -10,7 +10,6 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -57,7 +56,7 @@ func (s *Subscription) keepCatchingUp(onWait func(string)) {
 			}
 			if err != nil {
 				s.node.log.Warn("cannot fetch the keys of past epochs", "error", err)
-				clock.Sleep(s.live, lastRetry)
+				s.node.env.Clock.Sleep(s.live, lastRetry)
 			}
 		}
 	}
@@ -88,7 +87,7 @@ func (s *Subscription) nextNeeded() (epochs []credentials.Epoch) {
 }
 
 func (s *Subscription) oldestKeptSlot() uint64 {
-	return s.node.membership.Load().calendar.Slot(clock.Now().Add(-keyLife))
+	return s.node.membership.Load().calendar.Slot(s.node.env.Clock.Now().Add(-keyLife))
 }
 
 func (s *Subscription) fetchPastKeys(epochs []credentials.Epoch, onWait func(string)) error {
@@ -107,7 +106,7 @@ func (s *Subscription) fetchPastKeys(epochs []credentials.Epoch, onWait func(str
 
 	// The key server leaves out both what was never granted and what is too old.
 	// The first is passed over; the second is left for the router to report.
-	tooOld := clock.Now().Add(-s.node.retention(s.typ) - dissemination.RecordMargin/2)
+	tooOld := s.node.env.Clock.Now().Add(-s.node.retention(s.typ) - dissemination.RecordMargin/2)
 	for _, e := range epochs {
 		issued := slices.ContainsFunc(keys, func(k *wire.ReaderKeys) bool { return credentials.EpochFrom(k.GetEpoch()) == e })
 		if !issued && calendar.End(e.Slot).After(tooOld) {
@@ -135,7 +134,7 @@ func (s *Subscription) dropFinishedKeys() (dropped bool) {
 	before := len(s.keys)
 	maps.DeleteFunc(s.keys, func(epoch credentials.Epoch, _ *epochKeys) bool {
 		ends := n.lasts(epoch)
-		return (clock.Since(ends) > keyLife || ends.Before(calendar.Start(epoch.Slot))) && !unfinished[epoch] && epoch != latest
+		return (s.node.env.Clock.Since(ends) > keyLife || ends.Before(calendar.Start(epoch.Slot))) && !unfinished[epoch] && epoch != latest
 	})
 	return len(s.keys) < before
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 )
 
 // Publish seals an event and queues it for the subscribers that may read it.
@@ -129,7 +128,7 @@ func (p *publisher) close(flushing context.Context) error {
 	_, _, err := p.flush(flushing)
 	// The next feed may call this one closed only if the log can prove it.
 	if last.noted.Load() && p.node.syncLog(flushing) == nil {
-		err = errors.Join(err, p.node.keeper.End(last.Feed(), clock.Now()))
+		err = errors.Join(err, p.node.keeper.End(last.Feed(), p.node.env.Clock.Now()))
 	}
 	recording, cancel := context.WithDeadline(p.node.running, time.Now().Add(closeRecordTimeout))
 	defer cancel()

@@ -15,7 +15,6 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory/service"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -99,7 +98,7 @@ func (p *publisher) inTurn(ctx context.Context, f func(context.Context) error) e
 
 // currentFeed returns the feed of this epoch, which it opens if need be.
 func (p *publisher) currentFeed(ctx context.Context) (out *outFeed, err error) {
-	if out := p.current.Load(); out != nil && out.noted.Load() && p.linked.Load() && p.inForce(out, clock.Now()) {
+	if out := p.current.Load(); out != nil && out.noted.Load() && p.linked.Load() && p.inForce(out, p.node.env.Clock.Now()) {
 		return out, nil
 	}
 	err = p.inTurn(ctx, func(ctx context.Context) error {
@@ -111,7 +110,7 @@ func (p *publisher) currentFeed(ctx context.Context) (out *outFeed, err error) {
 				return err
 			}
 			if keys = p.keysNow(); keys == nil {
-				clock.Sleep(ctx, firstRetry)
+				p.node.env.Clock.Sleep(ctx, firstRetry)
 			}
 		}
 		if err := p.rotate(keys); err != nil {
@@ -168,11 +167,11 @@ func (p *publisher) refreshGrants(ctx context.Context, out *outFeed) bool {
 	defer cancel()
 	// If this fails, the grants that refused the event are the latest known.
 	_ = p.inTurn(ctx, func(ctx context.Context) error {
-		if clock.Since(p.fetched) < grantsRefresh {
+		if p.node.env.Clock.Since(p.fetched) < grantsRefresh {
 			return nil
 		}
 		err := p.fetchKeysAfter(ctx, credentials.Epoch{})
-		p.fetched = clock.Now()
+		p.fetched = p.node.env.Clock.Now()
 		return errors.Join(err, p.rotate(p.keysNow()))
 	})
 	return p.current.Load() != out
@@ -184,7 +183,7 @@ func (p *publisher) rotate(keys *wire.WriterKeys) error {
 	if keys == nil {
 		return nil
 	}
-	advertisement, err := m.authority.Advertisement(keys.GetAdvertisement(), clock.Now())
+	advertisement, err := m.authority.Advertisement(keys.GetAdvertisement(), p.node.env.Clock.Now())
 	if err != nil {
 		return err
 	}
@@ -193,9 +192,9 @@ func (p *publisher) rotate(keys *wire.WriterKeys) error {
 		if out.Feed().Epoch == advertisement.Epoch && slices.Equal(out.Feed().Grants, advertisement.Grants) {
 			return nil
 		}
-		previous = feed.Predecessor{ID: out.Feed().ID, Ended: clock.Now()}
+		previous = feed.Predecessor{ID: out.Feed().ID, Ended: p.node.env.Clock.Now()}
 	} else if first = previous.ID == (feed.ID{}); first {
-		previous = n.keeper.Previous(p.typ, clock.Now())
+		previous = n.keeper.Previous(p.typ, p.node.env.Clock.Now())
 		p.recordAbandoned(previous)
 	}
 	n.step(func() { n.core.Router.Keep(p.typ, n.retention(p.typ)) })
@@ -211,7 +210,7 @@ func (p *publisher) rotate(keys *wire.WriterKeys) error {
 	if next.stock, err = p.takeStock(next.space, keys); err != nil {
 		return err
 	}
-	if next.Writer, err = next.stock.Start(m.schema.VersionAt(generation), m.authority, n.signer, previous, clock.Now()); err != nil {
+	if next.Writer, err = next.stock.Start(m.schema.VersionAt(generation), m.authority, n.signer, previous, p.node.env.Clock.Now()); err != nil {
 		return err
 	}
 	last := p.switchTo(next)
@@ -262,24 +261,24 @@ func (p *publisher) recordAbandoned(previous feed.Predecessor) {
 // publisher then dies, subscribers know what they lack.
 func (p *publisher) keepCurrent() {
 	var seen, recorded uint64
-	due := clock.Now().Add(directory.FeedRefresh)
-	for pause := burstEnd; clock.Sleep(p.node.active, pause); {
+	due := p.node.env.Clock.Now().Add(directory.FeedRefresh)
+	for pause := burstEnd; p.node.env.Clock.Sleep(p.node.active, pause); {
 		out := p.current.Load()
 		if pause = burstEnd; out == nil {
 			continue
 		}
-		pause = min(max(clock.Until(out.Feed().Ends), firstRetry), pause)
+		pause = min(max(p.node.env.Clock.Until(out.Feed().Ends), firstRetry), pause)
 		p.foresee(out)
 		signed := out.signed.Load()
 		paused := signed == seen && signed != recorded
-		if seen = signed; !paused && clock.Until(due) > 0 && p.inForce(out, clock.Now()) {
+		if seen = signed; !paused && p.node.env.Clock.Until(due) > 0 && p.inForce(out, p.node.env.Clock.Now()) {
 			continue
 		}
-		recorded, due = signed, clock.Now().Add(directory.FeedRefresh)
+		recorded, due = signed, p.node.env.Clock.Now().Add(directory.FeedRefresh)
 		err := p.inTurn(p.node.active, func(context.Context) error {
 			switch out := p.current.Load(); {
 			case out == nil:
-			case p.inForce(out, clock.Now()):
+			case p.inForce(out, p.node.env.Clock.Now()):
 				p.record(out)
 			default:
 				return p.changeFeed()

@@ -7,11 +7,10 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-func (p *publisher) keysNow() *wire.WriterKeys { return p.keysOf(p.node.epoch(clock.Now())) }
+func (p *publisher) keysNow() *wire.WriterKeys { return p.keysOf(p.node.epoch(p.node.env.Clock.Now())) }
 
 func (p *publisher) keysOf(epoch credentials.Epoch) *wire.WriterKeys {
 	if i := slices.IndexFunc(p.keys, func(keys *wire.WriterKeys) bool { return credentials.EpochFrom(keys.GetEpoch()) == epoch }); i >= 0 {
@@ -32,7 +31,7 @@ func (p *publisher) addKeys(keys []*wire.WriterKeys) {
 	if len(keys) == 0 {
 		return
 	}
-	now, first := p.node.epoch(clock.Now()), credentials.EpochFrom(keys[0].GetEpoch())
+	now, first := p.node.epoch(p.node.env.Clock.Now()), credentials.EpochFrom(keys[0].GetEpoch())
 	p.keys = append(slices.DeleteFunc(p.keys, func(held *wire.WriterKeys) bool {
 		epoch := credentials.EpochFrom(held.GetEpoch())
 		return epoch.Before(now) || !epoch.Before(first)
@@ -50,7 +49,7 @@ func (p *publisher) fetchKeys(ctx context.Context) error {
 
 func (p *publisher) fetchKeysAfter(ctx context.Context, held credentials.Epoch) error {
 	n, typ := p.node, p.typ
-	p.fetched = clock.Now()
+	p.fetched = p.node.env.Clock.Now()
 	keys, err := inGeneration(n, func() ([]*wire.WriterKeys, error) { return n.keys.Writer(ctx, typ, n.lacking(held)) })
 	if err == nil {
 		err = n.followSchema(ctx)
@@ -74,12 +73,12 @@ func (p *publisher) useSavedKeys() bool {
 // renew fetches keys ahead and, after a rotation, changes feed.
 func (p *publisher) renew(ctx context.Context) error {
 	err := p.fetchKeys(ctx)
-	if out := p.current.Load(); out != nil && !p.inForce(out, clock.Now()) {
+	if out := p.current.Load(); out != nil && !p.inForce(out, p.node.env.Clock.Now()) {
 		err = errors.Join(err, p.changeFeed())
 	}
 	if errors.Is(err, ErrDenied) {
 		// The next Publish asks again, and is told.
-		p.latest.Store(new(p.node.epoch(clock.Now())))
+		p.latest.Store(new(p.node.epoch(p.node.env.Clock.Now())))
 		return nil
 	}
 	return err
@@ -92,7 +91,7 @@ func (p *publisher) changeFeed() error {
 		return p.rotate(keys)
 	}
 	if last := p.switchTo(nil); last != nil {
-		p.suspended = feed.Predecessor{ID: last.Feed().ID, Ended: clock.Now()}
+		p.suspended = feed.Predecessor{ID: last.Feed().ID, Ended: p.node.env.Clock.Now()}
 		p.linked.Store(false)
 		p.record(last)
 	}

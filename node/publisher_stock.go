@@ -6,7 +6,6 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -36,7 +35,7 @@ func (p *publisher) takeStock(space *credentials.Space, keys *wire.WriterKeys) (
 // foresee starts to fill the next feed's stock, once a feed is near its end.
 func (p *publisher) foresee(out *outFeed) {
 	n, next := p.node, out.Feed().Epoch
-	if next.Slot++; clock.Until(out.Feed().Ends) > foresight {
+	if next.Slot++; p.node.env.Clock.Until(out.Feed().Ends) > foresight {
 		return
 	}
 	// If this fails, the next feed starts cold and reports any error itself.

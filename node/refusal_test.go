@@ -12,6 +12,7 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/network"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/env"
 	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -182,7 +183,7 @@ func TestANonMemberIsRefusedOnEveryProtocol(t *testing.T) {
 	listen(t, alice, everything)
 	elsewhere := fixture.New(t, smallSchema)
 	stranger := elsewhere.Member("stranger")
-	host, err := p2p.NewHost(stranger.Key, p2p.DefaultListen(nil), nil)
+	host, err := p2p.NewHost(env.Env{}, stranger.Key, p2p.DefaultListen(nil), nil)
 	check(t, err)
 	defer host.Close()
 	addrs, err := p2p.ParseAddrs(alice.Status().Addrs)

@@ -9,7 +9,6 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/member"
 )
 
@@ -33,7 +32,7 @@ func (n *Node) takeRelaySeats(ctx context.Context) error {
 		group.Go(func() error {
 			s := n.newSubscription(t.Name)
 			s.relay = true
-			s.options = member.Options{Keep: true, Since: clock.Now().Add(-t.Retain), Held: held}
+			s.options = member.Options{Keep: true, Since: n.env.Clock.Now().Add(-t.Retain), Held: held}
 			if err := s.start(ctx, subscribeOptions{}); err != nil {
 				s.end(err)
 				return fmt.Errorf("relaying %s: %w", t.Name, err)
@@ -59,7 +58,7 @@ func (n *Node) keepRelaying() {
 		case <-n.active.Done():
 			return
 		}
-		if err := n.takeRelaySeats(n.active); err != nil && clock.Sleep(n.active, lastRetry) {
+		if err := n.takeRelaySeats(n.active); err != nil && n.env.Clock.Sleep(n.active, lastRetry) {
 			n.log.Warn("cannot relay a new type; trying again", "error", err)
 			signal(n.adopted)
 		}

@@ -23,8 +23,8 @@ const (
 // from this one, or the last while another's clock may still be in it, to the
 // last that is prefetched.
 func (n *Node) lacking(held credentials.Epoch) (epochs []credentials.Epoch) {
-	m, now := n.membership.Load(), n.epoch(clock.Now())
-	first := max(m.calendar.Slot(clock.Now().Add(-2*credentials.Skew)), now.Slot-1)
+	m, now := n.membership.Load(), n.epoch(n.env.Clock.Now())
+	first := max(m.calendar.Slot(n.env.Clock.Now().Add(-2*credentials.Skew)), now.Slot-1)
 	switch {
 	case held.Generation == now.Generation:
 		first = max(first, held.Slot+1)
@@ -75,7 +75,7 @@ func (n *Node) askKeyServerFor(ctx context.Context, w *wait, what string, ask fu
 			n.log.Warn("using saved keys", "error", err)
 			return nil
 		}
-		if !clock.Sleep(ctx, delay) {
+		if !n.env.Clock.Sleep(ctx, delay) {
 			return fmt.Errorf("waiting for the key server: %w", context.Cause(ctx))
 		}
 		w.set(fmt.Sprintf("%s (%v)", what, err))
@@ -90,24 +90,24 @@ func (n *Node) keepRenewing(ctx context.Context, held func() credentials.Epoch, 
 		last := held()
 		// Members pick their own moments, so the key server is never rushed.
 		due := m.calendar.Start(max(earliest, last.Slot+1-min(m.ahead(), last.Slot))).Add(rand.N(m.calendar.Length / 2))
-		if last.Slot+1 < n.epoch(clock.Now()).Slot+m.ahead() && earliest == 0 {
-			due = clock.Now()
+		if last.Slot+1 < n.epoch(n.env.Clock.Now()).Slot+m.ahead() && earliest == 0 {
+			due = n.env.Clock.Now()
 		}
 		n.awaitRenewal(ctx, last, due)
 		n.renewUntilAnswered(ctx, last, renew)
 		if earliest = 0; held() == last {
 			// The member's grant ends there.
-			earliest = n.epoch(clock.Now()).Slot + 1
-			clock.Sleep(ctx, firstRetry)
+			earliest = n.epoch(n.env.Clock.Now()).Slot + 1
+			n.env.Clock.Sleep(ctx, firstRetry)
 		}
 	}
 }
 
 // awaitRenewal returns when it is due, or the keys held have been voided.
 func (n *Node) awaitRenewal(ctx context.Context, held credentials.Epoch, due time.Time) {
-	for news := n.news.Load(); clock.Until(due) > 0 && held.Generation >= news.Rotations.Generation(); news = n.news.Load() {
+	for news := n.news.Load(); n.env.Clock.Until(due) > 0 && held.Generation >= news.Rotations.Generation(); news = n.news.Load() {
 		select {
-		case <-time.After(min(clock.Until(due), clock.WakeInterval)):
+		case <-time.After(min(n.env.Clock.Until(due), clock.WakeInterval)):
 		case <-news.outdated:
 		case <-ctx.Done():
 			return
@@ -131,7 +131,7 @@ func (n *Node) renewUntilAnswered(ctx context.Context, held credentials.Epoch, r
 			}
 			w.set(fmt.Sprintf("the key server, %s (%v)", purpose, err))
 		}
-		clock.Sleep(ctx, delay)
+		n.env.Clock.Sleep(ctx, delay)
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 )
 
@@ -22,7 +21,7 @@ func (n *Node) Status() Status {
 		Addrs:           p2p.Addrs(n.host),
 		Routing:         string(n.routing),
 		Relay:           m.member.Relay,
-		Epoch:           m.calendar.Slot(clock.Now()),
+		Epoch:           m.calendar.Slot(n.env.Clock.Now()),
 		Generation:      n.generation(),
 		KeysUntil:       n.keysUntil(),
 		SubscribeGrants: slices.Clone(m.raw.GetSubscribeGrants()),

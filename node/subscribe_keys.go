@@ -11,7 +11,6 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -38,7 +37,7 @@ func (s *Subscription) fetchKeys(ctx context.Context) error {
 		}
 	}
 	s.addKeys(keys)
-	now := n.epoch(clock.Now())
+	now := n.epoch(s.node.env.Clock.Now())
 	ahead := slices.DeleteFunc(s.heldKeys(), func(keys *wire.ReaderKeys) bool { return credentials.EpochFrom(keys.GetEpoch()).Before(now) })
 	if s.trial == nil {
 		n.saveKeys(&wire.KeyResponse{Readers: ahead}, s.purpose()...)
@@ -77,7 +76,7 @@ func (s *Subscription) purpose() []string {
 }
 
 func (s *Subscription) useSavedKeys() bool {
-	saved, now := s.node.savedKeys(s.purpose()...).GetReaders(), s.node.epoch(clock.Now())
+	saved, now := s.node.savedKeys(s.purpose()...).GetReaders(), s.node.epoch(s.node.env.Clock.Now())
 	usable := slices.ContainsFunc(saved, func(keys *wire.ReaderKeys) bool { return credentials.EpochFrom(keys.GetEpoch()) == now })
 	if usable {
 		s.addKeys(saved)
@@ -147,7 +146,7 @@ func (s *Subscription) keysFor(epoch credentials.Epoch) *epochKeys {
 // NarrowedTo returns what is left of a filter that reaches outside the member's
 // grants, in the filter language. It is empty if the grants cover the filter.
 func (s *Subscription) NarrowedTo() string {
-	slot := s.node.epoch(clock.Now()).Slot
+	slot := s.node.epoch(s.node.env.Clock.Now()).Slot
 	for _, keys := range slices.Backward(s.heldKeys()) {
 		if keys.GetEpoch().GetSlot() <= slot {
 			return keys.GetNarrowedTo()

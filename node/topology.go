@@ -7,7 +7,6 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
 	"github.com/hedgerow-p2p/hedgerow/internal/member"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/survey"
@@ -63,7 +62,7 @@ func (n *Node) Topology() Topology {
 		s.members[author.Peer] = cmp.Or(s.members[author.Peer], author)
 		switch {
 		case author.Peer == m.member.Peer:
-		case feed != nil && feed.Live(clock.Now()) && (m.member.Observer || seated[feed.Type]):
+		case feed != nil && feed.Live(n.env.Clock.Now()) && (m.member.Observer || seated[feed.Type]):
 			topology.AddPublisher(api.Publisher{Type: feed.Type, Peer: author.Peer.String(), Name: author.Name})
 		case root != nil && root.Request != nil:
 			id := link.Seat(root.Request.GetSeat())

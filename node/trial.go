@@ -12,7 +12,6 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 )
 
 const (
@@ -139,7 +138,7 @@ func (s *Subscription) listen(ctx context.Context, wait time.Duration) {
 // stuck reports whether the subscriber takes no event for a while.
 func (s *Subscription) stuck() bool {
 	before := s.opened.Load()
-	return s.inbox.waiting() > 0 && clock.Sleep(s.live, stuckAfter) && s.opened.Load() == before && s.inbox.waiting() > 0
+	return s.inbox.waiting() > 0 && s.node.env.Clock.Sleep(s.live, stuckAfter) && s.opened.Load() == before && s.inbox.waiting() > 0
 }
 
 // waiting counts the events that the subscriber has yet to come to.

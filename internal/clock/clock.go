@@ -29,15 +29,32 @@ func Now() time.Time {
 	return time.Now()
 }
 
+// A Clock tells the time on one machine. The zero Clock is this machine's.
+type Clock struct{ now func() time.Time }
+
+// New returns a clock that reads the time from now.
+func New(now func() time.Time) Clock { return Clock{now} }
+
+// Now is like time.Now. Deadlines of connections and contexts must use that instead.
+func (c Clock) Now() time.Time {
+	if c.now != nil {
+		return c.now()
+	}
+	return Now()
+}
+
 // Since returns the time that has passed since t, by whichever reading shows more.
 // So it includes the machine's sleep, and setting the clock back does not reduce it.
-func Since(t time.Time) time.Duration {
-	now := Now()
+func (c Clock) Since(t time.Time) time.Duration {
+	now := c.Now()
 	return max(now.Sub(t), now.Round(0).Sub(t))
 }
 
 // Until returns the time that is left until t, by whichever reading shows less.
-func Until(t time.Time) time.Duration {
-	now := Now()
+func (c Clock) Until(t time.Time) time.Duration {
+	now := c.Now()
 	return min(t.Sub(now), t.Sub(now.Round(0)))
 }
+
+// System returns the clock of this machine.
+func System() Clock { return Clock{} }

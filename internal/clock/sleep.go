@@ -11,8 +11,8 @@ const WakeInterval = time.Second
 
 // Sleep waits for d or the end of ctx, and reports whether ctx is still live. Time
 // for which the machine is asleep counts toward d.
-func Sleep(ctx context.Context, d time.Duration) bool {
-	for end := Now().Add(d); d > 0 && ctx.Err() == nil; d = Until(end) {
+func (c Clock) Sleep(ctx context.Context, d time.Duration) bool {
+	for end := c.Now().Add(d); d > 0 && ctx.Err() == nil; d = c.Until(end) {
 		select {
 		case <-time.After(min(d, WakeInterval)):
 		case <-ctx.Done():

@@ -13,6 +13,7 @@ import (
 	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/internal/env"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
@@ -29,7 +30,7 @@ func FuzzKeyRequest(f *testing.F) {
 	f.Cleanup(func() { check(f, server.Close()) })
 	grants := keyserver.Grants{Subscribe: []string{"quakes: mag >= 4"}, Attributes: readerAttributes}
 	invite := must(client.ParseInvite(must(must(keyserver.OpenAdmin(dir)).Invite("reader", grants, 0))))
-	h := must(p2p.NewHost(n.reader.Key, []ma.Multiaddr{ma.StringCast(loopback)}, nil))
+	h := must(p2p.NewHost(env.Env{}, n.reader.Key, []ma.Multiaddr{ma.StringCast(loopback)}, nil))
 	f.Cleanup(func() { h.Close() })
 	id := must(p2p.Dial(f.Context(), h, invite.Addrs))
 

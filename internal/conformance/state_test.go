@@ -20,6 +20,7 @@ import (
 	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/clock"
+	"github.com/hedgerow-p2p/hedgerow/internal/env"
 	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
@@ -91,7 +92,7 @@ func (s *site) keyServer(name, follow string) *keyserver.Server {
 // startNode returns a function that waits until the node is open.
 func (s *site) startNode(name, invite string) func() *node.Node {
 	s.Helper()
-	h, err := p2p.NewHost(fixture.New(s, quakesSchema).Member(name).Key, []ma.Multiaddr{ma.StringCast(loopback)}, nil, libp2p.ConnectionGater(s))
+	h, err := p2p.NewHost(env.Env{}, fixture.New(s, quakesSchema).Member(name).Key, []ma.Multiaddr{ma.StringCast(loopback)}, nil, libp2p.ConnectionGater(s))
 	check(s, err)
 	config := node.Config{Dir: s.path(name), Invite: invite, Host: h, Bootstrap: s.bootstrap[:min(1, len(s.bootstrap))], Log: s.log(name)}
 	s.listensAt(p2p.Addrs(h))

@@ -18,7 +18,6 @@ import (
 	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 )
 
@@ -82,7 +81,7 @@ func (g *Gate) ServeCircuits() error {
 func (g *Gate) protectReservations() {
 	manager, holders := g.host.ConnManager(), []peer.ID(nil)
 	for running := true; running; {
-		running = clock.Sleep(g.ctx, reviewEvery)
+		running = g.env.Clock.Sleep(g.ctx, reviewEvery)
 		holds := func(p peer.ID) bool {
 			info := manager.GetTagInfo(p)
 			return running && info != nil && info.Tags[reservationTag] > 0 && g.Member(p) != nil
@@ -175,7 +174,7 @@ func (r *Reach) keepCircuits(ctx context.Context) {
 	g := r.gate
 	for id, c := range r.circuits {
 		lost := r.verdict != Private || c.conn.IsClosed() || g.Member(id) == nil
-		if lost || clock.Until(c.renewAt) <= 0 && r.reserve(ctx, id) != nil {
+		if lost || r.gate.env.Clock.Until(c.renewAt) <= 0 && r.reserve(ctx, id) != nil {
 			delete(r.circuits, id)
 			g.host.ConnManager().Unprotect(id, circuitTag)
 		}
@@ -231,7 +230,7 @@ func (r *Reach) reserve(ctx context.Context, id peer.ID) error {
 		r.used = append(r.used[max(0, len(r.used)+1-maxRelays):], id)
 	}
 	g.host.ConnManager().Protect(id, circuitTag)
-	r.circuits[id] = &circuit{name: member.Name, conn: conn, addrs: circuitAddrs(id, g.contacts.get(id).addrs), renewAt: clock.Now().Add(renewEvery)}
+	r.circuits[id] = &circuit{name: member.Name, conn: conn, addrs: circuitAddrs(id, g.contacts.get(id).addrs), renewAt: r.gate.env.Clock.Now().Add(renewEvery)}
 	return nil
 }
 

@@ -16,8 +16,8 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/env"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -37,6 +37,7 @@ const (
 // starts with a greeting both ways, in which a peer shows its statement, and is
 // reset if that statement lapses without a successor.
 type Gate struct {
+	env         env.Env
 	host        host.Host
 	authority   *cert.Authority
 	own         func() *wire.Signed
@@ -68,8 +69,9 @@ type acquaintance struct {
 // NewGate guards the streams of [Gate.Host]; those of h itself stay open to all.
 // own returns this peer's current statement. It is called often, from any
 // goroutine, and must not block.
-func NewGate(h host.Host, a *cert.Authority, own func() *wire.Signed, d *drops.Counter) *Gate {
+func NewGate(e env.Env, h host.Host, a *cert.Authority, own func() *wire.Signed, d *drops.Counter) *Gate {
 	g := &Gate{
+		env:         e,
 		host:        h,
 		authority:   a,
 		own:         own,
@@ -108,7 +110,7 @@ func (g *Gate) Host() host.Host { return gatedHost{g.host, g} }
 func (g *Gate) Member(p peer.ID) *cert.Member {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if a := g.members[p]; a != nil && !clock.Now().After(lapses(a.member)) {
+	if a := g.members[p]; a != nil && !g.env.Clock.Now().After(lapses(a.member)) {
 		return a.member
 	}
 	return nil
@@ -137,7 +139,7 @@ func (g *Gate) admit(s network.Stream, hello *wire.Hello, shown *wire.Signed) er
 	if hello.GetStatement() == nil {
 		return fmt.Errorf("%w: it showed no statement", drops.NotMember)
 	}
-	member, err := g.authority.Member(hello.GetStatement(), clock.Now())
+	member, err := g.authority.Member(hello.GetStatement(), g.env.Clock.Now())
 	if err != nil {
 		return err
 	}
@@ -196,7 +198,7 @@ func (g *Gate) run() {
 			return
 		case <-ticker.C:
 			g.contacts.signOwn()
-			g.review(clock.Now())
+			g.review(g.env.Clock.Now())
 		}
 	}
 }

@@ -12,8 +12,6 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/libp2p/go-libp2p/core/protocol"
 	"github.com/multiformats/go-multistream"
-
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 )
 
 // maxGossipPause is the longest between two attempts to open a gossip stream.
@@ -38,7 +36,7 @@ func (h gossipHost) NewStream(ctx context.Context, p peer.ID, ids ...protocol.ID
 			}
 			tried = true
 		}
-		if !clock.Sleep(ctx, delay) {
+		if !h.gate.env.Clock.Sleep(ctx, delay) {
 			return nil, ctx.Err()
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/credentials/issuer"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/env"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -67,7 +68,7 @@ func newKey() ed25519.PrivateKey {
 
 func startHost(t *testing.T, key ed25519.PrivateKey, listen ...string) host.Host {
 	t.Helper()
-	h, err := NewHost(key, parse(t, listen...), nil)
+	h, err := NewHost(env.Env{}, key, parse(t, listen...), nil)
 	check(t, err)
 	t.Cleanup(func() { h.Close() })
 	return h
@@ -98,7 +99,7 @@ func startMember(t *testing.T, key ed25519.PrivateKey, listen ...string) *member
 	t.Helper()
 	m := &member{Host: startHost(t, key, listen...), key: key}
 	m.statement.Store(statement(home, m, inAnHour()))
-	m.gate = NewGate(m.Host, home.Authority(), m.statement.Load, &m.drops)
+	m.gate = NewGate(env.Env{}, m.Host, home.Authority(), m.statement.Load, &m.drops)
 	t.Cleanup(m.gate.Close)
 	return m
 }

@@ -24,6 +24,8 @@ import (
 	"github.com/libp2p/go-libp2p/x/rate"
 	ma "github.com/multiformats/go-multiaddr"
 	manet "github.com/multiformats/go-multiaddr/net"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/env"
 )
 
 // The limits of a host. Those of libp2p vary with the machine's memory, and
@@ -77,7 +79,7 @@ func (h circuitClientHost) SetStreamHandler(_ protocol.ID, handler network.Strea
 
 // NewHost starts a host that speaks TCP and QUIC and listens on every one of
 // listen. It tells peers the addresses in announce, or else those it listens on.
-func NewHost(key ed25519.PrivateKey, listen, announce []ma.Multiaddr, more ...libp2p.Option) (host.Host, error) {
+func NewHost(e env.Env, key ed25519.PrivateKey, listen, announce []ma.Multiaddr, more ...libp2p.Option) (host.Host, error) {
 	identity, err := crypto.UnmarshalEd25519PrivateKey(key)
 	if err != nil {
 		return nil, fmt.Errorf("read the identity key: %w", err)
@@ -129,7 +131,7 @@ func NewHost(key ed25519.PrivateKey, listen, announce []ma.Multiaddr, more ...li
 	if err != nil {
 		return nil, fmt.Errorf("start libp2p: %w", err)
 	}
-	h := &ownHost{Host: basic, stopWatching: hangUpAfterSleep(basic.Network())}
+	h := &ownHost{Host: basic, stopWatching: hangUpAfterSleep(e.Clock, basic.Network())}
 	if err := client.AddTransport(circuitClientHost{basic, &h.takeCircuit}, upgrader); err != nil {
 		h.Close()
 		return nil, fmt.Errorf("start libp2p: %w", err)

@@ -10,6 +10,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/sec"
 	ma "github.com/multiformats/go-multiaddr"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/env"
 	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 )
 
@@ -63,7 +64,7 @@ func TestGroup(t *testing.T) {
 func TestOneBusyPortFailsTheHost(t *testing.T) {
 	overBothTransports(t, func(t *testing.T, listen string) {
 		busy := startHost(t, newKey(), listen).Addrs()[0].String()
-		_, err := NewHost(newKey(), parse(t, loopbackTCP, busy), nil)
+		_, err := NewHost(env.Env{}, newKey(), parse(t, loopbackTCP, busy), nil)
 		if err == nil || !strings.Contains(err.Error(), busy) {
 			t.Errorf("got %v, want an error that names %s", err, busy)
 		}
@@ -71,7 +72,7 @@ func TestOneBusyPortFailsTheHost(t *testing.T) {
 }
 
 func TestAnnouncedAddressesReplaceTheRealOnes(t *testing.T) {
-	h, err := NewHost(newKey(), parse(t, loopbackTCP), parse(t, "/dns/keys.example/tcp/7"))
+	h, err := NewHost(env.Env{}, newKey(), parse(t, loopbackTCP), parse(t, "/dns/keys.example/tcp/7"))
 	check(t, err)
 	defer h.Close()
 	if got, want := Addrs(h), []string{"/dns/keys.example/tcp/7/p2p/" + h.ID().String()}; !slices.Equal(got, want) {

@@ -20,6 +20,8 @@ import (
 	"github.com/libp2p/go-libp2p/p2p/protocol/circuitv2/client"
 	"github.com/libp2p/go-libp2p/p2p/transport/tcp"
 	ma "github.com/multiformats/go-multiaddr"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/env"
 )
 
 // A deadTransport fails every dial without touching the network. It takes UDT
@@ -42,7 +44,7 @@ func (d *deadTransport) Dial(context.Context, ma.Multiaddr, peer.ID) (transport.
 func TestAnOutageDoesNotStopLaterDialsOverUDPAndIPv6(t *testing.T) {
 	t.Parallel()
 	dead := &deadTransport{}
-	h, err := NewHost(newKey(), nil, nil, libp2p.Transport(func() *deadTransport { return dead }))
+	h, err := NewHost(env.Env{}, newKey(), nil, nil, libp2p.Transport(func() *deadTransport { return dead }))
 	check(t, err)
 	defer h.Close()
 	// libp2p's detectors watch only public addresses. This one is set aside for
@@ -181,7 +183,7 @@ func TestTrimmingSparesAnIdleReservation(t *testing.T) {
 	check(t, err)
 	defer relay.Close()
 	relay.statement.Store(statement(home, relay, inAnHour()))
-	relay.gate = NewGate(relay.Host, home.Authority(), relay.statement.Load, &relay.drops)
+	relay.gate = NewGate(env.Env{}, relay.Host, home.Authority(), relay.statement.Load, &relay.drops)
 	defer relay.gate.Close()
 	check(t, relay.gate.ServeCircuits())
 

@@ -34,7 +34,7 @@ func PortMap() libp2p.Option {
 		ctx, m.stop = context.WithCancel(context.Background())
 		m.running.Go(func() {
 			// The first pause lets the host begin to listen.
-			for delay := pmpTimeout; clock.Sleep(ctx, delay); delay = min(2*delay, remapEvery) {
+			for delay := pmpTimeout; clock.System().Sleep(ctx, delay); delay = min(2*delay, remapEvery) {
 				m.remap(mappingLife)
 			}
 			if m.mapped() {

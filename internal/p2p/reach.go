@@ -13,7 +13,6 @@ import (
 	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -99,11 +98,11 @@ func (r *Reach) Status() (Reachability, []string) {
 func (r *Reach) run() {
 	ctx := r.gate.ctx
 	defer r.release()
-	for running := true; running; running = clock.Sleep(ctx, reviewEvery) {
+	for running := true; running; running = r.gate.env.Clock.Sleep(ctx, reviewEvery) {
 		addrs := r.gate.host.Addrs()
-		if clock.Until(r.checkAt) <= 0 || !SameAddrs(addrs, r.checked) {
+		if r.gate.env.Clock.Until(r.checkAt) <= 0 || !SameAddrs(addrs, r.checked) {
 			r.check(ctx, addrs)
-		} else if r.verdict == Private && len(r.circuits) == 0 && clock.Until(r.searchAt) <= 0 {
+		} else if r.verdict == Private && len(r.circuits) == 0 && r.gate.env.Clock.Until(r.searchAt) <= 0 {
 			r.look(ctx)
 		}
 		r.keepCircuits(ctx)
@@ -116,7 +115,7 @@ func (r *Reach) run() {
 
 // look asks the witnesses where the peer's connections come from, and for relays.
 func (r *Reach) look(ctx context.Context) {
-	r.searchAt = clock.Now().Add(relaySearch)
+	r.searchAt = r.gate.env.Clock.Now().Add(relaySearch)
 	var relays []peer.ID
 	var observed ma.Multiaddr
 	for _, reply := range r.askWitnesses(ctx, &wire.ReachRequest{}) {
@@ -173,7 +172,7 @@ func (r *Reach) check(ctx context.Context, addrs []ma.Multiaddr) {
 	if verdict != before {
 		r.recheck = firstRecheck
 	}
-	r.checkAt, r.recheck = clock.Now().Add(r.recheck), min(2*r.recheck, lastRecheck)
+	r.checkAt, r.recheck = r.gate.env.Clock.Now().Add(r.recheck), min(2*r.recheck, lastRecheck)
 }
 
 // askWitnesses returns the replies of those that answer.

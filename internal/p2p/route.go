@@ -13,7 +13,6 @@ import (
 	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -39,7 +38,7 @@ func (g *Gate) connect(ctx context.Context, p peer.ID) error {
 	case !g.tryAllWays(ctx, p, c):
 		return errPrivate
 	}
-	for g.onFreshCircuit(p) && clock.Sleep(ctx, connectionPoll) {
+	for g.onFreshCircuit(p) && g.env.Clock.Sleep(ctx, connectionPoll) {
 	}
 	return ctx.Err()
 }
@@ -59,7 +58,7 @@ func (g *Gate) tryAllWays(ctx context.Context, p peer.ID, c contact) bool {
 	}
 	for i, circuits := range byRelay(c.circuits) {
 		attempts.Go(func() {
-			if clock.Sleep(trying, time.Duration(i+1)*circuitDelay) {
+			if g.env.Clock.Sleep(trying, time.Duration(i+1)*circuitDelay) {
 				g.dialCircuit(trying, p, circuits)
 			}
 		})
@@ -67,10 +66,10 @@ func (g *Gate) tryAllWays(ctx context.Context, p peer.ID, c contact) bool {
 	go func() {
 		attempts.Wait()
 		// The peer may count a connection a moment before this side does.
-		clock.Sleep(trying, 2*connectionPoll)
+		g.env.Clock.Sleep(trying, 2*connectionPoll)
 		stop()
 	}()
-	for !g.connected(p) && clock.Sleep(trying, connectionPoll) {
+	for !g.connected(p) && g.env.Clock.Sleep(trying, connectionPoll) {
 	}
 	return g.connected(p)
 }

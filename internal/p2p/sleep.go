@@ -16,17 +16,17 @@ const abandonedAfter = 30 * time.Second
 // of the machine, until stop is called. libp2p's timers stand still in a sleep, so
 // it would go on choosing those connections, and each request on one would have
 // to time out.
-func hangUpAfterSleep(n network.Network) (stop func()) {
+func hangUpAfterSleep(c clock.Clock, n network.Network) (stop func()) {
 	ctx, stop := context.WithCancel(context.Background())
-	awake := clock.Now()
+	awake := c.Now()
 	go func() {
-		for clock.Sleep(ctx, clock.WakeInterval) {
-			if clock.Since(awake) > abandonedAfter {
+		for c.Sleep(ctx, clock.WakeInterval) {
+			if c.Since(awake) > abandonedAfter {
 				for _, conn := range n.Conns() {
 					conn.Close()
 				}
 			}
-			awake = clock.Now()
+			awake = c.Now()
 		}
 	}()
 	return stop

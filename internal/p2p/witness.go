@@ -137,7 +137,7 @@ func (w *witness) dialBack(ctx context.Context, conn network.Conn, ask *wire.Dia
 		return &wire.ReachReply{Unreachable: len(ask.GetAddrs()) == 0}, nil
 	}
 	_, key, _ := ed25519.GenerateKey(nil)
-	h, err := NewHost(key, nil, nil)
+	h, err := NewHost(w.gate.env, key, nil, nil)
 	if err != nil {
 		return nil, err
 	}

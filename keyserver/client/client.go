@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -40,6 +41,7 @@ type Client struct {
 	// AudienceKey, if set before the first call, is registered with each membership.
 	AudienceKey *wire.Signed
 
+	clock     clock.Clock
 	host      host.Host
 	network   credentials.Network
 	roll      atomic.Pointer[roll]
@@ -49,9 +51,9 @@ type Client struct {
 // New returns a client of a network's key server. Each element of servers holds
 // the addresses of one peer that may be it. None is told anything until it has
 // shown a statement from the network's authority.
-func New(h host.Host, network credentials.Network, servers [][]ma.Multiaddr) *Client {
-	c := &Client{host: h, network: network, exchanges: semaphore.NewWeighted(maxExchanges)}
-	c.roll.Store(&roll{servers: serversAt(servers, nil)})
+func New(clock clock.Clock, h host.Host, network credentials.Network, servers [][]ma.Multiaddr) *Client {
+	c := &Client{clock: clock, host: h, network: network, exchanges: semaphore.NewWeighted(maxExchanges)}
+	c.roll.Store(&roll{servers: c.serversAt(servers, nil)})
 	return c
 }
 

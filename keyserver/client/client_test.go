@@ -16,6 +16,8 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/credentials/issuer"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
+	"github.com/hedgerow-p2p/hedgerow/internal/env"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
@@ -25,7 +27,7 @@ var ours, theirs = issuer.New([32]byte{1}), issuer.New([32]byte{2})
 func newHost(t *testing.T) host.Host {
 	t.Helper()
 	_, key, _ := ed25519.GenerateKey(nil)
-	h, err := p2p.NewHost(key, p2p.DefaultListen(nil), nil)
+	h, err := p2p.NewHost(env.Env{}, key, p2p.DefaultListen(nil), nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -74,7 +76,7 @@ func play(t *testing.T, s script) ([]ma.Multiaddr, *atomic.Int32) {
 
 func join(ctx context.Context, t *testing.T, servers ...[]ma.Multiaddr) error {
 	t.Helper()
-	_, err := New(newHost(t), ours.Authority().Network(), servers).Membership(ctx, []byte("secret"))
+	_, err := New(clock.System(), newHost(t), ours.Authority().Network(), servers).Membership(ctx, []byte("secret"))
 	return err
 }
 
@@ -141,7 +143,7 @@ func TestBusyIsWaitedOutUntilTheContextEnds(t *testing.T) {
 }
 
 func TestUnsendableFilterIsInvalidRatherThanRetried(t *testing.T) {
-	c := New(newHost(t), ours.Authority().Network(), nil)
+	c := New(clock.System(), newHost(t), ours.Authority().Network(), nil)
 	for _, filter := range []string{"\xff", strings.Repeat("x", wire.MaxKeyRequest)} {
 		if _, err := c.Reader(t.Context(), "quakes", filter, 1, nil); !errors.Is(err, ErrInvalid) {
 			t.Errorf("got %v, want ErrInvalid", err)

@@ -9,7 +9,6 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
@@ -24,7 +23,7 @@ const (
 // call opens a stream and checks the server's greeting. It sends the outcome,
 // unless ctx has ended because another server was quicker.
 func (c *Client) call(ctx context.Context, s *server, calls chan<- *call) {
-	asked := clock.Now()
+	asked := c.clock.Now()
 	stream, err := c.open(ctx, s)
 	if err != nil {
 		err = unreachable(err)
@@ -53,8 +52,8 @@ func (c *Client) readGreeting(s *server, stream network.Stream, asked time.Time)
 	if !c.roll.Load().admits(member, greeting.GetRevision()) {
 		return unreachable(fmt.Errorf("the peer at %s is no longer one of the network's key servers", stream.Conn().RemoteMultiaddr()))
 	}
-	s.ahead.Store(int64(clock.Since(time.UnixMilli(greeting.GetNow()))))
-	return checkClock(time.UnixMilli(greeting.GetNow()), asked, clock.Now())
+	s.ahead.Store(int64(c.clock.Since(time.UnixMilli(greeting.GetNow()))))
+	return checkClock(time.UnixMilli(greeting.GetNow()), asked, c.clock.Now())
 }
 
 // ask sends one request, and ends the call.

@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
-
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 )
 
 // A Probe is how one server answered a call.
@@ -41,7 +39,7 @@ func (c *Client) Probe(ctx context.Context) []Probe {
 func (c *Client) probe(ctx context.Context, roll *roll, s *server) Probe {
 	transport, id := peer.SplitAddr(s.addrs[0])
 	p := Probe{Addr: transport.String(), Listed: slices.Contains(roll.listed, id)}
-	asked := clock.Now()
+	asked := c.clock.Now()
 	stream, err := c.open(ctx, s)
 	if err != nil {
 		p.Err = unreachable(err)
@@ -50,7 +48,7 @@ func (c *Client) probe(ctx context.Context, roll *roll, s *server) Probe {
 	defer stream.Close()
 	defer context.AfterFunc(ctx, func() { _ = stream.Reset() })()
 	p.Err = c.readGreeting(s, stream, asked)
-	p.Took, p.Ahead = clock.Since(asked), time.Duration(s.ahead.Load())
+	p.Took, p.Ahead = c.clock.Since(asked), time.Duration(s.ahead.Load())
 	if errors.Is(p.Err, ErrUnreachable) && ctx.Err() != nil {
 		p.Err = unreachable(fmt.Errorf("%s gave no answer in %s", p.Addr, p.Took.Round(time.Second)))
 	}

@@ -27,6 +27,7 @@ const (
 
 // A server is a peer that may be a key server.
 type server struct {
+	clock  clock.Clock
 	addrs  []ma.Multiaddr
 	id     atomic.Pointer[peer.ID] // learnt by dialling
 	failed atomic.Pointer[time.Time]
@@ -37,13 +38,13 @@ type server struct {
 // fail does not lengthen a pass, so that a busy client still tries the server again.
 func (s *server) fail() {
 	if !s.passedOver() {
-		s.failed.Store(new(clock.Now()))
+		s.failed.Store(new(s.clock.Now()))
 	}
 }
 
 func (s *server) passedOver() bool {
 	failed := s.failed.Load()
-	return failed != nil && clock.Since(*failed) < passOver
+	return failed != nil && s.clock.Since(*failed) < passOver
 }
 
 // A roll is the servers to ask, best first. It is immutable.
@@ -168,18 +169,18 @@ func (c *Client) Follow(b *cert.Bulletin, others []ma.Multiaddr) [][]ma.Multiadd
 		}
 	}
 	groups := p2p.Group(addrs)
-	next.servers = serversAt(groups, c.roll.Load().servers)
+	next.servers = c.serversAt(groups, c.roll.Load().servers)
 	c.roll.Store(next)
 	return groups
 }
 
 // serversAt keeps what is known of the servers whose addresses have not changed.
-func serversAt(groups [][]ma.Multiaddr, known []*server) (servers []*server) {
+func (c *Client) serversAt(groups [][]ma.Multiaddr, known []*server) (servers []*server) {
 	for _, addrs := range groups {
 		if i := slices.IndexFunc(known, func(s *server) bool { return p2p.SameAddrs(s.addrs, addrs) }); i >= 0 {
 			servers = append(servers, known[i])
 		} else if len(addrs) > 0 {
-			servers = append(servers, &server{addrs: addrs})
+			servers = append(servers, &server{clock: c.clock, addrs: addrs})
 		}
 	}
 	return servers

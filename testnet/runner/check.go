@@ -170,7 +170,7 @@ func (r *run) publishThroughFaults(ctx context.Context, events map[*member][][]b
 func (r *run) spread(ctx context.Context, m *member, lines [][]byte) error {
 	start := time.Now()
 	for sent := 0; sent < len(lines); {
-		if !clock.Sleep(ctx, sliceInterval) {
+		if !clock.System().Sleep(ctx, sliceInterval) {
 			return ctx.Err()
 		}
 		due := int(float64(len(lines)) * min(1, time.Since(start).Seconds()/r.duration().Seconds()))

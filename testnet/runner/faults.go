@@ -104,7 +104,7 @@ func (r *run) partition(ctx context.Context) {
 	if r.Check {
 		whole = (r.duration() - r.Partition) / 2
 	}
-	for clock.Sleep(ctx, whole) {
+	for clock.System().Sleep(ctx, whole) {
 		var island []cluster.Node
 		for i, m := range r.roster.current() {
 			// Both sides get publishers, and every sort of subscriber.
@@ -114,7 +114,7 @@ func (r *run) partition(ctx context.Context) {
 		}
 		r.cluster.Partition(island)
 		r.Log.Info("the network is cut in two", "for", r.Partition)
-		clock.Sleep(ctx, r.Partition)
+		clock.System().Sleep(ctx, r.Partition)
 		r.cluster.Partition(nil)
 		r.Log.Info("the network is whole again")
 		if r.Check {

@@ -11,7 +11,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/statefile"
@@ -103,7 +102,7 @@ func (s *Service) parseLine(line []byte) (*directory.Record, error) {
 	}
 	// The record's date was checked when it was put. If it now lies ahead, this
 	// machine has started with its clock behind, which must not cost the record.
-	now := clock.Now()
+	now := s.cfg.Env.Clock.Now()
 	if made := time.Unix(0, body.GetVersion()); made.After(now) {
 		now = made
 	}

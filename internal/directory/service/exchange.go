@@ -13,7 +13,6 @@ import (
 	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
@@ -106,7 +105,7 @@ func (s *Service) backlog(srv *server) []*directory.Record {
 
 	known := srv.has
 	srv.has = make(map[directory.Key]int64, len(own))
-	soon := clock.Now().Add(2 * credentials.Skew)
+	soon := s.cfg.Env.Clock.Now().Add(2 * credentials.Skew)
 	return slices.DeleteFunc(own, func(r *directory.Record) bool {
 		version := known[r.Key()]
 		srv.has[r.Key()] = version

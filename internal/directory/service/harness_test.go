@@ -18,6 +18,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/env"
 	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -73,10 +74,10 @@ func (n *testNetwork) member(name string, listen ...ma.Multiaddr) *member {
 	m := &member{Member: n.Member(name), net: n}
 	m.statement.Store(m.Statement(n.Epoch(time.Now().Add(time.Hour))))
 	var err error
-	m.bare, err = p2p.NewHost(m.Key, listen, nil)
+	m.bare, err = p2p.NewHost(env.Env{}, m.Key, listen, nil)
 	n.check(err)
 	m.addrs = m.bare.Addrs()
-	m.gate = p2p.NewGate(m.bare, n.Authority, m.statement.Load, &m.drops)
+	m.gate = p2p.NewGate(env.Env{}, m.bare, n.Authority, m.statement.Load, &m.drops)
 	n.t.Cleanup(m.stop)
 	return m
 }

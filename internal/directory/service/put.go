@@ -10,7 +10,6 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -165,7 +164,7 @@ func (s *Service) settle(c *change, contested bool, err error) {
 
 // sign makes the put's record, and checks it as any other member would.
 func (s *Service) sign(p *Put, self *cert.Member) (*directory.Record, error) {
-	s.version = max(s.version+1, clock.Now().UnixNano())
+	s.version = max(s.version+1, s.cfg.Env.Clock.Now().UnixNano())
 	s.mu.Lock()
 	if held := s.set.Get(p.key); held != nil {
 		// An earlier process may have run on a faster clock.

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 )
@@ -25,10 +24,10 @@ func (s *Service) run() {
 	for running, swept := true, time.Now(); running; {
 		if time.Since(swept) >= sweepInterval {
 			swept = time.Now()
-			s.cfg.Verifier.Sweep(clock.Now())
+			s.cfg.Verifier.Sweep(s.cfg.Env.Clock.Now())
 		}
 		s.mu.Lock()
-		s.set.Expire(clock.Now())
+		s.set.Expire(s.cfg.Env.Clock.Now())
 		readers := s.next
 		s.next = nil
 		changes, tentative := batch(s.queue)
@@ -60,7 +59,7 @@ func (s *Service) run() {
 // round sends a batch of puts and reads the directory. If it fails, the puts
 // are still queued.
 func (s *Service) round(changes []*change, tentative bool) error {
-	self, err := s.cfg.Authority.Member(s.cfg.Statement(), clock.Now())
+	self, err := s.cfg.Authority.Member(s.cfg.Statement(), s.cfg.Env.Clock.Now())
 	if err != nil {
 		return fmt.Errorf("this member's statement needs renewing at the key server: %w", err)
 	}
@@ -69,7 +68,7 @@ func (s *Service) round(changes []*change, tentative bool) error {
 	for i, c := range changes {
 		records[i] = c.record
 	}
-	began := clock.Now()
+	began := s.cfg.Env.Clock.Now()
 	verdict, err := s.consult(records, tentative)
 	if err != nil {
 		return err

@@ -10,7 +10,6 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 	"golang.org/x/time/rate"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -121,14 +120,14 @@ func (s *Service) take(r *directory.Record, from peer.ID, request *wire.SyncRequ
 	})
 	// A server is connected to members that the author's gossip would reach
 	// late or never. What is put back during the warm-up is news to nobody.
-	if err == nil && clock.Now().After(s.warmAt) {
+	if err == nil && s.cfg.Env.Clock.Now().After(s.warmAt) {
 		s.gossip(r)
 	}
 	return err
 }
 
 // warmUp waits out the warm-up, and is false after Close.
-func (s *Service) warmUp() bool { return s.pause(clock.Until(s.warmAt), nil) }
+func (s *Service) warmUp() bool { return s.pause(s.cfg.Env.Clock.Until(s.warmAt), nil) }
 
 // charge slows a member down to its budget.
 func (s *Service) charge(member peer.ID, cost int) error {

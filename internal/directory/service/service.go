@@ -27,9 +27,9 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/env"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
@@ -39,6 +39,7 @@ var ErrClosed = errors.New("the directory service is closed")
 
 // Config is what a Service needs.
 type Config struct {
+	Env       env.Env
 	Gate      *p2p.Gate
 	Authority *cert.Authority
 	Verifier  *feed.Verifier
@@ -136,7 +137,7 @@ func Start(cfg Config) (*Service, error) {
 		}
 		s.running.Go(s.keepSaving)
 	}
-	s.warmAt = clock.Now().Add(cfg.WarmUp)
+	s.warmAt = cfg.Env.Clock.Now().Add(cfg.WarmUp)
 	if err := s.joinGossip(); err != nil {
 		s.cancel()
 		s.closeArchive()
@@ -218,12 +219,12 @@ func (s *Service) Sync(ctx context.Context) error {
 func (s *Service) since(cursor uint64) (records []*directory.Record, next uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.set.Expire(clock.Now())
+	s.set.Expire(s.cfg.Env.Clock.Now())
 	return s.set.Since(cursor), s.set.Cursor()
 }
 
 func (s *Service) verify(signed *wire.SignedRecord) (*directory.Record, error) {
-	return directory.Verify(s.cfg.Authority, s.cfg.Verifier, signed, clock.Now())
+	return directory.Verify(s.cfg.Authority, s.cfg.Verifier, signed, s.cfg.Env.Clock.Now())
 }
 
 var errContested = errors.New("another root came first")

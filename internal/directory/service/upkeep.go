@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
@@ -28,7 +27,7 @@ func (o *ownRoot) due(self *cert.Member, now time.Time) bool {
 // undoes what an earlier process, or a put that arrived although it seemed to
 // fail, has left in their slots.
 func (s *Service) upkeep(self *cert.Member) {
-	now := clock.Now()
+	now := s.cfg.Env.Clock.Now()
 	if now.Before(s.upkeepAt) {
 		return
 	}

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/env"
 	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -32,13 +33,13 @@ func newNetwork(t *testing.T) func(name string) *member {
 	return func(name string) *member {
 		identity := n.Member(name)
 		statement := identity.Statement(n.Epoch(time.Now()), func(s *wire.Statement) { s.Observer = name == "observer" })
-		h, err := p2p.NewHost(identity.Key, p2p.DefaultListen(nil), nil)
+		h, err := p2p.NewHost(env.Env{}, identity.Key, p2p.DefaultListen(nil), nil)
 		if err != nil {
 			t.Fatal(err)
 		}
 		t.Cleanup(func() { h.Close() })
 		m := new(member)
-		m.gate = p2p.NewGate(h, n.Authority, func() *wire.Signed { return statement }, &m.drops)
+		m.gate = p2p.NewGate(env.Env{}, h, n.Authority, func() *wire.Signed { return statement }, &m.drops)
 		t.Cleanup(m.gate.Close)
 		return m
 	}

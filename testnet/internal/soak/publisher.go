@@ -76,7 +76,7 @@ func (p *publisher) send(ctx context.Context, line []byte, flush bool) error {
 func (p *publisher) awaitGeneration(ctx context.Context, generation uint32) {
 	for {
 		status, err := p.node.Load().Status(ctx)
-		if (err == nil && status.Generation >= generation) || !clock.Sleep(ctx, pollInterval) {
+		if (err == nil && status.Generation >= generation) || !clock.System().Sleep(ctx, pollInterval) {
 			return
 		}
 	}

@@ -183,7 +183,7 @@ func (r *run) repeat(ctx context.Context, first, period time.Duration, act func(
 		if time.Since(r.start) > at+period {
 			continue
 		}
-		if !clock.Sleep(ctx, time.Until(r.start.Add(at))) {
+		if !clock.System().Sleep(ctx, time.Until(r.start.Add(at))) {
 			return ctx.Err()
 		}
 		if err := act(); err != nil {
@@ -197,7 +197,7 @@ func (r *run) cutRelay(ctx context.Context) error {
 	r.cluster.Partition([]cluster.Node{r.relay})
 	defer r.cluster.Partition(nil)
 	r.note(func(report *report) { report.cuts++ })
-	clock.Sleep(ctx, cutFor)
+	clock.System().Sleep(ctx, cutFor)
 	return nil
 }
 
@@ -205,11 +205,11 @@ func (r *run) cutRelay(ctx context.Context) error {
 func (r *run) settle(ctx context.Context) error {
 	end := time.Now()
 	for _, s := range r.subscribers {
-		for time.Since(end) < patience && s.owed(end) && clock.Sleep(ctx, time.Second) {
+		for time.Since(end) < patience && s.owed(end) && clock.System().Sleep(ctx, time.Second) {
 		}
 	}
 	// A repeat of the last events would come after them.
-	clock.Sleep(ctx, 2*time.Second)
+	clock.System().Sleep(ctx, 2*time.Second)
 	for _, s := range r.subscribers {
 		if err := s.alive(); err != nil {
 			return err

@@ -1,0 +1,12 @@
+// Package env is what a node or a key server takes from the machine that it runs
+// on. The project's simulations give each of them an environment of its own, so
+// that whole networks run in one process, on the same code as in production.
+package env
+
+import "github.com/hedgerow-p2p/hedgerow/internal/clock"
+
+// An Env is the environment of one node or key server. The zero Env is the real
+// machine.
+type Env struct {
+	Clock clock.Clock
+}
