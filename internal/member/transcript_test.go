@@ -1,0 +1,178 @@
+package member_test
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/datadriven"
+
+	"github.com/hedgerow-p2p/hedgerow/dissemination"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/member"
+)
+
+// TestTranscripts plays each script in testdata, and compares what the members do with what is recorded there.
+// testdata/README.md lists the commands. After a deliberate change of the protocol, record again with
+//
+//	go test ./internal/member -run Transcripts -rewrite
+func TestTranscripts(t *testing.T) {
+	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
+		if !strings.HasSuffix(path, ".txt") {
+			return
+		}
+		n := newNetwork(t)
+		datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
+			command := commands[d.Cmd]
+			if command == nil {
+				d.Fatalf(t, "unknown command %q", d.Cmd)
+			}
+			n.transcript.Reset()
+			n.showFrames = !d.HasArg("quiet")
+			command(n, d)
+			n.settle()
+			if n.transcript.Len() == 0 {
+				return "ok"
+			}
+			return n.transcript.String()
+		})
+	})
+}
+
+var commands = map[string]func(*network, *datadriven.TestData){
+	"add":        (*network).add,
+	"advertise":  (*network).advertise,
+	"publish":    (*network).publish,
+	"subscribe":  (*network).subscribe,
+	"renew":      (*network).renew,
+	"drop":       (*network).drop,
+	"heal":       func(n *network, _ *datadriven.TestData) { n.losses = nil },
+	"tick":       func(n *network, d *datadriven.TestData) { n.pass(n.duration(d.CmdArgs[0].Key)) },
+	"turn-epoch": (*network).turnEpoch,
+	"kill":       (*network).kill,
+	"restart":    func(n *network, d *datadriven.TestData) { n.start(n.subject(d)) },
+}
+
+// subject returns the member that a command names first.
+func (n *network) subject(d *datadriven.TestData) *host {
+	i := slices.IndexFunc(n.hosts, func(h *host) bool { return h.name == d.CmdArgs[0].Key })
+	if i < 0 {
+		d.Fatalf(n.t, "no member is called %q", d.CmdArgs[0].Key)
+	}
+	return n.hosts[i]
+}
+
+func (n *network) duration(text string) time.Duration {
+	d, err := time.ParseDuration(text)
+	n.check(err)
+	return d
+}
+
+func (n *network) add(d *datadriven.TestData) {
+	for _, arg := range d.CmdArgs {
+		if arg.Key != "quiet" {
+			n.start(n.newHost(arg.Key, slices.Contains(arg.Vals, "relay")))
+		}
+	}
+}
+
+func (n *network) advertise(d *datadriven.TestData) {
+	h := n.subject(d)
+	h.core.storeOwnFeeds(eventType, retention)
+	n.openFeed(h, feed.Predecessor{})
+	h.core.linkToRoots(eventType)
+}
+
+func (n *network) publish(d *datadriven.TestData) {
+	h := n.subject(d)
+	for line := range strings.Lines(d.Input) {
+		event := strings.TrimSpace(line)
+		sealed := h.writer.Seal(h.writer.Prepare(n.keys.Values(eventType, event)), []byte(event), nil, n.now)
+		if !h.core.publish(h.writer.Feed(), h.writer.Sign(h.published, []*feed.Event{sealed}, false)) {
+			n.say("%s cannot publish", h.name)
+		}
+		h.published++
+		n.settle()
+	}
+}
+
+func (n *network) subscribe(d *datadriven.TestData) {
+	h := n.subject(d)
+	h.filter, h.options = d.Input, member.Options{Ordered: d.HasArg("ordered"), Durable: d.HasArg("durable")}
+	if since, given := d.Arg("since"); given {
+		h.options.Since = n.now.Add(-n.duration(since.Vals[0]))
+	}
+	if h.options.Durable {
+		h.options.Resume = maps.Clone(h.checkpoints)
+	}
+	n.giveKeys(h, n.epoch())
+}
+
+// startRelay has a relay take a seat that contains everything, and store what comes.
+func (n *network) startRelay(h *host) {
+	held := map[feed.ID]dissemination.Range{}
+	for id := range h.disk {
+		held[id] = h.disk.held(id)
+	}
+	h.options = member.Options{Keep: true, Since: n.now.Add(-retention), Held: held}
+	n.giveKeys(h, n.epoch())
+}
+
+func (n *network) renew(d *datadriven.TestData) {
+	epoch := n.epoch()
+	if d.HasArg("next") {
+		epoch.Slot++
+	}
+	n.giveKeys(n.subject(d), epoch)
+}
+
+func (n *network) drop(d *datadriven.TestData) {
+	var l loss
+	d.MaybeScanArgs(n.t, "from", &l.from)
+	d.MaybeScanArgs(n.t, "to", &l.to)
+	d.MaybeScanArgs(n.t, "kind", &l.kind)
+	n.losses = append(n.losses, l)
+}
+
+// turnEpoch lets the rest of the epoch pass without showing its frames. Each publisher then changes its feed.
+func (n *network) turnEpoch(*datadriven.TestData) {
+	show := n.showFrames
+	n.showFrames = false
+	n.pass(n.now.Truncate(time.Hour).Add(time.Hour).Sub(n.now))
+	n.showFrames = show
+	for _, h := range n.living() {
+		if h.writer == nil {
+			continue
+		}
+		old, last := h.writer.Feed(), h.published
+		h.core.publish(old, h.writer.Sign(last, nil, true))
+		n.openFeed(h, feed.Predecessor{ID: old.ID, Ended: n.now})
+		n.recordFeed(h, old, last, true)
+	}
+}
+
+func (n *network) kill(d *datadriven.TestData) {
+	h := n.subject(d)
+	h.dead, h.unnoticed = true, d.HasArg("silently")
+	if h.unnoticed {
+		return
+	}
+	for _, other := range n.living() {
+		other.core.peerDown(h.statement.Peer)
+	}
+}
+
+func (n *network) openFeed(h *host, previous feed.Predecessor) {
+	identity := n.keys.Member(h.name)
+	keys := identity.WriterKeys(n.epoch(), eventType)
+	writer, err := feed.NewWriter(n.space, 1, keys, n.keys.Authority, identity.Signer, previous, n.now)
+	n.check(err)
+	h.writer, h.published = writer, 0
+	h.feeds++
+	n.feedNames[writer.Feed().ID] = fmt.Sprintf("%s/%d", h.name, h.feeds)
+	h.core.openFeed(writer.Feed())
+	n.recordFeed(h, writer.Feed(), 0, false)
+}
