@@ -13,6 +13,7 @@ import (
 	ma "github.com/multiformats/go-multiaddr"
 	manet "github.com/multiformats/go-multiaddr/net"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/env"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 )
 
@@ -36,7 +37,7 @@ type addresses struct {
 }
 
 // fixAddresses settles the port, so that invites can be made before a first run.
-func fixAddresses(listen, announce []string) (addresses, error) {
+func fixAddresses(e env.Env, listen, announce []string) (addresses, error) {
 	a := addresses{Listen: listen, Announce: announce, Port: "0"}
 	listening, announced, err := a.parse()
 	if err != nil {
@@ -46,7 +47,7 @@ func fixAddresses(listen, announce []string) (addresses, error) {
 	case len(listen) == 0 && len(announced) > 0:
 		a.Port = portOf(announced[0])
 	case slices.ContainsFunc(listening, hasNoPort):
-		a.Port, err = freePort(listening)
+		a.Port, err = freePort(e, listening)
 	}
 	return a, err
 }
@@ -147,7 +148,10 @@ func fillPort(addr ma.Multiaddr, port string) (ma.Multiaddr, error) {
 }
 
 // freePort finds a port that is free for TCP and UDP at all the addresses.
-func freePort(listen []ma.Multiaddr) (string, error) {
+func freePort(e env.Env, listen []ma.Multiaddr) (string, error) {
+	if e.ListenUDP != nil {
+		return simulatedPort(e)
+	}
 	var err error
 	for range portAttempts {
 		port := strconv.Itoa(firstPort + rand.IntN(lastPort-firstPort+1))
@@ -156,6 +160,16 @@ func freePort(listen []ma.Multiaddr) (string, error) {
 		}
 	}
 	return "", fmt.Errorf("found no free port (%w); check the address to listen on", err)
+}
+
+// simulatedPort lets a simulated network choose, as that never hands a port out twice.
+func simulatedPort(e env.Env) (string, error) {
+	socket, err := e.ListenUDP("udp4", &net.UDPAddr{IP: net.IPv4zero})
+	if err != nil {
+		return "", err
+	}
+	_, port, err := net.SplitHostPort(socket.LocalAddr().String())
+	return port, errors.Join(err, socket.Close())
 }
 
 func tryPort(listen []ma.Multiaddr, port string) error {

@@ -155,7 +155,7 @@ func restore(dir, path string, options RestoreOptions, now time.Time) (Restored,
 		restored.Compared = err == nil
 	}
 	// The database takes its name only once it is safe to serve.
-	staged := &state{seed: seed, store: &store{path: filepath.Join(dir, storeName+".new")}}
+	staged := &state{seed: seed, store: newStore(filepath.Join(dir, storeName+".new"))}
 	defer os.Remove(staged.store.path)
 	if err := statefile.Write(staged.store.path, database); err != nil {
 		return Restored{}, err

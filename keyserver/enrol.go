@@ -93,8 +93,8 @@ func (s *Server) readMember(id peer.ID, name string) (*asker, error) {
 
 func (s *Server) enrol(id peer.ID, secret []byte) (*asker, error) {
 	// Without this, a peer that sent two invites at once would get two names.
-	s.enrolling.Lock()
-	defer s.enrolling.Unlock()
+	s.enrolling <- struct{}{}
+	defer func() { <-s.enrolling }()
 	if name, ok := s.roster.name(id); ok {
 		return s.readMember(id, name)
 	}

@@ -108,7 +108,7 @@ func joinPrimary(ctx context.Context, config Config) error {
 			config.Listen = append(config.Listen, addr.String())
 		}
 	}
-	if self.Addresses, err = fixAddresses(config.Listen, config.Announce); err != nil {
+	if self.Addresses, err = fixAddresses(config.Env, config.Listen, config.Announce); err != nil {
 		return err
 	}
 	if err := statefile.MakeDir(config.Dir); err != nil {

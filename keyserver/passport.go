@@ -206,8 +206,8 @@ func (v *visit) settled() bool {
 }
 
 func (s *Server) recordVisit(seen *visit) error {
-	s.enrolling.Lock()
-	defer s.enrolling.Unlock()
+	s.enrolling <- struct{}{}
+	defer func() { <-s.enrolling }()
 	err := s.state.edit(s.now(), func(e *edit) error {
 		v, err := s.judgeVisit(e.transaction, seen.Passport)
 		if err != nil {

@@ -280,7 +280,7 @@ func BenchmarkReplicaStep(b *testing.B) {
 			b.Fatal(err)
 		}
 	}
-	s := &store{path: filepath.Join(b.TempDir(), storeName)}
+	s := newStore(filepath.Join(b.TempDir(), storeName))
 	must(createStore(s.path, &settings{}))
 	must(s.update(func(t transaction) error {
 		for i := range members {

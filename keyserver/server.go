@@ -82,7 +82,7 @@ type Server struct {
 	policy        atomic.Pointer[policy]
 	own           atomic.Pointer[slotStatement]
 	roster        roster
-	enrolling     sync.Mutex
+	enrolling     chan struct{} // a lock, which is held while waiting for the store
 	memberLimit   *limiter[peer.ID]
 	strangerLimit *limiter[netip.Prefix]
 	partnerLimit  *limiter[string]
@@ -132,6 +132,7 @@ func start(ctx context.Context, config Config, now func() time.Time) (*Server, e
 		now:           now,
 		log:           config.Log,
 		reminders:     reminders{latest: map[peer.ID]time.Time{}},
+		enrolling:     make(chan struct{}, 1),
 		memberLimit:   newLimiter[peer.ID](memberRate, memberBurst),
 		strangerLimit: newLimiter[netip.Prefix](strangerRate, strangerBurst),
 		partnerLimit:  newLimiter[string](partnerChangeRate, partnerChangeBurst),

@@ -24,6 +24,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/credentials/issuer"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/internal/env"
 	"github.com/hedgerow-p2p/hedgerow/internal/statefile"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
@@ -101,6 +102,8 @@ type InitOptions struct {
 	// Prefetch is how far ahead members fetch keys, and so how long the network
 	// outlasts its key servers. It is rounded up to whole epochs, at least one.
 	Prefetch time.Duration
+	// Env is for Hedgerow's own simulations; see Config.Env.
+	Env env.Env
 }
 
 // Init creates a network in dir. It never replaces one, whole or damaged.
@@ -149,7 +152,7 @@ func newSettings(seed masterSeed, options InitOptions) (*settings, error) {
 	if options.Prefetch < 0 || options.Prefetch/maxPrefetch > epoch {
 		return nil, invalidf("a prefetch of %s is out of range; choose up to %d epochs, or longer epochs", options.Prefetch, maxPrefetch)
 	}
-	addrs, err := fixAddresses(options.Listen, options.Announce)
+	addrs, err := fixAddresses(options.Env, options.Listen, options.Announce)
 	if err != nil {
 		return nil, err
 	}
@@ -233,7 +236,7 @@ func loadState(dir string) (*state, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &state{seed: seed, store: &store{path: filepath.Join(dir, storeName)}}
+	s := &state{seed: seed, store: newStore(filepath.Join(dir, storeName))}
 	if s.settings, err = s.readSettings(); err != nil {
 		return nil, err
 	}

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"runtime/debug"
-	"sync"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -33,12 +32,16 @@ var buckets = []string{settingsBucket, membersBucket, invitesBucket, audienceKey
 // bbolt locks the file and admin commands run in processes of their own.
 type store struct {
 	path string
-	mu   sync.Mutex // Waiting here is quicker than polling the file's lock.
+	// turn is held for a transaction, as waiting here is quicker than polling the file's
+	// lock. It is no mutex, because its holder may sleep until another process lets go.
+	turn chan struct{}
 	// readOnly, if set, is why update fails.
 	readOnly error
 	// checked is set once the file's pages have been, which is too slow for each request.
 	checked bool
 }
+
+func newStore(path string) *store { return &store{path: path, turn: make(chan struct{}, 1)} }
 
 // createStore makes the file under another name, so that it appears whole.
 func createStore(path string, initial *settings) error {
@@ -75,8 +78,8 @@ func (s *store) update(fn func(transaction) error) error {
 func (s *store) updateLocal(fn func(transaction) error) error { return s.transact(true, fn) }
 
 func (s *store) transact(writable bool, fn func(transaction) error) (err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.turn <- struct{}{}
+	defer func() { <-s.turn }()
 
 	// bbolt trusts the pages that it maps, and panics or faults on bad ones.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))

@@ -3,10 +3,18 @@
 // that whole networks run in one process, on the same code as in production.
 package env
 
-import "github.com/hedgerow-p2p/hedgerow/internal/clock"
+import (
+	"net"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
+)
 
 // An Env is the environment of one node or key server. The zero Env is the real
 // machine.
 type Env struct {
 	Clock clock.Clock
+	// ListenUDP, if set, opens every socket over which peers talk. They then speak
+	// only QUIC, pass over TCP addresses and resolve no names. The HTTP API, mDNS
+	// and port mapping always use the real machine's sockets.
+	ListenUDP func(network string, addr *net.UDPAddr) (net.PacketConn, error)
 }

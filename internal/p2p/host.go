@@ -6,6 +6,7 @@ import (
 	"crypto/ed25519"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/libp2p/go-libp2p"
 	"github.com/libp2p/go-libp2p/core/crypto"
@@ -79,6 +80,7 @@ func (h circuitClientHost) SetStreamHandler(_ protocol.ID, handler network.Strea
 
 // NewHost starts a host that speaks TCP and QUIC and listens on every one of
 // listen. It tells peers the addresses in announce, or else those it listens on.
+// On the sockets of a simulation it leaves TCP out.
 func NewHost(e env.Env, key ed25519.PrivateKey, listen, announce []ma.Multiaddr, more ...libp2p.Option) (host.Host, error) {
 	identity, err := crypto.UnmarshalEd25519PrivateKey(key)
 	if err != nil {
@@ -99,12 +101,17 @@ func NewHost(e env.Env, key ed25519.PrivateKey, listen, announce []ma.Multiaddr,
 		// With port reuse a second process could bind a busy port unnoticed.
 		return tcp.NewTCPTransport(u, resources, nil, tcp.DisableReuseport())
 	}
+	sockets := libp2p.Transport(newTCP)
+	if e.ListenUDP != nil {
+		sockets = simulatedSockets(e, resources, &upgrader)
+		listen = slices.DeleteFunc(slices.Clone(listen), isTCP)
+	}
 	muxer := *yamux.DefaultTransport
 	muxer.AcceptBacklog = maxStreamsPerPeer // Each connection allocates it in full.
 	options := []libp2p.Option{
 		libp2p.Identity(identity),
 		libp2p.UserAgent("hedgerow"),
-		libp2p.Transport(newTCP),
+		sockets,
 		libp2p.Transport(quic.NewTransport),
 		libp2p.Security(tls.ID, tls.New),
 		libp2p.Muxer(yamux.ID, &muxer),
