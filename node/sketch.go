@@ -10,11 +10,11 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
-	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
 	"github.com/hedgerow-p2p/hedgerow/internal/member"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/survey"
+	"github.com/hedgerow-p2p/hedgerow/overlay"
 )
 
 // A sketch gathers what several sources say about seats.
@@ -26,12 +26,12 @@ type sketch struct {
 
 type sketchedSeat struct {
 	api.Seat
-	tree   directory.Tree
+	tree   overlay.Tree
 	holder libp2p.ID
 }
 
 // add fills in what is not yet known of a seat. It returns the seat if it is new.
-func (s *sketch) add(tree directory.Tree, id link.Seat, holder libp2p.ID, parent link.Seat) *sketchedSeat {
+func (s *sketch) add(tree overlay.Tree, id link.Seat, holder libp2p.ID, parent link.Seat) *sketchedSeat {
 	if known := s.seats[id]; known != nil {
 		known.holder = cmp.Or(known.holder, holder)
 		return nil
@@ -47,8 +47,8 @@ func (s *sketch) add(tree directory.Tree, id link.Seat, holder libp2p.ID, parent
 	return seat
 }
 
-func treeOf(seat *wire.SharedSeat) directory.Tree {
-	return directory.Tree{Type: seat.GetType(), Dimension: int(seat.GetDimension())}
+func treeOf(seat *wire.SharedSeat) overlay.Tree {
+	return overlay.Tree{Type: seat.GetType(), Dimension: int(seat.GetDimension())}
 }
 
 func (s *sketch) addSeats(report survey.Report) {
@@ -73,7 +73,7 @@ func (s *sketch) addChildren(report survey.Report) {
 func (s *sketch) addAncestors(seat member.SeatInfo) {
 	var parent link.Seat
 	for _, id := range seat.Path {
-		s.add(directory.Tree{Type: seat.Space.Type.Name, Dimension: seat.Credential.Dimension}, link.Seat(id), "", parent)
+		s.add(overlay.Tree{Type: seat.Space.Type.Name, Dimension: seat.Credential.Dimension}, link.Seat(id), "", parent)
 		parent = link.Seat(id)
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/join"
-	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -168,7 +167,7 @@ func TestOnePeerCannotTakeAllOfAPublishersLinks(t *testing.T) {
 	w := newWorld(t, 1)
 	publisher := w.add("publisher")
 	publisher.Publish(testTree.Type)
-	for root := range uint64(directory.MaxRootSlots + 10) {
+	for root := range uint64(MaxRootSlots + 10) {
 		publisher.Receive("greedy", solicitFor(root))
 	}
 	w.wantDrops(publisher, drops.OverLimit, 10)

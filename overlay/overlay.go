@@ -6,7 +6,6 @@
 package overlay
 
 import (
-	"iter"
 	"math/rand/v2"
 	"time"
 
@@ -14,7 +13,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
-	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -30,14 +28,6 @@ const (
 	// answerTimeout is the wait for any answer. It allows for a dial.
 	answerTimeout = 6 * time.Second
 )
-
-// A Directory lists the live records, always in the same order.
-type Directory interface {
-	Roots(directory.Tree) iter.Seq[*directory.Root]
-	RootsOfType(typ string) iter.Seq[*directory.Root]
-	// Publishers yields each live publisher with its contact.
-	Publishers(typ string, now time.Time) iter.Seq2[peer.ID, []byte]
-}
 
 // Config is fixed for the life of an Overlay.
 type Config struct {

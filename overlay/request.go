@@ -9,7 +9,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/join"
-	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -203,7 +202,7 @@ func (o *Overlay) childLimit() int {
 	return maxChildren
 }
 
-func (o *Overlay) hasChildOf(tree directory.Tree, id peer.ID) bool {
+func (o *Overlay) hasChildOf(tree Tree, id peer.ID) bool {
 	for end, c := range o.children {
 		if end.Peer == id && c.seat.tree == tree && o.stays(c) {
 			return true

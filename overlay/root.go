@@ -7,7 +7,6 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
@@ -131,7 +130,7 @@ func (o *Overlay) tickRoot(s *seat) {
 }
 
 // RootAnnounced handles a new or refreshed record of a live root.
-func (o *Overlay) RootAnnounced(root *directory.Root) {
+func (o *Overlay) RootAnnounced(root *Root) {
 	for _, s := range o.seats {
 		if s.root != nil && s.root.recorded && s.parent == nil {
 			o.adopt(s, root)
@@ -151,7 +150,7 @@ func (o *Overlay) adoptRoots(s *seat) {
 
 // adopt treats a root's record as its request. Of two equal roots only the one
 // that ranks first answers, or each would move below the other.
-func (o *Overlay) adopt(s *seat, root *directory.Root) {
+func (o *Overlay) adopt(s *seat, root *Root) {
 	id := root.Request.GetSeat()
 	if !s.placed() || slices.Contains(s.path, id) {
 		return
@@ -180,12 +179,12 @@ func (o *Overlay) yieldsTo(s *seat, other uint64) bool {
 	return true
 }
 
-func (o *Overlay) outranks(s *seat, other *directory.Root) bool {
-	return byRank(&directory.Root{Peer: o.Self, Relay: o.Relay, Request: s.root.ask.request}, other) < 0
+func (o *Overlay) outranks(s *seat, other *Root) bool {
+	return byRank(&Root{Peer: o.Self, Relay: o.Relay, Request: s.root.ask.request}, other) < 0
 }
 
 // byRank orders equal roots: relays first, then those that can be dialled, then by peer.
-func byRank(a, b *directory.Root) int {
+func byRank(a, b *Root) int {
 	if a.Relay != b.Relay {
 		if a.Relay {
 			return -1

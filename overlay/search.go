@@ -9,7 +9,6 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
-	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
@@ -46,7 +45,7 @@ type search struct {
 	damping
 	ask *ask
 	// rounds are the roots still to ask, those of one round together.
-	rounds  [][]*directory.Root
+	rounds  [][]*Root
 	asked   map[uint64]bool
 	pending []*probing
 	// paced is when the next round starts even if the last has not failed.
@@ -91,9 +90,9 @@ func (o *Overlay) look(s *seat) {
 }
 
 // candidates returns the roots to ask, likeliest first.
-func (o *Overlay) candidates(s *seat) [][]*directory.Root {
+func (o *Overlay) candidates(s *seat) [][]*Root {
 	search := s.search
-	var relays, busy, others []*directory.Root
+	var relays, busy, others []*Root
 	for root := range o.Directory.Roots(s.tree) {
 		id := root.Request.GetSeat()
 		if id == uint64(s.id) || search.asked[id] || root.Request.GetLeaf() || (o.Relay && !root.Relay) {
@@ -108,7 +107,7 @@ func (o *Overlay) candidates(s *seat) [][]*directory.Root {
 			// wait, and there is no use in guessing among them.
 			search.equals++
 			search.partial, search.guesses = true, maxOtherRoots
-			return [][]*directory.Root{{root}}
+			return [][]*Root{{root}}
 		case root.Relay:
 			relays = append(relays, root)
 		case ok || root.Children > manyChildren:
@@ -118,10 +117,10 @@ func (o *Overlay) candidates(s *seat) [][]*directory.Root {
 		}
 	}
 	search.partial = false
-	slices.SortStableFunc(busy, func(a, b *directory.Root) int { return cmp.Compare(b.Children, a.Children) })
+	slices.SortStableFunc(busy, func(a, b *Root) int { return cmp.Compare(b.Children, a.Children) })
 	rounds := slices.Collect(slices.Chunk(relays[:min(len(relays), probesAtOnce)], 1))
 	rounds = slices.AppendSeq(rounds, slices.Chunk(busy[:min(len(busy), maxBusyRoots)], probesAtOnce))
-	var guesses []*directory.Root
+	var guesses []*Root
 	for ; search.guesses < maxOtherRoots && len(others) > 0; search.guesses++ {
 		i, last := o.random.IntN(len(others)), len(others)-1
 		guesses = append(guesses, others[i])

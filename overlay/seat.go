@@ -9,7 +9,6 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/join"
-	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -37,7 +36,7 @@ type JoinKeys interface {
 // or searches. A root that finds a parent stays on record until that feeds it.
 type seat struct {
 	id   link.Seat
-	tree directory.Tree
+	tree Tree
 	keys Keys
 	// epoch is the one whose keys seal the seat's requests.
 	epoch credentials.Epoch
@@ -132,7 +131,7 @@ func (s *seat) epochAt(current credentials.Epoch) credentials.Epoch {
 }
 
 // Join takes a new seat and starts to look for its place.
-func (o *Overlay) Join(tree directory.Tree, keys Keys) link.Seat {
+func (o *Overlay) Join(tree Tree, keys Keys) link.Seat {
 	id := o.newID()
 	s := &seat{id: link.Seat(id), tree: tree, keys: keys, path: []uint64{id}}
 	s.epoch = s.epochAt(o.epoch)

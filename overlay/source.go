@@ -6,7 +6,6 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -71,7 +70,7 @@ func (o *Overlay) Linking(typ string) bool {
 	return src != nil && slices.ContainsFunc(src.roots, func(root *rootLink) bool { return !root.attached && root.failures == 0 })
 }
 
-func (o *Overlay) feedRoot(src *source, root *directory.Root) *rootLink {
+func (o *Overlay) feedRoot(src *source, root *Root) *rootLink {
 	return o.feed(src, rootKey{peer: root.Peer, seat: root.Request.GetSeat()}, root.Request.GetContact())
 }
 
@@ -79,7 +78,7 @@ func (o *Overlay) feedRoot(src *source, root *directory.Root) *rootLink {
 func (o *Overlay) feed(src *source, key rootKey, contact []byte) *rootLink {
 	root := src.bySeat[key]
 	if root == nil {
-		if len(src.roots) >= maxRoots || src.perPeer[key.peer] >= directory.MaxRootSlots {
+		if len(src.roots) >= maxRoots || src.perPeer[key.peer] >= MaxRootSlots {
 			o.Drops.Add(drops.OverLimit)
 			return nil
 		}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/join"
-	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
@@ -22,7 +21,7 @@ const testSchema = `[types.events.attributes]
 x = { type = "integer", min = 0, max = 15, use = "route" }
 `
 
-var testTree = directory.Tree{Type: "events"}
+var testTree = Tree{Type: "events"}
 
 // A world runs overlays in virtual time, and is their directory. Frames arrive
 // at once and in order.
@@ -32,7 +31,7 @@ type world struct {
 	degree  int
 	now     time.Time
 	members []*member
-	roots   []*directory.Root
+	roots   []*Root
 	sent    []letter
 }
 
@@ -52,8 +51,8 @@ func newWorld(t *testing.T, degree int) *world {
 	return &world{t: t, network: fixture.New(t, testSchema), degree: degree, now: time.Date(2030, 1, 1, 0, 1, 0, 0, time.UTC)}
 }
 
-func (w *world) Roots(directory.Tree) iter.Seq[*directory.Root] { return slices.Values(w.roots) }
-func (w *world) RootsOfType(string) iter.Seq[*directory.Root]   { return slices.Values(w.roots) }
+func (w *world) Roots(Tree) iter.Seq[*Root]         { return slices.Values(w.roots) }
+func (w *world) RootsOfType(string) iter.Seq[*Root] { return slices.Values(w.roots) }
 func (w *world) Publishers(string, time.Time) iter.Seq2[peer.ID, []byte] {
 	return func(func(peer.ID, []byte) bool) {}
 }
@@ -116,9 +115,9 @@ func (w *world) perform(m *member, action Action) {
 			}
 		}
 	case Announce:
-		w.roots = slices.DeleteFunc(w.roots, func(root *directory.Root) bool { return root.Peer == m.Self })
+		w.roots = slices.DeleteFunc(w.roots, func(root *Root) bool { return root.Peer == m.Self })
 		if request := a.Record.GetRequest(); request != nil {
-			root := &directory.Root{Peer: m.Self, Request: request}
+			root := &Root{Peer: m.Self, Request: request}
 			w.roots = append(w.roots, root)
 			m.Announced(a.Record, false)
 			for _, other := range w.members {

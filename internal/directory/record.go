@@ -13,16 +13,15 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+	"github.com/hedgerow-p2p/hedgerow/overlay"
 )
 
 const (
-	// MaxRootSlots bounds a member's root records, withdrawals included.
-	MaxRootSlots = 1024
-	// MaxRelayRootSlots bounds those of a relay, which also has a seat in every tree.
-	MaxRelayRootSlots = MaxRootSlots + schema.MaxTrees
+	// MaxRelayRootSlots bounds the root records of a relay, which also has a seat in every tree.
+	MaxRelayRootSlots = overlay.MaxRootSlots + schema.MaxTrees
 	// BulletinSlot is that of a key server's bulletin. A key server is never a relay,
 	// so none of its roots can have this slot.
-	BulletinSlot = MaxRootSlots
+	BulletinSlot = overlay.MaxRootSlots
 	// RootTTL is the longest that a root record lasts.
 	RootTTL = 5 * time.Minute
 	// MaxFeedsPerMember bounds a member's feed records. The oldest makes room.
@@ -39,7 +38,7 @@ func RootSlots(relay bool) int {
 	if relay {
 		return MaxRelayRootSlots
 	}
-	return MaxRootSlots
+	return overlay.MaxRootSlots
 }
 
 // FeedExpiry returns when the records of an epoch's feeds end.
@@ -54,34 +53,11 @@ type Record struct {
 	Version int64
 	Expires time.Time
 	// Exactly one of these is set.
-	Root     *Root
+	Root     *overlay.Root
 	Feed     *Feed
 	Bulletin *cert.Bulletin
 	// Signed is the record as it travels.
 	Signed *wire.SignedRecord
-}
-
-// A Tree is named by an event type and one of its dimensions.
-type Tree struct {
-	Type      string
-	Dimension int
-}
-
-// A Root announces a seat that has no parent.
-type Root struct {
-	Peer peer.ID
-	// Slot tells the author's root records apart. Authors reuse slots.
-	Slot uint32
-	// Request is nil in a withdrawal. Its contact is the record's.
-	Request  *wire.Request
-	Children int
-	// Relay is from the author's statement.
-	Relay bool
-}
-
-// Tree returns the root's tree, or the zero Tree for a withdrawal.
-func (r *Root) Tree() Tree {
-	return Tree{Type: r.Request.GetType(), Dimension: int(r.Request.GetDimension())}
 }
 
 // A Feed says how far a publisher's feed has come.

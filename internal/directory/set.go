@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/overlay"
 )
 
 // MaxRecords bounds a Set. At the limit it only takes new versions.
@@ -89,7 +90,7 @@ func (s *Set) Put(r *Record) error {
 	return nil
 }
 
-func sameSeat(a, b *Root) bool {
+func sameSeat(a, b *overlay.Root) bool {
 	return a.Tree() == b.Tree() && a.Request.GetSeat() == b.Request.GetSeat()
 }
 

@@ -13,11 +13,12 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+	"github.com/hedgerow-p2p/hedgerow/overlay"
 )
 
 // rootAt makes a root in tree "t"/dimension, or a withdrawal if seat is 0.
 func rootAt(author peer.ID, slot uint32, version int64, seat uint64, dimension uint32) *Record {
-	r := &Record{Author: &cert.Member{Peer: author}, Version: version, Expires: time.Unix(version, 0), Root: &Root{Peer: author, Slot: slot}}
+	r := &Record{Author: &cert.Member{Peer: author}, Version: version, Expires: time.Unix(version, 0), Root: &overlay.Root{Peer: author, Slot: slot}}
 	if seat != 0 {
 		r.Root.Request = &wire.Request{Type: "t", Dimension: dimension, Seat: seat}
 	}

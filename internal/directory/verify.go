@@ -14,6 +14,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+	"github.com/hedgerow-p2p/hedgerow/overlay"
 )
 
 // maxAhead is how far in the future a version may lie. The author's clock and
@@ -84,7 +85,7 @@ func RootExpiry(author *cert.Member, root *wire.RootRecord, made time.Time) time
 	return time.UnixMilli(expires.UnixMilli())
 }
 
-func verifyRoot(r *Record, body *wire.Record) (*Root, error) {
+func verifyRoot(r *Record, body *wire.Record) (*overlay.Root, error) {
 	root, request := body.GetRoot(), body.GetRoot().GetRequest()
 	if slots := RootSlots(r.Author.Relay); root.GetSlot() >= uint32(slots) {
 		return nil, fmt.Errorf("%w: slot %d, but the member has %d slots for roots", drops.OverLimit, root.GetSlot(), slots)
@@ -101,7 +102,7 @@ func verifyRoot(r *Record, body *wire.Record) (*Root, error) {
 		}
 		request.Contact = body.GetContact()
 	}
-	return &Root{Peer: r.Author.Peer, Slot: root.GetSlot(), Request: request, Children: int(root.GetChildren()), Relay: r.Author.Relay}, nil
+	return &overlay.Root{Peer: r.Author.Peer, Slot: root.GetSlot(), Request: request, Children: int(root.GetChildren()), Relay: r.Author.Relay}, nil
 }
 
 func verifyFeed(r *Record, body *wire.Record, feeds *feed.Verifier) (*Feed, error) {

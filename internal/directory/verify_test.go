@@ -12,6 +12,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+	"github.com/hedgerow-p2p/hedgerow/overlay"
 )
 
 const testSchema = `
@@ -80,7 +81,7 @@ func TestVerify(t *testing.T) {
 		"another's feed":     {sign(ann, feedOf(bob)), now, drops.Forged},
 		"another's request":  {edited(func(r *wire.Record) { r.GetRoot().Request.Peer = []byte(bob.Peer) }), now, drops.Forged},
 		"type not granted":   {edited(func(r *wire.Record) { r.GetRoot().Request.Type = "flood" }), now, drops.NotPermitted},
-		"slot past the cap":  {edited(func(r *wire.Record) { r.GetRoot().Slot = MaxRootSlots }), now, drops.OverLimit},
+		"slot past the cap":  {edited(func(r *wire.Record) { r.GetRoot().Slot = overlay.MaxRootSlots }), now, drops.OverLimit},
 		"past a relay's cap": {relays(MaxRelayRootSlots), now, drops.OverLimit},
 		"too long a life":    {edited(func(r *wire.Record) { r.Expires++ }), now, drops.NotPermitted},
 		"too long a feed":    {sign(ann, immortal), now, drops.NotPermitted},

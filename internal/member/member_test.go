@@ -144,7 +144,7 @@ func (w *world) perform(m *member, out Output) {
 		w.sent = append(w.sent, l)
 	}
 	for _, a := range out.Announces {
-		record := &directory.Record{Author: m.statement, Root: &directory.Root{Peer: m.self, Slot: a.Record.GetSlot(), Request: a.Record.GetRequest()}}
+		record := &directory.Record{Author: m.statement, Root: &overlay.Root{Peer: m.self, Slot: a.Record.GetSlot(), Request: a.Record.GetRequest()}}
 		w.view.Put(record)
 		m.Overlay.Announced(a.Record, false)
 		for _, other := range w.members {

@@ -9,7 +9,6 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/overlay"
@@ -17,7 +16,7 @@ import (
 
 // maxSeats bounds the seats that a peer holds for its users. A relay has one more
 // in each tree, and the directory lets all of a peer's seats be roots at once.
-const maxSeats = directory.MaxRootSlots
+const maxSeats = overlay.MaxRootSlots
 
 // ErrTooManySeats refuses a subscription that would pass the limit on seats.
 var ErrTooManySeats = fmt.Errorf("a node may hold at most %d seats; close a subscription or use simpler filters", maxSeats)
@@ -217,7 +216,7 @@ func (p *Member) findSeat(space *credentials.Space, credential credentials.Crede
 func (p *Member) addTap(sub *subscription, space *credentials.Space, sh *share) *tap {
 	s := p.findSeat(space, sh.credential)
 	if s == nil {
-		tree := directory.Tree{Type: space.Type.Name, Dimension: sh.credential.Dimension}
+		tree := overlay.Tree{Type: space.Type.Name, Dimension: sh.credential.Dimension}
 		s = &seat{id: p.Overlay.Join(tree, sh.keys), space: space, credential: sh.credential}
 		p.Router.AddSeat(s.id, tree.Type, tree.Dimension, sh.tokens)
 		p.seats = append(p.seats, s)

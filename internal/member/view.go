@@ -8,6 +8,7 @@ import (
 	libp2p "github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
+	"github.com/hedgerow-p2p/hedgerow/overlay"
 )
 
 // A View indexes the directory's live roots and open feeds by event type, in
@@ -81,8 +82,8 @@ func (v *View) Expire(now time.Time) {
 }
 
 // Roots yields the roots of one tree.
-func (v *View) Roots(tree directory.Tree) iter.Seq[*directory.Root] {
-	return func(yield func(*directory.Root) bool) {
+func (v *View) Roots(tree overlay.Tree) iter.Seq[*overlay.Root] {
+	return func(yield func(*overlay.Root) bool) {
 		for root := range v.RootsOfType(tree.Type) {
 			if int(root.Request.GetDimension()) == tree.Dimension && !yield(root) {
 				return
@@ -92,8 +93,8 @@ func (v *View) Roots(tree directory.Tree) iter.Seq[*directory.Root] {
 }
 
 // RootsOfType yields the roots of all of a type's trees.
-func (v *View) RootsOfType(typ string) iter.Seq[*directory.Root] {
-	return func(yield func(*directory.Root) bool) {
+func (v *View) RootsOfType(typ string) iter.Seq[*overlay.Root] {
+	return func(yield func(*overlay.Root) bool) {
 		if records := v.byType[typ]; records != nil {
 			for _, record := range records.roots {
 				if !yield(record.Root) {

@@ -14,6 +14,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+	"github.com/hedgerow-p2p/hedgerow/overlay"
 )
 
 // deaf turns a member's gossip off, so that only exchanges inform it.
@@ -308,7 +309,7 @@ func TestCaps(t *testing.T) {
 	n := newNetwork(t)
 	server := n.start("server")
 	ann := n.start("ann", server)
-	if _, err := ann.putRootAndWait(n.ctx, ann.root(directory.MaxRootSlots), false); !errors.Is(err, drops.OverLimit) {
+	if _, err := ann.putRootAndWait(n.ctx, ann.root(overlay.MaxRootSlots), false); !errors.Is(err, drops.OverLimit) {
 		t.Errorf("a slot past the last: %v", err)
 	}
 

@@ -59,7 +59,7 @@ func (d *sharedDirectory) put(m *host, a overlay.Announce) {
 	n, request := d.network, a.Record.GetRequest()
 	contested := a.Tentative && d.contested(m, request.GetDimension())
 	if !contested {
-		d.accept(m, &directory.Record{Author: m.statement, Root: &directory.Root{
+		d.accept(m, &directory.Record{Author: m.statement, Root: &overlay.Root{
 			Peer:     m.statement.Peer,
 			Slot:     a.Record.GetSlot(),
 			Request:  request,
