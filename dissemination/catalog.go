@@ -10,14 +10,13 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 )
 
 const (
 	// RecordMargin is how long a feed's record outlives its events, so that a
 	// subscriber that comes too late is told exactly what it missed.
-	RecordMargin = directory.FeedMargin
+	RecordMargin = feed.RecordMargin
 	// maxFeeds bounds the feeds of one publisher that a peer keeps track of.
 	maxFeeds = 512
 	// silentFeed is how long an open feed's record may go without renewal

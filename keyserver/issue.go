@@ -12,7 +12,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
-	"github.com/hedgerow-p2p/hedgerow/internal/directory"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
@@ -123,7 +123,7 @@ func (s *Server) lastSlot() uint64 { return s.calendar.Slot(s.now()) - 1 }
 
 // oldestReadable is the first epoch whose feeds may still be on record.
 func (s *Server) oldestReadable(space *credentials.Space) uint64 {
-	return min(s.lastSlot(), s.calendar.Slot(s.now().Add(-space.Type.Retain-directory.FeedMargin)))
+	return min(s.lastSlot(), s.calendar.Slot(s.now().Add(-space.Type.Retain-feed.RecordMargin)))
 }
 
 func noGrant(m *asker, verb, typ string) error {

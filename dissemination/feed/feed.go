@@ -24,6 +24,10 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
+// RecordMargin is how long a feed's record in the directory, and the keys to read
+// the feed, outlast the retention of its last possible event.
+const RecordMargin = 10 * time.Minute
+
 // Limits on a header. The largest schema stays below them.
 const (
 	maxDimensions       = 32

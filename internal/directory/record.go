@@ -28,9 +28,6 @@ const (
 	MaxFeedsPerMember = 256
 	// FeedRefresh is how often a publisher renews the record of an open feed.
 	FeedRefresh = 10 * time.Second
-	// FeedMargin is how long a feed's record, and the keys to read it, outlast
-	// the retention of its last possible event.
-	FeedMargin = 10 * time.Minute
 )
 
 // RootSlots returns how many root records a relay, or any other member, may have.
@@ -43,7 +40,7 @@ func RootSlots(relay bool) int {
 
 // FeedExpiry returns when the records of an epoch's feeds end.
 func FeedExpiry(epochEnds time.Time, retain time.Duration) time.Time {
-	return epochEnds.Add(retain + FeedMargin)
+	return epochEnds.Add(retain + feed.RecordMargin)
 }
 
 // A Record is one verified entry. It is shared, so nobody may change it.
