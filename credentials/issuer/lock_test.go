@@ -11,9 +11,10 @@ import (
 	circl "github.com/cloudflare/circl/ecc/bls12381"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials/cost"
 	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
+	"github.com/hedgerow-p2p/hedgerow/credentials/internal/curve"
 	"github.com/hedgerow-p2p/hedgerow/credentials/lock"
-	"github.com/hedgerow-p2p/hedgerow/internal/curve"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
@@ -226,9 +227,9 @@ func TestOpeningIsOneProductOfThreePairings(t *testing.T) {
 	for _, n := range []int{1, 16} {
 		s, event, key := wide(n)
 		l := s.lock(event)
-		before := curve.Counts()
+		before := cost.Total()
 		secret := must(key.Open(l.lock, make([]int, n)))
-		after := curve.Counts()
+		after := cost.Total()
 		if !bytes.Equal(secret, l.secret) || after.Products-before.Products != 1 || after.Pairings-before.Pairings != 3 {
 			t.Errorf("%d attributes: work went from %+v to %+v", n, before, after)
 		}
@@ -248,11 +249,11 @@ func BenchmarkOpen(b *testing.B) {
 		b.Run(fmt.Sprintf("attributes=%d", n), func(b *testing.B) {
 			s, event, key := wide(n)
 			l, chosen := s.lock(event), make([]int, n)
-			before := curve.Counts()
+			before := cost.Total()
 			for b.Loop() {
 				must(key.Open(l.lock, chosen))
 			}
-			b.ReportMetric(float64(curve.Counts().Pairings-before.Pairings)/float64(b.N), "pairings/op")
+			b.ReportMetric(float64(cost.Total().Pairings-before.Pairings)/float64(b.N), "pairings/op")
 		})
 	}
 }

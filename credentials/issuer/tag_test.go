@@ -5,8 +5,8 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials/internal/curve"
 	"github.com/hedgerow-p2p/hedgerow/credentials/tag"
-	"github.com/hedgerow-p2p/hedgerow/internal/curve"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 )
 

@@ -7,7 +7,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
-	"github.com/hedgerow-p2p/hedgerow/internal/curve"
+	"github.com/hedgerow-p2p/hedgerow/credentials/internal/curve"
 )
 
 const (

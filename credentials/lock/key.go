@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
-	"github.com/hedgerow-p2p/hedgerow/internal/curve"
+	"github.com/hedgerow-p2p/hedgerow/credentials/internal/curve"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )

@@ -18,7 +18,7 @@ import (
 	"sync"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
-	"github.com/hedgerow-p2p/hedgerow/internal/curve"
+	"github.com/hedgerow-p2p/hedgerow/credentials/internal/curve"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 

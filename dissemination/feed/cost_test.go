@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/cost"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/internal/curve"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -94,16 +94,16 @@ var roles = []struct {
 // warmCost runs work once to warm it, then for as long as more says, and fails
 // if those runs touch the curve.
 func warmCost(t testing.TB, work func(), more func() bool) {
-	cold := curve.Counts()
+	cold := cost.Total()
 	work()
-	warm := curve.Counts()
+	warm := cost.Total()
 	if warm == cold {
 		t.Fatal("the first event did no curve work, so the counts show nothing")
 	}
 	for more() {
 		work()
 	}
-	if after := curve.Counts(); after != warm {
+	if after := cost.Total(); after != warm {
 		t.Fatalf("warm events did curve work: from %+v to %+v", warm, after)
 	}
 }
@@ -116,9 +116,9 @@ func coldOpenCost(t testing.TB, attributes int, more func() bool) {
 	open()
 	for more() {
 		w.reader.ForgetLocks()
-		before := curve.Counts()
+		before := cost.Total()
 		open()
-		after := curve.Counts()
+		after := cost.Total()
 		if products, pairings := after.Products-before.Products, after.Pairings-before.Pairings; products != 1 || pairings != 3 {
 			t.Fatalf("%d attributes: %d products of %d pairings in all, want 1 of 3", attributes, products, pairings)
 		}

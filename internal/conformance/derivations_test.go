@@ -9,12 +9,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cloudflare/circl/ecc/bls12381"
+
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/audience"
 	"github.com/hedgerow-p2p/hedgerow/credentials/join"
 	"github.com/hedgerow-p2p/hedgerow/credentials/tag"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
-	"github.com/hedgerow-p2p/hedgerow/internal/curve"
 	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 )
 
@@ -53,7 +54,9 @@ func (n *network) derivations() map[string]string {
 		d[name+"label"] = n.space.Label(c)
 		put(name+"path", []byte(c.Path))
 		put(name+"identity", n.space.Identity(c))
-		put(name+"hashed for locks", curve.AppendG1(nil, curve.Hash(n.space.Identity(c), credentials.LockDomain)))
+		var hashed bls12381.G1
+		hashed.Hash(n.space.Identity(c), []byte(credentials.LockDomain))
+		put(name+"hashed for locks", hashed.BytesCompressed())
 		put(name+"token", seat.GetToken())
 		put(name+"join key", seat.GetJoinKey())
 		put(name+"voucher of reader", join.Voucher(seat.GetJoinKey(), n.reader.Peer))

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cloudflare/circl/ecc/bls12381"
 	ma "github.com/multiformats/go-multiaddr"
 	"google.golang.org/protobuf/proto"
 
@@ -18,7 +19,6 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/lock"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/internal/curve"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
@@ -120,7 +120,7 @@ func (n *network) secretVectors() []vector {
 	withPoint := func(offset int, point []byte) []byte {
 		return slices.Concat(locked[:offset], point, locked[offset+len(point):])
 	}
-	identity, orderThree := make([]byte, curve.G2Size), make([]byte, curve.G1Size)
+	identity, orderThree := make([]byte, bls12381.G2SizeCompressed), make([]byte, bls12381.G1SizeCompressed)
 	identity[0], orderThree[0] = 0xc0, 0x80 // (0, 2) is on the curve
 
 	secret := bytes.Repeat([]byte{7}, feed.SecretSize)
@@ -132,7 +132,7 @@ func (n *network) secretVectors() []vector {
 		bad("request", "with a changed field", wire.Marshal(moved), drops.Unopenable),
 		n.good("lock", "of the event in derivations.json", locked, blob(lockSecret)),
 		bad("lock", "U is the identity", withPoint(0, identity), drops.Malformed),
-		bad("lock", "the epoch's point is outside the subgroup", withPoint(2*curve.G2Size, orderThree), drops.Malformed),
+		bad("lock", "the epoch's point is outside the subgroup", withPoint(2*bls12381.G2SizeCompressed, orderThree), drops.Malformed),
 		bad("lock", "cut short", locked[:len(locked)-1], drops.Malformed),
 		n.good("readers_wrap", "for "+readersOnly, forReaders, blob(secret)),
 		bad("readers_wrap", "of another generation", must(n.sealReaders(credentials.Epoch{Slot: n.epoch.Slot}, secret)), drops.Unopenable),

@@ -5,12 +5,14 @@ import (
 	"sync"
 
 	bls "github.com/consensys/gnark-crypto/ecc/bls12-381"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/cost"
 )
 
-// A comb is Lim and Lee's table for a base that is raised to many powers. It
-// reads a scalar as teeth rows of columns bits, and holds a sum for each way in
-// which a column can be set. Making one costs about one power without it, and
-// each power then costs a third of that.
+// A comb is Lim and Lee's table for a base that is raised to many powers. The
+// bits of a scalar are laid out in a grid, with one row for each tooth, and the table
+// holds a precomputed sum for each pattern of bits that a column can have. Making the
+// table costs about as much as one ordinary power, and each power then costs a third.
 const (
 	teeth   = 6
 	columns = 43 // room for the sum of two scalars
@@ -26,14 +28,15 @@ type group[E, T any] struct {
 }
 
 func (g group[E, T]) multiply(table *[sums]T, k *big.Int) E {
-	operations.Add(1)
+	cost.AddOperation()
 	result := g.zero
 	for column := columns - 1; column >= 0; column-- {
 		var set uint
 		for tooth := range teeth {
 			set |= k.Bit(tooth*columns+column) << tooth
 		}
-		if g.double(&result); set != 0 {
+		g.double(&result)
+		if set != 0 {
 			g.add(&result, &table[set-1])
 		}
 	}

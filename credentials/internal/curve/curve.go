@@ -9,11 +9,11 @@ import (
 	"fmt"
 	"math/big"
 	"runtime"
-	"sync/atomic"
 
 	bls "github.com/consensys/gnark-crypto/ecc/bls12-381"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials/cost"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 )
 
@@ -30,26 +30,9 @@ const (
 	G2Size = bls.SizeOfG2AffineCompressed
 )
 
-// Work counts what this process has done on the curve.
-type Work struct {
-	// Operations are all calls that parse, hash, multiply or pair.
-	Operations uint64
-	// Products of pairings each cost one final exponentiation.
-	Products uint64
-	// Pairings are the factors of those products.
-	Pairings uint64
-}
-
-var operations, products, pairings atomic.Uint64
-
-// workers bounds the pairings in progress. Without it a rush of cold events
-// fills the scheduler's queues, and heartbeats wait behind them.
+// workers bounds the pairings in progress. Without the bound, a rush of events
+// with new locks fills the scheduler's queues, and heartbeats wait behind them.
 var workers = make(chan struct{}, runtime.GOMAXPROCS(0))
-
-// Counts returns the work done so far.
-func Counts() Work {
-	return Work{Operations: operations.Load(), Products: products.Load(), Pairings: pairings.Load()}
-}
 
 // ParseG1 accepts only a compressed point of the subgroup, not the identity.
 // Like the other parsers, it wraps drops.Malformed.
@@ -70,7 +53,7 @@ type point interface {
 }
 
 func parsePoint(p point, b []byte, size int, group string) error {
-	operations.Add(1)
+	cost.AddOperation()
 	if len(b) != size {
 		return fmt.Errorf("%w: a point of %s has %d bytes, not %d", drops.Malformed, group, size, len(b))
 	}
@@ -84,10 +67,11 @@ func parsePoint(p point, b []byte, size int, group string) error {
 }
 
 // ParseSumG1 returns the sum of compressed points of the curve. None may be the
-// identity. Only the sum is checked to be in the subgroup, as only it can be used:
-// stray parts that cancel give what the points without them would have given.
+// identity. Only the sum is checked to be in the subgroup, which is cheaper and as
+// safe: callers never see the points, and if their components outside the subgroup
+// cancel, the sum is the same as that of points without those components.
 func ParseSumG1(encoded [][]byte) (G1, error) {
-	operations.Add(1)
+	cost.AddOperation()
 	points := make([]G1, len(encoded))
 	for i, b := range encoded {
 		err := bls.NewDecoder(bytes.NewReader(b), bls.NoSubgroupChecks()).Decode(&points[i])
@@ -104,7 +88,7 @@ func ParseSumG1(encoded [][]byte) (G1, error) {
 
 // ParseGT accepts only an element of the subgroup, not the identity.
 func ParseGT(b []byte) (z GT, err error) {
-	operations.Add(1)
+	cost.AddOperation()
 	if z.SetBytes(b) != nil || z.IsZero() || z.IsOne() || !z.IsInSubGroup() {
 		return GT{}, fmt.Errorf("%w: not a generator of GT", drops.Malformed)
 	}
@@ -132,7 +116,7 @@ func RandomScalar() *big.Int {
 
 // Hash maps a message to G1 by RFC 9380. The domain has at most 255 bytes.
 func Hash(message []byte, domain string) G1 {
-	operations.Add(1)
+	cost.AddOperation()
 	p, err := bls.HashToG1(message, []byte(domain))
 	if err != nil {
 		panic(fmt.Sprintf("curve: hash under %q: %v", domain, err))
@@ -142,25 +126,25 @@ func Hash(message []byte, domain string) G1 {
 
 // BaseG2 returns k times the generator.
 func BaseG2(k *big.Int) (p G2) {
-	operations.Add(1)
+	cost.AddOperation()
 	return *p.ScalarMultiplicationBase(k)
 }
 
 // MulG1 returns k times p.
 func MulG1(p G1, k *big.Int) (q G1) {
-	operations.Add(1)
+	cost.AddOperation()
 	return *q.ScalarMultiplication(&p, k)
 }
 
 // MulG2 returns k times p.
 func MulG2(p G2, k *big.Int) (q G2) {
-	operations.Add(1)
+	cost.AddOperation()
 	return *q.ScalarMultiplication(&p, k)
 }
 
 // Exp returns the encoding of z to the power k.
 func Exp(z *GT, k *big.Int) []byte {
-	operations.Add(1)
+	cost.AddOperation()
 	return new(GT).ExpGLV(*z, k).Marshal()
 }
 
@@ -176,12 +160,10 @@ func SumG1(points []G1) (p G1) {
 // Pair returns the encoding of the product of e(p[i], q[i]). The slices have
 // one length, which is not zero.
 func Pair(p []G1, q []G2) []byte {
-	operations.Add(1)
-	products.Add(1)
-	pairings.Add(uint64(len(p)))
+	cost.AddProduct(len(p))
 	workers <- struct{}{}
-	// Waiters hand the processor straight to each other, ahead of goroutines that
-	// the network has woken. Yielding lets all of those go first.
+	// Goroutines that wait for a worker's place hand the processor straight to each
+	// other, ahead of those that the network has woken. Yielding lets those go first.
 	runtime.Gosched()
 	z, err := bls.Pair(p, q)
 	<-workers

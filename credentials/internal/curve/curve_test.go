@@ -10,7 +10,7 @@ import (
 	gnark "github.com/consensys/gnark-crypto/ecc/bls12-381"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/curve"
+	"github.com/hedgerow-p2p/hedgerow/credentials/internal/curve"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 )
 
