@@ -1,30 +1,60 @@
 package node_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"testing"
 	"time"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/env"
 	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
+	"github.com/hedgerow-p2p/hedgerow/keyserver"
 	"github.com/hedgerow-p2p/hedgerow/node"
 	"github.com/hedgerow-p2p/hedgerow/testnet"
 )
 
-// These tests move the clock of the whole process, so they are not parallel.
+// These tests run in real time, because a sleep moves a machine's wall clock but
+// not its monotonic one, and virtual time has only the first.
 
 // wakeLimit is generous for a busy machine, but well short of a minute.
 const wakeLimit = 20 * time.Second
 
+// A laptop runs key servers and nodes that all sleep at once.
+type laptop struct {
+	env   env.Env
+	sleep func(time.Duration)
+}
+
+func newLaptop(t *testing.T) laptop {
+	t.Parallel()
+	clock, sleep := fixture.SettableClock(t)
+	return laptop{env.Env{Clock: clock}, sleep}
+}
+
+func (l laptop) start(s *site) *site {
+	s.t.Helper()
+	var err error
+	s.server, err = keyserver.Start(context.Background(), keyserver.Config{Dir: s.dir, Log: s.log, Env: l.env})
+	check(s.t, err)
+	return s
+}
+
+func (l laptop) open(s *site, config node.Config) *node.Node {
+	s.t.Helper()
+	config.Env = l.env
+	return s.open(config)
+}
+
 func TestASleepLongerThanRecordsLastIsAGap(t *testing.T) {
-	sleep := fixture.WallClockStep(t)
-	s := newSite(t, time.Hour).start()
-	n := s.open(s.invite("alice", mayRead))
+	laptop := newLaptop(t)
+	s := laptop.start(newSite(t, time.Hour))
+	n := laptop.open(s, s.invite("alice", mayRead))
 	sub := listen(t, n, everything)
 	eventually(t, sub.KnowsTheDirectory)
 
 	// Whole feeds could come and go in this time, and leave no record.
-	sleep(4 * time.Hour)
+	laptop.sleep(4 * time.Hour)
 	woke := time.Now()
 	eventually(t, func() error {
 		sub.mu.Lock()
@@ -40,15 +70,16 @@ func TestASleepLongerThanRecordsLastIsAGap(t *testing.T) {
 }
 
 func TestDeliveryResumesSoonAfterASleepThatOutlastsAllKeys(t *testing.T) {
-	sleep := fixture.WallClockStep(t)
+	laptop := newLaptop(t)
 	const schema = smallSchema + "\n[types.readings]\nretain = \"48h\""
-	s := newSiteOf(t, schema, time.Hour).start()
-	s.open(s.invite("hub", testnet.Relay()))
-	sub, pub := listen(t, s.open(s.invite("alice", mayRead)), everything), newSource(t, s.open(s.invite("bob", mayWrite)))
+	s := laptop.start(newSiteOf(t, schema, time.Hour))
+	laptop.open(s, s.invite("hub", testnet.Relay()))
+	sub := listen(t, laptop.open(s, s.invite("alice", mayRead)), everything)
+	pub := newSource(t, laptop.open(s, s.invite("bob", mayWrite)))
 	sub.gets(pub.finish())
 	pub.store()
 
-	sleep(9 * time.Hour)
+	laptop.sleep(9 * time.Hour)
 	woke := time.Now()
 	sent := pub.finish()
 	// The publisher slept too and left its feed open, which may count as a possible gap.

@@ -138,7 +138,7 @@ With a token from "replica add", the first run makes an empty folder a replica's
 	flags.StringArrayVar(&config.Listen, "listen", nil, "`address` to listen on: host:port or a multiaddress; repeatable")
 	flags.StringArrayVar(&config.Announce, "announce", nil, "`address` that members dial, if it is another; repeatable")
 	flags.StringVar(&config.HTTP, "http", "127.0.0.1:0", "loopback `address` of the status API; empty for none")
-	addClockOffset(flags)
+	addClockOffset(flags, &config.Env.Clock)
 	flags.BoolVar(&config.MDNS, "mdns", false, "let members that run with --mdns find this server on the LAN")
 	follow.addTo(cmd)
 	return cmd

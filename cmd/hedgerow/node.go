@@ -16,6 +16,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/env"
 	"github.com/hedgerow-p2p/hedgerow/internal/input"
 	"github.com/hedgerow-p2p/hedgerow/node"
 )
@@ -73,6 +74,8 @@ type nodeFlags struct {
 	retainBytes, gossip                    string
 	fanIn, fanOut                          int
 	tpm, tpmPCRs                           string
+	// env is set by hidden flags, for tests.
+	env env.Env
 	// settings are the flags that only a starting node can heed.
 	settings *pflag.FlagSet
 }
@@ -98,7 +101,7 @@ func (f *nodeFlags) addTo(cmd *cobra.Command) {
 	f.settings.StringVar(&f.tpm, "tpm", "", tpmUsage)
 	f.settings.StringVar(&f.tpmPCRs, "tpm-pcrs", "", pcrsUsage)
 
-	addClockOffset(f.settings)
+	addClockOffset(f.settings, &f.env.Clock)
 
 	cmd.Flags().AddFlagSet(f.settings)
 	cmd.Flags().StringVar(&f.dir, "dir", "", "state `folder` (default $HEDGEROW_DIR, else hedgerow/node in your config folder)")
@@ -126,7 +129,7 @@ func (f *nodeFlags) config(log *slog.Logger) (node.Config, error) {
 		Gossip: node.Gossip(f.gossip), FanIn: f.fanIn, FanOut: f.fanOut, TPM: f.tpm, TPMPCRs: f.tpmPCRs,
 		// A Config takes zero for the default, and a negative share for none.
 		Redundancy: cmp.Or(f.redundancy, -1), PCoding: f.pCoding,
-		Partner: f.partner, Home: f.home,
+		Partner: f.partner, Home: f.home, Env: f.env,
 	}
 	recovery := dissemination.Recovery{Form: dissemination.Form(f.gossip), FanIn: f.fanIn, FanOut: f.fanOut}
 	retainBytes, err := humanize.ParseBytes(f.retainBytes)

@@ -30,11 +30,12 @@ func withFaults(cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// addClockOffset adds a hidden flag, with which a test sets a process's clock wrong.
-func addClockOffset(flags *pflag.FlagSet) {
+// addClockOffset adds a hidden flag, with which a test sets the clock of a node or
+// a key server wrong.
+func addClockOffset(flags *pflag.FlagSet, c *clock.Clock) {
 	flags.Func("clock-offset", "", func(text string) error {
 		offset, err := time.ParseDuration(text)
-		clock.Shift(offset)
+		*c = clock.New(func() time.Time { return time.Now().Add(offset) })
 		return err
 	})
 	flags.Lookup("clock-offset").Hidden = true

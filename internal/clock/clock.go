@@ -1,5 +1,6 @@
-// Package clock is the time by which nodes and key servers judge keys, records
-// and events. It is the machine's, except in a process that tests another time.
+// Package clock is the time by which a node or a key server judges keys, records
+// and events. Each has a Clock of its own, so that one process can run machines
+// that sleep, or whose clocks disagree.
 //
 // A result of Now has two readings. The monotonic one stands still while the
 // machine sleeps, and the wall one jumps when the clock is set. Go compares two
@@ -8,29 +9,13 @@
 // against a time that has only a wall reading: one from a message, or from Round(0).
 package clock
 
-import (
-	"sync/atomic"
-	"time"
-)
-
-var source atomic.Pointer[func() time.Time]
-
-// Replace makes now the clock of the whole process. It is for tests.
-func Replace(now func() time.Time) { source.Store(&now) }
-
-// Shift sets the clock of the whole process wrong by d.
-func Shift(d time.Duration) { Replace(func() time.Time { return time.Now().Add(d) }) }
-
-// Now is like time.Now. Deadlines of connections and contexts must use that instead.
-func Now() time.Time {
-	if now := source.Load(); now != nil {
-		return (*now)()
-	}
-	return time.Now()
-}
+import "time"
 
 // A Clock tells the time on one machine. The zero Clock is this machine's.
 type Clock struct{ now func() time.Time }
+
+// System returns the clock of this machine.
+func System() Clock { return Clock{} }
 
 // New returns a clock that reads the time from now.
 func New(now func() time.Time) Clock { return Clock{now} }
@@ -40,7 +25,7 @@ func (c Clock) Now() time.Time {
 	if c.now != nil {
 		return c.now()
 	}
-	return Now()
+	return time.Now()
 }
 
 // Since returns the time that has passed since t, by whichever reading shows more.
@@ -55,6 +40,3 @@ func (c Clock) Until(t time.Time) time.Duration {
 	now := c.Now()
 	return min(t.Sub(now), t.Sub(now.Round(0)))
 }
-
-// System returns the clock of this machine.
-func System() Clock { return Clock{} }

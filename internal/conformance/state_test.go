@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/libp2p/go-libp2p"
@@ -46,6 +47,7 @@ type site struct {
 	*testing.T
 	ctx       context.Context
 	dir       string
+	env       env.Env
 	listening sync.Map
 	// bootstrap has all that have been started.
 	bootstrap []string
@@ -82,7 +84,7 @@ func (s *site) listensAt(addrs []string) {
 
 func (s *site) keyServer(name, follow string) *keyserver.Server {
 	s.Helper()
-	server, err := keyserver.Start(s.ctx, keyserver.Config{Dir: s.path(name), Listen: []string{loopback}, Follow: follow, Log: s.log(name)})
+	server, err := keyserver.Start(s.ctx, keyserver.Config{Dir: s.path(name), Listen: []string{loopback}, Follow: follow, Log: s.log(name), Env: s.env})
 	check(s, err)
 	s.Cleanup(func() { check(s, server.Close()) })
 	s.listensAt(server.Addrs())
@@ -92,9 +94,9 @@ func (s *site) keyServer(name, follow string) *keyserver.Server {
 // startNode returns a function that waits until the node is open.
 func (s *site) startNode(name, invite string) func() *node.Node {
 	s.Helper()
-	h, err := p2p.NewHost(env.Env{}, fixture.New(s, quakesSchema).Member(name).Key, []ma.Multiaddr{ma.StringCast(loopback)}, nil, libp2p.ConnectionGater(s))
+	h, err := p2p.NewHost(s.env, fixture.New(s, quakesSchema).Member(name).Key, []ma.Multiaddr{ma.StringCast(loopback)}, nil, libp2p.ConnectionGater(s))
 	check(s, err)
-	config := node.Config{Dir: s.path(name), Invite: invite, Host: h, Bootstrap: s.bootstrap[:min(1, len(s.bootstrap))], Log: s.log(name)}
+	config := node.Config{Dir: s.path(name), Invite: invite, Host: h, Bootstrap: s.bootstrap[:min(1, len(s.bootstrap))], Log: s.log(name), Env: s.env}
 	s.listensAt(p2p.Addrs(h))
 	open := sync.OnceValues(func() (*node.Node, error) { return node.Open(s.ctx, config) })
 	go func() { _, _ = open() }()
@@ -198,10 +200,10 @@ func writeState(t *testing.T) (written notes) {
 	return written
 }
 
-// after sets the process's clock to some time after the folders were written.
+// after sets the clock of the site's nodes and key servers to some time after the folders were written.
 func (s *site) after(saved notes, d time.Duration) {
-	clock.Shift(time.Until(saved.Written) + d)
-	s.Cleanup(func() { clock.Shift(0) })
+	offset := time.Until(saved.Written) + d
+	s.env.Clock = clock.New(func() time.Time { return time.Now().Add(offset) })
 }
 
 func (s *site) savedKeyServer() {
@@ -250,7 +252,14 @@ func TestTheSavedKeyServerServesItsMembersAndItsInviteYearsLater(t *testing.T) {
 
 func TestTheSavedReplicaAndBackupHoldTheNetwork(t *testing.T) {
 	s, saved := savedSite(t)
-	s.after(saved, time.Minute)
+	// Offline commands read the machine's clock, which only virtual time can set.
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(time.Until(saved.Written) + time.Minute)
+		s.holdsTheNetwork(t, saved)
+	})
+}
+
+func (s *site) holdsTheNetwork(t *testing.T, saved notes) {
 	restored, err := keyserver.Restore(s.path("restored"), s.path("backup"), keyserver.RestoreOptions{})
 	if err != nil || !slices.Equal(restored.Voided, []string{"newcomer"}) {
 		t.Fatalf("restored %+v, %v", restored, err)

@@ -36,7 +36,9 @@ func TestAnArchiveThatCannotBeReadIsNotTakenForDamaged(t *testing.T) {
 }
 
 func TestTheArchiveOutlastsAStartWithTheClockBehind(t *testing.T) {
-	step, n := fixture.WallClockStep(t), newSerialNetwork(t)
+	n := newNetwork(t)
+	shared, step := fixture.SettableClock(t)
+	n.env.Clock = shared
 	path := filepath.Join(t.TempDir(), "feeds")
 	ann := n.start("ann", n.member("server").start(Config{Archive: path}))
 	f := ann.newFeed()

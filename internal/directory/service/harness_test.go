@@ -36,15 +36,12 @@ type testNetwork struct {
 	*fixture.Network
 	t   *testing.T
 	ctx context.Context
+	// env is given to the members that are made from now on.
+	env env.Env
 }
 
 func newNetwork(t *testing.T) *testNetwork {
 	t.Parallel()
-	return newSerialNetwork(t)
-}
-
-// newSerialNetwork is for a test that moves the clock of the whole process.
-func newSerialNetwork(t *testing.T) *testNetwork {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
 	t.Cleanup(cancel)
 	return &testNetwork{Network: fixture.New(t, testSchema), t: t, ctx: ctx}
@@ -74,10 +71,10 @@ func (n *testNetwork) member(name string, listen ...ma.Multiaddr) *member {
 	m := &member{Member: n.Member(name), net: n}
 	m.statement.Store(m.Statement(n.Epoch(time.Now().Add(time.Hour))))
 	var err error
-	m.bare, err = p2p.NewHost(env.Env{}, m.Key, listen, nil)
+	m.bare, err = p2p.NewHost(n.env, m.Key, listen, nil)
 	n.check(err)
 	m.addrs = m.bare.Addrs()
-	m.gate = p2p.NewGate(env.Env{}, m.bare, n.Authority, m.statement.Load, &m.drops)
+	m.gate = p2p.NewGate(n.env, m.bare, n.Authority, m.statement.Load, &m.drops)
 	n.t.Cleanup(m.stop)
 	return m
 }
@@ -92,7 +89,7 @@ func (m *member) start(cfg Config, bootstrap ...*member) *member {
 	n.t.Helper()
 	cfg.Gate, cfg.Authority, cfg.Verifier = m.gate, n.Authority, feed.NewVerifier(n.Authority)
 	cfg.Signer, cfg.Statement, cfg.Drops = m.Signer, m.statement.Load, &m.drops
-	cfg.Log = slog.New(slog.NewTextHandler(m, nil))
+	cfg.Env, cfg.Log = n.env, slog.New(slog.NewTextHandler(m, nil))
 	if cfg.Changed == nil {
 		cfg.Changed = m.changed
 	}
