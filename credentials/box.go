@@ -97,7 +97,8 @@ func boxesOfAll(terms []*filter.Expr) ([]box, error) {
 		if err != nil {
 			return nil, err
 		}
-		if product, err = intersections(product, factor); err != nil {
+		product, err = intersections(product, factor)
+		if err != nil {
 			return nil, err
 		}
 	}

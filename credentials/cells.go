@@ -139,7 +139,8 @@ func (c cells) label(path string) string {
 	case r.end == c.Cells:
 		return fmt.Sprintf("%s >= %s", c.Name, c.Format(low))
 	case c.Kind == schema.Integer:
-		if high = high.Sub(one); high.Equal(low) {
+		high = high.Sub(one)
+		if high.Equal(low) {
 			return fmt.Sprintf("%s = %s", c.Name, low)
 		}
 	}

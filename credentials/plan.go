@@ -48,7 +48,8 @@ type Plan struct {
 // Plan works out what a member with these grants gets for a filter. It ignores
 // grants for other types. Filter and grants may be of a later schema.
 func (s *Space) Plan(f *filter.Expr, grants []Grant) (Plan, error) {
-	if f = f.Within(s.Type); f == nil {
+	f = f.Within(s.Type)
+	if f == nil {
 		return Plan{}, fmt.Errorf("filter: %w", errMatchesNothing)
 	}
 	wanted, err := satisfiable(f)
@@ -96,7 +97,8 @@ func (s *Space) grantsWithin(grants []Grant) (within []Grant) {
 		if g.Type.Name != s.Type.Name {
 			continue
 		}
-		if g.Filter = g.Filter.Within(s.Type); g.Filter != nil {
+		g.Filter = g.Filter.Within(s.Type)
+		if g.Filter != nil {
 			within = append(within, g)
 		}
 	}

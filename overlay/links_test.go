@@ -139,7 +139,8 @@ func TestAPublisherSoonGetsThroughARunOfLostOffers(t *testing.T) {
 	root, publisher := w.join("root", "0"), w.add("publisher")
 	root.mute, w.sent = true, nil
 	start := w.now
-	for publisher.Publish(testTree.Type); len(w.sent) < 8; {
+	publisher.Publish(testTree.Type)
+	for len(w.sent) < 8 {
 		w.pass(TickInterval)
 	}
 	root.mute = false
@@ -188,7 +189,8 @@ func TestARootThatKeepsRelinkingIsLimited(t *testing.T) {
 	publisher.Receive("other", solicitFor(1))
 	root, links := publisher.sources[0].roots[0], 0
 	for range 2 * requestBurst {
-		if publisher.Receive("other", attachAt(root.end)); root.attached {
+		publisher.Receive("other", attachAt(root.end))
+		if root.attached {
 			links++
 		}
 		publisher.Receive("other", arriving(root.end, detachFrame()))

@@ -40,7 +40,8 @@ func (o *Overlay) linked(l Linked) {
 
 func (o *Overlay) unlinked(end link.End) {
 	n := o.neighbours[end.Peer]
-	if n.links--; n.links == 0 {
+	n.links--
+	if n.links == 0 {
 		delete(o.neighbours, end.Peer)
 	}
 	o.emit(Unlinked{End: end})
@@ -82,7 +83,8 @@ func (o *Overlay) dropSilent() {
 	o.lastTick = o.now
 	var silent []peer.ID
 	for id, n := range o.neighbours {
-		if n.silence += elapsed; n.silence > silenceLimit && id != o.Self {
+		n.silence += elapsed
+		if n.silence > silenceLimit && id != o.Self {
 			silent = append(silent, id)
 		}
 	}

@@ -35,7 +35,8 @@ type partner struct {
 func (o *Overlay) introduce(c *child) (introduced []*wire.Partner) {
 	s, beat := c.seat, c.beats
 	// The early repeats are for siblings that joined at the same time, and for loss.
-	if c.beats++; beat != 2 && beat != 5 && beat%introduceEvery != 0 {
+	c.beats++
+	if beat != 2 && beat != 5 && beat%introduceEvery != 0 {
 		return nil
 	}
 	add := func(p partner) {
@@ -59,7 +60,8 @@ func (o *Overlay) introduce(c *child) (introduced []*wire.Partner) {
 			}
 		}
 	}
-	if addSiblings(false); len(introduced) == 0 {
+	addSiblings(false)
+	if len(introduced) == 0 {
 		addSiblings(true)
 	}
 	return introduced

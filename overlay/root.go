@@ -119,7 +119,8 @@ func (o *Overlay) tickRoot(s *seat) {
 	}
 	if claim := s.root; !claim.again.IsZero() && o.due(claim.again) {
 		claim.again, claim.pause = time.Time{}, min(2*claim.pause, lastPause)
-		if o.adoptRoots(s); claim.again.IsZero() {
+		o.adoptRoots(s)
+		if claim.again.IsZero() {
 			claim.pause = firstPause
 		}
 	}

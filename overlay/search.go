@@ -161,7 +161,8 @@ func (o *Overlay) advance(s *seat) {
 
 // contested goes back to searching after a claim that another root beat.
 func (o *Overlay) contested(s *seat) {
-	if s.search.contests++; s.search.contests < s.search.quickClaims {
+	s.search.contests++
+	if s.search.contests < s.search.quickClaims {
 		o.look(s)
 		return
 	}

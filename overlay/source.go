@@ -166,7 +166,8 @@ func (o *Overlay) tickSource(src *source) {
 			o.sendOffer(root)
 		case !o.standing(root) && !listed[root]:
 			delete(src.bySeat, root.key)
-			if src.perPeer[root.key.peer]--; src.perPeer[root.key.peer] == 0 {
+			src.perPeer[root.key.peer]--
+			if src.perPeer[root.key.peer] == 0 {
 				delete(src.perPeer, root.key.peer)
 			}
 			return true

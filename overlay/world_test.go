@@ -137,7 +137,8 @@ func (w *world) pass(d time.Duration) {
 	for until := w.now.Add(d); w.now.Before(until); w.settle() {
 		w.now = w.now.Add(TickInterval)
 		for _, m := range w.members {
-			if m.SetTime(w.now); !m.mute {
+			m.SetTime(w.now)
+			if !m.mute {
 				m.Tick()
 			}
 		}

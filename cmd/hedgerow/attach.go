@@ -107,7 +107,8 @@ func isGone(err error) bool {
 }
 
 func (a *attachment) connect(ctx context.Context, dir string) (err error) {
-	if a.Client, err = api.Connect(ctx, dir); err != nil {
+	a.Client, err = api.Connect(ctx, dir)
+	if err != nil {
 		return err
 	}
 	a.lease, err = a.Lease(ctx)
@@ -115,7 +116,8 @@ func (a *attachment) connect(ctx context.Context, dir string) (err error) {
 }
 
 func (a *attachment) open(ctx context.Context, config node.Config) (err error) {
-	if a.own, err = node.Open(ctx, config); err != nil {
+	a.own, err = node.Open(ctx, config)
+	if err != nil {
 		return err
 	}
 	if err := a.connect(ctx, config.Dir); err != nil {

@@ -86,7 +86,8 @@ func (c *configFile) add(owner *cobra.Command, prefix string, table map[string]a
 			err = fmt.Errorf("unknown key %.40q; %s", prefix+key, input.Suggest(key, slices.Sorted(maps.Keys(flags))))
 		default:
 			c.secret = c.secret || key == "invite" || key == "follow"
-			if c.tables[owner][key], err = c.values(flags[key], table[key]); err != nil {
+			c.tables[owner][key], err = c.values(flags[key], table[key])
+			if err != nil {
 				err = fmt.Errorf("%s%s %w", prefix, key, err)
 			}
 		}

@@ -25,7 +25,8 @@ func acceptDays(root *cobra.Command) {
 			if flag.Value.Type() != "duration" {
 				return
 			}
-			if flag.Value = (withDays{flag.Value}); flag.DefValue == "0s" {
+			flag.Value = (withDays{flag.Value})
+			if flag.DefValue == "0s" {
 				flag.DefValue = "0" // The help leaves out this default.
 			}
 		})

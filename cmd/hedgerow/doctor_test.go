@@ -115,7 +115,8 @@ func (s sandbox) repeats(text string, args ...string) *process {
 	s.t.Helper()
 	for began := time.Now(); ; <-time.After(100 * time.Millisecond) {
 		p := s.start(args...)
-		if <-p.exited; strings.Contains(p.stdout.String(), text) {
+		<-p.exited
+		if strings.Contains(p.stdout.String(), text) {
 			return p
 		} else if time.Since(began) > s.patience {
 			p.fail("never printed " + text)

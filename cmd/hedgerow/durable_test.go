@@ -11,7 +11,8 @@ func TestDurableRunsLoseNothingAndRepeatNothing(t *testing.T) {
 		t.Run(map[bool]string{false: "with its own node", true: "as a client"}[shared], func(t *testing.T) {
 			s := newNetwork(t)
 			alice, bob := s.member("alice", "--subscribe", "quakes"), s.member("bob", "--publish", "quakes")
-			if bob("node").says("ready: "); shared {
+			bob("node").says("ready: ")
+			if shared {
 				alice("node").says("ready: ")
 			}
 			events := numberedEvents(40)

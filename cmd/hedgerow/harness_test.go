@@ -124,7 +124,8 @@ func (s sandbox) startWith(adjust func(*exec.Cmd), args ...string) *process {
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = s.dir, &p.stdout, &p.stderr
 	p.cmd.Env = []string{asCommand + "=1", "HOME=" + s.dir, "GORACE=atexit_sleep_ms=0 halt_on_error=1"}
 	adjust(p.cmd)
-	if p.stdin, err = p.cmd.StdinPipe(); err == nil {
+	p.stdin, err = p.cmd.StdinPipe()
+	if err == nil {
 		err = p.cmd.Start()
 	}
 	if err != nil {

@@ -61,7 +61,8 @@ The network stays on this machine unless --listen or --announce says otherwise.`
   hedgerow keyserver init --schema quakes.toml --announce keys.example.org:4100 --epoch 15m --prefetch 12h`,
 		Args: cobra.NoArgs,
 		RunE: d.run(func(cmd *cobra.Command, dir string, _ []string) (err error) {
-			if options.Schema, err = readSchemaSource(schemaPath); err != nil {
+			options.Schema, err = readSchemaSource(schemaPath)
+			if err != nil {
 				return usageError(err)
 			}
 			if options.Epoch == 0 {
@@ -119,7 +120,8 @@ With a token from "replica add", the first run makes an empty folder a replica's
 		RunE: d.run(func(cmd *cobra.Command, dir string, _ []string) error {
 			config.Dir, config.Log = dir, loggerOf(cmd)
 			var err error
-			if config.Follow, err = follow.read(); err != nil {
+			config.Follow, err = follow.read()
+			if err != nil {
 				return usageError(err)
 			}
 			server, err := keyserver.Start(cmd.Context(), config)

@@ -50,7 +50,8 @@ it. The name keeps its grants unless you give some, and likewise its attributes.
 			if expires <= 0 {
 				return usageError(errors.New("--expires must be above zero, such as 72h"))
 			}
-			if grants.Attributes, err = parseAttributes(attributes); err != nil {
+			grants.Attributes, err = parseAttributes(attributes)
+			if err != nil {
 				return err
 			}
 			token, err := admin.Invite(args[0], grants, expires)

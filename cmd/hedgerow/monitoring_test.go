@@ -129,7 +129,8 @@ func TestMetricsMove(t *testing.T) {
 		t.Errorf("the metrics token subscribed, with status %d", status)
 	}
 	node.signal(syscall.SIGTERM).exits(exitDone)
-	if alice("node").says("ready: "); s.metricsToken("alice") != token {
+	alice("node").says("ready: ")
+	if s.metricsToken("alice") != token {
 		t.Error("a restart changed the metrics token")
 	}
 }
@@ -154,7 +155,8 @@ func TestLogs(t *testing.T) {
 	if err := json.Unmarshal([]byte(line), &record); err != nil || record.Level != "INFO" || !strings.HasPrefix(record.Msg, "waiting for the key server") {
 		t.Errorf("the log has %q: %v", line, err)
 	}
-	if quiet.signal(syscall.SIGTERM).exits(exitDone); quiet.stderr.String() != "" {
+	quiet.signal(syscall.SIGTERM).exits(exitDone)
+	if quiet.stderr.String() != "" {
 		quiet.fail("logged below its level")
 	}
 	bob("node", "--log-level", "loud").exits(exitUsage).says("debug, info, warn, error")

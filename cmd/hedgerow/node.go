@@ -180,7 +180,8 @@ func readToken(flag, path string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", flag, err)
 	}
-	if text = strings.TrimSpace(text); text == "" {
+	text = strings.TrimSpace(text)
+	if text == "" {
 		return "", fmt.Errorf("%s: %s is empty; did the command that wrote it fail?", flag, path)
 	}
 	return text, nil

@@ -159,7 +159,8 @@ func TestTinyEventsDoNotStallADurableRun(t *testing.T) {
 	sub.holds(reader, 1000)
 	var got output
 	must(io.Copy(&got, struct{ io.Reader }{reader}))
-	if sub.exits(exitDone); got.String() != lines(events) {
+	sub.exits(exitDone)
+	if got.String() != lines(events) {
 		t.Errorf("got %d bytes", len(got.String()))
 	}
 }
@@ -243,7 +244,8 @@ func TestAClosedPipeEndsEveryCommandQuietly(t *testing.T) {
 		"schema show --dir alice", "schema infer quakes quakes.csv", "topology --format json --dir alice", "completion bash", "help",
 	} {
 		p, _ := s.into(closed, strings.Fields(command)...)
-		if p.exits(exitDone); p.stderr.String() != "" {
+		p.exits(exitDone)
+		if p.stderr.String() != "" {
 			p.fail("complained")
 		}
 	}

@@ -54,7 +54,8 @@ type place struct{ line, record int }
 
 func (p *publisher) nextPlace(line int) place {
 	at := place{line: line}
-	if p.read++; line == p.lastLine {
+	p.read++
+	if line == p.lastLine {
 		at.record = p.read
 	}
 	p.lastLine = line

@@ -183,7 +183,8 @@ func (p statusPage) trees(seats []api.SeatStatus) {
 			sum.Children, sum.Received, sum.Forwarded = sum.Children+seat.Children, sum.Received+seat.Received, sum.Forwarded+seat.Forwarded
 			parents = append(parents, parentOf(seat))
 		}
-		if parents = slices.Compact(slices.Sorted(slices.Values(parents))); len(parents) > maxParents {
+		parents = slices.Compact(slices.Sorted(slices.Values(parents)))
+		if len(parents) > maxParents {
 			parents = append(parents[:maxParents], fmt.Sprintf("%d more", len(parents)-maxParents))
 		}
 		p.row(typ, len(byType[typ]), sum.Children, sum.Received, sum.Forwarded, strings.Join(parents, ", "))

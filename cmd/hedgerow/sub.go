@@ -122,7 +122,8 @@ func (s *subscriber) run(cmd *cobra.Command) error {
 	}
 	if cmd.Flags().Changed("since") {
 		var err error
-		if s.options.Since, err = api.ParseSince(s.since, time.Now()); err != nil {
+		s.options.Since, err = api.ParseSince(s.since, time.Now())
+		if err != nil {
 			return usageError(fmt.Errorf("--since: %w", err))
 		}
 	}

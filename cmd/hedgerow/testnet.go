@@ -52,11 +52,13 @@ with what a brute-force matcher expects, and fails on any difference.`,
 func runTestnet(cmd *cobra.Command, config runner.Config) (err error) {
 	// A check leaves nothing behind unless asked, and so can run beside a live network.
 	if !config.Check || config.Dir != "" {
-		if config.Dir, err = stateDir(config.Dir, "testnet"); err != nil {
+		config.Dir, err = stateDir(config.Dir, "testnet")
+		if err != nil {
 			return err
 		}
 	}
-	if config.Executable, err = os.Executable(); err != nil {
+	config.Executable, err = os.Executable()
+	if err != nil {
 		return fmt.Errorf("finding this program's own path: %w", err)
 	}
 	config.Stdout, config.Stderr, config.Log = cmd.OutOrStdout(), cmd.ErrOrStderr(), loggerOf(cmd)

@@ -23,7 +23,8 @@ twice or is not due, or if the heap or goroutines of a long-lived process grow.`
   hedgerow testnet soak --duration 3m --loss 10% --burst 4 --epoch 5s`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if options.Executable, err = os.Executable(); err != nil {
+			options.Executable, err = os.Executable()
+			if err != nil {
 				return fmt.Errorf("finding this program's own path: %w", err)
 			}
 			err = runner.Soak(cmd.Context(), options, cmd.OutOrStdout(), loggerOf(cmd))

@@ -35,7 +35,8 @@ Stop the node first.`,
 		cmd.Flags().StringVar(&config.TPM, "tpm", "", tpmUsage)
 		cmd.Args = cobra.NoArgs
 		cmd.RunE = func(*cobra.Command, []string) (err error) {
-			if config.Dir, err = stateDir(config.Dir, "node"); err != nil {
+			config.Dir, err = stateDir(config.Dir, "node")
+			if err != nil {
 				return err
 			}
 			return change(config)

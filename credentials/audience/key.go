@@ -81,7 +81,8 @@ func Verify(network credentials.Network, id peer.ID, signed *wire.Signed) (*Publ
 	}
 	k := &PublicKey{Peer: id, Signed: signed}
 	var err error
-	if k.opener, err = kemID.Scheme().UnmarshalBinaryPublicKey(body[:pointSize]); err == nil {
+	k.opener, err = kemID.Scheme().UnmarshalBinaryPublicKey(body[:pointSize])
+	if err == nil {
 		k.finder, err = ecdh.X25519().NewPublicKey(body[pointSize:])
 	}
 	if err != nil {

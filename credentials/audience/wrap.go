@@ -46,7 +46,8 @@ func Wrap(members []*PublicKey, binding, secret []byte) ([]byte, error) {
 	}
 	entries := make([][]byte, len(members))
 	for i, member := range members {
-		if entries[i], err = member.entry(fresh, binding, secret); err != nil {
+		entries[i], err = member.entry(fresh, binding, secret)
+		if err != nil {
 			return nil, fmt.Errorf("the audience key of %s: %w", member.Peer, err)
 		}
 	}

@@ -109,7 +109,8 @@ func (p *parser) factor() (*Expr, error) {
 	if !p.accept("(") {
 		return p.comparison()
 	}
-	if p.nesting++; p.nesting > maxNesting {
+	p.nesting++
+	if p.nesting > maxNesting {
 		return nil, p.fail(open, fmt.Sprintf("brackets may nest at most %d deep", maxNesting))
 	}
 	e, err := p.or()

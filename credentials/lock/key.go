@@ -32,11 +32,13 @@ func NewKey(space *credentials.Space, clause *wire.ClauseKey) (*Key, error) {
 		return nil, fmt.Errorf("clause key: %w", err)
 	}
 	k.inverseD.Neg(&d)
-	if k.epoch, err = parsePart(clause.GetBase(), epochOffset); err != nil {
+	k.epoch, err = parsePart(clause.GetBase(), epochOffset)
+	if err != nil {
 		return nil, fmt.Errorf("clause key: %w", err)
 	}
 	for i, term := range clause.GetTerms() {
-		if k.terms[i], err = parseTerm(space, term); err != nil {
+		k.terms[i], err = parseTerm(space, term)
+		if err != nil {
 			return nil, fmt.Errorf("clause key, term %d: %w", i, err)
 		}
 	}
@@ -68,7 +70,8 @@ func parseTerm(space *credentials.Space, term *wire.TermKey) ([]part, error) {
 
 func parsePart(key *wire.CredentialKey, offset int) (p part, err error) {
 	p.offset = offset
-	if p.k1, err = curve.ParseG1(key.GetK1()); err != nil {
+	p.k1, err = curve.ParseG1(key.GetK1())
+	if err != nil {
 		return p, err
 	}
 	p.k2, err = curve.ParseG1(key.GetK2())

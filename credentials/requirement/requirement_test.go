@@ -72,7 +72,8 @@ func TestAttributes(t *testing.T) {
 	if err := CheckAttributes(full); err != nil {
 		t.Error(err)
 	}
-	if full["b"] = []string{"x"}; CheckAttributes(full) == nil {
+	full["b"] = []string{"x"}
+	if CheckAttributes(full) == nil {
 		t.Error("one value too many was accepted")
 	}
 }

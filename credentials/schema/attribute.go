@@ -148,10 +148,12 @@ func (a *Attribute) setCells(spec attributeSpec) error {
 		return errors.New(`min and max are missing; give both, or set use = "filter"`)
 	}
 	var err error
-	if a.Min, err = spec.Min.read("min", a.Kind); err != nil {
+	a.Min, err = spec.Min.read("min", a.Kind)
+	if err != nil {
 		return err
 	}
-	if a.Max, err = spec.Max.read("max", a.Kind); err != nil {
+	a.Max, err = spec.Max.read("max", a.Kind)
+	if err != nil {
 		return err
 	}
 	if !a.Min.LessThan(a.Max) {
@@ -159,8 +161,11 @@ func (a *Attribute) setCells(spec attributeSpec) error {
 	}
 	if spec.Step == nil {
 		a.Step = a.roundStep()
-	} else if a.Step, err = spec.Step.read("step", a.Kind); err != nil {
-		return err
+	} else {
+		a.Step, err = spec.Step.read("step", a.Kind)
+		if err != nil {
+			return err
+		}
 	}
 	if !a.Step.IsPositive() {
 		return fmt.Errorf("step = %s must be greater than 0", a.FormatStep())

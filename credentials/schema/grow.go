@@ -105,7 +105,8 @@ func (g *growth) extend(old, t *Type) *wire.TypeHistory {
 		g.note("retain %s for %s, not %s", t.Name, t.Retain, old.Retain)
 	}
 	if old.Retain < t.Retain {
-		if shorter.Until = g.now; shorter.Retain == 0 || old.Retain < shorter.Retain {
+		shorter.Until = g.now
+		if shorter.Retain == 0 || old.Retain < shorter.Retain {
 			shorter.Retain = old.Retain
 		}
 	}

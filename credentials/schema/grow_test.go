@@ -35,7 +35,8 @@ func TestAttributesKeepTheOrderInWhichTheyCame(t *testing.T) {
 	for generation, want := range map[uint32]string{0: "ns", 9: "ns", 10: "nsx", 19: "nsx", 20: "nsxy", 99: "nsxy"} {
 		got := ""
 		for i, a := range typ.At(generation).Attributes {
-			if got += a.Name; a.Index != i {
+			got += a.Name
+			if a.Index != i {
 				t.Errorf("%s has index %d at place %d", a.Name, a.Index, i)
 			}
 		}

@@ -88,7 +88,8 @@ func timeOf(part func(name string) string) (v Value, ok bool) {
 		if hour < 1 || hour > 12 {
 			return Value{}, false
 		}
-		if hour %= 12; half == "p" {
+		hour %= 12
+		if half == "p" {
 			hour += 12
 		}
 	}

@@ -72,7 +72,8 @@ func (a *Attribute) ParseLiteral(text string) (Value, error) {
 	switch a.Kind {
 	case Number, Integer:
 		var fits bool
-		if v.fixed, fits = parseFixed(text); !fits {
+		v.fixed, fits = parseFixed(text)
+		if !fits {
 			v.wide = new(decimal.Decimal)
 			*v.wide, err = parseDecimal(text)
 		}

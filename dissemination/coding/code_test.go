@@ -52,7 +52,8 @@ func TestAnyKSignedPiecesSuffice(t *testing.T) {
 				b, given := NewBody(whole.Manifest()), map[uint32]int{}
 				for _, i := range random.Perm(whole.Pieces()) {
 					p := whole.Piece(i)
-					if given[p.Generation]++; given[p.Generation] > b.generations[p.Generation].sources {
+					given[p.Generation]++
+					if given[p.Generation] > b.generations[p.Generation].sources {
 						continue
 					}
 					if b.Complete() {

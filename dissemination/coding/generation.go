@@ -100,7 +100,10 @@ func (g *generation) solve(b *basis, picked [][]byte) (sources [][]byte, ok bool
 	for i := range sources {
 		if g.has(i) {
 			sources[i] = g.signed[i]
-		} else if sources[i] = combine(b.weights(i), picked); !g.fits(i, sources[i]) {
+			continue
+		}
+		sources[i] = combine(b.weights(i), picked)
+		if !g.fits(i, sources[i]) {
 			return nil, false
 		}
 	}

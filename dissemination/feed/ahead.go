@@ -46,7 +46,8 @@ func (r *Reader) Expect(f *Feed, e *Event, via credentials.Credential) {
 // secretOf opens an event's lock, unless Expect has seen to that.
 func (r *Reader) secretOf(key *lock.Key, e *Event, chosen []int) ([]byte, error) {
 	early := r.ahead[e.Lock.Hash]
-	if delete(r.ahead, e.Lock.Hash); early.event == e {
+	delete(r.ahead, e.Lock.Hash)
+	if early.event == e {
 		return early.secret()
 	}
 	return r.openLock(key, e, chosen)

@@ -107,7 +107,8 @@ func (d *Decoder) data(data *wire.Data) (*Feed, []*Batch, error) {
 	batches := make([]*Batch, len(data.GetBatches()))
 	for i, encoded := range data.GetBatches() {
 		var err error
-		if batches[i], err = d.verifier.batch(f, encoded, d); err != nil {
+		batches[i], err = d.verifier.batch(f, encoded, d)
+		if err != nil {
 			return nil, nil, err
 		}
 	}
@@ -209,7 +210,8 @@ func (e *Event) decode(f *Feed, seq uint64, from *wire.Event, find finder) error
 	}
 	*e = Event{Seq: seq, Time: from.GetTimeNs(), Tags: from.GetTags(), Lock: l, Ciphertext: from.GetCiphertext(), Wrap: w}
 	if from.GetLarge() {
-		if e.Manifest, err = coding.ParseManifest(e.Ciphertext); err != nil {
+		e.Manifest, err = coding.ParseManifest(e.Ciphertext)
+		if err != nil {
 			return fmt.Errorf("event %d: %w", seq, err)
 		}
 	}

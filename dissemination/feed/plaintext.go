@@ -32,7 +32,8 @@ func cutField(b []byte, field protowire.Number) (value, rest []byte) {
 // splitPlaintext returns parts of plaintext, unless it is laid out as no Writer does.
 func splitPlaintext(plaintext []byte) (attributes, payload []byte, err error) {
 	attributes, rest := cutField(plaintext, attributesField)
-	if payload, rest = cutField(rest, payloadField); len(rest) == 0 {
+	payload, rest = cutField(rest, payloadField)
+	if len(rest) == 0 {
 		return attributes, payload, nil
 	}
 	var content wire.Plaintext

@@ -178,7 +178,8 @@ func (r *Reader) Open(f *Feed, e *Event, via credentials.Credential) (*Opened, e
 // OpenLarge is Open for an event that may be large. If it is, body is its
 // complete Body.
 func (r *Reader) OpenLarge(f *Feed, e *Event, body *coding.Body, via credentials.Credential) (*Opened, error) {
-	if r.cold = false; !r.fits(f) {
+	r.cold = false
+	if !r.fits(f) {
 		return nil, fmt.Errorf("%w: feed %s is of another type or epoch than the key", drops.Unopenable, f.ID)
 	}
 	s := r.source(f)
@@ -290,10 +291,12 @@ func (r *Reader) choose(s *source, e *Event, c *clause, seat, doubted int) (chos
 	r.chosen = slices.Grow(r.chosen[:0], len(c.terms))
 	chosen = r.chosen[:len(c.terms)]
 	for i, term := range c.terms {
-		if chosen[i] = slices.Index(term, seat); chosen[i] >= 0 {
+		chosen[i] = slices.Index(term, seat)
+		if chosen[i] >= 0 {
 			continue
 		}
-		if chosen[i], err = r.firstCarried(s, e, term, doubted); err != nil {
+		chosen[i], err = r.firstCarried(s, e, term, doubted)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -339,7 +342,8 @@ func (r *Reader) decrypt(f *Feed, e *Event, body *coding.Body, key *lock.Key, ch
 		if err != nil {
 			return nil, unopenable(f, e, err)
 		}
-		if aead = newEventKey(secret, f.ID, e.Lock); e.Wrap != nil {
+		aead = newEventKey(secret, f.ID, e.Lock)
+		if e.Wrap != nil {
 			aead = aead.wrapped(f.ID, e.Lock, e.Wrap, second)
 		}
 	}

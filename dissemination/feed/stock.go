@@ -136,7 +136,8 @@ func (s *Stock) secretsOf(leaf credentials.Credential) []*tag.Secret {
 	var making sync.WaitGroup
 	for level, c := range lineage {
 		var warm bool
-		if secrets[level], warm = s.secrets.peek(c); warm {
+		secrets[level], warm = s.secrets.peek(c)
+		if warm {
 			continue
 		}
 		making.Go(func() {

@@ -70,7 +70,8 @@ func TestLocksOpenedAheadAreOpenedOnce(t *testing.T) {
 			wantError(t, err, feed.ErrNotMine)
 			continue
 		}
-		if check(t, err); string(opened.Payload) != payloads[i] {
+		check(t, err)
+		if string(opened.Payload) != payloads[i] {
 			t.Fatalf("event %d opened as %s", i, opened.Payload)
 		}
 		locks[e.Lock] = true

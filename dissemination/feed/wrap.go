@@ -112,14 +112,17 @@ type wrappedLock struct {
 // for concurrent use.
 func (w *Writer) Wrap(s Setting) (_ *Wrapping, err error) {
 	wrapping, parts := &Wrapping{writer: w}, &wire.Wrap{Readers: s.Readers}
-	if parts.ReadersCiphertext, err = wrapping.draw(s.SealReaders); err != nil {
+	parts.ReadersCiphertext, err = wrapping.draw(s.SealReaders)
+	if err != nil {
 		return nil, err
 	}
-	if parts.Audience, err = wrapping.draw(s.SealAudience); err != nil {
+	parts.Audience, err = wrapping.draw(s.SealAudience)
+	if err != nil {
 		return nil, err
 	}
 	// What every receiver would refuse is better refused here.
-	if wrapping.wrap, err = parseWrap(wire.Marshal(parts)); err != nil {
+	wrapping.wrap, err = parseWrap(wire.Marshal(parts))
+	if err != nil {
 		return nil, err
 	}
 	return wrapping, nil

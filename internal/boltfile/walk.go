@@ -140,7 +140,8 @@ func (w *walker) tree(id uint64, in scope) error {
 
 // elements goes from last to first, so that each key bounds the one before it.
 func (w *walker) elements(p page, in scope) error {
-	if in.depth++; in.depth > maxDepth || headerSize+p.count()*elementSize > uint64(len(p)) {
+	in.depth++
+	if in.depth > maxDepth || headerSize+p.count()*elementSize > uint64(len(p)) {
 		return errors.New("a page is too full, or too deep in its tree")
 	}
 	for i := p.count(); i > 0; i-- {

@@ -119,7 +119,8 @@ func patchedWhereUsed(content []byte, at int, patch []byte) []byte {
 		if b == 0 {
 			continue
 		}
-		if at--; at < 0 {
+		at--
+		if at < 0 {
 			copy(content[i:], patch)
 			break
 		}

@@ -211,7 +211,8 @@ func FuzzKeyResponse(f *testing.F) {
 		}
 		for _, key := range response.GetAttributeKeys() {
 			var err error
-			if given.attributeKey, err = abe.ParseKey(key.GetKey()); err == nil {
+			given.attributeKey, err = abe.ParseKey(key.GetKey())
+			if err == nil {
 				if v, ok := given.read(t, "readers_wrap", wrap.Bytes); ok && !reflect.DeepEqual(plain(v), wrap.Values) {
 					t.Fatalf("the key unwrapped %v", v)
 				}

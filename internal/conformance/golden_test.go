@@ -18,7 +18,8 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	if flag.Parse(); *rewrite {
+	flag.Parse()
+	if *rewrite {
 		*update = true
 		if err := errors.Join(os.RemoveAll("testdata/vectors"), os.RemoveAll(savedState)); err != nil {
 			log.Fatal(err)

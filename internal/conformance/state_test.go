@@ -127,7 +127,8 @@ func (s *site) expect(sub *node.Subscription, want ...string) {
 	var got []string
 	for event, err := range sub.Events(s.ctx) {
 		check(s, err)
-		if got = append(got, string(event.Payload)); len(got) == len(want) {
+		got = append(got, string(event.Payload))
+		if len(got) == len(want) {
 			break
 		}
 	}

@@ -83,7 +83,8 @@ func TestIdleStrangersMakeWayForTheOwner(t *testing.T) {
 
 	idle := make([]net.Conn, maxStrangers+1)
 	for i := range idle {
-		if idle[i], err = new(net.Dialer).DialContext(t.Context(), "tcp", strings.TrimPrefix(server.URL(), "http://")); err != nil {
+		idle[i], err = new(net.Dialer).DialContext(t.Context(), "tcp", strings.TrimPrefix(server.URL(), "http://"))
+		if err != nil {
 			t.Fatal(err)
 		}
 		defer idle[i].Close()

@@ -122,7 +122,8 @@ func (b *contactBook) add(p peer.ID, signed []byte, firstHand bool) error {
 	c := b.get(p)
 	if !bytes.Equal(c.signed, signed) {
 		var err error
-		if c, err = openContact(p, signed); err != nil {
+		c, err = openContact(p, signed)
+		if err != nil {
 			return err
 		}
 	}

@@ -95,7 +95,8 @@ func (l *Links) Send(to peer.ID, contact []byte, m feed.Message) {
 	if s == nil {
 		s = l.startLocked(to, network.DirOutbound)
 	}
-	if s.queuedBytes += eventBytes(m); len(s.queue) >= maxQueued || s.queuedBytes > maxQueuedBytes {
+	s.queuedBytes += eventBytes(m)
+	if len(s.queue) >= maxQueued || s.queuedBytes > maxQueuedBytes {
 		l.drops.Add(drops.OverLimit)
 		s.end()
 		return

@@ -248,7 +248,8 @@ func TestPeerThatDoesNotReadOverflowsItsQueue(t *testing.T) {
 		b.awaitBlocked(t)
 		large := feed.Message{Frame: numbered(2, 64<<10)}
 		for range 3 * maxQueued {
-			if a.links.Send(b.ID(), nil, large); a.session(b) == nil {
+			a.links.Send(b.ID(), nil, large)
+			if a.session(b) == nil {
 				break
 			}
 		}
@@ -367,7 +368,8 @@ func TestNoFrameIsLostSilently(t *testing.T) {
 						t.Errorf("frame %d follows %d", c.number, last)
 					}
 					last, excuses = c.number, max(excuses-1, 0)
-					if received++; received == steps {
+					received++
+					if received == steps {
 						busy.Add(-1)
 					}
 					if random.IntN(100) == 0 {

@@ -35,7 +35,8 @@ func (r *Reach) startPunching() {
 	ids := h.Host.(interface{ IDService() identify.IDService }).IDService()
 	addrs := func() []ma.Multiaddr { return slices.Clone(r.state.Load().punch) }
 	var err error
-	if r.puncher, err = holepunch.NewService(h, ids, addrs, holepunch.DirectDialTimeout(punchTimeout)); err != nil {
+	r.puncher, err = holepunch.NewService(h, ids, addrs, holepunch.DirectDialTimeout(punchTimeout))
+	if err != nil {
 		r.config.Log.Warn("cannot start hole punching", "error", err)
 	}
 }

@@ -112,7 +112,8 @@ type tally struct {
 // add counts an event, unless it is damaged, unwanted or a repeat.
 func (t *tally) add(event []byte) error {
 	n := numberOf(event)
-	if t.expected = t.shape.event(t.expected, max(n, 0)); !bytes.Equal(event, t.expected) {
+	t.expected = t.shape.event(t.expected, max(n, 0))
+	if !bytes.Equal(event, t.expected) {
 		return fmt.Errorf("subscriber %d got what nobody sent: %.60q", t.subscriber, event)
 	}
 	for len(t.seen) <= n/64 {

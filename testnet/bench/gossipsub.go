@@ -85,7 +85,8 @@ func startMeshes(ctx context.Context, s shape, topics int, deliver deliverFunc) 
 	outlets := make([]*pubsub.Topic, topics)
 	for t := range outlets {
 		name, mesh := strconv.Itoa(t), []gossiper{publisher}
-		if outlets[t], err = publisher.Join(name); err != nil {
+		outlets[t], err = publisher.Join(name)
+		if err != nil {
 			return nil, err
 		}
 		for i := t; i < s.subscribers; i += topics {

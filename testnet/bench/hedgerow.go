@@ -71,7 +71,8 @@ func startHedgerow(ctx context.Context, dir string, s shape, deliver deliverFunc
 	var n *node.Node
 	for i := range s.subscribers {
 		if i == 0 || !s.oneNode {
-			if n, err = net.add(ctx, typ); err != nil {
+			n, err = net.add(ctx, typ)
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -38,7 +38,8 @@ func idleGossipsub(ctx context.Context, _ string) (figures, error) {
 	return perMember(func(int) (err error) {
 		hosts := make([]gossiper, groupSize)
 		for i := range hosts {
-			if hosts[i], err = newGossiper(ctx); err != nil {
+			hosts[i], err = newGossiper(ctx)
+			if err != nil {
 				return err
 			}
 			if err := hosts[i].subscribe(ctx, "events", 32, func([]byte, error) {}); err != nil {
@@ -65,10 +66,12 @@ func idleHedgerow(ctx context.Context, dir string) (figures, error) {
 		net := networks[group]
 		nodes, subs := make([]*node.Node, groupSize), make([]*node.Subscription, groupSize)
 		for i := range nodes {
-			if nodes[i], err = net.add(ctx, "numbers"); err != nil {
+			nodes[i], err = net.add(ctx, "numbers")
+			if err != nil {
 				return err
 			}
-			if subs[i], err = nodes[i].Subscribe(ctx, "numbers", fmt.Sprintf("a = %d", i)); err != nil {
+			subs[i], err = nodes[i].Subscribe(ctx, "numbers", fmt.Sprintf("a = %d", i))
+			if err != nil {
 				return err
 			}
 		}

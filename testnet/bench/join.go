@@ -19,7 +19,8 @@ func joining(ctx context.Context, dir string) (figures, error) {
 	}
 	nodes := make([]*node.Node, 1+subscribers)
 	for i := range nodes {
-		if nodes[i], err = net.add(ctx, "numbers"); err != nil {
+		nodes[i], err = net.add(ctx, "numbers")
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -38,7 +38,8 @@ func startLoad(ctx context.Context, dir string, start starter, s shape, arrived 
 		l.tallies = append(l.tallies, &tally{shape: s, subscriber: i})
 	}
 	l.publishers, err = start(ctx, dir, s, func(subscriber int, event []byte, err error) {
-		if arrived(); err == nil {
+		arrived()
+		if err == nil {
 			err = l.tallies[subscriber].add(event)
 		}
 		if err != nil {

@@ -35,7 +35,8 @@ func TestAWrongDeliveryFailsTheTrial(t *testing.T) {
 		if err == nil {
 			err = l.run(l.publishers, 1024, func(sent int) bool { return sent < 256 })
 		}
-		if cancel(); (err == nil) != (want == "") || (err != nil && !strings.Contains(err.Error(), want)) {
+		cancel()
+		if (err == nil) != (want == "") || (err != nil && !strings.Contains(err.Error(), want)) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

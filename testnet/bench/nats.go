@@ -24,7 +24,8 @@ func startNATS(_ context.Context, _ string, s shape, deliver deliverFunc) ([]pub
 	if err != nil {
 		return nil, err
 	}
-	if broker.Start(); !broker.ReadyForConnections(time.Minute) {
+	broker.Start()
+	if !broker.ReadyForConnections(time.Minute) {
 		return nil, errors.New("the NATS server did not start")
 	}
 	for i := range s.subscribers {

@@ -100,7 +100,8 @@ func summarise(chosen []row, samples map[string][]figures) (all results) {
 			continue
 		}
 		one.Peer = medianOf(r.peer)
-		if one.Ratio = one.Ours / one.Peer; strings.HasSuffix(r.peer.trial, "-few") {
+		one.Ratio = one.Ours / one.Peer
+		if strings.HasSuffix(r.peer.trial, "-few") {
 			all.Tenfold = append(all.Tenfold, one)
 		} else {
 			all.Rows = append(all.Rows, one)

@@ -223,7 +223,8 @@ func statusesOf(ctx context.Context, members []*member) ([]api.Status, error) {
 	var group errgroup.Group
 	for i, m := range members {
 		group.Go(func() (err error) {
-			if statuses[i], err = m.Status(ctx); err != nil {
+			statuses[i], err = m.Status(ctx)
+			if err != nil {
 				return fmt.Errorf("asking %s for its status: %w", m.Name, err)
 			}
 			return nil

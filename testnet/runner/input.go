@@ -37,19 +37,22 @@ func readInput(c Config) (in inputs, err error) {
 	if err := c.validate(); err != nil {
 		return in, &ConfigError{err}
 	}
-	if in.schema, err = readSchema(c.SchemaFile); err != nil {
+	in.schema, err = readSchema(c.SchemaFile)
+	if err != nil {
 		return in, &ConfigError{err}
 	}
 	t := in.schema.Types[0]
 	if c.Type != "" {
-		if t, err = in.schema.Type(c.Type); err != nil {
+		t, err = in.schema.Type(c.Type)
+		if err != nil {
 			return in, &ConfigError{err}
 		}
 	}
 	var events [][]byte
 	switch {
 	case c.EventsFile != "":
-		if events, in.skipped, err = readEvents(c.EventsFile, t, c.Log); err != nil {
+		events, in.skipped, err = readEvents(c.EventsFile, t, c.Log)
+		if err != nil {
 			return in, err
 		}
 	case c.SchemaFile != "":
@@ -111,7 +114,8 @@ func readEvents(path string, t *schema.Type, log *slog.Logger) (events [][]byte,
 		if err != nil {
 			return nil, 0, fmt.Errorf("%s: %w", path, err)
 		}
-		if size += len(record.JSON); size > maxEventBytes {
+		size += len(record.JSON)
+		if size > maxEventBytes {
 			return nil, 0, fmt.Errorf("%s: line %d: a test network takes %d MiB of events; use the lines before this one",
 				path, record.Line, maxEventBytes>>20)
 		}

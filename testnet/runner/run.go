@@ -89,12 +89,14 @@ func Run(ctx context.Context, config Config) error {
 	}
 	r := &run{Config: config, inputs: in}
 	if r.Dir == "" {
-		if r.Dir, err = os.MkdirTemp("", "hedgerow-testnet-"); err != nil {
+		r.Dir, err = os.MkdirTemp("", "hedgerow-testnet-")
+		if err != nil {
 			return err
 		}
 		defer os.RemoveAll(r.Dir)
 	}
-	if r.Dir, err = filepath.Abs(r.Dir); err != nil {
+	r.Dir, err = filepath.Abs(r.Dir)
+	if err != nil {
 		return err
 	}
 	if err := r.startCluster(ctx); err != nil {

@@ -129,7 +129,8 @@ func (s *Service) othersFeeds() map[directory.Key]*directory.Record {
 func (s *Service) offerLost(srv *server) {
 	var offer []*directory.Record
 	for _, r := range srv.lost {
-		if offer = append(offer, r); len(offer) == maxOffer {
+		offer = append(offer, r)
+		if len(offer) == maxOffer {
 			break
 		}
 	}
@@ -235,7 +236,8 @@ func (s *Service) open(srv *server) (network.Stream, error) {
 	}
 	if !s.connected(id) {
 		var err error
-		if id, err = p2p.Dial(ctx, s.host, srv.addrs); err != nil {
+		id, err = p2p.Dial(ctx, s.host, srv.addrs)
+		if err != nil {
 			return nil, err
 		}
 		srv.mu.Lock()

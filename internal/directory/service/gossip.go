@@ -64,7 +64,8 @@ func (s *Service) joinGossip() error {
 	if err := router.RegisterTopicValidator(name, s.validate, pubsub.WithValidatorInline(true)); err != nil {
 		return err
 	}
-	if s.topic, err = router.Join(name); err != nil {
+	s.topic, err = router.Join(name)
+	if err != nil {
 		return err
 	}
 	_, err = s.topic.Relay() // the validator stores records, so nothing subscribes

@@ -89,7 +89,8 @@ func (j *Journal) remove(s *segment) {
 	j.mu.Lock()
 	j.segments = slices.DeleteFunc(j.segments, func(other *segment) bool { return other == s })
 	for id, h := range s.feeds {
-		if h.place(s, nil); len(h.runs) == 0 && len(h.evicted) == 0 {
+		h.place(s, nil)
+		if len(h.runs) == 0 && len(h.evicted) == 0 {
 			delete(j.feeds, id)
 		}
 	}

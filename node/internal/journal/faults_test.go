@@ -135,7 +135,8 @@ func TestAllThatWasAcknowledgedSurvivesAKill(t *testing.T) {
 			if _, err := fmt.Sscan(lines.Text(), &id, &last); err != nil {
 				t.Fatalf("the writer said %q", lines.Text())
 			}
-			if acknowledged[id] = last; count == round {
+			acknowledged[id] = last
+			if count == round {
 				check(t, child.Process.Kill())
 			}
 		}

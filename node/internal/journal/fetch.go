@@ -56,7 +56,8 @@ func (j *Journal) plan(r *reader) []run {
 	if r.Seq != 0 {
 		r.After, r.Since = r.Seq-1, time.Time{}
 	}
-	if r.recent = r.Since.IsZero(); !r.recent {
+	r.recent = r.Since.IsZero()
+	if !r.recent {
 		r.answer.Older = h.older(r.Since.UnixNano())
 	}
 	r.After = max(r.After, r.answer.Older)
@@ -161,7 +162,8 @@ func (r *reader) take(tx *bolt.Tx, s span, encoded []byte) error {
 		return r.readBody(tx, b)
 	}
 	for _, e := range b.Events {
-		if r.recent = r.recent || e.Time >= r.Since.UnixNano(); r.recent {
+		r.recent = r.recent || e.Time >= r.Since.UnixNano()
+		if r.recent {
 			break
 		}
 		r.answer.Older = e.Seq

@@ -163,7 +163,8 @@ func createFile(path string, growth int, fill func(*bolt.Tx) error) (*file, erro
 	if err != nil {
 		return nil, err
 	}
-	if f, err = openFile(path, os.O_RDWR); err == nil {
+	f, err = openFile(path, os.O_RDWR)
+	if err == nil {
 		f.db.AllocSize = growth
 	}
 	return f, err

@@ -192,7 +192,8 @@ func (j *Journal) readSummaries(tx *bolt.Tx) (summaries []summary, err error) {
 		if err := wire.Unmarshal(bytes.Clone(value[4+size:]), &header); err != nil {
 			return err
 		}
-		if s.feed, err = j.config.Verifier.Feed(&header, time.Time{}); err != nil {
+		s.feed, err = j.config.Verifier.Feed(&header, time.Time{})
+		if err != nil {
 			return err
 		}
 		summaries = append(summaries, s)

@@ -148,7 +148,8 @@ func (s *Store) SaveCursor(name string, c Cursor) error {
 func (s *Store) DeleteCursor(name string) (found bool, err error) {
 	err = s.db.Update(func(tx *bolt.Tx) error {
 		bucket := tx.Bucket(cursorsBucket)
-		if found = bucket != nil && bucket.Get([]byte(name)) != nil; !found {
+		found = bucket != nil && bucket.Get([]byte(name)) != nil
+		if !found {
 			return nil
 		}
 		return bucket.Delete([]byte(name))

@@ -30,7 +30,8 @@ func FuzzCursor(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if value, err = encodeCursor(*c); err != nil {
+		value, err = encodeCursor(*c)
+		if err != nil {
 			return // A time zone can move a time out of JSON's years.
 		}
 		again, err := decodeCursor(value)

@@ -75,7 +75,8 @@ func (s *Store) readIdentity(meta *bolt.Bucket, tpmPath string) (err error) {
 		if err := json.Unmarshal(record, s.sealed); err != nil {
 			return s.damaged(err)
 		}
-		if seed, err = s.sealed.Open(cmp.Or(tpmPath, s.sealed.Path)); err != nil {
+		seed, err = s.sealed.Open(cmp.Or(tpmPath, s.sealed.Path))
+		if err != nil {
 			return fmt.Errorf("the identity in %s is sealed, and %w; %s", filepath.Dir(s.path), err, remedy(err))
 		}
 	}

@@ -66,7 +66,8 @@ func TestSealingLeavesNoKeyInTheFolder(t *testing.T) {
 	check(t, s.Unseal())
 	check(t, s.Close())
 	chip.Stop()
-	if s = open(t, dir); !bytes.Equal(s.Identity().Seed(), seed) || s.Sealed() != nil {
+	s = open(t, dir)
+	if !bytes.Equal(s.Identity().Seed(), seed) || s.Sealed() != nil {
 		t.Error("unsealing lost the identity")
 	}
 }

@@ -55,7 +55,8 @@ func Seal(path string, pcrs Selection, secret []byte) (*Sealed, error) {
 	}
 	defer c.close()
 	s := &Sealed{Path: path, Parent: c.parent.Name.Buffer}
-	if s.PCRs, err = c.read(pcrs); err != nil {
+	s.PCRs, err = c.read(pcrs)
+	if err != nil {
 		return nil, err
 	}
 	policy, err := policyOf(s.PCRs)

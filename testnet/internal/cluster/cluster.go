@@ -97,7 +97,8 @@ func (c *Cluster) startKeyServer(ctx context.Context) (err error) {
 	if err := keyserver.Init(dir, keyserver.InitOptions{Schema: c.config.Schema, Epoch: c.config.Epoch}); err != nil {
 		return err
 	}
-	if c.Admin, err = keyserver.OpenAdmin(dir); err != nil {
+	c.Admin, err = keyserver.OpenAdmin(dir)
+	if err != nil {
 		return err
 	}
 	server, err := c.launchKeyServer(ctx, dir)
@@ -202,7 +203,8 @@ func (c *Cluster) Topology(ctx context.Context) (api.Topology, error) {
 	var group errgroup.Group
 	for i, n := range nodes {
 		group.Go(func() (err error) {
-			if views[i], err = n.Topology(ctx); err != nil {
+			views[i], err = n.Topology(ctx)
+			if err != nil {
 				return fmt.Errorf("asking %s for its seats: %w", n.Name, err)
 			}
 			return nil

@@ -63,7 +63,8 @@ func scrape(ctx context.Context, client *api.Client, names ...string) ([]float64
 	}
 	values := make([]float64, len(names))
 	for i, name := range names {
-		if values[i], err = strconv.ParseFloat(found[name], 64); err != nil {
+		values[i], err = strconv.ParseFloat(found[name], 64)
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 	}

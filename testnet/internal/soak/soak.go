@@ -139,7 +139,8 @@ func (r *run) drive(ctx context.Context) error {
 }
 
 func (r *run) populate(ctx context.Context) (err error) {
-	if r.relay, err = r.cluster.Add(ctx, "relay", keyserver.Grants{Relay: true}); err != nil {
+	r.relay, err = r.cluster.Add(ctx, "relay", keyserver.Grants{Relay: true})
+	if err != nil {
 		return err
 	}
 	r.report.watch("keyserver", r.cluster.KeyServer)

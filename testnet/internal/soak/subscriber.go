@@ -47,7 +47,8 @@ func (s *subscriber) enrol(ctx context.Context) (err error) {
 	if !s.grant.IsZero() {
 		grant += ": " + s.grant.String()
 	}
-	if s.node, err = s.add(ctx, s.role, keyserver.Grants{Subscribe: []string{grant}}); err != nil {
+	s.node, err = s.add(ctx, s.role, keyserver.Grants{Subscribe: []string{grant}})
+	if err != nil {
 		return err
 	}
 	return s.subscribe(ctx)
@@ -150,7 +151,8 @@ func (s *subscriber) suffer(ctx context.Context) (err error) {
 			return err
 		}
 		s.note(func(report *report) { report.kills++ })
-		if <-s.stream.ended; !s.durable {
+		<-s.stream.ended
+		if !s.durable {
 			s.close(owedUntil, time.Time{})
 		}
 		s.node = n
@@ -159,8 +161,11 @@ func (s *subscriber) suffer(ctx context.Context) (err error) {
 	var barred time.Time
 	if s.fate == replaced {
 		s.note(func(report *report) { report.kills++ })
-	} else if barred, err = s.revoke(ctx); err != nil {
-		return err
+	} else {
+		barred, err = s.revoke(ctx)
+		if err != nil {
+			return err
+		}
 	}
 	if err := s.cluster.Remove(s.node.Peer); err != nil {
 		return err

@@ -82,7 +82,8 @@ func (c *column) add(f records.Field, record int, random *rand.Rand) {
 		c.marks++
 		return
 	}
-	if c.values++; c.values == 1 {
+	c.values++
+	if c.values == 1 {
 		c.example = excerpt(f)
 	}
 	if strings.EqualFold(f.Text, "true") || strings.EqualFold(f.Text, "false") {

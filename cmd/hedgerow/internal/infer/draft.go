@@ -81,10 +81,12 @@ func (d *draft) chooseUses(ordered bool) {
 	}
 	routed, access, locks, hasNumber := 0, 0, 1, false
 	for _, a := range ranked {
-		if a.reason = a.unroutable(); a.reason != "" {
+		a.reason = a.unroutable()
+		if a.reason != "" {
 			continue
 		}
-		if routed++; routed > maxRouted {
+		routed++
+		if routed > maxRouted {
 			a.reason = fmt.Sprintf("Not routed, since %d others are.", maxRouted)
 			continue
 		}

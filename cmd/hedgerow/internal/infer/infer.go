@@ -70,7 +70,8 @@ func (s *Survey) Propose(typ string, only []string) (Proposal, error) {
 	names := name(columns)
 	if len(only) > 0 {
 		var err error
-		if columns, err = choose(columns, names, only); err != nil {
+		columns, err = choose(columns, names, only)
+		if err != nil {
 			return Proposal{}, err
 		}
 	}
