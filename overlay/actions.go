@@ -41,8 +41,8 @@ type Linked struct {
 // Unlinked ends a link that was Linked.
 type Unlinked struct{ End link.End }
 
-// Retire says that an upward link has a successor. Call Drop once it has
-// nothing left that the successor lacks.
+// Retire says that an upward link has been replaced by a newer one. The caller calls Drop once
+// the new link has delivered everything that the old one still had.
 type Retire struct{ End link.End }
 
 // Ready says whether a seat has a complete path to the publishers.
@@ -54,8 +54,8 @@ type Ready struct {
 // Left says that a seat is gone, after Leave.
 type Left struct{ Seat link.Seat }
 
-// Silent names a peer that stopped answering. Its links are already gone; its
-// connection is not to be trusted either.
+// Silent names a peer that has stopped answering. The overlay has already ended its links, and
+// the caller should end the connection, which may be dead.
 type Silent struct{ Peer peer.ID }
 
 func (Send) action()     {}

@@ -11,17 +11,17 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// retireTimeout is how long a link outlives the start of its successor.
+// retireTimeout is how long an old link may go on after the link that replaces it is ready.
 const retireTimeout = 4 * time.Second
 
-// unfedTimeout is how long a parent may take to reach the publishers. It allows
-// for a burst of joins and a dial that fails.
+// unfedTimeout is how long a new parent may take to get a complete path to the publishers
+// before its child leaves it. It allows for a burst of joins and a dial that fails.
 const unfedTimeout = 20 * time.Second
 
 // maxParents bounds a seat's links to its parent and its former parents.
 const maxParents = 8
 
-// An uplink feeds a seat.
+// An uplink is a link by which a seat gets events, from a parent or from a publisher.
 type uplink struct {
 	seat      *seat
 	end       link.End
@@ -29,30 +29,33 @@ type uplink struct {
 	// fed is set once the other end has a complete path to the publishers.
 	fed   bool
 	since time.Time
-	// retireBy is set once the link has a successor.
+	// retireBy is when the link ends. It is zero until a newer link replaces this one.
 	retireBy time.Time
 }
 
-// A child is a seat below this one, from the offer on.
+// A child is a seat below one of this peer's. It exists from the moment that it is offered the
+// place, and is attached once it accepts.
 type child struct {
 	opened
 	seat *seat
 	id   uint64
 	end  link.End
 	leaf bool
-	// load is the size of its subtree, with the requests passed to it since.
+	// load is the size of its subtree as it last reported it, plus the requests that have been
+	// passed to it since.
 	load     int
 	attached bool
 	offered  time.Time
 	// offer is sent again until it is answered.
 	offer Send
-	// beats counts the heartbeats since its partners last changed.
+	// beats counts the heartbeats sent to it since the seat's path last changed.
 	beats int
-	// unasked is set if the offer answers a root's record, which outlives its seat.
-	unasked bool
-	// successor has been offered its place, in a swap.
+	// unsolicited is set if the offer answers a root's record in the directory. A record can
+	// outlive its seat, so there may be nobody to accept.
+	unsolicited bool
+	// successor is the newcomer that has been offered this child's place in a swap.
 	successor *child
-	// goneBy lies ahead while the child is expected to move or leave.
+	// goneBy is in the future while the child says that it is about to move or leave.
 	goneBy time.Time
 }
 
@@ -61,6 +64,7 @@ func (c *child) sameAs(r opened) bool {
 	return (c.equal && r.equal) || (r.finer() && c.epoch == r.epoch && c.class == r.class)
 }
 
+// stays reports whether a child is expected to keep its place.
 func (o *Overlay) stays(c *child) bool { return o.due(c.goneBy) && !o.replaced(c) }
 
 func (o *Overlay) replaced(c *child) bool {
@@ -89,8 +93,10 @@ func (o *Overlay) onOffer(end link.End, s *seat, offer *wire.Offer) {
 	o.sendOn(end, detachFrame())
 }
 
+// wantsParent reports whether an offer answers one of the seat's requests, proves that its
+// sender opened that request, and leads to a place that the seat can take.
 func (o *Overlay) wantsParent(s *seat, end link.End, offer *wire.Offer) bool {
-	a, path := s.askByID(offer.GetRequest()), offer.GetPath()
+	a, path := s.requestByID(offer.GetRequest()), offer.GetPath()
 	switch {
 	case a == nil:
 		return false
@@ -111,13 +117,14 @@ func usablePath(s *seat, path []uint64) bool {
 
 func (o *Overlay) acceptParent(s *seat, end link.End, path []uint64) {
 	swap := s.swap
-	s.partners = slices.DeleteFunc(s.partners, func(p partner) bool { return p.seat == path[len(path)-1] })
+	s.recoveryPeers = slices.DeleteFunc(s.recoveryPeers, func(p recoveryPeer) bool { return p.seat == path[len(path)-1] })
 	// With its requests forgotten, the seat declines every later offer.
-	s.asks, s.search, s.swap = nil, nil, nil
+	s.outstanding, s.search, s.swap = nil, nil, nil
 	parents := slices.DeleteFunc(slices.Clone(s.uplinks), func(up *uplink) bool { return up.publisher })
 	s.parent = o.addUplink(s, end, false)
 	if len(parents) >= maxParents {
-		// Links pile up only while the newer ones bring nothing.
+		// Former parents pile up only while the newer ones deliver nothing, so the latest of
+		// them is the one to give up.
 		o.Drops.Add(drops.OverLimit)
 		o.detach(parents[len(parents)-1].end)
 	}
@@ -157,12 +164,13 @@ func (o *Overlay) onAttach(end link.End) {
 		// The path may have changed since the offer.
 		o.beatDown(c)
 	case root != nil && !root.attached:
-		// A lost link is offered again at once, and each costs a FeedOpen per feed.
+		// A publisher offers a lost link again at once, and each new link costs it a FeedOpen
+		// for every feed. The rate limit keeps a root from repeating that at will.
 		if !o.allow(end.Peer) {
 			return
 		}
 		root.attached, root.failures = true, 0
-		o.linked(Linked{End: end, Type: root.source.typ})
+		o.linked(Linked{End: end, Type: root.publication.typ})
 	case c != nil || root != nil:
 		o.Drops.Add(drops.Replayed)
 	default:
@@ -180,12 +188,13 @@ func (o *Overlay) Fed(end link.End) {
 	if up.publisher {
 		o.stopAwaiting(up.seat, end.Peer)
 	}
-	o.settle(up.seat)
+	o.checkReady(up.seat)
 }
 
-// settle makes a seat ready once its parent, or as a root every publisher,
-// feeds it. Only then does it let go of what fed it before.
-func (o *Overlay) settle(s *seat) {
+// checkReady makes a seat ready once its parent has a complete path to the publishers or, if
+// it is a root, once every publisher has linked to it. Only then does it retire its earlier
+// uplinks, so that no event is missed in between.
+func (o *Overlay) checkReady(s *seat) {
 	isChild := s.parent != nil && s.parent.fed
 	isRoot := s.parent == nil && s.root != nil && s.root.recorded && len(s.root.awaited) == 0
 	if !isChild && !isRoot {
@@ -203,7 +212,8 @@ func (o *Overlay) settle(s *seat) {
 	o.setReady(s, true)
 }
 
-// Drop ends a link that is spent or broken, if it still stands.
+// Drop ends a link that is no longer needed or is broken. It does nothing if the link has
+// already ended.
 func (o *Overlay) Drop(end link.End) {
 	if o.uplinks[end] != nil || o.children[end] != nil || o.rootLinks[end] != nil {
 		o.detach(end)
@@ -216,7 +226,7 @@ func (o *Overlay) detach(end link.End) {
 	o.lose(end)
 }
 
-// lose forgets a link or an offer, and mends what hung on it.
+// lose forgets a link or an offer, and repairs the tree where it depended on that link.
 func (o *Overlay) lose(end link.End) {
 	if root := o.rootLinks[end]; root != nil {
 		o.loseRoot(root)
@@ -262,21 +272,21 @@ func (o *Overlay) loseUplink(up *uplink) {
 	}
 }
 
-// move gives up a seat's parent. The link, if it still stands, feeds the seat
-// until it has a successor.
+// move gives up a seat's parent and looks for another. If the link to the parent still works,
+// it goes on delivering events until a new link replaces it.
 func (o *Overlay) move(s *seat) {
 	o.Rejoins++
-	s.meet([]partner{{peer: s.parent.end.Peer, seat: s.path[len(s.path)-2], contact: o.ContactOf(s.parent.end.Peer), depth: len(s.path) - 1}})
+	s.addRecoveryPeers([]recoveryPeer{{peer: s.parent.end.Peer, seat: s.path[len(s.path)-2], contact: o.ContactOf(s.parent.end.Peer), depth: len(s.path) - 1}})
 	s.parent = nil
 	o.setPath(s, nil)
 	if s.root != nil && s.root.recorded {
-		s.root.ask = o.newAsk(s)
+		s.root.own = o.newRequest(s)
 		o.announce(s, false)
-		o.settle(s)
+		o.checkReady(s)
 		return
 	}
 	o.withdraw(s)
-	o.startSearch(s, orphanDamping)
+	o.startSearch(s, orphanBackoff)
 }
 
 // setPath puts a seat below a path, and tells its children at once.

@@ -13,8 +13,8 @@ import (
 
 // offerPlace has a peer that can open m's requests offer it a place.
 func (m *member) offerPlace(end link.End, path ...uint64) {
-	ask := m.newAsk(m.seat)
-	offer := &wire.Offer{Request: ask.request.GetId(), Proof: join.Prove(ask.secret, end.Peer, end.ID), Path: path}
+	own := m.newRequest(m.seat)
+	offer := &wire.Offer{Request: own.request.GetId(), Proof: join.Prove(own.secret, end.Peer, end.ID), Path: path}
 	m.Receive(end.Peer, offerFor(m.seat, end, offer))
 }
 
@@ -105,7 +105,7 @@ func TestAnOrphanThatOutrunsItsLeavingParentGetsItsPlace(t *testing.T) {
 	w := newWorld(t, 1)
 	root, parent, child := w.join("root", "0"), w.join("parent", "00"), w.join("child", "00")
 	w.wantParent(child, parent)
-	probe := probeFor(root.seat, child.newAsk(child.seat).request)
+	probe := probeFor(root.seat, child.newRequest(child.seat).request)
 	parent.Leave(parent.seat.id)
 	root.Receive(child.Self, probe)
 	// The child does not hear of the leaving, so only this request can place it.
@@ -124,7 +124,7 @@ func TestChildrenThatSayTheyAreLeavingDoNotPileUp(t *testing.T) {
 	keys := w.keys(other.Self, "0")
 	for range 4 * maxChildren {
 		s := other.seatByID[other.Join(testTree, keys)]
-		root.Receive(other.Self, probeFor(root.seat, s.search.ask.request))
+		root.Receive(other.Self, probeFor(root.seat, s.search.own.request))
 		end := root.seat.children[len(root.seat.children)-1].end
 		root.Receive(other.Self, attachAt(end))
 		root.Receive(other.Self, arriving(end, heartbeatFrame(&wire.Heartbeat{Leaving: true})))
@@ -187,7 +187,7 @@ func TestARootThatKeepsRelinkingIsLimited(t *testing.T) {
 	publisher := w.add("publisher")
 	publisher.Publish(testTree.Type)
 	publisher.Receive("other", solicitFor(1))
-	root, links := publisher.sources[0].roots[0], 0
+	root, links := publisher.publications[0].roots[0], 0
 	for range 2 * requestBurst {
 		publisher.Receive("other", attachAt(root.end))
 		if root.attached {

@@ -59,23 +59,24 @@ func (o *Overlay) Tick() {
 		if beat {
 			o.beat(s)
 			o.expireLinks(s)
-			o.expireAsks(s)
+			o.expireRequests(s)
 			o.tickRoot(s)
 		}
 		o.tickSearch(s)
 		o.finishLeaving(s)
 	}
-	for _, src := range o.sources {
+	for _, pub := range o.publications {
 		if beat {
-			o.tickSource(src)
+			o.tickPublication(pub)
 		} else {
-			o.hurrySource(src)
+			o.repeatFirstOffers(pub)
 		}
 	}
 }
 
 func (o *Overlay) dropSilent() {
-	// A late tick means that this process is starved, and may be the deaf one.
+	// A late tick means that this process is short of CPU, and may not have read what its
+	// neighbours sent. Little of that time is counted as their silence.
 	elapsed := o.now.Sub(o.lastTick)
 	if elapsed > 2*TickInterval {
 		elapsed = TickInterval / 4
@@ -105,12 +106,12 @@ func (o *Overlay) PeerDown(id peer.ID) {
 		for _, up := range s.uplinks {
 			ends = append(ends, up.end)
 		}
-		s.partners = slices.DeleteFunc(s.partners, func(p partner) bool { return p.peer == id })
+		s.recoveryPeers = slices.DeleteFunc(s.recoveryPeers, func(p recoveryPeer) bool { return p.peer == id })
 		o.stopAwaiting(s, id)
-		o.endProbes(s, func(p *probing) bool { return p.peer == id })
+		o.endProbes(s, func(p *pendingProbe) bool { return p.peer == id })
 	}
-	for _, src := range o.sources {
-		for _, root := range src.roots {
+	for _, pub := range o.publications {
+		for _, root := range pub.roots {
 			ends = append(ends, root.end)
 		}
 	}
@@ -121,6 +122,7 @@ func (o *Overlay) PeerDown(id peer.ID) {
 	}
 }
 
+// expireLinks repeats a seat's unanswered offers, and ends the links whose time is up.
 func (o *Overlay) expireLinks(s *seat) {
 	var ends []link.End
 	for _, c := range s.children {
@@ -143,15 +145,15 @@ func (o *Overlay) expireLinks(s *seat) {
 	}
 }
 
-// beat goes up first, so that a leaving seat's parent has made room by the
-// time that its children ask for a place.
+// beat sends a seat's heartbeats. Those to its parents go first, so that the parent of a
+// leaving seat has made room by the time that the seat's children ask it for a place.
 func (o *Overlay) beat(s *seat) {
 	size := 1
 	for _, c := range s.children {
 		size += c.load
 	}
 	for _, up := range s.uplinks {
-		o.sendOn(up.end, heartbeatFrame(&wire.Heartbeat{Size: uint32(size), Leaving: s.shedding() || up != s.parent}))
+		o.sendOn(up.end, heartbeatFrame(&wire.Heartbeat{Size: uint32(size), Leaving: s.evictsChildren() || up != s.parent}))
 	}
 	if s.renewals > 0 && s.parent != nil {
 		s.renewals--
@@ -166,7 +168,7 @@ func (o *Overlay) beatDown(c *child) {
 	// A child that its successor failed to adopt has to find a place itself.
 	displaced := o.replaced(c) && c.successor.attached && o.due(c.successor.offered.Add(roundTimeout))
 	if c.attached {
-		o.sendOn(c.end, heartbeatFrame(&wire.Heartbeat{Path: c.seat.path, Leaving: c.seat.shedding() || displaced, Partners: o.introduce(c)}))
+		o.sendOn(c.end, heartbeatFrame(&wire.Heartbeat{Path: c.seat.path, Leaving: c.seat.evictsChildren() || displaced, Partners: o.introduce(c)}))
 	}
 }
 

@@ -61,13 +61,13 @@ type Overlay struct {
 	// private is set while this peer cannot be dialled.
 	private bool
 
-	seats     []*seat
-	seatByID  map[link.Seat]*seat
-	sources   []*source
-	uplinks   map[link.End]*uplink
-	children  map[link.End]*child
-	rootLinks map[link.End]*rootLink
-	rootSlots map[uint32]bool
+	seats        []*seat
+	seatByID     map[link.Seat]*seat
+	publications []*publication
+	uplinks      map[link.End]*uplink
+	children     map[link.End]*child
+	rootLinks    map[link.End]*rootLink
+	rootSlots    map[uint32]bool
 
 	// neighbours has an entry for each peer at the end of an attached link.
 	neighbours map[peer.ID]*neighbour
@@ -75,7 +75,7 @@ type Overlay struct {
 	nextBeat   time.Time
 	lastTick   time.Time
 
-	blindRefusals *rate.Limiter
+	unopenedRefusals *rate.Limiter
 
 	actions []Action
 }
@@ -97,7 +97,7 @@ func New(config Config, now time.Time) *Overlay {
 		neighbours: map[peer.ID]*neighbour{},
 		limiters:   map[peer.ID]*rate.Limiter{},
 
-		blindRefusals: rate.NewLimiter(blindRefusalsPerSecond, blindRefusalBurst),
+		unopenedRefusals: rate.NewLimiter(unopenedRefusalsPerSecond, unopenedRefusalBurst),
 	}
 }
 

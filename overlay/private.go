@@ -8,16 +8,16 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// SetPrivate tells whether this peer cannot be dialled. Its seats then sink below
-// the equal seats of peers that can, and get children only where none of those
-// will do.
+// SetPrivate tells whether this peer cannot be dialled. If so, its seats move below those of
+// peers that have the same credential and can be dialled, and they are given children only
+// when no such seat can take them.
 func (o *Overlay) SetPrivate(private bool) {
 	if private == o.private {
 		return
 	}
 	o.private = private
 	for _, s := range o.seats {
-		o.restate(s)
+		o.resendRequest(s)
 		if s.parent == nil && s.root != nil && s.root.recorded {
 			o.adoptRoots(s)
 		}
@@ -38,7 +38,8 @@ func (o *Overlay) PublisherAnnounced(typ string, publisher peer.ID, contact []by
 	}
 }
 
-// bestReachableChild is bestChild, but picks a private one only for want of another.
+// bestReachableChild is like bestChild, but picks a child that cannot be dialled only if no
+// other will do.
 func bestReachableChild(children []*child, r opened) *child {
 	best := bestChild(children, r)
 	if best != nil && best.private {
@@ -49,8 +50,9 @@ func bestReachableChild(children []*child, r opened) *child {
 	return best
 }
 
-// displaces reports whether a newcomer should take a child's place instead of
-// going below it. The child is then told to move, and finds the newcomer.
+// displaces reports whether a newcomer should take a child's place instead of going below it,
+// because the newcomer can be dialled and the child cannot. The child is then told to move,
+// and its search finds the newcomer.
 func (o *Overlay) displaces(r opened, request *wire.Request, c *child) bool {
 	return c.private && !r.private && c.sameAs(r) && !request.GetLeaf() && !request.GetApart() && o.replaceable(c.seat, c.id) != nil
 }

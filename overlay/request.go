@@ -14,25 +14,27 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// What one peer may ask of another. The burst lets it place all its seats at
+// These limit the requests that one peer may make. The burst lets it place all its seats at
 // once, and lets a parent pass on its share of a burst of joins.
 const (
 	requestsPerSecond = 256
 	requestBurst      = 4096
 )
 
-// Any member can have a request passed up, with addresses of its choosing. One
-// that no seat has opened is worth few dials: unanswered, a newcomer waits a second.
+// These limit the refusals of requests that no seat has opened. A refusal is sent to the
+// addresses in the request, and any member can have a request passed up with addresses of its
+// choosing, so without a limit it could make this peer dial anyone. A newcomer that gets no
+// refusal loses only a second.
 const (
-	blindRefusalsPerSecond = 1
-	blindRefusalBurst      = 64
+	unopenedRefusalsPerSecond = 1
+	unopenedRefusalBurst      = 64
 )
 
-// maxRequestBytes bounds what seats pass on for others, who would else fill
-// the queues between honest peers.
+// maxRequestBytes bounds a request that seats pass on. Without it one member could fill the
+// queues between honest peers.
 const maxRequestBytes = 32 << 10
 
-// allow charges a peer for one request.
+// allow counts one request against a peer's rate limit, and reports whether it is within it.
 func (o *Overlay) allow(from peer.ID) bool {
 	limiter := o.limiters[from]
 	if limiter == nil {
@@ -46,8 +48,9 @@ func (o *Overlay) allow(from peer.ID) bool {
 	return true
 }
 
-// onProbe finds the seat that a request is for: the target, or the one at this
-// end of the link that it came by.
+// onProbe handles a connection request. If it came straight from its author, it is for the
+// seat s that the frame names. If it came over a link, it is for the seat at this end of that
+// link.
 func (o *Overlay) onProbe(end link.End, s *seat, probe *wire.Probe) {
 	if !o.allow(end.Peer) {
 		return
@@ -72,18 +75,20 @@ func (o *Overlay) onProbe(end link.End, s *seat, probe *wire.Probe) {
 	case up != nil && !up.publisher:
 		s = nil
 	default:
-		// Nobody vouches for the author, so an answer could go to any address.
+		// The request came over no link of ours, so nothing shows that its author is real, and
+		// an answer could go to any address.
 		o.Drops.Add(drops.Stray)
 		return
 	}
-	// The parent had yet to hear that this seat is leaving, and now has its room.
+	// The parent sent the request before it heard that this seat is leaving. It now has room
+	// in this seat's place, so the request goes back to it.
 	if up != nil && s != nil && s.leaving() && probe.GetHops() < maxHops {
 		o.pass(up.end, probe, probe.GetBranches())
 		return
 	}
 	refuse := o.refuse
 	if down != nil {
-		refuse = o.refuseBlindly
+		refuse = o.refuseUnopened
 	}
 	if s == nil || !s.placed() || probe.GetHops() >= maxHops || slices.Contains(s.path, request.GetSeat()) {
 		refuse(probe)
@@ -114,16 +119,16 @@ func (o *Overlay) place(s *seat, r opened, probe *wire.Probe) {
 		return
 	}
 	if o.hasRoom(s, r, request) {
-		o.offer(s, r, request).unasked = probe.GetEntry() == 0
+		o.offer(s, r, request).unsolicited = probe.GetEntry() == 0
 		return
 	}
 	candidates := slices.DeleteFunc(slices.Clone(s.children), func(c *child) bool {
-		return c.leaf || !o.stays(c) || (c.unasked && !c.attached)
+		return c.leaf || !o.stays(c) || (c.unsolicited && !c.attached)
 	})
 	switch next := bestReachableChild(candidates, r); {
 	case next != nil && o.displaces(r, request, next):
 		next.successor = o.offer(s, r, request)
-		next.successor.unasked = probe.GetEntry() == 0
+		next.successor.unsolicited = probe.GetEntry() == 0
 	case next != nil:
 		next.load++
 		o.pass(next.end, probe, probe.GetBranches())
@@ -134,7 +139,8 @@ func (o *Overlay) place(s *seat, r opened, probe *wire.Probe) {
 			o.pass(c.end, probe, uint32(len(candidates)))
 		}
 	default:
-		// A request spreads only once, or it would reach a whole subtree.
+		// A request is copied to several children only once on its way, or it could reach
+		// every seat of a subtree.
 		next = lightest(candidates)
 		next.load++
 		o.pass(next.end, probe, probe.GetBranches())
@@ -157,7 +163,8 @@ func bestChild(children []*child, r opened) *child {
 	case len(own) == 0:
 		return nil
 	case r.finer():
-		// Equal newcomers take the same way, and so meet in one subtree.
+		// Newcomers with the same credential are sent the same way, so that they meet in one
+		// subtree.
 		return own[binary.BigEndian.Uint64(r.class[:])%uint64(len(own))]
 	default:
 		return lightest(own)
@@ -168,14 +175,15 @@ func lightest(children []*child) *child {
 	return slices.MinFunc(children, func(a, b *child) int { return a.load - b.load })
 }
 
-// hasRoom allows Degree children that cost as much as the seat itself, and one
-// for each finer credential. A child that hides its credential is sent all
-// that the seat gets, so it counts among the first.
+// hasRoom reports whether a seat can take a newcomer as its child. It takes Degree children
+// that are sent all that the seat itself gets, and one child for each finer credential. A
+// child that hides its credential is sent everything, so it counts toward Degree.
 func (o *Overlay) hasRoom(s *seat, r opened, request *wire.Request) bool {
 	if len(s.path) >= maxPath || (request.GetApart() && o.hasChildOf(s.tree, peer.ID(request.GetPeer()))) {
 		return false
 	}
-	// Children that say they are leaving, or change credential, are no rivals.
+	// The count below leaves out children that say that they are leaving or that change their
+	// credential, so the total needs a limit of its own.
 	if len(s.children) >= 2*o.childLimit()+o.Degree {
 		return false
 	}
@@ -252,10 +260,12 @@ func (o *Overlay) pass(end link.End, probe *wire.Probe, branches uint32) {
 	}))
 }
 
+// proposeSwap sends a seat's own request to a newcomer whose request it could not open. If the
+// newcomer can open it, the newcomer takes the seat's place and adopts it.
 func (o *Overlay) proposeSwap(s *seat, probe *wire.Probe) {
 	o.sendToAuthor(probe.GetRequest(), &wire.Frame{Body: &wire.Frame_Swap{Swap: &wire.Swap{
 		Refusal:       refusalOf(probe),
-		Request:       o.newAsk(s).request,
+		Request:       o.newRequest(s).request,
 		ParentPeer:    []byte(s.parent.end.Peer),
 		ParentSeat:    s.path[len(s.path)-2],
 		ParentContact: o.ContactOf(s.parent.end.Peer),
@@ -268,9 +278,9 @@ func (o *Overlay) refuse(probe *wire.Probe) {
 	}
 }
 
-// refuseBlindly refuses a request that came up, and has not been opened.
-func (o *Overlay) refuseBlindly(probe *wire.Probe) {
-	if probe.GetEntry() != 0 && !o.blindRefusals.AllowN(o.now, 1) {
+// refuseUnopened refuses a request that came up from a child and that no seat has opened.
+func (o *Overlay) refuseUnopened(probe *wire.Probe) {
+	if probe.GetEntry() != 0 && !o.unopenedRefusals.AllowN(o.now, 1) {
 		o.Drops.Add(drops.RateLimited)
 		return
 	}

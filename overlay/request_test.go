@@ -53,7 +53,7 @@ func TestASeatPassesUpWhatItCannotOpen(t *testing.T) {
 	root, inner := w.join("root", "0"), w.join("inner", "00")
 	newcomer := w.search("newcomer", "01")
 	newcomer.Drain()
-	inner.Receive(newcomer.Self, probeFor(inner.seat, newcomer.seat.search.ask.request))
+	inner.Receive(newcomer.Self, probeFor(inner.seat, newcomer.seat.search.own.request))
 	w.settle()
 	w.wantParent(newcomer, root)
 	if !w.passed(inner, root, newcomer) {
@@ -104,7 +104,7 @@ func TestFewRequestsThatNobodyOpensMakeASeatDial(t *testing.T) {
 		root, inner := w.join("root", "0"), w.join("inner", "00")
 		dials := func() int {
 			w.sent = nil
-			for range 2 * blindRefusalBurst {
+			for range 2 * unopenedRefusalBurst {
 				frame := probeFor(inner.seat, &wire.Request{Peer: []byte("member"), Contact: []byte("anywhere")})
 				frame.GetProbe().Hops = hops
 				inner.Receive("member", frame)
@@ -112,13 +112,13 @@ func TestFewRequestsThatNobodyOpensMakeASeatDial(t *testing.T) {
 			w.settle()
 			return len(slices.DeleteFunc(w.sent, func(l letter) bool { return l.To != "member" }))
 		}
-		if got := dials(); got != blindRefusalBurst {
-			t.Errorf("%d dials, want %d", got, blindRefusalBurst)
+		if got := dials(); got != unopenedRefusalBurst {
+			t.Errorf("%d dials, want %d", got, unopenedRefusalBurst)
 		}
-		w.wantDrops(root, drops.RateLimited, blindRefusalBurst)
+		w.wantDrops(root, drops.RateLimited, unopenedRefusalBurst)
 		w.pass(time.Second)
-		if got := dials(); got != blindRefusalsPerSecond {
-			t.Errorf("%d dials a second later, want %d", got, blindRefusalsPerSecond)
+		if got := dials(); got != unopenedRefusalsPerSecond {
+			t.Errorf("%d dials a second later, want %d", got, unopenedRefusalsPerSecond)
 		}
 	}
 }
@@ -138,15 +138,15 @@ func TestAnOfferWithAWrongProofIsDeclined(t *testing.T) {
 	w := newWorld(t, 1)
 	root := w.join("root", "0")
 	m := w.search("newcomer", "01")
-	ask, end := m.seat.search.ask, link.End{Peer: "liar", ID: 7, Up: true}
+	own, end := m.seat.search.own, link.End{Peer: "liar", ID: 7, Up: true}
 	proofs := [][]byte{
 		nil,
 		join.Prove(join.Secret{}, end.Peer, end.ID),
-		join.Prove(ask.secret, root.Self, end.ID),
-		join.Prove(ask.secret, end.Peer, end.ID+2),
+		join.Prove(own.secret, root.Self, end.ID),
+		join.Prove(own.secret, end.Peer, end.ID+2),
 	}
 	for _, proof := range proofs {
-		m.Receive(end.Peer, offerFor(m.seat, end, &wire.Offer{Request: ask.request.GetId(), Proof: proof, Path: []uint64{9}}))
+		m.Receive(end.Peer, offerFor(m.seat, end, &wire.Offer{Request: own.request.GetId(), Proof: proof, Path: []uint64{9}}))
 	}
 	w.settle()
 	w.wantDrops(m, drops.Forged, len(proofs))

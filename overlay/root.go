@@ -11,23 +11,26 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// A rootClaim is a seat's record in the directory, from when it is sent.
+// A rootClaim is a seat's announcement of itself as a root. It exists from when it is sent to
+// the directory, and is recorded once the directory has accepted it.
 type rootClaim struct {
 	slot uint32
-	ask  *ask
+	own  *ownRequest
 	// children is the count last announced.
 	children int
 	recorded bool
 	// awaited are the publishers that must feed the seat before it is ready.
 	awaited  map[peer.ID]bool
 	deadline time.Time
-	// again is when to answer the other roots' records once more, after a pause.
-	again time.Time
-	pause time.Duration
+	// retryAt is when to make offers to the other roots once more, and pause is the wait
+	// before the attempt after that.
+	retryAt time.Time
+	pause   time.Duration
 }
 
-// While a root that this one contains stays on record, it is answered again and
-// again, so that their trees merge once a partition heals.
+// As long as the directory lists a root whose credential this root's contains, this root goes
+// on offering it a place, so that the two trees merge once a partition heals. The pause
+// between offers doubles from the first of these to the last.
 const (
 	firstPause = time.Second
 	lastPause  = 16 * time.Second
@@ -39,8 +42,9 @@ func (o *Overlay) claimRoot(s *seat, tentative bool) {
 		slot++
 	}
 	o.rootSlots[slot] = true
-	s.root = &rootClaim{slot: slot, ask: o.newAsk(s), pause: firstPause}
-	// A publisher does not offer again while its old link stands.
+	s.root = &rootClaim{slot: slot, own: o.newRequest(s), pause: firstPause}
+	// A publisher makes no new offer while it has a link to this seat, so the links from an
+	// earlier time as a root must end.
 	for _, up := range slices.Clone(s.uplinks) {
 		if up.publisher {
 			o.detach(up.end)
@@ -51,7 +55,7 @@ func (o *Overlay) claimRoot(s *seat, tentative bool) {
 
 func (o *Overlay) announce(s *seat, tentative bool) {
 	s.root.children = len(s.children)
-	record := &wire.RootRecord{Slot: s.root.slot, Request: s.root.ask.request, Children: uint32(s.root.children)}
+	record := &wire.RootRecord{Slot: s.root.slot, Request: s.root.own.request, Children: uint32(s.root.children)}
 	o.emit(Announce{Record: record, Tentative: tentative})
 }
 
@@ -67,12 +71,12 @@ func (o *Overlay) dropClaim(s *seat) {
 	s.root = nil
 }
 
-// Announced reports the directory's answer to an Announce. By then the
-// directory must hold all that the answer brought: a publisher is put on record
-// in the same way, so of a new root and a new publisher one sees the other.
+// Announced reports the directory's answer to an Announce. The Directory must already list
+// every record that came with that answer. A publisher announces itself in the same way, so if
+// a root and a publisher appear at the same time, at least one of them sees the other.
 func (o *Overlay) Announced(record *wire.RootRecord, contested bool) {
 	s := o.seatByID[link.Seat(record.GetRequest().GetSeat())]
-	if s == nil || s.root == nil || s.root.recorded || s.root.ask.request != record.GetRequest() {
+	if s == nil || s.root == nil || s.root.recorded || s.root.own.request != record.GetRequest() {
 		return
 	}
 	if contested {
@@ -93,7 +97,7 @@ func (o *Overlay) Announced(record *wire.RootRecord, contested bool) {
 			s.root.awaited[publisher] = true
 		}
 	}
-	o.settle(s)
+	o.checkReady(s)
 	o.adoptRoots(s)
 }
 
@@ -105,7 +109,7 @@ func (o *Overlay) solicit(s *seat, publisher peer.ID, contact []byte) {
 func (o *Overlay) stopAwaiting(s *seat, publisher peer.ID) {
 	if s.root != nil && s.root.awaited[publisher] {
 		delete(s.root.awaited, publisher)
-		o.settle(s)
+		o.checkReady(s)
 	}
 }
 
@@ -115,16 +119,17 @@ func (o *Overlay) tickRoot(s *seat) {
 	}
 	if len(s.root.awaited) > 0 && o.due(s.root.deadline) {
 		clear(s.root.awaited)
-		o.settle(s)
+		o.checkReady(s)
 	}
-	if claim := s.root; !claim.again.IsZero() && o.due(claim.again) {
-		claim.again, claim.pause = time.Time{}, min(2*claim.pause, lastPause)
+	if claim := s.root; !claim.retryAt.IsZero() && o.due(claim.retryAt) {
+		claim.retryAt, claim.pause = time.Time{}, min(2*claim.pause, lastPause)
 		o.adoptRoots(s)
-		if claim.again.IsZero() {
+		if claim.retryAt.IsZero() {
 			claim.pause = firstPause
 		}
 	}
-	// Announcing only when the count doubles keeps a growing root quiet.
+	// The root announces itself again only when its children have doubled, so that a growing
+	// root does not flood the directory.
 	if n := len(s.children); n > manyChildren && (s.root.children <= manyChildren || n >= 2*s.root.children) {
 		o.announce(s, false)
 	}
@@ -137,12 +142,12 @@ func (o *Overlay) RootAnnounced(root *Root) {
 			o.adopt(s, root)
 		}
 	}
-	if src := o.source(root.Request.GetType()); src != nil {
-		o.feedRoot(src, root)
+	if pub := o.publication(root.Request.GetType()); pub != nil {
+		o.linkToAnnounced(pub, root)
 	}
 }
 
-// adoptRoots lets a newly placed seat answer the records that came before it.
+// adoptRoots offers a place to each announced root whose credential a seat's contains.
 func (o *Overlay) adoptRoots(s *seat) {
 	for root := range o.Directory.Roots(s.tree) {
 		o.adopt(s, root)
@@ -160,16 +165,17 @@ func (o *Overlay) adopt(s *seat, root *Root) {
 	if !ok || (r.equal && (s.parent != nil || !o.outranks(s, root))) {
 		return
 	}
-	if s.parent == nil && s.root.again.IsZero() {
-		s.root.again = o.after(s.root.pause)
+	if s.parent == nil && s.root.retryAt.IsZero() {
+		s.root.retryAt = o.after(s.root.pause)
 	}
 	if !s.hasChild(id) {
 		o.place(s, r, &wire.Probe{Request: root.Request})
 	}
 }
 
-// yieldsTo reports whether a root may move into the tree of another. Flooding
-// roots cannot tell equal from finer, so both answer; here one of them declines.
+// yieldsTo reports whether a root may move into the tree of another root. Under flood routing
+// a root cannot tell an equal credential from a finer one, so two equal roots each make the
+// other an offer. The one that ranks first declines here.
 func (o *Overlay) yieldsTo(s *seat, other uint64) bool {
 	for root := range o.Directory.Roots(s.tree) {
 		if root.Request.GetSeat() == other {
@@ -181,7 +187,7 @@ func (o *Overlay) yieldsTo(s *seat, other uint64) bool {
 }
 
 func (o *Overlay) outranks(s *seat, other *Root) bool {
-	return byRank(&Root{Peer: o.Self, Relay: o.Relay, Request: s.root.ask.request}, other) < 0
+	return byRank(&Root{Peer: o.Self, Relay: o.Relay, Request: s.root.own.request}, other) < 0
 }
 
 // byRank orders equal roots: relays first, then those that can be dialled, then by peer.

@@ -15,8 +15,9 @@ import (
 
 const (
 	probesAtOnce = 8
-	// A dead root delays the next round by roundPace, and the end of a search by
-	// roundTimeout. An offer that comes later still is taken all the same.
+	// A search asks roots in rounds. A root that does not answer delays the next round by
+	// roundPace, and the end of the search by roundTimeout. An offer that comes later than
+	// that is still accepted.
 	roundPace    = 300 * time.Millisecond
 	roundTimeout = time.Second
 	// A root with more than manyChildren has some with finer credentials, so it
@@ -27,41 +28,43 @@ const (
 	maxEqualRoots = 8
 )
 
-// A seat whose claims to be a root keep being contested takes it that many are
-// searching, and waits for others to become roots first.
-type damping struct {
+// A backoff keeps a burst of joins from making many roots. After quickClaims of a seat's
+// claims to be a root have been contested, the seat concludes that many others are searching
+// too. It then waits for up to longestWait, so that it can join one of them.
+type backoff struct {
 	quickClaims int
 	longestWait time.Duration
 }
 
 // Orphans wait less than newcomers: they are fewer, and are missing events.
 var (
-	newcomerDamping = damping{quickClaims: 4, longestWait: 3 * time.Second}
-	orphanDamping   = damping{quickClaims: 2, longestWait: time.Second}
+	newcomerBackoff = backoff{quickClaims: 4, longestWait: 3 * time.Second}
+	orphanBackoff   = backoff{quickClaims: 2, longestWait: time.Second}
 )
 
 // A search is a seat's attempt to find a parent among the announced roots.
 type search struct {
-	damping
-	ask *ask
+	backoff
+	own *ownRequest
 	// rounds are the roots still to ask, those of one round together.
 	rounds  [][]*Root
 	asked   map[uint64]bool
-	pending []*probing
-	// paced is when the next round starts even if the last has not failed.
-	paced time.Time
-	// partial is set if the last look stopped at an equal root.
+	pending []*pendingProbe
+	// nextRound is when the next round starts even if the last has not failed yet.
+	nextRound time.Time
+	// partial is set if the last reading of the directory stopped at a root with an equal
+	// credential, so that there may be more roots to ask.
 	partial bool
 	// equals and guesses count the roots asked as equals, and at random.
 	equals, guesses int
 	// contests counts the claims to be a root that met another's.
 	contests int
-	// resume is set while the seat sits out a burst.
+	// resume is when the search goes on, if it is backing off.
 	resume time.Time
 }
 
-// probing is a request that one root has yet to answer.
-type probing struct {
+// A pendingProbe is a request that one root has yet to answer.
+type pendingProbe struct {
 	entry    uint64
 	peer     peer.ID
 	refusals uint32
@@ -74,17 +77,17 @@ type pendingSwap struct {
 	expires time.Time
 }
 
-func (o *Overlay) startSearch(s *seat, d damping) {
-	s.search = &search{damping: d, asked: map[uint64]bool{}}
-	o.look(s)
+func (o *Overlay) startSearch(s *seat, d backoff) {
+	s.search = &search{backoff: d, asked: map[uint64]bool{}}
+	o.readRoots(s)
 }
 
-// look reads the directory and asks the roots that may contain the seat.
-func (o *Overlay) look(s *seat) {
+// readRoots reads the directory and asks the roots that may contain the seat.
+func (o *Overlay) readRoots(s *seat) {
 	search := s.search
 	search.rounds, search.resume = o.candidates(s), time.Time{}
-	if len(search.rounds) > 0 && (search.ask == nil || credentials.EpochFrom(search.ask.request.GetEpoch()) != s.epoch) {
-		search.ask = o.newAsk(s)
+	if len(search.rounds) > 0 && (search.own == nil || credentials.EpochFrom(search.own.request.GetEpoch()) != s.epoch) {
+		search.own = o.newRequest(s)
 	}
 	o.advance(s)
 }
@@ -103,8 +106,8 @@ func (o *Overlay) candidates(s *seat) [][]*Root {
 		case ok && r.equal && r.private && !o.private && root.Relay == o.Relay:
 			// This seat outranks it, and will adopt it.
 		case ok && r.equal && search.equals < maxEqualRoots:
-			// An equal would not be a root if another contained it, so the rest can
-			// wait, and there is no use in guessing among them.
+			// If another root contained this credential, the root with the equal one would
+			// have moved below it. So that root is asked alone, and none is asked at random.
 			search.equals++
 			search.partial, search.guesses = true, maxOtherRoots
 			return [][]*Root{{root}}
@@ -139,11 +142,11 @@ func (o *Overlay) advance(s *seat) {
 	if search == nil || s.root != nil || !search.resume.IsZero() {
 		return
 	}
-	if len(search.pending) > 0 && (len(search.rounds) == 0 || !o.due(search.paced)) {
+	if len(search.pending) > 0 && (len(search.rounds) == 0 || !o.due(search.nextRound)) {
 		return
 	}
 	if len(search.rounds) == 0 && search.partial {
-		o.look(s)
+		o.readRoots(s)
 		return
 	}
 	if len(search.rounds) == 0 {
@@ -153,20 +156,22 @@ func (o *Overlay) advance(s *seat) {
 	for _, root := range search.rounds[0] {
 		entry := root.Request.GetSeat()
 		search.asked[entry] = true
-		search.pending = append(search.pending, &probing{entry: entry, peer: root.Peer, deadline: o.after(roundTimeout)})
-		o.sendToAuthor(root.Request, probeFrame(&wire.Probe{Request: search.ask.request, Entry: entry}))
+		search.pending = append(search.pending, &pendingProbe{entry: entry, peer: root.Peer, deadline: o.after(roundTimeout)})
+		o.sendToAuthor(root.Request, probeFrame(&wire.Probe{Request: search.own.request, Entry: entry}))
 	}
-	search.rounds, search.paced = search.rounds[1:], o.after(roundPace)
+	search.rounds, search.nextRound = search.rounds[1:], o.after(roundPace)
 }
 
-// contested goes back to searching after a claim that another root beat.
+// contested goes back to searching, after the directory has refused the seat's claim because
+// another root appeared first.
 func (o *Overlay) contested(s *seat) {
 	s.search.contests++
 	if s.search.contests < s.search.quickClaims {
-		o.look(s)
+		o.readRoots(s)
 		return
 	}
-	// The cube root makes early claims rare: few roots appear, and most seats find one.
+	// The cube root makes short waits rare. So only a few seats become roots, and the rest
+	// find one of those when their own wait ends.
 	s.search.resume = o.after(time.Duration(math.Cbrt(o.random.Float64()) * float64(s.search.longestWait)))
 }
 
@@ -174,14 +179,14 @@ func (o *Overlay) tickSearch(s *seat) {
 	switch {
 	case s.search == nil:
 	case s.search.resume.IsZero():
-		o.endProbes(s, func(p *probing) bool { return o.due(p.deadline) })
+		o.endProbes(s, func(p *pendingProbe) bool { return o.due(p.deadline) })
 	case o.due(s.search.resume):
-		o.look(s)
+		o.readRoots(s)
 	}
 }
 
 // endProbes stops waiting for some of the roots that were asked.
-func (o *Overlay) endProbes(s *seat, on func(*probing) bool) {
+func (o *Overlay) endProbes(s *seat, on func(*pendingProbe) bool) {
 	if s.search != nil {
 		s.search.pending = slices.DeleteFunc(s.search.pending, on)
 		o.advance(s)
@@ -193,8 +198,8 @@ func (o *Overlay) onRefusal(from peer.ID, s *seat, refusal *wire.Refusal) {
 	case s == nil:
 	case len(refusal.GetRequest()) == 0:
 		o.stopAwaiting(s, from)
-	case s.askByID(refusal.GetRequest()) != nil:
-		o.endProbes(s, func(p *probing) bool {
+	case s.requestByID(refusal.GetRequest()) != nil:
+		o.endProbes(s, func(p *pendingProbe) bool {
 			if p.entry != refusal.GetEntry() {
 				return false
 			}
@@ -210,7 +215,7 @@ func (o *Overlay) onSwap(from peer.ID, s *seat, swap *wire.Swap) {
 	if s == nil || !o.allow(from) {
 		return
 	}
-	own, theirs := s.askByID(swap.GetRefusal().GetRequest()), swap.GetRequest()
+	own, theirs := s.requestByID(swap.GetRefusal().GetRequest()), swap.GetRequest()
 	if own == nil || peer.ID(theirs.GetPeer()) != from {
 		o.Drops.Add(drops.Stray)
 		return
@@ -219,7 +224,7 @@ func (o *Overlay) onSwap(from peer.ID, s *seat, swap *wire.Swap) {
 		s.swap = &pendingSwap{request: theirs, expires: o.after(answerTimeout)}
 		parent, entry := peer.ID(swap.GetParentPeer()), o.newID()
 		if s.search != nil {
-			s.search.pending = append(s.search.pending, &probing{entry: entry, peer: parent, deadline: o.after(roundTimeout)})
+			s.search.pending = append(s.search.pending, &pendingProbe{entry: entry, peer: parent, deadline: o.after(roundTimeout)})
 		}
 		frame := probeFrame(&wire.Probe{Request: own.request, Entry: entry, Replaces: theirs.GetSeat()})
 		frame.Seat = swap.GetParentSeat()

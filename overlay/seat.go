@@ -32,40 +32,44 @@ type JoinKeys interface {
 	Open(request *wire.Request) (join.Secret, join.Class, bool)
 }
 
-// A seat is one credential's place in one tree. It has a parent, or is a root,
-// or searches. A root that finds a parent stays on record until that feeds it.
+// A seat is one credential's place in one tree. At any time it has a parent, is a root, or is
+// searching for a parent. A root that finds a parent stays in the directory until that parent
+// has a complete path to the publishers.
 type seat struct {
 	id   link.Seat
 	tree Tree
 	keys Keys
-	// epoch is the one whose keys seal the seat's requests.
+	// epoch is the one whose keys encrypt the seat's requests.
 	epoch credentials.Epoch
 
 	parent *uplink
 	root   *rootClaim
 	search *search
-	// uplinks are all that feed the seat: parent, publishers, former parents.
+	// uplinks are all links that bring the seat events: from its parent, from publishers and
+	// from former parents.
 	uplinks  []*uplink
 	children []*child
 	// path lists the seats from the root to this one.
 	path []uint64
 
-	// request is the latest that the seat has sealed.
-	request  *wire.Request
-	partners []partner
-	// renewals is how many more heartbeats come with it.
+	// request is the latest that the seat has made.
+	request       *wire.Request
+	recoveryPeers []recoveryPeer
+	// renewals is how many more heartbeats are to carry that request to the parent.
 	renewals int
 
-	// asks are the seat's requests that an offer may still answer.
-	asks     []*ask
-	swap     *pendingSwap
-	ready    bool
-	outgrown bool
+	// outstanding are the seat's requests that an offer may still answer.
+	outstanding []*ownRequest
+	swap        *pendingSwap
+	ready       bool
+	outgrown    bool
 	// leaveBy is set once the seat is leaving.
 	leaveBy time.Time
 }
 
-type ask struct {
+// An ownRequest is a connection request that this peer made, with the secret by which an offer
+// proves that its sender could open it.
+type ownRequest struct {
 	request *wire.Request
 	secret  join.Secret
 	expires time.Time
@@ -73,18 +77,18 @@ type ask struct {
 
 func (s *seat) leaving() bool { return !s.leaveBy.IsZero() }
 
-// shedding reports whether the seat's children should find another parent.
-func (s *seat) shedding() bool { return s.outgrown || s.leaving() }
+// evictsChildren reports whether the seat's children should find another parent.
+func (s *seat) evictsChildren() bool { return s.outgrown || s.leaving() }
 
 // placed reports whether the seat is part of a tree and takes children.
-func (s *seat) placed() bool { return !s.shedding() && (s.parent != nil || s.root != nil) }
+func (s *seat) placed() bool { return !s.evictsChildren() && (s.parent != nil || s.root != nil) }
 
 func (s *seat) hasChild(id uint64) bool {
 	return slices.ContainsFunc(s.children, func(c *child) bool { return c.id == id })
 }
 
-func (s *seat) askByID(id []byte) *ask {
-	for _, a := range s.asks {
+func (s *seat) requestByID(id []byte) *ownRequest {
+	for _, a := range s.outstanding {
 		if string(a.request.GetId()) == string(id) {
 			return a
 		}
@@ -137,12 +141,12 @@ func (o *Overlay) Join(tree Tree, keys Keys) link.Seat {
 	s.epoch = s.epochAt(o.epoch)
 	o.seats = append(o.seats, s)
 	o.seatByID[s.id] = s
-	o.startSearch(s, newcomerDamping)
+	o.startSearch(s, newcomerBackoff)
 	return s.id
 }
 
-// SetKeys replaces a seat's keys. An outgrown seat will have none for the coming
-// epoch, so it hands its children over in good time.
+// SetKeys replaces a seat's keys. outgrown says that the seat will have no keys for the coming
+// epoch. It then tells its children to move while it can still serve them.
 func (o *Overlay) SetKeys(id link.Seat, keys Keys, outgrown bool) {
 	if s := o.seatByID[id]; s != nil {
 		s.keys, s.outgrown = keys, outgrown
@@ -161,24 +165,25 @@ func (o *Overlay) SetEpoch(epoch credentials.Epoch) {
 	}
 }
 
-// renew shows the seat's credential under a new epoch's keys, since those of
-// different epochs cannot be compared.
+// renew makes a new request if the seat has moved on to another epoch's keys. Its parent needs
+// that, since requests of different epochs cannot be compared.
 func (o *Overlay) renew(s *seat) {
 	if epoch := s.epochAt(o.epoch); epoch != s.epoch {
 		s.epoch = epoch
-		o.restate(s)
+		o.resendRequest(s)
 	}
 }
 
-// restate gives a fresh request to whoever holds the seat's last.
-func (o *Overlay) restate(s *seat) {
+// resendRequest makes a fresh request and gives it to whoever holds the seat's last one: its
+// parent, or the directory.
+func (o *Overlay) resendRequest(s *seat) {
 	s.renewals = renewalRepeats
 	switch {
 	case s.parent != nil:
-		o.newAsk(s)
+		o.newRequest(s)
 		o.sendRenewal(s)
 	case s.root != nil:
-		s.root.ask = o.newAsk(s)
+		s.root.own = o.newRequest(s)
 		o.announce(s, false)
 	}
 }
@@ -201,8 +206,8 @@ func (o *Overlay) onRenewal(end link.End, request *wire.Request) {
 	}
 }
 
-// newAsk seals a fresh connection request.
-func (o *Overlay) newAsk(s *seat) *ask {
+// newRequest makes and encrypts a fresh connection request.
+func (o *Overlay) newRequest(s *seat) *ownRequest {
 	keys := s.keys[s.epoch]
 	request := &wire.Request{
 		Type:      s.tree.Type,
@@ -215,19 +220,19 @@ func (o *Overlay) newAsk(s *seat) *ask {
 		Private:   o.private,
 		Contact:   o.ContactOf(o.Self),
 	}
-	a := &ask{request: request, secret: keys.Seal(request, !o.Flood, o.entropy), expires: o.after(2 * answerTimeout)}
-	s.asks, s.request = append(s.asks, a), request
+	a := &ownRequest{request: request, secret: keys.Seal(request, !o.Flood, o.entropy), expires: o.after(2 * answerTimeout)}
+	s.outstanding, s.request = append(s.outstanding, a), request
 	return a
 }
 
-func (o *Overlay) expireAsks(s *seat) {
+func (o *Overlay) expireRequests(s *seat) {
 	if s.root != nil {
-		s.root.ask.expires = o.after(answerTimeout)
+		s.root.own.expires = o.after(answerTimeout)
 	}
-	if s.search != nil && s.search.ask != nil {
-		s.search.ask.expires = o.after(answerTimeout)
+	if s.search != nil && s.search.own != nil {
+		s.search.own.expires = o.after(answerTimeout)
 	}
-	s.asks = slices.DeleteFunc(s.asks, func(a *ask) bool { return o.due(a.expires) })
+	s.outstanding = slices.DeleteFunc(s.outstanding, func(a *ownRequest) bool { return o.due(a.expires) })
 	if s.swap != nil && o.due(s.swap.expires) {
 		s.swap = nil
 	}
@@ -239,7 +244,7 @@ func (o *Overlay) Leave(id link.Seat) {
 	if s == nil || s.leaving() {
 		return
 	}
-	s.leaveBy, s.search, s.asks = o.after(handOverTimeout), nil, nil
+	s.leaveBy, s.search, s.outstanding = o.after(handOverTimeout), nil, nil
 	o.beat(s)
 	o.finishLeaving(s)
 }
