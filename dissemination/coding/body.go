@@ -12,21 +12,21 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// A Body gathers the pieces of one large event. Whatever is sent to it, it holds
-// no more than the signed pieces and the ciphertext's size in recoded ones.
+// A Body gathers the pieces of one large event. Whatever peers send, its memory is bounded by
+// the signed pieces, plus recoded pieces of the ciphertext's size in all.
 //
-// It is for one goroutine until it is complete.
+// It is not safe for concurrent use until it is complete.
 type Body struct {
-	manifest    *Manifest
-	generations []generation
-	broken      bool
+	manifest *Manifest
+	groups   []group
+	broken   bool
 }
 
 // NewBody returns a Body without pieces. It takes memory only as they come.
 func NewBody(m *Manifest) *Body {
-	b := &Body{manifest: m, generations: make([]generation, len(m.layouts))}
+	b := &Body{manifest: m, groups: make([]group, len(m.layouts))}
 	for i, l := range m.layouts {
-		b.generations[i].layout = l
+		b.groups[i].layout = l
 	}
 	return b
 }
@@ -34,11 +34,11 @@ func NewBody(m *Manifest) *Body {
 // Manifest returns what the pieces are checked against.
 func (b *Body) Manifest() *Manifest { return b.manifest }
 
-// Complete reports whether every generation has enough checked pieces. From
+// Complete reports whether every group has enough checked pieces. From
 // then on the Body never changes, and is safe for concurrent use.
 func (b *Body) Complete() bool {
-	for i := range b.generations {
-		if !b.generations[i].done() {
+	for i := range b.groups {
+		if !b.groups[i].done() {
 			return false
 		}
 	}
@@ -52,9 +52,10 @@ func (b *Body) Broken() bool { return b.broken }
 // Add takes a piece, whose memory the caller must not change, and reports
 // whether it was kept.
 //
-// A signed piece is checked at once. A recoded one is held until its generation
-// decodes. If the result does not match the hashes, the generation takes signed
-// pieces only, and once it has them it tells who sent the wrong recoded ones.
+// A signed piece is checked at once. A recoded one cannot be checked alone, so it is held
+// until its group can be decoded. If the result does not match the hashes, the group takes
+// only signed pieces from then on. Once it has enough of those, Add returns the peers that
+// sent wrong recoded pieces as culprits.
 func (b *Body) Add(p *wire.Piece, from peer.ID) (useful bool, culprits []peer.ID) {
 	if b.broken || !bytes.Equal(p.GetBody(), b.manifest.ID[:]) {
 		return false, nil
@@ -62,7 +63,7 @@ func (b *Body) Add(p *wire.Piece, from peer.ID) (useful bool, culprits []peer.ID
 	if !b.plausible(p) {
 		return false, []peer.ID{from}
 	}
-	g := &b.generations[p.GetGeneration()]
+	g := &b.groups[p.GetGeneration()]
 	if g.matrix == nil && !b.manifest.Permuted {
 		g.matrix = drawMatrix(b.manifest.seed, int(p.GetGeneration()), g.sources, len(g.hashes))
 	}
@@ -88,14 +89,14 @@ func (b *Body) Add(p *wire.Piece, from peer.ID) (useful bool, culprits []peer.ID
 		culprits, b.broken = g.decode()
 	}
 	if b.broken {
-		b.generations = NewBody(b.manifest).generations
+		b.groups = NewBody(b.manifest).groups
 	}
 	return true, culprits
 }
 
 // plausible reports whether a piece has a shape that the manifest allows.
 func (b *Body) plausible(p *wire.Piece) bool {
-	if p.GetGeneration() >= uint32(len(b.generations)) || len(p.GetSymbols()) != b.manifest.symbols() {
+	if p.GetGeneration() >= uint32(len(b.groups)) || len(p.GetSymbols()) != b.manifest.symbols() {
 		return false
 	}
 	l := b.manifest.layouts[p.GetGeneration()]
@@ -105,7 +106,7 @@ func (b *Body) plausible(p *wire.Piece) bool {
 	return p.GetIndex() < uint32(len(l.hashes))
 }
 
-// Pieces is the number of signed pieces in all generations, held or not.
+// Pieces is the number of signed pieces in all groups, held or not.
 func (b *Body) Pieces() int {
 	n := 0
 	for _, l := range b.manifest.layouts {
@@ -114,12 +115,12 @@ func (b *Body) Pieces() int {
 	return n
 }
 
-// Piece returns the i-th signed piece, or nil if the Body lacks it. A decoded
-// generation lacks none, but under P-Coding even a complete Body has only those
-// that came. The caller may change the struct, and not its symbols.
+// Piece returns the i-th signed piece, or nil if the Body lacks it. Decoding a group
+// recomputes all its pieces. Under P-Coding that needs the key, so even a complete Body has
+// only the pieces that it received. The caller may change the struct, but not its symbols.
 func (b *Body) Piece(i int) *wire.Piece {
 	for n, l := range b.manifest.layouts {
-		if i >= 0 && i < len(l.hashes) && b.generations[n].has(i) {
+		if i >= 0 && i < len(l.hashes) && b.groups[n].has(i) {
 			return b.piece(n, i)
 		}
 		i -= len(l.hashes)
@@ -127,34 +128,35 @@ func (b *Body) Piece(i int) *wire.Piece {
 	return nil
 }
 
-func (b *Body) piece(generation, index int) *wire.Piece {
-	return &wire.Piece{Body: b.manifest.ID[:], Generation: uint32(generation), Index: uint32(index), Symbols: b.generations[generation].signed[index]}
+func (b *Body) piece(group, index int) *wire.Piece {
+	return &wire.Piece{Body: b.manifest.ID[:], Generation: uint32(group), Index: uint32(index), Symbols: b.groups[group].signed[index]}
 }
 
 // Shortages says what to ask for. A complete or broken Body has none.
 func (b *Body) Shortages() []*wire.Shortage {
 	var shortages []*wire.Shortage
-	for n := range b.generations {
-		if g := &b.generations[n]; !g.done() && !b.broken {
+	for n := range b.groups {
+		if g := &b.groups[n]; !g.done() && !b.broken {
 			shortages = append(shortages, &wire.Shortage{Generation: uint32(n), Pieces: uint32(g.lacks()), Held: g.held, Signed: g.tainted || b.manifest.Permuted})
 		}
 	}
 	return shortages
 }
 
-// Supply answers another member's shortage with at most a generation's worth of
+// Supply answers another member's shortage with at most a group's worth of
 // pieces. They are recoded if recode is set and the asker can use such, and are
 // otherwise a random choice of the signed ones that it lacks.
 func (b *Body) Supply(s *wire.Shortage, recode bool, random *rand.Rand) []*wire.Piece {
-	if s.GetGeneration() >= uint32(len(b.generations)) {
+	if s.GetGeneration() >= uint32(len(b.groups)) {
 		return nil
 	}
 	n := int(s.GetGeneration())
-	g := &b.generations[n]
+	g := &b.groups[n]
 	recode = recode && !s.GetSigned() && !b.manifest.Permuted
 	var news []int
 	for i := range g.signed {
-		// The source pieces, once all are here, span the redundant ones.
+		// Redundant pieces are combinations of the source pieces, so once all of those are
+		// here they add nothing to a recoded piece.
 		if spanned := recode && g.done() && i >= g.sources; g.has(i) && s.GetHeld()&(1<<i) == 0 && !spanned {
 			news = append(news, i)
 		}
@@ -172,9 +174,9 @@ func (b *Body) Supply(s *wire.Shortage, recode bool, random *rand.Rand) []*wire.
 }
 
 // recode returns a random combination of some signed pieces.
-func (b *Body) recode(generation int, indexes []int, random *rand.Rand) *wire.Piece {
-	g := &b.generations[generation]
-	p := &wire.Piece{Body: b.manifest.ID[:], Generation: uint32(generation), Coefficients: make([]byte, g.sources), Symbols: make([]byte, b.manifest.symbols())}
+func (b *Body) recode(group int, indexes []int, random *rand.Rand) *wire.Piece {
+	g := &b.groups[group]
+	p := &wire.Piece{Body: b.manifest.ID[:], Generation: uint32(group), Coefficients: make([]byte, g.sources), Symbols: make([]byte, b.manifest.symbols())}
 	for _, i := range indexes {
 		c := byte(1 + random.IntN(255))
 		addScaled(p.Coefficients, c, g.matrix[i])
@@ -186,8 +188,8 @@ func (b *Body) recode(generation int, indexes []int, random *rand.Rand) *wire.Pi
 // Chunks yields a complete Body for the disk, about PieceSize at a time.
 func (b *Body) Chunks() iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
-		for n := range b.generations {
-			g := &b.generations[n]
+		for n := range b.groups {
+			g := &b.groups[n]
 			for i, symbols := range g.signed {
 				// Redundant pieces can be derived again, unless they are permuted.
 				keep := symbols != nil && (i < g.sources || b.manifest.Permuted)

@@ -62,7 +62,7 @@ func TestPartnersThatEachLackPiecesSufficeTogether(t *testing.T) {
 // Partners cannot know what the others send. Signed pieces then overlap, and
 // recoded ones do not.
 func TestRecodedAnswersOfSeveralPartnersAddUp(t *testing.T) {
-	whole := Encode(noise(generationSize*PieceSize), Seed{}, 0, nil)
+	whole := Encode(noise(groupSize*PieceSize), Seed{}, 0, nil)
 	for _, recode := range []bool{true, false} {
 		b, random := someOf(whole, func(p *wire.Piece) bool { return p.Index >= 16 }), seeded(1)
 		quarter := b.Shortages()[0]
@@ -176,8 +176,8 @@ func TestPiecesThatDoNotFitTogetherFailForEveryone(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		whole := &Body{manifest: m, generations: honest.generations}
-		whole.generations[0].hold(3, wrong.Symbols)
+		whole := &Body{manifest: m, groups: honest.groups}
+		whole.groups[0].hold(3, wrong.Symbols)
 		for lost := range uint32(4) {
 			b := someOf(whole, func(p *wire.Piece) bool { return p.Index != lost })
 			if _, err := b.Decode(key); err == nil || b.Broken() != (key == nil) || b.Shortages() != nil {

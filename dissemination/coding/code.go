@@ -15,8 +15,8 @@ type Seed [32]byte
 // memory it keeps. With a key, which must serve no other event, it applies
 // P-Coding.
 //
-// Redundancy is the share of pieces to add to each generation, rounded down.
-// From 0.1 on, even the smallest generation gets one.
+// Redundancy is the share of pieces to add to each group, rounded down.
+// From 0.1 on, even the smallest group gets one.
 func Encode(ciphertext []byte, seed Seed, redundancy float64, key []byte) *Body {
 	width := pieceWidth(len(ciphertext))
 	all := slices.Collect(slices.Chunk(ciphertext, width))
@@ -25,14 +25,14 @@ func Encode(ciphertext []byte, seed Seed, redundancy float64, key []byte) *Body 
 
 	manifest := &wire.Manifest{Size: uint64(len(ciphertext)), Seed: seed[:], Permuted: key != nil}
 	var order permutation
-	var generations []generation
-	for sources := range slices.Chunk(all, generationSize) {
-		n, k := len(generations), len(sources)
+	var groups []group
+	for sources := range slices.Chunk(all, groupSize) {
+		n, k := len(groups), len(sources)
 		redundant := redundantPieces(k, redundancy)
 		matrix := drawMatrix(slices.Concat(key, seed[:]), n, k, k+redundant)
-		g := generation{matrix: matrix, signed: make([][]byte, len(matrix))}
+		g := group{matrix: matrix, signed: make([][]byte, len(matrix))}
 		if key != nil {
-			order, g.matrix = order.next(key, n, generationSize+width), nil
+			order, g.matrix = order.next(key, n, groupSize+width), nil
 			for i := range sources {
 				sources[i] = order.apply(matrix[i], sources[i])
 			}
@@ -41,23 +41,24 @@ func Encode(ciphertext []byte, seed Seed, redundancy float64, key []byte) *Body 
 			if i < k {
 				g.hold(i, sources[i])
 			} else {
-				// Combining commutes with permuting, for coefficients as for symbols.
+				// A combination of permuted pieces equals the permuted combination, so the
+				// sources need not be permuted back.
 				g.hold(i, combine(coefficients, sources))
 			}
 			hash := sha256.Sum256(g.signed[i])
 			manifest.Hashes = append(manifest.Hashes, hash[:]...)
 		}
 		manifest.Redundant = append(manifest.Redundant, uint32(redundant))
-		generations = append(generations, g)
+		groups = append(groups, g)
 	}
 	m, err := ParseManifest(wire.Marshal(manifest))
 	if err != nil {
 		panic(err) // The caller broke the limit on size.
 	}
 	for n, l := range m.layouts {
-		generations[n].layout = l
+		groups[n].layout = l
 	}
-	return &Body{manifest: m, generations: generations}
+	return &Body{manifest: m, groups: groups}
 }
 
 func redundantPieces(k int, redundancy float64) int {
@@ -80,8 +81,8 @@ func (b *Body) Decode(key []byte) ([]byte, error) {
 	m := b.manifest
 	ciphertext := make([]byte, 0, sourcePieces(m.Size)*pieceWidth(m.Size))
 	var order permutation
-	for n := range b.generations {
-		g := &b.generations[n]
+	for n := range b.groups {
+		g := &b.groups[n]
 		if !m.Permuted {
 			for _, symbols := range g.signed[:g.sources] {
 				ciphertext = append(ciphertext, symbols...)
@@ -100,15 +101,15 @@ func (b *Body) Decode(key []byte) ([]byte, error) {
 	return ciphertext[:m.Size], nil
 }
 
-// solvePermuted does for a reader what forwarders could not do without the key.
-// It leaves g unchanged, and the source pieces still permuted.
-func (g *generation) solvePermuted(order permutation, matrix [][]byte) (sources [][]byte, ok bool) {
+// solvePermuted decodes a group under P-Coding, which takes the key and so is for readers
+// only. It leaves g unchanged, and returns the source pieces still permuted.
+func (g *group) solvePermuted(order permutation, matrix [][]byte) (sources [][]byte, ok bool) {
 	for i, permuted := range g.signed {
 		if permuted != nil && !slices.Equal(order.coefficients(permuted)[:g.sources], matrix[i]) {
 			return nil, false
 		}
 	}
-	known := generation{layout: g.layout, matrix: matrix, signed: slices.Clone(g.signed), held: g.held}
+	known := group{layout: g.layout, matrix: matrix, signed: slices.Clone(g.signed), held: g.held}
 	_, broken := known.decode()
 	return known.signed[:g.sources], !broken
 }

@@ -43,7 +43,7 @@ func wantCiphertext(t testing.TB, b *Body, key, want []byte) {
 }
 
 func TestAnyKSignedPiecesSuffice(t *testing.T) {
-	sizes := []int{1, PieceSize, PieceSize + 1, 5*PieceSize - 7, generationSize * PieceSize, generationSize*PieceSize + 1, 70*PieceSize + 11}
+	sizes := []int{1, PieceSize, PieceSize + 1, 5*PieceSize - 7, groupSize * PieceSize, groupSize*PieceSize + 1, 70*PieceSize + 11}
 	for name, key := range keys {
 		for seed, size := range sizes {
 			t.Run(fmt.Sprint(name, "/", size), func(t *testing.T) {
@@ -53,7 +53,7 @@ func TestAnyKSignedPiecesSuffice(t *testing.T) {
 				for _, i := range random.Perm(whole.Pieces()) {
 					p := whole.Piece(i)
 					given[p.Generation]++
-					if given[p.Generation] > b.generations[p.Generation].sources {
+					if given[p.Generation] > b.groups[p.Generation].sources {
 						continue
 					}
 					if b.Complete() {

@@ -28,20 +28,20 @@ func combine(weights []byte, vectors [][]byte) []byte {
 	return sum
 }
 
-// stream returns the same random numbers to all who know the secret.
-func stream(secret []byte, label string, generation int) *rand.Rand {
-	seed, err := hkdf.Key(sha256.New, secret, nil, string(wire.Join(label, strconv.Itoa(generation))), 32)
+// stream returns a source of random numbers that is the same for all who know the secret.
+func stream(secret []byte, label string, group int) *rand.Rand {
+	seed, err := hkdf.Key(sha256.New, secret, nil, string(wire.Join(label, strconv.Itoa(group))), 32)
 	if err != nil {
 		panic(err) // It fails only on the length, which is a constant.
 	}
 	return rand.New(rand.NewChaCha8([32]byte(seed)))
 }
 
-// drawMatrix returns the coefficients of a generation's signed pieces: the
+// drawMatrix returns the coefficients of a group's signed pieces: the
 // identity, and below it a random Cauchy matrix. Every square part of a Cauchy
 // matrix is invertible, so any k rows of the whole are independent.
-func drawMatrix(secret []byte, generation, k, signed int) [][]byte {
-	points := stream(secret, "hedgerow coefficients", generation).Perm(256)
+func drawMatrix(secret []byte, group, k, signed int) [][]byte {
+	points := stream(secret, "hedgerow coefficients", group).Perm(256)
 	matrix := make([][]byte, signed)
 	for i := range matrix {
 		matrix[i] = make([]byte, k)
@@ -56,11 +56,11 @@ func drawMatrix(secret []byte, generation, k, signed int) [][]byte {
 	return matrix
 }
 
-// A basis runs Gauss-Jordan elimination on coefficients alone, which are a
-// thousandth of a piece.
+// A basis runs Gauss-Jordan elimination on the coefficients of pieces. It leaves out their
+// symbols, which are a thousand times as large.
 type basis struct {
-	// pivots is by column. Each has k coefficients, then the k weights that make
-	// it out of the vectors that were accepted.
+	// pivots has one row for each column, or nil. A row has k coefficients, and then the k
+	// weights that combine the accepted vectors into that row.
 	pivots [][]byte
 	rank   int
 }
@@ -96,5 +96,6 @@ func (b *basis) accept(coefficients []byte) bool {
 	return true
 }
 
-// weights says how a source piece is made of the accepted ones, at full rank.
+// weights returns how to combine the accepted vectors into one source piece. The basis must
+// have full rank.
 func (b *basis) weights(source int) []byte { return b.pivots[source][len(b.pivots):] }

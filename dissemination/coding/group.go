@@ -8,9 +8,9 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 )
 
-// A generation holds at most its signed pieces and k recoded ones, as it keeps
-// only those that raise the rank.
-type generation struct {
+// A group is the pieces that are coded together. It holds at most its signed pieces and k
+// recoded ones, since it takes a recoded piece only if that raises the rank.
+type group struct {
 	layout
 	// matrix has the coefficients of the signed pieces. It is nil under P-Coding.
 	matrix [][]byte
@@ -19,18 +19,18 @@ type generation struct {
 	held   uint64
 
 	recoded []recoded
-	// tainted is set once the recoded pieces have given a wrong result. They are
-	// then kept only as evidence.
+	// tainted is set once the recoded pieces have given a wrong result. They are no longer
+	// used, and are held only to find out later who sent the wrong ones.
 	tainted bool
 }
 
-// A recoded piece cannot be checked until its generation is decoded.
+// A recoded piece cannot be checked until its group is decoded.
 type recoded struct {
 	coefficients, symbols []byte
 	from                  peer.ID
 }
 
-func (g *generation) hold(index int, symbols []byte) {
+func (g *group) hold(index int, symbols []byte) {
 	if g.signed == nil {
 		g.signed = make([][]byte, len(g.hashes))
 	}
@@ -38,13 +38,13 @@ func (g *generation) hold(index int, symbols []byte) {
 	g.held |= 1 << index
 }
 
-func (g *generation) has(index int) bool { return g.held&(1<<index) != 0 }
+func (g *group) has(index int) bool { return g.held&(1<<index) != 0 }
 
 // done reports whether the checked pieces suffice.
-func (g *generation) done() bool { return bits.OnesCount64(g.held) >= g.sources }
+func (g *group) done() bool { return bits.OnesCount64(g.held) >= g.sources }
 
-// lacks is how many more independent pieces it takes to decode.
-func (g *generation) lacks() int {
+// lacks returns how many more independent pieces it takes to decode.
+func (g *group) lacks() int {
 	if len(g.recoded) == 0 || g.tainted {
 		return max(g.sources-bits.OnesCount64(g.held), 0)
 	}
@@ -54,7 +54,7 @@ func (g *generation) lacks() int {
 
 // span picks independent pieces, signed ones first, and returns their symbols
 // and the recoded pieces that it passed over.
-func (g *generation) span() (b *basis, picked [][]byte, unused []recoded) {
+func (g *group) span() (b *basis, picked [][]byte, unused []recoded) {
 	b = newBasis(g.sources)
 	for i, symbols := range g.signed {
 		if symbols != nil && b.accept(g.matrix[i]) {
@@ -71,10 +71,10 @@ func (g *generation) span() (b *basis, picked [][]byte, unused []recoded) {
 	return b, picked, unused
 }
 
-// decode works out every signed piece of a generation that lacks none. If the
-// result is wrong, it is the publisher's fault only when no recoded piece had a
-// part in it.
-func (g *generation) decode() (culprits []peer.ID, broken bool) {
+// decode computes every signed piece of a group that has enough independent ones. If the
+// result is wrong and no recoded piece went into it, the publisher is at fault, and the group
+// is broken.
+func (g *group) decode() (culprits []peer.ID, broken bool) {
 	b, picked, unused := g.span()
 	sources, ok := g.solve(b, picked)
 	if !ok && len(unused) < len(g.recoded) {
@@ -84,7 +84,8 @@ func (g *generation) decode() (culprits []peer.ID, broken bool) {
 	if !ok || !g.derive(sources) {
 		return nil, true
 	}
-	// Those that gave the right result are right.
+	// The recoded pieces that went into a right result are right, so only the others need
+	// checking.
 	for _, r := range unused {
 		if !slices.Contains(culprits, r.from) && !bytes.Equal(r.symbols, combine(r.coefficients, sources)) {
 			culprits = append(culprits, r.from)
@@ -95,7 +96,7 @@ func (g *generation) decode() (culprits []peer.ID, broken bool) {
 }
 
 // solve returns the source pieces, if they match their hashes.
-func (g *generation) solve(b *basis, picked [][]byte) (sources [][]byte, ok bool) {
+func (g *group) solve(b *basis, picked [][]byte) (sources [][]byte, ok bool) {
 	sources = make([][]byte, g.sources)
 	for i := range sources {
 		if g.has(i) {
@@ -110,10 +111,10 @@ func (g *generation) solve(b *basis, picked [][]byte) (sources [][]byte, ok bool
 	return sources, true
 }
 
-// derive holds the source pieces and the redundant ones made from them, if those
-// match their hashes too. So all members judge a generation alike, whichever of
-// its pieces they got.
-func (g *generation) derive(sources [][]byte) bool {
+// derive recomputes the redundant pieces from the source pieces, and stores both if those
+// match their hashes too. So all members agree on whether a group is broken, whichever of its
+// pieces they received.
+func (g *group) derive(sources [][]byte) bool {
 	pieces := slices.Clone(sources)
 	for i := g.sources; i < len(g.hashes); i++ {
 		pieces = append(pieces, combine(g.matrix[i], sources))

@@ -1,11 +1,11 @@
 // Package coding cuts a large event's ciphertext into pieces and puts it back
 // together, by random linear network coding over GF(256).
 //
-// The pieces are grouped in generations. A generation of k source pieces also
-// has redundant ones, and any k of the two kinds suffice. Both are "signed":
-// their hashes are in the [Manifest], which the publisher signs. A member may
-// also answer a request with "recoded" pieces, random combinations of those it
-// has. A [Body] gathers pieces, and hands on nothing that it has not checked.
+// The pieces are coded in groups, which the literature and the frames call generations. A
+// group of k source pieces also has redundant ones, and any k of the two kinds suffice. Both
+// kinds are "signed": their hashes are in the [Manifest], which the publisher signs. A member
+// may also answer a request with "recoded" pieces, which are random combinations of those that
+// it has. A [Body] gathers pieces, and hands on nothing that it has not checked.
 //
 // The package does no I/O and reads no clock.
 package coding
@@ -23,12 +23,13 @@ const (
 	maxSize = 16<<20 + 1<<10
 	// PieceSize limits the bytes of ciphertext in one piece.
 	PieceSize = 32 << 10
-	// generationSize is the number of source pieces in all generations but the last.
-	generationSize = 32
+	// groupSize is the number of source pieces in all groups but the last.
+	groupSize = 32
 
-	// maxSigned limits a generation's signed pieces to the bits of Shortage.Held.
+	// maxSigned limits a group's signed pieces to the bits of Shortage.Held.
 	maxSigned = 64
-	// maxManifest is above the manifest of maxSize with all the redundancy it may have.
+	// maxManifest is more than the manifest of the largest ciphertext needs, with all the
+	// redundancy that it may have.
 	maxManifest = 40 << 10
 )
 
@@ -49,7 +50,7 @@ type Manifest struct {
 	layouts []layout
 }
 
-// A layout describes one generation.
+// A layout describes one group.
 type layout struct {
 	sources int
 	// hashes has those of the source pieces, then those of the redundant ones.
@@ -74,11 +75,11 @@ func ParseManifest(encoded []byte) (*Manifest, error) {
 	}
 	m := &Manifest{ID: sha256.Sum256(encoded), Size: int(w.GetSize()), Permuted: w.GetPermuted(), Encoded: encoded, seed: w.GetSeed()}
 	sources, hashes := sourcePieces(m.Size), w.GetHashes()
-	if sources == 0 || len(w.GetRedundant()) != ceilDiv(sources, generationSize) || len(m.seed) != len(Seed{}) {
+	if sources == 0 || len(w.GetRedundant()) != ceilDiv(sources, groupSize) || len(m.seed) != len(Seed{}) {
 		return nil, fmt.Errorf("%w: manifest of %d generations for %d bytes, with a seed of %d", drops.Malformed, len(w.GetRedundant()), m.Size, len(m.seed))
 	}
 	for g, redundant := range w.GetRedundant() {
-		l := layout{sources: min(sources-g*generationSize, generationSize)}
+		l := layout{sources: min(sources-g*groupSize, groupSize)}
 		if redundant > uint32(maxSigned-l.sources) {
 			return nil, fmt.Errorf("%w: generation of %d and %d pieces, limit %d", drops.Oversized, l.sources, redundant, maxSigned)
 		}
@@ -100,7 +101,7 @@ func ParseManifest(encoded []byte) (*Manifest, error) {
 // [drops.Reason].
 func CheckPiece(p *wire.Piece) error {
 	switch symbols, coefficients := len(p.GetSymbols()), len(p.GetCoefficients()); {
-	case symbols > PieceSize+generationSize || coefficients > generationSize:
+	case symbols > PieceSize+groupSize || coefficients > groupSize:
 		return fmt.Errorf("%w: piece of %d symbols and %d coefficients", drops.Oversized, symbols, coefficients)
 	case symbols == 0 || len(p.GetBody()) != len(ID{}):
 		return fmt.Errorf("%w: piece of %d symbols with an id of %d bytes", drops.Malformed, symbols, len(p.GetBody()))
@@ -116,7 +117,7 @@ func pieceWidth(size int) int { return ceilDiv(size, sourcePieces(size)) }
 // symbols is the length of every piece as it travels.
 func (m *Manifest) symbols() int {
 	if m.Permuted {
-		return generationSize + pieceWidth(m.Size)
+		return groupSize + pieceWidth(m.Size)
 	}
 	return pieceWidth(m.Size)
 }

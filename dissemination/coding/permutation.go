@@ -1,20 +1,20 @@
 package coding
 
 const (
-	// perturbed is how many positions change between generations: the most whose
+	// perturbed is how many positions change between groups: the most whose
 	// orders, 20!, can be numbered in 64 bits.
 	perturbed       = 20
 	perturbedOrders = 2432902008176640000
 )
 
-// A permutation is P-Coding's key for one generation. It says where in a piece
-// each coefficient goes, of generationSize, and then each symbol.
+// A permutation is P-Coding's key for one group. It says where in a piece
+// each coefficient goes, of groupSize, and then each symbol.
 type permutation []uint16
 
-// next returns the permutation of a generation, given that of the one before.
-func (p permutation) next(key []byte, generation, n int) permutation {
-	random := stream(key, "hedgerow permutation", generation)
-	if generation > 0 {
+// next returns the permutation of a group, given that of the one before.
+func (p permutation) next(key []byte, group, n int) permutation {
+	random := stream(key, "hedgerow permutation", group)
+	if group > 0 {
 		return p.perturb(perturbed, random.IntN(n-perturbed+1), random.Uint64N(perturbedOrders))
 	}
 	first := identity(n)
@@ -54,18 +54,18 @@ func (p permutation) apply(coefficients, symbols []byte) []byte {
 	for i, c := range coefficients {
 		permuted[p[i]] = c
 	}
-	for i, position := range p[generationSize:] {
+	for i, position := range p[groupSize:] {
 		permuted[position] = symbols[i]
 	}
 	return permuted
 }
 
 func (p permutation) coefficients(permuted []byte) []byte {
-	return gather(nil, p[:generationSize], permuted)
+	return gather(nil, p[:groupSize], permuted)
 }
 
 func (p permutation) appendSymbols(to, permuted []byte) []byte {
-	return gather(to, p[generationSize:], permuted)
+	return gather(to, p[groupSize:], permuted)
 }
 
 func gather(to []byte, positions []uint16, permuted []byte) []byte {

@@ -23,11 +23,12 @@ type opening struct {
 // WasCold reports whether the last event that Open took needed its lock opened.
 func (r *Reader) WasCold() bool { return r.cold }
 
-// Expect tells of an event that Open will be given soon. If that is cold, another
-// goroutine opens its lock meanwhile.
+// Expect names an event that Open will be given soon. If it is cold, another goroutine starts
+// to open its lock, so that several locks are opened at once.
 func (r *Reader) Expect(f *Feed, e *Event, via credentials.Credential) {
 	_, started := r.ahead[e.Lock.Hash]
-	// A wrapped event may turn out to be withheld, and then it costs no pairing.
+	// A wrapped event is left for Open, because it may turn out to be meant for other readers,
+	// and then its lock need not be opened at all.
 	if started || len(r.ahead) >= lookahead || e.Wrap != nil || !r.fits(f) || r.ciphers.Contains(cipherKey{feed: f.ID, lock: e.Lock.Hash}) {
 		return
 	}
@@ -35,7 +36,7 @@ func (r *Reader) Expect(f *Feed, e *Event, via credentials.Credential) {
 	if !known {
 		return
 	}
-	if c, chosen, err := r.match(r.source(f), e, seat, noProbe); err == nil {
+	if c, chosen, err := r.match(r.feedState(f), e, seat, noProbe); err == nil {
 		chosen = slices.Clone(chosen)
 		secret := sync.OnceValues(func() ([]byte, error) { return r.openLock(c.key, e, chosen) })
 		r.ahead[e.Lock.Hash] = opening{e, secret}
@@ -43,7 +44,8 @@ func (r *Reader) Expect(f *Feed, e *Event, via credentials.Credential) {
 	}
 }
 
-// secretOf opens an event's lock, unless Expect has seen to that.
+// secretOf returns the secret in an event's lock. It uses the work that Expect started, if
+// there is any.
 func (r *Reader) secretOf(key *lock.Key, e *Event, chosen []int) ([]byte, error) {
 	early := r.ahead[e.Lock.Hash]
 	delete(r.ahead, e.Lock.Hash)

@@ -10,10 +10,10 @@ import (
 const (
 	// MaxBatchEvents limits the events under one signature.
 	MaxBatchEvents = 256
-	// MaxBatchBytes limits [Batch.Size] and the batch's wraps together. Of a large
-	// event it holds only the manifest.
+	// MaxBatchBytes limits [Batch.Size] and the batch's wraps together. A batch holds only the
+	// manifest of a large event, so that event's pieces do not count.
 	MaxBatchBytes = 1 << 20
-	// batchOverhead is the Size of a whole batch, less that of its events.
+	// batchOverhead is what a batch takes in a frame beside its events and its proof.
 	batchOverhead = 128
 )
 
@@ -41,9 +41,10 @@ func (b *Batch) Last() uint64 { return b.After + uint64(b.Count) }
 // [Wraps]. No subset is larger.
 func (b *Batch) Size() int { return batchOverhead + b.tree.proofSize() + b.size }
 
-// sizeOf counts each lock once.
+// sizeOf returns the bytes that events take in a frame, counting each lock once.
 func sizeOf(events []*Event) (size int) {
-	// This is a set by open addressing, which is never more than half full.
+	// counted is a hash set with open addressing, which needs no allocation. It is never more
+	// than half full.
 	var counted [2 * MaxBatchEvents]*Lock
 	for _, e := range events {
 		size += e.sizeWithoutLock()
@@ -58,12 +59,12 @@ func sizeOf(events []*Event) (size int) {
 	return size
 }
 
-// Subset returns the batch with only the events that keep accepts, or b itself
-// if that is all of them. It calls keep once per event, in order.
-func (b *Batch) Subset(keep func(*Event) bool) *Batch {
+// Subset returns the batch with only the events that include accepts, or b itself
+// if that is all of them. It calls include once per event, in order.
+func (b *Batch) Subset(include func(*Event) bool) *Batch {
 	places, indexes := make([]uint16, 0, MaxBatchEvents), make([]uint16, 0, MaxBatchEvents)
 	for place, e := range b.Events {
-		if keep(e) {
+		if include(e) {
 			places, indexes = append(places, uint16(place)), append(indexes, uint16(b.index(e)))
 		}
 	}
@@ -79,7 +80,8 @@ func (b *Batch) Subset(keep func(*Event) bool) *Batch {
 	return &subset
 }
 
-// Head returns the batch without events: proof of how far its feed has come.
+// Head returns the batch without its events. Its signature still proves how far the feed has
+// come.
 func (b *Batch) Head() *Batch {
 	if len(b.Events) == 0 {
 		return b
@@ -103,7 +105,7 @@ func (b *Batch) hash(f *Feed, proof []byte) (ok bool) {
 	return ok
 }
 
-// signedBytes is the same for every subset of a batch.
+// signedBytes returns what the publisher signs, which is the same for every subset of a batch.
 func (b *Batch) signedBytes(f *Feed) []byte {
 	span := binary.BigEndian.AppendUint64(make([]byte, 0, 12), b.After)
 	span = binary.BigEndian.AppendUint32(span, uint32(b.Count))

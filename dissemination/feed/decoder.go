@@ -13,8 +13,8 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// A stream holds maxStreamFeeds open, each for up to openPastEnd after its epoch.
-// Data for another is stray, unless the Verifier still knows it.
+// A Decoder remembers up to maxStreamFeeds feeds, each until openPastEnd after its epoch. Data
+// of any other feed is dropped as stray, unless the Verifier still knows that feed.
 const (
 	maxStreamFeeds = 4096
 	openPastEnd    = 10 * time.Minute
@@ -24,7 +24,8 @@ const (
 // goroutine.
 type Decoder struct {
 	verifier *Verifier
-	// feeds is the stream's own, so that no other peer can push a feed out.
+	// feeds has those that this stream has opened. It is not shared with other streams, so
+	// that no other peer can push a feed out of it.
 	feeds *simplelru.LRU[ID, *Feed]
 	locks map[uint32]*Lock
 	wraps [wrapSlots]*Wrap
@@ -39,11 +40,13 @@ func (v *Verifier) NewDecoder() *Decoder {
 	}
 }
 
-// Decode checks all that a publisher signed in a frame, and that a watermark
-// ends on a signed number. How long a feed may grow is for the caller to say.
+// Decode checks all that a publisher signed in a frame, and that the range of numbers which
+// the frame claims to cover ends with a signed batch. It does not check whether the feed's
+// epoch is over.
 //
-// Errors wrap a [drops.Reason]. After Stray the stream can go on;
-// any other blames the sender, and may leave the lock table out of step.
+// Errors wrap a [drops.Reason]. After [drops.Stray] the stream can go on. Any other error is
+// the sender's fault, and the stream must end, because the two ends' tables of locks may no
+// longer agree.
 func (d *Decoder) Decode(frame *wire.Frame) (Message, error) {
 	m := Message{Frame: frame}
 	var err error
@@ -115,8 +118,8 @@ func (d *Decoder) data(data *wire.Data) (*Feed, []*Batch, error) {
 	return f, batches, nil
 }
 
-// checkWatermark makes sure that the signatures, once verified, bear out the
-// claim to have reached data.Through.
+// checkWatermark checks that the batches end exactly at data.Through. Once their signatures
+// are verified, that proves that the feed has come so far.
 func checkWatermark(data *wire.Data) error {
 	if len(data.GetBatches()) == 0 {
 		return fmt.Errorf("%w: a watermark without a batch", drops.Malformed)
@@ -152,12 +155,12 @@ func (d *Decoder) skip(id ID, data *wire.Data) error {
 }
 
 // A finder returns what an encoded event carries or refers to.
-type finder interface {
+type resolver interface {
 	lock(*wire.Event) (*Lock, error)
 	wrap(*wire.Event) (*Wrap, error)
 }
 
-func (v *Verifier) batch(f *Feed, encoded *wire.Batch, find finder) (*Batch, error) {
+func (v *Verifier) batch(f *Feed, encoded *wire.Batch, resolve resolver) (*Batch, error) {
 	after, count := encoded.GetAfter(), encoded.GetCount()
 	switch {
 	case count > MaxBatchEvents:
@@ -177,7 +180,7 @@ func (v *Verifier) batch(f *Feed, encoded *wire.Batch, find finder) (*Batch, err
 			return nil, fmt.Errorf("%w: a large event in a batch of %d", drops.Malformed, count)
 		}
 		next = e.GetIndex() + 1
-		if err := events[i].decode(f, after+uint64(next), e, find); err != nil {
+		if err := events[i].decode(f, after+uint64(next), e, resolve); err != nil {
 			return nil, err
 		}
 		b.Events = append(b.Events, &events[i])
@@ -196,15 +199,15 @@ func (v *Verifier) batch(f *Feed, encoded *wire.Batch, find finder) (*Batch, err
 	return b, nil
 }
 
-func (e *Event) decode(f *Feed, seq uint64, from *wire.Event, find finder) error {
+func (e *Event) decode(f *Feed, seq uint64, from *wire.Event, resolve resolver) error {
 	if len(from.GetTags()) != f.tagBytes() {
 		return fmt.Errorf("%w: event %d has %d bytes of tags, not %d", drops.Malformed, seq, len(from.GetTags()), f.tagBytes())
 	}
-	l, err := find.lock(from)
+	l, err := resolve.lock(from)
 	if err != nil {
 		return err
 	}
-	w, err := find.wrap(from)
+	w, err := resolve.wrap(from)
 	if err != nil {
 		return err
 	}

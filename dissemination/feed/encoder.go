@@ -9,9 +9,9 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// A stream carries each lock once, by a table. Its first largeLockSlots hold any
-// lock, and are more than a batch can use. The rest hold only small ones, as many
-// as a Writer keeps.
+// A stream carries each lock once, and after that refers to it by its slot in a table that
+// both ends hold. The first largeLockSlots take a lock of any size, and are more than one
+// batch can use. The other slots take only small locks, and are as many as a Writer caches.
 const (
 	largeLockSlots = 512
 	lockSlots      = largeLockSlots + maxWriterLocks
@@ -38,17 +38,17 @@ type Encoder struct {
 // A table remembers at which slots the other end has what was sent.
 type table struct {
 	first, size int
-	slots       *simplelru.LRU[digest, occupant]
+	slots       *simplelru.LRU[digest, slotEntry]
 }
 
-type occupant struct {
+type slotEntry struct {
 	slot uint32
 	// ends is the end of its feed's epoch, in Unix seconds.
 	ends int64
 }
 
 func newTable(first, size int) table {
-	return table{first, size, must(simplelru.NewLRU[digest, occupant](size, nil))}
+	return table{first, size, must(simplelru.NewLRU[digest, slotEntry](size, nil))}
 }
 
 // NewEncoder returns an Encoder for a new stream.
@@ -57,35 +57,36 @@ func NewEncoder() *Encoder {
 }
 
 // Encode returns the frame to send for m, which it leaves unchanged.
-func (enc *Encoder) Encode(m Message) *wire.Frame { return enc.encode(m, new(slab)) }
+func (enc *Encoder) Encode(m Message) *wire.Frame { return enc.encode(m, new(eventArena)) }
 
 // Write sends the frame for m.
 func (enc *Encoder) Write(w io.Writer, m Message) error {
-	events := slabs.Get().(*slab)
+	events := eventArenas.Get().(*eventArena)
 	defer events.release()
 	return wire.Write(w, enc.encode(m, events))
 }
 
-// A slab has the events of a message that lives only until it is marshalled.
-type slab []wire.Event
+// An eventArena is reusable memory for the encoded events of one message, which are needed
+// only until it is marshalled.
+type eventArena []wire.Event
 
-var slabs = sync.Pool{New: func() any { return new(slab) }}
+var eventArenas = sync.Pool{New: func() any { return new(eventArena) }}
 
-func (s *slab) take(n int) []wire.Event {
+func (s *eventArena) take(n int) []wire.Event {
 	if cap(*s)-len(*s) < n {
-		*s = make(slab, 0, 2*cap(*s)+n)
+		*s = make(eventArena, 0, 2*cap(*s)+n)
 	}
 	*s = (*s)[:len(*s)+n]
 	return (*s)[len(*s)-n:]
 }
 
-func (s *slab) release() {
+func (s *eventArena) release() {
 	clear(*s)
 	*s = (*s)[:0]
-	slabs.Put(s)
+	eventArenas.Put(s)
 }
 
-func (enc *Encoder) encode(m Message, events *slab) *wire.Frame {
+func (enc *Encoder) encode(m Message, events *eventArena) *wire.Frame {
 	if m.Feed == nil {
 		return m.Frame
 	}
@@ -121,7 +122,7 @@ func (enc *Encoder) encode(m Message, events *slab) *wire.Frame {
 // A placer returns what stands for a lock or a wrap in an encoded event.
 type placer func(hash *digest, content []byte) (slot uint32, carried []byte)
 
-func (b *Batch) encode(from *slab, placeLock, placeWrap placer) *wire.Batch {
+func (b *Batch) encode(from *eventArena, placeLock, placeWrap placer) *wire.Batch {
 	events, blank := make([]*wire.Event, len(b.Events)), from.take(len(b.Events))
 	for i, e := range b.Events {
 		to := &blank[i]
@@ -143,9 +144,9 @@ func (b *Batch) encode(from *slab, placeLock, placeWrap placer) *wire.Batch {
 	}
 }
 
-// place returns the slot for some content, and that unless the other end has it.
-// The slots of earlier epochs are taken before new ones, or both ends would keep
-// a full table of dead feeds' locks.
+// place returns the slot for some content, and also the content if the other end does not have
+// it yet. It reuses the slots of earlier epochs before it takes new ones. Otherwise both ends
+// would hold a full table of the locks of feeds that have ended.
 func (t table) place(hash *digest, content []byte, ends int64) (slot uint32, unsent []byte) {
 	if held, sent := t.slots.Get(*hash); sent {
 		return held.slot, nil
@@ -155,6 +156,6 @@ func (t table) place(hash *digest, content []byte, ends int64) (slot uint32, uns
 		t.slots.RemoveOldest()
 		slot = oldest.slot
 	}
-	t.slots.Add(*hash, occupant{slot, ends})
+	t.slots.Add(*hash, slotEntry{slot, ends})
 	return slot, content
 }

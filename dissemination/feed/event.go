@@ -15,11 +15,11 @@ import (
 const (
 	// MaxPayload limits the payload and attributes of one event, together.
 	MaxPayload = 16 << 20
-	// maxLockBytes is above the lock of the largest schema.
+	// maxLockBytes is more than a lock of the largest schema takes.
 	maxLockBytes = 32 << 10
 
-	// These cover protobuf's framing. An event counts for more than the hash
-	// that replaces it, so no subset of a batch is larger than the batch.
+	// These allow for protobuf's framing. eventOverhead is more than the hash that stands for
+	// an event which is left out, so no subset of a batch is larger than the batch.
 	eventOverhead = 48
 	lockOverhead  = 8
 )
@@ -27,13 +27,14 @@ const (
 // ErrTooLarge is a publisher's answer to an event over MaxPayload.
 var ErrTooLarge = fmt.Errorf("the event is over the limit of 16 MiB (%d bytes)", MaxPayload)
 
-// A Lock holds the secret of all events of a feed in the same access cells.
+// A Lock is the encrypted secret from which an event's key is derived. The events of a feed
+// whose access attributes fall in the same cells share one.
 type Lock struct {
 	Bytes []byte
 	Hash  [32]byte
 }
 
-// NewLock hashes a lock, whose memory it keeps.
+// NewLock returns the lock with these bytes, which the caller must not change afterwards.
 func NewLock(b []byte) *Lock { return &Lock{Bytes: b, Hash: sha256.Sum256(b)} }
 
 // An Event is sealed and immutable.
@@ -59,8 +60,8 @@ func (e *Event) sizeWithoutLock() int {
 
 func (l *Lock) size() int { return lockOverhead + len(l.Bytes) }
 
-// leaf hashes all that the publisher vouches for in an event. It takes a buffer
-// to work in, and returns it.
+// leaf hashes all that the publisher signs of an event. It works in buf, and returns that for
+// reuse.
 func (e *Event) leaf(f *Feed, buf []byte) (digest, []byte) {
 	numbers := make([]byte, 0, 21)
 	numbers = binary.BigEndian.AppendUint64(numbers, e.Seq)
@@ -75,7 +76,7 @@ func (e *Event) leaf(f *Feed, buf []byte) (digest, []byte) {
 	return sha256.Sum256(buf), buf
 }
 
-// An eventKey serves a feed's events under one lock.
+// An eventKey encrypts those events of a feed that share one lock.
 type eventKey struct {
 	cipher.AEAD
 	secret []byte
@@ -92,8 +93,8 @@ func (k eventKey) wrapped(feed ID, l *Lock, w *Wrap, secrets []byte) eventKey {
 	return newEventKey(wire.Join(k.secret, secrets, w.Hash[:]), feed, l)
 }
 
-// permuting returns one event's key for P-Coding. What the weak permutation may
-// give away of it says nothing about the cipher's key.
+// permuting returns one event's key for P-Coding. It is derived separately, so whatever the
+// weak permutation gives away about it says nothing about the cipher's key.
 func (k eventKey) permuting(feed ID, e *Event) []byte {
 	info := wire.Join([]byte("hedgerow permutation key"), feed[:], e.Lock.Hash[:], new(nonce).of(e.Seq))
 	return must(hkdf.Key(sha256.New, k.secret, nil, string(info), 32))

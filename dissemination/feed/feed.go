@@ -1,10 +1,14 @@
 // Package feed seals, signs, verifies and opens events.
 //
-// A feed is one run of one publisher for one type and epoch. Its [Writer]
-// numbers and seals events and signs them in batches. Any subset of a [Batch]
-// can be forwarded without a key: an [Encoder] puts it in a frame, and the
-// [Decoder] at the next hop checks it against the publisher's signature. A
-// [Reader] opens the events that one subscription's keys match.
+// A feed is the events that one process of one publisher sends of one type in one epoch. Its
+// [Writer] numbers and seals events and signs them in batches. Any subset of a [Batch] can be
+// forwarded without a key: an [Encoder] puts it in a frame, and the [Decoder] at the next hop
+// checks it against the publisher's signature. A [Reader] opens the events that one
+// subscription's keys match.
+//
+// The key of an event travels with it, encrypted, as its [Lock]. Events whose access
+// attributes fall in the same cells share one lock. Making or opening a lock takes pairings,
+// so an event is called cold if it is the first with its lock, and otherwise warm.
 //
 // The package does no I/O and reads no clock.
 package feed
@@ -147,7 +151,7 @@ func verifyHeader(authority *cert.Authority, signed *wire.Signed, now time.Time)
 		SchemaVersion: header.GetSchemaVersion(),
 		R:             header.GetR(),
 		Grants:        advertisement.Grants,
-		// A copy sheds unknown fields, which nobody signed.
+		// The copy leaves out unknown protobuf fields, which nobody has signed.
 		Header:     &wire.Signed{Body: signed.GetBody(), Signature: signed.GetSignature()},
 		tagOffsets: offsets,
 		name:       id.String(),

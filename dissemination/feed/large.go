@@ -29,15 +29,15 @@ func IsLarge(attributes, payload []byte) bool {
 	return sealedSize(attributes, payload) > maxSmall
 }
 
-// A Reservation is a large event's number. It lets the slow work be done while
-// later events are sealed.
+// A Reservation is the number of a large event that has yet to be sealed. It lets that slow
+// work be done while later events are being sealed.
 type Reservation struct {
 	feed  ID
 	event *Event
 	key   eventKey
 }
 
-// Reserve numbers a large event. It must not run beside [Writer.Seal].
+// Reserve numbers a large event. It must not run at the same time as [Writer.Seal].
 func (w *Writer) Reserve(p *Prepared, now time.Time) *Reservation {
 	e, key := w.number(p, make([]byte, w.feed.tagBytes()), now)
 	return &Reservation{w.feed.ID, e, key}

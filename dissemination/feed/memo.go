@@ -7,8 +7,8 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 )
 
-// cachedPastEnd is how long after its epoch a feed keeps its place in a node's
-// caches. Left to their limits, they would fill with dead feeds for weeks.
+// cachedPastEnd is how long after its epoch a feed stays in a node's caches. If they were
+// bounded only by size, they would hold feeds that ended weeks ago.
 const cachedPastEnd = 2 * time.Minute
 
 // A memo keeps the most recently used results of costly work. Goroutines that
@@ -21,7 +21,8 @@ func newMemo[K comparable, V any](size int) memo[K, V] {
 	return memo[K, V]{must(lru.New[K, func() V](size))}
 }
 
-// peek returns a result that is there or under way.
+// peek returns a result that is cached or is being computed, and waits for it in the second
+// case.
 func (m memo[K, V]) peek(key K) (value V, ok bool) {
 	result, ok := m.results.Get(key)
 	if ok {

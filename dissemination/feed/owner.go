@@ -7,7 +7,8 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 )
 
-// An event may reach several seats of a subscription. The one that delivers it, or reports why it cannot, is its owner.
+// An event may reach several seats of one subscription, but must be delivered only once. The
+// seat that delivers it, or reports why it cannot, is called its owner.
 
 // knownOwner returns the owner of an event, if that follows from an earlier event with the same lock.
 func (r *Reader) knownOwner(f *Feed, e *Event) (seat int, known bool) {
@@ -49,7 +50,7 @@ func (r *Reader) ownerByValues(values schema.Values) int {
 
 // tagsNameAnotherSeat reports whether the first clause that an event's tags match belongs to other seats. The tags
 // must decide for an event that cannot be delivered, as its values are unknown or are not to be believed.
-func (r *Reader) tagsNameAnotherSeat(s *source, e *Event, seat int) bool {
+func (r *Reader) tagsNameAnotherSeat(s *feedState, e *Event, seat int) bool {
 	for i := range r.clauses {
 		c := &r.clauses[i]
 		if _, err := r.choose(s, e, c, seat, noProbe); !errors.Is(err, ErrNotMine) {

@@ -29,7 +29,8 @@ func cutField(b []byte, field protowire.Number) (value, rest []byte) {
 	return nil, b
 }
 
-// splitPlaintext returns parts of plaintext, unless it is laid out as no Writer does.
+// splitPlaintext returns the two fields of a plaintext. If they are laid out as a Writer does
+// it, the results share its memory. Otherwise they are copies.
 func splitPlaintext(plaintext []byte) (attributes, payload []byte, err error) {
 	attributes, rest := cutField(plaintext, attributesField)
 	payload, rest = cutField(rest, payloadField)

@@ -17,7 +17,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// What falls out of a Reader's caches is worked out again.
+// These bound a Reader's caches. What is evicted is computed again when it is needed.
 const (
 	maxReaderFeeds = 1024
 	maxReaderLocks = 4096
@@ -29,18 +29,21 @@ var ErrNotMine = errors.New("the event is not for this seat")
 
 // A Reader opens events for one subscription in one epoch, from one goroutine.
 type Reader struct {
-	// Unwrap returns a wrap's secrets: that of the readers part, if there is one,
-	// and then that of the audience. It is not called for a warm event. If it is
-	// nil, wrapped events are withheld. Open returns its errors only at the seat
-	// that the tags point to, so an Unwrap that puts an event off must itself see
-	// that the event is opened again.
+	// Unwrap returns a wrap's secrets, joined: that of the readers part, if there is one, and
+	// then that of the audience. It is not called for a warm event. If it is nil, wrapped
+	// events are withheld.
+	//
+	// Open returns an error of Unwrap only at the seat that the event's tags point to. So if
+	// Unwrap fails because it wants the event tried later, it must itself arrange for Open to
+	// be called again.
 	Unwrap func(*Feed, *Wrap) ([]byte, error)
 
 	space   *credentials.Space
 	epoch   credentials.Epoch
 	secrets *Secrets
 
-	// probes has one for each credential in the keys. The rest index it.
+	// probes has one entry for each credential in the keys. indexes and clauses hold indexes
+	// into it.
 	probes  []probe
 	indexes map[credentials.Credential]int
 	clauses []clause
@@ -49,22 +52,23 @@ type Reader struct {
 	// probed lists the dimensions that have a probe.
 	probed []int
 
-	feeds   *simplelru.LRU[ID, *source]
+	feeds   *simplelru.LRU[ID, *feedState]
 	ciphers *simplelru.LRU[cipherKey, eventKey]
 	// owners has the seat that owns the events under each lock. It is nil if there is only one seat, or if a probe
 	// is in a dimension that locks leave out, since events that share a lock may differ there.
 	owners *simplelru.LRU[cipherKey, int]
-	// ahead is by the hash of the lock.
+	// ahead has the locks that Expect is opening, by their hashes.
 	ahead map[digest]opening
 	cold  bool
 
-	// These serve one event after another.
+	// These are buffers that are reused from one event to the next.
 	nonce  nonce
 	chosen []int
 	leaves []credentials.Credential
 }
 
-// A probe tests whether an event carries a credential. That of ε has no token.
+// A probe tests by an event's tags whether it carries a credential. The credential that
+// contains every value has no token, since every event carries it.
 type probe struct {
 	credentials.Credential
 	token []byte
@@ -79,11 +83,11 @@ type clause struct {
 	seats []int
 }
 
-// A source is what a Reader has worked out about one feed.
-type source struct {
+// A feedState is what a Reader has worked out about one feed.
+type feedState struct {
 	*Feed
 	advertised *filter.Expr
-	// secrets is by probe, and filled on first use.
+	// secrets has the tag secret of each probe, from when it is first needed.
 	secrets []*tag.Secret
 }
 
@@ -110,7 +114,7 @@ func NewReader(space *credentials.Space, keys *wire.ReaderKeys, secrets *Secrets
 		severalSeats: len(keys.GetSeats()) > 1,
 		ahead:        make(map[digest]opening),
 		indexes:      make(map[credentials.Credential]int),
-		feeds:        must(simplelru.NewLRU[ID, *source](maxReaderFeeds, nil)),
+		feeds:        must(simplelru.NewLRU[ID, *feedState](maxReaderFeeds, nil)),
 		ciphers:      must(simplelru.NewLRU[cipherKey, eventKey](maxReaderLocks, nil)),
 		leaves:       make([]credentials.Credential, space.Dimensions()),
 	}
@@ -182,7 +186,7 @@ func (r *Reader) OpenLarge(f *Feed, e *Event, body *coding.Body, via credentials
 	if !r.fits(f) {
 		return nil, fmt.Errorf("%w: feed %s is of another type or epoch than the key", drops.Unopenable, f.ID)
 	}
-	s := r.source(f)
+	s := r.feedState(f)
 	seat, known := r.indexes[via]
 	if !known {
 		return nil, ErrNotMine
@@ -210,8 +214,8 @@ func (r *Reader) OpenLarge(f *Feed, e *Event, body *coding.Body, via credentials
 }
 
 // open decrypts and checks an event, whichever seat owns it.
-func (r *Reader) open(s *source, e *Event, body *coding.Body, seat int) (*Opened, error) {
-	plaintext, err := r.unseal(s, e, body, seat)
+func (r *Reader) open(s *feedState, e *Event, body *coding.Body, seat int) (*Opened, error) {
+	plaintext, err := r.decryptByTags(s, e, body, seat)
 	if err != nil {
 		return nil, err
 	}
@@ -227,11 +231,11 @@ func (r *Reader) open(s *source, e *Event, body *coding.Body, seat int) (*Opened
 
 func (r *Reader) fits(f *Feed) bool { return f.Epoch == r.epoch && f.Type == r.space.Type.Name }
 
-func (r *Reader) source(f *Feed) *source {
+func (r *Reader) feedState(f *Feed) *feedState {
 	if s, ok := r.feeds.Get(f.ID); ok {
 		return s
 	}
-	s := &source{Feed: f, advertised: &filter.Expr{Op: filter.Or}, secrets: make([]*tag.Secret, len(r.probes))}
+	s := &feedState{Feed: f, advertised: &filter.Expr{Op: filter.Or}, secrets: make([]*tag.Secret, len(r.probes))}
 	for _, grant := range f.Grants {
 		// A grant that this schema cannot parse permits nothing.
 		if expr, err := filter.Parse(r.space.Type, grant); err == nil {
@@ -242,9 +246,10 @@ func (r *Reader) source(f *Feed) *source {
 	return s
 }
 
-// unseal decrypts an event with the key that its tags point to. A tag that matched by chance points to a wrong key, so
-// after a failure it tries again without each of those tags in turn.
-func (r *Reader) unseal(s *source, e *Event, body *coding.Body, seat int) ([]byte, error) {
+// decryptByTags decrypts an event with the key that its tags point to. A tag that matched by
+// chance points to a wrong key, so after a failure it tries again without each of those tags
+// in turn.
+func (r *Reader) decryptByTags(s *feedState, e *Event, body *coding.Body, seat int) ([]byte, error) {
 	first, chosen, err := r.match(s, e, seat, noProbe)
 	if err != nil {
 		return nil, err
@@ -266,11 +271,12 @@ func (r *Reader) unseal(s *source, e *Event, body *coding.Body, seat int) ([]byt
 	return nil, failure
 }
 
-// match returns the first of a seat's clauses that an event's tags match without the probe doubted, and the credential
-// that matched in each of its terms. That list is valid until the next call.
-func (r *Reader) match(s *source, e *Event, seat, doubted int) (*clause, []int, error) {
+// match returns the first of a seat's clauses that an event's tags match, and the credential
+// that matched in each of its terms. That list is valid until the next call. The probe with
+// the index excluded counts as not matching.
+func (r *Reader) match(s *feedState, e *Event, seat, excluded int) (*clause, []int, error) {
 	// A flooding parent also sends a seat what belongs to the seats beside it.
-	if _, err := r.firstCarried(s, e, []int{seat}, doubted); err != nil {
+	if _, err := r.firstCarried(s, e, []int{seat}, excluded); err != nil {
 		return nil, nil, err
 	}
 	for i := range r.clauses {
@@ -278,7 +284,7 @@ func (r *Reader) match(s *source, e *Event, seat, doubted int) (*clause, []int, 
 		if !slices.Contains(c.seats, seat) {
 			continue
 		}
-		if chosen, err := r.choose(s, e, c, seat, doubted); !errors.Is(err, ErrNotMine) {
+		if chosen, err := r.choose(s, e, c, seat, excluded); !errors.Is(err, ErrNotMine) {
 			return c, chosen, err
 		}
 	}
@@ -287,7 +293,7 @@ func (r *Reader) match(s *source, e *Event, seat, doubted int) (*clause, []int, 
 
 // choose returns, for each term of a clause, the place of a credential that the event's tags match, or ErrNotMine if
 // some term has none. The caller has already matched the seat's own tag, so that is not tested again.
-func (r *Reader) choose(s *source, e *Event, c *clause, seat, doubted int) (chosen []int, err error) {
+func (r *Reader) choose(s *feedState, e *Event, c *clause, seat, excluded int) (chosen []int, err error) {
 	r.chosen = slices.Grow(r.chosen[:0], len(c.terms))
 	chosen = r.chosen[:len(c.terms)]
 	for i, term := range c.terms {
@@ -295,7 +301,7 @@ func (r *Reader) choose(s *source, e *Event, c *clause, seat, doubted int) (chos
 		if chosen[i] >= 0 {
 			continue
 		}
-		chosen[i], err = r.firstCarried(s, e, term, doubted)
+		chosen[i], err = r.firstCarried(s, e, term, excluded)
 		if err != nil {
 			return nil, err
 		}
@@ -303,10 +309,11 @@ func (r *Reader) choose(s *source, e *Event, c *clause, seat, doubted int) (chos
 	return chosen, nil
 }
 
-// firstCarried returns the place of the first probe that matches, other than the one doubted, or ErrNotMine.
-func (r *Reader) firstCarried(s *source, e *Event, probes []int, doubted int) (int, error) {
+// firstCarried returns the place in probes of the first one that matches, other than the
+// excluded one, or ErrNotMine.
+func (r *Reader) firstCarried(s *feedState, e *Event, probes []int, excluded int) (int, error) {
 	for place, i := range probes {
-		if i == doubted {
+		if i == excluded {
 			continue
 		}
 		p := r.probes[i]

@@ -9,13 +9,13 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 )
 
-// maxTagSecrets limits the tag secrets of a node's readers and forwarders, and
-// those of each Writer. One that falls out costs a pairing to get back.
+// maxTagSecrets limits the tag secrets of a node's readers and forwarders, and those of each
+// Writer. One that is evicted costs a pairing to compute again.
 const maxTagSecrets = 16384
 
 // Secrets caches a node's tag secrets. It is safe for concurrent use.
 type Secrets struct {
-	// Work is that of all who use the cache.
+	// Work counts the costly work of all who use the cache.
 	Work    Work
 	derived memo[secretKey, derivation]
 }
@@ -27,7 +27,8 @@ type secretKey struct {
 	ends int64
 }
 
-// A derivation keeps a failure too, so that a bad point is parsed only once.
+// A derivation is a tag secret or the failure to derive it. Failures are cached too, so that a
+// bad point is parsed only once.
 type derivation struct {
 	secret *tag.Secret
 	err    error

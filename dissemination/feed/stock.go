@@ -14,25 +14,27 @@ import (
 )
 
 const (
-	// maxWriterLocks limits the cells whose locks a Stock keeps. A cell that falls
-	// out gets a new lock.
+	// maxWriterLocks limits the cells whose locks a Stock caches. A cell that is evicted gets
+	// a new lock.
 	maxWriterLocks = 4096
-	// maxForeseen limits the cells that are made ahead for the next feed.
-	maxForeseen = 1024
+	// maxPrecomputed limits the cells that are made ahead for the next feed.
+	maxPrecomputed = 1024
 )
 
-// A Stock holds the curve work of one feed: its locks and tag secrets. None of
-// that depends on the feed's header, so it can be done before the feed starts.
-// It is safe for concurrent use.
+// A Stock holds the randomness of one feed, and the locks and tag secrets that have been
+// computed from it. None of that depends on the feed's header, so it can be computed before
+// the feed starts. It is safe for concurrent use.
 type Stock struct {
 	space  *credentials.Space
 	keys   *wire.WriterKeys
 	locker *lock.Locker
 	maker  *tag.Maker
 	work   *Work
-	// routes is set if the type has a dimension that is in tags alone.
+	// routes is set if the type has an attribute that is only for routing, and so is in tags
+	// but not in locks.
 	routes bool
-	// taken is set once a Writer has it. Two feeds that shared one could be linked.
+	// taken is set once a Writer has it. Two feeds with the same randomness would have the
+	// same locks, by which anyone could link their events.
 	taken atomic.Bool
 
 	cells   memo[string, *cell]
@@ -44,7 +46,7 @@ type cell struct {
 	name   string
 	lock   *Lock
 	secret []byte
-	// leaves and secrets are those of its first event, and events counts them all.
+	// leaves and secrets are those of the cell's first event. events counts its events.
 	leaves  []credentials.Credential
 	secrets [][]*tag.Secret
 	events  atomic.Uint64
@@ -53,8 +55,8 @@ type cell struct {
 	key   eventKey
 }
 
-// NewStock draws the randomness of a feed. earlier may be nil; if it is the
-// Stock of another feed of the type, tables that hold in all epochs are kept.
+// NewStock draws the randomness of a feed. earlier may be nil. If it belongs to another feed
+// of the type, the precomputed tables that are valid in every epoch are taken over from it.
 func NewStock(space *credentials.Space, keys *wire.WriterKeys, earlier *Stock, work *Work) (*Stock, error) {
 	locker, err := lock.NewLocker(space, keys)
 	if err != nil {
@@ -80,11 +82,12 @@ func NewStock(space *credentials.Space, keys *wire.WriterKeys, earlier *Stock, w
 	}, nil
 }
 
-// Foresee makes the cells that the feed of an earlier Stock has used more than
-// once, the latest first, for as long as more reports true. Both have one space.
+// Foresee computes ahead of time the cells that an earlier feed has used more than once, the
+// latest first, for as long as more reports true. Both feeds must have the same credential
+// space.
 func (s *Stock) Foresee(earlier *Stock, more func() bool) {
 	cells := earlier.cells.results.Values()
-	for i, made := len(cells)-1, 0; i >= 0 && made < maxForeseen && more(); i-- {
+	for i, made := len(cells)-1, 0; i >= 0 && made < maxPrecomputed && more(); i-- {
 		if c := cells[i](); c.events.Load() > 1 {
 			s.cells.get(c.name, func() *cell { return s.makeCell(c.name, c.leaves) })
 			made++
@@ -129,7 +132,7 @@ func (s *Stock) makeCell(name string, leaves []credentials.Credential) *cell {
 	return c
 }
 
-// secretsOf returns those of a credential's lineage.
+// secretsOf returns the tag secrets of a credential and of all that contain it.
 func (s *Stock) secretsOf(leaf credentials.Credential) []*tag.Secret {
 	lineage := s.space.Lineage(leaf)
 	secrets := make([]*tag.Secret, len(lineage))

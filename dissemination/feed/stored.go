@@ -9,12 +9,12 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// AppendStored appends a batch as bytes for the disk, with only the hash of each
-// lock and wrap. Many batches share those, so the caller stores what [Batch.Shared]
-// yields apart, once. A large event's Body is stored apart too.
-// [Verifier.Unmarshal] is the way back.
+// AppendStored appends a batch as bytes for the disk, with only the hash of each lock and
+// wrap. Many batches share those, so the caller stores what [Batch.Shared] yields separately,
+// once. A large event's Body is stored separately too. [Verifier.Unmarshal] reads the bytes
+// back.
 func (b *Batch) AppendStored(dst []byte) []byte {
-	events := slabs.Get().(*slab)
+	events := eventArenas.Get().(*eventArena)
 	defer events.release()
 	byHash := func(hash *digest, _ []byte) (uint32, []byte) { return 0, hash[:] }
 	return must(proto.MarshalOptions{}.MarshalAppend(dst, b.encode(events, byHash, byHash)))
@@ -29,31 +29,31 @@ func (b *Batch) Shared(yield func(hash [32]byte, content []byte) bool) {
 	}
 }
 
-// A Shelf has the locks and wraps of stored batches, which share them.
+// A Shelf caches the locks and wraps that stored batches refer to by hash.
 type Shelf struct {
 	load  func(hash [32]byte) []byte
 	locks map[digest]*Lock
 	wraps map[digest]*Wrap
 }
 
-// NewShelf returns a Shelf that loads what it lacks, and keeps that. load
-// returns nil if nothing is stored under a hash.
+// NewShelf returns an empty Shelf, which calls load for what it lacks. load returns nil if
+// nothing is stored under a hash.
 func NewShelf(load func(hash [32]byte) []byte) *Shelf {
 	return &Shelf{load: load, locks: map[digest]*Lock{}, wraps: map[digest]*Wrap{}}
 }
 
 func (s *Shelf) lock(e *wire.Event) (*Lock, error) {
-	return shelved(s, s.locks, e.GetLock(), func(b []byte) (*Lock, error) { return NewLock(b), nil })
+	return loadShared(s, s.locks, e.GetLock(), func(b []byte) (*Lock, error) { return NewLock(b), nil })
 }
 
 func (s *Shelf) wrap(e *wire.Event) (*Wrap, error) {
 	if e.GetWrapSlot() == 0 {
 		return nil, nil
 	}
-	return shelved(s, s.wraps, e.GetWrap(), parseWrap)
+	return loadShared(s, s.wraps, e.GetWrap(), parseWrap)
 }
 
-func shelved[T any](s *Shelf, kept map[digest]*T, hash []byte, parse func([]byte) (*T, error)) (_ *T, err error) {
+func loadShared[T any](s *Shelf, kept map[digest]*T, hash []byte, parse func([]byte) (*T, error)) (_ *T, err error) {
 	if len(hash) != len(digest{}) {
 		return nil, fmt.Errorf("%w: a stored batch has a hash of %d bytes", drops.Malformed, len(hash))
 	}
@@ -68,9 +68,9 @@ func shelved[T any](s *Shelf, kept map[digest]*T, hash []byte, parse func([]byte
 	return kept[key], err
 }
 
-// Unmarshal reads what [Batch.AppendStored] wrote, and checks it against the
-// publisher's signature as if it came from the network. It keeps none of
-// stored's memory. Errors wrap a [drops.Reason].
+// Unmarshal reads what [Batch.AppendStored] wrote, and checks it against the publisher's
+// signature as if it came from the network. The result shares no memory with stored. Errors
+// wrap a [drops.Reason].
 //
 // Get f from [Verifier.Feed] with the stored Header and a zero time.
 func (v *Verifier) Unmarshal(f *Feed, stored []byte, shelf *Shelf) (*Batch, error) {

@@ -15,7 +15,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// What falls out of these caches is verified again.
+// These bound the caches. What is evicted is verified again when it is needed.
 const (
 	maxVerifiedFeeds   = 4096
 	maxVerifiedBatches = 4096
@@ -29,7 +29,7 @@ type Verifier struct {
 	batches   *lru.Cache[digest, struct{}]
 	// expected has the IDs given to Expect since the last Sweep.
 	expected sync.Map
-	// swept is the time of that, in Unix seconds.
+	// swept is the time of the last Sweep, in Unix seconds.
 	swept atomic.Int64
 }
 
@@ -60,7 +60,8 @@ func (v *Verifier) Feed(header *wire.Signed, now time.Time) (*Feed, error) {
 	return f, nil
 }
 
-// Expect readies the Decoders for a feed's data that no FeedOpen precedes.
+// Expect lets every Decoder accept a feed's data without a FeedOpen before it, as the answer
+// to a pull comes.
 func (v *Verifier) Expect(f *Feed) {
 	v.expected.Store(f.ID, nil)
 	v.feeds.Add(f.ID, f)
@@ -86,7 +87,8 @@ func sameSigned(a, b *wire.Signed) bool {
 
 func (v *Verifier) verifyBatch(f *Feed, b *Batch) error {
 	signed := &wire.Signed{Body: b.signedBytes(f), Signature: b.signature}
-	// The signature is in the key, or a bad one would pass here and be forwarded.
+	// The signature is part of the cache's key. Otherwise a known batch with a bad signature
+	// would pass here, and be forwarded to peers that blame this one for it.
 	key := sha256.Sum256(wire.Join([]byte(f.Publisher), signed.Body, signed.Signature))
 	if v.batches.Contains(key) {
 		return nil

@@ -17,7 +17,7 @@ const (
 	SecretSize = 32
 	// maxAudienceBytes limits a wrap's audience part.
 	maxAudienceBytes = 128 << 10
-	// maxWrapBytes leaves the rest to the readers part.
+	// maxWrapBytes limits a whole wrap, and so leaves 64 KiB for its readers part.
 	maxWrapBytes = maxAudienceBytes + 64<<10
 	// wrapSlots is the size of the table that lets a stream carry each wrap once.
 	wrapSlots = 64
@@ -28,19 +28,21 @@ const (
 // ErrWithheld is no fault of the event: its publisher means it for other readers.
 var ErrWithheld = errors.New("the event is meant for other readers")
 
-// A Wrap holds the second secrets of a feed's events under one setting: one for
-// those who meet a requirement, one for an audience, or both. It is immutable.
+// A Wrap holds further secrets that a reader needs, beside the one in the lock, to open events
+// that are published under one [Setting]. It has a secret for those who meet a requirement,
+// one for an audience, or both. It is immutable.
 type Wrap struct {
 	Bytes []byte
 	Hash  [32]byte
-	// Readers is nil if there is no readers part. It only tells who need not try.
+	// Readers is the requirement, or nil if there is no readers part. It only saves those who
+	// do not meet it from trying; what keeps them out is the encryption.
 	Readers           *requirement.Expr
 	ReadersCiphertext []byte
 	// Audience is empty if there is no audience part.
 	Audience []byte
 }
 
-// parseWrap keeps b's memory. Errors wrap a [drops.Reason].
+// parseWrap returns a wrap that shares b's memory. Errors wrap a [drops.Reason].
 func parseWrap(b []byte) (*Wrap, error) {
 	if len(b) > maxWrapBytes {
 		return nil, fmt.Errorf("%w: wrap of %d bytes, limit %d", drops.Oversized, len(b), maxWrapBytes)
@@ -120,7 +122,8 @@ func (w *Writer) Wrap(s Setting) (_ *Wrapping, err error) {
 	if err != nil {
 		return nil, err
 	}
-	// What every receiver would refuse is better refused here.
+	// The wrap is parsed as a receiver would, so that the publisher learns of a bad one at
+	// once.
 	wrapping.wrap, err = parseWrap(wire.Marshal(parts))
 	if err != nil {
 		return nil, err
@@ -128,15 +131,16 @@ func (w *Writer) Wrap(s Setting) (_ *Wrapping, err error) {
 	return wrapping, nil
 }
 
-// draw adds a secret, unless the part is absent.
-func (wr *Wrapping) draw(seal func([]byte) ([]byte, error)) ([]byte, error) {
-	if seal == nil {
+// draw makes a random secret and returns it encrypted, or nil if there is no function to
+// encrypt it with.
+func (wr *Wrapping) draw(encrypt func([]byte) ([]byte, error)) ([]byte, error) {
+	if encrypt == nil {
 		return nil, nil
 	}
 	secret := make([]byte, SecretSize)
 	must(rand.Read(secret))
 	wr.secrets = append(wr.secrets, secret...)
-	return seal(secret)
+	return encrypt(secret)
 }
 
 // Apply makes an event need the wrap's secrets too. It must come from the same

@@ -50,7 +50,8 @@ func (s *Stock) Start(schemaVersion uint32, authority *cert.Authority, signer *c
 	if previous.ID != (ID{}) {
 		header.Previous, header.PreviousEndedNs, header.PreviousAbandoned = previous.ID[:], previous.Ended.UnixNano(), previous.Abandoned
 	}
-	// What every receiver would refuse is better refused here.
+	// The header is verified as a receiver would, so that the publisher learns of a bad one at
+	// once.
 	f, err := verifyHeader(authority, signer.Sign(cert.FeedDomain, wire.Marshal(header)), now)
 	if err != nil {
 		return nil, fmt.Errorf("start a feed: %w", err)
@@ -87,8 +88,8 @@ func (w *Writer) Prepare(values schema.Values) *Prepared {
 // Seal encrypts an event under the feed's next number. attributes is empty if
 // the payload is the JSON object that holds the values.
 //
-// The caller sends what [IsLarge] to Reserve, and never numbers events from two
-// goroutines at once: that could use a nonce twice.
+// An event for which [IsLarge] is true must go to Reserve instead. The caller must never call
+// Seal or Reserve from two goroutines at once, as that could use a nonce twice.
 func (w *Writer) Seal(p *Prepared, attributes, payload []byte, now time.Time) *Event {
 	// The tags and the ciphertext share an allocation.
 	buf := make([]byte, w.feed.tagBytes(), w.feed.tagBytes()+sealedSize(attributes, payload))
@@ -103,7 +104,7 @@ func (w *Writer) number(p *Prepared, tags []byte, now time.Time) (*Event, eventK
 		if p.wrap != nil {
 			panic("feed: an event was wrapped for another feed")
 		}
-		// The epoch turned since Prepare, and a lock serves one feed only.
+		// A new feed has started since Prepare, and a lock serves one feed only.
 		p = w.Prepare(p.values)
 	}
 	w.last++
