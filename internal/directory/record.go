@@ -19,8 +19,8 @@ import (
 const (
 	// MaxRelayRootSlots bounds the root records of a relay, which also has a seat in every tree.
 	MaxRelayRootSlots = overlay.MaxRootSlots + schema.MaxTrees
-	// BulletinSlot is that of a key server's bulletin. A key server is never a relay,
-	// so none of its roots can have this slot.
+	// BulletinSlot is the slot of a key server's bulletin. A key server is never a relay, so
+	// none of its roots can have this slot.
 	BulletinSlot = overlay.MaxRootSlots
 	// RootTTL is the longest that a root record lasts.
 	RootTTL = 5 * time.Minute

@@ -38,7 +38,8 @@ type entry struct {
 	*Record
 	place   *list.Element
 	changed uint64
-	// announced is the change that brought this root. Refreshing keeps it.
+	// announced is the number of the change that first brought this root. A refresh of the
+	// same root does not alter it.
 	announced uint64
 }
 
@@ -94,8 +95,9 @@ func sameSeat(a, b *overlay.Root) bool {
 	return a.Tree() == b.Tree() && a.Request.GetSeat() == b.Request.GetSeat()
 }
 
-// makeRoom evicts by when feeds started, not by when their records came, so
-// that all peers end up with the same ones.
+// makeRoom evicts the author's oldest feed if r would be one too many. Age goes by when the
+// feeds started, not by when their records arrived, so that all peers end up with the same
+// ones.
 func (s *Set) makeRoom(r *Record) error {
 	if held := s.authors[r.Author.Peer]; r.Feed != nil && len(held) >= MaxFeedsPerMember {
 		feeds := slices.DeleteFunc(s.By(r.Author.Peer), func(r *Record) bool { return r.Feed == nil })
@@ -162,8 +164,8 @@ func (s *Set) By(author peer.ID) []*Record {
 	return records
 }
 
-// Contested reports whether another member announced a root in the claim's
-// tree after the cursor. Only roots are contested, and withdrawals are not.
+// Contested reports whether claim announces a root in a tree in which another member has
+// announced one after the cursor. Other records, and withdrawals, are never contested.
 func (s *Set) Contested(claim *Record, cursor uint64) bool {
 	if claim.Root == nil || claim.Root.Request == nil {
 		return false

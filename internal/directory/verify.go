@@ -21,9 +21,9 @@ import (
 // the reader's may each be off by the skew, in opposite directions.
 const maxAhead = 2 * credentials.Skew
 
-// maxUncertified bounds a record beyond its statement, feed header and bulletin,
-// whose sizes the authority decides. It fits a contact and a request. Every peer
-// holds every record, so a member must not be free to pad its own.
+// maxUncertified bounds the part of a record that its author is free to fill, which is all but
+// the statement, feed header and bulletin. It fits a contact and a request. Every peer holds
+// every record, so a member must not be able to pad its own.
 const maxUncertified = 8 << 10
 
 // Verify checks a record's signatures and its author's right to make it.

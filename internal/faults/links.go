@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	// Past maxChannels, the longest idle is forgotten and starts afresh.
+	// maxChannels bounds the neighbours whose state is remembered. Past it, the one that has
+	// been idle longest starts afresh.
 	maxChannels = 4096
 	// maxOrder bounds a line that Obey reads.
 	maxOrder = 1 << 20

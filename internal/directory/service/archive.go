@@ -19,7 +19,8 @@ import (
 
 const (
 	archiveHeader = "hedgerow feed records, version 1"
-	// archiveInterval bounds how far an open feed's number on disk lags behind.
+	// archiveInterval bounds how far the last number of an open feed on disk lags behind the
+	// one in memory.
 	archiveInterval = 5 * time.Second
 	// archiveSlack is how many lines the file may gain, beyond doubling, before
 	// it is written afresh.
@@ -109,15 +110,16 @@ func (s *Service) parseLine(line []byte) (*directory.Record, error) {
 	return directory.Verify(s.cfg.Authority, s.cfg.Verifier, signed, now)
 }
 
-// keepSaving writes what no put has waited for.
+// keepSaving regularly writes the changes that no put has to wait for, which are the rising
+// numbers of open feeds.
 func (s *Service) keepSaving() {
 	for s.pause(archiveInterval, nil) {
 		_ = s.save(true)
 	}
 }
 
-// save returns once the archive has every feed in the set, and every close. With
-// all, it also has the latest numbers.
+// save returns once the archive has every feed in the set, and knows which are closed. If all
+// is set, it also has their latest numbers.
 func (s *Service) save(all bool) error {
 	if s.cfg.Archive == "" {
 		return nil
@@ -174,7 +176,8 @@ func (s *Service) feedsSince(cursor uint64) (records []*directory.Record, next u
 	return slices.DeleteFunc(records, func(r *directory.Record) bool { return r.Feed == nil }), next
 }
 
-// lacks reports whether a record says more than a higher number.
+// lacks reports whether a record tells of a new feed or a newly closed one, and not just of a
+// higher number.
 func (a *archive) lacks(r *directory.Record) bool {
 	closed, known := a.closed[r.Key()]
 	return !known || r.Feed.Closed && !closed

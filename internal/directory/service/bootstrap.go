@@ -12,8 +12,8 @@ import (
 
 var errNotReached = errors.New("the bootstrap peer has not been reached yet")
 
-// SetBootstrap replaces Config.Bootstrap. A new peer counts, and can hold up a
-// put, only once it has been given this member's records. It does not block.
+// SetBootstrap replaces Config.Bootstrap. Puts do not wait for a new peer until it has been
+// reached and given this member's records. It does not block.
 func (s *Service) SetBootstrap(peers [][]ma.Multiaddr) { s.setBootstrap(peers, errNotReached) }
 
 func (s *Service) setBootstrap(peers [][]ma.Multiaddr, failure error) {
@@ -35,15 +35,16 @@ func (s *Service) setBootstrap(peers [][]ma.Multiaddr, failure error) {
 	s.bootstrap = next
 }
 
-// bootstrapPeers returns a list that nobody changes.
+// bootstrapPeers returns the bootstrap peers. The list is replaced and never changed, so the
+// caller needs no lock.
 func (s *Service) bootstrapPeers() []*server {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.bootstrap
 }
 
-// watch visits a bootstrap peer whenever rounds do not: while it fails, so that
-// they need not wait for it, and always if this service is a source itself.
+// watch visits a bootstrap peer whenever the rounds do not. That is while it fails, so that
+// the rounds need not wait for it, and all the time if this service is a source itself.
 func (s *Service) watch(srv *server) {
 	for running := true; running && slices.Contains(s.bootstrapPeers(), srv); running = s.pause(retryInterval, nil) {
 		if srv.failure() == nil && !s.cfg.Source {
@@ -54,7 +55,7 @@ func (s *Service) watch(srv *server) {
 			signal(s.wake)
 		}
 	}
-	// A peer that has only moved stays protected.
+	// If the same peer is still listed at another address, its connection must stay protected.
 	if s.ctx.Err() != nil || !slices.ContainsFunc(s.bootstrapPeers(), func(other *server) bool { return other != srv && other.peer() == srv.peer() }) {
 		s.host.ConnManager().Unprotect(srv.peer(), wire.DirectoryProtocol)
 	}

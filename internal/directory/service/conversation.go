@@ -12,8 +12,9 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// A conversation is a stream that Close cuts short. Its deadlines are per
-// message, because a directory may be large and Changed may be slow.
+// A conversation is a stream of the directory protocol, which is reset when the service
+// closes. It has a deadline for each message and none for the whole, because a directory may
+// be large and Changed may be slow.
 type conversation struct {
 	stream network.Stream
 	reader *bufio.Reader

@@ -30,9 +30,9 @@ const (
 
 var errRestarted = errors.New("the server keeps restarting")
 
-// A server is a bootstrap peer, which has addrs, or a stand-in, which has a
-// contact. Rounds visit a bootstrap peer while it works and watch does while it
-// fails, so visits never overlap.
+// A server is a peer that this one exchanges records with. A bootstrap peer has addrs, and a
+// member that stands in for one has a contact. A bootstrap peer is visited by the rounds while
+// it works, and by watch while it fails, so two visits never overlap.
 type server struct {
 	addrs   []ma.Multiaddr
 	contact []byte
@@ -40,7 +40,8 @@ type server struct {
 	incarnation, cursor uint64
 	// has holds the versions of our own records that the server is known to have.
 	has map[directory.Key]int64
-	// lost holds others' feed records that we have and a bootstrap peer has not.
+	// lost holds the feed records of other members that we have and that this bootstrap peer
+	// lacks.
 	lost map[directory.Key]*directory.Record
 
 	mu  sync.Mutex
@@ -96,8 +97,8 @@ func (s *Service) catchUp(srv *server, puts []*directory.Record, tentative bool)
 	return s.exchange(srv, puts, true)
 }
 
-// backlog returns our records that the server missed or lost, less those that
-// may have expired by its clock.
+// backlog returns those of our own records that the server has missed or lost. It leaves out
+// any that may already have expired by the server's clock.
 func (s *Service) backlog(srv *server) []*directory.Record {
 	s.mu.Lock()
 	own := s.set.By(s.host.ID())
@@ -173,7 +174,8 @@ func (s *Service) exchange(srv *server, puts []*directory.Record, tentative bool
 	}
 	srv.incarnation, srv.cursor = reply.GetIncarnation(), reply.GetCursor()
 	for _, r := range puts {
-		// Even if refused: sent again and again, it would spoil every round.
+		// A record counts as delivered even if the server refused it. If it were sent again
+		// and again, every round would fail.
 		delete(srv.lost, r.Key())
 		if r.Author.Peer == s.host.ID() && !slices.Contains(v.contested, r) {
 			srv.has[r.Key()] = r.Version
@@ -218,7 +220,8 @@ func (s *Service) readRecords(c *conversation, srv *server, count uint32) error 
 			}
 			err = s.store(r)
 		}
-		// It is no replay when gossip was quicker with the next version.
+		// An older version is not counted as a replay here, since gossip may simply have
+		// brought the next one first.
 		if !errors.Is(err, drops.Replayed) {
 			s.cfg.Drops.AddError(err)
 		}

@@ -112,7 +112,8 @@ func (s *Service) hear(data []byte) (err error) {
 	if err != nil {
 		return err
 	}
-	// Only news is charged, or replays could use up an honest author's budget.
+	// Only a new version counts against its author's budget. Otherwise anyone could use up an
+	// honest author's budget by replaying its records.
 	s.mu.Lock()
 	held := s.set.Get(r.Key())
 	s.mu.Unlock()

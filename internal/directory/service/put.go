@@ -22,8 +22,8 @@ const (
 	maxBatch = 512
 )
 
-// A Put is a record on its way. Beginning one never blocks, so an event loop
-// can fix the order of its puts and leave the waiting to other goroutines.
+// A Put is a record that is on its way to the directory. Beginning one never blocks, so an
+// event loop can fix the order of its puts and leave the waiting to other goroutines.
 type Put struct {
 	service *Service
 	result  *outcome
@@ -44,8 +44,9 @@ type Put struct {
 // The service refreshes the record until the next put of the slot. Puts of one
 // slot take effect in the order of the calls.
 //
-// A tentative put is contested, and has no effect, if another member's root in
-// the same tree is news to the caller. Changed has then been called for that.
+// A tentative put has no effect, and is reported as contested, if the tree has a root of
+// another member that the caller had not been told of. Changed has been called for that root
+// by then.
 func (s *Service) BeginRoot(root *wire.RootRecord, tentative bool) *Put {
 	p := s.rootPut(proto.CloneOf(root))
 	if request := root.GetRequest(); request != nil {
@@ -127,10 +128,10 @@ type change struct {
 
 func (c *change) last() *Put { return c.puts[len(c.puts)-1] }
 
-// batch picks the next round's puts, which stay queued until they are settled.
-// They are all tentative or all firm, as the oldest is, and none overtakes
-// another of its key. A tentative put may come to nothing, so it supersedes
-// nothing.
+// batch picks the next round's puts, which stay queued until they are settled. If the oldest
+// put is tentative it picks only tentative ones, and otherwise none of those. No put overtakes
+// an earlier one of the same key. A later put normally replaces an earlier one of its key, but
+// a tentative put does not, since it may be refused.
 func batch(queue []*Put) (changes []*change, tentative bool) {
 	tentative = len(queue) > 0 && queue[0].tentative
 	picked := map[directory.Key]*change{}
@@ -151,7 +152,7 @@ func batch(queue []*Put) (changes []*change, tentative bool) {
 	return changes, tentative
 }
 
-// settle ends a change's puts.
+// settle gives a change's puts their result, and takes them off the queue.
 func (s *Service) settle(c *change, contested bool, err error) {
 	s.mu.Lock()
 	s.queue = slices.DeleteFunc(s.queue, func(p *Put) bool { return slices.Contains(c.puts, p) })

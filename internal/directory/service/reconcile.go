@@ -16,19 +16,19 @@ type ownRoot struct {
 	record *directory.Record
 }
 
-// due reports whether the record is past half its life, and can be given more.
+// due reports whether the record is past half its life, and a new version would last longer.
 func (o *ownRoot) due(self *cert.Member, now time.Time) bool {
 	made, expires := time.Unix(0, o.record.Version), o.record.Expires
 	return now.Sub(made) > expires.Sub(now) && directory.RootExpiry(self, o.body, now).After(expires)
 }
 
-// upkeep queues the puts that bring the directory in line with the roots that
-// this process holds. It refreshes those, at once if the contact has changed, and
-// undoes what an earlier process, or a put that arrived although it seemed to
-// fail, has left in their slots.
-func (s *Service) upkeep(self *cert.Member) {
+// reconcile queues the puts that bring the directory in line with the roots that this process
+// holds. It refreshes their records when they are due, and at once if the contact has changed.
+// It also replaces or withdraws records of ours that should not be there: those of an earlier
+// process, and those of a put that arrived although it seemed to fail.
+func (s *Service) reconcile(self *cert.Member) {
 	now := s.cfg.Env.Clock.Now()
-	if now.Before(s.upkeepAt) {
+	if now.Before(s.reconcileAt) {
 		return
 	}
 	contact := s.cfg.Gate.Contact()
@@ -53,7 +53,7 @@ func (s *Service) upkeep(self *cert.Member) {
 		if !slices.ContainsFunc(s.queue, func(q *Put) bool { return q.key == p.key }) {
 			p.unwatched = true
 			s.queue = append(s.queue, p)
-			s.upkeepAt = now.Add(retryInterval) // in case it is refused each time
+			s.reconcileAt = now.Add(retryInterval) // in case it is refused each time
 		}
 	}
 }

@@ -63,7 +63,7 @@ func (s *Service) round(changes []*change, tentative bool) error {
 	if err != nil {
 		return fmt.Errorf("this member's statement needs renewing at the key server: %w", err)
 	}
-	changes, beaten := s.prepare(changes, self)
+	changes, contestedHere := s.prepare(changes, self)
 	records := make([]*directory.Record, len(changes))
 	for i, c := range changes {
 		records[i] = c.record
@@ -73,12 +73,13 @@ func (s *Service) round(changes []*change, tentative bool) error {
 	if err != nil {
 		return err
 	}
-	// Whoever this round releases must not find the service still waiting.
+	// This comes before the puts are settled, so that a caller whose Wait returns does not
+	// find Waiting still set.
 	s.mu.Lock()
 	s.waiting, s.synced = "", began
 	s.mu.Unlock()
 
-	for _, c := range beaten {
+	for _, c := range contestedHere {
 		s.settle(c, true, nil)
 	}
 	for _, c := range changes {
@@ -91,20 +92,20 @@ func (s *Service) round(changes []*change, tentative bool) error {
 			s.commit(c)
 		}
 	}
-	s.upkeep(self)
+	s.reconcile(self)
 	return nil
 }
 
-// prepare signs the changes and settles those that are not valid. It sets apart
-// the tentative ones whose rival was read while they were queued: the servers
-// judge by a cursor that has since moved past it.
-func (s *Service) prepare(changes []*change, self *cert.Member) (ready, beaten []*change) {
+// prepare signs the changes, and fails those that are not valid. It returns separately the
+// tentative ones for which a rival root arrived while they were queued. The servers would not
+// notice that rival, since they judge by this member's cursor, which has moved past it.
+func (s *Service) prepare(changes []*change, self *cert.Member) (ready, contestedHere []*change) {
 	for _, c := range changes {
 		p := c.last()
 		var err error
 		c.record, err = s.sign(p, self)
 		if p.withdraws() || p.root != nil && err != nil {
-			delete(s.roots, p.key.Slot) // whatever follows, upkeep will clear the slot
+			delete(s.roots, p.key.Slot) // whatever follows, reconcile will clear the slot
 		}
 		if err != nil {
 			s.settle(c, false, err)
@@ -112,16 +113,16 @@ func (s *Service) prepare(changes []*change, self *cert.Member) (ready, beaten [
 		}
 		s.mu.Lock()
 		if p.tentative && s.set.Contested(c.record, p.seen) {
-			beaten = append(beaten, c)
+			contestedHere = append(contestedHere, c)
 		} else {
 			ready = append(ready, c)
 		}
 		s.mu.Unlock()
 	}
-	return ready, beaten
+	return ready, contestedHere
 }
 
-// commit gives effect here to a change that the servers have acknowledged.
+// commit stores and gossips a change that the servers have acknowledged.
 func (s *Service) commit(c *change) {
 	switch err := s.store(c.record); {
 	case errors.Is(err, drops.Replayed):

@@ -19,12 +19,14 @@ const (
 	// maxPuts fits all the records that a member may have, and a batch.
 	maxPuts = directory.MaxRelayRootSlots + directory.MaxFeedsPerMember + maxBatch
 
-	// Each member has a budget, of which a request and a record cost 1 each.
+	// Each member has a rate limit, its budget. A request costs 1, and so does each record
+	// that it puts.
 	budgetPerSecond = 256
 	budgetBurst     = 2 * maxPuts
-	// recordsPerUnit is how many records a member may read for 1.
+	// recordsPerUnit is how many records a member may read for a cost of 1.
 	recordsPerUnit = 128
-	// maxBudgetWait is the longest that an exchange is slowed and not dropped.
+	// maxBudgetWait is the longest that an exchange is delayed for its budget. One that would
+	// have to wait longer is dropped.
 	maxBudgetWait = 2 * time.Second
 	// maxBudgets bounds the budgets kept. The least recently used starts afresh.
 	maxBudgets = 4096
@@ -57,8 +59,8 @@ func (s *Service) answer(c *conversation, from peer.ID) error {
 	case 0:
 		request.Cursor = 0
 	default:
-		// The member thinks that we still have its records. It must hear
-		// otherwise before the warm-up ends, and will then ask again.
+		// We have restarted, and the member thinks that we still have its records. It is told
+		// at once, without waiting for the warm-up, so that it can put them back in time.
 		for range request.GetPuts() {
 			if err := c.receive(new(wire.SignedRecord), wire.MaxRecord); err != nil {
 				return err
@@ -111,22 +113,24 @@ func (s *Service) answer(c *conversation, from peer.ID) error {
 }
 
 func (s *Service) take(r *directory.Record, from peer.ID, request *wire.SyncRequest) error {
-	// A feed's record is still needed when its author has gone.
+	// Any member may put back a feed's record, which is still needed when its author has gone.
+	// A root is of no use without its author.
 	if r.Root != nil && r.Author.Peer != from {
 		return fmt.Errorf("%w: only its author may put a root", drops.NotPermitted)
 	}
 	err := s.storeUnless(r, func(set *directory.Set) bool {
 		return request.GetTentative() && set.Contested(r, request.GetCursor())
 	})
-	// A server is connected to members that the author's gossip would reach
-	// late or never. What is put back during the warm-up is news to nobody.
+	// The server gossips the record too, because it is connected to members that the author's
+	// gossip would reach late or never. It does not during the warm-up, when members only put
+	// back what everyone has.
 	if err == nil && s.cfg.Env.Clock.Now().After(s.warmAt) {
 		s.gossip(r)
 	}
 	return err
 }
 
-// warmUp waits out the warm-up, and is false after Close.
+// warmUp waits for the end of the warm-up, and reports whether the service is still open.
 func (s *Service) warmUp() bool { return s.pause(s.cfg.Env.Clock.Until(s.warmAt), nil) }
 
 // charge slows a member down to its budget.

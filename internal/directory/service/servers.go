@@ -25,8 +25,8 @@ type verdict struct {
 	refusal   error
 }
 
-// consult has puts acknowledged, and the directory read, by the bootstrap
-// peers that are not known to be failing, or else by other members.
+// consult sends puts to the bootstrap peers that are not known to be failing, and reads the
+// directory from them. If none of them answers, it turns to other members.
 func (s *Service) consult(puts []*directory.Record, tentative bool) (verdict, error) {
 	bootstrap := s.bootstrapPeers()
 	if len(bootstrap) == 0 || s.cfg.Source {
@@ -61,8 +61,9 @@ func (s *Service) consult(puts []*directory.Record, tentative bool) (verdict, er
 	return v, nil
 }
 
-// ask visits all the servers. The first to answer judges tentative puts alone,
-// for two judges could each pick another winner.
+// ask visits all the servers. Tentative puts are judged by the first server that answers, and
+// the rest are sent only those that it accepted. If two servers judged, each could pick
+// another winner.
 func (s *Service) ask(servers []*server, puts []*directory.Record, tentative bool) (v verdict, answered bool) {
 	if tentative && len(puts) > 0 {
 		for i, judge := range servers {
@@ -70,10 +71,10 @@ func (s *Service) ask(servers []*server, puts []*directory.Record, tentative boo
 			if err != nil {
 				continue
 			}
-			upheld := slices.DeleteFunc(slices.Clone(puts), func(r *directory.Record) bool {
+			accepted := slices.DeleteFunc(slices.Clone(puts), func(r *directory.Record) bool {
 				return v.refusal != nil || slices.Contains(v.contested, r)
 			})
-			s.ask(servers[i+1:], upheld, false)
+			s.ask(servers[i+1:], accepted, false)
 			return v, true
 		}
 		return verdict{}, false
@@ -123,13 +124,15 @@ func (s *Service) pickStandIns() (near, far []*server) {
 			far = append(far, srv)
 		}
 	}
-	// A fresh sample each time, in the end, finds whoever is still there.
+	// Each attempt dials another random sample, so that in the end it finds whoever is still
+	// running.
 	rand.Shuffle(len(far), func(i, j int) { far[i], far[j] = far[j], far[i] })
 	return near, far[:min(len(far), maxStandInDials)]
 }
 
-// disconnected looks after a bootstrap peer at once. It may be restarting, and
-// the next regular round could come after its warm-up.
+// disconnected starts a round at once when a bootstrap peer's connection ends. The peer may be
+// restarting, and the next regular round could come too late to put our records back within
+// its warm-up.
 func (s *Service) disconnected(_ network.Network, c network.Conn) {
 	for _, srv := range s.bootstrapPeers() {
 		if srv.peer() == c.RemotePeer() {

@@ -1,10 +1,13 @@
 // Package service keeps a member's copy of the directory in step with others.
 //
-// Gossipsub spreads changes quickly but promises nothing. The promises come
-// from exchanges with the bootstrap peers, each of which first stores the
-// caller's records and then sends what the caller has not seen. Of two members
-// that put records at once, at least one therefore sees the other's. With several
-// bootstrap peers a member visits all that answer, so one in common is enough.
+// Gossipsub spreads changes quickly, but may lose them. What members rely on is their
+// exchanges with the bootstrap peers, which first store the caller's records and then send it
+// those that it has not seen. So of two members that put records at the same time, at least
+// one sees the other's. A member visits all its bootstrap peers that answer, so it is enough
+// for two members to have one in common.
+//
+// The service works in rounds: it signs the records that are queued, and makes one such
+// exchange with each bootstrap peer. While none answers, other members stand in for them.
 package service
 
 import (
@@ -50,8 +53,9 @@ type Config struct {
 	// Bootstrap has the addresses of each bootstrap peer. Without any, the
 	// service is its own source of truth.
 	Bootstrap [][]ma.Multiaddr
-	// Source makes it so even with some. It is then a bootstrap peer itself, and
-	// trades records with the others every second, but never waits for them.
+	// Source makes the service a source of truth even though it has bootstrap peers, as a key
+	// server with replicas is. It trades records with the others every second, but never waits
+	// for them.
 	Source bool
 	// Remembered has the contacts of members met in earlier runs. They and the
 	// members met in this run stand in while no bootstrap peer answers.
@@ -65,10 +69,10 @@ type Config struct {
 	Drops   *drops.Counter
 	// Log may be nil.
 	Log *slog.Logger
-	// Changed, if set, is called for each new record or version, one call at a
-	// time and in order, but not for expiry, eviction or what the archive held.
-	// It may block and may call Records, Synced and Waiting. All other methods
-	// wait for it.
+	// Changed, if set, is called for each new record or version, one call at a time and in
+	// order. It is not called when a record expires or is evicted, nor for the records read
+	// from the archive. It may block, and may call Records, Synced and Waiting. It must not
+	// call the other methods, which wait for it to return.
 	Changed func(*directory.Record)
 }
 
@@ -77,7 +81,8 @@ type Service struct {
 	cfg   Config
 	host  host.Host
 	topic *pubsub.Topic
-	// incarnation tells this run's cursors from an earlier run's. It is not 0.
+	// incarnation is a random number, not 0, that changes with each start. A member that sees
+	// it change knows that its cursor is void and that its records may be lost.
 	incarnation uint64
 	warmAt      time.Time
 	budgets     *lru.Cache[peer.ID, *rate.Limiter]
@@ -103,11 +108,11 @@ type Service struct {
 	synced    time.Time
 
 	// Only the goroutine that runs the rounds touches these.
-	version    int64
-	roots      map[uint32]*ownRoot
-	upkeepAt   time.Time
-	standIns   map[peer.ID]*server
-	standingIn bool
+	version     int64
+	roots       map[uint32]*ownRoot
+	reconcileAt time.Time
+	standIns    map[peer.ID]*server
+	standingIn  bool
 }
 
 // Start serves the directory on the gate's host and begins to follow it.
@@ -179,8 +184,8 @@ func (s *Service) Records() []*directory.Record {
 	return records
 }
 
-// Waiting completes "waiting for" while the directory cannot be read, and is
-// empty otherwise.
+// Waiting says why the directory cannot be read, in words that can follow "waiting for". It is
+// empty while the directory can be read.
 func (s *Service) Waiting() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -232,8 +237,8 @@ var errContested = errors.New("another root came first")
 // store adds a record to the set and reports it to Changed.
 func (s *Service) store(r *directory.Record) error { return s.storeUnless(r, nil) }
 
-// storeUnless fails with errContested if contested, which sees the set as the
-// record would find it, says so.
+// storeUnless is like store, but fails with errContested if contested reports true. That is
+// called with the set as it is just before the record would be added.
 func (s *Service) storeUnless(r *directory.Record, contested func(*directory.Set) bool) error {
 	s.changing.Lock()
 	defer s.changing.Unlock()
@@ -265,7 +270,8 @@ func (o *outcome) finish(err error) {
 	close(o.done)
 }
 
-// await returns nil once there is an outcome, good or bad.
+// await waits for an outcome, and returns nil whether that is a success or a failure. It
+// returns an error only if it gives up waiting.
 func (s *Service) await(ctx context.Context, o *outcome) error {
 	select {
 	case <-o.done:
@@ -280,7 +286,8 @@ func (s *Service) await(ctx context.Context, o *outcome) error {
 	}
 }
 
-// pause waits for d, a signal on early, or Close, and is false after Close.
+// pause waits for d, a signal on early, or Close. It reports whether the service is still
+// open.
 func (s *Service) pause(d time.Duration, early <-chan struct{}) bool {
 	select {
 	case <-time.After(d):

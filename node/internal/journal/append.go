@@ -18,11 +18,12 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/statefile"
 )
 
-// partBytes is the size of the parts of a stored batch. bbolt writes the last
-// few values again with each commit, so they must be small. Two fill four pages.
+// partBytes is the size of the parts into which a stored batch is cut. bbolt writes the last
+// few values again with each commit, so they must be small. Two parts fill exactly four pages.
 const partBytes = 8080
 
-// maxKnownShared limits the locks and wraps that need no looking up in a segment.
+// maxKnownShared limits the locks and wraps that a segment's writer remembers having stored.
+// It looks any others up in the file.
 const maxKnownShared = 4096
 
 // A head starts the first part of a batch.
@@ -39,18 +40,18 @@ type entry struct {
 	body  *coding.Body
 }
 
-// Append stores batches, and returns once they are on the disk. All of one type
-// share a sync, as far as they fit a segment. What is there already is skipped.
-// After an error any of them may be missing; Held tells.
+// Append stores batches, and returns once they are on the disk. Batches of one type share one
+// sync, as far as they fit in a segment. Those that are already stored are skipped. After an
+// error any of them may be missing, and Held says which are there.
 func (j *Journal) Append(stores []dissemination.Store, now time.Time) error {
 	j.writing.Lock()
 	defer j.writing.Unlock()
 	var failure error
-	for typ, entries := range j.fresh(stores, now) {
+	for typ, entries := range j.unstored(stores, now) {
 		for len(entries) > 0 {
 			taken, err := j.write(typ, entries)
 			if err != nil {
-				failure = j.explain(err)
+				failure = j.writeError(err)
 				break
 			}
 			entries = entries[taken:]
@@ -60,8 +61,8 @@ func (j *Journal) Append(stores []dissemination.Store, now time.Time) error {
 	return failure
 }
 
-// fresh returns, by type, the batches that the log lacks.
-func (j *Journal) fresh(stores []dissemination.Store, now time.Time) map[string][]entry {
+// unstored returns, by type, the batches that the log lacks.
+func (j *Journal) unstored(stores []dissemination.Store, now time.Time) map[string][]entry {
 	type place struct {
 		feed  feed.ID
 		after uint64
@@ -91,8 +92,8 @@ func (j *Journal) write(typ string, entries []entry) (taken int, err error) {
 	}
 	var used int64
 	spans := map[feed.ID]summary{}
-	memory := scratches.Get().(*scratch)
-	defer scratches.Put(memory)
+	memory := txBuffers.Get().(*txBuffer)
+	defer txBuffers.Put(memory)
 	err = s.file.update(func(tx *bolt.Tx) error {
 		w := newWriter(tx, memory, s.file)
 		for ; taken < len(entries) && (taken == 0 || tx.Size()+w.bytes < j.segmentBytes); taken++ {
@@ -128,9 +129,9 @@ func (j *Journal) write(typ string, entries []entry) (taken int, err error) {
 	case err != nil && len(s.feeds) == 0:
 		j.delete(s)
 	case err != nil, used >= j.segmentBytes:
-		// After a failed sync, the file's pages in memory are not to be built on. Once
-		// sealed, it is checked before it is next read.
-		s.seal()
+		// After a failed sync the file's pages in memory may differ from those on disk, so
+		// nothing more is written to it. A finished file is checked before it is next read.
+		s.finish()
 	}
 	return taken, err
 }
@@ -142,9 +143,10 @@ func (j *Journal) writable(typ string) (*segment, error) {
 			return s, nil
 		}
 	}
-	// A command that runs once for each event should not leave a file for each.
-	s := j.unresumed[typ]
-	delete(j.unresumed, typ)
+	// A small segment from before a restart is continued, so that a command that is run once
+	// for each event does not leave a file for each.
+	s := j.resumable[typ]
+	delete(j.resumable, typ)
 	if s != nil && s.bytes < min(j.segmentBytes, maxResumedBytes) {
 		err := j.resume(s)
 		if err == nil {
@@ -174,8 +176,8 @@ func (j *Journal) resume(s *segment) (err error) {
 	return err
 }
 
-// growth is the step by which files grow. Each costs a sync, and counts toward
-// the limit before it is filled.
+// growth returns the step by which files grow. Small steps cost more syncs, and large ones
+// count toward the limit long before they are filled.
 func (j *Journal) growth() int { return int(j.segmentBytes / 4) }
 
 func (j *Journal) create(path string, growth int, fill func(*bolt.Tx) error) (*file, error) {
@@ -190,13 +192,14 @@ func (j *Journal) create(path string, growth int, fill func(*bolt.Tx) error) (*f
 	return createFile(path, growth, fill)
 }
 
-// A scratch holds a transaction's batches until it is committed.
-type scratch struct{ encoded, records []byte }
+// A txBuffer is reusable memory for a transaction's batches, which bbolt needs until it
+// commits.
+type txBuffer struct{ encoded, records []byte }
 
-var scratches = sync.Pool{New: func() any { return new(scratch) }}
+var txBuffers = sync.Pool{New: func() any { return new(txBuffer) }}
 
 // reserve returns an empty slice with room for size bytes.
-func (s *scratch) reserve(size int) []byte {
+func (s *txBuffer) reserve(size int) []byte {
 	if cap(s.records)-len(s.records) < size {
 		s.records = make([]byte, 0, 2*cap(s.records)+size)
 	}
@@ -207,19 +210,19 @@ func (s *scratch) reserve(size int) []byte {
 
 // A writer fills one transaction.
 type writer struct {
-	*scratch
+	*txBuffer
 	batches, locks, bodies *bolt.Bucket
 	// stored has the locks and wraps known to be in the segment.
 	stored map[[32]byte]bool
 	bytes  int64
 }
 
-func newWriter(tx *bolt.Tx, memory *scratch, f *file) *writer {
+func newWriter(tx *bolt.Tx, memory *txBuffer, f *file) *writer {
 	if f.shared == nil || len(f.shared) > maxKnownShared {
 		f.shared = map[[32]byte]bool{}
 	}
 	memory.records = memory.records[:0]
-	w := &writer{scratch: memory, batches: tx.Bucket(batchesBucket), locks: tx.Bucket(locksBucket), bodies: tx.Bucket(bodiesBucket), stored: f.shared}
+	w := &writer{txBuffer: memory, batches: tx.Bucket(batchesBucket), locks: tx.Bucket(locksBucket), bodies: tx.Bucket(bodiesBucket), stored: f.shared}
 	// A feed's keys ascend, so its pages need no room for later ones.
 	w.batches.FillPercent, w.bodies.FillPercent = 1, 1
 	return w

@@ -17,7 +17,7 @@ func (j *Journal) Trim(now time.Time) {
 	j.writing.Lock()
 	defer j.writing.Unlock()
 	j.trimmed = now
-	j.forget(now)
+	j.forgetEvicted(now)
 	j.trim(now)
 }
 
@@ -32,8 +32,9 @@ func (j *Journal) trim(now time.Time) {
 		case s.newest < horizon:
 			j.evict(s, now)
 		case s.oldest < horizon && s.file != nil:
-			// Or a trickle of new events would keep expired ones on disk.
-			s.seal()
+			// A segment is deleted only once all its events have expired. If it stayed open, a
+			// trickle of new events would hold the expired ones on disk.
+			s.finish()
 		}
 	}
 	for len(j.segments) > 0 && (j.bytes() > j.config.Limit || len(j.feeds) > maxFeeds) {
@@ -43,14 +44,16 @@ func (j *Journal) trim(now time.Time) {
 	for _, s := range j.segments {
 		due = min(due, s.newest+int64(j.config.Retain(s.typ)))
 	}
-	// Evicted feeds are forgotten, and slow segments sealed, with less haste.
+	// Forgetting evicted feeds and finishing slow segments is not urgent, and is done every
+	// trimInterval.
 	if len(j.feeds) > 0 {
 		due = min(due, j.trimmed.Add(trimInterval).UnixNano())
 	}
 	j.trimAt.Store(due)
 }
 
-// oldest keeps to the order of writing within a type, whatever its clocks say.
+// oldest returns the segment to evict first. Within a type that is always the one written
+// first, whatever times the publishers' clocks gave to its events.
 func (j *Journal) oldest() *segment {
 	oldest, seen := j.segments[0], map[string]bool{}
 	for _, s := range j.segments {
@@ -62,8 +65,9 @@ func (j *Journal) oldest() *segment {
 	return oldest
 }
 
-// evict frees the space before it writes the ledger, since the disk may be full.
-// Without that note, a reader hears of a gap where there may be none.
+// evict deletes a segment, and then notes its numbers in the ledger. It frees the space first,
+// since the disk may be full. If the note is lost, the worst outcome is that a subscriber is
+// told of a gap where there may be none.
 func (j *Journal) evict(s *segment, now time.Time) {
 	j.mu.Lock()
 	for _, h := range s.feeds {
@@ -72,9 +76,9 @@ func (j *Journal) evict(s *segment, now time.Time) {
 	j.mu.Unlock()
 	j.delete(s)
 	if err := j.recordEvicted(s.feeds); err != nil {
-		j.config.Log.Warn(j.explain(err).Error())
+		j.config.Log.Warn(j.writeError(err).Error())
 	}
-	j.forget(now)
+	j.forgetEvicted(now)
 }
 
 func (j *Journal) delete(s *segment) {
@@ -90,28 +94,28 @@ func (j *Journal) remove(s *segment) {
 	j.segments = slices.DeleteFunc(j.segments, func(other *segment) bool { return other == s })
 	for id, h := range s.feeds {
 		h.place(s, nil)
-		if len(h.runs) == 0 && len(h.evicted) == 0 {
+		if len(h.extents) == 0 && len(h.evicted) == 0 {
 			delete(j.feeds, id)
 		}
 	}
 	j.mu.Unlock()
-	if j.unresumed[s.typ] == s {
-		delete(j.unresumed, s.typ)
+	if j.resumable[s.typ] == s {
+		delete(j.resumable, s.typ)
 	}
 	s.mu.Lock()
 	s.removed = true
 	s.mu.Unlock()
-	s.seal()
+	s.finish()
 }
 
-// forget drops the evicted feeds that nobody can ask for any more, or that are
+// forgetEvicted drops the notes on evicted feeds that nobody can ask for any more, or that are
 // over the limit.
-func (j *Journal) forget(now time.Time) {
+func (j *Journal) forgetEvicted(now time.Time) {
 	var lapsed, evicted []*history
 	for _, h := range j.feeds {
 		switch {
-		case len(h.runs) > 0:
-		case lapse(h.feed).UnixNano() < j.horizon(h.feed.Type, now):
+		case len(h.extents) > 0:
+		case latestEventTime(h.feed).UnixNano() < j.horizon(h.feed.Type, now):
 			lapsed = append(lapsed, h)
 		default:
 			evicted = append(evicted, h)
@@ -129,7 +133,7 @@ func (j *Journal) forget(now time.Time) {
 		delete(j.feeds, h.feed.ID)
 	}
 	j.mu.Unlock()
-	_ = j.recordForgotten(lapsed) // If not, the next run forgets them again.
+	_ = j.recordForgotten(lapsed) // If this fails, they are forgotten again after the next start.
 }
 
 // setAside gives up a damaged segment, unless that has been done. The caller

@@ -38,7 +38,7 @@ func TestADamagedSegmentIsSetAside(t *testing.T) {
 				w := newWorld(t, t.TempDir(), 2<<20)
 				s := w.source(lasting)
 				s.fill(14)
-				victim := w.feeds[s.Feed().ID].runs[1]
+				victim := w.feeds[s.Feed().ID].extents[1]
 				event := w.fetch(dissemination.Fetch{Feed: s.Feed(), After: victim.After}).Batches[0].Events[0]
 				data, err := os.ReadFile(victim.segment.path)
 				check(t, err)

@@ -45,8 +45,9 @@ func (j *Journal) Fetch(request dissemination.Fetch, now time.Time) (disseminati
 	}
 }
 
-// plan returns the runs that a request may need.
-func (j *Journal) plan(r *reader) []run {
+// plan returns the extents that a request may need, and moves the reader past the events that
+// are older than it wants.
+func (j *Journal) plan(r *reader) []extent {
 	j.mu.RLock()
 	defer j.mu.RUnlock()
 	h := j.feeds[r.Feed.ID]
@@ -81,7 +82,7 @@ func (s *segment) view(read func(*bolt.Tx) error) error {
 	return viewFile(s.path, read)
 }
 
-// A reader answers one Fetch, whose After it moves as it goes.
+// A reader answers one Fetch. It advances its copy's After as it reads.
 type reader struct {
 	dissemination.Fetch
 	verifier *feed.Verifier
@@ -97,23 +98,23 @@ type reader struct {
 	done   bool
 }
 
-// read returns the segment at fault, if it fails.
-func (r *reader) read(runs []run) (*segment, error) {
-	for _, run := range runs {
-		if r.done || run.After > r.After && (len(r.answer.Batches) > 0 || r.Seq != 0) {
+// read fills in the answer. If it fails, it also returns the segment that it could not read.
+func (r *reader) read(extents []extent) (*segment, error) {
+	for _, extent := range extents {
+		if r.done || extent.After > r.After && (len(r.answer.Batches) > 0 || r.Seq != 0) {
 			break
 		}
-		if err := run.segment.view(func(tx *bolt.Tx) error { return r.readRun(tx, run.span) }); err != nil {
-			return run.segment, err
+		if err := extent.segment.view(func(tx *bolt.Tx) error { return r.readExtent(tx, extent.span) }); err != nil {
+			return extent.segment, err
 		}
 	}
 	return nil, nil
 }
 
-func (r *reader) readRun(tx *bolt.Tx, run span) error {
-	r.After, r.locks = max(r.After, run.After), tx.Bucket(locksBucket)
+func (r *reader) readExtent(tx *bolt.Tx, extent span) error {
+	r.After, r.locks = max(r.After, extent.After), tx.Bucket(locksBucket)
 	cursor := tx.Bucket(batchesBucket).Cursor()
-	for key, record := cursor.Seek(keyOf(r.Feed.ID, r.After+1)); !r.done && r.After < run.Through; key, record = cursor.Next() {
+	for key, record := cursor.Seek(keyOf(r.Feed.ID, r.After+1)); !r.done && r.After < extent.Through; key, record = cursor.Next() {
 		value, err := checked(key, record)
 		if err != nil {
 			return err

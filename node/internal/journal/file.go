@@ -23,9 +23,9 @@ const (
 	draftSuffix = ".new"
 )
 
-// All files have the same buckets. Numbers in keys are big-endian. bbolt checks
-// only its root pages, so every value starts with a checksum, and a bucket's
-// sequence number counts its records.
+// All files have the same buckets. Numbers in keys are big-endian. bbolt has checksums only
+// for its root pages, so every value here starts with a checksum of its own, and a bucket's
+// sequence number counts its records so that missing ones are noticed.
 var (
 	metaBucket    = []byte("meta")    // versionKey, typeKey
 	feedsBucket   = []byte("feeds")   // feed id: a summary
@@ -38,8 +38,9 @@ var (
 
 	versionKey = []byte("version")
 	typeKey    = []byte("type")
-	// pinKey names an empty bucket within each, which keeps bbolt from inlining it.
-	// bbolt checks a page's id and kind whenever it reads it, but not an inline one's.
+	// pinKey names an empty bucket within each bucket, which stops bbolt from storing the
+	// outer one inline. bbolt checks a page's id and kind whenever it reads it, but does not
+	// check an inline page.
 	pinKey = []byte{0}
 )
 
@@ -55,8 +56,8 @@ type file struct {
 	os *os.File
 	// stuck is set once a write has panicked, perhaps with bbolt's locks held.
 	stuck bool
-	// shared has some of its locks and wraps. It is wrong after a failed write,
-	// but no write follows that.
+	// shared has the hashes of some of the locks and wraps in the file. It is wrong after a
+	// failed write, but the file is never written again after that.
 	shared map[[32]byte]bool
 }
 
@@ -85,7 +86,8 @@ func (f *file) close() {
 	}
 }
 
-// view takes an error of read for a fault in the content that it has checked.
+// view runs read in a transaction. It reports an error of read as damage, since read fails
+// only on content that does not pass its checks.
 func (f *file) view(read func(*bolt.Tx) error) error {
 	return boltfile.Contain(func() error {
 		return f.db.View(func(tx *bolt.Tx) error {
@@ -108,17 +110,19 @@ func (f *file) update(write func(*bolt.Tx) error) error {
 	})
 }
 
-// checkFile comes before a file is first read, in all but the buckets to skip.
+// checkFile checks the pages of a file, except for the buckets in skip. It must be called
+// before bbolt first reads them.
 func checkFile(path string, skip ...[]byte) error {
 	err := boltfile.Check(path, time.Second, skip...)
 	if oserr.IsBadDisk(err) {
-		// Otherwise one bad sector would keep the node from starting.
+		// An unreadable file counts as damaged and is set aside. Otherwise one bad sector
+		// would stop the node from starting.
 		return boltfile.Damage(err)
 	}
 	return err
 }
 
-// viewFile maps a file only while it is read.
+// viewFile reads a file that is not open, and maps it only for that time.
 func viewFile(path string, read func(*bolt.Tx) error) error {
 	if info, err := os.Stat(path); err == nil && info.Size() == 0 {
 		return boltfile.Damage(errors.New("it is empty")) // bbolt would take it for a new one
@@ -170,8 +174,9 @@ func createFile(path string, growth int, fill func(*bolt.Tx) error) (*file, erro
 	return f, err
 }
 
-// rewriteFile opens a file of an earlier run for writing, by way of a checked
-// copy: a damaged list of free pages would let new records overwrite old ones.
+// rewriteFile opens an existing file for writing, by making a checked copy in its place. If
+// the file itself were used, a damaged list of free pages could let new records overwrite old
+// ones.
 func rewriteFile(path string, growth int) (*file, error) {
 	if err := checkFile(path); err != nil {
 		return nil, err
@@ -194,7 +199,8 @@ func checkLayout(tx *bolt.Tx) error {
 		if bucket := tx.Bucket(name); bucket == nil || bucket.Root() == 0 {
 			return fmt.Errorf("it has no %s bucket", name)
 		}
-		// The first is the meta bucket, and another format may have no others.
+		// The version is checked as soon as the first bucket, meta, is found, since a file of
+		// another format may lack the other buckets.
 		if found, err := get(tx.Bucket(metaBucket), versionKey); err != nil {
 			return err
 		} else if string(found) != version {
@@ -215,7 +221,8 @@ func put(bucket *bolt.Bucket, key []byte, parts ...[]byte) error {
 	return putIn(func(size int) []byte { return make([]byte, 0, size) }, bucket, key, parts...)
 }
 
-// putIn makes that copy in memory from reserve, which must outlast the transaction.
+// putIn is like put, but takes the memory for the copy from reserve. That memory must outlast
+// the transaction.
 func putIn(reserve func(size int) []byte, bucket *bolt.Bucket, key []byte, parts ...[]byte) error {
 	size := crc32.Size
 	for _, part := range parts {

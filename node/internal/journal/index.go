@@ -16,7 +16,8 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// A span is the numbers (After, Through] of a feed, a close counting as one.
+// A span is the numbers (After, Through] of a feed. The close of the feed counts as one more
+// number.
 type span struct {
 	After, Through uint64
 	// Newest is the latest time of an event in it, in Unix nanoseconds.
@@ -24,7 +25,8 @@ type span struct {
 	Closed bool
 }
 
-// spanOf dates a close without events to now, or to its feed's end if earlier.
+// spanOf returns a batch's span. A close without events has no time of its own, so it is dated
+// now, or at the end of its epoch if that is earlier.
 func spanOf(f *feed.Feed, b *feed.Batch, now time.Time) span {
 	s := span{After: b.After, Through: b.Last(), Closed: b.Final}
 	if b.Final {
@@ -59,8 +61,8 @@ func extend(spans []span, next span) []span {
 	return append(spans, next)
 }
 
-// A run is a span that one segment holds.
-type run struct {
+// An extent is a span that one segment holds.
+type extent struct {
 	span
 	segment *segment
 }
@@ -69,33 +71,33 @@ type run struct {
 // segments, not of events.
 type history struct {
 	feed *feed.Feed
-	// runs are on disk, and evicted were. Both ascend.
-	runs    []run
+	// extents are on disk, and evicted once were. Both are in ascending order.
+	extents []extent
 	evicted []span
 }
 
-// from returns the runs that end past a number.
-func (h *history) from(after uint64) []run {
-	return h.runs[sort.Search(len(h.runs), func(i int) bool { return h.runs[i].Through > after }):]
+// from returns the extents that end past a number.
+func (h *history) from(after uint64) []extent {
+	return h.extents[sort.Search(len(h.extents), func(i int) bool { return h.extents[i].Through > after }):]
 }
 
 // overlaps reports whether any of a span is on disk. A publisher signs each
 // number once, so that means all of it.
 func (h *history) overlaps(s span) bool {
-	runs := h.from(s.After)
-	return len(runs) > 0 && runs[0].After < s.Through
+	extents := h.from(s.After)
+	return len(extents) > 0 && extents[0].After < s.Through
 }
 
-// place replaces the runs in a segment.
+// place replaces the extents that a segment holds.
 func (h *history) place(s *segment, spans []span) {
-	h.runs = slices.DeleteFunc(h.runs, func(r run) bool { return r.segment == s })
+	h.extents = slices.DeleteFunc(h.extents, func(r extent) bool { return r.segment == s })
 	for _, sp := range spans {
-		h.runs = slices.Insert(h.runs, len(h.runs)-len(h.from(sp.Through)), run{sp, s})
+		h.extents = slices.Insert(h.extents, len(h.extents)-len(h.from(sp.Through)), extent{sp, s})
 	}
 }
 
 func (h *history) spansIn(s *segment) (spans []span) {
-	for _, r := range h.runs {
+	for _, r := range h.extents {
 		if r.segment == s {
 			spans = append(spans, r.span)
 		}
@@ -103,8 +105,8 @@ func (h *history) spansIn(s *segment) (spans []span) {
 	return spans
 }
 
-// noteEvicted remembers spans. At the limit the earliest two become one, which
-// only makes older less exact.
+// noteEvicted remembers spans that have been evicted. At the limit it merges the earliest two,
+// which only makes the result of older less exact.
 func (h *history) noteEvicted(spans []span) {
 	for _, s := range spans {
 		at := sort.Search(len(h.evicted), func(i int) bool { return h.evicted[i].Through > s.Through })
@@ -121,8 +123,8 @@ func (h *history) furthest() (s span) {
 	if n := len(h.evicted); n > 0 {
 		s = h.evicted[n-1]
 	}
-	if n := len(h.runs); n > 0 && h.runs[n-1].Through >= s.Through {
-		s = h.runs[n-1].span
+	if n := len(h.extents); n > 0 && h.extents[n-1].Through >= s.Through {
+		s = h.extents[n-1].span
 	}
 	return s
 }
@@ -132,7 +134,7 @@ func (h *history) furthest() (s span) {
 func (h *history) held() dissemination.Range {
 	through := h.furthest().Through
 	held := dissemination.Range{After: through, Through: through}
-	for _, r := range slices.Backward(h.runs) {
+	for _, r := range slices.Backward(h.extents) {
 		if r.Through != held.After {
 			break
 		}
@@ -141,11 +143,11 @@ func (h *history) held() dissemination.Range {
 	return held
 }
 
-// older returns the end of the whole spans that precede the first with an event
-// at or after since. Numbers that never came are taken to be in order of time.
+// older returns the last number that is known to be older than since, judging by whole spans.
+// Numbers that the log never received are assumed to lie in time between their neighbours.
 func (h *history) older(since int64) (older uint64) {
 	spans := slices.Clone(h.evicted)
-	for _, r := range h.runs {
+	for _, r := range h.extents {
 		spans = append(spans, r.span)
 	}
 	sort.Slice(spans, func(a, b int) bool { return spans[a].After < spans[b].After })
@@ -161,8 +163,9 @@ func (h *history) older(since int64) (older uint64) {
 	return older
 }
 
-// lapse returns the time after which no event of a feed can be, whatever it claims.
-func lapse(f *feed.Feed) time.Time { return f.Ends.Add(credentials.Grace) }
+// latestEventTime returns the latest time that an event of a feed can have, whatever time the
+// event claims.
+func latestEventTime(f *feed.Feed) time.Time { return f.Ends.Add(credentials.Grace) }
 
 // putSummary stores a feed's header and spans, which is all that Open reads.
 func putSummary(tx *bolt.Tx, f *feed.Feed, spans []span) error {

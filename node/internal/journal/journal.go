@@ -1,9 +1,9 @@
 // Package journal is the log that publishers and relays keep on disk.
 //
-// Events go into segments, small bbolt files of one event type each. Retention
-// deletes whole segments, damage costs one, and only those being written stay
-// mapped. One more file, the ledger, holds what must outlive them: which
-// numbers were evicted, and the node's own last feeds.
+// Events go into segments, which are small bbolt files of one event type each. So old events
+// are deleted by deleting whole files, a damaged file costs only its own events, and only the
+// files being written need to stay mapped. One more file, the ledger, holds what must outlive
+// the segments: which numbers were evicted, and the node's own last feeds.
 package journal
 
 import (
@@ -35,14 +35,14 @@ const (
 	// A segment is a sixteenth of the limit, within these bounds.
 	minSegmentBytes = 256 << 10
 	maxSegmentBytes = 16 << 20
-	// maxResumedBytes is the largest segment that the next run adds to.
+	// maxResumedBytes is the largest segment that is written to again after a restart.
 	maxResumedBytes = 1 << 20
 	// maxFeeds bounds the index. Past it, the oldest events make room.
 	maxFeeds = 1 << 16
 	// maxEvictedFeeds bounds the feeds of which only the ledger knows.
 	maxEvictedFeeds = 4096
 	maxEvictedSpans = 32
-	// maxDamagedFiles is how many are kept for inspection.
+	// maxDamagedFiles is how many damaged files are left for the operator to inspect.
 	maxDamagedFiles = 4
 	trimInterval    = time.Minute
 
@@ -68,15 +68,17 @@ type Journal struct {
 	segmentBytes int64
 	trimAt       atomic.Int64
 
-	// writing is held for each change, and guards these.
+	// writing is held for each change, including its disk I/O, and guards these fields.
 	writing sync.Mutex
 	number  uint64 // of the latest segment
 	ledger  ledger
 	trimmed time.Time
-	// unresumed has, by type, the last segment of the run before.
-	unresumed map[string]*segment
+	// resumable has, by type, the last segment from before the journal was opened, until the
+	// first write of that type.
+	resumable map[string]*segment
 
-	// mu guards the index. Changing it takes both locks.
+	// mu guards the index. A change to the index takes both writing and mu, so either is
+	// enough to read it.
 	mu       sync.RWMutex
 	segments []*segment // by number
 	feeds    map[feed.ID]*history
@@ -89,13 +91,14 @@ type segment struct {
 	oldest, newest int64
 	feeds          map[feed.ID]*history
 
-	// mu is held while the segment is read. Changing these takes it and writing.
+	// mu is held for reading while the segment is read. A change to these fields takes both it
+	// and the journal's writing.
 	mu sync.RWMutex
 	// file is set while the segment is being written.
 	file    *file
 	removed bool
 
-	// checked is set once all of the file's pages have been.
+	// checked is set once all of the file's pages have been checked.
 	checked atomic.Bool
 }
 
@@ -105,7 +108,7 @@ func Open(config Config) (*Journal, error) {
 		config:       config,
 		segmentBytes: min(max(config.Limit/16, minSegmentBytes), maxSegmentBytes),
 		ledger:       ledger{own: map[string]ownFeed{}},
-		unresumed:    map[string]*segment{},
+		resumable:    map[string]*segment{},
 		feeds:        map[feed.ID]*history{},
 	}
 	entries, err := os.ReadDir(config.Dir)
@@ -141,7 +144,8 @@ func Open(config Config) (*Journal, error) {
 
 func (j *Journal) loadSegment(path string) error {
 	s := &segment{path: path, feeds: map[feed.ID]*history{}}
-	// The events' pages are nearly all of the file, and wait for the first fetch.
+	// The pages that hold events are nearly all of the file. They are not checked until the
+	// first fetch, so that a node starts quickly.
 	if err := checkFile(path, batchesBucket, locksBucket, bodiesBucket); err != nil {
 		return err
 	}
@@ -162,7 +166,7 @@ func (j *Journal) loadSegment(path string) error {
 	for _, summary := range summaries {
 		j.index(s, summary)
 	}
-	j.segments, j.unresumed[s.typ] = append(j.segments, s), s
+	j.segments, j.resumable[s.typ] = append(j.segments, s), s
 	return nil
 }
 
@@ -172,7 +176,7 @@ func (j *Journal) index(s *segment, summary summary) {
 	h.place(s, summary.spans)
 	s.feeds[h.feed.ID] = h
 	for _, span := range summary.spans {
-		at := min(span.Newest, lapse(h.feed).UnixNano())
+		at := min(span.Newest, latestEventTime(h.feed).UnixNano())
 		s.oldest, s.newest = min(cmp.Or(s.oldest, at), at), max(s.newest, at)
 	}
 }
@@ -183,8 +187,8 @@ func (s *segment) measure() {
 	}
 }
 
-// seal ends the writing of a segment.
-func (s *segment) seal() {
+// finish closes a segment's file for writing. It can still be read.
+func (s *segment) finish() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.file != nil {
@@ -196,7 +200,7 @@ func (s *segment) seal() {
 // Close closes the files. No other call may be under way, or follow.
 func (j *Journal) Close() {
 	for _, s := range j.segments {
-		s.seal()
+		s.finish()
 	}
 	j.ledger.close()
 }
@@ -246,8 +250,8 @@ func (j *Journal) Held(id feed.ID) dissemination.Range {
 	return dissemination.Range{}
 }
 
-// explain gives a failed write its next step.
-func (j *Journal) explain(err error) error {
+// writeError adds to the error of a failed write what the user can do about it.
+func (j *Journal) writeError(err error) error {
 	if oserr.IsDiskFull(err) {
 		return fmt.Errorf("cannot write the event log in %s: the disk is full; free some space, or lower --retain-bytes", j.config.Dir)
 	}

@@ -115,9 +115,10 @@ func (j *Journal) Previous(typ string, now time.Time) feed.Predecessor {
 	return feed.Predecessor{ID: own.ID, Ended: time.Unix(0, own.Ended), Abandoned: own.Abandoned}
 }
 
-// Begin notes this node's new feed, which counts as abandoned until End.
+// Begin notes that this node has started a feed. It counts as abandoned until End is called,
+// so that a crash leaves it marked so.
 func (j *Journal) Begin(f *feed.Feed) error {
-	return j.recordOwn(f.Type, ownFeed{ID: f.ID, Ended: lapse(f).UnixNano(), Abandoned: true})
+	return j.recordOwn(f.Type, ownFeed{ID: f.ID, Ended: latestEventTime(f).UnixNano(), Abandoned: true})
 }
 
 // End notes that the feed last begun was closed.
@@ -133,7 +134,7 @@ func (j *Journal) recordOwn(typ string, own ownFeed) error {
 		return errors.Join(err, put(tx.Bucket(ownBucket), []byte(typ), encoded))
 	})
 	if err != nil {
-		return j.explain(err)
+		return j.writeError(err)
 	}
 	j.ledger.own[typ] = own
 	return nil

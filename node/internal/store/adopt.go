@@ -10,8 +10,9 @@ import (
 // ErrOtherIdentity means that a folder is bound to an identity already.
 var ErrOtherIdentity = errors.New("the folder has another identity")
 
-// Adopt makes key the identity, unless the store has joined a network with its
-// own, or has sealed or borrowed one. Nothing else may use the store meanwhile.
+// Adopt makes key the identity. It fails with ErrOtherIdentity if the store has already joined
+// a network with another one, or has sealed one to a TPM, or has borrowed one. Nothing else
+// may use the store meanwhile.
 func (s *Store) Adopt(key ed25519.PrivateKey) error {
 	if s.key.Equal(key) {
 		return nil

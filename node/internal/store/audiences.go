@@ -19,7 +19,7 @@ type Pin struct {
 	Key       []byte    `json:"key"`
 	Signature []byte    `json:"signature"`
 	Added     time.Time `json:"added"`
-	// Revoked outlasts the bulletins that said so.
+	// Revoked is saved here, because bulletins list a revoked member only for a while.
 	Revoked bool `json:"revoked,omitempty"`
 }
 
@@ -33,7 +33,7 @@ func (s *Store) Audiences() (map[string][]Pin, error) {
 		}
 		return bucket.ForEach(func(typ, value []byte) error {
 			var pins []Pin
-			plain, err := s.box.Open(nil, nil, value, typ)
+			plain, err := s.aead.Open(nil, nil, value, typ)
 			if err == nil {
 				err = json.Unmarshal(plain, &pins)
 			}
@@ -57,6 +57,6 @@ func (s *Store) SaveAudience(typ string, pins []Pin) error {
 		if err != nil {
 			return err
 		}
-		return bucket.Put([]byte(typ), s.box.Seal(nil, nil, plain, []byte(typ)))
+		return bucket.Put([]byte(typ), s.aead.Seal(nil, nil, plain, []byte(typ)))
 	})
 }

@@ -17,8 +17,8 @@ const (
 	cursorVersion = 1
 )
 
-// ErrTooManyCursors refuses a new name. None is ever evicted, which would lose
-// events in silence.
+// ErrTooManyCursors refuses a new durable name. No cursor is ever evicted to make room,
+// because its subscriber would lose events without being told.
 var ErrTooManyCursors = fmt.Errorf("a node keeps at most %d durable names", MaxCursors)
 
 // The bucket is made with the first cursor.
@@ -29,13 +29,14 @@ type Cursor struct {
 	Type, Filter string
 	// Publishers is the requirement on them, if any.
 	Publishers string
-	// Since is the time before which its first run wanted nothing, if any.
+	// Since is the time from which the subscription first asked for events, if it named one.
+	// Saved is when the cursor was written.
 	Since, Saved time.Time
 	Seats        map[credentials.Credential]Place
 }
 
-// A Place is how far one seat has read: up to Positions in the feeds listed,
-// and all of those that were over before Time.
+// A Place is how far one seat has read. It has read each feed in Positions up to that number,
+// and all of every feed that ended before Time.
 type Place struct {
 	Time      time.Time
 	Positions map[feed.ID]uint64
@@ -144,7 +145,8 @@ func (s *Store) SaveCursor(name string, c Cursor) error {
 	})
 }
 
-// DeleteCursor reports whether there was one, readable or not.
+// DeleteCursor deletes a cursor, even one that cannot be read, and reports whether there was
+// one.
 func (s *Store) DeleteCursor(name string) (found bool, err error) {
 	err = s.db.Update(func(tx *bolt.Tx) error {
 		bucket := tx.Bucket(cursorsBucket)

@@ -14,17 +14,19 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// maxSnapshots is how often a running node's file is read to catch it at rest.
+// maxSnapshots is how often a running node's file is read, at most, to find a moment when it
+// is not being written.
 const maxSnapshots = 16
 
-// A store whose identity is from another network has this.
+// originKey is present in a store whose identity is borrowed from another network.
 var originKey = []byte("origin")
 
 // ErrNoHome means that a folder has no identity to take abroad.
 var ErrNoHome = errors.New("give the folder of a node that joined its own network by invite")
 
-// Borrow gives dir the identity in homeDir, sealed if that is, unless dir has
-// joined a network. A node may be running in homeDir.
+// Borrow copies the identity in homeDir to dir, for a member that joins a partner network. A
+// sealed identity stays sealed. It does nothing if dir has already joined a network. A node
+// may be running in homeDir.
 func Borrow(dir, homeDir string) error {
 	if err := statefile.MakeDir(dir); err != nil {
 		return err
@@ -32,7 +34,7 @@ func Borrow(dir, homeDir string) error {
 	s := &Store{path: filepath.Join(dir, fileName)}
 	db, err := openFile(s.path, false)
 	if errors.Is(err, bolterrors.ErrTimeout) {
-		return nil // Open says so.
+		return nil // The folder is in use, which Open will report.
 	}
 	if err != nil {
 		return s.cannotOpen(err)
@@ -77,8 +79,9 @@ func borrow(meta, home *bolt.Bucket, homeDir string) error {
 	return meta.Put(originKey, wire.Marshal(&wire.Origin{Home: invite, Authority: membership.GetAuthority(), Bulletin: membership.GetBulletin()}))
 }
 
-// viewSnapshot reads a file that another process may have locked, by way of a
-// copy at temp. Two equal readings show a state that a crash could have left.
+// viewSnapshot reads a file that another process may have locked, by way of a copy at temp. It
+// reads the file until it gets the same bytes twice. Those are a state that a crash could have
+// left, which bbolt can always open.
 func viewSnapshot(path, temp string, view func(*bolt.Tx) error) error {
 	var last []byte
 	for range maxSnapshots {

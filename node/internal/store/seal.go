@@ -19,10 +19,10 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/node/internal/tpm"
 )
 
-// A sealed store has this in place of identityKey.
+// A store whose identity is sealed to a TPM has sealedKey in place of identityKey.
 var sealedKey = []byte("sealed")
 
-// A Sealing asks for the identity to be sealed, unless it is zero.
+// A Sealing asks for the identity to be sealed to a TPM, unless it is zero.
 type Sealing struct {
 	// TPM is a device or socket. It defaults to where the identity was sealed.
 	TPM string
@@ -37,7 +37,7 @@ var ErrNoTPM = errors.New("name the TPM to seal to, such as --tpm /dev/tpmrm0")
 // Sealed returns how the identity is sealed, or nil if it is not.
 func (s *Store) Sealed() *tpm.Sealed { return s.sealed }
 
-// seal returns nil for the zero Sealing.
+// seal seals an identity's seed to the TPM. It returns nil for the zero Sealing.
 func (how Sealing) seal(seed []byte) (*tpm.Sealed, error) {
 	if how == (Sealing{}) {
 		return nil, nil
@@ -84,7 +84,7 @@ func (s *Store) readIdentity(meta *bolt.Bucket, tpmPath string) (err error) {
 		return s.damaged(errors.New("its identity is missing"))
 	}
 	s.key = ed25519.NewKeyFromSeed(seed)
-	s.box, err = newBox(seed)
+	s.aead, err = newAEAD(seed)
 	return err
 }
 
@@ -99,9 +99,9 @@ func remedy(err error) string {
 	return "use the TPM that sealed it, or " + rejoin
 }
 
-// newBox returns the cipher of the saved keys and the audiences. Its key comes
+// newAEAD returns the cipher of the saved keys and the audiences. Its key comes
 // from the identity, so sealing that protects them too.
-func newBox(seed []byte) (cipher.AEAD, error) {
+func newAEAD(seed []byte) (cipher.AEAD, error) {
 	key, err := hkdf.Key(sha256.New, seed, nil, "hedgerow/1 node store", 32)
 	if err != nil {
 		return nil, err
@@ -132,8 +132,9 @@ func (s *Store) Seal(how Sealing) error {
 // Unseal puts the identity back in the file. Nothing else may use the store meanwhile.
 func (s *Store) Unseal() error { return s.rewrite(nil) }
 
-// rewrite moves to a new file, because bbolt leaves what is deleted in its free
-// pages. After a crash the folder has the old file or the new one.
+// rewrite stores the identity in another form. It copies everything to a new file, because
+// bbolt would leave the old form in its free pages. After a crash the folder has either the
+// old file or the new one.
 func (s *Store) rewrite(sealed *tpm.Sealed) error {
 	path, err := filepath.EvalSymlinks(s.path)
 	if err != nil {

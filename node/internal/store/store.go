@@ -54,7 +54,7 @@ type Store struct {
 	db     *bolt.DB
 	path   string
 	key    ed25519.PrivateKey
-	box    cipher.AEAD
+	aead   cipher.AEAD
 	sealed *tpm.Sealed
 }
 
@@ -81,13 +81,15 @@ func Open(dir string, how Sealing) (*Store, error) {
 	if err != nil {
 		return nil, s.cannotOpen(err)
 	}
-	// The lock may have come free because its holder moved to a new file.
+	// Sealing replaces the file. If that happened meanwhile, we have locked the old file, and
+	// its holder still has the new one.
 	if after, _ := os.Stat(s.path); before != nil && !os.SameFile(before, after) {
 		return nil, errors.Join(errInUse, s.db.Close())
 	}
 	err = s.db.Update(func(tx *bolt.Tx) error { return s.prepare(tx, how) })
 	if err == nil {
-		// bbolt syncs a new file but not its name, and an invite works only once.
+		// bbolt syncs a new file, but not its entry in the folder. The file must survive a
+		// power cut, because the invite that it is about to use works only once.
 		err = statefile.SyncDir(dir)
 	}
 	if err != nil {
@@ -104,7 +106,8 @@ func openFile(path string, readOnly bool) (*bolt.DB, error) {
 	return bolt.Open(path, 0o600, &bolt.Options{ReadOnly: readOnly, Timeout: lockTimeout, OpenFile: statefile.OpenFile})
 }
 
-// cannotOpen advises giving up the identity only if the file is at fault.
+// cannotOpen explains why the file cannot be opened. It advises joining again, which gives up
+// the identity, only if the file itself is damaged.
 func (s *Store) cannotOpen(cause error) error {
 	switch {
 	case boltfile.IsDamage(cause):
@@ -172,8 +175,8 @@ func (s *Store) get(key []byte, into proto.Message) (found bool, err error) {
 	return found, err
 }
 
-// Membership returns the network that the node has joined, as an invite without
-// its secret, and the latest word from its key server. Both are nil before that.
+// Membership returns the network that the node has joined, as an invite without its secret,
+// and the latest membership that its key server issued. Both are nil before it has joined.
 func (s *Store) Membership() (*wire.Invite, *wire.Membership, error) {
 	home, membership := &wire.Invite{}, &wire.Membership{}
 	found, err := s.get(homeKey, home)
@@ -210,7 +213,7 @@ func (s *Store) Keys(purpose ...string) (*wire.KeyResponse, error) {
 		if value == nil {
 			return nil
 		}
-		plain, err := s.box.Open(nil, nil, value, key)
+		plain, err := s.aead.Open(nil, nil, value, key)
 		if err == nil {
 			err = wire.Unmarshal(plain, keys)
 		}
@@ -222,8 +225,8 @@ func (s *Store) Keys(purpose ...string) (*wire.KeyResponse, error) {
 	return keys, err
 }
 
-// SaveKeys replaces the keys for a purpose. At the limit another's make room;
-// those still in use come back when they are next renewed.
+// SaveKeys replaces the keys for a purpose. At the limit it deletes those of an arbitrary
+// other purpose. If they are still in use, they are saved again when they are next renewed.
 func (s *Store) SaveKeys(keys *wire.KeyResponse, purpose ...string) error {
 	return s.db.Update(func(tx *bolt.Tx) error {
 		bucket, key := tx.Bucket(keysBucket), keysKey(purpose)
@@ -236,7 +239,7 @@ func (s *Store) SaveKeys(keys *wire.KeyResponse, purpose ...string) error {
 				return err
 			}
 		}
-		return bucket.Put(key, s.box.Seal(nil, nil, wire.Marshal(keys), key))
+		return bucket.Put(key, s.aead.Seal(nil, nil, wire.Marshal(keys), key))
 	})
 }
 
