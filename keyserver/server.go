@@ -26,6 +26,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/directory/service"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/env"
+	"github.com/hedgerow-p2p/hedgerow/internal/nat"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
@@ -254,7 +255,11 @@ func (s *Server) openPeer(dir string, addrs addresses) error {
 	}
 	s.closers = append(s.closers, func() error { s.records.Close(); return nil })
 
-	s.gate.ServeReach(true)
+	witness, err := nat.Serve(s.env, s.gate, &s.drops, nat.KeyServer)
+	if err != nil {
+		return err
+	}
+	s.closers = append(s.closers, func() error { witness.Close(); return nil })
 	s.host.SetStreamHandler(wire.KeysProtocol, s.handler(s.exchange))
 	s.gate.HearBulletins(s.hear)
 	return nil
@@ -264,7 +269,7 @@ func (s *Server) startMDNS() error {
 	if p2p.OnLoopback(s.host.Network().ListenAddresses()) {
 		return invalidf("mDNS cannot help a key server that listens only on loopback; add --listen 0.0.0.0:0")
 	}
-	service, err := p2p.StartMDNS(s.host, s.issuer.Authority().Network())
+	service, err := nat.StartMDNS(s.host, s.issuer.Authority().Network())
 	if err == nil {
 		s.closers = append(s.closers, service.Close)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/libp2p/go-libp2p"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/internal/nat"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
 )
@@ -20,8 +21,9 @@ const settleTimeout = 4 * time.Second
 
 // surroundings is what a node runs only on a real network.
 type surroundings struct {
-	mdns  io.Closer
-	reach atomic.Pointer[p2p.Reach]
+	mdns   io.Closer
+	reach  atomic.Pointer[nat.Reach]
+	server *nat.Server
 }
 
 // checkHost refuses the settings that an application's host has made already.
@@ -43,7 +45,7 @@ func (n *Node) openHost(s *settings, network credentials.Network) (err error) {
 		err = n.newHost(s)
 	}
 	if err == nil && s.MDNS {
-		n.around.mdns, err = p2p.StartMDNS(n.host, network)
+		n.around.mdns, err = nat.StartMDNS(n.host, network)
 	}
 	return err
 }
@@ -60,7 +62,7 @@ func (n *Node) newHost(s *settings) (err error) {
 	}
 	var options []libp2p.Option
 	if s.PortMap {
-		options = append(options, p2p.PortMap())
+		options = append(options, nat.PortMap())
 	}
 	n.host, err = p2p.NewHost(n.env, n.store.Identity(), s.listen, s.announce, options...)
 	return err
@@ -82,13 +84,23 @@ func (n *Node) borrowHost(s *settings) error {
 }
 
 // serveOthers lets members that cannot be dialled call on this one.
-func (n *Node) serveOthers() error {
-	relay := n.membership.Load().member.Relay
-	n.gate.ServeReach(relay)
-	if relay {
-		return n.gate.ServeCircuits()
+func (n *Node) serveOthers() (err error) {
+	role := nat.Member
+	if n.membership.Load().member.Relay {
+		role = nat.Relay
 	}
-	return nil
+	n.around.server, err = nat.Serve(n.env, n.gate, &n.drops, role)
+	return err
+}
+
+// closeNAT stops what serveOthers and watchReach have started.
+func (s *surroundings) closeNAT() {
+	if reach := s.reach.Load(); reach != nil {
+		reach.Close()
+	}
+	if s.server != nil {
+		s.server.Close()
+	}
 }
 
 // watchReach returns once others know how to reach the node, if that is quickly
@@ -98,7 +110,8 @@ func (n *Node) watchReach(ctx context.Context, s settings) {
 	if len(own) > 0 && len(s.announce) == 0 && p2p.OnLoopback(slices.Concat(own, s.bootstrap)) {
 		return
 	}
-	reach := p2p.StartReach(n.gate, p2p.ReachConfig{
+	reach := nat.StartReach(n.gate, nat.ReachConfig{
+		Clock:     n.env.Clock,
 		Announced: len(s.announce) > 0,
 		Log:       n.log,
 		Changed: func(private bool) {
@@ -119,7 +132,7 @@ func (n *Node) watchReach(ctx context.Context, s settings) {
 func (n *Node) reachStatus() (reachability string, circuits []string) {
 	reach := n.around.reach.Load()
 	if reach == nil {
-		return string(p2p.Unknown), nil
+		return string(nat.Unknown), nil
 	}
 	verdict, circuits := reach.Status()
 	return string(verdict), circuits

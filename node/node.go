@@ -307,6 +307,7 @@ func (n *Node) release() error {
 	}
 	if n.links != nil {
 		n.links.Close()
+		n.around.closeNAT()
 		n.gate.Close()
 	}
 	if n.keeper.Journal != nil {

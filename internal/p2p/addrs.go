@@ -37,7 +37,7 @@ func parseAddr(text string) ([]ma.Multiaddr, error) {
 	if err != nil {
 		return nil, err
 	}
-	if hostPort(addr) == "" {
+	if !IsTCPOrQUIC(addr) {
 		return nil, errors.New("no host with a TCP or QUIC port")
 	}
 	return []ma.Multiaddr{addr}, nil
@@ -103,7 +103,7 @@ func ListenEverywhere() []ma.Multiaddr { return tcpAndQUIC(ma.StringCast("/ip4/0
 func AtPortOf(listen []ma.Multiaddr, addr ma.Multiaddr) (moved []ma.Multiaddr) {
 	port, _ := strconv.ParseUint(addr[1].Value(), 10, 16) // ParseAddrs has checked it
 	for _, own := range listen {
-		if isTCP(own) {
+		if IsTCP(own) {
 			moved = append(moved, tcpAndQUIC(own[:1], uint16(port))...)
 		}
 	}
@@ -163,12 +163,16 @@ func Group(addrs []ma.Multiaddr) [][]ma.Multiaddr {
 	return groups
 }
 
+// IsTCPOrQUIC reports whether an address is a host with a TCP or QUIC port, and at
+// most a peer id after that.
+func IsTCPOrQUIC(addr ma.Multiaddr) bool { return hostPort(addr) != "" }
+
 // hostPort returns "" unless addr is a TCP or QUIC address.
 func hostPort(addr ma.Multiaddr) string {
 	addr, _ = peer.SplitAddr(addr)
-	isTCP := len(addr) == 2 && addr[1].Code() == ma.P_TCP
-	isQUIC := len(addr) == 3 && addr[1].Code() == ma.P_UDP && addr[2].Code() == ma.P_QUIC_V1
-	if !isTCP && !isQUIC {
+	tcp := len(addr) == 2 && addr[1].Code() == ma.P_TCP
+	quic := len(addr) == 3 && addr[1].Code() == ma.P_UDP && addr[2].Code() == ma.P_QUIC_V1
+	if !tcp && !quic {
 		return ""
 	}
 	return net.JoinHostPort(addr[0].Value(), addr[1].Value())

@@ -8,6 +8,8 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/crypto"
 	"github.com/libp2p/go-libp2p/core/host"
+	"github.com/libp2p/go-libp2p/core/network"
+	"github.com/libp2p/go-libp2p/p2p/protocol/identify"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
@@ -20,6 +22,22 @@ func (borrowedHost) Close() error { return nil }
 func isBorrowed(h host.Host) bool {
 	_, ok := h.(borrowedHost)
 	return ok
+}
+
+// HangUp closes a connection, unless the host is an application's.
+func HangUp(h host.Host, c network.Conn) {
+	if !isBorrowed(h) {
+		c.Close()
+	}
+}
+
+// IDService returns libp2p's identify service, if the host is one that NewHost made.
+func IDService(h host.Host) (_ identify.IDService, ok bool) {
+	own, ok := h.(*ownHost)
+	if !ok {
+		return nil, false
+	}
+	return own.Host.(interface{ IDService() identify.IDService }).IDService(), true
 }
 
 // Borrow returns an application's host in a form that is safe to use as one from

@@ -19,7 +19,8 @@ import (
 const (
 	maxContacts     = 8192 // the least recently used is forgotten
 	maxContactBytes = 4 << 10
-	maxContactAddrs = 32
+	// MaxContactAddrs bounds the addresses in a contact.
+	MaxContactAddrs = 32
 )
 
 // privateMark, among a contact's addresses, says that the peer cannot be dialled.
@@ -38,11 +39,11 @@ type contact struct {
 
 func newContact(signed []byte, seq uint64, addrs []ma.Multiaddr) contact {
 	c := contact{signed: signed, seq: seq}
-	for _, addr := range addrs[:min(len(addrs), maxContactAddrs)] {
+	for _, addr := range addrs[:min(len(addrs), MaxContactAddrs)] {
 		switch {
 		case addr.Equal(privateMark):
 			c.private = true
-		case isCircuit(addr):
+		case IsCircuit(addr):
 			c.circuits = append(c.circuits, addr)
 		default:
 			c.addrs = append(c.addrs, addr)
@@ -86,6 +87,23 @@ func (g *Gate) ContactOf(p peer.ID) []byte {
 	return g.contacts.get(p).signed
 }
 
+// AddrsOf returns the addresses in p's latest contact, apart from circuits, and
+// whether the contact says that p cannot be dialled.
+func (g *Gate) AddrsOf(p peer.ID) (addrs []ma.Multiaddr, private bool) {
+	c := g.contacts.get(p)
+	return c.addrs, c.private
+}
+
+// SetReach makes this peer's contact say whether it cannot be dialled, and list more
+// addresses beside the host's. It reports whether that differs from the last call.
+func (g *Gate) SetReach(private bool, more []ma.Multiaddr) (changed bool) {
+	more = slices.Clone(more)
+	if private {
+		more = append(more, privateMark)
+	}
+	return g.contacts.setExtra(more)
+}
+
 // Contacts returns the contacts of the members that this peer has met.
 func (g *Gate) Contacts() map[peer.ID][]byte {
 	g.contacts.mu.Lock()
@@ -113,8 +131,9 @@ func (b *contactBook) get(p peer.ID) contact {
 	return c
 }
 
-// add keeps the later of two contacts. One that comes first hand is the later
-// whatever its number says, since a peer's clock may have been set back.
+// add stores a contact unless a later one is known. One that comes from the peer itself always
+// counts as the later, whatever its sequence number, since the peer's clock may have been set
+// back.
 func (b *contactBook) add(p peer.ID, signed []byte, firstHand bool) error {
 	if len(signed) == 0 {
 		return nil
@@ -175,14 +194,15 @@ func (b *contactBook) setExtra(extra []ma.Multiaddr) bool {
 
 // signOwn makes a new contact if its addresses have changed.
 func (b *contactBook) signOwn() {
-	// Circuits that an application's host has are libp2p's limited ones.
-	addrs := slices.DeleteFunc(b.host.Addrs(), isCircuit)
+	// Any circuit addresses that the host itself has belong to an application's relays. Those
+	// limit a connection's time and bytes, and so are of no use for links.
+	addrs := slices.DeleteFunc(b.host.Addrs(), IsCircuit)
 	slices.SortFunc(addrs, ma.Multiaddr.Compare)
 
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	addrs = slices.Concat(b.extra, slices.DeleteFunc(addrs, func(addr ma.Multiaddr) bool { return ma.Contains(b.extra, addr) }))
-	addrs = addrs[:min(len(addrs), maxContactAddrs)]
+	addrs = addrs[:min(len(addrs), MaxContactAddrs)]
 	if b.own.signed != nil && SameAddrs(addrs, b.listed) {
 		return
 	}

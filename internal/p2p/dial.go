@@ -32,7 +32,7 @@ func Dial(ctx context.Context, h host.Host, addrs []ma.Multiaddr) (peer.ID, erro
 		target.ID, err = whoAnswers(ctx, h, target.Addrs)
 	}
 	if err == nil {
-		err = connect(ctx, h, target)
+		err = DialDirect(ctx, h, target)
 	}
 	if err != nil {
 		return "", fmt.Errorf("dial %s: %w", target.Addrs[0], firstCause(err))
@@ -40,9 +40,10 @@ func Dial(ctx context.Context, h host.Host, addrs []ma.Multiaddr) (peer.ID, erro
 	return target.ID, nil
 }
 
-// connect ignores libp2p's backoff, under which a peer that is back would stay
-// unreachable for minutes. Callers pace their own attempts.
-func connect(ctx context.Context, h host.Host, target peer.AddrInfo) error {
+// DialDirect connects to a peer without a circuit. It ignores libp2p's backoff, under which a
+// peer that is back would stay unreachable for minutes, so callers must pace their own
+// attempts.
+func DialDirect(ctx context.Context, h host.Host, target peer.AddrInfo) error {
 	return h.Connect(network.WithForceDirectDial(ctx, "ignore backoff"), target)
 }
 
@@ -84,7 +85,7 @@ func dialNobody(ctx context.Context, h host.Host, addr ma.Multiaddr) error {
 		return err
 	}
 	defer h.Peerstore().ClearAddrs(nobody)
-	return connect(ctx, h, peer.AddrInfo{ID: nobody, Addrs: []ma.Multiaddr{addr}})
+	return DialDirect(ctx, h, peer.AddrInfo{ID: nobody, Addrs: []ma.Multiaddr{addr}})
 }
 
 // firstCause reduces libp2p's report, a line for each address, to one line.

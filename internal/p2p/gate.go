@@ -52,13 +52,13 @@ type Gate struct {
 	workers sync.WaitGroup
 
 	mu        sync.Mutex
-	members   map[peer.ID]*acquaintance
-	protocols map[protocol.ID]bool // those that have passed the gate
+	members   map[peer.ID]*knownMember
+	protocols map[protocol.ID]bool // those whose streams end with their peer's membership
 	revoked   map[peer.ID]time.Time
 }
 
-// An acquaintance is a member that has greeted us.
-type acquaintance struct {
+// A knownMember is a member that has greeted us.
+type knownMember struct {
 	member      *cert.Member
 	incarnation uint64
 	conns       []network.Conn // on which this incarnation has greeted
@@ -79,7 +79,7 @@ func NewGate(e env.Env, h host.Host, a *cert.Authority, own func() *wire.Signed,
 		incarnation: rand.Uint64(),
 		contacts:    newContactBook(h),
 		refused:     make(chan struct{}, 1),
-		members:     map[peer.ID]*acquaintance{},
+		members:     map[peer.ID]*knownMember{},
 		protocols:   map[protocol.ID]bool{},
 	}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
@@ -105,6 +105,19 @@ func (g *Gate) Close() {
 // Host returns the host as seen through the gate: the streams that it opens and
 // those that reach its handlers are with members.
 func (g *Gate) Host() host.Host { return gatedHost{g.host, g} }
+
+// BareHost returns the host itself, whose streams are open to all.
+func (g *Gate) BareHost() host.Host { return g.host }
+
+// EndWithMembership has a member's streams of some protocols reset when it is revoked
+// or its statement lapses, although those protocols are served outside the gate.
+func (g *Gate) EndWithMembership(ids ...protocol.ID) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, id := range ids {
+		g.protocols[id] = true
+	}
+}
 
 // Member returns p's latest statement, or nil if it has shown none that holds.
 func (g *Gate) Member(p peer.ID) *cert.Member {
@@ -152,12 +165,13 @@ func (g *Gate) admit(s network.Stream, hello *wire.Hello, shown *wire.Signed) er
 	stale, err := g.remember(s, member, hello.GetIncarnation(), shown)
 	// libp2p would go on choosing a dead process's connections until they time out.
 	for _, conn := range stale {
-		g.hangUp(conn)
+		HangUp(g.host, conn)
 	}
 	return err
 }
 
-// remember returns the connections of the member's earlier process, if any.
+// remember records a member that has greeted us. If the member has restarted, it returns the
+// connections of its earlier process.
 func (g *Gate) remember(s network.Stream, member *cert.Member, incarnation uint64, shown *wire.Signed) (stale []network.Conn, err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -169,7 +183,7 @@ func (g *Gate) remember(s network.Stream, member *cert.Member, incarnation uint6
 		if len(g.members) >= maxMembers {
 			return nil, fmt.Errorf("%w: %d members are known already", drops.OverLimit, maxMembers)
 		}
-		a = &acquaintance{member: member}
+		a = &knownMember{member: member}
 		g.members[member.Peer] = a
 	}
 	if !member.Epoch.Before(a.member.Epoch) {
@@ -180,7 +194,8 @@ func (g *Gate) remember(s network.Stream, member *cert.Member, incarnation uint6
 		stale, a.conns = a.conns, nil
 		a.incarnation, a.shown = incarnation, shown
 	}
-	// An answer proves that our greeting was read; nothing proves it of our answer.
+	// If we opened the stream, the peer's answer proves that it has read our statement. If the
+	// peer did, we cannot know that our answer arrives.
 	if s.Stat().Direction == network.DirOutbound {
 		a.shown = shown
 	}
@@ -220,20 +235,21 @@ func (g *Gate) review(now time.Time) {
 			})
 		case left < refreshAhead && len(a.conns) > 0 && now.Sub(a.refreshed) >= refreshEvery:
 			a.refreshed = now
-			g.workers.Go(func() { _ = g.exchange(g.ctx, p) }) // a later review tries again
+			g.workers.Go(func() { _ = g.Greet(g.ctx, p) }) // a later review tries again
 		}
 	}
 }
 
-// resetStreams reports whether p had gated streams. It spares the connection,
-// over which p may be renewing its statement.
+// resetStreams resets p's streams that passed the gate, and reports whether there were any. It
+// leaves the connection open, because p may be renewing its statement over it.
 func (g *Gate) resetStreams(p peer.ID) (found bool) {
 	for _, conn := range g.host.Network().ConnsToPeer(p) {
 		for _, s := range conn.GetStreams() {
 			g.mu.Lock()
 			gated := g.protocols[s.Protocol()]
 			g.mu.Unlock()
-			// An application's host may have circuits of its own at other relays.
+			// An application's host may have circuits of its own through this peer, which are
+			// not ours to end.
 			if gated && (!isBorrowed(g.host) || !endsCircuit(s)) {
 				found = true
 				reset(s)
@@ -243,8 +259,8 @@ func (g *Gate) resetStreams(p peer.ID) (found bool) {
 	return found
 }
 
-// exchange trades current statements with a connected peer.
-func (g *Gate) exchange(ctx context.Context, p peer.ID) error {
+// Greet trades current statements with a connected peer.
+func (g *Gate) Greet(ctx context.Context, p peer.ID) error {
 	s, err := g.Host().NewStream(network.WithNoDial(ctx, "refresh"), p, wire.HelloProtocol)
 	if err != nil {
 		return err
@@ -253,9 +269,10 @@ func (g *Gate) exchange(ctx context.Context, p peer.ID) error {
 	return nil
 }
 
-// showRights returns once p knows all that this peer may now do, so that p does
-// not judge what is sent under a new grant by the statement from before it.
-func (g *Gate) showRights(ctx context.Context, p peer.ID) error {
+// showStatement returns once p has seen a statement with all the rights that this peer now
+// has. Otherwise p could judge a frame that is sent under a new grant by the statement from
+// before it.
+func (g *Gate) showStatement(ctx context.Context, p peer.ID) error {
 	own := g.own()
 	g.mu.Lock()
 	a := g.members[p]
@@ -267,7 +284,7 @@ func (g *Gate) showRights(ctx context.Context, p peer.ID) error {
 	if known {
 		return nil
 	}
-	return g.exchange(ctx, p)
+	return g.Greet(ctx, p)
 }
 
 func sameRights(a, b *wire.Signed) bool {

@@ -17,14 +17,15 @@ import (
 // maxGossipPause is the longest between two attempts to open a gossip stream.
 const maxGossipPause = 5 * time.Second
 
-// GossipHost is [Gate.Host] for gossipsub, which opens a stream to whoever names
-// its protocol, and tries only once.
+// GossipHost is [Gate.Host] adapted for gossipsub, which opens a stream to any peer that names
+// its protocol, even a stranger, and does not try again if that fails.
 func (g *Gate) GossipHost() host.Host { return gossipHost{gatedHost{g.host, g}} }
 
 type gossipHost struct{ gatedHost }
 
-// NewStream keeps trying while p is connected. The opener shows its statement
-// first, so a peer that has called must prove itself a member before that.
+// NewStream keeps trying while p is connected. Whoever opens a stream shows its statement
+// first. So that a stranger cannot get ours just by connecting, a peer that we did not dial
+// must have greeted us before.
 func (h gossipHost) NewStream(ctx context.Context, p peer.ID, ids ...protocol.ID) (network.Stream, error) {
 	g := h.gate
 	tried := false
@@ -43,9 +44,9 @@ func (h gossipHost) NewStream(ctx context.Context, p peer.ID, ids ...protocol.ID
 	return nil, network.ErrNoConn
 }
 
-// SetStreamHandler has gossipsub answer a member's stream with one of its own.
-// It would wait for identify to name the protocol, but that takes only one update
-// in 5 s from a whole /24.
+// SetStreamHandler also tells gossipsub that the member speaks its protocol, so that it opens
+// a stream in return. It would otherwise wait to hear that from libp2p's identify service,
+// which accepts only one update in 5 s from a whole /24.
 func (h gossipHost) SetStreamHandler(id protocol.ID, handler network.StreamHandler) {
 	h.gatedHost.SetStreamHandler(id, func(s network.Stream) {
 		if emitter, err := h.EventBus().Emitter(new(event.EvtPeerProtocolsUpdated)); err == nil {

@@ -51,7 +51,7 @@ func (h gatedHost) NewStream(ctx context.Context, p peer.ID, ids ...protocol.ID)
 		err = ctx.Err()
 	} else if failure, ok := errors.AsType[net.Error](err); ok && failure.Timeout() {
 		// The peer may have died unnoticed. The next attempt should dial afresh.
-		h.gate.hangUp(s.Conn())
+		HangUp(h.gate.host, s.Conn())
 	}
 	if err != nil {
 		h.gate.drops.AddError(err)
@@ -88,7 +88,7 @@ func (g *Gate) guard(handler network.StreamHandler) network.StreamHandler {
 // Refused signals that some peer has refused this one's statement.
 func (g *Gate) Refused() <-chan struct{} { return g.refused }
 
-// greet is the opener's half of the greeting.
+// greet is the half of the greeting that the peer which opened the stream does.
 func (g *Gate) greet(s network.Stream) error {
 	ours, err := g.hello()
 	if err != nil {
@@ -114,7 +114,8 @@ func (g *Gate) greet(s network.Stream) error {
 	return g.admit(s, &theirs, ours.GetStatement())
 }
 
-// answer is the acceptor's half. It tells a stranger nothing.
+// answer is the other half. It checks the opener's statement before it shows ours, so a
+// stranger learns nothing.
 func (g *Gate) answer(s network.Stream) error {
 	return within(greetingTimeout, s, func() error {
 		var theirs wire.Hello

@@ -108,3 +108,10 @@ func (m *member) awaitDrop(t *testing.T, reason drops.Reason) {
 	t.Helper()
 	eventually(t, "a drop is counted as "+reason.Error(), func() bool { return m.drops.Snapshot()[reason.Error()] > 0 })
 }
+
+func (m *member) greet(t *testing.T, other *member) {
+	t.Helper()
+	m.gate.Learn(other.ID(), other.gate.Contact())
+	check(t, m.gate.connect(t.Context(), other.ID()))
+	check(t, m.gate.Greet(t.Context(), other.ID()))
+}

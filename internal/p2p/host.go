@@ -32,12 +32,14 @@ import (
 // The limits of a host. Those of libp2p vary with the machine's memory, and
 // allow only eight peers behind one address.
 const (
-	maxConns          = 8192
-	maxHandshakes     = 1024
-	maxConnsPerPeer   = 16
-	maxConnsPerSubnet = 512 // an IPv4 address or an IPv6 /56
+	maxConns        = 8192
+	maxHandshakes   = 1024
+	maxConnsPerPeer = 16
+	// MaxConnsPerSubnet bounds the connections with one IPv4 address or one IPv6 /56.
+	MaxConnsPerSubnet = 512
 	maxStreams        = 65536
-	maxStreamsPerPeer = 256
+	// MaxStreamsPerPeer bounds the streams with one peer, over all its connections.
+	MaxStreamsPerPeer = 256
 
 	// libp2p counts as memory the receive windows that it promises to senders,
 	// although they take none until data waits in them. A TCP stream is refused
@@ -45,7 +47,7 @@ const (
 	// so each limit must leave two fifths for the first windows of all streams.
 	firstWindow        = 256 << 10
 	maxPromised        = maxStreams * firstWindow * 5 / 2
-	maxPromisedPerPeer = maxStreamsPerPeer * firstWindow * 4
+	maxPromisedPerPeer = MaxStreamsPerPeer * firstWindow * 4
 
 	connsPerSubnetPerSecond = 64
 
@@ -57,7 +59,7 @@ const (
 // An ownHost is one that NewHost made.
 type ownHost struct {
 	host.Host
-	// takeCircuit accepts a connection that a relay brings. A Reach serves it.
+	// takeCircuit accepts a connection that a relay brings. Gate.AcceptCircuits calls it.
 	takeCircuit network.StreamHandler
 	// stopWatching ends the watch for the machine's sleep.
 	stopWatching func()
@@ -68,7 +70,8 @@ func (h *ownHost) Close() error {
 	return h.Host.Close()
 }
 
-// A circuitClientHost holds back the handler of libp2p's circuit transport.
+// A circuitClientHost stores the stream handler of libp2p's circuit transport instead
+// of registering it, so that the gate can decide who may bring circuits.
 type circuitClientHost struct {
 	host.Host
 	handler *network.StreamHandler
@@ -104,10 +107,10 @@ func NewHost(e env.Env, key ed25519.PrivateKey, listen, announce []ma.Multiaddr,
 	sockets := libp2p.Transport(newTCP)
 	if e.ListenUDP != nil {
 		sockets = simulatedSockets(e, resources, &upgrader)
-		listen = slices.DeleteFunc(slices.Clone(listen), isTCP)
+		listen = slices.DeleteFunc(slices.Clone(listen), IsTCP)
 	}
 	muxer := *yamux.DefaultTransport
-	muxer.AcceptBacklog = maxStreamsPerPeer // Each connection allocates it in full.
+	muxer.AcceptBacklog = MaxStreamsPerPeer // Each connection allocates it in full.
 	options := []libp2p.Option{
 		libp2p.Identity(identity),
 		libp2p.UserAgent("hedgerow"),
@@ -166,14 +169,14 @@ func newResourceManager() (network.ResourceManager, error) {
 	limits := rcmgr.PartialLimitConfig{
 		System:      rcmgr.ResourceLimits{Conns: maxConns, Streams: maxStreams, Memory: maxPromised},
 		Transient:   rcmgr.ResourceLimits{ConnsInbound: maxHandshakes},
-		PeerDefault: rcmgr.ResourceLimits{Conns: maxConnsPerPeer, Streams: maxStreamsPerPeer, Memory: maxPromisedPerPeer},
+		PeerDefault: rcmgr.ResourceLimits{Conns: maxConnsPerPeer, Streams: MaxStreamsPerPeer, Memory: maxPromisedPerPeer},
 	}.Build(rcmgr.InfiniteLimits)
-	arrivals := rate.Limit{RPS: connsPerSubnetPerSecond, Burst: maxConnsPerSubnet}
+	arrivals := rate.Limit{RPS: connsPerSubnetPerSecond, Burst: MaxConnsPerSubnet}
 	return rcmgr.NewResourceManager(rcmgr.NewFixedLimiter(limits),
 		rcmgr.WithMetricsDisabled(),
 		rcmgr.WithLimitPerSubnet(
-			[]rcmgr.ConnLimitPerSubnet{{PrefixLength: 32, ConnCount: maxConnsPerSubnet}},
-			[]rcmgr.ConnLimitPerSubnet{{PrefixLength: 56, ConnCount: maxConnsPerSubnet}},
+			[]rcmgr.ConnLimitPerSubnet{{PrefixLength: 32, ConnCount: MaxConnsPerSubnet}},
+			[]rcmgr.ConnLimitPerSubnet{{PrefixLength: 56, ConnCount: MaxConnsPerSubnet}},
 		),
 		rcmgr.WithConnRateLimiters(&rate.Limiter{
 			// A prefix without a limit is exempt.

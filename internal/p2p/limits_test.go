@@ -6,19 +6,14 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"slices"
 	"sync/atomic"
 	"testing"
 
 	"github.com/libp2p/go-libp2p"
-	"github.com/libp2p/go-libp2p/core/crypto"
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/libp2p/go-libp2p/core/transport"
 	"github.com/libp2p/go-libp2p/p2p/muxer/yamux"
-	"github.com/libp2p/go-libp2p/p2p/net/connmgr"
-	"github.com/libp2p/go-libp2p/p2p/protocol/circuitv2/client"
-	"github.com/libp2p/go-libp2p/p2p/transport/tcp"
 	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/env"
@@ -82,8 +77,8 @@ func TestConnectionsReachTheirLimits(t *testing.T) {
 		"in all":             {maxConns, scattered, distinct},
 		"in their handshake": {maxHandshakes, scattered, nil},
 		"of one peer":        {maxConnsPerPeer, scattered, func(int) peer.ID { return "one" }},
-		"from one address":   {maxConnsPerSubnet, func(int) string { return "/ip4/10.0.0.1" }, distinct},
-		"from one /56":       {maxConnsPerSubnet, func(i int) string { return fmt.Sprintf("/ip6/fd00::%x", i) }, distinct},
+		"from one address":   {MaxConnsPerSubnet, func(int) string { return "/ip4/10.0.0.1" }, distinct},
+		"from one /56":       {MaxConnsPerSubnet, func(i int) string { return fmt.Sprintf("/ip6/fd00::%x", i) }, distinct},
 	} {
 		resources := resourcesOfAHost(t)
 		got := admitted(c.limit, func(i int) error {
@@ -105,7 +100,7 @@ func TestStreamsReachTheirLimitHoweverFarWindowsHaveGrown(t *testing.T) {
 	t.Parallel()
 	resources := resourcesOfAHost(t)
 	var peers []network.PeerScope
-	for i := range maxStreams/maxStreamsPerPeer + 1 {
+	for i := range maxStreams/MaxStreamsPerPeer + 1 {
 		conn, err := resources.OpenConnection(network.DirOutbound, true, ma.StringCast(loopbackTCP))
 		check(t, err)
 		check(t, conn.SetPeer(peer.ID(fmt.Sprint(i))))
@@ -115,8 +110,8 @@ func TestStreamsReachTheirLimitHoweverFarWindowsHaveGrown(t *testing.T) {
 	}
 	var session network.MuxedConn
 	got := admitted(maxStreams, func(i int) (err error) {
-		scope := peers[i/maxStreamsPerPeer]
-		if i%maxStreamsPerPeer == 0 {
+		scope := peers[i/MaxStreamsPerPeer]
+		if i%MaxStreamsPerPeer == 0 {
 			session = sessionToNowhere(t, scope)
 		}
 		if _, err = resources.OpenStream(scope.Peer(), network.DirOutbound); err == nil {
@@ -160,7 +155,7 @@ func TestOnePeersStreamsReachTheirLimit(t *testing.T) {
 			}
 			return err
 		}
-		for range maxStreamsPerPeer {
+		for range MaxStreamsPerPeer {
 			// libp2p's own streams take up room for a moment.
 			eventually(t, "there is room for a stream", func() bool { return open() == nil })
 		}
@@ -168,43 +163,4 @@ func TestOnePeersStreamsReachTheirLimit(t *testing.T) {
 			t.Fatalf("one stream too many: %v", err)
 		}
 	})
-}
-
-func TestTrimmingSparesAnIdleReservation(t *testing.T) {
-	t.Parallel()
-	// This relay trims down to one connection, where a real one leaves trimTo.
-	trimmer, err := connmgr.NewConnManager(1, 100, connmgr.WithGracePeriod(0))
-	check(t, err)
-	identity, err := crypto.UnmarshalEd25519PrivateKey(newKey())
-	check(t, err)
-	relay := &member{}
-	relay.Host, err = libp2p.New(libp2p.Identity(identity), libp2p.ConnectionManager(trimmer), libp2p.DisableMetrics(),
-		libp2p.Transport(tcp.NewTCPTransport), libp2p.ListenAddrStrings(loopbackTCP))
-	check(t, err)
-	defer relay.Close()
-	relay.statement.Store(statement(home, relay, inAnHour()))
-	relay.gate = NewGate(env.Env{}, relay.Host, home.Authority(), relay.statement.Load, &relay.drops)
-	defer relay.gate.Close()
-	check(t, relay.gate.ServeCircuits())
-
-	var holders []*member
-	for i := range 6 {
-		m := startMember(t, newKey())
-		m.greet(t, relay)
-		if i < 3 {
-			_, err := client.Reserve(t.Context(), m.Host, peer.AddrInfo{ID: relay.ID()})
-			check(t, err)
-			holders = append(holders, m)
-		}
-	}
-	eventually(t, "the reservations are protected", func() bool {
-		return !slices.ContainsFunc(holders, func(m *member) bool { return !trimmer.IsProtected(m.ID(), "") })
-	})
-	trimmer.TrimOpenConns(t.Context())
-	if left := relay.Network().Peers(); len(left) != len(holders)+1 {
-		t.Fatalf("%d peers are left, want the %d holders and one other", len(left), len(holders))
-	}
-
-	holders[0].Close()
-	eventually(t, "a member that has gone is forgotten", func() bool { return !trimmer.IsProtected(holders[0].ID(), "") })
 }

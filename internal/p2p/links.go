@@ -155,7 +155,8 @@ func (l *Links) Close() {
 	}
 	close(l.closing)
 	l.mu.Unlock()
-	// Not sooner: refusing a stream that crossed ours would end the flush.
+	// The handler is removed last. A peer may have opened a stream at the same time as we did,
+	// and refusing that would end the session before its frames are sent.
 	defer l.gate.host.RemoveStreamHandler(wire.LinkProtocol)
 
 	finished := make(chan struct{})
@@ -266,7 +267,8 @@ func (l *Links) adopt(stream network.Stream, remote uint64) *session {
 	return s
 }
 
-// shun keeps p from making us verify garbage as fast as it can reconnect.
+// shun refuses p for a few seconds, so that it cannot make us verify bad frames as fast as it
+// can reconnect.
 func (l *Links) shun(p peer.ID) {
 	now := time.Now()
 	l.mu.Lock()

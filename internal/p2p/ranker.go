@@ -9,24 +9,24 @@ import (
 	manet "github.com/multiformats/go-multiaddr/net"
 )
 
-// quicDelay is TCP's head start.
+// quicDelay is how long TCP is tried alone before QUIC is tried too.
 const quicDelay = 300 * time.Millisecond
 
-// rankDials prefers TCP, unlike libp2p. It takes half the CPU for a byte, and the
-// kernel reports a dead process at once, where QUIC has to time out. On loopback
-// nothing can block one and pass the other, so there QUIC is not even a fallback.
+// rankDials prefers TCP to QUIC, unlike libp2p. TCP takes half the CPU for a byte, and the
+// kernel reports a dead process at once, where QUIC has to time out. On loopback no firewall
+// can block TCP and pass QUIC, so there QUIC is not tried at all.
 func rankDials(addrs []ma.Multiaddr) (ranked []network.AddrDelay) {
 	addrs = slices.DeleteFunc(slices.Clone(addrs), func(addr ma.Multiaddr) bool {
-		if isCircuit(addr) { // Whoever adds one has waited for the others.
+		if IsCircuit(addr) { // The caller has already given the other addresses a head start.
 			ranked = append(ranked, network.AddrDelay{Addr: addr})
 		}
-		return isCircuit(addr)
+		return IsCircuit(addr)
 	})
-	anyTCP := slices.ContainsFunc(addrs, isTCP)
-	loopbackTCP := slices.ContainsFunc(addrs, func(addr ma.Multiaddr) bool { return isTCP(addr) && manet.IsIPLoopback(addr) })
+	anyTCP := slices.ContainsFunc(addrs, IsTCP)
+	loopbackTCP := slices.ContainsFunc(addrs, func(addr ma.Multiaddr) bool { return IsTCP(addr) && manet.IsIPLoopback(addr) })
 	for _, addr := range addrs {
 		switch {
-		case isTCP(addr) || !anyTCP:
+		case IsTCP(addr) || !anyTCP:
 			ranked = append(ranked, network.AddrDelay{Addr: addr})
 		case !loopbackTCP || !manet.IsIPLoopback(addr):
 			ranked = append(ranked, network.AddrDelay{Addr: addr, Delay: quicDelay})
@@ -35,7 +35,8 @@ func rankDials(addrs []ma.Multiaddr) (ranked []network.AddrDelay) {
 	return ranked
 }
 
-func isTCP(addr ma.Multiaddr) bool {
+// IsTCP reports whether an address has a TCP port.
+func IsTCP(addr ma.Multiaddr) bool {
 	_, err := addr.ValueForProtocol(ma.P_TCP)
 	return err == nil
 }

@@ -26,16 +26,17 @@ const (
 	idleChecks        = 4
 )
 
-// writers are lent for one write, as most links are idle most of the time.
+// writers are buffers that sessions borrow for one write, as most links are idle most of the
+// time.
 var writers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, writeBuffer) }}
 
 // A session is one unbroken exchange of frames with a peer. It has one stream,
 // or two if both peers opened one at once; each peer then reads both and keeps
 // to one for writing.
 //
-// Each direction of a stream starts with a frame that has no body, and whose
-// link is the id of the sender's session. That tells a stream which crossed ours
-// from one which says that the peer has restarted or given up on the old ones.
+// Each direction of a stream starts with a frame that has no body, and whose link field is the
+// id of the sender's session. A second stream with the same id was opened at the same time as
+// ours. One with a new id means that the peer has restarted or has given up the old session.
 type session struct {
 	links *Links
 	peer  peer.ID
@@ -74,8 +75,8 @@ func (s *session) run(direction network.Direction) {
 	<-s.ctx.Done()
 	conns.Unprotect(s.peer, tag)
 
-	// Only the writer, and callers that found the session live while holding the
-	// lock, add readers or frames. After this step none can.
+	// The session has ended and its writer has returned. Anyone else adds frames or readers
+	// only to a live session, under the lock, so none can be added after this.
 	for range s.take() {
 		l.drops.Add(drops.Unreachable)
 	}
@@ -141,11 +142,11 @@ func (s *session) take() []feed.Message {
 	return queue
 }
 
-// write sends the queue until the session fails or Links is closed. In the
-// latter case it returns nil and leaves the peer to end the session, which it
-// does on reading the end of the stream: the proof that every frame has arrived.
+// write sends the queue until the session fails or Links is closed. In the second case it
+// closes the stream for writing and returns nil. The peer ends the session when it reads the
+// end of the stream, which proves that every frame has arrived.
 func (s *session) write(direction network.Direction) error {
-	stream, err := s.outlet(direction)
+	stream, err := s.writeStream(direction)
 	if err != nil {
 		return err
 	}
@@ -174,7 +175,7 @@ func (s *session) writeAll(to io.Writer, encoder *feed.Encoder, messages []feed.
 	if len(messages) == 0 {
 		return nil
 	}
-	if err := s.links.gate.showRights(s.ctx, s.peer); err != nil {
+	if err := s.links.gate.showStatement(s.ctx, s.peer); err != nil {
 		return err
 	}
 	w := writers.Get().(*bufio.Writer)
@@ -202,9 +203,9 @@ func (w countingWriter) Write(b []byte) (int, error) {
 	return n, err
 }
 
-// outlet returns the stream to write on: ours if we get to open one, or else
-// the peer's.
-func (s *session) outlet(direction network.Direction) (network.Stream, error) {
+// writeStream returns the stream to write on: ours if we manage to open one, or else the
+// peer's.
+func (s *session) writeStream(direction network.Direction) (network.Stream, error) {
 	if direction == network.DirOutbound {
 		stream, err := s.open()
 		if err == nil {

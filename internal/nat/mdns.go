@@ -1,4 +1,4 @@
-package p2p
+package nat
 
 import (
 	"context"
@@ -14,13 +14,15 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 )
 
 const (
-	// Anyone on a LAN can claim to be many peers, so finds are rationed.
+	// Anyone on a LAN can claim to be many peers, so the rate at which found peers are taken
+	// in is limited.
 	findsPerSecond = 4
 	findBurst      = 256
-	// A find is dialled only while the host has fewer than enoughPeers.
+	// A peer that is found is dialled only while the host has fewer than enoughPeers.
 	enoughPeers = 16
 	// foundFor is how long its addresses are kept. mDNS reports it again by then.
 	foundFor = 2 * time.Hour
@@ -43,15 +45,18 @@ type finder struct {
 }
 
 func (f finder) HandlePeerFound(found peer.AddrInfo) {
-	addrs := slices.DeleteFunc(found.Addrs, func(addr ma.Multiaddr) bool { return hostPort(addr) == "" || !ipOf(addr).IsGlobalUnicast() })
+	addrs := slices.DeleteFunc(found.Addrs, func(addr ma.Multiaddr) bool {
+		return !p2p.IsTCPOrQUIC(addr) || !ipOf(addr).IsGlobalUnicast()
+	})
 	if len(addrs) == 0 || !f.finds.Allow() {
 		return
 	}
-	// A key server that has moved is dialled here too, by whoever wants it next.
-	f.host.Peerstore().AddAddrs(found.ID, addrs[:min(len(addrs), maxContactAddrs)], foundFor)
+	// The addresses are stored even if they are not dialled now. That is how a key server that
+	// has moved is reached at the next request.
+	f.host.Peerstore().AddAddrs(found.ID, addrs[:min(len(addrs), p2p.MaxContactAddrs)], foundFor)
 	if len(f.host.Network().Peers()) < enoughPeers {
 		ctx, cancel := context.WithTimeout(context.Background(), dialTimeout)
 		defer cancel()
-		_ = connect(ctx, f.host, peer.AddrInfo{ID: found.ID}) // The directory's gossip then greets it.
+		_ = p2p.DialDirect(ctx, f.host, peer.AddrInfo{ID: found.ID}) // The directory's gossip then greets it.
 	}
 }

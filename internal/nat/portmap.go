@@ -1,4 +1,4 @@
-package p2p
+package nat
 
 import (
 	"context"
@@ -16,6 +16,7 @@ import (
 	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/clock"
+	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 )
 
 const (
@@ -25,7 +26,7 @@ const (
 	pmpTimeout  = time.Second
 )
 
-// PortMap is an option of NewHost that has the router forward the host's ports.
+// PortMap is an option of [p2p.NewHost] that has the router forward the host's ports.
 // UPnP is libp2p's. NAT-PMP is done here, as libp2p finds no gateway for it on Linux.
 func PortMap() libp2p.Option {
 	return libp2p.NATManager(func(n network.Network) basichost.NATManager {
@@ -85,7 +86,7 @@ func (m *portMapper) remap(life time.Duration) {
 	outside := map[string]ma.Multiaddr{}
 	if router, ip := findRouter(); router != nil {
 		for _, addr := range m.listen {
-			if hostPort(addr) == "" || !ipOf(addr).Is4() || IsLoopback(addr) {
+			if !p2p.IsTCPOrQUIC(addr) || !ipOf(addr).Is4() || p2p.IsLoopback(addr) {
 				continue
 			}
 			transport := addr[1].Protocol().Name
@@ -112,7 +113,8 @@ func findRouter() (*natpmp.Client, netip.Addr) {
 	if err != nil {
 		return nil, netip.Addr{}
 	}
-	// Only the routing table is asked, about an address that is nobody's.
+	// This sends nothing. It asks the routing table about an address that is reserved for
+	// documentation, to learn the default gateway.
 	_, gateway, _, err := routes.Route(net.IPv4(192, 0, 2, 1))
 	if err != nil || gateway == nil {
 		return nil, netip.Addr{}
