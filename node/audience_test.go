@@ -22,7 +22,6 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/issuer"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/internal/faults"
 	"github.com/hedgerow-p2p/hedgerow/node"
 	"github.com/hedgerow-p2p/hedgerow/testnet"
 )
@@ -37,7 +36,7 @@ type speaker struct {
 func (s *site) speaker(name string) *speaker {
 	s.t.Helper()
 	sp := &speaker{config: s.invite(name, mayWrite), tap: &wiretap{sealed: map[*feed.Event]*feed.Feed{}}}
-	n, err := node.Open(faults.WithFilter(limited(s.t), sp.tap.copies), sp.config)
+	n, err := node.Open(limited(s.t), filtered(sp.config, sp.tap.copies))
 	check(s.t, err)
 	s.t.Cleanup(func() { check(s.t, n.Close()) })
 	sp.source = newSource(s.t, n)

@@ -36,10 +36,8 @@ func (n *Node) step(change func()) bool {
 	// The goroutine that is woken last runs first, so the disk comes before the links.
 	n.keep(out.Stores, out.Fetches)
 	for _, send := range out.Sends {
-		if !n.lost(send.To, send.Message) {
-			n.meters.countSent(send.Message)
-			n.links.Send(send.To, send.Contact, send.Message)
-		}
+		n.meters.countSent(send.Message)
+		n.links.Send(send.To, send.Contact, send.Message)
 	}
 	for _, announce := range out.Announces {
 		n.announce(announce)

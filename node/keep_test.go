@@ -17,7 +17,6 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/internal/faults"
 	"github.com/hedgerow-p2p/hedgerow/node"
 	"github.com/hedgerow-p2p/hedgerow/testnet"
 )
@@ -212,7 +211,7 @@ func TestFlushLeavesAStalledRootBehind(t *testing.T) {
 	s := newSite(t, longEpoch).start()
 	var mute atomic.Bool
 	dropAcks := func(_ peer.ID, m feed.Message) bool { return mute.Load() && m.Frame.GetAck() != nil }
-	alice, err := node.Open(faults.WithFilter(limited(t), dropAcks), s.invite("alice", mayRead))
+	alice, err := node.Open(limited(t), filtered(s.invite("alice", mayRead), dropAcks))
 	check(t, err)
 	t.Cleanup(func() { check(t, alice.Close()) })
 	config := s.invite("bob", mayWrite)

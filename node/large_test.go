@@ -16,7 +16,6 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
-	"github.com/hedgerow-p2p/hedgerow/internal/faults"
 	"github.com/hedgerow-p2p/hedgerow/node"
 )
 
@@ -53,14 +52,14 @@ func TestTheLargestEventCrossesTwoHopsAmongSmallOnes(t *testing.T) {
 			config := s.invite("camera", mayWrite)
 			config.Redundancy, config.PCoding = c.redundancy, c.permute
 			var manifest atomic.Pointer[coding.Manifest]
-			camera, err := node.Open(faults.WithFilter(ctx, func(_ peer.ID, m feed.Message) bool {
+			camera, err := node.Open(ctx, filtered(config, func(_ peer.ID, m feed.Message) bool {
 				for _, b := range m.Batches {
 					if len(b.Events) > 0 {
 						manifest.CompareAndSwap(nil, b.Events[0].Manifest)
 					}
 				}
 				return false
-			}), config)
+			}))
 			check(t, err)
 			t.Cleanup(func() { check(t, camera.Close()) })
 			sensor := s.open(s.invite("sensor", mayWrite))

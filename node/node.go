@@ -30,7 +30,6 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/directory/service"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/env"
-	"github.com/hedgerow-p2p/hedgerow/internal/faults"
 	"github.com/hedgerow-p2p/hedgerow/internal/member"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -57,8 +56,6 @@ type Node struct {
 	drops    drops.Counter
 	waits    waits
 	durables durables
-	// lost drops frames on purpose, in a test network.
-	lost faults.Filter
 	// announces is set if the user chose the addresses that others dial.
 	announces bool
 	// impatient is set in the doctor's node, which asks the key server only once.
@@ -143,7 +140,6 @@ func newNode(ctx context.Context, settings settings) *Node {
 		coding:        feed.Coding{Redundancy: settings.Redundancy, Permute: settings.PCoding},
 		announces:     len(settings.announce) > 0,
 		log:           settings.Log,
-		lost:          faults.FilterOf(ctx),
 		secrets:       feed.NewSecrets(),
 		schemaChecks:  rate.NewLimiter(rate.Every(schemaCheckInterval), schemaCheckBurst),
 		adopted:       make(chan struct{}, 1),

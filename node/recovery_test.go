@@ -39,11 +39,17 @@ func (h *hole) swallows(to peer.ID, m feed.Message) (lost bool) {
 	return lost
 }
 
+// filtered returns the configuration of a node whose frames pass through a filter.
+func filtered(config node.Config, lost faults.Filter) node.Config {
+	config.Env.WrapSender = faults.Drop(lost)
+	return config
+}
+
 // openWithHole starts a node whose frames may fall into a hole.
 func (s *site) openWithHole(config node.Config, first, last uint64) (*node.Node, *hole) {
 	s.t.Helper()
 	h := &hole{first: first, last: last, lost: map[uint64]bool{}}
-	n, err := node.Open(faults.WithFilter(limited(s.t), h.swallows), config)
+	n, err := node.Open(limited(s.t), filtered(config, h.swallows))
 	check(s.t, err)
 	s.t.Cleanup(func() { check(s.t, n.Close()) })
 	return n, h

@@ -10,7 +10,6 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/internal/faults"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
 	"github.com/hedgerow-p2p/hedgerow/node"
 )
@@ -77,7 +76,7 @@ func TestARevokedMembersKeysOpenNothingSealedAfterThePublisherHeard(t *testing.T
 	stolen, err := mallory.Subscribe(limited(t), readings, "")
 	check(t, err)
 	tap := &wiretap{sealed: map[*feed.Event]*feed.Feed{}}
-	bob, err := node.Open(faults.WithFilter(limited(t), tap.copies), s.invite("bob", mayWrite))
+	bob, err := node.Open(limited(t), filtered(s.invite("bob", mayWrite), tap.copies))
 	check(t, err)
 	t.Cleanup(func() { check(t, bob.Close()) })
 	pub := newSource(t, bob)

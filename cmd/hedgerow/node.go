@@ -54,6 +54,7 @@ endpoint.json, in the state folder.`,
 		},
 	}
 	flags.addTo(cmd)
+	addFaults(cmd, &flags.env)
 	return cmd
 }
 

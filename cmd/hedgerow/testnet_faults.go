@@ -7,12 +7,13 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/clock"
+	"github.com/hedgerow-p2p/hedgerow/internal/env"
 	"github.com/hedgerow-p2p/hedgerow/internal/faults"
 )
 
-// withFaults gives the node command a hidden flag, with which a test network
+// addFaults gives the node command a hidden flag, with which a test network
 // tells its processes which frames to lose.
-func withFaults(cmd *cobra.Command) *cobra.Command {
+func addFaults(cmd *cobra.Command, e *env.Env) {
 	obeys := cmd.Flags().Bool("faults", false, "lose link frames as standard input says")
 	cmd.Flags().Lookup("faults").Hidden = true
 	cmd.PreRun = func(cmd *cobra.Command, _ []string) {
@@ -20,14 +21,13 @@ func withFaults(cmd *cobra.Command) *cobra.Command {
 			return
 		}
 		links := new(faults.Links)
-		cmd.SetContext(faults.WithFilter(cmd.Context(), links.Lost))
+		e.WrapSender = faults.Drop(links.Lost)
 		go func() {
 			if err := links.Obey(cmd.InOrStdin()); err != nil {
 				loggerOf(cmd).Warn(err.Error())
 			}
 		}()
 	}
-	return cmd
 }
 
 // addClockOffset adds a hidden flag, with which a test sets the clock of a node or

@@ -17,4 +17,7 @@ type Env struct {
 	// only QUIC, pass over TCP addresses and resolve no names. The HTTP API, mDNS
 	// and port mapping always use the real machine's sockets.
 	ListenUDP func(network string, addr *net.UDPAddr) (net.PacketConn, error)
+	// WrapSender, if set, is given the function that sends a node's link frames, and
+	// returns the one to use in its place.
+	WrapSender func(Sender) Sender
 }

@@ -68,7 +68,12 @@ func newKey() ed25519.PrivateKey {
 
 func startHost(t *testing.T, key ed25519.PrivateKey, listen ...string) host.Host {
 	t.Helper()
-	h, err := NewHost(env.Env{}, key, parse(t, listen...), nil)
+	return startHostIn(t, env.Env{}, key, listen...)
+}
+
+func startHostIn(t *testing.T, e env.Env, key ed25519.PrivateKey, listen ...string) host.Host {
+	t.Helper()
+	h, err := NewHost(e, key, parse(t, listen...), nil)
 	check(t, err)
 	t.Cleanup(func() { h.Close() })
 	return h
@@ -97,9 +102,14 @@ type member struct {
 
 func startMember(t *testing.T, key ed25519.PrivateKey, listen ...string) *member {
 	t.Helper()
-	m := &member{Host: startHost(t, key, listen...), key: key}
+	return startMemberIn(t, env.Env{}, key, listen...)
+}
+
+func startMemberIn(t *testing.T, e env.Env, key ed25519.PrivateKey, listen ...string) *member {
+	t.Helper()
+	m := &member{Host: startHostIn(t, e, key, listen...), key: key}
 	m.statement.Store(statement(home, m, inAnHour()))
-	m.gate = NewGate(env.Env{}, m.Host, home.Authority(), m.statement.Load, &m.drops)
+	m.gate = NewGate(e, m.Host, home.Authority(), m.statement.Load, &m.drops)
 	t.Cleanup(m.gate.Close)
 	return m
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/env"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -49,7 +50,8 @@ type Links struct {
 	verifier *feed.Verifier
 	drops    *drops.Counter
 	handler  LinkHandler
-	idle     time.Duration
+	// send is enqueue, as the environment has wrapped it.
+	send env.Sender
 
 	closing       chan struct{} // closed by Close, under mu
 	frames, bytes atomic.Uint64
@@ -69,10 +71,13 @@ func NewLinks(g *Gate, v *feed.Verifier, d *drops.Counter, h LinkHandler) *Links
 		verifier: v,
 		drops:    d,
 		handler:  h,
-		idle:     idleTimeout,
 		closing:  make(chan struct{}),
 		sessions: map[peer.ID]*session{},
 		shunned:  map[peer.ID]time.Time{},
+	}
+	l.send = l.enqueue
+	if wrap := g.env.WrapSender; wrap != nil {
+		l.send = wrap(l.enqueue)
 	}
 	g.Host().SetStreamHandler(wire.LinkProtocol, l.accept)
 	return l
@@ -81,7 +86,9 @@ func NewLinks(g *Gate, v *feed.Verifier, d *drops.Counter, h LinkHandler) *Links
 // Send queues m, which must not be changed afterwards, and never blocks. If
 // there is no session it starts one; contact may be nil for a peer already met.
 // A failure is reported by PeerDown.
-func (l *Links) Send(to peer.ID, contact []byte, m feed.Message) {
+func (l *Links) Send(to peer.ID, contact []byte, m feed.Message) { l.send(to, contact, m) }
+
+func (l *Links) enqueue(to peer.ID, contact []byte, m feed.Message) {
 	if m.Frame.GetPull() != nil && m.Feed != nil {
 		l.verifier.Expect(m.Feed)
 	}

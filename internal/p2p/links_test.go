@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/network"
@@ -17,7 +18,9 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/env"
 	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
+	"github.com/hedgerow-p2p/hedgerow/internal/simnet"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -41,7 +44,11 @@ type linked struct {
 
 func startLinked(t *testing.T, key ed25519.PrivateKey, listen ...string) *linked {
 	t.Helper()
-	n := &linked{member: startMember(t, key, listen...), calls: make(chan call), stopped: make(chan struct{})}
+	return withLinks(t, startMember(t, key, listen...))
+}
+
+func withLinks(t *testing.T, m *member) *linked {
+	n := &linked{member: m, calls: make(chan call), stopped: make(chan struct{})}
 	n.links = NewLinks(n.gate, feed.NewVerifier(home.Authority()), &n.drops, n)
 	t.Cleanup(func() {
 		close(n.stopped)
@@ -53,6 +60,13 @@ func startLinked(t *testing.T, key ed25519.PrivateKey, listen ...string) *linked
 func startPair(t *testing.T, listen ...string) (a, b *linked) {
 	t.Helper()
 	return startLinked(t, newKey(), listen...), startLinked(t, newKey(), listen...)
+}
+
+// startSimulatedPair is startPair for a test in virtual time.
+func startSimulatedPair(t *testing.T) (a, b *linked) {
+	t.Helper()
+	e := simnet.New().NewMachine().Env()
+	return withLinks(t, startMemberIn(t, e, newKey(), loopbackQUIC)), withLinks(t, startMemberIn(t, e, newKey(), loopbackQUIC))
 }
 
 func (n *linked) Receive(from *cert.Member, _ []byte, m feed.Message) {
@@ -148,6 +162,20 @@ func TestSimultaneousOpenLosesNothing(t *testing.T) {
 	}
 }
 
+// closeAfterSending checks that the frames which a sends just before it closes reach b.
+func closeAfterSending(t *testing.T, a, b *linked) {
+	t.Helper()
+	a.send(b, upTo(500)...)
+	var closer sync.WaitGroup
+	closer.Go(func() {
+		a.links.Close()
+		a.gate.Close()
+		a.Close()
+	})
+	b.expect(t, append(upTo(500), down)...)
+	closer.Wait()
+}
+
 func TestFramesSentJustBeforeCloseArrive(t *testing.T) {
 	overBothTransports(t, func(t *testing.T, listen string) {
 		for name, before := range map[string]func(a, b *linked){
@@ -155,22 +183,36 @@ func TestFramesSentJustBeforeCloseArrive(t *testing.T) {
 			"our stream":      func(a, b *linked) { a.send(b, 1); b.expect(t, 1) },
 			"their stream":    func(a, b *linked) { b.send(a, 1); a.expect(t, 1) },
 			"crossed streams": func(a, b *linked) { a.send(b, 1); b.send(a, 1); b.expect(t, 1); a.expect(t, 1) },
-			"handler blocked": func(a, b *linked) { b.send(a, 1); a.awaitBlocked(t) },
 		} {
 			t.Log(name)
 			a, b := startPair(t, listen)
 			before(a, b)
-			a.send(b, upTo(500)...)
-			var closer sync.WaitGroup
-			closer.Go(func() {
-				a.links.Close()
-				a.gate.Close()
-				a.Close()
-			})
-			b.expect(t, append(upTo(500), down)...)
-			closer.Wait()
+			closeAfterSending(t, a, b)
 		}
 	})
+}
+
+func TestABlockedHandlerNeitherHangsCloseNorLosesFrames(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b := startSimulatedPair(t)
+		b.send(a, 1)
+		a.awaitBlocked(t)
+		closeAfterSending(t, a, b)
+	})
+}
+
+func TestTheEnvironmentCanWrapTheSender(t *testing.T) {
+	oddOnly := func(send env.Sender) env.Sender {
+		return func(to peer.ID, contact []byte, m feed.Message) {
+			if m.Frame.GetLink()%2 == 1 {
+				send(to, contact, m)
+			}
+		}
+	}
+	a := withLinks(t, startMemberIn(t, env.Env{WrapSender: oddOnly}, newKey()))
+	b := startLinked(t, newKey(), loopbackTCP)
+	a.send(b, 1, 2, 3)
+	b.expect(t, 1, 3)
 }
 
 func TestSendAndDropDoNotWaitForTheHandler(t *testing.T) {
@@ -260,16 +302,21 @@ func TestPeerThatDoesNotReadOverflowsItsQueue(t *testing.T) {
 }
 
 func TestIdleSessionEnds(t *testing.T) {
-	t.Parallel()
-	a, b := startPair(t, loopbackTCP)
-	a.greet(t, b.member) // The dial would count as idle time.
-	a.links.idle = 2 * time.Second
-	a.send(b, 1)
-	b.expect(t, 1, down)
-	a.expect(t, down)
-	if a.ConnManager().IsProtected(b.ID(), "") {
-		t.Error("the connection is still protected")
-	}
+	synctest.Test(t, func(t *testing.T) {
+		a, b := startSimulatedPair(t)
+		a.send(b, 1)
+		b.expect(t, 1)
+		time.Sleep(idleTimeout - time.Second)
+		if a.session(b) == nil || b.session(a) == nil {
+			t.Fatal("the session ended early")
+		}
+		time.Sleep(idleTimeout / idleChecks)
+		b.expect(t, down)
+		a.expect(t, down)
+		if a.ConnManager().IsProtected(b.ID(), "") {
+			t.Error("the connection is still protected")
+		}
+	})
 }
 
 func TestNewRightsAreShownBeforeTheNextFrame(t *testing.T) {

@@ -108,7 +108,7 @@ func (s *session) endWhenIdle(checks int) {
 	if s.ctx.Err() != nil {
 		return
 	}
-	s.idleCheck = time.AfterFunc(s.links.idle/idleChecks, func() {
+	s.idleCheck = time.AfterFunc(idleTimeout/idleChecks, func() {
 		switch {
 		case s.active.Swap(false):
 			s.endWhenIdle(idleChecks)

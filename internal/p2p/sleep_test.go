@@ -9,7 +9,7 @@ import (
 )
 
 func TestConnectionsFromBeforeASleepAreClosed(t *testing.T) {
-	t.Parallel()
+	t.Parallel() // It runs in real time, which alone has a monotonic reading to be misled by.
 	laptop, sleep := fixture.SettableClock(t)
 	alice, err := NewHost(env.Env{Clock: laptop}, newKey(), nil, nil)
 	check(t, err)

@@ -18,7 +18,8 @@ type embedded struct {
 
 func openEmbedded(ctx context.Context, config node.Config) (runner, error) {
 	links := new(faults.Links)
-	n, err := node.Open(faults.WithFilter(ctx, links.Lost), config)
+	config.Env.WrapSender = faults.Drop(links.Lost)
+	n, err := node.Open(ctx, config)
 	return embedded{n, links}, err
 }
 
