@@ -21,7 +21,9 @@ func (c *Client) AttributePublic(ctx context.Context) ([]byte, error) {
 // AttributeKey returns the key for the attributes that the member had in an
 // epoch and has now. It is nil if the epoch is too old or too far ahead.
 func (c *Client) AttributeKey(ctx context.Context, epoch credentials.Epoch) (*wire.AttributeKey, error) {
-	resp, err := c.ask(ctx, &wire.KeyRequest{Ask: &wire.KeyRequest_Attribute{Attribute: &wire.AttributeRequest{Epoch: epoch.Wire()}}})
+	resp, err := c.ask(ctx, &wire.KeyRequest{Ask: &wire.KeyRequest_Attribute{
+		Attribute: &wire.AttributeRequest{Epoch: epoch.Wire()},
+	}})
 	if err != nil || len(resp.GetAttributeKeys()) == 0 {
 		return nil, err
 	}

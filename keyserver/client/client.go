@@ -44,7 +44,7 @@ type Client struct {
 	clock     clock.Clock
 	host      host.Host
 	network   credentials.Network
-	roll      atomic.Pointer[roll]
+	servers   atomic.Pointer[serverList]
 	exchanges *semaphore.Weighted
 }
 
@@ -53,7 +53,7 @@ type Client struct {
 // shown a statement from the network's authority.
 func New(clock clock.Clock, h host.Host, network credentials.Network, servers [][]ma.Multiaddr) *Client {
 	c := &Client{clock: clock, host: h, network: network, exchanges: semaphore.NewWeighted(maxExchanges)}
-	c.roll.Store(&roll{servers: c.serversAt(servers, nil)})
+	c.servers.Store(&serverList{servers: c.serversAt(servers, nil)})
 	return c
 }
 
@@ -73,7 +73,9 @@ func (c *Client) Membership(ctx context.Context, inviteSecret []byte) (*wire.Mem
 // server will issue now, in ascending order. Those left out are too old, too far
 // ahead, or from before the member's grant; that may be all of them. A split
 // above 1 asks for at least that many seats for each clause.
-func (c *Client) Reader(ctx context.Context, typ, filter string, split uint32, epochs []credentials.Epoch) ([]*wire.ReaderKeys, error) {
+func (c *Client) Reader(
+	ctx context.Context, typ, filter string, split uint32, epochs []credentials.Epoch,
+) ([]*wire.ReaderKeys, error) {
 	return c.readerKeys(ctx, &wire.ReaderRequest{Type: typ, Filter: filter, Split: split}, epochs)
 }
 
@@ -82,12 +84,15 @@ func (c *Client) Relay(ctx context.Context, typ string, epochs []credentials.Epo
 	return c.readerKeys(ctx, &wire.ReaderRequest{Type: typ, Relay: true}, epochs)
 }
 
-func (c *Client) readerKeys(ctx context.Context, req *wire.ReaderRequest, epochs []credentials.Epoch) ([]*wire.ReaderKeys, error) {
+func (c *Client) readerKeys(
+	ctx context.Context, req *wire.ReaderRequest, epochs []credentials.Epoch,
+) ([]*wire.ReaderKeys, error) {
 	if !utf8.ValidString(req.GetType()) || !utf8.ValidString(req.GetFilter()) {
 		return nil, errorf(ErrInvalid, "the type or the filter is not valid UTF-8")
 	}
 	var keys []*wire.ReaderKeys
-	for _, req.Epochs = range inRequests(epochs) {
+	for _, some := range inRequests(epochs) {
+		req.Epochs = some
 		resp, err := c.ask(ctx, &wire.KeyRequest{Ask: &wire.KeyRequest_Reader{Reader: req}})
 		if err != nil {
 			return nil, err
@@ -97,7 +102,7 @@ func (c *Client) readerKeys(ctx context.Context, req *wire.ReaderRequest, epochs
 	return keys, nil
 }
 
-// inRequests sorts epochs into as many requests as they take, at least one.
+// inRequests sorts epochs and divides them among as many requests as they need. There is always at least one.
 func inRequests(epochs []credentials.Epoch) [][]*wire.Epoch {
 	requests := [][]*wire.Epoch{nil}
 	for _, epoch := range slices.Compact(slices.SortedFunc(slices.Values(epochs), credentials.Epoch.Compare)) {
@@ -109,15 +114,17 @@ func inRequests(epochs []credentials.Epoch) [][]*wire.Epoch {
 	return requests
 }
 
-// Writer is like Reader, for a publisher's keys and advertisement, which are
-// issued only in the generation in force, from the last slot on.
+// Writer is like Reader, for a publisher's keys and advertisement. Those are issued only in the generation in force,
+// and for no slot before the previous one.
 func (c *Client) Writer(ctx context.Context, typ string, epochs []credentials.Epoch) ([]*wire.WriterKeys, error) {
 	if !utf8.ValidString(typ) {
 		return nil, errorf(ErrInvalid, "the type is not valid UTF-8")
 	}
 	var keys []*wire.WriterKeys
 	for _, some := range inRequests(epochs) {
-		resp, err := c.ask(ctx, &wire.KeyRequest{Ask: &wire.KeyRequest_Writer{Writer: &wire.WriterRequest{Type: typ, Epochs: some}}})
+		resp, err := c.ask(ctx, &wire.KeyRequest{Ask: &wire.KeyRequest_Writer{
+			Writer: &wire.WriterRequest{Type: typ, Epochs: some},
+		}})
 		if err != nil {
 			return nil, err
 		}

@@ -43,16 +43,17 @@ func (c *Client) readGreeting(s *server, stream network.Stream, asked time.Time)
 	var greeting wire.KeyGreeting
 	_ = stream.SetDeadline(time.Now().Add(greetingTimeout))
 	if err := wire.Read(stream, &greeting, wire.MaxHello); err != nil {
-		return s.lost(stream, err)
+		return s.abandon(stream, err)
 	}
 	member, err := c.checkAuthority(&greeting, stream.Conn())
 	if err != nil {
 		return err
 	}
-	if !c.roll.Load().admits(member, greeting.GetRevision()) {
-		return unreachable(fmt.Errorf("the peer at %s is no longer one of the network's key servers", stream.Conn().RemoteMultiaddr()))
+	if !c.servers.Load().admits(member, greeting.GetRevision()) {
+		return unreachable(fmt.Errorf("the peer at %s is no longer one of the network's key servers",
+			stream.Conn().RemoteMultiaddr()))
 	}
-	s.ahead.Store(int64(c.clock.Since(time.UnixMilli(greeting.GetNow()))))
+	s.clockAhead.Store(int64(c.clock.Since(time.UnixMilli(greeting.GetNow()))))
 	return checkClock(time.UnixMilli(greeting.GetNow()), asked, c.clock.Now())
 }
 
@@ -63,15 +64,16 @@ func (c *call) ask(ctx context.Context, req *wire.KeyRequest) (*wire.KeyResponse
 	var resp wire.KeyResponse
 	_ = c.stream.SetDeadline(time.Now().Add(answerTimeout))
 	if err := wire.Write(c.stream, req); err != nil {
-		return nil, c.server.lost(c.stream, err)
+		return nil, c.server.abandon(c.stream, err)
 	}
 	if err := wire.Read(c.stream, &resp, wire.MaxKeyResponse); err != nil {
-		return nil, c.server.lost(c.stream, err)
+		return nil, c.server.abandon(c.stream, err)
 	}
 	return &resp, nil
 }
 
-func (s *server) lost(stream network.Stream, err error) error {
+// abandon resets a stream that has failed, and makes the next call dial the server again.
+func (s *server) abandon(stream network.Stream, err error) error {
 	s.id.Store(nil)
 	_ = stream.Reset()
 	return unreachable(fmt.Errorf("%s: %w", stream.Conn().RemoteMultiaddr(), err))
@@ -92,12 +94,13 @@ func (c *Client) open(ctx context.Context, s *server) (network.Stream, error) {
 	return c.host.NewStream(ctx, *id, wire.KeysProtocol)
 }
 
-// checkAuthority leaves out the statement's expiry: a wrong clock has a better
-// message, and the key server's identity lasts as long as its network.
+// checkAuthority verifies that the greeting is from a key server of the client's network. It ignores the statement's
+// expiry, because checkClock has a better message for a wrong clock, and a key server's identity does not expire.
 func (c *Client) checkAuthority(greeting *wire.KeyGreeting, conn network.Conn) (*cert.Member, error) {
 	authority, err := cert.NewAuthority(greeting.GetAuthority())
 	if err != nil || authority.Network() != c.network {
-		return nil, errorf(ErrInvalid, "the key server at %s belongs to another network; check the address and the invite",
+		return nil, errorf(ErrInvalid,
+			"the key server at %s belongs to another network; check the address and the invite",
 			conn.RemoteMultiaddr())
 	}
 	member, err := authority.Member(greeting.GetStatement(), time.Time{})

@@ -25,7 +25,8 @@ func ParsePartnerToken(token string) (Invite, error) {
 	text, ok := strings.CutPrefix(strings.Join(strings.Fields(token), ""), partnerPrefix)
 	if !ok {
 		return Invite{}, errorf(ErrInvalid,
-			"the partner token does not start with %q; pass the line that `hedgerow keyserver partner token` printed", partnerPrefix)
+			"the partner token does not start with %q; pass the line that `hedgerow keyserver partner token` printed",
+			partnerPrefix)
 	}
 	partner, ok := decodeInvite(text)
 	if !ok || len(partner.Secret) > 0 {
@@ -35,10 +36,13 @@ func ParsePartnerToken(token string) (Invite, error) {
 }
 
 // FetchPassport returns a member's passport for another network. The client's
-// host is only the courier, and signer has the member's key.
-func (c *Client) FetchPassport(ctx context.Context, member peer.ID, signer *cert.Signer, network credentials.Network) (*wire.Passport, error) {
-	errand := &wire.Errand{Member: []byte(member), Courier: []byte(c.host.ID()), Network: network[:]}
-	resp, err := c.ask(ctx, &wire.KeyRequest{Ask: &wire.KeyRequest_Errand{Errand: signer.Sign(cert.ErrandDomain, wire.Marshal(errand))}})
+// host only carries the request, which signer signs with the member's own key.
+func (c *Client) FetchPassport(
+	ctx context.Context, member peer.ID, signer *cert.Signer, network credentials.Network,
+) (*wire.Passport, error) {
+	body := &wire.Errand{Member: []byte(member), Courier: []byte(c.host.ID()), Network: network[:]}
+	signed := signer.Sign(cert.ErrandDomain, wire.Marshal(body))
+	resp, err := c.ask(ctx, &wire.KeyRequest{Ask: &wire.KeyRequest_Errand{Errand: signed}})
 	if err == nil && resp.GetPassport() == nil {
 		err = unreachable(errors.New("its answer holds no passport"))
 	}

@@ -26,19 +26,19 @@ type Probe struct {
 
 // Probe greets every server at once, and asks them nothing.
 func (c *Client) Probe(ctx context.Context) []Probe {
-	roll := c.roll.Load()
-	probes := make([]Probe, len(roll.servers))
+	list := c.servers.Load()
+	probes := make([]Probe, len(list.servers))
 	var calls sync.WaitGroup
-	for i, s := range roll.servers {
-		calls.Go(func() { probes[i] = c.probe(ctx, roll, s) })
+	for i, s := range list.servers {
+		calls.Go(func() { probes[i] = c.probe(ctx, list, s) })
 	}
 	calls.Wait()
 	return probes
 }
 
-func (c *Client) probe(ctx context.Context, roll *roll, s *server) Probe {
+func (c *Client) probe(ctx context.Context, list *serverList, s *server) Probe {
 	transport, id := peer.SplitAddr(s.addrs[0])
-	p := Probe{Addr: transport.String(), Listed: slices.Contains(roll.listed, id)}
+	p := Probe{Addr: transport.String(), Listed: slices.Contains(list.listed, id)}
 	asked := c.clock.Now()
 	stream, err := c.open(ctx, s)
 	if err != nil {
@@ -48,7 +48,7 @@ func (c *Client) probe(ctx context.Context, roll *roll, s *server) Probe {
 	defer stream.Close()
 	defer context.AfterFunc(ctx, func() { _ = stream.Reset() })()
 	p.Err = c.readGreeting(s, stream, asked)
-	p.Took, p.Ahead = c.clock.Since(asked), time.Duration(s.ahead.Load())
+	p.Took, p.Ahead = c.clock.Since(asked), time.Duration(s.clockAhead.Load())
 	if errors.Is(p.Err, ErrUnreachable) && ctx.Err() != nil {
 		p.Err = unreachable(fmt.Errorf("%s gave no answer in %s", p.Addr, p.Took.Round(time.Second)))
 	}

@@ -21,47 +21,49 @@ import (
 const (
 	// headStart is how long a server has to greet before the next is tried too.
 	headStart = 300 * time.Millisecond
-	// A server that failed, or was overtaken, is tried last for passOver.
-	passOver = 5 * time.Second
+	// failurePenalty is for how long a server is tried last, after it has failed or a later one has greeted first.
+	failurePenalty = 5 * time.Second
 )
 
 // A server is a peer that may be a key server.
 type server struct {
 	clock  clock.Clock
 	addrs  []ma.Multiaddr
-	id     atomic.Pointer[peer.ID] // learnt by dialling
+	id     atomic.Pointer[peer.ID] // It is nil until the server has been dialled.
 	failed atomic.Pointer[time.Time]
-	// ahead is by how much this clock led the server's at its last greeting.
-	ahead atomic.Int64
+	// clockAhead is by how much this machine's clock led the server's at its last greeting, in nanoseconds.
+	clockAhead atomic.Int64
 }
 
-// fail does not lengthen a pass, so that a busy client still tries the server again.
-func (s *server) fail() {
-	if !s.passedOver() {
+// markFailed starts the server's failurePenalty. It does not lengthen one that is running, so that a client which asks
+// often still gives the server another chance.
+func (s *server) markFailed() {
+	if !s.failedRecently() {
 		s.failed.Store(new(s.clock.Now()))
 	}
 }
 
-func (s *server) passedOver() bool {
+func (s *server) failedRecently() bool {
 	failed := s.failed.Load()
-	return failed != nil && s.clock.Since(*failed) < passOver
+	return failed != nil && s.clock.Since(*failed) < failurePenalty
 }
 
-// A roll is the servers to ask, best first. It is immutable.
-type roll struct {
+// A serverList has the servers to ask, best first. It is immutable.
+type serverList struct {
 	servers []*server
-	// listed are the key servers as of a revision. It is empty before any bulletin.
+	// listed has the key servers of the last bulletin, whose revision and generation follow. It is empty before any.
 	listed     []peer.ID
 	revision   uint64
 	generation uint32
 }
 
-// admits tells a replica that is newer than the roll from one that was removed,
-// which can sign its own statement but was never sent a later revision. A primary
-// that was given up for lost makes its own, but stays in a void generation.
-func (r *roll) admits(server *cert.Member, revision uint64) bool {
-	return len(r.listed) == 0 || slices.Contains(r.listed, server.Peer) ||
-		revision > r.revision && server.Epoch.Generation >= r.generation
+// admits reports whether a peer that greets with a revision is still one of the network's key servers. Its statement
+// does not show that, because every key server can sign its own. One that is not listed may be a replica that was added
+// after the bulletin, and then has a later revision, which a removed replica is never sent. A primary that was replaced
+// by a promotion can make later revisions itself, but stays in an earlier generation.
+func (l *serverList) admits(server *cert.Member, revision uint64) bool {
+	return len(l.listed) == 0 || slices.Contains(l.listed, server.Peer) ||
+		revision > l.revision && server.Epoch.Generation >= l.generation
 }
 
 // greet returns the first of some servers to show itself a key server, and the
@@ -72,7 +74,8 @@ func (c *Client) greet(ctx context.Context, servers []*server) (_ *call, rest []
 	defer cancel()
 	calls := make(chan *call)
 	rest = slices.Clone(servers)
-	for started, ended := 0, 0; ended < len(servers); {
+	started, ended := 0, 0
+	for ended < len(servers) {
 		var next <-chan time.Time
 		if started < len(servers) {
 			go c.call(ctx, servers[started], calls)
@@ -86,19 +89,19 @@ func (c *Client) greet(ctx context.Context, servers []*server) (_ *call, rest []
 			rest = slices.DeleteFunc(rest, func(s *server) bool { return s == call.server })
 			if call.err == nil {
 				for _, overtaken := range servers[:slices.Index(servers, call.server)] {
-					overtaken.fail()
+					overtaken.markFailed()
 				}
 				return call, rest, nil
 			}
-			call.server.fail()
-			ended, err = ended+1, graver(err, call.err)
+			call.server.markFailed()
+			ended, err = ended+1, moreTelling(err, call.err)
 		}
 	}
 	return nil, nil, err
 }
 
-// graver picks the error that says most about why no server would do.
-func graver(a, b error) error {
+// moreTelling picks the error that says most about why no server would do.
+func moreTelling(a, b error) error {
 	for _, kind := range []error{ErrClock, ErrUnreachable} {
 		for _, err := range []error{a, b} {
 			if errors.Is(err, kind) {
@@ -118,8 +121,8 @@ func (c *Client) askAny(ctx context.Context, req *wire.KeyRequest) (*wire.KeyRes
 	defer c.exchanges.Release(1)
 
 	var working, failing []*server
-	for _, s := range c.roll.Load().servers {
-		if s.passedOver() {
+	for _, s := range c.servers.Load().servers {
+		if s.failedRecently() {
 			failing = append(failing, s)
 		} else {
 			working = append(working, s)
@@ -127,18 +130,21 @@ func (c *Client) askAny(ctx context.Context, req *wire.KeyRequest) (*wire.KeyRes
 	}
 	var undecided *wire.KeyResponse
 	failure := unreachable(errors.New("no address is known for it"))
-	for left := append(working, failing...); len(left) > 0; {
+	left := append(working, failing...)
+	for len(left) > 0 {
 		var call *call
-		if call, left, failure = c.greet(ctx, left); failure != nil {
+		call, left, failure = c.greet(ctx, left)
+		if failure != nil {
 			break
 		}
 		var resp *wire.KeyResponse
-		switch resp, failure = call.ask(ctx, req); {
+		resp, failure = call.ask(ctx, req)
+		switch {
 		case failure != nil:
-			call.server.fail()
+			call.server.markFailed()
 		case resp.GetRefusal().GetCause() == wire.KeyRefusal_BUSY:
-			// Waiting for it beats waiting for a server that is down.
-			undecided, left = resp, slices.DeleteFunc(left, (*server).passedOver)
+			// It is better to wait for this server than to try those that have just failed.
+			undecided, left = resp, slices.DeleteFunc(left, (*server).failedRecently)
 		case resp.GetRefusal() != nil && resp.GetRefusal().GetCause() == wire.KeyRefusal_FAILED:
 			undecided = cmp.Or(undecided, resp)
 		default:
@@ -157,7 +163,7 @@ func (c *Client) askAny(ctx context.Context, req *wire.KeyRequest) (*wire.KeyRes
 // Follow replaces the servers to ask with those of a verified bulletin, in its
 // order, and then any at other addresses. It returns the addresses of each.
 func (c *Client) Follow(b *cert.Bulletin, others []ma.Multiaddr) [][]ma.Multiaddr {
-	next := &roll{revision: b.Revision, generation: b.Rotations.Generation()}
+	next := &serverList{revision: b.Revision, generation: b.Rotations.Generation()}
 	var addrs []ma.Multiaddr
 	for _, listed := range b.KeyServers {
 		next.listed = append(next.listed, peer.ID(listed.GetPeer()))
@@ -169,8 +175,8 @@ func (c *Client) Follow(b *cert.Bulletin, others []ma.Multiaddr) [][]ma.Multiadd
 		}
 	}
 	groups := p2p.Group(addrs)
-	next.servers = c.serversAt(groups, c.roll.Load().servers)
-	c.roll.Store(next)
+	next.servers = c.serversAt(groups, c.servers.Load().servers)
+	c.servers.Store(next)
 	return groups
 }
 

@@ -8,6 +8,8 @@ import (
 
 	ma "github.com/multiformats/go-multiaddr"
 	manet "github.com/multiformats/go-multiaddr/net"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 )
 
 // silent returns the address of a machine that has hung: it accepts, and says nothing.
@@ -35,7 +37,7 @@ func silent(t *testing.T) ([]ma.Multiaddr, *atomic.Int32) {
 func TestAHungServerIsOvertakenAndThenPassedOver(t *testing.T) {
 	hung, dials := silent(t)
 	working, _ := play(t, script{})
-	c := New(newHost(t), ours.Authority().Network(), [][]ma.Multiaddr{hung, working})
+	c := New(clock.System(), newHost(t), ours.Authority().Network(), [][]ma.Multiaddr{hung, working})
 	ctx, cancel := context.WithTimeout(t.Context(), dialTimeout-headStart)
 	defer cancel()
 	const requests = 8
