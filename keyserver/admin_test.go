@@ -10,15 +10,19 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/edit"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/store"
 )
 
 func TestBadAdminInputChangesNothing(t *testing.T) {
 	f := newFixture(t).run(Config{})
 	f.member("alice", Grants{})
-	f.invite(strings.Repeat("é", maxNameBytes/2), Grants{})
+	f.invite(strings.Repeat("é", policy.MaxNameBytes/2), Grants{})
 	f.invite("bob", Grants{})
 	var tooMany []string
-	for i := range maxGrants + 1 {
+	for i := range edit.MaxGrants + 1 {
 		tooMany = append(tooMany, fmt.Sprintf(`quakes: net = "%d"`, i))
 	}
 	invite := func(name string, grants ...string) error {
@@ -30,7 +34,7 @@ func TestBadAdminInputChangesNothing(t *testing.T) {
 		words string
 	}{
 		{invite(" "), "empty"},
-		{invite(strings.Repeat("x", maxNameBytes+1)), "65 bytes"},
+		{invite(strings.Repeat("x", policy.MaxNameBytes+1)), "65 bytes"},
 		{invite("red\x1b[31m"), "cannot be printed"},
 		{invite("\xff"), "cannot be printed"},
 		{invite("alice"), "already joined"},
@@ -81,7 +85,7 @@ func TestConcurrentAdminsLoseNothing(t *testing.T) {
 func TestInviteSecretIsNotStored(t *testing.T) {
 	f := newFixture(t)
 	secret := f.invite("alice", Grants{}).Secret
-	stored, err := os.ReadFile(filepath.Join(f.dir, storeName))
+	stored, err := os.ReadFile(filepath.Join(f.dir, store.DatabaseName))
 	check(t, err)
 	for _, form := range []string{string(secret), hex.EncodeToString(secret), base64.StdEncoding.EncodeToString(secret)} {
 		if bytes.Contains(stored, []byte(form)) {

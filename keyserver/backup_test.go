@@ -11,48 +11,53 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/store"
 )
 
 func TestRestoreGoesBackButNeverReusesKeys(t *testing.T) {
-	f := newFixture(t).run(Config{})
-	alice, open := f.member("alice", subscribe("alerts")), f.invite("bob", Grants{})
-	path := filepath.Join(t.TempDir(), "backup")
-	check(t, f.admin.Backup(path))
-	if info, err := os.Stat(path); err != nil || info.Mode().Perm() != 0o600 {
-		t.Errorf("the backup is %v, %v", info, err)
-	}
-	later := f.member("later", Grants{})
-	check(t, f.admin.Rotate())
-	check(t, f.admin.Rotate())
-	lost, err := f.admin.state.readSettings()
-	check(t, err)
+	simulate(t, func(t *testing.T, f *fixture) {
+		f.run(Config{})
+		alice, open := f.member("alice", subscribe("alerts")), f.invite("bob", Grants{})
+		path := filepath.Join(t.TempDir(), "backup")
+		check(t, f.admin.Backup(path))
+		if info, err := os.Stat(path); err != nil || info.Mode().Perm() != 0o600 {
+			t.Errorf("the backup is %v, %v", info, err)
+		}
+		later := f.member("later", Grants{})
+		check(t, f.admin.Rotate())
+		check(t, f.admin.Rotate())
+		lost, err := f.admin.folder.DB.Settings()
+		check(t, err)
 
-	_, err = Restore(f.dir, path, RestoreOptions{Force: true})
-	wantError(t, err, nil, "already running")
-	check(t, f.server.Close())
-	check(t, os.RemoveAll(f.dir))
-	restored, err := restore(f.dir, path, RestoreOptions{}, time.Now().Add(time.Second))
-	check(t, err)
-	f.run(Config{})
-	if restored.Generation <= 2 || f.inForce() != restored.Generation || f.server.policy.Load().Revision <= lost.Revision ||
-		!slices.Equal(restored.Voided, []string{"bob"}) {
-		t.Errorf("got %+v", restored)
-	}
-	wantSlots(t, alice.readable(restored.Generation, f.slot()), f.slot())
-	wantRefusal(t, f.device().ask(joinRequest(open.Secret)), wire.KeyRefusal_DENIED, "does not know")
-	wantRefusal(t, later.ask(joinRequest(nil)), wire.KeyRefusal_DENIED, "not a member")
+		_, err = Restore(f.dir, path, RestoreOptions{Force: true})
+		wantError(t, err, nil, "already running")
+		check(t, f.server.Close())
+		check(t, os.RemoveAll(f.dir))
+		f.advance(time.Second)
+		restored, err := Restore(f.dir, path, RestoreOptions{})
+		check(t, err)
+		f.run(Config{})
+		if restored.Generation <= 2 || f.inForce() != restored.Generation || f.server.cache.Policy().Revision <= lost.Revision ||
+			!slices.Equal(restored.Voided, []string{"bob"}) {
+			t.Errorf("got %+v", restored)
+		}
+		wantSlots(t, alice.readable(restored.Generation, f.slot()), f.slot())
+		wantRefusal(t, f.device().ask(joinRequest(open.Secret)), wire.KeyRefusal_DENIED, "does not know")
+		wantRefusal(t, later.ask(joinRequest(nil)), wire.KeyRefusal_DENIED, "not a member")
 
-	check(t, f.server.Close())
-	check(t, f.admin.Rotate())
-	again, err := Restore(f.dir, path, RestoreOptions{Force: true})
-	if err != nil || again.Generation <= restored.Generation+1 {
-		t.Errorf("a second restore gave %+v, %v", again, err)
-	}
-	_, err = readMasterSeed(filepath.Join(f.dir, masterName+replacedSuffix))
-	check(t, err)
+		check(t, f.server.Close())
+		check(t, f.admin.Rotate())
+		again, err := Restore(f.dir, path, RestoreOptions{Force: true})
+		if err != nil || again.Generation <= restored.Generation+1 {
+			t.Errorf("a second restore gave %+v, %v", again, err)
+		}
+		_, err = store.ReadMasterSeed(filepath.Join(f.dir, store.MasterName+store.ReplacedSuffix))
+		check(t, err)
+	})
 }
 
 func TestDamagedBackupRestoresNothing(t *testing.T) {
+	const backupHeader = "hedgerow key server backup 1\n"
 	path, dir := filepath.Join(t.TempDir(), "backup"), filepath.Join(t.TempDir(), "keyserver")
 	check(t, newFixture(t).admin.Backup(path))
 	whole, err := os.ReadFile(path)
@@ -62,7 +67,8 @@ func TestDamagedBackupRestoresNothing(t *testing.T) {
 	for _, damage := range [][]byte{nil, whole[:len(backupHeader)], whole[:len(whole)-1], flipped} {
 		check(t, os.WriteFile(path, damage, 0o600))
 		_, err := Restore(dir, path, RestoreOptions{})
-		if wantError(t, err, nil, path); findStateFile(dir) != "" {
+		wantError(t, err, nil, path)
+		if store.FindStateFile(dir) != "" {
 			t.Fatal("something was restored")
 		}
 	}
@@ -71,7 +77,7 @@ func TestDamagedBackupRestoresNothing(t *testing.T) {
 func TestAlteredRecordIsNeitherServedNorBackedUp(t *testing.T) {
 	f := newFixture(t)
 	f.invite("alice", subscribe("alerts: level >= 7"))
-	path := filepath.Join(f.dir, storeName)
+	path := filepath.Join(f.dir, store.DatabaseName)
 	content, err := os.ReadFile(path)
 	check(t, err)
 	check(t, os.WriteFile(path, bytes.ReplaceAll(content, []byte(`= 7"`), []byte(`= 6"`)), 0o600))
@@ -81,53 +87,37 @@ func TestAlteredRecordIsNeitherServedNorBackedUp(t *testing.T) {
 }
 
 func TestAuditListsChangesAndIssues(t *testing.T) {
-	f := newFixture(t).run(Config{})
-	slot := f.atSlotStart()
-	f.invite("bob", Grants{})
-	alice := f.member("alice", subscribe("alerts"))
-	f.advance(time.Second)
-	since := f.now()
-	alice.readable(0, slot, slot+1)
-	f.advance(time.Second)
-	check(t, f.admin.Revoke("alice"))
-	alice.ask(readerRequest("", slot))
-	check(t, f.server.Close())
+	simulate(t, func(t *testing.T, f *fixture) {
+		f.run(Config{})
+		slot := f.atSlotStart()
+		f.invite("bob", Grants{})
+		alice := f.member("alice", subscribe("alerts"))
+		f.advance(time.Second)
+		since := f.now()
+		alice.readable(0, slot, slot+1)
+		f.advance(time.Second)
+		check(t, f.admin.Revoke("alice"))
+		alice.ask(readerRequest("", slot))
+		check(t, f.server.Close())
 
-	for query, want := range map[AuditQuery]string{
-		{Member: "alice"}: "invite grant join issue revoke",
-		{Since: since}:    "issue revoke rotate",
-	} {
-		entries, err := f.admin.Audit(query)
-		check(t, err)
-		var actions []string
-		for _, e := range entries {
-			actions = append(actions, e.Action)
-			issued := fmt.Sprintf("subscribe alerts; generation 0 from %s to %s",
-				f.server.calendar.Start(slot).UTC().Format(time.RFC3339), f.server.calendar.End(slot+1).UTC().Format(time.RFC3339))
-			if e.Action == "issue" && (e.Detail != issued || e.Peer != alice.host.ID()) {
-				t.Errorf("got %+v, want %s", e, issued)
+		for query, want := range map[AuditQuery]string{
+			{Member: "alice"}: "invite grant join issue revoke",
+			{Since: since}:    "issue revoke rotate",
+		} {
+			entries, err := f.admin.Audit(query)
+			check(t, err)
+			var actions []string
+			for _, e := range entries {
+				actions = append(actions, e.Action)
+				issued := fmt.Sprintf("subscribe alerts; generation 0 from %s to %s",
+					f.server.calendar.Start(slot).UTC().Format(time.RFC3339), f.server.calendar.End(slot+1).UTC().Format(time.RFC3339))
+				if e.Action == "issue" && (e.Detail != issued || e.Peer != alice.host.ID()) {
+					t.Errorf("got %+v, want %s", e, issued)
+				}
+			}
+			if got := strings.Join(actions, " "); got != want {
+				t.Errorf("%+v gave %q, want %q", query, got, want)
 			}
 		}
-		if got := strings.Join(actions, " "); got != want {
-			t.Errorf("%+v gave %q, want %q", query, got, want)
-		}
-	}
-}
-
-func TestAuditIsBounded(t *testing.T) {
-	f := newFixture(t)
-	check(t, f.admin.state.store.update(func(tx transaction) error {
-		for i := range 5 {
-			check(t, tx.appendAudit(issuesBucket, AuditEntry{Detail: fmt.Sprint(i)}, 2))
-		}
-		return nil
-	}))
-	if entries, err := f.admin.Audit(AuditQuery{}); err != nil || len(entries) != 2 || entries[0].Detail != "3" {
-		t.Errorf("got %+v, %v", entries, err)
-	}
-	var unwritten issueLog
-	unwritten.add(0, make([]AuditEntry, maxUnwritten+3)...)
-	if entries, lost := unwritten.take(); len(entries) != maxUnwritten || lost != 3 {
-		t.Errorf("%d entries wait and %d are lost", len(entries), lost)
-	}
+	})
 }

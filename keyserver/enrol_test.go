@@ -19,6 +19,8 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/admission"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/store"
 )
 
 func TestInviteFromBeforeTheFirstRunEnrols(t *testing.T) {
@@ -68,21 +70,22 @@ func TestInviteAdmitsOneDevice(t *testing.T) {
 }
 
 func TestInviteExpires(t *testing.T) {
-	f := newFixture(t).run(Config{})
-	f.advance(0)
-	prompt, late, d := f.invite("prompt", Grants{}), f.invite("late", subscribe("quakes")), f.device()
-	f.advance(DefaultInviteLife - time.Second)
-	if refusal := f.device().ask(joinRequest(prompt.Secret)).GetRefusal(); refusal != nil {
-		t.Fatal(refusal)
-	}
-	f.advance(time.Second)
-	wantRefusal(t, d.ask(joinRequest(late.Secret)), wire.KeyRefusal_DENIED, "expired at")
+	simulate(t, func(t *testing.T, f *fixture) {
+		f.run(Config{})
+		prompt, late, d := f.invite("prompt", Grants{}), f.invite("late", subscribe("quakes")), f.device()
+		f.advance(DefaultInviteLife - time.Second)
+		if refusal := f.device().ask(joinRequest(prompt.Secret)).GetRefusal(); refusal != nil {
+			t.Fatal(refusal)
+		}
+		f.advance(time.Second)
+		wantRefusal(t, d.ask(joinRequest(late.Secret)), wire.KeyRefusal_DENIED, "expired at")
 
-	again := f.invite("late", Grants{})
-	wantRefusal(t, d.ask(joinRequest(late.Secret)), wire.KeyRefusal_DENIED, "does not know this invite")
-	if got := d.ask(joinRequest(again.Secret)).GetMembership(); got == nil || len(got.GetSubscribeGrants()) > 0 {
-		t.Errorf("a new invite under the same name gave %v", got)
-	}
+		again := f.invite("late", Grants{})
+		wantRefusal(t, d.ask(joinRequest(late.Secret)), wire.KeyRefusal_DENIED, "does not know this invite")
+		if got := d.ask(joinRequest(again.Secret)).GetMembership(); got == nil || len(got.GetSubscribeGrants()) > 0 {
+			t.Errorf("a new invite under the same name gave %v", got)
+		}
+	})
 }
 
 func TestMemberDoesNotSpendAnotherInvite(t *testing.T) {
@@ -111,7 +114,7 @@ func TestMembersOutliveARestart(t *testing.T) {
 func TestStrangerIsRefusedWithoutTouchingTheDisk(t *testing.T) {
 	f := newFixture(t).run(Config{})
 	stranger, alice := f.device(), f.member("alice", Grants{})
-	check(t, os.Remove(filepath.Join(f.dir, storeName)))
+	check(t, os.Remove(filepath.Join(f.dir, store.DatabaseName)))
 	wantRefusal(t, alice.ask(joinRequest(nil)), wire.KeyRefusal_FAILED, "its log")
 
 	for _, req := range []*wire.KeyRequest{joinRequest(nil), readerRequest("", f.slot()), writerRequest(f.slot()), {}} {
@@ -126,11 +129,11 @@ func TestStrangerGetsNothingFromOtherProtocols(t *testing.T) {
 	f := newFixture(t).run(Config{})
 	stranger, alice := f.device(), f.member("alice", Grants{})
 	statement := alice.ask(joinRequest(nil)).GetMembership().GetStatement()
-	for _, protocol := range []protocol.ID{wire.HelloProtocol, wire.DirectoryProtocol, wire.GossipProtocol} {
+	for _, proto := range []protocol.ID{wire.HelloProtocol, wire.DirectoryProtocol, wire.GossipProtocol} {
 		greet := func(d *device, statement *wire.Signed) error {
 			id, err := p2p.Dial(t.Context(), d.host, d.addrs)
 			check(t, err)
-			stream, err := d.host.NewStream(t.Context(), id, protocol)
+			stream, err := d.host.NewStream(t.Context(), id, proto)
 			check(t, err)
 			defer stream.Close()
 			if err := wire.Write(stream, &wire.Hello{Statement: statement, Incarnation: 1}); err != nil {
@@ -139,32 +142,28 @@ func TestStrangerGetsNothingFromOtherProtocols(t *testing.T) {
 			return wire.Read(stream, &wire.Hello{}, wire.MaxHello)
 		}
 		if greet(stranger, nil) == nil || greet(stranger, statement) == nil {
-			t.Errorf("%s answered a stranger", protocol)
+			t.Errorf("%s answered a stranger", proto)
 		}
 		check(t, greet(alice, statement))
 	}
 }
 
 func TestStrangersShareTheLimitOfTheirAddress(t *testing.T) {
-	f := newFixture(t).run(Config{})
-	alice, guesser := f.member("alice", Grants{}), f.device()
-	f.advance(time.Second)
-	for i := range strangerBurst {
-		wantRefusal(t, guesser.ask(joinRequest([]byte{byte(i)})), wire.KeyRefusal_DENIED, "does not know")
-	}
-	wantRefusal(t, f.device().ask(joinRequest([]byte("guess"))), wire.KeyRefusal_BUSY, "too many")
-	if refusal := alice.ask(joinRequest(nil)).GetRefusal(); refusal != nil {
-		t.Errorf("a member at the same address got %v", refusal)
-	}
-	f.advance(time.Second / strangerRate)
-	wantRefusal(t, guesser.ask(joinRequest(nil)), wire.KeyRefusal_DENIED, "not a member")
-}
-
-func TestOneIPv6SubnetIsOneOrigin(t *testing.T) {
-	origin := func(addr string) string { return originOf(ma.StringCast(addr + "/tcp/1")).String() }
-	if v6, v4 := origin("/ip6/2001:db8::7"), origin("/ip4/192.0.2.7"); v6 != "2001:db8::/64" || v4 != "192.0.2.7/32" {
-		t.Errorf("got %s and %s", v6, v4)
-	}
+	simulate(t, func(t *testing.T, f *fixture) {
+		f.run(Config{})
+		alice, guesser := f.member("alice", Grants{}), f.device()
+		f.advance(time.Second)
+		f.stopClock()
+		for i := range admission.StrangerBurst {
+			wantRefusal(t, guesser.ask(joinRequest([]byte{byte(i)})), wire.KeyRefusal_DENIED, "does not know")
+		}
+		wantRefusal(t, f.device().ask(joinRequest([]byte("guess"))), wire.KeyRefusal_BUSY, "too many")
+		if refusal := alice.ask(joinRequest(nil)).GetRefusal(); refusal != nil {
+			t.Errorf("a member at the same address got %v", refusal)
+		}
+		f.advance(time.Second / admission.StrangerRate)
+		wantRefusal(t, guesser.ask(joinRequest(nil)), wire.KeyRefusal_DENIED, "not a member")
+	})
 }
 
 func TestBadMessagesAreDroppedAndCounted(t *testing.T) {

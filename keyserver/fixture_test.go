@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/host"
@@ -18,6 +19,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/env"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
+	"github.com/hedgerow-p2p/hedgerow/internal/simnet"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
 )
@@ -34,43 +36,100 @@ retain = "12h"
 level = { type = "integer", min = 0, max = 7 }
 `
 
-// A fixture is a network on loopback, with a clock that a test may stop and set.
+// A fixture is a network with one key server, either on loopback or on a simulated machine.
 type fixture struct {
 	*testing.T
-	dir     string
-	admin   *Admin
-	server  *Server
+	dir    string
+	admin  *Admin
+	server *Server
+
+	// network and machine are nil on loopback, where a test cannot move the clock.
+	network *simnet.Network
+	machine *simnet.Machine
 	stopped atomic.Pointer[time.Time]
 
 	mu      sync.Mutex
 	devices []*device
 }
 
+// newFixture creates a network on real sockets, in real time.
 func newFixture(t *testing.T) *fixture {
 	t.Helper()
-	f := &fixture{T: t, dir: filepath.Join(t.TempDir(), "keyserver")}
-	check(t, Init(f.dir, InitOptions{Schema: testSchema}))
-	var err error
-	f.admin, err = OpenAdmin(f.dir)
-	check(t, err)
-	f.admin.now = f.now
+	return (&fixture{T: t}).create()
+}
+
+// simulate runs a test in virtual time, with a new network on a simulated machine. The test also fails if a server
+// leaves a goroutine behind.
+func simulate(t *testing.T, test func(*testing.T, *fixture)) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		// Virtual time starts in 2000, and a restore takes its generation from the seconds since 2020.
+		time.Sleep(time.Until(time.Date(2030, time.January, 1, 0, 20, 0, 0, time.UTC)))
+		simulated := simnet.New()
+		test(t, (&fixture{T: t, network: simulated, machine: simulated.NewMachine()}).create())
+	})
+}
+
+// neighbour creates another network on the same machine, and so on the same clock.
+func (f *fixture) neighbour() *fixture {
+	return (&fixture{T: f.T, network: f.network, machine: f.machine}).create()
+}
+
+func (f *fixture) create() *fixture {
+	f.Helper()
+	f.dir = filepath.Join(f.TempDir(), "keyserver")
+	check(f.T, Init(f.dir, InitOptions{Schema: testSchema, Env: f.env()}))
+	f.openAdmin()
 	return f
+}
+
+func (f *fixture) openAdmin() {
+	f.Helper()
+	admin, err := OpenAdmin(f.dir)
+	check(f.T, err)
+	admin.now = f.now
+	f.admin = admin
+}
+
+func (f *fixture) env() env.Env {
+	if f.machine == nil {
+		return env.Env{}
+	}
+	e := f.machine.Env()
+	e.Clock = clock.New(f.now)
+	return e
 }
 
 func (f *fixture) now() time.Time {
 	if stopped := f.stopped.Load(); stopped != nil {
 		return *stopped
 	}
-	return time.Now()
+	if f.machine == nil {
+		return time.Now()
+	}
+	return f.machine.Now().Round(0)
 }
 
-// advance stops the clock, d after where it stands.
-func (f *fixture) advance(d time.Duration) { f.stopped.Store(new(f.now().Add(d))) }
+// stopClock keeps the clock from running, so that no rate limit refills except in advance. The server still answers
+// requests, but does nothing that it would do by the clock.
+func (f *fixture) stopClock() { f.stopped.Store(new(f.now())) }
+
+// advance lets d pass on the machine's clock. The machine sleeps through most of a long time, which costs no CPU. It
+// is awake for the end of it, so that its hosts have dropped their old connections before the test goes on.
+func (f *fixture) advance(d time.Duration) {
+	if f.stopped.Load() != nil {
+		f.stopped.Store(new(f.now().Add(d)))
+		return
+	}
+	awake := min(d, 2*clock.WakeInterval)
+	f.machine.StepClock(d - awake)
+	time.Sleep(awake)
+}
 
 func (f *fixture) run(config Config) *fixture {
 	f.Helper()
-	config.Dir = f.dir
-	server, err := start(f.Context(), config, f.now)
+	config.Dir, config.Env = f.dir, f.env()
+	server, err := Start(f.Context(), config)
 	check(f.T, err)
 	f.Cleanup(func() { check(f.T, server.Close()) })
 	f.server = server
@@ -113,14 +172,15 @@ func (f *fixture) device() *device {
 	check(f.T, err)
 	_, key, err := ed25519.GenerateKey(nil)
 	check(f.T, err)
-	h, err := p2p.NewHost(env.Env{}, key, p2p.DefaultListen(nil), nil)
+	h, err := p2p.NewHost(f.env(), key, p2p.DefaultListen(nil), nil)
 	check(f.T, err)
 	f.Cleanup(func() { h.Close() })
-	return f.track(&device{client.New(clock.System(), h, f.admin.state.settings.Network, [][]ma.Multiaddr{addrs}), f.T, h, addrs})
+	c := client.New(f.env().Clock, h, f.admin.folder.Initial.Network, [][]ma.Multiaddr{addrs})
+	return f.remember(&device{c, f.T, h, addrs})
 }
 
-// track has a device hang up whenever the server is run again.
-func (f *fixture) track(d *device) *device {
+// remember has a device hang up whenever the server is run again.
+func (f *fixture) remember(d *device) *device {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.devices = append(f.devices, d)

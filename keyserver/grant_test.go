@@ -9,6 +9,8 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/current"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/edit"
 )
 
 func (f *fixture) inForce() uint32 {
@@ -49,9 +51,9 @@ func wantSlots(t *testing.T, got []uint64, want ...uint64) {
 
 func inRole(roles ...string) Grants { return Grants{Attributes: credentials.Attributes{"role": roles}} }
 
-// atSlotStart stops the clock a minute into the next epoch.
+// atSlotStart moves the clock to a minute into the next epoch.
 func (f *fixture) atSlotStart() uint64 {
-	f.stopped.Store(new(f.server.calendar.End(f.slot()).Add(time.Minute)))
+	f.advance(f.server.calendar.End(f.slot()).Add(time.Minute).Sub(f.now()))
 	return f.slot()
 }
 
@@ -103,61 +105,63 @@ func TestKeysRotateExactlyWhenAChangeNeedsIt(t *testing.T) {
 }
 
 func TestGrantEndsAtItsDate(t *testing.T) {
-	f := newFixture(t).run(Config{})
-	slot := f.atSlotStart()
-	timed := Grants{Subscribe: []string{"alerts"}, Until: f.now().Add(time.Minute)}
-	own, ruled := f.member("own", timed), f.member("ruled", inRole("a"))
-	timed.Until = timed.Until.Add(time.Minute)
-	check(t, f.admin.GrantIf(`role = "a"`, timed))
-	wantSlots(t, own.readable(0, slot, slot+1), slot)
-	wantSlots(t, ruled.readable(0, slot, slot+1), slot)
+	simulate(t, func(t *testing.T, f *fixture) {
+		f.run(Config{})
+		slot := f.atSlotStart()
+		timed := Grants{Subscribe: []string{"alerts"}, Until: f.now().Add(time.Minute)}
+		own, ruled := f.member("own", timed), f.member("ruled", inRole("a"))
+		timed.Until = timed.Until.Add(time.Minute)
+		check(t, f.admin.GrantIf(`role = "a"`, timed))
+		wantSlots(t, own.readable(0, slot, slot+1), slot)
+		wantSlots(t, ruled.readable(0, slot, slot+1), slot)
 
-	for i, d := range []*device{own, ruled} {
-		if i == 1 {
-			check(t, f.server.Close()) // This one passes while the server is down.
-		}
-		if f.advance(time.Minute); i == 1 {
-			f.run(Config{})
-		}
-		wantRefusal(t, d.ask(alertsRequest(0, slot)), wire.KeyRefusal_DENIED, "no grant")
-		for deadline := time.After(time.Minute); f.inForce() != uint32(i+1); {
-			select {
-			case <-time.After(5 * time.Millisecond):
-			case <-deadline:
+		for i, d := range []*device{own, ruled} {
+			if i == 1 {
+				check(t, f.server.Close()) // This one passes while the server is down.
+			}
+			f.advance(time.Minute)
+			if i == 1 {
+				f.run(Config{})
+			}
+			wantRefusal(t, d.ask(alertsRequest(0, slot)), wire.KeyRefusal_DENIED, "no grant")
+			f.advance(2 * current.PollInterval)
+			if f.inForce() != uint32(i+1) {
 				t.Fatalf("after %d expiries the generation is %d", i+1, f.inForce())
 			}
 		}
-	}
-	if current, err := f.admin.state.readSettings(); err != nil || len(current.Rules) > 0 || !current.NextExpiry.IsZero() {
-		t.Errorf("the settings are %+v, %v", current, err)
-	}
+		if settings, err := f.admin.folder.DB.Settings(); err != nil || len(settings.Rules) > 0 || !settings.NextExpiry.IsZero() {
+			t.Errorf("the settings are %+v, %v", settings, err)
+		}
+	})
 }
 
 func TestRuleGivesPastKeysOnlySinceAllOfItHeld(t *testing.T) {
-	f := newFixture(t).run(Config{})
-	first := f.atSlotStart()
-	early, promoted := f.member("early", inRole("a")), f.member("promoted", inRole("b"))
-	late, lateInvite := f.device(), f.invite("late", inRole("a"))
-	f.advance(time.Hour)
-	check(t, f.admin.GrantIf(`role = "a"`, subscribe("alerts")))
-	wantRefusal(t, promoted.ask(alertsRequest(0, first+1)), wire.KeyRefusal_DENIED, "no grant")
-	f.advance(time.Hour)
-	late.ask(joinRequest(lateInvite.Secret))
-	f.advance(time.Hour)
-	check(t, f.admin.SetAttributes("promoted", inRole("a").Attributes))
-	check(t, f.admin.SetAttributes("early", inRole("a", "b").Attributes))
+	simulate(t, func(t *testing.T, f *fixture) {
+		f.run(Config{})
+		first := f.atSlotStart()
+		early, promoted := f.member("early", inRole("a")), f.member("promoted", inRole("b"))
+		late, lateInvite := f.device(), f.invite("late", inRole("a"))
+		f.advance(time.Hour)
+		check(t, f.admin.GrantIf(`role = "a"`, subscribe("alerts")))
+		wantRefusal(t, promoted.ask(alertsRequest(0, first+1)), wire.KeyRefusal_DENIED, "no grant")
+		f.advance(time.Hour)
+		late.ask(joinRequest(lateInvite.Secret))
+		f.advance(time.Hour)
+		check(t, f.admin.SetAttributes("promoted", inRole("a").Attributes))
+		check(t, f.admin.SetAttributes("early", inRole("a", "b").Attributes))
 
-	all := []uint64{first, first + 1, first + 2, first + 3}
-	wantSlots(t, early.readable(0, all...), all[1:]...)
-	wantSlots(t, late.readable(0, all...), all[2:]...)
-	wantSlots(t, promoted.readable(0, all...))
-	wantSlots(t, promoted.readable(2, first+3), first+3)
+		all := []uint64{first, first + 1, first + 2, first + 3}
+		wantSlots(t, early.readable(0, all...), all[1:]...)
+		wantSlots(t, late.readable(0, all...), all[2:]...)
+		wantSlots(t, promoted.readable(0, all...))
+		wantSlots(t, promoted.readable(2, first+3), first+3)
+	})
 }
 
 func TestRulesAndAttributesAreBounded(t *testing.T) {
 	f := newFixture(t)
 	var many []string
-	for i := range maxRules + 1 {
+	for i := range edit.MaxRules + 1 {
 		many = append(many, fmt.Sprintf(`quakes: net = "%d"`, i))
 	}
 	wantError(t, f.admin.GrantIf(`role = "a"`, subscribe(many...)), ErrInvalid, "257 rules")
@@ -183,10 +187,10 @@ func TestRevokedAndReplacedDevicesAreToldWhy(t *testing.T) {
 		check(t, f.server.Close())
 		f.run(Config{})
 	}
-	if got := f.server.joined(); got != 0 {
+	if got := f.server.Status().Members; got != 0 {
 		t.Errorf("%d members are counted", got)
 	}
-	if revoked := f.server.policy.Load().bulletin.Revoked; len(revoked) != 2 || revoked[lost.host.ID()].IsZero() {
+	if revoked := f.server.cache.Policy().Bulletin.Revoked; len(revoked) != 2 || revoked[lost.host.ID()].IsZero() {
 		t.Errorf("the bulletin shuts out %v", revoked)
 	}
 	wantRefusal(t, next.ask(joinRequest(unused.Secret)), wire.KeyRefusal_DENIED, "does not know")
@@ -225,21 +229,22 @@ func TestExplainAgreesWithTheGrants(t *testing.T) {
 }
 
 func TestAGrantKeepsThePastThatItSharesWithTheOneItReplaces(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t).run(Config{})
-	first := f.atSlotStart()
-	alice := f.member("alice", subscribe("alerts: level >= 3"))
-	f.advance(2 * time.Hour)
-	check(t, f.admin.Grant("alice", Grants{Subscribe: []string{"alerts: level >= 5"}, Replace: true}))
-	wantSlots(t, alice.readable(0, first-1, first, first+1), first, first+1)
-	check(t, f.admin.Grant("alice", Grants{Subscribe: []string{"alerts: level >= 4"}, Replace: true}))
-	wantSlots(t, alice.readable(0, first-1, first, first+1), first, first+1)
-	check(t, f.admin.Grant("alice", Grants{Subscribe: []string{"alerts"}, Replace: true}))
-	if keys := alice.ask(&wire.KeyRequest{Ask: &wire.KeyRequest_Reader{Reader: &wire.ReaderRequest{
-		Type: "alerts", Filter: "level < 3", Epochs: wireEpochs([]uint64{first}),
-	}}}); keys.GetRefusal() != nil || len(keys.GetReaders()) > 0 {
-		t.Errorf("what was not granted then gave %v", keys)
-	}
-	check(t, f.admin.Grant("alice", Grants{Subscribe: []string{"alerts: level < 3"}, Replace: true}))
-	wantSlots(t, alice.readable(0, first, first+1))
+	simulate(t, func(t *testing.T, f *fixture) {
+		f.run(Config{})
+		first := f.atSlotStart()
+		alice := f.member("alice", subscribe("alerts: level >= 3"))
+		f.advance(2 * time.Hour)
+		check(t, f.admin.Grant("alice", Grants{Subscribe: []string{"alerts: level >= 5"}, Replace: true}))
+		wantSlots(t, alice.readable(0, first-1, first, first+1), first, first+1)
+		check(t, f.admin.Grant("alice", Grants{Subscribe: []string{"alerts: level >= 4"}, Replace: true}))
+		wantSlots(t, alice.readable(0, first-1, first, first+1), first, first+1)
+		check(t, f.admin.Grant("alice", Grants{Subscribe: []string{"alerts"}, Replace: true}))
+		if keys := alice.ask(&wire.KeyRequest{Ask: &wire.KeyRequest_Reader{Reader: &wire.ReaderRequest{
+			Type: "alerts", Filter: "level < 3", Epochs: wireEpochs([]uint64{first}),
+		}}}); keys.GetRefusal() != nil || len(keys.GetReaders()) > 0 {
+			t.Errorf("what was not granted then gave %v", keys)
+		}
+		check(t, f.admin.Grant("alice", Grants{Subscribe: []string{"alerts: level < 3"}, Replace: true}))
+		wantSlots(t, alice.readable(0, first, first+1))
+	})
 }

@@ -1,29 +1,16 @@
 package keyserver
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
-	"slices"
-	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/libp2p/go-libp2p/core/peer"
-	"golang.org/x/text/unicode/norm"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/edit"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
 )
 
-// A member's grants are bounded so that its certificates fit in a message.
-const (
-	maxNameBytes  = 64
-	maxGrants     = 64
-	maxGrantBytes = 16 << 10
-)
-
-// Attributes map the name of each identity attribute to its values, as in
-// Attributes{"role": {"nurse", "porter"}}.
+// Attributes map the name of each identity attribute to its values, as in Attributes{"role": {"nurse", "porter"}}.
 type Attributes = credentials.Attributes
 
 // A Member is one device that has been invited.
@@ -33,8 +20,9 @@ type Member struct {
 	Peer          peer.ID   `json:"peer,omitempty"`
 	Joined        time.Time `json:"joined,omitzero"`
 	InviteExpires time.Time `json:"invite_expires"`
-	Grants        []Grant   `json:"grants"`
-	// Lost has its last few grants to subscribe that were taken away, each until then.
+	// Grants are the member's own. [Admin.HeldRules] has those that rules give it.
+	Grants []Grant `json:"grants"`
+	// Lost has the last few grants to subscribe that were taken from it. The Until of each is when that happened.
 	Lost []Grant `json:"lost,omitempty"`
 	// Relay lets the member forward events of every type, though not read them.
 	Relay bool `json:"relay"`
@@ -44,9 +32,10 @@ type Member struct {
 	Attributes Attributes `json:"attributes,omitempty"`
 	// AttributesSince has when each NAME=VALUE was given.
 	AttributesSince map[string]time.Time `json:"attributes_since,omitempty"`
-	// Revoked is zero unless the device or its invite has been.
-	Revoked time.Time      `json:"revoked,omitzero"`
-	Former  []FormerDevice `json:"former,omitempty"`
+	// Revoked is when the device or its invite was revoked, or zero.
+	Revoked time.Time `json:"revoked,omitzero"`
+	// Former has the latest devices that held the name before this one.
+	Former []FormerDevice `json:"former,omitempty"`
 	// Partner is set in a foreign member, and Vouched is the date of the passport
 	// that its device and attributes are from.
 	Partner string    `json:"partner,omitempty"`
@@ -56,7 +45,33 @@ type Member struct {
 	DeviceOnly bool `json:"device_only,omitempty"`
 }
 
-// A Status says how far a member has come.
+// A FormerDevice held a member's name until it was revoked and replaced.
+type FormerDevice struct {
+	Peer    peer.ID   `json:"peer"`
+	Revoked time.Time `json:"revoked"`
+}
+
+func memberFrom(m *policy.Member) Member {
+	return Member{
+		Name:            m.Name,
+		Peer:            m.Peer,
+		Joined:          m.Joined,
+		InviteExpires:   m.InviteExpires,
+		Grants:          convertAll(m.Grants, grantFrom),
+		Lost:            convertAll(m.Lost, grantFrom),
+		Relay:           m.Relay,
+		Observer:        m.Observer,
+		Attributes:      m.Attributes,
+		AttributesSince: m.AttributesSince,
+		Revoked:         m.Revoked,
+		Former:          convertAll(m.Former, func(d policy.FormerDevice) FormerDevice { return FormerDevice(d) }),
+		Partner:         m.Partner,
+		Vouched:         m.Vouched,
+		DeviceOnly:      m.DeviceOnly,
+	}
+}
+
+// A Status says how far a member or a replica has come.
 type Status string
 
 // The statuses.
@@ -69,60 +84,25 @@ const (
 
 // Status returns the member's status at a given time.
 func (m *Member) Status(now time.Time) Status {
-	switch {
-	case !m.Revoked.IsZero():
-		return Revoked
-	case m.Peer != "":
-		return Joined
-	case now.Before(m.InviteExpires):
-		return Invited
-	default:
-		return Expired
-	}
+	record := policy.Member{Peer: m.Peer, InviteExpires: m.InviteExpires, Revoked: m.Revoked}
+	return Status(record.Status(now))
 }
 
-// memberRecord is a member as it is stored.
-type memberRecord struct {
-	Member
-	InviteHash string `json:"invite_hash"`
+// Members returns everyone who has been invited, by name.
+func (a *Admin) Members() ([]Member, error) {
+	members, err := a.folder.DB.Members()
+	return convertAll(members, memberFrom), err
 }
 
-func hashSecret(secret []byte) string {
-	sum := sha256.Sum256(secret)
-	return hex.EncodeToString(sum[:])
+// SetAttributes gives each named attribute of a member these values in place of those it had; none removes it. Keys
+// follow from attributes, so it rotates them if that changes a member that has joined.
+func (a *Admin) SetAttributes(name string, changed Attributes) error {
+	return a.apply(func(e *edit.Edit) error { return e.SetAttributes(name, changed) })
 }
 
-// describe returns the distinct descriptions of the grants for an action.
-func (m *Member) describe(action Action, description func(Grant) string) []string {
-	var texts []string
-	for _, g := range m.Grants {
-		if text := description(g); g.Action == action && !slices.Contains(texts, text) {
-			texts = append(texts, text)
-		}
-	}
-	return texts
-}
-
-func (m *Member) types(action Action) []string {
-	return m.describe(action, func(g Grant) string { return g.Type })
-}
-
-func (m *Member) grantsFor(action Action, typ string) []Grant {
-	return slices.DeleteFunc(slices.Clone(m.Grants), func(g Grant) bool {
-		return g.Action != action || g.Type != typ
-	})
-}
-
-func checkName(name string) error {
-	switch {
-	case strings.TrimSpace(name) == "":
-		return invalidf("the member's name is empty; give one such as alice-laptop")
-	case strings.Contains(norm.NFKC.String(name), "@"):
-		return invalidf("the member's name %.80q holds an @, which marks the members of partner networks; leave it out", name)
-	case len(name) > maxNameBytes:
-		return invalidf("the member's name is %d bytes long; shorten it to %d", len(name), maxNameBytes)
-	case !utf8.ValidString(name) || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) }):
-		return invalidf("the member's name %q holds a character that cannot be printed; leave it out", name)
-	}
-	return nil
+// Revoke ends a membership: the device gets no more keys, other members shut it out, its invite is void if it was not
+// used, and all keys are rotated. Publishers drop the old keys as soon as they hear. If one is out of touch, the events
+// that it seals under those keys are refused after a minute.
+func (a *Admin) Revoke(name string) error {
+	return a.apply(func(e *edit.Edit) error { return e.Revoke(name) })
 }

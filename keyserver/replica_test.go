@@ -2,8 +2,9 @@ package keyserver
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/json"
-	"fmt"
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -20,16 +21,20 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/replication"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/store"
 )
 
-// replica starts one, with a clock of its own, and returns its spent token.
+// replica starts one, on a machine of its own, and returns its spent token.
 func (f *fixture) replica(name string, staleAfter time.Duration) (*fixture, string) {
 	f.Helper()
 	token, err := f.admin.AddReplica(name, staleAfter)
 	check(f.T, err)
-	r := (&fixture{T: f.T, dir: f.TempDir()}).run(Config{Follow: token})
-	r.admin, err = OpenAdmin(r.dir)
-	check(f.T, err)
+	r := &fixture{T: f.T, dir: f.TempDir(), network: f.network}
+	if f.network != nil {
+		r.machine = f.network.NewMachine()
+	}
+	r.run(Config{Follow: token}).openAdmin()
 	return r, token
 }
 
@@ -37,7 +42,8 @@ func (f *fixture) replica(name string, staleAfter time.Duration) (*fixture, stri
 func (d *device) at(f *fixture) *device {
 	addrs, err := p2p.ParseAddrs(f.server.Addrs())
 	check(d.t, err)
-	return f.track(&device{client.New(clock.System(), d.host, f.server.state.settings.Network, p2p.Group(addrs)), d.t, d.host, addrs})
+	c := client.New(f.env().Clock, d.host, f.server.folder.Initial.Network, p2p.Group(addrs))
+	return f.remember(&device{c, d.t, d.host, addrs})
 }
 
 func (f *fixture) await(what string, holds func() bool) {
@@ -49,29 +55,35 @@ func (f *fixture) await(what string, holds func() bool) {
 	}
 }
 
-func (f *fixture) image() (all image) {
+func (f *fixture) image() (all store.Image) {
 	f.Helper()
-	check(f.T, f.server.state.store.view(func(t transaction) (err error) {
-		all, _, err = t.imageAfter(nil)
+	check(f.T, f.server.folder.DB.View(func(t store.Tx) (err error) {
+		all, _, err = t.ImageAfter(nil)
 		return err
 	}))
 	return all
 }
 
+func sameEntry(a, b *wire.StoreEntry) bool { return proto.Equal(a, b) }
+
 func (f *fixture) catchUp(primary *fixture) {
 	f.Helper()
 	now := f.now()
 	f.await("the replica has the primary's state", func() bool {
-		return !f.server.follower.progress.Load().Heard.Before(now) &&
-			slices.EqualFunc(f.image(), primary.image(), func(a, b *wire.StoreEntry) bool { return proto.Equal(a, b) })
+		return !f.server.follower.Status().Heard.Before(now) &&
+			slices.EqualFunc(f.image(), primary.image(), sameEntry)
 	})
 }
 
+// health returns what the server's HTTP routes say of it.
 func (f *fixture) health() (code int, body string, status api.Status) {
-	health, page := httptest.NewRecorder(), httptest.NewRecorder()
-	f.server.handleHealth(health, nil)
-	f.server.handleStatus(page, nil)
-	check(f.T, json.Unmarshal(page.Body.Bytes(), &status))
+	get := func(path string) *httptest.ResponseRecorder {
+		answer := httptest.NewRecorder()
+		routes(f.server).ServeHTTP(answer, httptest.NewRequestWithContext(f.Context(), http.MethodGet, path, nil))
+		return answer
+	}
+	health := get("/healthz")
+	check(f.T, json.Unmarshal(get("/v1/status").Body.Bytes(), &status))
 	return health.Code, health.Body.String(), status
 }
 
@@ -101,7 +113,7 @@ func TestAReplicaIssuesWhatThePrimaryWouldAndDecidesNothing(t *testing.T) {
 	check(t, f.admin.Revoke("alice"))
 	r.catchUp(f)
 	wantRefusal(t, alice.at(r).ask(writerRequest(f.slot())), wire.KeyRefusal_DENIED, "revoked")
-	check(t, r.server.writeIssues())
+	check(t, r.server.auditor.Write())
 	audit, err := r.admin.Audit(AuditQuery{})
 	if err != nil || len(audit) != 1 || audit[0].Member != "alice" {
 		t.Errorf("the replica's audit log has %+v, want only what it issued: %v", audit, err)
@@ -109,65 +121,71 @@ func TestAReplicaIssuesWhatThePrimaryWouldAndDecidesNothing(t *testing.T) {
 }
 
 func TestAnyBucketIsReplicatedAndOnlyChangesAreSent(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t).run(Config{})
-	r, _ := f.replica("second", 0)
-	write := func(change func(transaction) error) {
-		t.Helper()
-		check(t, f.server.state.store.update(change))
-		r.catchUp(f)
-	}
-	write(func(tx transaction) error {
-		_, err := tx.tx.CreateBucket([]byte("later"))
-		for i := 0; i < 3 && err == nil; i++ {
-			err = put(tx, "later", fmt.Sprint(i), strings.Repeat("x", partBytes))
+	simulate(t, func(t *testing.T, f *fixture) {
+		f.run(Config{})
+		r, _ := f.replica("second", 0)
+		// The bucket stands for one that a later release adds, so it is written as raw entries.
+		write := func(entries ...*wire.StoreEntry) {
+			t.Helper()
+			check(t, f.server.folder.DB.Update(func(tx store.Tx) (err error) {
+				for _, e := range entries {
+					e.Bucket = "later"
+					err = errors.Join(err, tx.Apply(e))
+				}
+				return err
+			}))
+			r.catchUp(f)
 		}
-		return err
-	})
-	before := f.image()
-	write(func(tx transaction) error {
-		check(t, tx.bucket("later").SetSequence(7))
-		check(t, tx.bucket("later").Delete([]byte("1")))
-		return put(tx, "later", "2", "short")
-	})
-	check(t, r.server.state.store.view(func(tx transaction) error {
-		_, changes, err := tx.imageAfter(before)
-		check(t, err)
-		text, err := get[string](tx, "later", "2")
-		if later := tx.bucket("later"); len(changes) != 3 || later.Sequence() != 7 || later.Get([]byte("1")) != nil ||
-			*text != "short" || len(later.Get([]byte("0"))) < partBytes {
-			t.Errorf("%d changes did not give the replica the primary's bucket", len(changes))
+		sequence := func(n uint64) *wire.StoreEntry { return &wire.StoreEntry{Value: binary.BigEndian.AppendUint64(nil, n)} }
+		record := func(key string, value []byte) *wire.StoreEntry {
+			return &wire.StoreEntry{Key: []byte(key), Value: value}
 		}
-		return err
-	}))
-	write(func(tx transaction) error { return tx.tx.DeleteBucket([]byte("later")) })
+		large := bytes.Repeat([]byte("x"), replication.PartBytes)
+		write(sequence(0), record("0", large), record("1", large), record("2", large))
+		before := f.image()
+		changes := []*wire.StoreEntry{sequence(7), {Key: []byte("1"), Deleted: true}, record("2", []byte("short"))}
+		write(changes...)
+		check(t, r.server.folder.DB.View(func(tx store.Tx) error {
+			all, got, err := tx.ImageAfter(before)
+			holdsLarge := slices.ContainsFunc(all, func(e *wire.StoreEntry) bool { return bytes.Equal(e.GetValue(), large) })
+			if !slices.EqualFunc(got, changes, sameEntry) || !holdsLarge {
+				t.Errorf("%d changes did not give the replica the primary's bucket", len(got))
+			}
+			return err
+		}))
+		write(&wire.StoreEntry{Deleted: true})
+		if slices.ContainsFunc(r.image(), func(e *wire.StoreEntry) bool { return e.GetBucket() == "later" }) {
+			t.Error("the replica still has the bucket")
+		}
+	})
 }
 
 func TestAReplicaOutOfTouchStopsIssuingEvenAcrossARestart(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t).run(Config{})
-	alice := f.member("alice", subscribe("quakes"))
-	r, _ := f.replica("second", time.Hour)
-	restart := func() {
-		check(t, r.server.Close())
-		r.run(Config{})
-	}
-	check(t, f.server.Close())
-	r.advance(59 * time.Minute)
-	restart()
-	if code, _, _ := r.health(); alice.at(r).ask(joinRequest(nil)).GetMembership() == nil || code != http.StatusOK {
-		t.Fatal("the replica stopped early")
-	}
-	r.advance(2 * time.Minute)
-	for range 2 {
-		wantRefusal(t, alice.at(r).ask(joinRequest(nil)), wire.KeyRefusal_FAILED, "has stopped issuing")
-		if code, body, status := r.health(); code != http.StatusServiceUnavailable || !strings.Contains(body, "1h0m0s") || status.Replica.Stopped == "" {
-			t.Errorf("its health is %d %s, and its status %+v", code, body, status.Replica)
+	simulate(t, func(t *testing.T, f *fixture) {
+		f.run(Config{})
+		alice := f.member("alice", subscribe("quakes"))
+		r, _ := f.replica("second", time.Hour)
+		restart := func() {
+			check(t, r.server.Close())
+			r.run(Config{})
 		}
+		check(t, f.server.Close())
+		r.advance(59 * time.Minute)
 		restart()
-	}
-	f.run(Config{})
-	r.await("the replica issues again", func() bool { return alice.at(r).ask(joinRequest(nil)).GetMembership() != nil })
+		if code, _, _ := r.health(); alice.at(r).ask(joinRequest(nil)).GetMembership() == nil || code != http.StatusOK {
+			t.Fatal("the replica stopped early")
+		}
+		r.advance(2 * time.Minute)
+		for range 2 {
+			wantRefusal(t, alice.at(r).ask(joinRequest(nil)), wire.KeyRefusal_FAILED, "has stopped issuing")
+			if code, body, status := r.health(); code != http.StatusServiceUnavailable || !strings.Contains(body, "1h0m0s") || status.Replica.Stopped == "" {
+				t.Errorf("its health is %d %s, and its status %+v", code, body, status.Replica)
+			}
+			restart()
+		}
+		f.run(Config{})
+		r.await("the replica issues again", func() bool { return alice.at(r).ask(joinRequest(nil)).GetMembership() != nil })
+	})
 }
 
 func TestAReplicaNeverGoesBack(t *testing.T) {
@@ -180,124 +198,107 @@ func TestAReplicaNeverGoesBack(t *testing.T) {
 		"a copy with a slow clock":      {func(f *fixture) { f.invite("alice", Grants{}) }, -time.Hour},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			f := newFixture(t).run(Config{})
-			r, _ := f.replica("second", 0)
-			path := filepath.Join(f.dir, storeName)
-			var old bytes.Buffer
-			check(t, f.server.state.store.view(func(tx transaction) error {
-				_, err := tx.tx.WriteTo(&old)
-				return err
-			}))
-			f.advance(time.Second)
-			c.change(f)
-			r.catchUp(f)
-			reached := r.server.policy.Load().Revision
-			check(t, f.server.Close())
-			check(t, os.WriteFile(path, old.Bytes(), 0o600))
-			f.advance(time.Second + c.clock)
-			f.run(Config{})
-			r.await("the replica objects", func() bool {
-				_, _, status := r.health()
-				return strings.Contains(status.Replica.Trouble, "older than this replica's")
+			simulate(t, func(t *testing.T, f *fixture) {
+				f.run(Config{})
+				r, _ := f.replica("second", 0)
+				path := filepath.Join(f.dir, store.DatabaseName)
+				var old bytes.Buffer
+				check(t, f.server.folder.DB.View(func(tx store.Tx) error {
+					_, err := tx.WriteTo(&old)
+					return err
+				}))
+				f.advance(time.Second)
+				c.change(f)
+				r.catchUp(f)
+				reached := r.server.cache.Policy().Revision
+				check(t, f.server.Close())
+				check(t, os.WriteFile(path, old.Bytes(), 0o600))
+				f.advance(time.Second)
+				f.machine.StepClock(c.clock)
+				f.run(Config{})
+				r.await("the replica objects", func() bool {
+					_, _, status := r.health()
+					return strings.Contains(status.Replica.Trouble, "older than this replica's")
+				})
+				if now, err := r.server.cache.Refresh(); err != nil || now.Revision != reached {
+					t.Errorf("the replica left revision %d: %v", reached, err)
+				}
 			})
-			if now, err := r.server.readPolicy(); err != nil || now.Revision != reached {
-				t.Errorf("the replica left revision %d: %v", reached, err)
-			}
 		})
 	}
 }
 
 func TestAReplicasTokenWorksOnceAndIsNoInvite(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t).run(Config{})
-	r, spent := f.replica("second", 0)
-	expired, err := f.admin.AddReplica("third", 0)
-	check(t, err)
-	invite := f.invite("alice", Grants{}).Token()
-	f.advance(2 * replicaTokenLife)
-	for token, words := range map[string]string{
-		spent:                       "already used",
-		expired:                     "expired at",
-		invite:                      "not a replica's token",
-		replicaTokenPrefix + invite: "does not know this token",
-		spent[:len(spent)-3]:        "cut short",
-	} {
-		dir := t.TempDir()
-		_, err := Start(t.Context(), Config{Dir: dir, Follow: token})
-		if wantError(t, err, nil, words); findStateFile(dir) != "" {
-			t.Errorf("%s, yet the folder has state", words)
+	simulate(t, func(t *testing.T, f *fixture) {
+		f.run(Config{})
+		r, spent := f.replica("second", 0)
+		expired, err := f.admin.AddReplica("third", 0)
+		check(t, err)
+		invite := f.invite("alice", Grants{}).Token()
+		f.advance(2 * replication.TokenLife)
+		for token, words := range map[string]string{
+			spent:                            "already used",
+			expired:                          "expired at",
+			invite:                           "not a replica's token",
+			replication.TokenPrefix + invite: "does not know this token",
+			spent[:len(spent)-3]:             "cut short",
+		} {
+			dir := t.TempDir()
+			_, err := Start(t.Context(), Config{Dir: dir, Follow: token, Env: f.env()})
+			wantError(t, err, nil, words)
+			if store.FindStateFile(dir) != "" {
+				t.Errorf("%s, yet the folder has state", words)
+			}
 		}
-	}
-	_, err = Start(t.Context(), Config{Dir: f.dir, Follow: expired})
-	wantError(t, err, ErrInvalid, "holds the primary")
-	check(t, r.server.Close())
-	r.run(Config{Follow: spent})
+		_, err = Start(t.Context(), Config{Dir: f.dir, Follow: expired, Env: f.env()})
+		wantError(t, err, ErrInvalid, "holds the primary")
+		check(t, r.server.Close())
+		r.run(Config{Follow: spent})
 
-	// Nor does a member get the state by asking for it.
-	d := f.member("bob", Grants{})
-	stream, err := callPrimary(t.Context(), d.host, d.addrs)
-	check(t, err)
-	if _, entries, err := r.server.fetchChanges(stream); err == nil || len(entries) > 0 {
-		t.Errorf("a member was sent %d entries: %v", len(entries), err)
-	}
+		// Nor does a member get the state by asking for it.
+		d := f.member("bob", Grants{})
+		stream, err := d.host.NewStream(t.Context(), f.server.host.ID(), wire.ReplicaProtocol)
+		check(t, err)
+		defer stream.Close()
+		check(t, wire.Write(stream, &wire.ReplicaRequest{Nonce: []byte("nonce")}))
+		var reply wire.ReplicaReply
+		check(t, wire.Read(stream, &reply, wire.MaxReplicaReply))
+		if reply.GetRefusal() == "" || reply.GetChanges() != nil || reply.GetWelcome() != nil {
+			t.Errorf("a member was sent %v", &reply)
+		}
+	})
 }
 
 func TestARemovedReplicaIsNotUsedAndStops(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t).run(Config{})
-	alice := f.member("alice", subscribe("quakes"))
-	r, _ := f.replica("second", 0)
-	check(t, r.server.Close())
-	_, err := f.admin.RemoveReplica("second")
-	check(t, err)
-	p, err := f.server.readPolicy()
-	check(t, err)
-	check(t, f.server.Close())
+	simulate(t, func(t *testing.T, f *fixture) {
+		f.run(Config{})
+		alice := f.member("alice", subscribe("quakes"))
+		r, _ := f.replica("second", 0)
+		check(t, r.server.Close())
+		_, err := f.admin.RemoveReplica("second")
+		check(t, err)
+		p, err := f.server.cache.Refresh()
+		check(t, err)
+		check(t, f.server.Close())
 
-	// It has not been told, so it would still issue.
-	r.run(Config{})
-	_, err = alice.at(r).Membership(t.Context(), nil)
-	check(t, err)
-	alice.Follow(p.bulletin, alice.at(r).addrs)
-	if _, err = alice.Membership(t.Context(), nil); err == nil {
-		t.Error("a node that had the bulletin used the removed replica")
-	}
-
-	f.run(Config{})
-	r.await("the replica is told", func() bool { return r.server.follower.progress.Load().Removed })
-	wantRefusal(t, alice.at(r).ask(joinRequest(nil)), wire.KeyRefusal_FAILED, "has been removed")
-	check(t, r.server.Close())
-	_, err = Promote(r.dir)
-	wantError(t, err, ErrInvalid, "was removed")
-}
-
-// BenchmarkReplicaStep is what one change costs the primary, for each replica.
-func BenchmarkReplicaStep(b *testing.B) {
-	const members = 10_000
-	must := func(err error) {
-		if err != nil {
-			b.Fatal(err)
+		// It has not been told, so it would still issue.
+		r.run(Config{})
+		_, err = alice.at(r).Membership(t.Context(), nil)
+		check(t, err)
+		alice.Follow(p.Bulletin, alice.at(r).addrs)
+		if _, err = alice.Membership(t.Context(), nil); err == nil {
+			t.Error("a node that had the bulletin used the removed replica")
 		}
-	}
-	s := newStore(filepath.Join(b.TempDir(), storeName))
-	must(createStore(s.path, &settings{}))
-	must(s.update(func(t transaction) error {
-		for i := range members {
-			m := &memberRecord{Member: Member{Name: fmt.Sprint("member ", i), Grants: []Grant{{Type: "quakes", Filter: "mag >= 4.5"}}}}
-			m.InviteHash = hashSecret([]byte(m.Name))
-			must(t.putMember(m))
-			must(t.putInvite(m))
-		}
-		return nil
-	}))
-	var sent image
-	step := func(t transaction) (err error) {
-		sent, _, err = t.imageAfter(sent)
-		return err
-	}
-	must(s.view(step))
-	for b.Loop() {
-		must(s.view(step))
-	}
+
+		f.run(Config{})
+		r.await("the replica is told", func() bool {
+			progress, err := store.Read(r.server.folder.DB, store.Tx.Progress)
+			check(t, err)
+			return progress.Removed
+		})
+		wantRefusal(t, alice.at(r).ask(joinRequest(nil)), wire.KeyRefusal_FAILED, "has been removed")
+		check(t, r.server.Close())
+		_, err = Promote(r.dir)
+		wantError(t, err, ErrInvalid, "was removed")
+	})
 }

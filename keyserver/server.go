@@ -5,18 +5,11 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net/netip"
+	"net/http"
 	"path/filepath"
-	"runtime"
-	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/host"
-	"github.com/libp2p/go-libp2p/core/peer"
-	"golang.org/x/sync/semaphore"
-	"golang.org/x/time/rate"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
@@ -26,18 +19,27 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/directory/service"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/env"
+	"github.com/hedgerow-p2p/hedgerow/internal/metrics"
 	"github.com/hedgerow-p2p/hedgerow/internal/nat"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/address"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/admission"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/audiences"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/audit"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/bulletins"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/current"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/fault"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/issuing"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/replication"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/requests"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/store"
 )
 
-const (
-	// Root records live in memory. After a restart the directory holds its replies
-	// for warmUp, so that running members can put their records back first.
-	warmUp = 2500 * time.Millisecond
-	// A lasting fault is logged once in each failureLogInterval.
-	failureLogInterval = 10 * time.Second
-)
+// Root records live in memory. After a restart the directory holds its replies for warmUp, so that running members can
+// put their records back first.
+const warmUp = 2500 * time.Millisecond
 
 // Config says how to run a key server.
 type Config struct {
@@ -60,260 +62,283 @@ type Config struct {
 	Env env.Env
 }
 
-// A Server is a running key server.
+// A Server is a running key server. It is safe for concurrent use.
 type Server struct {
-	env      env.Env
-	state    *state
-	issuer   *issuer.Issuer
-	calendar credentials.Calendar
-	now      func() time.Time
-	log      *slog.Logger
-	host     host.Host
-	gate     *p2p.Gate
-	records  *service.Service
-	signer   *cert.Signer // holds the peer key
+	// A Server only connects its parts, starts them and stops them. Each part owns its state and its lock.
 
-	// news is the latest bulletin, which on a replica may be ahead of the policy.
-	news      atomic.Pointer[cert.Bulletin]
-	book      addressBook
-	follower  follower
-	asked     lastAsked
-	reminders reminders
+	env     env.Env
+	log     *slog.Logger
+	drops   drops.Counter
+	monitor *fault.Monitor
+	tasks   *tasks
 
-	policy        atomic.Pointer[policy]
-	own           atomic.Pointer[slotStatement]
-	roster        roster
-	enrolling     chan struct{} // a lock, which is held while waiting for the store
-	memberLimit   *limiter[peer.ID]
-	strangerLimit *limiter[netip.Prefix]
-	partnerLimit  *limiter[string]
-	workers       *semaphore.Weighted
-	keygens       *semaphore.Weighted // for attribute keys, so that quicker keys do not queue behind them
-	writers       *semaphore.Weighted // publishers, who block without keys, do not queue behind subscribers
-	drops         drops.Counter
-	failures      rate.Sometimes
-	issues        issueLog
-	meters        meters
-	sound         context.Context // ends when damage is found
-	giveUp        context.CancelCauseFunc
+	// These parts work on the state folder, and need no network.
+	folder        *store.Folder
+	issuer        *issuer.Issuer
+	calendar      credentials.Calendar
+	cache         *current.Cache
+	roster        *admission.Roster
+	limits        *admission.Limits
+	authenticator *admission.Authenticator
+	auditor       *audit.Writer
+	issuing       *issuing.Service
+	receiver      *bulletins.Receiver
 
-	mu       sync.Mutex // orders the start of a handler and stop
-	running  context.Context
-	stop     context.CancelFunc
-	handlers sync.WaitGroup
-	closers  []func() error // run last to first
-	closing  sync.Once
+	// These parts talk to peers. Exactly one of primary and follower is set.
+	host      host.Host
+	gate      *p2p.Gate
+	directory *service.Service
+	primary   *replication.Primary
+	follower  *replication.Follower
+
+	metrics http.Handler
 }
 
-// Start serves the network in config.Dir until Close. Members can dial it as
-// soon as Start returns. A replica's first run waits for the primary until ctx ends.
+// Start serves the network in config.Dir until Close. Members can dial it as soon as Start returns. A replica's first
+// run waits for the primary until ctx ends.
 func Start(ctx context.Context, config Config) (*Server, error) {
-	return start(ctx, config, config.Env.Clock.Now)
-}
-
-func start(ctx context.Context, config Config, now func() time.Time) (*Server, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
+	log := cmp.Or(config.Log, slog.New(slog.DiscardHandler))
 	if config.Follow != "" {
-		if err := joinPrimary(ctx, config); err != nil {
+		err := replication.Join(ctx, replication.JoinConfig{
+			Dir: config.Dir, Token: config.Follow, Listen: config.Listen, Announce: config.Announce,
+			Env: config.Env, Log: log,
+		})
+		if err != nil {
 			return nil, err
 		}
 	}
-	state, err := loadState(config.Dir)
+	folder, err := store.Open(config.Dir)
 	if err != nil {
 		return nil, err
 	}
 	s := &Server{
-		env:           config.Env,
-		state:         state,
-		issuer:        issuer.New(state.seed),
-		calendar:      credentials.Calendar{Length: state.settings.Epoch},
-		now:           now,
-		log:           config.Log,
-		reminders:     reminders{latest: map[peer.ID]time.Time{}},
-		enrolling:     make(chan struct{}, 1),
-		memberLimit:   newLimiter[peer.ID](memberRate, memberBurst),
-		strangerLimit: newLimiter[netip.Prefix](strangerRate, strangerBurst),
-		partnerLimit:  newLimiter[string](partnerChangeRate, partnerChangeBurst),
-		keygens:       semaphore.NewWeighted(int64(max(1, runtime.GOMAXPROCS(0)/2))),
-		workers:       semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0))),
-		writers:       semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0))),
-		issues:        issueLog{flushes: make(chan chan struct{})},
-		meters:        newMeters(),
-		failures:      rate.Sometimes{Interval: failureLogInterval},
+		env:      config.Env,
+		log:      log,
+		folder:   folder,
+		issuer:   issuer.New(folder.Seed),
+		calendar: credentials.Calendar{Length: folder.Initial.Epoch},
 	}
-	s.running, s.stop = context.WithCancel(context.WithoutCancel(ctx))
-	s.sound, s.giveUp = context.WithCancelCause(context.Background())
-	if err := s.open(config); err != nil {
-		return nil, errors.Join(err, s.Close())
-	}
-	if err := s.awaitState(ctx); err != nil {
+	s.monitor = fault.NewMonitor(log, &s.drops)
+	s.tasks = newTasks(context.WithoutCancel(ctx), log, &s.drops)
+	if err := s.start(ctx, config); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
 
-func (s *Server) open(config Config) error {
-	lock, err := lockFolder(config.Dir)
-	if err != nil {
+func (s *Server) start(ctx context.Context, config Config) error {
+	if err := s.openState(); err != nil {
 		return err
 	}
-	s.closers = append(s.closers, lock.Close, func() error { s.handlers.Wait(); return s.writeIssues() })
-
-	if _, err := s.readPolicy(); err != nil {
+	if err := s.openPeer(s.folder.Addresses().With(config.Listen, config.Announce)); err != nil {
 		return err
 	}
-	if err := s.state.store.view(transaction.verify); err != nil {
-		return err
-	}
-	if err := s.loadProgress(); err != nil {
-		return err
-	}
-	members, err := s.state.members()
-	if err != nil {
-		return err
-	}
-	for _, m := range members {
-		for _, id := range m.devices() {
-			s.roster.add(id, m.Name)
-		}
-	}
-	if err := s.openPeer(config.Dir, s.state.addresses().with(config.Listen, config.Announce)); err != nil {
-		return err
-	}
+	s.serveMembers()
 	if config.MDNS {
 		if err := s.startMDNS(); err != nil {
 			return err
 		}
 	}
 	if config.HTTP != "" {
-		if err := s.serveHTTP(config.Dir, config.HTTP); err != nil {
+		if err := s.serveHTTP(config.HTTP); err != nil {
 			return err
 		}
 	}
-	s.openAddressBook(filepath.Join(config.Dir, contactsName))
-	if s.isReplica() {
-		s.handlers.Go(s.follow)
-	} else {
-		if err := s.recordAddrs(); err != nil {
-			return err
-		}
-		s.host.SetStreamHandler(wire.ReplicaProtocol, s.handler(s.lead))
-		s.handlers.Go(s.announce)
+	book := bulletins.OpenAddressBook(filepath.Join(s.folder.Dir, store.ContactsName), s.gate, s.monitor, s.log)
+	if s.follower != nil {
+		s.tasks.run(s.follower.Run)
+	} else if err := s.startAsPrimary(book); err != nil {
+		return err
 	}
-	s.handlers.Go(s.keepRemembering)
-	s.handlers.Go(s.watch)
-	s.handlers.Go(s.upkeep)
-	s.handlers.Go(s.keepWritingIssues)
+	s.tasks.run(func(ctx context.Context) { book.Run(ctx, s.env.Clock) })
+	s.tasks.run(s.auditor.Run)
+	s.tasks.run(s.watchPolicy)
+	s.tasks.run(s.watchFolder)
+	if s.follower != nil {
+		return s.follower.AwaitState(ctx)
+	}
 	return nil
 }
 
-func (s *Server) openPeer(dir string, addrs addresses) error {
-	listen, announce, err := addrs.parse()
+// openState locks the folder, checks it, and builds the parts that need no network.
+func (s *Server) openState() error {
+	db, clk := s.folder.DB, s.env.Clock
+	lock, err := store.Lock(s.folder.Dir)
 	if err != nil {
 		return err
 	}
-	key, err := s.state.seed.peerKey(s.state.identity())
+	s.tasks.onClose(lock.Close)
+	s.auditor = audit.NewWriter(db, s.monitor, clk)
+	s.tasks.onClose(func() error {
+		// By now the host is closed, which ends the requests that were waiting for the network.
+		s.tasks.wait()
+		return s.auditor.Write()
+	})
+
+	s.cache, err = current.NewCache(db, s.issuer)
 	if err != nil {
 		return err
 	}
-	if s.host, err = p2p.NewHost(s.env, key, listen, announce); err != nil {
+	if err := db.View(store.Tx.Verify); err != nil {
 		return err
 	}
-	s.closers = append(s.closers, s.host.Close)
-
-	authority := s.issuer.Authority()
-	s.gate = p2p.NewGate(s.env, s.host, authority, s.ownStatement, &s.drops)
-	s.gate.Revoke(s.news.Load().Revoked)
-	s.signer = cert.NewSigner(authority.Network(), key)
-	s.closers = append(s.closers, func() error { s.gate.Close(); return nil })
-
-	config := service.Config{
-		Env:       s.env,
-		Gate:      s.gate,
-		Authority: authority,
-		Verifier:  feed.NewVerifier(authority),
-		Signer:    s.signer,
-		Source:    true,
-		Statement: s.ownStatement,
-		Archive:   filepath.Join(dir, feedsName),
-		Drops:     &s.drops,
-		Log:       s.log,
-		Changed: func(r *directory.Record) {
-			if r.Bulletin != nil && s.isReplica() {
-				s.heed(r.Bulletin)
-			}
-		},
-	}
-	if s.roster.size() > 0 {
-		config.WarmUp = warmUp
-	}
-	if s.records, err = service.Start(config); err != nil {
+	members, err := db.Members()
+	if err != nil {
 		return err
 	}
-	s.closers = append(s.closers, func() error { s.records.Close(); return nil })
+	s.roster = admission.NewRoster(members)
+	s.limits = admission.NewLimits(clk)
+	s.authenticator = admission.NewAuthenticator(admission.Config{
+		DB: db, Cache: s.cache, Roster: s.roster, Limits: s.limits, Monitor: s.monitor, Clock: clk, Log: s.log,
+	})
+	s.issuing = issuing.New(s.issuer, s.calendar, clk, s.limits, s.auditor)
+	s.receiver = bulletins.NewReceiver(bulletins.ReceiverConfig{
+		Replica: s.folder.Replica != nil, Authority: s.issuer.Authority(),
+		DB: db, Cache: s.cache, Roster: s.roster, Monitor: s.monitor, Drops: &s.drops, Clock: clk, Log: s.log,
+	})
+	return nil
+}
 
+// openPeer starts the libp2p host with its gate and directory, and builds this server's end of replication.
+func (s *Server) openPeer(addrs address.Config) error {
+	listen, announce, err := addrs.Parse()
+	if err != nil {
+		return err
+	}
+	key, err := s.folder.PeerKey()
+	if err != nil {
+		return err
+	}
+	s.host, err = p2p.NewHost(s.env, key, listen, announce)
+	if err != nil {
+		return err
+	}
+	s.tasks.onClose(s.host.Close)
+
+	s.gate = p2p.NewGate(s.env, s.host, s.issuer.Authority(), s.ownStatement, &s.drops)
+	s.gate.Revoke(s.cache.Bulletin().Revoked)
+	s.tasks.onClose(func() error { s.gate.Close(); return nil })
+
+	signer := cert.NewSigner(s.folder.Initial.Network, key)
+	if err := s.openDirectory(signer); err != nil {
+		return err
+	}
 	witness, err := nat.Serve(s.env, s.gate, &s.drops, nat.KeyServer)
 	if err != nil {
 		return err
 	}
-	s.closers = append(s.closers, func() error { witness.Close(); return nil })
-	s.host.SetStreamHandler(wire.KeysProtocol, s.handler(s.exchange))
-	s.gate.HearBulletins(s.hear)
+	s.tasks.onClose(func() error { witness.Close(); return nil })
+	if s.folder.Replica != nil {
+		s.follower, err = replication.NewFollower(replication.FollowerConfig{
+			DB: s.folder.DB, Host: s.host, Cache: s.cache, Roster: s.roster, Drops: &s.drops,
+			Clock: s.env.Clock, Log: s.log,
+		})
+		return err
+	}
+	s.primary = replication.NewPrimary(replication.PrimaryConfig{
+		DB: s.folder.DB, Seed: s.folder.Seed, Signer: signer, Cache: s.cache, Limits: s.limits,
+		Monitor: s.monitor, Drops: &s.drops, Clock: s.env.Clock, Log: s.log,
+	})
+	return nil
+}
+
+func (s *Server) openDirectory(signer *cert.Signer) (err error) {
+	config := service.Config{
+		Env:       s.env,
+		Gate:      s.gate,
+		Authority: s.issuer.Authority(),
+		Verifier:  feed.NewVerifier(s.issuer.Authority()),
+		Signer:    signer,
+		Source:    true,
+		Statement: s.ownStatement,
+		Archive:   filepath.Join(s.folder.Dir, store.FeedsName),
+		Drops:     &s.drops,
+		Log:       s.log,
+		Changed: func(r *directory.Record) {
+			if r.Bulletin != nil && s.folder.Replica != nil {
+				s.cache.Offer(r.Bulletin)
+			}
+		},
+	}
+	if s.roster.Size() > 0 {
+		config.WarmUp = warmUp
+	}
+	s.directory, err = service.Start(config)
+	if err != nil {
+		return err
+	}
+	s.tasks.onClose(func() error { s.directory.Close(); return nil })
+	return nil
+}
+
+// serveMembers begins to answer requests for keys, and to take the bulletins that members bring.
+func (s *Server) serveMembers() {
+	handler := &requests.Handler{
+		Self:          s.host.ID(),
+		Authority:     s.issuer.Authority(),
+		Clock:         s.env.Clock,
+		Cache:         s.cache,
+		Authenticator: s.authenticator,
+		Issuing:       s.issuing,
+		Audiences:     audiences.NewRegistry(s.folder.DB, s.limits, s.auditor, s.env.Clock),
+		Auditor:       s.auditor,
+		Monitor:       s.monitor,
+		Meters:        requests.NewMeters(),
+	}
+	if s.follower != nil {
+		handler.Replica, handler.ReadOnly = s.follower, s.folder.DB.ReadOnly()
+	}
+	s.metrics = metrics.Handler(s.measure, handler.Meters.Collectors()...)
+	s.host.SetStreamHandler(wire.KeysProtocol, s.tasks.streamHandler(handler.Serve))
+	s.gate.HearBulletins(s.receiver.Receive)
+}
+
+// startAsPrimary stores where the server really is, for later invites and bulletins. It then serves replicas, and
+// announces a move if there has been one.
+func (s *Server) startAsPrimary(book *bulletins.AddressBook) error {
+	err := s.folder.DB.Change(s.env.Clock.Now(), func(_ store.Tx, settings *policy.Settings) error {
+		settings.Reachable = address.ForInvites(s.host.Addrs())
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	s.host.SetStreamHandler(wire.ReplicaProtocol, s.tasks.streamHandler(s.primary.Serve))
+	announcer := &bulletins.Announcer{
+		Host: s.host, Gate: s.gate, Book: book, Cache: s.cache, Membership: s.authenticator,
+		Monitor: s.monitor, Clock: s.env.Clock, Log: s.log,
+	}
+	s.tasks.run(announcer.Run)
 	return nil
 }
 
 func (s *Server) startMDNS() error {
 	if p2p.OnLoopback(s.host.Network().ListenAddresses()) {
-		return invalidf("mDNS cannot help a key server that listens only on loopback; add --listen 0.0.0.0:0")
+		return fault.Invalidf("mDNS cannot help a key server that listens only on loopback; add --listen 0.0.0.0:0")
 	}
-	service, err := nat.StartMDNS(s.host, s.issuer.Authority().Network())
+	mdns, err := nat.StartMDNS(s.host, s.folder.Initial.Network)
 	if err == nil {
-		s.closers = append(s.closers, service.Close)
+		s.tasks.onClose(mdns.Close)
 	}
 	return err
 }
 
-// recordAddrs lets later invites and bulletins point at where the server really is.
-func (s *Server) recordAddrs() error {
-	return s.state.change(s.now(), func(_ transaction, current *settings) error {
-		current.Reachable = forInvites(s.host.Addrs())
-		return nil
-	})
-}
-
-// enter registers a handler, unless the server is closing.
-func (s *Server) enter() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.running.Err() != nil {
-		return false
-	}
-	s.handlers.Add(1)
-	return true
+func (s *Server) ownStatement() *wire.Signed {
+	return s.issuing.ServerStatement(s.host.ID(), s.cache.Policy())
 }
 
 // Addrs returns the addresses that members can dial, with the peer id.
 func (s *Server) Addrs() []string { return p2p.Addrs(s.host) }
 
 // Close stops the server and frees its folder. Later calls do nothing.
-func (s *Server) Close() (err error) {
-	s.closing.Do(func() {
-		s.mu.Lock()
-		s.stop()
-		s.mu.Unlock()
-		for _, closer := range slices.Backward(s.closers) {
-			err = errors.Join(err, closer())
-		}
-	})
-	return err
-}
+func (s *Server) Close() error { return s.tasks.close() }
 
-func (s *Server) logFailure(err error) {
-	if errors.Is(err, errDamaged) {
-		s.giveUp(err)
-	}
-	s.failures.Do(func() { s.log.Error("cannot serve members", "error", err) })
-}
+// Done is closed if the server finds its master key or database damaged. It then issues nothing more, and the caller
+// should Close it.
+func (s *Server) Done() <-chan struct{} { return s.monitor.Damaged() }
+
+// Err is nil until Done is closed, and then names the damaged file.
+func (s *Server) Err() error { return s.monitor.Damage() }

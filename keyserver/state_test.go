@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"io/fs"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,7 +14,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
-	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/store"
 )
 
 func TestBadOptionsCreateNothing(t *testing.T) {
@@ -40,24 +39,24 @@ func TestEmptyFolderPointsAtInit(t *testing.T) {
 }
 
 func TestDamagedStateIsNamedAndLeftAlone(t *testing.T) {
-	otherKey, err := os.ReadFile(filepath.Join(newFixture(t).dir, masterName))
+	otherKey, err := os.ReadFile(filepath.Join(newFixture(t).dir, store.MasterName))
 	check(t, err)
 	metaPages := 2 * os.Getpagesize()
 	for _, tc := range []struct {
 		name, file string
 		damage     func([]byte) []byte // nil removes the file
 	}{
-		{"no key", masterName, nil},
-		{"half a key", masterName, func(b []byte) []byte { return b[:len(b)/2] }},
-		{"another network's key", masterName, func([]byte) []byte { return otherKey }},
-		{"a later key", masterName, func(b []byte) []byte { return bytes.Replace(b, []byte(":1,"), []byte(":2,"), 1) }},
-		{"no store", storeName, nil},
-		{"empty store", storeName, func([]byte) []byte { return nil }},
-		{"text for a store", storeName, func([]byte) []byte { return bytes.Repeat([]byte("text"), 9999) }},
-		{"store cut short", storeName, func(b []byte) []byte { return b[:metaPages] }},
-		{"zeroed pages", storeName, func(b []byte) []byte { clear(b[metaPages:]); return b }},
-		{"broken record", storeName, func(b []byte) []byte { return bytes.ReplaceAll(b, []byte(`"name":`), []byte(`"name";`)) }},
-		{"a later store", storeName, func(b []byte) []byte {
+		{"no key", store.MasterName, nil},
+		{"half a key", store.MasterName, func(b []byte) []byte { return b[:len(b)/2] }},
+		{"another network's key", store.MasterName, func([]byte) []byte { return otherKey }},
+		{"a later key", store.MasterName, func(b []byte) []byte { return bytes.Replace(b, []byte(":1,"), []byte(":2,"), 1) }},
+		{"no store", store.DatabaseName, nil},
+		{"empty store", store.DatabaseName, func([]byte) []byte { return nil }},
+		{"text for a store", store.DatabaseName, func([]byte) []byte { return bytes.Repeat([]byte("text"), 9999) }},
+		{"store cut short", store.DatabaseName, func(b []byte) []byte { return b[:metaPages] }},
+		{"zeroed pages", store.DatabaseName, func(b []byte) []byte { clear(b[metaPages:]); return b }},
+		{"broken record", store.DatabaseName, func(b []byte) []byte { return bytes.ReplaceAll(b, []byte(`"name":`), []byte(`"name";`)) }},
+		{"a later store", store.DatabaseName, func(b []byte) []byte {
 			return bytes.ReplaceAll(b, []byte(`"version":2`), []byte(`"version":3`))
 		}},
 	} {
@@ -92,7 +91,7 @@ func TestDamagedStateIsNamedAndLeftAlone(t *testing.T) {
 
 func TestStoreLostWhileInUseIsNotRecreated(t *testing.T) {
 	f := newFixture(t)
-	path := filepath.Join(f.dir, storeName)
+	path := filepath.Join(f.dir, store.DatabaseName)
 	check(t, os.Remove(path))
 	wantError(t, f.admin.Grant("alice", subscribe("quakes")), nil, path+" is missing")
 	check(t, os.WriteFile(path, nil, 0o600))
@@ -102,7 +101,7 @@ func TestStoreLostWhileInUseIsNotRecreated(t *testing.T) {
 func TestEveryFileIsPrivate(t *testing.T) {
 	f := newFixture(t).run(Config{HTTP: "127.0.0.1:0"})
 	for name, want := range map[string]fs.FileMode{
-		".": 0o700, masterName: 0o600, storeName: 0o600, lockName: 0o600, "endpoint.json": 0o600,
+		".": 0o700, store.MasterName: 0o600, store.DatabaseName: 0o600, store.LockName: 0o600, "endpoint.json": 0o600,
 	} {
 		info, err := os.Stat(filepath.Join(f.dir, name))
 		check(t, err)
@@ -121,25 +120,15 @@ func TestFolderServesOneServerAtATime(t *testing.T) {
 	wantError(t, err, nil, "already running")
 }
 
-func TestPortTakenForUDPAloneIsNotFree(t *testing.T) {
-	taken, err := net.ListenPacket("udp", "127.0.0.1:0")
-	check(t, err)
-	defer taken.Close()
-	_, port, _ := net.SplitHostPort(taken.LocalAddr().String())
-	if tryPort(p2p.DefaultListen(nil), port) == nil {
-		t.Error("the port passed for free")
-	}
-}
-
 func TestAnnouncedAddressGoesIntoInvitesAndSetsThePort(t *testing.T) {
 	dir := t.TempDir()
 	check(t, Init(dir, InitOptions{Schema: testSchema, Announce: []string{"keys.invalid:4100"}}))
 	admin, err := OpenAdmin(dir)
 	check(t, err)
-	if got := admin.state.settings.Reachable; admin.LoopbackOnly() || got[0] != "/dns/keys.invalid/tcp/4100" {
+	if got := admin.folder.Initial.Reachable; admin.LoopbackOnly() || got[0] != "/dns/keys.invalid/tcp/4100" {
 		t.Errorf("invites hold %v", got)
 	}
-	listen, _, err := admin.state.settings.Addresses.parse()
+	listen, _, err := admin.folder.Initial.Addresses.Parse()
 	if err != nil || listen[0].String() != "/ip4/0.0.0.0/tcp/4100" {
 		t.Errorf("it would listen on %v, %v", listen, err)
 	}
@@ -171,6 +160,6 @@ func TestHTTP(t *testing.T) {
 	wantError(t, c.GetJSON(t.Context(), "/v1/subscribe/quakes", &status), nil, "this is a key server")
 
 	check(t, c.GetJSON(t.Context(), "/healthz", &struct{}{}))
-	check(t, os.Remove(filepath.Join(f.dir, storeName)))
+	check(t, os.Remove(filepath.Join(f.dir, store.DatabaseName)))
 	wantError(t, c.GetJSON(t.Context(), "/healthz", &struct{}{}), nil, "cannot read its state")
 }

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -177,7 +179,7 @@ func (l memberList) writeTables(w io.Writer) error {
 	for _, rule := range l.rules {
 		text := l.grantText(rule)
 		if len(rule.Partners) > 0 {
-			text += " (also for " + rule.PartnerList() + ")"
+			text += " (also for " + strings.Join(slices.Sorted(maps.Keys(rule.Partners)), ", ") + ")"
 		}
 		fmt.Fprintf(table, "%d\t%s\t%s\n", rule.ID, api.Printable(rule.If), text)
 	}

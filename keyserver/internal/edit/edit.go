@@ -1,0 +1,111 @@
+// Package edit changes who may do what. Each exported method of an [Edit] is one change, such as an invite or a
+// revocation, and knows what to audit and whether the keys must be rotated. Any number of them can share one
+// transaction, and then one rotation.
+package edit
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/fault"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/store"
+)
+
+// ErrUnchanged may be returned to Apply to abandon an edit that has nothing to tell members. Apply then returns nil.
+var ErrUnchanged = errors.New("nothing changes")
+
+// An Edit is a transaction that changes who may do what. It is valid only during the call of Apply that made it.
+type Edit struct {
+	tx       store.Tx
+	settings *policy.Settings
+	now      time.Time
+	// rotate is set by a step after which the keys in use give too much or too little.
+	rotate bool
+	// entries go into the audit log when the edit ends.
+	entries []store.AuditEntry
+}
+
+// Apply runs fn, rotates the keys if any of its steps needs that, and audits it all, in a single transaction.
+func Apply(db *store.DB, now time.Time, fn func(*Edit) error) error {
+	err := db.Change(now, func(t store.Tx, settings *policy.Settings) error {
+		e := &Edit{tx: t, settings: settings, now: now.UTC()}
+		if err := fn(e); err != nil {
+			return err
+		}
+		if e.rotate {
+			settings.Rotate(now)
+			e.auditRotation()
+		}
+		for _, entry := range e.entries {
+			if err := t.Audit(now, entry); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if errors.Is(err, ErrUnchanged) {
+		return nil
+	}
+	return err
+}
+
+// Tx returns the edit's transaction, for a caller that must read before it decides what to change.
+func (e *Edit) Tx() store.Tx { return e.tx }
+
+// Rotate voids all keys issued so far, when the edit ends.
+func (e *Edit) Rotate() { e.rotate = true }
+
+// Rotates reports whether the steps so far call for a rotation.
+func (e *Edit) Rotates() bool { return e.rotate }
+
+// rotateForLoss is called when a member loses something, or a rule does if m is nil. It rotates, unless m is a member
+// that holds no keys in force.
+func (e *Edit) rotateForLoss(m *policy.Member) {
+	e.rotate = e.rotate || m == nil || m.Status(e.now) == policy.Joined
+}
+
+// audit adds an entry about a member, or about the whole network if m is nil.
+func (e *Edit) audit(action string, m *policy.Member, detail string) {
+	entry := store.AuditEntry{Action: action, Detail: detail}
+	if m != nil {
+		entry.Member, entry.Peer = m.Name, m.Peer
+	}
+	e.entries = append(e.entries, entry)
+}
+
+func (e *Edit) auditRotation() {
+	e.audit("rotate", nil, fmt.Sprint("to generation ", e.settings.Rotations.Generation()))
+}
+
+// changeMember has fn alter the record of a member, which must exist, and stores the result.
+func (e *Edit) changeMember(name string, fn func(*policy.Member) error) error {
+	m, err := e.tx.KnownMember(name)
+	if err != nil {
+		return err
+	}
+	if err := fn(m); err != nil {
+		return err
+	}
+	return e.tx.PutMember(m)
+}
+
+// checkEditable refuses to give grants or attributes to a member that is revoked, or that is a partner's.
+func checkEditable(m *policy.Member) error {
+	switch {
+	case m.Partner != "":
+		return fault.Invalidf("%q has the attributes that %s asserts, and the grants that rules give; "+
+			"use `hedgerow keyserver grant --if`, where '%s = %[2]q' alone grants to every member of %[2]s, "+
+			"and a further comparison narrows that", m.Name, m.Partner, policy.PartnerAttribute)
+	case !m.Revoked.IsZero():
+		return errRevoked(m)
+	}
+	return nil
+}
+
+func errRevoked(m *policy.Member) error {
+	return fault.Invalidf(
+		"%q was revoked at %s; give the name to a new device with `hedgerow keyserver invite --replace`",
+		m.Name, m.Revoked.Format(time.RFC3339))
+}

@@ -1,0 +1,253 @@
+package edit
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/fault"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
+)
+
+// A member's grants are bounded so that its certificates fit in a message.
+const (
+	MaxGrants     = 64
+	maxGrantBytes = 16 << 10
+)
+
+// Grant adds to a member's grants or, with r.Replace, takes their place. It rotates the keys if that takes anything
+// away, or may widen a subscription that is running. The request must have passed CheckGrant.
+func (e *Edit) Grant(name string, r Request) error {
+	return e.changeMember(name, func(m *policy.Member) error {
+		if err := checkEditable(m); err != nil {
+			return err
+		}
+		rules, err := e.tx.Rules(e.settings)
+		if err != nil {
+			return err
+		}
+		before := m.WithRules(rules, e.now)
+		if err := e.grantTo(m, r); err != nil {
+			return err
+		}
+		if before.Status(e.now) == policy.Joined && before.WidenedBy(m.Grants) {
+			e.rotate = true
+		}
+		return nil
+	})
+}
+
+// Ungrant takes one of its own grants from a member, and rotates the keys.
+func (e *Edit) Ungrant(name string, id uint64) error {
+	return e.changeMember(name, func(m *policy.Member) error {
+		hasID := func(g policy.Grant) bool { return g.ID == id }
+		switch {
+		case slices.ContainsFunc(e.settings.Rules, hasID):
+			return fault.Invalidf("%d is a rule, not a grant of %q alone; remove it for everybody with "+
+				"`hedgerow keyserver ungrant --if %[1]d`, or change the member's attributes", id, name)
+		case !slices.ContainsFunc(m.Grants, hasID):
+			return fault.Invalidf("%q has no grant %d; %s", name, id, listIDs(m.Grants))
+		}
+		m.Grants = e.drop("ungrant", m, m.Grants, hasID)
+		e.rotate = true
+		return nil
+	})
+}
+
+// ExpireGrants removes the grants and rules whose time is up, and voids the keys that were issued under them.
+func (e *Edit) ExpireGrants() error {
+	members, err := e.tx.Members()
+	if err != nil {
+		return err
+	}
+	e.settings.NextExpiry = time.Time{}
+	e.settings.Rules = e.dropExpired(nil, e.settings.Rules)
+	e.settings.ScheduleExpiry(e.settings.Rules)
+	for _, m := range members {
+		held := len(m.Grants)
+		m.Grants = e.dropExpired(m, m.Grants)
+		e.settings.ScheduleExpiry(m.Grants)
+		if len(m.Grants) < held {
+			if err := e.tx.PutMember(m); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (e *Edit) grantTo(m *policy.Member, r Request) error {
+	merged, err := e.merge(m, m.Grants, r, "")
+	if err != nil {
+		return err
+	}
+	if size := textSize(merged); len(merged) > MaxGrants || size > maxGrantBytes {
+		return fault.Invalidf("%q would hold %d grants of %d bytes in all, and the limits are %d and %d; "+
+			`remove some, or list the values of several in one with "in"`,
+			m.Name, len(merged), size, MaxGrants, maxGrantBytes)
+	}
+	m.Grants = merged
+	return nil
+}
+
+// merge returns the held grants with those of a request added. It serves both for a member's own grants, whose
+// condition is "", and for rules, for which m is nil. Replacing affects only the grants with the same condition.
+func (e *Edit) merge(m *policy.Member, held []policy.Grant, r Request, condition string) ([]policy.Grant, error) {
+	asked, err := e.parseGrants(r, condition)
+	if err != nil {
+		return nil, err
+	}
+	merged := e.dropExpired(m, held)
+	if r.Replace {
+		if err := e.backdate(asked, merged); err != nil {
+			return nil, err
+		}
+		merged = e.drop("ungrant", m, merged, func(old policy.Grant) bool {
+			return old.If == condition && !slices.ContainsFunc(asked, old.Same)
+		})
+	}
+	for _, grant := range asked {
+		i := slices.IndexFunc(merged, grant.Same)
+		if i >= 0 {
+			if err := e.grantAgain(m, &merged[i], grant, r.Replace); err != nil {
+				return nil, err
+			}
+			continue
+		}
+		grant.ID, err = e.tx.NextGrantID()
+		if err != nil {
+			return nil, err
+		}
+		merged = append(merged, grant)
+		e.audit("grant", m, grant.Label())
+	}
+	e.settings.ScheduleExpiry(merged)
+	return merged, nil
+}
+
+// grantAgain gives a grant that is held already the end and the partners that are asked for.
+func (e *Edit) grantAgain(m *policy.Member, held *policy.Grant, asked policy.Grant, replace bool) error {
+	if !replace {
+		if err := checkNewEnd(*held, asked); err != nil {
+			return err
+		}
+	}
+	before := *held
+	held.Until, held.Partners = asked.Until, mergePartners(before.Partners, asked.Partners, replace)
+	if before.Outlasts(*held) || len(before.PartnersBeyond(*held)) > 0 {
+		e.rotateForLoss(m) // Keys may have been prefetched beyond the new end, or by a partner's members.
+	}
+	if !held.Until.Equal(before.Until) || held.PartnerList() != before.PartnerList() {
+		e.audit("grant", m, held.Label())
+	}
+	return nil
+}
+
+// backdate makes each new grant to subscribe count from when a held grant that covers it was made. Otherwise, narrowing
+// a grant would cost a member that is behind all the events that it has yet to read.
+func (e *Edit) backdate(asked, held []policy.Grant) error {
+	types, err := e.tx.Schema(e.settings)
+	if err != nil {
+		return err
+	}
+	for i := range asked {
+		grant := &asked[i]
+		narrow, err := credentials.ParseGrant(types, grant.String())
+		if err != nil {
+			return err
+		}
+		space := credentials.NewSpace(e.settings.Network, narrow.Type)
+		for _, old := range held {
+			if grant.Action != policy.Subscribe || old.Action != policy.Subscribe || old.If != grant.If {
+				continue
+			}
+			wide, err := credentials.ParseGrant(types, old.String())
+			if err != nil {
+				continue // A grant that no longer parses covers nothing.
+			}
+			plan, err := space.Plan(narrow.Filter, []credentials.Grant{wide})
+			if err == nil && plan.NarrowedTo == "" {
+				grant.InheritStart(old)
+			}
+		}
+	}
+	return nil
+}
+
+// drop returns the held grants without the unwanted ones, and audits each of those under action. For rules, m is nil.
+func (e *Edit) drop(
+	action string, m *policy.Member, held []policy.Grant, unwanted func(policy.Grant) bool,
+) []policy.Grant {
+	return slices.DeleteFunc(held, func(g policy.Grant) bool {
+		if !unwanted(g) {
+			return false
+		}
+		e.audit(action, m, g.Label())
+		e.rotateForLoss(m)
+		if m != nil && g.Action == policy.Subscribe {
+			m.RememberLost(g, e.now)
+		}
+		return true
+	})
+}
+
+func (e *Edit) dropExpired(m *policy.Member, held []policy.Grant) []policy.Grant {
+	return e.drop("expire", m, held, func(g policy.Grant) bool { return g.Expired(e.now) })
+}
+
+// parseGrants returns the grants of a request, which have no ids yet.
+func (e *Edit) parseGrants(r Request, condition string) ([]policy.Grant, error) {
+	if !r.Until.IsZero() && !r.Until.After(e.now) {
+		return nil, fault.Invalidf("the grants would end at %s, which has passed; give a later date",
+			r.Until.UTC().Format(time.RFC3339))
+	}
+	types, err := e.tx.Schema(e.settings)
+	if err != nil {
+		return nil, err
+	}
+	partners, err := e.listPartners(r.Partners)
+	if err != nil {
+		return nil, err
+	}
+	var grants []policy.Grant
+	for _, action := range []policy.Action{policy.Publish, policy.Subscribe} {
+		texts := r.Publish
+		if action == policy.Subscribe {
+			texts = r.Subscribe
+		}
+		for _, text := range texts {
+			parsed, err := credentials.ParseGrant(types, text)
+			if err == nil {
+				// It is stored in its standard spelling, which may be over the limit even if what was typed is not.
+				_, err = credentials.ParseGrant(types, parsed.String())
+			}
+			if err != nil {
+				return nil, fault.Invalidf("grant to %s: %w", action, err)
+			}
+			grants = append(grants, policy.Grant{Action: action, Type: parsed.Type.Name, Filter: parsed.Filter.String(),
+				If: condition, Partners: maps.Clone(partners), Since: e.now, Until: r.Until.UTC()})
+		}
+	}
+	return grants, nil
+}
+
+func listIDs(grants []policy.Grant) string {
+	if len(grants) == 0 {
+		return "there are none"
+	}
+	ids := make([]string, len(grants))
+	for i, g := range grants {
+		ids[i] = fmt.Sprint(g.ID)
+	}
+	return "`hedgerow keyserver members` lists " + strings.Join(ids, ", ")
+}
+
+func textSize(grants []policy.Grant) (size int) {
+	for _, g := range grants {
+		size += len(g.String()) + len(g.If)
+	}
+	return size
+}

@@ -1,0 +1,150 @@
+package edit
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/fault"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
+)
+
+// Invite adds a member, whose device can join with the secret for as long as life. The request must have passed
+// CheckInvite.
+func (e *Edit) Invite(name string, r Request, secret []byte, life time.Duration) error {
+	m, err := e.recordForInvite(name, r.Replace)
+	if err != nil {
+		return err
+	}
+	m.InviteHash, m.InviteExpires = policy.HashSecret(secret), e.now.Add(life)
+
+	// An invite that replaces a device keeps the name's grants, and its attributes, unless it gives new ones.
+	granted := r.hasGrants() || r.Relay || r.Observer
+	if granted {
+		m.Relay, m.Observer = r.Relay, r.Observer
+	}
+	detail := "good until " + m.InviteExpires.Format(time.RFC3339)
+	if m.Relay {
+		detail += ", as a relay"
+	}
+	if m.Observer {
+		detail += ", as an observer"
+	}
+	e.audit("invite", m, detail)
+	if granted {
+		if err := e.grantTo(m, r); err != nil {
+			return err
+		}
+	}
+	if len(r.Attributes) > 0 {
+		if err := e.replaceAttributes(m, r.Attributes); err != nil {
+			return err
+		}
+	}
+	if err := e.tx.PutInvite(m); err != nil {
+		return err
+	}
+	return e.tx.PutMember(m)
+}
+
+// recordForInvite returns the record that a new invite goes into, or an error if the name is taken.
+func (e *Edit) recordForInvite(name string, replace bool) (*policy.Member, error) {
+	if replace {
+		// The name must exist. If a mistyped one made a new member, the lost device would stay in the network.
+		holder, err := e.tx.KnownMember(name)
+		if err != nil {
+			return nil, err
+		}
+		return holder, e.freeName(holder)
+	}
+	fresh := &policy.Member{Name: name, Grants: []policy.Grant{}}
+	holder, err := e.tx.Member(name)
+	if holder == nil {
+		return fresh, err
+	}
+	switch holder.Status(e.now) {
+	case policy.Joined:
+		return nil, fault.Invalidf(
+			"%q has already joined; a member is one device, so choose another name, or --replace the device", name)
+	case policy.Invited:
+		return nil, fault.Invalidf("%q already has an invite, good until %s; use that one, or --replace it",
+			name, holder.InviteExpires.Format(time.RFC3339))
+	case policy.Revoked:
+		return nil, errRevoked(holder)
+	default:
+		fresh.Former = holder.Former
+		return fresh, e.tx.DeleteInvite(holder.InviteHash)
+	}
+}
+
+// SetAttributes gives each named attribute of a member these values in place of those it had. No values remove it.
+func (e *Edit) SetAttributes(name string, changed credentials.Attributes) error {
+	return e.changeMember(name, func(m *policy.Member) error {
+		if err := checkEditable(m); err != nil {
+			return err
+		}
+		next := credentials.Attributes{}
+		maps.Copy(next, m.Attributes)
+		for attribute, values := range changed {
+			if len(values) == 0 && len(next[attribute]) == 0 {
+				return fault.Invalidf("%q has no attribute %q to remove; it has %s",
+					name, attribute, policy.DescribeAttributes(m.Attributes))
+			}
+			next[attribute] = values
+		}
+		return e.replaceAttributes(m, next)
+	})
+}
+
+// replaceAttributes treats any change as a loss, because the member's keys follow from its attributes.
+func (e *Edit) replaceAttributes(m *policy.Member, attributes credentials.Attributes) error {
+	before := m.Attributes
+	if err := m.SetAttributes(attributes, e.now); err != nil {
+		return err
+	}
+	if !maps.EqualFunc(before, m.Attributes, slices.Equal) {
+		e.audit("attr", m, policy.DescribeAttributes(m.Attributes))
+		e.rotateForLoss(m)
+	}
+	return nil
+}
+
+// Revoke ends a membership, and rotates the keys.
+func (e *Edit) Revoke(name string) error {
+	return e.changeMember(name, func(m *policy.Member) error {
+		e.revoke(m)
+		e.rotate = true
+		return nil
+	})
+}
+
+// revoke shuts out a member's name, and with it the device or the invite.
+func (e *Edit) revoke(m *policy.Member) {
+	if m.DeviceOnly {
+		m.DeviceOnly = false
+		e.audit("revoke", m, "its name too")
+	}
+	if !m.Revoked.IsZero() {
+		return
+	}
+	m.Revoked = e.now
+	if m.Peer == "" {
+		e.audit("revoke", m, "its invite was never used")
+		return
+	}
+	e.settings.Revoke(m.Peer, e.now)
+	e.rotate = true
+	e.audit("revoke", m, "")
+}
+
+// freeName revokes a member's device or invite, and makes its name available to another device.
+func (e *Edit) freeName(m *policy.Member) error {
+	m.DeviceOnly = false
+	e.revoke(m)
+	if m.Peer != "" {
+		m.AddFormer(policy.FormerDevice{Peer: m.Peer, Revoked: m.Revoked})
+	}
+	m.Peer, m.Joined, m.Revoked = "", time.Time{}, time.Time{}
+	return e.tx.DeleteInvite(m.InviteHash)
+}

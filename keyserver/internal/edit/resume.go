@@ -1,0 +1,92 @@
+package edit
+
+import (
+	"errors"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
+)
+
+// generationZero is when a count of one generation a second would have begun.
+var generationZero = time.Date(2020, time.January, 1, 0, 0, 0, 0, time.UTC)
+
+// generationAt returns a generation that no lost state has reached, since no network rotates once a second.
+func generationAt(now time.Time) uint32 { return uint32(max(0, now.Sub(generationZero)/time.Second)) }
+
+// Resumed says what Resume found and did.
+type Resumed struct {
+	// Taken is the time up to which the state is complete.
+	Taken time.Time
+	// Voided names the members whose invites were open.
+	Voided []string
+	// Generation is the one that is now in force.
+	Generation uint32
+}
+
+// Resume makes a state from the past fit to serve, after a restore or a promotion. It voids open invites and tokens,
+// which may have been used since. It rotates to a generation that the lost state cannot have reached, and that is at
+// least leastGeneration, so that no keys are issued a second time.
+func (e *Edit) Resume(leastGeneration uint32) (Resumed, error) {
+	taken, err := e.completeUntil()
+	if err != nil {
+		return Resumed{}, err
+	}
+	e.audit("restore", nil, "to the state of "+taken.Format(time.RFC3339))
+	voided, err := e.voidInvites()
+	if err != nil {
+		return Resumed{}, err
+	}
+
+	// The rotation is made here and not by Apply, because it must jump ahead. It also serves any earlier step that
+	// asked for one.
+	e.rotate = false
+	e.settings.Rotate(e.now)
+	rotations := e.settings.Rotations
+	generation := max(leastGeneration, generationAt(e.now), rotations.Generation())
+	rotations[len(rotations)-1] = cert.Rotation{Generation: generation, At: e.now}
+	e.auditRotation()
+	return Resumed{Taken: taken, Voided: voided, Generation: generation}, nil
+}
+
+// completeUntil returns the time up to which the state holds every change. A replica's state is only as new as its
+// last answer from the primary, however recent its own audit log is.
+func (e *Edit) completeUntil() (time.Time, error) {
+	lastChange, err := e.tx.LastChangeTime()
+	if err != nil {
+		return time.Time{}, err
+	}
+	progress, err := e.tx.Progress()
+	if err != nil {
+		return time.Time{}, err
+	}
+	if !progress.Heard.IsZero() && progress.Version.Revision == e.settings.Revision {
+		return progress.Heard.UTC(), nil
+	}
+	return lastChange, nil
+}
+
+// voidInvites ends the open invites and replica tokens, and returns the names of the members that had such invites.
+func (e *Edit) voidInvites() (voided []string, err error) {
+	members, err := e.tx.Members()
+	if err != nil {
+		return nil, err
+	}
+	for _, m := range members {
+		if m.Status(e.now) != policy.Invited {
+			continue
+		}
+		m.InviteExpires = e.now
+		if err := errors.Join(e.tx.DeleteInvite(m.InviteHash), e.tx.PutMember(m)); err != nil {
+			return nil, err
+		}
+		e.audit("restore", m, "its invite is void")
+		voided = append(voided, m.Name)
+	}
+	for _, r := range e.settings.Replicas {
+		if r.Status(e.now) == policy.Invited {
+			r.TokenExpires = e.now
+		}
+	}
+	return voided, nil
+}

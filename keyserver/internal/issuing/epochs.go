@@ -1,0 +1,77 @@
+package issuing
+
+import (
+	"slices"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/current"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/fault"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
+)
+
+// An entitlement is an epoch whose keys may be issued, and the grants under which they may.
+type entitlement struct {
+	epoch  credentials.Epoch
+	grants []policy.Grant
+}
+
+// entitlements returns those of the asked epochs that can be issued under some of the grants, in order. A grant counts
+// for an epoch if it was made before the epoch ended or was voided, and had not ended when the epoch began.
+func (s *Service) entitlements(
+	p *current.Policy, grants []policy.Grant, asked []*wire.Epoch, oldestSlot uint64,
+) ([]entitlement, error) {
+	epochs, err := s.issuable(p, asked, oldestSlot)
+	var entitled []entitlement
+	for _, epoch := range epochs {
+		start, end := s.span(p, epoch)
+		outside := func(g policy.Grant) bool { return !g.Since.Before(end) || g.Expired(start) }
+		if held := slices.DeleteFunc(slices.Clone(grants), outside); len(held) > 0 {
+			entitled = append(entitled, entitlement{epoch, held})
+		}
+	}
+	return entitled, err
+}
+
+// issuable returns those of the asked epochs for which anybody can have keys, in order and without repeats. They lie
+// between oldestSlot and the last slot that members prefetch.
+func (s *Service) issuable(p *current.Policy, asked []*wire.Epoch, oldestSlot uint64) ([]credentials.Epoch, error) {
+	var epochs []credentials.Epoch
+	for _, encoded := range asked {
+		epoch := credentials.EpochFrom(encoded)
+		if epoch.Generation > p.Generation() {
+			// This may be a replica that is about to hear of the rotation.
+			return nil, fault.Busy(current.PollInterval)
+		}
+		if epoch.Slot < oldestSlot || epoch.Slot > s.presentSlot()+p.PrefetchEpochs() {
+			continue
+		}
+		// No event is accepted under a generation once the grace after its end is over.
+		if start, end := s.span(p, epoch); !start.After(end.Add(credentials.Grace)) {
+			epochs = append(epochs, epoch)
+		}
+	}
+	slices.SortFunc(epochs, credentials.Epoch.Compare)
+	return slices.Compact(epochs), nil
+}
+
+// span returns when an epoch began, and when it ended or a rotation voided it. That may be before it began.
+func (s *Service) span(p *current.Policy, epoch credentials.Epoch) (start, end time.Time) {
+	start, end = s.calendar.Start(epoch.Slot), s.calendar.End(epoch.Slot)
+	if at, voided := p.Rotations.Voided(epoch.Generation); voided && at.Before(end) {
+		return start, at
+	}
+	return start, end
+}
+
+func (s *Service) presentSlot() uint64 { return s.calendar.Slot(s.clock.Now()) }
+
+// previousSlot returns the slot before the present one, in which a member's clock may still be.
+func (s *Service) previousSlot() uint64 { return s.presentSlot() - 1 }
+
+// oldestReadable returns the first slot in which a feed of a type may still be on record.
+func (s *Service) oldestReadable(space *credentials.Space) uint64 {
+	return min(s.previousSlot(), s.calendar.Slot(s.clock.Now().Add(-space.Type.Retain-feed.RecordMargin)))
+}

@@ -1,0 +1,179 @@
+package issuing
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/admission"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/fault"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
+)
+
+// maxAuditedFilter is how many bytes of a member's filter go into the audit log.
+const maxAuditedFilter = 256
+
+// A plannedEpoch says which credentials a subscription gets in one epoch.
+type plannedEpoch struct {
+	epoch credentials.Epoch
+	// space is that of the schema in force in the epoch's generation.
+	space *credentials.Space
+	plan  credentials.Plan
+}
+
+// ReaderKeys returns the keys of a subscription, or of a relay's seats, for those of the asked epochs that the member
+// is entitled to, in order.
+func (s *Service) ReaderKeys(
+	ctx context.Context, m *admission.Requester, req *wire.ReaderRequest,
+) ([]*wire.ReaderKeys, error) {
+	space, err := m.Policy.Space(req.GetType())
+	if err != nil {
+		return nil, err
+	}
+	if req.GetRelay() {
+		return s.relayKeys(ctx, m, space, req.GetEpochs())
+	}
+	planned, err := s.planEpochs(m, space, req)
+	if err != nil {
+		return nil, err
+	}
+	cost := 0
+	var epochs []credentials.Epoch
+	for _, p := range planned {
+		cost += planCost(p.plan)
+		epochs = append(epochs, p.epoch)
+	}
+	makeKeys := s.issuer.Reader
+	if m.Relay {
+		makeKeys = s.issuer.RelayReader
+	}
+	var keys []*wire.ReaderKeys
+	err = s.work(ctx, s.readerWorkers, m.Peer, cost, func() error {
+		for _, p := range planned {
+			keys = append(keys, makeKeys(p.space, p.epoch, m.Peer, p.plan))
+		}
+		s.auditIssue(m, describeSubscription(req), epochs)
+		return nil
+	})
+	return keys, err
+}
+
+// planEpochs narrows a subscription's filter to the grants of each epoch that it asks for. It refuses a filter that
+// the member's present grants do not allow, whatever the epochs.
+func (s *Service) planEpochs(
+	m *admission.Requester, space *credentials.Space, req *wire.ReaderRequest,
+) ([]plannedEpoch, error) {
+	if req.GetSplit() > credentials.MaxSplit {
+		return nil, fault.BadRequest(fmt.Errorf("split %d is over the limit of %d", req.GetSplit(), credentials.MaxSplit))
+	}
+	wanted, err := filter.Parse(space.Type, req.GetFilter())
+	if err != nil {
+		return nil, fault.BadRequest(err)
+	}
+	grants := m.GrantsFor(policy.Subscribe, space.Type.Name)
+	if len(grants) == 0 {
+		return nil, errNoGrant(m, policy.Subscribe, space.Type.Name)
+	}
+	presentPlan, err := planUnder(m.Policy.Types, space, wanted, grants)
+	if err != nil {
+		return nil, err
+	}
+
+	// Losing a grant rotates the keys, so a lost grant can matter only in an earlier generation.
+	var past []policy.Grant
+	if slices.ContainsFunc(req.GetEpochs(),
+		func(e *wire.Epoch) bool { return e.GetGeneration() < m.Policy.Generation() }) {
+		past = m.PastOverlaps(m.Policy.Types, grants)
+	}
+	entitled, err := s.entitlements(m.Policy, slices.Concat(grants, past), req.GetEpochs(), s.oldestReadable(space))
+	if err != nil {
+		return nil, err
+	}
+	var planned []plannedEpoch
+	for _, e := range entitled {
+		plan, spaceThen := presentPlan, space.At(e.epoch.Generation)
+		if !slices.EqualFunc(e.grants, grants, policy.Grant.Same) || spaceThen != space {
+			plan, err = planUnder(m.Policy.Types, spaceThen, wanted, e.grants)
+			if err != nil {
+				continue // The grants and the schema of that time gave nothing for this filter.
+			}
+		}
+		planned = append(planned, plannedEpoch{e.epoch, spaceThen, spaceThen.Split(plan, int(req.GetSplit()))})
+	}
+	return planned, nil
+}
+
+// planUnder returns the credentials for as much of a filter as the grants allow.
+func planUnder(
+	types *schema.Schema, space *credentials.Space, wanted *filter.Expr, grants []policy.Grant,
+) (credentials.Plan, error) {
+	parsed := make([]credentials.Grant, len(grants))
+	for i, g := range grants {
+		var err error
+		parsed[i], err = credentials.ParseGrant(types, g.String())
+		if err != nil {
+			return credentials.Plan{}, fmt.Errorf("grant %d cannot be used, so replace it: %w", g.ID, err)
+		}
+	}
+	plan, err := space.Plan(wanted, parsed)
+	switch {
+	case errors.Is(err, credentials.ErrDenied):
+		return plan, fault.Denied(drops.NotPermitted, "%v", err)
+	case err != nil:
+		return plan, fault.BadRequest(err)
+	}
+	return plan, nil
+}
+
+// planCost counts the credentials of a plan. Each clause has one more, for its type and epoch.
+func planCost(plan credentials.Plan) int {
+	cost := len(plan.Clauses)
+	for _, clause := range plan.Clauses {
+		for _, term := range clause.Terms {
+			cost += len(term.Paths)
+		}
+	}
+	return cost
+}
+
+func describeSubscription(req *wire.ReaderRequest) string {
+	what := "subscribe " + req.GetType()
+	switch text := req.GetFilter(); {
+	case len(text) > maxAuditedFilter:
+		return what + ": " + strings.ToValidUTF8(text[:maxAuditedFilter], "") + "…"
+	case text != "":
+		return what + ": " + text
+	}
+	return what
+}
+
+// relayKeys returns the keys for a relay's seats. They open no event, so it does not matter since when the member has
+// been a relay.
+func (s *Service) relayKeys(
+	ctx context.Context, m *admission.Requester, space *credentials.Space, asked []*wire.Epoch,
+) ([]*wire.ReaderKeys, error) {
+	if !m.Relay {
+		return nil, fault.Denied(drops.NotPermitted, "%q is not a relay; the key server's operator can add one with "+
+			"`hedgerow keyserver invite NAME --relay`", m.Name)
+	}
+	epochs, err := s.issuable(m.Policy, asked, s.oldestReadable(space))
+	if err != nil {
+		return nil, err
+	}
+	var keys []*wire.ReaderKeys
+	err = s.work(ctx, s.readerWorkers, m.Peer, space.Dimensions()*len(epochs), func() error {
+		for _, epoch := range epochs {
+			keys = append(keys, s.issuer.Relay(space.At(epoch.Generation), epoch, m.Peer))
+		}
+		s.auditIssue(m, "relay "+space.Type.Name, epochs)
+		return nil
+	})
+	return keys, err
+}

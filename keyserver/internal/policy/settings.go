@@ -1,0 +1,162 @@
+// Package policy is the model of who may do what in a network: its settings, members, grants, rules, partners and
+// replicas, and the questions that can be asked of them. It does no I/O.
+//
+// These types are the records of state.db, so their JSON names must never change. Package keyserver has the forms in
+// which programs see them.
+package policy
+
+import (
+	"slices"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+	ma "github.com/multiformats/go-multiaddr"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/address"
+)
+
+const (
+	// MinEpoch and MaxEpoch bound how long keys last.
+	MinEpoch = time.Second
+	MaxEpoch = 365 * 24 * time.Hour
+
+	// maxRotations is how many rotations the settings remember. A bulletin lists the latest bulletinRotations.
+	maxRotations      = 4096
+	bulletinRotations = 64
+	// maxRevoked is how many revocations fit in a bulletin. A peer that is pushed off the list gets no keys either,
+	// but other members shut it out only when its statement expires.
+	maxRevoked = 768
+	// maxRemovals is how many removed partners and replicas the settings remember.
+	maxRemovals = 128
+)
+
+// Settings are what holds for the whole network.
+type Settings struct {
+	// Version is that of the database's format.
+	Version int                 `json:"version"`
+	Network credentials.Network `json:"network"`
+	// Peer is the primary's peer id.
+	Peer          peer.ID             `json:"peer"`
+	Schema        string              `json:"schema"`
+	SchemaVersion uint32              `json:"schema_version"`
+	SchemaHistory *wire.SchemaHistory `json:"schema_history,omitempty"`
+	Epoch         time.Duration       `json:"epoch_ns"`
+	Addresses     address.Config      `json:"addresses"`
+	// Reachable has the addresses that invites hold: where the primary last ran or, before that, where it will.
+	Reachable []string      `json:"reachable"`
+	Prefetch  time.Duration `json:"prefetch_ns,omitempty"`
+
+	// Revision rises with each change that members should hear of.
+	Revision  uint64         `json:"revision"`
+	Rotations cert.Rotations `json:"rotations,omitempty"`
+	Revoked   []Revocation   `json:"revoked,omitempty"`
+	Partners  []Partner      `json:"partners,omitempty"`
+	Removed   []Removal      `json:"removed,omitempty"`
+
+	// Identity derives the primary's peer key from the master seed. It is empty unless the primary was once a replica.
+	Identity string     `json:"identity,omitempty"`
+	Replicas []*Replica `json:"replicas,omitempty"`
+
+	Rules []Grant `json:"rules,omitempty"`
+	// NextExpiry is no later than the end of any grant or rule, or zero if none ends.
+	NextExpiry time.Time `json:"next_expiry,omitzero"`
+}
+
+// A Revocation tells members to shut a peer out, although its statement has not expired yet.
+type Revocation struct {
+	Peer peer.ID   `json:"peer"`
+	At   time.Time `json:"at"`
+}
+
+// A Removal records that a partner or a replica was removed, so that a forced restore can remove it again. The audit
+// log would not do for that, because a promoted replica does not have the primary's.
+type Removal struct {
+	// ID is the fingerprint of the partner's network, or the replica's peer id.
+	ID string    `json:"id"`
+	At time.Time `json:"at"`
+}
+
+// appendBounded appends an element, and drops the oldest ones that do not fit in limit.
+func appendBounded[T any](list []T, element T, limit int) []T {
+	return append(list[max(0, len(list)+1-limit):], element)
+}
+
+// Rotate begins a new generation, which voids all keys issued so far, prefetched ones too.
+func (s *Settings) Rotate(now time.Time) {
+	rotation := cert.Rotation{Generation: s.Rotations.Generation() + 1, At: now.UTC()}
+	s.Rotations = appendBounded(s.Rotations, rotation, maxRotations)
+}
+
+// Revoke lists a peer as revoked, and takes off the list those that can no longer hold a valid statement.
+func (s *Settings) Revoke(id peer.ID, now time.Time) {
+	statementLife := time.Duration(s.PrefetchEpochs()+1)*s.Epoch + 2*credentials.Grace
+	// A replica that has not heard of a revocation goes on signing statements until it is stale.
+	var staleAfter time.Duration
+	for _, r := range s.Replicas {
+		staleAfter = max(staleAfter, r.StaleAfter)
+	}
+	s.Revoked = slices.DeleteFunc(s.Revoked, func(r Revocation) bool { return now.Sub(r.At)-statementLife > staleAfter })
+	s.Revoked = appendBounded(s.Revoked, Revocation{Peer: id, At: now.UTC()}, maxRevoked)
+}
+
+// PrefetchEpochs returns for how many epochs after the current one keys are issued.
+func (s *Settings) PrefetchEpochs() uint64 { return uint64(max(1, (s.Prefetch+s.Epoch-1)/s.Epoch)) }
+
+// ScheduleExpiry brings NextExpiry forward to the earliest end of the grants.
+func (s *Settings) ScheduleExpiry(grants []Grant) {
+	for _, g := range grants {
+		if !g.Until.IsZero() && (s.NextExpiry.IsZero() || g.Until.Before(s.NextExpiry)) {
+			s.NextExpiry = g.Until
+		}
+	}
+}
+
+// RememberRemoval records a removal, in place of any earlier one of the same partner or replica.
+func (s *Settings) RememberRemoval(r Removal) {
+	s.ForgetRemoval(r.ID)
+	s.Removed = appendBounded(s.Removed, r, maxRemovals)
+}
+
+// ForgetRemoval deletes the record of a removal, if there is one.
+func (s *Settings) ForgetRemoval(id string) {
+	s.Removed = slices.DeleteFunc(s.Removed, func(r Removal) bool { return r.ID == id })
+}
+
+// PrimaryAddr names the primary in messages to an operator.
+func (s *Settings) PrimaryAddr() string {
+	if len(s.Reachable) == 0 {
+		return s.Peer.String()
+	}
+	return s.Reachable[0] + "/p2p/" + s.Peer.String()
+}
+
+// Bulletin returns what members are told of the settings, ready to be signed. The primary is the first key server.
+func (s *Settings) Bulletin() *wire.Bulletin {
+	b := &wire.Bulletin{Revision: s.Revision, SchemaVersion: s.SchemaVersion}
+	for _, r := range s.Rotations[max(0, len(s.Rotations)-bulletinRotations):] {
+		b.Rotations = append(b.Rotations, &wire.Rotation{Generation: r.Generation, At: r.At.UnixMilli()})
+	}
+	for _, r := range s.Revoked {
+		b.Revoked = append(b.Revoked, &wire.Revocation{Peer: []byte(r.Peer), At: r.At.UnixMilli()})
+	}
+	b.KeyServers = append(b.KeyServers, listing(s.Peer, s.Reachable))
+	for _, r := range s.Replicas {
+		if len(r.Addrs) > 0 {
+			b.KeyServers = append(b.KeyServers, listing(r.Peer, r.Addrs))
+		}
+	}
+	return b
+}
+
+func listing(id peer.ID, addrs []string) *wire.KeyServer {
+	listed := &wire.KeyServer{Peer: []byte(id)}
+	for _, text := range addrs {
+		if addr, err := ma.NewMultiaddr(text); err == nil {
+			listed.Addrs = append(listed.Addrs, addr.Bytes())
+		}
+	}
+	return listed
+}

@@ -1,0 +1,64 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/fault"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
+)
+
+// settingsBucket holds one policy.Settings, under settingsKey.
+const (
+	settingsBucket = "settings"
+	settingsKey    = "network"
+)
+
+// Settings returns the network's settings. Use [DB.Change] to alter them.
+func (t Tx) Settings() (*policy.Settings, error) {
+	s, _, err := t.upgradedSettings()
+	return s, err
+}
+
+// upgradedSettings also reports whether what is stored is still of an earlier version.
+func (t Tx) upgradedSettings() (s *policy.Settings, outdated bool, err error) {
+	s, err = get[policy.Settings](t, settingsBucket, settingsKey)
+	if err != nil {
+		return nil, false, err
+	}
+	if s == nil {
+		return nil, false, fault.Damaged(t.path(), errors.New("it has no settings"))
+	}
+	outdated, err = upgrade(s)
+	if err != nil {
+		return nil, false, t.damagedIn(settingsBucket, err)
+	}
+	return s, outdated, nil
+}
+
+func (t Tx) putSettings(s *policy.Settings) error { return put(t, settingsBucket, settingsKey, s) }
+
+// Schema parses the schema in the settings. It was valid when it was stored, so an error means damage.
+func (t Tx) Schema(s *policy.Settings) (*schema.Schema, error) { return loadSchema(t.path(), s) }
+
+func loadSchema(path string, s *policy.Settings) (*schema.Schema, error) {
+	loaded, err := schema.Load(s.Schema, s.SchemaHistory)
+	if err != nil {
+		return nil, fault.Damaged(path, err)
+	}
+	return loaded, nil
+}
+
+// Rules parses the rules in the settings. They were valid when they were stored, so an error means damage.
+func (t Tx) Rules(s *policy.Settings) ([]policy.Rule, error) {
+	rules := make([]policy.Rule, len(s.Rules))
+	for i, g := range s.Rules {
+		r, err := policy.ParseRule(g)
+		if err != nil {
+			return nil, fault.Damaged(t.path(), fmt.Errorf("rule %d: %w", g.ID, err))
+		}
+		rules[i] = r
+	}
+	return rules, nil
+}

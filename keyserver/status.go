@@ -1,0 +1,112 @@
+package keyserver
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/metrics"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/issuing"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
+)
+
+const role = "keyserver"
+
+var errUnreadable = errors.New("the key server cannot read its state; see its log")
+
+// Status describes the server, as GET /v1/status does.
+func (s *Server) Status() api.Status {
+	replica, replicas := s.replicationStatus()
+	return api.Status{
+		Role:       role,
+		Name:       issuing.ServerName,
+		Peer:       s.host.ID().String(),
+		Network:    s.folder.Initial.Network.String(),
+		Addrs:      s.Addrs(),
+		Epoch:      s.calendar.Slot(s.env.Clock.Now()),
+		Generation: s.cache.Policy().Generation(),
+		Members:    s.countJoined(),
+		Replica:    replica,
+		Replicas:   replicas,
+		Drops:      s.drops.Snapshot(),
+	}
+}
+
+// Health returns nil if the server can issue keys, and otherwise says why not, as GET /healthz does. The error is safe
+// to show to anybody: it names no file, which the log and [Server.Err] do.
+func (s *Server) Health() error {
+	_, err := s.folder.DB.Settings()
+	if err := cmp.Or(s.Err(), err); err != nil {
+		s.monitor.Report(err)
+		return errUnreadable
+	}
+	return s.checkFit()
+}
+
+// Schema returns the schema in force, in TOML. GET /v1/schema describes it.
+func (s *Server) Schema() string { return s.cache.Policy().Schema }
+
+// Metrics returns the handler that serves the server's figures to Prometheus, as GET /metrics does. A program can put
+// it on an HTTP server of its own. It asks for no token.
+func (s *Server) Metrics() http.Handler { return s.metrics }
+
+// checkFit returns why the server may not issue keys, if it is a replica that may not.
+func (s *Server) checkFit() error {
+	if s.follower == nil {
+		return nil
+	}
+	return s.follower.CheckFit()
+}
+
+// replicationStatus describes the server if it is a replica, and its replicas if it is the primary.
+func (s *Server) replicationStatus() (self *api.ReplicaStatus, replicas []api.ReplicaStatus) {
+	if s.follower != nil {
+		return s.follower.Status(), nil
+	}
+	return nil, s.primary.Status()
+}
+
+// countJoined counts the members that have joined and not been revoked.
+func (s *Server) countJoined() (count int) {
+	members, err := s.folder.DB.Members()
+	if err != nil {
+		s.monitor.Report(err)
+	}
+	for _, m := range members {
+		if m.Status(s.env.Clock.Now()) == policy.Joined {
+			count++
+		}
+	}
+	return count
+}
+
+// measure takes the readings for one scrape.
+func (s *Server) measure(m metrics.Scrape) {
+	m.Member(role, issuing.ServerName, s.folder.Initial.Network.String(), s.cache.Policy().Generation(),
+		len(s.host.Network().Peers()), &s.drops)
+	m.Flag("healthy", "1 while the process can do its work.", s.Err() == nil && s.checkFit() == nil)
+	m.Gauge("members", "Members that have joined and not been revoked.", float64(s.countJoined()))
+
+	var roots, feeds float64
+	for _, record := range s.directory.Records() {
+		switch {
+		case record.Root != nil && record.Root.Request != nil:
+			roots++
+		case record.Feed != nil && record.Feed.Live(s.env.Clock.Now()):
+			feeds++
+		}
+	}
+	m.Gauge("directory_roots", "Roots on record, of all types.", roots)
+	m.Gauge("directory_feeds", "Open feeds on record, of all types.", feeds)
+
+	self, replicas := s.replicationStatus()
+	if self != nil {
+		m.Time("primary_heard", "When this replica last heard from the primary.", self.Heard)
+		m.Time("issues_until", "When this replica stops issuing, unless it hears from the primary.", self.IssuesUntil)
+	}
+	for _, replica := range replicas {
+		m.Time("replica_heard", "When the primary last heard from a replica, in this run.",
+			replica.Heard, "replica", replica.Name)
+	}
+}

@@ -1,0 +1,67 @@
+package keyserver
+
+import (
+	"context"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/bulletins"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/current"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/edit"
+)
+
+// masterCheckInterval is how often a running server reads its master key's file, so that a loss shows while the key is
+// still in memory and not at the next start.
+const masterCheckInterval = 2 * time.Second
+
+// watchPolicy notices admin commands, and publishes the bulletin of each new revision, until ctx ends.
+func (s *Server) watchPolicy(ctx context.Context) {
+	publisher := bulletins.NewPublisher(s.host.ID(), s.gate, s.directory, s.monitor)
+	for {
+		if _, err := s.cache.Refresh(); err != nil {
+			s.monitor.Report(err)
+		} else {
+			publisher.Publish(ctx, s.cache.Bulletin(), s.ownStatement())
+			if s.follower != nil {
+				s.follower.LogFitness()
+			}
+		}
+		if !s.env.Clock.Sleep(ctx, current.PollInterval) {
+			return
+		}
+	}
+}
+
+// watchFolder removes expired grants and checks the master key, until ctx ends.
+func (s *Server) watchFolder(ctx context.Context) {
+	expiry, master := time.NewTicker(current.PollInterval), time.NewTicker(masterCheckInterval)
+	defer expiry.Stop()
+	defer master.Stop()
+	err := s.expireGrants()
+	for {
+		if err != nil {
+			s.monitor.Report(err)
+		}
+		select {
+		case <-expiry.C:
+			err = s.expireGrants()
+		case <-master.C:
+			err = s.folder.CheckMaster()
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// expireGrants has the primary remove the grants whose time is up, which voids the keys issued under them. New keys are
+// refused from the moment that a grant ends, whether or not this has run.
+func (s *Server) expireGrants() error {
+	now := s.env.Clock.Now()
+	if next := s.cache.Policy().NextExpiry; s.follower != nil || next.IsZero() || now.Before(next) {
+		return nil
+	}
+	if err := edit.Apply(s.folder.DB, now, (*edit.Edit).ExpireGrants); err != nil {
+		return err
+	}
+	_, err := s.cache.Refresh()
+	return err
+}
