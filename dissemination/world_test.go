@@ -31,7 +31,7 @@ y = { type = "integer", min = 0, max = 1, use = "route" }
 // A world runs routers in virtual time. Frames arrive at once, in order, and
 // verified. Every seat has the credential x = 0.
 type world struct {
-	t        *testing.T
+	t        testing.TB
 	network  *fixture.Network
 	mode     Mode
 	recovery Recovery
@@ -88,7 +88,7 @@ type letter struct {
 	message feed.Message
 }
 
-func newWorld(t *testing.T, mode Mode) *world {
+func newWorld(t testing.TB, mode Mode) *world {
 	w := &world{t: t, network: fixture.New(t, testSchema), mode: mode, now: time.Date(2030, 1, 1, 0, 59, 0, 0, time.UTC)}
 	w.epoch, w.secrets, w.verifier = w.network.Epoch(w.now), feed.NewSecrets(), feed.NewVerifier(w.network.Authority)
 	w.publisher = w.add("publisher")
