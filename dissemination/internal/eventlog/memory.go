@@ -1,0 +1,91 @@
+package eventlog
+
+import (
+	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+)
+
+// The default limits of a Memory.
+const (
+	softLimit = 16 << 20
+	HardLimit = 64 << 20
+)
+
+// A Memory accounts for the size of all of one peer's logs. It holds the wraps and bodies that they share, so that each
+// is counted once.
+type Memory struct {
+	// Above SoftLimit, entries that every reader has passed are evicted. Above HardLimit, so are those that slow readers
+	// have yet to read.
+	SoftLimit, HardLimit int
+
+	used int
+	// trimmed is what the last eviction left in use.
+	trimmed int
+	// wraps counts the logged events that have each wrap.
+	wraps  map[*feed.Wrap]int
+	bodies map[coding.ID]*Body
+}
+
+// NewMemory returns an empty Memory with the default limits.
+func NewMemory() *Memory {
+	return &Memory{
+		SoftLimit: softLimit, HardLimit: HardLimit,
+		wraps: map[*feed.Wrap]int{}, bodies: map[coding.ID]*Body{},
+	}
+}
+
+// Used returns the bytes in use.
+func (m *Memory) Used() int { return m.used }
+
+// Body returns the body with an id, or nil if no entry has it.
+func (m *Memory) Body(id []byte) *Body {
+	if len(id) != len(coding.ID{}) {
+		return nil
+	}
+	return m.bodies[coding.ID(id)]
+}
+
+// Attach gives an entry its body: the one that another entry already has with the same id, or else the one given.
+func (m *Memory) Attach(e *Entry, body *coding.Body) {
+	manifest := body.Manifest()
+	if m.bodies[manifest.ID] == nil {
+		m.bodies[manifest.ID] = &Body{Body: body}
+		m.used += manifest.Size
+	}
+	e.Body = m.bodies[manifest.ID]
+	e.Body.entries++
+}
+
+// hold accounts for an entry that enters a log.
+func (m *Memory) hold(e *Entry) {
+	m.used += e.Size
+	for _, event := range e.Batch.Events {
+		if w := event.Wrap; w != nil {
+			if m.wraps[w] == 0 {
+				m.used += w.Size()
+			}
+			m.wraps[w]++
+		}
+	}
+}
+
+// release accounts for an entry that leaves a log.
+func (m *Memory) release(e *Entry) {
+	m.used -= e.Size
+	for _, event := range e.Batch.Events {
+		if w := event.Wrap; w != nil {
+			m.wraps[w]--
+			if m.wraps[w] == 0 {
+				m.used -= w.Size()
+				delete(m.wraps, w)
+			}
+		}
+	}
+	if b := e.Body; b != nil {
+		b.entries--
+		if b.entries == 0 {
+			m.used -= b.Manifest().Size
+			delete(m.bodies, b.Manifest().ID)
+		}
+	}
+}
