@@ -14,8 +14,8 @@ import (
 // An Action is something that the caller must do or pass on.
 type Action interface{ action() }
 
-// Send is a message for a peer, which may be this one. A Pull comes with its
-// feed, which the decoders must know by the time of the answer.
+// Send is a message for a peer, which may be this one. If it is a Pull, Message.Feed is set, and the caller must make
+// that feed known to its decoders before the answer comes.
 type Send struct {
 	To peer.ID
 	// Contact is the peer's signed addresses, if it may have to be dialled.
@@ -40,7 +40,7 @@ type Deliver struct {
 	Late bool
 }
 
-// Delivered is an event, and the tap that it came by.
+// Delivered is an event, and the consumer that it came by.
 type Delivered struct {
 	*feed.Event
 	Tap Tap
@@ -48,8 +48,8 @@ type Delivered struct {
 	Body *coding.Body
 }
 
-// Gap tells a tap that it will never see the numbers from First to Last. Not
-// all of them need have been events that it wanted.
+// Gap tells a consumer that it will never see the numbers from First to Last. Some of them may have been events that it
+// did not want.
 type Gap struct {
 	Tap Tap
 	// Feed is nil if whole feeds may have gone unseen. Publisher then names
@@ -62,26 +62,26 @@ type Gap struct {
 	First, Last uint64
 }
 
-// Checkpoint is where a tap stands once it has dealt with all earlier actions.
+// Checkpoint is where a consumer stands once it has dealt with all earlier actions.
 type Checkpoint struct {
-	// Feeds that were over before Time, and are not in Positions, are read.
+	// A feed that ended before Time, and is not in Positions, counts as read.
 	Time      time.Time
 	Positions map[feed.ID]uint64
 }
 
-// Reached gives a durable tap a Checkpoint.
+// Reached gives a durable consumer a Checkpoint.
 type Reached struct {
 	Tap Tap
 	Checkpoint
 }
 
-// Unkeyed says that a tap has events to read of an epoch that its interests lack.
+// Unkeyed says that a consumer has events to read of an epoch that its interests lack.
 type Unkeyed struct {
 	Tap   Tap
 	Epoch credentials.Epoch
 }
 
-// TapReady says that each later event will reach a tap, or be in a Gap.
+// TapReady says that each later event will reach a consumer, or be in a Gap.
 type TapReady struct{ Tap Tap }
 
 // Fed says that an upward link has a complete path to the publishers.
@@ -95,6 +95,35 @@ type Broken struct{ End link.End }
 
 // Shun names a peer that sent a corrupt piece. End all links with it.
 type Shun struct{ Peer peer.ID }
+
+// Store asks for whole batches to be written to disk. Answer with Stored.
+type Store struct {
+	Tap     Tap
+	Feed    *feed.Feed
+	Batches []*feed.Batch
+	// Bodies has one for each large event in the batches.
+	Bodies []*coding.Body
+}
+
+// Fetch asks the disk for a feed's batches past After or, if Seq is not zero, for the body of that large event. Events
+// from before Since are not wanted. Answer with Fetched.
+type Fetch struct {
+	ID    uint64
+	Feed  *feed.Feed
+	After uint64
+	Since time.Time
+	Seq   uint64
+}
+
+// Fetched is what the disk has for a Fetch.
+type Fetched struct {
+	// Batches are whole, and follow each other without a hole. The first is the earliest on disk that ends past both
+	// After and Older.
+	Batches []*feed.Batch
+	// Older is a number up to which all events are from before Since.
+	Older uint64
+	Body  *coding.Body
+}
 
 func (Send) action()     {}
 func (Derive) action()   {}

@@ -7,262 +7,322 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 	"golang.org/x/time/rate"
 
+	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/eventlog"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/selection"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// A child may change its mind about a feed this often. Each change may cost a
-// pairing per token, and a second journey through the log.
 const (
+	// A child may change what it wants of a feed this often. Each change may cost a pairing for each token, and a second
+	// pass over the log.
 	changesPerSecond = 64
 	changeBurst      = 1024
+	// pollDelay is how long an acknowledgement may take before it, or the frame, is taken to be lost. It allows for the
+	// child's wait for its next tick.
+	pollDelay = 350 * time.Millisecond
+	// pieceWindow is how much of the window pieces may fill. The rest is left for small events.
+	pieceWindow = window / 2
 )
 
-// pollDelay is how long an acknowledgement may take before the frame, or the
-// acknowledgement, is taken to be lost. It allows for the child's tick.
-const pollDelay = 350 * time.Millisecond
-
-// markInterval is the least time from a feed's last frame to a bare watermark.
-// Each costs the child a signature check, and the link as much as a small event.
-const markInterval = 700 * time.Millisecond
-
-// A child is a reader at the other end of a link.
+// A child is the reader at the lower end of a link: another seat, or a root if this seat is the publisher.
 type child struct {
-	channel
-	changes *rate.Limiter
-	// frames is the number of the last Data, Piece or Poll, and spoke its time.
-	frames uint64
-	spoke  time.Time
-	// lastPiece is the number of the last Piece.
+	flow
+	seat    *seat
+	feeds   *feedTable
+	end     link.End
+	control controlChannel
+	cursors cursorList[*childCursor]
+	// toldReady is set once the child has been told that this seat has a path to the publishers.
+	toldReady bool
+	changes   *rate.Limiter
+
+	// frames is the number of the last Data, Piece or Poll frame, and lastSent its time.
+	frames   uint64
+	lastSent time.Time
+	// lastPiece is the number of the last Piece frame.
 	lastPiece uint64
-	pushes    []*push
+	transfers []*transfer
 }
 
-// sending is the part of a cursor that only a child's has.
-type sending struct {
-	version uint32
-	// told is how far the child has been sent, and last the batch that ends
-	// there. Up to read lies nothing that it wants; tail ends at read.
-	told       mark
-	last, tail *feed.Batch
-	sent       time.Time
-	// heard and through are from its latest Ack.
-	heard, through mark
+// A transfer is the body of a large event on its way to a child.
+type transfer struct {
+	body *eventlog.Body
+	// sent says which of its signed pieces have gone, and left counts the others.
+	sent []bool
+	left int
 }
 
-func newChild(end link.End) *child {
-	return &child{channel: channel{end: end}, changes: rate.NewLimiter(changesPerSecond, changeBurst)}
+func newChild(end link.End, s *seat, feeds *feedTable) *child {
+	return &child{
+		flow: flow{alarm: s.alarm}, seat: s, feeds: feeds, end: end,
+		control: controlChannel{seat: s, end: end}, changes: rate.NewLimiter(changesPerSecond, changeBurst),
+	}
 }
 
-func (r *Router) offer(reader *reader, t *track) {
-	// A child that was offered the feed would let go of a link that can supply it.
-	if t.unkeyed() || t.feed.lapsed(r.now) {
+// open offers a feed to the child. Its cursor holds the log from here on, until the child has the keys to say what it
+// wants.
+func (ch *child) open(f *feedCopy, noToken bool) {
+	// An offer that this seat cannot honour might make the child drop an old link that could.
+	if noToken || f.log.Feed.Lapsed(ch.seat.clock.Now) {
 		return
 	}
-	reader.addCursor(t, t.present())
-	m := feed.Message{Frame: &wire.Frame{Body: &wire.Frame_FeedOpen{FeedOpen: &wire.FeedOpen{}}}, Feed: t.feed.Feed}
-	if t.head != nil {
-		m.Batches = []*feed.Batch{t.head}
+	ch.addCursor(f, f.log.Present())
+	m := feed.Message{Frame: &wire.Frame{Body: &wire.Frame_FeedOpen{FeedOpen: &wire.FeedOpen{}}}, Feed: f.log.Feed.Feed}
+	if f.log.Head != nil {
+		m.Batches = []*feed.Batch{f.log.Head}
 	}
-	r.sendSurely(reader.hub, &reader.child.channel, m)
+	ch.control.send(m)
 }
 
-func (r *Router) fromBelow(reader *reader, frame *wire.Frame) {
+func (ch *child) addCursor(f *feedCopy, at eventlog.Position) *childCursor {
+	c := &childCursor{child: ch}
+	c.cursor = cursor{feed: f, reader: c, read: at}
+	ch.cursors.insert(c)
+	f.cursors = append(f.cursors, &c.cursor)
+	return c
+}
+
+func (ch *child) closeCursors() {
+	for len(ch.cursors) > 0 {
+		ch.cursors[0].close()
+	}
+}
+
+// selectionOf returns what the child gets of a feed, and whether it has a cursor there.
+func (ch *child) selectionOf(id feed.ID) (*selection.Selection, bool) {
+	if c := ch.cursors.find(id); c != nil {
+		return c.selection, true
+	}
+	return nil, false
+}
+
+// receive handles a frame from the child, other than a Pull.
+func (ch *child) receive(frame *wire.Frame) {
 	switch body := frame.GetBody().(type) {
 	case *wire.Frame_Want:
-		if r.inTurn(&reader.child.channel, frame) {
-			r.onWant(reader, body.Want)
+		if ch.control.accept(frame) {
+			ch.onWant(body.Want)
 		}
 	case *wire.Frame_Confirm:
-		r.onConfirm(&reader.child.channel, body.Confirm)
+		ch.control.onConfirm(body.Confirm)
 	case *wire.Frame_Ack:
-		r.onAck(reader, body.Ack)
+		ch.onAck(body.Ack)
 	default:
-		r.Drops.Add(drops.Stray)
+		ch.seat.out.drops.Add(drops.Stray)
 	}
 }
 
-func (r *Router) onWant(reader *reader, want *wire.Want) {
+func (ch *child) onWant(want *wire.Want) {
 	id, _ := feed.IDFrom(want.GetFeed())
-	t, child, interest := reader.hub.byFeed[id], reader.child, want.GetInterest()
-	if t == nil || !t.live {
-		r.Drops.Add(drops.Stray)
+	f, interest := ch.feeds.get(id), want.GetInterest()
+	if f == nil || !f.log.Live {
+		ch.seat.out.drops.Add(drops.Stray)
 		return
 	}
-	if !r.affordable(child.end.Peer, want, interest) {
-		r.breakLink(child.end, drops.OverLimit)
+	if !ch.seat.deriver.Affordable(ch.end.Peer, want, interest) {
+		ch.seat.out.breakLink(ch.end, drops.OverLimit)
 		return
 	}
-	c := reader.cursorOf(id)
-	repeated := c == nil || c.wanted
+	// Only the first answer to an offer is free. Any other Want counts as a change.
+	c := ch.cursors.find(id)
+	first := c != nil && !c.wanted
 	if c == nil {
-		c = reader.addCursor(t, 0)
+		c = ch.addCursor(f, 0)
 	}
-	if repeated && !child.changes.AllowN(r.now, 1+len(c.selection.lacks(interest))) {
-		r.breakLink(child.end, drops.RateLimited)
+	if first {
+		ch.noteProgress(c)
+	} else if !ch.changes.AllowN(ch.seat.clock.Now, 1+len(c.selection.Lacks(interest))) {
+		ch.seat.out.breakLink(ch.end, drops.RateLimited)
 		return
 	}
-	if !repeated {
-		r.noteProgress(c)
-	}
-	at := want.GetAfter()
-	c.wanted, c.read, c.prompt, c.scope = true, at, want.GetPrompt(), r.scopeOf(t, interest)
-	c.sending = sending{version: want.GetVersion(), told: at, heard: at, through: at}
-	if t.closedAt(at) || at == finished || (isBare(interest) && !t.hub.source) {
-		c.selection = nil
-	} else {
-		c.selection = r.newSelection(t, interest, c.selection)
-		r.charge(c.selection, child.end.Peer)
-	}
-	r.touchReader(reader)
+	c.restart(want)
+	ch.wake()
 }
 
-func (r *Router) onAck(reader *reader, ack *wire.Ack) {
-	child := reader.child
-	if ack.GetFrames() > child.frames {
-		r.breakLink(child.end, drops.Malformed)
+func (ch *child) onAck(ack *wire.Ack) {
+	if ack.GetFrames() > ch.frames {
+		ch.seat.out.breakLink(ch.end, drops.Malformed)
 		return
 	}
-	for _, cursor := range ack.GetCursors() {
-		id, _ := feed.IDFrom(cursor.GetFeed())
-		if t := reader.hub.byFeed[id]; t != nil && cursor.GetStored() != nil {
-			t.feed.noteStored(rangeFrom(cursor.GetStored()))
+	for _, reported := range ack.GetCursors() {
+		id, _ := feed.IDFrom(reported.GetFeed())
+		if f, stored := ch.feeds.get(id), reported.GetStored(); f != nil && stored != nil {
+			f.log.Feed.NoteStored(stored.GetAfter(), stored.GetThrough())
 		}
-		if c := reader.cursorOf(id); c != nil && c.wanted {
-			if min(cursor.GetThrough(), c.told) > c.through {
-				r.noteProgress(c)
+		if c := ch.cursors.find(id); c != nil && c.wanted {
+			// An Ack from before the latest Want may be ahead of what has been sent since, so told caps it.
+			if min(reported.GetThrough(), c.told) > c.through {
+				ch.noteProgress(c)
 			}
-			// An Ack from before the latest Want may be ahead of what has been sent since.
-			c.heard, c.through = min(cursor.GetHeard(), c.told), cursor.GetThrough()
+			c.heard, c.through = min(reported.GetHeard(), c.told), reported.GetThrough()
 		}
 	}
-	// A large event holds its cursor back until the last piece.
-	if len(reader.cursors) > 0 && len(reader.inFlight) > 0 && reader.inFlight[0].number <= min(ack.GetFrames(), child.lastPiece) {
-		r.noteProgress(reader.cursors[0])
+	// The child's cursor stays before a large event until the last piece has come, so pieces count as progress too.
+	if len(ch.cursors) > 0 && len(ch.inFlight) > 0 && ch.inFlight[0].number <= min(ack.GetFrames(), ch.lastPiece) {
+		ch.noteProgress(ch.cursors[0])
 	}
-	reader.release(ack.GetFrames())
-	r.touchReader(reader)
+	ch.release(ack.GetFrames())
+	ch.wake()
 }
 
-// serveChild fills a child's window. Publishers take turns, and each one's feeds
-// go in order. Pieces take what is left, so that they hold up no small event.
-func (r *Router) serveChild(reader *reader, ticked bool) {
-	h, child := reader.hub, reader.child
-	if h.ready && !reader.ready {
-		reader.ready = true
-		r.sendSurely(h, &child.channel, feed.Message{Frame: &wire.Frame{Body: &wire.Frame_Ready{Ready: &wire.Ready{}}}})
+// noteProgress tells flushes that the child has come further in a feed. That counts for the later feeds too, which are
+// waiting their turn. It does not count for the earlier ones, or a root that is stuck in an old feed could hold up a
+// flush for as long as publishing goes on.
+func (ch *child) noteProgress(c *childCursor) {
+	for _, later := range ch.cursors[slices.Index(ch.cursors, c):] {
+		later.progress = progress{at: ch.seat.clock.Awake}
+	}
+}
+
+// firstShortOf returns the oldest cursor in which the child has not acknowledged the position given, or nil.
+func (ch *child) firstShortOf(positions map[feed.ID]eventlog.Position) *childCursor {
+	for _, c := range ch.cursors {
+		if at := positions[c.known().ID]; at > 0 && (!c.wanted || c.through < at) {
+			return c
+		}
+	}
+	return nil
+}
+
+// serve fills the child's window. Pieces take only what events leave, so that they hold up no small event.
+func (ch *child) serve(ticked bool) {
+	if ch.seat.ready && !ch.toldReady {
+		ch.toldReady = true
+		ch.control.send(feed.Message{Frame: &wire.Frame{Body: &wire.Frame_Ready{Ready: &wire.Ready{}}}})
 	}
 	for sent := true; sent; {
-		sent = false
-		var busy []peer.ID
-		for _, c := range reader.cursors {
-			if !c.wanted || slices.Contains(busy, c.track.feed.Publisher) {
-				continue
-			}
-			if c.read == finished {
-				r.keepPosted(c, ticked)
-				continue
-			}
-			if reader.inFlightBytes < window && r.selects(c) && r.sendNext(c, ticked) {
-				sent = true
-			}
-			if c.selection != nil && c.track.covering(c.read, c.scope) != nil {
-				busy = append(busy, c.track.feed.Publisher)
-			}
-		}
+		sent = ch.sendRound(ticked)
 	}
-	r.sendPieces(reader)
-	for i := len(reader.cursors) - 1; i >= 0; i-- {
-		if c := reader.cursors[i]; c.wanted && c.track.closedAt(c.heard) && (!h.source || c.track.closedAt(c.through)) {
+	ch.sendPieces()
+	for i := len(ch.cursors) - 1; i >= 0; i-- {
+		if c := ch.cursors[i]; c.finished() {
 			c.close()
 		}
 	}
-	r.resendUnconfirmed(h, &child.channel)
+	ch.control.resend()
 	if ticked {
-		r.poll(reader)
+		ch.poll()
 	}
 }
 
-// sendNext sends one frame from the log, and reports whether to call it again.
-func (r *Router) sendNext(c *cursor, ticked bool) bool {
-	t, child := c.track, c.reader.child
-	f := framer{selection: c.selection, at: c.read, tail: c.tail}
-	e := t.covering(f.at, c.scope)
-	for ; e != nil && f.size < frameBytes; e = t.covering(f.at, c.scope) {
-		// A second large event waits until the first has nearly gone.
-		if (bodySize(e.batch) > 0 && child.unsentPieces() > backlogLimit) || !f.take(e.batch) {
-			break
+// sendRound sends at most one frame of each feed, so that publishers take turns, and reports whether to go round again.
+// A feed waits while an earlier one of the same publisher has more to send.
+func (ch *child) sendRound(ticked bool) (again bool) {
+	var unfinished []peer.ID
+	for _, c := range ch.cursors {
+		publisher := c.known().Publisher
+		if !c.wanted || slices.Contains(unfinished, publisher) {
+			continue
+		}
+		if c.read == eventlog.Finished {
+			c.sendHead(ticked)
+			continue
+		}
+		if ch.inFlightBytes < window && c.trySelect() && c.sendNext(ticked) {
+			again = true
+		}
+		if c.selection != nil && c.next() != nil {
+			unfinished = append(unfinished, publisher)
 		}
 	}
-	c.read, c.tail = f.at, f.tail
-	// What the log lacks behind the seat's own position will not come. The child
-	// sees the hole in the next watermark, and pulls it.
-	hole := e == nil && c.read < t.reached
-	due := ticked && r.now.Sub(c.sent) >= markInterval
-	if len(f.batches) > 0 || (f.tail != nil && (f.tail.Final || hole || due || c.prompt || c.told < t.flushed)) {
-		r.transmit(c, f.whole())
-		return true
-	}
-	if t.hub.busy = t.hub.busy || f.tail != nil; hole {
-		c.read = min(t.resumes(c.read, c.scope), t.reached)
-		c.told, c.last = c.read, nil
-		if endOf(t.head) == c.read {
-			c.last = t.head
-			r.sendWatermark(c)
-		}
-	}
-	return hole
+	return again
 }
 
-func (r *Router) transmit(c *cursor, batches []*feed.Batch) {
-	reader, after := c.reader, c.told
-	c.told, c.last, c.tail = c.read, batches[len(batches)-1], nil
-	for _, b := range batches {
-		reader.hub.traffic.Forwarded += uint64(len(b.Events))
-		r.startPush(reader.child, b)
-	}
-	r.sendData(c, after, batches)
-}
-
-// sendWatermark tells the child how far it should have come, and vouches for nothing.
-func (r *Router) sendWatermark(c *cursor) { r.sendData(c, c.last.Last(), []*feed.Batch{c.last.Head()}) }
-
-func (r *Router) sendData(c *cursor, after mark, batches []*feed.Batch) {
-	c.sent = r.now
-	r.sendCounted(c.reader, dataMessage(c.track.feed.Feed, &wire.Data{Version: c.version, After: after}, batches), payloadSize(batches))
-}
-
-func dataMessage(f *feed.Feed, data *wire.Data, batches []*feed.Batch) feed.Message {
-	data.Through = batches[len(batches)-1].Last()
-	return feed.Message{Frame: &wire.Frame{Body: &wire.Frame_Data{Data: data}}, Feed: f, Batches: batches}
-}
-
-func (r *Router) sendCounted(reader *reader, m feed.Message, size int) {
-	child := reader.child
-	child.frames++
-	m.Frame.Number, child.spoke, reader.hub.busy = child.frames, r.now, true
+// send numbers a Data, Piece or Poll frame, charges its size to the window and sends it.
+func (ch *child) send(m feed.Message, size int) {
+	ch.frames++
+	m.Frame.Number, ch.lastSent = ch.frames, ch.seat.clock.Now
 	if size > 0 {
-		reader.charge(child.frames, size)
+		ch.charge(ch.frames, size)
 	}
-	r.send(child.end, m)
+	ch.seat.alarm.WantTick()
+	ch.seat.out.sendOn(ch.end, m)
 }
 
-// poll finds the losses that no later frame would show.
-func (r *Router) poll(reader *reader) {
-	h := reader.hub
-	waiting, repeated := len(reader.inFlight) > 0 || r.awake < h.storeAwaitedUntil, false
-	for _, c := range reader.cursors {
+// poll finds the losses that no later frame would show. It repeats each watermark that the child has not acknowledged in
+// time, and asks for an Ack while anything is outstanding.
+func (ch *child) poll() {
+	clock := ch.seat.clock
+	waiting, repeated := len(ch.inFlight) > 0 || clock.Awake < ch.seat.pollUntil, false
+	for _, c := range ch.cursors {
 		unheard := c.heard < c.told && c.last != nil
-		waiting = waiting || unheard || (h.source && c.through < c.told)
-		if unheard && r.now.Sub(c.sent) >= pollDelay {
-			r.sendWatermark(c)
+		waiting = waiting || unheard || (ch.seat.isPublisher() && c.through < c.told)
+		if unheard && clock.Now.Sub(c.sent) >= pollDelay {
+			c.sendWatermark()
 			repeated = true
 		}
 	}
-	if repeated || (waiting && r.now.Sub(reader.child.spoke) >= pollDelay) {
-		r.sendCounted(reader, feed.Message{Frame: &wire.Frame{Body: &wire.Frame_Poll{Poll: &wire.Poll{}}}}, 0)
+	if repeated || (waiting && clock.Now.Sub(ch.lastSent) >= pollDelay) {
+		ch.send(feed.Message{Frame: &wire.Frame{Body: &wire.Frame_Poll{Poll: &wire.Poll{}}}}, 0)
 	}
-	h.busy = h.busy || waiting
+	if waiting {
+		ch.seat.alarm.WantTick()
+	}
 }
+
+// startTransfer queues the pieces of a batch's large event, if it has one.
+func (ch *child) startTransfer(b *feed.Batch) {
+	if e := eventlog.LargeEvent(b); e != nil {
+		if body := ch.seat.memory.Body(e.Manifest.ID[:]); body != nil && !ch.sendsPieces(body) {
+			ch.transfers = append(ch.transfers, &transfer{body: body, sent: make([]bool, body.Pieces()), left: body.Pieces()})
+		}
+	}
+}
+
+func (ch *child) sendsPieces(b *eventlog.Body) bool {
+	return slices.ContainsFunc(ch.transfers, func(t *transfer) bool { return t.body == b })
+}
+
+func (ch *child) unsentPieceBytes() (bytes int) {
+	for _, t := range ch.transfers {
+		bytes += t.left * coding.PieceSize
+	}
+	return bytes
+}
+
+// sendPieces passes on each signed piece as soon as it is here.
+func (ch *child) sendPieces() {
+	before := len(ch.transfers)
+	ch.transfers = slices.DeleteFunc(ch.transfers, ch.continueTransfer)
+	if len(ch.transfers) < before {
+		// The next large event may have been waiting for the one that is done.
+		ch.wake()
+	}
+}
+
+// continueTransfer sends the pieces that are here and fit in the window, and reports whether the transfer is over.
+func (ch *child) continueTransfer(t *transfer) (over bool) {
+	for i := 0; i < len(t.sent) && !t.body.Evicted(); i++ {
+		if t.sent[i] {
+			continue
+		}
+		if ch.inFlightBytes >= pieceWindow {
+			return false
+		}
+		if piece := t.body.Piece(i); piece != nil {
+			t.sent[i] = true
+			t.left--
+			ch.send(eventlog.PieceMessage(piece), len(piece.GetSymbols()))
+			ch.lastPiece = ch.frames
+		}
+	}
+	return t.body.Settled()
+}
+
+func (ch *child) farBehind() bool {
+	if !ch.seat.isPublisher() {
+		return false
+	}
+	backlog := ch.unsentPieceBytes()
+	for _, c := range ch.cursors {
+		bytes, _ := c.feed.log.Backlog(c.read)
+		backlog += bytes
+	}
+	return backlog > backlogLimit
+}
+
+func (ch *child) setsPace() bool { return ch.seat.isPublisher() && !ch.stalled() }

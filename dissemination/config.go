@@ -6,6 +6,7 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/recovery"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -21,13 +22,28 @@ type Config struct {
 	Drops         *drops.Counter
 }
 
+func (c Config) gossipSettings() recovery.Settings {
+	gossip := c.withDefaults()
+	settings := recovery.Settings{
+		Self: c.Self, Seed: c.Seed, Disabled: gossip.Form == Off, HideInterest: c.Mode == Flood,
+		FanIn: gossip.FanIn, FanOut: gossip.FanOut, Weigh: gossip.Weigh, SizeRequest: gossip.SizeRequest,
+	}
+	switch gossip.Form {
+	case Push:
+		settings.Follow = wire.Follow_FOLLOW_EVENTS
+	case PushPull:
+		settings.Follow = wire.Follow_FOLLOW_WATERMARKS
+	}
+	return settings
+}
+
 // A Neighbourhood knows the seats around a seat, beyond its links.
 type Neighbourhood interface {
 	// Partners returns seats nearby that contain the seat.
 	Partners(link.Seat) []link.Partner
-	// Resorts returns those that many depend on: its root, then relays.
+	// Resorts returns the peers to ask when those have failed: its root, its equal children, and relays.
 	Resorts(link.Seat) []link.Partner
-	// Request returns a connection request of the seat, to show to a partner.
+	// Request returns a connection request of the seat, which shows another seat that it contains this one.
 	Request(link.Seat) *wire.Request
 	// Admits reports whether the seat contains that of a peer's request.
 	Admits(link.Seat, peer.ID, *wire.Request) bool
@@ -55,18 +71,18 @@ func (m Mode) Check() error {
 	return nil
 }
 
-// A Form is how a seat gets from its partners what its parent did not bring.
+// A Form is how a seat gets from other seats what its parent did not bring.
 type Form string
 
 // The forms of gossip.
 const (
 	// Pull asks for what is missing.
 	Pull Form = "pull"
-	// Push also has partners send each event unasked.
+	// Push also has other seats send each event unasked.
 	Push Form = "push"
-	// PushPull also has partners say how far they have come.
+	// PushPull also has other seats say how far they have come.
 	PushPull Form = "push-pull"
-	// Off reports each loss as a gap at once. It is a baseline.
+	// Off reports each loss as a gap at once.
 	Off Form = "off"
 )
 
@@ -75,13 +91,17 @@ const maxFan = 8
 // Recovery sets up gossip. Its zero value is the default.
 type Recovery struct {
 	Form Form
-	// FanIn is how many partners are asked in a round. The default is 1.
+	// FanIn is how many peers are asked in a round. The default is 1.
 	FanIn int
 	// FanOut is how many are followed, and pushed to. The default is 2.
 	FanOut int
-	// Uniform draws partners without weights, and Uncoded asks only for signed
-	// pieces. They are baselines.
-	Uniform, Uncoded bool
+	// Weigh and SizeRequest let a simulation compare other policies with the router's own. Nodes leave them nil.
+	//
+	// Weigh returns a peer's weight in the draw of whom to ask. above is how many levels nearer to the publishers that
+	// peer is, and chance estimates how likely its link is to deliver the next frame.
+	Weigh func(above int, chance func() float64) float64
+	// SizeRequest turns what a large event is short of into what to ask for, over a link that loses a share of its frames.
+	SizeRequest func(shortage *wire.Shortage, loss float64)
 }
 
 func (c Recovery) withDefaults() Recovery {
@@ -91,7 +111,8 @@ func (c Recovery) withDefaults() Recovery {
 
 // Check returns an error that names a setting out of range.
 func (c Recovery) Check() error {
-	switch c = c.withDefaults(); {
+	c = c.withDefaults()
+	switch {
 	case c.Form != Pull && c.Form != Push && c.Form != PushPull && c.Form != Off:
 		return fmt.Errorf("unknown form of gossip %q; choose pull, push, push-pull or off", c.Form)
 	case c.FanIn < 1 || c.FanIn > maxFan || c.FanOut < 1 || c.FanOut > maxFan:

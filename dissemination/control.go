@@ -10,63 +10,76 @@ import (
 )
 
 const (
+	// The pause before frames are sent again grows from firstResend to lastResend. At most maxResent go at a time.
 	firstResend = 400 * time.Millisecond
 	lastResend  = 1600 * time.Millisecond
 	maxResent   = 32
-	// maxUnconfirmed is far above the feeds that a link can be offered at once.
+	// maxUnconfirmed is far above the number of feeds that a link can be offered at once.
 	maxUnconfirmed = 1 << 16
 )
 
-// A channel carries the frames that set up a link's feeds. They must come in
-// order and cannot be had elsewhere, so they are resent until confirmed.
-type channel struct {
-	end         link.End
-	unconfirmed []feed.Message
-	sent, taken uint64
-	resend      time.Time
-	pause       time.Duration
+// A controlChannel carries the frames that set up a link's feeds: FeedOpen, Ready and Want. They must come in order and
+// cannot be recovered from anyone else, so they are numbered, and sent again until the other end confirms them.
+type controlChannel struct {
+	seat *seat
+	end  link.End
+
+	unconfirmed    []feed.Message
+	sent, accepted uint64
+	nextResend     time.Time
+	pause          time.Duration
 }
 
-func (r *Router) sendSurely(h *hub, c *channel, m feed.Message) {
+func (c *controlChannel) send(m feed.Message) {
 	if len(c.unconfirmed) >= maxUnconfirmed {
-		r.breakLink(c.end, drops.OverLimit)
+		c.seat.out.breakLink(c.end, drops.OverLimit)
 		return
 	}
 	if len(c.unconfirmed) == 0 {
-		c.pause, c.resend = firstResend, r.now.Add(firstResend)
+		c.resendAfter(firstResend)
 	}
 	c.sent++
-	m.Frame.Number, c.unconfirmed, h.busy = c.sent, append(c.unconfirmed, m), true
-	r.send(c.end, m)
+	m.Frame.Number = c.sent
+	c.unconfirmed = append(c.unconfirmed, m)
+	c.seat.alarm.WantTick()
+	c.seat.out.sendOn(c.end, m)
 }
 
-// inTurn confirms a frame, and reports whether it is the next one.
-func (r *Router) inTurn(c *channel, frame *wire.Frame) bool {
-	next := frame.GetNumber() == c.taken+1
+// accept reports whether a frame is the next one in order. Either way it confirms those accepted so far.
+func (c *controlChannel) accept(frame *wire.Frame) bool {
+	next := frame.GetNumber() == c.accepted+1
 	if next {
-		c.taken++
+		c.accepted++
 	}
-	r.sendFrame(c.end, &wire.Frame{Body: &wire.Frame_Confirm{Confirm: &wire.Confirm{Frames: c.taken}}})
+	confirm := &wire.Frame{Body: &wire.Frame_Confirm{Confirm: &wire.Confirm{Frames: c.accepted}}}
+	c.seat.out.sendOn(c.end, feed.Message{Frame: confirm})
 	return next
 }
 
-func (r *Router) onConfirm(c *channel, confirm *wire.Confirm) {
+func (c *controlChannel) onConfirm(confirm *wire.Confirm) {
 	for len(c.unconfirmed) > 0 && c.unconfirmed[0].Frame.GetNumber() <= confirm.GetFrames() {
-		c.unconfirmed[0], c.unconfirmed = feed.Message{}, c.unconfirmed[1:]
-		c.pause, c.resend = firstResend, r.now.Add(firstResend)
+		c.unconfirmed[0] = feed.Message{}
+		c.unconfirmed = c.unconfirmed[1:]
+		c.resendAfter(firstResend)
 	}
 }
 
-func (r *Router) resendUnconfirmed(h *hub, c *channel) {
+// resend sends the oldest unconfirmed frames again, if it is time for that.
+func (c *controlChannel) resend() {
 	if len(c.unconfirmed) == 0 {
 		return
 	}
-	if h.busy = true; r.now.Before(c.resend) {
+	c.seat.alarm.WantTick()
+	if c.seat.clock.Now.Before(c.nextResend) {
 		return
 	}
-	c.pause = min(c.pause*3/2, lastResend)
-	c.resend = r.now.Add(c.pause)
+	c.resendAfter(min(c.pause*3/2, lastResend))
 	for _, m := range c.unconfirmed[:min(len(c.unconfirmed), maxResent)] {
-		r.emit(Send{To: c.end.Peer, Message: m})
+		// The frame is addressed already, and must not be written to: the caller may still be encoding its first copy.
+		c.seat.out.Send(c.end.Peer, nil, m)
 	}
+}
+
+func (c *controlChannel) resendAfter(pause time.Duration) {
+	c.pause, c.nextResend = pause, c.seat.clock.Now.Add(pause)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/recovery"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 )
 
@@ -48,7 +49,7 @@ func TestASlowChildHoldsUpNobodyAndLosesNothing(t *testing.T) {
 	w := newWorld(t, Multicredential)
 	root := w.seat("root", w.publisher, nil)
 	child, sibling := w.seat("child", root, w.wantingY()), w.seat("sibling", root, w.wantingY())
-	root.logged += maxLogBytes // other seats have filled the log
+	root.fillMemory()
 	child.deaf = true
 	var last uint64
 	for range 60 {
@@ -91,8 +92,8 @@ func TestWhatHasLeftEveryLogIsAGap(t *testing.T) {
 	w := newWorld(t, Multicredential)
 	root := w.seat("root", w.publisher, nil)
 	child := w.seat("child", root, w.wantingY())
-	root.logged += maxLogBytes
-	w.publisher.logged += maxLogBytes
+	root.fillMemory()
+	w.publisher.fillMemory()
 	child.deaf = true
 	for range 30 {
 		w.publish(0, 0, bulky)
@@ -126,9 +127,9 @@ func TestAFeedThatCameAndWentUnseenIsAGap(t *testing.T) {
 	w := newWorld(t, Multicredential)
 	root := w.seat("root", w.publisher, w.wantingY())
 	root.NoteFeed(w.network.Member("brief").Writer(w.epoch, testType).Feed(), FeedState{Last: 7})
-	w.pass(gapPatience / 2)
+	w.pass(recovery.GapPatience / 2)
 	w.wantDelivered(root)
-	if w.pass(2 * gapPatience); !slices.Equal(root.gaps, [][2]uint64{{1, 7}}) {
+	if w.pass(2 * recovery.GapPatience); !slices.Equal(root.gaps, [][2]uint64{{1, 7}}) {
 		t.Errorf("gaps %v, want one from 1 to 7", root.gaps)
 	}
 }

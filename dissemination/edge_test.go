@@ -6,6 +6,10 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/catalog"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/eventlog"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/recovery"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/timing"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -16,8 +20,9 @@ func TestATapThatIsStuckAtALargeEventDoesNotPinTheLog(t *testing.T) {
 	for range 3 {
 		w.publishLarge(window, feed.Coding{})
 	}
-	if root.evictDownTo(0, (*track).expendable); root.logged > 0 {
-		t.Errorf("%d bytes cannot be evicted", root.logged)
+	root.fillMemory()
+	if w.settle(); root.Stats().LogBytes > 0 {
+		t.Errorf("%d bytes cannot be evicted", root.Stats().LogBytes)
 	}
 	root.busy = false
 	w.pass(time.Second)
@@ -30,8 +35,8 @@ func TestPiecesOfOtherEventsDoNotPutOffAPull(t *testing.T) {
 	child := w.seat("child", root, w.wantingY())
 	w.loses = func(_, to *member, m feed.Message) bool { return to == child && isPushed(m, 1) }
 	w.publishLarge(256<<10, feed.Coding{})
-	for range 2 * piecePatience / tick {
-		root.sendCounted(root.children[child.down], pieceMessage(&wire.Piece{Body: make([]byte, 32), Index: 1, Symbols: make([]byte, coding.PieceSize)}), 0)
+	for range 2 * recovery.PiecePatience / tick {
+		root.children[child.down].part.send(eventlog.PieceMessage(&wire.Piece{Body: make([]byte, 32), Index: 1, Symbols: make([]byte, coding.PieceSize)}), 0)
 		w.pass(tick)
 	}
 	w.wantDelivered(child, 1)
@@ -41,7 +46,7 @@ func TestPiecesOfOtherEventsDoNotPutOffAPull(t *testing.T) {
 func (w *world) resumed(parent *member, point Checkpoint) *member {
 	m := w.seat("back", parent, nil)
 	m.SetTap(theTap, theSeat, Interests{w.epoch: w.wantingY()}, Start{Resume: point})
-	w.pass(lagPatience)
+	w.pass(recovery.LagPatience)
 	return m
 }
 
@@ -61,7 +66,7 @@ func TestACheckpointListsAFeedWhoseEndOnlyItsSuccessorTells(t *testing.T) {
 		w.pass(time.Minute)
 		root.Synced(w.now)
 	}
-	w.pass(sweepInterval)
+	w.pass(timing.SweepInterval)
 	w.wantDelivered(w.resumed(root, root.saved))
 }
 
@@ -69,7 +74,7 @@ func TestAPositionOutlastsARecordThatComesLate(t *testing.T) {
 	w := newWorld(t, Multicredential)
 	root := w.seat("root", w.publisher, nil)
 	writer := w.network.Member("publisher").Writer(w.epoch, testType)
-	back := w.resumed(root, Checkpoint{Time: w.now, Positions: map[feed.ID]uint64{writer.Feed().ID: finished}})
+	back := w.resumed(root, Checkpoint{Time: w.now, Positions: map[feed.ID]uint64{writer.Feed().ID: eventlog.Finished}})
 	w.writer = writer
 	w.publisher.OpenFeed(writer.Feed())
 	w.publish(0, 0, 1)
@@ -96,7 +101,7 @@ func TestFeedsForgottenAtTheLimitAreAPossibleGapToALaterTap(t *testing.T) {
 	w := newWorld(t, Multicredential)
 	root := w.seat("root", w.publisher, nil)
 	since, f := w.now, *w.network.Member("brief").Writer(w.epoch, testType).Feed()
-	for i := range maxFeeds + 1 {
+	for i := range catalog.MaxFeeds + 1 {
 		if f.Started = since.Add(time.Duration(i+1) * time.Millisecond); i > 0 {
 			f.Previous = feed.Predecessor{ID: f.ID, Ended: f.Started}
 		}
@@ -105,7 +110,7 @@ func TestFeedsForgottenAtTheLimitAreAPossibleGapToALaterTap(t *testing.T) {
 		root.NoteFeed(&noted, FeedState{Closed: true})
 	}
 	root.SetTap(theTap, theSeat, Interests{w.epoch: w.wantingY()}, Start{Since: since})
-	if w.pass(gapPatience + 2*sweepInterval); len(root.possible) != 1 || root.possible[0].Publisher != "brief" {
+	if w.pass(recovery.GapPatience + 2*timing.SweepInterval); len(root.possible) != 1 || root.possible[0].Publisher != "brief" {
 		t.Errorf("possible gaps %+v, want one of brief", root.possible)
 	}
 }

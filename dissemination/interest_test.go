@@ -7,6 +7,8 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/selection"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/timing"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -29,16 +31,16 @@ func TestAggregateMergesPastItsCapAndNarrowsAgain(t *testing.T) {
 	}
 	first, _ := w.publish(0, 0, 1), w.publish(0, 1, 1)
 	wantTraffic(1, 0)
-	w.pass(markInterval + tick)
+	w.pass(watermarkInterval + tick)
 
 	// The child's clause is just within the cap, and the tap's takes the two past it.
-	child := w.seat("child", inner, w.wantingY(slices.Repeat([][]byte{w.token(w.epoch, 1, "0")}, maxAggregate-2)...))
+	child := w.seat("child", inner, w.wantingY(slices.Repeat([][]byte{w.token(w.epoch, 1, "0")}, selection.MaxScopeSize-2)...))
 	second, _ := w.publish(0, 0, 1), w.publish(0, 1, 1)
 	wantTraffic(3, 1)
 	w.wantDelivered(child, second)
 
 	inner.RemoveLink(child.down)
-	w.pass(2 * sweepInterval)
+	w.pass(2 * timing.SweepInterval)
 	third, _ := w.publish(0, 0, 1), w.publish(0, 1, 1)
 	wantTraffic(4, 1)
 	w.wantDelivered(inner, first, second, third)
@@ -49,7 +51,7 @@ func TestAChildsBadTokenCostsOthersNothing(t *testing.T) {
 	w.ask(inner, w.seat("child", inner, w.wantingY(w.token(w.epoch, 1, "0"))).down, w.wantingY([]byte("not a point")))
 	w.settle()
 	first := w.publish(0, 0, 1)
-	w.pass(2 * sweepInterval)
+	w.pass(2 * timing.SweepInterval)
 	w.wantDelivered(inner, first, w.publish(0, 0, 1))
 	w.wantDrops(inner, drops.Malformed, 1)
 }
@@ -70,7 +72,7 @@ func TestChildrensPaddedClausesAreNotBlamedOnTheirParent(t *testing.T) {
 func TestAnOversizedInterestBreaksTheLink(t *testing.T) {
 	w := newWorld(t, Multicredential)
 	for name, interest := range map[string]*wire.Interest{
-		"many tokens":  w.wantingY(make([][]byte, maxInterestSize)...),
+		"many tokens":  w.wantingY(make([][]byte, selection.MaxInterestSize)...),
 		"a long token": {Token: make([]byte, 1<<20)},
 	} {
 		root := w.seat(name, w.publisher, nil)

@@ -130,7 +130,7 @@ func TestAnotherPublishersSmallEventOvertakesPieces(t *testing.T) {
 	e := writer.Seal(writer.Prepare(w.network.Values(testType, largeAttributes)), nil, []byte(largeAttributes), w.now)
 	sensor.Publish(writer.Feed(), writer.Sign(0, []*feed.Event{e}, false), nil)
 	w.settle()
-	ahead := slices.IndexFunc(child.inbox, func(l letter) bool { return l.message.Feed != nil && l.message.Feed.ID == writer.Feed().ID })
+	ahead := slices.IndexFunc(child.inbox, func(l envelope) bool { return l.message.Feed != nil && l.message.Feed.ID == writer.Feed().ID })
 	if ahead < 2 || ahead > 20 {
 		t.Fatalf("the small event follows %d frames, want a few of the 129 pieces", ahead)
 	}

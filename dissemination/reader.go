@@ -5,135 +5,99 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/catalog"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/eventlog"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/selection"
 )
 
-// A reader takes events from a hub's log. It is a child or a tap.
-type reader struct {
-	pace
-	hub   *hub
-	child *child
-	tap   *tap
-	// cursors are those of the feeds that it has not finished, oldest first.
-	cursors        []*cursor
-	ready, changed bool
+// A reader takes events out of a seat's logs, at its own pace. It is a child, a subscriber or a diskWriter.
+type reader interface {
+	// open tells the reader of a feed that the seat follows live. noToken is set if the seat will never be able to
+	// select that feed's events.
+	open(f *feedCopy, noToken bool)
+	// serve gives the reader as much as its window allows. ticked is set if a tick has passed since the last call.
+	serve(ticked bool)
+	closeCursors()
+
+	// wake has the reader served during the next Drain, and takeWoken reports, once, that this was asked for.
+	wake()
+	takeWoken() bool
+
+	// farBehind reports whether the reader's backlog is over its limit. The seat then waits for it if it setsPace.
+	farBehind() bool
+	setsPace() bool
+	timeLag(farBehind bool, elapsed time.Duration)
 }
 
-// A cursor is one reader's position in one feed.
+// A cursor is one reader's position in one feed. It holds the log from that position on. Children and consumers each add
+// their own state to it.
 type cursor struct {
-	reader *reader
-	track  *track
+	feed   *feedCopy
+	reader cursorReader
+	// local is set for a consumer's cursor, and not for a child's.
+	local bool
 	// wanted is set once the reader has said where it starts.
-	wanted    bool
-	selection *selection
-	scope     scope
-	// prompt is set if the reader is waiting even for bare watermarks.
+	wanted bool
+	// prompt is set if the reader wants even the watermarks that come without events at once.
 	prompt bool
-	read   mark
-
-	sending
-	progress
-	tapping
+	read   eventlog.Position
+	// selection picks the events that the reader wants, and scope is the part of the seat's credential that they are in.
+	selection *selection.Selection
+	scope     selection.Scope
 }
 
-func (r *Router) addReader(h *hub, reader *reader) *reader {
-	reader.hub = h
-	h.readers = append(h.readers, reader)
-	for _, t := range h.tracks {
-		if t.live {
-			r.open(reader, t)
+// A cursorReader is what a feedCopy needs from the reader behind one of its cursors.
+type cursorReader interface {
+	// makeSelection sets the cursor's selection, if the tokens for that are there.
+	makeSelection()
+	// sendsPieces reports whether the reader is still being sent the pieces of a body.
+	sendsPieces(*eventlog.Body) bool
+	setsPace() bool
+	close()
+}
+
+func (c *cursor) known() *catalog.Feed { return c.feed.log.Feed }
+
+// next returns the entry at the cursor, or nil if there is none yet.
+func (c *cursor) next() *eventlog.Entry { return c.feed.log.Covering(c.read, c.scope) }
+
+// trySelect makes the cursor's selection if it has none, and reports whether that is usable.
+func (c *cursor) trySelect() bool {
+	if c.selection == nil && !c.feed.log.ClosedAt(c.read) {
+		c.reader.makeSelection()
+	}
+	return c.selection.Usable()
+}
+
+// hasSay reports whether the cursor counts in what the seat asks for. A child's clauses count only once their tokens have
+// proved valid, because one invalid token would make the parent send nothing to the whole subtree.
+func (c *cursor) hasSay() bool {
+	return c.wanted && c.read != eventlog.Finished && (c.local || len(c.scope) == 0 || c.selection.Usable())
+}
+
+// awaits reports whether the reader has yet to take an entry, or some of its pieces.
+func (c *cursor) awaits(e *eventlog.Entry) bool {
+	return c.read < e.End() || (e.Body != nil && c.reader.sendsPieces(e.Body))
+}
+
+// A cursorList holds one reader's cursors in the feeds that it has not finished, in the order in which those started.
+type cursorList[C interface {
+	comparable
+	known() *catalog.Feed
+}] []C
+
+// find returns the cursor in a feed, or nil.
+func (l cursorList[C]) find(id feed.ID) (found C) {
+	for _, c := range l {
+		if c.known().ID == id {
+			return c
 		}
 	}
-	r.touchReader(reader)
-	return reader
+	return found
 }
 
-func (r *Router) removeReader(reader *reader) {
-	for len(reader.cursors) > 0 {
-		reader.cursors[0].close()
-	}
-	reader.hub.readers = remove(reader.hub.readers, reader)
-	r.markDirty(reader.hub)
-}
-
-// open tells a reader of a live feed. Its cursor holds the log from here on,
-// until the reader has the keys to say what it wants.
-func (r *Router) open(reader *reader, t *track) {
-	if reader.tap != nil {
-		r.openTap(reader, t)
-	} else {
-		r.offer(reader, t)
-	}
-}
-
-func (reader *reader) addCursor(t *track, at mark) *cursor {
-	c := &cursor{reader: reader, track: t, read: at}
-	i, _ := slices.BinarySearchFunc(reader.cursors, t.feed.Started, func(other *cursor, started time.Time) int {
-		return other.track.feed.Started.Compare(started)
-	})
-	reader.cursors = slices.Insert(reader.cursors, i, c)
-	t.cursors = append(t.cursors, c)
-	return c
-}
-
-func (c *cursor) close() {
-	c.reader.cursors = remove(c.reader.cursors, c)
-	c.track.cursors = remove(c.track.cursors, c)
-}
-
-func (reader *reader) cursorOf(id feed.ID) *cursor {
-	if i := slices.IndexFunc(reader.cursors, func(c *cursor) bool { return c.track.feed.ID == id }); i >= 0 {
-		return reader.cursors[i]
-	}
-	return nil
-}
-
-// selects reports whether the cursor can tell which events its reader wants.
-func (r *Router) selects(c *cursor) bool {
-	switch {
-	case c.selection != nil || c.track.closedAt(c.read):
-	case c.reader.tap != nil:
-		r.selectForTap(c)
-	case r.selectOwn(c.track):
-		// A child that told no token is flooded.
-		c.selection = c.track.own
-	}
-	return c.selection.usable()
-}
-
-// A framer gathers what one Data frame takes of a log.
-type framer struct {
-	selection *selection
-	// at is how far it has read. The batches end there, unless tail does: a
-	// batch with no event that is wanted.
-	at      mark
-	batches []*feed.Batch
-	tail    *feed.Batch
-	// size is that of the batches, and scanned that of all it has looked at.
-	size, scanned int
-	wraps         feed.Wraps
-}
-
-// take adds what is wanted of the batch that follows, unless that must wait for
-// another frame.
-func (f *framer) take(b *feed.Batch) bool {
-	// A publisher may sign batches that overlap. In one frame they would be
-	// blamed on this peer.
-	if n := len(f.batches); n > 0 && (f.batches[n-1].Final || b.After < f.batches[n-1].Last()) {
-		return false
-	}
-	from := f.at
-	part := b.Subset(func(e *feed.Event) bool { return e.Seq > from && f.selection.matches(e) })
-	f.at, f.tail, f.scanned = endOf(part), part, f.scanned+b.Size()
-	if len(part.Events) > 0 {
-		f.batches, f.tail, f.size = append(f.batches, part), nil, f.size+part.Size()+f.wraps.Add(part.Events...)+bodySize(part)
-	}
-	return true
-}
-
-// whole returns the batches, with the tail as their watermark.
-func (f *framer) whole() []*feed.Batch {
-	if f.tail == nil {
-		return f.batches
-	}
-	return append(f.batches, f.tail)
+func (l *cursorList[C]) insert(c C) {
+	byStart := func(other C, started time.Time) int { return other.known().Started.Compare(started) }
+	i, _ := slices.BinarySearchFunc(*l, c.known().Started, byStart)
+	*l = slices.Insert(*l, i, c)
 }

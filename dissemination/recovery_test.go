@@ -10,6 +10,10 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/catalog"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/eventlog"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/recovery"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/timing"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/faults"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -25,7 +29,7 @@ func TestAnyFrameMayBeLost(t *testing.T) {
 		for seed, form := range []Form{Pull, Push, PushPull} {
 			t.Run(fmt.Sprint(mode, " ", form), func(t *testing.T) {
 				w, random := newWorld(t, mode), rand.New(rand.NewPCG(uint64(seed), 1))
-				w.recovery.Form = form
+				w.gossip.Form = form
 				channel := faults.Loss{Rate: 0.3, Burst: 4}.NewChannel(random)
 				w.loses = func(_, _ *member, _ feed.Message) bool { return channel.Drop() }
 				root := w.seat("root", w.publisher, nil)
@@ -47,7 +51,7 @@ func TestAnyFrameMayBeLost(t *testing.T) {
 					}
 				}
 				flush := w.publisher.StartFlush(testType)
-				w.pass(gapPatience + lagPatience + time.Second)
+				w.pass(recovery.GapPatience + recovery.LagPatience + time.Second)
 				w.wantDelivered(inner, all...)
 				w.wantDelivered(leaf, some...)
 				if state := w.publisher.Flushed(flush); !state.Done || state.Roots != 1 || leaf.Stats().Recovered == 0 {
@@ -71,7 +75,7 @@ func TestTheLastEventIsRecoveredThoughNothingFollowsIt(t *testing.T) {
 
 func TestWithoutRecoveryALossIsAGap(t *testing.T) {
 	w := newWorld(t, Multicredential)
-	w.recovery.Form = Off
+	w.gossip.Form = Off
 	root := w.seat("root", w.publisher, w.wantingY())
 	w.loses = cut(w.publisher, root)
 	lost := w.publish(0, 0, 1)
@@ -84,16 +88,16 @@ func TestWithoutRecoveryALossIsAGap(t *testing.T) {
 // siblings returns two children of a root, of which the first knows the second.
 func siblings(t *testing.T, form Form) (w *world, root, child, sibling *member) {
 	w = newWorld(t, Multicredential)
-	w.recovery.Form = form
+	w.gossip.Form = form
 	root = w.seat("root", w.publisher, nil)
 	child, sibling = w.seat("child", root, w.wantingY()), w.seat("sibling", root, nil)
 	child.befriend(sibling)
-	w.pass(2 * sweepInterval)
+	w.pass(2 * timing.SweepInterval)
 	return w, root, child, sibling
 }
 
 func TestAPartnerSuppliesWhatAParentWithholds(t *testing.T) {
-	for form, within := range map[Form]time.Duration{Pull: lagPatience + 5*time.Second, PushPull: 3 * time.Second, Push: 0} {
+	for form, within := range map[Form]time.Duration{Pull: recovery.LagPatience + 5*time.Second, PushPull: 3 * time.Second, Push: 0} {
 		t.Run(string(form), func(t *testing.T) {
 			w, root, child, _ := siblings(t, form)
 			w.loses = func(from, to *member, m feed.Message) bool {
@@ -122,7 +126,7 @@ func TestADigestFindsWhatAParentLeftOut(t *testing.T) {
 	w.loses = nil
 	last := w.publish(0, 0, 1)
 	w.wantDelivered(child, first, last)
-	w.pass(4 * digestInterval)
+	w.pass(4 * recovery.DigestInterval)
 	if w.wantDelivered(child, first, last, omitted); child.Stats().Omitted != 1 {
 		t.Errorf("%d events are counted as omitted", child.Stats().Omitted)
 	}
@@ -132,7 +136,7 @@ func TestDigestsThatAgreeBringNoEvents(t *testing.T) {
 	w, _, child, _ := siblings(t, Pull)
 	w.publish(0, 0, 1)
 	w.publish(1, 0, 1)
-	w.pass(4 * digestInterval)
+	w.pass(4 * recovery.DigestInterval)
 	if pulled := slices.ContainsFunc(child.data, func(m feed.Message) bool { return m.Frame.GetData().GetPull() != 0 }); pulled || child.Stats().Digests != 1 {
 		t.Errorf("%d digests were sent, want 1; events came: %t", child.Stats().Digests, pulled)
 	}
@@ -144,7 +148,7 @@ func TestOnePeersPullsAreLimited(t *testing.T) {
 	w.publish(0, 0, 1)
 	pull := &wire.Pull{Id: 1, Type: testType, Feed: w.writer.Feed().ID[:], Ranges: []*wire.Range{{Through: 1}}}
 	m := feed.Message{Frame: &wire.Frame{Seat: uint64(theSeat), Body: &wire.Frame_Pull{Pull: pull}}}
-	for range pullBurst + 10 {
+	for range recovery.PullBurst + 10 {
 		root.Receive("greedy", m)
 	}
 	root.Receive("modest", m)
@@ -154,7 +158,7 @@ func TestOnePeersPullsAreLimited(t *testing.T) {
 			answers[string(send.To)]++
 		}
 	}
-	if w.wantDrops(root, drops.RateLimited, 10); answers["greedy"] != pullBurst || answers["modest"] != 1 {
+	if w.wantDrops(root, drops.RateLimited, 10); answers["greedy"] != recovery.PullBurst || answers["modest"] != 1 {
 		t.Errorf("answers %v", answers)
 	}
 }
@@ -163,7 +167,7 @@ func TestAWatermarkThatEndsBeforeItStartsBreaksTheLink(t *testing.T) {
 	w := newWorld(t, Multicredential)
 	root := w.seat("root", w.publisher, w.wantingY())
 	w.publish(0, 0, 1)
-	m := dataMessage(w.writer.Feed(), &wire.Data{Version: 1, After: 9}, root.data[0].Batches)
+	m := eventlog.DataMessage(w.writer.Feed(), &wire.Data{Version: 1, After: 9}, root.data[0].Batches)
 	m.Frame.Link, m.Frame.Number = root.up.ID, 99
 	root.Receive(w.publisher.id, m)
 	if w.settle(); !slices.Contains(root.broken, root.up) || len(root.gaps) > 0 {
@@ -197,8 +201,9 @@ func TestAClosedFeedLeavesNoDoubt(t *testing.T) {
 		w.pass(time.Minute)
 	}
 	w.wantDelivered(root, last)
-	if h := root.seats[theSeat]; len(h.tracks)+len(root.catalog.list)+len(root.taps[theTap].tap.positions)+root.logged > 0 {
-		t.Errorf("%d tracks, %d feeds and %d bytes are left", len(h.tracks), len(root.catalog.list), root.logged)
+	copies, feeds, bytes := len(root.seats[theSeat].feeds.list), len(root.catalog.Feeds()), root.Stats().LogBytes
+	if copies+feeds+len(root.subscriber().positions)+bytes > 0 {
+		t.Errorf("%d copies, %d feeds and %d bytes are left", copies, feeds, bytes)
 	}
 }
 
@@ -220,7 +225,7 @@ func TestACloseThatNeverComesOnRecordIsAPossibleGap(t *testing.T) {
 			root.Synced(w.now)
 			w.pass(10 * time.Second)
 		}
-		if len(root.possible) != want || (want > 0 && root.possible[0].First != last+1) || len(root.gaps)+len(root.taps[theTap].cursors) > 0 {
+		if len(root.possible) != want || (want > 0 && root.possible[0].First != last+1) || len(root.gaps)+len(root.subscriber().cursors) > 0 {
 			t.Errorf("followed %t: possible gaps %+v and gaps %v, want %d possible and the feed done", followed, root.possible, root.gaps, want)
 		}
 	}
@@ -237,7 +242,7 @@ func TestAFeedOfferedToOneSeatIsOwedAtAll(t *testing.T) {
 	w.settle()
 	w.openFeed(w.epoch)
 	last := w.publish(1, 0, 1)
-	w.pass(lagPatience + 3*time.Second)
+	w.pass(recovery.LagPatience + 3*time.Second)
 	w.wantDelivered(root, last)
 }
 
@@ -263,7 +268,7 @@ func TestATapResumesAtItsCheckpoint(t *testing.T) {
 	child.SetTap(theTap, theSeat, interests, Start{Durable: true})
 	w.settle()
 	first := w.publish(0, 0, 1)
-	w.pass(2 * sweepInterval)
+	w.pass(2 * timing.SweepInterval)
 	child.RemoveTap(theTap, false)
 	missed, _ := w.publish(0, 0, 1), w.publish(1, 0, 1)
 	w.pass(tick)
@@ -306,7 +311,7 @@ func TestADigestsAnswerCannotExtendALapsedFeed(t *testing.T) {
 		}
 		return false
 	}
-	w.pass(4 * digestInterval)
+	w.pass(4 * recovery.DigestInterval)
 	w.wantDelivered(child)
 	w.wantDrops(child, drops.Expired, 1)
 }
@@ -315,12 +320,12 @@ func TestAWatermarkOfADeclinedFeedCannotExtendItOnceLapsed(t *testing.T) {
 	w := newWorld(t, Multicredential)
 	m := w.tapped("declining", w.publisher, w.wantingY(), fromNobody)
 	last := w.publish(0, 0, 1)
-	w.pass(2 * markInterval)
+	w.pass(2 * watermarkInterval)
 	w.revokePublisher(m)
 	w.publish(0, 0, 1)
-	w.pass(2 * markInterval)
+	w.pass(2 * watermarkInterval)
 	// The node's other seats take whatever lies below this number.
-	if got := m.catalog.byID[w.writer.Feed().ID].last; got != last {
+	if got := m.catalog.Get(w.writer.Feed().ID).Last; got != last {
 		t.Errorf("the feed is known to reach %d, want %d", got, last)
 	}
 }
@@ -331,11 +336,11 @@ func TestALinkThatItsPublisherHasYetToHearOfCausesNoGap(t *testing.T) {
 	w.publisher.RemoveLink(root.down)
 	last := w.publish(0, 0, 1)
 	root.NoteFeed(w.writer.Feed(), FeedState{Last: last})
-	w.pass(lagPatience + 2*newsLag)
+	w.pass(recovery.LagPatience + 2*catalog.OfferLag)
 	if root.Stats().Requests == 0 {
 		t.Fatal("the root did not ask on its link")
 	}
 	root.RemoveLink(root.up)
-	w.pass(lackLife)
+	w.pass(recovery.LackLife)
 	w.wantDelivered(root, last)
 }

@@ -6,6 +6,9 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/eventlog"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/recovery"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/timing"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
@@ -60,7 +63,7 @@ func TestParentsKeepBackWhatNobodyBelowMayRead(t *testing.T) {
 	cook.befriend(root)
 	doctors, nurses := w.wrapping(`role = "doctor"`, 1), w.wrapping(`role = "nurse"`, 1)
 	first := w.publishUnder(doctors)
-	w.pass(4 * sweepInterval)
+	w.pass(4 * timing.SweepInterval)
 
 	var plain, forNurses uint64
 	w.wantReceived(cook, 1, func() {
@@ -68,7 +71,7 @@ func TestParentsKeepBackWhatNobodyBelowMayRead(t *testing.T) {
 			w.publishUnder(doctors)
 			plain, forNurses = w.publish(0, 0, 1), w.publishUnder(nurses)
 			w.publishUnder(doctors)
-			w.pass(20 * sweepInterval)
+			w.pass(20 * timing.SweepInterval)
 		})
 	})
 	w.wantDelivered(cook, first, plain)
@@ -82,10 +85,10 @@ func TestParentsKeepBackWhatNobodyBelowMayRead(t *testing.T) {
 	doctor.befriend(cook)
 	doctor.befriend(root)
 	start := asA("doctor")
-	start.Since = w.now.Add(-logAge)
+	start.Since = w.now.Add(-eventlog.MaxAge)
 	doctor.SetTap(theTap, theSeat, Interests{w.epoch: w.wantingY(w.token(w.epoch, 1, "0"))}, start)
 	last := w.publishUnder(doctors)
-	w.pass(4 * sweepInterval)
+	w.pass(4 * timing.SweepInterval)
 	if len(doctor.delivered) < 3 || len(doctor.gaps) > 0 {
 		t.Fatalf("the doctor got %v, with gaps %v", doctor.delivered, doctor.gaps)
 	}
@@ -110,8 +113,8 @@ func TestAWrapTakesRoomOnce(t *testing.T) {
 	if logged := root.Stats().LogBytes; logged < size || logged > 3*size {
 		t.Errorf("the log has %d bytes, with a wrap of %d", logged, size)
 	}
-	if w.pass(logAge + 2*sweepInterval); root.Stats().LogBytes != 0 || len(root.wraps) > 0 {
-		t.Errorf("%d bytes and %d wraps outlast the events", root.Stats().LogBytes, len(root.wraps))
+	if w.pass(eventlog.MaxAge + 2*timing.SweepInterval); root.Stats().LogBytes != 0 {
+		t.Errorf("%d bytes outlast the events", root.Stats().LogBytes)
 	}
 }
 
@@ -122,14 +125,14 @@ func TestASubtreeThatRejectsAPublisherGetsNothingUntilSomeoneWantsIt(t *testing.
 		for _, form := range []Form{Pull, Push} {
 			t.Run(string(mode)+"/"+string(form), func(t *testing.T) {
 				w := newWorld(t, mode)
-				w.recovery.Form = form
+				w.gossip.Form = form
 				other := w.seat("other", w.publisher, w.wantingY())
 				root := w.tapped("root", w.publisher, w.wantingY(), fromNobody)
 				inner := w.tapped("inner", root, w.wantingY(), fromNobody)
 				inner.befriend(other)
 				passOver := func() {
 					t.Helper()
-					w.pass(followLease + sweepInterval)
+					w.pass(recovery.FollowLease + timing.SweepInterval)
 					w.wantReceived(root, 0, func() {
 						w.wantReceived(inner, 0, func() {
 							// That is more than a root may fall behind.
@@ -140,7 +143,7 @@ func TestASubtreeThatRejectsAPublisherGetsNothingUntilSomeoneWantsIt(t *testing.
 							if !state.Done || len(state.Stalled) > 0 || w.publisher.Congested(testType) {
 								t.Fatalf("the publisher is held up: %+v", state)
 							}
-							w.pass(2 * lagPatience)
+							w.pass(2 * recovery.LagPatience)
 						})
 					})
 				}
@@ -148,7 +151,7 @@ func TestASubtreeThatRejectsAPublisherGetsNothingUntilSomeoneWantsIt(t *testing.
 
 				child := w.seat("child", inner, w.wantingY())
 				first, second := w.publish(0, 0, 1), w.publish(0, 0, 1)
-				w.pass(2 * lagPatience)
+				w.pass(2 * recovery.LagPatience)
 				w.wantDelivered(child, first, second)
 
 				inner.RemoveLink(child.down)

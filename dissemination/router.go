@@ -1,78 +1,68 @@
-// Package dissemination moves sealed events along the overlay's links, and
-// recovers by gossip what they lose.
+// Package dissemination moves sealed events along the overlay's links, and recovers by gossip what they lose.
 //
-// Every seat keeps a log of each feed, and every child and local subscription
-// reads that log at its own pace. Any frame may be lost. A Router does no I/O,
-// reads no clock and does no curve work: verified frames and ticks go in, and
-// Drain returns what must be done about them. It is not safe for concurrent use.
+// Every seat has a log of each feed. Its readers, which are its children, the subscriptions in this process and perhaps
+// a disk, each read that log at their own pace. Any frame may be lost. A Router does no I/O, reads no clock and does no
+// curve work: verified frames and ticks go in, and Drain returns what must be done about them. It is not safe for
+// concurrent use.
+//
+// The Router has one forwarder for each seat, and passes each call and frame to the part that it concerns. An event
+// comes in on an uplink (receive.go, uplink.go) or from Publish (publish.go), and is logged in the seat's copy of its
+// feed (feedcopy.go). Drain then serves the seat (forwarder.go), whose readers take the event out: a child (child.go),
+// a subscriber (subscriber.go) or a disk writer (diskwriter.go). The packages under internal hold the rest:
+//
+//   - catalog: which feeds exist, and how far each has come
+//   - eventlog: the logs in memory, and their eviction
+//   - selection: which events an interest asks for
+//   - recovery: what is missing, whom to ask for it, and how to answer others
+//   - timing: the time, and which seats have work to do
 package dissemination
 
 import (
-	"math/rand/v2"
 	"slices"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
-	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
-	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/credentials/tag"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/catalog"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/eventlog"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/recovery"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/selection"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/timing"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
-	"github.com/hedgerow-p2p/hedgerow/internal/wire"
-)
-
-const (
-	// frameBytes is the size at which a frame takes no further batch.
-	frameBytes = 128 << 10
-	// window is how much a link may carry that its child has not acknowledged.
-	window = 1 << 20
-
-	sweepInterval = time.Second
-	// maxTick caps the time that one tick accounts for, so that a process that
-	// stood still does not blame others for it.
-	maxTick = 500 * time.Millisecond
 )
 
 // A Router is one peer's logs and the readers of them.
 type Router struct {
-	Config
-	random *rand.Rand
+	config Config
 
-	now, lastTick, lastSweep time.Time
-	// awake is the time that ticks have accounted for.
-	awake time.Duration
-	// synced is when the directory was last read in full.
-	synced time.Time
+	// These parts are shared by all seats.
+	clock     *timing.Clock
+	schedule  timing.Schedule
+	out       *outbox
+	catalog   *catalog.Catalog
+	memory    *eventlog.Memory
+	deriver   *selection.Deriver
+	puller    *recovery.Puller
+	responder *recovery.Responder
+	peers     *recovery.Peers
 
-	hubs     []*hub
-	seats    map[link.Seat]*hub
-	sources  map[string]*hub
-	uplinks  map[link.End]*uplink
-	children map[link.End]*reader
-	taps     map[Tap]*reader
-	orders   map[Order]*order
-	catalog  catalog
-	bodies   map[coding.ID]*body
-	// wraps counts the logged events that have each wrap.
-	wraps map[*feed.Wrap]int
-	// logged is the size of all logs and bodies, and trimmed what the last
-	// eviction left.
-	logged, trimmed int
+	// forwarders is in the order in which they were added. Each is also in seats or, by event type, in publishing.
+	forwarders []*forwarder
+	seats      map[link.Seat]*forwarder
+	publishing map[string]*forwarder
 
-	// lastID numbers the work that the caller reports back on.
-	lastID   uint64
-	deriving map[uint64]*selection
-	// owed counts the tokens being derived, by the peer that asked.
-	owed map[peer.ID]int
+	// These find the part that a frame or a call is for.
+	uplinks   map[link.End]attached[*uplink]
+	children  map[link.End]attached[*child]
+	consumers map[Tap]attached[localReader]
+	orders    map[Order]*mergeGroup
+}
 
-	pulls        []*pull
-	acquaintance map[peer.ID]*acquaintance
-	disk         disk
-	stats        Stats
-
-	// dirty lists the hubs that Drain must look at.
-	dirty   []*hub
-	actions []Action
+// attached is a link or a reader, with the forwarder that it belongs to.
+type attached[T any] struct {
+	part      T
+	forwarder *forwarder
 }
 
 // Stats counts a router's gossip.
@@ -91,180 +81,107 @@ type Stats struct {
 
 // NewRouter returns a router with no seats.
 func NewRouter(config Config, now time.Time) *Router {
-	config.Recovery = config.withDefaults()
-	return &Router{
-		Config:       config,
-		random:       rand.New(rand.NewPCG(config.Seed, 0)),
-		now:          now,
-		lastTick:     now,
-		lastSweep:    now,
-		seats:        map[link.Seat]*hub{},
-		sources:      map[string]*hub{},
-		uplinks:      map[link.End]*uplink{},
-		children:     map[link.End]*reader{},
-		taps:         map[Tap]*reader{},
-		orders:       map[Order]*order{},
-		catalog:      catalog{byID: map[feed.ID]*known{}, publishers: map[peer.ID]*publisherFeeds{}, retain: map[string]time.Duration{}},
-		bodies:       map[coding.ID]*body{},
-		wraps:        map[*feed.Wrap]int{},
-		deriving:     map[uint64]*selection{},
-		owed:         map[peer.ID]int{},
-		acquaintance: map[peer.ID]*acquaintance{},
+	r := &Router{
+		config:     config,
+		clock:      timing.NewClock(now),
+		out:        &outbox{drops: config.Drops},
+		catalog:    catalog.New(config.Self),
+		memory:     eventlog.NewMemory(),
+		seats:      map[link.Seat]*forwarder{},
+		publishing: map[string]*forwarder{},
+		uplinks:    map[link.End]attached[*uplink]{},
+		children:   map[link.End]attached[*child]{},
+		consumers:  map[Tap]attached[localReader]{},
+		orders:     map[Order]*mergeGroup{},
 	}
+	r.deriver = selection.NewDeriver(r.out.derive, config.Drops)
+	r.puller, r.responder, r.peers = recovery.New(config.gossipSettings(), recovery.Dependencies{
+		Clock:         r.clock,
+		Catalog:       r.catalog,
+		Memory:        r.memory,
+		Deriver:       r.deriver,
+		Neighbourhood: config.Neighbourhood,
+		Output:        r.out,
+		Drops:         config.Drops,
+	})
+	return r
+}
+
+// addForwarder wires up a seat or, if id is zero, this peer as the publisher of a type.
+func (r *Router) addForwarder(id link.Seat, typ string, credential selection.Credential) *forwarder {
+	s := &seat{
+		typ: typ, mode: r.config.Mode, credential: credential, ready: credential.Publisher,
+		clock: r.clock, out: r.out, memory: r.memory, deriver: r.deriver,
+	}
+	fw := &forwarder{seat: s, feeds: newFeedTable(s), catalog: r.catalog, responder: r.responder}
+	s.alarm = r.schedule.Add(fw.serve)
+	config := recovery.SeatConfig{ID: id, Type: typ, Credential: &s.credential, Alarm: s.alarm, Forwarding: fw}
+	s.recovery = recovery.NewSeat(config, r.memory, r.puller)
+	r.forwarders = append(r.forwarders, fw)
+	return fw
 }
 
 // SetTime tells the time at which the next calls happen.
-func (r *Router) SetTime(now time.Time) { r.now = now }
+func (r *Router) SetTime(now time.Time) { r.clock.Now = now }
 
 // Stats returns the router's counts.
 func (r *Router) Stats() Stats {
-	r.stats.LogBytes = r.logged
-	return r.stats
-}
-
-// Receive handles a frame that a feed.Decoder has verified.
-func (r *Router) Receive(from peer.ID, m feed.Message) {
-	frame, end := m.Frame, link.Of(from, m.Frame)
-	up, child := r.uplinks[end], r.children[end]
-	if a := r.acquaintance[from]; a != nil {
-		a.failures = 0
-	}
-	switch {
-	case frame.GetPull() != nil:
-		r.onPull(from, child, frame)
-	case frame.GetAnswer() != nil:
-		r.onAnswer(from, frame.GetAnswer())
-	case frame.GetData().GetPull() != 0:
-		r.onPulledData(from, m)
-	case frame.GetPiece().GetPull() != 0:
-		r.onPulledPiece(from, frame.GetPiece())
-	case up != nil:
-		r.fromAbove(up, m)
-	case child != nil:
-		r.fromBelow(child, frame)
-	default:
-		r.Drops.Add(drops.Stray)
+	s := r.puller.Stats()
+	return Stats{
+		Recovered: s.Recovered, Requests: s.Requests, Rounds: s.Rounds, Digests: s.Digests, Omitted: s.Omitted,
+		LogBytes: r.memory.Used(),
 	}
 }
 
-// Drain moves what can be moved, and returns the actions since the last call
-// in the order to take them.
+// Drain moves what can be moved, and returns the actions since the last call in the order to take them.
 func (r *Router) Drain() []Action {
-	// Serving one hub may make others dirty, or the same again.
-	for i := 0; i < len(r.dirty); i++ {
-		h := r.dirty[i]
-		changed, ticked := h.changed, h.ticked
-		h.dirty, h.changed, h.ticked = false, false, false
-		if !h.removed {
-			r.drain(h, changed, ticked)
-		}
-	}
-	clear(r.dirty)
-	r.dirty = r.dirty[:0]
-	r.evictBySize()
-	actions := r.actions
-	r.actions = nil
-	return actions
+	r.schedule.Run()
+	r.memory.Trim(r.logs)
+	return r.out.take()
 }
 
-func (r *Router) drain(h *hub, changed, ticked bool) {
-	for _, t := range h.tracks {
-		r.request(t)
-	}
-	for _, reader := range h.readers {
-		if !changed && !reader.changed {
-			continue
-		}
-		if reader.changed = false; reader.tap != nil {
-			r.serveTap(reader)
-		} else {
-			r.serveChild(reader, ticked)
+// logs yields every log in memory, with its readers.
+func (r *Router) logs(yield func(*eventlog.Log, eventlog.Readers) bool) {
+	for _, fw := range r.forwarders {
+		for _, f := range fw.feeds.list {
+			if !yield(f.log, f) {
+				return
+			}
 		}
 	}
-	for _, t := range h.tracks {
-		r.push(t)
-	}
-	r.recover(h)
-	r.acknowledge(h, ticked)
-	r.releaseSpent(h)
 }
 
-// Tick sends the watermarks and acknowledgements that found no data to ride on,
-// and acts on deadlines.
+// Tick acts on deadlines, and has the next Drain send the watermarks and acknowledgements that found no data to go with.
 func (r *Router) Tick() {
-	elapsed := min(r.now.Sub(r.lastTick), maxTick)
-	r.lastTick, r.awake = r.now, r.awake+elapsed
-	for _, h := range r.hubs {
-		if h.busy {
-			r.touch(h)
-			// Whatever needs another tick sets busy again.
-			h.ticked, h.busy = true, false
-			h.timeStalls(elapsed)
-		}
+	elapsed, sweep := r.clock.Tick()
+	for _, fw := range r.forwarders {
+		fw.tick(elapsed)
 	}
-	r.expirePulls()
-	if r.now.Sub(r.lastSweep) >= sweepInterval {
-		r.lastSweep = r.now
-		r.sweep()
+	r.puller.Expire()
+	if !sweep {
+		return
 	}
-}
-
-func (r *Router) sweep() {
-	for _, h := range r.hubs {
-		for _, t := range slices.Clone(h.tracks) {
-			r.narrow(t)
-			r.evictByAge(t)
-		}
-		for _, reader := range h.readers {
-			r.audit(reader)
-		}
-		r.recover(h)
-		r.compare(h)
+	for _, fw := range r.forwarders {
+		fw.sweep()
 	}
-	r.forgetExpired()
-	r.forgetStrangers()
-	r.disk.expire(r.now)
-}
-
-// touch has Drain look at a hub and all its readers.
-func (r *Router) touch(h *hub) {
-	h.changed = true
-	r.markDirty(h)
-}
-
-// touchReader spares the other readers, of which a publisher has thousands.
-func (r *Router) touchReader(reader *reader) {
-	reader.changed = true
-	r.markDirty(reader.hub)
-}
-
-func (r *Router) markDirty(h *hub) {
-	h.busy = true
-	if !h.dirty {
-		h.dirty = true
-		r.dirty = append(r.dirty, h)
+	for _, expired := range r.catalog.Expire(r.clock.Now) {
+		r.forget(expired)
 	}
+	r.peers.Expire()
+	r.responder.Expire()
 }
 
-func (r *Router) emit(a Action) { r.actions = append(r.actions, a) }
+// Derived answers a Derive with one secret for each token. Pass none if a token, or the feed's own point, was not
+// valid; the interest with those tokens then matches nothing.
+func (r *Router) Derived(id uint64, secrets []*tag.Secret) { r.deriver.Derived(id, secrets) }
 
-func (r *Router) newID() uint64 {
-	r.lastID++
-	return r.lastID
+// Fetched answers a Fetch, with nothing if it failed.
+func (r *Router) Fetched(id uint64, fetched Fetched) {
+	r.responder.Fetched(id, fetched.Batches, fetched.Older, fetched.Body)
 }
 
-func (r *Router) send(end link.End, m feed.Message) {
-	end.Address(m.Frame)
-	r.emit(Send{To: end.Peer, Message: m})
-}
-
-func (r *Router) sendFrame(end link.End, frame *wire.Frame) { r.send(end, feed.Message{Frame: frame}) }
-
-// breakLink counts a frame that no honest peer sends, and gives up its link.
-func (r *Router) breakLink(end link.End, reason drops.Reason) {
-	r.Drops.Add(reason)
-	r.emit(Broken{End: end})
-}
+// PeerDown says that a connection has failed, with whatever was on its way.
+func (r *Router) PeerDown(id peer.ID) { r.puller.PeerDown(id) }
 
 func remove[T comparable](list []T, item T) []T {
 	return slices.DeleteFunc(list, func(other T) bool { return other == item })

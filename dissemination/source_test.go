@@ -9,6 +9,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/eventlog"
 )
 
 func TestAFeedThatHasLeftTheLogDoesNotPassForStored(t *testing.T) {
@@ -19,7 +20,7 @@ func TestAFeedThatHasLeftTheLogDoesNotPassForStored(t *testing.T) {
 	if r.StoredByRelay(Flush{}, early) || r.PastConfirming(Flush{}, early) {
 		t.Fatal("a relay may yet confirm the event, but none has")
 	}
-	w.pass(w.writer.Feed().Ends.Sub(w.now) + credentials.Grace + 2*logAge)
+	w.pass(w.writer.Feed().Ends.Sub(w.now) + credentials.Grace + 2*eventlog.MaxAge)
 	late := r.StartFlush(testType)
 	if r.StoredByRelay(Flush{}, late) || !r.PastConfirming(Flush{}, late) {
 		t.Error("no relay has confirmed the event, and none can now")

@@ -31,10 +31,10 @@ y = { type = "integer", min = 0, max = 1, use = "route" }
 // A world runs routers in virtual time. Frames arrive at once, in order, and
 // verified. Every seat has the credential x = 0.
 type world struct {
-	t        testing.TB
-	network  *fixture.Network
-	mode     Mode
-	recovery Recovery
+	t       testing.TB
+	network *fixture.Network
+	mode    Mode
+	gossip  Recovery
 	// loses, if set, says which frames never arrive.
 	loses     func(from, to *member, m feed.Message) bool
 	now       time.Time
@@ -54,7 +54,7 @@ type member struct {
 	streams  map[peer.ID]stream
 	// A deaf member's frames wait in its inbox.
 	deaf  bool
-	inbox []letter
+	inbox []envelope
 	data  []feed.Message
 	// A busy member's tap consumes nothing.
 	busy       bool
@@ -74,6 +74,11 @@ func (m *member) Resorts(link.Seat) []link.Partner              { return nil }
 func (m *member) Request(link.Seat) *wire.Request               { return nil }
 func (m *member) Admits(link.Seat, peer.ID, *wire.Request) bool { return true }
 
+func (m *member) subscriber() *subscriber { return m.consumers[theTap].part.(*subscriber) }
+
+// fillMemory leaves no room in the logs, as if other seats had taken it all.
+func (m *member) fillMemory() { m.memory.SoftLimit, m.memory.HardLimit = 0, 0 }
+
 func (m *member) befriend(other *member) {
 	m.partners = append(m.partners, link.Partner{Peer: other.id, Seat: theSeat})
 }
@@ -83,7 +88,7 @@ type stream struct {
 	*feed.Decoder
 }
 
-type letter struct {
+type envelope struct {
 	from    peer.ID
 	message feed.Message
 }
@@ -98,7 +103,7 @@ func newWorld(t testing.TB, mode Mode) *world {
 
 func (w *world) add(name string) *member {
 	m := &member{id: w.network.Member(name).Peer, streams: map[peer.ID]stream{}}
-	m.Router = NewRouter(Config{Self: m.id, Mode: w.mode, Recovery: w.recovery, Neighbourhood: m, Drops: &drops.Counter{}}, w.now)
+	m.Router = NewRouter(Config{Self: m.id, Mode: w.mode, Recovery: w.gossip, Neighbourhood: m, Drops: &drops.Counter{}}, w.now)
 	w.members = append(w.members, m)
 	return m
 }
@@ -232,7 +237,7 @@ func (w *world) carry(from *member, send Send) {
 	if message.Frame.GetData() != nil {
 		to.data = append(to.data, message)
 	}
-	to.inbox = append(to.inbox, letter{from.id, message})
+	to.inbox = append(to.inbox, envelope{from.id, message})
 }
 
 func (w *world) pass(d time.Duration) {
@@ -247,7 +252,7 @@ func (w *world) pass(d time.Duration) {
 
 // ask hands a parent a Want that the router at the other end would not send.
 func (w *world) ask(parent *member, end link.End, interest *wire.Interest) {
-	number := parent.children[end].child.taken + 1
+	number := parent.children[end].part.control.accepted + 1
 	want := &wire.Want{Feed: w.writer.Feed().ID[:], Version: 99, Interest: interest}
 	parent.Receive(end.Peer, feed.Message{Frame: &wire.Frame{Link: end.ID, Upward: true, Number: number, Body: &wire.Frame_Want{Want: want}}})
 }
@@ -261,7 +266,7 @@ func (w *world) wantDelivered(m *member, want ...uint64) {
 
 func (w *world) wantDrops(m *member, reason drops.Reason, want uint64) {
 	w.t.Helper()
-	if got := m.Drops.Snapshot()[reason.Error()]; got != want {
+	if got := m.config.Drops.Snapshot()[reason.Error()]; got != want {
 		w.t.Errorf("%d drops as %v, want %d", got, reason, want)
 	}
 }

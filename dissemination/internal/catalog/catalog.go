@@ -12,7 +12,6 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 )
 
 // MaxFeeds bounds the feeds of one publisher in a catalog.
@@ -206,7 +205,7 @@ func (c *Catalog) Expire(now time.Time) (expired []*Feed) {
 }
 
 func (c *Catalog) expired(f *Feed, now time.Time) bool {
-	return now.After(f.expires) && now.After(c.RetainedUntil(f).Add(directory.FeedMargin))
+	return now.After(f.expires) && now.After(c.RetainedUntil(f).Add(feed.RecordMargin))
 }
 
 // SetRetention tells how long keepers hold the events of a type.
@@ -226,7 +225,7 @@ func (c *Catalog) MayHaveMissedRecords(typ string, since time.Time) bool {
 		retention = min(retention, shorter.Retain)
 	}
 	// Records expire by the wall clock. Round drops the monotonic reading, which stops while a machine sleeps.
-	return c.synced.Round(0).Sub(since) > retention+directory.FeedMargin
+	return c.synced.Round(0).Sub(since) > retention+feed.RecordMargin
 }
 
 // Void tells which keys have ended early. Their feeds lapse with them: after a grace period if the keys were rotated,

@@ -113,7 +113,7 @@ func (b *bench) partners() {
 		o := b.base
 		o.Loss, o.Uneven = loss, true
 		polarized := b.trial(o)
-		o.Recovery.Uniform = true
+		o.Recovery.Weigh = weighUniformly
 		uniform := b.trial(o)
 		u, p := ratio(uniform.requests, uniform.Recovered), ratio(polarized.requests, polarized.Recovered)
 		b.print("| %.0f%% | %.3f | %.3f | %.0f%% |", 100*loss, u, p, 100*(1-p/u))
@@ -130,7 +130,10 @@ func (b *bench) largeEvents() {
 		}{{"uncoded", true, 0}, {"recoded", false, 0}, {"recoded, 25% redundant", false, 0.25}} {
 			o := b.base
 			o.Subscribers, o.Workload, o.Events, o.Payload = min(o.Subscribers, 20), "same", 20, 1<<20
-			o.Loss, o.Recovery.Uncoded, o.coding.Redundancy = loss, way.uncoded, way.redundancy
+			o.Loss, o.coding.Redundancy = loss, way.redundancy
+			if way.uncoded {
+				o.Recovery.SizeRequest = askUncoded
+			}
 			d := b.trial(o)
 			b.print("| %.0f%% | %s | %.2f | %.0f |", 100*loss, way.name, ratio(d.rounds, d.delivered), d.LatencyMean)
 		}

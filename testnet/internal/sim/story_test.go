@@ -62,9 +62,12 @@ func play(number uint64, keys *keyring) *story {
 		Latency:  time.Duration(1+random.IntN(60)) * time.Millisecond,
 		Loss:     []float64{0, 0.02, 0.1, 0.2}[random.IntN(4)],
 		Burst:    float64(1 + random.IntN(4)),
-		Recovery: dissemination.Recovery{Form: forms[random.IntN(len(forms))], FanIn: random.IntN(3), FanOut: random.IntN(3), Uniform: random.IntN(4) == 0},
-		coding:   feed.Coding{Redundancy: float64(random.IntN(2)) / 4, Permute: random.IntN(4) == 0},
+		Recovery: dissemination.Recovery{Form: forms[random.IntN(len(forms))], FanIn: random.IntN(3), FanOut: random.IntN(3)},
 	}
+	if random.IntN(4) == 0 {
+		options.Recovery.Weigh = weighUniformly
+	}
+	options.coding = feed.Coding{Redundancy: float64(random.IntN(2)) / 4, Permute: random.IntN(4) == 0}
 	options.Uneven = options.Loss < 0.1 && random.IntN(2) == 0
 	s := &story{network: newNetwork(options, keys, func() bool { return false })}
 	s.large, s.directory.pace = s.oneIn(4), s.upTo(3*time.Second)

@@ -1,0 +1,135 @@
+package dissemination
+
+import (
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/link"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+// A Tap identifies a consumer: a reader of one seat in this process. A subscription has one at each of its seats. The
+// caller chooses the numbers, counting up from 1.
+type Tap uint64
+
+// An Order names a group of consumers whose events are merged by their numbers.
+type Order uint64
+
+// Interests are what a consumer wants, by epoch. Feeds of an epoch that is absent wait for it; those of an epoch whose
+// interest is nil are skipped.
+type Interests map[credentials.Epoch]*wire.Interest
+
+// A Range is the numbers after After, up to and including Through.
+type Range struct{ After, Through uint64 }
+
+// A Start says where a consumer begins, and how it delivers. By default it begins at the feeds' heads.
+type Start struct {
+	// Since begins with the events published from that time on.
+	Since time.Time
+	// Resume, if it has a time, begins at a checkpoint instead. Events from before Since are still skipped.
+	Resume Checkpoint
+	// Sibling is a consumer of the same subscription, if that is already running. What it has finished is not read again.
+	Sibling Tap
+	Order   Order
+	// From, if set, says whose feeds to read.
+	From func(credentials.Attributes) bool
+	// Attributes, if set, returns all the attributes that the member may have in an epoch, or false if it cannot tell
+	// yet. The seat then need not ask for events that require others.
+	Attributes func(credentials.Epoch) (credentials.Attributes, bool)
+	// Durable asks for checkpoints.
+	Durable bool
+	// Keep has the consumer store all of its seat's events instead of delivering them. Held is what the disk has
+	// already. Order, Attributes and Durable do not apply.
+	Keep bool
+	Held map[feed.ID]Range
+}
+
+// SetTap starts a consumer at a seat. If the consumer exists, it only replaces its interests.
+func (r *Router) SetTap(id Tap, seat link.Seat, interests Interests, start Start) {
+	if c, found := r.consumers[id]; found {
+		c.part.setInterests(interests)
+		return
+	}
+	fw := r.seats[seat]
+	base := newConsumer(id, fw.seat, fw.feeds, r.catalog, start)
+	if sibling, found := r.consumers[start.Sibling]; found {
+		sibling.part.handOver(&base)
+	}
+	var c localReader
+	if start.Keep {
+		fw.disk = newDiskWriter(base, start.Held)
+		r.responder.Keep(fw.seat.typ)
+		c = fw.disk
+	} else {
+		c = newSubscriber(base, interests, start, r.groupFor(start.Order))
+	}
+	r.consumers[id] = attached[localReader]{c, fw}
+	fw.addConsumer(c)
+	c.followAll()
+}
+
+// groupFor returns the group of an order or, for zero, a group that no other subscriber will join.
+func (r *Router) groupFor(order Order) *mergeGroup {
+	if order == 0 {
+		return &mergeGroup{}
+	}
+	if r.orders[order] == nil {
+		r.orders[order] = &mergeGroup{order: order}
+	}
+	return r.orders[order]
+}
+
+// RemoveTap forgets a consumer. If its subscription goes on, what the consumer has not read is reported as a gap.
+func (r *Router) RemoveTap(id Tap, goesOn bool) {
+	c, found := r.consumers[id]
+	if !found {
+		return
+	}
+	if s, subscribes := c.part.(*subscriber); subscribes {
+		s.leave(goesOn)
+		if len(s.group.members) == 0 {
+			delete(r.orders, s.group.order)
+		}
+	}
+	delete(r.consumers, id)
+	c.forwarder.removeConsumer(c.part)
+}
+
+// Consumed says that a consumer has dealt with its oldest Deliver.
+func (r *Router) Consumed(id Tap) {
+	if c, found := r.consumers[id]; found {
+		c.part.consumed()
+	}
+}
+
+// Unfinished adds to epochs those in which a consumer has a feed to read.
+func (r *Router) Unfinished(id Tap, epochs map[credentials.Epoch]bool) {
+	if c, found := r.consumers[id]; found {
+		c.part.addUnfinished(epochs)
+	}
+}
+
+// Stored answers a consumer's oldest Store with the last unbroken range of its feed that is safely on disk.
+func (r *Router) Stored(id Tap, f feed.ID, held Range) {
+	if w, writes := r.consumers[id].part.(*diskWriter); writes {
+		w.stored(f, held)
+	}
+}
+
+// Unstored notes that a relay could not write the batches of a Store.
+func (r *Router) Unstored(s Store) {
+	if w, writes := r.consumers[s.Tap].part.(*diskWriter); writes {
+		w.noteFailure(s)
+	}
+}
+
+// Refill has a relay go back to the first write that failed in each feed, and store from there on again. It pulls
+// whatever has left its memory meanwhile.
+func (r *Router) Refill() {
+	for _, fw := range r.forwarders {
+		if fw.disk != nil {
+			fw.disk.retry()
+		}
+	}
+}

@@ -1,0 +1,138 @@
+package dissemination
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/catalog"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/eventlog"
+)
+
+// A mergeGroup delivers the events of some subscribers in the order of their numbers. An ordered subscription has one
+// group for all its seats. Any other subscriber is alone in a group of its own.
+type mergeGroup struct {
+	// order is zero for a subscriber that is alone.
+	order   Order
+	members []*subscriber
+}
+
+// A mergeInput is one member's cursor in the feed that is being delivered.
+type mergeInput struct {
+	subscriber *subscriber
+	cursor     *consumerCursor
+}
+
+// A delivery collects one feed's events for one Deliver.
+type delivery struct {
+	events []Delivered
+	size   int
+	wraps  feed.Wraps
+}
+
+func (g *mergeGroup) wake() {
+	for _, s := range g.members {
+		s.wake()
+	}
+}
+
+// full reports whether the window of any member is full.
+func (g *mergeGroup) full() bool {
+	return slices.ContainsFunc(g.members, func(s *subscriber) bool { return s.inFlightBytes >= window })
+}
+
+// queues returns the order in which the group must read its feeds.
+func (g *mergeGroup) queues() feedQueues {
+	if len(g.members) == 1 {
+		return g.members[0].queues()
+	}
+	q := feedQueues{}
+	for _, s := range g.members {
+		q.add(s.cursors)
+	}
+	return q
+}
+
+// deliverNext delivers the next part of a feed that all members have, or reports it as lost. It says whether any
+// member's cursor has moved.
+func (g *mergeGroup) deliverNext(known *catalog.Feed) (moved bool) {
+	inputs := make([]mergeInput, 0, 4)
+	for _, s := range g.members {
+		c := s.cursors.find(known.ID)
+		if c == nil && s.positions[known.ID] != eventlog.Finished {
+			// This member has not met the feed yet, and may have earlier events than the others.
+			return false
+		}
+		if c != nil && !s.skips(known) {
+			inputs = append(inputs, mergeInput{s, c})
+		}
+	}
+	var d delivery
+	for d.size < frameBytes && d.readBatch(inputs) {
+		moved = true
+	}
+	if d.size > 0 {
+		if g.order != 0 {
+			slices.SortStableFunc(d.events, func(a, b Delivered) int { return cmp.Compare(a.Seq, b.Seq) })
+		}
+		first := inputs[0].subscriber
+		first.emit(Deliver{Tap: first.id, Feed: known.Feed, Events: d.events}, d.size)
+	}
+	for _, in := range inputs {
+		if in.cursor.skipLost() {
+			moved = true
+		}
+	}
+	if moved && len(g.members) > 1 {
+		g.wake()
+	}
+	return moved
+}
+
+// readBatch reads the feed's next batch at every input that has it, and reports whether it could. All seats see the same
+// batches, each with its own share of the events, so going batch by batch merges them. It cannot while an input that has
+// nothing to read has not passed that batch.
+func (d *delivery) readBatch(inputs []mergeInput) bool {
+	next, limit := eventlog.Finished, eventlog.Finished
+	for _, in := range inputs {
+		if e := in.cursor.readable(); e != nil {
+			next = min(next, e.End())
+		} else {
+			limit = min(limit, in.cursor.read)
+		}
+	}
+	if next == eventlog.Finished || next > limit {
+		return false
+	}
+	for _, in := range inputs {
+		if e := in.cursor.readable(); e != nil && e.End() == next {
+			d.add(in, e)
+			in.cursor.pass(e)
+			in.subscriber.checkRequirements(in.cursor, e.Batch)
+		}
+	}
+	return true
+}
+
+// add takes the events of an entry that an input wants.
+func (d *delivery) add(in mergeInput, e *eventlog.Entry) {
+	before := len(d.events)
+	d.events = slices.Grow(d.events, len(e.Batch.Events))
+	for _, event := range e.Batch.Events {
+		if in.cursor.wants(event) {
+			d.events = append(d.events, Delivered{Event: event, Tap: in.subscriber.id})
+		}
+	}
+	if len(d.events) == before {
+		return
+	}
+	d.size += windowSize(e, &d.wraps)
+	if first := &d.events[before]; first.Manifest != nil {
+		first.Body = e.Body.Body
+	}
+}
+
+// windowSize returns what an entry takes of a consumer's window. wraps has those that are counted already.
+func windowSize(e *eventlog.Entry, wraps *feed.Wraps) int {
+	return e.Size + wraps.Add(e.Batch.Events...) + eventlog.BodySize(e.Batch)
+}
