@@ -39,8 +39,8 @@ func (s *subscriber) audit() {
 	s.checkpoint()
 }
 
-// askForKeys asks for the keys of a feed's epoch. It gives the feed up shortly before the key server stops issuing them,
-// since that refusal would look like a lack of grants, and the events would be skipped without a gap.
+// askForKeys asks for the keys of a feed's epoch. It gives the feed up shortly before the key server stops issuing
+// them, since that refusal would look like a lack of grants, and the events would be skipped without a gap.
 func (s *subscriber) askForKeys(c *consumerCursor) {
 	known := c.known()
 	if s.seat.clock.Now.Before(s.catalog.RetainedUntil(known).Add(RecordMargin / 2)) {
@@ -67,7 +67,8 @@ func (s *subscriber) checkpoint() {
 		if !c.awaitsPrevious {
 			point.Positions[known.ID] = c.read
 		} else if !known.Previous.Ended.After(point.Time) {
-			// The feed is left out, and the time set back, so that a resumed subscription looks for the predecessor too.
+			// The feed is left out, and the time set back, so that a resumed subscription looks for the predecessor
+			// too.
 			point.Time = known.Previous.Ended.Add(-1)
 		}
 	}

@@ -9,8 +9,8 @@ import (
 )
 
 // Links bring a feed from the seat's position on, and package recovery fills the holes in that. A consumer may need
-// more: what lies before that position, feeds that no link offers, and the end of a feed that was never closed. It pulls
-// those for itself, which is called backfill.
+// more: what lies before that position, feeds that no link offers, and the end of a feed that was never closed. It
+// pulls those for itself, which is called backfill.
 
 // maxBackfills bounds the feeds that one consumer pulls at once.
 const maxBackfills = 16
@@ -37,7 +37,8 @@ func (c *consumerCursor) backfill() {
 		return
 	}
 	if c.next() != nil || log.LostUntil(c.read, c.scope) > c.read {
-		// The consumer has yet to take what has come. That is not the peers' fault, so it does not count toward giving up.
+		// The consumer has yet to take what has come. That is not the peers' fault, so it does not count toward giving
+		// up.
 		if c.attempt != nil {
 			c.attempt.Postpone(seat.clock)
 		}
@@ -52,7 +53,8 @@ func (c *consumerCursor) backfill() {
 		if c.scope == nil {
 			interest = c.scope.Interest(interest)
 		}
-		c.attempt = seat.recovery.NewAttempt(c.feed.recovery, recovery.Goal{Scope: c.scope, Interest: interest, Reader: c})
+		goal := recovery.Goal{Scope: c.scope, Interest: interest, Reader: c}
+		c.attempt = seat.recovery.NewAttempt(c.feed.recovery, goal)
 	}
 	switch lost, gaveUp := seat.recovery.PullRange(c.attempt, within); {
 	case !gaveUp:

@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// A child may change what it wants of a feed this often. Each change may cost a pairing for each token, and a second
-	// pass over the log.
+	// A child may change what it wants of a feed this often. Each change may cost a pairing for each token, and a
+	// second pass over the log.
 	changesPerSecond = 64
 	changeBurst      = 1024
 	// pollDelay is how long an acknowledgement may take before it, or the frame, is taken to be lost. It allows for the
@@ -243,8 +243,8 @@ func (ch *child) send(m feed.Message, size int) {
 	ch.seat.out.sendOn(ch.end, m)
 }
 
-// poll finds the losses that no later frame would show. It repeats each watermark that the child has not acknowledged in
-// time, and asks for an Ack while anything is outstanding.
+// poll finds the losses that no later frame would show. It repeats each watermark that the child has not acknowledged
+// in time, and asks for an Ack while anything is outstanding.
 func (ch *child) poll() {
 	clock := ch.seat.clock
 	waiting, repeated := len(ch.inFlight) > 0 || clock.Awake < ch.seat.pollUntil, false
@@ -268,7 +268,8 @@ func (ch *child) poll() {
 func (ch *child) startTransfer(b *feed.Batch) {
 	if e := eventlog.LargeEvent(b); e != nil {
 		if body := ch.seat.memory.Body(e.Manifest.ID[:]); body != nil && !ch.sendsPieces(body) {
-			ch.transfers = append(ch.transfers, &transfer{body: body, sent: make([]bool, body.Pieces()), left: body.Pieces()})
+			pieces := body.Pieces()
+			ch.transfers = append(ch.transfers, &transfer{body: body, sent: make([]bool, pieces), left: pieces})
 		}
 	}
 }

@@ -100,7 +100,8 @@ type Recovery struct {
 	// Weigh returns a peer's weight in the draw of whom to ask. above is how many levels nearer to the publishers that
 	// peer is, and chance estimates how likely its link is to deliver the next frame.
 	Weigh func(above int, chance func() float64) float64
-	// SizeRequest turns what a large event is short of into what to ask for, over a link that loses a share of its frames.
+	// SizeRequest turns what a large event is short of into what to ask for, over a link that loses a share of its
+	// frames.
 	SizeRequest func(shortage *wire.Shortage, loss float64)
 }
 

@@ -18,15 +18,15 @@ import (
 type localReader interface {
 	reader
 	setInterests(Interests)
-	handOver(sibling *consumer)
+	shareStart(sibling *consumer)
 	consumed()
 	addUnfinished(map[credentials.Epoch]bool)
 
 	follow(*catalog.Feed)
 	followAll()
 	forget(feed.ID)
-	// rejects reports whether the reader refuses a feed's publisher, and doneWith whether it will read no more of a feed
-	// for any reason.
+	// rejects reports whether the reader refuses a feed's publisher, and doneWith whether it will read no more of a
+	// feed for any reason.
 	rejects(*catalog.Feed) bool
 	doneWith(*catalog.Feed) bool
 
@@ -101,9 +101,8 @@ func newConsumer(id Tap, s *seat, feeds *feedTable, known *catalog.Catalog, star
 	return c
 }
 
-// handOver starts a new consumer of the same subscription with the same beginning, and without the feeds that this one
-// has finished.
-func (c *consumer) handOver(sibling *consumer) {
+// shareStart gives a new consumer of the same subscription this one's beginning, and the feeds that it has finished.
+func (c *consumer) shareStart(sibling *consumer) {
 	sibling.since, sibling.synced, sibling.placed = c.since, c.synced, true
 	maps.Copy(sibling.positions, c.positions)
 	maps.DeleteFunc(sibling.positions, func(id feed.ID, at eventlog.Position) bool {
@@ -229,8 +228,8 @@ func (c *consumer) consumed() {
 	}
 }
 
-// catchUpWithDirectory notes the latest reading of the directory. It reports whether the one before was so long ago that
-// records of whole feeds may have come and gone unseen.
+// catchUpWithDirectory notes the latest reading of the directory. It reports whether the one before was so long ago
+// that records of whole feeds may have come and gone unseen.
 func (c *consumer) catchUpWithDirectory() (missed bool) {
 	missed = c.catalog.MayHaveMissedRecords(c.seat.typ, c.synced)
 	if c.catalog.Synced().After(c.synced) {
@@ -278,7 +277,8 @@ type feedQueues map[peer.ID]time.Time
 func (q feedQueues) add(cursors []*consumerCursor) {
 	for _, c := range cursors {
 		known := c.known()
-		// The successor says that this feed was closed properly, so its close, and perhaps more events, are still to come.
+		// The successor says that this feed was closed properly, so its close, and perhaps more events, are still to
+		// come.
 		closing := !known.Closed && known.Next != nil && !known.Next.Previous.Abandoned && !c.endReported
 		unfinished := c.read < known.Last || closing || c.awaitsPrevious
 		if first, queued := q[known.Publisher]; unfinished && (!queued || known.Started.Before(first)) {

@@ -17,8 +17,8 @@ type consumerCursor struct {
 	// began is the position at which the cursor was opened, and opened is when that was, by Clock.Awake.
 	began  eventlog.Position
 	opened time.Duration
-	// endReported is set once the consumer has been told that the feed may have gone further than anyone knows, or needs
-	// no telling. New events, or a sign of life from the publisher, clear it.
+	// endReported is set once the consumer has been told that the feed may have gone further than anyone knows, or
+	// needs no telling. New events, or a sign of life from the publisher, clear it.
 	endReported bool
 	// awaitsPrevious is set while the feed before this one is owed, and has not been heard of.
 	awaitsPrevious bool

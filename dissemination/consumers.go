@@ -29,7 +29,8 @@ type Start struct {
 	Since time.Time
 	// Resume, if it has a time, begins at a checkpoint instead. Events from before Since are still skipped.
 	Resume Checkpoint
-	// Sibling is a consumer of the same subscription, if that is already running. What it has finished is not read again.
+	// Sibling is a consumer of the same subscription, if that is already running. What it has finished is not read
+	// again.
 	Sibling Tap
 	Order   Order
 	// From, if set, says whose feeds to read.
@@ -54,7 +55,7 @@ func (r *Router) SetTap(id Tap, seat link.Seat, interests Interests, start Start
 	fw := r.seats[seat]
 	base := newConsumer(id, fw.seat, fw.feeds, r.catalog, start)
 	if sibling, found := r.consumers[start.Sibling]; found {
-		sibling.part.handOver(&base)
+		sibling.part.shareStart(&base)
 	}
 	var c localReader
 	if start.Keep {

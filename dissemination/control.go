@@ -75,7 +75,7 @@ func (c *controlChannel) resend() {
 	}
 	c.resendAfter(min(c.pause*3/2, lastResend))
 	for _, m := range c.unconfirmed[:min(len(c.unconfirmed), maxResent)] {
-		// The frame is addressed already, and must not be written to: the caller may still be encoding its first copy.
+		// The frame was addressed when it was first sent.
 		c.seat.out.Send(c.end.Peer, nil, m)
 	}
 }

@@ -27,7 +27,7 @@ func TestAParentHoldsANewEpochUntilTheChildsTokenArrives(t *testing.T) {
 	}
 	w.epoch = next
 	child.SetTokens(theSeat, Tokens{next: token})
-	child.SetTap(theTap, theSeat, Interests{next: w.wantingY()}, Start{})
+	child.SetTap(theConsumer, theSeat, Interests{next: w.wantingY()}, Start{})
 	w.settle()
 	w.wantDelivered(child, first, third)
 }
@@ -38,7 +38,8 @@ const bulky = 100 << 10
 func (w *world) congest() (last uint64) {
 	w.t.Helper()
 	for !w.publisher.Congested(testType) {
-		if last = w.publish(0, 0, bulky); last > 100 {
+		last = w.publish(0, 0, bulky)
+		if last > 100 {
 			w.t.Fatal("the publisher is never congested")
 		}
 	}
@@ -53,7 +54,8 @@ func TestASlowChildHoldsUpNobodyAndLosesNothing(t *testing.T) {
 	child.deaf = true
 	var last uint64
 	for range 60 {
-		if last = w.publish(0, 0, bulky); w.publisher.Congested(testType) {
+		last = w.publish(0, 0, bulky)
+		if w.publisher.Congested(testType) {
 			t.Fatal("a slow child holds up the publisher")
 		}
 	}
@@ -72,7 +74,8 @@ func TestAStalledRootSlowsThePublisherOnlyForAWhile(t *testing.T) {
 	root.deaf = true
 	last := w.congest()
 	flush := w.publisher.StartFlush(testType)
-	if w.pass(stallLimit / 2); !w.publisher.Congested(testType) || w.publisher.Flushed(flush).Done {
+	w.pass(stallLimit / 2)
+	if !w.publisher.Congested(testType) || w.publisher.Flushed(flush).Done {
 		t.Fatal("the publisher did not wait")
 	}
 	w.pass(stallLimit)
@@ -105,7 +108,8 @@ func TestWhatHasLeftEveryLogIsAGap(t *testing.T) {
 	for _, gap := range child.gaps {
 		told = append(told, numbers(gap[0], gap[1])...)
 	}
-	if slices.Sort(told); len(child.gaps) == 0 || !slices.Contains(child.delivered, last) || !slices.Equal(told, numbers(1, last)) {
+	slices.Sort(told)
+	if len(child.gaps) == 0 || !slices.Contains(child.delivered, last) || !slices.Equal(told, numbers(1, last)) {
 		t.Errorf("delivered %v with gaps %v, want each of 1 to %d in just one", child.delivered, child.gaps, last)
 	}
 }
@@ -129,7 +133,8 @@ func TestAFeedThatCameAndWentUnseenIsAGap(t *testing.T) {
 	root.NoteFeed(w.network.Member("brief").Writer(w.epoch, testType).Feed(), FeedState{Last: 7})
 	w.pass(recovery.GapPatience / 2)
 	w.wantDelivered(root)
-	if w.pass(2 * recovery.GapPatience); !slices.Equal(root.gaps, [][2]uint64{{1, 7}}) {
+	w.pass(2 * recovery.GapPatience)
+	if !slices.Equal(root.gaps, [][2]uint64{{1, 7}}) {
 		t.Errorf("gaps %v, want one from 1 to 7", root.gaps)
 	}
 }

@@ -63,15 +63,16 @@ func (f *feedCopy) resume() {
 	f.askAnew(max(f.log.Reached, from), f.log.Scope)
 }
 
-// askAnew changes from where, and for what scope, the seat follows the feed. The uplinks hear of it at the next request,
-// and what they sent before that is dropped.
+// askAnew changes from where, and for what scope, the seat follows the feed. The uplinks hear of it at the next
+// request, and what they sent before that is dropped.
 func (f *feedCopy) askAnew(from eventlog.Position, scope selection.Scope) {
 	f.version++
 	f.recovery.Reset()
 	f.log.Follow(from, scope)
 }
 
-// plan widens the scope if a reader wants more than it brings, and passes on whether any reader wants prompt watermarks.
+// plan widens the scope if a reader wants more than it brings, and passes on whether any reader wants prompt
+// watermarks.
 func (f *feedCopy) plan() {
 	from, wider, prompt := f.log.Reached, false, false
 	for _, c := range f.cursors {
@@ -113,9 +114,9 @@ func (f *feedCopy) narrow() {
 	}
 }
 
-// demand returns the union of what the readers want, and whether that was too large and gave way to the whole credential.
-// A root always takes its whole credential. What a publisher has flushed is then there even for a new subscriber whose
-// clause is still on its way up the tree.
+// demand returns the union of what the readers want, and whether that was too large and gave way to the whole
+// credential. A root always takes its whole credential. What a publisher has flushed is then there even for a new
+// subscriber whose clause is still on its way up the tree.
 func (f *feedCopy) demand() (scope selection.Scope, merged bool) {
 	if f.seat.mode != Aggregate || slices.ContainsFunc(f.offers, func(o *offer) bool { return o.uplink.publisher }) {
 		return nil, false

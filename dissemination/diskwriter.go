@@ -51,7 +51,8 @@ func (w *diskWriter) serve(bool) {
 	}
 }
 
-// storeNext asks for the next batches of a feed to be written, or skips what is lost. It says whether the cursor has moved.
+// storeNext asks for the next batches of a feed to be written, or skips what is lost. It says whether the cursor has
+// moved.
 func (w *diskWriter) storeNext(c *consumerCursor) (moved bool) {
 	store, size := Store{Tap: w.id, Feed: c.known().Feed}, 0
 	var wraps feed.Wraps

@@ -13,7 +13,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-func TestATapThatIsStuckAtALargeEventDoesNotPinTheLog(t *testing.T) {
+func TestAConsumerThatIsStuckAtALargeEventDoesNotPinTheLog(t *testing.T) {
 	w := newWorld(t, Multicredential)
 	root := w.seat("root", w.publisher, w.wantingY())
 	root.busy = true
@@ -21,7 +21,8 @@ func TestATapThatIsStuckAtALargeEventDoesNotPinTheLog(t *testing.T) {
 		w.publishLarge(window, feed.Coding{})
 	}
 	root.fillMemory()
-	if w.settle(); root.Stats().LogBytes > 0 {
+	w.settle()
+	if root.Stats().LogBytes > 0 {
 		t.Errorf("%d bytes cannot be evicted", root.Stats().LogBytes)
 	}
 	root.busy = false
@@ -42,10 +43,10 @@ func TestPiecesOfOtherEventsDoNotPutOffAPull(t *testing.T) {
 	w.wantDelivered(child, 1)
 }
 
-// resumed returns a new seat whose tap starts at a checkpoint, before it has any record.
+// resumed returns a new seat whose consumer starts at a checkpoint, before it has any record.
 func (w *world) resumed(parent *member, point Checkpoint) *member {
 	m := w.seat("back", parent, nil)
-	m.SetTap(theTap, theSeat, Interests{w.epoch: w.wantingY()}, Start{Resume: point})
+	m.SetTap(theConsumer, theSeat, Interests{w.epoch: w.wantingY()}, Start{Resume: point})
 	w.pass(recovery.LagPatience)
 	return m
 }
@@ -56,7 +57,7 @@ func TestACheckpointListsAFeedWhoseEndOnlyItsSuccessorTells(t *testing.T) {
 	w.pass(time.Minute)
 	w.openFeed(w.epoch)
 	root := w.seat("root", w.publisher, nil)
-	root.SetTap(theTap, theSeat, Interests{w.epoch: w.wantingY()}, Start{Durable: true})
+	root.SetTap(theConsumer, theSeat, Interests{w.epoch: w.wantingY()}, Start{Durable: true})
 	w.settle()
 	w.publish(0, 0, 1)
 	crashed, later := w.writer.Feed(), *w.network.Member("publisher").Writer(w.epoch, testType).Feed()
@@ -97,20 +98,22 @@ func TestAPublisherThatWasSilentAtFirstIsDoubtedWhenItCrashes(t *testing.T) {
 	}
 }
 
-func TestFeedsForgottenAtTheLimitAreAPossibleGapToALaterTap(t *testing.T) {
+func TestFeedsForgottenAtTheLimitAreAPossibleGapToALaterConsumer(t *testing.T) {
 	w := newWorld(t, Multicredential)
 	root := w.seat("root", w.publisher, nil)
 	since, f := w.now, *w.network.Member("brief").Writer(w.epoch, testType).Feed()
 	for i := range catalog.MaxFeeds + 1 {
-		if f.Started = since.Add(time.Duration(i+1) * time.Millisecond); i > 0 {
+		f.Started = since.Add(time.Duration(i+1) * time.Millisecond)
+		if i > 0 {
 			f.Previous = feed.Predecessor{ID: f.ID, Ended: f.Started}
 		}
 		f.ID = feed.ID{1, byte(i), byte(i >> 8)}
 		noted := f
 		root.NoteFeed(&noted, FeedState{Closed: true})
 	}
-	root.SetTap(theTap, theSeat, Interests{w.epoch: w.wantingY()}, Start{Since: since})
-	if w.pass(recovery.GapPatience + 2*timing.SweepInterval); len(root.possible) != 1 || root.possible[0].Publisher != "brief" {
+	root.SetTap(theConsumer, theSeat, Interests{w.epoch: w.wantingY()}, Start{Since: since})
+	w.pass(recovery.GapPatience + 2*timing.SweepInterval)
+	if len(root.possible) != 1 || root.possible[0].Publisher != "brief" {
 		t.Errorf("possible gaps %+v, want one of brief", root.possible)
 	}
 }

@@ -176,7 +176,9 @@ func (f *feedCopy) anyReaderWants(e *feed.Event) bool {
 
 // newSelection makes a selection of this feed, with what secrets it can from an earlier one. asker is the child that
 // sent the interest, if one did.
-func (f *feedCopy) newSelection(interest *wire.Interest, earlier *selection.Selection, asker peer.ID) *selection.Selection {
+func (f *feedCopy) newSelection(
+	interest *wire.Interest, earlier *selection.Selection, asker peer.ID,
+) *selection.Selection {
 	return f.seat.deriver.Select(selection.Request{
 		Feed: f.log.Feed.Feed, Interest: interest, Asker: asker,
 		Reuse: []*selection.Selection{earlier, f.own}, Done: f.onDerived,
@@ -243,7 +245,8 @@ func (f *feedCopy) Awaits(e *eventlog.Entry) bool {
 func (f *feedCopy) Pins(e *eventlog.Entry) bool {
 	assembling := e.Body != nil && !e.Body.Settled()
 	return slices.ContainsFunc(f.cursors, func(c *cursor) bool {
-		return c.awaits(e) && ((f.seat.isPublisher() && c.reader.setsPace()) || (assembling && c.local && c.read >= e.After))
+		waitsForPieces := assembling && c.local && c.read >= e.After
+		return c.awaits(e) && (waitsForPieces || (f.seat.isPublisher() && c.reader.setsPace()))
 	})
 }
 

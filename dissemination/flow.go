@@ -18,11 +18,12 @@ const (
 	window = 1 << 20
 	// frameBytes is the size at which a frame, a Deliver or a Store takes no further batch.
 	frameBytes = 128 << 10
-	// A publisher waits for a reader that is backlogLimit behind, and a seat for one that is consumerBacklogLimit behind.
+	// A publisher waits for a reader that is backlogLimit behind, and a seat for one that is consumerBacklogLimit
+	// behind.
 	backlogLimit         = 2 << 20
 	consumerBacklogLimit = eventlog.HardLimit / 2
-	// A reader that is far behind, and takes less than a window in stallLimit, is stalled. It then slows nobody until it
-	// has caught up.
+	// A reader that is far behind, and takes less than a window in stallLimit, is stalled. It then slows nobody until
+	// it has caught up.
 	stallLimit = 10 * time.Second
 )
 
@@ -34,7 +35,8 @@ type flow struct {
 	// inFlight has the frames or actions that the reader has not yet dealt with, oldest first.
 	inFlight      []flight
 	inFlightBytes int
-	// lag is how long the reader has been far behind without taking a whole window, and taken what it took in that time.
+	// lag is how long the reader has been far behind without taking a whole window, and taken what it took in that
+	// time.
 	lag   time.Duration
 	taken int
 }

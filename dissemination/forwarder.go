@@ -52,7 +52,8 @@ func (s *seat) pollChildrenFor(d time.Duration) {
 	s.alarm.WantTick()
 }
 
-// A forwarder moves events through one seat: from its uplinks into its copies of the feeds, and from there to its readers.
+// A forwarder moves events through one seat: from its uplinks into its copies of the feeds, and from there to its
+// readers.
 type forwarder struct {
 	seat      *seat
 	catalog   *catalog.Catalog
@@ -84,8 +85,8 @@ func (fw *forwarder) serve(allReaders, ticked bool) {
 	fw.releaseRetired()
 }
 
-// pullMissing has recovery look for what the seat and its consumers lack. A publisher lacks nothing, and a seat that has
-// never been ready has nobody to ask.
+// pullMissing has recovery look for what the seat and its consumers lack. A publisher lacks nothing, and a seat that
+// has never been ready has nobody to ask.
 func (fw *forwarder) pullMissing() {
 	if !fw.seat.started {
 		return

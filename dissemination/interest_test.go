@@ -14,7 +14,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// aggregating returns a seat below a root, whose own tap wants y = 0.
+// aggregating returns a seat below a root, whose own consumer wants y = 0.
 func aggregating(t *testing.T) (w *world, root, inner *member) {
 	w = newWorld(t, Aggregate)
 	root = w.seat("root", w.publisher, nil)
@@ -33,7 +33,7 @@ func TestAggregateMergesPastItsCapAndNarrowsAgain(t *testing.T) {
 	wantTraffic(1, 0)
 	w.pass(watermarkInterval + tick)
 
-	// The child's clause is just within the cap, and the tap's takes the two past it.
+	// The child's clause is just within the cap, and the consumer's takes the two past it.
 	child := w.seat("child", inner, w.wantingY(slices.Repeat([][]byte{w.token(w.epoch, 1, "0")}, selection.MaxScopeSize-2)...))
 	second, _ := w.publish(0, 0, 1), w.publish(0, 1, 1)
 	wantTraffic(3, 1)
@@ -77,7 +77,8 @@ func TestAnOversizedInterestBreaksTheLink(t *testing.T) {
 	} {
 		root := w.seat(name, w.publisher, nil)
 		w.ask(w.publisher, root.down, interest)
-		if w.settle(); !slices.Contains(w.publisher.broken, root.down) {
+		w.settle()
+		if !slices.Contains(w.publisher.broken, root.down) {
 			t.Errorf("%s: the link stands", name)
 		}
 	}
@@ -125,7 +126,8 @@ func TestNewLinksDoNotBuyEndlessPairings(t *testing.T) {
 		w.publisher.Derived(id, nil)
 	}
 	pairings = 0
-	if relink(); pairings == 0 {
+	relink()
+	if pairings == 0 {
 		t.Error("the peer is still refused once its pairings are done")
 	}
 }

@@ -28,7 +28,7 @@ func (w *world) publishLarge(size int, c feed.Coding) []byte {
 	return payload
 }
 
-// wantLarge checks that a member's tap got one large event, with this payload.
+// wantLarge checks that a member's consumer got one large event, with this payload.
 func (w *world) wantLarge(m *member, payload []byte) {
 	w.t.Helper()
 	if len(m.large) != 1 {
@@ -62,7 +62,7 @@ func TestLostPiecesAreMadeUpForOrRecovered(t *testing.T) {
 				child := w.seat("child", root, w.wantingY())
 				grandchild := w.seat("grandchild", child, w.wantingY())
 				root.befriend(w.publisher)
-				root.partners[0].Seat = 0
+				root.nearby[0].Seat = 0
 				w.loses = func(_, to *member, m feed.Message) bool { return to == root && isPushed(m, lost) }
 
 				// Two generations, with 3 redundant pieces each.
@@ -81,7 +81,7 @@ func TestLostPiecesAreMadeUpForOrRecovered(t *testing.T) {
 	}
 }
 
-func TestACorruptRecodedPieceReachesNoTapAndItsSenderIsShunned(t *testing.T) {
+func TestACorruptRecodedPieceReachesNoConsumerAndItsSenderIsShunned(t *testing.T) {
 	w := newWorld(t, Multicredential)
 	root := w.seat("root", w.publisher, nil)
 	liar, child := w.seat("liar", root, w.wantingY()), w.seat("child", root, w.wantingY())

@@ -89,9 +89,9 @@ func (g *mergeGroup) deliverNext(known *catalog.Feed) (moved bool) {
 	return moved
 }
 
-// readBatch reads the feed's next batch at every input that has it, and reports whether it could. All seats see the same
-// batches, each with its own share of the events, so going batch by batch merges them. It cannot while an input that has
-// nothing to read has not passed that batch.
+// readBatch reads the feed's next batch at every input that has it, and reports whether it could. All seats see the
+// same batches, each with its own share of the events, so going batch by batch merges them. It cannot while an input
+// that has nothing to read has not passed that batch.
 func (d *delivery) readBatch(inputs []mergeInput) bool {
 	next, limit := eventlog.Finished, eventlog.Finished
 	for _, in := range inputs {

@@ -29,8 +29,8 @@ type reader interface {
 	timeLag(farBehind bool, elapsed time.Duration)
 }
 
-// A cursor is one reader's position in one feed. It holds the log from that position on. Children and consumers each add
-// their own state to it.
+// A cursor is one reader's position in one feed. It holds the log from that position on. Children and consumers each
+// add their own state to it.
 type cursor struct {
 	feed   *feedCopy
 	reader cursorReader
@@ -41,7 +41,8 @@ type cursor struct {
 	// prompt is set if the reader wants even the watermarks that come without events at once.
 	prompt bool
 	read   eventlog.Position
-	// selection picks the events that the reader wants, and scope is the part of the seat's credential that they are in.
+	// selection picks the events that the reader wants, and scope is the part of the seat's credential that they are
+	// in.
 	selection *selection.Selection
 	scope     selection.Scope
 }
@@ -69,8 +70,8 @@ func (c *cursor) trySelect() bool {
 	return c.selection.Usable()
 }
 
-// hasSay reports whether the cursor counts in what the seat asks for. A child's clauses count only once their tokens have
-// proved valid, because one invalid token would make the parent send nothing to the whole subtree.
+// hasSay reports whether the cursor counts in what the seat asks for. A child's clauses count only once their tokens
+// have proved valid, because one invalid token would make the parent send nothing to the whole subtree.
 func (c *cursor) hasSay() bool {
 	return c.wanted && c.read != eventlog.Finished && (c.local || len(c.scope) == 0 || c.selection.Usable())
 }

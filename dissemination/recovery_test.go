@@ -42,7 +42,8 @@ func TestAnyFrameMayBeLost(t *testing.T) {
 				for i := range 100 {
 					x, y := random.IntN(2), random.IntN(2)
 					if seq := w.publish(x, y, 1); x == 0 {
-						if all = append(all, seq); y == 0 {
+						all = append(all, seq)
+						if y == 0 {
 							some = append(some, seq)
 						}
 					}
@@ -96,7 +97,7 @@ func siblings(t *testing.T, form Form) (w *world, root, child, sibling *member) 
 	return w, root, child, sibling
 }
 
-func TestAPartnerSuppliesWhatAParentWithholds(t *testing.T) {
+func TestAnotherSeatGivesWhatAParentWithholds(t *testing.T) {
 	for form, within := range map[Form]time.Duration{Pull: recovery.LagPatience + 5*time.Second, PushPull: 3 * time.Second, Push: 0} {
 		t.Run(string(form), func(t *testing.T) {
 			w, root, child, _ := siblings(t, form)
@@ -127,7 +128,8 @@ func TestADigestFindsWhatAParentLeftOut(t *testing.T) {
 	last := w.publish(0, 0, 1)
 	w.wantDelivered(child, first, last)
 	w.pass(4 * recovery.DigestInterval)
-	if w.wantDelivered(child, first, last, omitted); child.Stats().Omitted != 1 {
+	w.wantDelivered(child, first, last, omitted)
+	if child.Stats().Omitted != 1 {
 		t.Errorf("%d events are counted as omitted", child.Stats().Omitted)
 	}
 }
@@ -158,7 +160,8 @@ func TestOnePeersPullsAreLimited(t *testing.T) {
 			answers[string(send.To)]++
 		}
 	}
-	if w.wantDrops(root, drops.RateLimited, 10); answers["greedy"] != recovery.PullBurst || answers["modest"] != 1 {
+	w.wantDrops(root, drops.RateLimited, 10)
+	if answers["greedy"] != recovery.PullBurst || answers["modest"] != 1 {
 		t.Errorf("answers %v", answers)
 	}
 }
@@ -170,7 +173,8 @@ func TestAWatermarkThatEndsBeforeItStartsBreaksTheLink(t *testing.T) {
 	m := eventlog.DataMessage(w.writer.Feed(), &wire.Data{Version: 1, After: 9}, root.data[0].Batches)
 	m.Frame.Link, m.Frame.Number = root.up.ID, 99
 	root.Receive(w.publisher.id, m)
-	if w.settle(); !slices.Contains(root.broken, root.up) || len(root.gaps) > 0 {
+	w.settle()
+	if !slices.Contains(root.broken, root.up) || len(root.gaps) > 0 {
 		t.Errorf("broke %v, with gaps %v", root.broken, root.gaps)
 	}
 }
@@ -232,12 +236,12 @@ func TestACloseThatNeverComesOnRecordIsAPossibleGap(t *testing.T) {
 }
 
 func TestAFeedOfferedToOneSeatIsOwedAtAll(t *testing.T) {
-	const orphan, orphansTap = theSeat + 1, theTap + 1
+	const orphan, orphansConsumer = theSeat + 1, theConsumer + 1
 	w := newWorld(t, Multicredential)
 	root := w.seat("root", w.publisher, w.wantingY())
 	token := w.token(w.epoch, 0, "1")
 	root.AddSeat(orphan, testType, 0, Tokens{w.epoch: token})
-	root.SetTap(orphansTap, orphan, Interests{w.epoch: {Token: token}}, Start{})
+	root.SetTap(orphansConsumer, orphan, Interests{w.epoch: {Token: token}}, Start{})
 	root.SetReady(orphan, true)
 	w.settle()
 	w.openFeed(w.epoch)
@@ -254,36 +258,38 @@ func TestAnUnheardOfPredecessorIsAPossibleGap(t *testing.T) {
 	root.NoteFeed(&later, FeedState{Closed: true})
 	w.pass(time.Second)
 	root.Synced(w.now)
-	if w.pass(time.Minute / 2); len(root.possible) != 1 || root.possible[0].Publisher != "brief" {
+	w.pass(time.Minute / 2)
+	if len(root.possible) != 1 || root.possible[0].Publisher != "brief" {
 		t.Errorf("possible gaps %+v, want one of brief", root.possible)
 	}
 }
 
-func TestATapResumesAtItsCheckpoint(t *testing.T) {
+func TestAConsumerResumesAtItsCheckpoint(t *testing.T) {
 	w := newWorld(t, Multicredential)
 	root := w.seat("root", w.publisher, nil)
 	child := w.seat("child", root, nil)
 	w.publish(0, 0, 1)
 	interests := Interests{w.epoch: w.wantingY()}
-	child.SetTap(theTap, theSeat, interests, Start{Durable: true})
+	child.SetTap(theConsumer, theSeat, interests, Start{Durable: true})
 	w.settle()
 	first := w.publish(0, 0, 1)
 	w.pass(2 * timing.SweepInterval)
-	child.RemoveTap(theTap, false)
+	child.RemoveTap(theConsumer, false)
 	missed, _ := w.publish(0, 0, 1), w.publish(1, 0, 1)
 	w.pass(tick)
 
 	back := w.seat("back", root, nil)
-	back.SetTap(theTap, theSeat, interests, Start{Resume: child.saved})
+	back.SetTap(theConsumer, theSeat, interests, Start{Resume: child.saved})
 	last := w.publish(0, 0, 1)
 	w.wantDelivered(child, first)
 	w.wantDelivered(back, missed, last)
 
 	// The records of what it missed may be gone by now.
-	back.RemoveTap(theTap, false)
+	back.RemoveTap(theConsumer, false)
 	back.Synced(w.now.Add(RecordMargin + time.Minute))
-	back.SetTap(theTap, theSeat, interests, Start{Resume: child.saved})
-	if w.settle(); len(back.possible) != 1 {
+	back.SetTap(theConsumer, theSeat, interests, Start{Resume: child.saved})
+	w.settle()
+	if len(back.possible) != 1 {
 		t.Errorf("possible gaps %+v after a long absence, want one", back.possible)
 	}
 }
@@ -318,7 +324,7 @@ func TestADigestsAnswerCannotExtendALapsedFeed(t *testing.T) {
 
 func TestAWatermarkOfADeclinedFeedCannotExtendItOnceLapsed(t *testing.T) {
 	w := newWorld(t, Multicredential)
-	m := w.tapped("declining", w.publisher, w.wantingY(), fromNobody)
+	m := w.subscribed("declining", w.publisher, w.wantingY(), fromNobody)
 	last := w.publish(0, 0, 1)
 	w.pass(2 * watermarkInterval)
 	w.revokePublisher(m)

@@ -12,8 +12,8 @@ import (
 // But that makes otherwise equal clauses differ, so that fewer of them merge. A subscriber therefore names its member's
 // attributes only once it has received an event that the member may not read.
 
-// checkRequirements narrows a cursor's selection if a batch has an event that the member may not read. The seat then asks
-// for less at the next sweep.
+// checkRequirements narrows a cursor's selection if a batch has an event that the member may not read. The seat then
+// asks for less at the next sweep.
 func (s *subscriber) checkRequirements(c *consumerCursor, b *feed.Batch) {
 	if s.seat.mode != Aggregate || s.attributes == nil || c.narrowed {
 		return
@@ -35,8 +35,8 @@ func (s *subscriber) checkRequirements(c *consumerCursor, b *feed.Batch) {
 	}
 }
 
-// withAttributes returns the interest for a cursor: with the member's attributes in each clause if the member has failed a
-// requirement, and else as it is.
+// withAttributes returns the interest for a cursor: with the member's attributes in each clause if the member has
+// failed a requirement, and else as it is.
 func (s *subscriber) withAttributes(c *consumerCursor, interest *wire.Interest) *wire.Interest {
 	if !s.failedRequirement {
 		return interest

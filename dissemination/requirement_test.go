@@ -13,10 +13,10 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// tapped adds a seat whose tap has a start of its own.
-func (w *world) tapped(name string, parent *member, interest *wire.Interest, start Start) *member {
+// subscribed adds a seat whose consumer has a start of its own.
+func (w *world) subscribed(name string, parent *member, interest *wire.Interest, start Start) *member {
 	m := w.seat(name, parent, nil)
-	m.SetTap(theTap, theSeat, Interests{w.epoch: interest}, start)
+	m.SetTap(theConsumer, theSeat, Interests{w.epoch: interest}, start)
 	w.settle()
 	return m
 }
@@ -58,8 +58,8 @@ func (w *world) wantReceived(m *member, want uint64, do func()) {
 func TestParentsKeepBackWhatNobodyBelowMayRead(t *testing.T) {
 	w := newWorld(t, Aggregate)
 	root := w.seat("root", w.publisher, nil)
-	nurse := w.tapped("nurse", root, w.wantingY(), asA("nurse"))
-	cook := w.tapped("cook", nurse, w.wantingY(w.token(w.epoch, 1, "0")), asA("cook"))
+	nurse := w.subscribed("nurse", root, w.wantingY(), asA("nurse"))
+	cook := w.subscribed("cook", nurse, w.wantingY(w.token(w.epoch, 1, "0")), asA("cook"))
 	cook.befriend(root)
 	doctors, nurses := w.wrapping(`role = "doctor"`, 1), w.wrapping(`role = "nurse"`, 1)
 	first := w.publishUnder(doctors)
@@ -86,7 +86,7 @@ func TestParentsKeepBackWhatNobodyBelowMayRead(t *testing.T) {
 	doctor.befriend(root)
 	start := asA("doctor")
 	start.Since = w.now.Add(-eventlog.MaxAge)
-	doctor.SetTap(theTap, theSeat, Interests{w.epoch: w.wantingY(w.token(w.epoch, 1, "0"))}, start)
+	doctor.SetTap(theConsumer, theSeat, Interests{w.epoch: w.wantingY(w.token(w.epoch, 1, "0"))}, start)
 	last := w.publishUnder(doctors)
 	w.pass(4 * timing.SweepInterval)
 	if len(doctor.delivered) < 3 || len(doctor.gaps) > 0 {
@@ -113,7 +113,8 @@ func TestAWrapTakesRoomOnce(t *testing.T) {
 	if logged := root.Stats().LogBytes; logged < size || logged > 3*size {
 		t.Errorf("the log has %d bytes, with a wrap of %d", logged, size)
 	}
-	if w.pass(eventlog.MaxAge + 2*timing.SweepInterval); root.Stats().LogBytes != 0 {
+	w.pass(eventlog.MaxAge + 2*timing.SweepInterval)
+	if root.Stats().LogBytes != 0 {
 		t.Errorf("%d bytes outlast the events", root.Stats().LogBytes)
 	}
 }
@@ -127,8 +128,8 @@ func TestASubtreeThatRejectsAPublisherGetsNothingUntilSomeoneWantsIt(t *testing.
 				w := newWorld(t, mode)
 				w.gossip.Form = form
 				other := w.seat("other", w.publisher, w.wantingY())
-				root := w.tapped("root", w.publisher, w.wantingY(), fromNobody)
-				inner := w.tapped("inner", root, w.wantingY(), fromNobody)
+				root := w.subscribed("root", w.publisher, w.wantingY(), fromNobody)
+				inner := w.subscribed("inner", root, w.wantingY(), fromNobody)
 				inner.befriend(other)
 				passOver := func() {
 					t.Helper()
@@ -166,12 +167,13 @@ func TestASubtreeThatRejectsAPublisherGetsNothingUntilSomeoneWantsIt(t *testing.
 func TestADeclinedFeedDoesNotHoldARetiringLink(t *testing.T) {
 	w := newWorld(t, Multicredential)
 	old, next := w.seat("old", w.publisher, w.wantingY()), w.seat("next", w.publisher, w.wantingY())
-	m := w.tapped("mover", old, w.wantingY(), fromNobody)
+	m := w.subscribed("mover", old, w.wantingY(), fromNobody)
 	w.publish(0, 0, 1)
 	m.AddLink(link.End{Peer: next.id, ID: 2, Up: true}, theSeat, testType, false)
 	next.AddLink(link.End{Peer: m.id, ID: 2}, theSeat, testType, false)
 	w.settle()
-	if m.Retire(m.up); !slices.Contains(m.Drain(), Action(Spent{End: m.up})) {
+	m.Retire(m.up)
+	if !slices.Contains(m.Drain(), Action(Spent{End: m.up})) {
 		t.Error("the old link is kept for a feed that nobody wants")
 	}
 }

@@ -151,7 +151,8 @@ func (r *Router) logs(yield func(*eventlog.Log, eventlog.Readers) bool) {
 	}
 }
 
-// Tick acts on deadlines, and has the next Drain send the watermarks and acknowledgements that found no data to go with.
+// Tick acts on deadlines, and has the next Drain send the watermarks and acknowledgements that found no data to go
+// with.
 func (r *Router) Tick() {
 	elapsed, sweep := r.clock.Tick()
 	for _, fw := range r.forwarders {

@@ -36,7 +36,8 @@ func TestARootThatNeedsNoKeysForAFeedDoesNotHoldAFlush(t *testing.T) {
 	w.openFeed(credentials.Epoch{Slot: w.epoch.Slot, Generation: w.epoch.Generation + 1})
 	w.publisher.Publish(w.writer.Feed(), w.writer.Sign(0, nil, true), nil)
 	flush := w.publisher.StartFlush(testType)
-	if w.settle(); w.publisher.Flushed(flush).Done {
+	w.settle()
+	if w.publisher.Flushed(flush).Done {
 		t.Fatal("the root may yet want the feed, for all it knows")
 	}
 	root.NoteFeed(w.writer.Feed(), FeedState{Closed: true})

@@ -22,7 +22,9 @@ type subscriber struct {
 }
 
 func newSubscriber(base consumer, interests Interests, start Start, group *mergeGroup) *subscriber {
-	s := &subscriber{consumer: base, interests: interests, group: group, attributes: start.Attributes, durable: start.Durable}
+	s := &subscriber{
+		consumer: base, interests: interests, group: group, attributes: start.Attributes, durable: start.Durable,
+	}
 	s.sink = s
 	// An ordered subscription delivers an event only once all of its seats have passed that number.
 	s.prompt = group.order != 0
@@ -115,7 +117,8 @@ func (s *subscriber) finishedWith(c *consumerCursor) bool {
 	return s.skips(c.known()) || (c.atEnd() && !awaitsSuccessor(c))
 }
 
-// awaitsSuccessor reports whether a subscriber has yet to learn what follows a closed feed, or to be told that nobody knows.
+// awaitsSuccessor reports whether a subscriber has yet to learn what follows a closed feed, or to be told that nobody
+// knows.
 func awaitsSuccessor(c *consumerCursor) bool { return c.known().SuccessorUnknown() && !c.endReported }
 
 func (s *subscriber) reportGap(gap Gap) {

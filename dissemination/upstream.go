@@ -84,7 +84,8 @@ func (fw *forwarder) request(f *feedCopy) {
 // member's grants have changed, or if all its consumers were done with the feed before they needed keys.
 func (fw *forwarder) neverHasToken(f *feedCopy) bool {
 	known := f.log.Feed
-	return !fw.seat.credential.Holds(known.Epoch) && fw.allConsumers(func(c localReader) bool { return c.doneWith(known) })
+	return !fw.seat.credential.Holds(known.Epoch) &&
+		fw.allConsumers(func(c localReader) bool { return c.doneWith(known) })
 }
 
 // nobodyAccepts reports whether all consumers reject a feed's publisher, and all children have declined the feed.

@@ -23,9 +23,9 @@ const (
 x = { type = "integer", min = 0, max = 1, use = "route" }
 y = { type = "integer", min = 0, max = 1, use = "route" }
 `
-	theSeat link.Seat = 1
-	theTap  Tap       = 1
-	tick              = 200 * time.Millisecond
+	theSeat     link.Seat = 1
+	theConsumer Tap       = 1
+	tick                  = 200 * time.Millisecond
 )
 
 // A world runs routers in virtual time. Frames arrive at once, in order, and
@@ -56,7 +56,7 @@ type member struct {
 	deaf  bool
 	inbox []envelope
 	data  []feed.Message
-	// A busy member's tap consumes nothing.
+	// A busy member's consumer consumes nothing.
 	busy       bool
 	unconsumed int
 	delivered  []uint64
@@ -65,22 +65,22 @@ type member struct {
 	possible   []Gap
 	broken     []link.End
 	shunned    []peer.ID
-	partners   []link.Partner
+	nearby     []link.Partner
 	saved      Checkpoint
 }
 
-func (m *member) Partners(link.Seat) []link.Partner             { return slices.Clone(m.partners) }
+func (m *member) Partners(link.Seat) []link.Partner             { return slices.Clone(m.nearby) }
 func (m *member) Resorts(link.Seat) []link.Partner              { return nil }
 func (m *member) Request(link.Seat) *wire.Request               { return nil }
 func (m *member) Admits(link.Seat, peer.ID, *wire.Request) bool { return true }
 
-func (m *member) subscriber() *subscriber { return m.consumers[theTap].part.(*subscriber) }
+func (m *member) subscriber() *subscriber { return m.consumers[theConsumer].part.(*subscriber) }
 
 // fillMemory leaves no room in the logs, as if other seats had taken it all.
 func (m *member) fillMemory() { m.memory.SoftLimit, m.memory.HardLimit = 0, 0 }
 
 func (m *member) befriend(other *member) {
-	m.partners = append(m.partners, link.Partner{Peer: other.id, Seat: theSeat})
+	m.nearby = append(m.nearby, link.Partner{Peer: other.id, Seat: theSeat})
 }
 
 type stream struct {
@@ -127,12 +127,12 @@ func (w *world) wantingY(tokens ...[]byte) *wire.Interest {
 	return interest
 }
 
-// seat adds a ready seat below a parent, with a tap if there is an interest.
+// seat adds a ready seat below a parent, with a consumer if there is an interest.
 func (w *world) seat(name string, parent *member, interest *wire.Interest) *member {
 	m := w.add(name)
 	m.AddSeat(theSeat, testType, 0, Tokens{w.epoch: w.token(w.epoch, 0, "0")})
 	if interest != nil {
-		m.SetTap(theTap, theSeat, Interests{w.epoch: interest}, Start{})
+		m.SetTap(theConsumer, theSeat, Interests{w.epoch: interest}, Start{})
 	}
 	m.up, m.down = link.End{Peer: parent.id, ID: 1, Up: true}, link.End{Peer: m.id, ID: 1}
 	above := theSeat
@@ -165,7 +165,7 @@ func (w *world) settle() {
 				m.Receive(m.inbox[0].from, m.inbox[0].message)
 			}
 			for ; !m.busy && m.unconsumed > 0; m.unconsumed-- {
-				m.Consumed(theTap)
+				m.Consumed(theConsumer)
 			}
 			for _, action := range m.Drain() {
 				busy = true

@@ -14,8 +14,8 @@ const (
 // A Memory accounts for the size of all of one peer's logs. It holds the wraps and bodies that they share, so that each
 // is counted once.
 type Memory struct {
-	// Above SoftLimit, entries that every reader has passed are evicted. Above HardLimit, so are those that slow readers
-	// have yet to read.
+	// Above SoftLimit, entries that every reader has passed are evicted. Above HardLimit, so are those that slow
+	// readers have yet to read.
 	SoftLimit, HardLimit int
 
 	used int

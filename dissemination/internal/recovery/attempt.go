@@ -71,7 +71,8 @@ type peerKey struct {
 
 // replies sums up what one peer has answered during an attempt.
 type replies struct {
-	// Since the last progress, the peer has been asked so many times, and has answered so often that it has nothing yet.
+	// Since the last progress, the peer has been asked so many times, and has answered so often that it has nothing
+	// yet.
 	asked, empty int
 	// At saidLacking, the peer said that it lacks everything up to lacksUntil and does not expect to get it.
 	lacksUntil  eventlog.Position

@@ -89,12 +89,15 @@ func (s *Seat) sendDigest(f *Feed, to link.Partner) {
 	x := eventlog.Excerpt{Selection: checked, At: from, Size: answerBytes / 2, Scanned: scanBytes / 2}
 	readLog(f.log, &x, f.settled, scope)
 	d := &digest{eventlog.Range{After: from, Through: min(x.At, f.settled)}, checked}
-	request := &wire.Pull{Interest: checked.Interest, Ranges: []*wire.Range{d.Wire()}, Digest: digestOf(x.Batches, d.Range)}
+	request := &wire.Pull{
+		Interest: checked.Interest, Ranges: []*wire.Range{d.Wire()}, Digest: digestOf(x.Batches, d.Range),
+	}
 	s.puller.stats.Digests++
 	s.puller.send(&pull{seat: s, feed: f, to: to, scope: scope, digest: d}, request)
 }
 
-// amend takes the answer to a digest. Events in it that the log should have, and has not, are delivered late and logged.
+// amend takes the answer to a digest. Events in it that the log should have, and has not, are delivered late and
+// logged.
 func (s *Seat) amend(p *pull, batches []*feed.Batch) {
 	log, d := p.feed.log, p.digest
 	for _, b := range batches {

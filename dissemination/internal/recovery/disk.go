@@ -78,7 +78,8 @@ func (r *Responder) answerFromDisk(q *Request, stored []*feed.Batch, older uint6
 	answer := &wire.Answer{}
 	switch batches := x.WithTail(); {
 	case after > q.after():
-		// The first events asked for are too old. The asker must skip them, and ask again, before it can use any others.
+		// The first events asked for are too old. The asker must skip them, and ask again, before it can use any
+		// others.
 		if len(batches) > 0 {
 			r.proveLength(q, batches[0])
 		}

@@ -54,7 +54,8 @@ type Request struct {
 	// Seat is the one that was asked, and Feed the one asked about. Either is nil if this peer does not know it.
 	Seat *Seat
 	Feed *catalog.Feed
-	// ReadsFeed is set if the asker is a child that gets the feed on its link. LinkSelection is then what it gets there.
+	// ReadsFeed is set if the asker is a child that gets the feed on its link. LinkSelection is then what it gets
+	// there.
 	ReadsFeed     bool
 	LinkSelection *selection.Selection
 

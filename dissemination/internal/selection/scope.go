@@ -14,7 +14,8 @@ import (
 const MaxScopeSize = 128
 
 // A Scope is a part of a seat's credential: the events that match any of its clauses, which are keyed by their
-// encoding. The nil Scope is the whole credential, and an empty one is nothing. Only aggregate routing uses any but nil.
+// encoding. The nil Scope is the whole credential, and an empty one is nothing. Only aggregate routing uses any but
+// nil.
 type Scope map[string]*wire.InterestClause
 
 // Contains reports whether s is sure to hold every event of another scope.

@@ -87,7 +87,8 @@ func (s *Selection) admits(w *feed.Wrap) []bool {
 	}
 	for _, clause := range s.Interest.GetClauses() {
 		reader := clause.GetReader()
-		admitted = append(admitted, reader == nil || w.Readers.Matches(credentials.AttributesFrom(reader.GetAttributes())))
+		meets := reader == nil || w.Readers.Matches(credentials.AttributesFrom(reader.GetAttributes()))
+		admitted = append(admitted, meets)
 	}
 	if s.admitted == nil || len(s.admitted) == maxCachedWraps {
 		s.admitted = map[[32]byte][]bool{}
