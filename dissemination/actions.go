@@ -30,12 +30,12 @@ type Derive struct {
 	Tokens []string
 }
 
-// Deliver hands over events, in ascending order. Pass Tap to Consumed once they
+// Deliver hands over events, in ascending order. Pass Consumer to Consumed once they
 // are dealt with.
 type Deliver struct {
-	Tap    Tap
-	Feed   *feed.Feed
-	Events []Delivered
+	Consumer Consumer
+	Feed     *feed.Feed
+	Events   []Delivered
 	// Late is set if a digest found them after later ones had been delivered.
 	Late bool
 }
@@ -43,7 +43,7 @@ type Deliver struct {
 // Delivered is an event, and the consumer that it came by.
 type Delivered struct {
 	*feed.Event
-	Tap Tap
+	Consumer Consumer
 	// Body is complete, and set if the event is large.
 	Body *coding.Body
 }
@@ -51,7 +51,7 @@ type Delivered struct {
 // Gap tells a consumer that it will never see the numbers from First to Last. Some of them may have been events that it
 // did not want.
 type Gap struct {
-	Tap Tap
+	Consumer Consumer
 	// Feed is nil if whole feeds may have gone unseen. Publisher then names
 	// theirs, if it is known.
 	Feed      *feed.Feed
@@ -71,24 +71,24 @@ type Checkpoint struct {
 
 // Reached gives a durable consumer a Checkpoint.
 type Reached struct {
-	Tap Tap
+	Consumer Consumer
 	Checkpoint
 }
 
-// Unkeyed says that a consumer has events to read of an epoch that its interests lack.
-type Unkeyed struct {
-	Tap   Tap
-	Epoch credentials.Epoch
+// MissingKeys says that a consumer has events to read of an epoch that its interests lack.
+type MissingKeys struct {
+	Consumer Consumer
+	Epoch    credentials.Epoch
 }
 
-// TapReady says that each later event will reach a consumer, or be in a Gap.
-type TapReady struct{ Tap Tap }
+// ConsumerReady says that each later event will reach a consumer, or be in a Gap.
+type ConsumerReady struct{ Consumer Consumer }
 
-// Fed says that an upward link has a complete path to the publishers.
-type Fed struct{ End link.End }
+// UplinkReady says that an upward link has a complete path to the publishers.
+type UplinkReady struct{ End link.End }
 
-// Spent says that a retiring link has nothing left to give.
-type Spent struct{ End link.End }
+// UplinkDrained says that a retiring link has nothing left to give.
+type UplinkDrained struct{ End link.End }
 
 // Broken names a link whose other end broke the protocol. End the link.
 type Broken struct{ End link.End }
@@ -98,9 +98,9 @@ type Shun struct{ Peer peer.ID }
 
 // Store asks for whole batches to be written to disk. Answer with Stored.
 type Store struct {
-	Tap     Tap
-	Feed    *feed.Feed
-	Batches []*feed.Batch
+	Consumer Consumer
+	Feed     *feed.Feed
+	Batches  []*feed.Batch
 	// Bodies has one for each large event in the batches.
 	Bodies []*coding.Body
 }
@@ -125,16 +125,16 @@ type Fetched struct {
 	Body  *coding.Body
 }
 
-func (Send) action()     {}
-func (Derive) action()   {}
-func (Deliver) action()  {}
-func (Gap) action()      {}
-func (Reached) action()  {}
-func (Unkeyed) action()  {}
-func (TapReady) action() {}
-func (Fed) action()      {}
-func (Spent) action()    {}
-func (Broken) action()   {}
-func (Shun) action()     {}
-func (Store) action()    {}
-func (Fetch) action()    {}
+func (Send) action()          {}
+func (Derive) action()        {}
+func (Deliver) action()       {}
+func (Gap) action()           {}
+func (Reached) action()       {}
+func (MissingKeys) action()   {}
+func (ConsumerReady) action() {}
+func (UplinkReady) action()   {}
+func (UplinkDrained) action() {}
+func (Broken) action()        {}
+func (Shun) action()          {}
+func (Store) action()         {}
+func (Fetch) action()         {}

@@ -44,7 +44,7 @@ func (s *subscriber) audit() {
 func (s *subscriber) askForKeys(c *consumerCursor) {
 	known := c.known()
 	if s.seat.clock.Now.Before(s.catalog.RetainedUntil(known).Add(RecordMargin / 2)) {
-		s.seat.out.emit(Unkeyed{Tap: s.id, Epoch: known.Epoch})
+		s.seat.out.emit(MissingKeys{Consumer: s.id, Epoch: known.Epoch})
 		return
 	}
 	c.giveUp()
@@ -82,6 +82,6 @@ func (s *subscriber) checkpoint() {
 	last := s.lastCheckpoint
 	if point.Time.Sub(last.Time).Abs() >= recordLag/2 || !maps.Equal(point.Positions, last.Positions) {
 		s.lastCheckpoint = Checkpoint{Time: point.Time, Positions: maps.Clone(point.Positions)}
-		s.seat.out.emit(Reached{Tap: s.id, Checkpoint: point})
+		s.seat.out.emit(Reached{Consumer: s.id, Checkpoint: point})
 	}
 }

@@ -33,7 +33,7 @@ func BenchmarkPublishForwardDeliver(b *testing.B) {
 					w.members[to].Receive(m.id, a.Message)
 				case Deliver:
 					delivered += len(a.Events)
-					m.Consumed(a.Tap)
+					m.Consumed(a.Consumer)
 				}
 			}
 		}

@@ -39,10 +39,10 @@ func (c Config) gossipSettings() recovery.Settings {
 
 // A Neighbourhood knows the seats around a seat, beyond its links.
 type Neighbourhood interface {
-	// Partners returns seats nearby that contain the seat.
-	Partners(link.Seat) []link.Partner
-	// Resorts returns the peers to ask when those have failed: its root, its equal children, and relays.
-	Resorts(link.Seat) []link.Partner
+	// RecoveryPeers returns seats nearby that contain the seat.
+	RecoveryPeers(link.Seat) []link.RecoveryPeer
+	// Fallbacks returns the peers to ask when those have failed: its root, its equal children, and relays.
+	Fallbacks(link.Seat) []link.RecoveryPeer
 	// Request returns a connection request of the seat, which shows another seat that it contains this one.
 	Request(link.Seat) *wire.Request
 	// Admits reports whether the seat contains that of a peer's request.

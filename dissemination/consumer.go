@@ -54,7 +54,7 @@ type sink interface {
 // A consumer has the position of a localReader in every feed of its seat's type.
 type consumer struct {
 	flow
-	id      Tap
+	id      Consumer
 	seat    *seat
 	feeds   *feedTable
 	catalog *catalog.Catalog
@@ -81,7 +81,7 @@ type consumer struct {
 }
 
 // newConsumer returns a consumer without a sink.
-func newConsumer(id Tap, s *seat, feeds *feedTable, known *catalog.Catalog, start Start) consumer {
+func newConsumer(id Consumer, s *seat, feeds *feedTable, known *catalog.Catalog, start Start) consumer {
 	c := consumer{
 		flow: flow{alarm: s.alarm}, id: id, seat: s, feeds: feeds, catalog: known, from: start.From,
 		positions: map[feed.ID]eventlog.Position{}, notBefore: start.Since, added: s.clock.Now,

@@ -9,9 +9,9 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// A Tap identifies a consumer: a reader of one seat in this process. A subscription has one at each of its seats. The
+// A Consumer identifies a reader of one seat in this process. A subscription has one at each of its seats. The
 // caller chooses the numbers, counting up from 1.
-type Tap uint64
+type Consumer uint64
 
 // An Order names a group of consumers whose events are merged by their numbers.
 type Order uint64
@@ -31,7 +31,7 @@ type Start struct {
 	Resume Checkpoint
 	// Sibling is a consumer of the same subscription, if that is already running. What it has finished is not read
 	// again.
-	Sibling Tap
+	Sibling Consumer
 	Order   Order
 	// From, if set, says whose feeds to read.
 	From func(credentials.Attributes) bool
@@ -46,8 +46,8 @@ type Start struct {
 	Held map[feed.ID]Range
 }
 
-// SetTap starts a consumer at a seat. If the consumer exists, it only replaces its interests.
-func (r *Router) SetTap(id Tap, seat link.Seat, interests Interests, start Start) {
+// SetConsumer starts a consumer at a seat. If the consumer exists, it only replaces its interests.
+func (r *Router) SetConsumer(id Consumer, seat link.Seat, interests Interests, start Start) {
 	if c, found := r.consumers[id]; found {
 		c.part.setInterests(interests)
 		return
@@ -81,8 +81,8 @@ func (r *Router) groupFor(order Order) *mergeGroup {
 	return r.orders[order]
 }
 
-// RemoveTap forgets a consumer. If its subscription goes on, what the consumer has not read is reported as a gap.
-func (r *Router) RemoveTap(id Tap, goesOn bool) {
+// RemoveConsumer forgets a consumer. If its subscription goes on, what the consumer has not read is reported as a gap.
+func (r *Router) RemoveConsumer(id Consumer, goesOn bool) {
 	c, found := r.consumers[id]
 	if !found {
 		return
@@ -98,36 +98,36 @@ func (r *Router) RemoveTap(id Tap, goesOn bool) {
 }
 
 // Consumed says that a consumer has dealt with its oldest Deliver.
-func (r *Router) Consumed(id Tap) {
+func (r *Router) Consumed(id Consumer) {
 	if c, found := r.consumers[id]; found {
 		c.part.consumed()
 	}
 }
 
 // Unfinished adds to epochs those in which a consumer has a feed to read.
-func (r *Router) Unfinished(id Tap, epochs map[credentials.Epoch]bool) {
+func (r *Router) Unfinished(id Consumer, epochs map[credentials.Epoch]bool) {
 	if c, found := r.consumers[id]; found {
 		c.part.addUnfinished(epochs)
 	}
 }
 
 // Stored answers a consumer's oldest Store with the last unbroken range of its feed that is safely on disk.
-func (r *Router) Stored(id Tap, f feed.ID, held Range) {
+func (r *Router) Stored(id Consumer, f feed.ID, held Range) {
 	if w, writes := r.consumers[id].part.(*diskWriter); writes {
 		w.stored(f, held)
 	}
 }
 
-// Unstored notes that a relay could not write the batches of a Store.
-func (r *Router) Unstored(s Store) {
-	if w, writes := r.consumers[s.Tap].part.(*diskWriter); writes {
+// StoreFailed notes that a relay could not write the batches of a Store.
+func (r *Router) StoreFailed(s Store) {
+	if w, writes := r.consumers[s.Consumer].part.(*diskWriter); writes {
 		w.noteFailure(s)
 	}
 }
 
-// Refill has a relay go back to the first write that failed in each feed, and store from there on again. It pulls
+// RetryStores has a relay go back to the first write that failed in each feed, and store from there on again. It pulls
 // whatever has left its memory meanwhile.
-func (r *Router) Refill() {
+func (r *Router) RetryStores() {
 	for _, fw := range r.forwarders {
 		if fw.disk != nil {
 			fw.disk.retry()

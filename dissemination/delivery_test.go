@@ -27,7 +27,7 @@ func TestAParentHoldsANewEpochUntilTheChildsTokenArrives(t *testing.T) {
 	}
 	w.epoch = next
 	child.SetTokens(theSeat, Tokens{next: token})
-	child.SetTap(theConsumer, theSeat, Interests{next: w.wantingY()}, Start{})
+	child.SetConsumer(theConsumer, theSeat, Interests{next: w.wantingY()}, Start{})
 	w.settle()
 	w.wantDelivered(child, first, third)
 }

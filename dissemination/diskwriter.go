@@ -37,7 +37,7 @@ func (w *diskWriter) serve(bool) {
 	if w.startIfReady() {
 		w.catchUpWithDirectory()
 		maps.DeleteFunc(w.held, func(id feed.ID, _ Range) bool { return w.catalog.Get(id) == nil })
-		w.seat.out.emit(TapReady{Tap: w.id})
+		w.seat.out.emit(ConsumerReady{Consumer: w.id})
 	}
 	for moved := true; moved; {
 		moved = false
@@ -54,7 +54,7 @@ func (w *diskWriter) serve(bool) {
 // storeNext asks for the next batches of a feed to be written, or skips what is lost. It says whether the cursor has
 // moved.
 func (w *diskWriter) storeNext(c *consumerCursor) (moved bool) {
-	store, size := Store{Tap: w.id, Feed: c.known().Feed}, 0
+	store, size := Store{Consumer: w.id, Feed: c.known().Feed}, 0
 	var wraps feed.Wraps
 	for size < frameBytes {
 		e := c.readable()

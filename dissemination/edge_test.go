@@ -46,7 +46,7 @@ func TestPiecesOfOtherEventsDoNotPutOffAPull(t *testing.T) {
 // resumed returns a new seat whose consumer starts at a checkpoint, before it has any record.
 func (w *world) resumed(parent *member, point Checkpoint) *member {
 	m := w.seat("back", parent, nil)
-	m.SetTap(theConsumer, theSeat, Interests{w.epoch: w.wantingY()}, Start{Resume: point})
+	m.SetConsumer(theConsumer, theSeat, Interests{w.epoch: w.wantingY()}, Start{Resume: point})
 	w.pass(recovery.LagPatience)
 	return m
 }
@@ -57,7 +57,7 @@ func TestACheckpointListsAFeedWhoseEndOnlyItsSuccessorTells(t *testing.T) {
 	w.pass(time.Minute)
 	w.openFeed(w.epoch)
 	root := w.seat("root", w.publisher, nil)
-	root.SetTap(theConsumer, theSeat, Interests{w.epoch: w.wantingY()}, Start{Durable: true})
+	root.SetConsumer(theConsumer, theSeat, Interests{w.epoch: w.wantingY()}, Start{Durable: true})
 	w.settle()
 	w.publish(0, 0, 1)
 	crashed, later := w.writer.Feed(), *w.network.Member("publisher").Writer(w.epoch, testType).Feed()
@@ -111,7 +111,7 @@ func TestFeedsForgottenAtTheLimitAreAPossibleGapToALaterConsumer(t *testing.T) {
 		noted := f
 		root.NoteFeed(&noted, FeedState{Closed: true})
 	}
-	root.SetTap(theConsumer, theSeat, Interests{w.epoch: w.wantingY()}, Start{Since: since})
+	root.SetConsumer(theConsumer, theSeat, Interests{w.epoch: w.wantingY()}, Start{Since: since})
 	w.pass(recovery.GapPatience + 2*timing.SweepInterval)
 	if len(root.possible) != 1 || root.possible[0].Publisher != "brief" {
 		t.Errorf("possible gaps %+v, want one of brief", root.possible)

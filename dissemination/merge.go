@@ -76,7 +76,7 @@ func (g *mergeGroup) deliverNext(known *catalog.Feed) (moved bool) {
 			slices.SortStableFunc(d.events, func(a, b Delivered) int { return cmp.Compare(a.Seq, b.Seq) })
 		}
 		first := inputs[0].subscriber
-		first.emit(Deliver{Tap: first.id, Feed: known.Feed, Events: d.events}, d.size)
+		first.emit(Deliver{Consumer: first.id, Feed: known.Feed, Events: d.events}, d.size)
 	}
 	for _, in := range inputs {
 		if in.cursor.skipLost() {
@@ -120,7 +120,7 @@ func (d *delivery) add(in mergeInput, e *eventlog.Entry) {
 	d.events = slices.Grow(d.events, len(e.Batch.Events))
 	for _, event := range e.Batch.Events {
 		if in.cursor.wants(event) {
-			d.events = append(d.events, Delivered{Event: event, Tap: in.subscriber.id})
+			d.events = append(d.events, Delivered{Event: event, Consumer: in.subscriber.id})
 		}
 	}
 	if len(d.events) == before {

@@ -27,7 +27,7 @@ func (r *Router) Keep(typ string, retain time.Duration) {
 		return
 	}
 	// The caller counts its consumers up from 1, so the router counts its own down from the top.
-	id := Tap(math.MaxUint64)
+	id := Consumer(math.MaxUint64)
 	for r.consumers[id].part != nil {
 		id--
 	}

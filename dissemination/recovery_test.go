@@ -241,7 +241,7 @@ func TestAFeedOfferedToOneSeatIsOwedAtAll(t *testing.T) {
 	root := w.seat("root", w.publisher, w.wantingY())
 	token := w.token(w.epoch, 0, "1")
 	root.AddSeat(orphan, testType, 0, Tokens{w.epoch: token})
-	root.SetTap(orphansConsumer, orphan, Interests{w.epoch: {Token: token}}, Start{})
+	root.SetConsumer(orphansConsumer, orphan, Interests{w.epoch: {Token: token}}, Start{})
 	root.SetReady(orphan, true)
 	w.settle()
 	w.openFeed(w.epoch)
@@ -270,24 +270,24 @@ func TestAConsumerResumesAtItsCheckpoint(t *testing.T) {
 	child := w.seat("child", root, nil)
 	w.publish(0, 0, 1)
 	interests := Interests{w.epoch: w.wantingY()}
-	child.SetTap(theConsumer, theSeat, interests, Start{Durable: true})
+	child.SetConsumer(theConsumer, theSeat, interests, Start{Durable: true})
 	w.settle()
 	first := w.publish(0, 0, 1)
 	w.pass(2 * timing.SweepInterval)
-	child.RemoveTap(theConsumer, false)
+	child.RemoveConsumer(theConsumer, false)
 	missed, _ := w.publish(0, 0, 1), w.publish(1, 0, 1)
 	w.pass(tick)
 
 	back := w.seat("back", root, nil)
-	back.SetTap(theConsumer, theSeat, interests, Start{Resume: child.saved})
+	back.SetConsumer(theConsumer, theSeat, interests, Start{Resume: child.saved})
 	last := w.publish(0, 0, 1)
 	w.wantDelivered(child, first)
 	w.wantDelivered(back, missed, last)
 
 	// The records of what it missed may be gone by now.
-	back.RemoveTap(theConsumer, false)
+	back.RemoveConsumer(theConsumer, false)
 	back.Synced(w.now.Add(RecordMargin + time.Minute))
-	back.SetTap(theConsumer, theSeat, interests, Start{Resume: child.saved})
+	back.SetConsumer(theConsumer, theSeat, interests, Start{Resume: child.saved})
 	w.settle()
 	if len(back.possible) != 1 {
 		t.Errorf("possible gaps %+v after a long absence, want one", back.possible)

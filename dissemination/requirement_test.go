@@ -16,7 +16,7 @@ import (
 // subscribed adds a seat whose consumer has a start of its own.
 func (w *world) subscribed(name string, parent *member, interest *wire.Interest, start Start) *member {
 	m := w.seat(name, parent, nil)
-	m.SetTap(theConsumer, theSeat, Interests{w.epoch: interest}, start)
+	m.SetConsumer(theConsumer, theSeat, Interests{w.epoch: interest}, start)
 	w.settle()
 	return m
 }
@@ -86,7 +86,7 @@ func TestParentsKeepBackWhatNobodyBelowMayRead(t *testing.T) {
 	doctor.befriend(root)
 	start := asA("doctor")
 	start.Since = w.now.Add(-eventlog.MaxAge)
-	doctor.SetTap(theConsumer, theSeat, Interests{w.epoch: w.wantingY(w.token(w.epoch, 1, "0"))}, start)
+	doctor.SetConsumer(theConsumer, theSeat, Interests{w.epoch: w.wantingY(w.token(w.epoch, 1, "0"))}, start)
 	last := w.publishUnder(doctors)
 	w.pass(4 * timing.SweepInterval)
 	if len(doctor.delivered) < 3 || len(doctor.gaps) > 0 {
@@ -173,7 +173,7 @@ func TestADeclinedFeedDoesNotHoldARetiringLink(t *testing.T) {
 	next.AddLink(link.End{Peer: m.id, ID: 2}, theSeat, testType, false)
 	w.settle()
 	m.Retire(m.up)
-	if !slices.Contains(m.Drain(), Action(Spent{End: m.up})) {
+	if !slices.Contains(m.Drain(), Action(UplinkDrained{End: m.up})) {
 		t.Error("the old link is kept for a feed that nobody wants")
 	}
 }

@@ -55,7 +55,7 @@ type Router struct {
 	// These find the part that a frame or a call is for.
 	uplinks   map[link.End]attached[*uplink]
 	children  map[link.End]attached[*child]
-	consumers map[Tap]attached[localReader]
+	consumers map[Consumer]attached[localReader]
 	orders    map[Order]*mergeGroup
 }
 
@@ -91,7 +91,7 @@ func NewRouter(config Config, now time.Time) *Router {
 		publishing: map[string]*forwarder{},
 		uplinks:    map[link.End]attached[*uplink]{},
 		children:   map[link.End]attached[*child]{},
-		consumers:  map[Tap]attached[localReader]{},
+		consumers:  map[Consumer]attached[localReader]{},
 		orders:     map[Order]*mergeGroup{},
 	}
 	r.deriver = selection.NewDeriver(r.out.derive, config.Drops)

@@ -83,7 +83,7 @@ func (r *Router) RemoveLink(end link.End) {
 	}
 }
 
-// Retire says that an upward link has a successor. The router reports Spent once it no longer needs the link.
+// Retire says that an upward link has a successor. The router reports UplinkDrained once it no longer needs the link.
 func (r *Router) Retire(end link.End) {
 	if up, found := r.uplinks[end]; found {
 		up.part.retire()

@@ -76,7 +76,7 @@ func (s *subscriber) reportReady() {
 		s.reportGap(Gap{Possible: true})
 	}
 	s.checkpoint()
-	s.seat.out.emit(TapReady{Tap: s.id})
+	s.seat.out.emit(ConsumerReady{Consumer: s.id})
 }
 
 // deliverLate delivers the omitted events that the subscriber has passed. One that is large, or whose feed the
@@ -86,13 +86,13 @@ func (s *subscriber) deliverLate(known *catalog.Feed, omitted []*feed.Event) {
 		return
 	}
 	c := s.cursors.find(known.ID)
-	late := Deliver{Tap: s.id, Feed: known.Feed, Late: true}
+	late := Deliver{Consumer: s.id, Feed: known.Feed, Late: true}
 	for _, e := range omitted {
 		switch {
 		case c != nil && (e.Seq <= c.began || e.Seq > c.read || !c.selection.Usable() || !c.selection.Matches(e)):
 			// The event is not owed, or the cursor will still come to it.
 		case c != nil && e.Manifest == nil:
-			late.Events = append(late.Events, Delivered{Event: e, Tap: s.id})
+			late.Events = append(late.Events, Delivered{Event: e, Consumer: s.id})
 		case e.Time >= s.since.UnixNano():
 			s.reportGap(Gap{Feed: known.Feed, Publisher: known.PublisherName, First: e.Seq, Last: e.Seq})
 		}
@@ -122,7 +122,7 @@ func (s *subscriber) finishedWith(c *consumerCursor) bool {
 func awaitsSuccessor(c *consumerCursor) bool { return c.known().SuccessorUnknown() && !c.endReported }
 
 func (s *subscriber) reportGap(gap Gap) {
-	gap.Tap = s.id
+	gap.Consumer = s.id
 	s.seat.out.emit(gap)
 }
 

@@ -33,7 +33,7 @@ type uplink struct {
 
 func (up *uplink) onReady() {
 	up.ready = true
-	up.seat.out.emit(Fed{End: up.end})
+	up.seat.out.emit(UplinkReady{End: up.end})
 }
 
 func (up *uplink) retire() {

@@ -127,7 +127,7 @@ func (fw *forwarder) progressOf(f *feedCopy, o *offer) feedProgress {
 func (fw *forwarder) releaseRetired() {
 	for _, up := range fw.uplinks {
 		if up.retiring && !fw.dependsOn(up) {
-			fw.seat.out.emit(Spent{End: up.end})
+			fw.seat.out.emit(UplinkDrained{End: up.end})
 		}
 	}
 }

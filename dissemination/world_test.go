@@ -24,7 +24,7 @@ x = { type = "integer", min = 0, max = 1, use = "route" }
 y = { type = "integer", min = 0, max = 1, use = "route" }
 `
 	theSeat     link.Seat = 1
-	theConsumer Tap       = 1
+	theConsumer Consumer  = 1
 	tick                  = 200 * time.Millisecond
 )
 
@@ -65,12 +65,12 @@ type member struct {
 	possible   []Gap
 	broken     []link.End
 	shunned    []peer.ID
-	nearby     []link.Partner
+	nearby     []link.RecoveryPeer
 	saved      Checkpoint
 }
 
-func (m *member) Partners(link.Seat) []link.Partner             { return slices.Clone(m.nearby) }
-func (m *member) Resorts(link.Seat) []link.Partner              { return nil }
+func (m *member) RecoveryPeers(link.Seat) []link.RecoveryPeer   { return slices.Clone(m.nearby) }
+func (m *member) Fallbacks(link.Seat) []link.RecoveryPeer       { return nil }
 func (m *member) Request(link.Seat) *wire.Request               { return nil }
 func (m *member) Admits(link.Seat, peer.ID, *wire.Request) bool { return true }
 
@@ -80,7 +80,7 @@ func (m *member) subscriber() *subscriber { return m.consumers[theConsumer].part
 func (m *member) fillMemory() { m.memory.SoftLimit, m.memory.HardLimit = 0, 0 }
 
 func (m *member) befriend(other *member) {
-	m.nearby = append(m.nearby, link.Partner{Peer: other.id, Seat: theSeat})
+	m.nearby = append(m.nearby, link.RecoveryPeer{Peer: other.id, Seat: theSeat})
 }
 
 type stream struct {
@@ -132,7 +132,7 @@ func (w *world) seat(name string, parent *member, interest *wire.Interest) *memb
 	m := w.add(name)
 	m.AddSeat(theSeat, testType, 0, Tokens{w.epoch: w.token(w.epoch, 0, "0")})
 	if interest != nil {
-		m.SetTap(theConsumer, theSeat, Interests{w.epoch: interest}, Start{})
+		m.SetConsumer(theConsumer, theSeat, Interests{w.epoch: interest}, Start{})
 	}
 	m.up, m.down = link.End{Peer: parent.id, ID: 1, Up: true}, link.End{Peer: m.id, ID: 1}
 	above := theSeat
@@ -207,7 +207,7 @@ func (w *world) perform(m *member, action Action) {
 		m.Fetched(a.ID, Fetched{})
 	case Shun:
 		m.shunned = append(m.shunned, a.Peer)
-	case Fed:
+	case UplinkReady:
 		m.SetReady(theSeat, true)
 	case Broken:
 		m.broken = append(m.broken, a.End)

@@ -12,7 +12,7 @@ import (
 )
 
 func atSeat(seat int, notice member.Notice) *letter {
-	notice.Tap, notice.Via = dissemination.Tap(seat), credentials.Credential{Dimension: seat}
+	notice.Consumer, notice.Via = dissemination.Consumer(seat), credentials.Credential{Dimension: seat}
 	return &letter{Notice: notice}
 }
 

@@ -126,12 +126,12 @@ func (n *Node) writeLog() {
 			if err != nil {
 				n.setAside(all)
 			} else if before != nil {
-				n.core.Router.Refill()
+				n.core.Router.RetryStores()
 			}
 			k.failure, k.written = err, round
 			k.blocked.Store(len(k.unsaved) > 0)
 			for i, store := range stores {
-				n.core.Router.Stored(store.Tap, store.Feed.ID, held[i])
+				n.core.Router.Stored(store.Consumer, store.Feed.ID, held[i])
 			}
 			more = k.asked > round
 			k.writing = more
@@ -147,7 +147,7 @@ func (n *Node) setAside(stores []dissemination.Store) {
 		if store.Feed.Publisher == n.host.ID() {
 			n.keeper.unsaved = append(n.keeper.unsaved, store)
 		} else {
-			n.core.Router.Unstored(store)
+			n.core.Router.StoreFailed(store)
 		}
 	}
 }

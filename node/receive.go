@@ -145,7 +145,7 @@ func (s *Subscription) advance() (d delivery, wanted bool) {
 		}
 	case len(l.Events) == 0:
 		in.current = nil
-		s.node.step(func() { s.node.core.Router.Consumed(l.Tap) })
+		s.node.step(func() { s.node.core.Router.Consumed(l.Consumer) })
 		return d, false
 	default:
 		sealed := l.Events[0]

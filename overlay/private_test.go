@@ -56,7 +56,7 @@ func TestPrivateSiblingsAreIntroducedLast(t *testing.T) {
 	open := w.join("c", "0")
 	partnersOf := func(m *member) (peers []peer.ID) {
 		w.pass(5 * time.Second)
-		for _, p := range m.Partners(m.seat.id) {
+		for _, p := range m.RecoveryPeers(m.seat.id) {
 			peers = append(peers, p.Peer)
 		}
 		return peers

@@ -100,16 +100,16 @@ func (s *seat) addRecoveryPeers(recoveryPeers []recoveryPeer) {
 	s.recoveryPeers = slices.DeleteFunc(recoveryPeers, func(p recoveryPeer) bool { return p.seat == uint64(s.id) })
 }
 
-// Partners returns the seats nearby, other than its parent, that a seat may ask for the events
+// RecoveryPeers returns the seats nearby, other than its parent, that a seat may ask for the events
 // that it missed.
-func (o *Overlay) Partners(id link.Seat) (recoveryPeers []link.Partner) {
+func (o *Overlay) RecoveryPeers(id link.Seat) (recoveryPeers []link.RecoveryPeer) {
 	s := o.seatByID[id]
 	if s == nil {
 		return nil
 	}
 	for _, p := range s.recoveryPeers {
 		if !o.Apart || !o.knowsOtherSeat(s, p.peer) {
-			recoveryPeers = append(recoveryPeers, link.Partner{Peer: p.peer, Contact: p.contact, Seat: link.Seat(p.seat), Above: len(s.path) - p.depth})
+			recoveryPeers = append(recoveryPeers, link.RecoveryPeer{Peer: p.peer, Contact: p.contact, Seat: link.Seat(p.seat), Above: len(s.path) - p.depth})
 		}
 	}
 	return recoveryPeers
@@ -124,16 +124,16 @@ func (o *Overlay) knowsOtherSeat(s *seat, id peer.ID) bool {
 	})
 }
 
-// Resorts returns whom a seat asks for missed events once its recovery peers have failed: its
+// Fallbacks returns whom a seat asks for missed events once its recovery peers have failed: its
 // root, those of its children that have the same credential, and relays.
-func (o *Overlay) Resorts(id link.Seat) (fallbacks []link.Partner) {
+func (o *Overlay) Fallbacks(id link.Seat) (fallbacks []link.RecoveryPeer) {
 	s := o.seatByID[id]
 	if s == nil {
 		return nil
 	}
-	var relays []link.Partner
+	var relays []link.RecoveryPeer
 	for root := range o.Directory.Roots(s.tree) {
-		p := link.Partner{Peer: root.Peer, Contact: root.Request.GetContact()}
+		p := link.RecoveryPeer{Peer: root.Peer, Contact: root.Request.GetContact()}
 		switch {
 		case root.Relay && root.Peer != o.Self && len(relays) < maxFallbackRelays:
 			p.Relay = true
@@ -145,12 +145,12 @@ func (o *Overlay) Resorts(id link.Seat) (fallbacks []link.Partner) {
 	}
 	for _, c := range s.children {
 		if c.equal && o.canServeRecovery(c) && len(fallbacks) < maxIntroduced {
-			fallbacks = append(fallbacks, link.Partner{Peer: c.end.Peer, Seat: link.Seat(c.id)})
+			fallbacks = append(fallbacks, link.RecoveryPeer{Peer: c.end.Peer, Seat: link.Seat(c.id)})
 		}
 	}
 	if o.Relay {
 		// Its own disk may have what one of its subscriptions is missing.
-		relays = append(relays, link.Partner{Peer: o.Self, Relay: true})
+		relays = append(relays, link.RecoveryPeer{Peer: o.Self, Relay: true})
 	}
 	return append(fallbacks, relays...)
 }

@@ -35,9 +35,9 @@ func (e End) Address(frame *wire.Frame) *wire.Frame {
 	return frame
 }
 
-// A Partner is a seat or a keeper that has all that one of this peer's seats
-// needs, and may be asked for what that seat missed.
-type Partner struct {
+// A RecoveryPeer is a seat or a keeper that gets all the events of one of this
+// peer's seats, and may be asked for what that seat missed.
+type RecoveryPeer struct {
 	Peer    peer.ID
 	Contact []byte
 	// Link is set for a parent, Seat for any other seat, and neither for a

@@ -55,8 +55,8 @@ type Member struct {
 
 	seats         []*seat
 	subscriptions map[SubscriptionID]*subscription
-	taps          map[dissemination.Tap]*tap
-	lastTap       dissemination.Tap
+	taps          map[dissemination.Consumer]*tap
+	lastTap       dissemination.Consumer
 
 	// loopback holds the messages that this peer sent to itself.
 	loopback []feed.Message
@@ -105,7 +105,7 @@ func New(config Config, now time.Time) *Member {
 		drops:         config.Drops,
 		joinKeys:      config.JoinKeys,
 		subscriptions: map[SubscriptionID]*subscription{},
-		taps:          map[dissemination.Tap]*tap{},
+		taps:          map[dissemination.Consumer]*tap{},
 	}
 	// Partners see the router's draws, which must not give the overlay's seed away.
 	seed := sha256.Sum256(config.Seed[:])
@@ -264,21 +264,21 @@ func (p *Member) fromRouter(action dissemination.Action) {
 	case dissemination.Deliver:
 		p.deliver(a)
 	case dissemination.Gap:
-		p.notify(a.Tap, Notice{Feed: a.Feed, Gap: &a})
+		p.notify(a.Consumer, Notice{Feed: a.Feed, Gap: &a})
 	case dissemination.Reached:
-		p.notify(a.Tap, Notice{Checkpoint: &a.Checkpoint})
-	case dissemination.Unkeyed:
+		p.notify(a.Consumer, Notice{Checkpoint: &a.Checkpoint})
+	case dissemination.MissingKeys:
 		p.needKeys(a)
 	case dissemination.Shun:
 		p.out.Shun = append(p.out.Shun, a.Peer)
 		p.PeerDown(a.Peer)
-	case dissemination.TapReady:
-		if t := p.taps[a.Tap]; t != nil {
+	case dissemination.ConsumerReady:
+		if t := p.taps[a.Consumer]; t != nil {
 			t.ready = true
 		}
-	case dissemination.Fed:
+	case dissemination.UplinkReady:
 		p.Overlay.Fed(a.End)
-	case dissemination.Spent:
+	case dissemination.UplinkDrained:
 		p.Overlay.Drop(a.End)
 	case dissemination.Broken:
 		p.Overlay.Drop(a.End)

@@ -183,7 +183,7 @@ func (w *world) consume(m *member, notice Notice) {
 		m.delivered[e.Seq] = true
 	}
 	if notice.Events != nil {
-		m.Router.Consumed(notice.Tap)
+		m.Router.Consumed(notice.Consumer)
 	}
 }
 

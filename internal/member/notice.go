@@ -13,9 +13,9 @@ import (
 type Notice struct {
 	Subscription SubscriptionID
 	Feed         *feed.Feed
-	// Events are in ascending order. Pass Tap to Router.Consumed after them.
-	Events []Sealed
-	Tap    dissemination.Tap
+	// Events are in ascending order. Pass Consumer to Router.Consumed after them.
+	Events   []Sealed
+	Consumer dissemination.Consumer
 	// A Gap or a Checkpoint is that of the seat for Via.
 	Gap        *dissemination.Gap
 	Checkpoint *dissemination.Checkpoint
@@ -41,24 +41,24 @@ type KeyNeed struct {
 func (p *Member) deliver(d dissemination.Deliver) {
 	events := make([]Sealed, 0, len(d.Events))
 	for _, e := range d.Events {
-		if t := p.taps[e.Tap]; t != nil {
+		if t := p.taps[e.Consumer]; t != nil {
 			events = append(events, Sealed{Event: e.Event, Body: e.Body, Via: t.credential, Late: d.Late})
 		}
 	}
-	p.notify(d.Tap, Notice{Feed: d.Feed, Events: events})
+	p.notify(d.Consumer, Notice{Feed: d.Feed, Events: events})
 }
 
-func (p *Member) notify(id dissemination.Tap, notice Notice) {
+func (p *Member) notify(id dissemination.Consumer, notice Notice) {
 	// A relay's seats have no user to tell.
 	if t := p.taps[id]; t != nil && !t.subscription.Keep {
-		notice.Subscription, notice.Tap, notice.Via = t.subscription.id, id, t.credential
+		notice.Subscription, notice.Consumer, notice.Via = t.subscription.id, id, t.credential
 		p.out.Notices = append(p.out.Notices, notice)
 	}
 }
 
-func (p *Member) needKeys(u dissemination.Unkeyed) {
+func (p *Member) needKeys(u dissemination.MissingKeys) {
 	// A relay's seats need no keys to forward or store.
-	if t := p.taps[u.Tap]; t != nil && !t.subscription.Keep {
+	if t := p.taps[u.Consumer]; t != nil && !t.subscription.Keep {
 		if need := (KeyNeed{t.subscription.id, u.Epoch}); !slices.Contains(p.out.Keys, need) {
 			p.out.Keys = append(p.out.Keys, need)
 		}

@@ -61,7 +61,7 @@ type seat struct {
 // A tap ties one subscription to one seat.
 type tap struct {
 	*share
-	id           dissemination.Tap
+	id           dissemination.Consumer
 	subscription *subscription
 	seat         *seat
 	ready        bool
@@ -97,7 +97,7 @@ func (p *Member) Subscribe(id SubscriptionID, space *credentials.Space, keys []*
 	p.Router.SetRetention(space.Type.Name, space.Type.Retain)
 	p.Router.SetShorterRetention(space.Type.Name, space.Type.Shorter)
 	stale := sub.taps
-	var sibling dissemination.Tap
+	var sibling dissemination.Consumer
 	if len(stale) > 0 {
 		sibling = stale[0].id
 	}
@@ -112,10 +112,10 @@ func (p *Member) Subscribe(id SubscriptionID, space *credentials.Space, keys []*
 		}
 		sub.taps, t.seat.space = append(sub.taps, t), space
 		p.updateSeat(t.seat)
-		p.Router.SetTap(t.id, t.seat.id, t.interests, sub.start(t.credential, sibling))
+		p.Router.SetConsumer(t.id, t.seat.id, t.interests, sub.start(t.credential, sibling))
 	}
 	for _, t := range stale {
-		p.Router.RemoveTap(t.id, true)
+		p.Router.RemoveConsumer(t.id, true)
 	}
 	// Their gaps can be told only while the taps are known.
 	p.out = p.Drain()
@@ -141,7 +141,7 @@ func (p *Member) hasRoomFor(space *credentials.Space, shares []*share) bool {
 	return needed <= maxSeats
 }
 
-func (sub *subscription) start(credential credentials.Credential, sibling dissemination.Tap) dissemination.Start {
+func (sub *subscription) start(credential credentials.Credential, sibling dissemination.Consumer) dissemination.Start {
 	start := dissemination.Start{Since: sub.Since, Sibling: sibling, From: sub.From, Attributes: sub.Attributes, Durable: sub.Durable}
 	if sub.Ordered {
 		start.Order = dissemination.Order(sub.id)
@@ -230,7 +230,7 @@ func (p *Member) addTap(sub *subscription, space *credentials.Space, sh *share) 
 
 func (p *Member) removeTap(t *tap) {
 	delete(p.taps, t.id)
-	p.Router.RemoveTap(t.id, false)
+	p.Router.RemoveConsumer(t.id, false)
 	t.seat.taps = slices.DeleteFunc(t.seat.taps, func(other *tap) bool { return other == t })
 	if len(t.seat.taps) == 0 {
 		p.Overlay.Leave(t.seat.id)

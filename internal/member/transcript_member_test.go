@@ -52,7 +52,7 @@ func (c core) peerDown(id peer.ID)                       { c.m.PeerDown(id) }
 func (c core) record(r *directory.Record)                { c.m.Record(r) }
 func (c core) announced(r *wire.RootRecord)              { c.m.Overlay.Announced(r, false) }
 func (c core) ready() bool                               { return c.m.Ready(onlySubscription) }
-func (c core) consumed(n member.Notice)                  { c.m.Router.Consumed(n.Tap) }
+func (c core) consumed(n member.Notice)                  { c.m.Router.Consumed(n.Consumer) }
 
 func (c core) subscribe(space *credentials.Space, keys []*wire.ReaderKeys, options member.Options) error {
 	return c.m.Subscribe(onlySubscription, space, keys, options)
@@ -68,7 +68,7 @@ func (c core) derived(d dissemination.Derive, secrets []*tag.Secret) {
 }
 
 func (c core) stored(s dissemination.Store, held dissemination.Range) {
-	c.m.Router.Stored(s.Tap, s.Feed.ID, held)
+	c.m.Router.Stored(s.Consumer, s.Feed.ID, held)
 }
 
 func (c core) fetched(f dissemination.Fetch, result dissemination.Fetched) {

@@ -88,7 +88,7 @@ func (s *Seat) NewAttempt(f *Feed, goal Goal) *Attempt {
 // Postpone restarts the time after which the attempt gives up. What peers have answered is remembered.
 func (a *Attempt) Postpone(clock *timing.Clock) { a.progressed = clock.Awake }
 
-func (a *Attempt) repliesOf(p link.Partner) *replies {
+func (a *Attempt) repliesOf(p link.RecoveryPeer) *replies {
 	key := peerKey{p.Peer, p.Link, p.Seat}
 	if a.replies[key] == nil {
 		a.replies[key] = &replies{}

@@ -14,9 +14,9 @@ const LackLife = 3 * time.Second
 
 // choose returns the peers to ask in a round: all of them in the final phase, and else a few. It returns none if nobody
 // is left to ask.
-func (p *Puller) choose(seat SeatConfig, a *Attempt, all bool) []link.Partner {
+func (p *Puller) choose(seat SeatConfig, a *Attempt, all bool) []link.RecoveryPeer {
 	known, now := a.feed.log.Feed, p.clock.Now
-	useless := func(to link.Partner) bool {
+	useless := func(to link.RecoveryPeer) bool {
 		r := a.repliesOf(to)
 		lacks := r.lacksUntil > a.progress && now.Sub(r.saidLacking) < LackLife
 		return lacks || (p.peers.gone(to.Peer) && (known.Closed || known.Abandoned(now)))
@@ -28,44 +28,46 @@ func (p *Puller) choose(seat SeatConfig, a *Attempt, all bool) []link.Partner {
 	// Once the peers nearby have had their turns, every other round goes to the fallback that was asked least.
 	if len(near) == 0 || (a.rounds >= max(nearRounds, len(near)) && a.rounds%2 == 0) {
 		if far := slices.DeleteFunc(p.fallbacks(seat, known), useless); len(far) > 0 {
-			byTurns := func(x, y link.Partner) int { return a.repliesOf(x).asked - a.repliesOf(y).asked }
-			return []link.Partner{slices.MinFunc(far, byTurns)}
+			byTurns := func(x, y link.RecoveryPeer) int { return a.repliesOf(x).asked - a.repliesOf(y).asked }
+			return []link.RecoveryPeer{slices.MinFunc(far, byTurns)}
 		}
 	}
 	// Each empty answer divides a peer's weight by 256, so that the others are asked before it is asked again.
-	return p.draw(near, p.settings.FanIn, func(to link.Partner) float64 {
+	return p.draw(near, p.settings.FanIn, func(to link.RecoveryPeer) float64 {
 		return 1 / float64(uint64(1)<<min(8*a.repliesOf(to).empty, 32))
 	})
 }
 
 // nearby returns the links that may have a feed, and the seats around that contain this one.
-func (p *Puller) nearby(seat SeatConfig, f *catalog.Feed) (peers []link.Partner) {
+func (p *Puller) nearby(seat SeatConfig, f *catalog.Feed) (peers []link.RecoveryPeer) {
 	for end, publisher := range seat.Forwarding.Uplinks() {
 		if !publisher || end.Peer == f.Publisher {
-			peers = append(peers, link.Partner{Peer: end.Peer, Link: end.ID, Above: 1})
+			peers = append(peers, link.RecoveryPeer{Peer: end.Peer, Link: end.ID, Above: 1})
 		}
 	}
-	return append(peers, p.neighbourhood.Partners(seat.ID)...)
+	return append(peers, p.neighbourhood.RecoveryPeers(seat.ID)...)
 }
 
 // fallbacks returns the seat's root, the relays and, unless it is among the seat's links, the feed's publisher.
-func (p *Puller) fallbacks(seat SeatConfig, f *catalog.Feed) []link.Partner {
-	peers := p.neighbourhood.Resorts(seat.ID)
+func (p *Puller) fallbacks(seat SeatConfig, f *catalog.Feed) []link.RecoveryPeer {
+	peers := p.neighbourhood.Fallbacks(seat.ID)
 	for end, publisher := range seat.Forwarding.Uplinks() {
 		if publisher && end.Peer == f.Publisher {
 			return peers
 		}
 	}
-	return append(peers, link.Partner{Peer: f.Publisher, Contact: p.catalog.Contact(f)})
+	return append(peers, link.RecoveryPeer{Peer: f.Publisher, Contact: p.catalog.Contact(f)})
 }
 
 // drawNearby picks up to count of the seats around a seat.
-func (p *Puller) drawNearby(seat link.Seat, count int) []link.Partner {
-	return p.draw(p.neighbourhood.Partners(seat), count, func(link.Partner) float64 { return 1 })
+func (p *Puller) drawNearby(seat link.Seat, count int) []link.RecoveryPeer {
+	return p.draw(p.neighbourhood.RecoveryPeers(seat), count, func(link.RecoveryPeer) float64 { return 1 })
 }
 
 // draw picks up to count peers without replacement, each in proportion to its weight times a factor.
-func (p *Puller) draw(peers []link.Partner, count int, factor func(link.Partner) float64) (drawn []link.Partner) {
+func (p *Puller) draw(
+	peers []link.RecoveryPeer, count int, factor func(link.RecoveryPeer) float64,
+) (drawn []link.RecoveryPeer) {
 	weights := make([]float64, len(peers))
 	for i, to := range peers {
 		chance := func() float64 { return p.peers.use(to.Peer).chance(p.clock.Now) }

@@ -78,7 +78,7 @@ func (s *Seat) sendDigests() {
 }
 
 // sendDigest compares as much of what has settled as one answer can hold.
-func (s *Seat) sendDigest(f *Feed, to link.Partner) {
+func (s *Seat) sendDigest(f *Feed, to link.RecoveryPeer) {
 	checked, scope := f.copy.Checkable()
 	from := f.log.HoleEnd(f.compared, scope)
 	f.compared = f.settled

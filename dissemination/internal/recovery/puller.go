@@ -44,7 +44,7 @@ type Stats struct{ Recovered, Requests, Rounds, Digests, Omitted uint64 }
 // a feed, but neither attempt nor digest), or a probe that only measures the link (without a feed).
 type pull struct {
 	id      uint64
-	to      link.Partner
+	to      link.RecoveryPeer
 	seat    *Seat
 	feed    *Feed
 	scope   selection.Scope
@@ -99,7 +99,7 @@ func (p *Puller) send(sent *pull, request *wire.Pull) {
 	p.out.Send(to.Peer, to.Contact, m)
 }
 
-func isLinkedPublisher(seat SeatConfig, to link.Partner) bool {
+func isLinkedPublisher(seat SeatConfig, to link.RecoveryPeer) bool {
 	for end, publisher := range seat.Forwarding.Uplinks() {
 		if to.Link != 0 && end.Peer == to.Peer && end.ID == to.Link {
 			return publisher
@@ -110,7 +110,7 @@ func isLinkedPublisher(seat SeatConfig, to link.Partner) bool {
 
 // probe sends an empty pull to one of the seats around a seat, to measure the link to it.
 func (p *Puller) probe(s *Seat) {
-	if peers := p.neighbourhood.Partners(s.config.ID); len(peers) > 0 {
+	if peers := p.neighbourhood.RecoveryPeers(s.config.ID); len(peers) > 0 {
 		p.stats.Digests++
 		p.send(&pull{seat: s, to: peers[p.random.IntN(len(peers))]}, &wire.Pull{})
 	}

@@ -41,8 +41,8 @@ type Settings struct {
 
 // A Neighbourhood knows the seats around a seat, beyond its links. See dissemination.Neighbourhood.
 type Neighbourhood interface {
-	Partners(link.Seat) []link.Partner
-	Resorts(link.Seat) []link.Partner
+	RecoveryPeers(link.Seat) []link.RecoveryPeer
+	Fallbacks(link.Seat) []link.RecoveryPeer
 	Request(link.Seat) *wire.Request
 }
 

@@ -52,7 +52,7 @@ func (n *network) store(m *host, s dissemination.Store) {
 		}
 	}
 	m.disk[s.Feed.ID] = batches
-	m.Router.Stored(s.Tap, s.Feed.ID, batches.held())
+	m.Router.Stored(s.Consumer, s.Feed.ID, batches.held())
 }
 
 // held returns the last unbroken range.

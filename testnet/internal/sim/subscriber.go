@@ -163,7 +163,7 @@ func (n *network) consume(s *subscription) {
 				n.receive(s, notice.Feed, e)
 				s.saved.advance(e.Via, notice.Feed.ID, e.Seq)
 			}
-			n.later(0, func() { n.step(m, func() { m.Router.Consumed(notice.Tap) }) })
+			n.later(0, func() { n.step(m, func() { m.Router.Consumed(notice.Consumer) }) })
 		}
 	}
 	s.inbox = nil
