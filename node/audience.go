@@ -14,14 +14,14 @@ import (
 	libp2p "github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/audience"
-	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/input"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 // An AudienceMember is one that a publisher allows, with the key that is pinned.
-type AudienceMember = api.AudienceMember
+type AudienceMember = report.AudienceMember
 
 // audiences are a node's allow-lists, and its own key for those of others.
 type audiences struct {

@@ -7,16 +7,16 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/audience"
-	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 // registryWait bounds the wait for a registry that only informs.
 const registryWait = 2 * time.Second
 
 // An Allowance is a publisher's word that a member is in its audience for a type.
-type Allowance = api.Allowance
+type Allowance = report.Allowance
 
 // loadAudiences runs before the first membership, which registers the key.
 func (n *Node) loadAudiences(network credentials.Network) (err error) {
@@ -109,12 +109,12 @@ func describeAllowances(allowances *wire.Allowances) []Allowance {
 	return described
 }
 
-func (n *Node) audienceStatus() api.AudienceStatus {
+func (n *Node) audienceStatus() report.AudienceStatus {
 	latest := n.membership.Load().raw.GetAllowances()
 	if asked := n.audiences.allowances.Load(); asked.GetAsOf() >= latest.GetAsOf() {
 		latest = asked
 	}
-	return api.AudienceStatus{
+	return report.AudienceStatus{
 		Fingerprint: audience.Fingerprint(n.host.ID(), n.audiences.key.Signed()),
 		AllowedBy:   describeAllowances(latest),
 		AsOf:        time.UnixMilli(latest.GetAsOf()).UTC(),

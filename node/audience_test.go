@@ -23,6 +23,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/node"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 	"github.com/hedgerow-p2p/hedgerow/testnet"
 )
 
@@ -261,7 +262,7 @@ func TestARemovalNeedsNoKeyServerAndReachesItLater(t *testing.T) {
 	toAlice, toCarol := listen(t, alice, everything), listen(t, carol, everything)
 	bob.allow(alice, carol)
 	bob.say(1, node.Audience())
-	allowed := []node.Allowance{{Type: readings, Publisher: "bob"}}
+	allowed := []report.Allowance{{Type: readings, Publisher: "bob"}}
 	if got, err := alice.AllowedBy(limited(t)); err != nil || !slices.Equal(got, allowed) {
 		t.Fatalf("she is allowed by %v, %v", got, err)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
 	"github.com/hedgerow-p2p/hedgerow/internal/input"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 // Each step of an examination has its limit, so that the whole has one.
@@ -33,9 +34,9 @@ type (
 	// for Wait. The zero value asks about the node and its running subscriptions.
 	Complaint = api.Complaint
 	// A Diagnosis is Doctor's answer, as GET /v1/doctor gives it.
-	Diagnosis = api.Diagnosis
+	Diagnosis = report.Diagnosis
 	// A Check is one finding of a Diagnosis.
-	Check = api.Check
+	Check = report.Check
 )
 
 // The checks, each of which depends on those before it.
@@ -68,20 +69,20 @@ type exam struct {
 }
 
 func (e *exam) pass(name, format string, args ...any) {
-	e.note(Check{Name: name, Result: api.CheckOK, Detail: fmt.Sprintf(format, args...)})
+	e.note(Check{Name: name, Result: report.CheckOK, Detail: fmt.Sprintf(format, args...)})
 }
 
 func (e *exam) warn(name, detail, cure string) {
-	e.note(Check{Name: name, Result: api.CheckWarning, Detail: detail, Cure: cure})
+	e.note(Check{Name: name, Result: report.CheckWarning, Detail: detail, Cure: cure})
 }
 
 func (e *exam) fail(name, detail, cure string) {
-	e.note(Check{Name: name, Result: api.CheckFailed, Detail: detail, Cure: cure})
+	e.note(Check{Name: name, Result: report.CheckFailed, Detail: detail, Cure: cure})
 }
 
 // refuse is fail for an error that may be the user's, or a denial.
 func (e *exam) refuse(name string, err error, cure string) {
-	c := Check{Name: name, Result: api.CheckFailed, Detail: err.Error(), Cure: cure}
+	c := Check{Name: name, Result: report.CheckFailed, Detail: err.Error(), Cure: cure}
 	if errors.Is(err, ErrDenied) || errors.Is(err, ErrInvalid) {
 		c.Code = envelopeCode(err)
 	}
@@ -103,7 +104,7 @@ func (e *exam) conclude() Diagnosis {
 		}
 		return nil
 	}
-	d.OK, d.Problem = first(api.CheckFailed) == nil, cmp.Or(first(api.CheckFailed), first(api.CheckWarning))
+	d.OK, d.Problem = first(report.CheckFailed) == nil, cmp.Or(first(report.CheckFailed), first(report.CheckWarning))
 	return d
 }
 

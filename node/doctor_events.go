@@ -13,6 +13,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/clock"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 // running returns the subscriptions that users hold.
@@ -241,7 +242,7 @@ func (e *exam) checkPublishers(s *Subscription, served bool) bool {
 
 // checkEvents says what became of the events. others, if not nil, has seen all
 // that the member may read.
-func (e *exam) checkEvents(s *Subscription, published bool, others *trial) api.EventCounts {
+func (e *exam) checkEvents(s *Subscription, published bool, others *trial) report.EventCounts {
 	c := s.counts()
 	tally := fmt.Sprintf("%d received, %d opened, %d filtered out, %d delivered", c.Received, c.Opened, c.FilteredOut, c.Delivered)
 	if c.Withheld > 0 {
@@ -256,7 +257,7 @@ func (e *exam) checkEvents(s *Subscription, published bool, others *trial) api.E
 	tallied := func(format string, args ...any) string { return fmt.Sprintf(format, args...) + " (" + tally + ")" }
 	switch {
 	case s.trial == nil && c.Gaps > 0:
-		e.note(Check{Name: eventsCheck, Result: api.CheckWarning, Code: api.CodeGaps, Detail: tallied("%s", counted(c.Gaps, "gap")),
+		e.note(Check{Name: eventsCheck, Result: report.CheckWarning, Code: api.CodeGaps, Detail: tallied("%s", counted(c.Gaps, "gap")),
 			Cure: "events were lost that no log still had; run a relay, or raise the type's retain or --retain-bytes"})
 	case s.trial == nil && s.stuck():
 		e.warn(eventsCheck, tallied("the subscriber is not reading"), "look at the program that reads the subscription")

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
-	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 const (
@@ -44,7 +44,7 @@ func (e *exam) explainStart(ctx context.Context, err error) {
 	default:
 		e.refuse(nodeCheck, err, "")
 	}
-	if !slices.ContainsFunc(e.found.Checks, func(c Check) bool { return c.Result == api.CheckFailed }) {
+	if !slices.ContainsFunc(e.found.Checks, func(c Check) bool { return c.Result == report.CheckFailed }) {
 		e.refuse(nodeCheck, err, "") // The cause has passed since.
 	}
 }

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
-	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 // handover is how long a name's last user has to let go. A node hears that an
@@ -173,11 +173,11 @@ func (n *Node) Forget(ctx context.Context, name string) error {
 	return err
 }
 
-func (n *Node) durableStatus() (list []api.DurableStatus) {
+func (n *Node) durableStatus() (list []report.DurableStatus) {
 	names, _ := n.store.CursorNames() // It fails only once the node is closed.
 	for _, name := range names {
 		user := n.durables.user(name)
-		status := api.DurableStatus{Name: name, InUse: user != nil && !user.idle.Load()}
+		status := report.DurableStatus{Name: name, InUse: user != nil && !user.idle.Load()}
 		switch saved, err := n.store.Cursor(name); {
 		case err != nil:
 			status.Error = err.Error()

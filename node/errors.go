@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/display"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
 )
@@ -53,7 +54,7 @@ type GapError struct {
 	Late bool
 }
 
-func (e *GapError) Error() string { return api.Printable(e.envelope().DescribeGap()) }
+func (e *GapError) Error() string { return display.Printable(e.envelope().DescribeGap()) }
 
 func (e *GapError) envelope() api.Envelope {
 	return api.Envelope{

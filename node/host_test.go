@@ -18,9 +18,9 @@ import (
 	"github.com/libp2p/go-libp2p/p2p/net/connmgr"
 	"github.com/libp2p/go-libp2p/p2p/transport/tcp"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
 	"github.com/hedgerow-p2p/hedgerow/node"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 	"github.com/hedgerow-p2p/hedgerow/testnet"
 )
 
@@ -184,7 +184,7 @@ func TestRootThatCannotBeDialledIsFedOnceARelayJoins(t *testing.T) {
 		return nil
 	})
 	got.gets(source.finish())
-	if seats := reader.Status().Seats; !slices.ContainsFunc(seats, func(s api.SeatStatus) bool { return s.Depth == 1 && s.Received > 0 }) {
+	if seats := reader.Status().Seats; !slices.ContainsFunc(seats, func(s report.SeatStatus) bool { return s.Depth == 1 && s.Received > 0 }) {
 		t.Errorf("no seat was fed as a root: %+v", seats)
 	}
 }

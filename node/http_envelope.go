@@ -7,6 +7,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/display"
 )
 
 // envelopeOf wraps an event or a gap so that any client can parse it. An event
@@ -33,7 +34,7 @@ func envelopeOf(d delivery) (envelope api.Envelope, err error) {
 	if envelope.Data == nil || len(object) != len(event.Payload) || bytes.ContainsAny(object, "\r\n") {
 		envelope.DataBase64 = append([]byte{}, event.Payload...) // Not nil, which would be left out.
 	}
-	envelope.Attrs, err = api.Marshal(event.Attrs)
+	envelope.Attrs, err = display.JSON(event.Attrs)
 	return envelope, err
 }
 

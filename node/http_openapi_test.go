@@ -18,6 +18,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/node"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 // A contract holds a node's answers to the OpenAPI file that it serves.
@@ -113,9 +114,9 @@ func TestOpenAPIDescribesTheHandlers(t *testing.T) {
 	}
 	c.checkTokensAndParameters()
 	for name, shape := range map[string]reflect.Type{
-		"Status": reflect.TypeFor[api.Status](), "Schema": reflect.TypeFor[api.Schema](), "Topology": reflect.TypeFor[api.Topology](),
+		"Status": reflect.TypeFor[report.Status](), "Schema": reflect.TypeFor[api.Schema](), "Topology": reflect.TypeFor[report.Topology](),
 		"Envelope": reflect.TypeFor[api.Envelope](), "PublishResult": reflect.TypeFor[api.PublishResult](),
-		"AudienceMember": reflect.TypeFor[api.AudienceMember](), "Diagnosis": reflect.TypeFor[api.Diagnosis](),
+		"AudienceMember": reflect.TypeFor[report.AudienceMember](), "Diagnosis": reflect.TypeFor[report.Diagnosis](),
 	} {
 		checkKeys(t, name, shape, c.doc.Components.Schemas[name].Value)
 	}

@@ -4,8 +4,8 @@ import (
 	"net/http"
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/metrics"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 // meters hold the counts that must outlast seats, feeds and subscriptions. The
@@ -19,7 +19,7 @@ type meters struct {
 type typeMeters struct {
 	published, sent, received uint64
 	// ended sums the subscriptions that are over.
-	ended api.EventCounts
+	ended report.EventCounts
 }
 
 func (m *meters) of(typ string) *typeMeters {
@@ -51,8 +51,8 @@ func (m *meters) countEnded(s *Subscription) {
 	}
 }
 
-func (s *Subscription) counts() api.EventCounts {
-	return api.EventCounts{
+func (s *Subscription) counts() report.EventCounts {
+	return report.EventCounts{
 		Received: s.received.Load(), Opened: s.opened.Load(), FilteredOut: s.filteredOut.Load(),
 		Withheld: s.withheld.Load(), Delivered: s.delivered.Load(), Gaps: s.gaps.Load(),
 	}
@@ -65,7 +65,7 @@ func (n *Node) Metrics() http.Handler { return metrics.Handler(n.measure) }
 // A typeReading is the state of one event type at a scrape.
 type typeReading struct {
 	typeMeters
-	events                                 api.EventCounts
+	events                                 report.EventCounts
 	seats, unready, roots, depth, children int
 	subscriptions, publishers              int
 	fed, stalled                           int

@@ -3,9 +3,9 @@ package node
 import (
 	"errors"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/tpm"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 // Seal seals the identity in config.Dir as config.TPM and config.TPMPCRs say,
@@ -70,10 +70,10 @@ func (n *Node) openStore(c Config) (err error) {
 	return nil
 }
 
-func (n *Node) sealStatus() api.SealStatus {
+func (n *Node) sealStatus() report.SealStatus {
 	sealed := n.store.Sealed()
 	if sealed == nil {
-		return api.SealStatus{}
+		return report.SealStatus{}
 	}
-	return api.SealStatus{TPM: sealed.Path, PCRs: sealed.Selection().String()}
+	return report.SealStatus{TPM: sealed.Path, PCRs: sealed.Selection().String()}
 }

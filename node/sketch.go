@@ -9,12 +9,12 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
-	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
 	"github.com/hedgerow-p2p/hedgerow/internal/member"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/survey"
-	"github.com/hedgerow-p2p/hedgerow/overlay"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 // A sketch gathers what several sources say about seats.
@@ -25,8 +25,8 @@ type sketch struct {
 }
 
 type sketchedSeat struct {
-	api.Seat
-	tree   overlay.Tree
+	report.Seat
+	tree   directory.Tree
 	holder libp2p.ID
 }
 
@@ -39,7 +39,7 @@ func (s *sketch) add(tree overlay.Tree, id link.Seat, holder libp2p.ID, parent l
 	if space := s.spaces[tree.Type]; space == nil || tree.Dimension < 0 || tree.Dimension >= space.Dimensions() {
 		return nil
 	}
-	seat := &sketchedSeat{Seat: api.Seat{ID: id.String()}, tree: tree, holder: holder}
+	seat := &sketchedSeat{Seat: report.Seat{ID: id.String()}, tree: tree, holder: holder}
 	if parent != 0 {
 		seat.Parent = new(parent.String())
 	}

@@ -3,12 +3,12 @@ package node
 import (
 	"slices"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 // Status is what a node is doing, as GET /v1/status gives it.
-type Status = api.Status
+type Status = report.Status
 
 // Status returns the node's state and counters.
 func (n *Node) Status() Status {
@@ -41,9 +41,9 @@ func (n *Node) Status() Status {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	stats := n.core.Router.Stats()
-	status.Recovery = api.RecoveryStatus{Recovered: stats.Recovered, Requests: stats.Requests, Omitted: stats.Omitted}
+	status.Recovery = report.RecoveryStatus{Recovered: stats.Recovered, Requests: stats.Requests, Omitted: stats.Omitted}
 	if logBytes > 0 || m.member.Relay || len(n.publishers) > 0 {
-		status.Log = api.LogStatus{Bytes: logBytes, Limit: n.keeper.limit}
+		status.Log = report.LogStatus{Bytes: logBytes, Limit: n.keeper.limit}
 	}
 	if n.keeper.failure != nil {
 		status.Log.Error = n.keeper.failure.Error()
@@ -52,7 +52,7 @@ func (n *Node) Status() Status {
 		if s.relay || s.trial != nil {
 			continue
 		}
-		status.Subscriptions = append(status.Subscriptions, api.SubscriptionStatus{
+		status.Subscriptions = append(status.Subscriptions, report.SubscriptionStatus{
 			Type:        s.typ,
 			Filter:      s.source,
 			Publishers:  s.publishers,
@@ -68,7 +68,7 @@ func (n *Node) Status() Status {
 	}
 	for _, p := range sortedValues(n.publishers) {
 		if out, typ := p.current.Load(), p.typ; out != nil {
-			status.Feeds = append(status.Feeds, api.FeedStatus{
+			status.Feeds = append(status.Feeds, report.FeedStatus{
 				Type:      typ,
 				Feed:      out.Feed().ID.String(),
 				Published: out.signed.Load(),
@@ -82,7 +82,7 @@ func (n *Node) Status() Status {
 		if id := seat.Parent.End.Peer; id != "" {
 			parent = n.nameOf(id)
 		}
-		status.Seats = append(status.Seats, api.SeatStatus{
+		status.Seats = append(status.Seats, report.SeatStatus{
 			ID:         seat.ID.String(),
 			Type:       seat.Space.Type.Name,
 			Attribute:  seat.Space.DimensionName(seat.Credential.Dimension),

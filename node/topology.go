@@ -6,15 +6,15 @@ import (
 	libp2p "github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
-	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
 	"github.com/hedgerow-p2p/hedgerow/internal/member"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/survey"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 // Topology is the part of the trees that a node can see, as GET /debug/topology
 // gives it.
-type Topology = api.Topology
+type Topology = report.Topology
 
 // Topology returns the node's seats, their children and their paths to the
 // roots, the publishers of their types, and the roots that the node feeds. Only
@@ -50,12 +50,12 @@ func (n *Node) Topology() Topology {
 		s.addAncestors(seat)
 	}
 
-	topology := Topology{Scope: api.ScopeNode, Partial: surveyed.Partial}
+	topology := Topology{Scope: report.ScopeNode, Partial: surveyed.Partial}
 	if m.member.Observer {
-		topology.Scope = api.ScopeShared
+		topology.Scope = report.ScopeShared
 	}
 	for typ, count := range published {
-		topology.AddPublisher(api.Publisher{Type: typ, Peer: m.member.Peer.String(), Name: m.member.Name, Published: new(count), Local: true})
+		topology.AddPublisher(report.Publisher{Type: typ, Peer: m.member.Peer.String(), Name: m.member.Name, Published: new(count), Local: true})
 	}
 	for _, record := range n.directory.Records() {
 		author, root, feed := record.Author, record.Root, record.Feed
@@ -63,7 +63,7 @@ func (n *Node) Topology() Topology {
 		switch {
 		case author.Peer == m.member.Peer:
 		case feed != nil && feed.Live(n.env.Clock.Now()) && (m.member.Observer || seated[feed.Type]):
-			topology.AddPublisher(api.Publisher{Type: feed.Type, Peer: author.Peer.String(), Name: author.Name})
+			topology.AddPublisher(report.Publisher{Type: feed.Type, Peer: author.Peer.String(), Name: author.Name})
 		case root != nil && root.Request != nil:
 			id := link.Seat(root.Request.GetSeat())
 			if _, fed := published[root.Tree().Type]; fed || m.member.Observer || s.seats[id] != nil {

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
 	"github.com/hedgerow-p2p/hedgerow/node"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 func awaitDrawing(t *testing.T, n *node.Node, want string) {
@@ -89,7 +89,7 @@ func TestThePageNeedsTheToken(t *testing.T) {
 			t.Errorf("status %d, want %d", response.StatusCode, want)
 		}
 	}
-	if topology, err := f.client.Topology(f.ctx); err != nil || topology.Scope != api.ScopeNode || topology.Editable {
+	if topology, err := f.client.Topology(f.ctx); err != nil || topology.Scope != report.ScopeNode || topology.Editable {
 		t.Errorf("got %+v, %v", topology, err)
 	}
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
-	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 const (
@@ -31,7 +31,7 @@ type trial struct {
 	// exact takes the place of the filter that the keys are for.
 	exact   *filter.Expr
 	samples []*sample
-	counts  api.EventCounts
+	counts  report.EventCounts
 	// wide is set if the trial takes all events, to sample them. Then any is enough.
 	wide bool
 	// enough ends listen soon.

@@ -6,37 +6,10 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
-
-// An AudienceMember is one that a publisher allows, with the key that is pinned.
-type AudienceMember struct {
-	Name        string    `json:"name"`
-	Peer        string    `json:"peer"`
-	Key         []byte    `json:"key"`
-	Fingerprint string    `json:"fingerprint"`
-	Added       time.Time `json:"added"`
-	// Revoked members stay listed until they are removed, and are sealed nothing.
-	Revoked bool `json:"revoked"`
-	// Warning says why a member that was just added cannot read yet.
-	Warning string `json:"warning,omitempty"`
-}
-
-// An Allowance is a publisher's word that a member is in its audience for a type.
-type Allowance struct {
-	Type      string `json:"type"`
-	Publisher string `json:"publisher"`
-}
-
-// AudienceStatus is a member's own key, and who allows it.
-type AudienceStatus struct {
-	Fingerprint string      `json:"fingerprint"`
-	AllowedBy   []Allowance `json:"allowed_by"`
-	// AsOf is when the key server said so.
-	AsOf time.Time `json:"as_of"`
-}
 
 // audiencePath also escapes dots, since ".." is a name like any other.
 func audiencePath(segments ...string) string {
@@ -48,12 +21,12 @@ func audiencePath(segments ...string) string {
 }
 
 // ListAudience returns the members that the node allows for a type.
-func (c *Client) ListAudience(ctx context.Context, typ string) ([]AudienceMember, error) {
-	return get[[]AudienceMember](ctx, c, audiencePath(typ))
+func (c *Client) ListAudience(ctx context.Context, typ string) ([]report.AudienceMember, error) {
+	return get[[]report.AudienceMember](ctx, c, audiencePath(typ))
 }
 
 // AddToAudience pins a member's key. The fingerprint may be empty.
-func (c *Client) AddToAudience(ctx context.Context, typ, name, fingerprint string) (member AudienceMember, err error) {
+func (c *Client) AddToAudience(ctx context.Context, typ, name, fingerprint string) (member report.AudienceMember, err error) {
 	path := audiencePath(typ, name)
 	if fingerprint != "" {
 		path += "?fingerprint=" + url.QueryEscape(fingerprint)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
 	"github.com/hedgerow-p2p/hedgerow/internal/oserr"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 // ErrStopped means that the node closed or died while in use.
@@ -50,13 +51,13 @@ func get[T any](ctx context.Context, c *Client, path string) (T, error) {
 }
 
 // Status returns what the node is doing.
-func (c *Client) Status(ctx context.Context) (Status, error) {
-	return get[Status](ctx, c, "/v1/status")
+func (c *Client) Status(ctx context.Context) (report.Status, error) {
+	return get[report.Status](ctx, c, "/v1/status")
 }
 
 // Topology returns the node's seats and their neighbours.
-func (c *Client) Topology(ctx context.Context) (Topology, error) {
-	return get[Topology](ctx, c, "/debug/topology")
+func (c *Client) Topology(ctx context.Context) (report.Topology, error) {
+	return get[report.Topology](ctx, c, "/debug/topology")
 }
 
 // Schema returns the network's event types.

@@ -1,3 +1,5 @@
+// Package api holds the JSON shapes of a node's HTTP API, apart from the reports in
+// node/report, and a client for it.
 package api
 
 import (
@@ -5,6 +7,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/display"
 )
 
 // The kinds of envelope.
@@ -23,6 +27,9 @@ const (
 	CodeClosed  = "closed"
 	CodeInUse   = "in_use"
 )
+
+// CodeGaps marks the doctor's check of a subscription that has reported gaps.
+const CodeGaps = "gaps"
 
 // WaitingForAck is what a heartbeat waits for while a durable stream has sent
 // all that it may without an acknowledgement.
@@ -64,7 +71,7 @@ func (e Envelope) AppendJSON(dst []byte) ([]byte, error) {
 	if !bytes.ContainsAny(e.Data, "\r\n") {
 		verbatim, e.Data = e.Data, nil
 	}
-	object, err := Marshal(e)
+	object, err := display.JSON(e)
 	if err != nil || len(verbatim) == 0 {
 		return append(dst, object...), err
 	}

@@ -24,18 +24,6 @@ type SubscribeOptions struct {
 	Publishers []string
 }
 
-// DurableStatus describes the saved cursor of a durable name.
-type DurableStatus struct {
-	Name       string    `json:"name"`
-	Type       string    `json:"type,omitempty"`
-	Filter     string    `json:"filter,omitempty"`
-	Publishers string    `json:"publishers,omitempty"`
-	InUse      bool      `json:"in_use"`
-	Saved      time.Time `json:"saved,omitzero"`
-	// Error is why the cursor cannot be read.
-	Error string `json:"error,omitempty"`
-}
-
 // ParseSince reads a duration before now, or an RFC 3339 time.
 func ParseSince(text string, now time.Time) (time.Time, error) {
 	if ago, err := input.ParseDuration(text); err == nil && ago >= 0 {

@@ -1,8 +1,12 @@
-// Package api holds the JSON shapes of a node's HTTP API, and a client for it.
-package api
+// Package report declares what a node says about itself: its [Status], the
+// [Topology] that it sees, and the [Diagnosis] of its doctor. Package node returns
+// these, and the HTTP API answers with their JSON. They are as stable as both.
+package report
 
 import (
 	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/display"
 )
 
 // Status is what a node or key server is doing now.
@@ -20,6 +24,10 @@ type Status struct {
 	// Reachability says whether other members can dial a node: "public" if they
 	// can, "private" if not, or "unknown".
 	Reachability string `json:"reachability,omitempty"`
+	// Announced is set if the user chose the addresses that others dial. Loopback is
+	// set if the whole network is on this machine, so that reachability is not tested.
+	Announced bool `json:"-"`
+	Loopback  bool `json:"-"`
 	// Circuits names the relays through which a private node is reached.
 	Circuits []string `json:"circuits,omitempty"`
 	// KeysUntil is when the node stops working if it cannot renew its keys.
@@ -73,6 +81,28 @@ type SubscriptionStatus struct {
 	Gaps        uint64 `json:"gaps"`
 	// Withheld counts the events that came, but were meant for other readers.
 	Withheld uint64 `json:"withheld"`
+	// Queued counts the events that have come, and that the subscriber has yet to read.
+	Queued int `json:"-"`
+}
+
+// Counts returns what became of the subscription's events.
+func (s SubscriptionStatus) Counts() EventCounts {
+	return EventCounts{
+		Received: s.Received, Opened: s.Opened, FilteredOut: s.FilteredOut,
+		Withheld: s.Withheld, Delivered: s.Delivered, Gaps: s.Gaps,
+	}
+}
+
+// DurableStatus describes the saved cursor of a durable name.
+type DurableStatus struct {
+	Name       string    `json:"name"`
+	Type       string    `json:"type,omitempty"`
+	Filter     string    `json:"filter,omitempty"`
+	Publishers string    `json:"publishers,omitempty"`
+	InUse      bool      `json:"in_use"`
+	Saved      time.Time `json:"saved,omitzero"`
+	// Error is why the cursor cannot be read.
+	Error string `json:"error,omitempty"`
 }
 
 // FeedStatus describes a feed that a node publishes.
@@ -141,7 +171,7 @@ func (s Status) MarshalJSON() ([]byte, error) {
 		s.Drops = map[string]uint64{}
 	}
 	type plain Status
-	return Marshal(plain(s))
+	return display.JSON(plain(s))
 }
 
 func orEmpty[T any](list []T) []T {

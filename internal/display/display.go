@@ -1,4 +1,5 @@
-package api
+// Package display writes values for people and scripts to read.
+package display
 
 import (
 	"bytes"
@@ -8,9 +9,9 @@ import (
 	"unicode"
 )
 
-// Marshal returns v as JSON on one line. Unlike json.Marshal it leaves <, >
+// JSON returns v as JSON on one line. Unlike json.Marshal it leaves <, >
 // and & alone, which filters are full of.
-func Marshal(v any) ([]byte, error) {
+func JSON(v any) ([]byte, error) {
 	var buf bytes.Buffer
 	encoder := json.NewEncoder(&buf)
 	encoder.SetEscapeHTML(false)
