@@ -43,7 +43,7 @@ func (s *subscriber) audit() {
 // them, since that refusal would look like a lack of grants, and the events would be skipped without a gap.
 func (s *subscriber) askForKeys(c *consumerCursor) {
 	known := c.known()
-	if s.seat.clock.Now.Before(s.catalog.RetainedUntil(known).Add(RecordMargin / 2)) {
+	if s.seat.clock.Now.Before(s.catalog.RetainedUntil(known).Add(feed.RecordMargin / 2)) {
 		s.seat.out.emit(MissingKeys{Consumer: s.id, Epoch: known.Epoch})
 		return
 	}

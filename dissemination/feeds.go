@@ -12,10 +12,6 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 )
 
-// RecordMargin is how long a feed's record outlives its events, so that a subscriber that comes too late is told
-// exactly what it missed.
-const RecordMargin = feed.RecordMargin
-
 // A FeedState is what a record says of a feed.
 type FeedState struct {
 	Last   uint64

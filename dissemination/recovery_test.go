@@ -286,7 +286,7 @@ func TestAConsumerResumesAtItsCheckpoint(t *testing.T) {
 
 	// The records of what it missed may be gone by now.
 	back.RemoveConsumer(theConsumer, false)
-	back.Synced(w.now.Add(RecordMargin + time.Minute))
+	back.Synced(w.now.Add(feed.RecordMargin + time.Minute))
 	back.SetConsumer(theConsumer, theSeat, interests, Start{Resume: child.saved})
 	w.settle()
 	if len(back.possible) != 1 {

@@ -1,27 +1,13 @@
 package node
 
 import (
-	"cmp"
-	"errors"
 	"log/slog"
 
 	"github.com/libp2p/go-libp2p/core/host"
-	ma "github.com/multiformats/go-multiaddr"
 
-	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/internal/env"
-	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
-	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
-	"github.com/hedgerow-p2p/hedgerow/node/internal/journal"
-)
-
-const (
-	defaultDegree      = 4
-	maxDegree          = 64
-	defaultRetainBytes = 1 << 30
-	// defaultRedundancy adds one piece to each full generation.
-	defaultRedundancy = 0.04
+	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
 )
 
 // Config says how to run a node. Addresses are host:port or multiaddresses.
@@ -116,7 +102,7 @@ const (
 // Check returns an error that wraps ErrInvalid unless r is one of the modes.
 func (r Routing) Check() error {
 	if err := dissemination.Mode(r).Check(); err != nil {
-		return invalidf("%w", err)
+		return errkind.Invalidf("%w", err)
 	}
 	return nil
 }
@@ -134,64 +120,3 @@ const (
 	// GossipOff reports each loss as a gap at once. It is for comparisons.
 	GossipOff Gossip = "off"
 )
-
-// settings is a Config that has been checked, with its defaults filled in.
-type settings struct {
-	Config
-	invite                      *client.Invite
-	recovery                    dissemination.Recovery
-	bootstrap, listen, announce []ma.Multiaddr
-}
-
-func (c Config) check() (settings, error) {
-	c.Routing, c.Degree = cmp.Or(c.Routing, Multicredential), cmp.Or(c.Degree, defaultDegree)
-	c.Split, c.Log = cmp.Or(c.Split, 1), cmp.Or(c.Log, slog.Default())
-	c.Redundancy = cmp.Or(c.Redundancy, defaultRedundancy)
-	c.RetainBytes = cmp.Or(c.RetainBytes, defaultRetainBytes)
-	s := settings{Config: c, recovery: dissemination.Recovery{Form: dissemination.Form(c.Gossip), FanIn: c.FanIn, FanOut: c.FanOut}}
-	if c.Dir == "" {
-		return s, invalidf("no state folder; set Config.Dir")
-	}
-	if err := c.Routing.Check(); err != nil {
-		return s, err
-	}
-	if c.Split < 1 || c.Split > credentials.MaxSplit {
-		return s, invalidf("split %d is not from 1 to %d", c.Split, credentials.MaxSplit)
-	}
-	if c.Degree < 1 || c.Degree > maxDegree {
-		return s, invalidf("degree %d is not from 1 to %d", c.Degree, maxDegree)
-	}
-	if !(c.Redundancy <= 1) {
-		return s, invalidf("redundancy %g is not a share of at most 1", c.Redundancy)
-	}
-	if c.RetainBytes < journal.MinLimit {
-		return s, invalidf("a log of %d bytes is too small; retain at least 1 MiB", c.RetainBytes)
-	}
-	if err := s.recovery.Check(); err != nil {
-		return s, invalidf("%w", err)
-	}
-	var errs [4]error
-	s.TPMPCRs, errs[3] = checkPCRs(c.TPMPCRs)
-	s.bootstrap, errs[0] = p2p.ParseAddrs(c.Bootstrap)
-	s.listen, errs[1] = p2p.ParseAddrs(c.Listen)
-	s.announce, errs[2] = p2p.ParseAddrs(c.Announce)
-	if err := errors.Join(errs[:]...); err != nil {
-		return s, invalidf("%w", err)
-	}
-	if err := s.checkHost(); err != nil {
-		return s, err
-	}
-	if c.Partner != "" || c.Home != "" {
-		var err error
-		s.invite, err = c.checkPartner()
-		return s, err
-	}
-	if c.Invite != "" {
-		invite, err := client.ParseInvite(c.Invite)
-		if err != nil {
-			return s, err
-		}
-		s.invite = &invite
-	}
-	return s, nil
-}

@@ -1,27 +1,26 @@
 package node
 
 import (
-	"errors"
 	"fmt"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/display"
-	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
-	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
 )
 
 // Test for these with errors.Is.
 var (
 	// ErrDenied means that the member's grants, or its invite, do not allow it.
-	ErrDenied = client.ErrDenied
+	ErrDenied = errkind.ErrDenied
 	// ErrInvalid means a bad setting, invite token, event type, filter or
 	// durable name.
-	ErrInvalid = client.ErrInvalid
+	ErrInvalid = errkind.ErrInvalid
 	// ErrInUse means that another node runs in the same folder, or that
 	// another subscription has the durable name.
-	ErrInUse = store.ErrInUse
+	ErrInUse = errkind.ErrInUse
 	// ErrClosed means that the node or subscription has been closed.
-	ErrClosed = errors.New("closed")
+	ErrClosed = errkind.ErrClosed
+	// ErrUnknownName means that the node has no such durable name. It comes with ErrInvalid.
+	ErrUnknownName = errkind.ErrUnknownName
 )
 
 // An EventError is why Publish refused one event. Others may still succeed.
@@ -52,27 +51,8 @@ type GapError struct {
 	Possible bool
 	// Late means that the event came, but too late for an Ordered subscription.
 	Late bool
+	// Ticket is as in Event.
+	Ticket uint64
 }
 
-func (e *GapError) Error() string { return display.Printable(e.envelope().DescribeGap()) }
-
-func (e *GapError) envelope() api.Envelope {
-	return api.Envelope{
-		Kind: api.KindGap, Type: e.Type, Publisher: e.Publisher, Feed: e.Feed,
-		First: e.First, Last: e.Last, Possible: e.Possible, Late: e.Late,
-	}
-}
-
-// A kindError is one of the sentinels, with a message of its own.
-type kindError struct{ kind, err error }
-
-func (e kindError) Error() string   { return e.err.Error() }
-func (e kindError) Unwrap() []error { return []error{e.kind, e.err} }
-
-func invalidf(format string, args ...any) error {
-	return kindError{ErrInvalid, fmt.Errorf(format, args...)}
-}
-
-func deniedf(format string, args ...any) error {
-	return kindError{ErrDenied, fmt.Errorf(format, args...)}
-}
+func (e *GapError) Error() string { return display.Printable(gapEnvelope(e).DescribeGap()) }

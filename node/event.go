@@ -8,6 +8,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/subscribe"
 )
 
 // An Event is attribute values and a payload, together at most 16 MiB.
@@ -29,10 +30,16 @@ type Event struct {
 	Seq  uint64
 	// Time is by the publisher's clock.
 	Time time.Time
+	// Ticket is what to pass to Subscription.Acknowledge. It is set only by Next, and only
+	// in a durable subscription.
+	Ticket uint64
 
-	// opaque is set if the attributes travelled apart from the payload.
 	opaque bool
 }
+
+// Opaque reports whether a received event was published with Attrs, so that its Payload may
+// be any bytes. If not, the Payload is the JSON object that the attributes were read from.
+func (e Event) Opaque() bool { return e.opaque }
 
 // read returns an event's values, and its attributes as JSON if it has them
 // apart from its payload.
@@ -59,7 +66,8 @@ func (e Event) read(t *schema.Type) (values schema.Values, attributes []byte, er
 	return values, attributes, nil
 }
 
-func receivedEvent(t *schema.Type, f *feed.Feed, sealed *feed.Event, opened *feed.Opened) Event {
+func receivedEvent(d subscribe.Delivery) Event {
+	t, f, sealed, opened := d.Type, d.Feed, d.Sealed, d.Opened
 	attrs := make(map[string]any, len(t.Attributes))
 	for _, a := range t.Attributes {
 		switch v := opened.Values[a.Index]; {
@@ -80,6 +88,7 @@ func receivedEvent(t *schema.Type, f *feed.Feed, sealed *feed.Event, opened *fee
 		Feed:      f.String(),
 		Seq:       sealed.Seq,
 		Time:      time.Unix(0, sealed.Time),
+		Ticket:    d.Ticket,
 		opaque:    len(opened.Attributes) > 0,
 	}
 }

@@ -2,22 +2,25 @@ package node
 
 import (
 	"context"
+	"errors"
+	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/audience"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/membership"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/publish"
 )
 
 // RouterStats returns the counters of the node's router.
-func (n *Node) RouterStats() (stats dissemination.Stats) {
-	n.step(func() { stats = n.core.Router.Stats() })
-	return stats
-}
+func (n *Node) RouterStats() dissemination.Stats { return n.driver.Describe().Stats.Stats }
 
 // FeedRecords returns the feeds in the node's copy of the directory.
 func (n *Node) FeedRecords() (feeds []*directory.Feed) {
-	for _, r := range n.directory.Records() {
+	for _, r := range n.driver.Directory.Records() {
 		if r.Feed != nil {
 			feeds = append(feeds, r.Feed)
 		}
@@ -25,13 +28,19 @@ func (n *Node) FeedRecords() (feeds []*directory.Feed) {
 	return feeds
 }
 
+// KnowsTheDirectory returns nil once the core has had time to note that the directory has been read.
+func (n *Node) KnowsTheDirectory() error {
+	if n.tasks.Clock.Since(n.driver.Directory.Synced()) < 1500*time.Millisecond {
+		return errors.New("the router may not have swept since the directory was read")
+	}
+	return nil
+}
+
 // Readers returns all that a subscription could open events with.
 func (s *Subscription) Readers() (readers map[credentials.Epoch]*feed.Reader, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	readers = map[credentials.Epoch]*feed.Reader{}
-	for epoch, keys := range s.keys {
-		if readers[epoch], err = keys.reader(); err != nil {
+	for _, keys := range s.source.Keys() {
+		if readers[credentials.EpochFrom(keys.GetEpoch())], err = keys.Reader(); err != nil {
 			return nil, err
 		}
 	}
@@ -39,32 +48,68 @@ func (s *Subscription) Readers() (readers map[credentials.Epoch]*feed.Reader, er
 }
 
 // Routes returns the patterns of the HTTP API.
-func (n *Node) Routes() []string { return n.http.routes.Patterns() }
+func (n *Node) Routes() []string { return n.http.Routes() }
 
-func (n *Node) LocksMade() uint64 { return n.secrets.Work.LocksMade.Load() }
+// WaitingStreams counts the HTTP streams that wait for a client to come back.
+func (n *Node) WaitingStreams() int { return n.http.WaitingStreams() }
+
+func (n *Node) LocksMade() uint64 { return n.driver.Secrets.Work.LocksMade.Load() }
+
+// AttributeKeysUntil returns how far attribute keys have been fetched ahead.
+func (n *Node) AttributeKeysUntil() time.Time {
+	return n.membership.Schedule().Expiry(n.attributes.Horizon())
+}
 
 // PublishUnchecked publishes a JSON event as a member with other software may,
 // whatever its depth.
 func (n *Node) PublishUnchecked(ctx context.Context, typ string, payload []byte) error {
-	p, err := n.publisher(typ)
+	p, err := n.publishers.Of(typ)
 	if err != nil {
 		return err
 	}
-	out, err := p.currentFeed(ctx)
+	f, err := p.Feed(ctx)
 	if err != nil {
 		return err
 	}
-	values, err := out.space.Type.ReadEvent(payload)
+	values, err := f.Space.Type.ReadEvent(payload)
 	if err != nil {
 		return err
 	}
-	_, err = p.seal(ctx, out, n.audiences.lists.Load(), out.Prepare(values), nil, payload)
+	_, err = p.Seal(ctx, f, publish.Event{Values: values, Payload: payload}, publish.Options{})
 	return err
 }
 
-// WaitingStreams counts the HTTP streams that wait for a client to come back.
-func (n *Node) WaitingStreams() int {
-	n.http.streams.mu.Lock()
-	defer n.http.streams.mu.Unlock()
-	return len(n.http.streams.waiting)
+// AudienceThen is Audience, and runs f between reading the list and sealing.
+func AudienceThen(f func()) PublishOption {
+	return func(o *publishOptions) {
+		o.Audience = func(lists *audience.Lists, typ string) (*audience.List, error) {
+			defer f()
+			return lists.ToPublish(typ)
+		}
+	}
+}
+
+// Unwrap opens a wrap's audience part with the node's own key.
+func (n *Node) Unwrap(f *feed.Feed, w *feed.Wrap) ([]byte, error) {
+	return n.audiences.Unwrap(f, w.Audience)
+}
+
+// HoldKeys fetches and renews a filter's keys as a subscription does, but takes
+// no seats: two cores cannot carry the trees of a thousand nodes.
+func (n *Node) HoldKeys(ctx context.Context, typ, filter string) error {
+	var held credentials.Epoch
+	fetch := func(ctx context.Context) error {
+		keys, err := membership.FetchMissing(n.membership, held, func(epochs []credentials.Epoch) ([]*wire.ReaderKeys, error) {
+			return n.membership.KeyServer.Reader(ctx, typ, filter, 1, epochs)
+		})
+		if len(keys) > 0 {
+			held = credentials.EpochFrom(keys[len(keys)-1].GetEpoch())
+		}
+		return err
+	}
+	if err := fetch(ctx); err != nil {
+		return err
+	}
+	n.tasks.Go(func() { n.membership.KeepRenewing(n.tasks.Active(), func() credentials.Epoch { return held }, fetch) })
+	return nil
 }

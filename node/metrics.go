@@ -3,60 +3,10 @@ package node
 import (
 	"net/http"
 
-	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/metrics"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/driver"
 	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
-
-// meters hold the counts that must outlast seats, feeds and subscriptions. The
-// node's lock guards them.
-type meters struct {
-	framesReceived uint64
-	// byType has an entry for each of the schema's types at most.
-	byType map[string]*typeMeters
-}
-
-type typeMeters struct {
-	published, sent, received uint64
-	// ended sums the subscriptions that are over.
-	ended report.EventCounts
-}
-
-func (m *meters) of(typ string) *typeMeters {
-	if m.byType == nil {
-		m.byType = map[string]*typeMeters{}
-	}
-	if m.byType[typ] == nil {
-		m.byType[typ] = &typeMeters{}
-	}
-	return m.byType[typ]
-}
-
-func (m *meters) countSent(message feed.Message) {
-	for _, batch := range message.Batches {
-		m.of(message.Feed.Type).sent += uint64(len(batch.Events))
-	}
-}
-
-func (m *meters) countReceived(message feed.Message) {
-	m.framesReceived++
-	for _, batch := range message.Batches {
-		m.of(message.Feed.Type).received += uint64(len(batch.Events))
-	}
-}
-
-func (m *meters) countEnded(s *Subscription) {
-	if s != nil && s.trial == nil {
-		m.of(s.typ).ended.Add(s.counts())
-	}
-}
-
-func (s *Subscription) counts() report.EventCounts {
-	return report.EventCounts{
-		Received: s.received.Load(), Opened: s.opened.Load(), FilteredOut: s.filteredOut.Load(),
-		Withheld: s.withheld.Load(), Delivered: s.delivered.Load(), Gaps: s.gaps.Load(),
-	}
-}
 
 // Metrics returns the handler of GET /metrics, for a program that serves HTTP
 // itself. It checks no token.
@@ -64,47 +14,29 @@ func (n *Node) Metrics() http.Handler { return metrics.Handler(n.measure) }
 
 // A typeReading is the state of one event type at a scrape.
 type typeReading struct {
-	typeMeters
 	events                                 report.EventCounts
+	traffic                                driver.EventTraffic
+	published                              uint64
 	seats, unready, roots, depth, children int
 	subscriptions, publishers              int
 	fed, stalled                           int
 }
 
-type reading struct {
-	types                   map[string]*typeReading
-	framesReceived, rejoins uint64
-	memoryLog               int
-}
-
-// read copies what the lock guards, so that a slow scrape does not hold it.
-func (n *Node) read() reading {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	r := reading{types: map[string]*typeReading{}, framesReceived: n.meters.framesReceived, rejoins: n.core.Overlay.Rejoins, memoryLog: n.core.Router.Stats().LogBytes}
-	of := func(typ string) *typeReading {
-		if r.types[typ] == nil {
-			r.types[typ] = &typeReading{typeMeters: *n.meters.of(typ), events: n.meters.of(typ).ended}
-		}
-		return r.types[typ]
+// readTypes returns a reading for each type of the schema.
+func (n *Node) readTypes(status report.Status, core driver.Description, traffic driver.Traffic) map[string]*typeReading {
+	readings, counts := map[string]*typeReading{}, n.subscriptions.Counts()
+	for typ := range n.membership.Current().Spaces {
+		readings[typ] = &typeReading{events: counts[typ], traffic: traffic.Events[typ], publishers: n.driver.Census(typ).Publishers}
 	}
-	for typ := range n.membership.Load().spaces {
-		t := of(typ)
-		for range n.view.Publishers(typ, n.env.Clock.Now()) {
-			t.publishers++
-		}
+	for _, s := range status.Subscriptions {
+		readings[s.Type].subscriptions++
 	}
-	for _, s := range n.subscriptions {
-		if t := of(s.typ); !s.relay && s.trial == nil {
-			t.subscriptions++
-			t.events.Add(s.counts())
-		}
+	for _, p := range core.Publishers {
+		t := readings[p.Type]
+		t.published, t.fed, t.stalled = p.Published, p.Roots, len(p.Stalled)
 	}
-	for typ := range n.publishers {
-		of(typ).fed, of(typ).stalled = n.core.Router.Roots(typ), len(n.core.Router.Stalled(typ))
-	}
-	for _, seat := range n.core.Seats() {
-		t := of(seat.Space.Type.Name)
+	for _, seat := range core.Seats {
+		t := readings[seat.Space.Type.Name]
 		t.seats, t.children, t.depth = t.seats+1, t.children+len(seat.Children), max(t.depth, len(seat.Path))
 		if seat.Root {
 			t.roots++
@@ -113,13 +45,14 @@ func (n *Node) read() reading {
 			t.unready++
 		}
 	}
-	return r
+	return readings
 }
 
 func (n *Node) measure(m metrics.Scrape) {
-	status, r, work := n.Status(), n.read(), &n.secrets.Work
-	m.Member(status.Role, status.Name, status.Network, status.Generation, len(n.host.Network().Peers()), &n.drops)
-	m.Flag("healthy", "1 while the process can do its work.", n.healthy() == nil)
+	status, core, traffic, work := n.Status(), n.driver.Describe(), n.driver.Traffic(), &n.driver.Secrets.Work
+	_, unhealthy := n.Health()
+	m.Member(status.Role, status.Name, status.Network, status.Generation, len(n.network.host.Network().Peers()), &n.drops)
+	m.Flag("healthy", "1 while the process can do its work.", unhealthy == nil)
 	m.Time("keys_expiry", "When the first of the node's keys run out, unless renewed.", status.KeysUntil)
 	m.Gauge("waits", "Things that the node has waited for over a second; its status names them.", float64(len(status.Waiting)))
 	for _, state := range []string{"public", "private", "unknown"} {
@@ -127,11 +60,11 @@ func (n *Node) measure(m metrics.Scrape) {
 	}
 	m.Gauge("circuits", "Relays through which the node is reached.", float64(len(status.Circuits)))
 
-	m.Counter("rejoins", "Times that a seat lost or left its parent, and sought another.", r.rejoins)
+	m.Counter("rejoins", "Times that a seat lost or left its parent, and sought another.", core.Rejoins)
 	m.Counter("link_sent_frames", "Frames sent on links.", status.Sent.Frames)
 	m.Counter("link_sent_bytes", "Bytes sent on links.", status.Sent.Bytes)
-	m.Counter("link_received_frames", "Frames received on links.", r.framesReceived)
-	m.Counter("link_received_bytes", "Bytes received on links.", n.links.Received())
+	m.Counter("link_received_frames", "Frames received on links.", traffic.FramesReceived)
+	m.Counter("link_received_bytes", "Bytes received on links.", traffic.BytesReceived)
 
 	m.Counter("recovered_events", "Events that came by gossip.", status.Recovery.Recovered)
 	m.Counter("recovery_requests", "Pulls for missing events or pieces.", status.Recovery.Requests)
@@ -142,11 +75,11 @@ func (n *Node) measure(m metrics.Scrape) {
 	m.Counter("tag_pairings", "Pairings for the tag secret of a credential in a feed.", work.TagSecrets.Load())
 
 	m.Gauge("log_bytes", "Size of the log of events.", float64(status.Log.Bytes), "place", "disk")
-	m.Gauge("log_bytes", "Size of the log of events.", float64(r.memoryLog), "place", "memory")
-	m.Gauge("log_limit_bytes", "Size at which the log on disk drops its oldest events.", float64(n.keeper.limit))
+	m.Gauge("log_bytes", "Size of the log of events.", float64(core.LogBytes), "place", "memory")
+	m.Gauge("log_limit_bytes", "Size at which the log on disk drops its oldest events.", float64(n.settings.RetainBytes))
 	m.Flag("log_failing", "1 if the last write to the log on disk failed.", status.Log.Error != "")
 
-	for typ, t := range r.types {
+	for typ, t := range n.readTypes(status, core, traffic) {
 		t.measure(m, "type", typ)
 	}
 }
@@ -163,8 +96,8 @@ func (t *typeReading) measure(m metrics.Scrape, label ...string) {
 	m.Gauge("stalled_roots", "Roots that this publisher no longer waits for.", float64(t.stalled), label...)
 
 	m.Counter("events_published", "Events that this node published.", t.published, label...)
-	m.Counter("link_sent_events", "Copies of events sent on links.", t.sent, label...)
-	m.Counter("link_received_events", "Copies of events received on links.", t.received, label...)
+	m.Counter("link_sent_events", "Copies of events sent on links.", t.traffic.Sent, label...)
+	m.Counter("link_received_events", "Copies of events received on links.", t.traffic.Received, label...)
 	m.Counter("events_received", "Sealed events that reached subscriptions.", t.events.Received, label...)
 	m.Counter("events_opened", "Events that subscriptions decrypted.", t.events.Opened, label...)
 	m.Counter("events_filtered_out", "Opened events that failed the exact filter.", t.events.FilteredOut, label...)

@@ -5,135 +5,143 @@ import (
 	"errors"
 	"io"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/libp2p/go-libp2p"
+	"github.com/libp2p/go-libp2p/core/host"
+	ma "github.com/multiformats/go-multiaddr"
 
-	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/nat"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/membership"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 // settleTimeout is how long Open waits to learn how the node can be reached.
 const settleTimeout = 4 * time.Second
 
-// surroundings is what a node runs only on a real network.
-type surroundings struct {
+// A network is a node's libp2p host, and what it runs on that to be found and reached.
+// Its fields are fixed once the node has started, and all but the host may be nil.
+type network struct {
+	settings settings
+	// peers are the key server and the bootstrap peers.
+	peers []ma.Multiaddr
+
+	host   host.Host
 	mdns   io.Closer
-	reach  atomic.Pointer[nat.Reach]
+	gate   *p2p.Gate
 	server *nat.Server
+	reach  *nat.Reach
 }
 
-// checkHost refuses the settings that an application's host has made already.
-func (s *settings) checkHost() error {
-	if s.Host != nil && (len(s.Listen) > 0 || len(s.Announce) > 0 || s.PortMap || s.TPM != "") {
-		return invalidf("Config.Host has its own addresses and key; leave out Listen, Announce, PortMap and TPM")
-	}
-	if err := p2p.CheckAnnounce(s.announce); err != nil {
-		return invalidf("%w", err)
-	}
-	return nil
-}
-
-// openHost starts a libp2p host, or borrows the application's.
-func (n *Node) openHost(s *settings, network credentials.Network) (err error) {
+// openNetwork starts a libp2p host, or borrows the application's.
+func openNetwork(s settings, identity *store.Store, joined membership.Network) (_ *network, err error) {
+	nw := &network{settings: s, peers: slices.Concat(joined.KeyServer, s.bootstrap)}
 	if s.Host != nil {
-		err = n.borrowHost(s)
+		nw.host, err = borrowHost(s, identity)
 	} else {
-		err = n.newHost(s)
+		nw.host, err = nw.newHost(identity)
 	}
-	if err == nil && s.MDNS {
-		n.around.mdns, err = nat.StartMDNS(n.host, network)
+	if err != nil {
+		return nil, err
 	}
-	return err
+	if s.MDNS {
+		if nw.mdns, err = nat.StartMDNS(nw.host, joined.ID); err != nil {
+			return nil, errors.Join(err, nw.host.Close())
+		}
+	}
+	return nw, nil
 }
 
-func (n *Node) newHost(s *settings) (err error) {
-	if len(s.listen) == 0 {
-		s.listen = p2p.DefaultListen(slices.Concat(s.bootstrap, s.announce))
-		if (s.MDNS || s.PortMap) && p2p.OnLoopback(s.listen) {
-			s.listen = p2p.ListenEverywhere()
+func (nw *network) newHost(identity *store.Store) (host.Host, error) {
+	s := nw.settings
+	listen := s.listen
+	if len(listen) == 0 {
+		listen = p2p.DefaultListen(slices.Concat(nw.peers, s.announce))
+		if (s.MDNS || s.PortMap) && p2p.OnLoopback(listen) {
+			listen = p2p.ListenEverywhere()
 		}
 		if !p2p.OnLoopback(s.announce) {
-			s.listen = p2p.AtPortOf(s.listen, s.announce[0])
+			listen = p2p.AtPortOf(listen, s.announce[0])
 		}
 	}
 	var options []libp2p.Option
 	if s.PortMap {
 		options = append(options, nat.PortMap())
 	}
-	n.host, err = p2p.NewHost(n.env, n.store.Identity(), s.listen, s.announce, options...)
-	return err
+	return p2p.NewHost(s.Env, identity.Identity(), listen, s.announce, options...)
 }
 
-func (n *Node) borrowHost(s *settings) error {
+func borrowHost(s settings, identity *store.Store) (host.Host, error) {
 	h, key, err := p2p.Borrow(s.Host)
 	if err != nil {
-		return invalidf("Config.Host: %w", err)
+		return nil, errkind.Invalidf("Config.Host: %w", err)
 	}
 	if p2p.InUse(h) {
-		return invalidf("Config.Host serves another Hedgerow node; give each node a host of its own")
+		return nil, errkind.Invalidf("Config.Host serves another Hedgerow node; give each node a host of its own")
 	}
-	if err = n.store.Adopt(key); errors.Is(err, store.ErrOtherIdentity) {
-		return invalidf("%s belongs to another peer than Config.Host (%s); give the host the key that it joined with, or join in a new folder", s.Dir, h.ID())
+	err = identity.Adopt(key)
+	if errors.Is(err, store.ErrOtherIdentity) {
+		return nil, errkind.Invalidf("%s belongs to another peer than Config.Host (%s); "+
+			"give the host the key that it joined with, or join in a new folder", s.Dir, h.ID())
 	}
-	n.host = h
-	return err
+	return h, err
 }
 
-// serveOthers lets members that cannot be dialled call on this one.
-func (n *Node) serveOthers() (err error) {
+// serve takes over the gate, and lets members that cannot be dialled call on this one.
+func (nw *network) serve(gate *p2p.Gate, counter *drops.Counter, relay bool) (err error) {
 	role := nat.Member
-	if n.membership.Load().member.Relay {
+	if relay {
 		role = nat.Relay
 	}
-	n.around.server, err = nat.Serve(n.env, n.gate, &n.drops, role)
+	nw.gate = gate
+	nw.server, err = nat.Serve(nw.settings.Env, gate, counter, role)
 	return err
 }
 
-// closeNAT stops what serveOthers and watchReach have started.
-func (s *surroundings) closeNAT() {
-	if reach := s.reach.Load(); reach != nil {
-		reach.Close()
-	}
-	if s.server != nil {
-		s.server.Close()
-	}
-}
-
-// watchReach returns once others know how to reach the node, if that is quickly
-// found out. Within one machine there is nothing to find out.
-func (n *Node) watchReach(ctx context.Context, s settings) {
-	own := n.host.Addrs()
-	if len(own) > 0 && len(s.announce) == 0 && p2p.OnLoopback(slices.Concat(own, s.bootstrap)) {
+// watchReach returns once others know how to reach the node, if that is quickly found
+// out. Within one machine there is nothing to find out.
+func (nw *network) watchReach(ctx context.Context, changed func(private bool)) {
+	s, own := nw.settings, nw.host.Addrs()
+	if len(own) > 0 && len(s.announce) == 0 && p2p.OnLoopback(slices.Concat(own, nw.peers)) {
 		return
 	}
-	reach := nat.StartReach(n.gate, nat.ReachConfig{
-		Clock:     n.env.Clock,
-		Announced: len(s.announce) > 0,
-		Log:       n.log,
-		Changed: func(private bool) {
-			n.step(func() {
-				n.core.Overlay.SetPrivate(private)
-				n.tasks.Go(func() { _ = n.directory.Sync(n.running) }) // A round puts the records again.
-			})
-		},
+	nw.reach = nat.StartReach(nw.gate, nat.ReachConfig{
+		Clock: s.Env.Clock, Announced: len(s.announce) > 0, Log: s.Log, Changed: changed,
 	})
-	n.around.reach.Store(reach)
 	select {
-	case <-reach.Settled():
+	case <-nw.reach.Settled():
 	case <-time.After(settleTimeout):
 	case <-ctx.Done():
 	}
 }
 
-func (n *Node) reachStatus() (reachability string, circuits []string) {
-	reach := n.around.reach.Load()
-	if reach == nil {
-		return string(nat.Unknown), nil
+// describe fills in the network's part of a status.
+func (nw *network) describe(status *report.Status) {
+	status.Peer, status.Addrs = nw.host.ID().String(), p2p.Addrs(nw.host)
+	status.Announced, status.Loopback = len(nw.settings.announce) > 0, nw.reach == nil
+	verdict := nat.Unknown
+	if nw.reach != nil {
+		verdict, status.Circuits = nw.reach.Status()
 	}
-	verdict, circuits := reach.Status()
-	return string(verdict), circuits
+	status.Reachability = string(verdict)
+}
+
+func (nw *network) close() (err error) {
+	if nw.reach != nil {
+		nw.reach.Close()
+	}
+	if nw.server != nil {
+		nw.server.Close()
+	}
+	if nw.gate != nil {
+		nw.gate.Close()
+	}
+	if nw.mdns != nil {
+		err = nw.mdns.Close()
+	}
+	return errors.Join(err, nw.host.Close())
 }

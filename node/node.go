@@ -1,111 +1,61 @@
-// Package node runs a member of a Hedgerow network inside a Go program.
-//
-// [Open] joins the network, [Node.Subscribe] receives the events that match a
-// filter, and [Node.Publish] sends them. All methods are safe for concurrent use.
-//
-// The reports, such as [Status], [Topology] and [Diagnosis], are the HTTP API's
-// answers. To see their fields, run for instance
-//
-//	go doc github.com/hedgerow-p2p/hedgerow/internal/api Status
 package node
 
 import (
 	"context"
-	"crypto/ed25519"
-	"crypto/rand"
 	"errors"
-	"log/slog"
+	"path/filepath"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/libp2p/go-libp2p/core/host"
-	"golang.org/x/time/rate"
-
-	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
-	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/internal/directory/service"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
-	"github.com/hedgerow-p2p/hedgerow/internal/env"
 	"github.com/hedgerow-p2p/hedgerow/internal/member"
-	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
-	"github.com/hedgerow-p2p/hedgerow/internal/wire"
-	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/audience"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/driver"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/durable"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/httpapi"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/membership"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/publish"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/subscribe"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/survey"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/task"
 )
 
 // What Close waits for, at most.
 const (
-	closeFlushTimeout  = 5 * time.Second
 	closeSeatsTimeout  = 6 * time.Second
 	closeRecordTimeout = 2 * time.Second
+	closeLogTimeout    = 5 * time.Second
 )
+
+// logFolder is where, in the node's folder, it stores events.
+const logFolder = "log"
 
 // A Node is one member of one network.
 type Node struct {
-	env      env.Env
-	dir      string
-	routing  Routing
-	split    int
-	coding   feed.Coding
-	log      *slog.Logger
+	settings settings
+	tasks    *task.Group
 	drops    drops.Counter
-	waits    waits
-	durables durables
-	// announces is set if the user chose the addresses that others dial.
-	announces bool
-	// impatient is set in the doctor's node, which asks the key server only once.
-	impatient bool
 
-	store      *store.Store
-	host       host.Host
-	around     surroundings
-	keys       *client.Client
-	given      givenPeers
-	membership atomic.Pointer[membership]
-	news       atomic.Pointer[news]
-	saving     sync.Mutex
-	signer     *cert.Signer
-	secrets    *feed.Secrets
-	gate       *p2p.Gate
-	links      *p2p.Links
-	directory  *service.Service
-	crawler    *survey.Crawler
-	http       *httpServer
-	keeper     keeper
-	attributes attributeKeys
-	// courier is nil unless the member is from a partner network.
-	courier   *courier
-	audiences audiences
+	// The parts, in the order in which they start. Each uses only those above it. After
+	// a start that failed, the later ones are nil.
+	store         *store.Store
+	network       *network
+	membership    *membership.Membership
+	audiences     *audience.Lists
+	attributes    *membership.AttributeKeys
+	driver        *driver.Driver
+	durableNames  *durable.Names
+	publishers    *publish.Publishers
+	subscriptions *subscribe.Subscriptions
+	surveyor      *survey.Surveyor
+	http          *httpapi.Server
 
-	schemaChecks *rate.Limiter
-	// adopted is signalled at each new membership.
-	adopted chan struct{}
-
-	// open ends when Close is called, and running when Close has nothing left to say.
-	open, running context.Context
-	shut, stop    context.CancelFunc
-	// active ends with open, or when the member is revoked. Its cause says which.
-	active     context.Context
-	deactivate context.CancelCauseFunc
-	tasks      sync.WaitGroup
-	closeOnce  sync.Once
-	closeErr   error
-
-	// mu guards the core and the fields below. Nothing blocks while holding it.
-	mu            sync.Mutex
-	core          *member.Member
-	view          member.View
-	changed       chan struct{}
-	announcing    int
-	subscriptions map[member.SubscriptionID]*Subscription
-	lastID        member.SubscriptionID
-	publishers    map[string]*publisher
-	meters        meters
+	closeOnce sync.Once
+	closeErr  error
 }
 
 // Open starts a node and returns once it has joined its network. While the key
@@ -118,222 +68,189 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := newNode(ctx, settings)
-	if err := n.start(ctx, settings); err != nil {
-		_ = n.release() // the first error says more
+	n := newNode(settings)
+	if err := n.start(ctx); err != nil {
+		_ = n.release() // The first error says more.
 		return nil, err
 	}
-	if err := n.takeRelaySeats(ctx); err != nil {
+	if err := n.subscriptions.TakeRelaySeats(ctx); err != nil {
 		_ = n.Close()
 		return nil, err
 	}
-	n.tasks.Go(n.keepRelaying)
+	n.tasks.Go(n.subscriptions.KeepRelaying)
 	return n, nil
 }
 
-func newNode(ctx context.Context, settings settings) *Node {
-	n := &Node{
-		env:           settings.Env,
-		dir:           settings.Dir,
-		routing:       settings.Routing,
-		split:         settings.Split,
-		coding:        feed.Coding{Redundancy: settings.Redundancy, Permute: settings.PCoding},
-		announces:     len(settings.announce) > 0,
-		log:           settings.Log,
-		secrets:       feed.NewSecrets(),
-		schemaChecks:  rate.NewLimiter(rate.Every(schemaCheckInterval), schemaCheckBurst),
-		adopted:       make(chan struct{}, 1),
-		subscriptions: map[member.SubscriptionID]*Subscription{},
-		publishers:    map[string]*publisher{},
-	}
-	n.attributes.turn, n.attributes.held = make(chan struct{}, 1), map[credentials.Epoch]*wire.AttributeKey{}
-	n.running, n.stop = context.WithCancel(context.Background())
-	n.open, n.shut = context.WithCancel(n.running)
-	n.active, n.deactivate = context.WithCancelCause(context.Background())
-	context.AfterFunc(n.open, func() { n.deactivate(ErrClosed) })
-	n.news.Store(&news{Bulletin: &cert.Bulletin{}, outdated: make(chan struct{})})
-	return n
-}
+func newNode(s settings) *Node { return &Node{settings: s, tasks: task.NewGroup(s.Env.Clock, s.Log)} }
 
-func (n *Node) start(ctx context.Context, settings settings) error {
-	key, err := n.enrol(ctx, &settings)
-	if err != nil {
+func (n *Node) start(ctx context.Context) (err error) {
+	if err := n.enrol(ctx); err != nil {
 		return err
 	}
-	if err := n.connect(key, settings); err != nil {
+	if err := n.connect(); err != nil {
 		return err
 	}
-	n.tasks.Go(n.tick)
-	n.tasks.Go(n.keepRemembering)
-	n.tasks.Go(n.renewMembership)
-	n.tasks.Go(n.keepPassport)
-	n.tasks.Go(n.watchForRevocation)
-	n.tasks.Go(n.keepListing)
 	if err := n.readDirectory(ctx); err != nil {
 		return err
 	}
-	n.watchReach(ctx, settings)
-	if settings.HTTP != "" {
-		n.http, err = n.serveHTTP(settings.HTTP)
+	n.network.watchReach(ctx, n.driver.SetPrivate)
+	if n.settings.HTTP != "" {
+		n.http, err = httpapi.Serve(httpapi.Config{
+			Node: httpNode{n}, Dir: n.settings.Dir, Addr: n.settings.HTTP, Clock: n.tasks.Clock, Log: n.tasks.Log,
+		})
 	}
 	return err
 }
 
-// connect starts the core and the protocols that need a membership.
-func (n *Node) connect(key ed25519.PrivateKey, settings settings) error {
-	authority := n.membership.Load().authority
-	statement := func() *wire.Signed { return n.membership.Load().member.Signed }
-	verifier := feed.NewVerifier(authority)
-	remembered, err := n.store.Contacts()
+// enrol opens the folder, starts the host and gets a membership.
+func (n *Node) enrol(ctx context.Context) (err error) {
+	s := n.settings
+	if n.store, err = s.openStore(); err != nil {
+		return err
+	}
+	joined, err := membership.FindNetwork(s.Dir, n.store, s.invite)
 	if err != nil {
 		return err
 	}
-	if err := n.openLog(verifier, settings.RetainBytes); err != nil {
+	if n.network, err = openNetwork(s, n.store, joined); err != nil {
 		return err
 	}
-	var seed [32]byte
-	rand.Read(seed[:])
-
-	// Peers may call at once, and must find every part in place.
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.signer = cert.NewSigner(authority.Network(), key)
-	n.gate = p2p.NewGate(n.env, n.host, authority, statement, &n.drops)
-	n.gate.HearBulletins(n.hear)
-	n.core = member.New(member.Config{
-		Self:      n.host.ID(),
-		ContactOf: n.contactOf,
-		Degree:    settings.Degree,
-		Mode:      dissemination.Mode(settings.Routing),
-		Relay:     n.membership.Load().member.Relay,
-		Apart:     settings.Split > 1,
-		Recovery:  settings.recovery,
-		View:      &n.view,
-		Seed:      seed,
-		Drops:     &n.drops,
-	}, n.env.Clock.Now())
-	n.core.Tick(n.epoch(n.env.Clock.Now()))
-	first := n.news.Load()
-	n.enforce(first.Bulletin)
-	n.tasks.Go(func() { n.keepHeeding(first) })
-	n.recallFeeds()
-	n.startSurveys(settings.ShareLinks)
-	n.links = p2p.NewLinks(n.gate, verifier, &n.drops, linkHandler{n})
-	if err := n.serveOthers(); err != nil {
+	if err := s.checkOrigin(n.store); err != nil {
 		return err
 	}
-	n.directory, err = service.Start(service.Config{
-		Env:        n.env,
-		Gate:       n.gate,
-		Authority:  authority,
-		Verifier:   verifier,
-		Signer:     n.signer,
-		Statement:  statement,
-		Bootstrap:  n.followKeyServers(),
-		Remembered: remembered,
-		Drops:      &n.drops,
-		Log:        n.log,
-		Changed:    n.onRecord,
+	n.membership, err = membership.New(membership.Config{
+		Env: s.Env, Tasks: n.tasks, Drops: &n.drops, Dir: s.Dir, Store: n.store,
+		Host: n.network.host, Network: joined, Bootstrap: s.bootstrap, Impatient: s.impatient,
 	})
-	return err
+	if err != nil {
+		return err
+	}
+	if n.audiences, err = audience.Load(n.tasks, n.store, n.membership, joined.ID); err != nil {
+		return err
+	}
+	n.attributes = membership.NewAttributeKeys(n.membership)
+	return n.membership.Enrol(ctx)
+}
+
+// connect starts the parts that need a membership.
+func (n *Node) connect() (err error) {
+	s, snapshot := n.settings, n.membership.Current()
+	gate, signer := n.membership.NewGate(), cert.NewSigner(snapshot.Authority.Network(), n.store.Identity())
+	if err := n.network.serve(gate, &n.drops, snapshot.Statement.Relay); err != nil {
+		return err
+	}
+	n.driver, err = driver.Start(driver.Config{
+		Env: s.Env, Tasks: n.tasks, Drops: &n.drops, Store: n.store, Membership: n.membership, Gate: gate, Signer: signer,
+		LogDir: filepath.Join(s.Dir, logFolder), LogLimit: s.RetainBytes,
+		Core: member.Config{Degree: s.Degree, Mode: dissemination.Mode(s.Routing), Apart: s.Split > 1, Recovery: s.recovery},
+	})
+	if err != nil {
+		return err
+	}
+	n.durableNames = durable.NewNames(n.tasks, n.store)
+	n.publishers = publish.New(publish.Config{
+		Tasks: n.tasks, Membership: n.membership, Attributes: n.attributes, Audiences: n.audiences, Driver: n.driver,
+		Signer: signer, Coding: feed.Coding{Redundancy: s.Redundancy, Permute: s.PCoding},
+	})
+	n.subscriptions = subscribe.New(subscribe.Config{
+		Tasks: n.tasks, Drops: &n.drops, Membership: n.membership, Attributes: n.attributes, Audiences: n.audiences,
+		Driver: n.driver, Names: n.durableNames, Split: s.Split,
+	})
+	n.surveyor = survey.Start(survey.Config{
+		Tasks: n.tasks, Drops: &n.drops, Gate: gate, Membership: n.membership, Driver: n.driver, ShareLinks: s.ShareLinks,
+	})
+	n.membership.Start(gate)
+	n.tasks.Go(n.audiences.KeepRegistered)
+	n.tasks.Go(n.subscriptions.EndIfRevoked)
+	return nil
 }
 
 func (n *Node) readDirectory(ctx context.Context) error {
-	w, end := n.waitToStart()
+	w, end := n.tasks.WaitToStart(n.settings.Dir)
 	defer end()
-	w.set("a bootstrap peer, or a member met before, to answer")
-	return n.directory.Sync(ctx)
+	w.Set("a bootstrap peer, or a member met before, to answer")
+	return n.driver.Directory.Sync(ctx)
 }
 
 // Name returns the member's name, as the invite gave it.
-func (n *Node) Name() string { return n.membership.Load().member.Name }
+func (n *Node) Name() string { return n.membership.Current().Statement.Name }
 
-// Schema returns the network's schema, in TOML.
-func (n *Node) Schema() string { return n.parsedSchema().Source }
+// Done is closed once the node can do nothing more: it has been closed, or its
+// member revoked.
+func (n *Node) Done() <-chan struct{} { return n.tasks.Active().Done() }
 
-func (n *Node) parsedSchema() *schema.Schema { return n.membership.Load().schema }
+// Err is nil until Done is closed. It is then ErrClosed, or wraps ErrDenied.
+func (n *Node) Err() error { return n.tasks.Err() }
+
+// Drain waits until no client of the HTTP API is left, and from then on turns
+// new ones away. A program that runs a node for its own sake calls it before
+// Close, so as not to cut off others who came to share the node.
+func (n *Node) Drain(ctx context.Context) error {
+	if n.http == nil {
+		return nil
+	}
+	return n.http.Drain(ctx)
+}
 
 // Close ends the node's feeds and subscriptions, lets its children move to
 // other parents, and stops it. It waits a few seconds at most for each, and
 // returns an error if a root, or its own log, lacks some of what was published.
 func (n *Node) Close() error {
 	n.closeOnce.Do(func() {
-		n.shut()
-		flushErr := n.closeFeeds()
-		n.leaveTrees()
-		n.awaitAtMost(closeFlushTimeout, func() bool { return !n.keeper.writing })
-		if n.http != nil {
-			n.http.close()
+		n.tasks.BeginClose()
+		flushErr := n.publishers.Close()
+		n.subscriptions.EndAll(ErrClosed)
+		// Nobody listens to a revoked member, so it has no goodbyes to wait for.
+		if !errors.Is(n.Err(), ErrDenied) {
+			n.driver.AwaitAtMost(closeSeatsTimeout, func(core *member.Member) bool { return len(core.Seats()) == 0 })
+			n.driver.AwaitAnnouncements(closeRecordTimeout)
 		}
-		n.rememberContacts()
-		if n.closeErr = n.release(); flushErr != nil {
+		n.driver.AwaitAtMost(closeLogTimeout, func(core *member.Member) bool { return core.Storage().Idle() })
+		if n.http != nil {
+			n.http.Close()
+		}
+		n.driver.SaveContacts()
+		n.closeErr = n.release()
+		if flushErr != nil {
 			n.closeErr = flushErr
 		}
 	})
 	return n.closeErr
 }
 
-func (n *Node) endSubscriptions(cause error) {
-	n.mu.Lock()
-	subscriptions := sortedValues(n.subscriptions)
-	n.mu.Unlock()
-	for _, s := range subscriptions {
-		s.end(cause)
-	}
+// Abort stops the node as a crash would: it flushes nothing and tells nobody,
+// so its children have to notice and repair the trees. It is for tests of that;
+// otherwise use Close. After either, the other does nothing.
+func (n *Node) Abort() error {
+	n.closeOnce.Do(func() {
+		n.tasks.Stop()
+		_ = n.network.host.Close() // release closes it again, and reports any error.
+		n.subscriptions.EndAll(ErrClosed)
+		if n.http != nil {
+			n.http.Close()
+		}
+		n.closeErr = n.release()
+	})
+	return n.closeErr
 }
 
-func (n *Node) leaveTrees() {
-	n.endSubscriptions(ErrClosed)
-	if errors.Is(n.Err(), ErrDenied) {
-		return // Nobody listens to a revoked member.
-	}
-	n.awaitAtMost(closeSeatsTimeout, func() bool { return len(n.core.Seats()) == 0 })
-	n.awaitAtMost(closeRecordTimeout, func() bool { return n.announcing == 0 })
-}
-
-// release stops whatever has been started.
-func (n *Node) release() error {
-	// Under the lock, so that no step starts a task once the wait has begun.
-	n.mu.Lock()
-	n.stop()
-	n.mu.Unlock()
+// release stops whichever parts have been started.
+func (n *Node) release() (err error) {
+	n.tasks.Stop()
 	n.tasks.Wait()
-	if n.directory != nil {
-		n.directory.Close()
+	if n.driver != nil {
+		n.driver.Close()
 	}
-	if n.links != nil {
-		n.links.Close()
-		n.around.closeNAT()
-		n.gate.Close()
+	if n.network != nil {
+		err = n.network.close()
 	}
-	if n.keeper.Journal != nil {
-		n.keeper.Close()
-	}
-	var err error
-	if n.around.mdns != nil {
-		err = n.around.mdns.Close()
-	}
-	if n.host != nil {
-		err = errors.Join(err, n.host.Close())
-	}
-	if n.courier != nil {
-		err = errors.Join(err, n.courier.host.Close())
+	if n.membership != nil {
+		err = errors.Join(err, n.membership.Close())
 	}
 	if n.store != nil {
 		if storeErr := n.store.Close(); storeErr != nil {
-			err = storeErr
+			return storeErr
 		}
 	}
 	return err
-}
-
-// whileOpen returns a context that also ends, with Err as its cause, when the
-// node is closed or revoked.
-func (n *Node) whileOpen(ctx context.Context) (context.Context, func()) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(n.active, func() { cancel(n.Err()) })
-	return ctx, func() {
-		stop()
-		cancel(nil)
-	}
 }

@@ -3,22 +3,15 @@ package node
 import (
 	"time"
 
-	"github.com/hedgerow-p2p/hedgerow/credentials"
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/subscribe"
 )
 
 // A SubscribeOption adjusts one subscription.
 type SubscribeOption func(*subscribeOptions)
 
 type subscribeOptions struct {
-	onWait     func(what string)
-	ordered    bool
-	since      time.Time
-	durable    *string
+	subscribe.Request
 	publishers []string
-	// acknowledged is a ticket of the durable name's previous subscription.
-	acknowledged uint64
-	trial        *trial
 }
 
 // OnWait has a subscription tell f, and not the log, what it is waiting for
@@ -26,21 +19,21 @@ type subscribeOptions struct {
 // catch up or to meet a publisher's requirement. f runs on another goroutine and
 // must not block.
 func OnWait(f func(what string)) SubscribeOption {
-	return func(o *subscribeOptions) { o.onWait = f }
+	return func(o *subscribeOptions) { o.OnWait = f }
 }
 
 // Ordered yields each publisher's events in the order in which it published
 // them, even if the filter takes several seats. An event then waits until every
 // seat has passed it. One that turns up after later ones is reported as a gap.
 func Ordered() SubscribeOption {
-	return func(o *subscribeOptions) { o.ordered = true }
+	return func(o *subscribeOptions) { o.Ordered = true }
 }
 
 // Since also yields the events that were published from t on, by their
 // publishers' clocks. What publishers and relays no longer keep is a gap.
 // Epochs in which the member had no grant are passed over.
 func Since(t time.Time) SubscribeOption {
-	return func(o *subscribeOptions) { o.since = t }
+	return func(o *subscribeOptions) { o.Since = t }
 }
 
 // Durable keeps the subscription's cursor in the node's folder under a name.
@@ -56,27 +49,27 @@ func Since(t time.Time) SubscribeOption {
 // another gives ErrInvalid. While one subscription has the name, a second gets
 // ErrInUse. A node keeps up to 256 names.
 func Durable(name string) SubscribeOption {
-	return func(o *subscribeOptions) { o.durable = &name }
+	return func(o *subscribeOptions) { o.Durable = &name }
 }
 
-// acknowledging first moves a durable cursor past a ticket that the name's
-// previous subscription gave out.
-func acknowledging(ticket uint64) SubscribeOption {
-	return func(o *subscribeOptions) { o.acknowledged = ticket }
+// Acknowledged is for a reader of a durable name that has lost its subscription, and had
+// finished with more than it could acknowledge. The cursor first passes a ticket of the
+// name's last subscription on this node, or that subscription's Start. Any other ticket,
+// such as one from before a restart, has no effect; Subscription.Start tells which it was.
+func Acknowledged(ticket uint64) SubscribeOption {
+	return func(o *subscribeOptions) { o.Acknowledged = ticket }
 }
 
-// checkSince returns the time to start from, or zero for none.
-func checkSince(since time.Time) (time.Time, error) {
-	// Times travel as nanoseconds since 1970, of which 0 means none.
-	now, first := clock.System().Now(), time.Unix(1, 0)
-	switch {
-	case since.IsZero():
-	case since.After(now.Add(credentials.Skew)):
-		return since, invalidf("cannot start from %s, which is in the future; check its time zone", since.Format(time.RFC3339))
-	case since.After(now):
-		return now, nil
-	case since.Before(first):
-		return first, nil
-	}
-	return since, nil
+// Publishers yields only the events of publishers whose identity attributes, as
+// the key server has certified them, meet a requirement such as `site = "north"`.
+// What others publish is passed over, and is never a gap. With several, a
+// publisher must meet them all.
+func Publishers(expr string) SubscribeOption {
+	return func(o *subscribeOptions) { o.publishers = append(o.publishers, expr) }
+}
+
+// Unlisted is for a subscription that only tests the network, as the doctor's does. It is
+// left out of the node's status and metrics, and its keys are not saved for a restart.
+func Unlisted() SubscribeOption {
+	return func(o *subscribeOptions) { o.Unlisted = true }
 }

@@ -2,14 +2,12 @@ package node
 
 import (
 	"context"
-	"errors"
-	"slices"
 	"strings"
-	"time"
 
-	"github.com/hedgerow-p2p/hedgerow/credentials"
-	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/audience"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/publish"
 )
 
 // Publish seals an event and queues it for the subscribers that may read it.
@@ -21,119 +19,122 @@ import (
 // node's log cannot be written, as on a full disk, every event is refused.
 func (n *Node) Publish(ctx context.Context, typ string, event Event, options ...PublishOption) error {
 	var readAs *schema.Type
-	var values schema.Values
-	var attributes []byte
-	read := func(space *credentials.Space) (err error) {
-		readAs = space.Type
-		values, attributes, err = event.read(readAs)
+	content := publish.Event{Payload: event.Payload}
+	read := func(t *schema.Type) (err error) {
+		readAs = t
+		content.Values, content.Attributes, err = event.read(t)
 		return err
 	}
 	if err := n.underSchema(ctx, typ, read); err != nil {
 		return err
 	}
-	p, err := n.publisher(typ)
+	p, err := n.publishers.Of(typ)
 	if err != nil {
 		return err
 	}
-	if n.keeper.blocked.Load() {
-		if err := n.syncLog(ctx); err != nil {
+	if n.driver.LogBlocked() {
+		if err := n.driver.SyncLog(ctx); err != nil {
 			return err
 		}
 	}
-	for {
-		out, err := p.currentFeed(ctx)
+	// The event starts again if its feed gives way to another before it is sealed.
+	for chosen := choosePublishOptions(options); ; {
+		f, err := p.Feed(ctx)
 		if err != nil {
 			return err
 		}
 		// The schema may have grown while the event waited.
-		if out.space.Type != readAs {
-			if err := read(out.space); err != nil {
+		if f.Space.Type != readAs {
+			if err := read(f.Space.Type); err != nil {
 				return err
 			}
 		}
-		if !out.allows(values) {
-			if p.refreshGrants(ctx, out) {
+		if !f.Allows(content.Values) {
+			if p.RefreshGrants(ctx, f) {
 				continue
 			}
-			return &EventError{Err: deniedf("the event is outside this member's grant: %s", strings.Join(out.Feed().Grants, " or "))}
+			grants := strings.Join(f.Grants(), " or ")
+			return &EventError{Err: errkind.Deniedf("the event is outside this member's grant: %s", grants)}
 		}
-		// Curve work happens here, outside every lock, so callers share it out.
-		prepared, lists := out.Prepare(values), n.audiences.lists.Load()
-		if err := p.wrap(ctx, out, prepared, options); err != nil {
-			return err
-		}
-		if sealed, err := p.seal(ctx, out, lists, prepared, attributes, event.Payload); sealed || err != nil {
+		if sealed, err := p.Seal(ctx, f, content, chosen); sealed || err != nil {
 			return err
 		}
 	}
 }
 
-func (out *outFeed) allows(values schema.Values) bool {
-	return slices.ContainsFunc(out.grants, func(grant *filter.Expr) bool { return grant.Matches(values) })
+// A PublishOption limits who can read one event. With several, a reader must
+// pass them all.
+type PublishOption func(*publishOptions)
+
+type publishOptions publish.Options
+
+func choosePublishOptions(options []PublishOption) publish.Options {
+	if len(options) == 0 {
+		return publish.Options{} // This saves most events an allocation.
+	}
+	var chosen publishOptions
+	for _, option := range options {
+		option(&chosen)
+	}
+	return publish.Options(chosen)
 }
 
-// advertise makes the node a publisher of a type, without an event.
-func (n *Node) advertise(ctx context.Context, typ string) error {
-	p, err := n.publisher(typ)
-	if err == nil {
-		_, err = p.currentFeed(ctx)
-	}
-	return err
+// Readers lets only those subscribers read an event whose identity attributes
+// meet a requirement, such as `role = "doctor" or clearance = "secret"`. Keys
+// enforce it, and can express =, != and in; Publish gives ErrInvalid for the
+// rest. Other subscribers skip the event, and those who forward it see the
+// requirement.
+//
+// The first event under each requirement in an epoch takes about 50 ms longer.
+func Readers(expr string) PublishOption {
+	return func(o *publishOptions) { o.Readers = append(o.Readers, expr) }
 }
 
-func (n *Node) publisher(typ string) (*publisher, error) {
-	if _, err := n.membership.Load().space(typ); err != nil {
-		return nil, err
-	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.open.Err() != nil {
-		return nil, ErrClosed
-	}
-	if err := n.Err(); err != nil {
-		return nil, err
-	}
-	if n.publishers[typ] == nil {
-		n.publishers[typ] = newPublisher(n, typ)
-	}
-	return n.publishers[typ], nil
+// Audience seals an event to the members that AddToAudience has pinned for its
+// type. Nobody else can read it, not even the key server, and they too need a
+// grant. If there are none, or all have been revoked, Publish gives ErrInvalid.
+func Audience() PublishOption {
+	return func(o *publishOptions) { o.Audience = (*audience.Lists).ToPublish }
 }
 
-func (n *Node) allPublishers() []*publisher {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return sortedValues(n.publishers)
+// Flush returns once all that was published before the call is in the node's
+// log on disk, and every reachable root has acknowledged it. A root that makes
+// no progress for 10 s is logged, shown in Status, and left to catch up.
+func (n *Node) Flush(ctx context.Context, options ...FlushOption) error {
+	if n.tasks.Open().Err() != nil {
+		return ErrClosed
+	}
+	chosen := chooseFlushOptions(options)
+	for _, p := range n.publishers.All() {
+		mark, _, err := p.Flush(ctx)
+		if err == nil && chosen.stored {
+			err = p.ConfirmAll(ctx, mark)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-func (n *Node) closeFeeds() error {
-	flushing, cancel := context.WithTimeout(n.running, closeFlushTimeout)
-	defer cancel()
-	var errs []error
-	for _, p := range n.allPublishers() {
-		errs = append(errs, p.close(flushing))
+// A FlushOption adjusts what a flush waits for.
+type FlushOption func(*flushOptions)
+
+type flushOptions struct{ stored bool }
+
+func chooseFlushOptions(options []FlushOption) (chosen flushOptions) {
+	for _, option := range options {
+		option(&chosen)
 	}
-	return errors.Join(errs...)
+	return chosen
 }
 
-// close ends the feed for good. Its record tells those who missed any of it.
-func (p *publisher) close(flushing context.Context) error {
-	// Waiting for the turn lets a change of feed that is under way finish.
-	p.turn <- struct{}{}
-	defer func() { <-p.turn }()
-	last := p.switchTo(nil)
-	if last == nil {
-		return nil
-	}
-	put := p.record(last)
-	_, _, err := p.flush(flushing)
-	// The next feed may call this one closed only if the log can prove it.
-	if last.noted.Load() && p.node.syncLog(flushing) == nil {
-		err = errors.Join(err, p.node.keeper.End(last.Feed(), p.node.env.Clock.Now()))
-	}
-	recording, cancel := context.WithDeadline(p.node.running, time.Now().Add(closeRecordTimeout))
-	defer cancel()
-	if _, err := put.Wait(recording); err != nil {
-		p.node.log.Warn("cannot put the feed's end on record", "type", p.typ, "error", err)
-	}
-	return err
+// RequireStored has Flush also wait until a relay has the events on its disk,
+// and the directory knows how far they go. Subscribers can then get them for
+// the type's retention, even if this node never returns. In Node.Flush it covers
+// all that was published since the last such Flush that succeeded.
+//
+// Without a relay it waits until ctx ends, so give that a deadline.
+func RequireStored() FlushOption {
+	return func(o *flushOptions) { o.stored = true }
 }

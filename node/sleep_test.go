@@ -51,7 +51,7 @@ func TestASleepLongerThanRecordsLastIsAGap(t *testing.T) {
 	s := laptop.start(newSite(t, time.Hour))
 	n := laptop.open(s, s.invite("alice", mayRead))
 	sub := listen(t, n, everything)
-	eventually(t, sub.KnowsTheDirectory)
+	eventually(t, n.KnowsTheDirectory)
 
 	// Whole feeds could come and go in this time, and leave no record.
 	laptop.sleep(4 * time.Hour)

@@ -1,86 +1,74 @@
 package node
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"slices"
+	"strings"
+	"time"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/internal/member"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
 	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
-// Status is what a node is doing, as GET /v1/status gives it.
-type Status = report.Status
-
-// Status returns the node's state and counters.
-func (n *Node) Status() Status {
-	m := n.membership.Load()
-	status := Status{
-		Role:            "node",
-		Name:            m.member.Name,
-		Peer:            n.host.ID().String(),
-		Network:         m.authority.Network().String(),
-		Addrs:           p2p.Addrs(n.host),
-		Routing:         string(n.routing),
-		Relay:           m.member.Relay,
-		Epoch:           m.calendar.Slot(n.env.Clock.Now()),
-		Generation:      n.generation(),
-		KeysUntil:       n.keysUntil(),
-		SubscribeGrants: slices.Clone(m.raw.GetSubscribeGrants()),
-		PublishGrants:   slices.Clone(m.raw.GetPublishGrants()),
-		Waiting:         n.waits.current(),
-		Durable:         n.durableStatus(),
-		Audience:        n.audienceStatus(),
-		Sealed:          n.sealStatus(),
-		Drops:           n.drops.Snapshot(),
+// Status returns the node's state and counters, as GET /v1/status gives them. For their
+// fields, see [report.Status].
+func (n *Node) Status() report.Status {
+	snapshot, epoch, traffic := n.membership.Current(), n.membership.Epoch(), n.driver.Traffic()
+	status := report.Status{
+		Role:          "node",
+		Name:          snapshot.Statement.Name,
+		Network:       snapshot.Authority.Network().String(),
+		Routing:       string(n.settings.Routing),
+		Relay:         snapshot.Statement.Relay,
+		Epoch:         epoch.Slot,
+		Generation:    epoch.Generation,
+		KeysUntil:     n.keysUntil(),
+		Waiting:       n.tasks.Waiting(),
+		Subscriptions: n.subscriptions.Status(),
+		Durable:       n.durableNames.Status(),
+		Audience:      n.audiences.Status(),
+		Sent:          report.SentStatus{Frames: traffic.FramesSent, Bytes: traffic.BytesSent},
+		Drops:         n.drops.Snapshot(),
 	}
-	if what := n.directory.Waiting(); what != "" {
+	status.SubscribeGrants, status.PublishGrants = snapshot.Grants()
+	n.network.describe(&status)
+	if what := n.driver.Directory.Waiting(); what != "" {
 		status.Waiting = append(status.Waiting, what)
 	}
-	status.Reachability, status.Circuits = n.reachStatus()
-	status.Sent.Frames, status.Sent.Bytes = n.links.Sent()
-	logBytes := n.keeper.Bytes()
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	stats := n.core.Router.Stats()
-	status.Recovery = report.RecoveryStatus{Recovered: stats.Recovered, Requests: stats.Requests, Omitted: stats.Omitted}
-	if logBytes > 0 || m.member.Relay || len(n.publishers) > 0 {
-		status.Log = report.LogStatus{Bytes: logBytes, Limit: n.keeper.limit}
+	if sealed := n.store.Sealed(); sealed != nil {
+		status.Sealed = report.SealStatus{TPM: sealed.Path, PCRs: sealed.Selection().String()}
 	}
-	if n.keeper.failure != nil {
-		status.Log.Error = n.keeper.failure.Error()
+	n.describeCore(&status)
+	return status
+}
+
+// describeCore fills in the part of a status that the core knows.
+func (n *Node) describeCore(status *report.Status) {
+	core := n.driver.Describe()
+	status.Recovery = report.RecoveryStatus{Recovered: core.Recovered, Requests: core.Requests, Omitted: core.Omitted}
+	if bytes := n.driver.Journal.Bytes(); bytes > 0 || status.Relay || len(core.Publishers) > 0 {
+		status.Log = report.LogStatus{Bytes: bytes, Limit: n.settings.RetainBytes}
 	}
-	for _, s := range sortedValues(n.subscriptions) {
-		if s.relay || s.trial != nil {
-			continue
-		}
-		status.Subscriptions = append(status.Subscriptions, report.SubscriptionStatus{
-			Type:        s.typ,
-			Filter:      s.source,
-			Publishers:  s.publishers,
-			NarrowedTo:  s.NarrowedTo(),
-			Ready:       n.core.Ready(s.id),
-			Received:    s.received.Load(),
-			Opened:      s.opened.Load(),
-			FilteredOut: s.filteredOut.Load(),
-			Delivered:   s.delivered.Load(),
-			Withheld:    s.withheld.Load(),
-			Gaps:        s.gaps.Load(),
-		})
+	if core.LogFailure != nil {
+		status.Log.Error = core.LogFailure.Error()
 	}
-	for _, p := range sortedValues(n.publishers) {
-		if out, typ := p.current.Load(), p.typ; out != nil {
+	slices.SortFunc(core.Publishers, func(a, b member.PublisherInfo) int { return strings.Compare(a.Type, b.Type) })
+	for _, p := range core.Publishers {
+		if p.Feed != nil {
 			status.Feeds = append(status.Feeds, report.FeedStatus{
-				Type:      typ,
-				Feed:      out.Feed().ID.String(),
-				Published: out.signed.Load(),
-				Roots:     n.core.Router.Roots(typ),
-				Stalled:   n.namesOf(append(n.core.Router.Stalled(typ), p.stalled...)),
+				Type: p.Type, Feed: p.Feed.ID.String(), Published: p.Last,
+				Roots: p.Roots, Stalled: n.driver.NamesOf(slices.Concat(p.Stalled, p.LeftBehind)),
 			})
 		}
 	}
-	for _, seat := range n.core.Seats() {
+	for _, seat := range core.Seats {
 		var parent string
 		if id := seat.Parent.End.Peer; id != "" {
-			parent = n.nameOf(id)
+			parent = n.driver.NameOf(id)
 		}
 		status.Seats = append(status.Seats, report.SeatStatus{
 			ID:         seat.ID.String(),
@@ -98,5 +86,78 @@ func (n *Node) Status() Status {
 			Forwarded:  seat.Forwarded,
 		})
 	}
-	return status
+}
+
+// Health returns when the first of the node's keys run out, unless they are renewed. It
+// returns an error once they have, or the member is revoked. GET /healthz gives the same.
+func (n *Node) Health() (keysUntil time.Time, err error) {
+	keysUntil = n.keysUntil()
+	if err := n.Err(); errors.Is(err, ErrDenied) {
+		return keysUntil, err
+	}
+	if n.tasks.Clock.Now().After(keysUntil) {
+		return keysUntil, fmt.Errorf("the keys ran out at %s; check that the key server is running", keysUntil.Format(time.RFC3339))
+	}
+	return keysUntil, nil
+}
+
+func (n *Node) keysUntil() time.Time {
+	horizons := []credentials.Epoch{n.membership.Current().Statement.Epoch}
+	if attributes := n.attributes.Horizon(); attributes != (credentials.Epoch{}) {
+		horizons = append(horizons, attributes)
+	}
+	if n.subscriptions != nil {
+		horizons = slices.Concat(horizons, n.subscriptions.Horizons(), n.publishers.Horizons())
+	}
+	var expiries []time.Time
+	for _, epoch := range horizons {
+		expiries = append(expiries, n.membership.Schedule().Expiry(epoch))
+	}
+	return slices.MinFunc(expiries, time.Time.Compare)
+}
+
+// Topology returns the node's seats, their children and their paths to the
+// roots, the publishers of their types, and the roots that the node feeds. Only
+// its own seats have credentials and counts. GET /debug/topology gives the same.
+//
+// An observer also gets every root and publisher, and the links of the members
+// that share them. It may spend up to ten seconds asking for those.
+func (n *Node) Topology() report.Topology { return n.surveyor.Topology() }
+
+// Directory returns what the node's copy of the directory says of a type.
+func (n *Node) Directory(typ string) report.Directory {
+	d := report.Directory{Roots: n.driver.Census(typ).Roots}
+	for _, record := range n.driver.Directory.Records() {
+		if f := record.Feed; f != nil && f.Type == typ {
+			attributes := map[string][]string{}
+			for name, values := range f.Attributes {
+				attributes[name] = slices.Clone(values)
+			}
+			d.Feeds = append(d.Feeds, report.FeedRecord{
+				Publisher: f.PublisherName, Attributes: attributes, Live: f.Live(n.tasks.Clock.Now()), Heard: f.Heard,
+			})
+		}
+	}
+	return d
+}
+
+// KeyServers calls all the key servers at once, and says how each answered before ctx ended.
+func (n *Node) KeyServers(ctx context.Context) (servers []report.KeyServer) {
+	for _, p := range n.membership.KeyServer.Probe(ctx) {
+		servers = append(servers, report.KeyServer{
+			Addr: p.Addr, Listed: p.Listed, Answered: p.Err == nil || errors.Is(p.Err, client.ErrClock),
+			Err: p.Err, Took: p.Took, Ahead: p.Ahead,
+		})
+	}
+	return servers
+}
+
+// Renew asks a key server once for the member's statement, grants and schema. The node
+// does that by itself in each epoch. If the member has been revoked, Renew gives ErrDenied
+// and Done is closed.
+func (n *Node) Renew(ctx context.Context) error {
+	if n.tasks.Open().Err() != nil {
+		return ErrClosed
+	}
+	return n.membership.Refresh(ctx)
 }

@@ -94,7 +94,7 @@ func diagnose(ctx context.Context, config node.Config, about api.Complaint, atta
 			attached()
 			diagnosis, err = client.Doctor(ctx, about)
 		} else if errors.Is(err, endpoint.ErrNotRunning) {
-			diagnosis, err = node.Doctor(ctx, config, about)
+			diagnosis, err = node.Doctor(ctx, config, node.Complaint(about))
 		}
 		switch passing := errors.Is(err, node.ErrInUse) || isGone(err); {
 		case httpStatus(err) == http.StatusNotFound:

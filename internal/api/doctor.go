@@ -8,15 +8,10 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
-// A Complaint says what a Diagnosis is to be about. The zero value asks about
-// the node and its running subscriptions.
+// A Complaint has the parameters of GET /v1/doctor. They are those of node.Complaint.
 type Complaint struct {
-	// Type and Filter name a subscription. If none such runs, a trial is made.
 	Type, Filter string
-	// Since is how far back a trial looks. The default is 5 minutes.
-	Since time.Duration
-	// Wait is how long a trial listens. The default is 2 s, and the limit 1 minute.
-	Wait time.Duration
+	Since, Wait  time.Duration
 }
 
 // Doctor has the node examine itself.

@@ -48,7 +48,7 @@ type world struct {
 	writer  *feed.Writer
 	members []*member
 	// sent has the frames that the peers themselves sent.
-	sent  []letter
+	sent  []sentFrame
 	loses func() bool
 }
 
@@ -58,7 +58,7 @@ type member struct {
 	delivered map[uint64]bool
 }
 
-type letter struct {
+type sentFrame struct {
 	from, to *member
 	frame    *wire.Frame
 }
@@ -69,8 +69,8 @@ func newWorld(t *testing.T, mode dissemination.Mode) *world {
 	w.secrets, w.decoder = feed.NewSecrets(), feed.NewVerifier(w.network.Authority).NewDecoder()
 	w.writer = w.network.Member("publisher").Writer(w.epoch, testType)
 	publisher := w.add("publisher")
-	publisher.Router.OpenFeed(w.writer.Feed())
-	publisher.Overlay.Publish(testType)
+	publisher.Publisher(testType).Switch(w.writer.Feed(), time.Hour, w.now)
+	publisher.Publisher(testType).Recorded()
 	return w
 }
 
@@ -92,10 +92,13 @@ func (w *world) add(name string) *member {
 func (w *world) subscribe(name, filter string) {
 	w.t.Helper()
 	m := w.add(name)
-	if err := m.Subscribe(1, w.space, []*wire.ReaderKeys{w.network.Member(name).ReaderKeys(w.epoch, testType, filter)}, Options{}); err != nil {
+	s := NewSubscription(Options{})
+	s.AddKeys(w.space, []*wire.ReaderKeys{w.network.Member(name).ReaderKeys(w.epoch, testType, filter)})
+	if err := m.Subscribe(s, w.space); err != nil {
 		w.t.Fatal(err)
 	}
-	if w.settle(); !m.Ready(1) {
+	w.settle()
+	if !s.Ready() {
 		w.t.Fatalf("%s is not ready", name)
 	}
 }
@@ -103,20 +106,21 @@ func (w *world) subscribe(name, filter string) {
 func (w *world) publish(x, y int) {
 	values := w.network.Values(testType, fmt.Sprintf(`{"x":%d,"y":%d}`, x, y))
 	e := w.writer.Seal(w.writer.Prepare(values), nil, nil, w.now)
-	w.members[0].Router.Publish(w.writer.Feed(), w.writer.Sign(e.Seq-1, []*feed.Event{e}, false), nil)
+	w.members[0].Publisher(testType).Publish(w.writer.Sign(e.Seq-1, []*feed.Event{e}, false), nil)
 }
 
 func (w *world) tick() {
 	w.now = w.now.Add(overlay.TickInterval)
 	for _, m := range w.members {
 		m.SetTime(w.now)
-		m.Tick(w.epoch)
+		m.Tick(Schedule{Calendar: credentials.Calendar{Length: time.Hour}, Prefetch: 1}, time.Time{})
 	}
 }
 
 func (w *world) settle() {
 	for rounds, busy := 0, true; busy; rounds++ {
-		if busy = false; rounds > 1000 {
+		busy = false
+		if rounds > 1000 {
 			w.t.Fatal("the peers never fall quiet")
 		}
 		for _, m := range w.members {
@@ -134,7 +138,7 @@ func (w *world) perform(m *member, out Output) {
 			m.PeerDown(send.To)
 			continue
 		}
-		l := letter{m, w.members[i], feed.NewEncoder().Encode(send.Message)}
+		l := sentFrame{m, w.members[i], feed.NewEncoder().Encode(send.Message)}
 		if w.loses != nil && w.loses() {
 			continue
 		}
@@ -146,10 +150,19 @@ func (w *world) perform(m *member, out Output) {
 	for _, a := range out.Announces {
 		record := &directory.Record{Author: m.statement, Root: &overlay.Root{Peer: m.self, Slot: a.Record.GetSlot(), Request: a.Record.GetRequest()}}
 		w.view.Put(record)
-		m.Overlay.Announced(a.Record, false)
+		m.Announced(a, false)
 		for _, other := range w.members {
 			other.Record(record)
 		}
+	}
+	if out.Write {
+		for more := true; more; {
+			write := m.Storage().BeginWrite()
+			more = m.Storage().EndWrite(write, make([]dissemination.Range, len(write.Stores)), nil)
+		}
+	}
+	for _, f := range out.Fetches {
+		m.Storage().Fetched(f, dissemination.Fetched{})
 	}
 	for _, d := range out.Derives {
 		var secrets []*tag.Secret
@@ -158,19 +171,19 @@ func (w *world) perform(m *member, out Output) {
 				secrets = append(secrets, secret)
 			}
 		}
-		m.Router.Derived(d.ID, secrets)
+		m.Derived(d, secrets)
 	}
 	for _, notice := range out.Notices {
 		w.consume(m, notice)
 	}
 }
 
-// deliver drains after each frame, as a node does.
-func (w *world) deliver(l letter) error {
+// deliver lets the member settle after each frame, as a node does.
+func (w *world) deliver(l sentFrame) error {
 	message, err := w.decoder.Decode(l.frame)
 	if err == nil {
 		l.to.Receive(l.from.statement, message)
-		l.to.out = l.to.Drain()
+		l.to.settle()
 	}
 	return err
 }
@@ -183,7 +196,7 @@ func (w *world) consume(m *member, notice Notice) {
 		m.delivered[e.Seq] = true
 	}
 	if notice.Events != nil {
-		m.Router.Consumed(notice.Consumer)
+		m.Consumed(notice.credit)
 	}
 }
 
@@ -237,7 +250,7 @@ func underRandomFrames(t *testing.T, mode dissemination.Mode, seed uint64) *worl
 		case 10:
 			w.tick()
 		default:
-			_ = w.deliver(f.letter()) // a node drops what its decoder refuses
+			_ = w.deliver(f.sentFrame()) // a node drops what its decoder refuses
 		}
 		w.settle()
 	}
@@ -250,10 +263,10 @@ type fuzzer struct {
 	*rand.Rand
 	world *world
 	// byKind sorts the frames seen so far, or nearly all would be heartbeats.
-	byKind [32][]letter
+	byKind [32][]sentFrame
 }
 
-func (f *fuzzer) letter() letter {
+func (f *fuzzer) sentFrame() sentFrame {
 	for _, l := range f.world.sent {
 		m := l.frame.ProtoReflect()
 		kind := m.WhichOneof(m.Descriptor().Oneofs().Get(0)).Number()
@@ -274,7 +287,7 @@ func (f *fuzzer) letter() letter {
 	return l
 }
 
-func (f *fuzzer) recent() letter {
+func (f *fuzzer) recent() sentFrame {
 	for {
 		if seen := f.byKind[f.IntN(len(f.byKind))]; len(seen) > 0 {
 			return seen[len(seen)-1-f.IntN(min(len(seen), 8))]

@@ -14,15 +14,17 @@ import (
 func TestARelaysOwnSeatsDoNotCountTowardTheLimit(t *testing.T) {
 	w := newWorld(t, dissemination.Multicredential)
 	network := fixture.New(t, "[types.events.attributes]\nname = { type = \"string\" }")
-	hub, space, last := w.add("hub"), network.Space(testType), SubscriptionID(0)
+	hub, space, last := w.add("hub"), network.Space(testType), 0
 	subscribe := func(keys *wire.ReaderKeys, options Options) error {
 		last++
-		return hub.Subscribe(last, space, []*wire.ReaderKeys{keys}, options)
+		s := NewSubscription(options)
+		s.AddKeys(space, []*wire.ReaderKeys{keys})
+		return hub.Subscribe(s, space)
 	}
 	subscribeToNames := func(count int) error {
 		names := make([]string, count)
 		for i := range names {
-			names[i] = fmt.Sprintf(`"%d"`, int(last)*count+i)
+			names[i] = fmt.Sprintf(`"%d"`, last*count+i)
 		}
 		filter := "name in (" + strings.Join(names, ",") + ")"
 		return subscribe(network.Member("hub").ReaderKeys(w.epoch, testType, filter), Options{})

@@ -2,6 +2,8 @@ package member_test
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,6 +18,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 	"github.com/hedgerow-p2p/hedgerow/internal/member"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -49,16 +52,18 @@ type network struct {
 	feedNames   map[feed.ID]string
 	losses      []loss
 
-	transcript strings.Builder
-	showFrames bool
+	transcript  strings.Builder
+	showFrames  bool
+	showRecords bool
 }
 
-// A host is a member together with what a node would hold for it. Its disk and checkpoints outlast a restart.
+// A host is a member together with what a node would hold for it. Its disk and saved cursor outlast a restart.
 type host struct {
-	name        string
-	statement   *cert.Member
-	disk        disk
-	checkpoints map[credentials.Credential]dissemination.Checkpoint
+	name      string
+	statement *cert.Member
+	disk      disk
+	diskFull  bool
+	saved     member.Places
 	// feeds counts the feeds that it has opened.
 	feeds int
 	process
@@ -66,20 +71,24 @@ type host struct {
 
 // A process is the part of a host that a restart replaces.
 type process struct {
-	core core
+	core *member.Member
 	// Frames for a dead member fail to be sent, unless its death is unnoticed. Then they vanish.
 	dead, unnoticed bool
 	streams         map[*host]stream
 
-	filter   string
-	options  member.Options
-	keys     []*wire.ReaderKeys
-	readers  map[credentials.Epoch]*feed.Reader
-	wasReady bool
+	filter       string
+	subscription *member.Subscription
+	cursor       *member.Cursor
+	wasReady     bool
+	// paused is set while the subscriber does not read.
+	paused bool
 
+	publisher *member.Publisher
 	writer    *feed.Writer
 	published uint64
-	recorded  time.Time
+	// record is the latest of the open feed, and spreadAt when the directory last passed one on.
+	record   member.FeedRecord
+	spreadAt time.Time
 }
 
 type stream struct {
@@ -126,10 +135,9 @@ func (n *network) hostOf(id peer.ID) *host {
 func (n *network) newHost(name string, relay bool) *host {
 	types := []string{eventType}
 	h := &host{
-		name:        name,
-		statement:   &cert.Member{Peer: n.keys.Member(name).Peer, Relay: relay, SeatTypes: types, PublishTypes: types},
-		disk:        disk{},
-		checkpoints: map[credentials.Credential]dissemination.Checkpoint{},
+		name:      name,
+		statement: &cert.Member{Peer: n.keys.Member(name).Peer, Relay: relay, SeatTypes: types, PublishTypes: types},
+		disk:      disk{},
 	}
 	n.hosts = append(n.hosts, h)
 	return h
@@ -137,60 +145,94 @@ func (n *network) newHost(name string, relay bool) *host {
 
 // start gives a host a new process, which knows only what the directory and its disk say.
 func (n *network) start(h *host) {
-	h.process = process{
-		core:    newCore(h.name+n.now.String(), h.statement, &n.view, n.now),
-		streams: map[*host]stream{},
-		readers: map[credentials.Epoch]*feed.Reader{},
-	}
+	core := member.New(member.Config{
+		Self:      h.statement.Peer,
+		ContactOf: func(peer.ID) []byte { return nil },
+		Degree:    2,
+		Mode:      dissemination.Multicredential,
+		Relay:     h.statement.Relay,
+		View:      &n.view,
+		Seed:      sha256.Sum256([]byte(h.name + n.now.String())),
+		Drops:     &drops.Counter{},
+	}, n.now)
+	core.SetTime(n.now)
+	h.process = process{core: core, streams: map[*host]stream{}}
 	for _, other := range n.hosts {
 		delete(other.streams, h)
 	}
 	for _, record := range n.feedRecords {
-		h.core.record(record)
+		h.core.Record(record)
 	}
 	if h.statement.Relay {
 		n.startRelay(h)
 	}
 }
 
-// giveKeys adds the keys of one more epoch to a member's subscription.
-func (n *network) giveKeys(h *host, epoch credentials.Epoch) {
-	if h.statement.Relay {
-		h.keys = append(h.keys, n.keys.Issuer.Relay(n.space, epoch, h.statement.Peer))
-	} else {
-		keys := n.keys.Member(h.name).ReaderKeys(epoch, eventType, h.filter)
-		reader, err := feed.NewReader(n.space, keys, n.secrets)
-		n.check(err)
-		h.keys, h.readers[epoch] = append(h.keys, keys), reader
-	}
-	n.check(h.core.subscribe(n.space, h.keys, h.options))
+func (n *network) schedule() member.Schedule {
+	return member.Schedule{Calendar: credentials.Calendar{Length: time.Hour}, Prefetch: 1}
 }
 
-func (n *network) recordFeed(h *host, f *feed.Feed, last uint64, closed bool) {
-	state := &directory.Feed{Feed: f, Last: last, Closed: closed, Heard: n.now}
-	record := &directory.Record{Author: h.statement, Feed: state, Expires: f.Ends.Add(retention)}
-	h.recorded, n.feedRecords = n.now, append(n.feedRecords, record)
+func (n *network) startSubscription(h *host, options member.Options) {
+	options.NewReader = func(space *credentials.Space, keys *wire.ReaderKeys) (*feed.Reader, error) {
+		return feed.NewReader(space, keys, n.secrets)
+	}
+	h.subscription = member.NewSubscription(options)
+	n.giveKeys(h, n.epoch())
+	n.check(h.core.Subscribe(h.subscription, n.space))
+}
+
+// giveKeys adds the keys of one more epoch to a member's subscription.
+func (n *network) giveKeys(h *host, epoch credentials.Epoch) {
+	var keys *wire.ReaderKeys
+	if h.statement.Relay {
+		keys = n.keys.Issuer.Relay(n.space, epoch, h.statement.Peer)
+	} else {
+		keys = n.keys.Member(h.name).ReaderKeys(epoch, eventType, h.filter)
+	}
+	h.subscription.AddKeys(n.space, []*wire.ReaderKeys{keys})
+}
+
+// putFeedRecord takes a record from a publisher. A script's directory passes on at once
+// that a feed has opened or closed, but how far it has come only every ten seconds.
+func (n *network) putFeedRecord(h *host, r member.FeedRecord) {
+	if n.showRecords {
+		state := map[bool]string{false: "open", true: "closed"}[r.Closed]
+		n.say("%s puts %s on record: %s at #%d", h.name, n.feedNames[r.Feed.ID], state, r.Last)
+	}
+	opens := !r.Closed && r.Feed != h.record.Feed
+	if !r.Closed || r.Feed == h.record.Feed {
+		h.record = r
+	}
+	if opens || r.Closed {
+		n.spreadFeedRecord(h, r)
+	}
+}
+
+func (n *network) spreadFeedRecord(h *host, r member.FeedRecord) {
+	state := &directory.Feed{Feed: r.Feed, Last: r.Last, Closed: r.Closed, Heard: n.now}
+	record := &directory.Record{Author: h.statement, Feed: state, Expires: r.Feed.Ends.Add(retention)}
+	h.spreadAt, n.feedRecords = n.now, append(n.feedRecords, record)
 	n.spread(record)
 }
 
 func (n *network) spread(record *directory.Record) {
 	n.view.Put(record)
 	for _, h := range n.living() {
-		h.core.record(record)
+		h.core.Record(record)
 	}
 }
 
 func (n *network) pass(d time.Duration) {
 	for until := n.now.Add(d); n.now.Before(until); {
-		n.now = n.now.Add(overlay.TickInterval)
+		n.now = n.now.Add(member.TickInterval)
 		for _, h := range n.living() {
-			h.core.setTime(n.now)
+			h.core.SetTime(n.now)
 		}
 		for _, h := range n.living() {
-			if h.writer != nil && n.now.Sub(h.recorded) >= directory.FeedRefresh {
-				n.recordFeed(h, h.writer.Feed(), h.published, false)
+			if h.writer != nil && n.now.Sub(h.spreadAt) >= directory.FeedRefresh {
+				n.spreadFeedRecord(h, h.record)
 			}
-			h.core.tick(n.now, n.epoch())
+			h.core.Tick(n.schedule(), n.now)
 		}
 		n.settle()
 	}
@@ -201,7 +243,7 @@ func (n *network) settle() {
 	for range 1000 {
 		busy := false
 		for _, h := range n.living() {
-			if n.perform(h, h.core.drain()) {
+			if n.perform(h, h.core.Drain()) {
 				busy = true
 			}
 		}
@@ -214,6 +256,9 @@ func (n *network) settle() {
 
 // perform reports whether there was anything to do.
 func (n *network) perform(h *host, out member.Output) bool {
+	for _, r := range out.FeedRecords {
+		n.putFeedRecord(h, r)
+	}
 	for _, id := range out.Silent {
 		n.say("%s hangs up on %s, which is silent", h.name, n.hostOf(id).name)
 	}
@@ -224,32 +269,51 @@ func (n *network) perform(h *host, out member.Output) bool {
 		n.carry(h, n.hostOf(send.To), send.Message)
 	}
 	for _, a := range out.Announces {
-		n.announce(h, a.Record)
+		n.announce(h, a)
 	}
 	for _, d := range out.Derives {
-		h.core.derived(d, n.derive(d))
+		h.core.Derived(d, n.derive(d))
 	}
-	for _, s := range out.Stores {
-		n.say("%s stores %s: %s", h.name, n.feedNames[s.Feed.ID], describeBatches(s.Batches))
-		h.disk.store(s)
-		h.core.stored(s, h.disk.held(s.Feed.ID))
+	if out.Write {
+		n.write(h)
 	}
 	for _, f := range out.Fetches {
 		result := h.disk.fetch(f)
 		n.say("%s reads %s from disk: %s", h.name, n.feedNames[f.Feed.ID], describeBatches(result.Batches))
-		h.core.fetched(f, result)
+		h.core.Storage().Fetched(f, result)
 	}
 	for _, lack := range out.Keys {
 		n.say("%s asks for the keys of epoch %d", h.name, lack.Epoch.Slot-n.keys.Epoch(scriptStart).Slot+1)
 	}
 	for _, notice := range out.Notices {
-		n.consume(h, notice)
+		if notice.Checkpoint != nil && !h.paused {
+			n.say("%s saves a checkpoint: %s", h.name, n.describeCheckpoint(*notice.Checkpoint))
+		}
 	}
-	if !h.wasReady && h.core.ready() {
-		h.wasReady = true
-		n.say("%s is ready", h.name)
+	if h.subscription != nil {
+		n.read(h)
 	}
-	return len(out.Sends)+len(out.Announces)+len(out.Derives)+len(out.Stores)+len(out.Fetches)+len(out.Notices) > 0
+	return out.Write || len(out.Sends)+len(out.Announces)+len(out.FeedRecords)+len(out.Derives)+len(out.Fetches)+len(out.Notices) > 0
+}
+
+func (n *network) write(h *host) {
+	storage := h.core.Storage()
+	for more := true; more; {
+		w := storage.BeginWrite()
+		var err error
+		held := make([]dissemination.Range, len(w.Stores))
+		for i, s := range w.Stores {
+			verb := "stores"
+			if h.diskFull {
+				verb, err = "fails to store", errors.New("the disk is full")
+			} else {
+				h.disk.store(s)
+			}
+			n.say("%s %s %s: %s", h.name, verb, n.feedNames[s.Feed.ID], describeBatches(s.Batches))
+			held[i] = h.disk.held(s.Feed.ID)
+		}
+		more = storage.EndWrite(w, held, err)
+	}
 }
 
 func (n *network) carry(from, to *host, m feed.Message) {
@@ -257,7 +321,7 @@ func (n *network) carry(from, to *host, m feed.Message) {
 	switch {
 	case to.dead && !to.unnoticed:
 		fate = " (cannot connect)"
-		from.core.peerDown(to.statement.Peer)
+		from.core.PeerDown(to.statement.Peer)
 	case to.dead, slices.ContainsFunc(n.losses, func(l loss) bool { return l.matches(from.name, to.name, kind) }):
 		fate = " (lost)"
 	}
@@ -277,16 +341,17 @@ func (n *network) carry(from, to *host, m feed.Message) {
 	}
 	verified, err := s.Decode(s.Encode(m))
 	n.check(err)
-	to.core.receive(from.statement, verified)
+	to.core.Receive(from.statement, verified)
 }
 
-func (n *network) announce(h *host, record *wire.RootRecord) {
+func (n *network) announce(h *host, a overlay.Announce) {
+	record := a.Record
 	if record.GetRequest() == nil {
 		n.say("%s withdraws its root", h.name)
 	} else {
 		n.say("%s announces a root with %s", h.name, count(int(record.GetChildren()), "child", "children"))
 	}
-	n.spread(&directory.Record{Author: h.statement, Root: &directory.Root{
+	n.spread(&directory.Record{Author: h.statement, Root: &overlay.Root{
 		Peer:     h.statement.Peer,
 		Slot:     record.GetSlot(),
 		Request:  record.GetRequest(),
@@ -294,7 +359,7 @@ func (n *network) announce(h *host, record *wire.RootRecord) {
 		Relay:    h.statement.Relay,
 	}})
 	if record.GetRequest() != nil {
-		h.core.announced(record)
+		h.core.Announced(a, false)
 	}
 }
 
@@ -307,31 +372,57 @@ func (n *network) derive(d dissemination.Derive) (secrets []*tag.Secret) {
 	return secrets
 }
 
-func (n *network) consume(h *host, notice member.Notice) {
-	switch {
-	case notice.Checkpoint != nil:
-		h.checkpoints[notice.Via] = *notice.Checkpoint
-		n.say("%s saves a checkpoint: %s", h.name, n.describeCheckpoint(*notice.Checkpoint))
-	case notice.Gap != nil:
-		n.say("%s is told of %s", h.name, n.describeGap(*notice.Gap))
-	default:
-		for _, e := range notice.Events {
-			opened, err := h.readers[notice.Feed.Epoch].Open(notice.Feed, e.Event, e.Via)
-			n.check(err)
-			n.say("%s delivers %s #%d %s", h.name, n.feedNames[notice.Feed.ID], e.Seq, opened.Attributes)
+// read has a subscriber deal with all that is in its inbox, and save its cursor.
+func (n *network) read(h *host) {
+	for inbox := h.subscription.Inbox; !h.paused; {
+		item, found := inbox.Peek(h.core.Consumed)
+		if !found {
+			break
 		}
-		h.core.consumed(notice)
+		n.deliver(h, item)
+		if ticket := inbox.Take(); h.cursor != nil {
+			h.cursor.Finish(ticket, ticket)
+		}
+	}
+	if h.cursor != nil {
+		h.saved = h.cursor.Snapshot()
+	}
+	if !h.wasReady && h.subscription.Ready() {
+		h.wasReady = true
+		n.say("%s is ready", h.name)
 	}
 }
 
-// A disk holds the batches of each feed. No script leaves a hole in one.
+func (n *network) deliver(h *host, item member.Item) {
+	if item.Gap != nil {
+		n.say("%s is told of %s", h.name, n.describeGap(*item.Gap))
+		return
+	}
+	reader, err := item.Keys.Reader()
+	n.check(err)
+	opened, err := reader.Open(item.Feed, item.Event, item.Via)
+	n.check(err)
+	n.say("%s delivers %s #%d %s", h.name, n.feedNames[item.Feed.ID], item.Seq, opened.Attributes)
+}
+
+// A disk holds the batches of each feed, in order.
 type disk map[feed.ID][]*feed.Batch
 
-func (d disk) store(s dissemination.Store) { d[s.Feed.ID] = append(d[s.Feed.ID], s.Batches...) }
+func (d disk) store(s dissemination.Store) {
+	batches := append(d[s.Feed.ID], s.Batches...)
+	slices.SortStableFunc(batches, func(a, b *feed.Batch) int { return cmp.Compare(a.After, b.After) })
+	d[s.Feed.ID] = slices.CompactFunc(batches, func(a, b *feed.Batch) bool { return a.After == b.After })
+}
 
-func (d disk) held(id feed.ID) dissemination.Range {
-	batches := d[id]
-	return dissemination.Range{After: batches[0].After, Through: endOf(batches[len(batches)-1])}
+// held returns the last unbroken range.
+func (d disk) held(id feed.ID) (r dissemination.Range) {
+	for _, b := range d[id] {
+		if b.After != r.Through {
+			r.After = b.After
+		}
+		r.Through = endOf(b)
+	}
+	return r
 }
 
 func (d disk) fetch(f dissemination.Fetch) (result dissemination.Fetched) {

@@ -2,7 +2,6 @@ package member_test
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +12,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/member"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
 // TestTranscripts plays each script in testdata, and compares what the members do with what is recorded there.
@@ -31,7 +31,7 @@ func TestTranscripts(t *testing.T) {
 				d.Fatalf(t, "unknown command %q", d.Cmd)
 			}
 			n.transcript.Reset()
-			n.showFrames = !d.HasArg("quiet")
+			n.showFrames, n.showRecords = !d.HasArg("quiet"), d.HasArg("records")
 			command(n, d)
 			n.settle()
 			if n.transcript.Len() == 0 {
@@ -53,6 +53,9 @@ var commands = map[string]func(*network, *datadriven.TestData){
 	"tick":       func(n *network, d *datadriven.TestData) { n.pass(n.duration(d.CmdArgs[0].Key)) },
 	"turn-epoch": (*network).turnEpoch,
 	"kill":       (*network).kill,
+	"disk":       (*network).setDisk,
+	"pause":      func(n *network, d *datadriven.TestData) { n.subject(d).paused = true },
+	"read":       (*network).resumeReading,
 	"restart":    func(n *network, d *datadriven.TestData) { n.start(n.subject(d)) },
 }
 
@@ -81,9 +84,12 @@ func (n *network) add(d *datadriven.TestData) {
 
 func (n *network) advertise(d *datadriven.TestData) {
 	h := n.subject(d)
-	h.core.storeOwnFeeds(eventType, retention)
-	n.openFeed(h, feed.Predecessor{})
-	h.core.linkToRoots(eventType)
+	if h.publisher == nil {
+		h.publisher = h.core.Publisher(eventType)
+	}
+	n.giveWriterKeys(h)
+	n.changeFeed(h)
+	h.publisher.Recorded()
 }
 
 func (n *network) publish(d *datadriven.TestData) {
@@ -91,9 +97,7 @@ func (n *network) publish(d *datadriven.TestData) {
 	for line := range strings.Lines(d.Input) {
 		event := strings.TrimSpace(line)
 		sealed := h.writer.Seal(h.writer.Prepare(n.keys.Values(eventType, event)), []byte(event), nil, n.now)
-		if !h.core.publish(h.writer.Feed(), h.writer.Sign(h.published, []*feed.Event{sealed}, false)) {
-			n.say("%s cannot publish", h.name)
-		}
+		h.publisher.Publish(h.writer.Sign(h.published, []*feed.Event{sealed}, false), nil)
 		h.published++
 		n.settle()
 	}
@@ -101,14 +105,16 @@ func (n *network) publish(d *datadriven.TestData) {
 
 func (n *network) subscribe(d *datadriven.TestData) {
 	h := n.subject(d)
-	h.filter, h.options = d.Input, member.Options{Ordered: d.HasArg("ordered"), Durable: d.HasArg("durable")}
+	options := member.Options{Ordered: d.HasArg("ordered")}
 	if since, given := d.Arg("since"); given {
-		h.options.Since = n.now.Add(-n.duration(since.Vals[0]))
+		options.Since = n.now.Add(-n.duration(since.Vals[0]))
 	}
-	if h.options.Durable {
-		h.options.Resume = maps.Clone(h.checkpoints)
+	if d.HasArg("durable") {
+		h.cursor = member.NewCursor(h.saved, options.Since, n.now, 0)
+		options.Cursor = h.cursor
 	}
-	n.giveKeys(h, n.epoch())
+	h.filter = d.Input
+	n.startSubscription(h, options)
 }
 
 // startRelay has a relay take a seat that contains everything, and store what comes.
@@ -117,8 +123,7 @@ func (n *network) startRelay(h *host) {
 	for id := range h.disk {
 		held[id] = h.disk.held(id)
 	}
-	h.options = member.Options{Keep: true, Since: n.now.Add(-retention), Held: held}
-	n.giveKeys(h, n.epoch())
+	n.startSubscription(h, member.Options{Keep: true, Since: n.now.Add(-retention), Held: held})
 }
 
 func (n *network) renew(d *datadriven.TestData) {
@@ -126,7 +131,9 @@ func (n *network) renew(d *datadriven.TestData) {
 	if d.HasArg("next") {
 		epoch.Slot++
 	}
-	n.giveKeys(n.subject(d), epoch)
+	h := n.subject(d)
+	n.giveKeys(h, epoch)
+	n.check(h.core.Renewed(h.subscription, n.space, n.schedule()))
 }
 
 func (n *network) drop(d *datadriven.TestData) {
@@ -138,7 +145,7 @@ func (n *network) drop(d *datadriven.TestData) {
 }
 
 // turnEpoch lets the rest of the epoch pass without showing its frames. Each publisher then changes its feed.
-func (n *network) turnEpoch(*datadriven.TestData) {
+func (n *network) turnEpoch(d *datadriven.TestData) {
 	show := n.showFrames
 	n.showFrames = false
 	n.pass(n.now.Truncate(time.Hour).Add(time.Hour).Sub(n.now))
@@ -147,11 +154,17 @@ func (n *network) turnEpoch(*datadriven.TestData) {
 		if h.writer == nil {
 			continue
 		}
-		old, last := h.writer.Feed(), h.published
-		h.core.publish(old, h.writer.Sign(last, nil, true))
-		n.openFeed(h, feed.Predecessor{ID: old.ID, Ended: n.now})
-		n.recordFeed(h, old, last, true)
+		if !d.HasArg("keyless") {
+			n.giveWriterKeys(h)
+		}
+		n.changeFeed(h)
 	}
+}
+
+func (n *network) resumeReading(d *datadriven.TestData) {
+	h := n.subject(d)
+	h.paused = false
+	n.read(h)
 }
 
 func (n *network) kill(d *datadriven.TestData) {
@@ -161,18 +174,41 @@ func (n *network) kill(d *datadriven.TestData) {
 		return
 	}
 	for _, other := range n.living() {
-		other.core.peerDown(h.statement.Peer)
+		other.core.PeerDown(h.statement.Peer)
 	}
 }
 
-func (n *network) openFeed(h *host, previous feed.Predecessor) {
-	identity := n.keys.Member(h.name)
-	keys := identity.WriterKeys(n.epoch(), eventType)
-	writer, err := feed.NewWriter(n.space, 1, keys, n.keys.Authority, identity.Signer, previous, n.now)
+func (n *network) giveWriterKeys(h *host) {
+	h.publisher.Keys.Replace([]*wire.WriterKeys{n.keys.Member(h.name).WriterKeys(n.epoch(), eventType)}, n.epoch())
+}
+
+// changeFeed makes the change that the publisher asks for.
+func (n *network) changeFeed(h *host) {
+	change, needed := h.publisher.NextChange(n.schedule(), n.now)
+	if !needed {
+		return
+	}
+	if h.writer != nil {
+		h.publisher.Publish(h.writer.Sign(h.published, nil, true), nil)
+	}
+	if change.Keys == nil {
+		h.writer = nil
+		h.publisher.Close(n.now)
+		return
+	}
+	writer, err := feed.NewWriter(n.space, 1, change.Keys, n.keys.Authority, n.keys.Member(h.name).Signer, change.Previous, n.now)
 	n.check(err)
 	h.writer, h.published = writer, 0
 	h.feeds++
 	n.feedNames[writer.Feed().ID] = fmt.Sprintf("%s/%d", h.name, h.feeds)
-	h.core.openFeed(writer.Feed())
-	n.recordFeed(h, writer.Feed(), 0, false)
+	if n.showRecords && change.Previous.ID != (feed.ID{}) {
+		n.say("%s follows %s", n.feedNames[writer.Feed().ID], n.feedNames[change.Previous.ID])
+	}
+	h.publisher.Switch(writer.Feed(), retention, n.now)
+}
+
+func (n *network) setDisk(d *datadriven.TestData) {
+	h := n.subject(d)
+	h.diskFull = d.HasArg("full")
+	h.core.Storage().Sync() // A node does this for its next event or flush.
 }

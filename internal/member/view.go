@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	libp2p "github.com/libp2p/go-libp2p/core/peer"
+	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/overlay"
@@ -16,7 +16,7 @@ import (
 type View struct {
 	byKey   map[directory.Key]*directory.Record
 	byType  map[string]*typeRecords
-	revoked map[libp2p.ID]time.Time
+	revoked map[peer.ID]time.Time
 }
 
 type typeRecords struct{ roots, feeds []*directory.Record }
@@ -63,7 +63,7 @@ func (v *View) remove(record *directory.Record) {
 }
 
 // Revoke forgets the records of some peers, and takes no more of theirs.
-func (v *View) Revoke(revoked map[libp2p.ID]time.Time) {
+func (v *View) Revoke(revoked map[peer.ID]time.Time) {
 	v.revoked = revoked
 	for key, record := range v.byKey {
 		if _, gone := revoked[key.Author]; gone {
@@ -106,8 +106,8 @@ func (v *View) RootsOfType(typ string) iter.Seq[*overlay.Root] {
 }
 
 // Publishers yields the author and contact of each live feed of a type.
-func (v *View) Publishers(typ string, now time.Time) iter.Seq2[libp2p.ID, []byte] {
-	return func(yield func(libp2p.ID, []byte) bool) {
+func (v *View) Publishers(typ string, now time.Time) iter.Seq2[peer.ID, []byte] {
+	return func(yield func(peer.ID, []byte) bool) {
 		if records := v.byType[typ]; records != nil {
 			for _, record := range records.feeds {
 				if record.Feed.Live(now) && !yield(record.Author.Peer, record.Feed.Contact) {

@@ -8,6 +8,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 )
 
@@ -32,14 +33,7 @@ type Cursor struct {
 	// Since is the time from which the subscription first asked for events, if it named one.
 	// Saved is when the cursor was written.
 	Since, Saved time.Time
-	Seats        map[credentials.Credential]Place
-}
-
-// A Place is how far one seat has read. It has read each feed in Positions up to that number,
-// and all of every feed that ended before Time.
-type Place struct {
-	Time      time.Time
-	Positions map[feed.ID]uint64
+	Seats        map[credentials.Credential]dissemination.Checkpoint
 }
 
 type savedCursor struct {
@@ -84,9 +78,9 @@ func decodeCursor(value []byte) (*Cursor, error) {
 	if saved.Version != cursorVersion {
 		return nil, fmt.Errorf("it has format %d, and this release reads format %d", saved.Version, cursorVersion)
 	}
-	c := &Cursor{Type: saved.Type, Filter: saved.Filter, Publishers: saved.Publishers, Since: saved.Since, Saved: saved.Saved, Seats: map[credentials.Credential]Place{}}
+	c := &Cursor{Type: saved.Type, Filter: saved.Filter, Publishers: saved.Publishers, Since: saved.Since, Saved: saved.Saved, Seats: map[credentials.Credential]dissemination.Checkpoint{}}
 	for _, seat := range saved.Seats {
-		place := Place{Time: seat.Time, Positions: map[feed.ID]uint64{}}
+		place := dissemination.Checkpoint{Time: seat.Time, Positions: map[feed.ID]uint64{}}
 		for _, f := range seat.Feeds {
 			id, ok := feed.IDFrom(f.ID)
 			if !ok {

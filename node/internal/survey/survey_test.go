@@ -20,17 +20,17 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-type member struct {
+type testMember struct {
 	gate  *p2p.Gate
 	drops drops.Counter
 	asked atomic.Int32
 }
 
 // newNetwork returns a function that starts members. Just "observer" is one.
-func newNetwork(t *testing.T) func(name string) *member {
+func newNetwork(t *testing.T) func(name string) *testMember {
 	t.Parallel()
 	n := fixture.New(t, "[types.quakes.attributes]\nnet = { type = \"string\" }")
-	return func(name string) *member {
+	return func(name string) *testMember {
 		identity := n.Member(name)
 		statement := identity.Statement(n.Epoch(time.Now()), func(s *wire.Statement) { s.Observer = name == "observer" })
 		h, err := p2p.NewHost(env.Env{}, identity.Key, p2p.DefaultListen(nil), nil)
@@ -38,21 +38,21 @@ func newNetwork(t *testing.T) func(name string) *member {
 			t.Fatal(err)
 		}
 		t.Cleanup(func() { h.Close() })
-		m := new(member)
+		m := new(testMember)
 		m.gate = p2p.NewGate(env.Env{}, h, n.Authority, func() *wire.Signed { return statement }, &m.drops)
 		t.Cleanup(m.gate.Close)
 		return m
 	}
 }
 
-func neighbours(members ...*member) (all []*wire.Neighbour) {
+func neighbours(members ...*testMember) (all []*wire.Neighbour) {
 	for _, m := range members {
 		all = append(all, &wire.Neighbour{Peer: []byte(m.gate.Host().ID()), Contact: m.gate.Contact()})
 	}
 	return all
 }
 
-func (m *member) shares(children ...*member) *member {
+func (m *testMember) shares(children ...*testMember) *testMember {
 	Answer(m.gate, &m.drops, func() []*wire.SharedSeat {
 		m.asked.Add(1)
 		return []*wire.SharedSeat{{Type: "quakes", Children: neighbours(children...)}}
@@ -60,7 +60,7 @@ func (m *member) shares(children ...*member) *member {
 	return m
 }
 
-func (m *member) crawler(roots ...*member) *Crawler {
+func (m *testMember) crawler(roots ...*testMember) *Crawler {
 	return NewCrawler(m.gate, &m.drops, func() []*wire.Neighbour { return neighbours(roots...) })
 }
 

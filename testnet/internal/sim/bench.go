@@ -28,7 +28,7 @@ type bench struct {
 // from 1 up. It writes Markdown tables as it goes, and returns an SVG plot of the
 // first. A run that breaks a rule is an error.
 func Benchmark(ctx context.Context, subscribers, seeds int, table io.Writer) (plot []byte, err error) {
-	keys, err := newKeyring()
+	keys, err := newKeyCache()
 	if err != nil {
 		return nil, err
 	}

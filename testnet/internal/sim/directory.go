@@ -45,13 +45,14 @@ type claim struct {
 	dimension uint32
 }
 
-// flush puts a member's announcements, in order, if the directory is in reach.
+// flush puts a member's records, in order, if the directory is in reach.
 func (d *sharedDirectory) flush(m *host) {
 	if d.reaches(m) {
 		for _, a := range m.announces {
 			d.put(m, a)
 		}
 		m.announces = nil
+		d.putFeeds(m)
 	}
 }
 
@@ -72,7 +73,7 @@ func (d *sharedDirectory) put(m *host, a overlay.Announce) {
 		m.cursor = d.visible
 		n.step(m, func() {
 			d.read(m)
-			m.Overlay.Announced(a.Record, contested)
+			m.Announced(a, contested)
 		})
 	})
 }
@@ -97,11 +98,13 @@ func (d *sharedDirectory) accept(m *host, record *directory.Record) {
 	}
 	switch {
 	case seat != 0 && d.seats[key] == 0:
-		if d.held[m]++; d.held[m] == 1 {
+		d.held[m]++
+		if d.held[m] == 1 {
 			d.holders = append(d.holders, m)
 		}
 	case seat == 0 && d.seats[key] != 0:
-		if d.held[m]--; d.held[m] == 0 {
+		d.held[m]--
+		if d.held[m] == 0 {
 			d.holders = slices.DeleteFunc(d.holders, func(other *host) bool { return other == m })
 		}
 	}
@@ -124,28 +127,32 @@ func (d *sharedDirectory) tell(members []*host, record *directory.Record) {
 	}
 }
 
-// putFeed reports whether the publisher could put its feed on record.
-func (d *sharedDirectory) putFeed(s *stream) bool {
-	if !d.reaches(s.publisher) {
-		return false
+// putFeeds puts a publisher's feed records, if the directory is in reach.
+func (d *sharedDirectory) putFeeds(m *host) {
+	if !d.reaches(m) {
+		return
 	}
-	// Nothing is dialled here, but a fresh contact has subscribers try the publisher again.
-	contact := []byte(s.publisher.statement.Peer)
-	state := &directory.Feed{Feed: s.feed, Last: s.last(), Closed: s.closed, Heard: d.network.now(), Contact: contact}
-	record := &directory.Record{Author: s.publisher.statement, Feed: state}
-	d.view.Put(record)
-	d.feedChanges++
-	s.recorded = min(s.recorded, d.network.clock)
-	d.feeds = slices.DeleteFunc(d.feeds, func(old feedRecord) bool { return old.Feed.ID == s.feed.ID })
-	d.feeds = append(d.feeds, feedRecord{record, d.feedChanges})
-	return true
+	for _, r := range m.feedRecords {
+		// Nothing is dialled here, but a fresh contact has subscribers try the publisher again.
+		contact := []byte(m.statement.Peer)
+		state := &directory.Feed{Feed: r.Feed, Last: r.Last, Closed: r.Closed, Heard: d.network.now(), Contact: contact}
+		record := &directory.Record{Author: m.statement, Feed: state}
+		d.view.Put(record)
+		d.feedChanges++
+		s := d.network.ledger.streams[r.Feed.ID]
+		s.recorded = min(s.recorded, d.network.clock)
+		d.feeds = slices.DeleteFunc(d.feeds, func(old feedRecord) bool { return old.Feed.ID == r.Feed.ID })
+		d.feeds = append(d.feeds, feedRecord{record, d.feedChanges})
+	}
+	m.feedRecords = nil
 }
 
-// read gives a member the feed records that are new to it.
+// read gives a member the bulletin, and the feed records that are new to it.
 func (d *sharedDirectory) read(m *host) {
 	if !d.reaches(m) {
 		return
 	}
+	d.network.hearBulletin(m)
 	for _, record := range d.feeds {
 		if record.change > m.feedCursor {
 			m.Record(record.Record)

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"time"
 
@@ -15,24 +16,50 @@ const (
 	fetchBytes = 1 << 20
 )
 
-// A disk stands in for a keeper's journal. It never fills and never fails.
-type disk map[feed.ID]shelf
+// A disk stands in for a keeper's journal. It has no limit on its size.
+type disk map[feed.ID]feedLog
 
-// A shelf is one feed's batches, in order.
-type shelf []shelved
+// A feedLog is one feed's batches, in order.
+type feedLog []storedBatch
 
-type shelved struct {
+type storedBatch struct {
 	*feed.Batch
 	body *coding.Body
 	at   time.Duration
 }
 
 // end counts a feed's close as one more number.
-func (b shelved) end() uint64 {
+func (b storedBatch) end() uint64 {
 	if b.Final {
 		return b.Last() + 1
 	}
 	return b.Last()
+}
+
+var errDiskFull = errors.New("the disk is full")
+
+// write carries out a member's writes, one after another.
+func (n *network) write(m *host) {
+	w := m.Storage().BeginWrite()
+	n.later(diskDelay, func() {
+		more := false
+		n.step(m, func() {
+			var err error
+			held := make([]dissemination.Range, len(w.Stores))
+			for i, s := range w.Stores {
+				if m.diskFull {
+					err = errDiskFull
+				} else {
+					n.store(m, s)
+				}
+				held[i] = m.disk[s.Feed.ID].held()
+			}
+			more = m.Storage().EndWrite(w, held, err)
+		})
+		if more {
+			n.write(m)
+		}
+	})
 }
 
 func (n *network) store(m *host, s dissemination.Store) {
@@ -41,22 +68,21 @@ func (n *network) store(m *host, s dissemination.Store) {
 	}
 	batches, bodies := m.disk[s.Feed.ID], s.Bodies
 	for _, b := range s.Batches {
-		next := shelved{Batch: b, at: n.clock}
+		next := storedBatch{Batch: b, at: n.clock}
 		if len(b.Events) != b.Count {
 			n.ledger.fault("member %d stores %d of a batch's %d events", m.index, len(b.Events), b.Count)
 		} else if b.Count == 1 && b.Events[0].Manifest != nil {
 			next.body, bodies = bodies[0], bodies[1:]
 		}
-		if i, held := slices.BinarySearchFunc(batches, b.After, func(b shelved, after uint64) int { return cmp.Compare(b.After, after) }); !held {
+		if i, held := slices.BinarySearchFunc(batches, b.After, func(b storedBatch, after uint64) int { return cmp.Compare(b.After, after) }); !held {
 			batches = slices.Insert(batches, i, next)
 		}
 	}
 	m.disk[s.Feed.ID] = batches
-	m.Router.Stored(s.Consumer, s.Feed.ID, batches.held())
 }
 
 // held returns the last unbroken range.
-func (s shelf) held() (r dissemination.Range) {
+func (s feedLog) held() (r dissemination.Range) {
 	for i, b := range s {
 		if i == 0 || b.After != r.Through {
 			r.After = b.After

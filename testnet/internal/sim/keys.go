@@ -22,10 +22,10 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// A keyring stands in for the key server. It issues each credential once, and
-// makes every member's keys from that; only reading keys are left out. Runs
-// that follow one another may share one, and with it nearly all curve work.
-type keyring struct {
+// A keyCache issues each credential's key once, and makes every member's keys from
+// that. Only the keys that would open events are left out. Runs that follow one another
+// may share a cache, and with it nearly all curve work.
+type keyCache struct {
 	issuer *issuer.Issuer
 	space  *credentials.Space
 	// signer signs all feeds, and is the first publisher.
@@ -34,30 +34,30 @@ type keyring struct {
 	seats     map[seatName]*wire.SeatKey
 	// blanks are writers that have sealed nothing.
 	blanks  map[blankName]*feed.Writer
+	writers map[credentials.Epoch]*wire.WriterKeys
 	derived map[[2]string]*tag.Secret
 }
 
 type seatName struct {
-	epoch      int
+	epoch      credentials.Epoch
 	credential credentials.Credential
 }
 
-type blankName struct{ epoch, variant int }
+type blankName struct {
+	epoch   credentials.Epoch
+	variant int
+}
 
-// epochOf names a run's epochs, which count from 0.
-func epochOf(i int) credentials.Epoch { return credentials.Epoch{Slot: firstSlot + uint64(i)} }
-
-var firstSlot = credentials.Calendar{Length: time.Hour}.Slot(start)
-
-func newKeyring() (*keyring, error) {
+func newKeyCache() (*keyCache, error) {
 	parsed, err := schema.Parse(schemaSource)
 	if err != nil {
 		return nil, err
 	}
-	k := &keyring{
+	k := &keyCache{
 		issuer:  issuer.New([32]byte{}),
 		seats:   map[seatName]*wire.SeatKey{},
 		blanks:  map[blankName]*feed.Writer{},
+		writers: map[credentials.Epoch]*wire.WriterKeys{},
 		derived: map[[2]string]*tag.Secret{},
 	}
 	network := k.issuer.Authority().Network()
@@ -71,20 +71,26 @@ func newKeyring() (*keyring, error) {
 	return k, err
 }
 
-// writer returns a writer at number 0. Those of one epoch and variant share
-// their locks and tag secrets, which would be unsafe if anything were secret here.
-func (k *keyring) writer(epoch, variant int) (*feed.Writer, error) {
-	name := blankName{epoch, variant}
-	if k.blanks[name] == nil {
-		keys := k.issuer.Writer(k.space, epochOf(epoch))
-		keys.Advertisement = k.issuer.Signer().Sign(cert.AdvertisementDomain, wire.Marshal(&wire.Advertisement{
+func (k *keyCache) writerKeys(epoch credentials.Epoch) *wire.WriterKeys {
+	if k.writers[epoch] == nil {
+		k.writers[epoch] = k.issuer.Writer(k.space, epoch)
+		k.writers[epoch].Advertisement = k.issuer.Signer().Sign(cert.AdvertisementDomain, wire.Marshal(&wire.Advertisement{
 			Peer:   []byte(k.publisher),
-			Epoch:  epochOf(epoch).Wire(),
+			Epoch:  epoch.Wire(),
 			Ends:   start.Add(time.Hour).UnixMilli(),
 			Type:   typeName,
 			Grants: []string{""},
 		}))
-		blank, err := feed.NewWriter(k.space, 1, keys, k.issuer.Authority(), k.signer, feed.Predecessor{}, start)
+	}
+	return k.writers[epoch]
+}
+
+// writer returns a writer at number 0. Those of one epoch and variant share
+// their locks and tag secrets, which would be unsafe if anything were secret here.
+func (k *keyCache) writer(epoch credentials.Epoch, variant int) (*feed.Writer, error) {
+	name := blankName{epoch, variant}
+	if k.blanks[name] == nil {
+		blank, err := feed.NewWriter(k.space, 1, k.writerKeys(epoch), k.issuer.Authority(), k.signer, feed.Predecessor{}, start)
 		if err != nil {
 			return nil, err
 		}
@@ -93,15 +99,15 @@ func (k *keyring) writer(epoch, variant int) (*feed.Writer, error) {
 	return new(*k.blanks[name]), nil
 }
 
-func (k *keyring) issued(epoch int, c credentials.Credential) *wire.SeatKey {
+func (k *keyCache) issued(epoch credentials.Epoch, c credentials.Credential) *wire.SeatKey {
 	name := seatName{epoch, c}
 	if k.seats[name] == nil {
-		k.seats[name] = k.issuer.Seat(k.space, epochOf(epoch), "", c)
+		k.seats[name] = k.issuer.Seat(k.space, epoch, "", c)
 	}
 	return k.seats[name]
 }
 
-func (k *keyring) seatKey(epoch int, c credentials.Credential, member libp2p.ID) *wire.SeatKey {
+func (k *keyCache) seatKey(epoch credentials.Epoch, c credentials.Credential, member libp2p.ID) *wire.SeatKey {
 	key := proto.CloneOf(k.issued(epoch, c))
 	key.Vouchers = nil
 	for _, above := range append(k.space.Lineage(c), credentials.Credential{Dimension: c.Dimension}) {
@@ -110,15 +116,15 @@ func (k *keyring) seatKey(epoch int, c credentials.Credential, member libp2p.ID)
 	return key
 }
 
-func (k *keyring) relayKeys(epoch int, member libp2p.ID) *wire.ReaderKeys {
-	keys := &wire.ReaderKeys{Epoch: epochOf(epoch).Wire()}
+func (k *keyCache) relayKeys(epoch credentials.Epoch, member libp2p.ID) *wire.ReaderKeys {
+	keys := &wire.ReaderKeys{Epoch: epoch.Wire()}
 	for d := range k.space.Dimensions() {
 		keys.Seats = append(keys.Seats, k.seatKey(epoch, credentials.Credential{Dimension: d}, member))
 	}
 	return keys
 }
 
-func (k *keyring) plan(source string) (credentials.Plan, error) {
+func (k *keyCache) plan(source string) (credentials.Plan, error) {
 	expr, err := filter.Parse(k.space.Type, source)
 	if err != nil {
 		return credentials.Plan{}, fmt.Errorf("filter %q: %w", source, err)
@@ -127,9 +133,9 @@ func (k *keyring) plan(source string) (credentials.Plan, error) {
 }
 
 // readerKeys returns the keys of a plan that has one clause.
-func (k *keyring) readerKeys(epoch int, plan credentials.Plan, member libp2p.ID) *wire.ReaderKeys {
+func (k *keyCache) readerKeys(epoch credentials.Epoch, plan credentials.Plan, member libp2p.ID) *wire.ReaderKeys {
 	clause := &wire.ClauseKey{}
-	keys := &wire.ReaderKeys{Epoch: epochOf(epoch).Wire(), Clauses: []*wire.ClauseKey{clause}}
+	keys := &wire.ReaderKeys{Epoch: epoch.Wire(), Clauses: []*wire.ClauseKey{clause}}
 	for i, seat := range plan.Clauses[0].Seats {
 		clause.Seats, keys.Seats = append(clause.Seats, uint32(i)), append(keys.Seats, k.seatKey(epoch, seat, member))
 	}
@@ -144,7 +150,7 @@ func (k *keyring) readerKeys(epoch int, plan credentials.Plan, member libp2p.ID)
 	return keys
 }
 
-func (k *keyring) tagSecrets(d dissemination.Derive) (secrets []*tag.Secret) {
+func (k *keyCache) tagSecrets(d dissemination.Derive) (secrets []*tag.Secret) {
 	for _, token := range d.Tokens {
 		pair := [2]string{token, string(d.Feed.R)}
 		if k.derived[pair] == nil {

@@ -56,8 +56,8 @@ func (n *network) enter(p *published) {
 	p.reached = map[link.Seat]time.Duration{}
 	p.stream.events, n.ledger.order = append(p.stream.events, p), append(n.ledger.order, p)
 	for _, s := range n.subscriptions {
-		s.promised = s.promised || (s.live() && s.holder.Ready(s.id))
-		if s.promised && (s.live() || s.options.Durable) && s.matches(p) {
+		s.promised = s.promised || (s.live() && s.core.Ready())
+		if s.promised && (s.live() || s.durable) && s.matches(p) {
 			p.owed[s] = false
 		}
 	}
@@ -77,7 +77,7 @@ func (n *network) receive(s *subscription, f *feed.Feed, e member.Sealed) {
 	p := l.streams[f.ID].events[e.Seq-1]
 	came, owed := p.owed[s]
 	switch {
-	case came && p.at < s.saved.rewound:
+	case came && p.at < s.rewound:
 		l.repeats++
 		return
 	case came:

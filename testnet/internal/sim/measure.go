@@ -48,7 +48,7 @@ func (n *network) measure() Delivery {
 		d.SuccessRate, d.delivered = came/owed, uint64(came)
 	}
 	for _, m := range n.members {
-		stats := m.Router.Stats()
+		stats := m.Stats()
 		d.requests += stats.Requests
 		d.rounds += stats.Rounds
 		d.Recovered += stats.Recovered

@@ -1,17 +1,17 @@
 // Package sim runs thousands of members in virtual time, replayable from a seed.
 //
-// Each member is the internal/member that nodes run, with real tokens and tags.
-// These are stand-ins: libp2p, by a message queue; the directory, by one shared
-// view that lags; the key server, by a cache; the disk of a publisher or relay,
-// by memory that outlives its member; and in large runs the encryption of
-// connection requests. No signature is checked and no event is opened.
+// Each member is the member.Member that nodes run, with its cursors, inboxes, keyrings
+// and publishers, and with real tokens and tags. The simulator has stand-ins only for
+// what a node's driver talks to: for libp2p, a message queue; for the directory, one
+// shared view that lags; for the key server, a cache; for a disk, memory that outlives
+// its member; and in large runs, for the encryption of connection requests. No signature
+// is checked and no event is opened.
 package sim
 
 import (
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	libp2p "github.com/libp2p/go-libp2p/core/peer"
@@ -41,14 +41,13 @@ type network struct {
 	Options
 	agenda
 	cancelled func() bool
-	// random decides who joins and what is published. Churn draws on chance, and
-	// each channel on a source of its own, so that runs can be compared.
-	random, chance *rand.Rand
-	drops          drops.Counter
+	// random decides who joins and what is published. Churn draws on chance, renewals on
+	// jitter and each channel on a source of its own, so that runs can be compared.
+	random, chance, jitter *rand.Rand
+	drops                  drops.Counter
 
-	keys *keyring
-	// turns are the times at which the epoch changes.
-	turns     []time.Duration
+	keys      *keyCache
+	keyServer keyServer
 	directory *sharedDirectory
 	members   []*host
 	byID      map[libp2p.ID]*host
@@ -75,7 +74,11 @@ type host struct {
 	subscriptions []*subscription
 	source        *source
 	disk          disk
-	dead          bool
+	// diskFull makes its writes fail.
+	diskFull bool
+	dead     bool
+	// bulletin is the latest that it has heard of.
+	bulletin *cert.Bulletin
 	// side is the part of a partition that it is in, and steady when it last
 	// started or changed sides.
 	side   int
@@ -84,7 +87,9 @@ type host struct {
 	// cursor and feedCursor are the directory's changes that it last read.
 	cursor, feedCursor int
 	readAt             time.Duration
-	announces          []overlay.Announce
+	// announces and feedRecords wait for the directory to be in reach.
+	announces   []overlay.Announce
+	feedRecords []member.FeedRecord
 }
 
 type route struct{ from, to int }
@@ -103,7 +108,7 @@ func (n *network) pass(d time.Duration) {
 				n.arrive(h)
 			case !h.to.dead:
 				n.tick(h.to)
-				n.schedule(overlay.TickInterval, h)
+				n.schedule(member.TickInterval, h)
 			}
 		}
 	}
@@ -112,20 +117,17 @@ func (n *network) pass(d time.Duration) {
 func (n *network) tick(m *host) {
 	n.directory.flush(m)
 	if m.source != nil {
-		n.keepCurrent(m)
+		n.tendPublisher(m)
+	}
+	for _, s := range m.subscriptions {
+		n.renewSubscription(s)
 	}
 	n.step(m, func() {
 		if n.clock-m.readAt >= n.directory.pace {
 			n.directory.read(m)
 		}
-		m.Router.Synced(start.Add(m.readAt))
-		m.Tick(epochOf(n.epoch()))
+		m.Tick(n.scheduleOf(m), start.Add(m.readAt))
 	})
-}
-
-func (n *network) epoch() int {
-	i, _ := slices.BinarySearch(n.turns, n.clock+1)
-	return i
 }
 
 func (n *network) newID() libp2p.ID { return libp2p.ID(fmt.Sprintf("%016x", n.random.Uint64())) }
@@ -142,6 +144,7 @@ func (n *network) addMember(id libp2p.ID, relay bool) *host {
 		statement: &cert.Member{Peer: id, Relay: relay, SeatTypes: []string{typeName}, PublishTypes: []string{typeName}},
 		cursor:    n.directory.visible,
 		steady:    n.clock,
+		bulletin:  &cert.Bulletin{},
 		Member: member.New(member.Config{
 			Self:      id,
 			ContactOf: func(libp2p.ID) []byte { return nil },
@@ -163,8 +166,11 @@ func (n *network) addMember(id libp2p.ID, relay bool) *host {
 		}
 	}
 	n.members, n.byID[id] = append(n.members, m), m
-	n.step(m, func() { n.directory.read(m) })
-	n.schedule(time.Duration(n.random.Int64N(int64(overlay.TickInterval))), happening{to: m})
+	n.step(m, func() {
+		n.hearBulletin(m)
+		n.directory.read(m)
+	})
+	n.schedule(time.Duration(n.random.Int64N(int64(member.TickInterval))), happening{to: m})
 	return m
 }
 
@@ -202,22 +208,31 @@ func (n *network) step(m *host, change func()) {
 	for _, derive := range out.Derives {
 		n.later(time.Millisecond, func() { n.derive(m, derive) })
 	}
-	for _, store := range out.Stores {
-		n.later(diskDelay, func() { n.step(m, func() { n.store(m, store) }) })
+	if len(out.FeedRecords) > 0 {
+		m.feedRecords = append(m.feedRecords, out.FeedRecords...)
+		n.directory.putFeeds(m)
+	}
+	if out.Write {
+		n.write(m)
 	}
 	for _, fetch := range out.Fetches {
-		n.later(diskDelay, func() { n.step(m, func() { m.Router.Fetched(fetch.ID, m.disk.fetch(fetch)) }) })
+		n.later(diskDelay, func() { n.step(m, func() { m.Storage().Fetched(fetch, m.disk.fetch(fetch)) }) })
 	}
-	for _, need := range out.Keys {
-		n.later(2*n.Latency, func() { n.fetchKeys(m.subscriptions[need.Subscription-1], int(need.Epoch.Slot-firstSlot)) })
+	for _, request := range out.Keys {
+		n.later(2*n.Latency, func() { n.fetchPastKeys(m, m.subscriptions[request.Subscription-1]) })
 	}
 	for _, notice := range out.Notices {
-		n.notify(m.subscriptions[notice.Subscription-1], notice)
+		n.witness(m.subscriptions[notice.Subscription-1], notice)
+	}
+	for _, s := range m.subscriptions {
+		if len(out.Notices) > 0 || !s.begun {
+			n.consume(s)
+		}
 	}
 }
 
 func (n *network) derive(m *host, d dissemination.Derive) {
-	n.step(m, func() { m.Router.Derived(d.ID, n.keys.tagSecrets(d)) })
+	n.step(m, func() { m.Derived(d, n.keys.tagSecrets(d)) })
 }
 
 // latency is fixed for each pair, from half the mean to one and a half times it.

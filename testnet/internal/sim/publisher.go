@@ -5,23 +5,25 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	libp2p "github.com/libp2p/go-libp2p/core/peer"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/internal/directory"
+	"github.com/hedgerow-p2p/hedgerow/internal/member"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
 // A source is a member as a publisher: one feed after another.
 type source struct {
+	*member.Publisher
+	renewal *renewal
+	// current is its latest feed, which may be closed.
 	current *stream
-	// unrecorded are the feeds whose latest state the directory lacks.
-	unrecorded []*stream
-	recordedAt time.Duration
-	linked     bool
+	// linked is set once it has first reached the roots, and done once it has closed its last feed.
+	linked, done bool
 }
 
 // A stream is one feed, and all that was published in it.
@@ -29,9 +31,10 @@ type stream struct {
 	feed      *feed.Feed
 	writer    *feed.Writer
 	publisher *host
-	epoch     int
-	events    []*published
-	closed    bool
+	// slot counts that of its epoch from the start of the run.
+	slot   int
+	events []*published
+	closed bool
 	// previous is the feed before it in the publisher's life, if any.
 	previous *stream
 	// recorded is when it first reached the directory.
@@ -48,69 +51,106 @@ func (s *stream) String() string {
 
 // addPublisher opens a feed and puts it on record. Call link next.
 func (n *network) addPublisher(id libp2p.ID) *host {
-	var previous feed.Predecessor
-	if former := n.byID[id]; former != nil {
-		s := former.source.current
-		previous = feed.Predecessor{ID: s.feed.ID, Ended: n.now(), Abandoned: !s.closed}
-	}
+	former := n.byID[id]
 	m := n.addMember(id, false)
-	m.source, n.publishers = &source{}, append(n.publishers, m)
-	n.step(m, func() { m.Router.Keep(typeName, retain) })
-	n.open(m, previous)
-	n.record(m)
+	m.source = &source{Publisher: m.Publisher(typeName), renewal: n.newRenewal()}
+	n.publishers = append(n.publishers, m)
+	if former != nil {
+		n.step(m, func() { m.source.Resume(n.earlierRun(m, former.source.current)) })
+	}
+	n.takeWriterKeys(m, n.scheduleOf(m).Missing(credentials.Epoch{}, n.now()))
+	n.changeFeed(m)
 	return m
 }
 
-func (n *network) link(m *host) {
-	m.source.linked = true
-	n.step(m, func() { m.Overlay.Publish(typeName) })
+// earlierRun returns what a restarted publisher finds of its last feed.
+func (n *network) earlierRun(m *host, last *stream) member.EarlierRun {
+	run := member.EarlierRun{Previous: feed.Predecessor{ID: last.feed.ID, Ended: n.now(), Abandoned: !last.closed}}
+	if batches := m.disk[last.feed.ID]; len(batches) > 0 {
+		final := batches[len(batches)-1]
+		run.Stored = &member.FeedRecord{Feed: last.feed, Last: final.Last(), Closed: final.Final}
+	}
+	for _, r := range n.directory.feeds {
+		if r.Feed.ID == last.feed.ID {
+			run.OnRecord = &member.FeedRecord{Feed: last.feed, Last: r.Feed.Last, Closed: r.Feed.Closed}
+		}
+	}
+	return run
 }
 
-func (n *network) open(m *host, previous feed.Predecessor) {
-	s := &stream{publisher: m, epoch: n.epoch(), previous: m.source.current, recorded: never}
-	var err error
-	if s.writer, err = n.keys.writer(s.epoch, len(n.ledger.streams)%2); err != nil {
-		panic(err) // the simulator made these keys itself
+func (n *network) link(m *host) { n.step(m, m.source.Recorded) }
+
+func (n *network) takeWriterKeys(m *host, epochs []credentials.Epoch) {
+	var keys []*wire.WriterKeys
+	for _, epoch := range epochs {
+		keys = append(keys, n.keys.writerKeys(epoch))
 	}
-	// No signature is checked, so a feed can be told from its twins in this way.
+	m.source.Keys.Replace(keys, n.scheduleOf(m).Epoch(n.now()))
+}
+
+// tendPublisher renews a publisher's keys, and changes its feed at each epoch. One that had
+// to stop for lack of keys goes on once it has them, as if an event were waiting.
+func (n *network) tendPublisher(m *host) {
+	src := m.source
+	if src.done {
+		return
+	}
+	n.renew(m, src.renewal, src.Keys.Horizon, func(epochs []credentials.Epoch) { n.takeWriterKeys(m, epochs) })
+	stopped := src.current.closed
+	if stopped || !n.scheduleOf(m).InForce(src.current.feed, n.now()) {
+		n.changeFeed(m)
+	}
+	if stopped && !src.current.closed {
+		n.later(gossipHops*n.Latency, func() { n.link(m) })
+	}
+}
+
+// changeFeed makes the change that the publisher asks for, if any.
+func (n *network) changeFeed(m *host) {
+	change, needed := m.source.NextChange(n.scheduleOf(m), n.now())
+	switch {
+	case !needed:
+	case change.Keys == nil:
+		n.closeFeed(m)
+	default:
+		n.sendFinalBatch(m)
+		next := n.newStream(m, change)
+		m.source.current = next
+		n.step(m, func() { m.source.Switch(next.feed, retain, n.now()) })
+	}
+}
+
+func (n *network) newStream(m *host, change member.Change) *stream {
+	epoch := credentials.EpochFrom(change.Keys.GetEpoch())
+	s := &stream{publisher: m, slot: n.slotOf(epoch), previous: m.source.current, recorded: never}
+	var err error
+	if s.writer, err = n.keys.writer(epoch, len(n.ledger.streams)%2); err != nil {
+		panic(err) // The simulator made these keys itself.
+	}
+	// No signature is checked, so a copy of the header can be made into another feed's.
 	f := *s.writer.Feed()
 	f.ID = feed.ID{}
 	binary.BigEndian.PutUint64(f.ID[:], n.chance.Uint64())
-	f.Publisher, f.PublisherName, f.Previous, f.Started = m.statement.Peer, m.statement.Peer.String(), previous, n.now()
-	if s.epoch < len(n.turns) {
-		f.Ends = start.Add(n.turns[s.epoch])
-	}
+	f.Publisher, f.PublisherName, f.Previous = m.statement.Peer, m.statement.Peer.String(), change.Previous
+	f.Started, f.Ends = n.now(), n.keyServer.calendar.End(epoch.Slot)
 	s.feed, n.ledger.streams[f.ID] = &f, s
-	m.source.current, m.source.unrecorded = s, slices.Insert(m.source.unrecorded, 0, s)
-	n.step(m, func() { m.Router.OpenFeed(s.feed) })
+	return s
+}
+
+func (n *network) sendFinalBatch(m *host) {
+	if s := m.source.current; s != nil && !s.closed {
+		s.closed = true
+		n.step(m, func() { m.source.Publish(s.writer.Sign(s.last(), nil, true), nil) })
+	}
 }
 
 func (n *network) closeFeed(m *host) {
-	s := m.source.current
-	s.closed, m.source.unrecorded = true, append(m.source.unrecorded, s)
-	n.step(m, func() { m.Router.Publish(s.feed, s.writer.Sign(s.last(), nil, true), nil) })
-}
-
-func (n *network) record(m *host) {
-	m.source.unrecorded = slices.DeleteFunc(m.source.unrecorded, n.directory.putFeed)
-}
-
-// keepCurrent changes feed at each epoch, and renews the feed's record.
-func (n *network) keepCurrent(m *host) {
-	switch s := m.source.current; {
-	case s.closed:
-	case s.epoch != n.epoch():
-		n.closeFeed(m)
-		n.open(m, feed.Predecessor{ID: s.feed.ID, Ended: n.now()})
-	case n.clock-m.source.recordedAt >= directory.FeedRefresh:
-		m.source.recordedAt, m.source.unrecorded = n.clock, append(m.source.unrecorded, s)
-	}
-	n.record(m)
+	n.sendFinalBatch(m)
+	n.step(m, func() { m.source.Close(n.now()) })
 }
 
 // publish sends events as one batch. A large one must come alone.
 func (n *network) publish(m *host, events []event, size int, calm bool) {
-	n.keepCurrent(m)
 	s, payload := m.source.current, make([]byte, size)
 	after := s.last()
 	var sealed []*feed.Event
@@ -133,7 +173,8 @@ func (n *network) publish(m *host, events []event, size int, calm bool) {
 		n.enter(&published{event: e, stream: s, seq: next.Seq, at: n.clock, calm: calm})
 	}
 	n.step(m, func() {
-		if !m.Router.Publish(s.feed, s.writer.Sign(after, sealed, false), body) {
+		m.source.Publish(s.writer.Sign(after, sealed, false), body)
+		if m.source.TakeLost() > 0 {
 			n.ledger.fault("feed %v refuses the batch after %d", s, after)
 		}
 	})

@@ -10,6 +10,7 @@ import (
 	libp2p "github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/faults"
@@ -68,14 +69,14 @@ type Repair struct {
 
 // Run simulates one network.
 func Run(ctx context.Context, options Options) (Result, error) {
-	keys, err := newKeyring()
+	keys, err := newKeyCache()
 	if err != nil {
 		return Result{}, err
 	}
 	return run(ctx, options, keys)
 }
 
-func run(ctx context.Context, options Options, keys *keyring) (Result, error) {
+func run(ctx context.Context, options Options, keys *keyCache) (Result, error) {
 	if err := options.Check(); err != nil {
 		return Result{}, err
 	}
@@ -102,14 +103,16 @@ func run(ctx context.Context, options Options, keys *keyring) (Result, error) {
 	return result, ctx.Err()
 }
 
-func newNetwork(options Options, keys *keyring, cancelled func() bool) *network {
+func newNetwork(options Options, keys *keyCache, cancelled func() bool) *network {
 	n := &network{
 		Options:   options,
 		agenda:    agenda{due: map[time.Duration][]happening{}},
 		cancelled: cancelled,
 		random:    rand.New(rand.NewPCG(options.Seed, 0)),
 		chance:    rand.New(rand.NewPCG(options.Seed, 2)),
+		jitter:    rand.New(rand.NewPCG(options.Seed, 4)),
 		keys:      keys,
+		keyServer: keyServer{calendar: credentials.Calendar{Length: time.Hour}, bulletin: &cert.Bulletin{}},
 		byID:      map[libp2p.ID]*host{},
 		ledger:    &ledger{streams: map[feed.ID]*stream{}},
 		lossy:     options.Loss > 0,
@@ -190,7 +193,7 @@ func (n *network) publishOne(calm bool) {
 
 func (n *network) publishCalmly() {
 	for _, s := range n.subscriptions {
-		if s.live() && !s.holder.Ready(s.id) {
+		if s.live() && !s.core.Ready() {
 			n.ledger.fault("the subscription of member %d is not ready", s.holder.index)
 		}
 	}
@@ -236,7 +239,8 @@ func (n *network) replace(kill bool) {
 func (n *network) deliver(limit time.Duration) {
 	for limit += n.clock; n.clock < limit && !n.cancelled(); {
 		n.pass(time.Second)
-		if n.meter.running = false; len(n.missing()) == 0 {
+		n.meter.running = false
+		if len(n.missing()) == 0 {
 			return
 		}
 	}

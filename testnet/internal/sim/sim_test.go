@@ -16,16 +16,16 @@ func small(seed uint64) Options {
 	return Options{Seed: seed, Subscribers: 60, Workload: "wide", Order: "random", Mode: dissemination.Multicredential, Degree: 4, Events: 12, Latency: 20 * time.Millisecond}
 }
 
-func sharedKeys(t *testing.T) *keyring {
+func sharedKeys(t *testing.T) *keyCache {
 	t.Helper()
-	keys, err := newKeyring()
+	keys, err := newKeyCache()
 	if err != nil {
 		t.Fatal(err)
 	}
 	return keys
 }
 
-func mustRun(t *testing.T, options Options, keys *keyring) Result {
+func mustRun(t *testing.T, options Options, keys *keyCache) Result {
 	t.Helper()
 	result, err := run(t.Context(), options, keys)
 	if err != nil {

@@ -3,6 +3,7 @@ package sim
 import (
 	"flag"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"reflect"
 	"slices"
@@ -10,6 +11,9 @@ import (
 	"testing"
 	"time"
 
+	libp2p "github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
@@ -24,6 +28,8 @@ var (
 const (
 	// actTime is how long things go wrong in a story.
 	actTime = 30 * time.Second
+	// shortEpoch turns once or twice in that time.
+	shortEpoch = 20 * time.Second
 	// endTime outlasts the lapse of a crashed publisher's record, and all patience after.
 	endTime = 150 * time.Second
 )
@@ -52,7 +58,7 @@ func pick[T any](random *rand.Rand, from []T, fits func(T) bool) (chosen T, foun
 	return from[random.IntN(len(from))], true
 }
 
-func play(number uint64, keys *keyring) *story {
+func play(number uint64, keys *keyCache) *story {
 	random := rand.New(rand.NewPCG(number, 3))
 	forms := []dissemination.Form{dissemination.Pull, dissemination.Pull, dissemination.Pull, dissemination.Push, dissemination.Push, dissemination.PushPull, dissemination.PushPull, dissemination.Off}
 	options := Options{
@@ -71,11 +77,11 @@ func play(number uint64, keys *keyring) *story {
 	options.Uneven = options.Loss < 0.1 && random.IntN(2) == 0
 	s := &story{network: newNetwork(options, keys, func() bool { return false })}
 	s.large, s.directory.pace = s.oneIn(4), s.upTo(3*time.Second)
-	for at := time.Duration(0); len(s.turns) < 3 && s.oneIn(2); {
-		at += 8*time.Second + s.upTo(10*time.Second)
-		s.turns = append(s.turns, at)
+	if s.oneIn(2) {
+		// The story starts at a random point of an epoch.
+		s.keyServer.calendar.Length, s.clock = shortEpoch, s.upTo(shortEpoch).Truncate(resolution)
 	}
-	s.say("%s, degree %d, latency %v, loss %+v, %+v, epochs turn at %v", s.Mode, s.Degree, s.Latency, s.loss(), s.Recovery, s.turns)
+	s.say("%s, degree %d, latency %v, loss %+v, %+v, epochs of %v", s.Mode, s.Degree, s.Latency, s.loss(), s.Recovery, s.keyServer.calendar.Length)
 	s.watchKin()
 
 	for range s.random.IntN(5) / 2 {
@@ -85,13 +91,16 @@ func play(number uint64, keys *keyring) *story {
 	for range 3 + s.random.IntN(8) {
 		s.later(s.upTo(3*time.Second), s.join)
 	}
-	acts := []func(){s.join, s.join, s.kill, s.kill, s.changeInterest, s.partition, s.startPublisher, s.endPublisher, s.visit, s.dawdle, s.bounceRelay}
+	acts := []func(){
+		s.join, s.join, s.kill, s.kill, s.changeInterest, s.partition, s.startPublisher, s.endPublisher, s.visit, s.dawdle, s.bounceRelay,
+		s.stopKeyServer, s.revoke, s.fillDisk,
+	}
 	for range 2 + s.random.IntN(14) {
 		s.later(s.upTo(actTime), acts[s.random.IntN(len(acts))])
 	}
 	for range 20 + s.random.IntN(100) {
 		s.later(s.upTo(actTime), func() {
-			if m, found := pick(s.random, s.publishers, (*host).publishing); found {
+			if m, found := pick(s.random, s.publishers, s.publishing); found {
 				s.emit(m)
 			}
 		})
@@ -101,7 +110,7 @@ func play(number uint64, keys *keyring) *story {
 	s.pass(5 * time.Second)
 	s.ledger.problems = append(s.ledger.problems, s.missing()...)
 	for _, sub := range s.subscriptions {
-		if sub.live() && !sub.holder.Ready(sub.id) && s.Loss == 0 {
+		if sub.live() && !sub.core.Ready() && s.Loss == 0 {
 			s.ledger.fault("member %d is not ready", sub.holder.index)
 		}
 	}
@@ -124,8 +133,14 @@ func (s *story) drawWant() want {
 	}
 }
 
-func (m *host) publishing() bool {
-	return !m.dead && m.source.linked && !m.source.current.closed && !m.Router.Congested(typeName)
+// publishing reports whether a node would take an event from its user now.
+func (s *story) publishing(m *host) bool {
+	if m.dead {
+		return false
+	}
+	s.tendPublisher(m)
+	src := m.source
+	return src.linked && !src.current.closed && !src.Congested() && !m.Storage().Blocked()
 }
 
 func (s *story) emit(m *host) {
@@ -142,18 +157,18 @@ func (s *story) emit(m *host) {
 func (s *story) join() { s.newSubscription(s.addMember(s.newID(), false)) }
 
 func (s *story) newSubscription(m *host) {
-	sub := &subscription{wants: []want{s.drawWant()}, options: member.Options{Ordered: s.oneIn(4), Durable: s.oneIn(3)}}
+	sub := &subscription{wants: []want{s.drawWant()}, options: member.Options{Ordered: s.oneIn(4)}, durable: s.oneIn(3)}
 	if s.oneIn(5) {
 		sub.options.Since = start.Add(s.upTo(s.clock + 1))
 	}
-	for len(sub.wants) <= len(s.turns) && s.oneIn(6) {
+	for s.keyServer.calendar.Length == shortEpoch && len(sub.wants) < 4 && s.oneIn(6) {
 		sub.wants = append(sub.wants, s.drawWant())
 	}
 	var filters []string
 	for _, w := range sub.wants {
 		filters = append(filters, w.filter())
 	}
-	s.say("member %d subscribes to %q, ordered %t, durable %t, since %v", m.index, filters, sub.options.Ordered, sub.options.Durable, max(sub.options.Since.Sub(start), -1))
+	s.say("member %d subscribes to %q, ordered %t, durable %t, since %v", m.index, filters, sub.options.Ordered, sub.durable, max(sub.options.Since.Sub(start), -1))
 	s.subscribe(m, sub)
 }
 
@@ -175,9 +190,10 @@ func (s *story) kill() {
 	}
 	m := victim.holder
 	durable := slices.DeleteFunc(slices.Clone(m.subscriptions), func(sub *subscription) bool {
-		return !sub.live() || !sub.options.Durable || !m.Ready(sub.id)
+		return !sub.live() || !sub.durable || !sub.begun
 	})
-	if s.end(m); len(durable) == 0 {
+	s.end(m)
+	if len(durable) == 0 {
 		return
 	}
 	s.later(time.Second+s.upTo(15*time.Second), func() {
@@ -192,7 +208,7 @@ func (s *story) kill() {
 func (s *story) changeInterest() {
 	sub, found := pick(s.random, s.subscriptions, (*subscription).live)
 	if found && s.oneIn(2) {
-		s.say("member %d ends subscription %d", sub.holder.index, sub.id)
+		s.say("member %d ends subscription %d", sub.holder.index, sub.core.ID)
 		s.unsubscribe(sub)
 	}
 	if found && !s.oneIn(4) && s.directory.reaches(sub.holder) {
@@ -203,7 +219,7 @@ func (s *story) changeInterest() {
 // dawdle keeps a user from reading for a while.
 func (s *story) dawdle() {
 	if sub, found := pick(s.random, s.subscriptions, (*subscription).live); found {
-		s.say("member %d stops reading subscription %d", sub.holder.index, sub.id)
+		s.say("member %d stops reading subscription %d", sub.holder.index, sub.core.ID)
 		sub.busy = true
 		s.later(s.upTo(15*time.Second), func() {
 			sub.busy = false
@@ -239,9 +255,56 @@ func (s *story) partition() {
 
 func (s *story) bounceRelay() {
 	if m, found := pick(s.random, s.members, func(m *host) bool { return m.statement.Relay && !m.dead }); found {
-		if s.end(m); !s.oneIn(4) {
+		s.end(m)
+		if !s.oneIn(4) {
 			s.later(time.Second+s.upTo(15*time.Second), func() { s.say("relay %d is back as %d", m.index, s.addRelay(m.statement.Peer).index) })
 		}
+	}
+}
+
+// stopKeyServer has members do without new keys, perhaps until theirs run out.
+func (s *story) stopKeyServer() {
+	if s.keyServer.down {
+		return
+	}
+	s.say("the key server stops")
+	s.keyServer.down = true
+	s.later(s.upTo(2*shortEpoch), func() {
+		s.say("the key server is back")
+		s.keyServer.down = false
+	})
+}
+
+// revoke shuts a subscriber out, which voids everybody's keys.
+func (s *story) revoke() {
+	victim, found := pick(s.random, s.subscriptions, (*subscription).live)
+	last := s.keyServer.bulletin
+	if !found || s.keyServer.down || len(last.Rotations) == 2 {
+		return
+	}
+	s.say("member %d is revoked", victim.holder.index)
+	victim.holder.dead = true
+	next := &cert.Bulletin{
+		Revision:  last.Revision + 1,
+		Rotations: append(slices.Clone(last.Rotations), cert.Rotation{Generation: last.Rotations.Generation() + 1, At: s.now()}),
+		Revoked:   map[libp2p.ID]time.Time{victim.holder.statement.Peer: s.now()},
+	}
+	maps.Copy(next.Revoked, last.Revoked)
+	s.keyServer.bulletin = next
+	s.directory.view.Revoke(next.Revoked)
+}
+
+// fillDisk has the writes of a publisher or relay fail for a while.
+func (s *story) fillDisk() {
+	stores := func(m *host) bool { return !m.dead && (m.source != nil || m.statement.Relay) }
+	if m, found := pick(s.random, s.members, stores); found {
+		s.say("the disk of member %d is full", m.index)
+		m.diskFull = true
+		s.later(s.upTo(15*time.Second), func() {
+			s.say("the disk of member %d has room", m.index)
+			m.diskFull = false
+			s.step(m, func() { m.Storage().Sync() }) // A node does this for the next event or flush.
+		})
 	}
 }
 
@@ -269,8 +332,7 @@ func (s *story) bringPublisher(then func(*host)) {
 	s.say("publisher %d starts", m.index)
 	s.later(gossipHops*s.Latency, func() {
 		s.link(m)
-		m.source.linked = false
-		s.await(m, time.Minute, func() bool { return !m.Overlay.Linking(typeName) }, func() {
+		s.await(m, time.Minute, m.source.Linked, func() {
 			m.source.linked = true
 			then(m)
 		})
@@ -281,14 +343,16 @@ func (s *story) bringPublisher(then func(*host)) {
 func (s *story) visit() {
 	s.bringPublisher(func(m *host) {
 		for range 1 + s.random.IntN(4) {
-			s.emit(m)
+			if s.publishing(m) {
+				s.emit(m)
+			}
 		}
 		s.dismiss(m)
 	})
 }
 
 func (s *story) endPublisher() {
-	if m, found := pick(s.random, s.publishers, (*host).publishing); found {
+	if m, found := pick(s.random, s.publishers, s.publishing); found {
 		s.dismiss(m)
 	}
 }
@@ -299,11 +363,17 @@ func (s *story) dismiss(m *host) {
 		return
 	}
 	s.say("publisher %d closes", m.index)
-	s.closeFeed(m)
-	s.record(m)
-	var flush dissemination.Flush
-	s.step(m, func() { flush = m.Router.StartFlush(typeName) })
-	s.await(m, 10*time.Second, func() bool { return m.Router.Flushed(flush).Done }, func() {
+	m.source.done = true
+	if !m.source.current.closed {
+		s.closeFeed(m)
+	}
+	var mark member.Mark
+	s.step(m, func() { mark = m.source.StartFlush() })
+	flushed := func() bool {
+		_, over := m.source.EndFlush(mark)
+		return over
+	}
+	s.await(m, 10*time.Second, flushed, func() {
 		s.say("publisher %d exits", m.index)
 		s.stop(m)
 	})
@@ -369,7 +439,8 @@ func (n *network) watchKin() {
 			if r == nil || r.ID == seat.ID {
 				continue
 			}
-			if kin[r.ID] = before[seat.ID][r.ID]; kin[r.ID].holder == nil {
+			kin[r.ID] = before[seat.ID][r.ID]
+			if kin[r.ID].holder == nil {
 				kin[r.ID] = kinship{r.holder, n.clock}
 			}
 		}

@@ -1,9 +1,6 @@
 package sim
 
 import (
-	"cmp"
-	"maps"
-	"slices"
 	"time"
 
 	libp2p "github.com/libp2p/go-libp2p/core/peer"
@@ -17,22 +14,31 @@ import (
 
 // A subscription is one user's. A durable one outlives its holder.
 type subscription struct {
-	// wants has one for each epoch, as a grant may change. The last holds from
-	// then on. A relay has none.
+	// wants has one for each slot, as a grant may change. The last holds from then on.
+	// A relay has none.
 	wants   []want
 	options member.Options
+	durable bool
 
-	holder *host
-	id     member.SubscriptionID
-	keys   map[int]*wire.ReaderKeys
-	// promised is set once it has been ready.
+	// These belong to the present holder.
+	holder  *host
+	core    *member.Subscription
+	renewal *renewal
+	// begun is set once it is ready, from when its user reads.
+	begun bool
+
+	// promised is set once it has been ready with any holder.
 	promised, ended bool
-	// inbox holds what comes while the user is busy.
-	busy  bool
-	inbox []member.Notice
+	// busy is set while the user does not read.
+	busy bool
 
-	saved cursor
-	gaps  []dissemination.Gap
+	// saved is its cursor on disk. That is written whenever it moves, so that a crash
+	// is no excuse for a repeat.
+	saved member.Places
+	// rewound is when it last resumed with a saved seat of an earlier grant. It may then
+	// repeat what its other seats had read past that one.
+	rewound time.Duration
+	gaps    []dissemination.Gap
 	// latest is the last event that came in each lane.
 	latest map[lane]*published
 }
@@ -46,10 +52,10 @@ type lane struct {
 
 func (s *subscription) live() bool { return len(s.wants) > 0 && !s.ended && !s.holder.dead }
 
-func (s *subscription) want(epoch int) want { return s.wants[min(epoch, len(s.wants)-1)] }
+func (s *subscription) want(slot int) want { return s.wants[min(slot, len(s.wants)-1)] }
 
 func (s *subscription) matches(p *published) bool {
-	return len(s.wants) > 0 && s.want(p.stream.epoch).matches(p.event)
+	return len(s.wants) > 0 && s.want(p.stream.slot).matches(p.event)
 }
 
 func (n *network) addRelay(id libp2p.ID) *host {
@@ -77,94 +83,104 @@ func (n *network) subscribe(m *host, s *subscription) {
 
 // seat gives a subscription its holder: the first, or one after a restart.
 func (n *network) seat(m *host, s *subscription) {
+	if s.durable {
+		s.options.Cursor = member.NewCursor(s.saved, s.options.Since, n.now(), 0)
+	}
+	s.holder, s.core, s.renewal, s.begun = m, member.NewSubscription(s.options), n.newRenewal(), false
 	m.subscriptions = append(m.subscriptions, s)
-	s.holder, s.id, s.keys, s.inbox = m, member.SubscriptionID(len(m.subscriptions)), map[int]*wire.ReaderKeys{}, nil
-	epoch := n.epoch()
-	epochs := []int{epoch}
-	if epoch > 0 && n.clock-n.turns[epoch-1] < 2*credentials.Skew {
-		epochs = append(epochs, epoch-1)
-	}
-	// A node holds the next epoch's keys, and renews early in each epoch.
-	for i := epoch; i < len(n.turns); i++ {
-		if i == epoch {
-			epochs = append(epochs, i+1)
-			continue
-		}
-		due := n.turns[i-1] + time.Duration(n.chance.Int64N(int64(n.turns[i]-n.turns[i-1])/2))
-		n.later(due-n.clock, func() {
-			if s.holder == m {
-				n.fetchKeys(s, i+1)
+	s.core.AddKeys(n.keys.space, n.issue(s, n.scheduleOf(m).Missing(credentials.Epoch{}, n.now())))
+	n.step(m, func() {
+		n.mustWork(m, m.Subscribe(s.core, n.keys.space))
+		for seat := range s.saved {
+			if _, present := s.options.Cursor.Snapshot()[seat]; !present {
+				s.rewound = n.clock
 			}
-		})
-	}
-	n.fetchKeys(s, epochs...)
+		}
+	})
 }
 
-func (n *network) fetchKeys(s *subscription, epochs ...int) {
+func (n *network) mustWork(m *host, err error) {
+	if err != nil {
+		n.ledger.fault("member %d cannot subscribe: %v", m.index, err)
+	}
+}
+
+// issue returns a subscription's keys for some epochs.
+func (n *network) issue(s *subscription, epochs []credentials.Epoch) (keys []*wire.ReaderKeys) {
+	for _, epoch := range epochs {
+		if len(s.wants) == 0 {
+			keys = append(keys, n.keys.relayKeys(epoch, s.holder.statement.Peer))
+		} else if plan, err := n.keys.plan(s.want(n.slotOf(epoch)).filter()); err != nil {
+			n.ledger.fault("the workload made a bad %v", err)
+		} else {
+			keys = append(keys, n.keys.readerKeys(epoch, plan, s.holder.statement.Peer))
+		}
+	}
+	return keys
+}
+
+func (n *network) renewSubscription(s *subscription) {
 	if s.ended {
 		return
 	}
-	m, first := s.holder, len(s.keys) == 0
-	for _, epoch := range epochs {
-		if len(s.wants) == 0 {
-			s.keys[epoch] = n.keys.relayKeys(epoch, m.statement.Peer)
-		} else if plan, err := n.keys.plan(s.want(epoch).filter()); err != nil {
-			n.ledger.fault("the workload made a bad %v", err)
-		} else {
-			s.keys[epoch] = n.keys.readerKeys(epoch, plan, m.statement.Peer)
+	m := s.holder
+	n.renew(m, s.renewal, s.core.Keys.Horizon, func(epochs []credentials.Epoch) {
+		if !s.ended {
+			s.core.AddKeys(n.keys.space, n.issue(s, epochs))
+			n.mustWork(m, m.Renewed(s.core, n.keys.space, n.scheduleOf(m)))
 		}
-	}
-	var held []*wire.ReaderKeys
-	for _, epoch := range slices.Sorted(maps.Keys(s.keys)) {
-		held = append(held, s.keys[epoch])
-	}
-	if s.options.Durable {
-		if first {
-			s.options.Resume = s.saved.resume(seatsOf(held), cmp.Or(s.options.Since, n.now().Add(-credentials.Skew)), n.clock)
-		}
-		s.saved.setSeats(seatsOf(held))
+	})
+}
+
+// fetchPastKeys does nothing while the key server is down, since the member asks again.
+func (n *network) fetchPastKeys(m *host, s *subscription) {
+	if s.ended || n.keyServer.down {
+		return
 	}
 	n.step(m, func() {
-		if err := m.Subscribe(s.id, n.keys.space, held, s.options); err != nil {
-			n.ledger.fault("member %d cannot subscribe: %v", m.index, err)
+		n.hearBulletin(m)
+		for epochs := m.NeededEpochs(s.core, n.scheduleOf(m)); len(epochs) > 0; epochs = m.NeededEpochs(s.core, n.scheduleOf(m)) {
+			past := member.PastKeys{Asked: epochs, Issued: n.issue(s, epochs)}
+			n.mustWork(m, m.AddPastKeys(s.core, n.keys.space, n.scheduleOf(m), past))
 		}
 	})
 }
 
 func (n *network) unsubscribe(s *subscription) {
 	s.ended = true
-	n.step(s.holder, func() { s.holder.Unsubscribe(s.id) })
-}
-
-func (n *network) notify(s *subscription, notice member.Notice) {
-	n.witness(s, notice)
-	s.inbox = append(s.inbox, notice)
-	n.consume(s)
+	n.step(s.holder, func() { s.holder.Unsubscribe(s.core) })
 }
 
 // consume is the user reading all that has come, and saving how far it got.
 func (n *network) consume(s *subscription) {
-	m := s.holder
-	if s.busy || m.dead {
+	m, inbox := s.holder, s.core.Inbox
+	if m.dead || s.ended || !s.begun && !s.core.Ready() {
 		return
 	}
-	for _, notice := range s.inbox {
-		switch {
-		case notice.Checkpoint != nil:
-			s.saved.reach(notice.Via, *notice.Checkpoint)
-		case notice.Gap != nil:
+	if !s.begun && s.durable {
+		inbox.SettleCursor()
+		s.saved = s.options.Cursor.Snapshot()
+	}
+	s.begun = true
+	consumed := func(credit member.Credit) {
+		n.later(0, func() { n.step(m, func() { m.Consumed(credit) }) })
+	}
+	for !s.busy {
+		item, found := inbox.Peek(consumed)
+		if !found {
+			break
+		}
+		if item.Gap != nil {
 			n.ledger.gaps++
-			s.gaps = append(s.gaps, *notice.Gap)
-			if notice.Gap.Feed != nil {
-				s.saved.advance(notice.Via, notice.Gap.Feed.ID, notice.Gap.Last)
-			}
-		default:
-			for _, e := range notice.Events {
-				n.receive(s, notice.Feed, e)
-				s.saved.advance(e.Via, notice.Feed.ID, e.Seq)
-			}
-			n.later(0, func() { n.step(m, func() { m.Router.Consumed(notice.Consumer) }) })
+			s.gaps = append(s.gaps, *item.Gap)
+		} else {
+			n.receive(s, item.Feed, item.Sealed)
+		}
+		if ticket := inbox.Take(); s.durable {
+			s.options.Cursor.Finish(ticket, ticket)
 		}
 	}
-	s.inbox = nil
+	if s.durable && s.options.Cursor.Moved() {
+		s.saved = s.options.Cursor.Snapshot()
+	}
 }

@@ -31,7 +31,7 @@ func (n *network) witness(s *subscription, notice member.Notice) {
 	for _, e := range notice.Events {
 		p := n.ledger.streams[notice.Feed.ID].events[e.Seq-1]
 		// An aggregating seat that wants only part of its credential cannot vouch for all of it.
-		if w := s.want(p.stream.epoch); n.Mode == dissemination.Aggregate && w.x != nil && w.y != nil {
+		if w := s.want(p.stream.slot); n.Mode == dissemination.Aggregate && w.x != nil && w.y != nil {
 			continue
 		}
 		if seat := s.holder.seatFor(e.Via); p.reached[seat] == 0 {
@@ -69,7 +69,7 @@ func (n *network) judgeGap(s *subscription, notice member.Notice) {
 		if !covers(gap, p) || start.Add(p.at).Before(s.options.Since) {
 			continue
 		}
-		stored := func(b shelved) bool { return b.After < p.seq && p.seq <= b.Last() && long(b.at) }
+		stored := func(b storedBatch) bool { return b.After < p.seq && p.seq <= b.Last() && long(b.at) }
 		var helpers []int
 		for _, keeper := range keepers {
 			if inReach(keeper) && slices.ContainsFunc(keeper.disk[gap.Feed.ID], stored) {

@@ -1,0 +1,190 @@
+package member
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/dissemination"
+	"github.com/hedgerow-p2p/hedgerow/internal/link"
+	"github.com/hedgerow-p2p/hedgerow/overlay"
+)
+
+// maxSeats bounds the seats that a member holds for its subscribers. A relay has one
+// more in each tree. The directory has room for all of them to be roots at once.
+const maxSeats = overlay.MaxRootSlots
+
+// ErrTooManySeats refuses a subscription that would pass the limit on seats.
+var ErrTooManySeats = fmt.Errorf("a node may hold at most %d seats; close a subscription or use simpler filters", maxSeats)
+
+// A seatTable takes and leaves seats as subscriptions need them, and keeps the
+// overlay and the router supplied with their keys.
+type seatTable struct {
+	overlay     *overlay.Overlay
+	router      *dissemination.Router
+	newJoinKeys joinKeysFunc
+
+	seats       []*seat
+	attachments map[dissemination.Consumer]*attachment
+	lastID      dissemination.Consumer
+}
+
+// A seat is shared by all the subscriptions that need its credential.
+type seat struct {
+	id         link.Seat
+	space      *credentials.Space
+	credential credentials.Credential
+	// attachments is empty while the seat hands its children over and leaves.
+	attachments []*attachment
+}
+
+// An attachment ties one subscription to one seat.
+type attachment struct {
+	*seatKeys
+	id           dissemination.Consumer
+	subscription *Subscription
+	seat         *seat
+	// ready is set once each later event of the seat will reach the subscription.
+	ready bool
+}
+
+func newSeatTable(trees *overlay.Overlay, router *dissemination.Router, newJoinKeys joinKeysFunc) seatTable {
+	return seatTable{
+		overlay: trees, router: router, newJoinKeys: newJoinKeys,
+		attachments: map[dissemination.Consumer]*attachment{},
+	}
+}
+
+// update attaches a subscription to the seats that its keys name. It returns the
+// attachments that they no longer name, which the caller must detach.
+func (t *seatTable) update(s *Subscription, wanted []*seatKeys) (stale []*attachment) {
+	t.router.SetRetention(s.space.Type.Name, s.space.Type.Retain)
+	t.router.SetShorterRetention(s.space.Type.Name, s.space.Type.Shorter)
+	stale, s.attachments = s.attachments, nil
+	// A new seat of a running subscription skips the feeds that its others have finished.
+	var sibling dissemination.Consumer
+	if len(stale) > 0 {
+		sibling = stale[0].id
+	}
+	for _, keys := range wanted {
+		var a *attachment
+		if i := slices.IndexFunc(stale, func(a *attachment) bool { return a.credential == keys.credential }); i >= 0 {
+			a = stale[i]
+			a.seatKeys = keys
+			stale = slices.Delete(stale, i, i+1)
+		} else {
+			a = t.attach(s, keys)
+		}
+		s.attachments = append(s.attachments, a)
+		a.seat.space = s.space
+		t.mergeKeys(a.seat)
+		t.router.SetConsumer(a.id, a.seat.id, a.interests, s.start(a.credential, sibling))
+	}
+	for _, a := range stale {
+		t.router.RemoveConsumer(a.id, true)
+	}
+	return stale
+}
+
+// hasRoomFor reports whether a subscriber's seats would be within the limit.
+func (t *seatTable) hasRoomFor(typ string, wanted []*seatKeys) bool {
+	count := 0
+	for _, s := range t.seats {
+		if !slices.ContainsFunc(s.attachments, func(a *attachment) bool { return a.subscription.options.Keep }) {
+			count++
+		}
+	}
+	for _, keys := range wanted {
+		if t.find(typ, keys.credential) == nil {
+			count++
+		}
+	}
+	return count <= maxSeats
+}
+
+// find returns the seat with a credential, unless there is none or it is leaving.
+func (t *seatTable) find(typ string, credential credentials.Credential) *seat {
+	for _, s := range t.seats {
+		if s.credential == credential && s.space.Type.Name == typ && len(s.attachments) > 0 {
+			return s
+		}
+	}
+	return nil
+}
+
+func (t *seatTable) attach(sub *Subscription, keys *seatKeys) *attachment {
+	s := t.find(sub.space.Type.Name, keys.credential)
+	if s == nil {
+		tree := overlay.Tree{Type: sub.space.Type.Name, Dimension: keys.credential.Dimension}
+		s = &seat{id: t.overlay.Join(tree, keys.joinKeys), space: sub.space, credential: keys.credential}
+		t.router.AddSeat(s.id, tree.Type, tree.Dimension, keys.tokens)
+		t.seats = append(t.seats, s)
+	}
+	t.lastID++
+	a := &attachment{seatKeys: keys, id: t.lastID, subscription: sub, seat: s}
+	s.attachments = append(s.attachments, a)
+	t.attachments[a.id] = a
+	return a
+}
+
+// detach ends an attachment, and starts to leave its seat if that was the last.
+func (t *seatTable) detach(a *attachment) {
+	delete(t.attachments, a.id)
+	t.router.RemoveConsumer(a.id, false)
+	a.seat.attachments = slices.DeleteFunc(a.seat.attachments, func(other *attachment) bool { return other == a })
+	if len(a.seat.attachments) == 0 {
+		t.overlay.Leave(a.seat.id)
+	} else {
+		t.mergeKeys(a.seat)
+	}
+}
+
+// mergeKeys gives a seat the keys of every epoch that any of its subscriptions holds.
+func (t *seatTable) mergeKeys(s *seat) {
+	joinKeys, tokens := overlay.Keys{}, dissemination.Tokens{}
+	for _, a := range s.attachments {
+		for epoch := range a.joinKeys {
+			joinKeys[epoch], tokens[epoch] = a.joinKeys[epoch], a.tokens[epoch]
+		}
+	}
+	ending := !slices.ContainsFunc(s.attachments, func(a *attachment) bool { return a.inLatest })
+	t.overlay.SetKeys(s.id, joinKeys, ending)
+	t.router.SetTokens(s.id, tokens)
+}
+
+// forget removes a seat that the overlay has finished leaving.
+func (t *seatTable) forget(id link.Seat) {
+	t.router.RemoveSeat(id)
+	t.seats = slices.DeleteFunc(t.seats, func(s *seat) bool { return s.id == id })
+}
+
+// unfinished returns the epochs in which a subscription still has a feed to read.
+func (t *seatTable) unfinished(s *Subscription) map[credentials.Epoch]bool {
+	epochs := map[credentials.Epoch]bool{}
+	for _, a := range s.attachments {
+		t.router.Unfinished(a.id, epochs)
+	}
+	return epochs
+}
+
+// A SeatInfo describes one of the member's seats.
+type SeatInfo struct {
+	ID         link.Seat
+	Space      *credentials.Space
+	Credential credentials.Credential
+	// Leaving is set once no subscription needs the seat.
+	Leaving bool
+	overlay.Place
+	dissemination.Traffic
+}
+
+func (t *seatTable) describe() []SeatInfo {
+	infos := make([]SeatInfo, len(t.seats))
+	for i, s := range t.seats {
+		infos[i] = SeatInfo{
+			ID: s.id, Space: s.space, Credential: s.credential, Leaving: len(s.attachments) == 0,
+			Place: t.overlay.Place(s.id), Traffic: t.router.Traffic(s.id),
+		}
+	}
+	return infos
+}

@@ -1,0 +1,140 @@
+package driver
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/hedgerow-p2p/hedgerow/dissemination"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/member"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/journal"
+)
+
+// maxLogReaders is how many reads from the log run at once.
+const maxLogReaders = 2
+
+// A fetchQueue has the reads that wait for a goroutine. The router bounds them.
+type fetchQueue struct {
+	waiting []dissemination.Fetch
+	readers int
+}
+
+func (d *Driver) openLog(verifier *feed.Verifier) (err error) {
+	d.Journal, err = journal.Open(journal.Config{
+		Dir:      d.cfg.LogDir,
+		Limit:    d.cfg.LogLimit,
+		Retain:   d.membership.Retention,
+		Verifier: verifier,
+		Log:      d.tasks.Log,
+	})
+	if err == nil {
+		d.Journal.Trim(d.tasks.Clock.Now())
+	}
+	return err
+}
+
+// startDiskWork starts goroutines that last only while there is work for them.
+func (d *Driver) startDiskWork(out member.Output) {
+	if out.Write {
+		d.tasks.Go(d.writeLog)
+	}
+	for _, fetch := range out.Fetches {
+		d.fetches.waiting = append(d.fetches.waiting, fetch)
+		if d.fetches.readers < maxLogReaders {
+			d.fetches.readers++
+			d.tasks.Go(d.readLog)
+		}
+	}
+}
+
+func (d *Driver) writeLog() {
+	for more := true; more; {
+		var write member.Write
+		var before error
+		d.Inspect(func(core *member.Member) { write, before = core.Storage().BeginWrite(), core.Storage().Failure() })
+
+		if now := d.tasks.Clock.Now(); d.Journal.TrimDue(now) {
+			d.Journal.Trim(now)
+		}
+		err := d.Journal.Append(write.Stores, d.tasks.Clock.Now())
+		if len(write.Stores) > 0 {
+			d.logChange(before, err)
+		}
+		held := make([]dissemination.Range, len(write.Stores))
+		for i, store := range write.Stores {
+			held[i] = d.Journal.Held(store.Feed.ID)
+		}
+
+		more = false
+		d.Step(func(core *member.Member) {
+			more = core.Storage().EndWrite(write, held, err)
+			d.logBlocked.Store(core.Storage().Blocked())
+		})
+	}
+}
+
+// logChange says when writes start to fail, or work again. A publisher's callers get
+// the error themselves, but a relay has nobody else to tell.
+func (d *Driver) logChange(before, after error) {
+	switch {
+	case before == nil && after != nil && d.membership.Current().Statement.Relay:
+		d.tasks.Log.Warn("no longer storing events for others: " + after.Error())
+	case before != nil && after == nil:
+		d.tasks.Log.Info("the event log can be written again")
+	}
+}
+
+// LogBlocked reports whether some of the node's own events could not be written.
+func (d *Driver) LogBlocked() bool { return d.logBlocked.Load() }
+
+// SyncLog waits for the writes that are under way, and tries failed ones again. Its
+// error is why the log lacks some of the node's own events.
+func (d *Driver) SyncLog(ctx context.Context) (failure error) {
+	var point uint64
+	if !d.Step(func(core *member.Member) { point = core.Storage().Sync() }) {
+		return errkind.ErrClosed
+	}
+	err := d.Await(ctx, func(core *member.Member) bool {
+		storage := core.Storage()
+		if !storage.Synced(point) {
+			return false
+		}
+		if storage.Blocked() {
+			failure = storage.Failure()
+		}
+		return true
+	})
+	if err != nil {
+		return fmt.Errorf("waiting for the disk of %s: %w", d.cfg.LogDir, err)
+	}
+	return failure
+}
+
+func (d *Driver) readLog() {
+	for d.tasks.Running().Err() == nil {
+		fetch, found := d.nextFetch()
+		if !found {
+			return
+		}
+		fetched, err := d.Journal.Fetch(fetch, d.tasks.Clock.Now())
+		if err != nil {
+			d.tasks.Log.Warn(err.Error())
+		}
+		d.Step(func(core *member.Member) { core.Storage().Fetched(fetch, fetched) })
+	}
+}
+
+// nextFetch takes a read from the queue. If there is none, the caller stops being a reader.
+func (d *Driver) nextFetch() (fetch dissemination.Fetch, found bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	q := &d.fetches
+	if len(q.waiting) == 0 {
+		q.waiting = nil
+		q.readers--
+		return fetch, false
+	}
+	fetch, q.waiting = q.waiting[0], q.waiting[1:]
+	return fetch, true
+}

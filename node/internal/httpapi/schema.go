@@ -1,0 +1,50 @@
+package httpapi
+
+import (
+	"context"
+	"net/http"
+	"sync/atomic"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
+)
+
+// A schemaCache holds the node's schema as it was last parsed.
+type schemaCache struct{ parsed atomic.Pointer[schema.Schema] }
+
+func (c *schemaCache) parse(source string) (*schema.Schema, error) {
+	if last := c.parsed.Load(); last != nil && last.Source == source {
+		return last, nil
+	}
+	parsed, err := schema.Parse(source)
+	if err == nil {
+		c.parsed.Store(parsed)
+	}
+	return parsed, err
+}
+
+func (c *schemaCache) typeIn(source, name string) (*schema.Type, error) {
+	parsed, err := c.parse(source)
+	if err != nil {
+		return nil, err
+	}
+	return parsed.Type(name)
+}
+
+// eventType asks for the latest schema before it refuses a name, which may be new.
+func (s *Server) eventType(ctx context.Context, name string) (*schema.Type, error) {
+	if t, err := s.schemas.typeIn(s.node.Schema(), name); err == nil {
+		return t, nil
+	}
+	return s.schemas.typeIn(s.node.LatestSchema(ctx), name)
+}
+
+func (s *Server) schema(w http.ResponseWriter, r *http.Request) {
+	parsed, err := s.schemas.parse(s.node.LatestSchema(r.Context()))
+	if err != nil {
+		endpoint.WriteError(w, http.StatusInternalServerError, err)
+		return
+	}
+	endpoint.WriteJSON(w, http.StatusOK, api.SchemaOf(parsed))
+}

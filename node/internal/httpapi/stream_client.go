@@ -1,0 +1,162 @@
+package httpapi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/task"
+)
+
+const (
+	heartbeatInterval = 15 * time.Second
+	// reconnectDelay is how long a browser is asked to wait after a cut.
+	reconnectDelay = 500 * time.Millisecond
+)
+
+// A streamClient writes a stream to one connection, as JSON Lines or server-sent
+// events. It sends its header with the first line, so that a refusal can still
+// be a status.
+type streamClient struct {
+	request subscribeRequest
+	// wake is signalled when the backlog has a line for this client.
+	wake task.Signal
+	// greeting is sent first, by a stream that was ready before the client came.
+	greeting []byte
+	started  bool
+	// id is the client's place in the stream. Every server-sent event repeats it.
+	id uint64
+
+	// mu keeps cutOff from using w once its request has ended.
+	mu       sync.Mutex
+	w        http.ResponseWriter
+	finished bool
+	replaced chan struct{}
+}
+
+func newStreamClient(w http.ResponseWriter, request subscribeRequest) *streamClient {
+	return &streamClient{request: request, w: w, id: request.lastID, wake: task.NewSignal(), replaced: make(chan struct{})}
+}
+
+// cutOff ends copy from another goroutine, even in the middle of a write.
+func (c *streamClient) cutOff() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.finished {
+		c.finished = true
+		close(c.replaced)
+		_ = http.NewResponseController(c.w).SetWriteDeadline(time.Now())
+	}
+}
+
+// copy writes lines until the stream ends, or the client has gone.
+func (c *streamClient) copy(ctx context.Context, st *stream) {
+	defer func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.finished = true
+	}()
+	if c.greeting != nil && c.write(line{text: c.greeting}, true) != nil {
+		return
+	}
+	idle := time.NewTimer(heartbeatInterval)
+	defer idle.Stop()
+	for c.writeBacklog(ctx, st) == nil {
+		idle.Reset(heartbeatInterval)
+		select {
+		case <-c.wake:
+		case <-idle.C:
+			if c.write(st.heartbeat(), true) != nil {
+				return
+			}
+		case <-c.replaced:
+			return
+		case <-ctx.Done():
+			if errors.Is(context.Cause(ctx), errkind.ErrClosed) {
+				c.finish(ctx, st)
+			}
+			return
+		case <-st.ended:
+			c.finish(ctx, st)
+			return
+		}
+	}
+}
+
+// writeBacklog writes the lines that wait.
+func (c *streamClient) writeBacklog(ctx context.Context, st *stream) error {
+	var latest uint64
+	for {
+		l, more := st.backlog.next(c.wake)
+		if l.text == nil {
+			return nil
+		}
+		if err := c.write(l, !more); err != nil {
+			return err
+		}
+		latest = max(latest, l.id)
+		// A write can succeed although the client is known to have gone.
+		if !more && ctx.Err() == nil {
+			st.written(latest)
+		}
+	}
+}
+
+// finish writes the last lines of a stream that is ending, and why it is.
+func (c *streamClient) finish(ctx context.Context, st *stream) {
+	<-st.ended
+	switch {
+	case c.writeBacklog(ctx, st) != nil:
+	case c.started:
+		_ = c.write(lineOf(0, api.Envelope{Kind: api.KindError, Error: st.err.Error(), Code: envelopeCode(st.err)}), true)
+	default:
+		endpoint.WriteError(c.w, httpStatusOf(st.err), st.err)
+	}
+}
+
+// write may ignore the errors of all but its last write, since they last.
+func (c *streamClient) write(l line, flush bool) error {
+	if !c.started {
+		c.start()
+	}
+	if l.id != 0 {
+		c.id = l.id
+	}
+	ending := "\n"
+	if c.request.sse {
+		ending = "\n\n"
+		c.writeFields()
+	}
+	_, _ = c.w.Write(l.text)
+	if _, err := io.WriteString(c.w, ending); err != nil || !flush {
+		return err
+	}
+	return http.NewResponseController(c.w).Flush()
+}
+
+func (c *streamClient) start() {
+	c.started = true
+	c.w.Header().Set("Cache-Control", "no-store")
+	if !c.request.sse {
+		c.w.Header().Set("Content-Type", "application/x-ndjson")
+		return
+	}
+	c.w.Header().Set("Content-Type", "text/event-stream")
+	fmt.Fprintf(c.w, "retry: %d\n", reconnectDelay.Milliseconds())
+}
+
+// writeFields starts a server-sent event. A new client gets no id before ready,
+// so that it starts afresh if it is cut off by then.
+func (c *streamClient) writeFields() {
+	if c.id != 0 || c.request.resuming {
+		fmt.Fprintf(c.w, "id: %d\n", c.id)
+	}
+	_, _ = io.WriteString(c.w, "data: ")
+}

@@ -1,0 +1,170 @@
+package httpapi
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// resumeWindow is how long a stream of server-sent events waits for its client
+	// to come back, and maxWaitingStreams how many may wait at once.
+	resumeWindow      = time.Minute
+	maxWaitingStreams = 64
+)
+
+var errClientGone = errors.New("the client has gone")
+
+// streams knows which client has which stream, and keeps a stream running for a
+// while after a client that may come back.
+type streams struct {
+	// size is that of all backlogs.
+	size atomic.Int64
+
+	mu sync.Mutex
+	// clients has every stream, with nil for those that wait.
+	clients map[*stream]*streamClient
+	// waiting has the one that has waited longest first.
+	waiting []*waitingStream
+}
+
+type waitingStream struct {
+	*stream
+	// over is closed once the stream no longer waits, for whatever reason.
+	over chan struct{}
+}
+
+// start subscribes for a client. The stream ends with closing, at the latest.
+func (all *streams) start(closing context.Context, n Node, client *streamClient) *stream {
+	retain := 0
+	if client.request.sse {
+		retain = replayBytes
+	}
+	ctx, stop := context.WithCancelCause(closing)
+	st := &stream{request: client.request, backlog: newBacklog(retain, &all.size, client.wake), stop: stop, ended: make(chan struct{})}
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.clients == nil {
+		all.clients = map[*stream]*streamClient{}
+	}
+	all.clients[st] = client
+	go st.run(ctx, n)
+	return st
+}
+
+// resume gives a client that has reconnected its stream back, from just after
+// the last id that it got. It returns nil if that cannot be done.
+func (all *streams) resume(client *streamClient) *stream {
+	request := client.request
+	if !request.resuming {
+		return nil
+	}
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for st, previous := range all.clients {
+		if !st.request.sse || st.request.key != request.key || !st.backlog.issued(request.lastID) {
+			continue
+		}
+		// The node may not have noticed yet that the previous connection is dead.
+		if previous != nil {
+			previous.cutOff()
+		}
+		sub := st.durable()
+		if sub != nil && !sub.SetIdle(false) || !st.backlog.rewind(client.wake, request.lastID) {
+			all.end(st)
+			return nil
+		}
+		all.stopWaiting(st)
+		all.clients[st], client.greeting = client, st.ready.Load().envelope
+		if request.acks {
+			_ = sub.Acknowledge(request.lastID) // This fails if the client had got no event yet.
+		}
+		return st
+	}
+	return nil
+}
+
+// acknowledge passes a ticket to the stream that has a durable name, and reports whether
+// there is one that has sent the ticket to a client that acknowledges.
+func (all *streams) acknowledge(name string, ticket uint64) bool {
+	var candidates []Subscription
+	all.mu.Lock()
+	for st := range all.clients {
+		if sub := st.durable(); sub != nil && st.request.acks && *st.request.options.Durable == name {
+			candidates = append(candidates, sub)
+		}
+	}
+	all.mu.Unlock()
+	// Beside the stream that has the name, one that had it may still be listed.
+	return slices.ContainsFunc(candidates, func(sub Subscription) bool { return sub.Acknowledge(ticket) == nil })
+}
+
+// WaitingStreams counts the streams that wait for a client to come back.
+func (s *Server) WaitingStreams() int {
+	s.streams.mu.Lock()
+	defer s.streams.mu.Unlock()
+	return len(s.streams.waiting)
+}
+
+// release is called when a client's request ends. Unless the client may come
+// back, it returns once the subscription is closed and its cursor saved.
+func (all *streams) release(st *stream, client *streamClient) {
+	all.mu.Lock()
+	switch {
+	case all.clients[st] != client:
+		// Another connection has taken the stream over, or ended it.
+	case st.request.sse && st.ready.Load() != nil:
+		all.startWaiting(st)
+	default:
+		all.end(st)
+		defer func() { <-st.ended }()
+	}
+	all.mu.Unlock()
+}
+
+// startWaiting, stopWaiting and end need the lock.
+func (all *streams) startWaiting(st *stream) {
+	if len(all.waiting) == maxWaitingStreams {
+		all.end(all.waiting[0].stream)
+	}
+	w := &waitingStream{st, make(chan struct{})}
+	all.clients[st], all.waiting = nil, append(all.waiting, w)
+	st.backlog.detach()
+	if sub := st.durable(); sub != nil {
+		sub.SetIdle(true)
+	}
+	go func() {
+		select {
+		case <-w.over:
+		case <-st.ended:
+		case <-time.After(resumeWindow):
+		}
+		all.mu.Lock()
+		defer all.mu.Unlock()
+		if slices.Contains(all.waiting, w) {
+			all.end(st)
+		}
+	}()
+}
+
+func (all *streams) stopWaiting(st *stream) {
+	i := slices.IndexFunc(all.waiting, func(w *waitingStream) bool { return w.stream == st })
+	if i < 0 {
+		return
+	}
+	close(all.waiting[i].over)
+	all.waiting = slices.Delete(all.waiting, i, i+1)
+}
+
+func (all *streams) end(st *stream) {
+	all.stopWaiting(st)
+	delete(all.clients, st)
+	st.stop(errClientGone)
+	go func() {
+		<-st.ended
+		st.backlog.discard()
+	}()
+}

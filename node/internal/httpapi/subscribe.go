@@ -1,0 +1,107 @@
+package httpapi
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
+	"github.com/hedgerow-p2p/hedgerow/internal/input"
+)
+
+var errWhoAcknowledges = errors.New("durable needs ack=true or ack=false. With ack=true the cursor passes only what you " +
+	"acknowledge by POST /v1/durable/NAME/ack/ACK, so nothing is lost. With ack=false it passes " +
+	"whatever is written to the connection, so a client that stops early loses what it had not read")
+
+// A subscribeRequest is what a client asked for.
+type subscribeRequest struct {
+	typ, filter string
+	options     SubscribeOptions
+	// acks is set if the client says itself what it is done with.
+	acks bool
+	// sse is set for server-sent events, whose client may reconnect and resume.
+	sse bool
+	// resuming says that it has reconnected. lastID is the last id that it got,
+	// or 0 if that is none of ours.
+	resuming bool
+	lastID   uint64
+	// key is the same for two requests if one may resume the other's stream.
+	key string
+}
+
+func readSubscribeRequest(typ string, r *http.Request, now time.Time) (subscribeRequest, error) {
+	query := r.URL.Query()
+	request := subscribeRequest{typ: typ, filter: query.Get("filter"), sse: strings.Contains(r.Header.Get("Accept"), "text/event-stream")}
+	if id := r.Header.Get("Last-Event-ID"); request.sse && id != "" {
+		request.resuming = true
+		request.lastID, _ = strconv.ParseUint(id, 10, 64)
+	}
+	selection := maps.Clone(query)
+	selection.Del("token")
+	selection.Del("since")
+	request.key = typ + "?" + selection.Encode()
+	return request, request.readOptions(query, now)
+}
+
+func (request *subscribeRequest) readOptions(query url.Values, now time.Time) (err error) {
+	options := &request.options
+	if options.Ordered, err = switchParameter(query, "ordered"); err != nil {
+		return err
+	}
+	if request.acks, err = switchParameter(query, "ack"); err != nil {
+		return err
+	}
+	options.Publishers = query["publishers"]
+	// A browser reconnects with the same URL, but has had those events already.
+	if query.Has("since") && !request.resuming {
+		// The + of a time zone becomes a space unless it is encoded.
+		options.Since, err = api.ParseSince(strings.ReplaceAll(query.Get("since"), " ", "+"), now)
+		if err != nil {
+			return fmt.Errorf("since: %w", err)
+		}
+	}
+	switch {
+	case query.Has("durable") && !query.Has("ack"):
+		return cmp.Or(input.CheckDurableName(query.Get("durable")), errWhoAcknowledges)
+	case query.Has("durable"):
+		options.Durable = new(query.Get("durable"))
+	case request.acks:
+		return errors.New("ack moves a durable cursor, so it needs durable=NAME")
+	}
+	if request.acks && request.resuming {
+		options.Acknowledged = request.lastID
+	}
+	return nil
+}
+
+func (s *Server) subscribe(w http.ResponseWriter, r *http.Request) {
+	if r.Method == http.MethodHead {
+		// Its body is thrown away, so it would move a durable cursor past unseen events.
+		w.Header().Set("Allow", http.MethodGet)
+		w.WriteHeader(http.StatusMethodNotAllowed)
+		return
+	}
+	t, ok := s.accept(w, r, "filter", "since", "durable", "ordered", "ack", "publishers")
+	if !ok {
+		return
+	}
+	request, err := readSubscribeRequest(t.Name, r, s.clock.Now())
+	if err != nil {
+		endpoint.WriteError(w, http.StatusBadRequest, err)
+		return
+	}
+	client := newStreamClient(w, request)
+	st := s.streams.resume(client)
+	if st == nil {
+		st = s.streams.start(s.closing, s.node, client)
+	}
+	defer s.streams.release(st, client)
+	client.copy(r.Context(), st)
+}

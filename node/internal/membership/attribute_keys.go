@@ -1,0 +1,188 @@
+package membership
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/abe"
+	"github.com/hedgerow-p2p/hedgerow/credentials/requirement"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/member"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/task"
+)
+
+// The purposes under which the keys are saved.
+const (
+	publicPurpose  = "attribute public"
+	privatePurpose = "attributes"
+)
+
+// ErrNoKey means that an event may have been meant for the member, but cannot be read.
+var ErrNoKey = errors.New("the key server no longer issues the epoch's attribute keys")
+
+// AttributeKeys enforce publishers' requirements on readers. A member's own are costly
+// to issue, so it asks for none until it meets a requirement, and renews them from then on.
+type AttributeKeys struct {
+	membership *Membership
+	tasks      *task.Group
+
+	public atomic.Pointer[abe.Public]
+	keys   member.Keyring[*wire.AttributeKey]
+	// fetching is held while a key is fetched, so that none is asked for twice.
+	fetching        task.Mutex
+	loaded, renewed sync.Once
+}
+
+// NewAttributeKeys returns a member's keys, of which it holds none yet.
+func NewAttributeKeys(m *Membership) *AttributeKeys {
+	return &AttributeKeys{membership: m, tasks: m.tasks, fetching: task.NewMutex()}
+}
+
+// Public returns the key with which a publisher seals under a requirement.
+func (a *AttributeKeys) Public(ctx context.Context) (*abe.Public, error) {
+	if public := a.public.Load(); public != nil {
+		return public, nil
+	}
+	server := a.membership.KeyServer
+	encoded := server.Saved(publicPurpose).GetAttributePublic()
+	if len(encoded) == 0 {
+		ctx, cancel := a.tasks.WhileActive(ctx)
+		defer cancel()
+		w := a.tasks.StartWait(nil)
+		defer w.End()
+		err := server.Ask(ctx, w, Request{
+			What: "the key server, for the key that enforces requirements",
+			Ask: func(ctx context.Context) (err error) {
+				encoded, err = server.AttributePublic(ctx)
+				return err
+			},
+		})
+		if err != nil {
+			return nil, err
+		}
+		server.Save(&wire.KeyResponse{AttributePublic: encoded}, publicPurpose)
+	}
+	public, err := abe.ParsePublic(encoded)
+	a.public.Store(public)
+	return public, err
+}
+
+// AttributesIn returns all that the member's key for an epoch may hold. They are not
+// known while its statement is older than the epoch's generation, since a change of
+// attributes may have been the reason for the rotation.
+func (a *AttributeKeys) AttributesIn(epoch credentials.Epoch) (attributes credentials.Attributes, known bool) {
+	statement := a.membership.Current().Statement
+	return statement.Attributes, statement.Epoch.Generation >= epoch.Generation
+}
+
+// KeyToMeet returns the member's key for a feed's epoch, and waits for the key server if
+// it must. It returns feed.ErrWithheld if the member does not meet the requirement.
+func (a *AttributeKeys) KeyToMeet(ctx context.Context, w *task.Wait, f *feed.Feed, readers *requirement.Expr) ([]byte, error) {
+	var key *wire.AttributeKey
+	err := a.membership.KeyServer.Ask(ctx, w, Request{
+		What: fmt.Sprintf("the key server, for the key to events that %q limits to some readers", f.PublisherName),
+		Ask: func(ctx context.Context) (err error) {
+			key, err = a.keyIfMet(ctx, f.Epoch, readers)
+			if errors.Is(err, client.ErrClock) {
+				// A subscription that is under way waits for the clock, as its renewals do.
+				return errkind.With(client.ErrUnreachable, err)
+			}
+			return err
+		},
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case key == nil:
+		return nil, ErrNoKey
+	case !readers.Matches(credentials.AttributesFrom(key.GetAttributes())):
+		return nil, feed.ErrWithheld // The member has the attributes now, but did not then.
+	}
+	return key.GetKey(), nil
+}
+
+// keyIfMet asks for a key only if the member meets the requirement.
+func (a *AttributeKeys) keyIfMet(ctx context.Context, epoch credentials.Epoch, readers *requirement.Expr) (*wire.AttributeKey, error) {
+	if _, known := a.AttributesIn(epoch); !known {
+		if err := a.membership.Refresh(ctx); err != nil {
+			return nil, err
+		}
+	}
+	switch attributes, known := a.AttributesIn(epoch); {
+	case !known:
+		return nil, fmt.Errorf("%w: it has yet to hear of the latest rotation", client.ErrUnreachable)
+	case !readers.Matches(attributes):
+		return nil, feed.ErrWithheld
+	}
+	defer a.startRenewing()
+	return a.key(ctx, epoch)
+}
+
+// Resume loads the keys of an earlier run and, if there are any, goes on renewing them.
+func (a *AttributeKeys) Resume() {
+	a.loaded.Do(func() {
+		saved := a.membership.KeyServer.Saved(privatePurpose).GetAttributeKeys()
+		for _, key := range saved {
+			a.hold(key)
+		}
+		if len(saved) > 0 {
+			a.startRenewing()
+		}
+	})
+}
+
+// Horizon returns the epoch up to which keys have been fetched ahead, or zero if none have.
+func (a *AttributeKeys) Horizon() credentials.Epoch { return a.keys.Horizon() }
+
+func (a *AttributeKeys) startRenewing() {
+	a.renewed.Do(func() {
+		a.tasks.Go(func() { a.membership.KeepRenewing(a.tasks.Active(), a.keys.Horizon, a.renew) })
+	})
+}
+
+func (a *AttributeKeys) renew(ctx context.Context) error {
+	for _, epoch := range a.membership.Schedule().Missing(a.keys.Horizon(), a.tasks.Clock.Now()) {
+		if epoch.Before(a.membership.Epoch()) {
+			continue
+		}
+		if key, err := a.key(ctx, epoch); key == nil {
+			return err
+		}
+		a.keys.SetHorizon(epoch)
+	}
+	return nil
+}
+
+// key returns the member's key for an epoch, or nil if none is issued. If it is not
+// held, the key server is asked once.
+func (a *AttributeKeys) key(ctx context.Context, epoch credentials.Epoch) (*wire.AttributeKey, error) {
+	if key := a.keys.Get(epoch); key != nil {
+		return key, nil
+	}
+	if err := a.fetching.Lock(ctx); err != nil {
+		return nil, err
+	}
+	defer a.fetching.Unlock()
+	if key := a.keys.Get(epoch); key != nil {
+		return key, nil
+	}
+	key, err := a.membership.KeyServer.AttributeKey(ctx, epoch)
+	if key != nil {
+		a.hold(key)
+		a.membership.KeyServer.Save(&wire.KeyResponse{AttributeKeys: a.keys.All()}, privatePurpose)
+	}
+	return key, err
+}
+
+// hold trims first, so that an old key is not dropped before it has been used.
+func (a *AttributeKeys) hold(key *wire.AttributeKey) {
+	a.keys.Trim(a.membership.Schedule(), a.tasks.Clock.Now())
+	a.keys.Add(key)
+}

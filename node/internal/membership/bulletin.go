@@ -1,0 +1,137 @@
+package membership
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+	ma "github.com/multiformats/go-multiaddr"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+// remindInterval limits one attempt to bring the primary a bulletin, and is the pause
+// before the next.
+const remindInterval = 5 * time.Second
+
+// A Bulletin is the latest that the node had heard of at some moment.
+type Bulletin struct {
+	*cert.Bulletin
+	outdated chan struct{}
+	// undone is the last bulletin with revocations that its successor had lost, or nil.
+	undone *cert.Bulletin
+}
+
+// Outdated is closed once there is a later bulletin.
+func (b *Bulletin) Outdated() <-chan struct{} { return b.outdated }
+
+// bulletins holds the latest. Each event that is published reads it, so it takes no lock.
+type bulletins struct{ latest atomic.Pointer[Bulletin] }
+
+func (bs *bulletins) init() {
+	bs.latest.Store(&Bulletin{Bulletin: &cert.Bulletin{}, outdated: make(chan struct{})})
+}
+
+func (bs *bulletins) offer(b *cert.Bulletin) {
+	next := &Bulletin{Bulletin: b, outdated: make(chan struct{})}
+	for {
+		last := bs.latest.Load()
+		if last.Signed != nil && !b.Supersedes(last.Bulletin) {
+			return
+		}
+		next.undone = last.undone
+		if last.Signed != nil && b.Forgets(last.Bulletin) {
+			next.undone = last.Bulletin
+		}
+		if bs.latest.CompareAndSwap(last, next) {
+			close(last.outdated)
+			return
+		}
+	}
+}
+
+// Bulletin returns the latest. It is empty before the first has been heard.
+func (m *Membership) Bulletin() *Bulletin { return m.bulletins.latest.Load() }
+
+// OfferBulletin makes a verified bulletin the latest, if it is. From then on nothing
+// is sealed under the keys that it voids.
+func (m *Membership) OfferBulletin(b *cert.Bulletin) { m.bulletins.offer(b) }
+
+// verifyBulletin is OfferBulletin for one that comes from another peer. Before the
+// first snapshot there is no authority to check it by, but that brings it again.
+func (m *Membership) verifyBulletin(signed *wire.Signed) {
+	if s := m.Current(); s != nil {
+		if b, err := s.Authority.Bulletin(signed); !m.cfg.Drops.AddError(err) {
+			m.OfferBulletin(b)
+		}
+	}
+}
+
+// NewGate returns the gate of the member's host, which passes on the bulletins that
+// peers bring.
+func (m *Membership) NewGate() *p2p.Gate {
+	gate := p2p.NewGate(m.cfg.Env, m.cfg.Host, m.Current().Authority, m.Statement, m.cfg.Drops)
+	gate.HearBulletins(m.verifyBulletin)
+	return gate
+}
+
+// FollowKeyServers has requests go where the latest bulletin says. It returns the
+// bootstrap peers, which are the key servers and those that the user named.
+func (m *Membership) FollowKeyServers() [][]ma.Multiaddr {
+	b := m.Bulletin().Bulletin
+	// The invite's addresses have worked, so they stay for as long as their peer is a key server.
+	invited := slices.DeleteFunc(slices.Clone(m.cfg.Network.KeyServer), func(addr ma.Multiaddr) bool {
+		_, id := peer.SplitAddr(addr)
+		listed := slices.ContainsFunc(b.KeyServers, func(k *wire.KeyServer) bool { return peer.ID(k.GetPeer()) == id })
+		return len(b.KeyServers) > 0 && !listed
+	})
+	return m.KeyServer.Follow(b, slices.Concat(invited, m.cfg.Bootstrap))
+}
+
+// keepBulletins saves each bulletin after the first, so that a restart does not bring
+// voided keys back.
+func (m *Membership) keepBulletins(gate *p2p.Gate, last *Bulletin) {
+	var reminded *cert.Bulletin
+	for {
+		if undone := last.undone; undone != reminded {
+			reminded = undone
+			m.tasks.Go(func() { m.remindPrimary(gate, undone) })
+		}
+		select {
+		case <-last.outdated:
+			last = m.Bulletin()
+			if err := m.save(nil); err != nil {
+				m.tasks.Log.Warn("cannot save the key server's bulletin", "error", err)
+			}
+		case <-m.tasks.Running().Done():
+			return
+		}
+	}
+}
+
+// remindPrimary brings the primary key server a bulletin with revocations that a restore
+// or a promotion has undone. It keeps trying until the primary has it, or the node closes.
+func (m *Membership) remindPrimary(gate *p2p.Gate, undone *cert.Bulletin) {
+	for m.tasks.Open().Err() == nil && m.tellPrimary(gate, undone) != nil {
+		m.tasks.Clock.Sleep(m.tasks.Open(), remindInterval)
+	}
+}
+
+func (m *Membership) tellPrimary(gate *p2p.Gate, b *cert.Bulletin) error {
+	servers := m.Bulletin().KeyServers
+	if len(servers) == 0 {
+		return errors.New("the latest bulletin lists no key server")
+	}
+	ctx, cancel := context.WithTimeout(m.tasks.Open(), remindInterval)
+	defer cancel()
+	primary, err := p2p.Dial(ctx, m.cfg.Host, p2p.KeyServerAddrs(servers[0]))
+	if err != nil {
+		return err
+	}
+	return gate.TellBulletin(ctx, primary, b.Signed)
+}

@@ -1,0 +1,80 @@
+package membership
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
+)
+
+// A Snapshot is one answer of the key server about this member. It is immutable.
+type Snapshot struct {
+	Authority *cert.Authority
+	// Statement is what the member shows others to prove who it is.
+	Statement *cert.Member
+	Calendar  credentials.Calendar
+	Schema    *schema.Schema
+	// Spaces has the credentials of each type in the schema, and of any type that an
+	// earlier snapshot had: a restored key server may have lost one that is in use here.
+	Spaces map[string]*credentials.Space
+
+	raw *wire.Membership
+}
+
+// newSnapshot verifies raw. It shares what has not changed with previous, which may
+// be nil.
+func newSnapshot(raw *wire.Membership, previous *Snapshot) (*Snapshot, error) {
+	s := &Snapshot{raw: raw, Calendar: credentials.Calendar{Length: time.Duration(raw.GetEpochMs()) * time.Millisecond}}
+	if s.Calendar.Length <= 0 {
+		return nil, errors.New("the membership has no epoch length")
+	}
+	var err error
+	if previous != nil {
+		s.Authority = previous.Authority
+	} else if s.Authority, err = cert.NewAuthority(raw.GetAuthority()); err != nil {
+		return nil, err
+	}
+	if s.Statement, err = s.Authority.Member(raw.GetStatement(), time.Time{}); err != nil {
+		return nil, fmt.Errorf("the identity statement: %w", err)
+	}
+	if previous != nil && previous.schemaVersion() == s.schemaVersion() && previous.Schema.Source == raw.GetSchema() {
+		s.Schema, s.Spaces = previous.Schema, previous.Spaces
+		return s, nil
+	}
+	if s.Schema, err = schema.Load(raw.GetSchema(), raw.GetSchemaHistory()); err != nil {
+		return nil, fmt.Errorf("the network's schema: %w", err)
+	}
+	s.Spaces = map[string]*credentials.Space{}
+	if previous != nil {
+		maps.Copy(s.Spaces, previous.Spaces)
+	}
+	for _, t := range s.Schema.Types {
+		s.Spaces[t.Name] = credentials.NewSpace(s.Authority.Network(), t)
+	}
+	return s, nil
+}
+
+func (s *Snapshot) schemaVersion() uint32 { return s.raw.GetSchemaVersion() }
+
+// Space returns the credentials of a type that a user has named, or an ErrInvalid.
+func (s *Snapshot) Space(typ string) (*credentials.Space, error) {
+	if _, err := s.Schema.Type(typ); err != nil {
+		return nil, errkind.Invalidf("%w", err)
+	}
+	return s.Spaces[typ], nil
+}
+
+// Grants returns what the member may subscribe to and publish.
+func (s *Snapshot) Grants() (subscribe, publish []string) {
+	return slices.Clone(s.raw.GetSubscribeGrants()), slices.Clone(s.raw.GetPublishGrants())
+}
+
+// Allowances returns the audiences that the member was in.
+func (s *Snapshot) Allowances() *wire.Allowances { return s.raw.GetAllowances() }

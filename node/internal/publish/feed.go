@@ -1,0 +1,103 @@
+package publish
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/member"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+// warmUpLead is how long before its epoch a feed's locks and tag secrets are made, so
+// that a busy publisher does not stall when the epoch turns.
+const warmUpLead = 10 * time.Second
+
+// A Feed is one of the node's own feeds.
+type Feed struct {
+	// Space is that of the schema in the feed's epoch.
+	Space *credentials.Space
+
+	header *feed.Feed
+	writer *feed.Writer
+	cache  *feed.Stock
+	grants []*filter.Expr
+	wraps  wraps
+	// logged is set once the node's log knows the feed, so that after a crash the next
+	// feed can name it. No event goes out before that.
+	logged atomic.Bool
+}
+
+// Allows reports whether an event's values are within the feed's grants.
+func (f *Feed) Allows(values schema.Values) bool {
+	return slices.ContainsFunc(f.grants, func(grant *filter.Expr) bool { return grant.Matches(values) })
+}
+
+// Grants returns the filters of which each event must match one.
+func (f *Feed) Grants() []string { return f.header.Grants }
+
+// A warmCache is the curve work of the next epoch's feed, and the keys that it is for.
+type warmCache struct {
+	keys  *wire.WriterKeys
+	cache *feed.Stock
+}
+
+// makeFeed makes the feed that a change asks for. The caller holds p.changing.
+func (p *Publisher) makeFeed(change member.Change) (_ *Feed, err error) {
+	snapshot, generation := p.membership.Current(), change.Keys.GetEpoch().GetGeneration()
+	f := &Feed{Space: snapshot.Spaces[p.typ].At(generation)}
+	if f.cache, err = p.takeCache(f.Space, change.Keys); err != nil {
+		return nil, err
+	}
+	version := snapshot.Schema.VersionAt(generation)
+	if f.writer, err = f.cache.Start(version, snapshot.Authority, p.signer, change.Previous, p.now()); err != nil {
+		return nil, err
+	}
+	f.header = f.writer.Feed()
+	for _, text := range f.header.Grants {
+		grant, err := filter.Parse(f.Space.Type, text)
+		if err != nil {
+			return nil, err
+		}
+		f.grants = append(f.grants, grant)
+	}
+	return f, nil
+}
+
+// takeCache returns the cache that was warmed for these keys, or else a cold one.
+func (p *Publisher) takeCache(space *credentials.Space, keys *wire.WriterKeys) (*feed.Stock, error) {
+	warm := p.warm
+	p.warm = warmCache{}
+	if warm.keys == keys {
+		return warm.cache, nil
+	}
+	var earlier *feed.Stock
+	if open := p.batches.feed(); open != nil {
+		earlier = open.cache
+	}
+	return feed.NewStock(space, keys, earlier, &p.driver.Secrets.Work)
+}
+
+// warmUp starts on the next feed's curve work, if the open one is near its end. Should
+// that fail, the next feed starts cold and reports any error itself.
+func (p *Publisher) warmUp(open *Feed) {
+	if p.tasks.Clock.Until(open.header.Ends) > warmUpLead || p.changing.Lock(p.tasks.Active()) != nil {
+		return
+	}
+	defer p.changing.Unlock()
+	next := open.header.Epoch
+	next.Slot++
+	keys := p.core.Keys.Get(next)
+	stillOpen := func() bool { return p.batches.feed() == open && p.tasks.Usable() == nil }
+	if keys == nil || keys == p.warm.keys || !stillOpen() {
+		return
+	}
+	if cache, err := feed.NewStock(open.Space, keys, open.cache, &p.driver.Secrets.Work); err == nil {
+		p.warm = warmCache{keys, cache}
+		p.tasks.Go(func() { cache.Foresee(open.cache, stillOpen) })
+	}
+}

@@ -1,0 +1,36 @@
+package publish
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+)
+
+func TestOnlyAFastFeedWaitsForABatchToFill(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var b batcher
+		// next signs some events after a pause, and returns how long one more would wait.
+		next := func(pause time.Duration, events int) time.Duration {
+			time.Sleep(pause)
+			b.queue.events = make([]*feed.Event, events)
+			b.take(nil)
+			b.queue.events = make([]*feed.Event, 1)
+			return b.timeToFill()
+		}
+		for range 1000 {
+			if wait := next(2*fastGap, 2); wait > 0 {
+				t.Fatalf("a steady feed waits %s", wait)
+			}
+		}
+		for range 100 {
+			if wait := next(time.Millisecond, feed.MaxBatchEvents); wait != linger {
+				t.Fatalf("a fast feed waits %s, not %s", wait, linger)
+			}
+		}
+		if wait := next(maxLead, 1); wait > 0 {
+			t.Errorf("once the feed has slowed down an event waits %s", wait)
+		}
+	})
+}

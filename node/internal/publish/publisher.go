@@ -1,0 +1,284 @@
+package publish
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
+	"github.com/hedgerow-p2p/hedgerow/internal/directory/service"
+	"github.com/hedgerow-p2p/hedgerow/internal/member"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/driver"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/membership"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/task"
+)
+
+// A Publisher is the node as the source of one type. It is safe for concurrent use.
+type Publisher struct {
+	typ        string
+	tasks      *task.Group
+	membership *membership.Membership
+	driver     *driver.Driver
+	signer     *cert.Signer
+	// core's methods may be called only under the driver's lock.
+	core    *member.Publisher
+	batches *batcher
+	wrapper wrapper
+
+	// linked is set once the roots that were known at the start are fed or out of reach.
+	linked atomic.Bool
+
+	// changing is held while keys are fetched or feeds change. It guards the next fields.
+	changing task.Mutex
+	// started is set once there has been a feed.
+	started bool
+	fetched time.Time
+	// opening is the record that must be in the directory before the roots are linked.
+	opening *service.Put
+	warm    warmCache
+
+	// confirmed is how far ConfirmAll has answered for.
+	confirmedMu sync.Mutex
+	confirmed   member.Mark
+}
+
+func newPublisher(cfg Config, typ string) *Publisher {
+	p := &Publisher{
+		typ: typ, tasks: cfg.Tasks, membership: cfg.Membership, driver: cfg.Driver, signer: cfg.Signer,
+		wrapper:  wrapper{typ: typ, attributes: cfg.Attributes, audiences: cfg.Audiences},
+		changing: task.NewMutex(),
+	}
+	cfg.Driver.Inspect(func(core *member.Member) { p.core = core.Publisher(typ) })
+	p.batches = newBatcher(cfg, typ, p.core)
+	return p
+}
+
+func (p *Publisher) now() time.Time { return p.tasks.Clock.Now() }
+
+func (p *Publisher) inForce(f *Feed) bool { return p.membership.Schedule().InForce(f.header, p.now()) }
+
+// whileChanging runs f under p.changing, unless ctx ends or the node closes first.
+func (p *Publisher) whileChanging(ctx context.Context, f func(context.Context) error) error {
+	ctx, cancel := p.tasks.WhileActive(ctx)
+	defer cancel()
+	if err := p.changing.Lock(ctx); err != nil {
+		return err
+	}
+	defer p.changing.Unlock()
+	if err := p.tasks.Usable(); err != nil {
+		return err
+	}
+	return f(ctx)
+}
+
+// Feed returns the feed of the epoch in force. If there is none yet it fetches keys,
+// opens one, and waits until the roots are linked.
+func (p *Publisher) Feed(ctx context.Context) (f *Feed, err error) {
+	if open := p.batches.feed(); open != nil && open.logged.Load() && p.linked.Load() && p.inForce(open) {
+		return open, nil
+	}
+	err = p.whileChanging(ctx, func(ctx context.Context) error {
+		w := p.tasks.StartWait(nil)
+		defer w.End()
+		// The keys may be voided, or their epoch end, before the feed is made from them.
+		for f == nil {
+			if err := p.awaitKeys(ctx, w); err != nil {
+				return err
+			}
+			if err := p.changeFeed(); err != nil {
+				return err
+			}
+			f = p.batches.feed()
+		}
+		if err := p.logFeed(f); err != nil {
+			return err
+		}
+		return p.link(ctx, w)
+	})
+	return f, err
+}
+
+// An Event is what Seal takes.
+type Event struct {
+	Values schema.Values
+	// Attributes is empty if Payload is the JSON object that holds the values.
+	Attributes, Payload []byte
+}
+
+// Seal encrypts an event and queues it in a feed. It returns false if the feed or an
+// audience has changed meanwhile, and the caller must then start again from Feed.
+func (p *Publisher) Seal(ctx context.Context, f *Feed, event Event, options Options) (bool, error) {
+	audiences := p.wrapper.audiences.State()
+	// The curve work happens here, outside every lock, so that callers share it out.
+	prepared := f.writer.Prepare(event.Values)
+	if err := p.wrapper.wrap(ctx, f, prepared, options); err != nil {
+		return false, err
+	}
+	return p.batches.add(ctx, unsealed{feed: f, audiences: audiences, prepared: prepared, Event: event})
+}
+
+// changeFeed makes the change that the core asks for, if any. The caller holds p.changing.
+func (p *Publisher) changeFeed() error {
+	if !p.started {
+		p.resume()
+	}
+	var change member.Change
+	needed := false
+	running := p.driver.Step(func(*member.Member) { change, needed = p.core.NextChange(p.membership.Schedule(), p.now()) })
+	switch {
+	case !running:
+		return errkind.ErrClosed
+	case !needed:
+		return nil
+	case change.Keys == nil:
+		p.linked.Store(false)
+		p.batches.switchTo(nil)
+		return nil
+	}
+	next, err := p.makeFeed(change)
+	if err != nil {
+		return err
+	}
+	follows := p.batches.feed() != nil
+	p.opening = p.batches.switchTo(next)
+	if follows {
+		_ = p.logFeed(next) // If this fails, the feed's first event tries again.
+	}
+	if !p.started {
+		p.started = true
+		p.tasks.Go(p.batches.keepSigning)
+		p.tasks.Go(p.followEpochs)
+		p.tasks.Go(p.keepRenewing)
+	}
+	return nil
+}
+
+// resume tells the core what the log and the directory have of the node's last run.
+func (p *Publisher) resume() {
+	run := member.EarlierRun{Previous: p.driver.Journal.Previous(p.typ, p.now())}
+	if run.Previous.Abandoned {
+		run.Stored, run.OnRecord = p.lookUp(run.Previous.ID)
+	}
+	p.driver.Step(func(*member.Member) { p.core.Resume(run) })
+}
+
+func (p *Publisher) lookUp(id feed.ID) (stored, onRecord *member.FeedRecord) {
+	for _, f := range p.driver.Journal.Feeds() {
+		if f.ID == id {
+			stored = &member.FeedRecord{Feed: f.Feed, Last: f.State.Last, Closed: f.State.Closed}
+		}
+	}
+	for _, r := range p.driver.Directory.Records() {
+		if r.Feed != nil && r.Feed.ID == id {
+			onRecord = &member.FeedRecord{Feed: r.Feed.Feed, Last: r.Feed.Last, Closed: r.Feed.Closed}
+		}
+	}
+	return stored, onRecord
+}
+
+func (p *Publisher) logFeed(f *Feed) error {
+	if f.logged.Load() {
+		return nil
+	}
+	err := p.driver.Journal.Begin(f.header)
+	f.logged.Store(err == nil)
+	return err
+}
+
+// link waits for the first feed's record, and then for the roots. The caller holds p.changing.
+func (p *Publisher) link(ctx context.Context, w *task.Wait) error {
+	if p.linked.Load() {
+		return nil
+	}
+	if p.opening == nil {
+		return errkind.ErrClosed
+	}
+	what := "a bootstrap peer to put this publisher on record"
+	w.Set(what)
+	if _, err := p.opening.Wait(ctx); err != nil {
+		p.opening = p.record() // The directory gives up on a put when its waiter does.
+		return fmt.Errorf("waiting for %s: %w", what, err)
+	}
+	what = "the roots of " + p.typ + " to answer"
+	w.Set(what)
+	p.driver.Step(func(*member.Member) { p.core.Recorded() })
+	if err := p.driver.Await(ctx, func(*member.Member) bool { return p.core.Linked() }); err != nil {
+		return fmt.Errorf("waiting for %s: %w", what, err)
+	}
+	p.linked.Store(true)
+	return nil
+}
+
+// record starts to tell the directory how far the open feed has come. It returns nil
+// if there is none.
+func (p *Publisher) record() *service.Put {
+	return p.driver.StepAndRecord(func(*member.Member) { p.core.Record(p.now()) })
+}
+
+// followEpochs changes feed at each epoch, even if nothing is being published.
+func (p *Publisher) followEpochs() {
+	active := p.tasks.Active()
+	for p.tasks.Clock.Sleep(active, p.untilNextLook()) {
+		open := p.batches.feed()
+		if open == nil {
+			continue
+		}
+		p.warmUp(open)
+		if p.inForce(open) {
+			continue
+		}
+		err := p.whileChanging(active, func(context.Context) error { return p.replaceExpiredFeed() })
+		if err != nil && p.tasks.Usable() == nil {
+			p.tasks.Log.Warn("cannot open the next feed", "type", p.typ, "error", err)
+		}
+	}
+}
+
+func (p *Publisher) untilNextLook() time.Duration {
+	if open := p.batches.feed(); open != nil {
+		return min(max(p.tasks.Clock.Until(open.header.Ends), membership.FirstRetry), clock.WakeInterval)
+	}
+	return clock.WakeInterval
+}
+
+// replaceExpiredFeed leaves a publisher without a feed as it is, until its next event.
+func (p *Publisher) replaceExpiredFeed() error {
+	if open := p.batches.feed(); open == nil || p.inForce(open) {
+		return nil
+	}
+	return p.changeFeed()
+}
+
+// close ends the feed for good. Its record tells those who missed any of it.
+func (p *Publisher) close(flushing context.Context) error {
+	// This lets a change of feed that is under way finish. It cannot fail, or take long,
+	// since the node is closing.
+	_ = p.changing.Lock(context.Background())
+	defer p.changing.Unlock()
+	last := p.batches.feed()
+	if last == nil {
+		return nil
+	}
+	put := p.batches.switchTo(nil)
+	_, _, err := p.Flush(flushing)
+	// The next run's feed may call this one closed only if the log can prove it.
+	if last.logged.Load() && p.driver.SyncLog(flushing) == nil {
+		err = errors.Join(err, p.driver.Journal.End(last.header, p.now()))
+	}
+	if put == nil {
+		return err
+	}
+	recording, cancel := context.WithTimeout(p.tasks.Running(), closeRecordTimeout)
+	defer cancel()
+	if _, err := put.Wait(recording); err != nil {
+		p.tasks.Log.Warn("cannot put the feed's end on record", "type", p.typ, "error", err)
+	}
+	return err
+}

@@ -1,0 +1,160 @@
+package subscribe
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
+	"github.com/hedgerow-p2p/hedgerow/credentials/requirement"
+	"github.com/hedgerow-p2p/hedgerow/dissemination"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/member"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/driver"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/durable"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/task"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
+)
+
+// A Request says what to subscribe to. Package node documents the options.
+type Request struct {
+	Type string
+	// Filter is FilterText, parsed.
+	FilterText string
+	Filter     *filter.Expr
+	// Publishers is the requirement on them, or nil.
+	Publishers *requirement.Expr
+	Ordered    bool
+	Since      time.Time
+	// Durable is the durable name, or nil. Acknowledged is 0, or a ticket of that name's
+	// previous subscription.
+	Durable      *string
+	Acknowledged uint64
+	Unlisted     bool
+	OnWait       func(what string)
+
+	// relay asks for a relay's seats, which have no filter and no subscriber. held is what
+	// the relay has stored already.
+	relay bool
+	held  map[feed.ID]dissemination.Range
+}
+
+func (r *Request) publishersText() string {
+	if r.Publishers == nil {
+		return ""
+	}
+	return r.Publishers.String()
+}
+
+// A Subscription is safe for concurrent use.
+type Subscription struct {
+	// Claim is nil unless the subscription is durable.
+	Claim *durable.Claim
+
+	cfg     Config
+	request Request
+	core    *member.Subscription
+	keys    *keyFetcher
+	reader  *reader
+	loops   loops
+
+	// live ends with the subscription, and its cause says why.
+	live   context.Context
+	cancel context.CancelCauseFunc
+	// released frees what the subscription holds, the first time that it is called.
+	released func() error
+}
+
+func newSubscription(cfg Config, request Request, claim *durable.Claim, onEnd func(*Subscription)) *Subscription {
+	s := &Subscription{Claim: claim, cfg: cfg, request: request}
+	s.live, s.cancel = context.WithCancelCause(context.Background())
+	s.released = sync.OnceValue(func() error {
+		cfg.Driver.Unsubscribe(s.core)
+		onEnd(s)
+		if claim == nil {
+			return nil
+		}
+		return claim.Close()
+	})
+	life := lifetime{live: s.live, end: s.End}
+	s.reader = newReader(cfg, &s.request, life)
+
+	options := member.Options{Ordered: request.Ordered, Since: request.Since, NewReader: s.reader.newFeedReader}
+	if request.relay {
+		options.Keep, options.Held = true, request.held
+	} else {
+		options.Attributes = cfg.Attributes.AttributesIn
+	}
+	if request.Publishers != nil {
+		options.From = request.Publishers.Matches
+	}
+	if claim != nil {
+		options.Cursor, options.Since = claim.Cursor, claim.Since()
+	}
+	s.core = member.NewSubscription(options)
+	s.reader.inbox = s.core.Inbox
+	s.keys = &keyFetcher{cfg: cfg, request: &s.request, core: s.core, lifetime: life, needed: task.NewSignal()}
+	return s
+}
+
+// A lifetime lets a part of a subscription see that it has ended, or end it.
+type lifetime struct {
+	live context.Context
+	end  func(cause error)
+}
+
+// takeSeats starts the subscription in the core, and waits until it is ready.
+func (s *Subscription) takeSeats(ctx context.Context, w *task.Wait) error {
+	listener := driver.Listener{Inbox: s.reader.wake, Keys: s.keys.needed}
+	if err := s.cfg.Driver.Subscribe(s.live, s.core, s.cfg.Membership.Space(s.request.Type), listener); err != nil {
+		return err
+	}
+	s.cfg.Tasks.Go(s.keys.keepRenewing)
+	s.cfg.Tasks.Go(s.keys.keepCatchingUp)
+	if s.Claim != nil {
+		s.cfg.Tasks.Go(func() { s.Claim.KeepSaving(s.live) })
+	}
+
+	what := "a place in the trees of " + s.request.Type
+	w.Set(what)
+	if err := s.cfg.Driver.Await(ctx, func(*member.Member) bool { return s.live.Err() != nil || s.core.Ready() }); err != nil {
+		return fmt.Errorf("waiting for %s: %w", what, err)
+	}
+	if s.Claim == nil || s.live.Err() != nil {
+		return context.Cause(s.live)
+	}
+	s.core.Inbox.SettleCursor()
+	return s.cfg.Names.Begin(s.Claim)
+}
+
+// Close ends the subscription with a cause, which its readers get, unless it has ended
+// before. It fails only if a durable cursor cannot be saved.
+func (s *Subscription) Close(cause error) error {
+	s.cancel(cause)
+	return s.released()
+}
+
+// End is Close for a caller that has nobody to tell. The failure is logged.
+func (s *Subscription) End(cause error) { _ = s.Close(cause) }
+
+// NarrowedTo returns what the member's grants leave of the filter, if not all.
+func (s *Subscription) NarrowedTo() string { return s.keys.narrowedTo() }
+
+// Keys returns all that the subscription can open events with.
+func (s *Subscription) Keys() []*member.ReaderKeys { return s.core.Keys.All() }
+
+// listed reports whether the node's status and metrics show the subscription.
+func (s *Subscription) listed() bool { return !s.request.relay && !s.request.Unlisted }
+
+// Status describes the subscription.
+func (s *Subscription) Status() report.SubscriptionStatus {
+	c := s.reader.counts()
+	status := report.SubscriptionStatus{
+		Type: s.request.Type, Filter: s.request.FilterText, Publishers: s.request.publishersText(), NarrowedTo: s.NarrowedTo(),
+		Received: c.Received, Opened: c.Opened, FilteredOut: c.FilteredOut, Delivered: c.Delivered,
+		Withheld: c.Withheld, Gaps: c.Gaps, Queued: s.core.Inbox.Queued(),
+	}
+	s.cfg.Driver.Inspect(func(*member.Member) { status.Ready = s.core.Ready() })
+	return status
+}

@@ -1,0 +1,102 @@
+package survey
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/internal/link"
+	"github.com/hedgerow-p2p/hedgerow/internal/member"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
+	"github.com/hedgerow-p2p/hedgerow/overlay"
+)
+
+// A sketch gathers what several sources say about seats. The first to speak of a seat is
+// believed, so the best sources must be added first.
+type sketch struct {
+	spaces  map[string]*credentials.Space
+	seats   map[link.Seat]*sketchedSeat
+	members map[peer.ID]*cert.Member
+}
+
+type sketchedSeat struct {
+	report.Seat
+	tree   overlay.Tree
+	holder peer.ID
+}
+
+// add fills in what is not yet known of a seat. It returns the seat if it is new.
+func (s *sketch) add(tree overlay.Tree, id link.Seat, holder peer.ID, parent link.Seat) *sketchedSeat {
+	if known := s.seats[id]; known != nil {
+		known.holder = cmp.Or(known.holder, holder)
+		return nil
+	}
+	if space := s.spaces[tree.Type]; space == nil || tree.Dimension < 0 || tree.Dimension >= space.Dimensions() {
+		return nil
+	}
+	seat := &sketchedSeat{Seat: report.Seat{ID: id.String()}, tree: tree, holder: holder}
+	if parent != 0 {
+		seat.Parent = new(parent.String())
+	}
+	s.seats[id] = seat
+	return seat
+}
+
+func treeOf(seat *wire.SharedSeat) overlay.Tree {
+	return overlay.Tree{Type: seat.GetType(), Dimension: int(seat.GetDimension())}
+}
+
+func (s *sketch) addSeats(r Report) {
+	s.members[r.Member.Peer] = r.Member
+	for _, seat := range r.Seats {
+		if added := s.add(treeOf(seat), link.Seat(seat.GetSeat()), r.Member.Peer, link.Seat(seat.GetParent().GetSeat())); added != nil {
+			added.Detached = seat.GetSearching()
+		}
+	}
+}
+
+func (s *sketch) addChildren(r Report) {
+	for _, seat := range r.Seats {
+		for _, child := range seat.GetChildren() {
+			s.add(treeOf(seat), link.Seat(child.GetSeat()), peer.ID(child.GetPeer()), link.Seat(seat.GetSeat()))
+		}
+	}
+}
+
+// addAncestors adds the path to one of the node's own seats, of which it knows
+// only the ids.
+func (s *sketch) addAncestors(seat member.SeatInfo) {
+	var parent link.Seat
+	for _, id := range seat.Path {
+		s.add(overlay.Tree{Type: seat.Space.Type.Name, Dimension: seat.Credential.Dimension}, link.Seat(id), "", parent)
+		parent = link.Seat(id)
+	}
+}
+
+// addParents comes last, since a child cannot say what is above its parent.
+func (s *sketch) addParents(r Report) {
+	for _, seat := range r.Seats {
+		if parent := seat.GetParent(); parent != nil {
+			if added := s.add(treeOf(seat), link.Seat(parent.GetSeat()), peer.ID(parent.GetPeer()), 0); added != nil {
+				added.Detached = true
+			}
+		}
+	}
+}
+
+// finish names the holders, from statements alone, and adds the seats to t.
+func (s *sketch) finish(t *report.Topology, met func(peer.ID) *cert.Member) {
+	for _, id := range slices.Sorted(maps.Keys(s.seats)) {
+		seat := s.seats[id]
+		seat.Peer = seat.holder.String()
+		if holder := cmp.Or(s.members[seat.holder], met(seat.holder)); holder != nil {
+			seat.Name, seat.Relay = holder.Name, holder.Relay
+		}
+		t.AddSeat(seat.tree.Type, s.spaces[seat.tree.Type].DimensionName(seat.tree.Dimension), seat.Seat)
+	}
+}

@@ -1,0 +1,117 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"iter"
+
+	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/subscribe"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
+)
+
+var (
+	errUnsubscribed = errkind.With(ErrClosed, errors.New("the subscription is closed"))
+	errNameTaken    = errkind.With(ErrClosed, errors.New("the subscription was idle, and another has taken its durable name"))
+)
+
+// A Subscription receives the events that match one filter. Most programs read it with
+// Events. One that passes events on, and learns only later that they have arrived, uses
+// Next and Acknowledge.
+type Subscription struct {
+	typ    string
+	source *subscribe.Subscription
+}
+
+// Events yields the subscription's events, in order for each publisher within
+// a seat; see Ordered for more. A *GapError reports events that will never
+// come, and iteration goes on. Any other error is the last: ctx's, ErrClosed if
+// the node was closed, or ErrDenied. After Close, iteration just ends.
+//
+// A slow loop holds up no other subscriber. It catches up from the logs of
+// other members, and what they no longer have becomes a gap. A loop that is
+// left can be taken up again without loss; loops that run at once share the
+// events.
+func (s *Subscription) Events(ctx context.Context) iter.Seq2[Event, error] {
+	return func(yield func(Event, error) bool) {
+		err := s.source.Loop(ctx, func(d subscribe.Delivery) bool {
+			d.Ticket = 0 // The loop itself finishes with each event.
+			return yield(s.convert(d))
+		})
+		if err != nil && !errors.Is(err, errUnsubscribed) {
+			yield(Event{}, err)
+		}
+	}
+}
+
+// Next waits for the next event. Its errors are those of Events, and after Close it gives
+// ErrClosed.
+//
+// In a durable subscription each event and gap has a Ticket, and the cursor passes it only
+// once that is acknowledged. While 4,096 are unacknowledged, Next waits.
+func (s *Subscription) Next(ctx context.Context) (Event, error) {
+	d, err := s.source.Next(ctx)
+	if err != nil {
+		return Event{}, err
+	}
+	return s.convert(d)
+}
+
+func (s *Subscription) convert(d subscribe.Delivery) (Event, error) {
+	if d.Gap == nil {
+		return receivedEvent(d), nil
+	}
+	gap := &GapError{
+		Type: s.typ, Publisher: d.Gap.Publisher, First: d.Gap.First, Last: d.Gap.Last,
+		Possible: d.Gap.Possible, Late: d.Late, Ticket: d.Ticket,
+	}
+	if f := d.Gap.Feed; f != nil {
+		gap.Publisher, gap.Feed = f.PublisherName, f.ID.String()
+	}
+	return Event{}, gap
+}
+
+// Acknowledge lets a durable subscription's cursor pass a ticket from Next, and all before
+// it. It gives ErrInvalid for a ticket that the subscription has not given out, and
+// ErrClosed once that has ended; the option Acknowledged can then still use the ticket.
+func (s *Subscription) Acknowledge(ticket uint64) error { return s.source.Acknowledge(ticket) }
+
+// AwaitsAcknowledgement reports whether Next is held up until something is acknowledged.
+func (s *Subscription) AwaitsAcknowledgement() bool {
+	return s.source.Claim != nil && s.source.Claim.Cursor.Full()
+}
+
+// Start returns the ticket that comes before a durable subscription's first; they count up
+// by one from there. continues reports whether the option Acknowledged took effect. If the
+// subscription is not durable, the ticket is 0.
+func (s *Subscription) Start() (ticket uint64, continues bool) {
+	if claim := s.source.Claim; claim != nil {
+		return claim.StartTicket, claim.Continues
+	}
+	return 0, false
+}
+
+// SetIdle says whether a durable subscription is only being kept for a reader that may come
+// back. While it is, another subscription or Forget can take its name, and it then ends
+// with ErrClosed. SetIdle returns false if that has happened.
+func (s *Subscription) SetIdle(idle bool) bool {
+	switch claim := s.source.Claim; {
+	case claim == nil:
+		return true
+	case idle:
+		return claim.SetIdle(func() { s.source.End(errNameTaken) })
+	default:
+		return claim.SetIdle(nil)
+	}
+}
+
+// NarrowedTo returns what is left of a filter that reaches outside the member's
+// grants, in the filter language. It is empty if the grants cover the filter.
+func (s *Subscription) NarrowedTo() string { return s.source.NarrowedTo() }
+
+// Status returns the subscription's state and counters, as Node.Status lists them.
+func (s *Subscription) Status() report.SubscriptionStatus { return s.source.Status() }
+
+// Close ends the subscription. Its seats hand their children over in the
+// background. It fails only if a durable cursor cannot be saved.
+func (s *Subscription) Close() error { return s.source.Close(errUnsubscribed) }
