@@ -1,0 +1,81 @@
+package member
+
+import (
+	"testing"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/dissemination"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+)
+
+var someFeed = &feed.Feed{ID: feed.ID{1}}
+
+// durableInbox returns an inbox with so many events of one seat, and its new cursor.
+func durableInbox(events uint64) (*Inbox, *Cursor) {
+	c := NewCursor(nil, time.Time{}, time.Now(), 100)
+	c.setSeats([]credentials.Credential{seatNumber(1)})
+	in, notice := &Inbox{cursor: c}, Notice{Feed: someFeed}
+	for seq := range events {
+		notice.Events = append(notice.Events, Sealed{Event: &feed.Event{Seq: seq + 1}, Via: seatNumber(1)})
+	}
+	in.addAt(1, notice, time.Now())
+	return in, c
+}
+
+func takeAll(in *Inbox) (tickets []uint64) {
+	for _, found := in.Peek(ignoreCredit); found; _, found = in.Peek(ignoreCredit) {
+		tickets = append(tickets, in.Take())
+	}
+	return tickets
+}
+
+func placeAt(seq uint64) dissemination.Checkpoint {
+	return dissemination.Checkpoint{Time: time.Unix(int64(seq), 0), Positions: map[feed.ID]uint64{someFeed.ID: seq}}
+}
+
+func TestACursorNeverPassesWhatIsUnfinished(t *testing.T) {
+	in, c := durableInbox(3)
+	in.addAt(1, Notice{Checkpoint: new(placeAt(9))}, time.Now())
+	tickets := takeAll(in)
+	for _, step := range []struct{ finish, want uint64 }{{tickets[1], 0}, {tickets[0], 2}, {tickets[2], 9}} {
+		c.Finish(step.finish, step.finish)
+		if got := c.Snapshot()[seatNumber(1)].Positions[someFeed.ID]; got != step.want {
+			t.Errorf("after ticket %d the cursor is at %d, want %d", step.finish, got, step.want)
+		}
+	}
+}
+
+func TestASubscriberThatFinishesNothingGetsNoMore(t *testing.T) {
+	in, c := durableInbox(maxUnacknowledged + 10)
+	tickets := takeAll(in)
+	if len(tickets) != maxUnacknowledged || !c.Full() {
+		t.Fatalf("it was given %d events", len(tickets))
+	}
+	c.Finish(0, tickets[2])
+	if more := takeAll(in); len(more) != 3 {
+		t.Errorf("after finishing 3 it was given %d more", len(more))
+	}
+}
+
+func TestACursorGoesBackForTheSeatOfAnEarlierGrant(t *testing.T) {
+	present, former, added := seatNumber(1), seatNumber(2), seatNumber(3)
+	c := NewCursor(Places{present: placeAt(50), former: placeAt(20)}, time.Time{}, time.Now(), 0)
+	seats := []credentials.Credential{present, added}
+	c.resume(seats)
+	c.setSeats(seats)
+	places := c.Snapshot()
+	for _, seat := range seats {
+		if at := places[seat]; at.Positions[someFeed.ID] != 20 || !at.Time.Equal(placeAt(20).Time) {
+			t.Errorf("seat %v resumes from %v", seat, at)
+		}
+	}
+}
+
+func TestAnEventWithoutKeysIsAGap(t *testing.T) {
+	in := &Inbox{}
+	in.add(Notice{Feed: someFeed, Events: []Sealed{{Event: &feed.Event{Seq: 7}}}}, nil, time.Now())
+	if item, _ := in.Peek(ignoreCredit); item.Gap == nil || item.Gap.First != 7 || item.Gap.Last != 7 {
+		t.Errorf("got %+v", item)
+	}
+}
