@@ -27,22 +27,26 @@ import (
 //
 // The reader's durable name has the filter of rule 1, and that rule's condition for its publishers. It has yet to read
 // the last event, which has the same condition for its readers.
-func accessSite(t *testing.T) *site {
+func withSavedAccess(t *testing.T, test func(*testing.T, *site)) {
 	var saved notes
 	check(t, json.Unmarshal(must(os.ReadFile("testdata/access/notes.json")), &saved))
-	s := newSite(t)
-	copyState(t, s.dir, "testdata/access")
-	s.after(saved, time.Minute)
-	return s
+	simulate(t, "testdata/access", saved.Written.Add(time.Minute), test)
 }
 
 // inEachCopy runs a test on the saved key server, its promoted replica and its restored backup.
 func inEachCopy(t *testing.T, test func(*testing.T, *keyserver.Admin)) {
-	s := accessSite(t)
-	must(keyserver.Restore(s.path("restored"), s.path("backup"), keyserver.RestoreOptions{}))
-	must(keyserver.Promote(s.path("replica")))
 	for _, name := range []string{"keyserver", "replica", "restored"} {
-		t.Run(name, func(t *testing.T) { test(t, must(keyserver.OpenAdmin(s.path(name)))) })
+		t.Run(name, func(t *testing.T) {
+			withSavedAccess(t, func(t *testing.T, s *site) {
+				switch name {
+				case "replica":
+					must(keyserver.Promote(s.path(name)))
+				case "restored":
+					must(keyserver.Restore(s.path(name), s.path("backup"), keyserver.RestoreOptions{}))
+				}
+				test(t, must(keyserver.OpenAdmin(s.path(name))))
+			})
+		})
 	}
 }
 
@@ -64,30 +68,32 @@ func TestSavedGrantsAndRulesKeepTheirBackslashes(t *testing.T) {
 }
 
 func TestASavedCursorAdvertisementAndWrapKeepTheirBackslashes(t *testing.T) {
-	s := accessSite(t)
-	s.savedKeyServer()
-	check(t, s.node("publisher", "").Publish(s.ctx, quakes, node.Event{Payload: []byte(`{"net":"Zürich"}`)}))
-	reader, options := s.node("reader", ""), []node.SubscribeOption{node.Durable(durable), node.Publishers(`desk = "C:\\new"`)}
+	withSavedAccess(t, func(t *testing.T, s *site) {
+		s.savedKeyServer()
+		check(t, s.node("publisher", "").Publish(s.ctx, quakes, node.Event{Payload: []byte(`{"net":"Zürich"}`)}))
+		reader, options := s.node("reader", ""), []node.SubscribeOption{node.Durable(durable), node.Publishers(`desk = "C:\\new"`)}
 
-	const sameMeaning = `net = "Z\\u00fcrich"`
-	_, err := reader.Subscribe(s.ctx, quakes, `net = "Z\u00fcrich"`, options...)
-	if err == nil || !strings.Contains(err.Error(), sameMeaning) {
-		t.Fatalf("a filter that means something else gave %v, want the one that the name belongs to", err)
-	}
-	sub, err := reader.Subscribe(s.ctx, quakes, sameMeaning, options...)
-	check(t, err)
-	s.expect(sub, `{"net":"Z\\u00fcrich","note":"3"}`)
+		const sameMeaning = `net = "Z\\u00fcrich"`
+		_, err := reader.Subscribe(s.ctx, quakes, `net = "Z\u00fcrich"`, options...)
+		if err == nil || !strings.Contains(err.Error(), sameMeaning) {
+			t.Fatalf("a filter that means something else gave %v, want the one that the name belongs to", err)
+		}
+		sub, err := reader.Subscribe(s.ctx, quakes, sameMeaning, options...)
+		check(t, err)
+		s.expect(sub, `{"net":"Z\\u00fcrich","note":"3"}`)
+	})
 }
 
 func TestSavedKeysServeTheMeaningOfAFilterAndNotItsSpelling(t *testing.T) {
-	s := accessSite(t)
-	// Each waits for the other to stand in for the directory.
-	awaitPublisher := s.startNode("publisher", "")
-	reader, publisher := s.node("reader", ""), awaitPublisher()
-	sub, err := reader.Subscribe(s.ctx, quakes, `net = "Z\u00fcrich"`)
-	check(t, err)
-	check(t, publisher.Publish(s.ctx, quakes, node.Event{Payload: []byte(`{"net":"Zürich"}`)}))
-	s.expect(sub, `{"net":"Zürich"}`)
+	withSavedAccess(t, func(t *testing.T, s *site) {
+		// Each waits for the other to stand in for the directory.
+		awaitPublisher := s.startNode("publisher", "")
+		reader, publisher := s.node("reader", ""), awaitPublisher()
+		sub, err := reader.Subscribe(s.ctx, quakes, `net = "Z\u00fcrich"`)
+		check(t, err)
+		check(t, publisher.Publish(s.ctx, quakes, node.Event{Payload: []byte(`{"net":"Zürich"}`)}))
+		s.expect(sub, `{"net":"Zürich"}`)
+	})
 }
 
 func TestSavedRulesKeepThePartnersThatTheyReachedAndGainNone(t *testing.T) {
@@ -131,16 +137,17 @@ func TestSavedRulesKeepThePartnersThatTheyReachedAndGainNone(t *testing.T) {
 }
 
 func TestSavedStateIsNotUpgradedUnderAKeyServerThatWouldMisreadIt(t *testing.T) {
-	s := accessSite(t)
-	running := flock.New(s.path("keyserver", "run.lock"))
-	check(t, running.Lock())
-	admin := must(keyserver.OpenAdmin(s.path("keyserver")))
-	must(admin.Members())
-	if err := admin.Rotate(); err == nil || !strings.Contains(err.Error(), "restart it") {
-		t.Errorf("a change beside a key server of the first release gave %v", err)
-	}
+	withSavedAccess(t, func(t *testing.T, s *site) {
+		running := flock.New(s.path("keyserver", "run.lock"))
+		check(t, running.Lock())
+		admin := must(keyserver.OpenAdmin(s.path("keyserver")))
+		must(admin.Members())
+		if err := admin.Rotate(); err == nil || !strings.Contains(err.Error(), "restart it") {
+			t.Errorf("a change beside a key server of the first release gave %v", err)
+		}
 
-	check(t, running.Close())
-	s.savedKeyServer()
-	check(t, must(keyserver.OpenAdmin(s.path("keyserver"))).Rotate())
+		check(t, running.Close())
+		s.savedKeyServer()
+		check(t, must(keyserver.OpenAdmin(s.path("keyserver"))).Rotate())
+	})
 }

@@ -9,21 +9,16 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/libp2p/go-libp2p"
-	"github.com/libp2p/go-libp2p/core/control"
-	p2pnet "github.com/libp2p/go-libp2p/core/network"
-	"github.com/libp2p/go-libp2p/core/peer"
 	ma "github.com/multiformats/go-multiaddr"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/env"
 	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
+	"github.com/hedgerow-p2p/hedgerow/internal/simnet"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
 	"github.com/hedgerow-p2p/hedgerow/node"
 )
@@ -41,33 +36,37 @@ type notes struct {
 	Invite string `json:"invite"`
 }
 
-// A site runs the processes of state folders. These remember addresses that may
-// be anybody's by now, so its nodes dial only those that it listens on.
+// A site runs the nodes and key servers of state folders.
 type site struct {
 	*testing.T
-	ctx       context.Context
-	dir       string
-	env       env.Env
-	listening sync.Map
-	// bootstrap has all that have been started.
+	ctx context.Context
+	dir string
+	env env.Env
+	// listen is where each of them listens.
+	listen string
+	// bootstrap has the addresses of all that have been started.
 	bootstrap []string
 }
 
+// newSite returns an empty site on this machine.
 func newSite(t *testing.T) *site {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
-	return &site{T: t, ctx: ctx, dir: t.TempDir()}
+	return &site{T: t, ctx: ctx, dir: t.TempDir(), listen: loopback}
 }
 
-func (s *site) InterceptAddrDial(id peer.ID, addr ma.Multiaddr) bool {
-	_, ours := s.listening.Load(fmt.Sprint(addr, "/p2p/", id))
-	return ours
+// simulate runs a test on a copy of some saved folders, in virtual time that starts at
+// a date. The folders remember addresses that may be anybody's by now, which does no
+// harm on a simulated network.
+func simulate(t *testing.T, folders string, date time.Time, test func(*testing.T, *site)) {
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(time.Until(date))
+		s := newSite(t)
+		s.env, s.listen = simnet.New().NewMachine().Env(), "/ip4/127.0.0.1/udp/0/quic-v1"
+		copyState(t, s.dir, folders)
+		test(t, s)
+	})
 }
-
-func (*site) InterceptPeerDial(peer.ID) bool                                         { return true }
-func (*site) InterceptAccept(p2pnet.ConnMultiaddrs) bool                             { return true }
-func (*site) InterceptSecured(p2pnet.Direction, peer.ID, p2pnet.ConnMultiaddrs) bool { return true }
-func (*site) InterceptUpgraded(p2pnet.Conn) (bool, control.DisconnectReason)         { return true, 0 }
 
 func (s *site) path(name ...string) string { return filepath.Join(s.dir, filepath.Join(name...)) }
 
@@ -75,40 +74,40 @@ func (s *site) log(name string) *slog.Logger {
 	return slog.New(slog.NewTextHandler(s.Output(), nil)).With("in", name)
 }
 
-func (s *site) listensAt(addrs []string) {
-	for _, addr := range addrs {
-		s.listening.Store(addr, true)
-	}
-	s.bootstrap = append(s.bootstrap, addrs...)
-}
-
 func (s *site) keyServer(name, follow string) *keyserver.Server {
 	s.Helper()
-	server, err := keyserver.Start(s.ctx, keyserver.Config{Dir: s.path(name), Listen: []string{loopback}, Follow: follow, Log: s.log(name), Env: s.env})
+	server, err := keyserver.Start(s.ctx, keyserver.Config{Dir: s.path(name), Listen: []string{s.listen}, Follow: follow, Log: s.log(name), Env: s.env})
 	check(s, err)
 	s.Cleanup(func() { check(s, server.Close()) })
-	s.listensAt(server.Addrs())
+	s.bootstrap = append(s.bootstrap, server.Addrs()...)
 	return server
 }
 
 // startNode returns a function that waits until the node is open.
 func (s *site) startNode(name, invite string) func() *node.Node {
 	s.Helper()
-	h, err := p2p.NewHost(s.env, fixture.New(s, quakesSchema).Member(name).Key, []ma.Multiaddr{ma.StringCast(loopback)}, nil, libp2p.ConnectionGater(s))
+	h, err := p2p.NewHost(s.env, fixture.New(s, quakesSchema).Member(name).Key, []ma.Multiaddr{ma.StringCast(s.listen)}, nil)
 	check(s, err)
-	config := node.Config{Dir: s.path(name), Invite: invite, Host: h, Bootstrap: s.bootstrap[:min(1, len(s.bootstrap))], Log: s.log(name), Env: s.env}
-	s.listensAt(p2p.Addrs(h))
-	open := sync.OnceValues(func() (*node.Node, error) { return node.Open(s.ctx, config) })
-	go func() { _, _ = open() }()
+	config := node.Config{
+		Dir: s.path(name), Invite: invite, Host: h, Bootstrap: s.bootstrap[:min(1, len(s.bootstrap))], Log: s.log(name), Env: s.env,
+	}
+	s.bootstrap = append(s.bootstrap, p2p.Addrs(h)...)
+	var n *node.Node
+	opened := make(chan struct{})
+	go func() {
+		defer close(opened)
+		n, err = node.Open(s.ctx, config)
+	}()
 	s.Cleanup(func() {
 		defer h.Close()
-		if n, err := open(); err == nil {
+		<-opened
+		if err == nil {
 			check(s, n.Close())
 		}
 	})
 	return func() *node.Node {
 		s.Helper()
-		n, err := open()
+		<-opened
 		check(s, err)
 		return n
 	}
@@ -150,9 +149,13 @@ func copyState(t testing.TB, to, from string) {
 	}))
 }
 
-// savedSite returns a site with a copy of the saved folders.
+func savedNotes(t *testing.T) notes {
+	return golden(t, "state/notes.json", func() notes { return writeState(t) })
+}
+
+// savedSite returns a site on this machine with a copy of the saved folders.
 func savedSite(t *testing.T) (*site, notes) {
-	saved := golden(t, "state/notes.json", func() notes { return writeState(t) })
+	saved := savedNotes(t)
 	s := newSite(t)
 	copyState(t, s.dir, savedState)
 	return s, saved
@@ -201,87 +204,77 @@ func writeState(t *testing.T) (written notes) {
 	return written
 }
 
-// after sets the clock of the site's nodes and key servers to some time after the folders were written.
-func (s *site) after(saved notes, d time.Duration) {
-	offset := time.Until(saved.Written) + d
-	s.env.Clock = clock.New(func() time.Time { return time.Now().Add(offset) })
-}
-
 func (s *site) savedKeyServer() {
-	// Else the server would call on the members and the replica at their old addresses.
-	check(s, os.Remove(s.path("keyserver", "contacts.json")))
+	// The replica is not started here.
 	must(must(keyserver.OpenAdmin(s.path("keyserver"))).RemoveReplica("replica"))
 	s.keyServer("keyserver", "")
 }
 
 func TestSavedNodesHaveTheirKeysWithNoKeyServer(t *testing.T) {
-	s, saved := savedSite(t)
-	s.after(saved, time.Minute)
-	// Each waits for the other to stand in for the directory.
-	awaitPublisher := s.startNode("publisher", "")
-	reader, publisher := s.node("reader", ""), awaitPublisher()
-	sub, err := reader.Subscribe(s.ctx, quakes, readerWants)
-	check(t, err)
-	check(t, publisher.Publish(s.ctx, quakes, node.Event{Payload: []byte(quake(5))}, node.Audience(), node.Readers(readersOnly)))
-	s.expect(sub, quake(5))
-}
-
-func TestTheSavedCursorResumesFromTheSavedLog(t *testing.T) {
-	s, saved := savedSite(t)
-	s.after(saved, time.Minute)
-	s.savedKeyServer()
-	// Others learn a publisher's new address from its next feed.
-	check(t, s.node("publisher", "").Publish(s.ctx, quakes, node.Event{Payload: []byte(weakQuake)}))
-	sub, err := s.node("reader", "").Subscribe(s.ctx, quakes, readerWants, node.Durable(durable))
-	check(t, err)
-	s.expect(sub, quake(2), quake(3), quake(4))
-}
-
-func TestTheSavedKeyServerServesItsMembersAndItsInviteYearsLater(t *testing.T) {
-	s, saved := savedSite(t)
-	s.after(saved, 3*365*24*time.Hour)
-	s.savedKeyServer()
-	reader, newcomer := s.node("reader", ""), s.node("newcomer", saved.Invite)
-	if allowed, err := reader.AllowedBy(s.ctx); err != nil || len(allowed) != 1 {
-		t.Errorf("the reader is in the audiences %v, %v", allowed, err)
-	}
-	sub, err := reader.Subscribe(s.ctx, quakes, "mag >= 4")
-	check(t, err)
-	check(t, newcomer.Publish(s.ctx, quakes, node.Event{Payload: []byte(quake(5))}))
-	s.expect(sub, quake(5))
-}
-
-func TestTheSavedReplicaAndBackupHoldTheNetwork(t *testing.T) {
-	s, saved := savedSite(t)
-	// Offline commands read the machine's clock, which only virtual time can set.
-	synctest.Test(t, func(t *testing.T) {
-		time.Sleep(time.Until(saved.Written) + time.Minute)
-		s.holdsTheNetwork(t, saved)
+	saved := savedNotes(t)
+	simulate(t, savedState, saved.Written.Add(time.Minute), func(t *testing.T, s *site) {
+		// Each waits for the other to stand in for the directory.
+		awaitPublisher := s.startNode("publisher", "")
+		reader, publisher := s.node("reader", ""), awaitPublisher()
+		sub, err := reader.Subscribe(s.ctx, quakes, readerWants)
+		check(t, err)
+		check(t, publisher.Publish(s.ctx, quakes, node.Event{Payload: []byte(quake(5))}, node.Audience(), node.Readers(readersOnly)))
+		s.expect(sub, quake(5))
 	})
 }
 
-func (s *site) holdsTheNetwork(t *testing.T, saved notes) {
-	restored, err := keyserver.Restore(s.path("restored"), s.path("backup"), keyserver.RestoreOptions{})
-	if err != nil || !slices.Equal(restored.Voided, []string{"newcomer"}) {
-		t.Fatalf("restored %+v, %v", restored, err)
-	}
-	_, err = keyserver.Promote(s.path("replica"))
-	check(t, err)
-	for _, name := range []string{"keyserver", "replica", "restored"} {
-		admin, err := keyserver.OpenAdmin(s.path(name))
+func TestTheSavedCursorResumesFromTheSavedLog(t *testing.T) {
+	saved := savedNotes(t)
+	simulate(t, savedState, saved.Written.Add(time.Minute), func(t *testing.T, s *site) {
+		s.savedKeyServer()
+		// Others learn a publisher's new address from its next feed.
+		check(t, s.node("publisher", "").Publish(s.ctx, quakes, node.Event{Payload: []byte(weakQuake)}))
+		sub, err := s.node("reader", "").Subscribe(s.ctx, quakes, readerWants, node.Durable(durable))
 		check(t, err)
-		var got []string
-		for _, m := range must(admin.Members()) {
-			got = append(got, fmt.Sprint(m.Name, " ", m.Status(saved.Written), " ", m.Attributes))
+		s.expect(sub, quake(2), quake(3), quake(4))
+	})
+}
+
+func TestTheSavedKeyServerServesItsMembersAndItsInviteYearsLater(t *testing.T) {
+	saved := savedNotes(t)
+	simulate(t, savedState, saved.Written.Add(3*365*24*time.Hour), func(t *testing.T, s *site) {
+		s.savedKeyServer()
+		reader, newcomer := s.node("reader", ""), s.node("newcomer", saved.Invite)
+		if allowed, err := reader.AllowedBy(s.ctx); err != nil || len(allowed) != 1 {
+			t.Errorf("the reader is in the audiences %v, %v", allowed, err)
 		}
-		for _, rule := range must(admin.Rules()) {
-			got = append(got, rule.String())
+		sub, err := reader.Subscribe(s.ctx, quakes, "mag >= 4")
+		check(t, err)
+		check(t, newcomer.Publish(s.ctx, quakes, node.Event{Payload: []byte(quake(5))}))
+		s.expect(sub, quake(5))
+	})
+}
+
+func TestTheSavedReplicaAndBackupHoldTheNetwork(t *testing.T) {
+	saved := savedNotes(t)
+	simulate(t, savedState, saved.Written.Add(time.Minute), func(t *testing.T, s *site) {
+		restored, err := keyserver.Restore(s.path("restored"), s.path("backup"), keyserver.RestoreOptions{})
+		if err != nil || !slices.Equal(restored.Voided, []string{"newcomer"}) {
+			t.Fatalf("restored %+v, %v", restored, err)
 		}
-		want := []string{"gone revoked map[]", "newcomer invited map[]", "publisher joined map[]", "reader joined map[role:[seismologist]]", "quakes: mag >= 4"}
-		if !slices.Equal(got, want) || len(must(admin.Audit(keyserver.AuditQuery{}))) == 0 {
-			t.Errorf("%s holds %q, or no audit log", name, got)
+		_, err = keyserver.Promote(s.path("replica"))
+		check(t, err)
+		for _, name := range []string{"keyserver", "replica", "restored"} {
+			admin, err := keyserver.OpenAdmin(s.path(name))
+			check(t, err)
+			var got []string
+			for _, m := range must(admin.Members()) {
+				got = append(got, fmt.Sprint(m.Name, " ", m.Status(saved.Written), " ", m.Attributes))
+			}
+			for _, rule := range must(admin.Rules()) {
+				got = append(got, rule.String())
+			}
+			want := []string{"gone revoked map[]", "newcomer invited map[]", "publisher joined map[]", "reader joined map[role:[seismologist]]", "quakes: mag >= 4"}
+			if !slices.Equal(got, want) || len(must(admin.Audit(keyserver.AuditQuery{}))) == 0 {
+				t.Errorf("%s holds %q, or no audit log", name, got)
+			}
+			// A backup reads every record.
+			check(t, admin.Backup(s.path(name+".backup")))
 		}
-		// A backup reads every record.
-		check(t, admin.Backup(s.path(name+".backup")))
-	}
+	})
 }

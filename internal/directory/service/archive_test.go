@@ -134,25 +134,26 @@ func TestAFeedThatCannotBeWrittenIsNotAcknowledged(t *testing.T) {
 }
 
 func TestMembersPutBackTheFeedsOfAPublisherThatHasGone(t *testing.T) {
-	n := newNetwork(t)
-	server := n.start("server")
-	ann, bob := n.start("ann", server), n.start("bob", server)
-	feeds := []*feed.Feed{ann.newFeed(), ann.newFeed()}
-	for _, f := range feeds {
-		n.check(ann.putFeed(f, 7, true))
-	}
-	ann.put(ann.root(0))
-	n.check(bob.Sync(n.ctx))
-	ann.stop()
-	server.stop()
+	simulate(t, func(t *testing.T, n *testNetwork) {
+		server := n.start("server")
+		ann, bob := n.start("ann", server), n.start("bob", server)
+		feeds := []*feed.Feed{ann.newFeed(), ann.newFeed()}
+		for _, f := range feeds {
+			n.check(ann.putFeed(f, 7, true))
+		}
+		ann.put(ann.root(0))
+		n.check(bob.Sync(n.ctx))
+		ann.stop()
+		server.stop()
 
-	server = n.member("server", server.addrs...).start(Config{})
-	n.eventually("the server has the feeds again", func() bool {
-		return !slices.ContainsFunc(feeds, func(f *feed.Feed) bool { return server.holds(f) == nil })
+		server = n.member("server", server.addrs...).start(Config{})
+		n.eventually("the server has the feeds again", func() bool {
+			return !slices.ContainsFunc(feeds, func(f *feed.Feed) bool { return server.holds(f) == nil })
+		})
+		if server.sees(ann, 0) {
+			t.Error("the root of a member that has gone was put back")
+		}
 	})
-	if server.sees(ann, 0) {
-		t.Error("the root of a member that has gone was put back")
-	}
 }
 
 func TestSyncedIsWhenTheLastFullReadingBegan(t *testing.T) {

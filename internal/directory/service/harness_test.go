@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/host"
@@ -21,6 +22,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/env"
 	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
+	"github.com/hedgerow-p2p/hedgerow/internal/simnet"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -40,11 +42,22 @@ type testNetwork struct {
 	env env.Env
 }
 
+// newNetwork returns a network on real sockets.
 func newNetwork(t *testing.T) *testNetwork {
 	t.Parallel()
+	return newNetworkIn(t, env.Env{})
+}
+
+// simulate runs a test on a simulated network, in virtual time.
+func simulate(t *testing.T, test func(*testing.T, *testNetwork)) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) { test(t, newNetworkIn(t, simnet.New().NewMachine().Env())) })
+}
+
+func newNetworkIn(t *testing.T, e env.Env) *testNetwork {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
 	t.Cleanup(cancel)
-	return &testNetwork{Network: fixture.New(t, testSchema), t: t, ctx: ctx}
+	return &testNetwork{Network: fixture.New(t, testSchema), t: t, ctx: ctx, env: e}
 }
 
 // A member has a host and a gate, and a service once it is started.
@@ -65,7 +78,9 @@ type member struct {
 
 func (n *testNetwork) member(name string, listen ...ma.Multiaddr) *member {
 	n.t.Helper()
-	if listen == nil {
+	if listen == nil && n.env.ListenUDP != nil {
+		listen = []ma.Multiaddr{ma.StringCast("/ip4/127.0.0.1/udp/0/quic-v1")}
+	} else if listen == nil {
 		listen = []ma.Multiaddr{ma.StringCast(fixture.ReservedTCP(n.t))}
 	}
 	m := &member{Member: n.Member(name), net: n}

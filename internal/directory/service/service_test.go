@@ -195,24 +195,25 @@ func TestALateJoinerReadsRootsAndFeeds(t *testing.T) {
 }
 
 func TestARestartedServerHasItsRecordsBackBeforeItReplies(t *testing.T) {
-	n := newNetwork(t)
-	server := n.start("server")
-	ann := n.start("ann", server)
-	ann.put(ann.root(0))
-	server.stop()
-	n.eventually("ann misses the server", func() bool { return ann.Waiting() != "" })
+	simulate(t, func(t *testing.T, n *testNetwork) {
+		server := n.start("server")
+		ann := n.start("ann", server)
+		ann.put(ann.root(0))
+		server.stop()
+		n.eventually("ann misses the server", func() bool { return ann.Waiting() != "" })
 
-	server = n.member("server", server.addrs...).start(Config{WarmUp: 5 * time.Second})
-	bob := deaf(n.start("bob", server))
-	n.check(bob.Sync(n.ctx))
-	if !bob.sees(ann, 0) {
-		t.Fatal("the first reply lacked a live root")
-	}
-	bob.put(bob.root(0))
-	n.check(ann.Sync(n.ctx))
-	if !ann.sees(bob, 0) {
-		t.Fatal("ann kept a cursor of the earlier run")
-	}
+		server = n.member("server", server.addrs...).start(Config{WarmUp: 5 * time.Second})
+		bob := deaf(n.start("bob", server))
+		n.check(bob.Sync(n.ctx))
+		if !bob.sees(ann, 0) {
+			t.Fatal("the first reply lacked a live root")
+		}
+		bob.put(bob.root(0))
+		n.check(ann.Sync(n.ctx))
+		if !ann.sees(bob, 0) {
+			t.Fatal("ann kept a cursor of the earlier run")
+		}
+	})
 }
 
 func TestRootsOfAnEarlierProcessAreWithdrawnOrReplaced(t *testing.T) {
@@ -234,15 +235,16 @@ func TestRootsOfAnEarlierProcessAreWithdrawnOrReplaced(t *testing.T) {
 }
 
 func TestARootIsRefreshedBeforeItsStatementLapses(t *testing.T) {
-	n := newNetwork(t)
-	server, ann := n.start("server"), n.member("ann")
-	lapses, renewed := time.Now().Add(8*time.Second), ann.statement.Load()
-	ann.statement.Store(ann.Statement(n.Epoch(time.Now()), func(s *wire.Statement) { s.Ends = lapses.Add(-credentials.Grace).UnixMilli() }))
-	ann.start(Config{}, server).put(ann.root(0))
-	ann.statement.Store(renewed)
-	n.eventually("the root is refreshed", func() bool {
-		n.check(ann.Sync(n.ctx))
-		return server.told(ann, 0).Expires.After(lapses)
+	simulate(t, func(t *testing.T, n *testNetwork) {
+		server, ann := n.start("server"), n.member("ann")
+		lapses, renewed := time.Now().Add(8*time.Second), ann.statement.Load()
+		ann.statement.Store(ann.Statement(n.Epoch(time.Now()), func(s *wire.Statement) { s.Ends = lapses.Add(-credentials.Grace).UnixMilli() }))
+		ann.start(Config{}, server).put(ann.root(0))
+		ann.statement.Store(renewed)
+		n.eventually("the root is refreshed", func() bool {
+			n.check(ann.Sync(n.ctx))
+			return server.told(ann, 0).Expires.After(lapses)
+		})
 	})
 }
 
@@ -279,30 +281,31 @@ func TestAFailingBootstrapPeerHoldsNobodyUp(t *testing.T) {
 }
 
 func TestWithoutAnyServerOnlyAWithdrawalOutlivesItsCall(t *testing.T) {
-	n := newNetwork(t)
-	server := n.start("server")
-	ann := n.start("ann", server)
-	ann.put(ann.root(0))
-	server.stop()
-	n.eventually("ann misses the server", func() bool { return ann.Waiting() != "" })
+	simulate(t, func(t *testing.T, n *testNetwork) {
+		server := n.start("server")
+		ann := n.start("ann", server)
+		ann.put(ann.root(0))
+		server.stop()
+		n.eventually("ann misses the server", func() bool { return ann.Waiting() != "" })
 
-	ended, cancel := context.WithCancel(n.ctx)
-	cancel()
-	for _, root := range []*wire.RootRecord{{Slot: 0}, ann.root(1)} {
-		if _, err := ann.putRootAndWait(ended, root, false); !errors.Is(err, context.Canceled) || !strings.Contains(err.Error(), server.addrs[0].String()) {
-			t.Errorf("got %v, want the cause and the address", err)
+		ended, cancel := context.WithCancel(n.ctx)
+		cancel()
+		for _, root := range []*wire.RootRecord{{Slot: 0}, ann.root(1)} {
+			if _, err := ann.putRootAndWait(ended, root, false); !errors.Is(err, context.Canceled) || !strings.Contains(err.Error(), server.addrs[0].String()) {
+				t.Errorf("got %v, want the cause and the address", err)
+			}
 		}
-	}
-	server = n.member("server", server.addrs...).start(Config{})
-	n.eventually("the withdrawal arrives", func() bool { return server.told(ann, 0) != nil && !server.sees(ann, 0) })
-	n.check(ann.Sync(n.ctx))
-	if server.sees(ann, 1) {
-		t.Error("an abandoned root was announced")
-	}
-	ann.Close()
-	if err := ann.Sync(n.ctx); !errors.Is(err, ErrClosed) {
-		t.Errorf("after Close: %v", err)
-	}
+		server = n.member("server", server.addrs...).start(Config{})
+		n.eventually("the withdrawal arrives", func() bool { return server.told(ann, 0) != nil && !server.sees(ann, 0) })
+		n.check(ann.Sync(n.ctx))
+		if server.sees(ann, 1) {
+			t.Error("an abandoned root was announced")
+		}
+		ann.Close()
+		if err := ann.Sync(n.ctx); !errors.Is(err, ErrClosed) {
+			t.Errorf("after Close: %v", err)
+		}
+	})
 }
 
 func TestCaps(t *testing.T) {
