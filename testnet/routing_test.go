@@ -147,6 +147,7 @@ func (w watcher) sitsOnlyUnder(name string) bool {
 }
 
 func TestRelayTakesTheRootsOffThePublisher(t *testing.T) {
+	t.Parallel()
 	g := newGridNetwork(t, grid)
 	g.watch(columns(0, 3))
 	g.watch(columns(4, 7))
@@ -170,6 +171,7 @@ func TestRelayTakesTheRootsOffThePublisher(t *testing.T) {
 }
 
 func TestRelayRenewsItsSeats(t *testing.T) {
+	t.Parallel()
 	g := newGridNetwork(t, grid, testnet.Epoch(time.Second))
 	hub := g.Node("hub", testnet.Relay())
 	first := hub.Status().Epoch
@@ -180,6 +182,7 @@ func TestRelayRenewsItsSeats(t *testing.T) {
 }
 
 func TestWhereOnlyRelaysForwardNoSubscriberHasAChild(t *testing.T) {
+	t.Parallel()
 	g := newGridNetwork(t, "[types.points]\nforwarders = \"relays\"\n"+grid)
 	check := func(parent string) {
 		t.Helper()
@@ -205,6 +208,7 @@ func TestWhereOnlyRelaysForwardNoSubscriberHasAChild(t *testing.T) {
 }
 
 func TestSplitSeatsHaveDifferentParents(t *testing.T) {
+	t.Parallel()
 	g := newGridNetwork(t, grid, testnet.Split(2))
 	g.Node("hub-1", testnet.Relay())
 	g.Node("hub-2", testnet.Relay())
@@ -221,6 +225,7 @@ func TestSplitSeatsHaveDifferentParents(t *testing.T) {
 }
 
 func TestSplitSeatsAreFedWhenParentsAreFew(t *testing.T) {
+	t.Parallel()
 	g := newGridNetwork(t, grid, testnet.Split(4))
 	g.Node("hub", testnet.Relay())
 	for _, a := range []area{columns(0, 7), columns(2, 12), {point{3, 4}, point{14, 7}}} {
@@ -256,6 +261,7 @@ func (g *gridNetwork) settledTraffic() (sum traffic) {
 
 // This test makes the table in docs/routing.md.
 func TestShareOfUnwantedEvents(t *testing.T) {
+	t.Parallel()
 	const watchers = 24
 	var shares []float64
 	for _, mode := range []node.Routing{node.Flood, node.Multicredential, node.Aggregate} {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 )
 
 func (s sandbox) status(name string) api.Status {
@@ -24,7 +25,9 @@ func (s sandbox) status(name string) api.Status {
 	return status
 }
 
-func TestAQuietLinkStaysAlive(t *testing.T) {
+// Package testnet tests the same in virtual time, where there is no TCP.
+func TestSlowAQuietLinkStaysAlive(t *testing.T) {
+	fixture.Slow(t, "the idle timeouts of real connections")
 	// The longest idle timeout is a minute: that of a link, and libp2p's grace
 	// before it trims a connection. Seven whole epochs outlast it.
 	const epoch, silence = 10 * time.Second, 7

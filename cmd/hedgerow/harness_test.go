@@ -33,7 +33,7 @@ func TestMain(m *testing.M) {
 		main()
 	}
 	// These tests mostly wait for their processes.
-	_ = flag.Set("test.parallel", strconv.Itoa(runtime.GOMAXPROCS(0)+2))
+	_ = flag.Set("test.parallel", strconv.Itoa(runtime.GOMAXPROCS(0)+6))
 	os.Exit(m.Run())
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 )
 
 func (s sandbox) replica(name string, flags ...string) *process {
@@ -20,7 +21,9 @@ func (s sandbox) replica(name string, flags ...string) *process {
 	return s.start("keyserver", "run", "--dir", name, "--follow-file", name+".token").says("ready: ")
 }
 
-func TestAStreamCrossesEpochsARotationAndTheDeathOfThePrimary(t *testing.T) {
+// Package testnet tests the same in virtual time, where no process is killed.
+func TestSlowAStreamCrossesEpochsARotationAndTheDeathOfThePrimary(t *testing.T) {
+	fixture.Slow(t, "ten epochs of real processes")
 	const epochs, rotateIn, killIn = 10, 2, 4
 	s := newSandbox(t)
 	s.patience *= 2

@@ -19,8 +19,10 @@ type browser struct {
 	ctx context.Context
 }
 
+// newBrowser also makes the test a parallel one, since these mostly wait for the page.
 func newBrowser(t *testing.T) *browser {
 	t.Helper()
+	t.Parallel()
 	path, err := exec.LookPath("chromium")
 	if err != nil {
 		if os.Getenv("CI") == "true" {

@@ -85,7 +85,6 @@ func startMembers(t *testing.T) (*api.Client, *node.Node) {
 
 func TestAnEventSourceThatIsCutOffGetsEachEventOnce(t *testing.T) {
 	const events, cuts = 5000, 10
-	t.Parallel()
 	b := newBrowser(t)
 	client, publisher := startMembers(t)
 	queries := []string{"", "&since=1m", "&durable=page&ack=true"}
