@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/shopspring/decimal"
 )
@@ -83,7 +84,9 @@ func (b *bound) read(setting string, kind Kind) (n decimal.Decimal, err error) {
 
 // IsName reports whether filters could name an attribute so.
 func IsName(name string) bool {
-	return attributeName.MatchString(name) && !slices.Contains(keywords, strings.ToLower(name))
+	const maxLength = 64
+	return utf8.RuneCountInString(name) <= maxLength && attributeName.MatchString(name) &&
+		!slices.Contains(keywords, strings.ToLower(name))
 }
 
 func (spec attributeSpec) build(name string) (*Attribute, error) {

@@ -29,8 +29,10 @@ const (
 )
 
 var (
-	typeName      = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.-]{0,63}$`)
-	attributeName = regexp.MustCompile(`^[\pL_][\pL\pN_]{0,63}$`)
+	typeName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.-]{0,63}$`)
+	// attributeName leaves the length to its caller. A count in the pattern would copy
+	// the Unicode tables for each repeat, at the start of every command.
+	attributeName = regexp.MustCompile(`^[\pL_][\pL\pN_]*$`)
 	keywords      = []string{"and", "or", "not", "in", "between", "starts_with", "ends_with", "true", "false"}
 
 	// knownKeys lists the settings at each depth of the file that has any.
