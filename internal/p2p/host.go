@@ -146,7 +146,11 @@ func NewHost(e env.Env, key ed25519.PrivateKey, listen, announce []ma.Multiaddr,
 		h.Close()
 		return nil, fmt.Errorf("start libp2p: %w", err)
 	}
-	for _, addr := range withoutPeer(listen) {
+	listen = withoutPeer(listen)
+	for i, addr := range listen {
+		if !IsTCP(addr) && ma.Contains(listen[:i], addr) {
+			continue // libp2p panics if it is told twice to listen on one QUIC address.
+		}
 		if err := listenOn(h, addr); err != nil {
 			h.Close()
 			return nil, err

@@ -71,6 +71,13 @@ func TestOneBusyPortFailsTheHost(t *testing.T) {
 	})
 }
 
+func TestAnAddressMayBeGivenTwice(t *testing.T) {
+	h := startHost(t, newKey(), "127.0.0.1:0", "127.0.0.1:0")
+	if quic := slices.DeleteFunc(h.Addrs(), IsTCP); len(quic) != 1 {
+		t.Errorf("it listens for QUIC on %v, want one address", quic)
+	}
+}
+
 func TestAnnouncedAddressesReplaceTheRealOnes(t *testing.T) {
 	h, err := NewHost(env.Env{}, newKey(), parse(t, loopbackTCP), parse(t, "/dns/keys.example/tcp/7"))
 	check(t, err)
