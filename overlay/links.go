@@ -276,7 +276,7 @@ func (o *Overlay) loseUplink(up *uplink) {
 // it goes on delivering events until a new link replaces it.
 func (o *Overlay) move(s *seat) {
 	o.Rejoins++
-	s.addRecoveryPeers([]recoveryPeer{{peer: s.parent.end.Peer, seat: s.path[len(s.path)-2], contact: o.ContactOf(s.parent.end.Peer), depth: len(s.path) - 1}})
+	s.addRecoveryPeers([]recoveryPeer{o.parentOf(s)})
 	s.parent = nil
 	o.setPath(s, nil)
 	if s.root != nil && s.root.recorded {

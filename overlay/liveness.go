@@ -168,7 +168,11 @@ func (o *Overlay) beatDown(c *child) {
 	// A child that its successor failed to adopt has to find a place itself.
 	displaced := o.replaced(c) && c.successor.attached && o.due(c.successor.offered.Add(roundTimeout))
 	if c.attached {
-		o.sendOn(c.end, heartbeatFrame(&wire.Heartbeat{Path: c.seat.path, Leaving: c.seat.evictsChildren() || displaced, Partners: o.introduce(c)}))
+		o.sendOn(c.end, heartbeatFrame(&wire.Heartbeat{
+			Path:     c.seat.path,
+			Leaving:  c.seat.evictsChildren() || displaced,
+			Partners: o.introduce(c),
+		}))
 	}
 }
 

@@ -43,7 +43,8 @@ func (o *Overlay) PublisherAnnounced(typ string, publisher peer.ID, contact []by
 func bestReachableChild(children []*child, r opened) *child {
 	best := bestChild(children, r)
 	if best != nil && best.private {
-		if other := bestChild(slices.DeleteFunc(slices.Clone(children), func(c *child) bool { return c.private }), r); other != nil {
+		reachable := slices.DeleteFunc(slices.Clone(children), func(c *child) bool { return c.private })
+		if other := bestChild(reachable, r); other != nil {
 			return other
 		}
 	}
@@ -54,5 +55,6 @@ func bestReachableChild(children []*child, r opened) *child {
 // because the newcomer can be dialled and the child cannot. The child is then told to move,
 // and its search finds the newcomer.
 func (o *Overlay) displaces(r opened, request *wire.Request, c *child) bool {
-	return c.private && !r.private && c.sameAs(r) && !request.GetLeaf() && !request.GetApart() && o.replaceable(c.seat, c.id) != nil
+	return c.private && !r.private && c.sameAs(r) && !request.GetLeaf() && !request.GetApart() &&
+		o.replaceable(c.seat, c.id) != nil
 }

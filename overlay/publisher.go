@@ -68,7 +68,8 @@ func (o *Overlay) Publish(typ string) {
 // Linking reports whether some root of the type has neither accepted a link nor failed to.
 func (o *Overlay) Linking(typ string) bool {
 	pub := o.publication(typ)
-	return pub != nil && slices.ContainsFunc(pub.roots, func(root *rootLink) bool { return !root.attached && root.failures == 0 })
+	return pub != nil &&
+		slices.ContainsFunc(pub.roots, func(root *rootLink) bool { return !root.attached && root.failures == 0 })
 }
 
 func (o *Overlay) linkToAnnounced(pub *publication, root *Root) *rootLink {

@@ -34,6 +34,12 @@ type recoveryPeer struct {
 	depth   int
 }
 
+// parentOf returns a seat's parent, which it must have, as a recovery peer.
+func (o *Overlay) parentOf(s *seat) recoveryPeer {
+	id := s.parent.end.Peer
+	return recoveryPeer{peer: id, seat: s.path[len(s.path)-2], contact: o.ContactOf(id), depth: len(s.path) - 1}
+}
+
 // introduce returns the recovery peers to name in a child's next heartbeat, which for most
 // heartbeats is none. They are this seat's parent, one of this seat's own recovery peers, and
 // the child's siblings.
@@ -47,11 +53,16 @@ func (o *Overlay) introduce(c *child) (introduced []*wire.Partner) {
 	}
 	add := func(p recoveryPeer) {
 		if p.peer != c.end.Peer && len(introduced) < maxIntroduced {
-			introduced = append(introduced, &wire.Partner{Peer: []byte(p.peer), Seat: p.seat, Contact: p.contact, Depth: uint32(p.depth)})
+			introduced = append(introduced, &wire.Partner{
+				Peer:    []byte(p.peer),
+				Seat:    p.seat,
+				Contact: p.contact,
+				Depth:   uint32(p.depth),
+			})
 		}
 	}
 	if s.parent != nil {
-		add(recoveryPeer{s.parent.end.Peer, s.path[len(s.path)-2], o.ContactOf(s.parent.end.Peer), len(s.path) - 1})
+		add(o.parentOf(s))
 	}
 	if i := slices.IndexFunc(s.recoveryPeers, func(p recoveryPeer) bool { return p.depth == len(s.path) }); i >= 0 {
 		add(s.recoveryPeers[i])
@@ -76,43 +87,50 @@ func (o *Overlay) introduce(c *child) (introduced []*wire.Partner) {
 func (o *Overlay) canServeRecovery(c *child) bool { return c.attached && !c.leaf && o.stays(c) }
 
 func (o *Overlay) onIntroduction(s *seat, introduced []*wire.Partner) {
-	var recoveryPeers []recoveryPeer
+	var peers []recoveryPeer
 	for _, p := range introduced {
-		if len(introduced) > maxIntroduced || len(p.GetContact()) > maxContactBytes || p.GetSeat() == 0 || len(p.GetPeer()) == 0 {
+		if len(introduced) > maxIntroduced || len(p.GetContact()) > maxContactBytes || p.GetSeat() == 0 ||
+			len(p.GetPeer()) == 0 {
 			o.Drops.Add(drops.Malformed)
 			return
 		}
-		recoveryPeers = append(recoveryPeers, recoveryPeer{peer.ID(p.GetPeer()), p.GetSeat(), p.GetContact(), int(min(p.GetDepth(), maxPath))})
+		peers = append(peers, recoveryPeer{peer.ID(p.GetPeer()), p.GetSeat(), p.GetContact(), int(min(p.GetDepth(), maxPath))})
 	}
-	if len(recoveryPeers) > 0 {
-		s.addRecoveryPeers(recoveryPeers)
+	if len(peers) > 0 {
+		s.addRecoveryPeers(peers)
 	}
 }
 
 // addRecoveryPeers puts new recovery peers first. Earlier ones stay while there is room, as
 // they may have what the seat missed while it moved.
-func (s *seat) addRecoveryPeers(recoveryPeers []recoveryPeer) {
+func (s *seat) addRecoveryPeers(peers []recoveryPeer) {
 	for _, old := range s.recoveryPeers {
-		if len(recoveryPeers) < maxRecoveryPeers && !slices.ContainsFunc(recoveryPeers, func(p recoveryPeer) bool { return p.seat == old.seat }) {
-			recoveryPeers = append(recoveryPeers, old)
+		if len(peers) < maxRecoveryPeers &&
+			!slices.ContainsFunc(peers, func(p recoveryPeer) bool { return p.seat == old.seat }) {
+			peers = append(peers, old)
 		}
 	}
-	s.recoveryPeers = slices.DeleteFunc(recoveryPeers, func(p recoveryPeer) bool { return p.seat == uint64(s.id) })
+	s.recoveryPeers = slices.DeleteFunc(peers, func(p recoveryPeer) bool { return p.seat == uint64(s.id) })
 }
 
 // RecoveryPeers returns the seats nearby, other than its parent, that a seat may ask for the events
 // that it missed.
-func (o *Overlay) RecoveryPeers(id link.Seat) (recoveryPeers []link.RecoveryPeer) {
+func (o *Overlay) RecoveryPeers(id link.Seat) (peers []link.RecoveryPeer) {
 	s := o.seatByID[id]
 	if s == nil {
 		return nil
 	}
 	for _, p := range s.recoveryPeers {
 		if !o.Apart || !o.knowsOtherSeat(s, p.peer) {
-			recoveryPeers = append(recoveryPeers, link.RecoveryPeer{Peer: p.peer, Contact: p.contact, Seat: link.Seat(p.seat), Above: len(s.path) - p.depth})
+			peers = append(peers, link.RecoveryPeer{
+				Peer:    p.peer,
+				Contact: p.contact,
+				Seat:    link.Seat(p.seat),
+				Above:   len(s.path) - p.depth,
+			})
 		}
 	}
-	return recoveryPeers
+	return peers
 }
 
 // knowsOtherSeat reports whether a peer has been, or may be, shown another of this
@@ -120,7 +138,8 @@ func (o *Overlay) RecoveryPeers(id link.Seat) (recoveryPeers []link.RecoveryPeer
 func (o *Overlay) knowsOtherSeat(s *seat, id peer.ID) bool {
 	return slices.ContainsFunc(o.seats, func(other *seat) bool {
 		return other != s && other.tree == s.tree &&
-			((other.parent != nil && other.parent.end.Peer == id) || slices.ContainsFunc(other.recoveryPeers, func(p recoveryPeer) bool { return p.peer == id }))
+			((other.parent != nil && other.parent.end.Peer == id) ||
+				slices.ContainsFunc(other.recoveryPeers, func(p recoveryPeer) bool { return p.peer == id }))
 	})
 }
 

@@ -241,12 +241,13 @@ func (o *Overlay) offer(s *seat, r opened, request *wire.Request) *child {
 	}
 	s.children = append(s.children, c)
 	o.children[c.end] = c
-	c.offer = Send{To: c.end.Peer, Contact: request.GetContact(), Frame: c.end.Address(&wire.Frame{Seat: c.id, Body: &wire.Frame_Offer{Offer: &wire.Offer{
+	frame := &wire.Frame{Seat: c.id, Body: &wire.Frame_Offer{Offer: &wire.Offer{
 		Type:    s.tree.Type,
 		Request: request.GetId(),
 		Proof:   join.Prove(r.secret, o.Self, c.end.ID),
 		Path:    s.path,
-	}}})}
+	}}}
+	c.offer = Send{To: c.end.Peer, Contact: request.GetContact(), Frame: c.end.Address(frame)}
 	o.emit(c.offer)
 	return c
 }

@@ -224,7 +224,11 @@ func (o *Overlay) onSwap(from peer.ID, s *seat, swap *wire.Swap) {
 		s.swap = &pendingSwap{request: theirs, expires: o.after(answerTimeout)}
 		parent, entry := peer.ID(swap.GetParentPeer()), o.newID()
 		if s.search != nil {
-			s.search.pending = append(s.search.pending, &pendingProbe{entry: entry, peer: parent, deadline: o.after(roundTimeout)})
+			s.search.pending = append(s.search.pending, &pendingProbe{
+				entry:    entry,
+				peer:     parent,
+				deadline: o.after(roundTimeout),
+			})
 		}
 		frame := probeFrame(&wire.Probe{Request: own.request, Entry: entry, Replaces: theirs.GetSeat()})
 		frame.Seat = swap.GetParentSeat()

@@ -117,7 +117,13 @@ func (s *seat) open(request *wire.Request) (opened, bool) {
 		return opened{}, false
 	}
 	secret, class, ok := keys.Open(request)
-	return opened{secret: secret, class: class, epoch: epoch, equal: ok && class == keys.Class(), private: request.GetPrivate()}, ok
+	return opened{
+		secret:  secret,
+		class:   class,
+		epoch:   epoch,
+		equal:   ok && class == keys.Class(),
+		private: request.GetPrivate(),
+	}, ok
 }
 
 // epochAt returns the latest of the seat's epochs that has begun, or else the

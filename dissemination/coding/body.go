@@ -129,7 +129,12 @@ func (b *Body) Piece(i int) *wire.Piece {
 }
 
 func (b *Body) piece(group, index int) *wire.Piece {
-	return &wire.Piece{Body: b.manifest.ID[:], Generation: uint32(group), Index: uint32(index), Symbols: b.groups[group].signed[index]}
+	return &wire.Piece{
+		Body:       b.manifest.ID[:],
+		Generation: uint32(group),
+		Index:      uint32(index),
+		Symbols:    b.groups[group].signed[index],
+	}
 }
 
 // Shortages says what to ask for. A complete or broken Body has none.
@@ -137,7 +142,12 @@ func (b *Body) Shortages() []*wire.Shortage {
 	var shortages []*wire.Shortage
 	for n := range b.groups {
 		if g := &b.groups[n]; !g.done() && !b.broken {
-			shortages = append(shortages, &wire.Shortage{Generation: uint32(n), Pieces: uint32(g.lacks()), Held: g.held, Signed: g.tainted || b.manifest.Permuted})
+			shortages = append(shortages, &wire.Shortage{
+				Generation: uint32(n),
+				Pieces:     uint32(g.lacks()),
+				Held:       g.held,
+				Signed:     g.tainted || b.manifest.Permuted,
+			})
 		}
 	}
 	return shortages
@@ -176,7 +186,12 @@ func (b *Body) Supply(s *wire.Shortage, recode bool, random *rand.Rand) []*wire.
 // recode returns a random combination of some signed pieces.
 func (b *Body) recode(group int, indexes []int, random *rand.Rand) *wire.Piece {
 	g := &b.groups[group]
-	p := &wire.Piece{Body: b.manifest.ID[:], Generation: uint32(group), Coefficients: make([]byte, g.sources), Symbols: make([]byte, b.manifest.symbols())}
+	p := &wire.Piece{
+		Body:         b.manifest.ID[:],
+		Generation:   uint32(group),
+		Coefficients: make([]byte, g.sources),
+		Symbols:      make([]byte, b.manifest.symbols()),
+	}
 	for _, i := range indexes {
 		c := byte(1 + random.IntN(255))
 		addScaled(p.Coefficients, c, g.matrix[i])

@@ -73,15 +73,23 @@ func ParseManifest(encoded []byte) (*Manifest, error) {
 	if w.GetSize() > maxSize {
 		return nil, fmt.Errorf("%w: large event of %d bytes, limit %d", drops.Oversized, w.GetSize(), maxSize)
 	}
-	m := &Manifest{ID: sha256.Sum256(encoded), Size: int(w.GetSize()), Permuted: w.GetPermuted(), Encoded: encoded, seed: w.GetSeed()}
+	m := &Manifest{
+		ID:       sha256.Sum256(encoded),
+		Size:     int(w.GetSize()),
+		Permuted: w.GetPermuted(),
+		Encoded:  encoded,
+		seed:     w.GetSeed(),
+	}
 	sources, hashes := sourcePieces(m.Size), w.GetHashes()
 	if sources == 0 || len(w.GetRedundant()) != ceilDiv(sources, groupSize) || len(m.seed) != len(Seed{}) {
-		return nil, fmt.Errorf("%w: manifest of %d generations for %d bytes, with a seed of %d", drops.Malformed, len(w.GetRedundant()), m.Size, len(m.seed))
+		return nil, fmt.Errorf("%w: manifest of %d generations for %d bytes, with a seed of %d",
+			drops.Malformed, len(w.GetRedundant()), m.Size, len(m.seed))
 	}
 	for g, redundant := range w.GetRedundant() {
 		l := layout{sources: min(sources-g*groupSize, groupSize)}
 		if redundant > uint32(maxSigned-l.sources) {
-			return nil, fmt.Errorf("%w: generation of %d and %d pieces, limit %d", drops.Oversized, l.sources, redundant, maxSigned)
+			return nil, fmt.Errorf("%w: generation of %d and %d pieces, limit %d",
+				drops.Oversized, l.sources, redundant, maxSigned)
 		}
 		for range l.sources + int(redundant) {
 			if len(hashes) < sha256.Size {

@@ -29,7 +29,8 @@ func (r *Reader) Expect(f *Feed, e *Event, via credentials.Credential) {
 	_, started := r.ahead[e.Lock.Hash]
 	// A wrapped event is left for Open, because it may turn out to be meant for other readers,
 	// and then its lock need not be opened at all.
-	if started || len(r.ahead) >= lookahead || e.Wrap != nil || !r.fits(f) || r.ciphers.Contains(cipherKey{feed: f.ID, lock: e.Lock.Hash}) {
+	if started || len(r.ahead) >= lookahead || e.Wrap != nil || !r.fits(f) ||
+		r.ciphers.Contains(cipherKey{feed: f.ID, lock: e.Lock.Hash}) {
 		return
 	}
 	seat, known := r.indexes[via]

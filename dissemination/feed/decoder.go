@@ -133,7 +133,8 @@ func checkWatermark(data *wire.Data) error {
 		last, ended = b.GetAfter()+uint64(b.GetCount()), b.GetFinal()
 	}
 	if data.GetThrough() != last || data.GetAfter() > last {
-		return fmt.Errorf("%w: watermark (%d, %d] over batches that end at %d", drops.Malformed, data.GetAfter(), data.GetThrough(), last)
+		return fmt.Errorf("%w: watermark (%d, %d] over batches that end at %d",
+			drops.Malformed, data.GetAfter(), data.GetThrough(), last)
 	}
 	return nil
 }

@@ -98,7 +98,12 @@ func (enc *Encoder) encode(m Message, events *eventArena) *wire.Frame {
 		}
 		return enc.smallLocks.place(hash, content, ends)
 	}
-	frame := &wire.Frame{Seat: m.Frame.GetSeat(), Link: m.Frame.GetLink(), Upward: m.Frame.GetUpward(), Number: m.Frame.GetNumber()}
+	frame := &wire.Frame{
+		Seat:   m.Frame.GetSeat(),
+		Link:   m.Frame.GetLink(),
+		Upward: m.Frame.GetUpward(),
+		Number: m.Frame.GetNumber(),
+	}
 	switch body := m.Frame.GetBody().(type) {
 	case *wire.Frame_FeedOpen:
 		open := &wire.FeedOpen{Header: m.Feed.Header}
@@ -108,7 +113,13 @@ func (enc *Encoder) encode(m Message, events *eventArena) *wire.Frame {
 		frame.Body = &wire.Frame_FeedOpen{FeedOpen: open}
 	case *wire.Frame_Data:
 		id := m.Feed.ID
-		data := &wire.Data{Feed: id[:], Version: body.Data.GetVersion(), After: body.Data.GetAfter(), Through: body.Data.GetThrough(), Pull: body.Data.GetPull()}
+		data := &wire.Data{
+			Feed:    id[:],
+			Version: body.Data.GetVersion(),
+			After:   body.Data.GetAfter(),
+			Through: body.Data.GetThrough(),
+			Pull:    body.Data.GetPull(),
+		}
 		for _, b := range m.Batches {
 			data.Batches = append(data.Batches, b.encode(events, placeLock, placeWrap))
 		}
@@ -126,7 +137,8 @@ func (b *Batch) encode(from *eventArena, placeLock, placeWrap placer) *wire.Batc
 	events, blank := make([]*wire.Event, len(b.Events)), from.take(len(b.Events))
 	for i, e := range b.Events {
 		to := &blank[i]
-		to.Index, to.TimeNs, to.Tags, to.Ciphertext, to.Large = uint32(b.index(e)), e.Time, e.Tags, e.Ciphertext, e.Manifest != nil
+		to.Index, to.TimeNs, to.Tags = uint32(b.index(e)), e.Time, e.Tags
+		to.Ciphertext, to.Large = e.Ciphertext, e.Manifest != nil
 		to.LockSlot, to.Lock = placeLock(&e.Lock.Hash, e.Lock.Bytes)
 		events[i] = to
 		if e.Wrap != nil {

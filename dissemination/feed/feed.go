@@ -126,7 +126,11 @@ func verifyHeader(authority *cert.Authority, signed *wire.Signed, now time.Time)
 	}
 	var previous Predecessor
 	if id, ok := IDFrom(header.GetPrevious()); ok {
-		previous = Predecessor{ID: id, Ended: time.Unix(0, header.GetPreviousEndedNs()), Abandoned: header.GetPreviousAbandoned()}
+		previous = Predecessor{
+			ID:        id,
+			Ended:     time.Unix(0, header.GetPreviousEndedNs()),
+			Abandoned: header.GetPreviousAbandoned(),
+		}
 	} else if len(header.GetPrevious()) > 0 {
 		return nil, fmt.Errorf("%w: feed header: previous is not a feed id", drops.Malformed)
 	}
@@ -165,7 +169,8 @@ func tagOffsets(counts []uint32) ([]int, error) {
 	offsets := make([]int, len(counts)+1)
 	for d, count := range counts {
 		if count > maxTagsPerDimension {
-			return nil, fmt.Errorf("%w: feed header: %d tags in a dimension, limit %d", drops.Malformed, count, maxTagsPerDimension)
+			return nil, fmt.Errorf("%w: feed header: %d tags in a dimension, limit %d",
+				drops.Malformed, count, maxTagsPerDimension)
 		}
 		offsets[d+1] = offsets[d] + int(count)*tag.Size
 	}

@@ -24,7 +24,10 @@ type Writer struct {
 }
 
 // NewWriter starts a feed, with fresh randomness.
-func NewWriter(space *credentials.Space, schemaVersion uint32, keys *wire.WriterKeys, authority *cert.Authority, signer *cert.Signer, previous Predecessor, now time.Time) (*Writer, error) {
+func NewWriter(
+	space *credentials.Space, schemaVersion uint32, keys *wire.WriterKeys, authority *cert.Authority,
+	signer *cert.Signer, previous Predecessor, now time.Time,
+) (*Writer, error) {
 	stock, err := NewStock(space, keys, nil, new(Work))
 	if err != nil {
 		return nil, err
@@ -33,7 +36,9 @@ func NewWriter(space *credentials.Space, schemaVersion uint32, keys *wire.Writer
 }
 
 // Start starts the Stock's feed. There is only one.
-func (s *Stock) Start(schemaVersion uint32, authority *cert.Authority, signer *cert.Signer, previous Predecessor, now time.Time) (*Writer, error) {
+func (s *Stock) Start(
+	schemaVersion uint32, authority *cert.Authority, signer *cert.Signer, previous Predecessor, now time.Time,
+) (*Writer, error) {
 	if s.taken.Swap(true) {
 		panic("feed: a stock was to start a second feed")
 	}
@@ -48,7 +53,8 @@ func (s *Stock) Start(schemaVersion uint32, authority *cert.Authority, signer *c
 		header.TagCounts = append(header.TagCounts, uint32(space.Levels(d)))
 	}
 	if previous.ID != (ID{}) {
-		header.Previous, header.PreviousEndedNs, header.PreviousAbandoned = previous.ID[:], previous.Ended.UnixNano(), previous.Abandoned
+		header.Previous = previous.ID[:]
+		header.PreviousEndedNs, header.PreviousAbandoned = previous.Ended.UnixNano(), previous.Abandoned
 	}
 	// The header is verified as a receiver would, so that the publisher learns of a bad one at
 	// once.
@@ -57,7 +63,8 @@ func (s *Stock) Start(schemaVersion uint32, authority *cert.Authority, signer *c
 		return nil, fmt.Errorf("start a feed: %w", err)
 	}
 	if f.Type != space.Type.Name || f.Epoch != credentials.EpochFrom(keys.GetEpoch()) {
-		return nil, fmt.Errorf("start a feed of %s: the advertisement is for another type or epoch than the keys", space.Type.Name)
+		return nil, fmt.Errorf("start a feed of %s: the advertisement is for another type or epoch than the keys",
+			space.Type.Name)
 	}
 	return &Writer{feed: f, stock: s, signer: signer, wrapped: newMemo[wrappedLock, eventKey](maxWriterLocks)}, nil
 }

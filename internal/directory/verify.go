@@ -37,9 +37,11 @@ func Verify(a *cert.Authority, feeds *feed.Verifier, signed *wire.SignedRecord, 
 	if err := wire.Unmarshal(signed.GetRecord().GetBody(), &body); err != nil {
 		return nil, fmt.Errorf("record: %w", err)
 	}
-	certified := len(signed.GetStatement().GetBody()) + len(body.GetFeed().GetHeader().GetBody()) + len(body.GetBulletin().GetBody())
+	certified := len(signed.GetStatement().GetBody()) + len(body.GetFeed().GetHeader().GetBody()) +
+		len(body.GetBulletin().GetBody())
 	if rest := proto.Size(signed) - certified; rest > maxUncertified {
-		return nil, fmt.Errorf("%w: record of %d bytes beside its certificates, limit %d", drops.Oversized, rest, maxUncertified)
+		return nil, fmt.Errorf("%w: record of %d bytes beside its certificates, limit %d",
+			drops.Oversized, rest, maxUncertified)
 	}
 	made := time.Unix(0, body.GetVersion())
 	author, err := a.Member(signed.GetStatement(), made)
@@ -102,7 +104,13 @@ func verifyRoot(r *Record, body *wire.Record) (*overlay.Root, error) {
 		}
 		request.Contact = body.GetContact()
 	}
-	return &overlay.Root{Peer: r.Author.Peer, Slot: root.GetSlot(), Request: request, Children: int(root.GetChildren()), Relay: r.Author.Relay}, nil
+	return &overlay.Root{
+		Peer:     r.Author.Peer,
+		Slot:     root.GetSlot(),
+		Request:  request,
+		Children: int(root.GetChildren()),
+		Relay:    r.Author.Relay,
+	}, nil
 }
 
 func verifyFeed(r *Record, body *wire.Record, feeds *feed.Verifier) (*Feed, error) {

@@ -31,7 +31,8 @@ func (l Loss) Check() error {
 	}
 	// At least one frame gets through between two bursts.
 	if least := l.Rate / (1 - l.Rate); l.Burst < least-1e-9 {
-		return fmt.Errorf("bursts of %v cannot add up to a loss rate of %v: give a burst of %v or more", l.Burst, l.Rate, math.Ceil(least-1e-9))
+		return fmt.Errorf("bursts of %v cannot add up to a loss rate of %v: give a burst of %v or more",
+			l.Burst, l.Rate, math.Ceil(least-1e-9))
 	}
 	return nil
 }

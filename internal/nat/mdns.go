@@ -32,7 +32,8 @@ const (
 // there. Being found proves nothing: members still greet each other.
 func StartMDNS(h host.Host, network credentials.Network) (io.Closer, error) {
 	// A service's name has at most 15 characters.
-	service := mdns.NewMdnsService(h, fmt.Sprintf("_hedge-%x._udp", network[:4]), finder{h, rate.NewLimiter(findsPerSecond, findBurst)})
+	name := fmt.Sprintf("_hedge-%x._udp", network[:4])
+	service := mdns.NewMdnsService(h, name, finder{h, rate.NewLimiter(findsPerSecond, findBurst)})
 	if err := service.Start(); err != nil {
 		return nil, fmt.Errorf("start mDNS: %w; it needs a network interface with multicast", err)
 	}

@@ -22,7 +22,8 @@ func ParseAddrs(texts []string) ([]ma.Multiaddr, error) {
 	for _, text := range texts {
 		parsed, err := parseAddr(strings.TrimSpace(text))
 		if err != nil {
-			return nil, fmt.Errorf("address %q: %w; write HOST:PORT or a multiaddress such as /ip4/127.0.0.1/tcp/4001", text, err)
+			return nil, fmt.Errorf("address %q: %w; write HOST:PORT or a multiaddress such as /ip4/127.0.0.1/tcp/4001",
+				text, err)
 		}
 		addrs = append(addrs, parsed...)
 	}

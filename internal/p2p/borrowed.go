@@ -48,7 +48,8 @@ func Borrow(h host.Host) (host.Host, ed25519.PrivateKey, error) {
 		return nil, nil, errors.New("its peerstore does not hold its private key")
 	}
 	if key.Type() != crypto.Ed25519 {
-		return nil, nil, fmt.Errorf("its identity is %s, and a member's must be Ed25519; make it with crypto.GenerateEd25519Key", key.Type())
+		return nil, nil, fmt.Errorf("its identity is %s, and a member's must be Ed25519; make it with crypto.GenerateEd25519Key",
+			key.Type())
 	}
 	raw, err := key.Raw()
 	return borrowedHost{h}, raw, err

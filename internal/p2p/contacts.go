@@ -207,7 +207,8 @@ func (b *contactBook) signOwn() {
 		return
 	}
 	id := b.host.ID()
-	envelope, err := record.Seal(peer.PeerRecordFromAddrInfo(peer.AddrInfo{ID: id, Addrs: addrs}), b.host.Peerstore().PrivKey(id))
+	unsigned := peer.PeerRecordFromAddrInfo(peer.AddrInfo{ID: id, Addrs: addrs})
+	envelope, err := record.Seal(unsigned, b.host.Peerstore().PrivKey(id))
 	if err != nil {
 		return
 	}

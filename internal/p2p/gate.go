@@ -172,7 +172,9 @@ func (g *Gate) admit(s network.Stream, hello *wire.Hello, shown *wire.Signed) er
 
 // remember records a member that has greeted us. If the member has restarted, it returns the
 // connections of its earlier process.
-func (g *Gate) remember(s network.Stream, member *cert.Member, incarnation uint64, shown *wire.Signed) (stale []network.Conn, err error) {
+func (g *Gate) remember(
+	s network.Stream, member *cert.Member, incarnation uint64, shown *wire.Signed,
+) (stale []network.Conn, err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if _, revoked := g.revoked[member.Peer]; revoked {

@@ -50,7 +50,10 @@ func (h gossipHost) NewStream(ctx context.Context, p peer.ID, ids ...protocol.ID
 func (h gossipHost) SetStreamHandler(id protocol.ID, handler network.StreamHandler) {
 	h.gatedHost.SetStreamHandler(id, func(s network.Stream) {
 		if emitter, err := h.EventBus().Emitter(new(event.EvtPeerProtocolsUpdated)); err == nil {
-			_ = emitter.Emit(event.EvtPeerProtocolsUpdated{Peer: s.Conn().RemotePeer(), Added: []protocol.ID{id}}) // fails only once closed
+			_ = emitter.Emit(event.EvtPeerProtocolsUpdated{
+				Peer:  s.Conn().RemotePeer(),
+				Added: []protocol.ID{id},
+			}) // fails only once closed
 			emitter.Close()
 		}
 		handler(s)

@@ -302,7 +302,8 @@ func (s *session) read(stream network.Stream) {
 	case <-s.ctx.Done():
 		return
 	}
-	r, decoder := bufio.NewReaderSize(io.TeeReader(stream, countingWriter{io.Discard, &l.received}), readBuffer), l.verifier.NewDecoder()
+	r := bufio.NewReaderSize(io.TeeReader(stream, countingWriter{io.Discard, &l.received}), readBuffer)
+	decoder := l.verifier.NewDecoder()
 	for s.ctx.Err() == nil {
 		m, err := readMessage(r, decoder)
 		s.active.Store(true)

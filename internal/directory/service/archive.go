@@ -110,9 +110,9 @@ func (s *Service) parseLine(line []byte) (*directory.Record, error) {
 	return directory.Verify(s.cfg.Authority, s.cfg.Verifier, signed, now)
 }
 
-// keepSaving regularly writes the changes that no put has to wait for, which are the rising
+// saveRegularly regularly writes the changes that no put has to wait for, which are the rising
 // numbers of open feeds.
-func (s *Service) keepSaving() {
+func (s *Service) saveRegularly() {
 	for s.pause(archiveInterval, nil) {
 		_ = s.save(true)
 	}

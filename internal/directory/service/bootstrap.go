@@ -56,7 +56,8 @@ func (s *Service) watch(srv *server) {
 		}
 	}
 	// If the same peer is still listed at another address, its connection must stay protected.
-	if s.ctx.Err() != nil || !slices.ContainsFunc(s.bootstrapPeers(), func(other *server) bool { return other != srv && other.peer() == srv.peer() }) {
+	samePeer := func(other *server) bool { return other != srv && other.peer() == srv.peer() }
+	if s.ctx.Err() != nil || !slices.ContainsFunc(s.bootstrapPeers(), samePeer) {
 		s.host.ConnManager().Unprotect(srv.peer(), wire.DirectoryProtocol)
 	}
 }

@@ -153,7 +153,12 @@ func (s *Service) exchange(srv *server, puts []*directory.Record, tentative bool
 	if srv.cursor == 0 && len(srv.addrs) > 0 {
 		srv.lost = s.othersFeeds() // until its reply shows otherwise
 	}
-	request := &wire.SyncRequest{Puts: uint32(len(puts)), Incarnation: srv.incarnation, Cursor: srv.cursor, Tentative: tentative}
+	request := &wire.SyncRequest{
+		Puts:        uint32(len(puts)),
+		Incarnation: srv.incarnation,
+		Cursor:      srv.cursor,
+		Tentative:   tentative,
+	}
 	if err := c.send(request, puts); err != nil {
 		return verdict{}, err
 	}

@@ -93,7 +93,8 @@ func (s *Service) validate(_ context.Context, from peer.ID, m *pubsub.Message) p
 func (s *Service) hear(data []byte) (err error) {
 	defer func() { // This is gossipsub's goroutine, beyond the gate's care.
 		if cause := recover(); cause != nil {
-			s.cfg.Log.Error("a gossiped record caused a panic; please report this", "cause", cause, "stack", string(debug.Stack()))
+			s.cfg.Log.Error("a gossiped record caused a panic; please report this",
+				"cause", cause, "stack", string(debug.Stack()))
 			err = drops.Malformed
 		}
 	}()

@@ -188,5 +188,8 @@ func (s *Service) sign(p *Put, self *cert.Member) (*directory.Record, error) {
 	if !p.withdraws() {
 		body.Contact = s.cfg.Gate.Contact()
 	}
-	return s.verify(&wire.SignedRecord{Statement: self.Signed, Record: s.cfg.Signer.Sign(cert.RecordDomain, wire.Marshal(body))})
+	return s.verify(&wire.SignedRecord{
+		Statement: self.Signed,
+		Record:    s.cfg.Signer.Sign(cert.RecordDomain, wire.Marshal(body)),
+	})
 }

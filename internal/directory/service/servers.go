@@ -55,7 +55,8 @@ func (s *Service) consult(puts []*directory.Record, tentative bool) (verdict, er
 		return verdict{}, cause
 	}
 	if !s.standingIn {
-		s.cfg.Log.Warn("no bootstrap peer answers, so other members stand in; new publishers and subscribers may be noticed late", "error", cause)
+		s.cfg.Log.Warn("no bootstrap peer answers, so other members stand in; new publishers and subscribers may be noticed late",
+			"error", cause)
 	}
 	s.standingIn = true
 	return v, nil

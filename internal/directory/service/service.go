@@ -140,7 +140,7 @@ func Start(cfg Config) (*Service, error) {
 			s.cancel()
 			return nil, err
 		}
-		s.running.Go(s.keepSaving)
+		s.running.Go(s.saveRegularly)
 	}
 	s.warmAt = cfg.Env.Clock.Now().Add(cfg.WarmUp)
 	if err := s.joinGossip(); err != nil {

@@ -157,9 +157,15 @@ func (j *Journal) writable(typ string) (*segment, error) {
 		}
 	}
 	j.number++
-	s = &segment{path: filepath.Join(j.config.Dir, fmt.Sprintf("%012d%s", j.number, segmentSuffix)), typ: typ, feeds: map[feed.ID]*history{}}
+	s = &segment{
+		path:  filepath.Join(j.config.Dir, fmt.Sprintf("%012d%s", j.number, segmentSuffix)),
+		typ:   typ,
+		feeds: map[feed.ID]*history{},
+	}
 	var err error
-	s.file, err = j.create(s.path, j.growth(), func(tx *bolt.Tx) error { return put(tx.Bucket(metaBucket), typeKey, []byte(typ)) })
+	s.file, err = j.create(s.path, j.growth(), func(tx *bolt.Tx) error {
+		return put(tx.Bucket(metaBucket), typeKey, []byte(typ))
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -222,7 +228,13 @@ func newWriter(tx *bolt.Tx, memory *txBuffer, f *file) *writer {
 		f.shared = map[[32]byte]bool{}
 	}
 	memory.records = memory.records[:0]
-	w := &writer{txBuffer: memory, batches: tx.Bucket(batchesBucket), locks: tx.Bucket(locksBucket), bodies: tx.Bucket(bodiesBucket), stored: f.shared}
+	w := &writer{
+		txBuffer: memory,
+		batches:  tx.Bucket(batchesBucket),
+		locks:    tx.Bucket(locksBucket),
+		bodies:   tx.Bucket(bodiesBucket),
+		stored:   f.shared,
+	}
 	// A feed's keys ascend, so its pages need no room for later ones.
 	w.batches.FillPercent, w.bodies.FillPercent = 1, 1
 	return w

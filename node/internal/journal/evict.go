@@ -155,5 +155,6 @@ func (j *Journal) setFileAside(path string, cause error) {
 	if os.Rename(path, aside) != nil {
 		aside = path
 	}
-	j.config.Log.Warn("a damaged part of the event log is set aside; subscribers that need it will see a gap", "file", aside, "error", cause)
+	j.config.Log.Warn("a damaged part of the event log is set aside; subscribers that need it will see a gap",
+		"file", aside, "error", cause)
 }

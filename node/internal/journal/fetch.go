@@ -114,7 +114,8 @@ func (r *reader) read(extents []extent) (*segment, error) {
 func (r *reader) readExtent(tx *bolt.Tx, extent span) error {
 	r.After, r.locks = max(r.After, extent.After), tx.Bucket(locksBucket)
 	cursor := tx.Bucket(batchesBucket).Cursor()
-	for key, record := cursor.Seek(keyOf(r.Feed.ID, r.After+1)); !r.done && r.After < extent.Through; key, record = cursor.Next() {
+	first := keyOf(r.Feed.ID, r.After+1)
+	for key, record := cursor.Seek(first); !r.done && r.After < extent.Through; key, record = cursor.Next() {
 		value, err := checked(key, record)
 		if err != nil {
 			return err

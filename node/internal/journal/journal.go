@@ -234,7 +234,8 @@ func (j *Journal) Feeds() []Feed {
 	var feeds []Feed
 	for _, h := range j.feeds {
 		s := h.furthest()
-		feeds = append(feeds, Feed{h.feed, dissemination.FeedState{Last: s.last(), Closed: s.Closed, Heard: time.Unix(0, s.Newest)}, h.held()})
+		state := dissemination.FeedState{Last: s.last(), Closed: s.Closed, Heard: time.Unix(0, s.Newest)}
+		feeds = append(feeds, Feed{h.feed, state, h.held()})
 	}
 	slices.SortFunc(feeds, func(a, b Feed) int { return a.Started.Compare(b.Started) })
 	return feeds
@@ -253,7 +254,8 @@ func (j *Journal) Held(id feed.ID) dissemination.Range {
 // writeError adds to the error of a failed write what the user can do about it.
 func (j *Journal) writeError(err error) error {
 	if oserr.IsDiskFull(err) {
-		return fmt.Errorf("cannot write the event log in %s: the disk is full; free some space, or lower --retain-bytes", j.config.Dir)
+		return fmt.Errorf("cannot write the event log in %s: the disk is full; free some space, or lower --retain-bytes",
+			j.config.Dir)
 	}
 	return fmt.Errorf("cannot write the event log in %s: %w; check that folder and its disk", j.config.Dir, err)
 }

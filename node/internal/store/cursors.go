@@ -59,7 +59,14 @@ type savedFeed struct {
 }
 
 func encodeCursor(c Cursor) ([]byte, error) {
-	saved := savedCursor{Version: cursorVersion, Type: c.Type, Filter: c.Filter, Publishers: c.Publishers, Since: c.Since.UTC(), Saved: c.Saved.UTC()}
+	saved := savedCursor{
+		Version:    cursorVersion,
+		Type:       c.Type,
+		Filter:     c.Filter,
+		Publishers: c.Publishers,
+		Since:      c.Since.UTC(),
+		Saved:      c.Saved.UTC(),
+	}
 	for credential, place := range c.Seats {
 		seat := savedSeat{Dimension: credential.Dimension, Path: []byte(credential.Path), Time: place.Time.UTC()}
 		for id, through := range place.Positions {
@@ -78,7 +85,14 @@ func decodeCursor(value []byte) (*Cursor, error) {
 	if saved.Version != cursorVersion {
 		return nil, fmt.Errorf("it has format %d, and this release reads format %d", saved.Version, cursorVersion)
 	}
-	c := &Cursor{Type: saved.Type, Filter: saved.Filter, Publishers: saved.Publishers, Since: saved.Since, Saved: saved.Saved, Seats: map[credentials.Credential]dissemination.Checkpoint{}}
+	c := &Cursor{
+		Type:       saved.Type,
+		Filter:     saved.Filter,
+		Publishers: saved.Publishers,
+		Since:      saved.Since,
+		Saved:      saved.Saved,
+		Seats:      map[credentials.Credential]dissemination.Checkpoint{},
+	}
 	for _, seat := range saved.Seats {
 		place := dissemination.Checkpoint{Time: seat.Time, Positions: map[feed.ID]uint64{}}
 		for _, f := range seat.Feeds {

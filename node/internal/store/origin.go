@@ -64,7 +64,8 @@ func borrow(meta, home *bolt.Bucket, homeDir string) error {
 		return fmt.Errorf("%s is itself abroad, and a partner vouches for its own members only; %w", homeDir, ErrNoHome)
 	}
 	invite, membership := &wire.Invite{}, &wire.Membership{}
-	if err := errors.Join(wire.Unmarshal(home.Get(homeKey), invite), wire.Unmarshal(home.Get(membershipKey), membership)); err != nil {
+	err := errors.Join(wire.Unmarshal(home.Get(homeKey), invite), wire.Unmarshal(home.Get(membershipKey), membership))
+	if err != nil {
 		return fmt.Errorf("cannot read %s: %w", homeDir, err)
 	}
 	for _, key := range [][]byte{identityKey, sealedKey} {
@@ -76,7 +77,11 @@ func borrow(meta, home *bolt.Bucket, homeDir string) error {
 			return err
 		}
 	}
-	return meta.Put(originKey, wire.Marshal(&wire.Origin{Home: invite, Authority: membership.GetAuthority(), Bulletin: membership.GetBulletin()}))
+	return meta.Put(originKey, wire.Marshal(&wire.Origin{
+		Home:      invite,
+		Authority: membership.GetAuthority(),
+		Bulletin:  membership.GetBulletin(),
+	}))
 }
 
 // viewSnapshot reads a file that another process may have locked, by way of a copy at temp. It
