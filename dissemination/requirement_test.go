@@ -29,7 +29,7 @@ func asA(role string) Start {
 
 // wrapping has a readers part of some size, which no router looks into.
 func (w *world) wrapping(readers string, size int) *feed.Wrapping {
-	wrapping, err := w.writer.Wrap(feed.Setting{Readers: readers, SealReaders: func([]byte) ([]byte, error) { return make([]byte, size), nil }})
+	wrapping, err := w.writer.Wrap(feed.Setting{Readers: readers, EncryptForReaders: func([]byte) ([]byte, error) { return make([]byte, size), nil }})
 	if err != nil {
 		w.t.Fatal(err)
 	}

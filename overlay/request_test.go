@@ -161,7 +161,7 @@ func TestAChildCannotRenewWithAnotherPeersRequest(t *testing.T) {
 	root, finer := w.join("root", "0"), w.join("finer", "01")
 	// A seat's id is its own choice, so it can be that of any request it has seen.
 	theirs := &wire.Request{Type: testTree.Type, Epoch: finer.seat.epoch.Wire(), Peer: []byte("equal"), Seat: uint64(finer.seat.id)}
-	w.keys("equal", "0")[finer.seat.epoch].Seal(theirs, true, finer.entropy)
+	w.keys("equal", "0")[finer.seat.epoch].Encrypt(theirs, true, finer.entropy)
 	c := root.seat.children[0]
 	root.Receive(finer.Self, arriving(c.end, &wire.Frame{Body: &wire.Frame_Renewal{Renewal: theirs}}))
 	if c.equal {

@@ -28,7 +28,7 @@ type JoinKeys interface {
 	CanOpen() bool
 	Finest() bool
 	Class() join.Class
-	Seal(request *wire.Request, showClass bool, random io.Reader) join.Secret
+	Encrypt(request *wire.Request, showClass bool, random io.Reader) join.Secret
 	Open(request *wire.Request) (join.Secret, join.Class, bool)
 }
 
@@ -226,7 +226,7 @@ func (o *Overlay) newRequest(s *seat) *ownRequest {
 		Private:   o.private,
 		Contact:   o.ContactOf(o.Self),
 	}
-	a := &ownRequest{request: request, secret: keys.Seal(request, !o.Flood, o.entropy), expires: o.after(2 * answerTimeout)}
+	a := &ownRequest{request: request, secret: keys.Encrypt(request, !o.Flood, o.entropy), expires: o.after(2 * answerTimeout)}
 	s.outstanding, s.request = append(s.outstanding, a), request
 	return a
 }

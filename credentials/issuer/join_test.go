@@ -23,7 +23,7 @@ func (s scope) seat(member peer.ID, wanted string) *join.Keys {
 
 func (s scope) request(keys *join.Keys, sender peer.ID, showClass bool) (*wire.Request, join.Secret) {
 	req := &wire.Request{Type: s.space.Type.Name, Epoch: s.epoch.Wire(), Peer: []byte(sender), Seat: 9}
-	return req, keys.Seal(req, showClass, rand.Reader)
+	return req, keys.Encrypt(req, showClass, rand.Reader)
 }
 
 func opensRequest(keys *join.Keys, req *wire.Request) bool {

@@ -1,9 +1,9 @@
-// Package join seals a connection request so that only a seat whose credential
+// Package join encrypts a connection request so that only a seat whose credential
 // contains the sender's can open it. It does no I/O.
 //
 // The holder of a credential has its join key. For that credential and each
 // that contains it, it also has a voucher: a function of the join key and its
-// own peer id. A request has a slot sealed under each voucher, so a member can
+// own peer id. A request has a slot encrypted under each voucher, so a member can
 // neither ask under a credential that it lacks nor ask in another's name.
 package join
 
@@ -45,7 +45,7 @@ const (
 // Key derives the join key of the credential with an identity.
 func Key(epochSecret, identity []byte) []byte { return prf(epochSecret, "key", identity) }
 
-// Voucher derives what a member seals under to reach the holders of a join key.
+// Voucher derives what a member encrypts under to reach the holders of a join key.
 func Voucher(joinKey []byte, member peer.ID) []byte {
 	return prf(joinKey, voucherLabel, []byte(member))
 }
@@ -102,9 +102,9 @@ func (k *Keys) Finest() bool { return len(k.vouchers) == k.slots }
 // Class returns the class of the seat's own credential.
 func (k *Keys) Class() Class { return k.class }
 
-// Seal fills in req.Id and req.Slots. Afterwards only req.Contact may change.
+// Encrypt fills in req.Id and req.Slots. Afterwards only req.Contact may change.
 // It panics if random fails, which crypto/rand's Reader never does.
-func (k *Keys) Seal(req *wire.Request, showClass bool, random io.Reader) Secret {
+func (k *Keys) Encrypt(req *wire.Request, showClass bool, random io.Reader) Secret {
 	req.Id = draw(random, idSize)
 	secret := Secret(draw(random, len(Secret{})))
 	var class Class
@@ -126,7 +126,7 @@ func (k *Keys) Seal(req *wire.Request, showClass bool, random io.Reader) Secret 
 }
 
 // Open succeeds if this seat's credential contains the sender's, in the same
-// tree and epoch, and the request is as its sender sealed it.
+// tree and epoch, and the request is as its sender encrypted it.
 func (k *Keys) Open(req *wire.Request) (Secret, Class, bool) {
 	if !k.CanOpen() || len(req.GetId()) != idSize || len(req.GetSlots()) != k.slots*slotSize {
 		return Secret{}, Class{}, false

@@ -153,10 +153,10 @@ func (b *Body) Shortages() []*wire.Shortage {
 	return shortages
 }
 
-// Supply answers another member's shortage with at most a group's worth of
+// Answer meets another member's shortage with at most a group's worth of
 // pieces. They are recoded if recode is set and the asker can use such, and are
 // otherwise a random choice of the signed ones that it lacks.
-func (b *Body) Supply(s *wire.Shortage, recode bool, random *rand.Rand) []*wire.Piece {
+func (b *Body) Answer(s *wire.Shortage, recode bool, random *rand.Rand) []*wire.Piece {
 	if s.GetGeneration() >= uint32(len(b.groups)) {
 		return nil
 	}

@@ -17,7 +17,7 @@ import (
 // pull is one round of coded recovery. alter, if set, sees each piece on its way.
 func pull(b, partner *Body, name peer.ID, random *rand.Rand, alter func(*wire.Piece)) (culprits []peer.ID) {
 	for _, s := range b.Shortages() {
-		for _, p := range partner.Supply(s, true, random) {
+		for _, p := range partner.Answer(s, true, random) {
 			if alter != nil {
 				alter(p)
 			}
@@ -68,7 +68,7 @@ func TestRecodedAnswersOfSeveralPartnersAddUp(t *testing.T) {
 		quarter := b.Shortages()[0]
 		quarter.Pieces /= 4
 		for range 4 {
-			for _, p := range whole.Supply(quarter, recode, random) {
+			for _, p := range whole.Answer(quarter, recode, random) {
 				b.Add(p, "partner")
 			}
 		}
@@ -86,7 +86,7 @@ func TestAWrongRecodedPieceIsNeverHandedOnAndItsSenderIsFound(t *testing.T) {
 		b := someOf(whole, func(p *wire.Piece) bool { return p.Index%2 == 0 && random.IntN(2) == 0 })
 		one := b.Shortages()[0]
 		one.Pieces = 1
-		p := whole.Supply(one, true, random)[0]
+		p := whole.Answer(one, true, random)[0]
 		if seed%2 == 0 {
 			corrupt(p)
 		} else {
@@ -133,7 +133,7 @@ func TestAWrongPieceIsBlamedAtOnce(t *testing.T) {
 	}
 }
 
-func TestWhatASenderCanMakeABodyHoldOrSupplyIsBounded(t *testing.T) {
+func TestWhatASenderCanMakeABodyHoldOrSendIsBounded(t *testing.T) {
 	const k = 4
 	whole, random := Encode(noise(k*PieceSize), Seed{}, 1, nil), seeded(1)
 	b, kept := NewBody(whole.Manifest()), 0
@@ -150,13 +150,13 @@ func TestWhatASenderCanMakeABodyHoldOrSupplyIsBounded(t *testing.T) {
 	}
 	for _, recode := range []bool{true, false} {
 		all := &wire.Shortage{Pieces: math.MaxUint32}
-		if n := len(b.Supply(all, recode, random)); n != 0 {
+		if n := len(b.Answer(all, recode, random)); n != 0 {
 			t.Errorf("%d pieces were made of junk", n)
 		}
-		if n := len(whole.Supply(all, recode, random)); n != k {
+		if n := len(whole.Answer(all, recode, random)); n != k {
 			t.Errorf("%d pieces answer a generation of %d", n, k)
 		}
-		if whole.Supply(&wire.Shortage{Generation: 1, Pieces: 1}, recode, random) != nil {
+		if whole.Answer(&wire.Shortage{Generation: 1, Pieces: 1}, recode, random) != nil {
 			t.Error("supplied a generation past the last")
 		}
 	}
@@ -206,7 +206,7 @@ func TestACompleteBodyIsSafeToShare(t *testing.T) {
 			if useful, _ := b.Add(whole.Piece(0), "parent"); useful {
 				t.Errorf("%s: a complete Body changed", name)
 			}
-			b.Supply(&wire.Shortage{Pieces: 3}, true, seeded(1))
+			b.Answer(&wire.Shortage{Pieces: 3}, true, seeded(1))
 		})
 		wantCiphertext(t, b, key, ciphertext)
 		group.Wait()

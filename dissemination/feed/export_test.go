@@ -33,7 +33,7 @@ func (r *Reader) ForgetLocks() {
 }
 
 // ForgetLocks makes the next event cold, but keeps the tag secrets.
-func (w *Writer) ForgetLocks() { w.stock.cells.results.Purge() }
+func (w *Writer) ForgetLocks() { w.material.cells.results.Purge() }
 
 // ForgetBatches makes the next batch cost a signature check.
 func (v *Verifier) ForgetBatches() { v.batches.Purge() }

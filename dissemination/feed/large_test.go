@@ -126,22 +126,24 @@ func TestBatchesComeBackFromTheDiskVerified(t *testing.T) {
 				t.Error("the lock is stored with its batch")
 			}
 		}
-		shelf := func() *feed.Shelf { return feed.NewShelf(func(hash [32]byte) []byte { return locks[hash] }) }
+		shared := func() *feed.SharedCache {
+			return feed.NewSharedCache(func(hash [32]byte) []byte { return locks[hash] })
+		}
 		verifier := feed.NewVerifier(w.Authority)
-		back, err := verifier.Unmarshal(w.feed, stored, shelf())
+		back, err := verifier.Unmarshal(w.feed, stored, shared())
 		check(t, err)
 		if sent := w.hop().pass(data(w.feed, back)).Batches[0]; !bytes.Equal(sent.AppendStored(nil), stored) {
 			t.Errorf("the batch after %d changed on the disk", b.After)
 		}
-		if _, err := verifier.Unmarshal(w.feed, flipped(stored), shelf()); err == nil {
+		if _, err := verifier.Unmarshal(w.feed, flipped(stored), shared()); err == nil {
 			t.Errorf("the batch after %d was damaged, and came back", b.After)
 		}
 		for hash, l := range locks {
 			locks[hash] = flipped(l)
-			_, err = verifier.Unmarshal(w.feed, stored, shelf())
+			_, err = verifier.Unmarshal(w.feed, stored, shared())
 			wantError(t, err, drops.Forged)
 			locks[hash] = nil
-			_, err = verifier.Unmarshal(w.feed, stored, shelf())
+			_, err = verifier.Unmarshal(w.feed, stored, shared())
 			wantError(t, err, drops.Malformed)
 			locks[hash] = l
 		}

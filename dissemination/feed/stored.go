@@ -29,31 +29,31 @@ func (b *Batch) Shared(yield func(hash [32]byte, content []byte) bool) {
 	}
 }
 
-// A Shelf caches the locks and wraps that stored batches refer to by hash.
-type Shelf struct {
+// A SharedCache caches the locks and wraps that stored batches refer to by hash.
+type SharedCache struct {
 	load  func(hash [32]byte) []byte
 	locks map[digest]*Lock
 	wraps map[digest]*Wrap
 }
 
-// NewShelf returns an empty Shelf, which calls load for what it lacks. load returns nil if
+// NewSharedCache returns an empty SharedCache, which calls load for what it lacks. load returns nil if
 // nothing is stored under a hash.
-func NewShelf(load func(hash [32]byte) []byte) *Shelf {
-	return &Shelf{load: load, locks: map[digest]*Lock{}, wraps: map[digest]*Wrap{}}
+func NewSharedCache(load func(hash [32]byte) []byte) *SharedCache {
+	return &SharedCache{load: load, locks: map[digest]*Lock{}, wraps: map[digest]*Wrap{}}
 }
 
-func (s *Shelf) lock(e *wire.Event) (*Lock, error) {
+func (s *SharedCache) lock(e *wire.Event) (*Lock, error) {
 	return loadShared(s, s.locks, e.GetLock(), func(b []byte) (*Lock, error) { return NewLock(b), nil })
 }
 
-func (s *Shelf) wrap(e *wire.Event) (*Wrap, error) {
+func (s *SharedCache) wrap(e *wire.Event) (*Wrap, error) {
 	if e.GetWrapSlot() == 0 {
 		return nil, nil
 	}
 	return loadShared(s, s.wraps, e.GetWrap(), parseWrap)
 }
 
-func loadShared[T any](s *Shelf, kept map[digest]*T, hash []byte, parse func([]byte) (*T, error)) (_ *T, err error) {
+func loadShared[T any](s *SharedCache, kept map[digest]*T, hash []byte, parse func([]byte) (*T, error)) (_ *T, err error) {
 	if len(hash) != len(digest{}) {
 		return nil, fmt.Errorf("%w: a stored batch has a hash of %d bytes", drops.Malformed, len(hash))
 	}
@@ -73,10 +73,10 @@ func loadShared[T any](s *Shelf, kept map[digest]*T, hash []byte, parse func([]b
 // wrap a [drops.Reason].
 //
 // Get f from [Verifier.Feed] with the stored Header and a zero time.
-func (v *Verifier) Unmarshal(f *Feed, stored []byte, shelf *Shelf) (*Batch, error) {
+func (v *Verifier) Unmarshal(f *Feed, stored []byte, shared *SharedCache) (*Batch, error) {
 	var encoded wire.Batch
 	if err := wire.Unmarshal(stored, &encoded); err != nil {
 		return nil, fmt.Errorf("%w: stored batch: %w", drops.Malformed, err)
 	}
-	return v.batch(f, &encoded, shelf)
+	return v.batch(f, &encoded, shared)
 }

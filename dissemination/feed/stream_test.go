@@ -115,7 +115,7 @@ func TestALockTakesTheSlotOfAnEarlierEpochs(t *testing.T) {
 	}
 	first, second := slotOf(icuEvent), slotOf(maternityEvent)
 	w.epoch.Slot++
-	w.start(nil, new(feed.Work), func(*feed.Stock) {})
+	w.start(nil, new(feed.Work), func(*feed.KeyMaterial) {})
 	h.pass(feedOpen(w.feed))
 	if a, b := slotOf(maternityEvent), slotOf(icuEvent); first == second || a != first || b != second {
 		t.Errorf("the locks had slots %d and %d, and those of the next epoch %d and %d", first, second, a, b)

@@ -91,11 +91,11 @@ func (ws *Wraps) Add(events ...*Event) (size int) {
 // A Setting says who may open events, among those whose keys match them. It
 // needs at least one of its functions.
 type Setting struct {
-	// Readers is the requirement that SealReaders enforces.
+	// Readers is the requirement that EncryptForReaders enforces.
 	Readers string
 	// Each encrypts a secret of SecretSize bytes to those whom it admits. The
 	// result is never empty.
-	SealReaders, SealAudience func(secret []byte) ([]byte, error)
+	EncryptForReaders, EncryptForAudience func(secret []byte) ([]byte, error)
 }
 
 // A Wrapping is the publisher's side of a Wrap.
@@ -114,11 +114,11 @@ type wrappedLock struct {
 // for concurrent use.
 func (w *Writer) Wrap(s Setting) (_ *Wrapping, err error) {
 	wrapping, parts := &Wrapping{writer: w}, &wire.Wrap{Readers: s.Readers}
-	parts.ReadersCiphertext, err = wrapping.draw(s.SealReaders)
+	parts.ReadersCiphertext, err = wrapping.draw(s.EncryptForReaders)
 	if err != nil {
 		return nil, err
 	}
-	parts.Audience, err = wrapping.draw(s.SealAudience)
+	parts.Audience, err = wrapping.draw(s.EncryptForAudience)
 	if err != nil {
 		return nil, err
 	}

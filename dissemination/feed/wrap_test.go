@@ -23,7 +23,7 @@ func (w *world) wrapper(partSize int) *wrapper {
 		return bytes.Repeat([]byte{secret[0], secret[1], secret[2], secret[3]}, partSize/4), nil
 	}
 	var err error
-	wr.Wrapping, err = w.writer.Wrap(feed.Setting{Readers: `role = "doctor"`, SealReaders: seal, SealAudience: seal})
+	wr.Wrapping, err = w.writer.Wrap(feed.Setting{Readers: `role = "doctor"`, EncryptForReaders: seal, EncryptForAudience: seal})
 	check(w.t, err)
 	return wr
 }

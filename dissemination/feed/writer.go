@@ -14,10 +14,10 @@ import (
 
 // A Writer is the publisher's end of one feed.
 type Writer struct {
-	feed    *Feed
-	stock   *Stock
-	signer  *cert.Signer
-	wrapped memo[wrappedLock, eventKey]
+	feed     *Feed
+	material *KeyMaterial
+	signer   *cert.Signer
+	wrapped  memo[wrappedLock, eventKey]
 
 	last  uint64
 	nonce nonce
@@ -28,19 +28,19 @@ func NewWriter(
 	space *credentials.Space, schemaVersion uint32, keys *wire.WriterKeys, authority *cert.Authority,
 	signer *cert.Signer, previous Predecessor, now time.Time,
 ) (*Writer, error) {
-	stock, err := NewStock(space, keys, nil, new(Work))
+	material, err := NewKeyMaterial(space, keys, nil, new(Work))
 	if err != nil {
 		return nil, err
 	}
-	return stock.Start(schemaVersion, authority, signer, previous, now)
+	return material.Start(schemaVersion, authority, signer, previous, now)
 }
 
-// Start starts the Stock's feed. There is only one.
-func (s *Stock) Start(
+// Start starts the feed that the material is for. It may be called only once.
+func (s *KeyMaterial) Start(
 	schemaVersion uint32, authority *cert.Authority, signer *cert.Signer, previous Predecessor, now time.Time,
 ) (*Writer, error) {
 	if s.taken.Swap(true) {
-		panic("feed: a stock was to start a second feed")
+		panic("feed: key material was used for a second feed")
 	}
 	space, keys := s.space, s.keys
 	header := &wire.FeedHeader{
@@ -66,7 +66,7 @@ func (s *Stock) Start(
 		return nil, fmt.Errorf("start a feed of %s: the advertisement is for another type or epoch than the keys",
 			space.Type.Name)
 	}
-	return &Writer{feed: f, stock: s, signer: signer, wrapped: newMemo[wrappedLock, eventKey](maxWriterLocks)}, nil
+	return &Writer{feed: f, material: s, signer: signer, wrapped: newMemo[wrappedLock, eventKey](maxWriterLocks)}, nil
 }
 
 // Feed returns the feed that w writes.
@@ -86,7 +86,7 @@ type Prepared struct {
 // Prepare does all of an event's curve work, or finds it done. It is safe for
 // concurrent use, so cold events need not wait for each other.
 func (w *Writer) Prepare(values schema.Values) *Prepared {
-	c, secrets := w.stock.get(values)
+	c, secrets := w.material.get(values)
 	c.events.Add(1)
 	c.keyed.Do(func() { c.key = newEventKey(c.secret, w.feed.ID, c.lock) })
 	return &Prepared{lock: c.lock, cipher: c.key, writer: w, values: values, secrets: secrets}

@@ -190,7 +190,7 @@ func FuzzKeyResponse(f *testing.F) {
 		for _, given.readerKeys = range response.GetReaders() {
 			for _, seat := range given.readerKeys.GetSeats() {
 				if keys, err := join.NewKeys(seat, 2); err == nil {
-					keys.Seal(new(wire.Request), true, bytes.NewReader(make([]byte, 1024)))
+					keys.Encrypt(new(wire.Request), true, bytes.NewReader(make([]byte, 1024)))
 				}
 			}
 			if v, ok := given.read(t, "link", link.Bytes); ok {

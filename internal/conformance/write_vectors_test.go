@@ -70,7 +70,7 @@ func (n *network) certificateVectors() []vector {
 func (n *network) request(seat credentials.Credential) (*wire.Request, join.Secret) {
 	r := &wire.Request{Type: quakes, Dimension: uint32(seat.Dimension), Epoch: n.epoch.Wire(), Peer: []byte(n.publisher.Peer), Seat: 5, Apart: true}
 	keys := must(join.NewKeys(n.Issuer.Seat(n.space, n.epoch, n.publisher.Peer, seat), n.space.Levels(seat.Dimension)))
-	return r, keys.Seal(r, true, rand.Reader)
+	return r, keys.Encrypt(r, true, rand.Reader)
 }
 
 func (n *network) recordVectors() []vector {
@@ -175,9 +175,9 @@ func (n *network) linkVectors() []vector {
 
 	wrapped := prepare(strongQuake)
 	must(w.Wrap(feed.Setting{
-		Readers:      readersOnly,
-		SealReaders:  func(secret []byte) ([]byte, error) { return n.sealReaders(n.epoch, secret) },
-		SealAudience: func(secret []byte) ([]byte, error) { return n.sealAudience(w.Feed().ID, secret, n.reader) },
+		Readers:            readersOnly,
+		EncryptForReaders:  func(secret []byte) ([]byte, error) { return n.sealReaders(n.epoch, secret) },
+		EncryptForAudience: func(secret []byte) ([]byte, error) { return n.sealAudience(w.Feed().ID, secret, n.reader) },
 	})).Apply(wrapped)
 
 	large := func(permute bool) ([]byte, *coding.Body) {
@@ -186,7 +186,7 @@ func (n *network) linkVectors() []vector {
 	}
 	manifest, body := large(false)
 	permutedManifest, permuted := large(true)
-	recoded := body.Supply(&wire.Shortage{Pieces: 1}, true, mathrand.New(mathrand.NewPCG(1, 2)))[0]
+	recoded := body.Answer(&wire.Shortage{Pieces: 1}, true, mathrand.New(mathrand.NewPCG(1, 2)))[0]
 
 	return []vector{
 		n.good("link", "five events of which two match, then one with attributes apart, then the close", link(five, apart, w.Sign(apart.Last(), nil, true)), strongQuake, "not JSON"),

@@ -18,7 +18,7 @@ func liveLog(t *testing.T, count, size int) (*Log, []*feed.Batch) {
 	network := fixture.New(t, "[types.events.attributes]\nx = { type = \"integer\", min = 0, max = 1 }")
 	writer := network.Member("publisher").Writer(network.Epoch(now), "events")
 	sealReaders := func([]byte) ([]byte, error) { return make([]byte, 100), nil }
-	wrapping, err := writer.Wrap(feed.Setting{Readers: "a = 1", SealReaders: sealReaders})
+	wrapping, err := writer.Wrap(feed.Setting{Readers: "a = 1", EncryptForReaders: sealReaders})
 	if err != nil {
 		t.Fatal(err)
 	}

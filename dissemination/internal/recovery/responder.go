@@ -267,7 +267,7 @@ func (r *Responder) sendPieces(q *Request, b *coding.Body) {
 		granted := &wire.Shortage{
 			Generation: asked.GetGeneration(), Pieces: count, Held: asked.GetHeld(), Signed: asked.GetSigned(),
 		}
-		for _, piece := range b.Supply(granted, true, r.random) {
+		for _, piece := range b.Answer(granted, true, r.random) {
 			piece.Pull = q.GetId()
 			r.out.Send(q.From, nil, eventlog.PieceMessage(piece))
 		}

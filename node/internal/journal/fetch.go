@@ -29,7 +29,7 @@ var errRemoved = errors.New("the segment has been removed")
 func (j *Journal) Fetch(request dissemination.Fetch, now time.Time) (dissemination.Fetched, error) {
 	for {
 		r := &reader{Fetch: request, verifier: j.config.Verifier, horizon: j.horizon(request.Feed.Type, now)}
-		r.shelf = feed.NewShelf(r.load)
+		r.shared = feed.NewSharedCache(r.load)
 		s, err := r.read(j.plan(r))
 		switch {
 		case err == nil:
@@ -87,9 +87,9 @@ type reader struct {
 	dissemination.Fetch
 	verifier *feed.Verifier
 	horizon  int64
-	// shelf loads from the locks of the segment that is being read.
-	shelf *feed.Shelf
-	locks *bolt.Bucket
+	// shared loads from the locks of the segment that is being read.
+	shared *feed.SharedCache
+	locks  *bolt.Bucket
 
 	answer dissemination.Fetched
 	bytes  int
@@ -156,7 +156,7 @@ func (r *reader) take(tx *bolt.Tx, s span, encoded []byte) error {
 		r.recent = r.recent || !old
 		return nil
 	}
-	b, err := r.verifier.Unmarshal(r.Feed, encoded, r.shelf)
+	b, err := r.verifier.Unmarshal(r.Feed, encoded, r.shared)
 	if err != nil {
 		return err
 	}

@@ -22,11 +22,11 @@ type Feed struct {
 	// Space is that of the schema in the feed's epoch.
 	Space *credentials.Space
 
-	header *feed.Feed
-	writer *feed.Writer
-	cache  *feed.Stock
-	grants []*filter.Expr
-	wraps  wraps
+	header   *feed.Feed
+	writer   *feed.Writer
+	material *feed.KeyMaterial
+	grants   []*filter.Expr
+	wraps    wraps
 	// logged is set once the node's log knows the feed, so that after a crash the next
 	// feed can name it. No event goes out before that.
 	logged atomic.Bool
@@ -40,21 +40,21 @@ func (f *Feed) Allows(values schema.Values) bool {
 // Grants returns the filters of which each event must match one.
 func (f *Feed) Grants() []string { return f.header.Grants }
 
-// A warmCache is the curve work of the next epoch's feed, and the keys that it is for.
-type warmCache struct {
-	keys  *wire.WriterKeys
-	cache *feed.Stock
+// A warmMaterial is the curve work of the next epoch's feed, and the keys that it is for.
+type warmMaterial struct {
+	keys     *wire.WriterKeys
+	material *feed.KeyMaterial
 }
 
 // makeFeed makes the feed that a change asks for. The caller holds p.changing.
 func (p *Publisher) makeFeed(change member.Change) (_ *Feed, err error) {
 	snapshot, generation := p.membership.Current(), change.Keys.GetEpoch().GetGeneration()
 	f := &Feed{Space: snapshot.Spaces[p.typ].At(generation)}
-	if f.cache, err = p.takeCache(f.Space, change.Keys); err != nil {
+	if f.material, err = p.takeMaterial(f.Space, change.Keys); err != nil {
 		return nil, err
 	}
 	version := snapshot.Schema.VersionAt(generation)
-	if f.writer, err = f.cache.Start(version, snapshot.Authority, p.signer, change.Previous, p.now()); err != nil {
+	if f.writer, err = f.material.Start(version, snapshot.Authority, p.signer, change.Previous, p.now()); err != nil {
 		return nil, err
 	}
 	f.header = f.writer.Feed()
@@ -68,18 +68,18 @@ func (p *Publisher) makeFeed(change member.Change) (_ *Feed, err error) {
 	return f, nil
 }
 
-// takeCache returns the cache that was warmed for these keys, or else a cold one.
-func (p *Publisher) takeCache(space *credentials.Space, keys *wire.WriterKeys) (*feed.Stock, error) {
+// takeMaterial returns the material that was warmed for these keys, or else makes it afresh.
+func (p *Publisher) takeMaterial(space *credentials.Space, keys *wire.WriterKeys) (*feed.KeyMaterial, error) {
 	warm := p.warm
-	p.warm = warmCache{}
+	p.warm = warmMaterial{}
 	if warm.keys == keys {
-		return warm.cache, nil
+		return warm.material, nil
 	}
-	var earlier *feed.Stock
+	var earlier *feed.KeyMaterial
 	if open := p.batches.feed(); open != nil {
-		earlier = open.cache
+		earlier = open.material
 	}
-	return feed.NewStock(space, keys, earlier, &p.driver.Secrets.Work)
+	return feed.NewKeyMaterial(space, keys, earlier, &p.driver.Secrets.Work)
 }
 
 // warmUp starts on the next feed's curve work, if the open one is near its end. Should
@@ -96,8 +96,8 @@ func (p *Publisher) warmUp(open *Feed) {
 	if keys == nil || keys == p.warm.keys || !stillOpen() {
 		return
 	}
-	if cache, err := feed.NewStock(open.Space, keys, open.cache, &p.driver.Secrets.Work); err == nil {
-		p.warm = warmCache{keys, cache}
-		p.tasks.Go(func() { cache.Foresee(open.cache, stillOpen) })
+	if material, err := feed.NewKeyMaterial(open.Space, keys, open.material, &p.driver.Secrets.Work); err == nil {
+		p.warm = warmMaterial{keys, material}
+		p.tasks.Go(func() { material.Precompute(open.material, stillOpen) })
 	}
 }

@@ -42,7 +42,7 @@ type Publisher struct {
 	fetched time.Time
 	// opening is the record that must be in the directory before the roots are linked.
 	opening *service.Put
-	warm    warmCache
+	warm    warmMaterial
 
 	// confirmed is how far ConfirmAll has answered for.
 	confirmedMu sync.Mutex

@@ -103,7 +103,7 @@ func (w wrapper) wrap(ctx context.Context, f *Feed, prepared *feed.Prepared, opt
 // setting says how to encrypt a wrap's secrets. It may wait for the key server.
 func (w wrapper) setting(ctx context.Context, f *feed.Feed, texts []string, list *audience.List) (s feed.Setting, err error) {
 	if list != nil {
-		s.SealAudience = func(secret []byte) ([]byte, error) { return w.audiences.Wrap(list, f, secret) }
+		s.EncryptForAudience = func(secret []byte) ([]byte, error) { return w.audiences.Wrap(list, f, secret) }
 	}
 	if len(texts) == 0 {
 		return s, nil
@@ -117,6 +117,6 @@ func (w wrapper) setting(ctx context.Context, f *feed.Feed, texts []string, list
 		return s, err
 	}
 	s.Readers = readers.String()
-	s.SealReaders = func(secret []byte) ([]byte, error) { return public.Seal(f.Epoch, readers, secret) }
+	s.EncryptForReaders = func(secret []byte) ([]byte, error) { return public.Seal(f.Epoch, readers, secret) }
 	return s, nil
 }

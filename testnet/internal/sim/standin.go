@@ -30,7 +30,7 @@ func (k *plainKeys) CanOpen() bool     { return true }
 func (k *plainKeys) Finest() bool      { return k.finest }
 func (k *plainKeys) Class() join.Class { return k.class }
 
-func (k *plainKeys) Seal(request *wire.Request, showClass bool, random io.Reader) (secret join.Secret) {
+func (k *plainKeys) Encrypt(request *wire.Request, showClass bool, random io.Reader) (secret join.Secret) {
 	_, _ = random.Read(secret[:]) // the overlay's generator cannot fail
 	var class join.Class
 	if showClass {

@@ -14,17 +14,17 @@ import (
 )
 
 const (
-	// maxWriterLocks limits the cells whose locks a Stock caches. A cell that is evicted gets
+	// maxWriterLocks limits the cells whose locks a feed caches. A cell that is evicted gets
 	// a new lock.
 	maxWriterLocks = 4096
 	// maxPrecomputed limits the cells that are made ahead for the next feed.
 	maxPrecomputed = 1024
 )
 
-// A Stock holds the randomness of one feed, and the locks and tag secrets that have been
+// KeyMaterial holds the randomness of one feed, and the locks and tag secrets that have been
 // computed from it. None of that depends on the feed's header, so it can be computed before
 // the feed starts. It is safe for concurrent use.
-type Stock struct {
+type KeyMaterial struct {
 	space  *credentials.Space
 	keys   *wire.WriterKeys
 	locker *lock.Locker
@@ -55,9 +55,9 @@ type cell struct {
 	key   eventKey
 }
 
-// NewStock draws the randomness of a feed. earlier may be nil. If it belongs to another feed
+// NewKeyMaterial draws the randomness of a feed. earlier may be nil. If it belongs to another feed
 // of the type, the precomputed tables that are valid in every epoch are taken over from it.
-func NewStock(space *credentials.Space, keys *wire.WriterKeys, earlier *Stock, work *Work) (*Stock, error) {
+func NewKeyMaterial(space *credentials.Space, keys *wire.WriterKeys, earlier *KeyMaterial, work *Work) (*KeyMaterial, error) {
 	locker, err := lock.NewLocker(space, keys)
 	if err != nil {
 		return nil, fmt.Errorf("start a feed: %w", err)
@@ -70,7 +70,7 @@ func NewStock(space *credentials.Space, keys *wire.WriterKeys, earlier *Stock, w
 		locker.Succeed(earlier.locker)
 	}
 	routes := slices.ContainsFunc(space.Type.Attributes, func(a *schema.Attribute) bool { return a.Use == schema.Route })
-	return &Stock{
+	return &KeyMaterial{
 		routes:  routes,
 		space:   space,
 		keys:    keys,
@@ -82,10 +82,10 @@ func NewStock(space *credentials.Space, keys *wire.WriterKeys, earlier *Stock, w
 	}, nil
 }
 
-// Foresee computes ahead of time the cells that an earlier feed has used more than once, the
+// Precompute computes ahead of time the cells that an earlier feed has used more than once, the
 // latest first, for as long as more reports true. Both feeds must have the same credential
 // space.
-func (s *Stock) Foresee(earlier *Stock, more func() bool) {
+func (s *KeyMaterial) Precompute(earlier *KeyMaterial, more func() bool) {
 	cells := earlier.cells.results.Values()
 	for i, made := len(cells)-1, 0; i >= 0 && made < maxPrecomputed && more(); i-- {
 		if c := cells[i](); c.events.Load() > 1 {
@@ -97,7 +97,7 @@ func (s *Stock) Foresee(earlier *Stock, more func() bool) {
 
 // get returns an event's cell and, per dimension, the secret of each credential
 // that it carries. The caller must not change those.
-func (s *Stock) get(values schema.Values) (*cell, [][]*tag.Secret) {
+func (s *KeyMaterial) get(values schema.Values) (*cell, [][]*tag.Secret) {
 	name := lock.Cell(s.space, values)
 	c, warm := s.cells.peek(name) // get would allocate its closure for every event
 	if !warm {
@@ -117,7 +117,7 @@ func (s *Stock) get(values schema.Values) (*cell, [][]*tag.Secret) {
 }
 
 // makeCell makes the lock and the missing secrets on all cores at once.
-func (s *Stock) makeCell(name string, leaves []credentials.Credential) *cell {
+func (s *KeyMaterial) makeCell(name string, leaves []credentials.Credential) *cell {
 	s.work.LocksMade.Add(1)
 	c := &cell{name: name, leaves: leaves, secrets: make([][]*tag.Secret, len(leaves))}
 	carried := make([][]credentials.Credential, len(leaves))
@@ -133,7 +133,7 @@ func (s *Stock) makeCell(name string, leaves []credentials.Credential) *cell {
 }
 
 // secretsOf returns the tag secrets of a credential and of all that contain it.
-func (s *Stock) secretsOf(leaf credentials.Credential) []*tag.Secret {
+func (s *KeyMaterial) secretsOf(leaf credentials.Credential) []*tag.Secret {
 	lineage := s.space.Lineage(leaf)
 	secrets := make([]*tag.Secret, len(lineage))
 	var making sync.WaitGroup

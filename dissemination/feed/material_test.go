@@ -8,25 +8,25 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 )
 
-// start replaces the world's feed by that of a new stock.
-func (w *world) start(earlier *feed.Stock, work *feed.Work, before func(*feed.Stock)) *feed.Stock {
+// start replaces the world's feed by that of a new material.
+func (w *world) start(earlier *feed.KeyMaterial, work *feed.Work, before func(*feed.KeyMaterial)) *feed.KeyMaterial {
 	monitor := w.Member("monitor")
-	stock, err := feed.NewStock(w.space, monitor.WriterKeys(w.epoch, vitals), earlier, work)
+	material, err := feed.NewKeyMaterial(w.space, monitor.WriterKeys(w.epoch, vitals), earlier, work)
 	check(w.t, err)
-	before(stock)
-	w.writer, err = stock.Start(1, w.Authority, monitor.Signer, feed.Predecessor{}, now)
+	before(material)
+	w.writer, err = material.Start(1, w.Authority, monitor.Signer, feed.Predecessor{}, now)
 	check(w.t, err)
 	w.feed = w.writer.Feed()
-	return stock
+	return material
 }
 
 func TestCellsInUseAreMadeAheadForTheNextFeed(t *testing.T) {
 	w, work := newWorld(t), new(feed.Work)
-	first := w.start(nil, new(feed.Work), func(*feed.Stock) {})
+	first := w.start(nil, new(feed.Work), func(*feed.KeyMaterial) {})
 	old := w.batch(icuEvent, icuEvent, maternityEvent).Events[0]
 
 	w.epoch.Slot++
-	w.start(first, work, func(next *feed.Stock) { next.Foresee(first, func() bool { return true }) })
+	w.start(first, work, func(next *feed.KeyMaterial) { next.Precompute(first, func() bool { return true }) })
 	locks, secrets := work.LocksMade.Load(), work.TagSecrets.Load()
 	e := w.seal(icuEvent)
 	if locks != 1 || work.LocksMade.Load() != locks || work.TagSecrets.Load() != secrets {
