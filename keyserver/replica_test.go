@@ -16,13 +16,13 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/replication"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/store"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 // replica starts one, on a machine of its own, and returns its spent token.
@@ -76,7 +76,7 @@ func (f *fixture) catchUp(primary *fixture) {
 }
 
 // health returns what the server's HTTP routes say of it.
-func (f *fixture) health() (code int, body string, status api.Status) {
+func (f *fixture) health() (code int, body string, status report.Status) {
 	get := func(path string) *httptest.ResponseRecorder {
 		answer := httptest.NewRecorder()
 		routes(f.server).ServeHTTP(answer, httptest.NewRequestWithContext(f.Context(), http.MethodGet, path, nil))

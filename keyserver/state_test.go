@@ -15,6 +15,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/store"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 func TestBadOptionsCreateNothing(t *testing.T) {
@@ -147,7 +148,7 @@ func TestHTTP(t *testing.T) {
 	f := newFixture(t).run(Config{HTTP: "127.0.0.1:0"})
 	c, err := endpoint.Connect(t.Context(), f.dir)
 	check(t, err)
-	var status api.Status
+	var status report.Status
 	check(t, c.GetJSON(t.Context(), "/v1/status", &status))
 	if status.Role != "keyserver" || status.Peer != c.Peer || !slices.Equal(status.Addrs, f.server.Addrs()) {
 		t.Errorf("wrong status %+v", status)

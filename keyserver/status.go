@@ -5,10 +5,10 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/metrics"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/issuing"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 const role = "keyserver"
@@ -16,9 +16,9 @@ const role = "keyserver"
 var errUnreadable = errors.New("the key server cannot read its state; see its log")
 
 // Status describes the server, as GET /v1/status does.
-func (s *Server) Status() api.Status {
+func (s *Server) Status() report.Status {
 	replica, replicas := s.replicationStatus()
-	return api.Status{
+	return report.Status{
 		Role:       role,
 		Name:       issuing.ServerName,
 		Peer:       s.host.ID().String(),
@@ -60,7 +60,7 @@ func (s *Server) checkFit() error {
 }
 
 // replicationStatus describes the server if it is a replica, and its replicas if it is the primary.
-func (s *Server) replicationStatus() (self *api.ReplicaStatus, replicas []api.ReplicaStatus) {
+func (s *Server) replicationStatus() (self *report.ReplicaStatus, replicas []report.ReplicaStatus) {
 	if s.follower != nil {
 		return s.follower.Status(), nil
 	}

@@ -10,11 +10,12 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
-func (s sandbox) status(name string) api.Status {
+func (s sandbox) status(name string) report.Status {
 	s.t.Helper()
-	var status api.Status
+	var status report.Status
 	client, err := api.Connect(s.t.Context(), filepath.Join(s.dir, name))
 	if err == nil {
 		status, err = client.Status(s.t.Context())

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/node"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 // removalWait is how long rm waits for a node to start before it does without.
@@ -154,7 +155,7 @@ func newAudienceLsCommand() *cobra.Command {
 	return cmd
 }
 
-func (p statusPage) allowances(a api.AudienceStatus) {
+func (p statusPage) allowances(a report.AudienceStatus) {
 	p.table(len(a.AllowedBy), "ALLOWED BY", "TYPE", "AS OF")
 	for _, allowed := range a.AllowedBy {
 		p.row(allowed.Publisher, allowed.Type, a.AsOf.Local().Format(time.DateTime+" MST"))

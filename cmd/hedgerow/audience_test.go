@@ -6,8 +6,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 func TestAnAudienceFromTheCommandLine(t *testing.T) {
@@ -23,7 +23,7 @@ func TestAnAudienceFromTheCommandLine(t *testing.T) {
 	for _, p := range []*process{running, toAlice, toOdd} {
 		p.says("ready: ")
 	}
-	var status api.Status
+	var status report.Status
 	if err := json.Unmarshal([]byte(s.start("status", "--dir", "alice", "--json").exits(exitDone).stdout.String()), &status); err != nil {
 		t.Fatal(err)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
 	"github.com/hedgerow-p2p/hedgerow/node"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 const (
@@ -84,11 +85,11 @@ joined, 3 denied or revoked, 4 a running subscription has had gaps.`,
 }
 
 // diagnose asks the node in the folder, and calls attached if there is one.
-func diagnose(ctx context.Context, config node.Config, about api.Complaint, attached func()) (api.Diagnosis, error) {
+func diagnose(ctx context.Context, config node.Config, about api.Complaint, attached func()) (report.Diagnosis, error) {
 	ctx, cancel := context.WithTimeout(ctx, doctorTimeout+2*max(0, about.Wait))
 	defer cancel()
 	for began := time.Now(); ; {
-		var diagnosis api.Diagnosis
+		var diagnosis report.Diagnosis
 		client, err := api.Connect(ctx, config.Dir)
 		if err == nil {
 			attached()
@@ -100,9 +101,9 @@ func diagnose(ctx context.Context, config node.Config, about api.Complaint, atta
 		case httpStatus(err) == http.StatusNotFound:
 			return diagnosis, usageError(fmt.Errorf(`what runs in %s is not a node; see "hedgerow status" for it, or give a member's folder with --dir`, config.Dir))
 		case errors.Is(ctx.Err(), context.DeadlineExceeded), passing && time.Since(began) > holderTimeout:
-			silent := api.Check{Name: "node", Result: api.CheckFailed, Detail: "a process holds " + config.Dir + ", and does not answer",
+			silent := report.Check{Name: "node", Result: report.CheckFailed, Detail: "a process holds " + config.Dir + ", and does not answer",
 				Cure: "restart it if it is stopped or stuck; a Go program answers only if it sets Config.HTTP"}
-			return api.Diagnosis{Problem: &silent, Checks: []api.Check{silent}}, nil
+			return report.Diagnosis{Problem: &silent, Checks: []report.Check{silent}}, nil
 		case !passing || ctx.Err() != nil:
 			return diagnosis, err
 		}
@@ -113,7 +114,7 @@ func diagnose(ctx context.Context, config node.Config, about api.Complaint, atta
 	}
 }
 
-func statusOf(d api.Diagnosis) int {
+func statusOf(d report.Diagnosis) int {
 	switch {
 	case d.OK:
 		for _, c := range d.Checks {
@@ -131,11 +132,11 @@ func statusOf(d api.Diagnosis) int {
 }
 
 // writeDiagnosis ends with the verdict, which is where the eye is.
-func writeDiagnosis(w io.Writer, d api.Diagnosis) error {
+func writeDiagnosis(w io.Writer, d report.Diagnosis) error {
 	page := statusPage{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)}
 	for _, c := range d.Checks {
 		result := c.Result
-		if result == api.CheckFailed {
+		if result == report.CheckFailed {
 			result = "FAILED"
 		}
 		first, _, _ := strings.Cut(c.Detail, "\n")

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 // blames checks that doctor ended by naming a check, with these words in the
@@ -27,7 +27,7 @@ func (p *process) blames(status int, check string, words ...string) *process {
 	return p
 }
 
-func (p *process) diagnosis() (d api.Diagnosis) {
+func (p *process) diagnosis() (d report.Diagnosis) {
 	p.t.Helper()
 	if err := json.Unmarshal([]byte(p.stdout.String()), &d); err != nil {
 		p.fail(err.Error())
@@ -94,7 +94,7 @@ func TestDoctorFollowsEvents(t *testing.T) {
 
 	// The first is outside the filter's cells, and the second only outside the filter.
 	d := alice("doctor", "quakes", "mag>=4.2", "--json").exits(exitDone).diagnosis()
-	if want := (api.EventCounts{Received: 2, Opened: 2, FilteredOut: 1, Delivered: 1}); !d.OK || d.Problem != nil || d.Events == nil || *d.Events != want {
+	if want := (report.EventCounts{Received: 2, Opened: 2, FilteredOut: 1, Delivered: 1}); !d.OK || d.Problem != nil || d.Events == nil || *d.Events != want {
 		t.Errorf("the running subscription has %+v and %+v, want %+v", d.Problem, d.Events, want)
 	}
 	alice("doctor", "quakes", "mag < 3.5", "--wait", "30s").blames(exitDone, "filter", "narrowed to").prints("1 delivered in a trial")

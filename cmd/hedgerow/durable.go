@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 func newDurableCommand() *cobra.Command {
@@ -63,7 +64,7 @@ func withNode(cmd *cobra.Command, use func(context.Context, *api.Client, []strin
 	}
 }
 
-func (p statusPage) durable(names []api.DurableStatus) {
+func (p statusPage) durable(names []report.DurableStatus) {
 	if len(names) > 0 {
 		p.row("DURABLE", "SUBSCRIPTION", "IN USE", "SAVED")
 	}

@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/display"
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
 	"github.com/hedgerow-p2p/hedgerow/node"
@@ -59,8 +59,8 @@ func httpStatus(err error) int {
 	return 0
 }
 
-// report prints an error, which may quote what users or peers wrote.
-func report(w io.Writer, err error) {
+// reportError prints an error, which may quote what users or peers wrote.
+func reportError(w io.Writer, err error) {
 	if !errors.Is(err, errReported) {
 		fmt.Fprintln(w, "error: "+printableLines(err.Error()))
 	}
@@ -69,7 +69,7 @@ func report(w io.Writer, err error) {
 func printableLines(text string) string {
 	lines := strings.Split(text, "\n")
 	for i, line := range lines {
-		lines[i] = api.Printable(line)
+		lines[i] = display.Printable(line)
 	}
 	return strings.Join(lines, "\n")
 }

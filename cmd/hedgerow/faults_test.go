@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 // A chain is a publisher and three subscribers, each the parent of the next.
@@ -57,9 +58,9 @@ func (c *chain) subscribe(name string) {
 	c.owed[name] = nil
 }
 
-func (c *chain) seat(name string) api.SeatStatus {
+func (c *chain) seat(name string) report.SeatStatus {
 	c.t.Helper()
-	var status api.Status
+	var status report.Status
 	client, err := api.Connect(c.t.Context(), filepath.Join(c.dir, name))
 	if err == nil {
 		status, err = client.Status(c.t.Context())

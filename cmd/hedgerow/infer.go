@@ -67,7 +67,7 @@ func (f *inferFlags) run(cmd *cobra.Command, typ, path string) error {
 	for fields, err := range scan.Fields() {
 		if _, badRecord := errors.AsType[*records.Error](err); badRecord {
 			bad++
-			report(cmd.ErrOrStderr(), err)
+			reportError(cmd.ErrOrStderr(), err)
 		} else if err != nil {
 			return err
 		} else {

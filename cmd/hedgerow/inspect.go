@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 func newTopologyCommand() *cobra.Command {
@@ -26,10 +27,10 @@ To watch the trees live, open the login URL that "hedgerow status" prints.`,
   hedgerow topology --format dot | dot -Tsvg > trees.svg`,
 	}
 	format := cmd.Flags().String("format", "text", "output `format`: text, json or dot")
-	writers := map[string]func(api.Topology, io.Writer) error{
-		"text": api.Topology.WriteText,
-		"dot":  api.Topology.WriteDOT,
-		"json": func(t api.Topology, w io.Writer) error { return printJSON(w, t) },
+	writers := map[string]func(report.Topology, io.Writer) error{
+		"text": report.Topology.WriteText,
+		"dot":  report.Topology.WriteDOT,
+		"json": func(t report.Topology, w io.Writer) error { return printJSON(w, t) },
 	}
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if writers[*format] == nil {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/display"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
 )
 
@@ -67,7 +67,7 @@ func writeAuditTable(w io.Writer, entries []keyserver.AuditEntry) error {
 		if e.Detail == "" && e.Peer != "" {
 			e.Detail = "peer " + e.Peer.String()
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", e.Time.Format(time.RFC3339), e.Action, api.Printable(cmp.Or(e.Member, "-")), api.Printable(e.Detail))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", e.Time.Format(time.RFC3339), e.Action, display.Printable(cmp.Or(e.Member, "-")), display.Printable(e.Detail))
 	}
 	return table.Flush()
 }
@@ -114,7 +114,7 @@ func verdictText(name, verb string, v keyserver.Verdict) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s may %s this event:\n", name, verb)
 	for _, reason := range v.Reasons {
-		fmt.Fprintf(&text, "  %s\n", api.Printable(reason))
+		fmt.Fprintf(&text, "  %s\n", display.Printable(reason))
 	}
 	return text.String()
 }

@@ -14,7 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/display"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
 )
 
@@ -164,7 +164,7 @@ func (l memberList) writeTables(w io.Writer) error {
 		for _, a := range m.Attributes.Wire() {
 			attributes = append(attributes, a.GetName()+"="+a.GetValue())
 		}
-		who := m.Name + "\t" + m.statusText() + "\t" + api.Printable(cmp.Or(strings.Join(attributes, ", "), "-"))
+		who := m.Name + "\t" + m.statusText() + "\t" + display.Printable(cmp.Or(strings.Join(attributes, ", "), "-"))
 		for _, row := range l.grantRows(m) {
 			fmt.Fprintf(table, "%s\t%s\n", who, row)
 			who = "\t\t"
@@ -181,7 +181,7 @@ func (l memberList) writeTables(w io.Writer) error {
 		if len(rule.Partners) > 0 {
 			text += " (also for " + strings.Join(slices.Sorted(maps.Keys(rule.Partners)), ", ") + ")"
 		}
-		fmt.Fprintf(table, "%d\t%s\t%s\n", rule.ID, api.Printable(rule.If), text)
+		fmt.Fprintf(table, "%d\t%s\t%s\n", rule.ID, display.Printable(rule.If), text)
 	}
 	return table.Flush()
 }
@@ -206,7 +206,7 @@ func (l memberList) grantRows(m memberEntry) (rows []string) {
 }
 
 func (l memberList) grantText(g keyserver.Grant) string {
-	text := string(g.Action) + " " + api.Printable(g.String())
+	text := string(g.Action) + " " + display.Printable(g.String())
 	switch {
 	case g.Until.IsZero():
 		return text

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/display"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
 )
 
@@ -97,7 +97,7 @@ func reportTrust(w io.Writer, name string, rules []keyserver.Grant) {
 	}
 	fmt.Fprintln(w, "these rules reach its members:")
 	for _, rule := range rules {
-		fmt.Fprintln(w, api.Printable(fmt.Sprintf("  rule %d: if %s then %s %s", rule.ID, rule.If, rule.Action, rule)))
+		fmt.Fprintln(w, display.Printable(fmt.Sprintf("  rule %d: if %s then %s %s", rule.ID, rule.If, rule.Action, rule)))
 	}
 }
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 func (d *keyserverDir) replicaCommand() *cobra.Command {
@@ -171,7 +171,7 @@ func localTime(t time.Time) string {
 	return t.Local().Format(time.DateTime + " MST")
 }
 
-func (p statusPage) replication(s api.Status) {
+func (p statusPage) replication(s report.Status) {
 	if r := s.Replica; r != nil {
 		p.field("replica", r.Name)
 		p.field("primary", r.Primary, r.Trouble)

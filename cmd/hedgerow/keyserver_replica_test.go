@@ -12,6 +12,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 func (s sandbox) replica(name string, flags ...string) *process {
@@ -40,7 +41,7 @@ func TestSlowAStreamCrossesEpochsARotationAndTheDeathOfThePrimary(t *testing.T) 
 	// Both learn of the replica while they run.
 	s.replica("second")
 
-	status := func(dir string) api.Status {
+	status := func(dir string) report.Status {
 		client, err := api.Connect(t.Context(), filepath.Join(s.dir, dir))
 		if err != nil {
 			pub.fail(err.Error())

@@ -15,7 +15,7 @@ import (
 	"github.com/libp2p/go-libp2p/gologshim"
 	"github.com/spf13/cobra"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/display"
 )
 
 // A choice is a flag that takes one of some words.
@@ -114,7 +114,7 @@ func (h lineHandler) Handle(_ context.Context, r slog.Record) error {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	_, err := io.WriteString(h.w, api.Printable(line)+"\n")
+	_, err := io.WriteString(h.w, display.Printable(line)+"\n")
 	return err
 }
 

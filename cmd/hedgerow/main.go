@@ -102,7 +102,7 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	if _, explained := errors.AsType[*exitError](err); !ran && !explained {
 		err = usageError(fmt.Errorf("%w\nusage: %s\nsee: %s --help", err, cmd.UseLine(), cmd.CommandPath()))
 	}
-	report(root.ErrOrStderr(), err)
+	reportError(root.ErrOrStderr(), err)
 	return exitStatus(err)
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/prometheus/common/model"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 // asPrometheus gets a path with the token in a folder's metrics.token.
@@ -163,9 +164,9 @@ func TestLogs(t *testing.T) {
 }
 
 func TestStatusPutsTroubleFirstAndDetailBehindAFlag(t *testing.T) {
-	status := api.Status{
+	status := report.Status{
 		Role: "node", Name: "alice", Peer: "12D3Koo", Addrs: []string{"/ip4/10.0.0.1/tcp/1/p2p/12D3Koo"}, KeysUntil: time.Now().Add(time.Hour),
-		Seats: slices.Repeat([]api.SeatStatus{{Type: "quakes", Credential: "mag 4 to 5", Ready: true, Parent: "hub\x1b", Received: 2}}, 100),
+		Seats: slices.Repeat([]report.SeatStatus{{Type: "quakes", Credential: "mag 4 to 5", Ready: true, Parent: "hub\x1b", Received: 2}}, 100),
 		Drops: map[string]uint64{"stray": 3},
 	}
 	show := func(verbose bool) string {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
-	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/display"
 	"github.com/hedgerow-p2p/hedgerow/internal/env"
 	"github.com/hedgerow-p2p/hedgerow/internal/input"
 	"github.com/hedgerow-p2p/hedgerow/node"
@@ -60,7 +60,7 @@ endpoint.json, in the state folder.`,
 
 // announceReady prints the line that scripts wait for, whatever the log level.
 func announceReady(w io.Writer, detail string) {
-	fmt.Fprintln(w, "ready: "+api.Printable(detail))
+	fmt.Fprintln(w, "ready: "+display.Printable(detail))
 }
 
 // nodeFlags are the flags of every command that may run a node.

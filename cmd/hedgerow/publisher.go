@@ -177,7 +177,7 @@ func (p *publisher) sayWhatIsAwaited(ctx context.Context) {
 
 func (p *publisher) reject(bad *records.Error) {
 	p.rejected++
-	report(p.stderr, bad)
+	reportError(p.stderr, bad)
 }
 
 func (p *publisher) conclude(inputErr error) error {

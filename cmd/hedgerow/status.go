@@ -15,7 +15,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/display"
 	"github.com/hedgerow-p2p/hedgerow/internal/page"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 func newStatusCommand() *cobra.Command {
@@ -41,7 +43,7 @@ it out of bug reports; --json does.`,
 		if *asJSON {
 			return printJSON(cmd.OutOrStdout(), answer)
 		}
-		var status api.Status
+		var status report.Status
 		if err := json.Unmarshal(answer, &status); err != nil {
 			return err
 		}
@@ -59,7 +61,7 @@ type statusPage struct{ *tabwriter.Writer }
 func (p statusPage) row(cells ...any) {
 	texts := make([]string, len(cells))
 	for i, cell := range cells {
-		texts[i] = api.Printable(fmt.Sprint(cell))
+		texts[i] = display.Printable(fmt.Sprint(cell))
 	}
 	fmt.Fprintln(p, strings.Join(texts, "\t"))
 }
@@ -81,7 +83,7 @@ func (p statusPage) table(rows int, headings ...any) {
 	}
 }
 
-func writeStatus(w io.Writer, s api.Status, loginURL string, verbose bool) error {
+func writeStatus(w io.Writer, s report.Status, loginURL string, verbose bool) error {
 	page := statusPage{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)}
 	page.verdict(s)
 	page.row()
@@ -127,7 +129,7 @@ func writeStatus(w io.Writer, s api.Status, loginURL string, verbose bool) error
 	return page.Flush()
 }
 
-func (p statusPage) summary(s api.Status) {
+func (p statusPage) summary(s report.Status) {
 	var addrs []string
 	for _, addr := range s.Addrs {
 		addrs = append(addrs, strings.TrimSuffix(addr, "/p2p/"+s.Peer))
@@ -157,7 +159,7 @@ func (p statusPage) summary(s api.Status) {
 	p.field("fingerprint", s.Audience.Fingerprint)
 }
 
-func (p statusPage) internals(s api.Status) {
+func (p statusPage) internals(s report.Status) {
 	p.field("peer", s.Peer)
 	p.field("network", s.Network)
 	p.field("routing", s.Routing)
@@ -169,15 +171,15 @@ func (p statusPage) internals(s api.Status) {
 }
 
 // trees sums up the seats, of which there may be hundreds, in a row for each type.
-func (p statusPage) trees(seats []api.SeatStatus) {
+func (p statusPage) trees(seats []report.SeatStatus) {
 	const maxParents = 3
-	byType := map[string][]api.SeatStatus{}
+	byType := map[string][]report.SeatStatus{}
 	for _, seat := range seats {
 		byType[seat.Type] = append(byType[seat.Type], seat)
 	}
 	p.table(len(byType), "TREES", "SEATS", "CHILDREN", "RECEIVED", "FORWARDED", "FED BY")
 	for _, typ := range slices.Sorted(maps.Keys(byType)) {
-		var sum api.SeatStatus
+		var sum report.SeatStatus
 		var parents []string
 		for _, seat := range byType[typ] {
 			sum.Children, sum.Received, sum.Forwarded = sum.Children+seat.Children, sum.Received+seat.Received, sum.Forwarded+seat.Forwarded
@@ -191,7 +193,7 @@ func (p statusPage) trees(seats []api.SeatStatus) {
 	}
 }
 
-func parentOf(seat api.SeatStatus) string {
+func parentOf(seat report.SeatStatus) string {
 	if seat.Parent == "" && !seat.Ready {
 		return "(searching)"
 	}

@@ -6,11 +6,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 // verdict opens the status: who this is, and all that is wrong.
-func (p statusPage) verdict(s api.Status) {
+func (p statusPage) verdict(s report.Status) {
 	who := s.Role + " " + s.Name
 	switch {
 	case s.Relay:
@@ -37,7 +37,7 @@ func (p statusPage) verdict(s api.Status) {
 }
 
 // troublesOf lists what is wrong, the gravest first.
-func troublesOf(s api.Status, now time.Time) (troubles []string) {
+func troublesOf(s report.Status, now time.Time) (troubles []string) {
 	add := func(wrong bool, format string, args ...any) {
 		if wrong {
 			troubles = append(troubles, fmt.Sprintf(format, args...))

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 // paste runs, in a shell and from another folder, the command that a test
@@ -42,7 +42,7 @@ func TestTestnetCommandsWorkWhenPasted(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer response.Body.Close()
-	var topology api.Topology
+	var topology report.Topology
 	if err := json.NewDecoder(response.Body).Decode(&topology); err != nil || topology.MaxDepth() < 2 {
 		t.Errorf("without a token the topology is %+v, with error %v", topology, err)
 	}

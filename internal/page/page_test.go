@@ -13,9 +13,9 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
 	"github.com/hedgerow-p2p/hedgerow/internal/page"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 	"github.com/hedgerow-p2p/hedgerow/testnet/runner"
 )
 
@@ -131,25 +131,25 @@ func TestWithoutTheTokenThePageOnlyShows(t *testing.T) {
 }
 
 // forest has 200 members, a relay, many roots, an orphan and a cycle.
-func forest() (topology api.Topology, seats int) {
+func forest() (topology report.Topology, seats int) {
 	random := rand.New(rand.NewPCG(1, 2))
-	add := func(seat api.Seat) {
+	add := func(seat report.Seat) {
 		seat.ID, seat.Peer, seat.Name = strconv.Itoa(seats), fmt.Sprint("peer", seats%200), fmt.Sprint("node-", seats%200)
 		seat.Credential = fmt.Sprintf("mag %d to %d", seats%7, 7+seats%3)
 		topology.AddSeat("quakes", "mag", seat)
 		seats++
 	}
-	add(api.Seat{Relay: true})
+	add(report.Seat{Relay: true})
 	for range 60 {
-		add(api.Seat{})
+		add(report.Seat{})
 	}
 	for range 340 {
-		add(api.Seat{Parent: new(strconv.Itoa(random.IntN(1 + random.IntN(seats))))})
+		add(report.Seat{Parent: new(strconv.Itoa(random.IntN(1 + random.IntN(seats))))})
 	}
-	add(api.Seat{Parent: new("gone")})
-	add(api.Seat{Parent: new(strconv.Itoa(seats + 1))})
-	add(api.Seat{Parent: new(strconv.Itoa(seats - 1))})
-	topology.AddPublisher(api.Publisher{Type: "quakes", Peer: "sensor", Name: "sensor"})
+	add(report.Seat{Parent: new("gone")})
+	add(report.Seat{Parent: new(strconv.Itoa(seats + 1))})
+	add(report.Seat{Parent: new(strconv.Itoa(seats - 1))})
+	topology.AddPublisher(report.Publisher{Type: "quakes", Peer: "sensor", Name: "sensor"})
 	return topology, seats
 }
 

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/clock"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 	"github.com/hedgerow-p2p/hedgerow/testnet/internal/judge"
 )
 
@@ -89,21 +89,21 @@ func (r *run) check(ctx context.Context) error {
 	return err
 }
 
-func (r *run) judge(ctx context.Context, last reading, before traffic) (report, error) {
+func (r *run) judge(ctx context.Context, last reading, before traffic) (checkReport, error) {
 	after, trafficErr := r.measureTraffic(ctx)
 	topology, topologyErr := r.cluster.Topology(ctx)
 	stayed := r.stayed()
 	statuses, err := statusesOf(ctx, stayed)
 	if err := errors.Join(trafficErr, topologyErr, err); err != nil {
-		return report{}, err
+		return checkReport{}, err
 	}
-	feeds := map[string]api.FeedStatus{}
+	feeds := map[string]report.FeedStatus{}
 	for _, status := range statuses {
 		for _, feed := range status.Feeds {
 			feeds[status.Name] = feed
 		}
 	}
-	result := report{
+	result := checkReport{
 		Nodes: r.Nodes, Published: len(r.workload.Events), Verdict: last.verdict, MaxDepth: topology.MaxDepth(),
 		Gaps: last.gaps, Silent: last.verdict.Missing, Recovered: after.recovered, Overhead: after.overhead(before),
 		Replaced: r.roster.replaced, outside: last.outside,
@@ -216,10 +216,10 @@ func (r *run) takeReading(ctx context.Context) (reading, error) {
 }
 
 // statusesOf asks all nodes at once, since a busy machine answers each slowly.
-func statusesOf(ctx context.Context, members []*member) ([]api.Status, error) {
+func statusesOf(ctx context.Context, members []*member) ([]report.Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	statuses := make([]api.Status, len(members))
+	statuses := make([]report.Status, len(members))
 	var group errgroup.Group
 	for i, m := range members {
 		group.Go(func() (err error) {

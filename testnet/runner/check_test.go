@@ -10,24 +10,25 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/node"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 	"github.com/hedgerow-p2p/hedgerow/testnet/internal/judge"
 	"github.com/hedgerow-p2p/hedgerow/testnet/internal/workload"
 )
 
 func TestWhatFailsACheck(t *testing.T) {
 	for _, test := range []struct {
-		report  report
+		report  checkReport
 		routing node.Routing
 		want    string
 	}{
-		{report{}, node.Multicredential, ""},
-		{report{Verdict: judge.Verdict{Missing: 3}, Silent: 1}, node.Flood, "3 missing (2 covered by a gap, 1 lost in silence)"},
-		{report{Verdict: judge.Verdict{Duplicates: 1}}, node.Flood, "1 duplicates"},
-		{report{Verdict: judge.Verdict{Unexpected: 1}}, node.Flood, "1 unexpected"},
-		{report{Gaps: 2}, node.Flood, "2 gaps"},
-		{report{outside: 3}, node.Multicredential, "3 events outside"},
-		{report{outside: 3}, node.Aggregate, "3 events outside"},
-		{report{outside: 3}, node.Flood, ""},
+		{checkReport{}, node.Multicredential, ""},
+		{checkReport{Verdict: judge.Verdict{Missing: 3}, Silent: 1}, node.Flood, "3 missing (2 covered by a gap, 1 lost in silence)"},
+		{checkReport{Verdict: judge.Verdict{Duplicates: 1}}, node.Flood, "1 duplicates"},
+		{checkReport{Verdict: judge.Verdict{Unexpected: 1}}, node.Flood, "1 unexpected"},
+		{checkReport{Gaps: 2}, node.Flood, "2 gaps"},
+		{checkReport{outside: 3}, node.Multicredential, "3 events outside"},
+		{checkReport{outside: 3}, node.Aggregate, "3 events outside"},
+		{checkReport{outside: 3}, node.Flood, ""},
 	} {
 		err := test.report.failure(test.routing)
 		if (err == nil) != (test.want == "") || err != nil && !strings.Contains(err.Error(), test.want) {
@@ -46,7 +47,7 @@ func TestOnlyAGapOverItsNumberCoversAMissingEvent(t *testing.T) {
 		r.workload.Events = append(r.workload.Events, workload.Event{Parsed: event, Publisher: n / 5})
 	}
 	// Two of ann's five events went out before her epoch ended. Only her last arrives.
-	feeds := map[string]api.FeedStatus{"ann": {Feed: "new", Published: 3}, "bob": {Feed: "his", Published: 1}}
+	feeds := map[string]report.FeedStatus{"ann": {Feed: "new", Published: 3}, "bob": {Feed: "his", Published: 1}}
 	for _, test := range []struct {
 		gap  api.Envelope
 		want int

@@ -14,6 +14,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
 	"github.com/hedgerow-p2p/hedgerow/internal/page"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 // publishInterval is a pace at which a person can follow a subscription.
@@ -41,7 +42,7 @@ func (r *run) serveHTTP() (*endpoint.Server, error) {
 func (r *run) serveTopology(w http.ResponseWriter, request *http.Request) {
 	// A node that does not answer shows by its absence.
 	topology, _ := r.cluster.Topology(request.Context())
-	topology.Scope, topology.Editable = api.ScopeTestnet, !r.Check
+	topology.Scope, topology.Editable = report.ScopeTestnet, !r.Check
 	topology.ServeHTTP(w, request)
 }
 

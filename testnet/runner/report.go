@@ -9,11 +9,12 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/node"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 	"github.com/hedgerow-p2p/hedgerow/testnet/internal/judge"
 )
 
-// A report is the result of a check.
-type report struct {
+// A checkReport is the result of a check.
+type checkReport struct {
 	Nodes     int `json:"nodes"`
 	Published int `json:"published"`
 	judge.Verdict
@@ -31,7 +32,7 @@ type report struct {
 // traffic sums what nodes have sent, and what came of it.
 type traffic struct{ sent, delivered, recovered uint64 }
 
-func (t *traffic) add(m *member, status api.Status) {
+func (t *traffic) add(m *member, status report.Status) {
 	t.sent += status.Sent.Bytes
 	t.delivered += m.bytes.Load()
 	t.recovered += status.Recovery.Recovered
@@ -50,7 +51,7 @@ func (t traffic) overhead(before traffic) float64 {
 // covered counts a member's missing events that lie in a gap that it reported.
 // feeds has each publisher's open feed, whose numbers are those of its latest
 // events. Any earlier ones went out in the feed before, as an epoch ended.
-func (r *run) covered(m *member, feeds map[string]api.FeedStatus) int {
+func (r *run) covered(m *member, feeds map[string]report.FeedStatus) int {
 	gaps := m.reportedGaps()
 	if len(gaps) == 0 {
 		return 0
@@ -79,7 +80,7 @@ func (r *run) covered(m *member, feeds map[string]api.FeedStatus) int {
 	return m.ledger.Covered()
 }
 
-func (r report) write(w io.Writer, asJSON bool) error {
+func (r checkReport) write(w io.Writer, asJSON bool) error {
 	if asJSON {
 		return json.NewEncoder(w).Encode(r)
 	}
@@ -103,7 +104,7 @@ max depth   %d
 }
 
 // failure says why the check failed, or is nil.
-func (r report) failure(routing node.Routing) error {
+func (r checkReport) failure(routing node.Routing) error {
 	switch {
 	case r.Missing > 0:
 		return fmt.Errorf("the check failed: %d missing (%d covered by a gap, %d lost in silence), %d duplicates, %d unexpected",

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
-	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 // record returns what the settings say of this replica, or nil if they do not have it.
@@ -56,8 +56,8 @@ func (f *Follower) LogFitness() {
 }
 
 // Status describes the replica.
-func (f *Follower) Status() *api.ReplicaStatus {
-	status := &api.ReplicaStatus{
+func (f *Follower) Status() *report.ReplicaStatus {
+	status := &report.ReplicaStatus{
 		Primary:     f.config.Cache.Policy().PrimaryAddr(),
 		Heard:       f.progress.Load().Heard,
 		IssuesUntil: f.issuesUntil(),

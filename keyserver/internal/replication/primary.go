@@ -19,7 +19,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
-	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -29,6 +28,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/fault"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/store"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 const (
@@ -74,11 +74,11 @@ func NewPrimary(config PrimaryConfig) *Primary {
 }
 
 // Status describes each of the network's replicas.
-func (p *Primary) Status() (replicas []api.ReplicaStatus) {
+func (p *Primary) Status() (replicas []report.ReplicaStatus) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, r := range p.config.Cache.Policy().Replicas {
-		replicas = append(replicas, api.ReplicaStatus{Name: r.Name, Heard: p.heard[r.Peer]})
+		replicas = append(replicas, report.ReplicaStatus{Name: r.Name, Heard: p.heard[r.Peer]})
 	}
 	return replicas
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/faults"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
 	"github.com/hedgerow-p2p/hedgerow/node"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 const (
@@ -191,7 +192,7 @@ func (c *Cluster) GuestDir() string { return filepath.Join(c.config.Dir, guestFo
 
 // Topology merges the seats of all the nodes, and the guest's if it is running.
 // If some nodes do not answer, it returns the rest as well as an error.
-func (c *Cluster) Topology(ctx context.Context) (api.Topology, error) {
+func (c *Cluster) Topology(ctx context.Context) (report.Topology, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	c.mu.Lock()
@@ -199,7 +200,7 @@ func (c *Cluster) Topology(ctx context.Context) (api.Topology, error) {
 	c.mu.Unlock()
 	slices.SortFunc(nodes, func(a, b Node) int { return strings.Compare(a.Name, b.Name) })
 
-	views := make([]api.Topology, len(nodes)+1)
+	views := make([]report.Topology, len(nodes)+1)
 	var group errgroup.Group
 	for i, n := range nodes {
 		group.Go(func() (err error) {
@@ -215,7 +216,7 @@ func (c *Cluster) Topology(ctx context.Context) (api.Topology, error) {
 		views[len(nodes)], _ = guest.Topology(ctx)
 	}
 	err := group.Wait()
-	return api.Merge(views...), err
+	return report.Merge(views...), err
 }
 
 // Close stops the nodes and then the key server. Their folders stay.
