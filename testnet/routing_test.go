@@ -106,7 +106,8 @@ func (g *gridNetwork) sweep() {
 			if err != nil || i < 0 {
 				g.t.Fatalf("%s (%s) got %s and error %v, with %d events due", w.Name(), w.area.filter(), event.Payload, err, len(due))
 			}
-			if due = slices.Delete(due, i, i+1); len(due) == 0 {
+			due = slices.Delete(due, i, i+1)
+			if len(due) == 0 {
 				break
 			}
 		}

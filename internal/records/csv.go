@@ -93,7 +93,8 @@ func (s *csvSource) next() (Record, error) {
 			return Record{}, &Error{Line: s.line, Field: s.names[i], Err: err}
 		}
 	}
-	if object = append(object, '}'); len(object) > maxRecord {
+	object = append(object, '}')
+	if len(object) > maxRecord {
 		return Record{}, &Error{Line: s.line, Err: errTooLarge}
 	}
 	return Record{Line: s.line, JSON: object}, nil

@@ -153,7 +153,8 @@ func appendMembers(fields []Field, line int, prefix string, object gjson.Result,
 		case value.IsObject():
 			f.Form = Object
 		}
-		if fields = append(fields, f); f.Form == Object && f.Name != "" && depth > 1 {
+		fields = append(fields, f)
+		if f.Form == Object && f.Name != "" && depth > 1 {
 			fields = appendMembers(fields, line, f.Name+".", value, depth-1)
 		}
 	}

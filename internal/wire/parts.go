@@ -47,7 +47,8 @@ func layoutOf(message protoreflect.MessageDescriptor) (l layout) {
 			continue
 		}
 		l = append(l, make(layout, max(0, int(field.Number())+1-len(l)))...)
-		if l[field.Number()].isPart = true; field.Message() != nil {
+		l[field.Number()].isPart = true
+		if field.Message() != nil {
 			l[field.Number()].inner = layoutOf(field.Message())
 		}
 	}
@@ -62,7 +63,8 @@ func (l layout) count(b []byte) (parts int) {
 		if size < 0 {
 			break
 		}
-		if b = b[size:]; kind == protowire.BytesType && int(number) < len(l) && l[number].isPart {
+		b = b[size:]
+		if kind == protowire.BytesType && int(number) < len(l) && l[number].isPart {
 			var part []byte
 			part, size = protowire.ConsumeBytes(b)
 			parts += 1 + l[number].inner.count(part)

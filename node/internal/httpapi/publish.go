@@ -60,7 +60,8 @@ func (s *Server) publish(w http.ResponseWriter, r *http.Request) {
 	input := format.read(r.Body, t)
 	if r.URL.Query().Has("attrs") {
 		var record records.Record
-		if p.attrs, record, ok = readOpaque(w, r); !ok {
+		p.attrs, record, ok = readOpaque(w, r)
+		if !ok {
 			return
 		}
 		input = func(yield func(records.Record, error) bool) { yield(record, nil) }

@@ -55,7 +55,8 @@ func fit(seats []*wire.SharedSeat) *wire.SharedLinks {
 	size := proto.Size(partial)
 	for i, seat := range seats {
 		const tagSize = 1
-		if size += tagSize + protowire.SizeBytes(proto.Size(seat)); size > wire.MaxSharedLinks {
+		size += tagSize + protowire.SizeBytes(proto.Size(seat))
+		if size > wire.MaxSharedLinks {
 			partial.Seats = seats[:i]
 			return partial
 		}

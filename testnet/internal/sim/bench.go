@@ -60,7 +60,8 @@ func (b *bench) trial(o Options) (sum Delivery) {
 	weight := 1 / float64(b.seeds)
 	for o.Seed = 1; o.Seed <= uint64(b.seeds) && b.err == nil; o.Seed++ {
 		var r Result
-		if r, b.err = b.run(o); b.err == nil && r.Violations > 0 {
+		r, b.err = b.run(o)
+		if b.err == nil && r.Violations > 0 {
 			b.err = fmt.Errorf("%d violations with %+v, the first: %s", r.Violations, o, r.Problems[0])
 		}
 		sum.SuccessRate += weight * r.SuccessRate

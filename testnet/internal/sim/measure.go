@@ -38,7 +38,8 @@ func (n *network) measure() Delivery {
 	for _, p := range l.order {
 		for s, has := range p.owed {
 			if s.live() {
-				if owed++; has {
+				owed++
+				if has {
 					came++
 				}
 			}
@@ -84,7 +85,8 @@ func (t *meter) count(r route, m feed.Message) {
 	if !t.running {
 		return
 	}
-	if t.frames++; t.encoders == nil {
+	t.frames++
+	if t.encoders == nil {
 		return
 	}
 	if t.encoders[r] == nil {

@@ -71,7 +71,8 @@ func (n *network) addRelay(id libp2p.ID) *host {
 // subscribe starts a subscription. One that starts in the past is owed that too.
 func (n *network) subscribe(m *host, s *subscription) {
 	n.subscriptions = append(n.subscriptions, s)
-	if s.promised = !s.options.Since.IsZero(); s.promised {
+	s.promised = !s.options.Since.IsZero()
+	if s.promised {
 		for _, p := range n.ledger.order {
 			if s.matches(p) && !start.Add(p.at).Before(s.options.Since) {
 				p.owed[s] = false

@@ -102,7 +102,8 @@ func (s survey) shape() Shape {
 			shape.RootFloor++
 		}
 	}
-	if slices.Sort(depths); len(depths) > 0 {
+	slices.Sort(depths)
+	if len(depths) > 0 {
 		shape.DepthP99, shape.DepthMax = depths[len(depths)*99/100], depths[len(depths)-1]
 	}
 	return shape
@@ -138,7 +139,8 @@ func (n *network) crowded(s survey) (ids []link.Seat) {
 	costly := map[link.Seat]int{}
 	for _, seat := range s.seats {
 		if parent := s.byID[seat.Parent.Seat]; parent != nil && (n.Mode == dissemination.Flood || parent.Credential == seat.Credential) {
-			if costly[parent.ID]++; costly[parent.ID] == n.Degree+1 {
+			costly[parent.ID]++
+			if costly[parent.ID] == n.Degree+1 {
 				ids = append(ids, parent.ID)
 			}
 		}

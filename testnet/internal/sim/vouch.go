@@ -81,7 +81,8 @@ func (n *network) judgeGap(s *subscription, notice member.Notice) {
 				helpers = append(helpers, k.holder.index)
 			}
 		}
-		if slices.Sort(helpers); len(helpers) > 0 {
+		slices.Sort(helpers)
+		if len(helpers) > 0 {
 			n.ledger.fault("%v: member %d reports a gap from %d to %d, though members %v have %v", n.clock, m.index, gap.First, gap.Last, helpers, p)
 			return
 		}
