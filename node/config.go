@@ -57,7 +57,7 @@ type Config struct {
 	RetainBytes int64
 	// Gossip defaults to GossipPull.
 	Gossip Gossip
-	// FanIn is how many partners are asked at once for what is missing, and
+	// FanIn is how many recovery peers are asked at once for what is missing, and
 	// FanOut how many push. More recover sooner and send more. The defaults are
 	// 1 and 2, and the limit is 8.
 	FanIn, FanOut int
@@ -113,9 +113,9 @@ type Gossip string
 const (
 	// GossipPull asks for what is missing.
 	GossipPull Gossip = "pull"
-	// GossipPush also has partners send each event unasked.
+	// GossipPush also has recovery peers send each event unasked.
 	GossipPush Gossip = "push"
-	// GossipPushPull also has partners say how far they have come.
+	// GossipPushPull also has recovery peers say how far they have come.
 	GossipPushPull Gossip = "push-pull"
 	// GossipOff reports each loss as a gap at once. It is for comparisons.
 	GossipOff Gossip = "off"
