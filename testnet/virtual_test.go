@@ -135,8 +135,8 @@ func TestAStreamCrossesEpochsARotationAndTheDeathOfThePrimary(t *testing.T) {
 		_, sub := s.subscriber("alice", "")
 		bob := s.node("bob", keyserver.Grants{Publish: []string{"points"}})
 		sent := 0
-		streamFor := func(epochs time.Duration) {
-			for end := time.Now().Add(epochs * epoch); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
+		streamFor := func(epochs int) {
+			for end := time.Now().Add(time.Duration(epochs) * epoch); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
 				s.deliver(bob, sent, sub)
 				sent++
 			}
