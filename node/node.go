@@ -135,7 +135,7 @@ func (n *Node) enrol(ctx context.Context) (err error) {
 // connect starts the parts that need a membership.
 func (n *Node) connect() (err error) {
 	s, snapshot := n.settings, n.membership.Current()
-	gate, signer := n.membership.NewGate(), cert.NewSigner(snapshot.Authority.Network(), n.store.Identity())
+	gate, signer := n.membership.OpenGate(), cert.NewSigner(snapshot.Authority.Network(), n.store.Identity())
 	if err := n.network.serve(gate, &n.drops, snapshot.Statement.Relay); err != nil {
 		return err
 	}
@@ -199,7 +199,7 @@ func (n *Node) Close() error {
 	n.closeOnce.Do(func() {
 		n.tasks.BeginClose()
 		flushErr := n.publishers.Close()
-		n.subscriptions.EndAll(ErrClosed)
+		n.subscriptions.EndAll(n.Err())
 		// Nobody listens to a revoked member, so it has no goodbyes to wait for.
 		if !errors.Is(n.Err(), ErrDenied) {
 			n.driver.AwaitAtMost(closeSeatsTimeout, func(core *member.Member) bool { return len(core.Seats()) == 0 })
@@ -225,7 +225,7 @@ func (n *Node) Abort() error {
 	n.closeOnce.Do(func() {
 		n.tasks.Stop()
 		_ = n.network.host.Close() // release closes it again, and reports any error.
-		n.subscriptions.EndAll(ErrClosed)
+		n.subscriptions.EndAll(n.Err())
 		if n.http != nil {
 			n.http.Close()
 		}

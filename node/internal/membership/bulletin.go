@@ -63,7 +63,8 @@ func (m *Membership) Bulletin() *Bulletin { return m.bulletins.latest.Load() }
 func (m *Membership) OfferBulletin(b *cert.Bulletin) { m.bulletins.offer(b) }
 
 // verifyBulletin is OfferBulletin for one that comes from another peer. Before the
-// first snapshot there is no authority to check it by, but that brings it again.
+// first snapshot there is no authority to check it by, so it is dropped. Nothing is lost,
+// since the snapshot comes with the latest bulletin.
 func (m *Membership) verifyBulletin(signed *wire.Signed) {
 	if s := m.Current(); s != nil {
 		if b, err := s.Authority.Bulletin(signed); !m.cfg.Drops.AddError(err) {
@@ -72,11 +73,13 @@ func (m *Membership) verifyBulletin(signed *wire.Signed) {
 	}
 }
 
-// NewGate returns the gate of the member's host, which passes on the bulletins that
-// peers bring.
-func (m *Membership) NewGate() *p2p.Gate {
-	gate := p2p.NewGate(m.cfg.Env, m.cfg.Host, m.Current().Authority, m.Statement, m.cfg.Drops)
+// OpenGate returns the gate of the member's host, which refuses those known to be revoked
+// and passes on the bulletins that peers bring. From then on each new bulletin is saved.
+func (m *Membership) OpenGate() *p2p.Gate {
+	gate, first := p2p.NewGate(m.cfg.Env, m.cfg.Host, m.Current().Authority, m.Statement, m.cfg.Drops), m.Bulletin()
+	gate.Revoke(first.Revoked)
 	gate.HearBulletins(m.verifyBulletin)
+	m.tasks.Go(func() { m.keepBulletins(gate, first) })
 	return gate
 }
 

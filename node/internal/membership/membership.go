@@ -117,8 +117,6 @@ func (m *Membership) Start(gate *p2p.Gate) {
 	statementEpoch := func() credentials.Epoch { return m.Current().Statement.Epoch }
 	m.tasks.Go(func() { m.KeepRenewing(m.tasks.Active(), statementEpoch, m.Refresh) })
 	m.tasks.Go(func() { m.watchForRevocation(gate) })
-	first := m.Bulletin()
-	m.tasks.Go(func() { m.keepBulletins(gate, first) })
 	if m.passports != nil {
 		m.tasks.Go(m.followHome)
 	}
