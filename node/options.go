@@ -54,8 +54,8 @@ func Durable(name string) SubscribeOption {
 
 // Acknowledged is for a reader of a durable name that has lost its subscription, and had
 // finished with more than it could acknowledge. The cursor first passes a ticket of the
-// name's last subscription on this node, or that subscription's Start. Any other ticket,
-// such as one from before a restart, has no effect; Subscription.Start tells which it was.
+// name's last subscription on this node, or that subscription's StartTicket. Any other
+// ticket, such as one from before a restart, has no effect; StartTicket tells which it was.
 func Acknowledged(ticket uint64) SubscribeOption {
 	return func(o *subscribeOptions) { o.Acknowledged = ticket }
 }

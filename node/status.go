@@ -89,10 +89,10 @@ func (n *Node) describeCore(status *report.Status) {
 }
 
 // Health returns when the first of the node's keys run out, unless they are renewed. It
-// returns an error once they have, or the member is revoked. GET /healthz gives the same.
+// returns an error once they have, or Done is closed. GET /healthz gives the same.
 func (n *Node) Health() (keysUntil time.Time, err error) {
 	keysUntil = n.keysUntil()
-	if err := n.Err(); errors.Is(err, ErrDenied) {
+	if err := n.Err(); err != nil {
 		return keysUntil, err
 	}
 	if n.tasks.Clock.Now().After(keysUntil) {

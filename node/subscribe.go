@@ -25,6 +25,9 @@ func (n *Node) Subscribe(ctx context.Context, typ, filterText string, options ..
 		option(&chosen)
 	}
 	request := chosen.Request
+	if request.Acknowledged != 0 && request.Durable == nil {
+		return nil, errkind.Invalidf("the option Acknowledged moves a durable cursor, so it needs Durable")
+	}
 	err := n.underSchema(ctx, typ, func(t *schema.Type) (err error) {
 		if request.Filter, err = filter.Parse(t, filterText); err != nil {
 			return errkind.Invalidf("bad filter: %w", err)

@@ -17,7 +17,8 @@ var (
 
 // A Subscription receives the events that match one filter. Most programs read it with
 // Events. One that passes events on, and learns only later that they have arrived, uses
-// Next and Acknowledge.
+// Next and Acknowledge. A durable subscription that has been read in one of these ways gives
+// ErrInvalid for the other.
 type Subscription struct {
 	typ    string
 	source *subscribe.Subscription
@@ -81,10 +82,10 @@ func (s *Subscription) AwaitsAcknowledgement() bool {
 	return s.source.Claim != nil && s.source.Claim.Cursor.Full()
 }
 
-// Start returns the ticket that comes before a durable subscription's first; they count up
+// StartTicket returns the ticket that comes before a durable subscription's first; they count up
 // by one from there. continues reports whether the option Acknowledged took effect. If the
 // subscription is not durable, the ticket is 0.
-func (s *Subscription) Start() (ticket uint64, continues bool) {
+func (s *Subscription) StartTicket() (ticket uint64, continues bool) {
 	if claim := s.source.Claim; claim != nil {
 		return claim.StartTicket, claim.Continues
 	}

@@ -70,7 +70,7 @@ type Subscription interface {
 	Receive(ctx context.Context) (Delivery, error)
 	Acknowledge(ticket uint64) error
 	AwaitsAcknowledgement() bool
-	Start() (ticket uint64, continues bool)
+	StartTicket() (ticket uint64, continues bool)
 	SetIdle(idle bool) bool
 	NarrowedTo() string
 	Close() error

@@ -35,7 +35,7 @@ func (s *Server) status(w http.ResponseWriter, r *http.Request) {
 func (s *Server) health(w http.ResponseWriter, _ *http.Request) {
 	keysUntil, err := s.node.Health()
 	if err != nil {
-		endpoint.WriteError(w, http.StatusServiceUnavailable, err)
+		endpoint.WriteError(w, http.StatusServiceUnavailable, forClient(err))
 		return
 	}
 	endpoint.WriteJSON(w, http.StatusOK, map[string]string{"status": "ok", "keys_until": keysUntil.UTC().Format(time.RFC3339)})

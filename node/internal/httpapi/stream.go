@@ -67,7 +67,7 @@ func (st *stream) begin(ctx context.Context, sub Subscription) (id uint64, err e
 	// A durable stream's ids are its tickets. Those of any other also count from a random
 	// number, so that an id of one stream is never taken for a place in another, and stay
 	// below 2^53, up to which JavaScript's numbers are exact.
-	id, continues := sub.Start()
+	id, continues := sub.StartTicket()
 	if id == 0 {
 		id = 1 + rand.Uint64N(1<<52)
 	}

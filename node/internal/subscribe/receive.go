@@ -10,12 +10,28 @@ import (
 )
 
 // There are two ways to receive. After Next the caller says when it has finished with a
-// delivery. In a Loop, that is when the loop's body has returned.
+// delivery. In a Loop, that is when the loop's body has returned. A durable subscription
+// keeps to the way that it is first read by. Otherwise an acknowledgement would also cover
+// an earlier event that a loop is still working on.
+const (
+	byNext int32 = iota + 1
+	byLoop
+)
 
-var errAbandoned = errors.New("a loop over the durable subscription panicked; subscribe again to resume with that event")
+var (
+	errAbandoned = errors.New("a loop over the durable subscription panicked; subscribe again to resume with that event")
+	errMixed     = errkind.Invalidf("a durable subscription is read either by Events or by Next, not by both")
+)
+
+func (s *Subscription) mayReadBy(way int32) bool {
+	return s.Claim == nil || s.readBy.CompareAndSwap(0, way) || s.readBy.Load() == way
+}
 
 // Next waits for the next delivery. A durable cursor passes it once it is acknowledged.
 func (s *Subscription) Next(ctx context.Context) (Delivery, error) {
+	if !s.mayReadBy(byNext) {
+		return Delivery{}, errMixed
+	}
 	d, err := s.next(ctx)
 	if err == nil && s.Claim != nil {
 		s.Claim.Offer(d.Ticket)
@@ -69,6 +85,9 @@ func (l *loops) takeInterrupted() (d Delivery, found bool) {
 // Loop calls body with each delivery until it returns false. Otherwise it returns why
 // there are no more.
 func (s *Subscription) Loop(ctx context.Context, body func(Delivery) bool) error {
+	if !s.mayReadBy(byLoop) {
+		return errMixed
+	}
 	alone := s.loops.running.Add(1) == 1
 	defer s.loops.running.Add(-1)
 	if alone && ctx.Err() == nil {

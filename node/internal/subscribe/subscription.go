@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
@@ -58,6 +59,8 @@ type Subscription struct {
 	keys    *keyFetcher
 	reader  *reader
 	loops   loops
+	// readBy is byNext or byLoop, or 0 until the subscription is first read.
+	readBy atomic.Int32
 
 	// live ends with the subscription, and its cause says why.
 	live   context.Context
