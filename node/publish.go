@@ -106,11 +106,7 @@ func (n *Node) Flush(ctx context.Context, options ...FlushOption) error {
 	}
 	chosen := chooseFlushOptions(options)
 	for _, p := range n.publishers.All() {
-		mark, _, err := p.Flush(ctx)
-		if err == nil && chosen.stored {
-			err = p.ConfirmAll(ctx, mark)
-		}
-		if err != nil {
+		if _, err := p.Flush(ctx, &p.Node, chosen.stored); err != nil {
 			return err
 		}
 	}
@@ -131,7 +127,7 @@ func chooseFlushOptions(options []FlushOption) (chosen flushOptions) {
 
 // RequireStored has Flush also wait until a relay has the events on its disk,
 // and the directory knows how far they go. Subscribers can then get them for
-// the type's retention, even if this node never returns. In Node.Flush it covers
+// the type's retention, even if this node never returns. It covers
 // all that was published since the last such Flush that succeeded.
 //
 // Without a relay it waits until ctx ends, so give that a deadline.

@@ -5,21 +5,19 @@ import (
 	"sync/atomic"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
-	"github.com/hedgerow-p2p/hedgerow/internal/member"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/publish"
 )
 
 // A Publisher publishes one type for one of several callers that share a node, such as
-// the clients of a server. Its Flush waits for no other type, and does not fail over
+// the clients of a server. Its Flush waits for no other type, and reports no trouble with
 // events from before the Publisher was made. It needs no closing.
 type Publisher struct {
 	node    *Node
 	typ     string
 	source  *publish.Publisher
 	options flushOptions
-	// start is where the type's events stood when the Publisher was made.
-	start member.Mark
-	used  atomic.Bool
+	caller  *publish.Caller
+	used    atomic.Bool
 }
 
 // Publisher returns once the node is a publisher of a type: it has its keys, and has
@@ -38,10 +36,8 @@ func (n *Node) Publisher(ctx context.Context, typ string, options ...FlushOption
 	if _, err := p.source.Feed(ctx); err != nil {
 		return nil, err
 	}
-	if p.options.stored {
-		if p.start, err = p.source.Mark(); err != nil {
-			return nil, err
-		}
+	if p.caller, err = p.source.NewCaller(p.options.stored); err != nil {
+		return nil, err
 	}
 	return p, nil
 }
@@ -64,13 +60,10 @@ type FlushResult struct {
 	Stalled []string
 }
 
-// Flush is Node.Flush for the Publisher's type. RequireStored covers the events since the
-// Publisher was made, and asks for nothing if it has published none. With an error, the
+// Flush is Node.Flush for the Publisher's type. RequireStored asks for nothing while
+// the Publisher has published no event. With an error, the
 // result says how far the flush had come.
 func (p *Publisher) Flush(ctx context.Context) (FlushResult, error) {
-	mark, flushed, err := p.source.Flush(ctx)
-	if err == nil && p.options.stored && p.used.Load() {
-		err = p.source.Confirm(ctx, p.start, mark)
-	}
+	flushed, err := p.source.Flush(ctx, p.caller, p.options.stored && p.used.Load())
 	return FlushResult{Roots: flushed.Roots, Stalled: p.node.driver.NamesOf(flushed.Stalled)}, err
 }

@@ -22,12 +22,8 @@ type Mark struct{ flush dissemination.Flush }
 // StartFlush asks the roots to acknowledge all that has been published.
 func (p *Publisher) StartFlush() Mark { return Mark{p.router.StartFlush(p.typ)} }
 
-// TakeLost returns how many events could not go out since the last call.
-func (p *Publisher) TakeLost() int {
-	lost := p.flushes.lost
-	p.flushes.lost = 0
-	return lost
-}
+// Lost returns how many events, of all the publisher's feeds, could not go out.
+func (p *Publisher) Lost() int { return p.flushes.lost }
 
 // A Flushed is how a flush ended.
 type Flushed struct {
@@ -38,8 +34,8 @@ type Flushed struct {
 	Stalled, NewlyStalled []peer.ID
 }
 
-// EndFlush reports whether a flush is over: no root is waited for, and the disk has
-// had its turn. Until then it says how far the flush has come.
+// EndFlush reports whether a flush is over: no root is waited for, and the write to
+// disk has ended, well or badly. Until then it says how far the flush has come.
 func (p *Publisher) EndFlush(mark Mark) (result Flushed, over bool) {
 	state := p.router.Flushed(mark.flush)
 	result = Flushed{Roots: state.Roots, Stalled: state.Stalled}

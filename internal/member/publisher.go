@@ -158,7 +158,7 @@ func (p *Publisher) Linked() bool { return p.recorded && !p.overlay.Linking(p.ty
 
 // Publish adds the next batch to the open feed, with the body of its event if that
 // is large. If the feed is so old that nobody would take the batch, its events are
-// counted for TakeLost.
+// counted in Lost.
 func (p *Publisher) Publish(batch *feed.Batch, body *coding.Body) {
 	p.open.last = batch.Last()
 	if p.router.Publish(p.open.Feed, batch, body) {

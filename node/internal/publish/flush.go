@@ -3,14 +3,49 @@ package publish
 import (
 	"context"
 	"fmt"
+	"sync"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/directory/service"
 	"github.com/hedgerow-p2p/hedgerow/internal/member"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
 )
 
-// Mark signs what is queued, and returns how far the publisher has come.
-func (p *Publisher) Mark() (mark member.Mark, err error) {
+// A Caller is what one of those who flush a publisher has been told so far. Each is told
+// of a loss once, whoever else has been.
+type Caller struct {
+	mu sync.Mutex
+	// lost is the publisher's count of lost events when the caller last flushed.
+	lost int
+	// confirmed is how far the caller has had an answer about a relay.
+	confirmed member.Mark
+}
+
+// NewCaller returns a caller that has no interest in what has been published so far. It may
+// ask for confirmations only if confirms is set, since preparing for those costs a flush.
+func (p *Publisher) NewCaller(confirms bool) (c *Caller, err error) {
+	c = &Caller{lost: p.lost()}
+	if confirms {
+		c.confirmed, err = p.mark()
+	}
+	return c, err
+}
+
+// takeLost returns how many of the publisher's lost events the caller has yet to hear of.
+func (c *Caller) takeLost(total int) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	news := max(0, total-c.lost)
+	c.lost += news
+	return news
+}
+
+func (p *Publisher) lost() (total int) {
+	p.driver.Inspect(func(*member.Member) { total = p.core.Lost() })
+	return total
+}
+
+// mark signs what is queued, and returns how far the publisher has come.
+func (p *Publisher) mark() (mark member.Mark, err error) {
 	p.batches.sign()
 	if !p.driver.Step(func(*member.Member) { mark = p.core.StartFlush() }) {
 		return mark, errkind.ErrClosed
@@ -18,19 +53,35 @@ func (p *Publisher) Mark() (mark member.Mark, err error) {
 	return mark, nil
 }
 
-// Flush returns once all that was published before the call is in the node's log, and
-// each root has acknowledged it or stalled.
-func (p *Publisher) Flush(ctx context.Context) (mark member.Mark, result member.Flushed, err error) {
-	if mark, err = p.Mark(); err != nil {
-		return mark, result, err
+// Flush returns once all that was published before the call is in the node's log, and each
+// root has acknowledged it or stalled. With confirm it also waits until a relay has stored all
+// that the caller has not had an answer about, and the directory has the last number.
+func (p *Publisher) Flush(ctx context.Context, c *Caller, confirm bool) (result member.Flushed, err error) {
+	mark, err := p.mark()
+	if err != nil {
+		return result, err
 	}
-	lost := 0
-	p.driver.Inspect(func(*member.Member) { lost = p.core.TakeLost() })
-	if lost > 0 {
-		return mark, result, fmt.Errorf("%d events of %s did not go out before their feed lapsed; "+
+	if lost := c.takeLost(p.lost()); lost > 0 {
+		return result, fmt.Errorf("%d events of %s did not go out before their feed lapsed; "+
 			"check the clock, and publish them again", lost, p.typ)
 	}
+	result, err = p.awaitRoots(ctx, mark)
+	if err != nil || !confirm {
+		return result, err
+	}
+	c.mu.Lock()
+	from := c.confirmed
+	c.mu.Unlock()
+	answered, err := p.confirm(ctx, from, mark)
+	if answered {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.confirmed = mark
+	}
+	return result, err
+}
 
+func (p *Publisher) awaitRoots(ctx context.Context, mark member.Mark) (result member.Flushed, err error) {
 	what := "the roots of " + p.typ + " to acknowledge"
 	w := p.tasks.StartWait(nil)
 	defer w.End()
@@ -40,7 +91,7 @@ func (p *Publisher) Flush(ctx context.Context) (mark member.Mark, result member.
 		return over
 	})
 	if err != nil {
-		return mark, result, fmt.Errorf("waiting for %s: %w", what, err)
+		return result, fmt.Errorf("waiting for %s: %w", what, err)
 	}
 	for _, root := range result.NewlyStalled {
 		p.tasks.Log.Warn("a root has stalled, and is left to catch up", "type", p.typ, "root", p.driver.NameOf(root))
@@ -48,31 +99,11 @@ func (p *Publisher) Flush(ctx context.Context) (mark member.Mark, result member.
 	if p.driver.LogBlocked() {
 		err = p.driver.SyncLog(ctx)
 	}
-	return mark, result, err
+	return result, err
 }
 
-// ConfirmAll is Confirm for all up to a mark that no earlier call has answered for.
-func (p *Publisher) ConfirmAll(ctx context.Context, to member.Mark) error {
-	p.confirmedMu.Lock()
-	from := p.confirmed
-	p.confirmedMu.Unlock()
-	answered, err := p.confirm(ctx, from, to)
-	if answered {
-		p.confirmedMu.Lock()
-		defer p.confirmedMu.Unlock()
-		p.confirmed = to
-	}
-	return err
-}
-
-// Confirm waits until a relay has stored what was published between two marks, and the
-// directory has the last number.
-func (p *Publisher) Confirm(ctx context.Context, from, to member.Mark) error {
-	_, err := p.confirm(ctx, from, to)
-	return err
-}
-
-// confirm sets answered unless it may be worth waiting longer.
+// confirm waits for a relay to store what was published between two marks. It sets answered
+// unless it may be worth waiting longer.
 func (p *Publisher) confirm(ctx context.Context, from, to member.Mark) (answered bool, err error) {
 	w := p.tasks.StartWait(nil)
 	defer w.End()

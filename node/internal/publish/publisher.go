@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -22,6 +21,9 @@ import (
 
 // A Publisher is the node as the source of one type. It is safe for concurrent use.
 type Publisher struct {
+	// Node is the caller that stands for the node as a whole.
+	Node Caller
+
 	typ        string
 	tasks      *task.Group
 	membership *membership.Membership
@@ -43,10 +45,6 @@ type Publisher struct {
 	// opening is the record that must be in the directory before the roots are linked.
 	opening *service.Put
 	warm    warmMaterial
-
-	// confirmed is how far ConfirmAll has answered for.
-	confirmedMu sync.Mutex
-	confirmed   member.Mark
 }
 
 func newPublisher(cfg Config, typ string) *Publisher {
@@ -267,7 +265,7 @@ func (p *Publisher) close(flushing context.Context) error {
 		return nil
 	}
 	put := p.batches.switchTo(nil)
-	_, _, err := p.Flush(flushing)
+	_, err := p.Flush(flushing, &p.Node, false)
 	// The next run's feed may call this one closed only if the log can prove it.
 	if last.logged.Load() && p.driver.SyncLog(flushing) == nil {
 		err = errors.Join(err, p.driver.Journal.End(last.header, p.now()))

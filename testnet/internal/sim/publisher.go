@@ -174,7 +174,7 @@ func (n *network) publish(m *host, events []event, size int, calm bool) {
 	}
 	n.step(m, func() {
 		m.source.Publish(s.writer.Sign(after, sealed, false), body)
-		if m.source.TakeLost() > 0 {
+		if m.source.Lost() > 0 {
 			n.ledger.fault("feed %v refuses the batch after %d", s, after)
 		}
 	})
