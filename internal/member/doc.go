@@ -10,7 +10,8 @@
 // A Member, with its [Publisher], [Subscription] and [Storage] values, is not safe
 // for concurrent use: the driver makes all calls under one lock. The exceptions
 // are [Inbox], [Cursor] and [Keyring], which have locks of their own so that a
-// subscriber can read events without holding up the member.
+// subscriber can read events without holding up the member, and the few methods that
+// say so.
 //
 // The files in testdata are transcripts of members at work, and a good place to
 // start reading.

@@ -171,7 +171,7 @@ func (in *Inbox) pop() *entry {
 }
 
 // Upcoming returns up to n of the events after the one that Peek returned, so that
-// other cores can start on them.
+// other CPUs can start on them.
 func (in *Inbox) Upcoming(n int) (items []Item) {
 	add := func(e *entry, events []Sealed) {
 		if e.keys == nil {

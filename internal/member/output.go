@@ -27,7 +27,7 @@ type Output struct {
 	Write bool
 	// Fetches are reads from the disk. Answer each with Fetched.
 	Fetches []dissemination.Fetch
-	// Keys are the requests that NeededEpochs has newly got to answer.
+	// Keys say which subscriptions lack the keys of a past epoch. Call NeededEpochs for each.
 	Keys []KeyRequest
 	// Notices are what has been added to the subscriptions' inboxes.
 	Notices []Notice

@@ -24,7 +24,7 @@ type FailedStart struct {
 	Enrolled bool
 }
 
-// ExplainStart says why a node did not start. cfg needs no Node.
+// ExplainStart says why a node did not start. It makes no call on cfg.Node.
 func ExplainStart(ctx context.Context, cfg Config, start FailedStart) report.Diagnosis {
 	e, err := newExam(cfg), start.Err
 	switch {

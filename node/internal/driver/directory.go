@@ -88,7 +88,7 @@ func (d *Driver) AwaitAnnouncements(timeout time.Duration) {
 	d.AwaitAtMost(timeout, func(*member.Member) bool { return d.announcing == 0 })
 }
 
-// putFeeds likewise begins the puts of feed records, and returns the first.
+// putFeeds begins the puts under the lock, which keeps them in order, and returns the first.
 func (d *Driver) putFeeds(records []member.FeedRecord) (first *service.Put) {
 	for _, r := range records {
 		state := &wire.FeedRecord{Header: r.Feed.Header, Last: r.Last, Closed: r.Closed}

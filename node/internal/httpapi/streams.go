@@ -27,6 +27,9 @@ type streams struct {
 	mu sync.Mutex
 	// clients has every stream, with nil for those that wait.
 	clients map[*stream]*streamClient
+	// acking has, by durable name, the streams whose clients acknowledge. Beside the one that
+	// has the name there may be some that wait for it, or have just lost it.
+	acking map[string][]*stream
 	// waiting has the one that has waited longest first.
 	waiting []*waitingStream
 }
@@ -48,9 +51,13 @@ func (all *streams) start(closing context.Context, n Node, client *streamClient)
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.clients == nil {
-		all.clients = map[*stream]*streamClient{}
+		all.clients, all.acking = map[*stream]*streamClient{}, map[string][]*stream{}
 	}
 	all.clients[st] = client
+	if st.request.acks {
+		name := *st.request.options.Durable
+		all.acking[name] = append(all.acking[name], st)
+	}
 	go st.run(ctx, n)
 	return st
 }
@@ -90,16 +97,13 @@ func (all *streams) resume(client *streamClient) *stream {
 // acknowledge passes a ticket to the stream that has a durable name, and reports whether
 // there is one that has sent the ticket to a client that acknowledges.
 func (all *streams) acknowledge(name string, ticket uint64) bool {
-	var candidates []Subscription
 	all.mu.Lock()
-	for st := range all.clients {
-		if sub := st.durable(); sub != nil && st.request.acks && *st.request.options.Durable == name {
-			candidates = append(candidates, sub)
-		}
-	}
+	candidates := slices.Clone(all.acking[name])
 	all.mu.Unlock()
-	// Beside the stream that has the name, one that had it may still be listed.
-	return slices.ContainsFunc(candidates, func(sub Subscription) bool { return sub.Acknowledge(ticket) == nil })
+	return slices.ContainsFunc(candidates, func(st *stream) bool {
+		sub := st.durable()
+		return sub != nil && sub.Acknowledge(ticket) == nil
+	})
 }
 
 // WaitingStreams counts the streams that wait for a client to come back.
@@ -162,6 +166,13 @@ func (all *streams) stopWaiting(st *stream) {
 func (all *streams) end(st *stream) {
 	all.stopWaiting(st)
 	delete(all.clients, st)
+	if st.request.acks {
+		name := *st.request.options.Durable
+		all.acking[name] = slices.DeleteFunc(all.acking[name], func(other *stream) bool { return other == st })
+		if len(all.acking[name]) == 0 {
+			delete(all.acking, name)
+		}
+	}
 	st.stop(errClientGone)
 	go func() {
 		<-st.ended

@@ -112,7 +112,7 @@ func (p *passports) recent(ctx context.Context) (*wire.Passport, error) {
 	defer p.mu.Unlock()
 	clock := p.cfg.Env.Clock
 	if p.passport != nil {
-		// The second test fails after the machine has slept.
+		// After the machine has slept, a passport may be too old although home was asked a moment ago.
 		if clock.Since(p.asked) < p.interval()/2 && clock.Since(p.fetched) <= p.life() {
 			return p.passport, nil
 		}

@@ -176,7 +176,7 @@ func (r *reader) open(item member.Item) (Delivery, outcome) {
 	return Delivery{}, skip
 }
 
-// openAhead lets other cores start on the locks of the next events. An event whose lock
+// openAhead lets other CPUs start on the locks of the next events. An event whose lock
 // had to be opened is usually followed by more such.
 func (r *reader) openAhead() {
 	for _, item := range r.inbox.Upcoming(feed.Lookahead()) {

@@ -88,7 +88,7 @@ func (s *Surveyor) Topology() report.Topology {
 			})
 		}
 	}
-	// Of what the directory has, any but an observer shows only what touches its own part.
+	// An observer shows all that the directory has, and any other node only what touches its own part.
 	for _, record := range s.cfg.Driver.Directory.Records() {
 		author, root, feed := record.Author, record.Root, record.Feed
 		drawn.members[author.Peer] = cmp.Or(drawn.members[author.Peer], author)

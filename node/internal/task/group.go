@@ -13,9 +13,9 @@ import (
 
 // A Group is the goroutines of one node, with the clock and log that they share.
 //
-// Its three contexts end in this order. Active ends when the node can do no more
-// work for its user, Open when it starts to close, and Running when it has said its
-// goodbyes to other members.
+// It has three contexts, for three kinds of work. Active is for the user's, which ends
+// with a revocation too. Open ends when the node starts to close. Running outlasts that
+// while the node says its goodbyes to other members.
 type Group struct {
 	Clock clock.Clock
 	Log   *slog.Logger
