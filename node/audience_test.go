@@ -27,24 +27,21 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/testnet"
 )
 
-// A speaker is a publisher whose sealed events the test keeps.
-type speaker struct {
+// A recordedSource is a publisher whose sealed events the test can examine.
+type recordedSource struct {
 	*source
 	config node.Config
-	tap    *wiretap
+	record *recorder
 }
 
-func (s *site) speaker(name string) *speaker {
+func (s *site) recordedSource(name string) *recordedSource {
 	s.t.Helper()
-	sp := &speaker{config: s.invite(name, mayWrite), tap: &wiretap{sealed: map[*feed.Event]*feed.Feed{}}}
-	n, err := node.Open(limited(s.t), filtered(sp.config, sp.tap.copies))
-	check(s.t, err)
-	s.t.Cleanup(func() { check(s.t, n.Close()) })
-	sp.source = newSource(s.t, n)
-	return sp
+	r := &recordedSource{config: s.invite(name, mayWrite), record: &recorder{sealed: map[*feed.Event]*feed.Feed{}}}
+	r.source = newSource(s.t, s.open(filtered(r.config, r.record.copies)))
+	return r
 }
 
-func (s *speaker) allow(members ...*node.Node) {
+func (s *recordedSource) allow(members ...*node.Node) {
 	s.t.Helper()
 	for _, m := range members {
 		_, err := s.node.AddToAudience(limited(s.t), readings, m.Name(), m.Status().Audience.Fingerprint)
@@ -52,24 +49,20 @@ func (s *speaker) allow(members ...*node.Node) {
 	}
 }
 
-// say publishes the next reading, and returns it as it went out.
-func (s *speaker) say(level int, options ...node.PublishOption) (*feed.Feed, *feed.Event) {
+// sendSealed publishes the next reading, and returns it as it went out.
+func (s *recordedSource) sendSealed(level int, options ...node.PublishOption) (*feed.Feed, *feed.Event) {
 	s.t.Helper()
-	r := reading{Level: level, Zone: "east", N: len(s.sent), Pad: s.pad}
-	payload, err := json.Marshal(r)
-	check(s.t, err)
-	s.tap.take()
-	check(s.t, s.node.Publish(limited(s.t), readings, node.Event{Payload: payload}, options...))
+	s.record.take()
+	s.sendWith(level, options...)
 	check(s.t, s.node.Flush(limited(s.t)))
-	s.sent = append(s.sent, r)
-	for e, f := range s.tap.take() {
+	for e, f := range s.record.take() {
 		return f, e
 	}
 	s.t.Fatal("the event did not go out")
 	return nil, nil
 }
 
-func (s *speaker) numbered(numbers ...int) []reading {
+func (s *recordedSource) numbered(numbers ...int) []reading {
 	return matching(s.sent, func(r reading) bool { return slices.Contains(numbers, r.N) })
 }
 
@@ -100,106 +93,100 @@ func (s *site) masterOpens(f *feed.Feed, e *feed.Event, secret []byte) bool {
 	return err == nil
 }
 
-func wantKind(t *testing.T, err, kind error, words string) {
-	t.Helper()
-	if !errors.Is(err, kind) || !strings.Contains(err.Error(), words) {
-		t.Errorf("got %v, want %v that says %q", err, kind, words)
-	}
-}
-
 func TestTheMasterSecretDoesNotOpenAnAudienceEvent(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, longEpoch).start()
-	alice, bob := s.open(s.invite("alice", mayRead)), s.speaker("bob")
-	sub := listen(t, alice, everything)
-	bob.allow(alice)
-	if f, plain := bob.say(1); !s.masterOpens(f, plain, nil) {
-		t.Fatal("the master secret does not open even a plain event")
-	}
-	f, e := bob.say(1, node.Audience())
-	secret, err := alice.Unwrap(f, e.Wrap)
-	check(t, err)
-	if !s.masterOpens(f, e, secret) {
-		t.Fatal("the master secret and the audience's do not open it together")
-	}
-	stripped := *e
-	stripped.Wrap = nil
-	if s.masterOpens(f, e, nil) || s.masterOpens(f, e, make([]byte, audience.SecretSize)) || s.masterOpens(f, &stripped, nil) {
-		t.Error("the master secret opens it alone")
-	}
-	bob.pad = strings.Repeat("x", 200<<10)
-	bob.say(1, node.Audience())
-	sub.getsInOrder(bob.sent)
+	simulate(t, func(t *testing.T, s *site) {
+		alice, bob := s.join("alice", mayRead), s.recordedSource("bob")
+		sub := listen(t, alice, everything)
+		bob.allow(alice)
+		if f, plain := bob.sendSealed(1); !s.masterOpens(f, plain, nil) {
+			t.Fatal("the master secret does not open even a plain event")
+		}
+		f, e := bob.sendSealed(1, node.Audience())
+		secret, err := alice.Unwrap(f, e.Wrap)
+		check(t, err)
+		if !s.masterOpens(f, e, secret) {
+			t.Fatal("the master secret and the audience's do not open it together")
+		}
+		stripped := *e
+		stripped.Wrap = nil
+		if s.masterOpens(f, e, nil) || s.masterOpens(f, e, make([]byte, audience.SecretSize)) ||
+			s.masterOpens(f, &stripped, nil) {
+			t.Error("the master secret opens it alone")
+		}
+		bob.pad = strings.Repeat("x", 200<<10)
+		bob.sendSealed(1, node.Audience())
+		sub.getsInOrder(bob.sent)
+	})
 }
 
 func TestAnAudienceIsJustThoseAllowedAndGranted(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, longEpoch).start()
-	alice, carol := s.open(s.invite("alice", mayRead)), s.open(s.invite("carol", mayRead))
-	dave, bob := s.open(s.invite("dave", testnet.Subscribe("readings: level >= 4"))), s.speaker("bob")
-	toAlice, toCarol, toDave := listen(t, alice, everything), listen(t, carol, everything), listen(t, dave, everything)
-	lone := node.Event{Payload: []byte(`{"level": 5}`)}
-	wantKind(t, bob.node.Publish(limited(t), readings, lone, node.Audience()), node.ErrInvalid, "is empty")
+	simulate(t, func(t *testing.T, s *site) {
+		alice, carol := s.join("alice", mayRead), s.join("carol", mayRead)
+		dave, bob := s.join("dave", testnet.Subscribe("readings: level >= 4")), s.recordedSource("bob")
+		toAlice, toCarol, toDave := listen(t, alice, everything), listen(t, carol, everything), listen(t, dave, everything)
+		lone := node.Event{Payload: []byte(`{"level": 5}`)}
+		wantError(t, bob.node.Publish(limited(t), readings, lone, node.Audience()), node.ErrInvalid, "is empty")
 
-	bob.allow(alice, dave)
-	bob.say(1, node.Audience())              // 0: outside dave's grant
-	f, before := bob.say(5, node.Audience()) // 1
-	bob.allow(carol)
-	_, between := bob.say(5, node.Audience()) // 2
-	if _, err := carol.Unwrap(f, before.Wrap); !errors.Is(err, feed.ErrWithheld) {
-		t.Errorf("a new member, on an earlier wrap: %v", err)
-	}
-
-	// 3 is under way when alice is removed.
-	remove := sync.OnceFunc(func() { check(t, bob.node.RemoveFromAudience(limited(t), readings, "alice")) })
-	same, after := bob.say(5, node.AudienceThen(remove))
-	if _, err := alice.Unwrap(same, after.Wrap); !errors.Is(err, feed.ErrWithheld) {
-		t.Errorf("a removed member, on a later wrap: %v", err)
-	}
-	for _, earlier := range []*feed.Event{before, between} {
-		kept, err := alice.Unwrap(f, earlier.Wrap)
-		check(t, err)
-		if !s.masterOpens(f, earlier, kept) || s.masterOpens(same, after, kept) {
-			t.Error("a secret that she kept does not open just the earlier event")
+		bob.allow(alice, dave)
+		bob.sendSealed(1, node.Audience())              // 0: outside dave's grant
+		f, before := bob.sendSealed(5, node.Audience()) // 1
+		bob.allow(carol)
+		_, between := bob.sendSealed(5, node.Audience()) // 2
+		if _, err := carol.Unwrap(f, before.Wrap); !errors.Is(err, feed.ErrWithheld) {
+			t.Errorf("a new member, on an earlier wrap: %v", err)
 		}
-	}
-	bob.say(5) // 4
-	toAlice.getsInOrder(bob.numbered(0, 1, 2, 4))
-	toCarol.getsInOrder(bob.numbered(2, 3, 4))
-	toDave.getsInOrder(bob.numbered(1, 2, 3, 4))
+
+		// 3 is under way when alice is removed.
+		remove := sync.OnceFunc(func() { check(t, bob.node.RemoveFromAudience(limited(t), readings, "alice")) })
+		same, after := bob.sendSealed(5, node.AudienceThen(remove))
+		if _, err := alice.Unwrap(same, after.Wrap); !errors.Is(err, feed.ErrWithheld) {
+			t.Errorf("a removed member, on a later wrap: %v", err)
+		}
+		for _, earlier := range []*feed.Event{before, between} {
+			secret, err := alice.Unwrap(f, earlier.Wrap)
+			check(t, err)
+			if !s.masterOpens(f, earlier, secret) || s.masterOpens(same, after, secret) {
+				t.Error("a secret that she has from before does not open just the earlier event")
+			}
+		}
+		bob.sendSealed(5) // 4
+		toAlice.getsInOrder(bob.numbered(0, 1, 2, 4))
+		toCarol.getsInOrder(bob.numbered(2, 3, 4))
+		toDave.getsInOrder(bob.numbered(1, 2, 3, 4))
+	})
 }
 
 func TestARevokedMemberIsLeftOutOfTheAudience(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, longEpoch).start()
-	alice, carol, bob := s.open(s.invite("alice", mayRead)), s.open(s.invite("carol", mayRead)), s.speaker("bob")
-	listen(t, s.open(s.invite("root", mayRead)), everything)
-	bob.allow(alice, carol)
-	bob.say(1, node.Audience())
-	revoke := func(name string, index int) {
-		check(t, s.Revoke(name))
-		eventually(t, func() error {
-			if members, err := bob.node.ListAudience(readings); err != nil || !members[index].Revoked {
-				return fmt.Errorf("the audience is %v, %w", members, err)
-			}
-			return nil
-		})
-	}
-	revoke("carol", 1)
-	f, e := bob.say(1, node.Audience())
-	_, err := alice.Unwrap(f, e.Wrap)
-	check(t, err)
-	if _, err := carol.Unwrap(f, e.Wrap); !errors.Is(err, feed.ErrWithheld) {
-		t.Errorf("the revoked member: %v", err)
-	}
-	_, err = bob.node.AddToAudience(limited(t), readings, "carol", "")
-	wantKind(t, err, node.ErrInvalid, "revoked")
-	revoke("alice", 0)
-	wantKind(t, bob.node.Publish(limited(t), readings, node.Event{Payload: []byte(`{}`)}, node.Audience()), node.ErrInvalid, "have been revoked")
+	simulate(t, func(t *testing.T, s *site) {
+		alice, carol, bob := s.join("alice", mayRead), s.join("carol", mayRead), s.recordedSource("bob")
+		listen(t, s.join("root", mayRead), everything)
+		bob.allow(alice, carol)
+		bob.sendSealed(1, node.Audience())
+		revoke := func(name string, index int) {
+			check(t, s.Revoke(name))
+			eventually(t, func() error {
+				if members, err := bob.node.ListAudience(readings); err != nil || !members[index].Revoked {
+					return fmt.Errorf("the audience is %v, %w", members, err)
+				}
+				return nil
+			})
+		}
+		revoke("carol", 1)
+		f, e := bob.sendSealed(1, node.Audience())
+		_, err := alice.Unwrap(f, e.Wrap)
+		check(t, err)
+		if _, err := carol.Unwrap(f, e.Wrap); !errors.Is(err, feed.ErrWithheld) {
+			t.Errorf("the revoked member: %v", err)
+		}
+		_, err = bob.node.AddToAudience(limited(t), readings, "carol", "")
+		wantError(t, err, node.ErrInvalid, "revoked")
+		revoke("alice", 0)
+		wantError(t, bob.node.Publish(limited(t), readings, anEvent, node.Audience()), node.ErrInvalid, "have been revoked")
+	})
 }
 
-// lend makes the key server give some fields of one name's record for another.
-func (s *site) lend(bucket, from, to string, fields ...string) {
+// copyFields makes the key server give some fields of one name's record for another.
+func (s *site) copyFields(bucket, from, to string, fields ...string) {
 	s.t.Helper()
 	db, err := bolt.Open(filepath.Join(s.dir, "state.db"), 0o600, nil)
 	check(s.t, err)
@@ -220,68 +207,70 @@ func (s *site) lend(bucket, from, to string, fields ...string) {
 }
 
 func TestAKeyServerThatSwapsAKeyOrAPeerIsCaught(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, longEpoch).start()
-	alice, puppet := s.open(s.invite("alice", mayRead)), s.open(s.invite("puppet", mayRead))
-	early, late := s.speaker("early"), s.speaker("late")
-	genuine := alice.Status().Audience.Fingerprint
-	early.allow(alice, alice)
-	refuses := func(publisher *speaker, fingerprint, words string) {
-		t.Helper()
-		_, err := publisher.node.AddToAudience(limited(t), readings, "alice", fingerprint)
-		wantKind(t, err, node.ErrDenied, words)
-	}
+	simulate(t, func(t *testing.T, s *site) {
+		alice, puppet := s.join("alice", mayRead), s.join("puppet", mayRead)
+		early, late := s.recordedSource("early"), s.recordedSource("late")
+		genuine := alice.Status().Audience.Fingerprint
+		early.allow(alice, alice)
+		refuses := func(publisher *recordedSource, fingerprint, words string) {
+			t.Helper()
+			_, err := publisher.node.AddToAudience(limited(t), readings, "alice", fingerprint)
+			wantError(t, err, node.ErrDenied, words)
+		}
 
-	s.lend("audience keys", "puppet", "alice", "key", "signature")
-	refuses(late, "", "not its peer's own")
+		s.copyFields("audience keys", "puppet", "alice", "key", "signature")
+		refuses(late, "", "not its peer's own")
 
-	s.lend("audience keys", "puppet", "alice", "peer")
-	s.lend("members", "puppet", "alice", "peer")
-	refuses(late, genuine, "not "+genuine)
-	refuses(early, "", "is pinned to "+genuine)
-	late.allow(puppet)
-	refuses(late, "", `pinned as "puppet"`)
+		s.copyFields("audience keys", "puppet", "alice", "peer")
+		s.copyFields("members", "puppet", "alice", "peer")
+		refuses(late, genuine, "not "+genuine)
+		refuses(early, "", "is pinned to "+genuine)
+		late.allow(puppet)
+		refuses(late, "", `pinned as "puppet"`)
 
-	// The pin outlasts a restart, and only the publisher moves it.
-	check(t, early.node.Close())
-	early.node = s.open(early.config)
-	refuses(early, "", "is pinned to "+genuine)
-	if members, err := early.node.ListAudience(readings); err != nil || len(members) != 1 || members[0].Fingerprint != genuine {
-		t.Errorf("the audience is %v, %v", members, err)
-	}
-	check(t, early.node.RemoveFromAudience(limited(t), readings, "alice"))
-	if member, err := early.node.AddToAudience(limited(t), readings, "alice", ""); err != nil || member.Fingerprint != puppet.Status().Audience.Fingerprint {
-		t.Errorf("after a removal: %v, %v", member, err)
-	}
+		// The pin outlasts a restart, and only the publisher moves it.
+		check(t, early.node.Close())
+		early.node = s.open(early.config)
+		refuses(early, "", "is pinned to "+genuine)
+		members, err := early.node.ListAudience(readings)
+		if err != nil || len(members) != 1 || members[0].Fingerprint != genuine {
+			t.Errorf("the audience is %v, %v", members, err)
+		}
+		check(t, early.node.RemoveFromAudience(limited(t), readings, "alice"))
+		member, err := early.node.AddToAudience(limited(t), readings, "alice", "")
+		if err != nil || member.Fingerprint != puppet.Status().Audience.Fingerprint {
+			t.Errorf("after a removal: %v, %v", member, err)
+		}
+	})
 }
 
 func TestARemovalNeedsNoKeyServerAndReachesItLater(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, longEpoch).start()
-	alice, carol, bob := s.open(s.invite("alice", mayRead)), s.open(s.invite("carol", mayRead)), s.speaker("bob")
-	toAlice, toCarol := listen(t, alice, everything), listen(t, carol, everything)
-	bob.allow(alice, carol)
-	bob.say(1, node.Audience())
-	allowed := []report.Allowance{{Type: readings, Publisher: "bob"}}
-	if got, err := alice.AllowedBy(limited(t)); err != nil || !slices.Equal(got, allowed) {
-		t.Fatalf("she is allowed by %v, %v", got, err)
-	}
-
-	s.stop()
-	check(t, bob.node.RemoveFromAudience(limited(t), readings, "alice"))
-	bob.say(1, node.Audience())
-	bob.say(1)
-	toAlice.getsInOrder(bob.numbered(0, 2))
-	toCarol.getsInOrder(bob.sent)
-	if got := alice.Status().Audience.AllowedBy; !slices.Equal(got, allowed) {
-		t.Errorf("the last answer was %v", got)
-	}
-
-	s.start()
-	eventually(t, func() error {
-		if got, err := alice.AllowedBy(t.Context()); err != nil || len(got) > 0 {
-			return fmt.Errorf("she is allowed by %v, %w", got, err)
+	simulate(t, func(t *testing.T, s *site) {
+		alice, carol, bob := s.join("alice", mayRead), s.join("carol", mayRead), s.recordedSource("bob")
+		toAlice, toCarol := listen(t, alice, everything), listen(t, carol, everything)
+		bob.allow(alice, carol)
+		bob.sendSealed(1, node.Audience())
+		allowed := []report.Allowance{{Type: readings, Publisher: "bob"}}
+		if got, err := alice.AllowedBy(limited(t)); err != nil || !slices.Equal(got, allowed) {
+			t.Fatalf("she is allowed by %v, %v", got, err)
 		}
-		return nil
+
+		s.stop()
+		check(t, bob.node.RemoveFromAudience(limited(t), readings, "alice"))
+		bob.sendSealed(1, node.Audience())
+		bob.sendSealed(1)
+		toAlice.getsInOrder(bob.numbered(0, 2))
+		toCarol.getsInOrder(bob.sent)
+		if got := alice.Status().Audience.AllowedBy; !slices.Equal(got, allowed) {
+			t.Errorf("the last answer was %v", got)
+		}
+
+		s.start()
+		eventually(t, func() error {
+			if got, err := alice.AllowedBy(t.Context()); err != nil || len(got) > 0 {
+				return fmt.Errorf("she is allowed by %v, %w", got, err)
+			}
+			return nil
+		})
 	})
 }

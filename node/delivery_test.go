@@ -7,18 +7,33 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 	"github.com/hedgerow-p2p/hedgerow/node"
 	"github.com/hedgerow-p2p/hedgerow/testnet"
 )
 
 func TestANewPublishersFirstEventReachesANewSubscriber(t *testing.T) {
+	simulate(t, func(t *testing.T, s *site) { testNewPublishers(t, s, levels) })
+}
+
+func TestANewSubscriberGetsTheNextEventAndNoEarlierOne(t *testing.T) {
+	simulate(t, func(t *testing.T, s *site) { testNewSubscribers(t, s, levels) })
+}
+
+// Packets take varying times only on real sockets, so more rounds there try more orders.
+func TestSlowNewPublishersAndSubscribersOnRealSockets(t *testing.T) {
+	fixture.Slow(t, "50 publishers and 100 subscriptions to start in turn")
 	t.Parallel()
-	network := testnet.New(t, smallSchema)
-	alice := network.Node("alice", mayRead)
-	for round := range scaled(50, 10) {
+	testNewPublishers(t, realSite(t, smallSchema), scaled(50, 10))
+	testNewSubscribers(t, realSite(t, smallSchema), scaled(50, 10))
+}
+
+func testNewPublishers(t *testing.T, s *site, rounds int) {
+	alice := s.join("alice", mayRead)
+	for round := range rounds {
 		level := round % levels
 		sub := listen(t, alice, levelsFrom(level, level+1))
-		pub := newSource(t, network.Node(fmt.Sprint("publisher", round), mayWrite))
+		pub := newSource(t, s.join(fmt.Sprint("publisher", round), mayWrite))
 		pub.send(level, "east")
 		check(t, pub.node.Close())
 		sub.gets(pub.sent)
@@ -26,11 +41,9 @@ func TestANewPublishersFirstEventReachesANewSubscriber(t *testing.T) {
 	}
 }
 
-func TestANewSubscriberGetsTheNextEventAndNoEarlierOne(t *testing.T) {
-	t.Parallel()
-	network := testnet.New(t, smallSchema)
-	alice, pub := network.Node("alice", mayRead), newSource(t, network.Node("bob", mayWrite))
-	for round := range scaled(50, 10) {
+func testNewSubscribers(t *testing.T, s *site, rounds int) {
+	alice, pub := s.join("alice", mayRead), newSource(t, s.join("bob", mayWrite))
+	for round := range rounds {
 		level := round % levels
 		pub.send(level, "east")
 		check(t, pub.node.Flush(limited(t)))
@@ -42,21 +55,26 @@ func TestANewSubscriberGetsTheNextEventAndNoEarlierOne(t *testing.T) {
 }
 
 func TestEventsArriveOnceAndInOrderAcrossEpochs(t *testing.T) {
-	t.Parallel()
-	network := testnet.New(t, smallSchema, testnet.Epoch(shortEpoch()), testnet.Degree(1))
-	var subs []*sink
-	for i, in := range []interest{everything, levelsFrom(4, 8), levelsFrom(4, 6), inZone("west")} {
-		subs = append(subs, listen(t, network.Node(fmt.Sprint("reader", i), mayRead), in))
-	}
-	pub := newSource(t, network.Node("bob", mayWrite))
-	pub.sendUntil(func() bool { return subs[0].feedCount() >= 5 })
-	sent := pub.finish()
-	for _, sub := range subs {
-		sub.getsInOrder(sent)
-	}
+	simulateWith(t, shortEpochs, func(t *testing.T, s *site) {
+		s.degree = 1
+		var subs []*sink
+		for i, in := range []interest{everything, levelsFrom(4, 8), levelsFrom(4, 6), inZone("west")} {
+			subs = append(subs, listen(t, s.join(fmt.Sprint("reader", i), mayRead), in))
+		}
+		pub := newSource(t, s.join("bob", mayWrite))
+		pub.sendAcross(5)
+		sent := pub.finish()
+		for _, sub := range subs {
+			sub.getsInOrder(sent)
+		}
+		if feeds := subs[0].feedCount(); feeds != 5 {
+			t.Errorf("the events came in %d feeds", feeds)
+		}
+	})
 }
 
 func TestOverlapsGiveNoDuplicates(t *testing.T) {
+	t.Parallel()
 	network := testnet.New(t, smallSchema)
 	alice := network.Node("alice", mayRead, mayWrite)
 	var subs []*sink
@@ -83,6 +101,7 @@ func TestOverlapsGiveNoDuplicates(t *testing.T) {
 }
 
 func TestAStoppedConsumerHoldsUpNobodyAndLosesNothing(t *testing.T) {
+	t.Parallel()
 	network := testnet.New(t, smallSchema)
 	pub := newSource(t, network.Node("bob", mayWrite))
 	// Together the events are several windows, and less than a root may fall behind.
@@ -96,6 +115,7 @@ func TestAStoppedConsumerHoldsUpNobodyAndLosesNothing(t *testing.T) {
 }
 
 func TestAParentLeavesMidStream(t *testing.T) {
+	t.Parallel()
 	ways := map[string]func(*node.Node, *sink) error{
 		"closes":       func(n *node.Node, _ *sink) error { return n.Close() },
 		"unsubscribes": func(_ *node.Node, s *sink) error { return s.Close() },
@@ -137,6 +157,7 @@ func TestAParentLeavesMidStream(t *testing.T) {
 }
 
 func TestWhatASeatReceives(t *testing.T) {
+	t.Parallel()
 	// Each is one credential, and the first contains the rest.
 	interests := []interest{levelsFrom(0, 4), levelsFrom(0, 2), levelsFrom(2, 4), levelsFrom(1, 2)}
 	for _, routing := range []node.Routing{node.Multicredential, node.Flood} {
@@ -159,7 +180,8 @@ func TestWhatASeatReceives(t *testing.T) {
 				}
 				seat := seats[0]
 				exact := seat.Received == inside
-				if seat.Received-seat.Outside != inside || (routing == node.Multicredential && !exact) || (routing == node.Flood && i > 0 && exact) {
+				if seat.Received-seat.Outside != inside || (routing == node.Multicredential && !exact) ||
+					(routing == node.Flood && i > 0 && exact) {
 					t.Errorf("%#q holds %d events, and its seat says %+v", sub.filter, inside, seat)
 				}
 			}

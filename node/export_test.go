@@ -40,7 +40,8 @@ func (n *Node) KnowsTheDirectory() error {
 func (s *Subscription) Readers() (readers map[credentials.Epoch]*feed.Reader, err error) {
 	readers = map[credentials.Epoch]*feed.Reader{}
 	for _, keys := range s.source.Keys() {
-		if readers[credentials.EpochFrom(keys.GetEpoch())], err = keys.Reader(); err != nil {
+		readers[credentials.EpochFrom(keys.GetEpoch())], err = keys.Reader()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -99,9 +100,10 @@ func (n *Node) Unwrap(f *feed.Feed, w *feed.Wrap) ([]byte, error) {
 func (n *Node) HoldKeys(ctx context.Context, typ, filter string) error {
 	var held credentials.Epoch
 	fetch := func(ctx context.Context) error {
-		keys, err := membership.FetchMissing(n.membership, held, func(epochs []credentials.Epoch) ([]*wire.ReaderKeys, error) {
+		ask := func(epochs []credentials.Epoch) ([]*wire.ReaderKeys, error) {
 			return n.membership.KeyServer.Reader(ctx, typ, filter, 1, epochs)
-		})
+		}
+		keys, err := membership.FetchMissing(n.membership, held, ask)
 		if len(keys) > 0 {
 			held = credentials.EpochFrom(keys[len(keys)-1].GetEpoch())
 		}

@@ -48,64 +48,66 @@ func (s *sink) endsDenied() {
 }
 
 func TestARunningSubscriptionFollowsItsGrants(t *testing.T) {
-	t.Parallel()
-	net := testnet.New(t, smallSchema, testnet.Epoch(longEpoch))
-	alice := net.Node("alice", testnet.Subscribe("readings: level >= 6"), testnet.Attr("role", "nurse"))
-	sub, pub := listen(t, alice, everything), newSource(t, net.Node("bob", mayWrite))
-	sub.getsOnly(pub, 6)
+	simulate(t, func(t *testing.T, s *site) {
+		alice := s.join("alice", testnet.Subscribe("readings: level >= 6"), testnet.Attr("role", "nurse"))
+		sub, pub := listen(t, alice, everything), newSource(t, s.join("bob", mayWrite))
+		sub.getsOnly(pub, 6)
 
-	net.Grant("alice", testnet.Subscribe("readings: level >= 4"))
-	sub.getsOnly(pub, 4)
-	net.GrantIf(`role = "nurse"`, mayRead)
-	sub.getsOnly(pub, 0)
-	check(t, net.Admin().SetAttributes("alice", map[string][]string{"role": nil}))
-	sub.getsOnly(pub, 4)
-	net.Grant("alice", testnet.Replace(), testnet.Subscribe("readings: level >= 7"))
-	sub.getsOnly(pub, 7)
-	if got := sub.NarrowedTo(); got != "level >= 7" || len(sub.faults) > 0 {
-		t.Errorf("it is narrowed to %q, with faults %v", got, sub.faults)
-	}
+		check(t, s.Grant("alice", grantsOf(testnet.Subscribe("readings: level >= 4"))))
+		sub.getsOnly(pub, 4)
+		check(t, s.GrantIf(`role = "nurse"`, grantsOf(mayRead)))
+		sub.getsOnly(pub, 0)
+		check(t, s.SetAttributes("alice", map[string][]string{"role": nil}))
+		sub.getsOnly(pub, 4)
+		check(t, s.Grant("alice", grantsOf(testnet.Replace(), testnet.Subscribe("readings: level >= 7"))))
+		sub.getsOnly(pub, 7)
+		if got := sub.NarrowedTo(); got != "level >= 7" || len(sub.faults) > 0 {
+			t.Errorf("it is narrowed to %q, with faults %v", got, sub.faults)
+		}
 
-	net.Grant("alice", testnet.Subscribe("readings: level >= 7"), testnet.Until(time.Now().Add(time.Second)))
-	sub.endsDenied()
-	check(t, alice.Err())
+		soon := testnet.Until(time.Now().Add(10 * time.Second))
+		check(t, s.Grant("alice", grantsOf(testnet.Subscribe("readings: level >= 7"), soon)))
+		sub.endsDenied()
+		check(t, alice.Err())
+	})
 }
 
 func TestAnUngrantedPublisherIsRefusedUntilGrantedAgain(t *testing.T) {
-	t.Parallel()
-	net := testnet.New(t, smallSchema, testnet.Epoch(longEpoch))
-	bob := net.Node("bob", mayWrite)
-	sub, pub := listen(t, net.Node("alice", mayRead), everything), newSource(t, bob)
-	sub.getsOnly(pub, 0)
+	simulate(t, func(t *testing.T, s *site) {
+		bob := s.join("bob", mayWrite)
+		sub, pub := listen(t, s.join("alice", mayRead), everything), newSource(t, bob)
+		sub.getsOnly(pub, 0)
 
-	check(t, net.Admin().Ungrant("bob", 1))
-	publish := func() error { return bob.Publish(limited(t), readings, node.Event{Payload: []byte(`{"n": -1}`)}) }
-	eventually(t, func() error {
-		if err := publish(); !errors.Is(err, node.ErrDenied) {
-			return fmt.Errorf("publishing gave %w", err)
-		}
-		return nil
+		check(t, s.Ungrant("bob", 1))
+		publish := func() error { return bob.Publish(limited(t), readings, node.Event{Payload: []byte(`{"n": -1}`)}) }
+		eventually(t, func() error {
+			if err := publish(); !errors.Is(err, node.ErrDenied) {
+				return fmt.Errorf("publishing gave %w", err)
+			}
+			return nil
+		})
+		feeds := sub.feedCount()
+		check(t, s.Grant("bob", grantsOf(mayWrite)))
+		eventually(t, publish)
+		sub.getsOnlyAfter(feeds, pub, 0)
 	})
-	feeds := sub.feedCount()
-	net.Grant("bob", mayWrite)
-	eventually(t, publish)
-	sub.getsOnlyAfter(feeds, pub, 0)
 }
 
 func TestRunningMembersFollowARestore(t *testing.T) {
-	t.Parallel()
-	site, backup := newSite(t, longEpoch).start(), t.TempDir()+"/backup"
-	sub := listen(t, site.open(site.invite("alice", mayRead)), everything)
-	pub := newSource(t, site.open(site.invite("bob", mayWrite)))
-	check(t, site.Backup(backup))
-	sub.getsOnly(pub, 0)
-	check(t, site.Rotate())
-	sub.getsOnly(pub, 0)
+	simulate(t, func(t *testing.T, s *site) {
+		backup := t.TempDir() + "/backup"
+		sub := listen(t, s.join("alice", mayRead), everything)
+		pub := newSource(t, s.join("bob", mayWrite))
+		check(t, s.Backup(backup))
+		sub.getsOnly(pub, 0)
+		check(t, s.Rotate())
+		sub.getsOnly(pub, 0)
 
-	site.stop()
-	_, err := keyserver.Restore(site.dir, backup, keyserver.RestoreOptions{Force: true})
-	check(t, err)
-	site.start()
-	sub.getsOnly(pub, 0)
-	sub.gets(pub.sent)
+		s.stop()
+		_, err := keyserver.Restore(s.dir, backup, keyserver.RestoreOptions{Force: true})
+		check(t, err)
+		s.start()
+		sub.getsOnly(pub, 0)
+		sub.gets(pub.sent)
+	})
 }

@@ -3,24 +3,23 @@ package node_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"log/slog"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
-	"github.com/hedgerow-p2p/hedgerow/keyserver"
+	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/node"
 	"github.com/hedgerow-p2p/hedgerow/testnet"
 )
 
 const (
+	// patience is how long a test waits for anything, in real or in virtual time.
 	patience = time.Minute
-	// longEpoch is for tests that count on one feed: an hour ends during some runs.
-	longEpoch = 365 * 24 * time.Hour
 
 	readings = "readings"
 	levels   = 8
@@ -36,6 +35,8 @@ urgent = { type = "boolean" }`
 
 var (
 	zones = []string{"east", "west"}
+
+	anEvent = node.Event{Payload: []byte(`{"level": 1}`)}
 
 	mayRead  = testnet.Subscribe(readings)
 	mayWrite = testnet.Publish(readings)
@@ -81,17 +82,28 @@ func limited(t *testing.T) context.Context {
 	return ctx
 }
 
-// eventually waits until problem returns nil.
+// eventually waits until problem returns nil. It asks less often as the wait grows, because
+// in virtual time the asking is most of the cost.
 func eventually(t *testing.T, problem func() error) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(2 * time.Millisecond) {
+	start := time.Now()
+	for {
 		err := problem()
 		if err == nil {
 			return
 		}
-		if time.Now().After(deadline) {
+		waited := time.Since(start)
+		if waited > patience {
 			t.Fatal(err)
 		}
+		time.Sleep(min(time.Millisecond+waited/8, 200*time.Millisecond))
+	}
+}
+
+func wantError(t *testing.T, err, kind error, text string) {
+	t.Helper()
+	if !errors.Is(err, kind) || !strings.Contains(err.Error(), text) {
+		t.Errorf("got %v, want %q that says %q", err, kind, text)
 	}
 }
 
@@ -108,14 +120,14 @@ func newSource(t *testing.T, n *node.Node) *source {
 	return &source{t: t, node: n, random: rand.New(rand.NewPCG(1, 2))}
 }
 
-func (s *source) send(level int, zone string) {
+func (s *source) send(level int, zone string, options ...node.PublishOption) {
 	s.t.Helper()
 	r := reading{Level: level, Zone: zone, N: len(s.sent), Pad: s.pad}
 	payload, err := json.Marshal(r)
 	check(s.t, err)
 	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
 	defer cancel()
-	check(s.t, s.node.Publish(ctx, readings, node.Event{Payload: payload}))
+	check(s.t, s.node.Publish(ctx, readings, node.Event{Payload: payload}, options...))
 	s.sent = append(s.sent, r)
 }
 
@@ -126,16 +138,39 @@ func (s *source) sendRandom(count int) {
 	}
 }
 
-// sendUntil keeps up a stream until done.
+// sendUntil keeps up a stream until done. The stream thins out if that takes seconds.
 func (s *source) sendUntil(done func() bool) {
 	s.t.Helper()
-	eventually(s.t, func() error {
-		if s.sendRandom(2); !done() {
-			return fmt.Errorf("still not done after %d events", len(s.sent))
+	start := time.Now()
+	for {
+		s.sendRandom(2)
+		if done() {
+			return
 		}
-		return nil
-	})
+		waited := time.Since(start)
+		if waited > patience {
+			s.t.Fatalf("still not done after %d events", len(s.sent))
+		}
+		time.Sleep(2*time.Millisecond + waited/50)
+	}
 }
+
+// sendAcross publishes in this short epoch and the following ones, so many in all. Events
+// are under way as each epoch ends.
+func (s *source) sendAcross(epochs int) {
+	s.t.Helper()
+	const margin = 20 * time.Millisecond
+	calendar := credentials.Calendar{Length: shortEpoch}
+	for range epochs - 1 {
+		s.sendRandom(1)
+		end, feed := calendar.End(calendar.Slot(time.Now())), s.feed()
+		time.Sleep(time.Until(end) - margin)
+		s.sendUntil(func() bool { return time.Since(end) > margin && s.feed() != feed })
+	}
+}
+
+// feed returns the ID of the feed that is open.
+func (s *source) feed() string { return s.node.Status().Feeds[0].Feed }
 
 // finish sends one reading of each kind. A seat keeps order, so whoever has
 // these has nothing earlier still to come, not even a duplicate.
@@ -165,12 +200,6 @@ type sink struct {
 
 func listen(t *testing.T, n *node.Node, in interest) *sink {
 	t.Helper()
-	return listenSlowly(t, n, in, func() {})
-}
-
-// listenSlowly calls pause after each event.
-func listenSlowly(t *testing.T, n *node.Node, in interest, pause func()) *sink {
-	t.Helper()
 	subscription, err := n.Subscribe(limited(t), readings, in.filter)
 	check(t, err)
 	s := &sink{Subscription: subscription, interest: in, t: t, name: n.Name(), feeds: map[string]bool{}}
@@ -179,7 +208,6 @@ func listenSlowly(t *testing.T, n *node.Node, in interest, pause func()) *sink {
 	reader.Go(func() {
 		for event, err := range s.Events(t.Context()) {
 			s.take(event, err)
-			pause()
 		}
 	})
 	return s
@@ -250,74 +278,4 @@ func byNumber(a, b reading) int { return a.N - b.N }
 
 func matching(all []reading, wants func(reading) bool) []reading {
 	return slices.DeleteFunc(slices.Clone(all), func(r reading) bool { return !wants(r) })
-}
-
-// A site is a network whose key server and folders the test controls, which
-// those of package testnet are not.
-type site struct {
-	*keyserver.Admin
-	t      *testing.T
-	dir    string
-	log    *slog.Logger
-	server *keyserver.Server
-}
-
-// newSite leaves the key server stopped.
-func newSite(t *testing.T, epoch time.Duration) *site {
-	t.Helper()
-	return newSiteOf(t, smallSchema, epoch)
-}
-
-func newSiteOf(t *testing.T, schema string, epoch time.Duration) *site {
-	t.Helper()
-	return newSiteWith(t, keyserver.InitOptions{Schema: schema, Epoch: epoch})
-}
-
-func newSiteWith(t *testing.T, options keyserver.InitOptions) *site {
-	t.Helper()
-	s := &site{t: t, dir: t.TempDir(), log: slog.New(slog.NewTextHandler(t.Output(), nil))}
-	// Only TCP, because QUIC takes 5 s to find that nobody listens.
-	options.Listen = []string{fixture.ReservedTCP(t)}
-	check(t, keyserver.Init(s.dir, options))
-	var err error
-	s.Admin, err = keyserver.OpenAdmin(s.dir)
-	check(t, err)
-	t.Cleanup(s.stop)
-	return s
-}
-
-func (s *site) start() *site {
-	s.t.Helper()
-	var err error
-	s.server, err = keyserver.Start(context.Background(), keyserver.Config{Dir: s.dir, Log: s.log})
-	check(s.t, err)
-	return s
-}
-
-func (s *site) stop() {
-	if s.server != nil {
-		check(s.t, s.server.Close())
-	}
-}
-
-func grantsOf(grants ...testnet.Grant) (all keyserver.Grants) {
-	for _, grant := range grants {
-		grant(&all)
-	}
-	return all
-}
-
-func (s *site) invite(name string, grants ...testnet.Grant) node.Config {
-	s.t.Helper()
-	token, err := s.Invite(name, grantsOf(grants...), time.Hour)
-	check(s.t, err)
-	return node.Config{Dir: s.t.TempDir(), Invite: token, Log: s.log.With("node", name)}
-}
-
-func (s *site) open(config node.Config) *node.Node {
-	s.t.Helper()
-	n, err := node.Open(limited(s.t), config)
-	check(s.t, err)
-	s.t.Cleanup(func() { check(s.t, n.Close()) })
-	return n
 }

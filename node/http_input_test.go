@@ -19,9 +19,9 @@ func (f *httpFixture) posts(query, contentType, body string, status int, want st
 }
 
 func TestHTTPWarnsOfAFieldThatGoesByAnotherName(t *testing.T) {
-	s := newSiteOf(t, `types.quakes.attributes.operator = { type = "string", field = "Airline Operator" }`, longEpoch)
+	s := realSite(t, `types.quakes.attributes.operator = { type = "string", field = "Airline Operator" }`)
 	t.Parallel()
-	f := &httpFixture{T: t, ctx: limited(t), config: s.start().invite("alice", testnet.Publish("quakes"))}
+	f := &httpFixture{T: t, ctx: limited(t), config: s.invite("alice", testnet.Publish("quakes"))}
 	f.config.HTTP = "127.0.0.1:0"
 	f.startNode()
 	f.posts("", "application/json", `{"operator": "X"}`, 200,

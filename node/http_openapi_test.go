@@ -79,7 +79,8 @@ func (c *contract) ask(status int, line, body string, headers ...string) (next f
 	lines := bufio.NewReader(response.Body)
 	next = func() (text []byte) {
 		c.Helper()
-		for len(bytes.TrimSpace(text)) == 0 || bytes.HasPrefix(text, []byte("id: ")) || bytes.HasPrefix(text, []byte("retry: ")) {
+		for len(bytes.TrimSpace(text)) == 0 || bytes.HasPrefix(text, []byte("id: ")) ||
+			bytes.HasPrefix(text, []byte("retry: ")) {
 			text, err = lines.ReadBytes('\n')
 			c.must(err)
 		}
@@ -109,12 +110,14 @@ func (c *contract) until(kind string, next func() []byte) (envelope api.Envelope
 
 func TestOpenAPIDescribesTheHandlers(t *testing.T) {
 	c := newContract(t)
-	if file, served := slices.Sorted(maps.Keys(c.operations)), slices.Sorted(slices.Values(c.node.Routes())); !slices.Equal(file, served) {
+	file, served := slices.Sorted(maps.Keys(c.operations)), slices.Sorted(slices.Values(c.node.Routes()))
+	if !slices.Equal(file, served) {
 		t.Fatalf("the file has\n%q\nand the node has\n%q", file, served)
 	}
 	c.checkTokensAndParameters()
 	for name, shape := range map[string]reflect.Type{
-		"Status": reflect.TypeFor[report.Status](), "Schema": reflect.TypeFor[api.Schema](), "Topology": reflect.TypeFor[report.Topology](),
+		"Status": reflect.TypeFor[report.Status](), "Schema": reflect.TypeFor[api.Schema](),
+		"Topology": reflect.TypeFor[report.Topology](),
 		"Envelope": reflect.TypeFor[api.Envelope](), "PublishResult": reflect.TypeFor[api.PublishResult](),
 		"AudienceMember": reflect.TypeFor[report.AudienceMember](), "Diagnosis": reflect.TypeFor[report.Diagnosis](),
 	} {
@@ -187,7 +190,8 @@ func (c *contract) checkTokensAndParameters() {
 			}
 		}
 		slices.Sort(heeded)
-		if slices.Sort(described); !slices.Equal(heeded, described) {
+		slices.Sort(described)
+		if !slices.Equal(heeded, described) {
 			c.Errorf("%s takes %q, and the file has %q", route, heeded, described)
 		}
 	}

@@ -192,7 +192,7 @@ func TestOnlySoManyStreamsWaitForTheirClients(t *testing.T) {
 		t.Error("a name that anyone may take is said to be in use")
 	}
 	for range limit {
-		f.eventSource("").hangUp()
+		f.eventSource("filter=mag%3D9").hangUp() // The keys of one cell are the cheapest.
 	}
 	running(limit)
 

@@ -46,55 +46,56 @@ func (d tinyDisk) explains(err error) {
 }
 
 func TestAPublishersFullDiskIsAnErrorUntilThereIsRoom(t *testing.T) {
-	t.Parallel()
-	s, since := newSite(t, longEpoch).start(), time.Now()
-	config := s.invite("bob", mayWrite)
-	disk := mountTinyDisk(t, config)
-	pub, refused := newSource(t, s.open(config)), node.Event{Payload: []byte(`{"n": -1}`)}
+	simulate(t, func(t *testing.T, s *site) {
+		since := time.Now()
+		config := s.invite("bob", mayWrite)
+		disk := mountTinyDisk(t, config)
+		pub, refused := newSource(t, s.open(config)), node.Event{Payload: []byte(`{"n": -1}`)}
 
-	disk.fill()
-	disk.explains(pub.node.Publish(limited(t), readings, refused))
-	disk.free()
-	pub.finish()
+		disk.fill()
+		disk.explains(pub.node.Publish(limited(t), readings, refused))
+		disk.free()
+		pub.finish()
 
-	disk.fill()
-	pub.pad = strings.Repeat("x", 100<<10)
-	pub.sendRandom(1)
-	disk.explains(pub.node.Flush(limited(t)))
-	disk.explains(pub.node.Publish(limited(t), readings, refused))
-	disk.explains(errors.New(pub.node.Status().Log.Error))
-	disk.free()
-	pub.pad = ""
-	pub.finish()
+		disk.fill()
+		pub.pad = strings.Repeat("x", 100<<10)
+		pub.sendRandom(1)
+		disk.explains(pub.node.Flush(limited(t)))
+		disk.explains(pub.node.Publish(limited(t), readings, refused))
+		disk.explains(errors.New(pub.node.Status().Log.Error))
+		disk.free()
+		pub.pad = ""
+		pub.finish()
 
-	// The event that met the full disk has been written after all.
-	check(t, pub.node.Close())
-	pub.node = s.open(config)
-	sent := pub.finish()
-	takes(t, s.latecomer(since), sent)
+		// The event that met the full disk has been written after all.
+		check(t, pub.node.Close())
+		pub.node = s.open(config)
+		sent := pub.finish()
+		takes(t, s.latecomer(since), sent)
+	})
 }
 
 func TestARelayWithAFullDiskForwardsAndStoresLater(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, longEpoch).start()
-	config := s.invite("hub", testnet.Relay())
-	disk, warnings := mountTinyDisk(t, config), watched(&config)
-	s.open(config)
-	sub, pub := listen(t, s.open(s.invite("alice", mayRead)), everything), newSource(t, s.open(s.invite("bob", mayWrite)))
-	pub.finish()
-	pub.store()
+	simulate(t, func(t *testing.T, s *site) {
+		config := s.invite("relay", testnet.Relay())
+		disk, warnings := mountTinyDisk(t, config), watched(&config)
+		s.open(config)
+		sub, pub := listen(t, s.join("alice", mayRead), everything), newSource(t, s.join("bob", mayWrite))
+		pub.finish()
+		pub.store()
 
-	disk.fill()
-	pub.pad = strings.Repeat("x", 10<<10)
-	sub.getsInOrder(pub.finish())
-	warnings.await(t, "the disk is full")
-	if why := pub.failsToStore(); !strings.Contains(why, "its disk") {
-		t.Fatal(why)
-	}
+		disk.fill()
+		pub.pad = strings.Repeat("x", 10<<10)
+		sub.getsInOrder(pub.finish())
+		warnings.await(t, "the disk is full")
+		if why := pub.failsToStore(); !strings.Contains(why, "its disk") {
+			t.Fatal(why)
+		}
 
-	// This confirms all since the last time, so the relay must have gone back.
-	disk.free()
-	pub.pad = ""
-	pub.finish()
-	pub.store()
+		// This confirms all since the last time, so the relay must have gone back.
+		disk.free()
+		pub.pad = ""
+		pub.finish()
+		pub.store()
+	})
 }

@@ -30,7 +30,7 @@ func (s *source) store() {
 func (s *source) failsToStore() string {
 	s.t.Helper()
 	check(s.t, s.node.Flush(limited(s.t)))
-	ctx, cancel := context.WithTimeout(s.t.Context(), 500*time.Millisecond)
+	ctx, cancel := context.WithTimeout(s.t.Context(), 5*time.Second)
 	defer cancel()
 	err := s.node.Flush(ctx, node.RequireStored())
 	if !errors.Is(err, context.DeadlineExceeded) {
@@ -63,7 +63,7 @@ func (l logLines) await(t *testing.T, text string) {
 // latecomer subscribes a new member to the past.
 func (s *site) latecomer(since time.Time) *node.Subscription {
 	s.t.Helper()
-	return subscribe(s.t, s.open(s.invite("latecomer", mayRead)), everything, node.Since(since))
+	return subscribe(s.t, s.join("latecomer", mayRead), everything, node.Since(since))
 }
 
 // replay returns what a latecomer is told, up to a last event.
@@ -77,7 +77,8 @@ func (s *site) replay(since time.Time, last reading) (got []reading, gaps []*nod
 		check(s.t, err)
 		var r reading
 		check(s.t, json.Unmarshal(event.Payload, &r))
-		if got = append(got, r); r == last {
+		got = append(got, r)
+		if r == last {
 			return got, gaps
 		}
 	}
@@ -86,83 +87,87 @@ func (s *site) replay(since time.Time, last reading) (got []reading, gaps []*nod
 }
 
 func TestWhatARelayAcknowledgedOutlivesItsCrashAndThePublishers(t *testing.T) {
-	t.Parallel()
-	s, since := newSite(t, longEpoch).start(), time.Now()
-	config := s.invite("hub", testnet.Relay())
-	hub, pub := s.open(config), newSource(t, s.open(s.invite("bob", mayWrite)))
-	pub.sendRandom(200)
-	pub.pad = strings.Repeat("x", 300<<10)
-	pub.sendRandom(1)
-	pub.pad = ""
-	pub.sendRandom(200)
-	pub.store()
-	check(t, hub.Abort())
-	check(t, pub.node.Abort())
+	simulate(t, func(t *testing.T, s *site) {
+		since := time.Now()
+		config := s.invite("relay", testnet.Relay())
+		relay, pub := s.open(config), newSource(t, s.join("bob", mayWrite))
+		pub.sendRandom(200)
+		pub.pad = strings.Repeat("x", 300<<10)
+		pub.sendRandom(1)
+		pub.pad = ""
+		pub.sendRandom(200)
+		pub.store()
+		check(t, relay.Abort())
+		check(t, pub.node.Abort())
 
-	if size := s.open(config).Status().Log.Bytes; size < 300<<10 {
-		t.Errorf("the relay's log has %d bytes", size)
-	}
-	reader := s.invite("alice", mayRead)
-	takes(t, subscribe(t, s.open(reader), everything, node.Since(since)), pub.sent)
-	if _, err := os.Stat(filepath.Join(reader.Dir, "log")); !os.IsNotExist(err) {
-		t.Errorf("a subscriber's log: %v", err)
-	}
+		if size := s.open(config).Status().Log.Bytes; size < 300<<10 {
+			t.Errorf("the relay's log has %d bytes", size)
+		}
+		reader := s.invite("alice", mayRead)
+		takes(t, subscribe(t, s.open(reader), everything, node.Since(since)), pub.sent)
+		if _, err := os.Stat(filepath.Join(reader.Dir, "log")); !os.IsNotExist(err) {
+			t.Errorf("a subscriber's log: %v", err)
+		}
+	})
 }
 
 func TestRequireStoredWaitsForARelay(t *testing.T) {
-	t.Parallel()
-	s, since := newSite(t, shortEpoch()).start(), time.Now()
-	listen(t, s.open(s.invite("alice", mayRead)), everything)
-	pub, carol := newSource(t, s.open(s.invite("bob", mayWrite))), s.invite("carol", mayRead)
-	pub.sendAcross(2)
-	if why := pub.failsToStore(); !strings.Contains(why, "invite NAME --relay") {
-		t.Fatal(why)
-	}
-	// A relay that comes late fetches what it has missed, of past epochs too.
-	s.open(s.invite("hub", testnet.Relay()))
-	pub.store()
-	pub.sendAcross(2)
-	pub.store()
-	check(t, pub.node.Close())
-	takes(t, subscribe(t, s.open(carol), everything, node.Since(since)), pub.sent)
+	simulateWith(t, shortEpochs, func(t *testing.T, s *site) {
+		since := time.Now()
+		listen(t, s.join("alice", mayRead), everything)
+		pub, carol := newSource(t, s.join("bob", mayWrite)), s.invite("carol", mayRead)
+		pub.sendAcross(2)
+		if why := pub.failsToStore(); !strings.Contains(why, "invite NAME --relay") {
+			t.Fatal(why)
+		}
+		// A relay that comes late fetches what it has missed, of past epochs too.
+		s.join("relay", testnet.Relay())
+		pub.store()
+		pub.sendAcross(2)
+		pub.store()
+		check(t, pub.node.Close())
+		takes(t, subscribe(t, s.open(carol), everything, node.Since(since)), pub.sent)
+	})
 }
 
 func TestARelayStoresItsOwnEvents(t *testing.T) {
-	t.Parallel()
-	s, since := newSite(t, longEpoch).start(), time.Now()
-	config := s.invite("hub", testnet.Relay(), mayWrite)
-	pub := newSource(t, s.open(config))
-	pub.sendRandom(50)
-	pub.store()
-	check(t, pub.node.Close())
-	s.open(config)
-	takes(t, s.latecomer(since), pub.sent)
+	simulate(t, func(t *testing.T, s *site) {
+		since := time.Now()
+		config := s.invite("relay", testnet.Relay(), mayWrite)
+		pub := newSource(t, s.open(config))
+		pub.sendRandom(50)
+		pub.store()
+		check(t, pub.node.Close())
+		s.open(config)
+		takes(t, s.latecomer(since), pub.sent)
+	})
 }
 
 func TestARestartedPublisherServesItsEarlierFeeds(t *testing.T) {
 	t.Parallel()
 	for _, crashed := range []bool{false, true} {
 		t.Run(fmt.Sprint("crashed ", crashed), func(t *testing.T) {
-			t.Parallel()
-			s, since := newSite(t, longEpoch).start(), time.Now()
-			config := s.invite("bob", mayWrite)
-			pub := newSource(t, s.open(config))
-			pub.finish()
-			if crashed {
-				check(t, pub.node.Abort())
-			}
-			check(t, pub.node.Close())
-			pub.node = s.open(config)
-			sent := pub.finish()
+			simulate(t, func(t *testing.T, s *site) {
+				since := time.Now()
+				config := s.invite("bob", mayWrite)
+				pub := newSource(t, s.open(config))
+				pub.finish()
+				if crashed {
+					check(t, pub.node.Abort())
+				}
+				check(t, pub.node.Close())
+				pub.node = s.open(config)
+				sent := pub.finish()
 
-			got, gaps := s.replay(since, sent[len(sent)-1])
-			if !slices.Equal(got, sent) {
-				t.Errorf("got %d of %d events", len(got), len(sent))
-			}
-			// What a crash cut off is unknown, even if it was nothing.
-			if slices.ContainsFunc(gaps, func(gap *node.GapError) bool { return !crashed || !gap.Possible }) {
-				t.Errorf("gaps: %v", gaps)
-			}
+				got, gaps := s.replay(since, sent[len(sent)-1])
+				if !slices.Equal(got, sent) {
+					t.Errorf("got %d of %d events", len(got), len(sent))
+				}
+				// What a crash cut off is unknown, even if it was nothing.
+				if slices.ContainsFunc(gaps, func(gap *node.GapError) bool { return !crashed || !gap.Possible }) {
+					t.Errorf("gaps: %v", gaps)
+				}
+			})
 		})
 	}
 }
@@ -171,71 +176,77 @@ func TestWhatALogHasLostIsAGap(t *testing.T) {
 	t.Parallel()
 	for _, cause := range []string{"damage", "the limit"} {
 		t.Run(cause, func(t *testing.T) {
-			t.Parallel()
-			s, since := newSite(t, longEpoch).start(), time.Now()
-			config := s.invite("hub", testnet.Relay())
-			config.RetainBytes = map[string]int64{"damage": 4 << 20, "the limit": 1 << 20}[cause]
-			warnings := watched(&config)
-			hub, pub := s.open(config), newSource(t, s.open(s.invite("bob", mayWrite)))
-			pub.pad = strings.Repeat("x", 10<<10)
-			for range 12 {
-				pub.sendRandom(10)
-				pub.store()
-			}
-			check(t, pub.node.Close())
-			check(t, hub.Close())
-			if cause == "damage" {
-				segments, _ := filepath.Glob(filepath.Join(config.Dir, "log", "*.seg"))
-				check(t, os.WriteFile(segments[1], []byte(pub.pad), 0o600))
-			}
-			if log := s.open(config).Status().Log; log.Bytes > config.RetainBytes || log.Limit != config.RetainBytes {
-				t.Errorf("the log: %+v", log)
-			}
-			if cause == "damage" {
-				warnings.await(t, ".seg.damaged")
-			}
+			simulate(t, func(t *testing.T, s *site) {
+				since := time.Now()
+				config := s.invite("relay", testnet.Relay())
+				config.RetainBytes = map[string]int64{"damage": 4 << 20, "the limit": 1 << 20}[cause]
+				warnings := watched(&config)
+				relay, pub := s.open(config), newSource(t, s.join("bob", mayWrite))
+				pub.pad = strings.Repeat("x", 10<<10)
+				for range 12 {
+					pub.sendRandom(10)
+					pub.store()
+				}
+				check(t, pub.node.Close())
+				check(t, relay.Close())
+				if cause == "damage" {
+					segments, _ := filepath.Glob(filepath.Join(config.Dir, "log", "*.seg"))
+					check(t, os.WriteFile(segments[1], []byte(pub.pad), 0o600))
+				}
+				if log := s.open(config).Status().Log; log.Bytes > config.RetainBytes || log.Limit != config.RetainBytes {
+					t.Errorf("the log: %+v", log)
+				}
+				if cause == "damage" {
+					warnings.await(t, ".seg.damaged")
+				}
 
-			got, gaps := s.replay(since, pub.sent[len(pub.sent)-1])
-			if len(gaps) != 1 || gaps[0].Possible || (gaps[0].First == 1) != (cause == "the limit") {
-				t.Fatalf("gaps: %v", gaps)
-			}
-			if want := slices.Delete(pub.sent, int(gaps[0].First-1), int(gaps[0].Last)); !slices.Equal(got, want) {
-				t.Errorf("got %d events beside the %v; want %d", len(got), gaps[0], len(want))
-			}
+				got, gaps := s.replay(since, pub.sent[len(pub.sent)-1])
+				if len(gaps) != 1 || gaps[0].Possible || (gaps[0].First == 1) != (cause == "the limit") {
+					t.Fatalf("gaps: %v", gaps)
+				}
+				if want := slices.Delete(pub.sent, int(gaps[0].First-1), int(gaps[0].Last)); !slices.Equal(got, want) {
+					t.Errorf("got %d events beside the %v; want %d", len(got), gaps[0], len(want))
+				}
+			})
 		})
 	}
 }
 
-func TestFlushLeavesAStalledRootBehind(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, longEpoch).start()
-	var mute atomic.Bool
+// joinWithMute starts a node that sends no acknowledgements while mute is set.
+func (s *site) joinWithMute(name string, grants ...testnet.Grant) (n *node.Node, mute *atomic.Bool) {
+	s.t.Helper()
+	mute = new(atomic.Bool)
 	dropAcks := func(_ peer.ID, m feed.Message) bool { return mute.Load() && m.Frame.GetAck() != nil }
-	alice, err := node.Open(limited(t), filtered(s.invite("alice", mayRead), dropAcks))
-	check(t, err)
-	t.Cleanup(func() { check(t, alice.Close()) })
-	config := s.invite("bob", mayWrite)
-	warnings := watched(&config)
-	sub, pub := listen(t, alice, everything), newSource(t, s.open(config))
-	pub.finish()
+	return s.open(filtered(s.invite(name, grants...), dropAcks)), mute
+}
 
-	mute.Store(true)
-	pub.finish()
-	warnings.await(t, "root=alice")
-	if stalled := pub.node.Status().Feeds[0].Stalled; !slices.Equal(stalled, []string{"alice"}) {
-		t.Errorf("stalled: %v", stalled)
-	}
-	// It is not waited for a second time.
-	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
-	defer cancel()
-	check(t, pub.node.Flush(ctx))
+func TestFlushLeavesAStalledRootBehind(t *testing.T) {
+	simulate(t, func(t *testing.T, s *site) {
+		alice, mute := s.joinWithMute("alice", mayRead)
+		config := s.invite("bob", mayWrite)
+		warnings := watched(&config)
+		sub, pub := listen(t, alice, everything), newSource(t, s.open(config))
+		pub.finish()
 
-	mute.Store(false)
-	eventually(t, func() error {
-		if pub.finish(); len(pub.node.Status().Feeds[0].Stalled) > 0 {
-			return errors.New("alice still counts as stalled")
+		mute.Store(true)
+		pub.finish()
+		warnings.await(t, "root=alice")
+		if stalled := pub.node.Status().Feeds[0].Stalled; !slices.Equal(stalled, []string{"alice"}) {
+			t.Errorf("stalled: %v", stalled)
 		}
-		return nil
+		// It is not waited for a second time.
+		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+		defer cancel()
+		check(t, pub.node.Flush(ctx))
+
+		mute.Store(false)
+		eventually(t, func() error {
+			pub.finish()
+			if len(pub.node.Status().Feeds[0].Stalled) > 0 {
+				return errors.New("alice still counts as stalled")
+			}
+			return nil
+		})
+		sub.getsInOrder(pub.sent)
 	})
-	sub.getsInOrder(pub.sent)
 }

@@ -35,7 +35,7 @@ func TestTheLargestEventCrossesTwoHopsAmongSmallOnes(t *testing.T) {
 		"p-coding": {redundancy: 0.25, permute: true, pieces: 16*40 + 2},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s, ctx := newSite(t, longEpoch).start(), limited(t)
+			s, ctx := realSite(t, smallSchema), limited(t)
 			// Equal subscriptions at degree 1 form a chain.
 			var chain []*node.Subscription
 			for depth, name := range []string{"root", "child"} {
@@ -52,7 +52,7 @@ func TestTheLargestEventCrossesTwoHopsAmongSmallOnes(t *testing.T) {
 			config := s.invite("camera", mayWrite)
 			config.Redundancy, config.PCoding = c.redundancy, c.permute
 			var manifest atomic.Pointer[coding.Manifest]
-			camera, err := node.Open(ctx, filtered(config, func(_ peer.ID, m feed.Message) bool {
+			camera := s.open(filtered(config, func(_ peer.ID, m feed.Message) bool {
 				for _, b := range m.Batches {
 					if len(b.Events) > 0 {
 						manifest.CompareAndSwap(nil, b.Events[0].Manifest)
@@ -60,9 +60,7 @@ func TestTheLargestEventCrossesTwoHopsAmongSmallOnes(t *testing.T) {
 				}
 				return false
 			}))
-			check(t, err)
-			t.Cleanup(func() { check(t, camera.Close()) })
-			sensor := s.open(s.invite("sensor", mayWrite))
+			sensor := s.join("sensor", mayWrite)
 
 			sent := map[string][][]byte{"camera": {[]byte("before"), payload, []byte("after")}}
 			for i := range 100 {
@@ -101,11 +99,13 @@ func wantPayloads(t *testing.T, subscription *node.Subscription, sent map[string
 	for event, err := range subscription.Events(limited(t)) {
 		i, want := next[event.Publisher], sent[event.Publisher]
 		if err != nil || i == len(want) || !bytes.Equal(event.Payload, want[i]) {
-			t.Errorf("delivery %d from %q is event %d, with %d bytes; error %v", i+1, event.Publisher, event.Seq, len(event.Payload), err)
+			t.Errorf("delivery %d from %q is event %d, with %d bytes; error %v",
+				i+1, event.Publisher, event.Seq, len(event.Payload), err)
 			return
 		}
 		next[event.Publisher]++
-		if left--; left == 0 {
+		left--
+		if left == 0 {
 			return
 		}
 	}
@@ -114,10 +114,10 @@ func wantPayloads(t *testing.T, subscription *node.Subscription, sent map[string
 
 func TestLargeAndSmallEventsFromManyGoroutinesShareAFeed(t *testing.T) {
 	t.Parallel()
-	s, ctx := newSite(t, longEpoch).start(), limited(t)
-	subscription, err := s.open(s.invite("alice", mayRead)).Subscribe(ctx, readings, "")
+	s, ctx := realSite(t, smallSchema), limited(t)
+	subscription, err := s.join("alice", mayRead).Subscribe(ctx, readings, "")
 	check(t, err)
-	bob := s.open(s.invite("bob", mayWrite))
+	bob := s.join("bob", mayWrite)
 
 	const each = 12
 	sizes := []int{1, 100 << 10, 200 << 10, 300 << 10}
@@ -137,10 +137,12 @@ func TestLargeAndSmallEventsFromManyGoroutinesShareAFeed(t *testing.T) {
 	for event, err := range subscription.Events(ctx) {
 		check(t, err)
 		size := len(event.Payload)
-		if seq++; event.Seq != uint64(seq) || bytes.Count(event.Payload, []byte{next[size]}) != size {
+		seq++
+		if event.Seq != uint64(seq) || bytes.Count(event.Payload, []byte{next[size]}) != size {
 			t.Fatalf("delivery %d is event %d, with %d bytes of %d", seq, event.Seq, size, event.Payload[0])
 		}
-		if next[size]++; seq == each*len(sizes) {
+		next[size]++
+		if seq == each*len(sizes) {
 			return
 		}
 	}

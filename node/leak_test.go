@@ -14,12 +14,10 @@ import (
 	"go.uber.org/goleak"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 	"github.com/hedgerow-p2p/hedgerow/node"
 	"github.com/hedgerow-p2p/hedgerow/testnet"
 )
-
-// shortEpoch must outlast the issuing of its keys, which -race slows twentyfold.
-func shortEpoch() time.Duration { return time.Duration(scaled(1, 4)) * time.Second }
 
 // scaled returns its second argument under -short or -race.
 func scaled(many, few int) int {
@@ -62,7 +60,17 @@ func churn(ctx context.Context, n *node.Node, first, count int) error {
 	return group.Wait()
 }
 
-func TestSubscriptionChurnLeavesNothingBehind(t *testing.T) {
+// This many show any goroutine, seat or root that a subscription leaves behind.
+func TestSubscriptionChurnLeavesNothingBehind(t *testing.T) { testChurn(t, 64) }
+
+// This many also show a leak of a few hundred bytes for each.
+func TestSlowSubscriptionChurnLeavesNoMemoryBehind(t *testing.T) {
+	fixture.Slow(t, "the keys of 2,000 subscriptions")
+	testChurn(t, scaled(2000, 100))
+}
+
+// testChurn counts the goroutines and the heap of the whole process, so it must run alone.
+func testChurn(t *testing.T, subscriptions int) {
 	const (
 		warmUp = 32
 		// Gossip remembers each root's records for two minutes.
@@ -78,7 +86,8 @@ level = { type = "number", min = 0, max = 8, step = 1, use = "route" }`)
 	pub := newSource(t, network.Node("bob", mayWrite))
 	pub.sendRandom(20)
 	settled := func() error {
-		if a, c := alice.Status(), carol.Status(); len(a.Seats) != 1 || a.Seats[0].Children+len(c.Seats)+len(c.Subscriptions) > 0 {
+		a, c := alice.Status(), carol.Status()
+		if len(a.Seats) != 1 || a.Seats[0].Children+len(c.Seats)+len(c.Subscriptions) > 0 {
 			return fmt.Errorf("alice has %+v, and carol %+v and %+v", a.Seats, c.Seats, c.Subscriptions)
 		}
 		if roots := pub.node.Status().Feeds[0].Roots; roots != 1 {
@@ -90,7 +99,7 @@ level = { type = "number", min = 0, max = 8, step = 1, use = "route" }`)
 	eventually(t, settled)
 	goroutines, heap := runtime.NumGoroutine(), liveHeap()
 
-	check(t, churn(t.Context(), carol, warmUp, scaled(2000, 100)))
+	check(t, churn(t.Context(), carol, warmUp, subscriptions))
 	eventually(t, settled)
 	eventually(t, func() error {
 		if g, h := runtime.NumGoroutine(), liveHeap(); g > goroutines+spareGoroutine || h > heap+spareHeap {
@@ -106,7 +115,8 @@ func TestCloseEndsEveryCallAndGoroutine(t *testing.T) {
 	before := goleak.IgnoreCurrent()
 	t.Cleanup(func() { eventually(t, func() error { return goleak.Find(before) }) })
 
-	network := testnet.New(t, smallSchema, testnet.Epoch(shortEpoch()))
+	// An epoch must outlast the issuing of its keys, which -race slows twentyfold.
+	network := testnet.New(t, smallSchema, testnet.Epoch(time.Duration(scaled(1, 4))*time.Second))
 	alice, ctx := network.Node("alice", mayRead, mayWrite), limited(t)
 	sub, err := alice.Subscribe(ctx, readings, "")
 	check(t, err)

@@ -19,7 +19,7 @@ import (
 func BenchmarkMemory(b *testing.B) {
 	for b.Loop() {
 		network := testnet.New(b, smallSchema)
-		hub := network.Node("hub", testnet.Relay())
+		relay := network.Node("relay", testnet.Relay())
 		alice, bob := network.Node("alice", mayRead), network.Node("bob", mayWrite)
 		sub, err := alice.Subscribe(b.Context(), readings, "")
 		if err != nil {
@@ -36,7 +36,7 @@ func BenchmarkMemory(b *testing.B) {
 			var memory runtime.MemStats
 			runtime.ReadMemStats(&memory)
 			b.Logf("%9d events: heap %3d MiB, resident %3d MiB, logs on disk %3d + %3d MiB",
-				total, memory.HeapAlloc>>20, residentBytes()>>20, bob.Status().Log.Bytes>>20, hub.Status().Log.Bytes>>20)
+				total, memory.HeapAlloc>>20, residentBytes()>>20, bob.Status().Log.Bytes>>20, relay.Status().Log.Bytes>>20)
 		}
 		b.ReportMetric(float64(sent)/elapsed.Seconds(), "events/s")
 	}
@@ -63,7 +63,8 @@ func pump(ctx context.Context, from *node.Node, to *node.Subscription, count int
 		if err != nil {
 			return err
 		}
-		if arrived++; arrived == count {
+		arrived++
+		if arrived == count {
 			return <-stored
 		}
 	}

@@ -2,7 +2,6 @@ package node_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -24,58 +23,60 @@ func (l logLines) Write(line []byte) (int, error) {
 }
 
 func TestANodeJoinsSoonAfterItsKeyServerStarts(t *testing.T) {
-	// The pause between attempts stops growing after 4 s, so a longer outage
-	// would only repeat the last state of this one.
-	const outage, allowed = 5 * time.Second, 15 * time.Second
-	t.Parallel()
-	s := newSite(t, longEpoch)
-	config, lines := s.invite("alice", mayRead, mayWrite), make(logLines, 64)
-	config.Log = slog.New(slog.NewTextHandler(lines, nil))
+	simulate(t, func(t *testing.T, s *site) {
+		const outage, allowed = 10 * time.Minute, 15 * time.Second
+		s.stop()
+		config, lines := s.invite("alice", mayRead, mayWrite), make(logLines, 64)
+		config.Log = slog.New(slog.NewTextHandler(lines, nil))
 
-	ctx, opened := limited(t), make(chan error, 1)
-	var alice *node.Node
-	go func() {
-		var err error
-		alice, err = node.Open(ctx, config)
-		opened <- err
-	}()
-	for over, said := time.After(outage), false; over != nil || !said; {
-		select {
-		case line := <-lines:
-			said = said || strings.Contains(line, "waiting for the key server")
-		case <-over:
-			over = nil
-		case err := <-opened:
-			t.Fatalf("Open ended during the outage: %v", err)
+		ctx, cancel := context.WithTimeout(t.Context(), outage+patience)
+		defer cancel()
+		opened := make(chan error, 1)
+		var alice *node.Node
+		go func() {
+			var err error
+			alice, err = node.Open(ctx, config)
+			opened <- err
+		}()
+		for over, said := time.After(outage), false; over != nil || !said; {
+			select {
+			case line := <-lines:
+				said = said || strings.Contains(line, "waiting for the key server")
+			case <-over:
+				over = nil
+			case err := <-opened:
+				t.Fatalf("Open ended during the outage: %v", err)
+			}
 		}
-	}
-	s.start()
-	started := time.Now()
-	check(t, <-opened)
-	defer alice.Close()
-	if took := time.Since(started); took > allowed {
-		t.Errorf("joining took %v", took)
-	}
-	listen(t, alice, everything).gets(newSource(t, alice).finish())
+		s.start()
+		started := time.Now()
+		check(t, <-opened)
+		defer alice.Close()
+		if took := time.Since(started); took > allowed {
+			t.Errorf("joining took %v", took)
+		}
+		listen(t, alice, everything).gets(newSource(t, alice).finish())
+	})
 }
 
 func TestAnOpenThatIsGivenUpFreesTheFolderAndKeepsTheInvite(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, longEpoch)
-	config := s.invite("alice", mayRead)
-	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
-	defer cancel()
-	if _, err := node.Open(ctx, config); !errors.Is(err, context.DeadlineExceeded) || !strings.Contains(err.Error(), "key server") {
-		t.Fatalf("got %v, want a deadline that names the key server", err)
-	}
-	s.start().open(config)
+	simulate(t, func(t *testing.T, s *site) {
+		s.stop()
+		config := s.invite("alice", mayRead)
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+		defer cancel()
+		_, err := node.Open(ctx, config)
+		wantError(t, err, context.DeadlineExceeded, "key server")
+		s.start().open(config)
+	})
 }
 
+// This test runs on real sockets, where a dial to a peer that has gone is refused at once.
 func TestNodesRestartWhileTheKeyServerIsDown(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, longEpoch).start()
+	s := realSite(t, smallSchema)
 	reader, writer := s.invite("alice", mayRead), s.invite("bob", mayWrite)
-	stayed := listen(t, s.open(s.invite("carol", mayRead)), levelsFrom(0, 4))
+	stayed := listen(t, s.join("carol", mayRead), levelsFrom(0, 4))
 	alice, pub := s.open(reader), newSource(t, s.open(writer))
 	listen(t, alice, levelsFrom(0, 2)).gets(pub.finish())
 	check(t, alice.Close())
@@ -101,18 +102,18 @@ func TestNodesRestartWhileTheKeyServerIsDown(t *testing.T) {
 }
 
 func TestDeliveryResumesAfterTheKeysRanOut(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, shortEpoch()).start()
-	alice, pub := s.open(s.invite("alice", mayRead)), newSource(t, s.open(s.invite("bob", mayWrite)))
-	sub := listen(t, alice, levelsFrom(0, 4))
-	sub.gets(pub.finish())
-	s.stop()
-	eventually(t, func() error {
-		if status := alice.Status(); time.Since(status.KeysUntil) < time.Second || len(status.Waiting) == 0 {
-			return fmt.Errorf("alice does not say that she waits: %+v", status)
-		}
-		return nil
+	simulateWith(t, shortEpochs, func(t *testing.T, s *site) {
+		alice, pub := s.join("alice", mayRead), newSource(t, s.join("bob", mayWrite))
+		sub := listen(t, alice, levelsFrom(0, 4))
+		sub.gets(pub.finish())
+		s.stop()
+		eventually(t, func() error {
+			if status := alice.Status(); time.Since(status.KeysUntil) < time.Second || len(status.Waiting) == 0 {
+				return fmt.Errorf("alice does not say that she waits: %+v", status)
+			}
+			return nil
+		})
+		s.start()
+		sub.getsInOrder(pub.finish())
 	})
-	s.start()
-	sub.getsInOrder(pub.finish())
 }

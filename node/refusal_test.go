@@ -20,15 +20,9 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/testnet"
 )
 
-func wantError(t *testing.T, err, kind error, text string) {
-	t.Helper()
-	if !errors.Is(err, kind) || !strings.Contains(err.Error(), text) {
-		t.Errorf("got %v, want %q that says %q", err, kind, text)
-	}
-}
-
 func TestOpenRefuses(t *testing.T) {
-	s := newSite(t, longEpoch).start()
+	t.Parallel()
+	s := realSite(t, smallSchema)
 	joined := s.invite("alice", mayRead)
 	alice := s.open(joined)
 	for text, config := range map[string]node.Config{
@@ -50,7 +44,8 @@ func TestOpenRefuses(t *testing.T) {
 	wantError(t, err, node.ErrDenied, "invite")
 
 	check(t, alice.Close())
-	_, err = node.Open(limited(t), node.Config{Dir: joined.Dir, Invite: newSite(t, longEpoch).invite("alice", mayRead).Invite})
+	elsewhere := realSite(t, smallSchema).invite("alice", mayRead)
+	_, err = node.Open(limited(t), node.Config{Dir: joined.Dir, Invite: elsewhere.Invite})
 	wantError(t, err, node.ErrInvalid, "another network")
 	if again := s.open(joined); again.Status().Peer != alice.Status().Peer {
 		t.Error("the node came back as another peer")
@@ -58,38 +53,40 @@ func TestOpenRefuses(t *testing.T) {
 }
 
 func TestFiltersAreRefusedOrNarrowed(t *testing.T) {
-	net := testnet.New(t, smallSchema)
-	alice := net.Node("alice", testnet.Subscribe("readings: level >= 4"))
-	for _, c := range []struct {
-		typ, filter string
-		kind        error
-		text        string
-	}{
-		{readings, "level < 2", node.ErrDenied, "level >= 4"},
-		{"notes", "", node.ErrDenied, "no grant"},
-		{"reading", "", node.ErrInvalid, `"readings"`},
-		{readings, "levell > 1", node.ErrInvalid, `"level"`},
-		{readings, "level >", node.ErrInvalid, "column"},
-		{readings, "level > 6 and level < 5", node.ErrInvalid, "match"},
-	} {
-		_, err := alice.Subscribe(limited(t), c.typ, c.filter)
-		wantError(t, err, c.kind, c.text)
-	}
-	if status := alice.Status(); len(status.Subscriptions)+len(status.Seats) > 0 {
-		t.Errorf("refusals left something behind: %+v", status)
-	}
+	simulate(t, func(t *testing.T, s *site) {
+		alice := s.join("alice", testnet.Subscribe("readings: level >= 4"))
+		for _, c := range []struct {
+			typ, filter string
+			kind        error
+			text        string
+		}{
+			{readings, "level < 2", node.ErrDenied, "level >= 4"},
+			{"notes", "", node.ErrDenied, "no grant"},
+			{"reading", "", node.ErrInvalid, `"readings"`},
+			{readings, "levell > 1", node.ErrInvalid, `"level"`},
+			{readings, "level >", node.ErrInvalid, "column"},
+			{readings, "level > 6 and level < 5", node.ErrInvalid, "match"},
+		} {
+			_, err := alice.Subscribe(limited(t), c.typ, c.filter)
+			wantError(t, err, c.kind, c.text)
+		}
+		if status := alice.Status(); len(status.Subscriptions)+len(status.Seats) > 0 {
+			t.Errorf("refusals left something behind: %+v", status)
+		}
 
-	narrowed := listen(t, alice, interest{"level >= 2", levelsFrom(4, 8).wants})
-	covered := listen(t, alice, levelsFrom(5, 7))
-	if narrowed.NarrowedTo() != "level >= 4" || covered.NarrowedTo() != "" {
-		t.Errorf("narrowed to %q and %q", narrowed.NarrowedTo(), covered.NarrowedTo())
-	}
-	sent := newSource(t, net.Node("bob", mayWrite)).finish()
-	narrowed.gets(sent)
-	covered.gets(sent)
+		narrowed := listen(t, alice, interest{"level >= 2", levelsFrom(4, 8).wants})
+		covered := listen(t, alice, levelsFrom(5, 7))
+		if narrowed.NarrowedTo() != "level >= 4" || covered.NarrowedTo() != "" {
+			t.Errorf("narrowed to %q and %q", narrowed.NarrowedTo(), covered.NarrowedTo())
+		}
+		sent := newSource(t, s.join("bob", mayWrite)).finish()
+		narrowed.gets(sent)
+		covered.gets(sent)
+	})
 }
 
 func TestPublishRefusesAnEventAndGoesOn(t *testing.T) {
+	t.Parallel()
 	const limit = 16 << 20
 	net, ctx := testnet.New(t, smallSchema, testnet.Epoch(longEpoch)), limited(t)
 	sub, err := net.Node("alice", mayRead).Subscribe(ctx, readings, "")
@@ -110,7 +107,8 @@ func TestPublishRefusesAnEventAndGoesOn(t *testing.T) {
 	} {
 		err := bob.Publish(ctx, readings, c.event)
 		refusal, ok := errors.AsType[*node.EventError](err)
-		if !ok || refusal.Field != c.field || !strings.Contains(err.Error(), c.text) || errors.Is(err, node.ErrDenied) != c.denied {
+		if !ok || refusal.Field != c.field || !strings.Contains(err.Error(), c.text) ||
+			errors.Is(err, node.ErrDenied) != c.denied {
 			t.Errorf("got %v, want an EventError with field %q and text %q", err, c.field, c.text)
 		}
 	}
@@ -125,7 +123,8 @@ func TestPublishRefusesAnEventAndGoesOn(t *testing.T) {
 	seq := uint64(0)
 	for event, err := range sub.Events(ctx) {
 		check(t, err)
-		if seq++; event.Seq != seq || !bytes.Equal(event.Payload, largest) {
+		seq++
+		if event.Seq != seq || !bytes.Equal(event.Payload, largest) {
 			t.Fatalf("delivery %d is event %d, with %d bytes", seq, event.Seq, len(event.Payload))
 		}
 		if seq == count {
@@ -135,50 +134,54 @@ func TestPublishRefusesAnEventAndGoesOn(t *testing.T) {
 }
 
 func TestLaterGrantsNeedNoRestart(t *testing.T) {
-	s, ctx := newSite(t, longEpoch).start(), limited(t)
-	alice := s.open(s.invite("alice", testnet.Subscribe("notes")))
-	bob := s.open(s.invite("bob", testnet.Publish("notes")))
-	// This links the two under statements that know nothing of readings.
-	_, err := alice.Subscribe(ctx, "notes", "")
-	check(t, err)
-	check(t, bob.Publish(ctx, "notes", node.Event{Payload: []byte("{}")}))
-	check(t, bob.Flush(ctx))
+	simulate(t, func(t *testing.T, s *site) {
+		ctx := limited(t)
+		alice := s.join("alice", testnet.Subscribe("notes"))
+		bob := s.join("bob", testnet.Publish("notes"))
+		// This links the two under statements that know nothing of readings.
+		_, err := alice.Subscribe(ctx, "notes", "")
+		check(t, err)
+		check(t, bob.Publish(ctx, "notes", node.Event{Payload: []byte("{}")}))
+		check(t, bob.Flush(ctx))
 
-	high := node.Event{Attrs: map[string]any{"level": 7}}
-	wantError(t, bob.Publish(ctx, readings, high), node.ErrDenied, "no grant")
-	check(t, s.Grant("bob", grantsOf(testnet.Publish("readings: level < 4"))))
-	wantError(t, bob.Publish(ctx, readings, high), node.ErrDenied, "level < 4")
-	check(t, s.Grant("bob", grantsOf(testnet.Publish("readings: level >= 4"))))
-	eventually(t, func() error { return bob.Publish(ctx, readings, high) })
-	check(t, bob.Flush(ctx))
+		high := node.Event{Attrs: map[string]any{"level": 7}}
+		wantError(t, bob.Publish(ctx, readings, high), node.ErrDenied, "no grant")
+		check(t, s.Grant("bob", grantsOf(testnet.Publish("readings: level < 4"))))
+		wantError(t, bob.Publish(ctx, readings, high), node.ErrDenied, "level < 4")
+		check(t, s.Grant("bob", grantsOf(testnet.Publish("readings: level >= 4"))))
+		eventually(t, func() error { return bob.Publish(ctx, readings, high) })
+		check(t, bob.Flush(ctx))
 
-	_, err = alice.Subscribe(ctx, readings, "")
-	wantError(t, err, node.ErrDenied, "no grant")
-	check(t, s.Grant("alice", grantsOf(mayRead)))
-	sub := listen(t, alice, everything)
-	sub.getsInOrder(newSource(t, bob).finish())
-	if drops := bob.Status().Drops; drops["not_permitted"] > 0 {
-		t.Errorf("bob went by alice's old statement: %v", drops)
-	}
+		_, err = alice.Subscribe(ctx, readings, "")
+		wantError(t, err, node.ErrDenied, "no grant")
+		check(t, s.Grant("alice", grantsOf(mayRead)))
+		sub := listen(t, alice, everything)
+		sub.getsInOrder(newSource(t, bob).finish())
+		if drops := bob.Status().Drops; drops["not_permitted"] > 0 {
+			t.Errorf("bob went by alice's old statement: %v", drops)
+		}
+	})
 }
 
 func TestANarrowedSubscriptionWidensWithItsGrants(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, shortEpoch()).start()
-	alice := s.open(s.invite("alice", testnet.Subscribe("readings: level < 4")))
-	sub := listen(t, alice, levelsFrom(0, 6))
-	pub := newSource(t, s.open(s.invite("bob", mayWrite)))
-	check(t, s.Grant("alice", grantsOf(mayRead)))
-	eventually(t, func() error {
-		if pub.send(1, "east"); sub.NarrowedTo() != "" {
-			return fmt.Errorf("still narrowed to %s", sub.NarrowedTo())
-		}
-		return nil
+	simulateWith(t, shortEpochs, func(t *testing.T, s *site) {
+		alice := s.join("alice", testnet.Subscribe("readings: level < 4"))
+		sub := listen(t, alice, levelsFrom(0, 6))
+		pub := newSource(t, s.join("bob", mayWrite))
+		check(t, s.Grant("alice", grantsOf(mayRead)))
+		eventually(t, func() error {
+			pub.send(1, "east")
+			if sub.NarrowedTo() != "" {
+				return fmt.Errorf("still narrowed to %s", sub.NarrowedTo())
+			}
+			return nil
+		})
+		sub.gets(pub.finish())
 	})
-	sub.gets(pub.finish())
 }
 
 func TestANonMemberIsRefusedOnEveryProtocol(t *testing.T) {
+	t.Parallel()
 	alice, ctx := testnet.New(t, smallSchema).Node("alice", mayRead), limited(t)
 	listen(t, alice, everything)
 	elsewhere := fixture.New(t, smallSchema)
@@ -193,7 +196,9 @@ func TestANonMemberIsRefusedOnEveryProtocol(t *testing.T) {
 
 	// The list is the node's own, so that a new protocol cannot be overlooked.
 	eventually(t, func() error {
-		if known, _ := host.Peerstore().SupportsProtocols(id, wire.HelloProtocol, wire.LinkProtocol, wire.DirectoryProtocol, wire.GossipProtocol); len(known) < 4 {
+		known, _ := host.Peerstore().SupportsProtocols(id,
+			wire.HelloProtocol, wire.LinkProtocol, wire.DirectoryProtocol, wire.GossipProtocol)
+		if len(known) < 4 {
 			return fmt.Errorf("the node names only %v", known)
 		}
 		return nil
@@ -220,21 +225,22 @@ func TestANonMemberIsRefusedOnEveryProtocol(t *testing.T) {
 }
 
 func TestASeatOutgrownByANewGrantHandsItsChildrenOver(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, shortEpoch()).start()
-	alice := s.open(s.invite("alice", testnet.Subscribe("readings: level < 4")))
-	parent := listen(t, alice, everything)
-	child := listen(t, s.open(s.invite("carol", mayRead)), levelsFrom(0, 2))
-	pub := newSource(t, s.open(s.invite("bob", mayWrite)))
-	check(t, s.Grant("alice", grantsOf(mayRead)))
-	eventually(t, func() error {
-		if pub.send(1, "east"); parent.NarrowedTo() != "" {
-			return fmt.Errorf("still narrowed to %s", parent.NarrowedTo())
-		}
-		return nil
+	simulateWith(t, shortEpochs, func(t *testing.T, s *site) {
+		alice := s.join("alice", testnet.Subscribe("readings: level < 4"))
+		parent := listen(t, alice, everything)
+		child := listen(t, s.join("carol", mayRead), levelsFrom(0, 2))
+		pub := newSource(t, s.join("bob", mayWrite))
+		check(t, s.Grant("alice", grantsOf(mayRead)))
+		eventually(t, func() error {
+			pub.send(1, "east")
+			if parent.NarrowedTo() != "" {
+				return fmt.Errorf("still narrowed to %s", parent.NarrowedTo())
+			}
+			return nil
+		})
+		pub.send(1, "west")
+		sent := pub.finish()
+		child.gets(sent)
+		parent.gets(sent)
 	})
-	pub.send(1, "west")
-	sent := pub.finish()
-	child.gets(sent)
-	parent.gets(sent)
 }

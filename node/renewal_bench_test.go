@@ -18,7 +18,10 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/node"
 )
 
-var crowdSize = flag.Int("members", 1000, "members in BenchmarkRenewals")
+var (
+	crowdSize = flag.Int("members", 1000, "members in BenchmarkRenewals")
+	anyPort   = []string{"/ip4/127.0.0.1/tcp/0"}
+)
 
 // A crowd is a key server and nodes, in this process and on loopback TCP. One in
 // a hundred has an open feed. Each of the others holds the keys to read one level.
@@ -67,7 +70,8 @@ func (c *crowd) join(ctx context.Context, i int, dir string) error {
 		return err
 	}
 	config := node.Config{Dir: dir, Invite: token, Listen: anyPort, Log: slog.New(slog.DiscardHandler)}
-	if c.nodes[i], err = node.Open(ctx, config); err != nil {
+	c.nodes[i], err = node.Open(ctx, config)
+	if err != nil {
 		return err
 	}
 	if i%100 == 0 {
@@ -80,7 +84,8 @@ func (c *crowd) join(ctx context.Context, i int, dir string) error {
 // describes with words, and returns how long after since each first was.
 func (c *crowd) issued(since time.Time, words string) (all, publishers []time.Duration) {
 	for deadline := time.Now().Add(5 * time.Minute); len(all) < len(c.nodes); {
-		if <-time.After(2 * time.Second); time.Now().After(deadline) {
+		<-time.After(2 * time.Second)
+		if time.Now().After(deadline) {
 			c.b.Fatalf("only %d members were issued keys", len(all))
 		}
 		entries, err := c.Audit(keyserver.AuditQuery{Since: since})

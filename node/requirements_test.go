@@ -27,11 +27,7 @@ var (
 // sendWith publishes a reading whose level says whom it is meant for.
 func (s *source) sendWith(level int, options ...node.PublishOption) {
 	s.t.Helper()
-	r := reading{Level: level, Zone: "east", N: len(s.sent), Pad: s.pad}
-	payload, err := json.Marshal(r)
-	check(s.t, err)
-	check(s.t, s.node.Publish(limited(s.t), readings, node.Event{Payload: payload}, options...))
-	s.sent = append(s.sent, r)
+	s.send(level, "east", options...)
 }
 
 func atLevels(levels ...int) interest {
@@ -45,7 +41,8 @@ func nextNumbers(t *testing.T, sub *node.Subscription, count int) (numbers []int
 		check(t, err)
 		var r reading
 		check(t, json.Unmarshal(event.Payload, &r))
-		if numbers = append(numbers, r.N); len(numbers) == count {
+		numbers = append(numbers, r.N)
+		if len(numbers) == count {
 			break
 		}
 	}
@@ -67,158 +64,160 @@ func (s *site) attributeKeysIssued(name string) (count int) {
 }
 
 func TestReadersGetWhatIsMeantForThem(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, longEpoch).start()
-	began := time.Now()
-	pub := newSource(t, s.open(s.invite("pub", mayWrite)))
-	doctorNode, nurseNode := s.open(s.invite("doctor", mayRead, aDoctor)), s.open(s.invite("nurse", mayRead, aNurse))
-	doctor, nurse := listen(t, doctorNode, atLevels(0, 1)), listen(t, nurseNode, atLevels(0))
-	for range 3 {
+	simulate(t, func(t *testing.T, s *site) {
+		began := time.Now()
+		pub := newSource(t, s.join("pub", mayWrite))
+		doctorNode, nurseNode := s.join("doctor", mayRead, aDoctor), s.join("nurse", mayRead, aNurse)
+		doctor, nurse := listen(t, doctorNode, atLevels(0, 1)), listen(t, nurseNode, atLevels(0))
+		for range 3 {
+			pub.sendWith(1, forDoctors)
+			pub.sendWith(2, forDoctors, node.Readers(`site = "north"`))
+			pub.sendWith(0)
+		}
+		pub.pad = strings.Repeat("large", 60<<10)
 		pub.sendWith(1, forDoctors)
-		pub.sendWith(2, forDoctors, node.Readers(`site = "north"`))
+		pub.pad = ""
 		pub.sendWith(0)
-	}
-	pub.pad = strings.Repeat("large", 60<<10)
-	pub.sendWith(1, forDoctors)
-	pub.pad = ""
-	pub.sendWith(0)
-	doctor.getsInOrder(pub.sent)
-	nurse.getsInOrder(pub.sent)
-	for n, withheld := range map[*node.Node]uint64{doctorNode: 3, nurseNode: 7} {
-		if status := n.Status(); status.Subscriptions[0].Withheld != withheld || status.Drops["unopenable"] > 0 {
-			t.Errorf("%s: %+v with drops %v, want %d withheld", n.Name(), status.Subscriptions[0], status.Drops, withheld)
+		doctor.getsInOrder(pub.sent)
+		nurse.getsInOrder(pub.sent)
+		for n, withheld := range map[*node.Node]uint64{doctorNode: 3, nurseNode: 7} {
+			if status := n.Status(); status.Subscriptions[0].Withheld != withheld || status.Drops["unopenable"] > 0 {
+				t.Errorf("%s: %+v with drops %v, want %d withheld",
+					n.Name(), status.Subscriptions[0], status.Drops, withheld)
+			}
 		}
-	}
-	for _, bad := range []string{"", `level > 3`, `role = "doctor") or (a = 1`} {
-		if err := pub.node.Publish(limited(t), readings, node.Event{Payload: []byte(`{}`)}, node.Readers(bad)); !errors.Is(err, node.ErrInvalid) {
-			t.Errorf("%q: %v", bad, err)
+		for _, bad := range []string{"", `level > 3`, `role = "doctor") or (a = 1`} {
+			if err := pub.node.Publish(limited(t), readings, anEvent, node.Readers(bad)); !errors.Is(err, node.ErrInvalid) {
+				t.Errorf("%q: %v", bad, err)
+			}
 		}
-	}
-	if count := s.attributeKeysIssued("nurse"); count > 0 {
-		t.Errorf("%d keys were issued that could open nothing", count)
-	}
+		if count := s.attributeKeysIssued("nurse"); count > 0 {
+			t.Errorf("%d keys were issued that could open nothing", count)
+		}
 
-	// A new attribute counts from the next event on, and not for earlier ones.
-	s.start()
-	check(t, s.SetAttributes("nurse", credentials.Attributes{"role": {"nurse", "doctor"}}))
-	eventually(t, func() error {
-		if pub.node.Status().Generation == 0 {
-			return errors.New("the publisher has not heard of the rotation")
+		// A new attribute counts from the next event on, and not for earlier ones.
+		s.start()
+		check(t, s.SetAttributes("nurse", credentials.Attributes{"role": {"nurse", "doctor"}}))
+		eventually(t, func() error {
+			if pub.node.Status().Generation == 0 {
+				return errors.New("the publisher has not heard of the rotation")
+			}
+			return nil
+		})
+		pub.sendWith(0, forDoctors)
+		nurse.getsInOrder(pub.sent)
+		again, err := nurseNode.Subscribe(limited(t), readings, "", node.Since(began))
+		check(t, err)
+		if got, want := nextNumbers(t, again, 5), []int{2, 5, 8, 10, 11}; !slices.Equal(got, want) {
+			t.Errorf("reading back gave %v, want %v", got, want)
 		}
-		return nil
 	})
-	pub.sendWith(0, forDoctors)
-	nurse.getsInOrder(pub.sent)
-	again, err := nurseNode.Subscribe(limited(t), readings, "", node.Since(began))
-	check(t, err)
-	if got, want := nextNumbers(t, again, 5), []int{2, 5, 8, 10, 11}; !slices.Equal(got, want) {
-		t.Errorf("reading back gave %v, want %v", got, want)
-	}
 }
 
 func TestWrapsComeBackFromTheDisk(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, longEpoch).start()
-	began, config := time.Now(), s.invite("pub", mayWrite)
-	pub := newSource(t, s.open(config))
-	pub.sendWith(1, forDoctors)
-	pub.sendWith(1, node.Readers(`role = "cook"`))
-	pub.sendWith(1, forDoctors)
-	check(t, pub.node.Close())
-	pub.node = s.open(config)
-	pub.sendWith(0)
-	sub, err := s.open(s.invite("doctor", mayRead, aDoctor)).Subscribe(limited(t), readings, "", node.Since(began))
-	check(t, err)
-	if got := nextNumbers(t, sub, 3); !slices.Equal(got, []int{0, 2, 3}) {
-		t.Errorf("got %v", got)
-	}
+	simulate(t, func(t *testing.T, s *site) {
+		began, config := time.Now(), s.invite("pub", mayWrite)
+		pub := newSource(t, s.open(config))
+		pub.sendWith(1, forDoctors)
+		pub.sendWith(1, node.Readers(`role = "cook"`))
+		pub.sendWith(1, forDoctors)
+		check(t, pub.node.Close())
+		pub.node = s.open(config)
+		pub.sendWith(0)
+		sub, err := s.join("doctor", mayRead, aDoctor).Subscribe(limited(t), readings, "", node.Since(began))
+		check(t, err)
+		if got := nextNumbers(t, sub, 3); !slices.Equal(got, []int{0, 2, 3}) {
+			t.Errorf("got %v", got)
+		}
+	})
 }
 
 func TestASubscriptionWaitsForItsAttributeKey(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, longEpoch).start()
-	pub := newSource(t, s.open(s.invite("pub", mayWrite)))
-	doctor, waits := s.open(s.invite("doctor", mayRead, aDoctor)), make(chan string, 64)
-	sub, err := doctor.Subscribe(limited(t), readings, "", node.OnWait(func(what string) { waits <- what }))
-	check(t, err)
-	pub.sendWith(1, forDoctors)
-	pub.sendWith(0)
-	check(t, pub.node.Flush(limited(t)))
-	s.stop()
+	simulate(t, func(t *testing.T, s *site) {
+		pub := newSource(t, s.join("pub", mayWrite))
+		doctor, waits := s.join("doctor", mayRead, aDoctor), make(chan string, 64)
+		sub, err := doctor.Subscribe(limited(t), readings, "", node.OnWait(func(what string) { waits <- what }))
+		check(t, err)
+		pub.sendWith(1, forDoctors)
+		pub.sendWith(0)
+		check(t, pub.node.Flush(limited(t)))
+		s.stop()
 
-	// The loop is left while it waits, which must lose nothing.
-	ctx, cancel := context.WithCancel(limited(t))
-	go func() {
-		for what := range waits {
-			if strings.Contains(what, `events that "pub" limits`) {
-				cancel()
-				return
+		// The loop is left while it waits, which must lose nothing.
+		ctx, cancel := context.WithCancel(limited(t))
+		go func() {
+			for what := range waits {
+				if strings.Contains(what, `events that "pub" limits`) {
+					cancel()
+					return
+				}
+			}
+		}()
+		for event, err := range sub.Events(ctx) {
+			if !errors.Is(err, context.Canceled) {
+				t.Fatalf("without a key: %s, %v", event.Payload, err)
 			}
 		}
-	}()
-	for event, err := range sub.Events(ctx) {
-		if !errors.Is(err, context.Canceled) {
-			t.Fatalf("without a key: %s, %v", event.Payload, err)
+		s.start()
+		if got := nextNumbers(t, sub, 2); !slices.Equal(got, []int{0, 1}) {
+			t.Errorf("got %v", got)
 		}
-	}
-	s.start()
-	if got := nextNumbers(t, sub, 2); !slices.Equal(got, []int{0, 1}) {
-		t.Errorf("got %v", got)
-	}
+	})
 }
 
 func TestParentsStopEventsForOtherReaders(t *testing.T) {
-	t.Parallel()
-	net := testnet.New(t, smallSchema, testnet.Routing(node.Aggregate))
-	net.Node("relay", testnet.Relay())
-	pub, nurseNode := newSource(t, net.Node("pub", mayWrite)), net.Node("nurse", mayRead, aNurse)
-	nurse := listen(t, nurseNode, interest{"level < 4", atLevels(0).wants})
-	eventually(t, func() error {
-		before := nurseNode.Status().Seats[0].Received
-		pub.sendWith(1, forDoctors)
-		pub.sendWith(0)
-		nurse.getsInOrder(pub.sent)
-		if got := nurseNode.Status().Seats[0].Received - before; got != 1 {
-			return fmt.Errorf("the seat received %d of 2 events", got)
-		}
-		return nil
+	simulate(t, func(t *testing.T, s *site) {
+		s.routing = node.Aggregate
+		s.join("relay", testnet.Relay())
+		pub, nurseNode := newSource(t, s.join("pub", mayWrite)), s.join("nurse", mayRead, aNurse)
+		nurse := listen(t, nurseNode, interest{"level < 4", atLevels(0).wants})
+		eventually(t, func() error {
+			before := nurseNode.Status().Seats[0].Received
+			pub.sendWith(1, forDoctors)
+			pub.sendWith(0)
+			nurse.getsInOrder(pub.sent)
+			if got := nurseNode.Status().Seats[0].Received - before; got != 1 {
+				return fmt.Errorf("the seat received %d of 2 events", got)
+			}
+			return nil
+		})
 	})
 }
 
 func TestSubscribersChooseTheirPublishers(t *testing.T) {
-	t.Parallel()
-	net := testnet.New(t, smallSchema)
-	north := newSource(t, net.Node("north", mayWrite, testnet.Attr("site", "north-2")))
-	south := newSource(t, net.Node("south", mayWrite, testnet.Attr("site", "south-1")))
-	n, northern := net.Node("reader", mayRead), node.Publishers(`site starts_with "north"`)
-	sub, err := n.Subscribe(limited(t), readings, "", northern, node.Durable("d"))
-	check(t, err)
-	south.sendRandom(20)
-	check(t, south.node.Flush(limited(t)))
-	north.sendRandom(2)
-	if got, status := nextNumbers(t, sub, 2), n.Status(); !slices.Equal(got, []int{0, 1}) || status.Seats[0].Received != 2 {
-		t.Errorf("got %v of %d received", got, status.Seats[0].Received)
-	}
+	simulate(t, func(t *testing.T, s *site) {
+		north := newSource(t, s.join("north", mayWrite, testnet.Attr("site", "north-2")))
+		south := newSource(t, s.join("south", mayWrite, testnet.Attr("site", "south-1")))
+		n, northern := s.join("reader", mayRead), node.Publishers(`site starts_with "north"`)
+		sub, err := n.Subscribe(limited(t), readings, "", northern, node.Durable("d"))
+		check(t, err)
+		south.sendRandom(20)
+		check(t, south.node.Flush(limited(t)))
+		north.sendRandom(2)
+		got, status := nextNumbers(t, sub, 2), n.Status()
+		if !slices.Equal(got, []int{0, 1}) || status.Seats[0].Received != 2 {
+			t.Errorf("got %v of %d received", got, status.Seats[0].Received)
+		}
 
-	// The seat has declined the feed, and takes it up for another subscription.
-	all, err := n.Subscribe(limited(t), readings, "", node.Publishers(`site = "south-1"`))
-	check(t, err)
-	south.sendRandom(2)
-	// It may start early, at the last number that the seat had heard of.
-	first := nextNumbers(t, all, 1)[0]
-	if first > 20 {
-		t.Fatalf("a later subscription started at %d", first)
-	}
-	if rest := nextNumbers(t, all, 21-first); rest[len(rest)-1] != 21 {
-		t.Errorf("after %d it got %v", first, rest)
-	}
+		// The seat has declined the feed, and takes it up for another subscription.
+		all, err := n.Subscribe(limited(t), readings, "", node.Publishers(`site = "south-1"`))
+		check(t, err)
+		south.sendRandom(2)
+		// It may start early, at the last number that the seat had heard of.
+		first := nextNumbers(t, all, 1)[0]
+		if first > 20 {
+			t.Fatalf("a later subscription started at %d", first)
+		}
+		if rest := nextNumbers(t, all, 21-first); rest[len(rest)-1] != 21 {
+			t.Errorf("after %d it got %v", first, rest)
+		}
 
-	check(t, sub.Close())
-	if _, err := n.Subscribe(limited(t), readings, "", node.Durable("d")); !errors.Is(err, node.ErrInvalid) || !strings.Contains(err.Error(), "north") {
-		t.Errorf("the durable name, for all publishers: %v", err)
-	}
-	_, err = n.Subscribe(limited(t), readings, "", northern, node.Durable("d"))
-	check(t, err)
+		check(t, sub.Close())
+		_, err = n.Subscribe(limited(t), readings, "", node.Durable("d"))
+		wantError(t, err, node.ErrInvalid, "north")
+		_, err = n.Subscribe(limited(t), readings, "", northern, node.Durable("d"))
+		check(t, err)
+	})
 }
 
 func TestHTTPRefusesBadRequirements(t *testing.T) {

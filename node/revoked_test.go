@@ -14,13 +14,13 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/node"
 )
 
-// A wiretap copies every sealed event that a publisher sends.
-type wiretap struct {
+// A recorder copies every sealed event that a publisher sends.
+type recorder struct {
 	mu     sync.Mutex
 	sealed map[*feed.Event]*feed.Feed
 }
 
-func (w *wiretap) copies(_ peer.ID, m feed.Message) (lost bool) {
+func (w *recorder) copies(_ peer.ID, m feed.Message) (lost bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, b := range m.Batches {
@@ -31,7 +31,7 @@ func (w *wiretap) copies(_ peer.ID, m feed.Message) (lost bool) {
 	return false
 }
 
-func (w *wiretap) take() map[*feed.Event]*feed.Feed {
+func (w *recorder) take() map[*feed.Event]*feed.Feed {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	sealed := w.sealed
@@ -69,67 +69,63 @@ func awaitRotation(t *testing.T, nodes ...*node.Node) {
 }
 
 func TestARevokedMembersKeysOpenNothingSealedAfterThePublisherHeard(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, 2*shortEpoch()).start()
-	honest := listen(t, s.open(s.invite("alice", mayRead)), everything)
-	mallory := s.open(s.invite("mallory", mayRead))
-	stolen, err := mallory.Subscribe(limited(t), readings, "")
-	check(t, err)
-	tap := &wiretap{sealed: map[*feed.Event]*feed.Feed{}}
-	bob, err := node.Open(limited(t), filtered(s.invite("bob", mayWrite), tap.copies))
-	check(t, err)
-	t.Cleanup(func() { check(t, bob.Close()) })
-	pub := newSource(t, bob)
-	pub.send(1, "east")
-	check(t, bob.Flush(limited(t)))
-	before := tap.take()
+	simulateWith(t, shortEpochs, func(t *testing.T, s *site) {
+		honest := listen(t, s.join("alice", mayRead), everything)
+		mallory := s.join("mallory", mayRead)
+		stolen, err := mallory.Subscribe(limited(t), readings, "")
+		check(t, err)
+		record := &recorder{sealed: map[*feed.Event]*feed.Feed{}}
+		bob := s.open(filtered(s.invite("bob", mayWrite), record.copies))
+		pub := newSource(t, bob)
+		pub.send(1, "east")
+		check(t, bob.Flush(limited(t)))
+		before := record.take()
 
-	check(t, s.Revoke("mallory"))
-	awaitRotation(t, bob)
-	<-mallory.Done()
-	keys, err := stolen.Readers()
-	check(t, err)
-	last := bob.Status().Epoch + 1
-	pub.sendUntil(func() bool { return bob.Status().Epoch >= last })
-	pub.send(1, "east")
-	check(t, bob.Flush(limited(t)))
-	after := tap.take()
+		check(t, s.Revoke("mallory"))
+		awaitRotation(t, bob)
+		<-mallory.Done()
+		keys, err := stolen.Readers()
+		check(t, err)
+		pub.sendAcross(2)
+		check(t, bob.Flush(limited(t)))
+		after := record.take()
 
-	if len(before) == 0 || opens(keys, before) != len(before) {
-		t.Fatalf("the keys open %d of the %d events from before", opens(keys, before), len(before))
-	}
-	// One event of each feed and cell will do, since those share their key.
-	sample, locks, prefetched := map[*feed.Event]*feed.Feed{}, map[feed.ID]bool{}, false
-	for e, f := range after {
-		if !locks[f.ID] {
-			sample[e], locks[f.ID] = f, true
+		if len(before) == 0 || opens(keys, before) != len(before) {
+			t.Fatalf("the keys open %d of the %d events from before", opens(keys, before), len(before))
 		}
-		prefetched = prefetched || keys[credentials.Epoch{Slot: f.Epoch.Slot}] != nil
-	}
-	if n := opens(keys, sample); n > 0 || !prefetched {
-		t.Errorf("the keys open %d later events; some were for those events' time: %t", n, prefetched)
-	}
-	if !errors.Is(mallory.Err(), node.ErrDenied) {
-		t.Errorf("the revoked node ended with %v", mallory.Err())
-	}
-	honest.getsInOrder(pub.finish())
+		// One event of each feed and cell will do, since those share their key.
+		sample, sampled, prefetched := map[*feed.Event]*feed.Feed{}, map[feed.ID]bool{}, false
+		for e, f := range after {
+			if !sampled[f.ID] {
+				sample[e], sampled[f.ID] = f, true
+			}
+			prefetched = prefetched || keys[credentials.Epoch{Slot: f.Epoch.Slot}] != nil
+		}
+		if n := opens(keys, sample); n > 0 || !prefetched {
+			t.Errorf("the keys open %d later events; some were for those events' time: %t", n, prefetched)
+		}
+		if !errors.Is(mallory.Err(), node.ErrDenied) {
+			t.Errorf("the revoked node ended with %v", mallory.Err())
+		}
+		honest.getsInOrder(pub.finish())
+	})
 }
 
 func TestTheNetworkOutlastsItsKeyServerByThePrefetch(t *testing.T) {
-	t.Parallel()
 	const ahead = 5
-	s := newSiteWith(t, keyserver.InitOptions{Schema: smallSchema, Epoch: shortEpoch(), Prefetch: ahead * shortEpoch()}).start()
-	alice, bob := s.open(s.invite("alice", mayRead)), s.open(s.invite("bob", mayWrite))
-	sub, pub := listen(t, alice, everything), newSource(t, bob)
-	pub.send(1, "east")
-	eventually(t, func() error {
-		if left := min(time.Until(alice.Status().KeysUntil), time.Until(bob.Status().KeysUntil)); left < ahead*shortEpoch() {
-			return errors.New("the keys last for only " + left.String())
-		}
-		return nil
+	simulateWith(t, keyserver.InitOptions{Epoch: shortEpoch, Prefetch: ahead * shortEpoch}, func(t *testing.T, s *site) {
+		alice, bob := s.join("alice", mayRead), s.join("bob", mayWrite)
+		sub, pub := listen(t, alice, everything), newSource(t, bob)
+		pub.send(1, "east")
+		eventually(t, func() error {
+			left := min(time.Until(alice.Status().KeysUntil), time.Until(bob.Status().KeysUntil))
+			if left < ahead*shortEpoch {
+				return errors.New("the keys last for only " + left.String())
+			}
+			return nil
+		})
+		s.stop()
+		pub.sendAcross(ahead)
+		sub.getsInOrder(pub.finish())
 	})
-	s.stop()
-	feeds := sub.feedCount()
-	pub.sendUntil(func() bool { return sub.feedCount() >= feeds+ahead-2 })
-	sub.getsInOrder(pub.finish())
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 	"github.com/hedgerow-p2p/hedgerow/node"
 	"github.com/hedgerow-p2p/hedgerow/testnet"
 )
@@ -27,17 +28,18 @@ func widestSchema() string {
 	return schema.String()
 }
 
-func TestARelayServesTheWidestSchema(t *testing.T) {
+func TestSlowARelayServesTheWidestSchema(t *testing.T) {
+	fixture.Slow(t, "the keys of 2,048 seats")
 	t.Parallel()
-	s, typ := newSiteOf(t, widestSchema(), longEpoch).start(), widestType(widestTypes-1)
-	hub := s.open(s.invite("hub", testnet.Relay(), testnet.Subscribe(typ)))
-	if seats := len(hub.Status().Seats); seats != widestTypes*widestAttributes*2 {
+	s, typ := realSite(t, widestSchema()), widestType(widestTypes-1)
+	relay := s.join("relay", testnet.Relay(), testnet.Subscribe(typ))
+	if seats := len(relay.Status().Seats); seats != widestTypes*widestAttributes*2 {
 		t.Fatalf("the relay has %d seats", seats)
 	}
-	alice := s.open(s.invite("alice", testnet.Subscribe(typ)))
+	alice := s.join("alice", testnet.Subscribe(typ))
 	var subscriptions []*node.Subscription
 	// The relay has room left for a subscription of its own.
-	for _, n := range []*node.Node{hub, alice} {
+	for _, n := range []*node.Node{relay, alice} {
 		subscription, err := n.Subscribe(limited(t), typ, `a15 ends_with "p"`)
 		check(t, err)
 		subscriptions = append(subscriptions, subscription)
@@ -49,12 +51,13 @@ func TestARelayServesTheWidestSchema(t *testing.T) {
 	}
 	payload, err := json.Marshal(values)
 	check(t, err)
-	bob := s.open(s.invite("bob", testnet.Publish(typ)))
+	bob := s.join("bob", testnet.Publish(typ))
 	check(t, bob.Publish(limited(t), typ, node.Event{Payload: payload}))
 	check(t, bob.Flush(limited(t), node.RequireStored()))
 	for _, subscription := range subscriptions {
 		for event, err := range subscription.Events(limited(t)) {
-			if check(t, err); string(event.Payload) != string(payload) {
+			check(t, err)
+			if string(event.Payload) != string(payload) {
 				t.Fatalf("got %s", event.Payload)
 			}
 			break

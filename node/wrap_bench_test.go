@@ -29,7 +29,8 @@ func BenchmarkWrapped(b *testing.B) {
 			member = net.Node(fmt.Sprint("member", i), mayRead)
 		}
 		_, err := pub.AddToAudience(ctx, readings, member.Name(), "")
-		if must(err); i > 0 {
+		must(err)
+		if i > 0 {
 			must(member.Close())
 		}
 	}
@@ -41,7 +42,11 @@ func BenchmarkWrapped(b *testing.B) {
 		options       []node.PublishOption
 		publish, open []time.Duration
 	}
-	settings := []*setting{{name: "plain"}, {name: "readers", options: []node.PublishOption{forDoctors}}, {name: "audience", options: []node.PublishOption{node.Audience()}}}
+	settings := []*setting{
+		{name: "plain"},
+		{name: "readers", options: []node.PublishOption{forDoctors}},
+		{name: "audience", options: []node.PublishOption{node.Audience()}},
+	}
 	run := func(s *setting) (publish, open time.Duration) {
 		start := time.Now()
 		for range round {
@@ -51,7 +56,8 @@ func BenchmarkWrapped(b *testing.B) {
 		flushed, left := time.Now(), round
 		for _, err := range sub.Events(ctx) {
 			must(err)
-			if left--; left == 0 {
+			left--
+			if left == 0 {
 				break
 			}
 		}
