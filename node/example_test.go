@@ -102,6 +102,49 @@ func ExampleSubscription_Events() {
 	// 2 7
 }
 
+// A program that passes events on acknowledges each once it has arrived. The durable name's
+// next subscription starts with the first that was not acknowledged.
+func ExampleSubscription_Next() {
+	ctx := context.Background()
+	n, stop := openMember(keyserver.Grants{Publish: []string{"quakes"}, Subscribe: []string{"quakes"}})
+	defer stop()
+	sub := must(n.Subscribe(ctx, "quakes", "", node.Durable("archive")))
+	for _, mag := range []float64{2.5, 7} {
+		ensure(n.Publish(ctx, "quakes", node.Event{Attrs: map[string]any{"mag": mag}}))
+	}
+
+	first, second := must(sub.Next(ctx)), must(sub.Next(ctx))
+	fmt.Println("passed on:", first.Attrs["mag"], "and", second.Attrs["mag"])
+	// Only the first is known to have arrived when the program stops.
+	ensure(sub.Acknowledge(first.Ticket))
+	ensure(sub.Close())
+
+	sub = must(n.Subscribe(ctx, "quakes", "", node.Durable("archive")))
+	defer sub.Close()
+	fmt.Println("again:", must(sub.Next(ctx)).Attrs["mag"])
+	// Output:
+	// passed on: 2.5 and 7
+	// again: 7
+}
+
+// A server gives each of its clients a Publisher, so that it can tell each how its events fared.
+func ExampleNode_Publisher() {
+	ctx := context.Background()
+	n, stop := openMember(keyserver.Grants{Publish: []string{"quakes"}, Subscribe: []string{"quakes"}})
+	defer stop()
+	sub := must(n.Subscribe(ctx, "quakes", ""))
+	defer sub.Close()
+
+	p := must(n.Publisher(ctx, "quakes"))
+	ensure(p.Publish(ctx, node.Event{Payload: []byte(`{"mag": 6.1, "place": "Adak"}`)}))
+	result := must(p.Flush(ctx))
+	fmt.Println("roots that have it:", result.Roots)
+	fmt.Println("roots that stalled:", len(result.Stalled))
+	// Output:
+	// roots that have it: 1
+	// roots that stalled: 0
+}
+
 const quakesSchema = `[types.quakes.attributes]
 mag = { type = "number", min = -2, max = 10, step = 0.5 }`
 
