@@ -1,9 +1,11 @@
 package node_test
 
 import (
-	"errors"
 	"fmt"
 	"testing"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/keyserver"
 )
 
 func TestAStreamCrossesRotations(t *testing.T) {
@@ -25,27 +27,23 @@ func TestAStreamCrossesRotations(t *testing.T) {
 }
 
 func TestAPublisherMakesItsLocksAheadOfTheEpoch(t *testing.T) {
-	simulateWith(t, shortEpochs, func(t *testing.T, s *site) {
+	const epoch = 30 * time.Second
+	simulateWith(t, keyserver.InitOptions{Epoch: epoch}, func(t *testing.T, s *site) {
 		sub := listen(t, s.join("alice", mayRead), everything)
-		bob := s.join("bob", mayWrite)
-		pub := newSource(t, bob)
-		// No event follows, so only foresight can make another lock.
-		eventually(t, func() error {
-			pub.send(1, "north")
-			pub.send(1, "north")
-			locks, feeds := bob.LocksMade(), len(bob.FeedRecords())
-			eventually(t, func() error {
-				if len(bob.FeedRecords()) == feeds {
-					return errors.New("the epoch has not turned")
-				}
-				return nil
-			})
-			if bob.LocksMade() == locks {
-				return errors.New("no lock was made ahead")
-			}
-			return nil
-		})
+		pub := newSource(t, s.join("bob", mayWrite))
 		pub.send(1, "north")
+		pub.send(1, "north")
+		locks, feed := pub.node.LocksMade(), pub.feed()
+		// No event is published meanwhile, so any new lock is for the next epoch.
+		time.Sleep(epoch)
+		ahead := pub.node.LocksMade()
+		if ahead == locks {
+			t.Error("no lock was made ahead")
+		}
+		pub.send(1, "north")
+		if pub.feed() == feed || pub.node.LocksMade() != ahead {
+			t.Error("the next epoch's first event did not use that lock")
+		}
 		sub.getsInOrder(pub.finish())
 	})
 }
