@@ -79,3 +79,12 @@ func TestAnEventWithoutKeysIsAGap(t *testing.T) {
 		t.Errorf("got %+v", item)
 	}
 }
+
+func TestTheRestOfABatchCountsAsQueued(t *testing.T) {
+	in, _ := durableInbox(3)
+	in.Peek(ignoreCredit)
+	in.Take()
+	if got := in.Queued(); got != 2 {
+		t.Errorf("%d events are queued, want 2", got)
+	}
+}

@@ -3,6 +3,7 @@ package member
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
@@ -26,6 +27,8 @@ type Inbox struct {
 	reported reportedGaps
 	received uint64
 
+	// read counts the events that have been taken or skipped.
+	read atomic.Uint64
 	// current has been taken from the queue, and belongs to the reader.
 	current *entry
 }
@@ -149,6 +152,7 @@ func (in *Inbox) advance() move {
 	if len(e.Events) > 0 {
 		event := e.Events[0]
 		e.Events = e.Events[1:]
+		in.read.Add(1)
 		return move{seat: event.Via, feed: e.Feed.ID, through: event.Seq}
 	}
 	in.current = nil
@@ -197,14 +201,10 @@ func (in *Inbox) Received() uint64 {
 	return in.received
 }
 
-// Queued counts the events that the reader has yet to come to.
-func (in *Inbox) Queued() (events int) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	for _, e := range in.queue {
-		events += len(e.Events)
-	}
-	return events
+// Queued counts the events that the reader has yet to take or skip.
+func (in *Inbox) Queued() int {
+	read := in.read.Load() // This comes first, so that the difference is never negative.
+	return int(in.Received() - read)
 }
 
 // SettleCursor moves the cursor as far as it can go before anything is read. Call it
