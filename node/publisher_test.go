@@ -117,7 +117,7 @@ func TestAPublisherThatRequiresStorageWaitsOnlyOnceItHasPublished(t *testing.T) 
 	})
 }
 
-func TestAPublisherDoesNotFailOverEarlierEvents(t *testing.T) {
+func TestAPublisherIsNotToldOfTroubleWithEarlierEvents(t *testing.T) {
 	simulateWith(t, keyserver.InitOptions{Epoch: time.Minute}, func(t *testing.T, s *site) {
 		bob := s.join("bob", mayWrite)
 		early := publisherOf(t, bob, readings, node.RequireStored())
@@ -131,6 +131,33 @@ func TestAPublisherDoesNotFailOverEarlierEvents(t *testing.T) {
 		flushed(t, late)
 		if _, err := early.Flush(limited(t)); err == nil || !strings.Contains(err.Error(), "no relay confirmed") {
 			t.Errorf("the earlier Publisher's flush gave %v", err)
+		}
+	})
+}
+
+func TestEachCallerIsToldOnceOfEventsThatLapsed(t *testing.T) {
+	simulateWith(t, keyserver.InitOptions{Epoch: time.Hour}, func(t *testing.T, s *site) {
+		n := s.open(s.invite("bob", mayWrite))
+		bystander, err := n.Publisher(limited(t), readings)
+		check(t, err)
+		owner, err := n.Publisher(limited(t), readings)
+		check(t, err)
+		// In so fast a feed the last events wait for their batch to fill, and the machine then sleeps.
+		for range 1001 {
+			check(t, owner.Publish(limited(t), node.Event{Payload: []byte(`{"level":1,"zone":"east"}`)}))
+		}
+		s.machine.StepClock(3 * time.Hour)
+
+		flushes := []func() error{
+			func() error { _, err := bystander.Flush(limited(t)); return err },
+			func() error { _, err := owner.Flush(limited(t)); return err },
+			func() error { return n.Flush(limited(t)) },
+		}
+		for i, flush := range flushes {
+			if err := flush(); err == nil || !strings.Contains(err.Error(), "lapsed") {
+				t.Errorf("caller %d got %v", i, err)
+			}
+			check(t, flush())
 		}
 	})
 }

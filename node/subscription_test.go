@@ -3,6 +3,7 @@ package node_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -52,7 +53,7 @@ func TestNextWithoutADurableName(t *testing.T) {
 			t.Errorf("Opaque is %t for a JSON event, and %t for one with attributes", plain.Opaque(), opaque.Opaque())
 		}
 
-		if start, continues := sub.Start(); start != 0 || continues || plain.Ticket != 0 {
+		if start, continues := sub.StartTicket(); start != 0 || continues || plain.Ticket != 0 {
 			t.Errorf("Start gives %d and %t, and an event has the ticket %d", start, continues, plain.Ticket)
 		}
 		wantError(t, sub.Acknowledge(1), node.ErrInvalid, "only a durable subscription")
@@ -89,7 +90,7 @@ func TestACursorPassesOnlyWhatIsAcknowledged(t *testing.T) {
 		alice := s.join("alice", mayRead, mayWrite)
 		sub := subscribe(t, alice, everything, node.Durable("d"))
 		publishAll(t, alice, readings, `{}`, `{}`, `{}`, `{}`)
-		start, continues := sub.Start()
+		start, continues := sub.StartTicket()
 		if start == 0 || continues {
 			t.Errorf("Start gives %d and %t", start, continues)
 		}
@@ -142,7 +143,7 @@ func TestNextWaitsWhileTooMuchIsUnacknowledged(t *testing.T) {
 		}
 
 		// An acknowledgement wakes a call that waits, and makes room for just as many as it covers.
-		start, _ := sub.Start()
+		start, _ := sub.StartTicket()
 		due := time.Now().Add(time.Second)
 		time.AfterFunc(time.Until(due), func() { _ = sub.Acknowledge(start + 1) })
 		nextIs(t, sub, limit+1)
@@ -168,7 +169,7 @@ func TestAcknowledgedTakesOnlyATicketOfTheNamesLastSubscription(t *testing.T) {
 			t.Helper()
 			check(t, sub.Close())
 			sub = subscribe(t, alice, everything, node.Durable("d"), node.Acknowledged(ticket))
-			if _, continues := sub.Start(); continues != wantContinues {
+			if _, continues := sub.StartTicket(); continues != wantContinues {
 				t.Errorf("Start says that it continues: %t", continues)
 			}
 			return nextIs(t, sub, wantSeq).Ticket
@@ -179,7 +180,7 @@ func TestAcknowledgedTakesOnlyATicketOfTheNamesLastSubscription(t *testing.T) {
 		nextIs(t, sub, 3)
 		resume(second, true, 3)
 
-		start, _ := sub.Start()
+		start, _ := sub.StartTicket()
 		old := resume(start, true, 3)
 		resume(old+1, false, 3)       // That ticket was never given out.
 		last := resume(old, false, 3) // This one is of the last subscription but one.
@@ -206,7 +207,7 @@ func TestAGapComesAgainUntilItIsAcknowledged(t *testing.T) {
 		for _, acknowledge := range []bool{false, true} {
 			sub := resume()
 			_, err := sub.Next(limited(t))
-			start, _ := sub.Start()
+			start, _ := sub.StartTicket()
 			gap, ok := errors.AsType[*node.GapError](err)
 			if !ok || gap.Last != 2 || gap.Ticket != start+1 || sub.Status().Gaps != 1 {
 				t.Fatalf("got %#v after a start at %d, and the status is %+v", err, start, sub.Status())
@@ -321,5 +322,57 @@ func TestAnUnlistedSubscriptionLeavesNoTrace(t *testing.T) {
 		subscribe(t, alice, low)
 		_, err := alice.Subscribe(limited(t), readings, high.filter)
 		wantError(t, err, context.DeadlineExceeded, "key server")
+	})
+}
+
+func TestADurableSubscriptionIsReadInOneWayOnly(t *testing.T) {
+	simulate(t, func(t *testing.T, s *site) {
+		n := s.open(s.invite("alice", mayRead, mayWrite))
+		byNext, err := n.Subscribe(limited(t), readings, "", node.Durable("next"))
+		check(t, err)
+		byLoop, err := n.Subscribe(limited(t), readings, "", node.Durable("loop"))
+		check(t, err)
+		newSource(t, n).sendRandom(2)
+
+		_, err = byNext.Next(limited(t))
+		check(t, err)
+		for _, err = range byNext.Events(limited(t)) {
+			break
+		}
+		if !errors.Is(err, node.ErrInvalid) {
+			t.Errorf("Events after Next gave %v", err)
+		}
+		for _, err := range byLoop.Events(limited(t)) {
+			check(t, err)
+			// Acknowledging the second event would pass the first, with which this body has not finished.
+			if _, err := byLoop.Next(limited(t)); !errors.Is(err, node.ErrInvalid) {
+				t.Errorf("Next within Events gave %v", err)
+			}
+			break
+		}
+		if _, err := n.Subscribe(limited(t), readings, "", node.Acknowledged(7)); !errors.Is(err, node.ErrInvalid) {
+			t.Errorf("Acknowledged without Durable gave %v", err)
+		}
+	})
+}
+
+// The command closes its node as soon as Done fires, which races with the end of the subscriptions.
+func TestSubscribersHearOfARevocationEvenIfTheNodeIsClosedAtOnce(t *testing.T) {
+	simulate(t, func(t *testing.T, s *site) {
+		n := s.open(s.invite("mallory", mayRead))
+		subscriptions := make([]*node.Subscription, 16)
+		for i := range subscriptions {
+			var err error
+			subscriptions[i], err = n.Subscribe(limited(t), readings, "", node.Durable(fmt.Sprint("name", i)))
+			check(t, err)
+		}
+		check(t, s.Revoke("mallory"))
+		<-n.Done()
+		check(t, n.Close())
+		for i, sub := range subscriptions {
+			if _, err := sub.Next(limited(t)); !errors.Is(err, node.ErrDenied) {
+				t.Errorf("subscription %d ended with %v", i, err)
+			}
+		}
 	})
 }
