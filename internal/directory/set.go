@@ -28,6 +28,9 @@ var ErrKnown = errors.New("record is already known")
 // that a reader can ask for what followed a cursor. The zero value is an empty
 // set. It is not safe for concurrent use.
 type Set struct {
+	// MaxFeeds, unless zero, takes the place of MaxFeedsPerMember.
+	MaxFeeds int
+
 	authors map[peer.ID]map[Key]*entry
 	order   list.List // of *entry, by ascending change
 	cursor  uint64
@@ -99,12 +102,13 @@ func sameSeat(a, b *overlay.Root) bool {
 // feeds started, not by when their records arrived, so that all peers end up with the same
 // ones.
 func (s *Set) makeRoom(r *Record) error {
-	if held := s.authors[r.Author.Peer]; r.Feed != nil && len(held) >= MaxFeedsPerMember {
+	maxFeeds := cmp.Or(s.MaxFeeds, MaxFeedsPerMember)
+	if held := s.authors[r.Author.Peer]; r.Feed != nil && len(held) >= maxFeeds {
 		feeds := slices.DeleteFunc(s.By(r.Author.Peer), func(r *Record) bool { return r.Feed == nil })
-		if len(feeds) >= MaxFeedsPerMember {
+		if len(feeds) >= maxFeeds {
 			oldest := slices.MinFunc(feeds, byStart)
 			if byStart(r, oldest) < 0 {
-				return fmt.Errorf("%w: %q has %d newer feeds", drops.OverLimit, r.Author.Name, MaxFeedsPerMember)
+				return fmt.Errorf("%w: %q has %d newer feeds", drops.OverLimit, r.Author.Name, maxFeeds)
 			}
 			s.remove(held[oldest.Key()])
 		}

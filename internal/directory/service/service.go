@@ -130,6 +130,7 @@ func Start(cfg Config) (*Service, error) {
 		host:        cfg.Gate.Host(),
 		incarnation: rand.Uint64() | 1,
 		budgets:     budgets,
+		set:         directory.Set{MaxFeeds: cfg.Env.Limits.FeedsPerMember},
 		wake:        make(chan struct{}, 1),
 		recovered:   make(chan struct{}, 1),
 		roots:       map[uint32]*ownRoot{},
