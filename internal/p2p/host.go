@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 
 	"github.com/libp2p/go-libp2p"
 	"github.com/libp2p/go-libp2p/core/crypto"
@@ -63,9 +64,11 @@ type ownHost struct {
 	takeCircuit network.StreamHandler
 	// stopWatching ends the watch for the machine's sleep.
 	stopWatching func()
+	closing      atomic.Bool
 }
 
 func (h *ownHost) Close() error {
+	h.closing.Store(true)
 	h.stopWatching()
 	return h.Host.Close()
 }
