@@ -1,0 +1,295 @@
+package story
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/testnet/internal/judge"
+)
+
+const (
+	day = 24 * time.Hour
+	// longestSleep is the longest absence that a machine sleeps through. Its timers go
+	// on firing in the simulation, so a longer one would cost too much.
+	longestSleep = 20 * time.Minute
+)
+
+// odds has each feature, and the share of stories that have it.
+var odds = []struct {
+	feature Feature
+	share   float64
+}{
+	{Stored, 0.7}, {LongRunning, 0.5}, {Cron, 0.5}, {Filters, 0.5}, {Grants, 0.3}, {ShortRetention, 0.25},
+	{SmallLimits, 0.35}, {Absences, 0.8}, {Kills, 0.6}, {Cuts, 0.25}, {Sleeps, 0.25}, {FullDisks, 0.25},
+	{RelayTrouble, 0.6}, {ServerTrouble, 0.5}, {Revocations, 0.25}, {Restores, 0.2}, {Rebuilds, 0.25}, {Promotions, 0.2},
+}
+
+// Draw returns the plan of a story, which depends on nothing but its number.
+func Draw(number uint64) Plan {
+	d := &drawer{Rand: rand.New(rand.NewPCG(number, 0)), plan: Plan{Number: number}}
+	for _, o := range odds {
+		if d.chance(o.share) {
+			d.plan.Features = append(d.plan.Features, o.feature)
+		}
+	}
+	d.drawSettings()
+	d.drawActors()
+	for length := 15 + d.IntN(20); len(d.plan.Steps) < length; {
+		d.drawStep()
+	}
+	return d.plan
+}
+
+// A drawer makes a plan by a random walk. It follows the state that its steps leave
+// each actor in, so as to draw only steps that do something.
+type drawer struct {
+	*rand.Rand
+	plan    Plan
+	actors  []*actorState
+	primary *actorState
+}
+
+type actorState struct {
+	Actor
+	// zeal is how much of the story the actor tends to run for. It scales the odds of its starts and stops.
+	zeal                       float64
+	running, cut, asleep, full bool
+	// revoked members still run, so that the judge sees what they get. A lost machine does not.
+	revoked, lost bool
+}
+
+func (d *drawer) chance(share float64) bool { return d.Float64() < share }
+
+func oneOf[T any](d *drawer, choices ...T) T { return choices[d.IntN(len(choices))] }
+
+// span draws a duration of which each order of magnitude is as likely.
+func (d *drawer) span(least, most time.Duration) time.Duration {
+	drawn := time.Duration(float64(least) * math.Pow(float64(most)/float64(least), d.Float64()))
+	return drawn.Round(min(least, time.Second))
+}
+
+func (d *drawer) drawSettings() {
+	p := &d.plan
+	p.Epoch = oneOf(d, 30*time.Second, 2*time.Minute, 10*time.Minute, time.Hour)
+	p.Prefetch = p.Epoch * oneOf[time.Duration](d, 1, 1, 1, 3)
+	if p.Has(SmallLimits) {
+		p.FeedsPerMember = 3 + d.IntN(4)
+	}
+	for _, name := range []string{"a", "b", "c"}[:oneOf(d, 1, 1, 2, 2, 3)] {
+		retain := 30 * day
+		if p.Has(ShortRetention) {
+			retain = d.span(time.Minute, 2*time.Hour)
+		}
+		p.Types = append(p.Types, Type{name, retain})
+	}
+}
+
+func (d *drawer) drawActors() {
+	p := &d.plan
+	add := func(a Actor) {
+		p.Actors = append(p.Actors, a)
+		d.actors = append(d.actors, &actorState{Actor: a, running: a.Role.isServer() || a.Role == Relay, zeal: oneOf(d, 0.25, 1, 2)})
+	}
+	add(Actor{Name: "keys", Role: KeyServer})
+	d.primary = d.actors[0]
+	if p.Has(Promotions) {
+		add(Actor{Name: "replica", Role: Replica})
+	}
+	relays := oneOf(d, 0, 1, 1, 1, 2)
+	if p.Has(Stored, RelayTrouble) {
+		relays = max(relays, 1)
+	}
+	for i := range relays {
+		add(Actor{Name: fmt.Sprint("relay", i+1), Role: Relay})
+	}
+	for i := range 1 + d.IntN(2) {
+		a := Actor{Name: fmt.Sprint("pub", i+1), Role: OneShot, Grant: d.drawGrant()}
+		if p.Has(LongRunning) && d.chance(0.6) {
+			a.Role = Daemon
+		}
+		add(a)
+	}
+	for i := range 1 + d.IntN(3) {
+		a := Actor{Name: fmt.Sprint("sub", i+1), Role: Subscriber, Type: oneOf(d, p.Types...).Name, Grant: d.drawGrant()}
+		a.Filter, a.Durable, a.Ordered = d.drawFilter(), d.chance(0.7), d.chance(0.25)
+		if d.chance(0.6) {
+			a.LookBack = d.span(time.Minute, 10*day)
+		}
+		add(a)
+	}
+}
+
+func compare(attribute string, op judge.Op, operand int) judge.Condition {
+	return judge.Compare(judge.Attribute{Name: attribute, Field: attribute}, op, strconv.Itoa(operand))
+}
+
+// drawGrant and drawFilter always allow v = 4, so that no filter lies wholly outside a grant.
+func (d *drawer) drawGrant() judge.Condition {
+	if !d.plan.Has(Grants) || d.chance(0.3) {
+		return judge.Condition{}
+	}
+	return d.drawRange()
+}
+
+func (d *drawer) drawFilter() judge.Condition {
+	if !d.plan.Has(Filters) {
+		return judge.Condition{}
+	}
+	return oneOf(d,
+		d.drawRange(),
+		judge.Either(d.drawRange(), compare("v", judge.Equal, d.IntN(maxValue+1))),
+		judge.Both(d.drawRange(), compare("w", judge.NotEqual, d.IntN(3))),
+	)
+}
+
+func (d *drawer) drawRange() judge.Condition {
+	return oneOf(d, compare("v", judge.AtLeast, 1+d.IntN(4)), compare("v", judge.AtMost, 4+d.IntN(3)))
+}
+
+// A choice is a step that could come next.
+type choice struct {
+	weight float64
+	action Action
+	actor  *actorState
+	needs  []Feature
+}
+
+func (d *drawer) allowed(c choice) bool {
+	return !slices.ContainsFunc(c.needs, func(f Feature) bool { return !d.plan.Has(f) })
+}
+
+func (d *drawer) drawStep() {
+	choices := []choice{{1.5, Absence, nil, []Feature{Absences}}}
+	for _, a := range d.actors {
+		choices = append(choices, d.choicesOf(a)...)
+	}
+	choices = slices.DeleteFunc(choices, func(c choice) bool { return !d.allowed(c) })
+	var total float64
+	for _, c := range choices {
+		total += c.weight
+	}
+	left := d.Float64() * total
+	for _, c := range choices {
+		left -= c.weight
+		if left < 0 {
+			d.take(c)
+			return
+		}
+	}
+}
+
+// trouble returns the features that it takes for a fault to strike an actor.
+func (a *actorState) trouble(fault ...Feature) []Feature {
+	switch {
+	case a.Role.isServer():
+		return append(fault, ServerTrouble)
+	case a.Role == Relay:
+		return append(fault, RelayTrouble)
+	}
+	return fault
+}
+
+func (d *drawer) choicesOf(a *actorState) (choices []choice) {
+	offer := func(possible bool, weight float64, action Action, needs ...Feature) {
+		if possible && !a.lost {
+			choices = append(choices, choice{weight, action, a, needs})
+		}
+	}
+	atEdge := a.Role.isPublisher() || a.Role == Subscriber
+	active := (a.running || a.Role == OneShot) && !a.asleep
+
+	offer(!a.running && a.Role == Daemon, 5, Start)
+	offer(!a.running && !a.Role.isPublisher(), 3*a.zeal, Start)
+	offer(active && a.Role.isPublisher(), 5, Publish)
+	offer(a.running, 0.6/a.zeal, Stop, a.trouble()...)
+	offer(active, 0.4/a.zeal, Kill, a.trouble(Kills)...)
+	offer(active && !a.cut, 0.5, Cut, a.trouble(Cuts)...)
+	offer(a.cut, 3, Reconnect, Cuts)
+	offer(a.running && atEdge && !a.asleep, 1, Sleep, Sleeps)
+	offer(a.asleep, 2, Wake, Sleeps)
+	offer(!a.full, 0.5, Fill, a.trouble(FullDisks)...)
+	offer(a.full, 3, Free, FullDisks)
+	offer(atEdge && !a.revoked, 0.2, Revoke, Revocations)
+	offer(a == d.primary && d.plan.Has(Restores, Rebuilds), 0.5, Backup)
+	offer(a == d.primary, 1, Restore, Restores)
+	offer(a == d.primary, 1, Rebuild, Rebuilds)
+	offer(a.Role == Replica && a != d.primary, 0.7, Promote, Promotions)
+	return choices
+}
+
+// take adds a step to the plan, and follows its effect.
+func (d *drawer) take(c choice) {
+	if c.action == Absence {
+		d.takeAbsence(c.needs)
+		return
+	}
+	a := c.actor
+	step := Step{After: d.drawPause(), Action: c.action, Actor: a.Name, Needs: c.needs}
+	switch c.action {
+	case Start, Stop, Kill:
+		a.running, a.asleep = c.action == Start, false
+	case Publish:
+		step.Bursts = d.drawBursts(a)
+	case Cut, Reconnect:
+		a.cut = c.action == Cut
+	case Sleep, Wake:
+		a.asleep = c.action == Sleep
+	case Fill, Free:
+		a.full = c.action == Fill
+	case Revoke:
+		a.revoked = true
+	case Restore, Rebuild:
+		a.running = true
+	case Promote:
+		d.primary.lost, d.primary.running = true, false
+		d.primary, a.running = a, true
+	}
+	d.plan.Steps = append(d.plan.Steps, step)
+}
+
+// drawPause is mostly short, so that steps overlap and running nodes cost little.
+func (d *drawer) drawPause() time.Duration {
+	if d.chance(0.15) {
+		return d.span(5*time.Second, 90*time.Second)
+	}
+	return d.span(10*time.Millisecond, 5*time.Second)
+}
+
+// takeAbsence first has processes stop or crash in any order. Those stay down until a
+// later step starts them, and so also come back in any order.
+func (d *drawer) takeAbsence(needs []Feature) {
+	length := d.span(3*time.Minute, 3*day)
+	for _, i := range d.Perm(len(d.actors)) {
+		a := d.actors[i]
+		stop, kill := choice{action: Stop, actor: a, needs: a.trouble()}, choice{action: Kill, actor: a, needs: a.trouble(Kills)}
+		switch {
+		case !a.running || !d.allowed(stop):
+		case a.asleep && d.chance(0.5):
+			length = min(length, longestSleep)
+		case d.allowed(kill) && d.chance(0.5):
+			d.take(kill)
+		default:
+			d.take(stop)
+		}
+	}
+	d.plan.Steps = append(d.plan.Steps, Step{After: d.drawPause(), Action: Absence, Length: length, Needs: needs})
+}
+
+func (d *drawer) drawBursts(a *actorState) []Burst {
+	bursts := make([]Burst, 1)
+	if a.Role == OneShot && d.plan.Has(Cron) {
+		bursts = make([]Burst, oneOf(d, 1, 1, 2, 3, 5))
+	}
+	typ, stored := oneOf(d, d.plan.Types...).Name, d.plan.Has(Stored) && d.chance(0.8)
+	for i := range bursts {
+		bursts[i] = Burst{Type: typ, Stored: stored, Padding: oneOf(d, 0, 0, 0, 6000)}
+		for range oneOf(d, 1, 2, 4, 8) {
+			bursts[i].Values = append(bursts[i].Values, d.IntN(maxValue+1))
+		}
+	}
+	return bursts
+}

@@ -1,0 +1,107 @@
+package story
+
+import (
+	"os"
+	"slices"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/keyserver"
+	"github.com/hedgerow-p2p/hedgerow/testnet/internal/story/verdict"
+)
+
+// An operator looks after the key servers as their manual says. So it makes room on a
+// full disk before it changes anything there.
+type operator struct {
+	recorder   *recorder
+	primary    *machine
+	backupPath string
+	revoked    []string
+}
+
+func (o *operator) admin() (*keyserver.Admin, error) {
+	if err := o.primary.setFull(false); err != nil {
+		return nil, err
+	}
+	return keyserver.OpenAdmin(o.primary.disk.stateDir())
+}
+
+func (o *operator) revoke(name string) error {
+	o.revoked = append(o.revoked, name)
+	o.recorder.edit(func(h *verdict.History) { h.Revoked[name] = time.Now() })
+	return o.applyRevocations()
+}
+
+// applyRevocations also repeats those that a restore or a promotion has undone.
+func (o *operator) applyRevocations() error {
+	admin, err := o.admin()
+	if err != nil {
+		return err
+	}
+	members, err := admin.Members()
+	if err != nil {
+		return err
+	}
+	for _, m := range members {
+		if m.Revoked.IsZero() && slices.Contains(o.revoked, m.Name) {
+			if err := admin.Revoke(m.Name); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (o *operator) backUp() error {
+	admin, err := o.admin()
+	if err != nil {
+		return err
+	}
+	return admin.Backup(o.backupPath)
+}
+
+func (o *operator) restore(intoEmptyFolder bool) error {
+	dir := o.primary.disk.stateDir()
+	o.primary.kill()
+	if err := o.primary.setFull(false); err != nil {
+		return err
+	}
+	if intoEmptyFolder {
+		o.recorder.edit(func(h *verdict.History) { h.Rebuilds = append(h.Rebuilds, time.Now()) })
+		if err := os.RemoveAll(dir); err != nil {
+			return err
+		}
+	}
+	if _, err := keyserver.Restore(dir, o.backupPath, keyserver.RestoreOptions{Force: !intoEmptyFolder}); err != nil {
+		return err
+	}
+	return o.resume()
+}
+
+func (o *operator) promote(replica *machine) error {
+	o.primary.kill()
+	o.primary.lost = true
+	o.primary.outage.rename(o.primary.Name)
+	replica.stop()
+	replica.outage.rename(verdict.KeyServer)
+	o.primary = replica
+	o.recorder.edit(func(h *verdict.History) { h.Promotions = append(h.Promotions, time.Now()) })
+	if err := replica.setFull(false); err != nil {
+		return err
+	}
+	if _, err := keyserver.Promote(replica.disk.stateDir()); err != nil {
+		return err
+	}
+	// An older backup would bring back the old primary, which must never run again.
+	if err := o.backUp(); err != nil {
+		return err
+	}
+	return o.resume()
+}
+
+func (o *operator) resume() error {
+	if err := o.applyRevocations(); err != nil {
+		return err
+	}
+	o.primary.start()
+	return nil
+}

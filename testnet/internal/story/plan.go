@@ -1,0 +1,232 @@
+// Package story runs whole networks through random stories: real nodes, relays and
+// key servers, with their real directory, keys and files, on a simulated network and
+// in virtual time. [Draw] makes a plan from a number, [Play] carries it out, and package
+// verdict judges what happened. docs/simulation.md says how to search and replay.
+package story
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/testnet/internal/judge"
+)
+
+// A Feature is something that a story may have or lack. Each story has only some, as
+// faults that are always present would hide one another.
+type Feature string
+
+// The features.
+const (
+	Stored         Feature = "stored"          // publishers wait for a relay's disk
+	LongRunning    Feature = "long-running"    // some publishers stay running
+	Cron           Feature = "cron"            // the others run many times in a row
+	Filters        Feature = "filters"         // subscribers want only some events
+	Grants         Feature = "grants"          // members may read or write only some
+	ShortRetention Feature = "short-retention" // events expire within the story
+	SmallLimits    Feature = "small-limits"    // the directory holds only a few feeds of a member
+	Absences       Feature = "absences"        // minutes to days pass with everything stopped
+	Kills          Feature = "kills"           // processes crash as well as stop
+	Cuts           Feature = "cuts"            // links fail
+	Sleeps         Feature = "sleeps"          // publishers' and subscribers' machines sleep
+	FullDisks      Feature = "full-disks"      // disks fill up
+	RelayTrouble   Feature = "relay-trouble"   // stops and faults strike relays too
+	ServerTrouble  Feature = "server-trouble"  // and key servers
+	Revocations    Feature = "revocations"     // publishers and subscribers are revoked
+	Restores       Feature = "restores"        // the key server goes back to a backup, in its folder
+	Rebuilds       Feature = "rebuilds"        // it is restored into an empty folder
+	Promotions     Feature = "promotions"      // there is a replica, which may take its place
+)
+
+// A Role is what a machine is for.
+type Role string
+
+// The roles.
+const (
+	KeyServer  Role = "key server"
+	Replica    Role = "replica"
+	Relay      Role = "relay"
+	Daemon     Role = "long-running publisher"
+	OneShot    Role = "one-shot publisher"
+	Subscriber Role = "subscriber"
+)
+
+func (r Role) isServer() bool    { return r == KeyServer || r == Replica }
+func (r Role) isPublisher() bool { return r == Daemon || r == OneShot }
+
+// An Actor is one machine, and the process that runs on it.
+type Actor struct {
+	Name string
+	Role Role
+	// Grant limits what a publisher may write of every type, or a subscriber read of its own.
+	Grant judge.Condition
+
+	// The rest is for subscribers.
+	Type             string
+	Filter           judge.Condition
+	Durable, Ordered bool
+	// LookBack, if set, has each new subscription start that long ago.
+	LookBack time.Duration
+}
+
+func (a Actor) String() string {
+	text := fmt.Sprintf("%s is a %s", a.Name, a.Role)
+	for _, part := range []struct {
+		applies bool
+		text    string
+	}{
+		{a.Type != "", " to " + a.Type},
+		{!a.Filter.IsZero(), fmt.Sprintf(", where `%s`", a.Filter)},
+		{!a.Grant.IsZero(), fmt.Sprintf(", granted `%s`", a.Grant)},
+		{a.Durable, ", durable"},
+		{a.Ordered, ", ordered"},
+		{a.LookBack > 0, fmt.Sprintf(", since %s ago", a.LookBack)},
+	} {
+		if part.applies {
+			text += part.text
+		}
+	}
+	return text
+}
+
+// An Action is what a step does. One that does not apply just then does nothing.
+type Action string
+
+// The actions on one actor.
+const (
+	Start     Action = "start"
+	Stop      Action = "stop"
+	Kill      Action = "kill"
+	Publish   Action = "publish from"
+	Cut       Action = "cut off"
+	Reconnect Action = "reconnect"
+	Sleep     Action = "put to sleep"
+	Wake      Action = "wake"
+	Fill      Action = "fill the disk of"
+	Free      Action = "free the disk of"
+	Revoke    Action = "revoke"
+	// Restore and Rebuild kill the primary, and start it again from the latest backup.
+	Backup  Action = "back up"
+	Restore Action = "restore in its folder"
+	Rebuild Action = "restore into an empty folder"
+	// Promote destroys the primary, and starts the replica again in its place.
+	Promote Action = "promote"
+)
+
+// Absence stops, in good order, all that is running and awake. After the step's Length
+// it starts the key servers and relays that it has stopped.
+const Absence Action = "absence"
+
+// A Step is one thing that happens, some time after the step before.
+type Step struct {
+	After  time.Duration
+	Action Action
+	Actor  string
+	Length time.Duration
+	// Bursts are what to publish. A one-shot publisher runs once for each.
+	Bursts []Burst
+	// Needs has the features without which the step would not have been drawn.
+	Needs []Feature
+}
+
+// A Burst is a few events of one type, and the Flush that follows them.
+type Burst struct {
+	Type string
+	// Values has the attribute v of each event, and Padding how many bytes are added to each.
+	Values  []int
+	Padding int
+	Stored  bool
+}
+
+func (s Step) String() string {
+	text := fmt.Sprintf("after %s, %s %s", s.After, s.Action, s.Actor)
+	if s.Action == Absence {
+		text = fmt.Sprintf("after %s, an absence of %s", s.After, s.Length)
+	}
+	for _, b := range s.Bursts {
+		text += fmt.Sprintf("; %s %v", b.Type, b.Values)
+		if b.Stored {
+			text += " stored"
+		}
+	}
+	return text
+}
+
+// A Type is an event type. All have the same attributes.
+type Type struct {
+	Name   string
+	Retain time.Duration
+}
+
+// A Plan is a story that has not been played. Before its steps, every actor joins the
+// network, durable subscribers run once, a first backup is made, and the key servers and
+// relays are left running. After them comes a calm spell: all faults are mended, and the
+// key servers, relays and subscribers run.
+type Plan struct {
+	Number          uint64
+	Features        []Feature
+	Epoch, Prefetch time.Duration
+	// FeedsPerMember scales that limit of the directory down, unless it is zero.
+	FeedsPerMember int
+	Types          []Type
+	// Actors lists key servers first, then relays, publishers and subscribers.
+	Actors []Actor
+	Steps  []Step
+}
+
+// Has reports whether the story has any of these features.
+func (p Plan) Has(features ...Feature) bool {
+	return slices.ContainsFunc(features, func(f Feature) bool { return slices.Contains(p.Features, f) })
+}
+
+// Without returns the same story less the steps that need a feature, or at the shipped
+// limits for SmallLimits. If a breach then goes away, that feature had a part in it.
+func (p Plan) Without(feature Feature) Plan {
+	var steps []Step
+	var skipped time.Duration
+	for _, step := range p.Steps {
+		skipped += step.After
+		if !slices.Contains(step.Needs, feature) {
+			step.After, skipped = skipped, 0
+			steps = append(steps, step)
+		}
+	}
+	if feature == SmallLimits {
+		p.FeedsPerMember = 0
+	}
+	p.Steps = steps
+	return p
+}
+
+func (p Plan) String() string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "story %d has %v\n", p.Number, p.Features)
+	fmt.Fprintf(&text, "epochs last %s, keys are fetched %s ahead, and types are retained for %v\n", p.Epoch, p.Prefetch, p.Types)
+	if p.FeedsPerMember > 0 {
+		fmt.Fprintf(&text, "the directory holds %d feeds of a member\n", p.FeedsPerMember)
+	}
+	for _, actor := range p.Actors {
+		fmt.Fprintln(&text, actor)
+	}
+	for i, step := range p.Steps {
+		fmt.Fprintf(&text, "%3d. %s\n", i+1, step)
+	}
+	return text.String()
+}
+
+// maxValue is the largest value of an event's attribute v. Its attribute w is its ID modulo 3.
+const maxValue = 7
+
+func (p Plan) schema() string {
+	var text strings.Builder
+	for _, t := range p.Types {
+		fmt.Fprintf(&text, `[types.%[1]s]
+retain = "%[2]ds"
+[types.%[1]s.attributes]
+v = { type = "integer", min = 0, max = %[3]d }
+w = { type = "integer", use = "filter" }
+`, t.Name, t.Retain/time.Second, maxValue)
+	}
+	return text.String()
+}

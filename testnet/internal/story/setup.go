@@ -1,0 +1,143 @@
+package story
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"path/filepath"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/directory"
+	"github.com/hedgerow-p2p/hedgerow/internal/env"
+	"github.com/hedgerow-p2p/hedgerow/internal/simnet"
+	"github.com/hedgerow-p2p/hedgerow/keyserver"
+	"github.com/hedgerow-p2p/hedgerow/node"
+	"github.com/hedgerow-p2p/hedgerow/testnet/internal/judge"
+	"github.com/hedgerow-p2p/hedgerow/testnet/internal/story/verdict"
+)
+
+// maxBursts is how many can wait for a publisher. More are left out.
+const maxBursts = 16
+
+func newWorld(plan Plan, transcript io.Writer) *world {
+	r := &recorder{transcript: transcript, payloads: map[string]int{}, history: verdict.History{
+		Retain:         map[string]time.Duration{},
+		FeedsPerMember: cmp.Or(plan.FeedsPerMember, directory.MaxFeedsPerMember),
+		Feeds:          map[string][]time.Time{},
+		Revoked:        map[string]time.Time{},
+	}}
+	for _, t := range plan.Types {
+		r.history.Retain[t.Name] = t.Retain
+	}
+	return &world{recorder: r, operator: operator{recorder: r}}
+}
+
+// setUp does what comes before a plan's steps.
+func (w *world) setUp(plan Plan, dir string) error {
+	network := simnet.New()
+	w.operator.backupPath = filepath.Join(dir, "backup")
+	for _, actor := range plan.Actors {
+		disk, err := newDisk(filepath.Join(dir, actor.Name), plan.Has(FullDisks))
+		if err != nil {
+			return err
+		}
+		m := &machine{Actor: actor, sim: network.NewMachine(), disk: disk, recorder: w.recorder}
+		m.outage = outageLog{recorder: w.recorder, name: actor.Name, mustServe: actor.Role.isServer() || actor.Role == Relay}
+		w.machines = append(w.machines, m)
+
+		e := m.sim.Env()
+		e.Limits.FeedsPerMember = plan.FeedsPerMember
+		if actor.Role.isServer() {
+			err = w.installKeyServer(plan, m, e)
+		} else {
+			err = w.installNode(plan, m, e)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", m.Name, err)
+		}
+		if m.outage.mustServe || m.Durable {
+			m.start()
+			if !m.awaitReady() {
+				return fmt.Errorf("%s does not start", m.Name)
+			}
+		}
+		if m.Durable {
+			m.stop()
+		}
+	}
+	return w.operator.backUp()
+}
+
+func (w *world) installKeyServer(plan Plan, m *machine, e env.Env) error {
+	config := keyserver.Config{Dir: m.disk.stateDir(), Env: e, Log: w.recorder.logOf(m.Name)}
+	m.program = keyServerProgram(config)
+	if m.Role == KeyServer {
+		w.operator.primary = m
+		m.outage.rename(verdict.KeyServer)
+		return keyserver.Init(config.Dir, keyserver.InitOptions{Schema: plan.schema(), Epoch: plan.Epoch, Prefetch: plan.Prefetch, Env: e})
+	}
+	admin, err := w.operator.admin()
+	if err != nil {
+		return err
+	}
+	if config.Follow, err = admin.AddReplica(m.Name, 0); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	server, err := keyserver.Start(ctx, config)
+	if err != nil {
+		return err
+	}
+	return server.Close()
+}
+
+func (w *world) installNode(plan Plan, m *machine, e env.Env) error {
+	config := node.Config{Dir: m.disk.stateDir(), Env: e, Log: w.recorder.logOf(m.Name)}
+	var grants keyserver.Grants
+	switch m.Role {
+	case Relay:
+		grants.Relay = true
+		m.program = relayProgram(config)
+		m.outage.rename(verdict.Relay)
+	case Subscriber:
+		grants.Subscribe = []string{grantText(m.Type, m.Grant)}
+		m.program = subscriber{m.Actor, config, w.recorder, w.addSubscriber(m.Actor)}.run
+	default:
+		for _, t := range plan.Types {
+			grants.Publish = append(grants.Publish, grantText(t.Name, m.Grant))
+		}
+		m.bursts = make(chan Burst, maxBursts)
+		p := &publisher{m.Actor, config, w.recorder, m.bursts, map[string]uint64{}, map[string]bool{}}
+		m.program = p.keepRunning
+		if m.Role == OneShot {
+			m.program = p.runOnceEach
+		}
+	}
+
+	admin, err := w.operator.admin()
+	if err != nil {
+		return err
+	}
+	if config.Invite, err = admin.Invite(m.Name, grants, 0); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	return withNode(ctx, config, func(*node.Node) error { return nil })
+}
+
+func (w *world) addSubscriber(a Actor) *verdict.Subscriber {
+	wants := judge.Both(a.Filter, a.Grant)
+	s := &verdict.Subscriber{Name: a.Name, Type: a.Type, Wants: wants, Durable: a.Durable, InOrder: a.Ordered || wants.IsZero()}
+	w.recorder.edit(func(h *verdict.History) { h.Subscribers = append(h.Subscribers, s) })
+	return s
+}
+
+func grantText(typ string, grant judge.Condition) string {
+	if grant.IsZero() {
+		return typ
+	}
+	return typ + ": " + grant.String()
+}

@@ -1,0 +1,105 @@
+package story
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"testing"
+	"testing/cryptotest"
+	"testing/synctest"
+
+	"github.com/hedgerow-p2p/hedgerow/testnet/internal/story/verdict"
+)
+
+var (
+	first   = flag.Uint64("story", 0, "the number of the story to replay, or of the first to search")
+	count   = flag.Uint64("stories", 0, "how many stories to search")
+	passing = flag.Bool("passing", false, "search only the kinds of story that are expected to pass")
+	without = flag.String("without", "", "a feature whose steps the replay leaves out")
+)
+
+func TestMain(m *testing.M) {
+	if status, ran := Isolate(); ran {
+		os.Exit(status)
+	}
+	m.Run()
+}
+
+// play fails the test for each kind of breach, and shows the first of that kind.
+func play(t *testing.T, plan Plan, transcript io.Writer) (v verdict.Verdict, kinds []string) {
+	t.Helper()
+	cryptotest.SetGlobalRandom(t, plan.Number)
+	dir := t.TempDir()
+	// Syncing to a real disk takes much of a story's time, and no story loses what was not synced.
+	if mountMemory(dir, 1<<30) == nil {
+		t.Cleanup(func() {
+			if err := unmount(dir); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	var err error
+	synctest.Test(t, func(*testing.T) { v, err = Play(plan, dir, transcript) })
+	if errors.Is(err, ErrNoSmallDisks) {
+		t.Skip(err)
+	}
+	if err != nil {
+		t.Error(err)
+		return v, []string{"could not be played"}
+	}
+	t.Logf("%d events were due: %d came, and %d lay in gaps", v.Due, v.Delivered, v.Told)
+	for _, f := range v.Findings {
+		if !slices.Contains(kinds, f.Kind()) {
+			kinds = append(kinds, f.Kind())
+			t.Errorf("story %d: %s", plan.Number, f)
+		}
+	}
+	return v, kinds
+}
+
+func TestSearch(t *testing.T) {
+	if *count == 0 {
+		t.Skip("give -stories")
+	}
+	found, played := map[string][]uint64{}, 0
+	for number := *first; number < *first+*count; number++ {
+		plan := Draw(number)
+		if *passing && !expectedToPass(plan) {
+			continue
+		}
+		t.Run(fmt.Sprint(number), func(t *testing.T) {
+			_, kinds := play(t, plan, nil)
+			played++
+			for _, kind := range kinds {
+				found[kind] = append(found[kind], number)
+			}
+		})
+	}
+	t.Logf("played %d stories", played)
+	for _, kind := range slices.Sorted(maps.Keys(found)) {
+		t.Logf("%s: %v", kind, found[kind])
+	}
+}
+
+func TestReplay(t *testing.T) {
+	if *first == 0 || *count > 0 {
+		t.Skip("give -story")
+	}
+	plan := Draw(*first)
+	if *without != "" {
+		if !plan.Has(Feature(*without)) {
+			t.Fatalf("story %d has only %v", plan.Number, plan.Features)
+		}
+		plan = plan.Without(Feature(*without))
+	}
+	fmt.Println(plan)
+	play(t, plan, os.Stdout)
+}
+
+func expectedToPass(p Plan) bool {
+	return !p.Has(SmallLimits, Rebuilds) && (!p.Has(Stored) || !p.Has(RelayTrouble, ServerTrouble))
+}
