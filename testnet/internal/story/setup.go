@@ -17,8 +17,12 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/testnet/internal/story/verdict"
 )
 
-// maxBursts is how many can wait for a publisher. More are left out.
-const maxBursts = 16
+const (
+	// maxBursts is how many can wait for a publisher. More are left out.
+	maxBursts = 16
+	// replication is ample time for a replica to copy a change.
+	replication = 2 * time.Second
+)
 
 func newWorld(plan Plan, transcript io.Writer) *world {
 	r := &recorder{transcript: transcript, payloads: map[string]int{}, history: verdict.History{
@@ -65,6 +69,10 @@ func (w *world) setUp(plan Plan, dir string) error {
 		if m.Durable {
 			m.stop()
 		}
+	}
+	if plan.Has(Promotions) {
+		// A replica that was promoted without having heard of a member would shut that member out.
+		time.Sleep(replication)
 	}
 	return w.operator.backUp()
 }

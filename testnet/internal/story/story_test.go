@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"reflect"
 	"slices"
 	"testing"
 	"testing/cryptotest"
@@ -21,6 +22,10 @@ var (
 	passing = flag.Bool("passing", false, "search only the kinds of story that are expected to pass")
 	without = flag.String("without", "", "a feature whose steps the replay leaves out")
 )
+
+// sample has the stories that run by default. All but the last are of the kinds that are expected
+// to pass. The last has small limits and a rebuild, but its subscribers miss no feed that is lost.
+var sample = [...]uint64{31, 217, 26, 2, 10, 14, 73, 129, 220}
 
 func TestMain(m *testing.M) {
 	if status, ran := Isolate(); ran {
@@ -100,6 +105,65 @@ func TestReplay(t *testing.T) {
 	play(t, plan, os.Stdout)
 }
 
+// expectedToPass reports whether a story lacks all that is known to lose events. See docs/simulation.md.
 func expectedToPass(p Plan) bool {
 	return !p.Has(SmallLimits, Rebuilds) && (!p.Has(Stored) || !p.Has(RelayTrouble, ServerTrouble))
+}
+
+func TestStories(t *testing.T) {
+	if *first > 0 || *count > 0 {
+		t.Skip("other stories were asked for")
+	}
+	for _, number := range sample[:sampleSize] {
+		t.Run(fmt.Sprint(number), func(t *testing.T) {
+			if v, _ := play(t, Draw(number), nil); v.Delivered == 0 {
+				t.Error("no event was due and came, so the story shows nothing")
+			}
+		})
+	}
+}
+
+// A change to Draw gives each number another story, and the sample must then be chosen again.
+func TestTheSampleHasEveryFeatureAndAction(t *testing.T) {
+	var plans []Plan
+	var steps []Step
+	for _, number := range sample {
+		plans = append(plans, Draw(number))
+		steps = append(steps, Draw(number).Steps...)
+	}
+	for _, o := range odds {
+		if !slices.ContainsFunc(plans, func(p Plan) bool { return p.Has(o.feature) }) {
+			t.Errorf("no story has %s", o.feature)
+		}
+	}
+	for _, action := range []Action{
+		Start, Stop, Kill, Publish, Cut, Reconnect, Sleep, Wake, Fill, Free, Revoke, Backup, Restore, Rebuild, Promote, Absence,
+	} {
+		if !slices.ContainsFunc(steps, func(s Step) bool { return s.Action == action }) {
+			t.Errorf("no story has the step %q", action)
+		}
+	}
+}
+
+func TestAPlanDependsOnItsNumberAlone(t *testing.T) {
+	seen := map[string]bool{}
+	for number := range uint64(200) {
+		plan := Draw(number)
+		if !reflect.DeepEqual(plan, Draw(number)) {
+			t.Fatalf("story %d was drawn in two ways", number)
+		}
+		plan.Number = 0
+		if seen[plan.String()] {
+			t.Fatalf("story %d is the same as an earlier one", number)
+		}
+		seen[plan.String()] = true
+	}
+}
+
+func TestWithoutLeavesTheOtherStepsAtTheirTimes(t *testing.T) {
+	plan := Plan{Steps: []Step{{After: 1, Action: Kill, Needs: []Feature{Kills}}, {After: 2, Action: Start}, {After: 4, Action: Stop}}}
+	want := []Step{{After: 3, Action: Start}, {After: 4, Action: Stop}}
+	if got := plan.Without(Kills).Steps; !reflect.DeepEqual(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
 }

@@ -199,6 +199,17 @@ func (h *History) account(s *Subscriber) *account {
 	return a
 }
 
+// gapOf returns the gap that says most about an event: the first that names its feed, or else
+// the last that covers it. An earlier one about whole feeds may have meant only other feeds.
+func (a *account) gapOf(e *Event) (gap Gap, told bool) {
+	for _, g := range a.gaps {
+		if g.covers(e) && gap.Feed == "" {
+			gap, told = g, true
+		}
+	}
+	return gap, told
+}
+
 // checkLosses judges what did not arrive.
 func (v *Verdict) checkLosses(h *History, s *Subscriber) {
 	a := h.account(s)
@@ -210,14 +221,14 @@ func (v *Verdict) checkLosses(h *History, s *Subscriber) {
 			continue
 		}
 		v.Due++
-		told := slices.IndexFunc(a.gaps, func(g Gap) bool { return g.covers(e) })
+		gap, told := a.gapOf(e)
 		switch {
 		case a.received[e.ID]:
 			v.Delivered++
-		case told < 0:
+		case !told:
 			v.add(SilentLoss, s, e, h.causesOfSilence(e, h.End)...)
 		case e.Stored && h.End.Add(skew).Before(e.At.Add(h.Retain[e.Type])):
-			v.add(StoredLoss, s, e, h.causesOfGap(s, e, a.gaps[told])...)
+			v.add(StoredLoss, s, e, h.causesOfGap(s, e, gap)...)
 		default:
 			v.Told++
 		}

@@ -126,6 +126,8 @@ func TestTheJudgeOnMadeUpHistories(t *testing.T) {
 		{"crowded out in silence", kind(SilentLoss, CrowdedOut), func(d draft) { d.lacksLast(true); d.crowd() }},
 		{"crowded out", kind(StoredLoss, CrowdedOut), func(d draft) { d.lacksLast(true, wholeFeeds); d.crowd() }},
 		{"a named feed was not crowded out", kind(StoredLoss), func(d draft) { d.lacksLast(true, third); d.crowd() }},
+		{"the gap that names the feed counts", kind(StoredLoss), func(d draft) { d.lacksLast(true, wholeFeeds, third, wholeFeeds); d.crowd() }},
+		{"or else the last", kind(StoredLoss, CrowdedOut), func(d draft) { d.lacksLast(true, Gap{At: at(150)}, wholeFeeds); d.crowd() }},
 		{"stored without a key server", kind(SilentLoss, Unrecorded), func(d draft) { d.lacksLast(true); d.outage(KeyServer, 90, 130) }},
 		{"rebuilt afterwards", kind(SilentLoss, Rebuilt), func(d draft) { d.lacksLast(true); d.Rebuilds = []time.Time{at(200)} }},
 		{"rebuilt before", kind(SilentLoss), func(d draft) { d.lacksLast(true); d.Rebuilds = []time.Time{at(20)} }},
