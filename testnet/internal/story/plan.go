@@ -159,6 +159,8 @@ type Type struct {
 	Retain time.Duration
 }
 
+func (t Type) String() string { return fmt.Sprintf("%s:%s", t.Name, t.Retain) }
+
 // A Plan is a story that has not been played. Before its steps, every actor joins the
 // network, durable subscribers run once, a first backup is made, and the key servers and
 // relays are left running. After them comes a calm spell: all faults are mended, and the

@@ -24,7 +24,8 @@ var (
 )
 
 // sample has the stories that run by default. All but the last are of the kinds that are expected
-// to pass. The last has small limits and a rebuild, but its subscribers miss no feed that is lost.
+// to pass. The last passes despite small limits and rebuilds: no subscriber is away while
+// records that it needs are crowded out, and a relay runs that puts back what a rebuild loses.
 var sample = [...]uint64{31, 217, 26, 2, 10, 14, 73, 129, 220}
 
 func TestMain(m *testing.M) {
