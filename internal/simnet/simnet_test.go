@@ -41,7 +41,8 @@ func TestEventsCrossEpochsARestartACutAndASleep(t *testing.T) {
 		open := func(name string, m *simnet.Machine, grants keyserver.Grants) *node.Node {
 			invite, err := admin.Invite(name, grants, 0)
 			check(t, err)
-			n, err := node.Open(ctx, node.Config{Dir: t.TempDir(), Invite: invite, Env: m.Env(), Log: slog.New(slog.DiscardHandler)})
+			quiet := slog.New(slog.DiscardHandler)
+			n, err := node.Open(ctx, node.Config{Dir: t.TempDir(), Invite: invite, Env: m.Env(), Log: quiet})
 			check(t, err)
 			return n
 		}

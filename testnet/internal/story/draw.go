@@ -92,7 +92,8 @@ func (d *drawer) drawActors() {
 	p := &d.plan
 	add := func(a Actor) {
 		p.Actors = append(p.Actors, a)
-		d.actors = append(d.actors, &actorState{Actor: a, running: a.Role.isServer() || a.Role == Relay, zeal: oneOf(d, 0.25, 1, 2)})
+		running := a.Role.isServer() || a.Role == Relay
+		d.actors = append(d.actors, &actorState{Actor: a, running: running, zeal: oneOf(d, 0.25, 1, 2)})
 	}
 	add(Actor{Name: "keys", Role: KeyServer})
 	d.primary = d.actors[0]
@@ -265,7 +266,8 @@ func (d *drawer) takeAbsence(needs []Feature) {
 	length := d.span(3*time.Minute, 3*day)
 	for _, i := range d.Perm(len(d.actors)) {
 		a := d.actors[i]
-		stop, kill := choice{action: Stop, actor: a, needs: a.trouble()}, choice{action: Kill, actor: a, needs: a.trouble(Kills)}
+		stop := choice{action: Stop, actor: a, needs: a.trouble()}
+		kill := choice{action: Kill, actor: a, needs: a.trouble(Kills)}
 		switch {
 		case !a.running || !d.allowed(stop):
 		case a.asleep && d.chance(0.5):

@@ -204,7 +204,8 @@ func (p Plan) Without(feature Feature) Plan {
 func (p Plan) String() string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "story %d has %v\n", p.Number, p.Features)
-	fmt.Fprintf(&text, "epochs last %s, keys are fetched %s ahead, and types are retained for %v\n", p.Epoch, p.Prefetch, p.Types)
+	fmt.Fprintf(&text, "epochs last %s, keys are fetched %s ahead, and types are retained for %v\n",
+		p.Epoch, p.Prefetch, p.Types)
 	if p.FeedsPerMember > 0 {
 		fmt.Fprintf(&text, "the directory holds %d feeds of a member\n", p.FeedsPerMember)
 	}

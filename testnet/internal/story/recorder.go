@@ -64,7 +64,8 @@ func (r *recorder) identify(payload []byte, publisher, typ string) int {
 // say adds a line to the transcript.
 func (r *recorder) say(who, format string, args ...any) {
 	if r.transcript != nil {
-		fmt.Fprintf(r.transcript, "%s %-7s %s\n", time.Now().UTC().Format("Jan 2 15:04:05.000"), who, fmt.Sprintf(format, args...))
+		now := time.Now().UTC().Format("Jan 2 15:04:05.000")
+		fmt.Fprintf(r.transcript, "%s %-7s %s\n", now, who, fmt.Sprintf(format, args...))
 	}
 }
 

@@ -83,7 +83,8 @@ func (w *world) installKeyServer(plan Plan, m *machine, e env.Env) error {
 	if m.Role == KeyServer {
 		w.operator.primary = m
 		m.outage.rename(verdict.KeyServer)
-		return keyserver.Init(config.Dir, keyserver.InitOptions{Schema: plan.schema(), Epoch: plan.Epoch, Prefetch: plan.Prefetch, Env: e})
+		options := keyserver.InitOptions{Schema: plan.schema(), Epoch: plan.Epoch, Prefetch: plan.Prefetch, Env: e}
+		return keyserver.Init(config.Dir, options)
 	}
 	admin, err := w.operator.admin()
 	if err != nil {

@@ -162,7 +162,9 @@ func TestAPlanDependsOnItsNumberAlone(t *testing.T) {
 }
 
 func TestWithoutLeavesTheOtherStepsAtTheirTimes(t *testing.T) {
-	plan := Plan{Steps: []Step{{After: 1, Action: Kill, Needs: []Feature{Kills}}, {After: 2, Action: Start}, {After: 4, Action: Stop}}}
+	plan := Plan{Steps: []Step{
+		{After: 1, Action: Kill, Needs: []Feature{Kills}}, {After: 2, Action: Start}, {After: 4, Action: Stop},
+	}}
 	want := []Step{{After: 3, Action: Start}, {After: 4, Action: Stop}}
 	if got := plan.Without(Kills).Steps; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)

@@ -89,8 +89,13 @@ func TestTheJudgeOnMadeUpHistories(t *testing.T) {
 
 		{"read long after a revocation", kind(Leak), func(d draft) { d.Revoked["sub"] = at(55) }},
 		{"read just after a revocation", kept, func(d draft) { d.Revoked["sub"] = at(90) }},
-		{"read from a publisher that started later", kind(Leak), func(d draft) { d.Revoked["sub"], d.Events[2].Opened = at(90), at(115) }},
-		{"read from a publisher that could not know", kept, func(d draft) { d.Revoked["sub"] = at(55); d.outage("pub", 50, 130) }},
+		{"read from a publisher that started later", kind(Leak), func(d draft) {
+			d.Revoked["sub"], d.Events[2].Opened = at(90), at(115)
+		}},
+		{"read from a publisher that could not know", kept, func(d draft) {
+			d.Revoked["sub"] = at(55)
+			d.outage("pub", 50, 130)
+		}},
 		{"the revoked are owed nothing", kept, func(d draft) { d.Revoked["sub"] = at(400); d.gets() }},
 
 		{"twice in a session", kind(Repeat), func(d draft) { d.first.Crashed = true; d.gets(0, 1, 2, 2) }},
@@ -110,7 +115,9 @@ func TestTheJudgeOnMadeUpHistories(t *testing.T) {
 		{"a gap of earlier numbers", kind(SilentLoss), func(d draft) { d.lacksLast(false, numbers("f", 1, 2)) }},
 		{"a gap of later numbers", kind(SilentLoss), func(d draft) { d.lacksLast(false, numbers("f", 4, 0)) }},
 		{"a gap of another feed", kind(SilentLoss), func(d draft) { d.lacksLast(false, numbers("g", 3, 3)) }},
-		{"a gap of another publisher", kind(SilentLoss), func(d draft) { d.lacksLast(false, Gap{At: at(520), Publisher: "other"}) }},
+		{"a gap of another publisher", kind(SilentLoss), func(d draft) {
+			d.lacksLast(false, Gap{At: at(520), Publisher: "other"})
+		}},
 		{"a gap before it was published", kind(SilentLoss), func(d draft) { d.lacksLast(false, Gap{At: at(20)}) }},
 		{"never accepted", kept, func(d draft) { d.lacksLast(false); d.Events[2].Accepted = false }},
 		{"its publisher was revoked", kept, func(d draft) { d.lacksLast(false); d.Revoked["pub"] = at(115) }},
@@ -126,15 +133,40 @@ func TestTheJudgeOnMadeUpHistories(t *testing.T) {
 		{"crowded out in silence", kind(SilentLoss, CrowdedOut), func(d draft) { d.lacksLast(true); d.crowd() }},
 		{"crowded out", kind(StoredLoss, CrowdedOut), func(d draft) { d.lacksLast(true, wholeFeeds); d.crowd() }},
 		{"a named feed was not crowded out", kind(StoredLoss), func(d draft) { d.lacksLast(true, third); d.crowd() }},
-		{"the gap that names the feed counts", kind(StoredLoss), func(d draft) { d.lacksLast(true, wholeFeeds, third, wholeFeeds); d.crowd() }},
-		{"or else the last", kind(StoredLoss, CrowdedOut), func(d draft) { d.lacksLast(true, Gap{At: at(150)}, wholeFeeds); d.crowd() }},
-		{"stored without a key server", kind(SilentLoss, Unrecorded), func(d draft) { d.lacksLast(true); d.outage(KeyServer, 90, 130) }},
-		{"rebuilt afterwards", kind(SilentLoss, Rebuilt), func(d draft) { d.lacksLast(true); d.Rebuilds = []time.Time{at(200)} }},
+		{"the gap that names the feed counts", kind(StoredLoss), func(d draft) {
+			d.lacksLast(true, wholeFeeds, third, wholeFeeds)
+			d.crowd()
+		}},
+		{"or else the last", kind(StoredLoss, CrowdedOut), func(d draft) {
+			d.lacksLast(true, Gap{At: at(150)}, wholeFeeds)
+			d.crowd()
+		}},
+		{"stored without a key server", kind(SilentLoss, Unrecorded), func(d draft) {
+			d.lacksLast(true)
+			d.outage(KeyServer, 90, 130)
+		}},
+		{"rebuilt afterwards", kind(SilentLoss, Rebuilt), func(d draft) {
+			d.lacksLast(true)
+			d.Rebuilds = []time.Time{at(200)}
+		}},
 		{"rebuilt before", kind(SilentLoss), func(d draft) { d.lacksLast(true); d.Rebuilds = []time.Time{at(20)} }},
-		{"two causes", kind(SilentLoss, Promoted, CrowdedOut), func(d draft) { d.lacksLast(true); d.crowd(); d.Promotions = []time.Time{at(200)} }},
-		{"a late relay", kind(StoredLoss, RelayAway), func(d draft) { d.lacksLast(true, third); d.outage(Relay, 300, 523) }},
-		{"a relay that was back in time", kind(StoredLoss), func(d draft) { d.lacksLast(true, third); d.outage(Relay, 300, 400) }},
-		{"a subscriber cut off", kind(StoredLoss, SubscriberAway), func(d draft) { d.lacksLast(true, third); d.outage("sub", 502, 600) }},
+		{"two causes", kind(SilentLoss, Promoted, CrowdedOut), func(d draft) {
+			d.lacksLast(true)
+			d.crowd()
+			d.Promotions = []time.Time{at(200)}
+		}},
+		{"a late relay", kind(StoredLoss, RelayAway), func(d draft) {
+			d.lacksLast(true, third)
+			d.outage(Relay, 300, 523)
+		}},
+		{"a relay that was back in time", kind(StoredLoss), func(d draft) {
+			d.lacksLast(true, third)
+			d.outage(Relay, 300, 400)
+		}},
+		{"a subscriber cut off", kind(StoredLoss, SubscriberAway), func(d draft) {
+			d.lacksLast(true, third)
+			d.outage("sub", 502, 600)
+		}},
 
 		{"a subscription fails", kind(Broken), func(d draft) { d.first.Err = errors.New("no") }},
 		{"it fails on a full disk", kept, func(d draft) { d.first.Err = errors.New("no"); d.outage("sub", 45, 60) }},
