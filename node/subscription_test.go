@@ -54,7 +54,7 @@ func TestNextWithoutADurableName(t *testing.T) {
 		}
 
 		if start, continues := sub.StartTicket(); start != 0 || continues || plain.Ticket != 0 {
-			t.Errorf("Start gives %d and %t, and an event has the ticket %d", start, continues, plain.Ticket)
+			t.Errorf("StartTicket gives %d and %t, and an event has the ticket %d", start, continues, plain.Ticket)
 		}
 		wantError(t, sub.Acknowledge(1), node.ErrInvalid, "only a durable subscription")
 		if sub.AwaitsAcknowledgement() || !sub.SetIdle(true) {
@@ -92,7 +92,7 @@ func TestACursorPassesOnlyWhatIsAcknowledged(t *testing.T) {
 		publishAll(t, alice, readings, `{}`, `{}`, `{}`, `{}`)
 		start, continues := sub.StartTicket()
 		if start == 0 || continues {
-			t.Errorf("Start gives %d and %t", start, continues)
+			t.Errorf("StartTicket gives %d and %t", start, continues)
 		}
 		for seq := uint64(1); seq <= 3; seq++ {
 			if got := nextIs(t, sub, seq).Ticket; got != start+seq {
@@ -111,15 +111,15 @@ func TestACursorPassesOnlyWhatIsAcknowledged(t *testing.T) {
 		sub = subscribe(t, alice, everything, node.Durable("d"))
 		nextIs(t, sub, 3)
 		wantError(t, sub.Acknowledge(start+3), node.ErrInvalid, "has not given out")
-		for event, err := range sub.Events(limited(t)) {
-			if err != nil || event.Seq != 4 || event.Ticket != 0 {
+		check(t, sub.Close())
+
+		// That event was never acknowledged, and a loop gets it without a ticket.
+		for event, err := range subscribe(t, alice, everything, node.Durable("d")).Events(limited(t)) {
+			if err != nil || event.Seq != 3 || event.Ticket != 0 {
 				t.Errorf("a loop got event %d with the ticket %d, and %v", event.Seq, event.Ticket, err)
 			}
 			break
 		}
-		// That the loop has finished with the fourth says nothing of the third.
-		check(t, sub.Close())
-		nextIs(t, subscribe(t, alice, everything, node.Durable("d")), 3)
 	})
 }
 
