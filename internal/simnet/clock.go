@@ -30,7 +30,7 @@ func (c *machineClock) now() time.Time {
 		c.stopped = c.stopped.Add(min(creep, now.Sub(c.stopped)))
 		now = c.stopped
 	}
-	return moveWall(origin.Add(now.Sub(origin)-c.slept), c.slept+c.offset)
+	return MoveWall(origin.Add(now.Sub(origin)-c.slept), c.slept+c.offset)
 }
 
 func (c *machineClock) step(d time.Duration) {
@@ -62,15 +62,18 @@ func (c *machineClock) suspended() bool {
 	return !c.stopped.IsZero()
 }
 
-// moveWall moves only the wall reading of a time that has both. Package time has no
+// MoveWall moves only the wall reading of a time. Package time has no
 // way to do that: Add moves the monotonic reading too, so that is moved back. The
 // package's tests fail if a release of Go lays out time.Time differently.
-func moveWall(t time.Time, d time.Duration) time.Time {
+func MoveWall(t time.Time, d time.Duration) time.Time {
 	type readings struct {
 		_         uint64
 		monotonic time.Duration
 	}
 	t = t.Add(d)
-	(*readings)(unsafe.Pointer(&t)).monotonic -= d
+	// Round(0) changes nothing but the monotonic reading, which virtual time lacks.
+	if t != t.Round(0) {
+		(*readings)(unsafe.Pointer(&t)).monotonic -= d
+	}
 	return t
 }
