@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 	"github.com/hedgerow-p2p/hedgerow/node"
 	"github.com/hedgerow-p2p/hedgerow/testnet"
 )
@@ -261,7 +262,8 @@ func (g *gridNetwork) settledTraffic() (sum traffic) {
 }
 
 // This test makes the table in docs/routing.md.
-func TestShareOfUnwantedEvents(t *testing.T) {
+func TestSlowShareOfUnwantedEvents(t *testing.T) {
+	fixture.Slow(t, "three networks of 24 subscribers to take in a grid of cold events")
 	t.Parallel()
 	const watchers = 24
 	var shares []float64

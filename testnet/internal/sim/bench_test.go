@@ -11,7 +11,6 @@ import (
 )
 
 func TestGossipMakesUpForLossAndChurn(t *testing.T) {
-	t.Parallel()
 	keys := sharedKeys(t)
 	for _, form := range forms {
 		options := small(5)
@@ -44,7 +43,6 @@ func TestTheMeterCountsWatermarksAndPullsAsAdded(t *testing.T) {
 }
 
 func TestTheBenchmarkPrintsTablesAndAPlot(t *testing.T) {
-	t.Parallel()
 	keys := sharedKeys(t)
 	var tables strings.Builder
 	b := &bench{seeds: 1, table: &tables, run: func(o Options) (Result, error) {

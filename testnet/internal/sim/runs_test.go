@@ -2,7 +2,8 @@
 
 package sim
 
+// The slow tests go on from these.
 const (
-	randomRuns   = 100
-	quickStories = 50
+	randomRuns   = 30
+	quickStories = 20
 )

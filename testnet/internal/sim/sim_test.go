@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"reflect"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 )
 
 var modes = []dissemination.Mode{dissemination.Multicredential, dissemination.Flood, dissemination.Aggregate}
@@ -16,9 +18,13 @@ func small(seed uint64) Options {
 	return Options{Seed: seed, Subscribers: 60, Workload: "wide", Order: "random", Mode: dissemination.Multicredential, Degree: 4, Events: 12, Latency: 20 * time.Millisecond}
 }
 
+// Issuing keys would be half of the tests' work if each did it anew. A cache is not safe for
+// concurrent use, so the tests that share it are not parallel.
+var keysOnce = sync.OnceValues(newKeyCache)
+
 func sharedKeys(t *testing.T) *keyCache {
 	t.Helper()
-	keys, err := newKeyCache()
+	keys, err := keysOnce()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -39,10 +45,16 @@ func mustRun(t *testing.T, options Options, keys *keyCache) Result {
 
 // Each run checks containment, cycles and degree, that every seat is fed, and
 // that each event comes once or is in a gap.
-func TestRandomNetworksKeepTheRules(t *testing.T) {
-	t.Parallel()
+func TestRandomNetworksKeepTheRules(t *testing.T) { runRandomNetworks(t, 0, randomRuns) }
+
+func TestSlowMoreRandomNetworksKeepTheRules(t *testing.T) {
+	fixture.Slow(t, "some seconds of simulation")
+	runRandomNetworks(t, randomRuns, 100)
+}
+
+func runRandomNetworks(t *testing.T, firstSeed, endSeed uint64) {
 	keys := sharedKeys(t)
-	for seed := range uint64(randomRuns) {
+	for seed := firstSeed; seed < endSeed; seed++ {
 		random := rand.New(rand.NewPCG(seed, 1))
 		sometimes := func(most float64) float64 { return float64(random.IntN(2)) * random.Float64() * most }
 		options := Options{
@@ -66,18 +78,20 @@ func TestRandomNetworksKeepTheRules(t *testing.T) {
 }
 
 func TestASeedReplays(t *testing.T) {
-	t.Parallel()
 	options := small(7)
 	options.Workload, options.Subscribers = "threshold", 20
 	options.Kill, options.Loss, options.Partition = 0.2, 0.05, 4*time.Second
-	first, second := mustRun(t, options, sharedKeys(t)), mustRun(t, options, sharedKeys(t))
+	freshKeys, err := newKeyCache()
+	if err != nil {
+		t.Fatal(err)
+	}
+	first, second := mustRun(t, options, sharedKeys(t)), mustRun(t, options, freshKeys)
 	if !reflect.DeepEqual(first, second) {
 		t.Errorf("one seed gave\n%+v %+v and\n%+v %+v", first, first.Repair, second, second.Repair)
 	}
 }
 
 func TestForestsMerge(t *testing.T) {
-	t.Parallel()
 	keys := sharedKeys(t)
 	for _, order := range Orders {
 		options := small(1)
@@ -90,7 +104,6 @@ func TestForestsMerge(t *testing.T) {
 }
 
 func TestLeavingHandsChildrenOverWithoutAGap(t *testing.T) {
-	t.Parallel()
 	keys := sharedKeys(t)
 	for _, mode := range modes {
 		options := small(2)
@@ -102,7 +115,6 @@ func TestLeavingHandsChildrenOverWithoutAGap(t *testing.T) {
 }
 
 func TestARelayIsTheOnlyRoot(t *testing.T) {
-	t.Parallel()
 	options := small(3)
 	options.Workload, options.Relays = "symbols", 2
 	keys := sharedKeys(t)
@@ -112,7 +124,6 @@ func TestARelayIsTheOnlyRoot(t *testing.T) {
 }
 
 func TestAggregateWastesLeast(t *testing.T) {
-	t.Parallel()
 	keys, unwanted := sharedKeys(t), map[dissemination.Mode]float64{}
 	for _, mode := range modes {
 		options := small(4)

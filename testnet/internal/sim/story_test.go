@@ -16,6 +16,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
 	"github.com/hedgerow-p2p/hedgerow/internal/member"
 )
@@ -381,12 +382,18 @@ func (s *story) dismiss(m *host) {
 
 // In each story no event is missing without a gap, comes twice or out of order,
 // and no gap hides an event that somebody in reach had.
-func TestRandomStoriesLoseNothingInSilence(t *testing.T) {
-	t.Parallel()
+func TestRandomStoriesLoseNothingInSilence(t *testing.T) { playStories(t, *firstStory, *stories) }
+
+func TestSlowMoreStoriesLoseNothingInSilence(t *testing.T) {
+	fixture.Slow(t, "some seconds of simulation")
+	playStories(t, quickStories, 200)
+}
+
+func playStories(t *testing.T, first, count uint64) {
 	keys := sharedKeys(t)
 	var events, gaps, repeats int
 	var recovered uint64
-	for number := *firstStory; number < *firstStory+*stories; number++ {
+	for number := first; number < first+count; number++ {
 		s := play(number, keys)
 		if problems := s.ledger.problems; len(problems) > 0 {
 			t.Errorf("%d problems; replay with -story %d -stories 1\n! %s\n%s", len(problems), number,
@@ -395,11 +402,10 @@ func TestRandomStoriesLoseNothingInSilence(t *testing.T) {
 		repeats += s.ledger.repeats
 		events, gaps, recovered = events+int(s.ledger.latency.count), gaps+s.ledger.gaps, recovered+s.measure().Recovered
 	}
-	t.Logf("%d stories: %d deliveries, %d events recovered, %d gaps, %d repeats after a change of grant", *stories, events, recovered, gaps, repeats)
+	t.Logf("%d stories: %d deliveries, %d events recovered, %d gaps, %d repeats after a change of grant", count, events, recovered, gaps, repeats)
 }
 
 func TestAStoryReplays(t *testing.T) {
-	t.Parallel()
 	keys := sharedKeys(t)
 	for number := range uint64(1 + quickStories/20) {
 		first, second := play(number, keys), play(number, keys)

@@ -2,4 +2,5 @@
 
 package story
 
-const sampleSize = len(sample)
+// The rest of the sample is played among the slow tests.
+const sampleSize = 4

@@ -13,6 +13,7 @@ import (
 	"testing/cryptotest"
 	"testing/synctest"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 	"github.com/hedgerow-p2p/hedgerow/testnet/internal/story/verdict"
 )
 
@@ -115,7 +116,16 @@ func TestStories(t *testing.T) {
 	if *first > 0 || *count > 0 {
 		t.Skip("other stories were asked for")
 	}
-	for _, number := range sample[:sampleSize] {
+	playSample(t, sample[:sampleSize])
+}
+
+func TestSlowTheRestOfTheSample(t *testing.T) {
+	fixture.Slow(t, "some seconds of simulation")
+	playSample(t, sample[sampleSize:])
+}
+
+func playSample(t *testing.T, numbers []uint64) {
+	for _, number := range numbers {
 		t.Run(fmt.Sprint(number), func(t *testing.T) {
 			if v, _ := play(t, Draw(number), nil); v.Delivered == 0 {
 				t.Error("no event was due and came, so the story shows nothing")
