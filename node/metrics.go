@@ -54,9 +54,11 @@ func (n *Node) measure(m metrics.Scrape) {
 	m.Member(status.Role, status.Name, status.Network, status.Generation, len(n.network.host.Network().Peers()), &n.drops)
 	m.Flag("healthy", "1 while the process can do its work.", unhealthy == nil)
 	m.Time("keys_expiry", "When the first of the node's keys run out, unless renewed.", status.KeysUntil)
-	m.Gauge("waits", "Things that the node has waited for over a second; its status names them.", float64(len(status.Waiting)))
+	m.Gauge("waits", "Things that the node has waited for over a second; its status names them.",
+		float64(len(status.Waiting)))
 	for _, state := range []string{"public", "private", "unknown"} {
-		m.Flag("reachability", "1 for the state that says whether other members can dial the node.", status.Reachability == state, "state", state)
+		m.Flag("reachability", "1 for the state that says whether other members can dial the node.",
+			status.Reachability == state, "state", state)
 	}
 	m.Gauge("circuits", "Relays through which the node is reached.", float64(len(status.Circuits)))
 
@@ -91,7 +93,8 @@ func (t *typeReading) measure(m metrics.Scrape, label ...string) {
 	m.Gauge("tree_depth", "Depth of the deepest seat; 1 is a root.", float64(t.depth), label...)
 	m.Gauge("children", "Children of all the seats.", float64(t.children), label...)
 	m.Gauge("subscriptions", "Running subscriptions.", float64(t.subscriptions), label...)
-	m.Gauge("open_feeds", "Open feeds in the whole network: one for each running publisher.", float64(t.publishers), label...)
+	m.Gauge("open_feeds", "Open feeds in the whole network: one for each running publisher.", float64(t.publishers),
+		label...)
 	m.Gauge("fed_roots", "Roots that this node feeds as a publisher.", float64(t.fed), label...)
 	m.Gauge("stalled_roots", "Roots that this publisher no longer waits for.", float64(t.stalled), label...)
 

@@ -96,7 +96,8 @@ func (n *Node) Health() (keysUntil time.Time, err error) {
 		return keysUntil, err
 	}
 	if n.tasks.Clock.Now().After(keysUntil) {
-		return keysUntil, fmt.Errorf("the keys ran out at %s; check that the key server is running", keysUntil.Format(time.RFC3339))
+		return keysUntil, fmt.Errorf("the keys ran out at %s; check that the key server is running",
+			keysUntil.Format(time.RFC3339))
 	}
 	return keysUntil, nil
 }

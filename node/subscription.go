@@ -12,7 +12,8 @@ import (
 
 var (
 	errUnsubscribed = errkind.With(ErrClosed, errors.New("the subscription is closed"))
-	errNameTaken    = errkind.With(ErrClosed, errors.New("the subscription was idle, and another has taken its durable name"))
+	errNameTaken    = errkind.With(ErrClosed,
+		errors.New("the subscription was idle, and another has taken its durable name"))
 )
 
 // A Subscription receives the events that match one filter. Most programs read it with

@@ -93,7 +93,8 @@ func (t Topology) WriteDOT(w io.Writer) error {
 			}
 		}
 		for _, p := range t.publishersOf(tree) {
-			fmt.Fprintf(&b, "    %s [label=\"%s\", shape=ellipse];\n", node(p.Peer), dotEscaper.Replace(display.Printable(p.Name)))
+			fmt.Fprintf(&b, "    %s [label=\"%s\", shape=ellipse];\n", node(p.Peer),
+				dotEscaper.Replace(display.Printable(p.Name)))
 			for _, seat := range tree.Seats {
 				if seat.Parent == nil && !seat.Detached {
 					fmt.Fprintf(&b, "    %s -> %s;\n", node(p.Peer), node(seat.ID))

@@ -159,7 +159,8 @@ func (e *exam) checkWriter(status report.Status) {
 
 func (e *exam) checkFilter(s subscription) {
 	if narrowed := s.NarrowedTo; narrowed != "" && s.filtered() {
-		e.warn(filterCheck, fmt.Sprintf("%s reaches outside the grant, and is narrowed to %s", s.label(), narrowed), "for the rest, ask the administrator for "+e.grantCommand())
+		e.warn(filterCheck, fmt.Sprintf("%s reaches outside the grant, and is narrowed to %s", s.label(), narrowed),
+			"for the rest, ask the administrator for "+e.grantCommand())
 	} else if narrowed != "" {
 		e.pass(filterCheck, "%s, as far as it is granted: %s", s.Type, narrowed)
 	} else {
@@ -196,7 +197,8 @@ func (e *exam) checkParents(typ string) {
 	}
 	switch {
 	case len(unready) > 0:
-		e.fail(parentsCheck, fmt.Sprintf("no path to the publishers for %d of %s (%s)", len(unready), counted(seats, "seat"), few(unready)), parentsCure)
+		e.fail(parentsCheck, fmt.Sprintf("no path to the publishers for %d of %s (%s)", len(unready),
+			counted(seats, "seat"), few(unready)), parentsCure)
 	case seats > 0:
 		e.pass(parentsCheck, "%s: %s", counted(seats, "seat"), strings.Join(places, ", "))
 	}
@@ -232,7 +234,8 @@ func (e *exam) checkPublishers(s subscription) bool {
 	case len(live) > 0:
 		e.pass(publishersCheck, "%s is published by %s", s.Type, few(live))
 	case len(refused) > 0:
-		e.fail(publishersCheck, fmt.Sprintf("no publisher of %s meets %s; it is published by %s", s.Type, s.Publishers, few(refused)),
+		e.fail(publishersCheck,
+			fmt.Sprintf("no publisher of %s meets %s; it is published by %s", s.Type, s.Publishers, few(refused)),
 			`change --publishers, or have the administrator give them those attributes ("hedgerow keyserver attr")`)
 	case s.trial && s.Delivered > 0: // The events came from a log.
 		e.warn(publishersCheck, detail, cure)
@@ -246,7 +249,8 @@ func (e *exam) checkPublishers(s subscription) bool {
 // that the member may read.
 func (e *exam) checkEvents(ctx context.Context, s subscription, published bool, others *comparison) {
 	c := s.Counts()
-	tally := fmt.Sprintf("%d received, %d opened, %d filtered out, %d delivered", c.Received, c.Opened, c.FilteredOut, c.Delivered)
+	tally := fmt.Sprintf("%d received, %d opened, %d filtered out, %d delivered", c.Received, c.Opened, c.FilteredOut,
+		c.Delivered)
 	if c.Withheld > 0 {
 		tally += fmt.Sprintf(", %d withheld", c.Withheld)
 	}
@@ -269,14 +273,18 @@ func (e *exam) checkEvents(ctx context.Context, s subscription, published bool, 
 		e.fail(eventsCheck, tallied("the publisher meant them for other readers"),
 			"ask the publisher to add this member to its audience, or the administrator for the attributes that its --readers require")
 	case others != nil && others.matched > 0:
-		e.pass(eventsCheck, "%s; at other times, %d of %s matched", tally, others.matched, counted(others.seen, "recent event"))
+		e.pass(eventsCheck, "%s; at other times, %d of %s matched", tally, others.matched,
+			counted(others.seen, "recent event"))
 	case others != nil && others.seen > 0:
-		e.fail(eventsCheck, tallied("the filter matches none of %s, in which %s", counted(others.seen, "recent event"), others.describe()),
+		e.fail(eventsCheck, tallied("the filter matches none of %s, in which %s", counted(others.seen, "recent event"),
+			others.describe()),
 			"compare the filter with those values, minding that strings are case-sensitive; if matches are just rare, "+longer)
 	case !published:
 	case others == nil && s.filtered():
-		e.warn(eventsCheck, tallied("nothing has matched so far"), `give "hedgerow doctor" the type and the filter while a key server is up, to see the values that events have`)
+		e.warn(eventsCheck, tallied("nothing has matched so far"),
+			`give "hedgerow doctor" the type and the filter while a key server is up, to see the values that events have`)
 	default:
-		e.warn(eventsCheck, tallied("nothing was published lately that this member may read"), "check that the publisher has input, and that the grant covers it; or "+longer)
+		e.warn(eventsCheck, tallied("nothing was published lately that this member may read"),
+			"check that the publisher has input, and that the grant covers it; or "+longer)
 	}
 }

@@ -52,11 +52,13 @@ func (e *exam) checkServers(
 		e.keyless = true
 	} else if err := checkIssuing(ctx); err != nil {
 		e.keyless = true
-		e.fail(serverCheck, "it answers, but issues no keys: "+err.Error(), `look at its log, and at "hedgerow status" in its folder`)
+		e.fail(serverCheck, "it answers, but issues no keys: "+err.Error(),
+			`look at its log, and at "hedgerow status" in its folder`)
 		return
 	}
 	if len(down) > 0 {
-		e.warn(serverCheck, strings.Join(append(up, down...), "; "), "start the one that is down; while the primary is, nobody can join and no grant can change")
+		e.warn(serverCheck, strings.Join(append(up, down...), "; "),
+			"start the one that is down; while the primary is, nobody can join and no grant can change")
 		return
 	}
 	e.pass(serverCheck, "%s", strings.Join(up, "; "))
@@ -80,7 +82,8 @@ func (e *exam) checkClock(answered []report.KeyServer) bool {
 		if p.Ahead < 0 {
 			way = "behind"
 		}
-		return fmt.Sprintf("this machine's clock is %s %s that of the key server at %s; they may differ by %s", roughly(p.Ahead.Abs()), way, p.Addr, credentials.Skew)
+		return fmt.Sprintf("this machine's clock is %s %s that of the key server at %s; they may differ by %s",
+			roughly(p.Ahead.Abs()), way, p.Addr, credentials.Skew)
 	}
 	worst := slices.MaxFunc(answered, func(a, b report.KeyServer) int {
 		return int(a.Ahead.Abs().Milliseconds() - b.Ahead.Abs().Milliseconds())
@@ -103,7 +106,8 @@ func (e *exam) checkKeys(until time.Time) {
 	case left < 0:
 		e.fail(keysCheck, "they ran out at "+when, "they are renewed as soon as a key server answers and the clocks agree")
 	case e.keyless:
-		e.warn(keysCheck, fmt.Sprintf("they cannot be renewed, and run out in %s, at %s", roughly(left), when), "until then, filters that were used before go on working")
+		e.warn(keysCheck, fmt.Sprintf("they cannot be renewed, and run out in %s, at %s", roughly(left), when),
+			"until then, filters that were used before go on working")
 	default:
 		e.pass(keysCheck, "good for %s, and renewed before then", roughly(left))
 	}
@@ -134,13 +138,16 @@ func (e *exam) checkReachability(ctx context.Context) {
 	case status.Reachability != "private":
 		e.warn(reachabilityCheck, "no peer has yet said whether it can dial "+at, "try again in a minute")
 	case status.Announced && through != "":
-		e.warn(reachabilityCheck, fmt.Sprintf("nobody can dial the announced address %s, so the node is reached through %s", at, through), announceCure)
+		e.warn(reachabilityCheck,
+			fmt.Sprintf("nobody can dial the announced address %s, so the node is reached through %s", at, through), announceCure)
 	case status.Announced:
-		e.fail(reachabilityCheck, fmt.Sprintf("the node is unreachable: nobody can dial the announced address %s, and no relay carries it", at), announceCure)
+		e.fail(reachabilityCheck,
+			fmt.Sprintf("the node is unreachable: nobody can dial the announced address %s, and no relay carries it", at), announceCure)
 	case through != "":
 		e.pass(reachabilityCheck, "behind a NAT or firewall, and reached through %s", through)
 	default:
-		e.warn(reachabilityCheck, fmt.Sprintf("the node is unreachable: nobody can dial %s, and no relay carries it, so it meets only members that it can dial", at),
+		e.warn(reachabilityCheck,
+			fmt.Sprintf("the node is unreachable: nobody can dial %s, and no relay carries it, so it meets only members that it can dial", at),
 			`run a relay that all can reach ("hedgerow keyserver invite NAME --relay"), or use --port-map, or forward a port and --announce it`)
 	}
 }
@@ -152,14 +159,17 @@ func (e *exam) checkFeeds() {
 		switch {
 		case e.about.Type != "" && f.Type != e.about.Type:
 		case len(f.Stalled) > 0:
-			e.warn(subscribersCheck, fmt.Sprintf("%s cannot be reached or cannot keep up with %s", few(f.Stalled), f.Type), `run "hedgerow doctor" there`)
+			e.warn(subscribersCheck,
+				fmt.Sprintf("%s cannot be reached or cannot keep up with %s", few(f.Stalled), f.Type), `run "hedgerow doctor" there`)
 		case f.Roots == 0:
-			e.warn(subscribersCheck, "nobody takes the "+f.Type+" that this node publishes", "start a subscriber or a relay")
+			e.warn(subscribersCheck, "nobody takes the "+f.Type+" that this node publishes",
+				"start a subscriber or a relay")
 		default:
 			e.pass(subscribersCheck, "this node feeds %s to %s", f.Type, counted(f.Roots, "root"))
 		}
 	}
 	if status.Log.Error != "" {
-		e.fail(logCheck, "events cannot be stored: "+status.Log.Error, "make room on the disk of "+e.dir+", or lower --retain-bytes")
+		e.fail(logCheck, "events cannot be stored: "+status.Log.Error,
+			"make room on the disk of "+e.dir+", or lower --retain-bytes")
 	}
 }

@@ -19,7 +19,8 @@ func (s *Server) addToAudience(w http.ResponseWriter, r *http.Request) {
 	if !ok {
 		return
 	}
-	// A script whose variable is unset must not pin a key unchecked.
+	// An empty fingerprint is likely a script's unset variable. Taking it for none would pin the
+	// key unchecked.
 	query := r.URL.Query()
 	if query.Has("fingerprint") && query.Get("fingerprint") == "" {
 		endpoint.WriteError(w, http.StatusBadRequest, errors.New("the fingerprint is empty"))

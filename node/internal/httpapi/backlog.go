@@ -44,7 +44,7 @@ type backlog struct {
 	room task.Signal
 
 	mu sync.Mutex
-	// Of the lines, the first sent have gone to the client.
+	// sent counts the lines, from the front, that have gone to the client.
 	lines            []line
 	sent             int
 	size, unsentSize int

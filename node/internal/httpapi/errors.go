@@ -7,7 +7,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
 )
 
-// forClient says what has closed, which a client cannot know from a call it made.
+// forClient replaces a bare "closed", which would not tell a client that it is the node that has.
 func forClient(err error) error {
 	if errors.Is(err, errkind.ErrClosed) {
 		return api.ErrStopped
@@ -15,7 +15,7 @@ func forClient(err error) error {
 	return err
 }
 
-// envelopeCode says whose fault an error is.
+// envelopeCode returns the code by which a client tells the kinds of error apart.
 func envelopeCode(err error) string {
 	switch {
 	case errors.Is(err, errkind.ErrDenied):

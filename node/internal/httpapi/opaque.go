@@ -15,10 +15,11 @@ import (
 // readOpaque reads a request whose whole body is the payload of one event,
 // with the attributes in the query. It refuses the request if it cannot.
 func readOpaque(w http.ResponseWriter, r *http.Request) (attrs map[string]any, record records.Record, ok bool) {
-	// Raw values keep their digits.
+	// The values are left undecoded, since a number could lose digits as a float64.
 	var raw map[string]json.RawMessage
 	if json.Unmarshal([]byte(r.URL.Query().Get("attrs")), &raw) != nil || raw == nil {
-		endpoint.WriteError(w, http.StatusBadRequest, errors.New(`attrs is a JSON object, URL-encoded, such as {"mag": 5.1}`))
+		endpoint.WriteError(w, http.StatusBadRequest,
+			errors.New(`attrs is a JSON object, URL-encoded, such as {"mag": 5.1}`))
 		return nil, record, false
 	}
 	attrs = make(map[string]any, len(raw))

@@ -50,7 +50,8 @@ func (s *Server) publish(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if format.csv {
-		// A column that the schema has only just named would be taken for strings.
+		// CSV has no types of its own. If the node had yet to hear of a new attribute, it would
+		// publish that column as strings.
 		if latest, err := s.schemas.typeIn(s.node.LatestSchema(r.Context()), t.Name); err == nil {
 			t = latest
 		}

@@ -15,7 +15,7 @@ import (
 )
 
 // accept returns the event type that a request names. It refuses the request
-// if there is none, or if a parameter would go unheeded: a misspelt "filter"
+// if there is none, or if a parameter would be ignored: a misspelt "filter"
 // must not subscribe to everything.
 func (s *Server) accept(w http.ResponseWriter, r *http.Request, parameters ...string) (*schema.Type, bool) {
 	t, err := s.eventType(r.Context(), r.PathValue("type"))
@@ -47,7 +47,8 @@ func checkQuery(raw string, known []string) error {
 	return nil
 }
 
-// switchParameter reads true or false. Left out it is false, and bare it is true.
+// switchParameter reads true or false. A parameter that is left out is false, and one without a
+// value is true.
 func switchParameter(query url.Values, name string) (bool, error) {
 	on, err := strconv.ParseBool(cmp.Or(query.Get(name), strconv.FormatBool(query.Has(name))))
 	if err != nil {

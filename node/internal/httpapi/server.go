@@ -157,7 +157,8 @@ func (s *Server) leave() {
 	}
 }
 
-// holdLease does nothing but count as a client.
+// holdLease keeps its request open and sends nothing. That makes Drain wait for a client that
+// has no other request under way at the moment.
 func holdLease(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "text/plain")
 	if http.NewResponseController(w).Flush() == nil {

@@ -22,8 +22,8 @@ const (
 )
 
 // A streamClient writes a stream to one connection, as JSON Lines or server-sent
-// events. It sends its header with the first line, so that a refusal can still
-// be a status.
+// events. It holds the response's header back until the first line, so that a subscription
+// that is refused can still be answered with an error status.
 type streamClient struct {
 	request subscribeRequest
 	// wake is signalled when the backlog has a line for this client.
@@ -121,7 +121,8 @@ func (c *streamClient) finish(ctx context.Context, st *stream) {
 	}
 }
 
-// write may ignore the errors of all but its last write, since they last.
+// write checks only its last call on the ResponseWriter, since an earlier error would be
+// returned by that call too.
 func (c *streamClient) write(l line, flush bool) error {
 	if !c.started {
 		c.start()

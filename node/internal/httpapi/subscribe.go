@@ -83,7 +83,7 @@ func (request *subscribeRequest) readOptions(query url.Values, now time.Time) (e
 
 func (s *Server) subscribe(w http.ResponseWriter, r *http.Request) {
 	if r.Method == http.MethodHead {
-		// Its body is thrown away, so it would move a durable cursor past unseen events.
+		// The body of an answer to HEAD is thrown away, so a durable cursor would pass events unseen.
 		w.Header().Set("Allow", http.MethodGet)
 		w.WriteHeader(http.StatusMethodNotAllowed)
 		return

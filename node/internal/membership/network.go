@@ -20,7 +20,8 @@ var ErrNotJoined = errors.New("has not joined a network")
 
 // NotJoined returns the error for a folder that has neither joined nor been given an invite.
 func NotJoined(dir string) error {
-	return errkind.Invalidf("%s %w; ask its administrator for an invite (hedgerow keyserver invite NAME)", dir, ErrNotJoined)
+	return errkind.Invalidf("%s %w; ask its administrator for an invite (hedgerow keyserver invite NAME)", dir,
+		ErrNotJoined)
 }
 
 // A Network is the one that a node has joined, or is about to.

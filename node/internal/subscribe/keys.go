@@ -127,7 +127,8 @@ func (k *keyFetcher) renew(ctx context.Context) error {
 		k.end(err)
 	}
 	if after := k.narrowedTo(); after != before && after != "" {
-		k.cfg.Tasks.Log.Warn("the member's grants have changed, and a filter is narrowed", "type", k.request.Type, "to", after)
+		k.cfg.Tasks.Log.Warn("the member's grants have changed, and a filter is narrowed", "type", k.request.Type, "to",
+			after)
 	}
 	return err
 }

@@ -154,7 +154,8 @@ func (h *History) Judge(s *Stay, term Term) (o Outcome, faults []string) {
 			o.Barred += got
 			fault("published after the revocation", key)
 		default:
-			if o.Verdict.Add(copies{due: 1, delivered: got}.verdict()); got > 1 {
+			o.Verdict.Add(copies{due: 1, delivered: got}.verdict())
+			if got > 1 {
 				fault(fmt.Sprintf("delivered %d times", got), key)
 			}
 		}

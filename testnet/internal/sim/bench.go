@@ -92,7 +92,8 @@ func (b *bench) underLoss() map[dissemination.Form][]Delivery {
 			measured[form] = append(measured[form], d)
 			// Rounding down keeps a single lost event from showing as success.
 			success := math.Floor(d.SuccessRate*1e4+1e-8) / 1e4
-			b.print("| %.0f%% | %s | %.4f | %d | %d | %.0f | %.0f | %.0f |", 100*loss, form, success, d.Duplicates, d.Gaps, d.Overhead, d.LatencyMean, d.LatencyDeviation)
+			b.print("| %.0f%% | %s | %.4f | %d | %d | %.0f | %.0f | %.0f |", 100*loss, form, success, d.Duplicates,
+				d.Gaps, d.Overhead, d.LatencyMean, d.LatencyDeviation)
 		}
 	}
 	return measured

@@ -130,7 +130,8 @@ func (n *network) missing() (problems []string) {
 				continue
 			}
 			if told := slices.ContainsFunc(s.gaps, func(gap dissemination.Gap) bool { return covers(gap, p) }); p.calm || !told {
-				problems = append(problems, fmt.Sprintf("member %d never got %v (told of a gap: %t)", s.holder.index, p, told))
+				problems = append(problems,
+					fmt.Sprintf("member %d never got %v (told of a gap: %t)", s.holder.index, p, told))
 			}
 		}
 	}

@@ -70,11 +70,14 @@ func (o Options) Check() error {
 	case !slices.Contains(Orders, o.Order):
 		return fmt.Errorf("unknown order %q; choose from %s", o.Order, strings.Join(Orders, ", "))
 	case o.Relays < 0 || o.Relays > 1000 || o.Events < 1 || o.Events > maxEvents || o.Degree < 1 || o.Degree > 64:
-		return fmt.Errorf("relays go up to 1000, events from 1 to %d, and degree from 1 to 64; got %d, %d and %d", maxEvents, o.Relays, o.Events, o.Degree)
+		return fmt.Errorf("relays go up to 1000, events from 1 to %d, and degree from 1 to 64; got %d, %d and %d",
+			maxEvents, o.Relays, o.Events, o.Degree)
 	case o.Payload < 0 || o.Payload > min(maxPayload, maxVolume/o.Events):
-		return fmt.Errorf("payload: %d bytes is not from 0 to %d; fewer events allow more, up to %d", o.Payload, min(maxPayload, maxVolume/o.Events), maxPayload)
+		return fmt.Errorf("payload: %d bytes is not from 0 to %d; fewer events allow more, up to %d", o.Payload,
+			min(maxPayload, maxVolume/o.Events), maxPayload)
 	case o.Latency <= 0 || o.Latency > time.Second || o.Partition < 0 || o.Partition > time.Minute || o.Duration < 0 || o.Duration > time.Minute:
-		return fmt.Errorf("latency is above 0 and up to 1s, and partition and duration up to 1m; got %v, %v and %v", o.Latency, o.Partition, o.Duration)
+		return fmt.Errorf("latency is above 0 and up to 1s, and partition and duration up to 1m; got %v, %v and %v",
+			o.Latency, o.Partition, o.Duration)
 	case !share(o.Loss) || !share(o.Kill) || !share(o.Leave):
 		return fmt.Errorf("loss, kill and leave are shares from 0 to 0.9; got %v, %v and %v", o.Loss, o.Kill, o.Leave)
 	case !(o.Churn >= 0 && o.Churn <= 0.2):

@@ -30,7 +30,8 @@ func draw(measured map[dissemination.Form][]Delivery) []byte {
 	svg := bytes.NewBufferString(plotHead)
 	for i, form := range forms {
 		x := 150 + 130*i
-		fmt.Fprintf(svg, `<polyline class="%s" points="%d,20 %d,20"/><text x="%d" y="24">%s</text>`+"\n", form, x, x+36, x+42, form)
+		fmt.Fprintf(svg, `<polyline class="%s" points="%d,20 %d,20"/><text x="%d" y="24">%s</text>`+"\n", form, x, x+36,
+			x+42, form)
 	}
 	for i, panel := range []struct {
 		title string
@@ -41,7 +42,8 @@ func draw(measured map[dissemination.Form][]Delivery) []byte {
 		{"Latency mean, ms", func(d Delivery) float64 { return d.LatencyMean }},
 		{"Latency deviation, ms", func(d Delivery) float64 { return d.LatencyDeviation }},
 	} {
-		fmt.Fprintf(svg, `<g transform="translate(%d %d)"><text y="-14" font-weight="600">%s</text>`+"\n", 60+395*(i%2), 75+255*(i/2), panel.title)
+		fmt.Fprintf(svg, `<g transform="translate(%d %d)"><text y="-14" font-weight="600">%s</text>`+"\n", 60+395*(i%2),
+			75+255*(i/2), panel.title)
 		drawPanel(svg, measured, panel.value)
 		svg.WriteString("</g>\n")
 	}
@@ -65,7 +67,8 @@ func drawPanel(svg *bytes.Buffer, measured map[dissemination.Form][]Delivery, va
 		fmt.Fprintf(svg, `<path class="grid" d="M0 %.1fh%.0f"/><text x="-8" y="%.1f" text-anchor="end">%.6g</text>`+"\n", y(v), panelWidth, y(v)+4, v)
 	}
 	for _, loss := range losses {
-		fmt.Fprintf(svg, `<text x="%.1f" y="%.0f" text-anchor="middle">%.0f%%</text>`+"\n", x(loss), panelHeight+20, 100*loss)
+		fmt.Fprintf(svg, `<text x="%.1f" y="%.0f" text-anchor="middle">%.0f%%</text>`+"\n", x(loss), panelHeight+20,
+			100*loss)
 	}
 	fmt.Fprintf(svg, `<text x="%.0f" y="%.0f" text-anchor="middle">frames lost</text>`+"\n", panelWidth/2, panelHeight+40)
 	for _, form := range forms {

@@ -83,7 +83,8 @@ func (n *network) judgeGap(s *subscription, notice member.Notice) {
 		}
 		slices.Sort(helpers)
 		if len(helpers) > 0 {
-			n.ledger.fault("%v: member %d reports a gap from %d to %d, though members %v have %v", n.clock, m.index, gap.First, gap.Last, helpers, p)
+			n.ledger.fault("%v: member %d reports a gap from %d to %d, though members %v have %v", n.clock, m.index,
+				gap.First, gap.Last, helpers, p)
 			return
 		}
 	}
