@@ -75,7 +75,7 @@ func (d *drawer) span(least, most time.Duration) time.Duration {
 func (d *drawer) drawSettings() {
 	p := &d.plan
 	p.Epoch = oneOf(d, 30*time.Second, 2*time.Minute, 10*time.Minute, time.Hour)
-	p.Prefetch = p.Epoch * oneOf[time.Duration](d, 1, 1, 1, 3)
+	p.Prefetch = time.Duration(oneOf(d, 1, 1, 1, 3)) * p.Epoch
 	if p.Has(SmallLimits) {
 		p.FeedsPerMember = 3 + d.IntN(4)
 	}
