@@ -60,6 +60,12 @@ type Gap struct {
 	// many. Last is then zero.
 	Possible    bool
 	First, Last uint64
+	// From and Until bound the times of what is missing, if Feed is nil and Publisher is set. From is zero if it is not
+	// known. Feeds is how many whole feeds are missing, or zero if that is not known.
+	From, Until time.Time
+	Feeds       uint64
+	// Open is set while a keeper may still have the events. Any that turn up are delivered late.
+	Open bool
 }
 
 // Checkpoint is where a consumer stands once it has dealt with all earlier actions.

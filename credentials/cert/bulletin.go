@@ -21,7 +21,19 @@ type Bulletin struct {
 	// Revoked has when each peer was, for as long as its statements could hold.
 	Revoked    map[peer.ID]time.Time
 	KeyServers []*wire.KeyServer
+	// Relays has all that have enrolled, whether or not they are running.
+	Relays     []peer.ID
+	HeadLosses []HeadLoss
 	Signed     *wire.Signed
+}
+
+// A HeadLoss is a span of time from which the directory may lack publishers' heads.
+type HeadLoss struct {
+	From  time.Time `json:"from"`
+	Until time.Time `json:"until"`
+	// Outage is set if the key server lost nothing that it had acknowledged. It was not running, or was of a release
+	// that kept no heads.
+	Outage bool `json:"outage,omitempty"`
 }
 
 // Supersedes reports whether b is the later. Generations come first, so that a
@@ -104,6 +116,13 @@ func (a *Authority) Bulletin(signed *wire.Signed) (*Bulletin, error) {
 	}
 	for _, r := range body.GetRevoked() {
 		b.Revoked[peer.ID(r.GetPeer())] = time.UnixMilli(r.GetAt())
+	}
+	for _, relay := range body.GetRelays() {
+		b.Relays = append(b.Relays, peer.ID(relay))
+	}
+	for _, l := range body.GetHeadLosses() {
+		loss := HeadLoss{From: time.UnixMilli(l.GetFrom()), Until: time.UnixMilli(l.GetUntil()), Outage: l.GetOutage()}
+		b.HeadLosses = append(b.HeadLosses, loss)
 	}
 	return b, nil
 }

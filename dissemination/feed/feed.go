@@ -58,19 +58,47 @@ func idOf(header *wire.Signed) ID {
 	return ID(sum[:])
 }
 
-// A Predecessor is the publisher's feed of the same type before another. It is
-// zero if there was none.
+// A Predecessor is the publisher's last feed of the same type that had events, or may have had. It is zero if there
+// was none.
 type Predecessor struct {
-	ID ID
+	ID     ID
+	Number uint64
+	// Started is zero if the header that names the feed does not say, as none of the first release does. Last is then
+	// unknown too.
+	Started time.Time
 	// Ended is no earlier than its last event.
 	Ended time.Time
+	// Last is the number of its last event or, if it was abandoned, the highest that is known.
+	Last uint64
 	// Abandoned is set if it was never closed, as after a crash.
 	Abandoned bool
 }
 
+// An End is how far a feed had come when its publisher left it.
+type End struct {
+	Last uint64
+	// Time is no earlier than its last event.
+	Time time.Time
+	// Abandoned is set if it was never closed, as after a crash. There may then be events after Last.
+	Abandoned bool
+}
+
+// Precede returns what the next feed's header says of the past, once f has ended. A feed that was closed without
+// events is passed over, so that it takes no number and nobody looks for it.
+func (f *Feed) Precede(end End) Predecessor {
+	if end.Last == 0 && !end.Abandoned {
+		return f.Previous
+	}
+	return Predecessor{
+		ID: f.ID, Number: f.Number, Started: f.Started, Ended: end.Time, Last: end.Last, Abandoned: end.Abandoned,
+	}
+}
+
 // A Feed is a verified header. It is immutable.
 type Feed struct {
-	ID            ID
+	ID ID
+	// Number counts the publisher's feeds of the type, from 1. It is 0 in a feed of the first release.
+	Number        uint64
 	Previous      Predecessor
 	Type          string
 	Publisher     peer.ID
@@ -128,8 +156,13 @@ func verifyHeader(authority *cert.Authority, signed *wire.Signed, now time.Time)
 	if id, ok := IDFrom(header.GetPrevious()); ok {
 		previous = Predecessor{
 			ID:        id,
+			Number:    max(header.GetNumber(), 1) - 1,
 			Ended:     time.Unix(0, header.GetPreviousEndedNs()),
+			Last:      header.GetPreviousLast(),
 			Abandoned: header.GetPreviousAbandoned(),
+		}
+		if started := header.GetPreviousStartedNs(); started != 0 {
+			previous.Started = time.Unix(0, started)
 		}
 	} else if len(header.GetPrevious()) > 0 {
 		return nil, fmt.Errorf("%w: feed header: previous is not a feed id", drops.Malformed)
@@ -144,6 +177,7 @@ func verifyHeader(authority *cert.Authority, signed *wire.Signed, now time.Time)
 	id := idOf(signed)
 	return &Feed{
 		ID:            id,
+		Number:        header.GetNumber(),
 		Previous:      previous,
 		Type:          advertisement.Type,
 		Publisher:     advertisement.Peer,

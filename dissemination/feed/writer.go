@@ -48,6 +48,7 @@ func (s *KeyMaterial) Start(
 		SchemaVersion: schemaVersion,
 		R:             s.maker.R(),
 		StartedNs:     now.UnixNano(),
+		Number:        previous.Number + 1,
 	}
 	for d := range space.Dimensions() {
 		header.TagCounts = append(header.TagCounts, uint32(space.Levels(d)))
@@ -55,6 +56,11 @@ func (s *KeyMaterial) Start(
 	if previous.ID != (ID{}) {
 		header.Previous = previous.ID[:]
 		header.PreviousEndedNs, header.PreviousAbandoned = previous.Ended.UnixNano(), previous.Abandoned
+	}
+	if !previous.Started.IsZero() {
+		header.PreviousStartedNs, header.PreviousLast = previous.Started.UnixNano(), previous.Last
+		// Readers take a publisher's feeds in the order of their starts, which must hold even if its clock was set back.
+		header.StartedNs = max(header.StartedNs, header.PreviousStartedNs+1)
 	}
 	// The header is verified as a receiver would, so that the publisher learns of a bad one at
 	// once.

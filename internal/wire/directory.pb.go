@@ -262,11 +262,17 @@ func (x *RootRecord) GetChildren() uint32 {
 	return 0
 }
 
+// FeedRecord is a publisher's head: its newest feed of a type, and how far that
+// has come.
 type FeedRecord struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Header        *Signed                `protobuf:"bytes,1,opt,name=header,proto3" json:"header,omitempty"`
-	Last          uint64                 `protobuf:"varint,2,opt,name=last,proto3" json:"last,omitempty"`
-	Closed        bool                   `protobuf:"varint,3,opt,name=closed,proto3" json:"closed,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Header *Signed                `protobuf:"bytes,1,opt,name=header,proto3" json:"header,omitempty"`
+	Last   uint64                 `protobuf:"varint,2,opt,name=last,proto3" json:"last,omitempty"`
+	Closed bool                   `protobuf:"varint,3,opt,name=closed,proto3" json:"closed,omitempty"`
+	// The feed was cut off by a crash, and will never be closed.
+	Abandoned bool `protobuf:"varint,4,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
+	// If the feed is closed or abandoned: none of its events is later than this.
+	EndedNs       int64 `protobuf:"varint,5,opt,name=ended_ns,json=endedNs,proto3" json:"ended_ns,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -320,6 +326,20 @@ func (x *FeedRecord) GetClosed() bool {
 		return x.Closed
 	}
 	return false
+}
+
+func (x *FeedRecord) GetAbandoned() bool {
+	if x != nil {
+		return x.Abandoned
+	}
+	return false
+}
+
+func (x *FeedRecord) GetEndedNs() int64 {
+	if x != nil {
+		return x.EndedNs
+	}
+	return 0
 }
 
 // SyncRequest is followed by `puts` SignedRecords.
@@ -493,12 +513,14 @@ const file_directory_proto_rawDesc = "" +
 	"RootRecord\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\rR\x04slot\x12.\n" +
 	"\arequest\x18\x02 \x01(\v2\x14.hedgerow.v1.RequestR\arequest\x12\x1a\n" +
-	"\bchildren\x18\x03 \x01(\rR\bchildren\"e\n" +
+	"\bchildren\x18\x03 \x01(\rR\bchildren\"\x9e\x01\n" +
 	"\n" +
 	"FeedRecord\x12+\n" +
 	"\x06header\x18\x01 \x01(\v2\x13.hedgerow.v1.SignedR\x06header\x12\x12\n" +
 	"\x04last\x18\x02 \x01(\x04R\x04last\x12\x16\n" +
-	"\x06closed\x18\x03 \x01(\bR\x06closed\"y\n" +
+	"\x06closed\x18\x03 \x01(\bR\x06closed\x12\x1c\n" +
+	"\tabandoned\x18\x04 \x01(\bR\tabandoned\x12\x19\n" +
+	"\bended_ns\x18\x05 \x01(\x03R\aendedNs\"y\n" +
 	"\vSyncRequest\x12\x12\n" +
 	"\x04puts\x18\x01 \x01(\rR\x04puts\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\x06R\vincarnation\x12\x16\n" +

@@ -403,7 +403,11 @@ type Bulletin struct {
 	Revoked       []*Revocation `protobuf:"bytes,3,rep,name=revoked,proto3" json:"revoked,omitempty"`
 	SchemaVersion uint32        `protobuf:"varint,4,opt,name=schema_version,json=schemaVersion,proto3" json:"schema_version,omitempty"`
 	// The primary first, then its replicas.
-	KeyServers    []*KeyServer `protobuf:"bytes,5,rep,name=key_servers,json=keyServers,proto3" json:"key_servers,omitempty"`
+	KeyServers []*KeyServer `protobuf:"bytes,5,rep,name=key_servers,json=keyServers,proto3" json:"key_servers,omitempty"`
+	// The peers of all relays that have enrolled and are still members.
+	Relays [][]byte `protobuf:"bytes,6,rep,name=relays,proto3" json:"relays,omitempty"`
+	// Oldest first.
+	HeadLosses    []*HeadLoss `protobuf:"bytes,7,rep,name=head_losses,json=headLosses,proto3" json:"head_losses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -473,6 +477,83 @@ func (x *Bulletin) GetKeyServers() []*KeyServer {
 	return nil
 }
 
+func (x *Bulletin) GetRelays() [][]byte {
+	if x != nil {
+		return x.Relays
+	}
+	return nil
+}
+
+func (x *Bulletin) GetHeadLosses() []*HeadLoss {
+	if x != nil {
+		return x.HeadLosses
+	}
+	return nil
+}
+
+// HeadLoss is a span of time from which the directory may lack publishers' heads.
+type HeadLoss struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	From  int64                  `protobuf:"varint,1,opt,name=from,proto3" json:"from,omitempty"`
+	Until int64                  `protobuf:"varint,2,opt,name=until,proto3" json:"until,omitempty"`
+	// The key server lost nothing that it had acknowledged. It was not running, or
+	// was of a release that kept no heads.
+	Outage        bool `protobuf:"varint,3,opt,name=outage,proto3" json:"outage,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HeadLoss) Reset() {
+	*x = HeadLoss{}
+	mi := &file_identity_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HeadLoss) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HeadLoss) ProtoMessage() {}
+
+func (x *HeadLoss) ProtoReflect() protoreflect.Message {
+	mi := &file_identity_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HeadLoss.ProtoReflect.Descriptor instead.
+func (*HeadLoss) Descriptor() ([]byte, []int) {
+	return file_identity_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *HeadLoss) GetFrom() int64 {
+	if x != nil {
+		return x.From
+	}
+	return 0
+}
+
+func (x *HeadLoss) GetUntil() int64 {
+	if x != nil {
+		return x.Until
+	}
+	return 0
+}
+
+func (x *HeadLoss) GetOutage() bool {
+	if x != nil {
+		return x.Outage
+	}
+	return false
+}
+
 type Rotation struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Generation    uint32                 `protobuf:"varint,1,opt,name=generation,proto3" json:"generation,omitempty"`
@@ -483,7 +564,7 @@ type Rotation struct {
 
 func (x *Rotation) Reset() {
 	*x = Rotation{}
-	mi := &file_identity_proto_msgTypes[6]
+	mi := &file_identity_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -495,7 +576,7 @@ func (x *Rotation) String() string {
 func (*Rotation) ProtoMessage() {}
 
 func (x *Rotation) ProtoReflect() protoreflect.Message {
-	mi := &file_identity_proto_msgTypes[6]
+	mi := &file_identity_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -508,7 +589,7 @@ func (x *Rotation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rotation.ProtoReflect.Descriptor instead.
 func (*Rotation) Descriptor() ([]byte, []int) {
-	return file_identity_proto_rawDescGZIP(), []int{6}
+	return file_identity_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Rotation) GetGeneration() uint32 {
@@ -535,7 +616,7 @@ type Revocation struct {
 
 func (x *Revocation) Reset() {
 	*x = Revocation{}
-	mi := &file_identity_proto_msgTypes[7]
+	mi := &file_identity_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -547,7 +628,7 @@ func (x *Revocation) String() string {
 func (*Revocation) ProtoMessage() {}
 
 func (x *Revocation) ProtoReflect() protoreflect.Message {
-	mi := &file_identity_proto_msgTypes[7]
+	mi := &file_identity_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -560,7 +641,7 @@ func (x *Revocation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revocation.ProtoReflect.Descriptor instead.
 func (*Revocation) Descriptor() ([]byte, []int) {
-	return file_identity_proto_rawDescGZIP(), []int{7}
+	return file_identity_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Revocation) GetPeer() []byte {
@@ -588,7 +669,7 @@ type KeyServer struct {
 
 func (x *KeyServer) Reset() {
 	*x = KeyServer{}
-	mi := &file_identity_proto_msgTypes[8]
+	mi := &file_identity_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -600,7 +681,7 @@ func (x *KeyServer) String() string {
 func (*KeyServer) ProtoMessage() {}
 
 func (x *KeyServer) ProtoReflect() protoreflect.Message {
-	mi := &file_identity_proto_msgTypes[8]
+	mi := &file_identity_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -613,7 +694,7 @@ func (x *KeyServer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyServer.ProtoReflect.Descriptor instead.
 func (*KeyServer) Descriptor() ([]byte, []int) {
-	return file_identity_proto_rawDescGZIP(), []int{8}
+	return file_identity_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *KeyServer) GetPeer() []byte {
@@ -643,7 +724,7 @@ type Hello struct {
 
 func (x *Hello) Reset() {
 	*x = Hello{}
-	mi := &file_identity_proto_msgTypes[9]
+	mi := &file_identity_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -655,7 +736,7 @@ func (x *Hello) String() string {
 func (*Hello) ProtoMessage() {}
 
 func (x *Hello) ProtoReflect() protoreflect.Message {
-	mi := &file_identity_proto_msgTypes[9]
+	mi := &file_identity_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -668,7 +749,7 @@ func (x *Hello) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hello.ProtoReflect.Descriptor instead.
 func (*Hello) Descriptor() ([]byte, []int) {
-	return file_identity_proto_rawDescGZIP(), []int{9}
+	return file_identity_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Hello) GetStatement() *Signed {
@@ -733,14 +814,21 @@ const file_identity_proto_rawDesc = "" +
 	"\x06grants\x18\x06 \x03(\tR\x06grants\x126\n" +
 	"\n" +
 	"attributes\x18\a \x03(\v2\x16.hedgerow.v1.AttributeR\n" +
-	"attributes\"\xee\x01\n" +
+	"attributes\"\xbe\x02\n" +
 	"\bBulletin\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x123\n" +
 	"\trotations\x18\x02 \x03(\v2\x15.hedgerow.v1.RotationR\trotations\x121\n" +
 	"\arevoked\x18\x03 \x03(\v2\x17.hedgerow.v1.RevocationR\arevoked\x12%\n" +
 	"\x0eschema_version\x18\x04 \x01(\rR\rschemaVersion\x127\n" +
 	"\vkey_servers\x18\x05 \x03(\v2\x16.hedgerow.v1.KeyServerR\n" +
-	"keyServers\":\n" +
+	"keyServers\x12\x16\n" +
+	"\x06relays\x18\x06 \x03(\fR\x06relays\x126\n" +
+	"\vhead_losses\x18\a \x03(\v2\x15.hedgerow.v1.HeadLossR\n" +
+	"headLosses\"L\n" +
+	"\bHeadLoss\x12\x12\n" +
+	"\x04from\x18\x01 \x01(\x03R\x04from\x12\x14\n" +
+	"\x05until\x18\x02 \x01(\x03R\x05until\x12\x16\n" +
+	"\x06outage\x18\x03 \x01(\bR\x06outage\":\n" +
 	"\bRotation\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\rR\n" +
@@ -770,7 +858,7 @@ func file_identity_proto_rawDescGZIP() []byte {
 	return file_identity_proto_rawDescData
 }
 
-var file_identity_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_identity_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_identity_proto_goTypes = []any{
 	(*Epoch)(nil),         // 0: hedgerow.v1.Epoch
 	(*Signed)(nil),        // 1: hedgerow.v1.Signed
@@ -778,25 +866,27 @@ var file_identity_proto_goTypes = []any{
 	(*Attribute)(nil),     // 3: hedgerow.v1.Attribute
 	(*Advertisement)(nil), // 4: hedgerow.v1.Advertisement
 	(*Bulletin)(nil),      // 5: hedgerow.v1.Bulletin
-	(*Rotation)(nil),      // 6: hedgerow.v1.Rotation
-	(*Revocation)(nil),    // 7: hedgerow.v1.Revocation
-	(*KeyServer)(nil),     // 8: hedgerow.v1.KeyServer
-	(*Hello)(nil),         // 9: hedgerow.v1.Hello
+	(*HeadLoss)(nil),      // 6: hedgerow.v1.HeadLoss
+	(*Rotation)(nil),      // 7: hedgerow.v1.Rotation
+	(*Revocation)(nil),    // 8: hedgerow.v1.Revocation
+	(*KeyServer)(nil),     // 9: hedgerow.v1.KeyServer
+	(*Hello)(nil),         // 10: hedgerow.v1.Hello
 }
 var file_identity_proto_depIdxs = []int32{
 	0, // 0: hedgerow.v1.Statement.epoch:type_name -> hedgerow.v1.Epoch
 	3, // 1: hedgerow.v1.Statement.attributes:type_name -> hedgerow.v1.Attribute
 	0, // 2: hedgerow.v1.Advertisement.epoch:type_name -> hedgerow.v1.Epoch
 	3, // 3: hedgerow.v1.Advertisement.attributes:type_name -> hedgerow.v1.Attribute
-	6, // 4: hedgerow.v1.Bulletin.rotations:type_name -> hedgerow.v1.Rotation
-	7, // 5: hedgerow.v1.Bulletin.revoked:type_name -> hedgerow.v1.Revocation
-	8, // 6: hedgerow.v1.Bulletin.key_servers:type_name -> hedgerow.v1.KeyServer
-	1, // 7: hedgerow.v1.Hello.statement:type_name -> hedgerow.v1.Signed
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	7, // 4: hedgerow.v1.Bulletin.rotations:type_name -> hedgerow.v1.Rotation
+	8, // 5: hedgerow.v1.Bulletin.revoked:type_name -> hedgerow.v1.Revocation
+	9, // 6: hedgerow.v1.Bulletin.key_servers:type_name -> hedgerow.v1.KeyServer
+	6, // 7: hedgerow.v1.Bulletin.head_losses:type_name -> hedgerow.v1.HeadLoss
+	1, // 8: hedgerow.v1.Hello.statement:type_name -> hedgerow.v1.Signed
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_identity_proto_init() }
@@ -810,7 +900,7 @@ func file_identity_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_identity_proto_rawDesc), len(file_identity_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

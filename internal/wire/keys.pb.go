@@ -1287,7 +1287,12 @@ type ReaderKeys struct {
 	Clauses []*ClauseKey           `protobuf:"bytes,2,rep,name=clauses,proto3" json:"clauses,omitempty"`
 	Seats   []*SeatKey             `protobuf:"bytes,3,rep,name=seats,proto3" json:"seats,omitempty"`
 	// What is left of a filter that reaches outside the grants; else empty.
-	NarrowedTo    string `protobuf:"bytes,4,opt,name=narrowed_to,json=narrowedTo,proto3" json:"narrowed_to,omitempty"`
+	NarrowedTo string `protobuf:"bytes,4,opt,name=narrowed_to,json=narrowedTo,proto3" json:"narrowed_to,omitempty"`
+	// The member's grants give keys for all that it gets of the filter now from
+	// readable_from on, and for none of the filter before first_readable. Either
+	// is 0 if it lies before all that is retained.
+	ReadableFrom  int64 `protobuf:"varint,5,opt,name=readable_from,json=readableFrom,proto3" json:"readable_from,omitempty"`
+	FirstReadable int64 `protobuf:"varint,6,opt,name=first_readable,json=firstReadable,proto3" json:"first_readable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1348,6 +1353,20 @@ func (x *ReaderKeys) GetNarrowedTo() string {
 		return x.NarrowedTo
 	}
 	return ""
+}
+
+func (x *ReaderKeys) GetReadableFrom() int64 {
+	if x != nil {
+		return x.ReadableFrom
+	}
+	return 0
+}
+
+func (x *ReaderKeys) GetFirstReadable() int64 {
+	if x != nil {
+		return x.FirstReadable
+	}
+	return 0
 }
 
 type ClauseKey struct {
@@ -1925,14 +1944,16 @@ const file_keys_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x02 \x01(\rR\n" +
-	"generation\"\xb5\x01\n" +
+	"generation\"\x81\x02\n" +
 	"\n" +
 	"ReaderKeys\x12(\n" +
 	"\x05epoch\x18\x01 \x01(\v2\x12.hedgerow.v1.EpochR\x05epoch\x120\n" +
 	"\aclauses\x18\x02 \x03(\v2\x16.hedgerow.v1.ClauseKeyR\aclauses\x12*\n" +
 	"\x05seats\x18\x03 \x03(\v2\x14.hedgerow.v1.SeatKeyR\x05seats\x12\x1f\n" +
 	"\vnarrowed_to\x18\x04 \x01(\tR\n" +
-	"narrowedTo\"\x8b\x01\n" +
+	"narrowedTo\x12#\n" +
+	"\rreadable_from\x18\x05 \x01(\x03R\freadableFrom\x12%\n" +
+	"\x0efirst_readable\x18\x06 \x01(\x03R\rfirstReadable\"\x8b\x01\n" +
 	"\tClauseKey\x12\f\n" +
 	"\x01d\x18\x01 \x01(\fR\x01d\x12.\n" +
 	"\x04base\x18\x02 \x01(\v2\x1a.hedgerow.v1.CredentialKeyR\x04base\x12*\n" +

@@ -105,6 +105,8 @@ type Frame struct {
 	//	*Frame_Piece
 	//	*Frame_Pull
 	//	*Frame_Answer
+	//	*Frame_List
+	//	*Frame_Listing
 	Body          isFrame_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -346,6 +348,24 @@ func (x *Frame) GetAnswer() *Answer {
 	return nil
 }
 
+func (x *Frame) GetList() *List {
+	if x != nil {
+		if x, ok := x.Body.(*Frame_List); ok {
+			return x.List
+		}
+	}
+	return nil
+}
+
+func (x *Frame) GetListing() *Listing {
+	if x != nil {
+		if x, ok := x.Body.(*Frame_Listing); ok {
+			return x.Listing
+		}
+	}
+	return nil
+}
+
 type isFrame_Body interface {
 	isFrame_Body()
 }
@@ -426,6 +446,14 @@ type Frame_Answer struct {
 	Answer *Answer `protobuf:"bytes,22,opt,name=answer,proto3,oneof"`
 }
 
+type Frame_List struct {
+	List *List `protobuf:"bytes,25,opt,name=list,proto3,oneof"`
+}
+
+type Frame_Listing struct {
+	Listing *Listing `protobuf:"bytes,26,opt,name=listing,proto3,oneof"`
+}
+
 func (*Frame_Probe) isFrame_Body() {}
 
 func (*Frame_Refusal) isFrame_Body() {}
@@ -463,6 +491,10 @@ func (*Frame_Piece) isFrame_Body() {}
 func (*Frame_Pull) isFrame_Body() {}
 
 func (*Frame_Answer) isFrame_Body() {}
+
+func (*Frame_List) isFrame_Body() {}
+
+func (*Frame_Listing) isFrame_Body() {}
 
 // Request is the encrypted connection request. Its slots authenticate every
 // other field but the contact, which is signed.
@@ -1166,14 +1198,21 @@ type FeedHeader struct {
 	// Tags per dimension, so that forwarding needs no schema.
 	TagCounts []uint32 `protobuf:"varint,4,rep,packed,name=tag_counts,json=tagCounts,proto3" json:"tag_counts,omitempty"`
 	StartedNs int64    `protobuf:"varint,5,opt,name=started_ns,json=startedNs,proto3" json:"started_ns,omitempty"`
-	// The feed that this one follows, if any.
+	// The publisher's last feed of the type that had events, or may have had.
 	Previous []byte `protobuf:"bytes,6,opt,name=previous,proto3" json:"previous,omitempty"`
 	// No event of that feed is later than this.
 	PreviousEndedNs int64 `protobuf:"varint,7,opt,name=previous_ended_ns,json=previousEndedNs,proto3" json:"previous_ended_ns,omitempty"`
 	// That feed was never closed, so nobody knows its last number.
 	PreviousAbandoned bool `protobuf:"varint,8,opt,name=previous_abandoned,json=previousAbandoned,proto3" json:"previous_abandoned,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// One more than that feed's number. The first release left it 0, and did not
+	// set the next two fields either.
+	Number            uint64 `protobuf:"varint,9,opt,name=number,proto3" json:"number,omitempty"`
+	PreviousStartedNs int64  `protobuf:"varint,10,opt,name=previous_started_ns,json=previousStartedNs,proto3" json:"previous_started_ns,omitempty"`
+	// The number of that feed's last event or, if it was abandoned, the highest
+	// that is known.
+	PreviousLast  uint64 `protobuf:"varint,11,opt,name=previous_last,json=previousLast,proto3" json:"previous_last,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FeedHeader) Reset() {
@@ -1260,6 +1299,27 @@ func (x *FeedHeader) GetPreviousAbandoned() bool {
 		return x.PreviousAbandoned
 	}
 	return false
+}
+
+func (x *FeedHeader) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *FeedHeader) GetPreviousStartedNs() int64 {
+	if x != nil {
+		return x.PreviousStartedNs
+	}
+	return 0
+}
+
+func (x *FeedHeader) GetPreviousLast() uint64 {
+	if x != nil {
+		return x.PreviousLast
+	}
+	return 0
 }
 
 // FeedOpen tells a child of a feed, and how far it has come.
@@ -2535,9 +2595,11 @@ type Pull struct {
 	Digest []byte `protobuf:"bytes,8,opt,name=digest,proto3" json:"digest,omitempty"`
 	Follow Follow `protobuf:"varint,9,opt,name=follow,proto3,enum=hedgerow.v1.Follow" json:"follow,omitempty"`
 	// A large event's number and the hash of its Manifest, to ask for pieces.
-	Seq           uint64      `protobuf:"varint,10,opt,name=seq,proto3" json:"seq,omitempty"`
-	Body          []byte      `protobuf:"bytes,11,opt,name=body,proto3" json:"body,omitempty"`
-	Shortages     []*Shortage `protobuf:"bytes,12,rep,name=shortages,proto3" json:"shortages,omitempty"`
+	Seq       uint64      `protobuf:"varint,10,opt,name=seq,proto3" json:"seq,omitempty"`
+	Body      []byte      `protobuf:"bytes,11,opt,name=body,proto3" json:"body,omitempty"`
+	Shortages []*Shortage `protobuf:"bytes,12,rep,name=shortages,proto3" json:"shortages,omitempty"`
+	// The feed's header, for a keeper that may have the feed only on its disk.
+	Header        *Signed `protobuf:"bytes,13,opt,name=header,proto3" json:"header,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2656,6 +2718,13 @@ func (x *Pull) GetShortages() []*Shortage {
 	return nil
 }
 
+func (x *Pull) GetHeader() *Signed {
+	if x != nil {
+		return x.Header
+	}
+	return nil
+}
+
 // Answer follows the Data or Pieces, if any, that a Pull brought.
 type Answer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2728,6 +2797,150 @@ func (x *Answer) GetOlder() uint64 {
 	return 0
 }
 
+// List asks a keeper for one page of the feeds that its disk has of a type.
+type List struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"fixed64,1,opt,name=id,proto3" json:"id,omitempty"`
+	Type  string                 `protobuf:"bytes,2,opt,name=type,proto3" json:"type,omitempty"`
+	// Whose feeds to list, in the order in which they started. The page begins
+	// with the last that started no later than from_ns, if there is one.
+	Publisher []byte `protobuf:"bytes,3,opt,name=publisher,proto3" json:"publisher,omitempty"`
+	FromNs    int64  `protobuf:"varint,4,opt,name=from_ns,json=fromNs,proto3" json:"from_ns,omitempty"`
+	// Asks instead for the newest feed of each publisher whose peer id sorts
+	// after `publisher`, in that order.
+	Newest        bool `protobuf:"varint,5,opt,name=newest,proto3" json:"newest,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *List) Reset() {
+	*x = List{}
+	mi := &file_link_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *List) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*List) ProtoMessage() {}
+
+func (x *List) ProtoReflect() protoreflect.Message {
+	mi := &file_link_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use List.ProtoReflect.Descriptor instead.
+func (*List) Descriptor() ([]byte, []int) {
+	return file_link_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *List) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *List) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *List) GetPublisher() []byte {
+	if x != nil {
+		return x.Publisher
+	}
+	return nil
+}
+
+func (x *List) GetFromNs() int64 {
+	if x != nil {
+		return x.FromNs
+	}
+	return 0
+}
+
+func (x *List) GetNewest() bool {
+	if x != nil {
+		return x.Newest
+	}
+	return false
+}
+
+// Listing answers a List.
+type Listing struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	List  uint64                 `protobuf:"fixed64,1,opt,name=list,proto3" json:"list,omitempty"`
+	// Each head is the furthest batch that the keeper has of its feed.
+	Feeds []*FeedOpen `protobuf:"bytes,2,rep,name=feeds,proto3" json:"feeds,omitempty"`
+	// Further feeds follow the last of these.
+	More          bool `protobuf:"varint,3,opt,name=more,proto3" json:"more,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Listing) Reset() {
+	*x = Listing{}
+	mi := &file_link_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Listing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Listing) ProtoMessage() {}
+
+func (x *Listing) ProtoReflect() protoreflect.Message {
+	mi := &file_link_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Listing.ProtoReflect.Descriptor instead.
+func (*Listing) Descriptor() ([]byte, []int) {
+	return file_link_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *Listing) GetList() uint64 {
+	if x != nil {
+		return x.List
+	}
+	return 0
+}
+
+func (x *Listing) GetFeeds() []*FeedOpen {
+	if x != nil {
+		return x.Feeds
+	}
+	return nil
+}
+
+func (x *Listing) GetMore() bool {
+	if x != nil {
+		return x.More
+	}
+	return false
+}
+
 // Ready follows the FeedOpen of every feed that the parent has, once the
 // parent's own path to the publishers is complete.
 type Ready struct {
@@ -2738,7 +2951,7 @@ type Ready struct {
 
 func (x *Ready) Reset() {
 	*x = Ready{}
-	mi := &file_link_proto_msgTypes[33]
+	mi := &file_link_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2750,7 +2963,7 @@ func (x *Ready) String() string {
 func (*Ready) ProtoMessage() {}
 
 func (x *Ready) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[33]
+	mi := &file_link_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2763,7 +2976,7 @@ func (x *Ready) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ready.ProtoReflect.Descriptor instead.
 func (*Ready) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{33}
+	return file_link_proto_rawDescGZIP(), []int{35}
 }
 
 var File_link_proto protoreflect.FileDescriptor
@@ -2771,7 +2984,7 @@ var File_link_proto protoreflect.FileDescriptor
 const file_link_proto_rawDesc = "" +
 	"\n" +
 	"\n" +
-	"link.proto\x12\vhedgerow.v1\x1a\x0eidentity.proto\"\xcd\a\n" +
+	"link.proto\x12\vhedgerow.v1\x1a\x0eidentity.proto\"\xa8\b\n" +
 	"\x05Frame\x12\x12\n" +
 	"\x04seat\x18\x01 \x01(\x06R\x04seat\x12\x12\n" +
 	"\x04link\x18\x02 \x01(\x06R\x04link\x12\x16\n" +
@@ -2796,7 +3009,9 @@ const file_link_proto_rawDesc = "" +
 	"\x04poll\x18\x13 \x01(\v2\x11.hedgerow.v1.PollH\x00R\x04poll\x12*\n" +
 	"\x05piece\x18\x14 \x01(\v2\x12.hedgerow.v1.PieceH\x00R\x05piece\x12'\n" +
 	"\x04pull\x18\x15 \x01(\v2\x11.hedgerow.v1.PullH\x00R\x04pull\x12-\n" +
-	"\x06answer\x18\x16 \x01(\v2\x13.hedgerow.v1.AnswerH\x00R\x06answerB\x06\n" +
+	"\x06answer\x18\x16 \x01(\v2\x13.hedgerow.v1.AnswerH\x00R\x06answer\x12'\n" +
+	"\x04list\x18\x19 \x01(\v2\x11.hedgerow.v1.ListH\x00R\x04list\x120\n" +
+	"\alisting\x18\x1a \x01(\v2\x14.hedgerow.v1.ListingH\x00R\alistingB\x06\n" +
 	"\x04body\"\x91\x02\n" +
 	"\aRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x12\n" +
@@ -2849,7 +3064,7 @@ const file_link_proto_rawDesc = "" +
 	"\x04peer\x18\x01 \x01(\fR\x04peer\x12\x12\n" +
 	"\x04seat\x18\x02 \x01(\x06R\x04seat\x12\x18\n" +
 	"\acontact\x18\x03 \x01(\fR\acontact\x12\x14\n" +
-	"\x05depth\x18\x04 \x01(\rR\x05depth\"\xb1\x02\n" +
+	"\x05depth\x18\x04 \x01(\rR\x05depth\"\x9e\x03\n" +
 	"\n" +
 	"FeedHeader\x129\n" +
 	"\radvertisement\x18\x01 \x01(\v2\x13.hedgerow.v1.SignedR\radvertisement\x12%\n" +
@@ -2861,7 +3076,11 @@ const file_link_proto_rawDesc = "" +
 	"started_ns\x18\x05 \x01(\x03R\tstartedNs\x12\x1a\n" +
 	"\bprevious\x18\x06 \x01(\fR\bprevious\x12*\n" +
 	"\x11previous_ended_ns\x18\a \x01(\x03R\x0fpreviousEndedNs\x12-\n" +
-	"\x12previous_abandoned\x18\b \x01(\bR\x11previousAbandoned\"_\n" +
+	"\x12previous_abandoned\x18\b \x01(\bR\x11previousAbandoned\x12\x16\n" +
+	"\x06number\x18\t \x01(\x04R\x06number\x12.\n" +
+	"\x13previous_started_ns\x18\n" +
+	" \x01(\x03R\x11previousStartedNs\x12#\n" +
+	"\rprevious_last\x18\v \x01(\x04R\fpreviousLast\"_\n" +
 	"\bFeedOpen\x12+\n" +
 	"\x06header\x18\x01 \x01(\v2\x13.hedgerow.v1.SignedR\x06header\x12&\n" +
 	"\x04head\x18\x02 \x01(\v2\x12.hedgerow.v1.BatchR\x04head\"\x95\x01\n" +
@@ -2955,7 +3174,7 @@ const file_link_proto_rawDesc = "" +
 	"\athrough\x18\x02 \x01(\x04R\athrough\"!\n" +
 	"\aConfirm\x12\x16\n" +
 	"\x06frames\x18\x01 \x01(\x04R\x06frames\"\x06\n" +
-	"\x04Poll\"\x88\x03\n" +
+	"\x04Poll\"\xb5\x03\n" +
 	"\x04Pull\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12.\n" +
@@ -2969,12 +3188,23 @@ const file_link_proto_rawDesc = "" +
 	"\x03seq\x18\n" +
 	" \x01(\x04R\x03seq\x12\x12\n" +
 	"\x04body\x18\v \x01(\fR\x04body\x123\n" +
-	"\tshortages\x18\f \x03(\v2\x15.hedgerow.v1.ShortageR\tshortages\"f\n" +
+	"\tshortages\x18\f \x03(\v2\x15.hedgerow.v1.ShortageR\tshortages\x12+\n" +
+	"\x06header\x18\r \x01(\v2\x13.hedgerow.v1.SignedR\x06header\"f\n" +
 	"\x06Answer\x12\x12\n" +
 	"\x04pull\x18\x01 \x01(\x06R\x04pull\x12\x18\n" +
 	"\alacking\x18\x02 \x01(\bR\alacking\x12\x18\n" +
 	"\aresumes\x18\x03 \x01(\x04R\aresumes\x12\x14\n" +
-	"\x05older\x18\x04 \x01(\x04R\x05older\"\a\n" +
+	"\x05older\x18\x04 \x01(\x04R\x05older\"y\n" +
+	"\x04List\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x12\n" +
+	"\x04type\x18\x02 \x01(\tR\x04type\x12\x1c\n" +
+	"\tpublisher\x18\x03 \x01(\fR\tpublisher\x12\x17\n" +
+	"\afrom_ns\x18\x04 \x01(\x03R\x06fromNs\x12\x16\n" +
+	"\x06newest\x18\x05 \x01(\bR\x06newest\"^\n" +
+	"\aListing\x12\x12\n" +
+	"\x04list\x18\x01 \x01(\x06R\x04list\x12+\n" +
+	"\x05feeds\x18\x02 \x03(\v2\x15.hedgerow.v1.FeedOpenR\x05feeds\x12\x12\n" +
+	"\x04more\x18\x03 \x01(\bR\x04more\"\a\n" +
 	"\x05Ready*F\n" +
 	"\x06Follow\x12\x12\n" +
 	"\x0eFOLLOW_NOTHING\x10\x00\x12\x11\n" +
@@ -2994,7 +3224,7 @@ func file_link_proto_rawDescGZIP() []byte {
 }
 
 var file_link_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_link_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
+var file_link_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_link_proto_goTypes = []any{
 	(Follow)(0),            // 0: hedgerow.v1.Follow
 	(*Frame)(nil),          // 1: hedgerow.v1.Frame
@@ -3030,10 +3260,12 @@ var file_link_proto_goTypes = []any{
 	(*Poll)(nil),           // 31: hedgerow.v1.Poll
 	(*Pull)(nil),           // 32: hedgerow.v1.Pull
 	(*Answer)(nil),         // 33: hedgerow.v1.Answer
-	(*Ready)(nil),          // 34: hedgerow.v1.Ready
-	(*Epoch)(nil),          // 35: hedgerow.v1.Epoch
-	(*Signed)(nil),         // 36: hedgerow.v1.Signed
-	(*Attribute)(nil),      // 37: hedgerow.v1.Attribute
+	(*List)(nil),           // 34: hedgerow.v1.List
+	(*Listing)(nil),        // 35: hedgerow.v1.Listing
+	(*Ready)(nil),          // 36: hedgerow.v1.Ready
+	(*Epoch)(nil),          // 37: hedgerow.v1.Epoch
+	(*Signed)(nil),         // 38: hedgerow.v1.Signed
+	(*Attribute)(nil),      // 39: hedgerow.v1.Attribute
 }
 var file_link_proto_depIdxs = []int32{
 	3,  // 0: hedgerow.v1.Frame.probe:type_name -> hedgerow.v1.Probe
@@ -3049,39 +3281,43 @@ var file_link_proto_depIdxs = []int32{
 	14, // 10: hedgerow.v1.Frame.want:type_name -> hedgerow.v1.Want
 	19, // 11: hedgerow.v1.Frame.data:type_name -> hedgerow.v1.Data
 	27, // 12: hedgerow.v1.Frame.ack:type_name -> hedgerow.v1.Ack
-	34, // 13: hedgerow.v1.Frame.ready:type_name -> hedgerow.v1.Ready
+	36, // 13: hedgerow.v1.Frame.ready:type_name -> hedgerow.v1.Ready
 	30, // 14: hedgerow.v1.Frame.confirm:type_name -> hedgerow.v1.Confirm
 	31, // 15: hedgerow.v1.Frame.poll:type_name -> hedgerow.v1.Poll
 	24, // 16: hedgerow.v1.Frame.piece:type_name -> hedgerow.v1.Piece
 	32, // 17: hedgerow.v1.Frame.pull:type_name -> hedgerow.v1.Pull
 	33, // 18: hedgerow.v1.Frame.answer:type_name -> hedgerow.v1.Answer
-	35, // 19: hedgerow.v1.Request.epoch:type_name -> hedgerow.v1.Epoch
-	2,  // 20: hedgerow.v1.Probe.request:type_name -> hedgerow.v1.Request
-	4,  // 21: hedgerow.v1.Swap.refusal:type_name -> hedgerow.v1.Refusal
-	2,  // 22: hedgerow.v1.Swap.request:type_name -> hedgerow.v1.Request
-	11, // 23: hedgerow.v1.Heartbeat.partners:type_name -> hedgerow.v1.Partner
-	36, // 24: hedgerow.v1.FeedHeader.advertisement:type_name -> hedgerow.v1.Signed
-	36, // 25: hedgerow.v1.FeedOpen.header:type_name -> hedgerow.v1.Signed
-	20, // 26: hedgerow.v1.FeedOpen.head:type_name -> hedgerow.v1.Batch
-	15, // 27: hedgerow.v1.Want.interest:type_name -> hedgerow.v1.Interest
-	16, // 28: hedgerow.v1.Interest.clauses:type_name -> hedgerow.v1.InterestClause
-	18, // 29: hedgerow.v1.InterestClause.terms:type_name -> hedgerow.v1.InterestTerm
-	17, // 30: hedgerow.v1.InterestClause.reader:type_name -> hedgerow.v1.InterestReader
-	37, // 31: hedgerow.v1.InterestReader.attributes:type_name -> hedgerow.v1.Attribute
-	20, // 32: hedgerow.v1.Data.batches:type_name -> hedgerow.v1.Batch
-	21, // 33: hedgerow.v1.Batch.events:type_name -> hedgerow.v1.Event
-	28, // 34: hedgerow.v1.Ack.cursors:type_name -> hedgerow.v1.Cursor
-	29, // 35: hedgerow.v1.Cursor.stored:type_name -> hedgerow.v1.Range
-	2,  // 36: hedgerow.v1.Pull.request:type_name -> hedgerow.v1.Request
-	15, // 37: hedgerow.v1.Pull.interest:type_name -> hedgerow.v1.Interest
-	29, // 38: hedgerow.v1.Pull.ranges:type_name -> hedgerow.v1.Range
-	0,  // 39: hedgerow.v1.Pull.follow:type_name -> hedgerow.v1.Follow
-	25, // 40: hedgerow.v1.Pull.shortages:type_name -> hedgerow.v1.Shortage
-	41, // [41:41] is the sub-list for method output_type
-	41, // [41:41] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	34, // 19: hedgerow.v1.Frame.list:type_name -> hedgerow.v1.List
+	35, // 20: hedgerow.v1.Frame.listing:type_name -> hedgerow.v1.Listing
+	37, // 21: hedgerow.v1.Request.epoch:type_name -> hedgerow.v1.Epoch
+	2,  // 22: hedgerow.v1.Probe.request:type_name -> hedgerow.v1.Request
+	4,  // 23: hedgerow.v1.Swap.refusal:type_name -> hedgerow.v1.Refusal
+	2,  // 24: hedgerow.v1.Swap.request:type_name -> hedgerow.v1.Request
+	11, // 25: hedgerow.v1.Heartbeat.partners:type_name -> hedgerow.v1.Partner
+	38, // 26: hedgerow.v1.FeedHeader.advertisement:type_name -> hedgerow.v1.Signed
+	38, // 27: hedgerow.v1.FeedOpen.header:type_name -> hedgerow.v1.Signed
+	20, // 28: hedgerow.v1.FeedOpen.head:type_name -> hedgerow.v1.Batch
+	15, // 29: hedgerow.v1.Want.interest:type_name -> hedgerow.v1.Interest
+	16, // 30: hedgerow.v1.Interest.clauses:type_name -> hedgerow.v1.InterestClause
+	18, // 31: hedgerow.v1.InterestClause.terms:type_name -> hedgerow.v1.InterestTerm
+	17, // 32: hedgerow.v1.InterestClause.reader:type_name -> hedgerow.v1.InterestReader
+	39, // 33: hedgerow.v1.InterestReader.attributes:type_name -> hedgerow.v1.Attribute
+	20, // 34: hedgerow.v1.Data.batches:type_name -> hedgerow.v1.Batch
+	21, // 35: hedgerow.v1.Batch.events:type_name -> hedgerow.v1.Event
+	28, // 36: hedgerow.v1.Ack.cursors:type_name -> hedgerow.v1.Cursor
+	29, // 37: hedgerow.v1.Cursor.stored:type_name -> hedgerow.v1.Range
+	2,  // 38: hedgerow.v1.Pull.request:type_name -> hedgerow.v1.Request
+	15, // 39: hedgerow.v1.Pull.interest:type_name -> hedgerow.v1.Interest
+	29, // 40: hedgerow.v1.Pull.ranges:type_name -> hedgerow.v1.Range
+	0,  // 41: hedgerow.v1.Pull.follow:type_name -> hedgerow.v1.Follow
+	25, // 42: hedgerow.v1.Pull.shortages:type_name -> hedgerow.v1.Shortage
+	38, // 43: hedgerow.v1.Pull.header:type_name -> hedgerow.v1.Signed
+	13, // 44: hedgerow.v1.Listing.feeds:type_name -> hedgerow.v1.FeedOpen
+	45, // [45:45] is the sub-list for method output_type
+	45, // [45:45] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_link_proto_init() }
@@ -3110,6 +3346,8 @@ func file_link_proto_init() {
 		(*Frame_Piece)(nil),
 		(*Frame_Pull)(nil),
 		(*Frame_Answer)(nil),
+		(*Frame_List)(nil),
+		(*Frame_Listing)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -3117,7 +3355,7 @@ func file_link_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_link_proto_rawDesc), len(file_link_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   34,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -16,10 +16,15 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
-// A Delivery is a gap or, if Gap is nil, an event for the subscriber.
+// ErrFinished says that all up to Request.Until has been delivered or reported.
+var ErrFinished = errors.New("the subscription has come to the time at which it was to end")
+
+// A Delivery is a gap, the end of the backlog or else an event.
 type Delivery struct {
 	Gap *dissemination.Gap
-	// Late marks the gap of an event that came, but too late to be in order.
+	// CaughtUp comes once, after the backlog of a subscription that starts in the past. It has no ticket.
+	CaughtUp bool
+	// Late marks an event that comes after later ones, or the gap that an ordered subscription gets in its place.
 	Late bool
 
 	// Type is the event's, as the schema had it in the feed's epoch.

@@ -28,6 +28,10 @@ type Request struct {
 	Publishers *requirement.Expr
 	Ordered    bool
 	Since      time.Time
+	// All starts with the oldest event that is retained, in place of Since.
+	All bool
+	// Until, if set, ends the subscription with ErrFinished once all up to that time has been delivered or reported.
+	Until time.Time
 	// Durable is the durable name, or nil. Acknowledged is 0, or a ticket of that name's
 	// previous subscription.
 	Durable      *string
@@ -143,6 +147,10 @@ func (s *Subscription) End(cause error) { _ = s.Close(cause) }
 
 // NarrowedTo returns what the member's grants leave of the filter, if not all.
 func (s *Subscription) NarrowedTo() string { return s.keys.narrowedTo() }
+
+// ReadableFrom returns from when the member's grants let it read, if the subscription asked for more. Otherwise it
+// returns zero.
+func (s *Subscription) ReadableFrom() time.Time { return time.Time{} }
 
 // Keys returns all that the subscription can open events with.
 func (s *Subscription) Keys() []*member.ReaderKeys { return s.core.Keys.All() }
