@@ -6,13 +6,14 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/backup"
 )
 
-// Backup writes the whole network to one file of mode 0600, whether or not the server is running. The file holds the
-// master key in the clear, from which every other key derives. It replaces an earlier backup, but no other file.
+// Backup writes the whole network, with the publishers' heads, to one file of mode 0600, whether or not the server is
+// running. The file holds the master key in the clear, from which every other key derives. It replaces an earlier
+// backup, but no other file.
 func (a *Admin) Backup(path string) error { return backup.Write(a.folder, path, a.now()) }
 
 // RestoreOptions say what Restore may do.
 type RestoreOptions struct {
-	// Force replaces a network that is in the folder, whole or damaged. Its two
+	// Force replaces a network that is in the folder, whole or damaged. Its
 	// files are kept, with ".replaced" after their names. If it is the same
 	// network and can be read, the members, partners and replicas that it has shut out stay out.
 	Force bool

@@ -83,6 +83,7 @@ type Server struct {
 	auditor       *audit.Writer
 	issuing       *issuing.Service
 	receiver      *bulletins.Receiver
+	losses        *bulletins.LossRecorder
 
 	// These parts talk to peers. Exactly one of primary and follower is set.
 	host      host.Host
@@ -135,6 +136,12 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	}
 	if err := s.openPeer(s.folder.Addresses().With(config.Listen, config.Announce)); err != nil {
 		return err
+	}
+	if s.primary != nil {
+		if err := s.losses.Start(); err != nil {
+			return err
+		}
+		s.tasks.run(s.losses.Run)
 	}
 	s.serveMembers()
 	if config.MDNS {
@@ -199,6 +206,7 @@ func (s *Server) openState() error {
 		Replica: s.folder.Replica != nil, Authority: s.issuer.Authority(),
 		DB: db, Cache: s.cache, Roster: s.roster, Monitor: s.monitor, Drops: &s.drops, Clock: clk, Log: s.log,
 	})
+	s.losses = &bulletins.LossRecorder{Folder: s.folder, Cache: s.cache, Roster: s.roster, Monitor: s.monitor, Clock: clk}
 	return nil
 }
 
@@ -247,16 +255,17 @@ func (s *Server) openPeer(addrs address.Config) error {
 
 func (s *Server) openDirectory(signer *cert.Signer) (err error) {
 	config := service.Config{
-		Env:       s.env,
-		Gate:      s.gate,
-		Authority: s.issuer.Authority(),
-		Verifier:  feed.NewVerifier(s.issuer.Authority()),
-		Signer:    signer,
-		Source:    true,
-		Statement: s.ownStatement,
-		Archive:   filepath.Join(s.folder.Dir, store.FeedsName),
-		Drops:     &s.drops,
-		Log:       s.log,
+		Env:         s.env,
+		Gate:        s.gate,
+		Authority:   s.issuer.Authority(),
+		Verifier:    feed.NewVerifier(s.issuer.Authority()),
+		Signer:      signer,
+		Source:      true,
+		Statement:   s.ownStatement,
+		Archive:     filepath.Join(s.folder.Dir, store.FeedsName),
+		ArchiveLost: s.losses.ArchiveLost,
+		Drops:       &s.drops,
+		Log:         s.log,
 		Changed: func(r *directory.Record) {
 			if r.Bulletin != nil && s.folder.Replica != nil {
 				s.cache.Offer(r.Bulletin)

@@ -55,14 +55,21 @@ func (s *Service) restore() error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("cannot read the feed records: %w; check that file's owner and its disk", err)
 	}
+	lost := err != nil
 	if err == nil {
 		if damage := s.load(content); damage != nil {
+			lost = true
 			aside := path + ".damaged"
 			if err := statefile.Write(aside, content); err != nil {
 				return fmt.Errorf("cannot keep a copy of damaged feed records: %w", err)
 			}
 			s.cfg.Log.Warn("some feed records cannot be read; running members will put back those they hold, "+
 				"and subscribers that are away may miss the other feeds", "file", path, "copy", aside, "error", damage)
+		}
+	}
+	if lost && s.cfg.ArchiveLost != nil {
+		if err := s.cfg.ArchiveLost(); err != nil {
+			return err
 		}
 	}
 	_ = s.save(true) // it has logged why, and will try again

@@ -66,7 +66,10 @@ type Config struct {
 	// Archive, if set, is a file that keeps feed records between runs. A new or
 	// closed feed is then acknowledged only once it is on disk.
 	Archive string
-	Drops   *drops.Counter
+	// ArchiveLost, if set, is called if that file is missing or damaged, before it is written afresh. If it fails, so
+	// does Start.
+	ArchiveLost func() error
+	Drops       *drops.Counter
 	// Log may be nil.
 	Log *slog.Logger
 	// Changed, if set, is called for each new record or version, one call at a time and in

@@ -34,6 +34,16 @@ func (a *Authenticator) enrol(id peer.ID, secret []byte) (*Requester, error) {
 		if err := t.Audit(now, store.AuditEntry{Action: "join", Member: name, Peer: id}); err != nil {
 			return err
 		}
+		if m.Relay {
+			// This is in the same transaction, so the bulletin that comes with the relay's first statement lists it.
+			err := t.Revise(now, func(settings *policy.Settings) error {
+				settings.Relays = append(settings.Relays, id)
+				return nil
+			})
+			if err != nil {
+				return err
+			}
+		}
 		return t.PutMember(m)
 	})
 	if err != nil {

@@ -4,6 +4,7 @@ package backup
 import (
 	"bytes"
 	"crypto/sha256"
+	"encoding/binary"
 	"fmt"
 	"io"
 	"os"
@@ -14,13 +15,23 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/store"
 )
 
-// A backup is the header, the master seed, the database, and the SHA-256 of those.
+// A backup is the header, the master seed, the heads, the database, and the SHA-256 of those. The heads are when the
+// primary was last alive, in Unix milliseconds, and the length of the directory's archive, each in 8 bytes, and then
+// that archive. Version 1 has no heads.
 const (
-	magic  = "hedgerow key server backup "
-	header = magic + "1\n"
+	magic              = "hedgerow key server backup "
+	header             = magic + "2\n"
+	headerWithoutHeads = magic + "1\n"
 	// maxBytes is far above the size of a full audit log and any number of members.
 	maxBytes = 1 << 30
 )
+
+// contents are the parts of a backup.
+type contents struct {
+	seed store.MasterSeed
+	heads
+	database []byte
+}
 
 // Write backs a folder up to path. It replaces an earlier backup there, but no other file.
 func Write(folder *store.Folder, path string, now time.Time) error {
@@ -38,8 +49,16 @@ func Write(folder *store.Folder, path string, now time.Time) error {
 	if err != nil {
 		return err
 	}
+	// The heads are read before the database, in which a server records any loss before it changes them.
+	h, err := readHeads(folder.Dir)
+	if err != nil {
+		return err
+	}
 	content := bytes.NewBufferString(header)
 	content.Write(folder.Seed[:])
+	content.Write(binary.BigEndian.AppendUint64(nil, uint64(h.alive.UnixMilli())))
+	content.Write(binary.BigEndian.AppendUint64(nil, uint64(len(h.archive))))
+	content.Write(h.archive)
 	err = folder.DB.View(func(t store.Tx) error {
 		_, err := t.WriteTo(content)
 		return err
@@ -71,22 +90,39 @@ func readBytes(path string, limit int) ([]byte, error) {
 }
 
 // read returns the contents of a backup, once its checksum has been verified.
-func read(path string) (seed store.MasterSeed, database []byte, err error) {
+func read(path string) (c contents, err error) {
 	if info, err := os.Stat(path); err == nil && info.Size() > maxBytes {
-		return seed, nil, fmt.Errorf(
+		return c, fmt.Errorf(
 			"%s is over 1 GiB, which no backup is; give a file that `hedgerow keyserver backup` wrote", path)
 	}
 	data, err := readBytes(path, maxBytes)
 	if err != nil {
-		return seed, nil, err
+		return c, err
 	}
 	end := len(data) - sha256.Size
-	if end < len(header)+len(seed) || sha256.Sum256(data[:end]) != [sha256.Size]byte(data[end:]) {
-		return seed, nil, fmt.Errorf("%s is damaged or cut short (its checksum fails); use another backup", path)
+	if end < len(header)+len(c.seed) || sha256.Sum256(data[:end]) != [sha256.Size]byte(data[end:]) {
+		return c, fmt.Errorf("%s is damaged or cut short (its checksum fails); use another backup", path)
 	}
-	body, known := bytes.CutPrefix(data[:end], []byte(header))
-	if !known {
-		return seed, nil, fmt.Errorf("%s is a backup of another version; use the hedgerow that wrote it", path)
+	body := data[len(header):end]
+	c.seed, c.database = store.MasterSeed(body), body[len(c.seed):]
+	switch string(data[:len(header)]) {
+	case headerWithoutHeads:
+		return c, nil
+	case header:
+		return c, c.cutHeads(path)
 	}
-	return store.MasterSeed(body), body[len(seed):], nil
+	return c, fmt.Errorf("%s is a backup of another version; use the hedgerow that wrote it", path)
+}
+
+// cutHeads takes the heads from the front of what has been read as the database.
+func (c *contents) cutHeads(path string) error {
+	const numbersBytes = 16
+	data := c.database
+	if len(data) < numbersBytes || binary.BigEndian.Uint64(data[8:]) > uint64(len(data)-numbersBytes) {
+		return fmt.Errorf("%s is damaged (its heads are cut short); use another backup", path)
+	}
+	end := numbersBytes + binary.BigEndian.Uint64(data[8:])
+	c.alive = time.UnixMilli(int64(binary.BigEndian.Uint64(data)))
+	c.archive, c.database = data[numbersBytes:end], data[end:]
+	return nil
 }

@@ -22,7 +22,7 @@ type Result struct {
 // Restore puts the network of the backup at path in dir, in which no server may be running. It replaces a network that
 // is there only if force is set.
 func Restore(dir, path string, force bool, now time.Time) (Result, error) {
-	seed, database, err := read(path)
+	backup, err := read(path)
 	if err != nil {
 		return Result{}, err
 	}
@@ -42,15 +42,19 @@ func Restore(dir, path string, force bool, now time.Time) (Result, error) {
 	var result Result
 	var replaced edit.ReplacedState
 	var leastGeneration uint32
-	if old, err := store.Open(dir); err == nil && old.Seed == seed {
+	if old, err := store.Open(dir); err == nil && old.Seed == backup.seed {
 		leastGeneration = old.Initial.Rotations.Generation() + 1
 		// Damage may be the reason for the restore. What could be read before the damage still counts.
 		replaced, err = edit.ReadReplaced(old)
 		result.Compared = err == nil
 	}
-	err = store.Replace(dir, seed, database, func(db *store.DB) error {
+	merged, err := mergeHeads(dir, backup, now)
+	if err != nil {
+		return Result{}, err
+	}
+	err = store.Replace(dir, backup.seed, backup.database, func(db *store.DB) error {
 		return edit.Apply(db, now, func(e *edit.Edit) (err error) {
-			if err := checkContents(e.Tx(), seed, path); err != nil {
+			if err := checkContents(e.Tx(), backup.seed, path); err != nil {
 				return err
 			}
 			result.Repeated, err = e.RepeatRevocations(replaced)
@@ -58,11 +62,20 @@ func Restore(dir, path string, force bool, now time.Time) (Result, error) {
 				return err
 			}
 			result.Resumed, err = e.Resume(leastGeneration)
+			e.KeepHeadLosses(replaced)
+			merged.recordLoss(e, result.HeadsUntil)
 			return err
 		})
 	})
 	if err != nil {
 		return Result{}, err
+	}
+	if merged.alive.IsZero() {
+		merged.alive = result.Taken // The backup is a replica's, or of an earlier release. Its state has the outages.
+	}
+	// The heads come last. After a crash just before this, the server finds them missing and says so.
+	if err := merged.write(dir); err != nil {
+		return Result{}, fmt.Errorf("%w; restore it again, with --force", err)
 	}
 	return result, nil
 }

@@ -10,6 +10,9 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
 )
 
+// MaxRelays bounds the list in the bulletin, and the peers that a subscriber asks for what it lacks.
+const MaxRelays = 64
+
 // Invite adds a member, whose device can join with the secret for as long as life. The request must have passed
 // CheckInvite.
 func (e *Edit) Invite(name string, r Request, secret []byte, life time.Duration) error {
@@ -26,6 +29,9 @@ func (e *Edit) Invite(name string, r Request, secret []byte, life time.Duration)
 	}
 	detail := "good until " + m.InviteExpires.Format(time.RFC3339)
 	if m.Relay {
+		if err := e.checkRoomForRelay(name); err != nil {
+			return err
+		}
 		detail += ", as a relay"
 	}
 	if m.Observer {
@@ -46,6 +52,23 @@ func (e *Edit) Invite(name string, r Request, secret []byte, life time.Duration)
 		return err
 	}
 	return e.tx.PutMember(m)
+}
+
+// checkRoomForRelay returns an error if the relays of other names, with those that are invited, are at the limit.
+func (e *Edit) checkRoomForRelay(name string) error {
+	members, err := e.tx.Members()
+	if err != nil {
+		return err
+	}
+	others := slices.DeleteFunc(members, func(m *policy.Member) bool {
+		status := m.Status(e.now)
+		return !m.Relay || m.Name == name || status == policy.Revoked || status == policy.Expired
+	})
+	if len(others) >= MaxRelays {
+		return fault.Invalidf("a network may have %d relays, counting those that are invited; "+
+			"end one with `hedgerow keyserver revoke` first", MaxRelays)
+	}
+	return nil
 }
 
 // recordForInvite returns the record that a new invite goes into, or an error if the name is taken.

@@ -87,6 +87,7 @@ func (e *Edit) Promote(folder *store.Folder) (heard time.Time, err error) {
 		return progress.Heard, err
 	}
 	e.audit("replica promote", nil, "last heard from the primary at "+progress.Heard.UTC().Format(time.RFC3339))
-	_, err = e.Resume(0)
+	resumed, err := e.Resume(0)
+	e.LoseHeads(resumed.HeadsUntil, false)
 	return progress.Heard, err
 }

@@ -18,6 +18,8 @@ func generationAt(now time.Time) uint32 { return uint32(max(0, now.Sub(generatio
 type Resumed struct {
 	// Taken is the time up to which the state is complete.
 	Taken time.Time
+	// HeadsUntil is the same for the directory's archive that goes with the state. It is zero if that may lack any head.
+	HeadsUntil time.Time
 	// Voided names the members whose invites were open.
 	Voided []string
 	// Generation is the one that is now in force.
@@ -46,7 +48,13 @@ func (e *Edit) Resume(leastGeneration uint32) (Resumed, error) {
 	generation := max(leastGeneration, generationAt(e.now), rotations.Generation())
 	rotations[len(rotations)-1] = cert.Rotation{Generation: generation, At: e.now}
 	e.auditRotation()
-	return Resumed{Taken: taken, Voided: voided, Generation: generation}, nil
+	resumed := Resumed{Taken: taken, Voided: voided, Generation: generation}
+	// A replica that lost its archive has the heads again once it has followed the primary for a while.
+	lost, err := e.tx.ArchiveLost()
+	if taken.After(lost.Add(headLag)) {
+		resumed.HeadsUntil = taken
+	}
+	return resumed, err
 }
 
 // completeUntil returns the time up to which the state holds every change. A replica's state is only as new as its

@@ -55,6 +55,9 @@ type Settings struct {
 	Revoked   []Revocation   `json:"revoked,omitempty"`
 	Partners  []Partner      `json:"partners,omitempty"`
 	Removed   []Removal      `json:"removed,omitempty"`
+	// Relays has the device of each relay that has joined and is not revoked.
+	Relays     []peer.ID  `json:"relays,omitempty"`
+	HeadLosses HeadLosses `json:"head_losses,omitempty"`
 
 	// Identity derives the primary's peer key from the master seed. It is empty unless the primary was once a replica.
 	Identity string     `json:"identity,omitempty"`
@@ -92,6 +95,7 @@ func (s *Settings) Rotate(now time.Time) {
 
 // Revoke lists a peer as revoked, and takes off the list those that can no longer hold a valid statement.
 func (s *Settings) Revoke(id peer.ID, now time.Time) {
+	s.Relays = slices.DeleteFunc(s.Relays, func(relay peer.ID) bool { return relay == id })
 	statementLife := time.Duration(s.PrefetchEpochs()+1)*s.Epoch + 2*credentials.Grace
 	// A replica that has not heard of a revocation goes on signing statements until it is stale.
 	var staleAfter time.Duration
@@ -141,6 +145,13 @@ func (s *Settings) Bulletin() *wire.Bulletin {
 	}
 	for _, r := range s.Revoked {
 		b.Revoked = append(b.Revoked, &wire.Revocation{Peer: []byte(r.Peer), At: r.At.UnixMilli()})
+	}
+	for _, id := range s.Relays {
+		b.Relays = append(b.Relays, []byte(id))
+	}
+	for _, l := range s.HeadLosses {
+		loss := &wire.HeadLoss{From: l.From.UnixMilli(), Until: l.Until.UnixMilli(), Outage: l.Outage}
+		b.HeadLosses = append(b.HeadLosses, loss)
 	}
 	b.KeyServers = append(b.KeyServers, listing(s.Peer, s.Reachable))
 	for _, r := range s.Replicas {

@@ -25,7 +25,11 @@ func Promote(dir string, now time.Time) (heard time.Time, err error) {
 	err = folder.Promote(func(db *store.DB) error {
 		return edit.Apply(db, now, func(e *edit.Edit) (err error) {
 			heard, err = e.Promote(folder)
-			return err
+			if err != nil {
+				return err
+			}
+			// Outages before that time are in the state that the replica has copied.
+			return store.NoteAlive(dir, heard)
 		})
 	})
 	return heard, err

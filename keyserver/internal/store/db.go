@@ -87,16 +87,7 @@ func (d *DB) UpdateLocal(fn func(Tx) error) error { return d.transact(true, fn) 
 // a new revision.
 func (d *DB) Change(now time.Time, fn func(Tx, *policy.Settings) error) error {
 	return d.Update(func(t Tx) error {
-		settings, err := t.Settings()
-		if err != nil {
-			return err
-		}
-		if err := fn(t, settings); err != nil {
-			return err
-		}
-		// Revisions follow the clock, so that a restored state is ahead of the one that was lost.
-		settings.Revision = max(settings.Revision+1, uint64(max(now.UnixMilli(), 0)))
-		return t.putSettings(settings)
+		return t.Revise(now, func(settings *policy.Settings) error { return fn(t, settings) })
 	})
 }
 

@@ -30,6 +30,8 @@ const (
 	// FeedsName is the directory's archive of feed records, and ContactsName has where members were last seen.
 	FeedsName    = "feeds.log"
 	ContactsName = "contacts.json"
+	// AliveName says when the primary was last running.
+	AliveName = "alive.txt"
 )
 
 // FileVersion is the version of the folder's JSON files.
@@ -48,7 +50,7 @@ type Folder struct {
 	// Replica is nil in the primary's folder.
 	Replica *ReplicaFile
 
-	// outdated is set if the database was still in the format of the first release when the folder was opened.
+	// outdated is set if the database was still in an earlier format when the folder was opened.
 	outdated bool
 }
 

@@ -14,10 +14,11 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
 )
 
-// progressBucket holds a replica's Progress, under progressKey.
+// progressBucket holds a replica's Progress under progressKey, and a time under archiveLostKey.
 const (
 	progressBucket = "progress"
 	progressKey    = "primary"
+	archiveLostKey = "archive lost"
 )
 
 // localBuckets are each server's own. Every other bucket is replicated, whatever it holds, so a new one needs no code
@@ -58,11 +59,25 @@ func (t Tx) Progress() (Progress, error) {
 }
 
 // PutProgress stores a replica's progress.
-func (t Tx) PutProgress(p Progress) error {
+func (t Tx) PutProgress(p Progress) error { return putLocal(t, progressKey, p) }
+
+// ArchiveLost returns when a replica last found the directory's archive missing or damaged, or zero.
+func (t Tx) ArchiveLost() (time.Time, error) {
+	if t.bucket(progressBucket) == nil {
+		return time.Time{}, nil
+	}
+	at, err := get[time.Time](t, progressBucket, archiveLostKey)
+	return *cmp.Or(at, &time.Time{}), err
+}
+
+// PutArchiveLost sets what ArchiveLost returns.
+func (t Tx) PutArchiveLost(at time.Time) error { return putLocal(t, archiveLostKey, at.UTC()) }
+
+func putLocal[T any](t Tx, key string, record T) error {
 	if _, err := t.tx.CreateBucketIfNotExists([]byte(progressBucket)); err != nil {
 		return err
 	}
-	return put(t, progressBucket, progressKey, p)
+	return put(t, progressBucket, key, record)
 }
 
 // An Image is a copy of the replicated buckets, sorted by bucket and key. An entry without a key stands for the bucket

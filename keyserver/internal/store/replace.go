@@ -24,7 +24,7 @@ func Replace(dir string, seed MasterSeed, database []byte, prepare func(*DB) err
 	if err := prepare(staged); err != nil {
 		return err
 	}
-	for _, name := range []string{DatabaseName, MasterName, ReplicaName} {
+	for _, name := range []string{FeedsName, DatabaseName, MasterName, ReplicaName} {
 		path := filepath.Join(dir, name)
 		if err := os.Rename(path, path+ReplacedSuffix); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err

@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/fault"
@@ -30,11 +31,25 @@ func (t Tx) upgradedSettings() (s *policy.Settings, outdated bool, err error) {
 	if s == nil {
 		return nil, false, fault.Damaged(t.path(), errors.New("it has no settings"))
 	}
-	outdated, err = upgrade(s)
+	outdated, err = t.upgrade(s)
 	if err != nil {
 		return nil, false, t.damagedIn(settingsBucket, err)
 	}
 	return s, outdated, nil
+}
+
+// Revise stores the settings, which fn may alter, under a new revision.
+func (t Tx) Revise(now time.Time, fn func(*policy.Settings) error) error {
+	settings, err := t.Settings()
+	if err != nil {
+		return err
+	}
+	if err := fn(settings); err != nil {
+		return err
+	}
+	// Revisions follow the clock, so that a restored state is ahead of the one that was lost.
+	settings.Revision = max(settings.Revision+1, uint64(max(now.UnixMilli(), 0)))
+	return t.putSettings(settings)
 }
 
 func (t Tx) putSettings(s *policy.Settings) error { return put(t, settingsBucket, settingsKey, s) }

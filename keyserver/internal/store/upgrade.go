@@ -9,22 +9,44 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
 )
 
-// FormatVersion is the version of the database. Since version 2, a rule lists the partners that it reaches.
-const FormatVersion = 2
+// FormatVersion is the version of the database. Since version 2, a rule lists the partners that it reaches. Since
+// version 3, the settings list the relays and the head losses.
+const FormatVersion = 3
 
-// upgrade brings settings of version 1 up to date, in memory, and reports whether they needed it. The next change
-// stores the result, which the first release then refuses by its version.
-//
-// In version 1 a rule applied to the members of every partner. Each rule is made to list the partners that could meet
-// it without its condition naming them, so that it reaches the same members as before, and no partner that comes later.
-func upgrade(s *policy.Settings) (upgraded bool, err error) {
-	if s.Version != 1 {
+// upgrade brings settings of an earlier version up to date, in memory, and reports whether they needed it. The next
+// change stores the result, which earlier releases then refuse by its version.
+func (t Tx) upgrade(s *policy.Settings) (upgraded bool, err error) {
+	if s.Version < 1 || s.Version >= FormatVersion {
 		return false, nil
 	}
+	if s.Version == 1 {
+		if err := listPartners(s); err != nil {
+			return false, err
+		}
+	}
+	members, err := t.Members()
+	if err != nil {
+		return false, err
+	}
+	for _, m := range members {
+		if m.Relay && m.Peer != "" && m.Revoked.IsZero() {
+			s.Relays = append(s.Relays, m.Peer)
+		}
+	}
+	// Earlier releases dropped feed records to make room, and never said when they had lost any.
+	s.HeadLosses = policy.HeadLosses{{From: policy.Beginning, Until: policy.NextStart, Outage: true}}
+	s.Version = FormatVersion
+	return true, nil
+}
+
+// listPartners upgrades the rules of version 1, which applied to the members of every partner. Each is made to list the
+// partners that could meet it without its condition naming them, so that it reaches the same members as before, and no
+// partner that comes later.
+func listPartners(s *policy.Settings) error {
 	for i, g := range s.Rules {
 		condition, err := requirement.Parse(g.If)
 		if err != nil {
-			return false, fmt.Errorf("rule %d: %w", g.ID, err)
+			return fmt.Errorf("rule %d: %w", g.ID, err)
 		}
 		s.Rules[i].Partners = map[string]time.Time{}
 		for _, p := range s.Partners {
@@ -33,13 +55,12 @@ func upgrade(s *policy.Settings) (upgraded bool, err error) {
 			}
 		}
 	}
-	s.Version = FormatVersion
-	return true, nil
+	return nil
 }
 
-// GuardUpgrade forbids changes while a key server of the first release runs in the folder. That release looks at the
-// version only when it starts, and would apply the stored rules to every partner. A key server of this release stores
-// version 2 as it starts, so one that is running over version 1 must be of the first release.
+// GuardUpgrade forbids changes while a key server of an earlier release runs in the folder. That one looks at the
+// version only when it starts, and would misread what is stored or drop parts of it. A key server of this release
+// stores the present version as it starts, so one that is running over an earlier version must be of an earlier release.
 func (f *Folder) GuardUpgrade() error {
 	if !f.outdated || f.Replica != nil {
 		return nil

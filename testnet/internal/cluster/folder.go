@@ -28,7 +28,7 @@ const (
 // is ever deleted.
 var stateFiles = []string{
 	endpointFile, "metrics.token", "node.db",
-	"master.key", "state.db", "run.lock", "feeds.log", "feeds.log.damaged", "contacts.json",
+	"master.key", "state.db", "run.lock", "feeds.log", "feeds.log.damaged", "contacts.json", "alive.txt",
 }
 
 // logFiles match the event log of a publisher or relay.
