@@ -51,6 +51,8 @@ type child struct {
 // A transfer is the body of a large event on its way to a child.
 type transfer struct {
 	body *eventlog.Body
+	// hold keeps the body for a root, since the publisher's log does not wait for one.
+	hold eventlog.Hold
 	// sent says which of its signed pieces have gone, and left counts the others.
 	sent []bool
 	left int
@@ -81,6 +83,7 @@ func (ch *child) open(f *feedCopy, noToken bool) {
 func (ch *child) addCursor(f *feedCopy, at eventlog.Position) *childCursor {
 	c := &childCursor{child: ch}
 	c.cursor = cursor{feed: f, reader: c, read: at}
+	c.stored.cursor = c
 	ch.cursors.insert(c)
 	f.cursors = append(f.cursors, &c.cursor)
 	return c
@@ -90,6 +93,7 @@ func (ch *child) closeCursors() {
 	for len(ch.cursors) > 0 {
 		ch.cursors[0].close()
 	}
+	ch.releaseHolds()
 }
 
 // selectionOf returns what the child gets of a feed, and whether it has a cursor there.
@@ -175,6 +179,7 @@ func (ch *child) onAck(ack *wire.Ack) {
 func (ch *child) noteProgress(c *childCursor) {
 	for _, later := range ch.cursors[slices.Index(ch.cursors, c):] {
 		later.progress = progress{at: ch.seat.clock.Awake}
+		later.feed.published.keepUntil = ch.seat.clock.Awake + eventlog.MaxAge
 	}
 }
 
@@ -219,13 +224,15 @@ func (ch *child) sendRound(ticked bool) (again bool) {
 			continue
 		}
 		if c.read == eventlog.Finished {
+			c.stored.clear()
 			c.sendHead(ticked)
 			continue
 		}
 		if ch.inFlightBytes < window && c.trySelect() && c.sendNext(ticked) {
 			again = true
 		}
-		if c.selection != nil && c.next() != nil {
+		c.stored.advance()
+		if c.selection != nil && (c.next() != nil || c.stored.needsDisk()) {
 			unfinished = append(unfinished, publisher)
 		}
 	}
@@ -268,8 +275,11 @@ func (ch *child) poll() {
 func (ch *child) startTransfer(b *feed.Batch) {
 	if e := eventlog.LargeEvent(b); e != nil {
 		if body := ch.seat.memory.Body(e.Manifest.ID[:]); body != nil && !ch.sendsPieces(body) {
-			pieces := body.Pieces()
-			ch.transfers = append(ch.transfers, &transfer{body: body, sent: make([]bool, pieces), left: pieces})
+			t := &transfer{body: body, sent: make([]bool, body.Pieces()), left: body.Pieces()}
+			if ch.seat.ownDisk != nil {
+				t.hold = ch.seat.memory.HoldBody(body.Body)
+			}
+			ch.transfers = append(ch.transfers, t)
 		}
 	}
 }
@@ -311,19 +321,35 @@ func (ch *child) continueTransfer(t *transfer) (over bool) {
 			ch.lastPiece = ch.frames
 		}
 	}
-	return t.body.Settled()
-}
-
-func (ch *child) farBehind() bool {
-	if !ch.seat.isPublisher() {
+	if !t.body.Settled() {
 		return false
 	}
-	backlog := ch.unsentPieceBytes()
-	for _, c := range ch.cursors {
-		bytes, _ := c.feed.log.Backlog(c.read)
-		backlog += bytes
+	t.hold.Release()
+	return true
+}
+
+func (ch *child) farBehind() bool { return ch.seat.isPublisher() && ch.backlog() > backlogLimit }
+
+// timeLag does not count against a root the time for which it waits for the publisher's disk. One that has stalled
+// gives up its share of memory if others may need that.
+func (ch *child) timeLag(farBehind bool, elapsed time.Duration) {
+	if ch.inFlightBytes < window && slices.ContainsFunc(ch.cursors, func(c *childCursor) bool { return c.stored.busy }) {
+		elapsed = 0
 	}
-	return backlog > backlogLimit
+	ch.flow.timeLag(farBehind, elapsed)
+	if ch.stalled() && ch.inFlightBytes >= pieceWindow && !ch.seat.memory.CanHold() {
+		ch.releaseHolds()
+	}
+}
+
+// releaseHolds frees what is in memory only for this child. It pulls the pieces that it is then not sent.
+func (ch *child) releaseHolds() {
+	for _, c := range ch.cursors {
+		c.stored.clear()
+	}
+	for _, t := range ch.transfers {
+		t.hold.Release()
+	}
 }
 
 func (ch *child) setsPace() bool { return ch.seat.isPublisher() && !ch.stalled() }

@@ -19,6 +19,8 @@ type childCursor struct {
 	child *child
 	sending
 	progress progress
+	// stored is used only for a root.
+	stored readBack
 }
 
 // sending is the state that each Want starts afresh.
@@ -66,6 +68,7 @@ func (c *childCursor) sendsPieces(b *eventlog.Body) bool { return c.child.sendsP
 func (c *childCursor) setsPace() bool                    { return c.child.setsPace() }
 
 func (c *childCursor) close() {
+	c.stored.close()
 	c.child.cursors = remove(c.child.cursors, c)
 	c.feed.cursors = remove(c.feed.cursors, &c.cursor)
 }
@@ -77,20 +80,27 @@ func (c *childCursor) finished() bool {
 	return c.wanted && log.ClosedAt(c.heard) && (!c.child.seat.isPublisher() || log.ClosedAt(c.through))
 }
 
-// sendNext sends one frame from the log, and reports whether to call it again.
+// batchAt returns the batch that follows a position, from the log or from what was read back from disk, or nil.
+func (c *childCursor) batchAt(at eventlog.Position) *feed.Batch {
+	if e := c.feed.log.Covering(at, c.scope); e != nil {
+		return e.Batch
+	}
+	return c.stored.sendable(at)
+}
+
+// sendNext sends one frame, and reports whether to call it again.
 func (c *childCursor) sendNext(ticked bool) bool {
-	log := c.feed.log
 	x := eventlog.Excerpt{Selection: c.selection, At: c.read, Tail: c.tail}
-	e := c.next()
-	for e != nil && x.Size < frameBytes {
+	b := c.batchAt(x.At)
+	for b != nil && x.Size < frameBytes {
 		// A second large event waits until the pieces of the first have nearly gone.
-		if (eventlog.BodySize(e.Batch) > 0 && c.child.unsentPieceBytes() > backlogLimit) || !x.Take(e.Batch) {
+		if (eventlog.BodySize(b) > 0 && c.child.unsentPieceBytes() > backlogLimit) || !x.Take(b) {
 			break
 		}
-		e = log.Covering(x.At, c.scope)
+		b = c.batchAt(x.At)
 	}
 	c.read, c.tail = x.At, x.Tail
-	atHole := e == nil && c.read < log.Reached
+	atHole := b == nil && c.behindMemory() && c.stored.holeEnd() > c.read
 	watermarkUrgent := atHole || c.prompt || c.told < c.feed.flushed
 	if len(x.Batches) > 0 || (c.tail != nil && (c.tail.Final || watermarkUrgent || c.watermarkDue(ticked))) {
 		c.transmit(x.WithTail())
@@ -113,7 +123,7 @@ func (c *childCursor) watermarkDue(ticked bool) bool {
 // sees the hole in the next frame, and pulls it. If no frame is to follow, a watermark shows it.
 func (c *childCursor) skipHole() {
 	log := c.feed.log
-	c.read = min(log.HoleEnd(c.read, c.scope), log.Reached)
+	c.read = min(log.HoleEnd(c.read, c.scope), log.Reached, c.stored.holeEnd())
 	c.told, c.last = c.read, nil
 	if eventlog.EndOf(log.Head) == c.read {
 		c.last = log.Head

@@ -71,6 +71,8 @@ type feedCopy struct {
 
 	// flushed is how far a publisher is waiting to hear that its roots have come.
 	flushed eventlog.Position
+	// published is used only at the feed's publisher.
+	published ownFeed
 }
 
 func (f *feedCopy) goLive(from eventlog.Position) {
@@ -255,6 +257,11 @@ func (f *feedCopy) Own() *selection.Selection { return f.own }
 
 // Declined implements recovery.Copy.
 func (f *feedCopy) Declined() bool { return f.declined }
+
+// Coming implements recovery.Copy.
+func (f *feedCopy) Coming() bool {
+	return slices.ContainsFunc(f.offers, func(o *offer) bool { return o.uplink.workingToward(f.log.Feed.Feed) })
+}
 
 // Checkable implements recovery.Copy. A seat that asks for less than its credential can check only a consumer's share.
 func (f *feedCopy) Checkable() (*selection.Selection, selection.Scope) {

@@ -11,15 +11,16 @@ import (
 // Flow control decides who may slow whom:
 //
 //   - A child slows nobody. It reads from its parent's log, and pulls whatever has left that.
-//   - Roots, and the publisher's own disk, slow a publisher.
+//   - A root reads from its publisher's log, and then from its disk. It slows the publisher only if the disk might drop
+//     what it still needs; see pace.go.
+//   - The publisher's own disk slows it.
 //   - A consumer slows its own seat before it would fall off the log, but only if that seat has no children.
 const (
 	// window is how much a reader may be sent that it has not yet acknowledged.
 	window = 1 << 20
 	// frameBytes is the size at which a frame, a Deliver or a Store takes no further batch.
 	frameBytes = 128 << 10
-	// A publisher waits for a reader that is backlogLimit behind, and a seat for one that is consumerBacklogLimit
-	// behind.
+	// A publisher's reader is far behind at backlogLimit, and a seat's consumer at consumerBacklogLimit.
 	backlogLimit         = 2 << 20
 	consumerBacklogLimit = eventlog.HardLimit / 2
 	// A reader that is far behind, and takes less than a window in stallLimit, is stalled. It then slows nobody until

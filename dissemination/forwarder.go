@@ -26,6 +26,8 @@ type seat struct {
 	traffic        Traffic
 	// pollUntil is the time, by Clock.Awake, until which children are polled even if they have acknowledged everything.
 	pollUntil time.Duration
+	// ownDisk is set at a publisher that stores its feeds.
+	ownDisk *ownDisk
 
 	clock    *timing.Clock
 	alarm    *timing.Alarm
@@ -111,7 +113,7 @@ func (fw *forwarder) tick(elapsed time.Duration) {
 func (fw *forwarder) sweep() {
 	for _, f := range slices.Clone(fw.feeds.list) {
 		f.narrow()
-		if obsolete := f.evictOld(); obsolete {
+		if obsolete := f.evictOld(); obsolete && !fw.stillNeeded(f) {
 			fw.feeds.remove(f)
 		}
 	}

@@ -24,6 +24,7 @@ func (r *Router) Keep(typ string, retain time.Duration) {
 	r.SetRetention(typ, retain)
 	fw := r.publisherOf(typ)
 	if fw.disk != nil {
+		fw.seat.ownDisk.allowance = allowanceFor(retain)
 		return
 	}
 	// The caller counts its consumers up from 1, so the router counts its own down from the top.
@@ -32,6 +33,7 @@ func (r *Router) Keep(typ string, retain time.Duration) {
 		id--
 	}
 	fw.disk = newDiskWriter(newConsumer(id, fw.seat, fw.feeds, r.catalog, Start{}), nil)
+	fw.seat.ownDisk = &ownDisk{writer: fw.disk, reads: r.diskReads, allowance: allowanceFor(retain)}
 	r.consumers[id] = attached[localReader]{fw.disk, fw}
 	fw.addConsumer(fw.disk)
 }
@@ -52,14 +54,12 @@ func (r *Router) Publish(f *feed.Feed, b *feed.Batch, body *coding.Body) bool {
 	if own == nil || own.log.Feed.Lapsed(r.clock.Now) {
 		return false
 	}
+	own.published.volume.Add(b)
 	if e := own.log.Add(nil, b.After, b, r.clock.Now); e != nil && body != nil {
 		r.memory.Attach(e, body)
 	}
 	return true
 }
-
-// Congested reports whether the publisher of a type should wait for its roots, or for its disk.
-func (r *Router) Congested(typ string) bool { return r.publisherOf(typ).Congested() }
 
 // Roots returns how many roots the publisher of a type feeds.
 func (r *Router) Roots(typ string) (roots int) { return len(r.publisherOf(typ).children) }

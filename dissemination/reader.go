@@ -76,8 +76,11 @@ func (c *cursor) hasSay() bool {
 	return c.wanted && c.read != eventlog.Finished && (c.local || len(c.scope) == 0 || c.selection.Usable())
 }
 
-// awaits reports whether the reader has yet to take an entry, or some of its pieces.
+// awaits reports whether the reader has yet to take an entry, or some of its pieces, and needs it in memory for that.
 func (c *cursor) awaits(e *eventlog.Entry) bool {
+	if !c.local && c.feed.safeOnDisk(e) {
+		return false
+	}
 	return c.read < e.End() || (e.Body != nil && c.reader.sendsPieces(e.Body))
 }
 

@@ -46,6 +46,7 @@ type Router struct {
 	puller    *recovery.Puller
 	responder *recovery.Responder
 	peers     *recovery.Peers
+	diskReads *diskReads
 
 	// forwarders is in the order in which they were added. Each is also in seats or, by event type, in publishing.
 	forwarders []*forwarder
@@ -94,6 +95,7 @@ func NewRouter(config Config, now time.Time) *Router {
 		consumers:  map[Consumer]attached[localReader]{},
 		orders:     map[Order]*mergeGroup{},
 	}
+	r.diskReads = &diskReads{memory: r.memory, out: r.out, running: map[uint64]diskRead{}}
 	r.deriver = selection.NewDeriver(r.out.derive, config.Drops)
 	r.puller, r.responder, r.peers = recovery.New(config.gossipSettings(), recovery.Dependencies{
 		Clock:         r.clock,
@@ -178,7 +180,9 @@ func (r *Router) Derived(id uint64, secrets []*tag.Secret) { r.deriver.Derived(i
 
 // Fetched answers a Fetch, with nothing if it failed.
 func (r *Router) Fetched(id uint64, fetched Fetched) {
-	r.responder.Fetched(id, fetched.Batches, fetched.Older, fetched.Body)
+	if forRoot := r.diskReads.finish(id, fetched); !forRoot {
+		r.responder.Fetched(id, fetched.Batches, fetched.Older, fetched.Body)
+	}
 }
 
 // PeerDown says that a connection has failed, with whatever was on its way.

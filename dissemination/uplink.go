@@ -2,6 +2,7 @@ package dissemination
 
 import (
 	"slices"
+	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/eventlog"
@@ -29,6 +30,16 @@ type uplink struct {
 	polled bool
 	// cursors are those for the next Ack.
 	cursors []*wire.Cursor
+
+	// bringing is the feed of the last Data frame. Until busyUntil, by Clock.Awake, the link counts as busy with it.
+	bringing  *feed.Feed
+	busyUntil time.Duration
+}
+
+// workingToward reports whether a publisher's link is busy with a feed, or with an earlier one that must come first.
+func (up *uplink) workingToward(f *feed.Feed) bool {
+	return up.publisher && up.bringing != nil && !up.bringing.Started.After(f.Started) &&
+		up.seat.clock.Awake < up.busyUntil
 }
 
 func (up *uplink) onReady() {
@@ -59,6 +70,9 @@ func (up *uplink) count(frame *wire.Frame, size int, peers *recovery.Peers) bool
 	peers.NoteFrame(up.end.Peer, frame.GetNumber()-up.frames-1)
 	up.frames = frame.GetNumber()
 	up.unreleasedBytes += size
+	if frame.GetPoll() == nil {
+		up.busyUntil = up.seat.clock.Awake + 2*watermarkInterval
+	}
 	up.seat.alarm.Wake()
 	return true
 }

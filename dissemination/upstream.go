@@ -62,6 +62,7 @@ func (fw *forwarder) onData(up *uplink, m feed.Message) {
 		fw.seat.out.breakLink(up.end, drops.Malformed)
 		return
 	}
+	up.bringing = m.Feed
 	if f := fw.feeds.get(m.Feed.ID); f != nil {
 		f.onData(up, m)
 	} else {

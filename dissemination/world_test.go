@@ -67,6 +67,7 @@ type member struct {
 	shunned    []peer.ID
 	nearby     []link.RecoveryPeer
 	saved      Checkpoint
+	disk       testDisk
 }
 
 func (m *member) RecoveryPeers(link.Seat) []link.RecoveryPeer   { return slices.Clone(m.nearby) }
@@ -204,7 +205,9 @@ func (w *world) perform(m *member, action Action) {
 	case Reached:
 		m.saved = a.Checkpoint
 	case Fetch:
-		m.Fetched(a.ID, Fetched{})
+		m.Fetched(a.ID, m.disk.fetch(a))
+	case Store:
+		m.Stored(a.Consumer, a.Feed.ID, m.disk.store(a))
 	case Shun:
 		m.shunned = append(m.shunned, a.Peer)
 	case UplinkReady:

@@ -11,8 +11,9 @@ import (
 )
 
 // Publish seals an event and queues it for the subscribers that may read it.
-// It blocks while they are behind; call Flush to know that it has gone out. The
-// caller may reuse the event's memory once it returns.
+// It blocks while the node's disk is behind, or while the log there might drop
+// what a slow root still needs. Call Flush to know that the event has gone out.
+// The caller may reuse the event's memory once it returns.
 //
 // An event that does not fit the schema gives an *EventError. So does one
 // outside the member's grants, and that error is also ErrDenied. While the

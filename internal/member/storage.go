@@ -35,6 +35,8 @@ type Storage struct {
 type Write struct {
 	// Stores may be empty, if the write was requested only to trim the log.
 	Stores []dissemination.Store
+	// OwnFeeds are those to tell NoteAtRisk about, after the write.
+	OwnFeeds []feed.ID
 	// retried is how many of Stores, at the front, have failed before.
 	retried  int
 	requests uint64
@@ -70,9 +72,13 @@ func (s *Storage) needsWriter() bool {
 // BeginWrite returns what to write next.
 func (s *Storage) BeginWrite() Write {
 	w := Write{Stores: slices.Concat(s.unsaved, s.queued), retried: len(s.unsaved), requests: s.requested}
-	s.queued = nil
+	s.queued, w.OwnFeeds = nil, s.router.OwnFeeds()
 	return w
 }
+
+// NoteAtRisk takes, for the member's own feeds, the position up to which the log has
+// dropped each or soon may. Publishers wait for a root that still needs that part.
+func (s *Storage) NoteAtRisk(positions map[feed.ID]uint64) { s.router.NoteAtRisk(positions) }
 
 // EndWrite takes a write's error, and for each of its stores the last unbroken range
 // of that feed that is now on disk. It reports whether another write should follow.

@@ -17,7 +17,8 @@ type Body struct {
 	// Failed is set once nobody could supply the rest.
 	Failed bool
 
-	entries int
+	// users counts the entries and the holds that have the body, and holds only the latter.
+	users, holds int
 }
 
 // AddPiece takes a piece from a peer. It reports whether the piece was of use, and who has been shown to have sent
@@ -31,8 +32,8 @@ func (b *Body) AddPiece(piece *wire.Piece, from peer.ID) (useful bool, culprits 
 	return useful, culprits
 }
 
-// Evicted reports whether the body has left all logs.
-func (b *Body) Evicted() bool { return b.entries == 0 }
+// Evicted reports whether the body has left all logs, and nothing holds it.
+func (b *Body) Evicted() bool { return b.users == 0 }
 
 // Settled reports whether there is no point in waiting for more pieces.
 func (b *Body) Settled() bool { return b.Evicted() || b.Failed || b.Complete() }

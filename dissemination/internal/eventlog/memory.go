@@ -18,7 +18,8 @@ type Memory struct {
 	// readers have yet to read.
 	SoftLimit, HardLimit int
 
-	used int
+	// used is the size of everything, and held the part of it that is in holds.
+	used, held int
 	// trimmed is what the last eviction left in use.
 	trimmed int
 	// wraps counts the logged events that have each wrap.
@@ -37,7 +38,7 @@ func NewMemory() *Memory {
 // Used returns the bytes in use.
 func (m *Memory) Used() int { return m.used }
 
-// Body returns the body with an id, or nil if no entry has it.
+// Body returns the body with an id, or nil if it is not in memory.
 func (m *Memory) Body(id []byte) *Body {
 	if len(id) != len(coding.ID{}) {
 		return nil
@@ -46,14 +47,27 @@ func (m *Memory) Body(id []byte) *Body {
 }
 
 // Attach gives an entry its body: the one that another entry already has with the same id, or else the one given.
-func (m *Memory) Attach(e *Entry, body *coding.Body) {
+func (m *Memory) Attach(e *Entry, body *coding.Body) { e.Body = m.share(body) }
+
+// share adds a user to a body, which enters memory unless one with its id is there.
+func (m *Memory) share(body *coding.Body) *Body {
 	manifest := body.Manifest()
 	if m.bodies[manifest.ID] == nil {
 		m.bodies[manifest.ID] = &Body{Body: body}
 		m.used += manifest.Size
 	}
-	e.Body = m.bodies[manifest.ID]
-	e.Body.entries++
+	b := m.bodies[manifest.ID]
+	b.users++
+	return b
+}
+
+// unshare takes a user from a body, which leaves memory with its last.
+func (m *Memory) unshare(b *Body) {
+	b.users--
+	if b.users == 0 {
+		m.used -= b.Manifest().Size
+		delete(m.bodies, b.Manifest().ID)
+	}
 }
 
 // hold accounts for an entry that enters a log.
@@ -81,11 +95,7 @@ func (m *Memory) release(e *Entry) {
 			}
 		}
 	}
-	if b := e.Body; b != nil {
-		b.entries--
-		if b.entries == 0 {
-			m.used -= b.Manifest().Size
-			delete(m.bodies, b.Manifest().ID)
-		}
+	if e.Body != nil {
+		m.unshare(e.Body)
 	}
 }

@@ -34,9 +34,20 @@ func (s *Seat) fillHoles(f *Feed) {
 		f.stall.Stop()
 		return
 	}
+	if !f.HasHole() && s.config.Forwarding.Congested() {
+		// The seat itself holds its links back. What it pulled now would only push unread events out of its memory.
+		f.stall.Stop()
+		if f.attempt != nil {
+			f.attempt.Postpone(s.clock)
+		}
+		return
+	}
+	if f.copy.Coming() {
+		f.stall.Stop()
+	}
 	until := f.promised
 	stalled := f.stall.Observe(log.Reached, s.clock) >= LagPatience
-	if (f.attempt != nil && f.replacesLinks) || (stalled && !f.HasHole() && !s.config.Forwarding.Congested()) {
+	if (f.attempt != nil && f.replacesLinks) || (stalled && !f.HasHole()) {
 		until = log.Feed.Last
 	}
 	if log.Reached >= until {

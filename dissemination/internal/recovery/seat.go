@@ -32,6 +32,8 @@ type Copy interface {
 	Own() *selection.Selection
 	// Declined reports whether the seat has told its links not to send the feed.
 	Declined() bool
+	// Coming reports whether the publisher is busy sending the feed, or an earlier one that must come first.
+	Coming() bool
 	// Checkable returns a selection and a scope of which the seat should have every event. The selection may be nil.
 	Checkable() (*selection.Selection, selection.Scope)
 	// AcceptPulled logs a frame that is complete for a scope, and returns how many of its events were new.

@@ -65,9 +65,11 @@ func (d *Driver) writeLog() {
 		for i, store := range write.Stores {
 			held[i] = d.Journal.Held(store.Feed.ID)
 		}
+		atRisk := d.Journal.AtRisk(write.OwnFeeds)
 
 		more = false
 		d.Step(func(core *member.Member) {
+			core.Storage().NoteAtRisk(atRisk)
 			more = core.Storage().EndWrite(write, held, err)
 			d.logBlocked.Store(core.Storage().Blocked())
 		})

@@ -38,7 +38,7 @@ func (j *Journal) trim(now time.Time) {
 		}
 	}
 	for len(j.segments) > 0 && (j.bytes() > j.config.Limit || len(j.feeds) > maxFeeds) {
-		j.evict(j.oldest(), now)
+		j.evict(oldest(j.segments), now)
 	}
 	due := int64(math.MaxInt64)
 	for _, s := range j.segments {
@@ -54,9 +54,9 @@ func (j *Journal) trim(now time.Time) {
 
 // oldest returns the segment to evict first. Within a type that is always the one written
 // first, whatever times the publishers' clocks gave to its events.
-func (j *Journal) oldest() *segment {
-	oldest, seen := j.segments[0], map[string]bool{}
-	for _, s := range j.segments {
+func oldest(segments []*segment) *segment {
+	oldest, seen := segments[0], map[string]bool{}
+	for _, s := range segments {
 		if !seen[s.typ] && s.newest < oldest.newest {
 			oldest = s
 		}
