@@ -62,7 +62,12 @@ func (p httpPublisher) Flush(ctx context.Context) (roots int, stalled []string, 
 func (n httpNode) OpenSubscription(
 	ctx context.Context, typ, filter string, o httpapi.SubscribeOptions,
 ) (httpapi.Subscription, error) {
-	options := []SubscribeOption{Since(o.Since), OnWait(o.OnWait), Acknowledged(o.Acknowledged)}
+	options := []SubscribeOption{
+		Since(o.Since), Until(o.Until), OnWait(o.OnWait), OnCaughtUp(o.OnCaughtUp), Acknowledged(o.Acknowledged),
+	}
+	if o.All {
+		options = append(options, SinceAll())
+	}
 	if o.Ordered {
 		options = append(options, Ordered())
 	}
@@ -83,13 +88,16 @@ type httpSubscription struct{ *Subscription }
 
 func (s httpSubscription) Receive(ctx context.Context) (httpapi.Delivery, error) {
 	event, err := s.Next(ctx)
+	if errors.Is(err, ErrFinished) {
+		return httpapi.Delivery{Envelope: api.Envelope{Kind: api.KindEnd}}, nil
+	}
 	if gap, isGap := errors.AsType[*GapError](err); isGap {
 		return httpapi.Delivery{Envelope: gapEnvelope(gap), Ticket: gap.Ticket}, nil
 	}
 	return httpapi.Delivery{
 		Envelope: api.Envelope{
 			Kind: api.KindEvent, Type: event.Type, Publisher: event.Publisher,
-			Feed: event.Feed, Seq: event.Seq, Time: event.Time.UTC(),
+			Feed: event.Feed, Seq: event.Seq, Time: event.Time.UTC(), Late: event.Late,
 		},
 		Attrs: event.Attrs, Payload: event.Payload, Opaque: event.Opaque(), Ticket: event.Ticket,
 	}, err
@@ -98,7 +106,8 @@ func (s httpSubscription) Receive(ctx context.Context) (httpapi.Delivery, error)
 func gapEnvelope(gap *GapError) api.Envelope {
 	return api.Envelope{
 		Kind: api.KindGap, Type: gap.Type, Publisher: gap.Publisher, Feed: gap.Feed,
-		First: gap.First, Last: gap.Last, Possible: gap.Possible, Late: gap.Late,
+		First: gap.First, Last: gap.Last, From: gap.From.UTC(), Until: gap.Until.UTC(), Feeds: gap.Feeds,
+		Possible: gap.Possible, Open: gap.Open, Late: gap.Late,
 	}
 }
 

@@ -2,9 +2,11 @@ package node
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/display"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/subscribe"
 )
 
 // Test for these with errors.Is.
@@ -21,6 +23,8 @@ var (
 	ErrClosed = errkind.ErrClosed
 	// ErrUnknownName means that the node has no such durable name. It comes with ErrInvalid.
 	ErrUnknownName = errkind.ErrUnknownName
+	// ErrFinished is no failure. Next gives it once all up to Until has been yielded or reported.
+	ErrFinished = subscribe.ErrFinished
 )
 
 // An EventError is why Publish refused one event. Others may still succeed.
@@ -39,16 +43,25 @@ func (e *EventError) Error() string {
 
 func (e *EventError) Unwrap() error { return e.Err }
 
-// A GapError says that a subscription will never see some events. Any number of
-// them, or none, may have matched its filter.
+// A GapError says that some events are missing from a subscription, for good unless
+// the gap is Open. Any number of them, or none, may have matched its filter.
 type GapError struct {
 	Type, Publisher, Feed string
-	// First and Last bound the numbers that are lost.
+	// First and Last bound the numbers that are missing.
 	First, Last uint64
 	// Possible means that nobody knows whether anything is lost, as when a
 	// publisher died without closing its feed. Last is then 0, and Feed and
 	// Publisher are empty if not even they are known.
 	Possible bool
+	// From and Until bound the times of publication, if whole feeds of Publisher are missing.
+	// Such a gap is Possible, and has no Feed. Feeds is how many they are. From and Feeds are
+	// zero if they are not known.
+	From, Until time.Time
+	Feeds       uint64
+	// Open means that a relay or the publisher has not answered, and may still have the events.
+	// The subscription goes on asking, as does the next with its durable name, and yields those
+	// that turn up with Event.Late set. No notice says that the gap has been filled or has expired.
+	Open bool
 	// Late means that the event came, but too late for an Ordered subscription.
 	Late bool
 	// Ticket is as in Event.

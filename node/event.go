@@ -30,6 +30,9 @@ type Event struct {
 	Seq  uint64
 	// Time is by the publisher's clock.
 	Time time.Time
+	// Late marks an event that comes after later ones of its publisher, as when it fills an open
+	// gap. It has not come before. An Ordered subscription has none.
+	Late bool
 	// Ticket is what to pass to Subscription.Acknowledge. It is set only by Next, and only
 	// in a durable subscription.
 	Ticket uint64
@@ -88,6 +91,7 @@ func receivedEvent(d subscribe.Delivery) Event {
 		Feed:      f.String(),
 		Seq:       sealed.Seq,
 		Time:      time.Unix(0, sealed.Time),
+		Late:      d.Late,
 		Ticket:    d.Ticket,
 		opaque:    len(opened.Attributes) > 0,
 	}

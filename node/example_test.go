@@ -7,6 +7,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
 	"github.com/hedgerow-p2p/hedgerow/node"
@@ -100,6 +101,29 @@ func ExampleSubscription_Events() {
 	// Output:
 	// 1 2.5
 	// 2 7
+}
+
+// A subscription with a start and an end reads the past, and then its loop ends.
+func ExampleUntil() {
+	ctx := context.Background()
+	n, stop := openMember(keyserver.Grants{Publish: []string{"quakes"}, Subscribe: []string{"quakes"}})
+	defer stop()
+	for _, mag := range []float64{2.5, 7} {
+		ensure(n.Publish(ctx, "quakes", node.Event{Attrs: map[string]any{"mag": mag}}))
+	}
+	ensure(n.Flush(ctx))
+
+	caughtUp := node.OnCaughtUp(func() { fmt.Println("caught up") })
+	sub := must(n.Subscribe(ctx, "quakes", "", node.SinceAll(), node.Until(time.Now()), caughtUp))
+	defer sub.Close()
+	for event, err := range sub.Events(ctx) {
+		ensure(err)
+		fmt.Println(event.Attrs["mag"])
+	}
+	// Output:
+	// 2.5
+	// 7
+	// caught up
 }
 
 // A program that passes events on acknowledges each once it has arrived. The durable name's

@@ -20,6 +20,8 @@ type eventSource struct {
 	lastID string
 	body   io.Closer
 	lines  *bufio.Reader
+	// ready is the latest connection's first envelope.
+	ready api.Envelope
 }
 
 func (f *httpFixture) eventSource(query string) *eventSource {
@@ -36,8 +38,9 @@ func (s *eventSource) connect() *eventSource {
 		s.Fatalf("got %d %s", status, text)
 	}
 	s.body, s.lines = body.(io.Closer), bufio.NewReader(body)
-	if e := s.next(); e.Kind != api.KindReady {
-		s.Fatalf("got %+v before ready", e)
+	s.ready = s.next()
+	if s.ready.Kind != api.KindReady {
+		s.Fatalf("got %+v before ready", s.ready)
 	}
 	return s
 }

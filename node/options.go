@@ -12,6 +12,7 @@ type SubscribeOption func(*subscribeOptions)
 type subscribeOptions struct {
 	subscribe.Request
 	publishers []string
+	onCaughtUp func()
 }
 
 // OnWait has a subscription tell f, and not the log, what it is waiting for
@@ -31,13 +32,36 @@ func Ordered() SubscribeOption {
 
 // Since also yields the events that were published from t on, by their
 // publishers' clocks. What publishers and relays no longer keep is a gap.
-// Epochs in which the member had no grant are passed over.
+// Epochs in which the member had no grant are passed over; see ReadableFrom.
 func Since(t time.Time) SubscribeOption {
-	return func(o *subscribeOptions) { o.Since = t }
+	return func(o *subscribeOptions) { o.Since, o.All = t, false }
+}
+
+// SinceAll is Since for all that is still retained. Events that are older than the type's
+// retention were not asked for, and so are no gap. Of Since and SinceAll, the last given holds.
+func SinceAll() SubscribeOption {
+	return func(o *subscribeOptions) { o.Since, o.All = time.Time{}, true }
+}
+
+// Until leaves out the events that are published after t, by their publishers' clocks. Once all
+// others have been yielded or reported as gaps, Events ends and Next gives ErrFinished. Open gaps
+// are not waited for. A durable name's next subscription gets their events, and those after t.
+//
+// Subscribe gives ErrInvalid if t is before Since, or if it has passed and the subscription
+// has neither a start in the past nor a durable name. Until(time.Now()) alone ends at once.
+func Until(t time.Time) SubscribeOption {
+	return func(o *subscribeOptions) { o.Until = t }
+}
+
+// OnCaughtUp has f called once, when a subscription that starts in the past has yielded the last
+// event or gap of its backlog. f runs inside Events or Next, on the goroutine that reads, so with
+// one reader it comes exactly between the backlog and what follows. See also Subscription.CaughtUp.
+func OnCaughtUp(f func()) SubscribeOption {
+	return func(o *subscribeOptions) { o.onCaughtUp = f }
 }
 
 // Durable keeps the subscription's cursor in the node's folder under a name.
-// The next subscription with that name goes on from there, and ignores Since.
+// The next subscription with that name goes on from there, and ignores Since and SinceAll.
 //
 // The cursor passes an event or gap once the body of the loop over Events has
 // returned for it. If the loop's context had ended by then, the body may have been

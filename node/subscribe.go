@@ -28,16 +28,18 @@ func (n *Node) Subscribe(ctx context.Context, typ, filterText string, options ..
 	if request.Acknowledged != 0 && request.Durable == nil {
 		return nil, errkind.Invalidf("the option Acknowledged moves a durable cursor, so it needs Durable")
 	}
-	err := n.underSchema(ctx, typ, func(t *schema.Type) (err error) {
+	// The times are checked first, since a wait for the schema could turn the present into the past.
+	err := checkTimes(&request, n.tasks.Clock.Now())
+	if err != nil {
+		return nil, err
+	}
+	err = n.underSchema(ctx, typ, func(t *schema.Type) (err error) {
 		if request.Filter, err = filter.Parse(t, filterText); err != nil {
 			return errkind.Invalidf("bad filter: %w", err)
 		}
 		return nil
 	})
 	if err != nil {
-		return nil, err
-	}
-	if request.Since, err = checkSince(request.Since, n.tasks.Clock.Now()); err != nil {
 		return nil, err
 	}
 	if request.Publishers, err = requirement.ParseAll(chosen.publishers, requirement.Parse); err != nil {
@@ -47,24 +49,40 @@ func (n *Node) Subscribe(ctx context.Context, typ, filterText string, options ..
 	if err != nil {
 		return nil, err
 	}
-	return &Subscription{typ: typ, source: source}, nil
+	return newSubscription(typ, source, chosen.onCaughtUp), nil
 }
 
-// checkSince returns the time to start from, or zero for none.
-func checkSince(since, now time.Time) (time.Time, error) {
-	// Times travel as nanoseconds since 1970, of which 0 means none.
-	first := time.Unix(1, 0)
+// checkTimes refuses a start or an end that makes no sense, and brings the others within range.
+func checkTimes(r *subscribe.Request, now time.Time) error {
+	live := r.Since.IsZero() && !r.All && r.Durable == nil
 	switch {
-	case since.IsZero():
-	case since.After(now.Add(credentials.Skew)):
-		return since, errkind.Invalidf("cannot start from %s, which is in the future; check its time zone",
-			since.Format(time.RFC3339))
-	case since.After(now):
-		return now, nil
-	case since.Before(first):
-		return first, nil
+	case r.Since.After(now.Add(credentials.Skew)):
+		return errkind.Invalidf("cannot start from %s, which is in the future; check its time zone",
+			r.Since.Format(time.RFC3339))
+	case r.Until.IsZero():
+	case r.Until.Before(r.Since):
+		return errkind.Invalidf("cannot end at %s, which is before the start at %s; make until later than since",
+			r.Until.Format(time.RFC3339), r.Since.Format(time.RFC3339))
+	case live && r.Until.Before(now.Add(-credentials.Skew)):
+		return errkind.Invalidf("cannot end at %s, which has passed; say with since from when to read, or give a time to come",
+			r.Until.Format(time.RFC3339))
 	}
-	return since, nil
+	// Times travel as 64-bit nanoseconds since 1970, of which 0 means none.
+	first, last := time.Unix(1, 0), now.AddDate(100, 0, 0)
+	r.Since, r.Until = clampTime(r.Since, first, now), clampTime(r.Until, first, last)
+	return nil
+}
+
+// clampTime leaves the zero time as it is.
+func clampTime(t, first, last time.Time) time.Time {
+	switch {
+	case t.IsZero():
+	case t.Before(first):
+		return first
+	case t.After(last):
+		return last
+	}
+	return t
 }
 
 // Forget deletes the cursor of a durable name, so that its next use starts

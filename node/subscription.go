@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"sync"
+	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/subscribe"
@@ -23,12 +25,30 @@ var (
 type Subscription struct {
 	typ    string
 	source *subscribe.Subscription
+	// endBacklog closes caughtUp and calls the program's OnCaughtUp, the first time that it is called.
+	endBacklog func()
+	caughtUp   chan struct{}
+}
+
+func newSubscription(typ string, source *subscribe.Subscription, onCaughtUp func()) *Subscription {
+	s := &Subscription{typ: typ, source: source, caughtUp: make(chan struct{}), endBacklog: func() {}}
+	if !source.StartsInThePast() {
+		close(s.caughtUp)
+		return s
+	}
+	s.endBacklog = sync.OnceFunc(func() {
+		close(s.caughtUp)
+		if onCaughtUp != nil {
+			onCaughtUp()
+		}
+	})
+	return s
 }
 
 // Events yields the subscription's events, in order for each publisher within
-// a seat; see Ordered for more. A *GapError reports events that will never
-// come, and iteration goes on. Any other error is the last: ctx's, ErrClosed if
-// the node was closed, or ErrDenied. After Close, iteration just ends.
+// a seat; see Ordered for more. A *GapError reports events that are missing,
+// and iteration goes on. Any other error is the last: ctx's, ErrClosed if the node
+// was closed, or ErrDenied. After Close, and at Until, iteration just ends.
 //
 // A slow loop holds up no other subscriber. It catches up from the logs of
 // other members, and what they no longer have becomes a gap. A loop that is
@@ -37,22 +57,30 @@ type Subscription struct {
 func (s *Subscription) Events(ctx context.Context) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		err := s.source.Loop(ctx, func(d subscribe.Delivery) bool {
+			if d.CaughtUp {
+				s.endBacklog()
+				return true
+			}
 			d.Ticket = 0 // The loop itself finishes with each event.
 			return yield(s.convert(d))
 		})
-		if err != nil && !errors.Is(err, errUnsubscribed) {
+		if err != nil && !errors.Is(err, errUnsubscribed) && !errors.Is(err, ErrFinished) {
 			yield(Event{}, err)
 		}
 	}
 }
 
-// Next waits for the next event. Its errors are those of Events, and after Close it gives
-// ErrClosed.
+// Next waits for the next event. Its errors are those of Events. After Close it gives
+// ErrClosed, and at Until ErrFinished; tickets can then still be acknowledged, until Close.
 //
 // In a durable subscription each event and gap has a Ticket, and the cursor passes it only
 // once that is acknowledged. While 4,096 are unacknowledged, Next waits.
 func (s *Subscription) Next(ctx context.Context) (Event, error) {
 	d, err := s.source.Next(ctx)
+	for err == nil && d.CaughtUp {
+		s.endBacklog()
+		d, err = s.source.Next(ctx)
+	}
 	if err != nil {
 		return Event{}, err
 	}
@@ -65,13 +93,27 @@ func (s *Subscription) convert(d subscribe.Delivery) (Event, error) {
 	}
 	gap := &GapError{
 		Type: s.typ, Publisher: d.Gap.Publisher, First: d.Gap.First, Last: d.Gap.Last,
-		Possible: d.Gap.Possible, Late: d.Late, Ticket: d.Ticket,
+		From: d.Gap.From, Until: d.Gap.Until, Feeds: d.Gap.Feeds,
+		Possible: d.Gap.Possible, Open: d.Gap.Open, Late: d.Late, Ticket: d.Ticket,
 	}
 	if f := d.Gap.Feed; f != nil {
 		gap.Publisher, gap.Feed = f.PublisherName, f.ID.String()
 	}
 	return Event{}, gap
 }
+
+// CaughtUp returns a channel that is closed once Events or Next has yielded all of the backlog:
+// each event from before the subscription was ready, or a gap in its place. So it is closed only
+// while the subscription is being read. A subscription has a backlog if it starts in the past, by
+// Since, SinceAll or a durable name that was used before. For any other, the channel is closed
+// from the start.
+func (s *Subscription) CaughtUp() <-chan struct{} { return s.caughtUp }
+
+// ReadableFrom returns the time from which the member's grants let it read, if Since, SinceAll
+// or a durable cursor reaches further back. Otherwise it returns the zero time. Earlier events
+// that the grants do not cover are left out, and are no gap. An administrator can open them with
+// `hedgerow keyserver grant --since`.
+func (s *Subscription) ReadableFrom() time.Time { return s.source.ReadableFrom() }
 
 // Acknowledge lets a durable subscription's cursor pass a ticket from Next, and all before
 // it. It gives ErrInvalid for a ticket that the subscription has not given out, and

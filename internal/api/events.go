@@ -5,7 +5,6 @@ package api
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/display"
@@ -16,6 +15,8 @@ const (
 	KindReady     = "ready"
 	KindEvent     = "event"
 	KindGap       = "gap"
+	KindCaughtUp  = "caught_up"
+	KindEnd       = "end"
 	KindHeartbeat = "heartbeat"
 	KindError     = "error"
 )
@@ -51,13 +52,23 @@ type Envelope struct {
 	// First and Last bound the numbers that a gap may have lost.
 	First uint64 `json:"first,omitempty"`
 	Last  uint64 `json:"last,omitempty"`
-	// Possible marks a gap of unknown size, and Late one that only order caused.
+	// From and Until bound the times of a gap over whole feeds, and Feeds counts those.
+	From  time.Time `json:"from,omitzero"`
+	Until time.Time `json:"until,omitzero"`
+	Feeds uint64    `json:"feeds,omitempty"`
+	// Possible marks a gap of unknown size, and Open one whose events may still come.
 	Possible bool `json:"possible,omitempty"`
-	Late     bool `json:"late,omitempty"`
+	Open     bool `json:"open,omitempty"`
+	// Late marks an event that comes after later ones, or the gap that an ordered stream has in its place.
+	Late bool `json:"late,omitempty"`
 	// Ack, on an event or gap, is what to acknowledge once it is dealt with.
 	Ack uint64 `json:"ack,omitempty"`
 	// NarrowedTo, on ready, is what the grant left of the filter.
 	NarrowedTo string `json:"narrowed_to,omitempty"`
+	// ReadableFrom, on ready, is where the grants cut the start short.
+	ReadableFrom time.Time `json:"readable_from,omitzero"`
+	// CatchingUp, on ready, says that a backlog follows, and then caught_up.
+	CatchingUp bool `json:"catching_up,omitempty"`
 	// Waiting, on a heartbeat, is what holds the subscription up.
 	Waiting string `json:"waiting,omitempty"`
 	Error   string `json:"error,omitempty"`
@@ -78,22 +89,6 @@ func (e Envelope) AppendJSON(dst []byte) ([]byte, error) {
 	dst = append(dst, object[:len(object)-1]...)
 	dst = append(dst, `,"data":`...)
 	return append(append(dst, verbatim...), '}'), nil
-}
-
-// DescribeGap says in words what a gap has lost.
-func (e Envelope) DescribeGap() string {
-	source := fmt.Sprintf("%s's feed %s", e.Publisher, e.Feed)
-	switch {
-	case e.Possible && e.Publisher == "":
-		return fmt.Sprintf("possible gap in %s: the records of who published do not reach back far enough, so whole feeds may be missing", e.Type)
-	case e.Possible && e.Feed == "":
-		return fmt.Sprintf("possible gap in %s: the record of an earlier feed of %s is gone, so its events may be missing", e.Type, e.Publisher)
-	case e.Possible:
-		return fmt.Sprintf("possible gap in %s: nobody knows where %s ended or what followed it, so events from number %d on may be missing", e.Type, source, max(e.First, 1))
-	case e.Late:
-		return fmt.Sprintf("gap in %s: number %d of %s came too late to be in order, and was left out", e.Type, e.First, source)
-	}
-	return fmt.Sprintf("gap in %s: matching events may be missing from %s, numbers %d to %d, which no reachable peer can supply", e.Type, source, e.First, e.Last)
 }
 
 // A PublishResult says what became of the records of one request.

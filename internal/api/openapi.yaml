@@ -103,7 +103,10 @@ paths:
     get:
       operationId: subscribe
       summary: Stream the events that match a filter
-      description: After ready, every later event arrives or is covered by a gap.
+      description: >
+        After ready, every later event arrives or is covered by a gap. A stream that starts in the past has one
+        caught_up after its backlog. With until, the last envelope is end. A client should pass over kinds of
+        envelope that it does not know.
       parameters:
         - $ref: "#/components/parameters/type"
         - name: Last-Event-ID
@@ -119,9 +122,20 @@ paths:
           example: mag >= 4.5
         - name: since
           in: query
-          description: Also send what was published since this RFC 3339 time, or this long ago.
+          description: Also send what was published since this RFC 3339 time, or this long ago, or all that is retained if this is "all".
           schema: {type: string}
           example: 90m
+        - name: until
+          in: query
+          description: >
+            End once all up to this time is sent or covered by a gap. It is an RFC 3339 time, how long ago, or "now".
+            A time that has passed needs since or durable.
+          schema: {type: string}
+          example: now
+        - name: keep_open
+          in: query
+          description: With until, leave it to the client to close the response, so that it can acknowledge at leisure.
+          schema: {type: boolean, default: false}
         - name: durable
           in: query
           description: Go on from where the last stream with this name stopped.
@@ -146,6 +160,7 @@ paths:
           content:
             application/x-ndjson: {schema: {$ref: "#/components/schemas/Envelope"}}
             text/event-stream: {schema: {$ref: "#/components/schemas/Envelope"}}
+        "204": {description: "Last-Event-ID is that of an end envelope, so there is nothing to resume."}
         "400": {$ref: "#/components/responses/Invalid"}
         "401": {$ref: "#/components/responses/NoToken"}
         "403": {$ref: "#/components/responses/Denied"}
@@ -162,7 +177,7 @@ paths:
         - name: ticket
           in: path
           required: true
-          description: The ack of an envelope whose stream is still open.
+          description: The ack of an envelope whose stream is still open, or has just come to its end envelope.
           schema: {$ref: "#/components/schemas/Count"}
       responses:
         "204": {description: The cursor has moved.}
@@ -450,7 +465,7 @@ components:
       type: object
       required: [kind]
       properties:
-        kind: {type: string, enum: [ready, event, gap, heartbeat, error]}
+        kind: {type: string, enum: [ready, event, gap, caught_up, end, heartbeat, error]}
         type: {type: string}
         publisher: {type: string}
         feed: {type: string}
@@ -462,9 +477,15 @@ components:
         first: {$ref: "#/components/schemas/Count"}
         last: {$ref: "#/components/schemas/Count"}
         possible: {type: boolean, description: A gap of unknown size.}
-        late: {type: boolean, description: A gap that only ordering caused.}
+        from: {type: string, format: date-time, description: "On a gap over whole feeds, no missing event is earlier."}
+        until: {type: string, format: date-time, description: "On a gap over whole feeds, no missing event is later."}
+        feeds: {type: integer, format: int64, description: "On a gap over whole feeds, how many they are, if that is known."}
+        open: {type: boolean, description: A gap whose events may still come.}
+        late: {type: boolean, description: "An event that comes after later ones or, if ordered, the gap in its place."}
         ack: {$ref: "#/components/schemas/Count"}
         narrowed_to: {type: string, description: "On ready, what the grant left of the filter."}
+        readable_from: {type: string, format: date-time, description: "On ready, where the grants cut the start short."}
+        catching_up: {type: boolean, description: "On ready, a backlog follows, and then caught_up."}
         waiting: {type: string, description: "On a heartbeat, what holds the subscription up."}
         error: {type: string}
         code: {type: string, enum: [denied, invalid, in_use, closed]}

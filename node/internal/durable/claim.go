@@ -71,6 +71,9 @@ func (c *Claim) load(saved store.Cursor) {
 // Since returns the time before which the name's first subscription wanted nothing.
 func (c *Claim) Since() time.Time { return c.saved.Since }
 
+// Resumes reports whether the name has been used before.
+func (c *Claim) Resumes() bool { return !c.saved.Saved.IsZero() }
+
 // Offer lets a ticket, and those before it, be acknowledged.
 func (c *Claim) Offer(ticket uint64) {
 	c.mu.Lock()

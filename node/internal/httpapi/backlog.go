@@ -29,7 +29,7 @@ var errBacklogFull = errors.New("more came than could be kept for a client that 
 type line struct {
 	// id rises from one line of a stream to the next. It is 0 for a line that
 	// marks no place to resume from, such as a heartbeat.
-	id   uint64
+	id   position
 	text []byte
 }
 
@@ -50,7 +50,7 @@ type backlog struct {
 	size, unsentSize int
 	// The ids from first to last have been given out, and all lines after the id
 	// oldest are still here.
-	first, oldest, last uint64
+	first, oldest, last position
 	// reader is signalled for each new line. It is nil while no client is connected.
 	reader task.Signal
 }
@@ -150,7 +150,7 @@ func (b *backlog) next(reader task.Signal) (l line, more bool) {
 }
 
 // issued reports whether a line has had this id.
-func (b *backlog) issued(id uint64) bool {
+func (b *backlog) issued(id position) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.first != 0 && b.first <= id && id <= b.last
@@ -158,7 +158,7 @@ func (b *backlog) issued(id uint64) bool {
 
 // rewind makes a new reader start after an issued id. It reports false if some
 // of the lines after that are gone.
-func (b *backlog) rewind(reader task.Signal, id uint64) bool {
+func (b *backlog) rewind(reader task.Signal, id position) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if id < b.oldest {

@@ -30,7 +30,7 @@ func TestBacklogOfAStalledClientIsBounded(t *testing.T) {
 
 func TestBacklogOfAnAbsentClientIsBounded(t *testing.T) {
 	b, text := newBacklog(replayBytes, new(atomic.Int64), nil), make([]byte, replayBytes/16)
-	for id := range uint64(16) {
+	for id := range position(16) {
 		if err := b.add(t.Context(), line{id + 1, text}); err != nil {
 			t.Fatal(err)
 		}
@@ -47,7 +47,7 @@ func TestAllBacklogsTogetherAreBounded(t *testing.T) {
 	const lines = replayBytes / (backlogBytes / 2)
 	for range allReplayBytes/replayBytes + 1 {
 		b := newBacklog(replayBytes, &total, reader)
-		for id := range uint64(lines) {
+		for id := range position(lines) {
 			if err := b.add(t.Context(), line{id + 1, text}); err != nil {
 				t.Fatal(err)
 			}

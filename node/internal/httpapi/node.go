@@ -57,26 +57,31 @@ func (r *Refusal) Unwrap() error { return r.Err }
 type SubscribeOptions struct {
 	Ordered    bool
 	Since      time.Time
+	All        bool
+	Until      time.Time
 	Publishers []string
 	// Durable is the durable name, or nil.
 	Durable      *string
 	Acknowledged uint64
 	OnWait       func(what string)
+	OnCaughtUp   func()
 }
 
 // A Subscription is a node.Subscription.
 type Subscription interface {
-	// Receive is Next.
+	// Receive is Next. In place of ErrFinished it gives an envelope of KindEnd.
 	Receive(ctx context.Context) (Delivery, error)
 	Acknowledge(ticket uint64) error
 	AwaitsAcknowledgement() bool
 	StartTicket() (ticket uint64, continues bool)
 	SetIdle(idle bool) bool
 	NarrowedTo() string
+	ReadableFrom() time.Time
+	CaughtUp() <-chan struct{}
 	Close() error
 }
 
-// A Delivery is an event or a gap.
+// A Delivery is an event, a gap or the end.
 type Delivery struct {
 	// Envelope lacks only the event's content.
 	Envelope api.Envelope

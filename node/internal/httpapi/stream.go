@@ -23,11 +23,18 @@ type stream struct {
 	ready atomic.Pointer[readyStream]
 	// awaited is what keeps it from being ready, if that is known.
 	awaited atomic.Pointer[string]
+	// caughtUpAt is the position of the caught_up envelope, once there is one.
+	caughtUpAt atomic.Uint64
+	// finished is set once the subscription has come to its until.
+	finished atomic.Bool
+
+	// number is that of the latest position. Only the goroutine that fills the backlog uses it.
+	number uint64
 }
 
 type readyStream struct {
 	// envelope is the ready envelope, with which each connection starts.
-	envelope     []byte
+	envelope     api.Envelope
 	subscription Subscription
 }
 
@@ -44,16 +51,29 @@ func (st *stream) run(ctx context.Context, n Node) {
 func (st *stream) follow(ctx context.Context, n Node) error {
 	options := st.request.options
 	options.OnWait = st.sayAwaited
+	options.OnCaughtUp = func() {
+		if err := st.sayCaughtUp(ctx); err != nil {
+			st.stop(err)
+		}
+	}
 	sub, err := n.OpenSubscription(ctx, st.request.typ, st.request.filter, options)
 	if err != nil {
 		return err
 	}
 	defer sub.Close()
-	id, err := st.begin(ctx, sub)
-	for err == nil {
-		id, err = st.pass(ctx, sub, id)
+	err = st.begin(ctx, sub)
+	for err == nil && !st.finished.Load() {
+		err = st.pass(ctx, sub)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	// The client has yet to read the last lines, and may resume them. A durable cursor has yet to pass them.
+	if st.durable() == nil {
+		_ = sub.Close() // It fails only for a durable name.
+	}
+	<-ctx.Done()
+	return context.Cause(ctx)
 }
 
 func (st *stream) sayAwaited(what string) {
@@ -61,52 +81,83 @@ func (st *stream) sayAwaited(what string) {
 	st.backlog.offer(lineOf(0, api.Envelope{Kind: api.KindHeartbeat, Waiting: what}))
 }
 
-// begin announces that the subscription is ready, and returns the id that
-// comes before those of its events.
-func (st *stream) begin(ctx context.Context, sub Subscription) (id uint64, err error) {
-	// A durable stream's ids are its tickets. Those of any other also count from a random
+func (st *stream) sayCaughtUp(ctx context.Context) error {
+	at := positionOf(st.number, caughtUpMark)
+	st.caughtUpAt.Store(uint64(at))
+	return st.backlog.add(ctx, lineOf(at, api.Envelope{Kind: api.KindCaughtUp, Type: st.request.typ}))
+}
+
+// begin announces that the subscription is ready.
+func (st *stream) begin(ctx context.Context, sub Subscription) error {
+	// A durable stream's numbers are its tickets. Those of any other also count from a random
 	// number, so that an id of one stream is never taken for a place in another, and stay
 	// below 2^53, up to which JavaScript's numbers are exact.
-	id, continues := sub.StartTicket()
-	if id == 0 {
-		id = 1 + rand.Uint64N(1<<52)
+	ticket, continues := sub.StartTicket()
+	st.number = cmp.Or(ticket, 1+rand.Uint64N(1<<52))
+	start := positionOf(st.number, unmarked)
+
+	ready := api.Envelope{
+		Kind: api.KindReady, Type: st.request.typ, NarrowedTo: sub.NarrowedTo(), ReadableFrom: sub.ReadableFrom().UTC(),
 	}
-	ready := lineOf(id, api.Envelope{Kind: api.KindReady, Type: st.request.typ, NarrowedTo: sub.NarrowedTo()})
-	st.ready.Store(&readyStream{envelope: ready.text, subscription: sub})
+	select {
+	case <-sub.CaughtUp():
+	default:
+		ready.CatchingUp = true
+	}
+	st.ready.Store(&readyStream{envelope: ready, subscription: sub})
 	if !st.request.resuming || continues {
-		return id, st.backlog.add(ctx, ready)
+		return st.backlog.add(ctx, lineOf(start, ready))
 	}
 	// The new id comes only with the gap. A client that is cut off before that
 	// comes back with the old one, and is told again.
-	if err := st.backlog.add(ctx, line{text: ready.text}); err != nil {
-		return 0, err
+	if err := st.backlog.add(ctx, lineOf(0, ready)); err != nil {
+		return err
 	}
-	return id, st.backlog.add(ctx, lineOf(id, api.Envelope{Kind: api.KindGap, Type: st.request.typ, Possible: true}))
+	return st.backlog.add(ctx, lineOf(start, api.Envelope{Kind: api.KindGap, Type: st.request.typ, Possible: true}))
 }
 
-// pass moves one event or gap to the backlog, and returns its id.
-func (st *stream) pass(ctx context.Context, sub Subscription, previousID uint64) (id uint64, err error) {
+// isResumedBy reports whether a request is from this stream's client, which has reconnected.
+func (st *stream) isResumedBy(request subscribeRequest) bool {
+	return st.request.sse && st.request.key == request.key && st.backlog.issued(request.lastID)
+}
+
+// greeting returns the ready envelope for a client that resumes after a position.
+func (st *stream) greeting(after position) []byte {
+	ready := st.ready.Load().envelope
+	if at := position(st.caughtUpAt.Load()); at != 0 && at <= after {
+		ready.CatchingUp = false
+	}
+	return lineOf(0, ready).text
+}
+
+// pass moves one event or gap to the backlog, or the envelope that ends the stream.
+func (st *stream) pass(ctx context.Context, sub Subscription) error {
 	d, err := sub.Receive(ctx)
 	if err != nil {
-		return 0, err
+		return err
+	}
+	if d.Envelope.Kind == api.KindEnd {
+		st.finished.Store(true)
+		end := api.Envelope{Kind: api.KindEnd, Type: st.request.typ}
+		return st.backlog.add(ctx, lineOf(positionOf(st.number, endMark), end))
 	}
 	envelope, err := envelopeOf(d)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	id = cmp.Or(d.Ticket, previousID+1)
+	st.number = cmp.Or(d.Ticket, st.number+1)
 	if st.request.acks {
 		envelope.Ack = d.Ticket
 	}
 	text, err := envelope.AppendJSON(nil)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	return id, st.backlog.add(ctx, line{id, text})
+	return st.backlog.add(ctx, line{positionOf(st.number, unmarked), text})
 }
 
 // lineOf is for an envelope without data, which always encodes.
-func lineOf(id uint64, envelope api.Envelope) line {
+func lineOf(id position, envelope api.Envelope) line {
 	text, _ := envelope.AppendJSON(nil)
 	return line{id, text}
 }
@@ -121,9 +172,9 @@ func (st *stream) durable() Subscription {
 
 // written tells the stream that all lines up to an id are on the socket. Unless the
 // client sends acknowledgements, that counts as one.
-func (st *stream) written(id uint64) {
+func (st *stream) written(id position) {
 	if sub := st.durable(); sub != nil && !st.request.acks {
-		_ = sub.Acknowledge(id) // This fails for the id of a line that is no event or gap.
+		_ = sub.Acknowledge(id.number()) // This fails if there has been no event or gap yet.
 	}
 }
 

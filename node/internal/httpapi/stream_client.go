@@ -31,8 +31,9 @@ type streamClient struct {
 	// greeting is sent first, by a stream that was ready before the client came.
 	greeting []byte
 	started  bool
+	sentEnd  bool
 	// id is the client's place in the stream. Every server-sent event repeats it.
-	id uint64
+	id position
 
 	// mu keeps cutOff from using w once its request has ended.
 	mu       sync.Mutex
@@ -68,7 +69,7 @@ func (c *streamClient) copy(ctx context.Context, st *stream) {
 	}
 	idle := time.NewTimer(heartbeatInterval)
 	defer idle.Stop()
-	for c.writeBacklog(ctx, st) == nil {
+	for c.writeBacklog(ctx, st) == nil && !c.isDone() {
 		idle.Reset(heartbeatInterval)
 		select {
 		case <-c.wake:
@@ -90,9 +91,12 @@ func (c *streamClient) copy(ctx context.Context, st *stream) {
 	}
 }
 
+// isDone reports whether the client has been sent the end envelope, and has not asked to stay.
+func (c *streamClient) isDone() bool { return c.sentEnd && !c.request.keepOpen }
+
 // writeBacklog writes the lines that wait.
 func (c *streamClient) writeBacklog(ctx context.Context, st *stream) error {
-	var latest uint64
+	var latest position
 	for {
 		l, more := st.backlog.next(c.wake)
 		if l.text == nil {
@@ -113,7 +117,7 @@ func (c *streamClient) writeBacklog(ctx context.Context, st *stream) error {
 func (c *streamClient) finish(ctx context.Context, st *stream) {
 	<-st.ended
 	switch {
-	case c.writeBacklog(ctx, st) != nil:
+	case c.writeBacklog(ctx, st) != nil, c.isDone():
 	case c.started:
 		_ = c.write(lineOf(0, api.Envelope{Kind: api.KindError, Error: st.err.Error(), Code: envelopeCode(st.err)}), true)
 	default:
@@ -128,7 +132,7 @@ func (c *streamClient) write(l line, flush bool) error {
 		c.start()
 	}
 	if l.id != 0 {
-		c.id = l.id
+		c.id, c.sentEnd = l.id, l.id.mark() == endMark
 	}
 	ending := "\n"
 	if c.request.sse {
@@ -157,7 +161,7 @@ func (c *streamClient) start() {
 // so that it starts afresh if it is cut off by then.
 func (c *streamClient) writeFields() {
 	if c.id != 0 || c.request.resuming {
-		fmt.Fprintf(c.w, "id: %d\n", c.id)
+		fmt.Fprintf(c.w, "id: %s\n", c.id)
 	}
 	_, _ = io.WriteString(c.w, "data: ")
 }

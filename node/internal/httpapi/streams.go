@@ -10,8 +10,9 @@ import (
 )
 
 const (
-	// resumeWindow is how long a stream of server-sent events waits for its client
-	// to come back, and maxWaitingStreams how many may wait at once.
+	// resumeWindow is how long a stream of server-sent events waits for its client to come back,
+	// and a stream that has come to its until for the next acknowledgement. maxWaitingStreams is
+	// how many may wait at once.
 	resumeWindow      = time.Minute
 	maxWaitingStreams = 64
 )
@@ -19,7 +20,7 @@ const (
 var errClientGone = errors.New("the client has gone")
 
 // streams knows which client has which stream, and keeps a stream running for a
-// while after a client that may come back.
+// while after a client that may come back, or may yet acknowledge its last envelopes.
 type streams struct {
 	// size is that of all backlogs.
 	size atomic.Int64
@@ -72,7 +73,7 @@ func (all *streams) resume(client *streamClient) *stream {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	for st, previous := range all.clients {
-		if !st.request.sse || st.request.key != request.key || !st.backlog.issued(request.lastID) {
+		if !st.isResumedBy(request) {
 			continue
 		}
 		// The node may not have noticed yet that the previous connection is dead.
@@ -85,13 +86,31 @@ func (all *streams) resume(client *streamClient) *stream {
 			return nil
 		}
 		all.stopWaiting(st)
-		all.clients[st], client.greeting = client, st.ready.Load().envelope
+		all.clients[st], client.greeting = client, st.greeting(request.lastID)
 		if request.acks {
-			_ = sub.Acknowledge(request.lastID) // This fails if the client had got no event yet.
+			_ = sub.Acknowledge(request.lastID.number()) // This fails if the client had got no event yet.
 		}
 		return st
 	}
 	return nil
+}
+
+// conclude ends the stream of a client that has come back after its end envelope, if that still runs.
+func (all *streams) conclude(request subscribeRequest) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for st, previous := range all.clients {
+		if !st.isResumedBy(request) {
+			continue
+		}
+		if previous != nil {
+			previous.cutOff()
+		}
+		if sub := st.durable(); sub != nil {
+			_ = sub.Acknowledge(request.lastID.number()) // This fails if the stream had no event or gap.
+		}
+		all.end(st)
+	}
 }
 
 // acknowledge passes a ticket to the stream that has a durable name, and reports whether
@@ -102,8 +121,24 @@ func (all *streams) acknowledge(name string, ticket uint64) bool {
 	all.mu.Unlock()
 	return slices.ContainsFunc(candidates, func(st *stream) bool {
 		sub := st.durable()
-		return sub != nil && sub.Acknowledge(ticket) == nil
+		if sub == nil || sub.Acknowledge(ticket) != nil {
+			return false
+		}
+		if st.finished.Load() {
+			all.waitAnew(st)
+		}
+		return true
 	})
+}
+
+// waitAnew gives a stream that waits its whole time again.
+func (all *streams) waitAnew(st *stream) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if client, running := all.clients[st]; running && client == nil {
+		all.stopWaiting(st)
+		all.startWaiting(st)
+	}
 }
 
 // WaitingStreams counts the streams that wait for a client to come back.
@@ -114,13 +149,13 @@ func (s *Server) WaitingStreams() int {
 }
 
 // release is called when a client's request ends. Unless the client may come
-// back, it returns once the subscription is closed and its cursor saved.
+// back or acknowledge, it returns once the subscription is closed and its cursor saved.
 func (all *streams) release(st *stream, client *streamClient) {
 	all.mu.Lock()
 	switch {
 	case all.clients[st] != client:
 		// Another connection has taken the stream over, or ended it.
-	case st.request.sse && st.ready.Load() != nil:
+	case st.request.sse && st.ready.Load() != nil, st.request.acks && st.finished.Load() && !st.request.keepOpen:
 		all.startWaiting(st)
 	default:
 		all.end(st)

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
 
@@ -26,12 +25,14 @@ type subscribeRequest struct {
 	options     SubscribeOptions
 	// acks is set if the client says itself what it is done with.
 	acks bool
+	// keepOpen is set if the response is to outlast the end envelope.
+	keepOpen bool
 	// sse is set for server-sent events, whose client may reconnect and resume.
 	sse bool
 	// resuming says that it has reconnected. lastID is the last id that it got,
 	// or 0 if that is none of ours.
 	resuming bool
-	lastID   uint64
+	lastID   position
 	// key is the same for two requests if one may resume the other's stream.
 	key string
 }
@@ -41,7 +42,7 @@ func readSubscribeRequest(typ string, r *http.Request, now time.Time) (subscribe
 	request := subscribeRequest{typ: typ, filter: query.Get("filter"), sse: strings.Contains(r.Header.Get("Accept"), "text/event-stream")}
 	if id := r.Header.Get("Last-Event-ID"); request.sse && id != "" {
 		request.resuming = true
-		request.lastID, _ = strconv.ParseUint(id, 10, 64)
+		request.lastID = parsePosition(id)
 	}
 	selection := maps.Clone(query)
 	selection.Del("token")
@@ -59,14 +60,6 @@ func (request *subscribeRequest) readOptions(query url.Values, now time.Time) (e
 		return err
 	}
 	options.Publishers = query["publishers"]
-	// A browser reconnects with the same URL, but has had those events already.
-	if query.Has("since") && !request.resuming {
-		// The + of a time zone becomes a space unless it is encoded.
-		options.Since, err = api.ParseSince(strings.ReplaceAll(query.Get("since"), " ", "+"), now)
-		if err != nil {
-			return fmt.Errorf("since: %w", err)
-		}
-	}
 	switch {
 	case query.Has("durable") && !query.Has("ack"):
 		return cmp.Or(input.CheckDurableName(query.Get("durable")), errWhoAcknowledges)
@@ -76,7 +69,36 @@ func (request *subscribeRequest) readOptions(query url.Values, now time.Time) (e
 		return errors.New("ack moves a durable cursor, so it needs durable=NAME")
 	}
 	if request.acks && request.resuming {
-		options.Acknowledged = request.lastID
+		options.Acknowledged = request.lastID.number()
+	}
+	return request.readTimes(query, now)
+}
+
+func (request *subscribeRequest) readTimes(query url.Values, now time.Time) (err error) {
+	options := &request.options
+	// The + of a time zone becomes a space unless it is encoded.
+	text := func(name string) string { return strings.ReplaceAll(query.Get(name), " ", "+") }
+	// A browser reconnects with the same URL, but has had those events already.
+	if query.Has("since") && !request.resuming {
+		if options.Since, options.All, err = api.ParseSince(text("since"), now); err != nil {
+			return fmt.Errorf("since: %w", err)
+		}
+	}
+	if request.keepOpen, err = switchParameter(query, "keep_open"); err != nil {
+		return err
+	}
+	if !query.Has("until") {
+		if request.keepOpen {
+			return errors.New("keep_open holds a stream open after its end, so it needs until")
+		}
+		return nil
+	}
+	if options.Until, err = api.ParseUntil(text("until"), now); err != nil {
+		return fmt.Errorf("until: %w", err)
+	}
+	// A stream that cannot be resumed goes on from the present, where an end in the past would be refused.
+	if request.resuming && options.Durable == nil && options.Until.Before(now) {
+		options.Until = now
 	}
 	return nil
 }
@@ -88,13 +110,19 @@ func (s *Server) subscribe(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusMethodNotAllowed)
 		return
 	}
-	t, ok := s.accept(w, r, "filter", "since", "durable", "ordered", "ack", "publishers")
+	t, ok := s.accept(w, r, "filter", "since", "until", "durable", "ordered", "ack", "keep_open", "publishers")
 	if !ok {
 		return
 	}
 	request, err := readSubscribeRequest(t.Name, r, s.clock.Now())
 	if err != nil {
 		endpoint.WriteError(w, http.StatusBadRequest, err)
+		return
+	}
+	if request.lastID.mark() == endMark && !request.options.Until.IsZero() {
+		// An EventSource reconnects whenever a response ends, until it is given this status.
+		s.streams.conclude(request)
+		w.WriteHeader(http.StatusNoContent)
 		return
 	}
 	client := newStreamClient(w, request)

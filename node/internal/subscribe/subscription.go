@@ -152,6 +152,11 @@ func (s *Subscription) NarrowedTo() string { return s.keys.narrowedTo() }
 // returns zero.
 func (s *Subscription) ReadableFrom() time.Time { return time.Time{} }
 
+// StartsInThePast reports whether the subscription has a backlog, and so gets a CaughtUp.
+func (s *Subscription) StartsInThePast() bool {
+	return s.request.All || !s.request.Since.IsZero() || s.Claim != nil && s.Claim.Resumes()
+}
+
 // Keys returns all that the subscription can open events with.
 func (s *Subscription) Keys() []*member.ReaderKeys { return s.core.Keys.All() }
 
