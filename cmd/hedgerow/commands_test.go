@@ -210,7 +210,7 @@ func TestGapsSetTheExitStatus(t *testing.T) {
 	var stderr strings.Builder
 	s := subscriber{stderr: &stderr, log: newLogger(&stderr, 0)}
 	s.note(api.Envelope{Kind: api.KindGap, Publisher: "\x1b[2J", Feed: "f", First: 3, Last: 9})
-	if got := exitStatus(s.outcome(t.Context(), nil)); got != exitGaps {
+	if got := exitStatus(s.outcome(t.Context(), nil, false)); got != exitGaps {
 		t.Errorf("exit status %d, want %d", got, exitGaps)
 	}
 	if got := stderr.String(); !strings.Contains(got, `\x1b[2J's feed f, numbers 3 to 9`) {

@@ -59,3 +59,21 @@ func TestASubscriberFrozenForSeveralEpochsCatchesUp(t *testing.T) {
 	bob("pub", "quakes", "--rate", "10").send(strings.Join(events, "\n")).endInput().exits(exitDone)
 	sub.signal(syscall.SIGCONT).exits(exitDone).printed(events...)
 }
+
+func TestUntilEndsARunOnceAllIsPrinted(t *testing.T) {
+	s := newNetwork(t)
+	alice, bob := s.member("alice", "--subscribe", "quakes"), s.member("bob", "--publish", "quakes")
+	bob("node").says("ready: ")
+	events := numberedEvents(4)
+	fromCron := []string{"sub", "quakes", "--durable", "d", "--since", "all", "--until", "now"}
+	bob("pub", "quakes").send(strings.Join(events[:2], "\n")).endInput().exits(exitDone)
+	alice(fromCron...).exits(exitDone).printed(events[:2]...)
+
+	alice("node").says("ready: ")
+	bob("pub", "quakes").send(strings.Join(events[2:], "\n")).endInput().exits(exitDone)
+	alice(fromCron...).exits(exitDone).printed(events[2:]...)
+	alice(append(fromCron, "--meta")...).exits(exitDone).printed(
+		`{"kind":"ready","type":"quakes","catching_up":true}`, `{"kind":"caught_up","type":"quakes"}`, `{"kind":"end","type":"quakes"}`)
+	alice("sub", "quakes", "--until", "now").exits(exitDone).printed()
+	alice("sub", "quakes", "--since", "1h", "--until", "2h").exits(exitUsage).says("before the start")
+}

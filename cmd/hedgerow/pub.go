@@ -42,8 +42,10 @@ JSON Lines, a JSON array, or CSV with a header, as spreadsheets save it. A bad
 record is named by line and field, and the others are published.
 
 The command ends once every reachable root has acknowledged the last event.
-With --require-stored, a relay must also have all of them on its disk, where
-subscribers that are away will find them.
+Events are kept for their type's "retain", 7 days by default: by this member,
+which serves them whenever its node runs, and by relays. With --require-stored,
+a relay must have all of them on its disk, where subscribers that are away will
+find them even if this member never runs again.
 
 The node in --dir is used. If none runs, this command runs one.`,
 		Example: `  hedgerow pub quakes -m '{"mag": 5.1, "net": "ak"}'

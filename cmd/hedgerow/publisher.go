@@ -192,7 +192,8 @@ func (p *publisher) conclude(inputErr error) error {
 		if len(p.stalled) > 0 {
 			p.log.Warn("not acknowledged by " + strings.Join(p.stalled, ", ") + ": a stalled root is left to catch up, or to report a gap")
 		} else if p.roots == 0 {
-			p.log.Warn("no subscriber of " + p.typ.Name + " was reachable, so no root acknowledged the events")
+			p.log.Warn("no subscriber of " + p.typ.Name + " was reachable, so no root acknowledged the events; " +
+				"until a relay fetches them, subscribers can get them only while this member's node runs")
 		}
 	}
 	if p.published > 0 || inputErr == nil && p.rejected == 0 {

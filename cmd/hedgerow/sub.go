@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/hedgerow-p2p/hedgerow/cmd/hedgerow/internal/stdio"
 	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
@@ -18,23 +19,29 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 )
 
-// envelopesAhead is how many envelopes are read while one is printed.
-const envelopesAhead = 4
+const (
+	// envelopesAhead is how many envelopes are read while one is printed.
+	envelopesAhead = 4
+	// caughtUpGrace is how long a run that is stopped waits to hear that it has printed all of its backlog.
+	caughtUpGrace = time.Second
+)
 
 // A subscriber is one run of the sub command.
 type subscriber struct {
-	flags       nodeFlags
-	typ, filter string
-	count       int
-	timeout     time.Duration
-	meta        bool
-	since       string
-	options     api.SubscribeOptions
+	flags        nodeFlags
+	typ, filter  string
+	count        int
+	timeout      time.Duration
+	meta         bool
+	since, until string
+	options      api.SubscribeOptions
 
-	stderr       io.Writer
-	log          *slog.Logger
-	ready        bool
-	events, gaps int
+	stderr io.Writer
+	log    *slog.Logger
+	// caughtUp is set from ready on if there is no backlog, and ended once --until is reached.
+	ready, caughtUp, ended bool
+	// gaps includes openGaps.
+	events, gaps, openGaps int
 }
 
 func newSubCommand() *cobra.Command {
@@ -52,10 +59,16 @@ quotes, or the shell takes < and > for itself.
 With --durable, the node remembers under that name what has been read, and the
 next run goes on from there, as far back as the type's "retain" reaches.
 
+With --until, the command exits once all up to that time is printed or reported.
+Use that, and not --timeout, to read the past: a relay or publisher that does not
+answer is waited for 20 seconds. The gap that follows is open, and its events
+are printed late if they turn up. Any gap makes the exit status 4.
+
 The node in --dir is used. If none runs, this command runs one.`,
 		Example: `  hedgerow sub quakes 'mag >= 4.5 and latitude between 30 and 46'
   hedgerow sub quakes 'net in ("ak", "ci")' --count 10 --timeout 1m
   hedgerow sub quakes 'mag >= 6' --durable alerts --since 24h
+  hedgerow sub quakes --since all --until now > quakes.jsonl
   hedgerow sub quakes --meta | jq 'select(.kind == "event") | .publisher'`,
 		Args: typeAndOptional("put the whole filter in quotes"),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -65,10 +78,13 @@ The node in --dir is used. If none runs, this command runs one.`,
 		},
 	}
 	cmd.Flags().IntVar(&s.count, "count", 0, "stop after this `number` of events")
-	cmd.Flags().DurationVar(&s.timeout, "timeout", 0, "stop after this long; an error only if --count was not reached")
-	cmd.Flags().BoolVar(&s.meta, "meta", false, "print envelopes: events with their origin, and ready, gap, heartbeat and error")
+	cmd.Flags().DurationVar(&s.timeout, "timeout", 0, "stop after this long; status 1 if --count or --until was not reached, 4 if the backlog was not all printed")
+	cmd.Flags().BoolVar(&s.meta, "meta", false, "print envelopes: events with their origin, and ready, gap, caught_up, end, heartbeat and error")
 	cmd.Flags().BoolVar(&s.options.Ordered, "ordered", false, "print each publisher's events in the order in which it published them")
-	cmd.Flags().StringVar(&s.since, "since", "", "also print what was published since this `time`: how long ago (90m), or RFC 3339")
+	cmd.Flags().StringVar(&s.since, "since", "", "also print what was published since this `time`: how long ago (90m), RFC 3339, or all")
+	cmd.Flags().StringVar(&s.until, "until", "", "exit once all up to this `time` is printed or reported: now, how long ago (90m), or RFC 3339")
+	// A setting of this name is meant for the key server's commands, where it ends a grant.
+	_ = cmd.Flags().SetAnnotation("until", typedOnlyMark, []string{})
 	cmd.Flags().StringVar(&s.options.Durable, "durable", "", "go on from where the last run with this `name` stopped; that overrides --since")
 	cmd.Flags().StringArrayVar(&s.options.Publishers, "publishers", nil, "print only the events of members whose identity attributes meet this `requirement`")
 	s.flags.addTo(cmd)
@@ -120,12 +136,8 @@ func (s *subscriber) run(cmd *cobra.Command) error {
 			return usageError(fmt.Errorf("--publishers: %w", err))
 		}
 	}
-	if cmd.Flags().Changed("since") {
-		var err error
-		s.options.Since, err = api.ParseSince(s.since, time.Now())
-		if err != nil {
-			return usageError(fmt.Errorf("--since: %w", err))
-		}
+	if err := s.readTimes(cmd.Flags(), time.Now()); err != nil {
+		return usageError(err)
 	}
 	streams := stdio.Of(ctx)
 	streams.Out.Watch()
@@ -137,10 +149,29 @@ func (s *subscriber) run(cmd *cobra.Command) error {
 	}
 	a, err := attach(ctx, &s.flags, s.log)
 	if err != nil {
-		return s.outcome(ctx, err)
+		return s.outcome(ctx, err, streams.Out.ReaderIsGone())
 	}
 	defer a.release(cmd)
-	return s.outcome(ctx, s.receive(ctx, a.Client))
+	if s.until == api.UntilNow {
+		// Starting a node may have taken so long that the earlier time would be refused as past.
+		s.options.Until = time.Now()
+	}
+	err = s.receive(ctx, a.Client)
+	return s.outcome(ctx, err, streams.Out.ReaderIsGone())
+}
+
+func (s *subscriber) readTimes(flags *pflag.FlagSet, now time.Time) (err error) {
+	if flags.Changed("since") {
+		if s.options.Since, s.options.All, err = api.ParseSince(s.since, now); err != nil {
+			return fmt.Errorf("--since: %w", err)
+		}
+	}
+	if flags.Changed("until") {
+		if s.options.Until, err = api.ParseUntil(s.until, now); err != nil {
+			return fmt.Errorf("--until: %w", err)
+		}
+	}
+	return nil
 }
 
 func (s *subscriber) receive(ctx context.Context, client *api.Client) error {
@@ -187,22 +218,21 @@ func readAheadOf(ctx context.Context, stream iter.Seq2[api.Envelope, error]) <-c
 			case <-ctx.Done():
 				return
 			}
+			if envelope.Kind == api.KindEnd {
+				<-ctx.Done() // Leaving the loop would close the stream before the last acknowledgement.
+			}
 		}
 	}()
 	return envelopes
 }
 
-// printAll returns nil once --count is reached. It gives write each envelope with
+// printAll returns nil once --count or --until is reached. It gives write each envelope with
 // its line of output, which may be empty.
 func (s *subscriber) printAll(ctx context.Context, envelopes <-chan received, write func(api.Envelope, []byte) error) error {
-	for s.count == 0 || s.events < s.count {
-		var next received
-		select {
-		case next = <-envelopes:
-		case <-ctx.Done():
-		}
-		if ctx.Err() != nil {
-			return ctx.Err()
+	for !s.ended && !s.hasCount() {
+		next, err := s.await(ctx, envelopes)
+		if err != nil {
+			return err
 		}
 		s.note(next.Envelope)
 		line, err := s.lineOf(next.Envelope)
@@ -219,6 +249,30 @@ func (s *subscriber) printAll(ctx context.Context, envelopes <-chan received, wr
 	return nil
 }
 
+func (s *subscriber) hasCount() bool { return s.count > 0 && s.events == s.count }
+
+// await returns the next envelope, or ctx's error. A run may be stopped just after the last event of
+// its backlog. It then still takes caught_up, so as not to report that events are missing.
+func (s *subscriber) await(ctx context.Context, envelopes <-chan received) (received, error) {
+	if ctx.Err() == nil {
+		select {
+		case next := <-envelopes:
+			return next, nil
+		case <-ctx.Done():
+		}
+	}
+	if s.ready && !s.caughtUp {
+		select {
+		case next := <-envelopes:
+			if next.Kind == api.KindCaughtUp {
+				return next, nil
+			}
+		case <-time.After(caughtUpGrace):
+		}
+	}
+	return received{}, ctx.Err()
+}
+
 // lineOf returns what is printed for an envelope, if anything.
 func (s *subscriber) lineOf(e api.Envelope) ([]byte, error) {
 	switch {
@@ -233,48 +287,9 @@ func (s *subscriber) lineOf(e api.Envelope) ([]byte, error) {
 	return append(line, '\n'), err
 }
 
-// note says on standard error what is not an event.
-func (s *subscriber) note(e api.Envelope) {
-	switch e.Kind {
-	case api.KindReady:
-		s.ready = true
-		if e.NarrowedTo != "" {
-			s.log.Warn("the filter goes beyond your grant, and is narrowed to: " + e.NarrowedTo)
-		}
-		announceReady(s.stderr, "subscribed to "+subscriptionLabel(s.typ, cmp.Or(e.NarrowedTo, s.filter)))
-	case api.KindGap:
-		s.gaps++
-		s.log.Warn(e.DescribeGap())
-	case api.KindHeartbeat:
-		if e.Waiting != "" && e.Waiting != api.WaitingForAck {
-			s.log.Info("waiting for " + e.Waiting)
-		}
-	}
-}
-
 func subscriptionLabel(typ, filter string) string {
 	if filter == "" {
 		return typ
 	}
 	return typ + ": " + filter
-}
-
-// outcome decides what it means that the subscription ended with err.
-func (s *subscriber) outcome(ctx context.Context, err error) error {
-	timedOut := err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded)
-	if timedOut && !s.ready {
-		s.log.Warn("the subscription never became ready")
-	}
-	_, decided := errors.AsType[*exitError](err)
-	switch {
-	case decided:
-		return err
-	case timedOut && s.events < s.count:
-		return fmt.Errorf("only %d of %d events arrived within %s", s.events, s.count, s.timeout)
-	case err != nil && ctx.Err() == nil:
-		return err
-	case s.gaps > 0:
-		return &exitError{exitGaps, fmt.Errorf("done, but with %s", plural(s.gaps, "gap"))}
-	}
-	return nil
 }

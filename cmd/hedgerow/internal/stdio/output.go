@@ -107,7 +107,8 @@ func (o *Output) isStopping() bool {
 
 func (o *Output) hasReader() bool { return o.kind != sink && o.kind != regularFile }
 
-func (o *Output) readerIsGone() bool { return o.hasReader() && hasHungUp(o.file) }
+// ReaderIsGone reports whether the reader has closed its end.
+func (o *Output) ReaderIsGone() bool { return o.hasReader() && hasHungUp(o.file) }
 
 func (o *Output) abandon() {
 	o.abandoned.Store(true)
@@ -124,7 +125,7 @@ func (o *Output) Watch() {
 	o.watch.Do(func() {
 		go func() {
 			ticks := time.Tick(watchInterval)
-			for !o.readerIsGone() {
+			for !o.ReaderIsGone() {
 				select {
 				case <-ticks:
 				case <-o.stopping:
@@ -158,7 +159,7 @@ func (o *Output) Write(p []byte) (int, error) {
 	case !await(done, o.stopping, patience):
 		o.cutShort.Store(o.kind != pipe || len(p) > atomicWrite)
 		o.abandon()
-	case err != nil && (isBrokenPipe(err) || o.readerIsGone()):
+	case err != nil && (isBrokenPipe(err) || o.ReaderIsGone()):
 		o.abandon()
 	case err != nil:
 		return 0, err

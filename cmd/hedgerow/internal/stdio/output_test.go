@@ -22,7 +22,7 @@ func openPipe(t *testing.T) (context.Context, *Streams, *os.File) {
 
 func TestAQuietCommandStopsWhenItsReaderGoes(t *testing.T) {
 	ctx, streams, reader := openPipe(t)
-	if streams.Out.readerIsGone() {
+	if streams.Out.ReaderIsGone() {
 		t.Fatal("the reader counts as gone already")
 	}
 	streams.Out.Watch()

@@ -165,7 +165,7 @@ func (t *readerTracker) await(condition func() bool, grace time.Duration) bool {
 		}
 		t.waitedInVain = t.taken == 0 && (t.waitedInVain || time.Since(began) >= startWait)
 		switch {
-		case t.out.readerIsGone():
+		case t.out.ReaderIsGone():
 			// It may have taken the rest just before it went.
 			return t.look() && condition()
 		case t.waitedInVain, !toldToStop.IsZero() && time.Since(toldToStop) >= grace:
@@ -178,7 +178,7 @@ func (t *readerTracker) await(condition func() bool, grace time.Duration) bool {
 
 // readerStays reports whether the reader is still there after exitWait.
 func (t *readerTracker) readerStays() bool {
-	for began := time.Now(); !t.out.readerIsGone(); time.Sleep(watchInterval / 4) {
+	for began := time.Now(); !t.out.ReaderIsGone(); time.Sleep(watchInterval / 4) {
 		if time.Since(began) >= exitWait {
 			return true
 		}

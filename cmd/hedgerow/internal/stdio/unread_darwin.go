@@ -7,7 +7,7 @@ func unreadBytes(o *Output) (unread int64, known bool) {
 		return 0, false
 	}
 	info, err := o.file.Stat()
-	if err != nil || o.readerIsGone() {
+	if err != nil || o.ReaderIsGone() {
 		return 0, false
 	}
 	return info.Size(), true

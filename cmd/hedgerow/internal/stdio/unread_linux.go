@@ -19,5 +19,5 @@ func unreadBytes(o *Output) (unread int64, known bool) {
 		unread, known = int64(n), err == nil
 	})
 	// A socket drops what is unread when its reader closes it.
-	return unread, known && (o.kind == pipe || !o.readerIsGone())
+	return unread, known && (o.kind == pipe || !o.ReaderIsGone())
 }
