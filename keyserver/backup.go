@@ -22,13 +22,15 @@ type RestoreOptions struct {
 // Restored says what a restore has done.
 type Restored struct {
 	// Taken is when the backup was made or, if it is a replica's, when that last heard from the primary. All that
-	// came later is undone, except the revocations and removals named below.
+	// came later is undone, except what is named below.
 	Taken time.Time
 	// Revoked, Distrusted and RemovedReplicas name the members, partners and replicas that the backup does not shut
 	// out, and that stay out because the state that was replaced did.
 	Revoked, Distrusted, RemovedReplicas []string
 	// Compared is set if there was such a state, and it could be read.
 	Compared bool
+	// KeptSchema is set if that state's schema had grown since the backup. It is kept, because stored events need it.
+	KeptSchema bool
 	// Voided names the members whose invites were open.
 	Voided []string
 	// Generation is the generation of keys that is now in force.
@@ -46,6 +48,7 @@ func Restore(dir, path string, options RestoreOptions) (Restored, error) {
 		Distrusted:      result.Repeated.Partners,
 		RemovedReplicas: result.Repeated.Replicas,
 		Compared:        result.Compared,
+		KeptSchema:      result.KeptSchema,
 		Voided:          result.Voided,
 		Generation:      result.Generation,
 	}, err

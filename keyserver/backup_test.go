@@ -121,3 +121,48 @@ func TestAuditListsChangesAndIssues(t *testing.T) {
 		}
 	})
 }
+
+func TestARestoredServerIssuesTheKeysOfAllThatCameAfterTheBackup(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		alice, path := f.run(Config{}).member("alice", subscribe("alerts")), filepath.Join(t.TempDir(), "backup")
+		check(t, f.admin.Backup(path))
+		check(t, f.admin.Rotate())
+		check(t, f.server.Close())
+		f.dir = t.TempDir()
+		restored, err := Restore(f.dir, path, RestoreOptions{})
+		check(t, err)
+		f.openAdmin()
+		check(t, f.admin.Rotate())
+
+		// Publishers go on with the keys that they have fetched ahead, since nobody can tell them of the rotations.
+		first := f.slot()
+		f.advance(time.Hour)
+		started := f.now()
+		f.run(Config{})
+		for generation := range uint32(2) {
+			wantSlots(t, alice.readable(generation, first, first+1, first+2), first, first+1)
+		}
+		if at, _ := f.server.cache.Bulletin().Rotations.Voided(1); at.Before(started.Truncate(time.Millisecond)) {
+			t.Errorf("members are told to refuse what was published after %s", at)
+		}
+
+		check(t, f.server.Close())
+		f.advance(time.Hour)
+		f.run(Config{})
+		wantSlots(t, alice.readable(restored.Generation, first+2))
+	})
+}
+
+func TestAForcedRestoreKeepsALaterSchema(t *testing.T) {
+	f, path := newFixture(t), filepath.Join(t.TempDir(), "backup")
+	check(t, f.admin.Backup(path))
+	grown := testSchema + "code = { type = \"string\" }\n"
+	_, err := f.admin.ChangeSchema(grown)
+	check(t, err)
+	restored, err := Restore(f.dir, path, RestoreOptions{Force: true})
+	check(t, err)
+	types := f.run(Config{}).server.cache.Policy().Types
+	if !restored.KeptSchema || types.Source != grown || types.VersionAt(0) != 1 || types.VersionAt(1) != 2 {
+		t.Errorf("got %+v, and the history %v", restored, types.History)
+	}
+}

@@ -82,6 +82,7 @@ func newSettings(seed store.MasterSeed, options InitOptions) (*policy.Settings, 
 	return &policy.Settings{
 		Version:       store.FormatVersion,
 		Network:       seed.Network(),
+		Created:       options.Env.Clock.Now().UTC(),
 		Peer:          id,
 		Schema:        options.Schema,
 		SchemaVersion: 1,

@@ -57,9 +57,10 @@ func TestTheBulletinSaysWhenThePrimaryWasNotRunning(t *testing.T) {
 		time.Sleep(20 * time.Second)
 		f.wantLosses(alice)
 
-		// Closing writes nothing about the time, so this is no different from a crash.
-		stopped := f.now()
+		// After a crash the folder has the time that was noted last, and not that of the stop.
+		stopped, noted := f.now(), store.LastAlive(f.dir)
 		check(t, f.server.Close())
+		check(t, store.NoteAlive(f.dir, noted))
 		down := cert.HeadLoss{From: stopped, Until: f.restart(), Outage: true}
 		f.wantLosses(alice, down)
 
@@ -193,4 +194,21 @@ func TestTheBulletinSaysWhichHeadsAPromotionMayHaveLost(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestARotationThatIsMadeWhileThePrimaryIsStoppedDatesFromItsStart(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		alice := f.run(Config{}).member("alice", Grants{})
+		time.Sleep(time.Second)
+		announced := f.now()
+		check(t, f.admin.Rotate())
+		check(t, f.server.Close())
+		time.Sleep(time.Second)
+		check(t, f.admin.Rotate())
+		started := f.restart()
+		got := f.bulletinIn(alice.ask(joinRequest(nil))).Rotations
+		if announced.Sub(got[0].At).Abs() > time.Second || started.Sub(got[1].At).Abs() > time.Second {
+			t.Errorf("the rotations are %v", got)
+		}
+	})
 }

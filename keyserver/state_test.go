@@ -12,6 +12,7 @@ import (
 
 	ma "github.com/multiformats/go-multiaddr"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/store"
@@ -163,4 +164,28 @@ func TestHTTP(t *testing.T) {
 	check(t, c.GetJSON(t.Context(), "/healthz", &struct{}{}))
 	check(t, os.Remove(filepath.Join(f.dir, store.DatabaseName)))
 	wantError(t, c.GetJSON(t.Context(), "/healthz", &struct{}{}), nil, "cannot read its state")
+}
+
+func TestAnUpgradeRemembersTheFormerDefaultRetention(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		alice := f.run(Config{}).member("alice", Grants{})
+		check(t, f.server.Close())
+		f.storeAsVersion(1)
+		f.invite("bob", Grants{})
+		upgraded := f.restart()
+		check(t, f.server.Close())
+		f.restart()
+
+		told := alice.ask(joinRequest(nil)).GetMembership()
+		types, err := schema.Load(told.GetSchema(), told.GetSchemaHistory())
+		check(t, err)
+		quakes, alerts := types.Types[0], types.Types[1]
+		if shorter := quakes.Shorter; quakes.Retain != 7*24*time.Hour || shorter.Retain != time.Hour ||
+			upgraded.Sub(shorter.Until).Abs() > time.Second {
+			t.Errorf("a type without retain has %s, and had %v", quakes.Retain, shorter)
+		}
+		if alerts.Retain != 12*time.Hour || alerts.Shorter.Retain != 0 || told.GetSchemaVersion() != 1 {
+			t.Errorf("a type with retain has %s, and had %v", alerts.Retain, alerts.Shorter)
+		}
+	})
 }

@@ -13,8 +13,10 @@ func (d *keyserverDir) backupCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "backup FILE",
 		Short: "Write the whole network to one file",
-		Long: `Write the master key and the database to one file, with the key server running or
-not. It replaces an earlier backup of that name, but no other file.
+		Long: `Write the master key, the database and the publishers' heads to one file, with the
+key server running or not. It replaces an earlier backup of that name, but no
+other file. Back up again after adding a relay or changing the schema: a restored
+key server needs both to make stored events readable.
 
 The file is not encrypted. Whoever has it can derive every key of the network.`,
 		Example: `  hedgerow keyserver backup network.backup`,
@@ -38,8 +40,8 @@ func (d *keyserverDir) restoreCommand() *cobra.Command {
 running. Open invites are voided and the keys are rotated. Running members follow
 once the key server runs again.
 
-Every change since the backup is undone, except the revocations, and the
-removals of partners and replicas, in a state that --force replaces and can
+Every change since the backup is undone, except the schema, the revocations, and
+the removals of partners and replicas, in a state that --force replaces and can
 read. Running members bring back the revoked devices and replicas that they know
 of. Repeat the rest before you run the key server.`,
 		Example: `  hedgerow keyserver restore network.backup --dir new-folder
@@ -64,6 +66,9 @@ of. Repeat the rest before you run the key server.`,
 			}
 			for _, name := range restored.RemovedReplicas {
 				fmt.Fprintf(w, "the replica %q stays removed, as in the state that was replaced\n", name)
+			}
+			if restored.KeptSchema {
+				fmt.Fprintln(w, "the later schema of the state that was replaced is kept, because stored events need it")
 			}
 			undone := "every change since the backup is undone, revocations too"
 			if restored.Compared {

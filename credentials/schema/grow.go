@@ -77,9 +77,12 @@ func (g *growth) addAttribute(history *wire.TypeHistory, a *Attribute) {
 }
 
 func (g *growth) extend(old, t *Type) *wire.TypeHistory {
-	history := &wire.TypeHistory{Name: t.Name}
+	shorter := old.Shorter
+	if old.Retain < t.Retain {
+		shorter = shorter.including(old.Retain, g.now)
+	}
+	history := old.history(shorter)
 	for _, a := range old.Attributes {
-		history.Attributes = append(history.Attributes, &wire.Arrival{Name: a.Name, Generation: a.Since})
 		if now := t.byName[a.Name]; now == nil {
 			g.refuse("types.%s.attributes.%s is missing; keys, grants and stored events need it, so put it back", t.Name, a.Name)
 		} else if setting, before, after := a.difference(now); setting != "" {
@@ -99,19 +102,8 @@ func (g *growth) extend(old, t *Type) *wire.TypeHistory {
 	if old.RelaysOnly != t.RelaysOnly {
 		g.refuse("types.%s: forwarders would change, and the trees are built on it; put it back, or add another type", t.Name)
 	}
-
-	shorter := old.Shorter
 	if old.Retain != t.Retain {
 		g.note("retain %s for %s, not %s", t.Name, t.Retain, old.Retain)
-	}
-	if old.Retain < t.Retain {
-		shorter.Until = g.now
-		if shorter.Retain == 0 || old.Retain < shorter.Retain {
-			shorter.Retain = old.Retain
-		}
-	}
-	if shorter.Retain > 0 {
-		history.ShorterRetainNs, history.ShorterUntil = int64(shorter.Retain), shorter.Until.UnixMilli()
 	}
 	return history
 }

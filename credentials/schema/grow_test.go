@@ -78,14 +78,14 @@ func TestGrowSaysWhatChanges(t *testing.T) {
 		t.Errorf("a comment gave %q, %v", changes, err)
 	}
 	_, changes, err := s.Grow(sapling+"retain = \"2h\"\n[types.c.attributes]\nx = { type = \"boolean\", required = true }", 1, time.Time{})
-	if want := []string{"retain b for 2h0m0s, not 1h0m0s", "add type c", "add attribute x to c (boolean, access)"}; !slices.Equal(changes, want) {
+	if want := []string{"retain b for 2h0m0s, not 168h0m0s", "add type c", "add attribute x to c (boolean, access)"}; !slices.Equal(changes, want) {
 		t.Errorf("got %q, %v, want %q", changes, err, want)
 	}
 }
 
 func TestATypeRemembersItsShortestRetention(t *testing.T) {
-	b, _ := grown(t, sapling+`retain = "2h"`, sapling+`retain = "9h"`, sapling+`retain = "8h"`).Type("b")
-	if want := (Retention{time.Hour, time.UnixMilli(2)}); b.Shorter != want {
+	b, _ := grown(t, sapling+`retain = "1h"`, sapling+`retain = "2h"`, sapling+`retain = "9h"`, sapling+`retain = "8h"`).Type("b")
+	if want := (Retention{time.Hour, time.UnixMilli(3)}); b.Shorter != want {
 		t.Errorf("got %v, want %v", b.Shorter, want)
 	}
 }

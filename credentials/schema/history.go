@@ -61,6 +61,37 @@ type Retention struct {
 	Until  time.Time
 }
 
+// WithFormerDefault returns the history of a schema that the first release has served until a time. It adds that the
+// types which state no retain were kept for that release's default.
+func (s *Schema) WithFormerDefault(until time.Time) *wire.SchemaHistory {
+	history := &wire.SchemaHistory{Generations: s.History.GetGenerations()}
+	for _, t := range s.Types {
+		shorter := t.Shorter
+		if !t.retainStated {
+			shorter = shorter.including(formerRetain, until)
+		}
+		history.Types = append(history.Types, t.history(shorter))
+	}
+	return history
+}
+
+// including returns the least retention, once events have been kept for only retain until a later time.
+func (r Retention) including(retain time.Duration, until time.Time) Retention {
+	return Retention{Retain: min(cmp.Or(r.Retain, retain), retain), Until: until}
+}
+
+// history is the reverse of arrange.
+func (t *Type) history(shorter Retention) *wire.TypeHistory {
+	history := &wire.TypeHistory{Name: t.Name}
+	for _, a := range t.Attributes {
+		history.Attributes = append(history.Attributes, &wire.Arrival{Name: a.Name, Generation: a.Since})
+	}
+	if shorter.Retain > 0 {
+		history.ShorterRetainNs, history.ShorterUntil = int64(shorter.Retain), shorter.Until.UnixMilli()
+	}
+	return history
+}
+
 // VersionAt returns the version that was in force in a generation of keys.
 func (s *Schema) VersionAt(generation uint32) uint32 {
 	version := uint32(1)

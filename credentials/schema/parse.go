@@ -22,8 +22,10 @@ const (
 	maxRouted = 16
 	// MaxTrees is the most trees that a schema gives rise to. A string with both
 	// "prefix" and "suffix" has two, and any other routed attribute has one.
-	MaxTrees      = maxTypes * maxRouted * 2
-	defaultRetain = time.Hour
+	MaxTrees = maxTypes * maxRouted * 2
+	// defaultRetain lets a subscriber be away over a weekend or a holiday. In the first release it was formerRetain.
+	defaultRetain = 7 * 24 * time.Hour
+	formerRetain  = time.Hour
 	// MaxRetain is the longest that a type's events may be kept.
 	MaxRetain = 366 * 24 * time.Hour
 )
@@ -158,7 +160,7 @@ func (t *Type) configure(spec typeSpec) error {
 		if retain > MaxRetain {
 			return fmt.Errorf(`retain = %q is over the limit of a year, "%dh"`, spec.Retain, MaxRetain/time.Hour)
 		}
-		t.Retain = retain
+		t.Retain, t.retainStated = retain, true
 	}
 	forwarders, err := oneOf("forwarders", spec.Forwarders, "members", "members", "relays")
 	t.RelaysOnly = forwarders == "relays"

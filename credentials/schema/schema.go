@@ -47,6 +47,8 @@ type Type struct {
 	RelaysOnly bool
 	// Shorter is the least that Retain has been, if it was ever raised.
 	Shorter Retention
+
+	retainStated bool
 	// Attributes are in the order in which they came, and then in that of the file.
 	Attributes []*Attribute
 

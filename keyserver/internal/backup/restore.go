@@ -17,6 +17,8 @@ type Result struct {
 	Repeated edit.Repeated
 	// Compared is set if there was such a state, and all of it could be read.
 	Compared bool
+	// KeptSchema is set if that state's schema is kept, because it is later than the backup's.
+	KeptSchema bool
 }
 
 // Restore puts the network of the backup at path in dir, in which no server may be running. It replaces a network that
@@ -62,7 +64,7 @@ func Restore(dir, path string, force bool, now time.Time) (Result, error) {
 				return err
 			}
 			result.Resumed, err = e.Resume(leastGeneration)
-			e.KeepHeadLosses(replaced)
+			result.KeptSchema = e.KeepHistory(replaced)
 			merged.recordLoss(e, result.HeadsUntil)
 			return err
 		})

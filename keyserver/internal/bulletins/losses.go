@@ -66,15 +66,20 @@ func (r *LossRecorder) Run(ctx context.Context) {
 		}
 		failing = err != nil
 	}
+	// The exact time of a stop keeps the last rotations from being taken for unannounced. After a pause that is not on
+	// record yet, the earlier time must stand.
+	if now := r.Clock.Now(); !r.paused(now) {
+		_ = r.noteAlive(now)
+	}
 }
 
 // check records a pause as an outage, and forgets the losses from which no event is retained any more.
 func (r *LossRecorder) check() error {
-	now := r.Clock.Now().Round(0)
+	now := r.Clock.Now()
 	losses := r.Cache.Policy().HeadLosses
 	var err error
 	switch {
-	case now.Sub(r.alive) > maxPause && r.Roster.Size() > 0:
+	case r.paused(now) && r.Roster.Size() > 0:
 		err = r.endOutage()
 	case len(losses.After(r.oldestRetained())) < len(losses):
 		err = r.apply(func(*edit.Edit) {})
@@ -84,6 +89,9 @@ func (r *LossRecorder) check() error {
 	}
 	return r.noteAlive(now)
 }
+
+// paused goes by the wall clock, because the monotonic one stops while the machine sleeps.
+func (r *LossRecorder) paused(now time.Time) bool { return now.Round(0).Sub(r.alive) > maxPause }
 
 func (r *LossRecorder) noteAlive(now time.Time) error {
 	r.alive = now

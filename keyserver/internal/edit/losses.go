@@ -19,10 +19,16 @@ func (e *Edit) LoseHeads(completeUntil time.Time, outage bool) {
 	e.settings.HeadLosses = e.settings.HeadLosses.With(loss)
 }
 
-// RecordOutage records that the primary has not been running since a time, which is zero if it is not known.
+// RecordOutage records that the primary has not been running since a time, which is zero if it is not known. Nobody
+// has heard of the rotations since then.
 func (e *Edit) RecordOutage(lastAlive time.Time) {
 	loss := cert.HeadLoss{From: earlierBy(credentials.Skew, lastAlive), Until: policy.NextStart, Outage: true}
 	e.settings.HeadLosses = e.settings.HeadLosses.With(loss)
+	for _, r := range e.settings.Rotations {
+		if !lastAlive.IsZero() && r.At.After(lastAlive) {
+			e.settings.NoteUnannounced(r.Generation)
+		}
+	}
 }
 
 func earlierBy(margin time.Duration, t time.Time) time.Time {
@@ -32,17 +38,10 @@ func earlierBy(margin time.Duration, t time.Time) time.Time {
 	return t.Add(-margin).UTC()
 }
 
-// Start records that the primary is running. What was to last until its next start ends now.
-func (e *Edit) Start() {
-	e.settings.HeadLosses = e.settings.HeadLosses.StartedAt(e.now)
-}
+// Start records that the primary is running.
+func (e *Edit) Start() { e.settings.Start(e.now) }
 
 // ForgetHeadLosses drops the losses that ended before a time.
 func (e *Edit) ForgetHeadLosses(before time.Time) {
 	e.settings.HeadLosses = e.settings.HeadLosses.After(before)
-}
-
-// KeepHeadLosses takes over the losses of the state that a restore replaces, whose archive is kept too.
-func (e *Edit) KeepHeadLosses(replaced ReplacedState) {
-	e.settings.HeadLosses = e.settings.HeadLosses.With(replaced.losses...)
 }

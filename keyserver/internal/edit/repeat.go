@@ -19,14 +19,15 @@ type ReplacedState struct {
 	members  []*policy.Member
 	partners []policy.Partner
 	removals []policy.Removal
-	losses   policy.HeadLosses
+	// settings are nil if nothing is known.
+	settings *policy.Settings
 	// log is the only record of the removals that the first release made.
 	log []store.AuditEntry
 }
 
 // ReadReplaced reads the state in a folder. If that fails, it returns the error together with what it could read.
 func ReadReplaced(old *store.Folder) (ReplacedState, error) {
-	replaced := ReplacedState{partners: old.Initial.Partners, removals: old.Initial.Removed, losses: old.Initial.HeadLosses}
+	replaced := ReplacedState{partners: old.Initial.Partners, removals: old.Initial.Removed, settings: old.Initial}
 	var err error
 	replaced.members, err = old.DB.Members()
 	if err != nil {

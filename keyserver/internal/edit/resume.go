@@ -2,6 +2,8 @@ package edit
 
 import (
 	"errors"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
@@ -47,6 +49,7 @@ func (e *Edit) Resume(leastGeneration uint32) (Resumed, error) {
 	rotations := e.settings.Rotations
 	generation := max(leastGeneration, generationAt(e.now), rotations.Generation())
 	rotations[len(rotations)-1] = cert.Rotation{Generation: generation, At: e.now}
+	e.settings.NoteUnannounced(generation)
 	e.auditRotation()
 	resumed := Resumed{Taken: taken, Voided: voided, Generation: generation}
 	// A replica that lost its archive has the heads again once it has followed the primary for a while.
@@ -97,4 +100,22 @@ func (e *Edit) voidInvites() (voided []string, err error) {
 		}
 	}
 	return voided, nil
+}
+
+// KeepHistory takes over, from the state that a restore replaces, what it takes to find and read the events that came
+// after the backup: the losses of its heads, and any later schema. It reports whether there was such a schema.
+func (e *Edit) KeepHistory(replaced ReplacedState) (laterSchema bool) {
+	old, s := replaced.settings, e.settings
+	if old == nil {
+		return false
+	}
+	s.HeadLosses = s.HeadLosses.With(old.HeadLosses...)
+	// An earlier restore may have let the two schemas grow apart.
+	ours, theirs := s.SchemaHistory.GetGenerations(), old.SchemaHistory.GetGenerations()
+	if len(theirs) <= len(ours) || !slices.Equal(theirs[:len(ours)], ours) {
+		return false
+	}
+	s.Schema, s.SchemaVersion, s.SchemaHistory = old.Schema, old.SchemaVersion, old.SchemaHistory
+	e.audit("schema", nil, fmt.Sprintf("version %d, kept from the state that was replaced", s.SchemaVersion))
+	return true
 }

@@ -6,6 +6,7 @@
 package policy
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -38,6 +39,8 @@ type Settings struct {
 	// Version is that of the database's format.
 	Version int                 `json:"version"`
 	Network credentials.Network `json:"network"`
+	// Created is zero in a network that an earlier release made.
+	Created time.Time `json:"created,omitzero"`
 	// Peer is the primary's peer id.
 	Peer          peer.ID             `json:"peer"`
 	Schema        string              `json:"schema"`
@@ -52,9 +55,11 @@ type Settings struct {
 	// Revision rises with each change that members should hear of.
 	Revision  uint64         `json:"revision"`
 	Rotations cert.Rotations `json:"rotations,omitempty"`
-	Revoked   []Revocation   `json:"revoked,omitempty"`
-	Partners  []Partner      `json:"partners,omitempty"`
-	Removed   []Removal      `json:"removed,omitempty"`
+	// Unannounced is the first generation of which members cannot hear until the primary starts, or 0.
+	Unannounced uint32       `json:"unannounced,omitempty"`
+	Revoked     []Revocation `json:"revoked,omitempty"`
+	Partners    []Partner    `json:"partners,omitempty"`
+	Removed     []Removal    `json:"removed,omitempty"`
 	// Relays has the device of each relay that has joined and is not revoked.
 	Relays     []peer.ID  `json:"relays,omitempty"`
 	HeadLosses HeadLosses `json:"head_losses,omitempty"`
@@ -91,6 +96,28 @@ func appendBounded[T any](list []T, element T, limit int) []T {
 func (s *Settings) Rotate(now time.Time) {
 	rotation := cert.Rotation{Generation: s.Rotations.Generation() + 1, At: now.UTC()}
 	s.Rotations = appendBounded(s.Rotations, rotation, maxRotations)
+}
+
+// NoteUnannounced records that a generation began while the primary was not running.
+func (s *Settings) NoteUnannounced(generation uint32) {
+	s.Unannounced = min(cmp.Or(s.Unannounced, generation), generation)
+}
+
+// Start dates what was waiting for the primary's next start.
+func (s *Settings) Start(now time.Time) {
+	s.HeadLosses = s.HeadLosses.StartedAt(now)
+	for _, t := range s.SchemaHistory.GetTypes() {
+		if t.GetShorterUntil() == NextStart.UnixMilli() {
+			t.ShorterUntil = now.UnixMilli()
+		}
+	}
+	// Until now publishers could not hear of these rotations. What they have had stored meanwhile must stay readable.
+	for i, r := range s.Rotations {
+		if s.Unannounced > 0 && r.Generation >= s.Unannounced && r.At.Before(now) {
+			s.Rotations[i].At = now
+		}
+	}
+	s.Unannounced = 0
 }
 
 // Revoke lists a peer as revoked, and takes off the list those that can no longer hold a valid statement.

@@ -42,7 +42,7 @@ func TestAuditIsBounded(t *testing.T) {
 }
 
 func TestAChangeStoresTheVersionThatTheFirstReleaseRefuses(t *testing.T) {
-	db := newTestDB(t, &policy.Settings{Version: 1})
+	db := newTestDB(t, &policy.Settings{Version: 1, Schema: "[types.t]"})
 	check(t, db.Change(time.Now(), func(Tx, *policy.Settings) error { return nil }))
 	check(t, db.View(func(tx Tx) error {
 		stored, err := get[policy.Settings](tx, settingsBucket, settingsKey)

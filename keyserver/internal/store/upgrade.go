@@ -6,11 +6,13 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/requirement"
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
 )
 
 // FormatVersion is the version of the database. Since version 2, a rule lists the partners that it reaches. Since
-// version 3, the settings list the relays and the head losses.
+// version 3, the settings list the relays and the head losses, a grant may open the past, and retain has another
+// default.
 const FormatVersion = 3
 
 // upgrade brings settings of an earlier version up to date, in memory, and reports whether they needed it. The next
@@ -33,6 +35,11 @@ func (t Tx) upgrade(s *policy.Settings) (upgraded bool, err error) {
 			s.Relays = append(s.Relays, m.Peer)
 		}
 	}
+	types, err := schema.Load(s.Schema, s.SchemaHistory)
+	if err != nil {
+		return false, err
+	}
+	s.SchemaHistory = types.WithFormerDefault(policy.NextStart)
 	// Earlier releases dropped feed records to make room, and never said when they had lost any.
 	s.HeadLosses = policy.HeadLosses{{From: policy.Beginning, Until: policy.NextStart, Outage: true}}
 	s.Version = FormatVersion

@@ -50,6 +50,10 @@ func FindNetwork(dir string, s *store.Store, invite *client.Invite) (n Network, 
 		n.invite, n.secret = withoutSecret(invite), invite.Secret
 	case invite != nil && !bytes.Equal(invite.Network[:], n.invite.GetNetwork()):
 		return n, errkind.Invalidf("%s has joined another network than this invite is for; use another folder", dir)
+	case invite != nil:
+		// The key server ignores a member's secret. One that was restored from a backup may have forgotten the member,
+		// which can then join again with its folder, and so with its log.
+		n.secret = invite.Secret
 	}
 	copy(n.ID[:], n.invite.GetNetwork())
 	if n.KeyServer, err = addrsOf(n.invite); err != nil {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
@@ -44,7 +46,8 @@ func newSnapshot(raw *wire.Membership, previous *Snapshot) (*Snapshot, error) {
 	if s.Statement, err = s.Authority.Member(raw.GetStatement(), time.Time{}); err != nil {
 		return nil, fmt.Errorf("the identity statement: %w", err)
 	}
-	if previous != nil && previous.schemaVersion() == s.schemaVersion() && previous.Schema.Source == raw.GetSchema() {
+	if previous != nil && previous.Schema.Source == raw.GetSchema() &&
+		proto.Equal(previous.Schema.History, raw.GetSchemaHistory()) {
 		s.Schema, s.Spaces = previous.Schema, previous.Spaces
 		return s, nil
 	}
