@@ -91,6 +91,19 @@ func (s *Space) Plan(f *filter.Expr, grants []Grant) (Plan, error) {
 	return plan, nil
 }
 
+// Covers reports whether some grants allow all of a filter that others do.
+func (s *Space) Covers(f *filter.Expr, grants, others []Grant) bool {
+	wanted, wantedErr := boxesOf(f)
+	granted, grantedErr := grantedBoxes(s.grantsWithin(grants))
+	needed, neededErr := grantedBoxes(s.grantsWithin(others))
+	return errors.Join(wantedErr, grantedErr, neededErr) == nil && every(wanted, func(want box) bool {
+		return every(needed, func(other box) bool {
+			both, ok := want.intersect(other)
+			return !ok || both.withinUnion(granted)
+		})
+	})
+}
+
 // grantsWithin returns what the grants allow of the space's events.
 func (s *Space) grantsWithin(grants []Grant) (within []Grant) {
 	for _, g := range grants {

@@ -55,6 +55,15 @@ func (a *Admin) LastRotation() (Rotation, error) {
 	return Rotation(settings.Rotations[len(settings.Rotations)-1]), nil
 }
 
+// EpochStart returns when the epoch that holds a time began. The keys for that time open all from then on.
+func (a *Admin) EpochStart(t time.Time) (time.Time, error) {
+	settings, err := a.folder.DB.Settings()
+	if err != nil {
+		return time.Time{}, err
+	}
+	return settings.Timeline().EpochStart(t), nil
+}
+
 // convertAll converts each of some stored records to the form in which programs see it. It returns nil only for nil,
 // because JSON tells that from an empty list.
 func convertAll[Stored, Public any](records []Stored, convert func(Stored) Public) []Public {

@@ -1,6 +1,8 @@
 package keyserver
 
 import (
+	"time"
+
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/store"
 )
@@ -9,6 +11,17 @@ import (
 type Explanation struct {
 	Subscribe Verdict `json:"subscribe"`
 	Publish   Verdict `json:"publish"`
+	// Past is nil unless the member may read the event.
+	Past *Past `json:"past,omitempty"`
+}
+
+// A Past says how far back a member may read events like one.
+type Past struct {
+	// From is zero if it may read all that are retained.
+	From    time.Time `json:"from,omitzero"`
+	Reasons []string  `json:"reasons"`
+	// Command opens more of the past, once a time is put in place of its last word. It is empty if From is zero.
+	Command string `json:"command,omitempty"`
 }
 
 // A Verdict names the grants and rules that allow an action or, if none does,
@@ -18,8 +31,9 @@ type Verdict struct {
 	Reasons []string `json:"reasons"`
 }
 
-// Explain says whether a member gets keys to read a JSON event published now, and may publish it. It knows nothing of
-// the member's filter, or of the readers or audience that a publisher requires.
+// Explain says whether a member gets keys to read a JSON event published now, how far back it may read such
+// events, and whether it may publish it. It knows nothing of the member's filter,
+// or of the readers or audience that a publisher requires.
 func (a *Admin) Explain(name, typ string, event []byte) (explanation Explanation, err error) {
 	err = a.viewRules(func(t store.Tx, settings *policy.Settings, rules []policy.Rule) error {
 		m, err := t.KnownMember(name)
@@ -36,6 +50,9 @@ func (a *Admin) Explain(name, typ string, event []byte) (explanation Explanation
 		}
 		explanation.Subscribe = Verdict(explainer.Verdict(policy.Subscribe))
 		explanation.Publish = Verdict(explainer.Verdict(policy.Publish))
+		if explanation.Subscribe.Allowed {
+			explanation.Past = new(Past(explainer.Past(settings)))
+		}
 		return nil
 	})
 	return explanation, err

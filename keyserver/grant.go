@@ -20,6 +20,10 @@ type Grants struct {
 	Attributes Attributes
 	// Partners names the partner networks whose members a rule is for too. Only [Admin.GrantIf] takes them.
 	Partners []string
+	// Since lets whoever holds Subscribe read what is retained from that time on, or all of it if it is [SinceAll].
+	// Keys last an epoch, so it is moved back to the start of its epoch. Zero leaves a new grant to count from the
+	// present epoch, and one that is held already as it is.
+	Since time.Time
 	// Until is when Publish and Subscribe end. Zero means never.
 	Until time.Time
 	// Replace puts these grants in the place of those held. In an invite it also
@@ -27,6 +31,9 @@ type Grants struct {
 	// kept unless some are given.
 	Replace bool
 }
+
+// SinceAll is the time, before any event, that stands for all that is retained.
+var SinceAll = policy.Beginning
 
 // An Action is what a grant allows.
 type Action string
@@ -50,8 +57,10 @@ type Grant struct {
 	// Partners has the partner networks whose members a rule is for too, each with since when. It is also for those
 	// of any partner that its condition names.
 	Partners map[string]time.Time `json:"partners,omitempty"`
-	// Since is the time from which the grant counts. It gives no keys for epochs that ended earlier.
+	// Since is the time from which the grant counts. It gives no keys for epochs that ended earlier, except by ReadsFrom.
 	Since time.Time `json:"since"`
+	// ReadsFrom is the start of the epoch that [Grants.Since] named, or zero.
+	ReadsFrom time.Time `json:"reads_from,omitzero"`
 	// Until is zero for a grant that does not expire.
 	Until time.Time `json:"until,omitzero"`
 }
@@ -59,7 +68,7 @@ type Grant struct {
 func grantFrom(g policy.Grant) Grant {
 	return Grant{
 		ID: g.ID, Action: Action(g.Action), Type: g.Type, Filter: g.Filter,
-		If: g.If, Partners: g.Partners, Since: g.Since, Until: g.Until,
+		If: g.If, Partners: g.Partners, Since: g.Since, Until: g.Until, ReadsFrom: g.ReadsFrom,
 	}
 }
 
@@ -67,7 +76,8 @@ func grantFrom(g policy.Grant) Grant {
 func (g Grant) String() string { return policy.Grant{Type: g.Type, Filter: g.Filter}.String() }
 
 // Grant adds to a member's grants or, with g.Replace, takes their place. One that is held already only takes on
-// g.Until. It rotates the keys if that takes anything away, or may widen a subscription that is running.
+// g.Until, and g.Since if that is set. It rotates the keys if the change takes any present events away, or may widen
+// a subscription that is running.
 func (a *Admin) Grant(name string, g Grants) error {
 	request := edit.Request(g)
 	if err := request.CheckGrant(); err != nil {

@@ -17,12 +17,14 @@ type Attributes = credentials.Attributes
 type Member struct {
 	Name string `json:"name"`
 	// Peer and Joined are zero until the invite is used.
-	Peer          peer.ID   `json:"peer,omitempty"`
-	Joined        time.Time `json:"joined,omitzero"`
+	Peer   peer.ID   `json:"peer,omitempty"`
+	Joined time.Time `json:"joined,omitzero"`
+	// FirstJoined is when the name's first device joined, if that has been replaced. Rules count from then.
+	FirstJoined   time.Time `json:"first_joined,omitzero"`
 	InviteExpires time.Time `json:"invite_expires"`
 	// Grants are the member's own. [Admin.HeldRules] has those that rules give it.
 	Grants []Grant `json:"grants"`
-	// Lost has the last few grants to subscribe that were taken from it. The Until of each is when that happened.
+	// Lost has the grants to subscribe that were lately taken from it. The Until of each is when that happened.
 	Lost []Grant `json:"lost,omitempty"`
 	// Relay lets the member forward events of every type, though not read them.
 	Relay bool `json:"relay"`
@@ -56,6 +58,7 @@ func memberFrom(m *policy.Member) Member {
 		Name:            m.Name,
 		Peer:            m.Peer,
 		Joined:          m.Joined,
+		FirstJoined:     m.FirstJoined,
 		InviteExpires:   m.InviteExpires,
 		Grants:          convertAll(m.Grants, grantFrom),
 		Lost:            convertAll(m.Lost, grantFrom),

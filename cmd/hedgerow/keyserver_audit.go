@@ -79,8 +79,9 @@ func (d *keyserverDir) explainCommand() *cobra.Command {
 		Use:   "explain NAME TYPE --event JSON",
 		Short: "Say why a member does or does not get an event",
 		Long: `Say whether a member's grants let it read an event and publish it, naming the
-grant or rule that does, or the comparison that fails. The exit status is 0
-either way.
+grant or rule that does, or the comparison that fails. If the member may read it,
+say also from when it may read such events, and how to open more of the past. The
+exit status is 0 either way.
 
 The member's own filter, and a publisher's --readers or --audience, can still
 keep an event from a member that may read it.`,
@@ -97,8 +98,8 @@ keep an event from a member that may read it.`,
 			if asJSON {
 				return writeJSONLines(cmd.OutOrStdout(), explanation)
 			}
-			_, err = io.WriteString(cmd.OutOrStdout(),
-				verdictText(args[0], "read", explanation.Subscribe)+verdictText(args[0], "publish", explanation.Publish))
+			_, err = io.WriteString(cmd.OutOrStdout(), verdictText(args[0], "read", explanation.Subscribe)+
+				pastText(args[0], explanation.Past)+verdictText(args[0], "publish", explanation.Publish))
 			return err
 		}),
 	}
@@ -111,9 +112,24 @@ func verdictText(name, verb string, v keyserver.Verdict) string {
 	if !v.Allowed {
 		verb = "not " + verb
 	}
+	return withReasons(fmt.Sprintf("%s may %s this event", name, verb), v.Reasons)
+}
+
+func pastText(name string, past *keyserver.Past) string {
+	switch {
+	case past == nil:
+		return ""
+	case past.From.IsZero():
+		return withReasons(name+" may read all such events that are retained", past.Reasons)
+	}
+	return withReasons(name+" may read such events from "+past.From.Format(time.RFC3339)+" on",
+		append(past.Reasons, "to open more: "+past.Command))
+}
+
+func withReasons(claim string, reasons []string) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "%s may %s this event:\n", name, verb)
-	for _, reason := range v.Reasons {
+	text.WriteString(claim + ":\n")
+	for _, reason := range reasons {
 		fmt.Fprintf(&text, "  %s\n", display.Printable(reason))
 	}
 	return text.String()

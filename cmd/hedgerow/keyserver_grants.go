@@ -41,7 +41,8 @@ func (d *keyserverDir) mayRotate(body adminBody) func(*cobra.Command, []string) 
 		if err == nil && after.Generation != before.Generation {
 			fmt.Fprintf(cmd.ErrOrStderr(), "rotated to generation %d: publishers stop using the old keys, prefetched ones too, "+
 				"as soon as they hear of it from a running key server\n"+
-				"what a publisher out of touch still seals under them is refused after %s\n",
+				"what a publisher out of touch still seals under them is refused after %s, "+
+				"or a minute after the primary starts if it is stopped\n",
 				after.Generation, after.At.Add(credentials.Grace).Format(time.RFC3339))
 		}
 		return err
@@ -76,10 +77,45 @@ func (m moment) Set(text string) error {
 	return errors.New("give a date such as 2031-06-30 (its start, in UTC), a time such as 2031-06-30T17:00:00+02:00, or a duration such as 48h")
 }
 
+// A since is a flag that takes a moment in the past, or "all".
+type since struct{ moment }
+
+func (s since) Set(text string) error {
+	if d, err := input.ParseDuration(text); err == nil && d == 0 {
+		*s.at = time.Now()
+		return nil
+	}
+	if text == "all" {
+		*s.at = keyserver.SinceAll
+		return nil
+	}
+	if s.moment.Set(text) != nil {
+		return errors.New(`give a date such as 2026-01-31 (its start, in UTC), a time such as 2026-01-31T08:00:00+02:00, ` +
+			`how long ago such as 48h or 7d, or "all"`)
+	}
+	return nil
+}
+
+// noteEarlierStart tells the operator if a grant's keys open more of the past than was asked for.
+func noteEarlierStart(cmd *cobra.Command, admin *keyserver.Admin, asked time.Time) error {
+	if asked.IsZero() {
+		return nil
+	}
+	start, err := admin.EpochStart(asked)
+	if err == nil && start.Before(asked) {
+		fmt.Fprintf(cmd.ErrOrStderr(), "keys last a whole epoch, so this opens the past from %s on\n",
+			start.Format(time.RFC3339))
+	}
+	return err
+}
+
 func addGrantFlags(cmd *cobra.Command, grants *keyserver.Grants) {
 	flags := cmd.Flags()
 	flags.StringArrayVar(&grants.Publish, "publish", nil, "`grant` to publish: TYPE or 'TYPE: FILTER'; repeatable")
 	flags.StringArrayVar(&grants.Subscribe, "subscribe", nil, "`grant` to subscribe: TYPE or 'TYPE: FILTER'; repeatable")
+	flags.Var(since{moment{at: &grants.Since, ago: true}}, "since",
+		`let --subscribe read what is retained from then on: a date, an RFC 3339 time, a duration ago or "all"`)
+	flags.Lookup("since").Annotations = map[string][]string{typedOnlyMark: {}}
 	flags.Var(moment{at: &grants.Until}, "until", "when the grants end: a date (its start, in UTC), an RFC 3339 time or a duration")
 }
 
@@ -129,7 +165,11 @@ func (d *keyserverDir) grantCommand() *cobra.Command {
 		Short: "Add to what a member, or all with some attributes, may publish or subscribe to",
 		Long: `Add to a member's grants or, with --if, make a rule: a grant for every member,
 present or future, whose attributes meet a condition. A grant that is held
-already only takes on the new end date, or loses its own.
+already only takes on the new end date, or loses its own, and any --since.
+
+A grant to subscribe counts from the epoch in which it is made. --since opens what
+is retained from the start of an earlier epoch on. With --if, it does so for all
+who hold the rule, whenever they join or get their attributes.
 
 A rule reaches the members of a partner network only if its condition names
 partner, or --partner names that network. A rule has one end for all who hold it.
@@ -144,15 +184,21 @@ cells. One that keys cannot express exactly is refused, with what they can
 express instead.`,
 		Example: `  hedgerow keyserver grant alice --subscribe 'quakes: net in ("ak", "ci")'
   hedgerow keyserver grant sensor-7 --publish quakes --until 2031-06-30
+  hedgerow keyserver grant alice --subscribe quakes --since 3d
   hedgerow keyserver grant alice --replace --subscribe 'quakes: mag >= 6'
   hedgerow keyserver grant --if 'role = "analyst"' --subscribe quakes
   hedgerow keyserver grant --if 'role = "analyst"' --partner acme --subscribe 'quakes: mag >= 6'`,
 		Args: memberOrRule(oneMemberName),
-		RunE: d.mayRotate(func(_ *cobra.Command, admin *keyserver.Admin, args []string) error {
+		RunE: d.mayRotate(func(cmd *cobra.Command, admin *keyserver.Admin, args []string) (err error) {
 			if len(args) == 0 {
-				return admin.GrantIf(condition, grants)
+				err = admin.GrantIf(condition, grants)
+			} else {
+				err = admin.Grant(args[0], grants)
 			}
-			return admin.Grant(args[0], grants)
+			if err != nil {
+				return err
+			}
+			return noteEarlierStart(cmd, admin, grants.Since)
 		}),
 	}
 	addGrantFlags(cmd, &grants)

@@ -41,9 +41,11 @@ The token works once and cannot be shown again. Whoever uses it first becomes
 the member, so send it privately.
 
 --replace gives a name to a new device, and revokes the device or invite that has
-it. The name keeps its grants unless you give some, and likewise its attributes.`,
+it. The name keeps its grants unless you give some, and likewise its attributes.
+The new device may read the same past as the old one.`,
 		Example: `  hedgerow keyserver invite sensor-7 --publish 'quakes: net = "ak"'
   hedgerow keyserver invite alice --subscribe 'quakes: mag >= 4.5' --expires 1h > alice.invite
+  hedgerow keyserver invite auditor --subscribe quakes --since all
   hedgerow keyserver invite hub-1 --relay
   hedgerow keyserver invite bob --attr role=analyst --attr site=leeds
   hedgerow keyserver invite alice --replace`,
@@ -68,7 +70,11 @@ it. The name keeps its grants unless you give some, and likewise its attributes.
 			if len(grants.Publish)+len(grants.Subscribe)+len(attributes) == 0 && !grants.Relay && !grants.Observer && !grants.Replace {
 				log.Warn("this member may neither publish nor subscribe until `hedgerow keyserver grant` lets it")
 			}
-			return printSecret(cmd, token, fmt.Sprintf("`hedgerow keyserver invite %q --replace` voids it and prints another", args[0]))
+			cure := fmt.Sprintf("`hedgerow keyserver invite %q --replace` voids it and prints another", args[0])
+			if err := printSecret(cmd, token, cure); err != nil {
+				return err
+			}
+			return noteEarlierStart(cmd, admin, grants.Since)
 		}),
 	}
 	addGrantFlags(cmd, &grants)
@@ -207,6 +213,11 @@ func (l memberList) grantRows(m memberEntry) (rows []string) {
 
 func (l memberList) grantText(g keyserver.Grant) string {
 	text := string(g.Action) + " " + display.Printable(g.String())
+	if g.ReadsFrom.Equal(keyserver.SinceAll) {
+		text += " (since all)"
+	} else if !g.ReadsFrom.IsZero() {
+		text += " (since " + g.ReadsFrom.Format(minuteLayout) + ")"
+	}
 	switch {
 	case g.Until.IsZero():
 		return text

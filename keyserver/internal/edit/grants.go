@@ -1,6 +1,7 @@
 package edit
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -51,9 +52,10 @@ func (e *Edit) Ungrant(name string, id uint64) error {
 		case !slices.ContainsFunc(m.Grants, hasID):
 			return fault.Invalidf("%q has no grant %d; %s", name, id, listIDs(m.Grants))
 		}
-		m.Grants = e.drop("ungrant", m, m.Grants, hasID)
+		var err error
+		m.Grants, err = e.drop("ungrant", m, m.Grants, hasID)
 		e.rotate = true
-		return nil
+		return err
 	})
 }
 
@@ -64,11 +66,15 @@ func (e *Edit) ExpireGrants() error {
 		return err
 	}
 	e.settings.NextExpiry = time.Time{}
-	e.settings.Rules = e.dropExpired(nil, e.settings.Rules)
+	if e.settings.Rules, err = e.dropExpired(nil, e.settings.Rules); err != nil {
+		return err
+	}
 	e.settings.ScheduleExpiry(e.settings.Rules)
 	for _, m := range members {
 		held := len(m.Grants)
-		m.Grants = e.dropExpired(m, m.Grants)
+		if m.Grants, err = e.dropExpired(m, m.Grants); err != nil {
+			return err
+		}
 		e.settings.ScheduleExpiry(m.Grants)
 		if len(m.Grants) < held {
 			if err := e.tx.PutMember(m); err != nil {
@@ -100,14 +106,20 @@ func (e *Edit) merge(m *policy.Member, held []policy.Grant, r Request, condition
 	if err != nil {
 		return nil, err
 	}
-	merged := e.dropExpired(m, held)
+	merged, err := e.dropExpired(m, held)
+	if err != nil {
+		return nil, err
+	}
 	if r.Replace {
 		if err := e.backdate(asked, merged); err != nil {
 			return nil, err
 		}
-		merged = e.drop("ungrant", m, merged, func(old policy.Grant) bool {
+		merged, err = e.drop("ungrant", m, merged, func(old policy.Grant) bool {
 			return old.If == condition && !slices.ContainsFunc(asked, old.Same)
 		})
+		if err != nil {
+			return nil, err
+		}
 	}
 	for _, grant := range asked {
 		i := slices.IndexFunc(merged, grant.Same)
@@ -128,19 +140,23 @@ func (e *Edit) merge(m *policy.Member, held []policy.Grant, r Request, condition
 	return merged, nil
 }
 
-// grantAgain gives a grant that is held already the end and the partners that are asked for.
+// grantAgain gives a grant that is held already the end, the past and the partners that are asked for.
 func (e *Edit) grantAgain(m *policy.Member, held *policy.Grant, asked policy.Grant, replace bool) error {
 	if !replace {
 		if err := checkNewEnd(*held, asked); err != nil {
 			return err
 		}
 	}
+	if err := checkNewPast(*held, asked, replace); err != nil {
+		return err
+	}
 	before := *held
+	held.ReadsFrom = cmp.Or(asked.ReadsFrom, held.ReadsFrom)
 	held.Until, held.Partners = asked.Until, mergePartners(before.Partners, asked.Partners, replace)
 	if before.Outlasts(*held) || len(before.PartnersBeyond(*held)) > 0 {
 		e.rotateForLoss(m) // Keys may have been prefetched beyond the new end, or by a partner's members.
 	}
-	if !held.Until.Equal(before.Until) || held.PartnerList() != before.PartnerList() {
+	if !held.Until.Equal(before.Until) || held.Label() != before.Label() {
 		e.audit("grant", m, held.Label())
 	}
 	return nil
@@ -154,7 +170,7 @@ func (e *Edit) backdate(asked, held []policy.Grant) error {
 		return err
 	}
 	for i := range asked {
-		grant := &asked[i]
+		grant, sinceGiven := &asked[i], !asked[i].ReadsFrom.IsZero()
 		narrow, err := credentials.ParseGrant(types, grant.String())
 		if err != nil {
 			return err
@@ -169,8 +185,13 @@ func (e *Edit) backdate(asked, held []policy.Grant) error {
 				continue // A grant that no longer parses covers nothing.
 			}
 			plan, err := space.Plan(narrow.Filter, []credentials.Grant{wide})
-			if err == nil && plan.NarrowedTo == "" {
-				grant.InheritStart(old)
+			if err != nil || plan.NarrowedTo != "" {
+				continue
+			}
+			grant.InheritStart(old)
+			// A rule's past is open to every partner that it lists, so it must not pass to a rule that lists more of them.
+			if !sinceGiven && old.OpensEarlier(*grant) && len(grant.PartnersBeyond(old)) == 0 {
+				grant.ReadsFrom = old.ReadsFrom
 			}
 		}
 	}
@@ -180,7 +201,14 @@ func (e *Edit) backdate(asked, held []policy.Grant) error {
 // drop returns the held grants without the unwanted ones, and audits each of those under action. For rules, m is nil.
 func (e *Edit) drop(
 	action string, m *policy.Member, held []policy.Grant, unwanted func(policy.Grant) bool,
-) []policy.Grant {
+) ([]policy.Grant, error) {
+	if !slices.ContainsFunc(held, unwanted) {
+		return held, nil
+	}
+	types, err := e.tx.Schema(e.settings)
+	if err != nil {
+		return nil, err
+	}
 	return slices.DeleteFunc(held, func(g policy.Grant) bool {
 		if !unwanted(g) {
 			return false
@@ -188,13 +216,13 @@ func (e *Edit) drop(
 		e.audit(action, m, g.Label())
 		e.rotateForLoss(m)
 		if m != nil && g.Action == policy.Subscribe {
-			m.RememberLost(g, e.now)
+			m.RememberLost(g, types, e.now)
 		}
 		return true
-	})
+	}), nil
 }
 
-func (e *Edit) dropExpired(m *policy.Member, held []policy.Grant) []policy.Grant {
+func (e *Edit) dropExpired(m *policy.Member, held []policy.Grant) ([]policy.Grant, error) {
 	return e.drop("expire", m, held, func(g policy.Grant) bool { return g.Expired(e.now) })
 }
 
@@ -203,6 +231,10 @@ func (e *Edit) parseGrants(r Request, condition string) ([]policy.Grant, error) 
 	if !r.Until.IsZero() && !r.Until.After(e.now) {
 		return nil, fault.Invalidf("the grants would end at %s, which has passed; give a later date",
 			r.Until.UTC().Format(time.RFC3339))
+	}
+	if r.Since.After(e.now) {
+		return nil, fault.Invalidf("--since is %s, which has yet to come; give a time that has passed, "+
+			"or leave it out to grant from now on", r.Since.UTC().Format(time.RFC3339))
 	}
 	types, err := e.tx.Schema(e.settings)
 	if err != nil {
@@ -214,9 +246,9 @@ func (e *Edit) parseGrants(r Request, condition string) ([]policy.Grant, error) 
 	}
 	var grants []policy.Grant
 	for _, action := range []policy.Action{policy.Publish, policy.Subscribe} {
-		texts := r.Publish
+		texts, readsFrom := r.Publish, time.Time{}
 		if action == policy.Subscribe {
-			texts = r.Subscribe
+			texts, readsFrom = r.Subscribe, e.epochStart(r.Since)
 		}
 		for _, text := range texts {
 			parsed, err := credentials.ParseGrant(types, text)
@@ -228,10 +260,18 @@ func (e *Edit) parseGrants(r Request, condition string) ([]policy.Grant, error) 
 				return nil, fault.Invalidf("grant to %s: %w", action, err)
 			}
 			grants = append(grants, policy.Grant{Action: action, Type: parsed.Type.Name, Filter: parsed.Filter.String(),
-				If: condition, Partners: maps.Clone(partners), Since: e.now, Until: r.Until.UTC()})
+				If: condition, Partners: maps.Clone(partners), Since: e.now, Until: r.Until.UTC(), ReadsFrom: readsFrom})
 		}
 	}
 	return grants, nil
+}
+
+// epochStart returns the earliest time that the keys for t also open, or zero if t is zero.
+func (e *Edit) epochStart(t time.Time) time.Time {
+	if t.IsZero() {
+		return t
+	}
+	return e.settings.Timeline().EpochStart(t)
 }
 
 func listIDs(grants []policy.Grant) string {

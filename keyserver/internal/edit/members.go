@@ -1,6 +1,7 @@
 package edit
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -168,6 +169,7 @@ func (e *Edit) freeName(m *policy.Member) error {
 	if m.Peer != "" {
 		m.AddFormer(policy.FormerDevice{Peer: m.Peer, Revoked: m.Revoked})
 	}
+	m.FirstJoined = cmp.Or(m.FirstJoined, m.Joined)
 	m.Peer, m.Joined, m.Revoked = "", time.Time{}, time.Time{}
 	return e.tx.DeleteInvite(m.InviteHash)
 }

@@ -18,7 +18,7 @@ type Request struct {
 	Observer           bool
 	Attributes         credentials.Attributes
 	Partners           []string
-	Until              time.Time
+	Since, Until       time.Time
 	Replace            bool
 }
 
@@ -39,6 +39,14 @@ func (r Request) CheckInvite(name string, life time.Duration) error {
 		return fault.Invalidf("an invite cannot expire in the past (%s); give a time such as 72h", life)
 	case !r.Until.IsZero() && !r.hasGrants():
 		return fault.Invalidf("an end date is for grants, and there are none; give a grant to publish or to subscribe")
+	}
+	return r.checkSince()
+}
+
+func (r Request) checkSince() error {
+	if !r.Since.IsZero() && len(r.Subscribe) == 0 {
+		return fault.Invalidf("--since opens the past to a grant to subscribe, and there is none; " +
+			"give it with --subscribe, even if it is held already")
 	}
 	return nil
 }
@@ -74,8 +82,8 @@ func (r Request) checkOnlyGrants() error {
 		return fault.Invalidf("only an invite can make a relay or an observer; invite a new member as one")
 	case len(r.Attributes) > 0:
 		return fault.Invalidf("a grant does not change attributes; set them on their own")
-	case !r.hasGrants():
+	case !r.hasGrants() && r.Since.IsZero():
 		return fault.Invalidf("nothing to grant; give a grant to publish or to subscribe")
 	}
-	return nil
+	return r.checkSince()
 }

@@ -52,13 +52,13 @@ func (e *Edit) rotateIfWidened(before []policy.Rule, condition *requirement.Expr
 }
 
 // RemoveRule removes a rule, and rotates the keys.
-func (e *Edit) RemoveRule(id uint64) error {
+func (e *Edit) RemoveRule(id uint64) (err error) {
 	hasID := func(g policy.Grant) bool { return g.ID == id }
 	if !slices.ContainsFunc(e.settings.Rules, hasID) {
 		return fault.Invalidf("there is no rule %d; %s", id, listIDs(e.settings.Rules))
 	}
-	e.settings.Rules = e.drop("ungrant", nil, e.settings.Rules, hasID)
-	return nil
+	e.settings.Rules, err = e.drop("ungrant", nil, e.settings.Rules, hasID)
+	return err
 }
 
 // listPartners returns the Partners of a rule that is made now.
@@ -88,22 +88,38 @@ func mergePartners(listed, asked map[string]time.Time, replace bool) map[string]
 // checkNewEnd refuses to grant a rule again if that would move its end for members that the caller may not have in
 // mind. A rule has one end, for the network's own members and for those of every partner that it lists.
 func checkNewEnd(g, asked policy.Grant) error {
-	separately := func(partner string) string {
-		return fmt.Sprintf("give %s a separate rule, with --if '(%s) and %s = %[1]q'",
-			partner, g.If, policy.PartnerAttribute)
-	}
 	if added := asked.PartnersBeyond(g); len(added) > 0 && !asked.Until.Equal(g.Until) {
 		keep := "leave --until out"
 		if !g.Until.IsZero() {
 			keep = "give --until " + g.Until.Format(time.RFC3339Nano)
 		}
 		return fault.Invalidf("adding %s with another end would change the end of %s for all who hold it; "+
-			"%s to keep the end, or %s", added[0], g.Label(), keep, separately(added[0]))
+			"%s to keep the end, or %s", added[0], g.Label(), keep, separately(g, added[0]))
 	}
 	if unnamed := g.PartnersBeyond(asked); len(unnamed) > 0 && asked.Outlasts(g) {
 		return fault.Invalidf("that would make %s last longer for the members of %s too; name each partner with "+
 			"--partner if you mean that, or take it off the rule with --replace and %s",
-			g.Label(), strings.Join(unnamed, ", "), separately(unnamed[0]))
+			g.Label(), strings.Join(unnamed, ", "), separately(g, unnamed[0]))
 	}
 	return nil
+}
+
+// checkNewPast refuses to grant a rule again if that would open the past to a partner that the caller may not have in
+// mind. Like its end, a rule's past is the same for all who hold it.
+func checkNewPast(g, asked policy.Grant, replace bool) error {
+	if added := asked.PartnersBeyond(g); len(added) > 0 && !g.ReadsFrom.IsZero() && asked.ReadsFrom.IsZero() {
+		return fault.Invalidf("adding %s would let its members read the past of %s too; "+
+			"give --since %s if you mean that, or %s", added[0], g.Label(), g.SinceText(), separately(g, added[0]))
+	}
+	if unnamed := g.PartnersBeyond(asked); len(unnamed) > 0 && asked.OpensEarlier(g) && !replace {
+		return fault.Invalidf("that would open the past of %s to the members of %s too; name each partner with "+
+			"--partner if you mean that, or take it off the rule with --replace and %s",
+			g.Label(), strings.Join(unnamed, ", "), separately(g, unnamed[0]))
+	}
+	return nil
+}
+
+// separately says how to give a partner what a rule gives, on other terms.
+func separately(g policy.Grant, partner string) string {
+	return fmt.Sprintf("give %s a separate rule, with --if '(%s) and %s = %[1]q'", partner, g.If, policy.PartnerAttribute)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/abe"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/admission"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
 )
 
 // LabelCost is what one part of an attribute key costs, counted in credentials that take as much work.
@@ -18,8 +19,9 @@ const LabelCost = 25
 // AttributePublic returns the public key with which publishers enforce requirements.
 func (s *Service) AttributePublic() []byte { return s.issuer.Attributes().Public() }
 
-// AttributeKeys returns the member's key for the attributes that it had in an epoch and still has. It returns none if
-// the epoch is too old or too far ahead, and one without key material if there are no such attributes.
+// AttributeKeys returns the member's key for the attributes that it had in an epoch and still has, or for all that
+// it has if a grant opens that epoch to it. It returns none if the epoch is too old or too far ahead, and one without
+// key material if there are no such attributes.
 func (s *Service) AttributeKeys(
 	ctx context.Context, m *admission.Requester, asked *wire.Epoch,
 ) ([]*wire.AttributeKey, error) {
@@ -32,11 +34,14 @@ func (s *Service) AttributeKeys(
 		return nil, err
 	}
 	epoch := epochs[0]
-	_, end := s.span(m.Policy, epoch)
+	_, end := m.Policy.Timeline().Span(epoch)
+	opened := slices.ContainsFunc(m.Grants, func(g policy.Grant) bool {
+		return !g.ReadsFrom.IsZero() && g.ReadsFrom.Before(end) && epoch.Slot >= s.oldestReadable(m.Policy.Spaces[g.Type])
+	})
 	key := &wire.AttributeKey{Epoch: epoch.Wire()}
 	for _, a := range m.Attributes.Wire() {
 		// A value counts from when it was given, as a grant does.
-		if m.AttributesSince[a.GetName()+"="+a.GetValue()].Before(end) {
+		if opened || m.AttributesSince[a.GetName()+"="+a.GetValue()].Before(end) {
 			key.Attributes = append(key.Attributes, a)
 		}
 	}

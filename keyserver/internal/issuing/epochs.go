@@ -2,7 +2,6 @@ package issuing
 
 import (
 	"slices"
-	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
@@ -18,17 +17,14 @@ type entitlement struct {
 	grants []policy.Grant
 }
 
-// entitlements returns those of the asked epochs that can be issued under some of the grants, in order. A grant counts
-// for an epoch if it was made before the epoch ended or was voided, and had not ended when the epoch began.
+// entitlements returns those of the asked epochs that can be issued under some of the grants, in order.
 func (s *Service) entitlements(
 	p *current.Policy, grants []policy.Grant, asked []*wire.Epoch, oldestSlot uint64,
 ) ([]entitlement, error) {
 	epochs, err := s.issuable(p, asked, oldestSlot)
 	var entitled []entitlement
 	for _, epoch := range epochs {
-		start, end := s.span(p, epoch)
-		outside := func(g policy.Grant) bool { return !g.Since.Before(end) || g.Expired(start) }
-		if held := slices.DeleteFunc(slices.Clone(grants), outside); len(held) > 0 {
+		if held := p.Timeline().Counting(grants, epoch); len(held) > 0 {
 			entitled = append(entitled, entitlement{epoch, held})
 		}
 	}
@@ -49,21 +45,12 @@ func (s *Service) issuable(p *current.Policy, asked []*wire.Epoch, oldestSlot ui
 			continue
 		}
 		// No event is accepted under a generation once the grace after its end is over.
-		if start, end := s.span(p, epoch); !start.After(end.Add(credentials.Grace)) {
+		if start, end := p.Timeline().Span(epoch); !start.After(end.Add(credentials.Grace)) {
 			epochs = append(epochs, epoch)
 		}
 	}
 	slices.SortFunc(epochs, credentials.Epoch.Compare)
 	return slices.Compact(epochs), nil
-}
-
-// span returns when an epoch began, and when it ended or a rotation voided it. That may be before it began.
-func (s *Service) span(p *current.Policy, epoch credentials.Epoch) (start, end time.Time) {
-	start, end = s.calendar.Start(epoch.Slot), s.calendar.End(epoch.Slot)
-	if at, voided := p.Rotations.Voided(epoch.Generation); voided && at.Before(end) {
-		return start, at
-	}
-	return start, end
 }
 
 func (s *Service) presentSlot() uint64 { return s.calendar.Slot(s.clock.Now()) }

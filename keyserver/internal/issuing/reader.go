@@ -2,14 +2,13 @@ package issuing
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
-	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/admission"
@@ -40,7 +39,7 @@ func (s *Service) ReaderKeys(
 	if req.GetRelay() {
 		return s.relayKeys(ctx, m, space, req.GetEpochs())
 	}
-	planned, err := s.planEpochs(m, space, req)
+	planned, reach, err := s.planEpochs(m, space, req)
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +56,9 @@ func (s *Service) ReaderKeys(
 	var keys []*wire.ReaderKeys
 	err = s.work(ctx, s.readerWorkers, m.Peer, cost, func() error {
 		for _, p := range planned {
-			keys = append(keys, makeKeys(p.space, p.epoch, m.Peer, p.plan))
+			k := makeKeys(p.space, p.epoch, m.Peer, p.plan)
+			k.ReadableFrom, k.FirstReadable = millisOrZero(reach.All), millisOrZero(reach.Some)
+			keys = append(keys, k)
 		}
 		s.auditIssue(m, describeSubscription(req), epochs)
 		return nil
@@ -65,71 +66,55 @@ func (s *Service) ReaderKeys(
 	return keys, err
 }
 
-// planEpochs narrows a subscription's filter to the grants of each epoch that it asks for. It refuses a filter that
-// the member's present grants do not allow, whatever the epochs.
+func millisOrZero(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	return t.UnixMilli()
+}
+
+// planEpochs narrows a subscription's filter to the grants of each epoch that it asks for, and says how far back they
+// reach. It refuses a filter that the member's present grants do not allow, whatever the epochs.
 func (s *Service) planEpochs(
 	m *admission.Requester, space *credentials.Space, req *wire.ReaderRequest,
-) ([]plannedEpoch, error) {
+) (planned []plannedEpoch, reach policy.Reach, err error) {
 	if req.GetSplit() > credentials.MaxSplit {
-		return nil, fault.BadRequest(fmt.Errorf("split %d is over the limit of %d", req.GetSplit(), credentials.MaxSplit))
+		return nil, reach,
+			fault.BadRequest(fmt.Errorf("split %d is over the limit of %d", req.GetSplit(), credentials.MaxSplit))
 	}
 	wanted, err := filter.Parse(space.Type, req.GetFilter())
 	if err != nil {
-		return nil, fault.BadRequest(err)
+		return nil, reach, fault.BadRequest(err)
 	}
 	grants := m.GrantsFor(policy.Subscribe, space.Type.Name)
 	if len(grants) == 0 {
-		return nil, errNoGrant(m, policy.Subscribe, space.Type.Name)
+		return nil, reach, errNoGrant(m, policy.Subscribe, space.Type.Name)
 	}
-	presentPlan, err := planUnder(m.Policy.Types, space, wanted, grants)
+	p := &planner{types: m.Policy.Types, wanted: wanted, parsed: map[string]credentials.Grant{}}
+	presentPlan, err := p.plan(space, grants)
 	if err != nil {
-		return nil, err
+		return nil, reach, err
 	}
 
-	// Losing a grant rotates the keys, so a lost grant can matter only in an earlier generation.
-	var past []policy.Grant
-	if slices.ContainsFunc(req.GetEpochs(),
-		func(e *wire.Epoch) bool { return e.GetGeneration() < m.Policy.Generation() }) {
-		past = m.PastOverlaps(m.Policy.Types, grants)
-	}
-	entitled, err := s.entitlements(m.Policy, slices.Concat(grants, past), req.GetEpochs(), s.oldestReadable(space))
+	all := slices.Concat(grants, m.PastOverlaps(m.Policy.Types, grants))
+	entitled, err := s.entitlements(m.Policy, all, req.GetEpochs(), s.oldestReadable(space))
 	if err != nil {
-		return nil, err
+		return nil, reach, err
 	}
-	var planned []plannedEpoch
 	for _, e := range entitled {
 		plan, spaceThen := presentPlan, space.At(e.epoch.Generation)
-		if !slices.EqualFunc(e.grants, grants, policy.Grant.Same) || spaceThen != space {
-			plan, err = planUnder(m.Policy.Types, spaceThen, wanted, e.grants)
+		if !includes(e.grants, grants) || spaceThen != space {
+			plan, err = p.plan(spaceThen, e.grants)
 			if err != nil {
 				continue // The grants and the schema of that time gave nothing for this filter.
 			}
 		}
 		planned = append(planned, plannedEpoch{e.epoch, spaceThen, spaceThen.Split(plan, int(req.GetSplit()))})
 	}
-	return planned, nil
-}
-
-// planUnder returns the credentials for as much of a filter as the grants allow.
-func planUnder(
-	types *schema.Schema, space *credentials.Space, wanted *filter.Expr, grants []policy.Grant,
-) (credentials.Plan, error) {
-	parsed := make([]credentials.Grant, len(grants))
-	for i, g := range grants {
-		var err error
-		parsed[i], err = credentials.ParseGrant(types, g.String())
-		if err != nil {
-			return credentials.Plan{}, fmt.Errorf("grant %d cannot be used, so replace it: %w", g.ID, err)
-		}
-	}
-	plan, err := space.Plan(wanted, parsed)
-	switch {
-	case errors.Is(err, credentials.ErrDenied):
-		return plan, fault.Denied(drops.NotPermitted, "%v", err)
-	case err != nil:
-		return plan, fault.BadRequest(err)
-	}
-	return plan, nil
+	reach = m.Policy.Reach(space.Type, all, s.clock.Now(), func(then []policy.Grant) policy.Share {
+		return p.share(space, then, grants)
+	})
+	return planned, reach, nil
 }
 
 // planCost counts the credentials of a plan. Each clause has one more, for its type and epoch.

@@ -38,6 +38,25 @@ type Grant struct {
 	// Since and Until bound the epochs whose keys the grant gives. Until is zero if it has no end.
 	Since time.Time `json:"since"`
 	Until time.Time `json:"until,omitzero"`
+	// ReadsFrom, if set, is the start of an epoch from which a grant to subscribe gives keys to all who hold it,
+	// whenever they came to. It is Beginning for all that is retained.
+	ReadsFrom time.Time `json:"reads_from,omitzero"`
+}
+
+// From returns the time from which the grant counts.
+func (g Grant) From() time.Time {
+	if !g.ReadsFrom.IsZero() && g.ReadsFrom.Before(g.Since) {
+		return g.ReadsFrom
+	}
+	return g.Since
+}
+
+// SinceText returns ReadsFrom as it is typed after --since.
+func (g Grant) SinceText() string {
+	if g.ReadsFrom.Equal(Beginning) {
+		return "all"
+	}
+	return g.ReadsFrom.Format(time.RFC3339Nano)
 }
 
 // String returns the grant as it is typed: "TYPE" or "TYPE: FILTER".
@@ -56,6 +75,9 @@ func (g Grant) Label() string {
 	}
 	if len(g.Partners) > 0 {
 		text += ", also for " + g.PartnerList()
+	}
+	if !g.ReadsFrom.IsZero() {
+		text += ", since " + g.SinceText()
 	}
 	if !g.Until.IsZero() {
 		text += ", until " + g.Until.Format(time.RFC3339)
@@ -86,6 +108,11 @@ func (g *Grant) InheritStart(old Grant) {
 			g.Partners[name] = since
 		}
 	}
+}
+
+// OpensEarlier reports whether g has ReadsFrom, and another grant has none or a later one.
+func (g Grant) OpensEarlier(other Grant) bool {
+	return !g.ReadsFrom.IsZero() && (other.ReadsFrom.IsZero() || g.ReadsFrom.Before(other.ReadsFrom))
 }
 
 // PartnerList returns the names in Partners, sorted and joined by commas.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/fault"
 )
@@ -24,8 +25,8 @@ const (
 	// maxFormer is how many of a name's earlier devices are told that they were revoked. Older ones are told only
 	// that they are not members.
 	maxFormer = 16
-	// maxLostGrants is how many of the grants that a member has lost are remembered.
-	maxLostGrants = 8
+	// maxLostGrants bounds the grants that a member has lost while their events are still retained.
+	maxLostGrants = 512
 )
 
 // A Member is the record of one name, and of the device that holds it. keyserver.Member explains the fields.
@@ -33,6 +34,7 @@ type Member struct {
 	Name            string                 `json:"name"`
 	Peer            peer.ID                `json:"peer,omitempty"`
 	Joined          time.Time              `json:"joined,omitzero"`
+	FirstJoined     time.Time              `json:"first_joined,omitzero"`
 	InviteExpires   time.Time              `json:"invite_expires"`
 	Grants          []Grant                `json:"grants"`
 	Lost            []Grant                `json:"lost,omitempty"`
@@ -125,8 +127,13 @@ func (m *Member) GrantsFor(action Action, typ string) []Grant {
 	})
 }
 
-// RememberLost records a grant to subscribe that is taken away now.
-func (m *Member) RememberLost(g Grant, now time.Time) {
+// RememberLost records a grant to subscribe that is taken away now. It forgets those that were lost before any event
+// that is still retained.
+func (m *Member) RememberLost(g Grant, types *schema.Schema, now time.Time) {
+	m.Lost = slices.DeleteFunc(m.Lost, func(lost Grant) bool {
+		t, err := types.Type(lost.Type)
+		return err != nil || now.Sub(lost.Until) > t.Retain+feed.RecordMargin
+	})
 	g.Until = now
 	m.Lost = appendBounded(m.Lost, g, maxLostGrants)
 }
@@ -136,10 +143,13 @@ func (m *Member) RememberLost(g Grant, now time.Time) {
 func (m *Member) PastOverlaps(types *schema.Schema, held []Grant) (shared []Grant) {
 	for _, lost := range m.Lost {
 		for _, g := range held {
-			if g.Type != lost.Type || !g.Since.After(lost.Since) {
+			both := lost
+			if !g.ReadsFrom.IsZero() {
+				both.ReadsFrom = time.Time{} // The operator's latest word on how far back the member reads stands.
+			}
+			if g.Type != lost.Type || !g.From().After(both.From()) {
 				continue
 			}
-			both := lost
 			both.Filter = lost.Filter + g.Filter
 			if lost.Filter != "" && g.Filter != "" {
 				both.Filter = "(" + lost.Filter + ") and (" + g.Filter + ")"

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -26,12 +27,13 @@ func ParseRule(g Grant) (Rule, error) {
 	return Rule{g, condition, condition.Through(PartnerAttribute)}, nil
 }
 
-// HeldSince reports whether a member holds the rule and, if so, since when. That time bounds its past keys.
+// HeldSince reports whether a member holds the rule and, if so, since when. That time bounds its past keys,
+// unless the rule has ReadsFrom.
 func (r Rule) HeldSince(m *Member) (since time.Time, held bool) {
 	var starts []time.Time
 	consider := func(condition *requirement.Expr, from time.Time) {
 		if condition.Matches(m.Attributes) {
-			bounds := []time.Time{from, m.Joined, m.meetsSince(condition)}
+			bounds := []time.Time{from, cmp.Or(m.FirstJoined, m.Joined), m.meetsSince(condition)}
 			starts = append(starts, slices.MaxFunc(bounds, time.Time.Compare))
 		}
 	}

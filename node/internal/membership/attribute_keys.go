@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"sync/atomic"
 
@@ -36,13 +37,17 @@ type AttributeKeys struct {
 	public atomic.Pointer[abe.Public]
 	keys   member.Keyring[*wire.AttributeKey]
 	// fetching is held while a key is fetched, so that none is asked for twice.
-	fetching        task.Mutex
+	fetching task.Mutex
+	// fetchedAt has the bulletin's revision when each key that is held was asked for. fetching guards it.
+	fetchedAt       map[credentials.Epoch]uint64
 	loaded, renewed sync.Once
 }
 
 // NewAttributeKeys returns a member's keys, of which it holds none yet.
 func NewAttributeKeys(m *Membership) *AttributeKeys {
-	return &AttributeKeys{membership: m, tasks: m.tasks, fetching: task.NewMutex()}
+	return &AttributeKeys{
+		membership: m, tasks: m.tasks, fetching: task.NewMutex(), fetchedAt: map[credentials.Epoch]uint64{},
+	}
 }
 
 // Public returns the key with which a publisher seals under a requirement.
@@ -122,7 +127,11 @@ func (a *AttributeKeys) keyIfMet(ctx context.Context, epoch credentials.Epoch, r
 		return nil, feed.ErrWithheld
 	}
 	defer a.startRenewing()
-	return a.key(ctx, epoch)
+	key, err := a.key(ctx, epoch)
+	if key == nil || readers.Matches(credentials.AttributesFrom(key.GetAttributes())) {
+		return key, err
+	}
+	return a.latestKey(ctx, epoch)
 }
 
 // Resume loads the keys of an earlier run and, if there are any, goes on renewing them.
@@ -173,9 +182,30 @@ func (a *AttributeKeys) key(ctx context.Context, epoch credentials.Epoch) (*wire
 	if key := a.keys.Get(epoch); key != nil {
 		return key, nil
 	}
+	return a.fetch(ctx, epoch)
+}
+
+// latestKey is like key, but asks again if anything has changed at the key server since the key was fetched. A grant
+// may have opened the epoch, whose key then has all of the member's present attributes.
+func (a *AttributeKeys) latestKey(ctx context.Context, epoch credentials.Epoch) (*wire.AttributeKey, error) {
+	if err := a.fetching.Lock(ctx); err != nil {
+		return nil, err
+	}
+	defer a.fetching.Unlock()
+	if key := a.keys.Get(epoch); key != nil && a.fetchedAt[epoch] == a.membership.Bulletin().Revision {
+		return key, nil
+	}
+	return a.fetch(ctx, epoch)
+}
+
+// fetch asks the key server once, and keeps the answer. The caller must hold fetching.
+func (a *AttributeKeys) fetch(ctx context.Context, epoch credentials.Epoch) (*wire.AttributeKey, error) {
+	revision := a.membership.Bulletin().Revision
 	key, err := a.membership.KeyServer.AttributeKey(ctx, epoch)
 	if key != nil {
 		a.hold(key)
+		maps.DeleteFunc(a.fetchedAt, func(e credentials.Epoch, _ uint64) bool { return a.keys.Get(e) == nil })
+		a.fetchedAt[epoch] = revision
 		a.membership.KeyServer.Save(&wire.KeyResponse{AttributeKeys: a.keys.All()}, privatePurpose)
 	}
 	return key, err

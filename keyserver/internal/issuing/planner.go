@@ -1,0 +1,77 @@
+package issuing
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/fault"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
+)
+
+// A planner works out what the filter of one request gets under the grants of various times.
+type planner struct {
+	types  *schema.Schema
+	wanted *filter.Expr
+	// parsed has each grant that has been met, by its text.
+	parsed map[string]credentials.Grant
+}
+
+// plan returns the credentials for as much of the filter as the grants allow.
+func (p *planner) plan(space *credentials.Space, grants []policy.Grant) (credentials.Plan, error) {
+	parsed, err := p.parse(grants)
+	if err != nil {
+		return credentials.Plan{}, err
+	}
+	plan, err := space.Plan(p.wanted, parsed)
+	switch {
+	case errors.Is(err, credentials.ErrDenied):
+		return plan, fault.Denied(drops.NotPermitted, "%v", err)
+	case err != nil:
+		return plan, fault.BadRequest(err)
+	}
+	return plan, nil
+}
+
+// share says how much the grants of an earlier time give, of what the present ones give of the filter.
+func (p *planner) share(space *credentials.Space, then, present []policy.Grant) policy.Share {
+	if includes(then, present) {
+		return policy.Everything
+	}
+	if _, err := p.plan(space, then); err != nil {
+		return policy.Nothing
+	}
+	// Both have been planned, so neither fails to parse.
+	parsedThen, _ := p.parse(then)
+	parsedPresent, _ := p.parse(present)
+	if space.Covers(p.wanted, parsedThen, parsedPresent) {
+		return policy.Everything
+	}
+	return policy.Part
+}
+
+func (p *planner) parse(grants []policy.Grant) ([]credentials.Grant, error) {
+	all := make([]credentials.Grant, len(grants))
+	for i, g := range grants {
+		parsed, known := p.parsed[g.String()]
+		if !known {
+			var err error
+			parsed, err = credentials.ParseGrant(p.types, g.String())
+			if err != nil {
+				return nil, fmt.Errorf("grant %d cannot be used, so replace it: %w", g.ID, err)
+			}
+			p.parsed[g.String()] = parsed
+		}
+		all[i] = parsed
+	}
+	return all, nil
+}
+
+// includes reports whether all the present grants counted at an earlier time. Any others of that time lie within them.
+func includes(then, present []policy.Grant) bool {
+	return !slices.ContainsFunc(present, func(g policy.Grant) bool { return !slices.ContainsFunc(then, g.Same) })
+}

@@ -1,0 +1,119 @@
+package policy
+
+import (
+	"slices"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+)
+
+// A Timeline says which epoch was in force when, and so which grants give its keys.
+type Timeline struct {
+	calendar  credentials.Calendar
+	rotations cert.Rotations
+}
+
+// Timeline returns the network's.
+func (s *Settings) Timeline() Timeline {
+	return Timeline{credentials.Calendar{Length: s.Epoch}, s.Rotations}
+}
+
+// Span returns when an epoch's slot began, and when it ended or a rotation voided it. That may be before it began.
+func (l Timeline) Span(epoch credentials.Epoch) (start, end time.Time) {
+	start, end = l.calendar.Start(epoch.Slot), l.calendar.End(epoch.Slot)
+	if at, voided := l.rotations.Voided(epoch.Generation); voided && at.Before(end) {
+		return start, at
+	}
+	return start, end
+}
+
+// EpochStart returns when the epoch that was in force at a time came into force.
+func (l Timeline) EpochStart(t time.Time) time.Time {
+	_, start := l.epochAt(t)
+	return start
+}
+
+func (l Timeline) epochAt(t time.Time) (epoch credentials.Epoch, start time.Time) {
+	if t.Before(Beginning) {
+		t = Beginning
+	}
+	epoch.Slot = l.calendar.Slot(t)
+	start = l.calendar.Start(epoch.Slot)
+	for _, r := range l.rotations {
+		if r.At.After(t) {
+			break
+		}
+		epoch.Generation = r.Generation
+		if r.At.After(start) {
+			start = r.At
+		}
+	}
+	return epoch, start.UTC()
+}
+
+// Counting returns the grants that give an epoch's keys: those that count from before it ended or was voided, and had
+// not ended when its slot began.
+func (l Timeline) Counting(grants []Grant, epoch credentials.Epoch) []Grant {
+	start, end := l.Span(epoch)
+	if !start.Before(end) {
+		// Only a publisher that had yet to hear of the rotation used these keys. They go with the last that were in force.
+		start = end.Add(-time.Nanosecond)
+	}
+	return slices.DeleteFunc(slices.Clone(grants), func(g Grant) bool { return !g.From().Before(end) || g.Expired(start) })
+}
+
+// A Share is how much of what a member reads now some of its grants give keys for.
+type Share int
+
+// The shares.
+const (
+	Nothing Share = iota
+	Part
+	Everything
+)
+
+// A Reach says how far back a member may read. It has keys for all that it reads now from All on, and for none of it
+// before Some. Either is zero if no event that is retained is earlier.
+type Reach struct{ All, Some time.Time }
+
+// Reach returns that of some grants for a type, which are those in force and their PastOverlaps. share judges the
+// grants that count for one epoch.
+func (s *Settings) Reach(t *schema.Type, grants []Grant, now time.Time, share func([]Grant) Share) Reach {
+	l, oldest := s.Timeline(), now.Add(-t.Retain)
+	if created := s.Created.Add(-credentials.Skew); created.After(oldest) {
+		oldest = created
+	}
+	// The grants that count change only with the epoch in which one begins, and with the slot after one has ended.
+	var changes []time.Time
+	for _, g := range grants {
+		changes = append(changes, l.EpochStart(g.From()))
+		if g.Expired(now) {
+			if after := l.calendar.End(l.calendar.Slot(g.Until.Add(-time.Nanosecond))); !after.After(now) {
+				changes = append(changes, after.UTC())
+			}
+		}
+	}
+	changes = slices.DeleteFunc(changes, func(at time.Time) bool { return !at.After(oldest) })
+	slices.SortFunc(changes, time.Time.Compare)
+
+	shareAt := func(at time.Time) Share {
+		epoch, _ := l.epochAt(at)
+		return share(l.Counting(grants, epoch))
+	}
+	var reach Reach
+	before := shareAt(oldest)
+	best := before
+	for _, at := range slices.CompactFunc(changes, time.Time.Equal) {
+		if before != Everything {
+			reach.All = at
+		}
+		if best == Nothing {
+			reach.Some = at
+		}
+		before = shareAt(at)
+		best = max(best, before)
+	}
+	return reach
+}
