@@ -8,6 +8,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/progress"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
 )
 
@@ -36,7 +37,7 @@ type Deliver struct {
 	Consumer Consumer
 	Feed     *feed.Feed
 	Events   []Delivered
-	// Late is set if a digest found them after later ones had been delivered.
+	// Late is set if later ones may have been delivered before: they fill an open gap, or a digest found them.
 	Late bool
 }
 
@@ -44,12 +45,14 @@ type Deliver struct {
 type Delivered struct {
 	*feed.Event
 	Consumer Consumer
+	// After is the point from which the consumer is done with all of the publisher's, once it has dealt with this event.
+	After progress.Point
 	// Body is complete, and set if the event is large.
 	Body *coding.Body
 }
 
-// Gap tells a consumer that it will never see the numbers from First to Last. Some of them may have been events that it
-// did not want.
+// Gap tells a consumer that it lacks the numbers from First to Last. Some of them may have been events that it did not
+// want.
 type Gap struct {
 	Consumer Consumer
 	// Feed is nil if whole feeds may have gone unseen. Publisher then names
@@ -60,25 +63,27 @@ type Gap struct {
 	// many. Last is then zero.
 	Possible    bool
 	First, Last uint64
-	// From and Until bound the times of what is missing, if Feed is nil and Publisher is set. From is zero if it is not
+	// From and Until bound the times of what is missing, if Feed is nil. Either is zero if it is not
 	// known. Feeds is how many whole feeds are missing, or zero if that is not known.
 	From, Until time.Time
 	Feeds       uint64
 	// Open is set while a keeper may still have the events. Any that turn up are delivered late.
 	Open bool
+	// Move takes a checkpoint past the gap. It is empty if the gap has no place among one publisher's events.
+	Move progress.Move
 }
 
-// Checkpoint is where a consumer stands once it has dealt with all earlier actions.
-type Checkpoint struct {
-	// A feed that ended before Time, and is not in Positions, counts as read.
-	Time      time.Time
-	Positions map[feed.ID]uint64
-}
-
-// Reached gives a durable consumer a Checkpoint.
+// Reached says where a durable or storing consumer stands, once it has dealt with all earlier actions.
 type Reached struct {
 	Consumer Consumer
-	Checkpoint
+	progress.Checkpoint
+}
+
+// CaughtUp says that a consumer has been given, or told that it lacks, all that was published before it started. If
+// Until is set, that is so up to Start.Until, and nothing follows.
+type CaughtUp struct {
+	Consumer Consumer
+	Until    bool
 }
 
 // MissingKeys says that a consumer has events to read of an epoch that its interests lack.
@@ -129,8 +134,18 @@ type Fetched struct {
 	// Older is a number up to which all events are from before Since.
 	Older uint64
 	Body  *coding.Body
+	// Failed is set if the disk could not be read.
+	Failed bool
 }
 
+// List asks the disk for a page of its feeds. Answer with Listed.
+type List struct {
+	ID uint64
+	feed.Query
+}
+
+func (CaughtUp) action()      {}
+func (List) action()          {}
 func (Send) action()          {}
 func (Derive) action()        {}
 func (Deliver) action()       {}

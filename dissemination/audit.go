@@ -2,86 +2,118 @@ package dissemination
 
 import (
 	"maps"
+	"slices"
 	"time"
 
+	"github.com/libp2p/go-libp2p/core/peer"
+
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/catalog"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/progress"
 )
 
-// recordLag is how long after a feed's end its record may still reach the directory.
-const recordLag = 2 * time.Minute
+const (
+	// maxHoles bounds a consumer's open holes. Past it the oldest is reported again, as a gap that is final.
+	maxHoles = 256
+	// idleCheckpoint is how often a checkpoint is made that differs from the last only in its times.
+	idleCheckpoint = time.Minute
+)
 
-// audit finds what a subscriber is missing although no number shows it: keys, and whole feeds.
-func (s *subscriber) audit() {
-	if !s.started {
-		return
-	}
-	if s.catchUpWithDirectory() {
-		s.reportGap(Gap{Possible: true})
-	}
-	for _, c := range s.cursors {
-		known := c.known()
-		c.review()
-		// The publisher closed the feed and fell silent before it put that on record. It may have gone on in another.
-		if awaitsSuccessor(c) && c.read >= known.Last && s.catalog.Synced().Sub(known.Alive) >= catalog.SilenceLimit {
-			c.reportUnknownEnd()
+// review is the part of an audit that is the same for every consumer.
+func (c *consumer) review() {
+	now := c.seat.clock.Now
+	c.reviewAbsence()
+	c.tendHoles()
+	for cur := range c.cursors() {
+		if cur.known().Current(now, now) {
+			cur.endWaived = false
 		}
-		if _, hasKeys := s.interests[known.Epoch]; !hasKeys && c.selection == nil {
-			// Keys are needed to read events, and also to ask how a feed ended that was never closed.
-			if _, pull := c.missing(); pull || c.read < known.Last {
-				s.askForKeys(c)
-			}
-		}
-		if s.finishedWith(c) {
-			s.wake()
+		if c.sink.finishedWith(cur) {
+			c.wake()
 		}
 	}
-	s.checkpoint()
 }
 
-// askForKeys asks for the keys of a feed's epoch. It gives the feed up shortly before the key server stops issuing
-// them, since that refusal would look like a lack of grants, and the events would be skipped without a gap.
-func (s *subscriber) askForKeys(c *consumerCursor) {
-	known := c.known()
-	if s.seat.clock.Now.Before(s.catalog.RetainedUntil(known).Add(feed.RecordMargin / 2)) {
-		s.seat.out.emit(MissingKeys{Consumer: s.id, Epoch: known.Epoch})
-		return
+func (c *consumer) takesLate() bool { return !c.ordered && c.seat.recovery.Enabled() }
+
+// tendHoles tries the open holes again when that is due, and keeps them within their limit.
+func (c *consumer) tendHoles() {
+	holes := 0
+	for _, s := range c.holed {
+		s.tendHoles()
+		holes += s.settledHoles()
 	}
-	c.giveUp()
-	c.read = max(c.read, known.Last)
-	s.wakeGroup()
+	for ; holes > maxHoles && c.takesLate(); holes-- {
+		settled := slices.DeleteFunc(slices.Clone(c.holed), func(s *stream) bool { return s.settledHoles() == 0 })
+		oldest := slices.MinFunc(settled, func(a, b *stream) int { return a.Open[0].Through.Compare(b.Open[0].Through) })
+		c.sink.reportGap(oldest.closeOldestHole())
+	}
+	c.holed = slices.DeleteFunc(c.holed, func(s *stream) bool { return len(s.Open) == 0 && s.retry == nil })
 }
 
-// checkpoint tells a durable subscription where the subscriber stands, if that has changed.
-func (s *subscriber) checkpoint() {
-	if !s.durable {
+// keeperReturned has the holes tried at once that a peer which had been silent may be able to fill.
+func (c *consumer) keeperReturned(id peer.ID) {
+	relay := c.catalog.IsRelay(id)
+	for _, s := range c.holed {
+		if relay || s.publisher == id {
+			s.retrySoon()
+			s.tendHoles()
+		}
+	}
+	if relay {
+		c.absence.surveyAgain, c.absence.surveyPause = 0, 0
+		c.wake()
+	}
+}
+
+// forgetExpired moves the consumer's beginning up to what has left retention, and drops the publishers that have been
+// silent since then. It does so only as far as the consumer has read everything.
+func (c *consumer) forgetExpired() {
+	since := c.catalog.Oldest(c.seat.typ, c.absence.lastSynced()).Add(-feed.RecordMargin)
+	for _, l := range c.lanes {
+		if l.unknown != nil || l.stale || l.late {
+			return
+		}
+		if feeds := l.backlog.Feeds(); len(feeds) > 0 && feeds[0].Started.Before(since) {
+			since = feeds[0].Started
+		}
+	}
+	if !since.After(c.window.since) {
 		return
 	}
-	// A checkpoint outlives the process, so Round drops the monotonic readings from its time.
-	point := Checkpoint{Time: s.since.Round(0), Positions: map[feed.ID]uint64{}}
-	if allRecorded := s.synced.Round(0).Add(-recordLag); allRecorded.After(point.Time) {
-		point.Time = allRecorded
+	c.window.since, c.positions = since, nil
+	maps.DeleteFunc(c.streams, func(_ peer.ID, s *stream) bool { return s.forgettable(since) })
+}
+
+// snapshot returns where the consumer stands, once its sink has dealt with all that it has been given.
+func (c *consumer) snapshot() progress.Checkpoint {
+	point := progress.Checkpoint{
+		Time: c.window.since, Unsurveyed: c.absence.unsurveyed, Positions: c.positions.Save(),
+		Streams: make(map[peer.ID]progress.Stream, len(c.streams)),
 	}
-	for _, c := range s.cursors {
-		known := c.known()
-		if !c.awaitsPrevious {
-			point.Positions[known.ID] = c.read
-		} else if !known.Previous.Ended.After(point.Time) {
-			// The feed is left out, and the time set back, so that a resumed subscription looks for the predecessor
-			// too.
-			point.Time = known.Previous.Ended.Add(-1)
-		}
+	// A checkpoint with positions and without this time is one whose feeds have yet to be found.
+	if !c.positions.Unmet() {
+		point.Synced = c.absence.lastSynced()
 	}
-	for id, at := range s.positions {
-		// A feed that ended early is listed until its epoch is over. A resumed subscription may meet it before it meets
-		// whatever tells of that early end, and would read it again.
-		if known := s.catalog.Get(id); known != nil && !known.Ends.Before(point.Time) {
-			point.Positions[id] = at
-		}
+	for id, s := range c.streams {
+		point.Streams[id] = s.snapshot()
 	}
-	last := s.lastCheckpoint
-	if point.Time.Sub(last.Time).Abs() >= recordLag/2 || !maps.Equal(point.Positions, last.Positions) {
-		s.lastCheckpoint = Checkpoint{Time: point.Time, Positions: maps.Clone(point.Positions)}
-		s.seat.out.emit(Reached{Consumer: s.id, Checkpoint: point})
+	return point
+}
+
+// checkpoints decides when a consumer makes its next checkpoint.
+type checkpoints struct{ lastSynced time.Time }
+
+// next returns a checkpoint if the consumer has moved since the last, or that was long ago.
+func (p *checkpoints) next(c *consumer) (point progress.Checkpoint, due bool) {
+	synced := c.absence.lastSynced()
+	idleTooLong := synced.Sub(p.lastSynced).Abs() >= idleCheckpoint
+	if idleTooLong {
+		p.lastSynced = synced
+		c.forgetExpired()
 	}
+	if !c.moved && !idleTooLong {
+		return point, false
+	}
+	c.moved = false
+	return c.snapshot(), true
 }

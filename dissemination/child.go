@@ -178,7 +178,7 @@ func (ch *child) onAck(ack *wire.Ack) {
 // flush for as long as publishing goes on.
 func (ch *child) noteProgress(c *childCursor) {
 	for _, later := range ch.cursors[slices.Index(ch.cursors, c):] {
-		later.progress = progress{at: ch.seat.clock.Awake}
+		later.progress = rootProgress{at: ch.seat.clock.Awake}
 		later.feed.published.keepUntil = ch.seat.clock.Awake + eventlog.MaxAge
 	}
 }

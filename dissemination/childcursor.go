@@ -18,7 +18,7 @@ type childCursor struct {
 	cursor
 	child *child
 	sending
-	progress progress
+	progress rootProgress
 	// stored is used only for a root.
 	stored readBack
 }
@@ -36,8 +36,8 @@ type sending struct {
 	heard, through eventlog.Position
 }
 
-// progress is what flushes know of a root's cursor.
-type progress struct {
+// rootProgress is what flushes know of a root's cursor.
+type rootProgress struct {
 	// at is when the root last came further, by Clock.Awake.
 	at time.Duration
 	// overdue is set once a flush has stopped waiting for the root. Later flushes then do not wait at all.

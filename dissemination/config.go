@@ -15,7 +15,9 @@ import (
 // Config is fixed for the life of a Router.
 type Config struct {
 	Self peer.ID
-	Mode Mode
+	// Relay is set if this peer keeps everybody's events.
+	Relay bool
+	Mode  Mode
 	Recovery
 	Neighbourhood Neighbourhood
 	Seed          uint64
@@ -25,7 +27,7 @@ type Config struct {
 func (c Config) gossipSettings() recovery.Settings {
 	gossip := c.withDefaults()
 	settings := recovery.Settings{
-		Self: c.Self, Seed: c.Seed, Disabled: gossip.Form == Off, HideInterest: c.Mode == Flood,
+		Self: c.Self, Relay: c.Relay, Seed: c.Seed, Disabled: gossip.Form == Off, HideInterest: c.Mode == Flood,
 		FanIn: gossip.FanIn, FanOut: gossip.FanOut, Weigh: gossip.Weigh, SizeRequest: gossip.SizeRequest,
 	}
 	switch gossip.Form {
@@ -41,7 +43,7 @@ func (c Config) gossipSettings() recovery.Settings {
 type Neighbourhood interface {
 	// RecoveryPeers returns seats nearby that contain the seat.
 	RecoveryPeers(link.Seat) []link.RecoveryPeer
-	// Fallbacks returns the peers to ask when those have failed: its root, its equal children, and relays.
+	// Fallbacks returns the peers to ask when those have failed: its root and its equal children.
 	Fallbacks(link.Seat) []link.RecoveryPeer
 	// Request returns a connection request of the seat, which shows another seat that it contains this one.
 	Request(link.Seat) *wire.Request

@@ -1,7 +1,9 @@
 package dissemination
 
 import (
+	"iter"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
@@ -9,33 +11,23 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/catalog"
-	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/eventlog"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/history"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/progress"
 )
 
 // A localReader is a reader in this process: a subscriber or a diskWriter. Unlike a child, it is owed every feed of its
-// type in the catalog, whether or not a link offers that to its seat. Both embed a consumer, which has most of these
-// methods.
+// type, whether or not a link offers that to its seat. Both embed a consumer, which has most of these methods.
 type localReader interface {
 	reader
+	base() *consumer
 	setInterests(Interests)
-	shareStart(sibling *consumer)
 	consumed()
-	addUnfinished(map[credentials.Epoch]bool)
-
-	follow(*catalog.Feed)
-	followAll()
-	forget(feed.ID)
-	// rejects reports whether the reader refuses a feed's publisher, and doneWith whether it will read no more of a
-	// feed for any reason.
-	rejects(*catalog.Feed) bool
+	// doneWith reports whether the reader will read no more of a feed, for any reason.
 	doneWith(*catalog.Feed) bool
-
-	// backfill pulls what the reader needs from before its seat's position in each feed.
-	backfill()
-	// audit looks, at each sweep, for what is missing although no number shows it: keys, and whole feeds.
+	// audit does the reader's part of each sweep.
 	audit()
-	// deliverLate takes events that a parent had left out, and that the reader may have passed.
-	deliverLate(*catalog.Feed, []*feed.Event)
+	// deliverOmitted takes events that a parent had left out, and that the reader may have passed.
+	deliverOmitted(*catalog.Feed, []*feed.Event)
 }
 
 // A sink is where a consumer's events go. It answers the questions on which a subscriber and a diskWriter differ.
@@ -44,6 +36,8 @@ type sink interface {
 	skips(*catalog.Feed) bool
 	// selectFor sets a cursor's selection, if the keys for that are there.
 	selectFor(*consumerCursor)
+	// needsKeys is told of a cursor that cannot go on without them, and reports whether they may still be had.
+	needsKeys(*consumerCursor) bool
 	// finishedWith reports whether there is nothing more to learn about a cursor's feed.
 	finishedWith(*consumerCursor) bool
 	reportGap(Gap)
@@ -51,7 +45,8 @@ type sink interface {
 	wakeGroup()
 }
 
-// A consumer has the position of a localReader in every feed of its seat's type.
+// A consumer has the position of a localReader in all that is published of its seat's type. It has a stream for each
+// publisher (stream.go), which reads in a lane (lane.go) through a cursor in each feed (consumercursor.go).
 type consumer struct {
 	flow
 	id      Consumer
@@ -60,144 +55,207 @@ type consumer struct {
 	catalog *catalog.Catalog
 	sink    sink
 	from    func(credentials.Attributes) bool
-	// prompt is set if the consumer needs every watermark at once.
-	prompt bool
+	// ordered is set if the consumer takes no late events, and needs every watermark at once.
+	ordered bool
+	window  timeWindow
 
-	// cursors has the feeds that are being read. positions has the others, unless they stand at their start.
-	cursors   cursorList[*consumerCursor]
-	positions map[feed.ID]eventlog.Position
-	// placed is set once the consumer has a position in every feed: any that it has not met is then read from its first
-	// event. One that starts at the heads is placed only when its seat is ready.
+	streams map[peer.ID]*stream
+	// lanes has those that have anything to do, so that publishers which are idle or gone cost nothing. holed has the
+	// streams with open holes.
+	lanes []*lane
+	holed []*stream
+	// positions is nil unless the consumer has resumed from a cursor of the first release.
+	positions *history.Positions
+	absence   absence
+	// moved is set if any stream has changed since the last checkpoint.
+	moved bool
+
+	// placed is set once the consumer has a position with every publisher: any that it has not met is then read from
+	// window.since. One that starts at the heads is placed only when its seat is ready.
 	placed bool
 	// started is set once the consumer has been reported ready.
 	started bool
-
-	// Feeds that ended before since are not owed, nor are events from before notBefore.
-	since, notBefore time.Time
-	// added is when the consumer was made, and synced is the last reading of the directory that it knows of.
-	added, synced time.Time
 	// handedOver counts the Deliver or Store actions, to number them in the window.
 	handedOver uint64
 }
 
+// A timeWindow says which events a consumer is owed, by when they were published. A zero time sets no bound.
+type timeWindow struct {
+	// added is when the consumer was made.
+	added time.Time
+	// Feeds that ended before since are not owed, nor are events from before notBefore or after until.
+	since, notBefore, until time.Time
+	// Events from before expired were past retention when the consumer was added. They are a gap, even if some log
+	// still has them.
+	expired time.Time
+	// retainedOnly is set if the consumer has asked for no more than what is retained.
+	retainedOnly bool
+}
+
 // newConsumer returns a consumer without a sink.
-func newConsumer(id Consumer, s *seat, feeds *feedTable, known *catalog.Catalog, start Start) consumer {
-	c := consumer{
+func newConsumer(id Consumer, s *seat, feeds *feedTable, known *catalog.Catalog, start Start) *consumer {
+	c := &consumer{
 		flow: flow{alarm: s.alarm}, id: id, seat: s, feeds: feeds, catalog: known, from: start.From,
-		positions: map[feed.ID]eventlog.Position{}, notBefore: start.Since, added: s.clock.Now,
+		ordered: start.Order != 0, streams: map[peer.ID]*stream{}, placed: start.inPast(),
 		// Nobody waits for a publisher's own disk to become ready.
 		started: s.isPublisher(),
 	}
+	// These times outlive the process or a sleep of the machine, so Round drops their monotonic readings.
+	w := timeWindow{added: s.clock.Now.Round(0), notBefore: start.Since, until: start.Until}
+	if start.inPast() {
+		w.expired = known.Oldest(s.typ, w.added)
+	}
+	if start.Retained {
+		w.notBefore, w.retainedOnly = latest(w.notBefore, w.expired), true
+	}
 	switch {
 	case !start.Resume.Time.IsZero():
-		c.since, c.placed = start.Resume.Time, true
-		maps.Copy(c.positions, start.Resume.Positions)
-	case !start.Since.IsZero():
-		c.since, c.placed = start.Since, true
-	default:
-		c.since = s.clock.Now.Add(-2 * credentials.Skew)
+		w.since, c.absence.synced = start.Resume.Time, start.Resume.LastSynced()
+	case start.inPast():
+		w.since = w.notBefore
+	case !s.isPublisher():
+		w.since = w.added.Add(-2 * credentials.Skew)
 	}
-	c.synced = c.since
+	w.since = latest(w.since, start.Readable).Round(0)
+	c.window, c.absence.synced = w, latest(c.absence.synced, w.since)
+	c.absence.returning = start.inPast()
+	c.resume(start.Resume.Clone())
 	return c
 }
 
-// shareStart gives a new consumer of the same subscription this one's beginning, and the feeds that it has finished.
-func (c *consumer) shareStart(sibling *consumer) {
-	sibling.since, sibling.synced, sibling.placed = c.since, c.synced, true
-	maps.Copy(sibling.positions, c.positions)
-	maps.DeleteFunc(sibling.positions, func(id feed.ID, at eventlog.Position) bool {
-		return at != eventlog.Finished && c.catalog.Get(id) == nil
-	})
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
 }
 
-// startIfReady reports true once, when the seat has first become ready. The consumer's position in every known feed is
-// then fixed, so that any other feed is known to be new.
+func (c *consumer) base() *consumer { return c }
+
+// resume puts the consumer where a checkpoint stands with each publisher.
+func (c *consumer) resume(point progress.Checkpoint) {
+	c.positions, c.absence.unsurveyed = history.NewPositions(point), point.Unsurveyed
+	for _, id := range slices.Sorted(maps.Keys(point.Streams)) {
+		c.addStream(id, point.Streams[id])
+	}
+}
+
+// startLike gives a new consumer the beginning of another of the same subscription, and the feeds that that has
+// finished.
+func (c *consumer) startLike(sibling *consumer) {
+	c.window, c.placed = sibling.window, true
+	c.absence = absence{synced: sibling.absence.synced}
+	c.streams, c.lanes, c.holed = map[peer.ID]*stream{}, nil, nil
+	point := sibling.snapshot()
+	for id, s := range sibling.streams {
+		for _, span := range s.Unread {
+			if span.After.Seq != progress.End {
+				point.Rewind(id, progress.Span{After: progress.Point{Feed: span.After.Feed}, Through: span.After})
+			}
+		}
+	}
+	c.resume(point)
+}
+
+func (c *consumer) addStream(publisher peer.ID, state progress.Stream) *stream {
+	s := newStream(c, publisher, state)
+	c.streams[publisher] = s
+	s.main.review()
+	if len(s.Open) > 0 {
+		c.holed = append(c.holed, s)
+	}
+	return s
+}
+
+func (c *consumer) streamOf(known *catalog.Feed) *stream {
+	if s := c.streams[known.Publisher]; s != nil {
+		return s
+	}
+	return c.addStream(known.Publisher, progress.NewStream(known.PublisherName))
+}
+
+// startIfReady reports true once, when the seat has first become ready. The consumer's position with every known
+// publisher is then fixed, so that any other feed is known to be new.
 func (c *consumer) startIfReady() bool {
 	if !c.seat.ready || c.started {
 		return false
 	}
 	c.started = true
 	if !c.placed {
-		for _, known := range c.catalog.Feeds() {
-			if _, met := c.positions[known.ID]; !met && known.Type == c.seat.typ && c.cursors.find(known.ID) == nil {
-				c.addCursor(c.feeds.ensure(known), known.Last)
-			}
+		for known := range c.catalog.Feeds(c.seat.typ) {
+			c.streamOf(known).startAt(known, known.Last)
 		}
+		c.updateLanes()
 		c.placed = true
 	}
 	return true
 }
 
 func (c *consumer) open(f *feedCopy, _ bool) {
+	s := c.streamOf(f.log.Feed)
 	if c.placed {
-		c.follow(f.log.Feed)
+		s.follow(f.log.Feed)
 	} else {
-		c.addCursor(f, f.log.Present())
+		s.startAt(f.log.Feed, f.log.Present())
+	}
+	// The seat is about to tell its links what its readers want, so the cursor must be there by then.
+	s.main.update()
+}
+
+// follow tells a placed consumer of a feed, or that more is known of it.
+func (c *consumer) follow(known *catalog.Feed) {
+	if c.placed {
+		c.streamOf(known).follow(known)
 	}
 }
 
 func (c *consumer) followAll() {
-	for _, known := range c.catalog.Feeds() {
-		if known.Type == c.seat.typ {
-			c.follow(known)
+	for known := range c.catalog.Feeds(c.seat.typ) {
+		c.follow(known)
+	}
+}
+
+// updateLanes opens and closes cursors, and drops the lanes that are left with nothing to do.
+func (c *consumer) updateLanes() {
+	// Updating one lane may add another.
+	for i := 0; i < len(c.lanes); i++ {
+		l := c.lanes[i]
+		l.update()
+		if l == l.stream.retry && l.idle() {
+			l.stream.endRetry()
+		}
+	}
+	c.lanes = slices.DeleteFunc(c.lanes, func(l *lane) bool {
+		l.active = !l.idle()
+		return !l.active
+	})
+}
+
+// cursors yields those of all lanes. The caller must not close any.
+func (c *consumer) cursors() iter.Seq[*consumerCursor] {
+	return func(yield func(*consumerCursor) bool) {
+		for _, l := range c.lanes {
+			for _, cur := range l.cursors {
+				if !yield(cur) {
+					return
+				}
+			}
 		}
 	}
 }
 
-// follow gives a placed consumer a cursor in a feed, unless it has one or has nothing to read there.
-func (c *consumer) follow(known *catalog.Feed) {
-	at, met := c.positions[known.ID]
-	if !c.placed || at == eventlog.Finished || c.cursors.find(known.ID) != nil {
-		return
+// cursorIn returns the cursor that reads a feed in its turn, and not late. It is nil if there is none.
+func (c *consumer) cursorIn(known *catalog.Feed) *consumerCursor {
+	if s := c.streams[known.Publisher]; s != nil {
+		return s.main.cursors.find(known.ID)
 	}
-	tooOld := !met && known.Ended.Before(c.since)
-	// A feed with an unknown predecessor needs a cursor even if it is empty, so that the predecessor is missed.
-	allRead := known.Closed && at >= known.Last && (met || known.PreviousKnown)
-	if tooOld || allRead {
-		c.positions[known.ID] = eventlog.Finished
-		return
-	}
-	added := c.addCursor(c.feeds.ensure(known), at)
-	added.endReported = added.endReported && !met
-	added.awaitsPrevious = !met && !known.PreviousKnown && known.Previous.Ended.After(c.since)
-}
-
-func (c *consumer) addCursor(f *feedCopy, at eventlog.Position) *consumerCursor {
-	known, clock := f.log.Feed, c.seat.clock
-	added := &consumerCursor{consumer: c, began: at, opened: clock.Awake}
-	added.cursor = cursor{feed: f, reader: added, local: true, wanted: true, prompt: c.prompt, read: at}
-	// A publisher that crashed before the consumer's beginning cannot have cost it anything, so no gap is reported.
-	added.endReported = known.Ended.Before(c.since) || known.Alive.Add(catalog.SilenceLimit).Before(c.since) ||
-		(!c.placed && known.Abandoned(clock.Now))
-	delete(c.positions, known.ID)
-	c.cursors.insert(added)
-	f.cursors = append(f.cursors, &added.cursor)
-	return added
-}
-
-// closeFinished closes the cursors in the feeds about which there is nothing more to learn.
-func (c *consumer) closeFinished() {
-	for i := len(c.cursors) - 1; i >= 0; i-- {
-		if cur := c.cursors[i]; c.sink.finishedWith(cur) {
-			c.positions[cur.known().ID] = eventlog.Finished
-			cur.close()
-			c.sink.wakeGroup()
-		}
-	}
+	return nil
 }
 
 func (c *consumer) closeCursors() {
-	for len(c.cursors) > 0 {
-		c.cursors[0].close()
+	for _, l := range c.lanes {
+		l.closeCursors()
 	}
-}
-
-// forget gives up a feed that has left the catalog.
-func (c *consumer) forget(id feed.ID) {
-	if cur := c.cursors.find(id); cur != nil {
-		cur.giveUp()
-	}
-	delete(c.positions, id)
 }
 
 func (c *consumer) rejects(known *catalog.Feed) bool {
@@ -205,12 +263,16 @@ func (c *consumer) rejects(known *catalog.Feed) bool {
 }
 
 func (c *consumer) doneWith(known *catalog.Feed) bool {
-	return c.sink.skips(known) || c.positions[known.ID] == eventlog.Finished
+	s := c.streams[known.Publisher]
+	return c.sink.skips(known) || (s != nil && !s.main.owes(known))
 }
 
-func (c *consumer) addUnfinished(epochs map[credentials.Epoch]bool) {
-	for _, cur := range c.cursors {
-		epochs[cur.known().Epoch] = true
+// markUsed adds the feeds that the consumer needs the catalog to hold.
+func (c *consumer) markUsed(used map[*catalog.Feed]bool) {
+	for _, l := range c.lanes {
+		for _, known := range l.backlog.Feeds() {
+			used[known] = true
+		}
 	}
 }
 
@@ -228,16 +290,6 @@ func (c *consumer) consumed() {
 	}
 }
 
-// catchUpWithDirectory notes the latest reading of the directory. It reports whether the one before was so long ago
-// that records of whole feeds may have come and gone unseen.
-func (c *consumer) catchUpWithDirectory() (missed bool) {
-	missed = c.catalog.MayHaveMissedRecords(c.seat.typ, c.synced)
-	if c.catalog.Synced().After(c.synced) {
-		c.synced = c.catalog.Synced()
-	}
-	return missed
-}
-
 func (c *consumer) farBehind() bool {
 	if c.seat.isPublisher() {
 		return c.backlog() > backlogLimit
@@ -248,7 +300,7 @@ func (c *consumer) farBehind() bool {
 // backlog returns the bytes that are ready for the consumer. What lies behind a hole does not count, since holding the
 // seat back would not help with that.
 func (c *consumer) backlog() (total int) {
-	for _, cur := range c.cursors {
+	for cur := range c.cursors() {
 		if bytes, contiguous := cur.feed.log.Backlog(cur.read); contiguous {
 			total += bytes
 		}
@@ -258,37 +310,4 @@ func (c *consumer) backlog() (total int) {
 
 func (c *consumer) setsPace() bool {
 	return c.seat.isPublisher() || (!c.stalled() && !c.seat.hasChildren)
-}
-
-// queues returns the order in which the consumer must read its feeds.
-func (c *consumer) queues() feedQueues {
-	if len(c.cursors) < 2 {
-		return nil
-	}
-	q := feedQueues{}
-	q.add(c.cursors)
-	return q
-}
-
-// feedQueues makes each publisher's feeds go in order. It has, for each publisher, the start of the first feed that is
-// not yet read to its end. That publisher's later feeds wait.
-type feedQueues map[peer.ID]time.Time
-
-func (q feedQueues) add(cursors []*consumerCursor) {
-	for _, c := range cursors {
-		known := c.known()
-		// The successor says that this feed was closed properly, so its close, and perhaps more events, are still to
-		// come.
-		closing := !known.Closed && known.Next != nil && !known.Next.Previous.Abandoned && !c.endReported
-		unfinished := c.read < known.Last || closing || c.awaitsPrevious
-		if first, queued := q[known.Publisher]; unfinished && (!queued || known.Started.Before(first)) {
-			q[known.Publisher] = known.Started
-		}
-	}
-}
-
-// blocks reports whether a cursor must wait for an earlier feed.
-func (q feedQueues) blocks(c *consumerCursor) bool {
-	first, queued := q[c.known().Publisher]
-	return c.awaitsPrevious || (queued && first.Before(c.known().Started))
 }

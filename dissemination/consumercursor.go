@@ -3,29 +3,27 @@ package dissemination
 import (
 	"time"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/eventlog"
-	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/recovery"
-	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/timing"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/progress"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// A consumerCursor reads one feed for one consumer.
+// A consumerCursor reads one span of one feed for one lane.
 type consumerCursor struct {
 	cursor
+	lane     *lane
 	consumer *consumer
-	// began is the position at which the cursor was opened, and opened is when that was, by Clock.Awake.
-	began  eventlog.Position
-	opened time.Duration
-	// endReported is set once the consumer has been told that the feed may have gone further than anyone knows, or
-	// needs no telling. New events, or a sign of life from the publisher, clear it.
-	endReported bool
-	// awaitsPrevious is set while the feed before this one is owed, and has not been heard of.
-	awaitsPrevious bool
-
-	// attempt and stall are those of the backfill; see backfill.go.
-	attempt *recovery.Attempt
-	stall   timing.StallTimer
+	// began is the position at which the cursor was opened, and through the one at which it ends. That is Finished
+	// unless it reads a hole, or has met an event that is later than the consumer's time window.
+	began, through eventlog.Position
+	// endWaived is set if the publisher crashed before the consumer's beginning. That cannot have cost it anything, so
+	// nobody is asked how the feed ended. New events, or a sign of life from the publisher, clear it.
+	endWaived bool
+	// keyless is set once the keys to read the feed can no longer be had.
+	keyless bool
+	backfilling
 
 	// narrowed is set once the selection leaves out what the member may not read. Until then, lastMet is the last wrap
 	// whose requirement the member has met. See requirement.go.
@@ -33,14 +31,33 @@ type consumerCursor struct {
 	lastMet  *feed.Wrap
 }
 
+func newConsumerCursor(l *lane, f *feedCopy, span progress.Span) *consumerCursor {
+	c, known := l.stream.consumer, f.log.Feed
+	cur := &consumerCursor{lane: l, consumer: c, began: span.After.Seq, through: span.Through.Seq}
+	// A late cursor has no say in what the seat asks its links for, since those bring only what is new.
+	cur.cursor = cursor{feed: f, reader: cur, local: true, wanted: !l.late, prompt: c.ordered, read: cur.began}
+	cur.endWaived = known.SilentBefore(l.backlog.Since) || (!c.placed && known.Abandoned(c.seat.clock.Now))
+	f.cursors = append(f.cursors, &cur.cursor)
+	return cur
+}
+
 func (c *consumerCursor) makeSelection()                  { c.consumer.sink.selectFor(c) }
 func (c *consumerCursor) sendsPieces(*eventlog.Body) bool { return false }
 func (c *consumerCursor) setsPace() bool                  { return c.consumer.setsPace() }
 
 func (c *consumerCursor) close() {
-	c.consumer.cursors = remove(c.consumer.cursors, c)
+	c.lane.cursors = remove(c.lane.cursors, c)
 	c.feed.cursors = remove(c.feed.cursors, &c.cursor)
+	c.lane.review()
 }
+
+// rest returns what the cursor has yet to read.
+func (c *consumerCursor) rest() progress.Span {
+	return progress.Within(c.known().Feed, c.read, c.through)
+}
+
+// last returns the highest number that the cursor is known to have to read.
+func (c *consumerCursor) last() uint64 { return min(c.through, c.known().Last) }
 
 // selectBy has the cursor read what an interest asks for.
 func (c *consumerCursor) selectBy(interest *wire.Interest) {
@@ -50,14 +67,15 @@ func (c *consumerCursor) selectBy(interest *wire.Interest) {
 
 // readable returns the entry at the cursor, once all that the consumer wants of it is here. Otherwise it returns nil.
 func (c *consumerCursor) readable() *eventlog.Entry {
-	if c.next() == nil || !c.trySelect() {
+	if c.read >= c.through || c.next() == nil || c.pastRetention() || !c.trySelect() {
 		return nil
 	}
 	// Making the selection may have changed the scope, and with it the entry.
 	e := c.next()
-	if e == nil {
+	if e == nil || c.expiredThrough(e.Batch) > c.read {
 		return nil
 	}
+	c.stopBeforeLater(e.Batch)
 	if large := eventlog.LargeEvent(e.Batch); large != nil && c.wants(large) {
 		c.consumer.seat.recovery.Assemble(c.feed.recovery, e, false)
 		if !e.Body.Complete() {
@@ -67,96 +85,135 @@ func (c *consumerCursor) readable() *eventlog.Entry {
 	return e
 }
 
-// wants reports whether an event lies ahead of the cursor, is recent enough and matches.
+// wants reports whether an event lies in what the cursor has yet to read, is recent enough and matches.
 func (c *consumerCursor) wants(e *feed.Event) bool {
-	notBefore := c.consumer.notBefore
-	return e.Seq > c.read && (notBefore.IsZero() || e.Time >= notBefore.UnixNano()) && c.selection.Matches(e)
+	notBefore := c.consumer.window.notBefore
+	return c.read < e.Seq && e.Seq <= c.through && (notBefore.IsZero() || e.Time >= notBefore.UnixNano()) &&
+		c.selection.Matches(e)
+}
+
+// pastRetention reports whether the cursor can get nothing more of its feed, wherever that may still lie.
+func (c *consumerCursor) pastRetention() bool {
+	return c.keyless || c.known().Ended.Before(c.consumer.window.expired)
+}
+
+// expiredThrough returns the number of the last event of a batch that is wanted and is too old to be delivered, or 0.
+func (c *consumerCursor) expiredThrough(b *feed.Batch) (through uint64) {
+	if expired := c.consumer.window.expired; !expired.IsZero() {
+		for i := 0; i < len(b.Events) && b.Events[i].Time < expired.UnixNano(); i++ {
+			if c.wants(b.Events[i]) {
+				through = b.Events[i].Seq
+			}
+		}
+	}
+	return through
+}
+
+// stopBeforeLater ends the cursor, and its lane, before the first event that is later than the consumer's time window.
+func (c *consumerCursor) stopBeforeLater(b *feed.Batch) {
+	until := c.consumer.window.until
+	if until.IsZero() {
+		return
+	}
+	for _, e := range b.Events {
+		if c.read < e.Seq && e.Seq <= c.through && e.Time > until.UnixNano() {
+			c.through = e.Seq - 1
+			c.lane.stop = progress.At(c.known().Feed, c.through)
+			return
+		}
+	}
 }
 
 // pass moves the cursor past an entry that has been read.
 func (c *consumerCursor) pass(e *eventlog.Entry) {
-	if e.Batch.Last() > c.read {
-		c.endReported = false
+	if s := c.lane.stream; e.Batch.Last() > c.read {
+		c.endWaived = false
+		s.Number, s.Newest = max(s.Number, c.known().Number), max(s.Newest, c.known().Started.UnixNano())
 	}
-	c.read = e.End()
+	c.advance(e.End())
+}
+
+// advance moves the cursor over numbers that have been read, or that hold nothing for it.
+func (c *consumerCursor) advance(to eventlog.Position) {
+	to = min(to, c.through)
+	c.lane.finish(progress.Within(c.known().Feed, c.read, to))
+	c.read = max(c.read, to)
 }
 
 // skipLost moves the cursor past what has been given up at its position, reports that as a gap, and says whether there
 // was any.
 func (c *consumerCursor) skipLost() bool {
-	if !c.selection.Usable() {
-		return false
-	}
-	until := c.read
+	before, log := c.read, c.feed.log
 	switch e := c.next(); {
+	case c.read >= c.through:
+	case c.pastRetention() && c.read < c.last():
+		c.loseNumbers(c.last(), false)
+	case c.pastRetention() && c.endUnknown():
+		c.loseEnd(false)
+	case !c.selection.Usable():
+	case e == nil && c.gaveUpHere():
+		c.skipGivenUp()
+	case e == nil && !c.lane.late:
+		c.loseNumbers(log.LostUntil(c.read, c.scope), c.feed.recovery.MayTurnUp(c.read))
 	case e == nil:
-		until = c.feed.log.LostUntil(c.read, c.scope)
+	case c.expiredThrough(e.Batch) > c.read:
+		c.loseNumbers(c.expiredThrough(e.Batch), false)
 	case e.Body != nil && e.Body.Failed && !e.Body.Complete() && c.wants(eventlog.LargeEvent(e.Batch)):
 		// Only the large event is lost. The entry may begin earlier, with numbers that did not match.
-		c.read, until = max(c.read, e.Batch.After), e.Batch.Last()
+		c.advance(e.Batch.After)
+		c.loseNumbers(e.Batch.Last(), true)
 	}
-	if until <= c.read {
-		return false
-	}
-	c.reportGap(until)
-	c.read = until
-	return true
+	return c.read > before
 }
 
-// atEnd reports whether the cursor has read all of a feed that will not grow, and is not waiting for its predecessor.
+// loseNumbers gives up the numbers from the cursor up to a position, if there are any.
+func (c *consumerCursor) loseNumbers(until eventlog.Position, mayTurnUp bool) {
+	if until = min(until, c.through); until <= c.read {
+		return
+	}
+	known, gap := c.known(), c.gapUntil(until)
+	gap.First, gap.Last = c.read+1, until
+	if counted := c.lane.stream.Number; c.read == 0 && until >= known.Last && counted > 0 && known.Number > counted {
+		gap.Feeds = known.Number - counted
+	}
+	c.read = until
+	c.lane.lose(gap, mayTurnUp)
+}
+
+// loseEnd reports a possible gap: the publisher may have gone further than is known.
+func (c *consumerCursor) loseEnd(mayTurnUp bool) {
+	gap := c.gapUntil(c.through)
+	// A cursor that was resumed from a checkpoint may be ahead of the record.
+	gap.Possible, gap.First, gap.Move.Reached = true, c.read+1, gap.Move.After
+	c.read = c.through
+	c.lane.lose(gap, mayTurnUp)
+}
+
+func (c *consumerCursor) gapUntil(until eventlog.Position) Gap {
+	known := c.known()
+	return Gap{
+		Feed: known.Feed, Publisher: known.PublisherName,
+		From: latest(known.Started, c.consumer.window.notBefore), Until: known.Ended.Add(credentials.Skew),
+		Move: c.lane.stream.moveOver(progress.Within(known.Feed, c.read, until)),
+	}
+}
+
+// endUnknown reports whether the cursor has read all that is known of a feed that may be longer.
+func (c *consumerCursor) endUnknown() bool {
+	return c.read >= c.known().Last && c.read < c.through && !c.known().Complete() && !c.endWaived
+}
+
+// onlyEndLeft reports whether later feeds need not wait for the cursor.
+func (c *consumerCursor) onlyEndLeft() bool {
+	known := c.known()
+	return c.read >= known.Last && c.through == eventlog.Finished &&
+		(known.Complete() || c.endWaived || known.Abandoned(c.now()))
+}
+
+// atEnd reports whether the cursor has read all that it is for.
 func (c *consumerCursor) atEnd() bool {
 	known := c.known()
-	return !c.awaitsPrevious && c.read >= known.Last &&
-		(known.Closed || (c.endReported && known.Abandoned(c.consumer.seat.clock.Now)))
+	return c.read >= c.through || (c.read >= known.Last && (known.Complete() || (c.endWaived && known.Abandoned(c.now()))))
 }
 
-// review is the part of an audit that is the same for every consumer. It stops the wait for a predecessor that has
-// turned up or is overdue, and notices a publisher that is alive after all.
-func (c *consumerCursor) review() {
-	known, clock := c.known(), c.consumer.seat.clock
-	// If the directory has been read since this feed was heard of, it would have had the predecessor's record.
-	overdue := c.consumer.catalog.Synced().After(known.Heard) || clock.Awake-c.opened > recovery.GapPatience
-	if c.awaitsPrevious && (known.PreviousKnown || overdue) {
-		c.awaitsPrevious = false
-		if !known.PreviousKnown {
-			c.consumer.sink.reportGap(Gap{Possible: true, Publisher: known.PublisherName})
-		}
-		c.consumer.sink.wakeGroup()
-	}
-	if known.Current(clock.Now, clock.Now) {
-		c.endReported = false
-	}
-}
-
-// giveUp reports all that the consumer has not read of the feed, and never will.
-func (c *consumerCursor) giveUp() {
-	known := c.known()
-	if c.read < known.Last {
-		c.reportGap(known.Last)
-	}
-	if !known.Closed && !c.endReported {
-		c.reportUnknownEnd()
-	}
-}
-
-// reportGap reports the numbers from the cursor up to a position as lost.
-func (c *consumerCursor) reportGap(until eventlog.Position) {
-	if known, sink := c.known(), c.consumer.sink; !sink.skips(known) {
-		sink.reportGap(Gap{Feed: known.Feed, Publisher: known.PublisherName, First: c.read + 1, Last: until})
-	}
-}
-
-// reportUnknownEnd reports a possible gap: the publisher may have gone further than is known.
-func (c *consumerCursor) reportUnknownEnd() {
-	known, sink := c.known(), c.consumer.sink
-	last := known.Last
-	if !known.Closed {
-		// A cursor that was resumed from a checkpoint may be ahead of the record.
-		last = max(last, c.read)
-	}
-	c.endReported = true
-	if !sink.skips(known) {
-		sink.reportGap(Gap{Possible: true, Feed: known.Feed, Publisher: known.PublisherName, First: last + 1})
-	}
-	sink.wakeGroup()
-}
+func (c *consumerCursor) now() time.Time { return c.consumer.seat.clock.Now }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/progress"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
@@ -27,8 +28,14 @@ type Range struct{ After, Through uint64 }
 type Start struct {
 	// Since begins with the events published from that time on.
 	Since time.Time
+	// Retained begins with the oldest events that are retained, and reports no gap for older ones.
+	Retained bool
+	// Until, if set, ends before the first event that was published later.
+	Until time.Time
+	// Readable is the time before which the member may read nothing, so that earlier feeds are not looked for.
+	Readable time.Time
 	// Resume, if it has a time, begins at a checkpoint instead. Events from before Since are still skipped.
-	Resume Checkpoint
+	Resume progress.Checkpoint
 	// Sibling is a consumer of the same subscription, if that is already running. What it has finished is not read
 	// again.
 	Sibling Consumer
@@ -41,10 +48,13 @@ type Start struct {
 	// Durable asks for checkpoints.
 	Durable bool
 	// Keep has the consumer store all of its seat's events instead of delivering them. Held is what the disk has
-	// already. Order, Attributes and Durable do not apply.
+	// of the feeds that a publisher may still want confirmed. Order, Attributes and Durable do not apply.
 	Keep bool
 	Held map[feed.ID]Range
 }
+
+// inPast reports whether a consumer may have a backlog.
+func (s *Start) inPast() bool { return !s.Since.IsZero() || s.Retained || !s.Resume.Time.IsZero() }
 
 // SetConsumer starts a consumer at a seat. If the consumer exists, it only replaces its interests.
 func (r *Router) SetConsumer(id Consumer, seat link.Seat, interests Interests, start Start) {
@@ -55,19 +65,22 @@ func (r *Router) SetConsumer(id Consumer, seat link.Seat, interests Interests, s
 	fw := r.seats[seat]
 	base := newConsumer(id, fw.seat, fw.feeds, r.catalog, start)
 	if sibling, found := r.consumers[start.Sibling]; found {
-		sibling.part.shareStart(&base)
+		base.startLike(sibling.part.base())
 	}
 	var c localReader
 	if start.Keep {
 		fw.disk = newDiskWriter(base, start.Held)
-		r.responder.Keep(fw.seat.typ)
 		c = fw.disk
 	} else {
 		c = newSubscriber(base, interests, start, r.groupFor(start.Order))
 	}
 	r.consumers[id] = attached[localReader]{c, fw}
+	// What the consumer has missed decides how far it may trust the first headers that it meets.
+	if base.absence.returning {
+		base.reviewAbsence()
+	}
+	base.followAll()
 	fw.addConsumer(c)
-	c.followAll()
 }
 
 // groupFor returns the group of an order or, for zero, a group that no other subscriber will join.
@@ -106,8 +119,8 @@ func (r *Router) Consumed(id Consumer) {
 
 // Unfinished adds to epochs those in which a consumer has a feed to read.
 func (r *Router) Unfinished(id Consumer, epochs map[credentials.Epoch]bool) {
-	if c, found := r.consumers[id]; found {
-		c.part.addUnfinished(epochs)
+	if s, subscribes := r.consumers[id].part.(*subscriber); subscribes {
+		s.addUnfinished(epochs)
 	}
 }
 

@@ -3,48 +3,58 @@ package dissemination
 import (
 	"maps"
 	"slices"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/catalog"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/eventlog"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/progress"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
 // diskWindow is larger than other readers' windows, since all the writes that are under way share one sync.
 const diskWindow = 4 * window
 
+// relayCheckpointInterval is how often a relay notes what it has stored. After a restart it goes over the rest again.
+const relayCheckpointInterval = 10 * time.Second
+
 // A diskWriter is the reader that stores all of a seat's events: at a relay, and at a publisher for its own feeds. It
-// needs no keys, and has nobody to tell of gaps.
+// needs no keys, has nobody to tell of gaps, and takes feeds in any order.
 type diskWriter struct {
-	consumer
+	*consumer
 	// held has, for each feed, the last unbroken range that is on disk.
 	held map[feed.ID]Range
-	// failed has, for each feed, the position after which a write first failed.
-	failed map[feed.ID]eventlog.Position
+	// failed has, for each publisher, what must be stored again once the disk works.
+	failed map[peer.ID]progress.Set
+
+	checkpoints checkpoints
+	// unstored is a checkpoint that waits until the Stores up to the number storedBy have been written, or nil. The
+	// next is made from nextCheckpoint on, by Clock.Awake.
+	unstored       *progress.Checkpoint
+	storedBy       uint64
+	nextCheckpoint time.Duration
 }
 
-func newDiskWriter(base consumer, held map[feed.ID]Range) *diskWriter {
-	w := &diskWriter{consumer: base, held: map[feed.ID]Range{}, failed: map[feed.ID]eventlog.Position{}}
+func newDiskWriter(base *consumer, held map[feed.ID]Range) *diskWriter {
+	w := &diskWriter{consumer: base, held: map[feed.ID]Range{}, failed: map[peer.ID]progress.Set{}}
 	w.sink = w
-	for id, r := range held {
-		w.held[id], w.positions[id] = r, r.Through
-	}
+	maps.Copy(w.held, held)
 	return w
 }
 
-// serve fills the disk's window. Publishers take turns, and each one's feeds go in order.
+// serve fills the disk's window. Feeds take turns.
 func (w *diskWriter) serve(bool) {
 	if w.startIfReady() {
-		w.catchUpWithDirectory()
-		maps.DeleteFunc(w.held, func(id feed.ID, _ Range) bool { return w.catalog.Get(id) == nil })
+		w.tendHoles()
 		w.seat.out.emit(ConsumerReady{Consumer: w.id})
 	}
 	for moved := true; moved; {
 		moved = false
-		w.closeFinished()
-		queues := w.queues()
-		for _, c := range w.cursors {
-			if !queues.blocks(c) && w.inFlightBytes < diskWindow && !w.skips(c.known()) && w.storeNext(c) {
+		w.updateLanes()
+		for c := range w.cursors() {
+			if w.inFlightBytes < diskWindow && !w.skips(c.known()) && w.storeNext(c) {
 				moved = true
 			}
 		}
@@ -61,8 +71,11 @@ func (w *diskWriter) storeNext(c *consumerCursor) (moved bool) {
 		if e == nil {
 			break
 		}
-		// A batch that the publisher signed without events is the feed's close, which is stored too.
-		if e.Batch.Count == 0 || slices.ContainsFunc(e.Batch.Events, c.wants) {
+		// A batch that the publisher signed without events is the feed's close, which is stored too. A feed that
+		// never had any leaves no trace, unless it is of the first release, whose successor names it all the same.
+		isClose := e.Batch.Count == 0 && (e.Batch.After > 0 || store.Feed.Number == 0)
+		if isClose || slices.ContainsFunc(e.Batch.Events, c.wants) {
+			c.lane.noteDelivery(progress.At(store.Feed, e.Batch.Last()))
 			size += windowSize(e, &wraps)
 			store.add(e)
 		}
@@ -88,34 +101,33 @@ func (s *Store) add(e *eventlog.Entry) {
 
 // stored takes the answer to the oldest Store.
 func (w *diskWriter) stored(id feed.ID, held Range) {
-	if w.catalog.Get(id) != nil {
-		w.held[id] = held
-	}
+	w.held[id] = held
 	w.consumed()
+	w.reportCheckpoint()
 }
 
 // noteFailure remembers where to go back to when the disk works again.
 func (w *diskWriter) noteFailure(s Store) {
-	if len(s.Batches) == 0 || w.catalog.Get(s.Feed.ID) == nil {
-		return
-	}
-	if at, noted := w.failed[s.Feed.ID]; !noted || s.Batches[0].After < at {
-		w.failed[s.Feed.ID] = s.Batches[0].After
+	if len(s.Batches) > 0 {
+		failed := w.failed[s.Feed.Publisher]
+		failed.Add(progress.Within(s.Feed, s.Batches[0].After, progress.End))
+		// A disk may stay full for long, so what lies between many failed writes is stored again too.
+		if n := len(failed); n > maxHoles {
+			failed.Add(failed[n-2].Join(failed[n-1]))
+		}
+		w.failed[s.Feed.Publisher], w.unstored = failed, nil
 	}
 }
 
 // retry sets each feed back to its first failed write.
 func (w *diskWriter) retry() {
-	for id, at := range w.failed {
-		if c := w.cursors.find(id); c != nil {
-			at = min(at, c.read)
-			c.close()
+	for _, id := range slices.Sorted(maps.Keys(w.failed)) {
+		if s := w.streams[id]; s != nil {
+			s.readAgain(w.failed[id])
 		}
-		w.positions[id] = at
 	}
 	clear(w.failed)
 	w.followAll()
-	w.wake()
 }
 
 // isWriting reports whether writes are under way, and the disk is short of the given position in some feed.
@@ -133,38 +145,50 @@ func (w *diskWriter) isWriting(positions map[feed.ID]eventlog.Position) bool {
 
 // mayStore reports whether what follows a position in a feed may still be written.
 func (w *diskWriter) mayStore(id feed.ID, after eventlog.Position) bool {
-	c := w.cursors.find(id)
+	f := w.feeds.get(id)
+	if f == nil {
+		return false
+	}
+	c := w.cursorIn(f.log.Feed)
 	return len(w.inFlight) > 0 || (c != nil && c.read <= after)
 }
 
 func (w *diskWriter) audit() {
-	// A publisher's own feeds cannot go missing.
-	if !w.started || w.seat.isPublisher() {
+	if !w.started {
 		return
 	}
-	w.catchUpWithDirectory()
-	for _, c := range w.cursors {
-		c.review()
-		if w.finishedWith(c) {
-			w.wake()
+	maps.DeleteFunc(w.held, func(id feed.ID, _ Range) bool { return w.catalog.Get(id) == nil })
+	// A publisher's own feeds cannot go missing.
+	if w.seat.isPublisher() {
+		return
+	}
+	w.review()
+	if awake := w.seat.clock.Awake; w.unstored == nil && len(w.failed) == 0 && awake >= w.nextCheckpoint {
+		if point, due := w.checkpoints.next(w.consumer); due {
+			w.unstored, w.storedBy, w.nextCheckpoint = &point, w.handedOver, awake+relayCheckpointInterval
 		}
 	}
+	w.reportCheckpoint()
 }
 
-func (w *diskWriter) forget(id feed.ID) {
-	w.consumer.forget(id)
-	delete(w.held, id)
-	delete(w.failed, id)
+// reportCheckpoint gives out the waiting checkpoint once all that it covers is on disk.
+func (w *diskWriter) reportCheckpoint() {
+	if w.unstored != nil && (len(w.inFlight) == 0 || w.inFlight[0].number > w.storedBy) {
+		w.seat.out.emit(Reached{Consumer: w.id, Checkpoint: *w.unstored})
+		w.unstored = nil
+	}
 }
 
 // finishedWith waits until the log has nothing more at the cursor, so that the feed's close is stored too.
 func (w *diskWriter) finishedWith(c *consumerCursor) bool {
-	return c.feed.log.Covering(c.read, nil) == nil && (w.skips(c.known()) || c.atEnd())
+	more := c.read < c.through && c.feed.log.Covering(c.read, nil) != nil && !c.pastRetention()
+	return !more && (w.skips(c.known()) || c.atEnd())
 }
 
-func (w *diskWriter) setInterests(Interests)                   { w.wake() }
-func (w *diskWriter) deliverLate(*catalog.Feed, []*feed.Event) {}
-func (w *diskWriter) skips(known *catalog.Feed) bool           { return w.rejects(known) }
-func (w *diskWriter) selectFor(c *consumerCursor)              { c.selectBy(&wire.Interest{}) }
-func (w *diskWriter) reportGap(Gap)                            {}
-func (w *diskWriter) wakeGroup()                               { w.wake() }
+func (w *diskWriter) setInterests(Interests)                      { w.wake() }
+func (w *diskWriter) deliverOmitted(*catalog.Feed, []*feed.Event) {}
+func (w *diskWriter) skips(known *catalog.Feed) bool              { return w.rejects(known) }
+func (w *diskWriter) selectFor(c *consumerCursor)                 { c.selectBy(&wire.Interest{}) }
+func (w *diskWriter) needsKeys(*consumerCursor) bool              { return true }
+func (w *diskWriter) reportGap(Gap)                               {}
+func (w *diskWriter) wakeGroup()                                  { w.wake() }

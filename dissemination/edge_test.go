@@ -6,10 +6,10 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/catalog"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/eventlog"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/recovery"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/timing"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/progress"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -44,7 +44,7 @@ func TestPiecesOfOtherEventsDoNotPutOffAPull(t *testing.T) {
 }
 
 // resumed returns a new seat whose consumer starts at a checkpoint, before it has any record.
-func (w *world) resumed(parent *member, point Checkpoint) *member {
+func (w *world) resumed(parent *member, point progress.Checkpoint) *member {
 	m := w.seat("back", parent, nil)
 	m.SetConsumer(theConsumer, theSeat, Interests{w.epoch: w.wantingY()}, Start{Resume: point})
 	w.pass(recovery.LagPatience)
@@ -61,11 +61,12 @@ func TestACheckpointListsAFeedWhoseEndOnlyItsSuccessorTells(t *testing.T) {
 	w.settle()
 	w.publish(0, 0, 1)
 	crashed, later := w.writer.Feed(), *w.network.Member("publisher").Writer(w.epoch, testType).Feed()
+	later.Started = w.now.Add(time.Second)
 	later.Previous = feed.Predecessor{ID: crashed.ID, Ended: w.now, Abandoned: true}
-	root.NoteFeed(&later, FeedState{Closed: true, Heard: w.now})
+	root.NoteFeed(&later, FeedState{Closed: true, Written: w.now})
 	for range 4 {
 		w.pass(time.Minute)
-		root.Synced(w.now)
+		root.Synced(w.now, w.network.Calendar)
 	}
 	w.pass(timing.SweepInterval)
 	w.wantDelivered(w.resumed(root, root.saved))
@@ -75,7 +76,7 @@ func TestAPositionOutlastsARecordThatComesLate(t *testing.T) {
 	w := newWorld(t, Multicredential)
 	root := w.seat("root", w.publisher, nil)
 	writer := w.network.Member("publisher").Writer(w.epoch, testType)
-	back := w.resumed(root, Checkpoint{Time: w.now, Positions: map[feed.ID]uint64{writer.Feed().ID: eventlog.Finished}})
+	back := w.resumed(root, progress.Checkpoint{Time: w.now, Positions: map[feed.ID]uint64{writer.Feed().ID: eventlog.Finished}})
 	w.writer = writer
 	w.publisher.OpenFeed(writer.Feed())
 	w.publish(0, 0, 1)
@@ -86,34 +87,14 @@ func TestAPositionOutlastsARecordThatComesLate(t *testing.T) {
 func TestAPublisherThatWasSilentAtFirstIsDoubtedWhenItCrashes(t *testing.T) {
 	w := newWorld(t, Multicredential)
 	root := w.seat("root", w.publisher, w.wantingY())
-	root.NoteFeed(w.writer.Feed(), FeedState{Heard: w.now})
+	root.NoteFeed(w.writer.Feed(), FeedState{Written: w.now})
 	w.loses = func(from, _ *member, _ feed.Message) bool { return from == w.publisher }
 	w.publish(0, 0, 1)
 	for range 10 {
-		root.Synced(w.now)
+		root.Synced(w.now, w.network.Calendar)
 		w.pass(10 * time.Second)
 	}
 	if len(root.possible) != 1 {
 		t.Errorf("possible gaps %+v, want one", root.possible)
-	}
-}
-
-func TestFeedsForgottenAtTheLimitAreAPossibleGapToALaterConsumer(t *testing.T) {
-	w := newWorld(t, Multicredential)
-	root := w.seat("root", w.publisher, nil)
-	since, f := w.now, *w.network.Member("brief").Writer(w.epoch, testType).Feed()
-	for i := range catalog.MaxFeeds + 1 {
-		f.Started = since.Add(time.Duration(i+1) * time.Millisecond)
-		if i > 0 {
-			f.Previous = feed.Predecessor{ID: f.ID, Ended: f.Started}
-		}
-		f.ID = feed.ID{1, byte(i), byte(i >> 8)}
-		noted := f
-		root.NoteFeed(&noted, FeedState{Closed: true})
-	}
-	root.SetConsumer(theConsumer, theSeat, Interests{w.epoch: w.wantingY()}, Start{Since: since})
-	w.pass(recovery.GapPatience + 2*timing.SweepInterval)
-	if len(root.possible) != 1 || root.possible[0].Publisher != "brief" {
-		t.Errorf("possible gaps %+v, want one of brief", root.possible)
 	}
 }

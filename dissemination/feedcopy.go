@@ -14,6 +14,13 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
+// A seat holds at most maxLiveFeeds of one publisher that links have offered. Of those that nobody is reading it holds
+// the latest maxUnusedFeeds, for late joiners and for other peers' pulls. Any other can still be had from a keeper.
+const (
+	maxLiveFeeds   = 512
+	maxUnusedFeeds = 128
+)
+
 // A feedTable holds a seat's copies of feeds.
 type feedTable struct {
 	seat *seat
@@ -47,6 +54,36 @@ func (t *feedTable) remove(f *feedCopy) {
 	t.seat.recovery.Remove(f.recovery)
 	t.list = remove(t.list, f)
 	delete(t.byID, f.log.Feed.ID)
+}
+
+// makeRoomFor drops the oldest live copy of a feed's publisher, if one more would be too many.
+func (t *feedTable) makeRoomFor(next *feedCopy) {
+	if len(t.list) <= maxLiveFeeds {
+		return
+	}
+	live := slices.DeleteFunc(slices.Clone(t.list), func(f *feedCopy) bool {
+		return !f.log.Live || f.log.Feed.Publisher != next.log.Feed.Publisher
+	})
+	if len(live) >= maxLiveFeeds {
+		t.seat.out.drops.Add(drops.OverLimit)
+		t.remove(live[0])
+	}
+}
+
+// trimUnused drops each publisher's oldest copies that nobody is reading, down to the limit.
+func (t *feedTable) trimUnused() {
+	if len(t.list) <= maxUnusedFeeds {
+		return
+	}
+	unused := map[peer.ID]int{}
+	for _, f := range slices.Backward(t.list) {
+		if known := f.log.Feed; len(f.cursors) == 0 && (!f.log.Live || known.Closed) {
+			unused[known.Publisher]++
+			if unused[known.Publisher] > maxUnusedFeeds {
+				t.remove(f)
+			}
+		}
+	}
 }
 
 // A feedCopy is one feed at one seat: its log, the uplinks that offer it, and the cursors of those that read it.

@@ -5,40 +5,53 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/catalog"
-	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 )
 
-// A FeedState is what a record says of a feed.
-type FeedState struct {
-	Last   uint64
-	Closed bool
-	// Heard is when the publisher wrote the record.
-	Heard, Expires time.Time
-	Contact        []byte
-}
+// A FeedState is what a publisher's head in the directory says of its feed.
+type FeedState = catalog.Record
 
-// NoteFeed records what the directory, or this peer's disk, says of a feed.
+// NoteFeed takes a publisher's head from the directory.
 func (r *Router) NoteFeed(f *feed.Feed, state FeedState) {
-	known := r.learn(f, state.Expires)
+	known, newContact := r.catalog.Apply(f, state, r.clock.Now)
 	if known == nil {
 		return
 	}
-	record := catalog.Record{Last: state.Last, Closed: state.Closed, Written: state.Heard, Contact: state.Contact}
-	accepted, newContact := r.catalog.Apply(known, record)
+	r.tellConsumers(known)
 	if newContact {
-		r.peers.NoteAlive(f.Publisher)
-	}
-	if accepted {
-		r.tellConsumers(known)
+		r.noteAlive(f.Publisher)
 	}
 }
 
-// Synced tells when the directory was last read in full.
-func (r *Router) Synced(at time.Time) { r.catalog.SetSynced(at) }
+// NoteRelay takes a relay's signed addresses from the record of one of its roots.
+func (r *Router) NoteRelay(id peer.ID, contact []byte) {
+	if !r.catalog.Revoked(id) {
+		r.catalog.NoteRelay(id, contact)
+		r.noteAlive(id)
+	}
+}
+
+// noteAlive takes a sign that a peer can be reached. If it could not be before, it may be able to fill open holes.
+func (r *Router) noteAlive(id peer.ID) {
+	if !r.peers.NoteAlive(id) {
+		return
+	}
+	for _, fw := range r.forwarders {
+		for _, c := range fw.consumers {
+			c.base().keeperReturned(id)
+		}
+	}
+}
+
+// Synced tells when the directory was last read in full, and how long epochs are.
+func (r *Router) Synced(at time.Time, calendar credentials.Calendar) {
+	r.catalog.SetSynced(at)
+	r.catalog.SetCalendar(calendar)
+}
 
 // SetRetention tells how long keepers hold the events of a type.
 func (r *Router) SetRetention(typ string, retain time.Duration) { r.catalog.SetRetention(typ, retain) }
@@ -48,27 +61,26 @@ func (r *Router) SetShorterRetention(typ string, shorter schema.Retention) {
 	r.catalog.SetShorterRetention(typ, shorter)
 }
 
-// Void tells which keys have ended early. Their feeds lapse with them: after a grace period if the keys were rotated,
-// and at once if the publisher was revoked.
-func (r *Router) Void(rotations cert.Rotations, revoked map[peer.ID]time.Time) {
-	r.catalog.Void(rotations, revoked)
+// ApplyBulletin tells who the relays are, when heads may have been lost, and which keys have ended early. Their feeds
+// lapse with them: after a grace period if the keys were rotated, and at once if the publisher was revoked.
+func (r *Router) ApplyBulletin(b *cert.Bulletin) {
+	r.catalog.Void(b.Rotations, b.Revoked)
+	r.catalog.SetRelays(b.Relays)
+	r.catalog.SetHeadLosses(b.HeadLosses)
 }
 
-// learn returns the catalog's entry for a feed, or nil if the feed is too old to get one.
-func (r *Router) learn(f *feed.Feed, expires time.Time) *catalog.Feed {
-	known, dropped := r.catalog.Learn(f, expires, r.clock.Now)
-	if dropped != nil {
-		r.out.drops.Add(drops.OverLimit)
-		r.forget(dropped)
-	}
-	return known
-}
-
-// forget removes all traces of a feed that has left the catalog.
-func (r *Router) forget(f *catalog.Feed) {
+// sweepCatalog drops the feeds that no seat or consumer needs any more.
+func (r *Router) sweepCatalog() {
+	used := map[*catalog.Feed]bool{}
 	for _, fw := range r.forwarders {
-		fw.forget(f)
+		for _, f := range fw.feeds.list {
+			used[f.log.Feed] = true
+		}
+		for _, c := range fw.consumers {
+			c.base().markUsed(used)
+		}
 	}
+	r.catalog.Sweep(r.clock.Now, used)
 }
 
 // tellConsumers has the consumers at every seat of a feed's type follow that feed, and look at it again. They are owed
@@ -77,7 +89,7 @@ func (r *Router) tellConsumers(f *catalog.Feed) {
 	for _, fw := range r.forwarders {
 		if fw.seat.typ == f.Type && !fw.seat.isPublisher() {
 			for _, c := range fw.consumers {
-				c.follow(f)
+				c.base().follow(f)
 				c.wake()
 			}
 		}

@@ -95,7 +95,7 @@ func (fw *forwarder) pullMissing() {
 	}
 	fw.seat.recovery.FillHoles()
 	for _, c := range fw.consumers {
-		c.backfill()
+		c.base().backfill()
 	}
 	fw.seat.recovery.PullPieces()
 }
@@ -117,6 +117,7 @@ func (fw *forwarder) sweep() {
 			fw.feeds.remove(f)
 		}
 	}
+	fw.feeds.trimUnused()
 	for _, c := range fw.consumers {
 		c.audit()
 	}
@@ -136,22 +137,12 @@ func (fw *forwarder) close() {
 
 // goLive starts to follow a feed from a position, and tells the readers of it.
 func (fw *forwarder) goLive(f *feedCopy, from eventlog.Position) {
+	fw.feeds.makeRoomFor(f)
 	f.goLive(from)
 	for _, r := range fw.readers {
 		r.open(f, fw.neverHasToken(f))
 	}
 	fw.seat.alarm.WakeReaders()
-}
-
-// forget drops a feed that has left the catalog. Consumers are told of what they will now never get.
-func (fw *forwarder) forget(known *catalog.Feed) {
-	for _, c := range fw.consumers {
-		c.forget(known.ID)
-	}
-	if f := fw.feeds.get(known.ID); f != nil {
-		fw.feeds.remove(f)
-		fw.seat.alarm.WakeReaders()
-	}
 }
 
 func (fw *forwarder) addChild(end link.End) *child {
@@ -226,6 +217,6 @@ func (fw *forwarder) Storing(id feed.ID, after eventlog.Position) bool {
 // DeliverLate implements recovery.Forwarding.
 func (fw *forwarder) DeliverLate(log *eventlog.Log, events []*feed.Event) {
 	for _, c := range fw.consumers {
-		c.deliverLate(log.Feed, events)
+		c.deliverOmitted(log.Feed, events)
 	}
 }

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/catalog"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/eventlog"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/progress"
 )
 
 // A mergeGroup delivers the events of some subscribers in the order of their numbers. An ordered subscription has one
@@ -41,31 +41,42 @@ func (g *mergeGroup) full() bool {
 	return slices.ContainsFunc(g.members, func(s *subscriber) bool { return s.inFlightBytes >= window })
 }
 
-// queues returns the order in which the group must read its feeds.
-func (g *mergeGroup) queues() feedQueues {
-	if len(g.members) == 1 {
-		return g.members[0].queues()
-	}
-	q := feedQueues{}
+// front returns the point that a member's lane must read next, once all members have come as far.
+func (g *mergeGroup) front(l *lane) progress.Point {
+	front := l.front()
 	for _, s := range g.members {
-		q.add(s.cursors)
+		if other := s.streams[l.stream.publisher]; len(g.members) > 1 && other != nil && other.main.front().Before(front) {
+			front = other.main.front()
+		}
 	}
-	return q
+	return front
 }
 
-// deliverNext delivers the next part of a feed that all members have, or reports it as lost. It says whether any
-// member's cursor has moved.
-func (g *mergeGroup) deliverNext(known *catalog.Feed) (moved bool) {
-	inputs := make([]mergeInput, 0, 4)
+// inputs returns the cursors that read the same feed together with one, or false if some member's is not there yet.
+func (g *mergeGroup) inputs(c *consumerCursor, inputs []mergeInput) ([]mergeInput, bool) {
+	known := c.known()
 	for _, s := range g.members {
-		c := s.cursors.find(known.ID)
-		if c == nil && s.positions[known.ID] != eventlog.Finished {
+		own := c
+		if s.consumer != c.consumer {
+			own = s.cursorIn(known)
+		}
+		if own == nil && !s.doneWith(known) {
 			// This member has not met the feed yet, and may have earlier events than the others.
-			return false
+			return nil, false
 		}
-		if c != nil && !s.skips(known) {
-			inputs = append(inputs, mergeInput{s, c})
+		if own != nil && !s.skips(known) && own.read < own.through {
+			inputs = append(inputs, mergeInput{s, own})
 		}
+	}
+	return inputs, true
+}
+
+// deliverNext delivers the next part of a cursor's feed that all members have, or reports it as lost. It says whether
+// any member's cursor has moved.
+func (g *mergeGroup) deliverNext(c *consumerCursor) (moved bool) {
+	inputs, complete := g.inputs(c, make([]mergeInput, 0, 4))
+	if !complete {
+		return false
 	}
 	var d delivery
 	for d.size < frameBytes && d.readBatch(inputs) {
@@ -76,7 +87,7 @@ func (g *mergeGroup) deliverNext(known *catalog.Feed) (moved bool) {
 			slices.SortStableFunc(d.events, func(a, b Delivered) int { return cmp.Compare(a.Seq, b.Seq) })
 		}
 		first := inputs[0].subscriber
-		first.emit(Deliver{Consumer: first.id, Feed: known.Feed, Events: d.events}, d.size)
+		first.emit(Deliver{Consumer: first.id, Feed: c.known().Feed, Events: d.events, Late: c.lane.late}, d.size)
 	}
 	for _, in := range inputs {
 		if in.cursor.skipLost() {
@@ -97,7 +108,7 @@ func (d *delivery) readBatch(inputs []mergeInput) bool {
 	for _, in := range inputs {
 		if e := in.cursor.readable(); e != nil {
 			next = min(next, e.End())
-		} else {
+		} else if in.cursor.read < in.cursor.through {
 			limit = min(limit, in.cursor.read)
 		}
 	}
@@ -125,6 +136,12 @@ func (d *delivery) add(in mergeInput, e *eventlog.Entry) {
 	}
 	if len(d.events) == before {
 		return
+	}
+	l := in.cursor.lane
+	l.noteDelivery(progress.At(in.cursor.known().Feed, d.events[len(d.events)-1].Seq))
+	after := l.stream.DoneSince(in.cursor.rest().After)
+	for i := before; i < len(d.events); i++ {
+		d.events[i].After = after
 	}
 	d.size += windowSize(e, &d.wraps)
 	if first := &d.events[before]; first.Manifest != nil {

@@ -54,3 +54,6 @@ func (o *outbox) FetchBatches(id uint64, f *feed.Feed, after uint64, since time.
 func (o *outbox) FetchBody(id uint64, f *feed.Feed, seq uint64) {
 	o.emit(Fetch{ID: id, Feed: f, Seq: seq})
 }
+
+// List implements recovery.Output.
+func (o *outbox) List(id uint64, query feed.Query) { o.emit(List{ID: id, Query: query}) }

@@ -32,13 +32,13 @@ type ownFeed struct {
 }
 
 // OwnFeeds returns the feeds that this peer publishes, and that a root may still be reading.
-func (r *Router) OwnFeeds() (ids []feed.ID) {
+func (r *Router) OwnFeeds() (feeds []*feed.Feed) {
 	for _, fw := range r.publishing {
 		for _, f := range fw.feeds.list {
-			ids = append(ids, f.log.Feed.ID)
+			feeds = append(feeds, f.log.Feed.Feed)
 		}
 	}
-	return ids
+	return feeds
 }
 
 // NoteAtRisk tells, for some of OwnFeeds, the position up to which the disk has dropped them or soon may.

@@ -201,6 +201,7 @@ func TestARootCatchesUpOnFeedsWhoseKeysHaveLongLapsed(t *testing.T) {
 	root.NoteFeed(w.writer.Feed(), FeedState{Last: later})
 
 	gone := first.Ends.Add(credentials.Grace + eventlog.MaxAge + 10*time.Second)
+	root.SetRetention(testType, week)
 	root.SetConsumer(theConsumer, theSeat, Interests{w.epoch: w.wantingY()}, Start{Since: first.Started})
 	// The root takes one frame of events in 1.4 seconds, which is just enough not to count as stalled.
 	for w.now.Before(gone) {

@@ -40,11 +40,9 @@ func (r *Router) Keep(typ string, retain time.Duration) {
 
 // OpenFeed starts one of this peer's own feeds.
 func (r *Router) OpenFeed(f *feed.Feed) {
-	if known := r.learn(f, time.Time{}); known != nil {
-		known.MarkOwn()
-		fw := r.publisherOf(f.Type)
-		fw.goLive(fw.feeds.ensure(known), 0)
-	}
+	known, fw := r.catalog.Learn(f, r.clock.Now), r.publisherOf(f.Type)
+	known.MarkOwn()
+	fw.goLive(fw.feeds.ensure(known), 0)
 }
 
 // Publish adds the next batch to one of this peer's own feeds, with the body of its event if that is large. It reports

@@ -1,8 +1,6 @@
 package dissemination
 
 import (
-	"time"
-
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
@@ -18,10 +16,14 @@ import (
 func (r *Router) Receive(from peer.ID, m feed.Message) {
 	frame, end := m.Frame, link.Of(from, m.Frame)
 	up, child := r.uplinks[end], r.children[end]
-	r.peers.NoteAlive(from)
+	r.noteAlive(from)
 	switch {
 	case frame.GetPull() != nil:
-		r.onPull(from, child, frame)
+		r.onPull(from, child, m)
+	case frame.GetList() != nil:
+		r.responder.OnList(from, frame.GetList())
+	case frame.GetListing() != nil:
+		r.puller.OnListing(from, m)
 	case frame.GetAnswer() != nil:
 		r.puller.OnAnswer(from, frame.GetAnswer())
 	case frame.GetData().GetPull() != 0:
@@ -70,15 +72,12 @@ func (r *Router) onFeedOpen(fw *forwarder, up *uplink, m feed.Message) {
 		r.out.breakLink(up.end, drops.NotPermitted)
 		return
 	}
-	var known *catalog.Feed
-	if !m.Feed.Expired(r.clock.Now) {
-		known = r.learn(m.Feed, time.Time{})
-	}
-	if known == nil || known.Lapsed(r.clock.Now) {
+	if r.catalog.Describe(m.Feed, r.clock.Now).Lapsed(r.clock.Now) {
 		r.out.drops.Add(drops.Expired)
 		up.want(&wire.Want{Feed: m.Feed.ID[:], After: eventlog.Finished})
 		return
 	}
+	known := r.catalog.Learn(m.Feed, r.clock.Now)
 	var head *feed.Batch
 	if len(m.Batches) > 0 {
 		head = m.Batches[0]
@@ -114,13 +113,16 @@ func (r *Router) addPiece(from peer.ID, piece *wire.Piece) bool {
 
 // onPull finds the seat that a pull is for, and has it answered if the sender may ask there. A pull names a link if it
 // is from a child, a seat if it is from another seat nearby, and neither if it asks this peer as a keeper.
-func (r *Router) onPull(from peer.ID, child attached[*child], frame *wire.Frame) {
-	pull := frame.GetPull()
+func (r *Router) onPull(from peer.ID, child attached[*child], m feed.Message) {
+	frame, pull := m.Frame, m.Frame.GetPull()
 	if !r.responder.Admit(from, pull) {
 		return
 	}
 	id, _ := feed.IDFrom(pull.GetFeed())
 	q := &recovery.Request{Pull: pull, From: from, Feed: r.catalog.Get(id)}
+	if pull.GetHeader() != nil && m.Feed.ID == id {
+		q.Feed = r.catalog.Describe(m.Feed, r.clock.Now)
+	}
 	seat := link.Seat(frame.GetSeat())
 	var asked *forwarder
 	switch {
@@ -161,8 +163,8 @@ func (r *Router) keeperOf(f *catalog.Feed) *forwarder {
 			return fw
 		}
 	}
-	if f.Publisher == r.config.Self {
-		// The feed may be on disk from before a restart, although this process has not published the type.
+	if f.Publisher == r.config.Self || r.config.Relay {
+		// The feed may be on disk from before a restart, although this process has no seat or feed of the type yet.
 		return r.publisherOf(f.Type)
 	}
 	return own

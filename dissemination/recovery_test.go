@@ -9,6 +9,7 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/catalog"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/eventlog"
@@ -185,7 +186,7 @@ func TestAFeedThatFallsSilentIsAPossibleGap(t *testing.T) {
 	last := w.publish(0, 0, 1)
 	w.publisher.deaf = true
 	for range 10 {
-		root.Synced(w.now)
+		root.Synced(w.now, w.network.Calendar)
 		w.pass(10 * time.Second)
 	}
 	if len(root.possible) != 1 || root.possible[0].First != last+1 || len(root.gaps) > 0 {
@@ -201,12 +202,12 @@ func TestAClosedFeedLeavesNoDoubt(t *testing.T) {
 	w.settle()
 	root.NoteFeed(w.writer.Feed(), FeedState{Last: last, Closed: true})
 	for range 20 {
-		root.Synced(w.now)
+		root.Synced(w.now, w.network.Calendar)
 		w.pass(time.Minute)
 	}
 	w.wantDelivered(root, last)
-	copies, feeds, bytes := len(root.seats[theSeat].feeds.list), len(root.catalog.Feeds()), root.Stats().LogBytes
-	if copies+feeds+len(root.subscriber().positions)+bytes > 0 {
+	copies, feeds, bytes := len(root.seats[theSeat].feeds.list), len(root.catalog.FeedsOf(w.publisher.id, testType)), root.Stats().LogBytes
+	if copies+feeds+len(root.subscriber().lanes)+bytes > 0 {
 		t.Errorf("%d copies, %d feeds and %d bytes are left", copies, feeds, bytes)
 	}
 }
@@ -222,14 +223,15 @@ func TestACloseThatNeverComesOnRecordIsAPossibleGap(t *testing.T) {
 		want := 1
 		if followed {
 			next := *w.network.Member("publisher").Writer(w.epoch, testType).Feed()
+			next.Started = w.now.Add(time.Second)
 			next.Previous, want = feed.Predecessor{ID: first.ID, Ended: w.now}, 0
 			root.NoteFeed(&next, FeedState{Closed: true})
 		}
 		for range 10 {
-			root.Synced(w.now)
+			root.Synced(w.now, w.network.Calendar)
 			w.pass(10 * time.Second)
 		}
-		if len(root.possible) != want || (want > 0 && root.possible[0].First != last+1) || len(root.gaps)+len(root.subscriber().cursors) > 0 {
+		if len(root.possible) != want || (want > 0 && root.possible[0].First != last+1) || len(root.gaps)+len(root.subscriber().lanes) > 0 {
 			t.Errorf("followed %t: possible gaps %+v and gaps %v, want %d possible and the feed done", followed, root.possible, root.gaps, want)
 		}
 	}
@@ -257,7 +259,7 @@ func TestAnUnheardOfPredecessorIsAPossibleGap(t *testing.T) {
 	later.Previous = feed.Predecessor{ID: feed.ID{1}, Ended: w.now}
 	root.NoteFeed(&later, FeedState{Closed: true})
 	w.pass(time.Second)
-	root.Synced(w.now)
+	root.Synced(w.now, w.network.Calendar)
 	w.pass(time.Minute / 2)
 	if len(root.possible) != 1 || root.possible[0].Publisher != "brief" {
 		t.Errorf("possible gaps %+v, want one of brief", root.possible)
@@ -286,7 +288,7 @@ func TestAConsumerResumesAtItsCheckpoint(t *testing.T) {
 
 	// The records of what it missed may be gone by now.
 	back.RemoveConsumer(theConsumer, false)
-	back.Synced(w.now.Add(feed.RecordMargin + time.Minute))
+	back.Synced(w.now.Add(feed.RecordMargin+time.Minute), w.network.Calendar)
 	back.SetConsumer(theConsumer, theSeat, interests, Start{Resume: child.saved})
 	w.settle()
 	if len(back.possible) != 1 {
@@ -296,7 +298,7 @@ func TestAConsumerResumesAtItsCheckpoint(t *testing.T) {
 
 // revokePublisher tells one member alone, so that the others go on forwarding.
 func (w *world) revokePublisher(at *member) {
-	at.Void(nil, map[peer.ID]time.Time{w.publisher.id: w.now.Add(-time.Millisecond)})
+	at.ApplyBulletin(&cert.Bulletin{Revoked: map[peer.ID]time.Time{w.publisher.id: w.now.Add(-time.Millisecond)}})
 }
 
 func TestADigestsAnswerCannotExtendALapsedFeed(t *testing.T) {

@@ -10,7 +10,8 @@
 // feed (feedcopy.go). Drain then serves the seat (forwarder.go), whose readers take the event out: a child (child.go),
 // a subscriber (subscriber.go) or a disk writer (diskwriter.go). The packages under internal hold the rest:
 //
-//   - catalog: which feeds exist, and how far each has come
+//   - catalog: each publisher's newest feed and the others in use, how far each has come, and who keeps them
+//   - history: which feeds a reader must read, and where there may be others
 //   - eventlog: the logs in memory, and their eviction
 //   - selection: which events an interest asks for
 //   - recovery: what is missing, whom to ask for it, and how to answer others
@@ -24,6 +25,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/tag"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/catalog"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/eventlog"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/recovery"
@@ -167,9 +169,7 @@ func (r *Router) Tick() {
 	for _, fw := range r.forwarders {
 		fw.sweep()
 	}
-	for _, expired := range r.catalog.Expire(r.clock.Now) {
-		r.forget(expired)
-	}
+	r.sweepCatalog()
 	r.peers.Expire()
 	r.responder.Expire()
 }
@@ -178,9 +178,16 @@ func (r *Router) Tick() {
 // valid; the interest with those tokens then matches nothing.
 func (r *Router) Derived(id uint64, secrets []*tag.Secret) { r.deriver.Derived(id, secrets) }
 
-// Fetched answers a Fetch, with nothing if it failed.
+// Listed answers a List, with nil if the disk could not be read.
+func (r *Router) Listed(id uint64, page *feed.Page) { r.responder.Listed(id, page) }
+
+// Fetched answers a Fetch.
 func (r *Router) Fetched(id uint64, fetched Fetched) {
-	if forRoot := r.diskReads.finish(id, fetched); !forRoot {
+	switch forRoot := r.diskReads.finish(id, fetched); {
+	case forRoot:
+	case fetched.Failed:
+		r.responder.FetchFailed(id)
+	default:
 		r.responder.Fetched(id, fetched.Batches, fetched.Older, fetched.Body)
 	}
 }

@@ -1,15 +1,17 @@
 package dissemination
 
 import (
+	"time"
+
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/catalog"
-	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/eventlog"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/progress"
 )
 
 // A subscriber is the reader that delivers one seat's events to one subscription, and tells it of gaps.
 type subscriber struct {
-	consumer
+	*consumer
 	interests Interests
 	group     *mergeGroup
 
@@ -17,17 +19,18 @@ type subscriber struct {
 	// failedRequirement is set once the member has failed a publisher's requirement; see requirement.go.
 	failedRequirement bool
 
-	durable        bool
-	lastCheckpoint Checkpoint
+	durable     bool
+	checkpoints checkpoints
+	// backlogEnd and windowEnd are nil once they have been reached, or if the subscriber has none.
+	backlogEnd, windowEnd *milestone
 }
 
-func newSubscriber(base consumer, interests Interests, start Start, group *mergeGroup) *subscriber {
+func newSubscriber(base *consumer, interests Interests, start Start, group *mergeGroup) *subscriber {
 	s := &subscriber{
 		consumer: base, interests: interests, group: group, attributes: start.Attributes, durable: start.Durable,
 	}
 	s.sink = s
-	// An ordered subscription delivers an event only once all of its seats have passed that number.
-	s.prompt = group.order != 0
+	s.backlogEnd, s.windowEnd = newMilestones(start, base.window.added)
 	group.members = append(group.members, s)
 	return s
 }
@@ -39,10 +42,13 @@ func (s *subscriber) setInterests(interests Interests) {
 
 // leave takes the subscriber out of its group. If the subscription goes on, what it has not read is a gap.
 func (s *subscriber) leave(goesOn bool) {
-	for _, c := range s.cursors {
-		if last := c.known().Last; goesOn && c.selection != nil && c.read < last {
-			c.reportGap(last)
+	for c := range s.cursors() {
+		if goesOn && c.selection != nil && !s.skips(c.known()) {
+			c.loseNumbers(c.last(), false)
 		}
+	}
+	for _, l := range s.lanes {
+		l.flushGap()
 	}
 	s.wakeGroup()
 	s.group.members = remove(s.group.members, s)
@@ -55,45 +61,115 @@ func (s *subscriber) serve(bool) {
 	}
 	for moved := true; moved; {
 		moved = false
-		s.closeFinished()
-		queues := s.group.queues()
-		for _, c := range s.cursors {
-			if !queues.blocks(c) && !s.group.full() && s.group.deliverNext(c.known()) {
-				moved = true
+		s.updateLanes()
+		for _, l := range s.lanes {
+			front := s.group.front(l)
+			for _, c := range l.cursors {
+				if front.Before(progress.At(c.known().Feed, 0)) || s.group.full() {
+					break
+				}
+				moved = s.group.deliverNext(c) || moved
 			}
 		}
 	}
+	s.reportMilestones()
 }
 
 // reportReady says that the subscriber is ready, after any doubt about what it missed before that.
 func (s *subscriber) reportReady() {
-	missed := s.catchUpWithDirectory()
-	for id, at := range s.positions {
-		// The checkpoint names a feed that nobody has a record of. Its position stays, in case it turns up after all.
-		missed = missed || (at != eventlog.Finished && s.catalog.Get(id) == nil)
-	}
-	if missed {
-		s.reportGap(Gap{Possible: true})
-	}
+	s.reviewAbsence()
+	s.tendHoles()
+	s.moved = true
 	s.checkpoint()
 	s.seat.out.emit(ConsumerReady{Consumer: s.id})
 }
 
-// deliverLate delivers the omitted events that the subscriber has passed. One that is large, or whose feed the
-// subscriber has finished, can only be reported as a gap.
-func (s *subscriber) deliverLate(known *catalog.Feed, omitted []*feed.Event) {
-	if s.skips(known) {
+func (s *subscriber) reportMilestones() {
+	if s.started && s.backlogEnd.reached(s.consumer) {
+		// A cursor of the first release names a feed that no keeper has.
+		if s.positions.Unmet() {
+			s.positions.GiveUp()
+			s.reportGap(Gap{Possible: true})
+		}
+		s.backlogEnd = nil
+		s.reportMilestone(CaughtUp{Consumer: s.id})
+	}
+	if s.started && s.backlogEnd == nil && s.windowEnd.reached(s.consumer) {
+		s.windowEnd = nil
+		s.reportMilestone(CaughtUp{Consumer: s.id, Until: true})
+	}
+}
+
+// reportMilestone sends a checkpoint first, since the subscription may well end at once.
+func (s *subscriber) reportMilestone(reached CaughtUp) {
+	s.moved = true
+	s.checkpoint()
+	s.seat.out.emit(reached)
+}
+
+func (s *subscriber) audit() {
+	if !s.started {
 		return
 	}
-	c := s.cursors.find(known.ID)
+	s.review()
+	for c := range s.cursors() {
+		// The publisher closed the feed and fell silent before it put that on record. It may have gone on in another.
+		known := c.known()
+		if awaitsSuccessor(c) && c.read >= known.Last && s.catalog.Synced().Sub(known.Alive) >= catalog.SilenceLimit {
+			c.advance(progress.End)
+			c.lane.flushGap()
+			s.reportGap(Gap{Possible: true, Open: true, Feed: known.Feed, Publisher: known.PublisherName, First: known.Last + 1})
+			s.wakeGroup()
+		}
+	}
+	s.checkpoint()
+}
+
+// checkpoint tells a durable subscription where the subscriber stands, if that has changed.
+func (s *subscriber) checkpoint() {
+	s.moved = s.moved && s.durable
+	if point, due := s.checkpoints.next(s.consumer); due && s.durable {
+		s.seat.out.emit(Reached{Consumer: s.id, Checkpoint: point})
+	}
+}
+
+// addUnfinished adds the epochs in which the subscriber has a feed to read, or may yet find one.
+func (s *subscriber) addUnfinished(epochs map[credentials.Epoch]bool) {
+	unopened := progress.Future
+	for _, l := range s.lanes {
+		for _, c := range l.cursors {
+			epochs[c.known().Epoch] = true
+		}
+		if front := l.front(); (l.unknown != nil || len(l.backlog.Feeds()) > len(l.cursors)) && front.Before(unopened) {
+			unopened = front
+		}
+	}
+	for epoch, interest := range s.interests {
+		if interest != nil && s.catalog.EpochEnd(epoch).After(time.Unix(0, unopened.Feed)) {
+			epochs[epoch] = true
+		}
+	}
+}
+
+// deliverOmitted delivers the omitted events that the subscriber has passed. One that is large, or whose feed the
+// subscriber has finished, can only be reported as a gap.
+func (s *subscriber) deliverOmitted(known *catalog.Feed, omitted []*feed.Event) {
+	stream := s.streams[known.Publisher]
+	if stream == nil || s.skips(known) {
+		return
+	}
+	c := s.cursorIn(known)
 	late := Deliver{Consumer: s.id, Feed: known.Feed, Late: true}
 	for _, e := range omitted {
+		span := progress.Within(known.Feed, e.Seq-1, e.Seq)
 		switch {
-		case c != nil && (e.Seq <= c.began || e.Seq > c.read || !c.selection.Usable() || !c.selection.Matches(e)):
-			// The event is not owed, or the cursor will still come to it.
+		case stream.Unread.Overlaps(span) || stream.Open.Overlaps(span):
+			// A cursor will still come to it.
+		case c != nil && (e.Seq <= c.began || !c.selection.Usable() || !c.selection.Matches(e)):
+			// The event is not owed.
 		case c != nil && e.Manifest == nil:
-			late.Events = append(late.Events, Delivered{Event: e, Consumer: s.id})
-		case e.Time >= s.since.UnixNano():
+			late.Events = append(late.Events, Delivered{Event: e, Consumer: s.id, After: span.After})
+		case e.Time >= s.window.since.UnixNano():
 			s.reportGap(Gap{Feed: known.Feed, Publisher: known.PublisherName, First: e.Seq, Last: e.Seq})
 		}
 	}
@@ -113,13 +189,29 @@ func (s *subscriber) selectFor(c *consumerCursor) {
 	}
 }
 
+// needsKeys asks for the keys of a feed's epoch. It gives the feed up shortly before the key server stops issuing
+// them, since that refusal would look like a lack of grants, and the events would be skipped without a gap.
+func (s *subscriber) needsKeys(c *consumerCursor) (mayCome bool) {
+	known := c.known()
+	if _, held := s.interests[known.Epoch]; held {
+		return true
+	}
+	mayCome = s.seat.clock.Now.Before(s.catalog.RetainedUntil(known).Add(feed.RecordMargin / 2))
+	if mayCome {
+		s.seat.out.emit(MissingKeys{Consumer: s.id, Epoch: known.Epoch})
+	}
+	return mayCome
+}
+
 func (s *subscriber) finishedWith(c *consumerCursor) bool {
 	return s.skips(c.known()) || (c.atEnd() && !awaitsSuccessor(c))
 }
 
 // awaitsSuccessor reports whether a subscriber has yet to learn what follows a closed feed, or to be told that nobody
 // knows.
-func awaitsSuccessor(c *consumerCursor) bool { return c.known().SuccessorUnknown() && !c.endReported }
+func awaitsSuccessor(c *consumerCursor) bool {
+	return c.known().SuccessorUnknown() && c.read < c.through && !c.lane.late
+}
 
 func (s *subscriber) reportGap(gap Gap) {
 	gap.Consumer = s.id

@@ -91,7 +91,7 @@ func (fw *forwarder) neverHasToken(f *feedCopy) bool {
 
 // nobodyAccepts reports whether all consumers reject a feed's publisher, and all children have declined the feed.
 func (fw *forwarder) nobodyAccepts(f *feedCopy) bool {
-	return fw.allConsumers(func(c localReader) bool { return c.rejects(f.log.Feed) }) &&
+	return fw.allConsumers(func(c localReader) bool { return c.base().rejects(f.log.Feed) }) &&
 		!slices.ContainsFunc(f.cursors, func(c *cursor) bool { return !c.local && c.read != eventlog.Finished })
 }
 
@@ -135,10 +135,14 @@ func (fw *forwarder) releaseRetired() {
 
 // dependsOn reports whether a retiring uplink has, or may be about to offer, events that the other uplinks cannot give.
 func (fw *forwarder) dependsOn(up *uplink) bool {
-	return fw.seat.recovery.Assembling() || slices.ContainsFunc(fw.catalog.Feeds(), func(known *catalog.Feed) bool {
+	for known := range fw.catalog.Feeds(fw.seat.typ) {
 		if f := fw.feeds.get(known.ID); f != nil && f.log.Live {
-			return f.dependsOn(up)
+			if f.dependsOn(up) {
+				return true
+			}
+		} else if known.Last > 0 && known.ListedBy == "" && fw.seat.clock.Now.Sub(known.Heard) < catalog.OfferLag {
+			return true
 		}
-		return known.Type == fw.seat.typ && known.Last > 0 && fw.seat.clock.Now.Sub(known.Heard) < catalog.OfferLag
-	})
+	}
+	return fw.seat.recovery.Assembling()
 }

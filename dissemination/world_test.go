@@ -11,6 +11,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/tag"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/progress"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
@@ -51,7 +52,7 @@ type member struct {
 	id peer.ID
 	// up and down are the lower and upper end of the link to its parent.
 	up, down link.End
-	streams  map[peer.ID]stream
+	streams  map[peer.ID]codec
 	// A deaf member's frames wait in its inbox.
 	deaf  bool
 	inbox []envelope
@@ -66,7 +67,7 @@ type member struct {
 	broken     []link.End
 	shunned    []peer.ID
 	nearby     []link.RecoveryPeer
-	saved      Checkpoint
+	saved      progress.Checkpoint
 	disk       testDisk
 }
 
@@ -84,7 +85,7 @@ func (m *member) befriend(other *member) {
 	m.nearby = append(m.nearby, link.RecoveryPeer{Peer: other.id, Seat: theSeat})
 }
 
-type stream struct {
+type codec struct {
 	*feed.Encoder
 	*feed.Decoder
 }
@@ -103,7 +104,7 @@ func newWorld(t testing.TB, mode Mode) *world {
 }
 
 func (w *world) add(name string) *member {
-	m := &member{id: w.network.Member(name).Peer, streams: map[peer.ID]stream{}}
+	m := &member{id: w.network.Member(name).Peer, streams: map[peer.ID]codec{}}
 	m.Router = NewRouter(Config{Self: m.id, Mode: w.mode, Recovery: w.gossip, Neighbourhood: m, Drops: &drops.Counter{}}, w.now)
 	w.members = append(w.members, m)
 	return m
@@ -208,6 +209,8 @@ func (w *world) perform(m *member, action Action) {
 		m.Fetched(a.ID, m.disk.fetch(a))
 	case Store:
 		m.Stored(a.Consumer, a.Feed.ID, m.disk.store(a))
+	case List:
+		m.Listed(a.ID, &feed.Page{})
 	case Shun:
 		m.shunned = append(m.shunned, a.Peer)
 	case UplinkReady:
@@ -230,7 +233,7 @@ func (w *world) carry(from *member, send Send) {
 	}
 	s, open := from.streams[to.id]
 	if !open {
-		s = stream{feed.NewEncoder(), w.verifier.NewDecoder()}
+		s = codec{feed.NewEncoder(), w.verifier.NewDecoder()}
 		from.streams[to.id] = s
 	}
 	message, err := s.Decode(s.Encode(send.Message))

@@ -31,8 +31,11 @@ const (
 	closeLogTimeout    = 5 * time.Second
 )
 
-// logFolder is where, in the node's folder, it stores events.
-const logFolder = "log"
+// In the node's folder, logFolder is where it stores events, and headsFile where a relay keeps the publishers' heads.
+const (
+	logFolder = "log"
+	headsFile = "feeds.log"
+)
 
 // A Node is one member of one network.
 type Node struct {
@@ -94,6 +97,7 @@ func (n *Node) start(ctx context.Context) (err error) {
 		return err
 	}
 	n.network.watchReach(ctx, n.driver.SetPrivate)
+	n.driver.PutBackHeads()
 	if n.settings.HTTP != "" {
 		n.http, err = httpapi.Serve(httpapi.Config{
 			Node: httpNode{n}, Dir: n.settings.Dir, Addr: n.settings.HTTP, Clock: n.tasks.Clock, Log: n.tasks.Log,
@@ -141,7 +145,7 @@ func (n *Node) connect() (err error) {
 	}
 	n.driver, err = driver.Start(driver.Config{
 		Env: s.Env, Tasks: n.tasks, Drops: &n.drops, Store: n.store, Membership: n.membership, Gate: gate, Signer: signer,
-		LogDir: filepath.Join(s.Dir, logFolder), LogLimit: s.RetainBytes,
+		LogDir: filepath.Join(s.Dir, logFolder), LogLimit: s.RetainBytes, HeadsFile: filepath.Join(s.Dir, headsFile),
 		Core: member.Config{Degree: s.Degree, Mode: dissemination.Mode(s.Routing), Apart: s.Split > 1, Recovery: s.recovery},
 	})
 	if err != nil {

@@ -19,9 +19,6 @@ const (
 	// introduceEvery is the number of heartbeats from one introduction to the next.
 	introduceEvery  = 16
 	maxContactBytes = 4 << 10
-	// maxFallbackRelays bounds the relays that a seat asks once its recovery peers have
-	// failed.
-	maxFallbackRelays = 4
 )
 
 // A recoveryPeer is a seat that a seat may ask for the events that it missed. Its credential
@@ -144,21 +141,16 @@ func (o *Overlay) knowsOtherSeat(s *seat, id peer.ID) bool {
 }
 
 // Fallbacks returns whom a seat asks for missed events once its recovery peers have failed: its
-// root, those of its children that have the same credential, and relays.
+// root, and those of its children that have the same credential. A relay is not among them,
+// since the router asks every relay as a keeper.
 func (o *Overlay) Fallbacks(id link.Seat) (fallbacks []link.RecoveryPeer) {
 	s := o.seatByID[id]
 	if s == nil {
 		return nil
 	}
-	var relays []link.RecoveryPeer
 	for root := range o.Directory.Roots(s.tree) {
-		p := link.RecoveryPeer{Peer: root.Peer, Contact: root.Request.GetContact()}
-		switch {
-		case root.Relay && root.Peer != o.Self && len(relays) < maxFallbackRelays:
-			p.Relay = true
-			relays = append(relays, p)
-		case root.Request.GetSeat() == s.path[0] && len(s.path) > 2 && !o.Apart:
-			p.Seat = link.Seat(s.path[0])
+		if !root.Relay && root.Request.GetSeat() == s.path[0] && len(s.path) > 2 && !o.Apart {
+			p := link.RecoveryPeer{Peer: root.Peer, Contact: root.Request.GetContact(), Seat: link.Seat(s.path[0])}
 			fallbacks = append(fallbacks, p)
 		}
 	}
@@ -167,11 +159,7 @@ func (o *Overlay) Fallbacks(id link.Seat) (fallbacks []link.RecoveryPeer) {
 			fallbacks = append(fallbacks, link.RecoveryPeer{Peer: c.end.Peer, Seat: link.Seat(c.id)})
 		}
 	}
-	if o.Relay {
-		// Its own disk may have what one of its subscriptions is missing.
-		relays = append(relays, link.RecoveryPeer{Peer: o.Self, Relay: true})
-	}
-	return append(fallbacks, relays...)
+	return fallbacks
 }
 
 // Request returns a connection request of a seat. A recovery peer that can open it knows that

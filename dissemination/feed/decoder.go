@@ -55,6 +55,12 @@ func (d *Decoder) Decode(frame *wire.Frame) (Message, error) {
 		m.Feed, m.Batches, err = d.feedOpen(body.FeedOpen)
 	case *wire.Frame_Data:
 		m.Feed, m.Batches, err = d.data(body.Data)
+	case *wire.Frame_Pull:
+		if header := body.Pull.GetHeader(); header != nil {
+			m.Feed, err = d.verifier.Feed(header, time.Time{})
+		}
+	case *wire.Frame_Listing:
+		m.Page, err = d.listing(body.Listing)
 	case *wire.Frame_Piece:
 		err = coding.CheckPiece(body.Piece)
 	}
@@ -65,6 +71,15 @@ func (d *Decoder) Decode(frame *wire.Frame) (Message, error) {
 }
 
 func (d *Decoder) feedOpen(open *wire.FeedOpen) (*Feed, []*Batch, error) {
+	f, batches, err := d.headerAndHead(open)
+	if err == nil {
+		d.forgetOldFeeds()
+		d.feeds.Add(f.ID, f)
+	}
+	return f, batches, err
+}
+
+func (d *Decoder) headerAndHead(open *wire.FeedOpen) (*Feed, []*Batch, error) {
 	if len(open.GetHead().GetEvents()) > 0 {
 		return nil, nil, fmt.Errorf("%w: the head of a feed holds events", drops.Malformed)
 	}
@@ -80,8 +95,6 @@ func (d *Decoder) feedOpen(open *wire.FeedOpen) (*Feed, []*Batch, error) {
 		}
 		batches = []*Batch{head}
 	}
-	d.forgetOldFeeds()
-	d.feeds.Add(f.ID, f)
 	return f, batches, nil
 }
 

@@ -21,12 +21,14 @@ const (
 // A Message is a frame with its feed and batches in verified form.
 //
 // With a FeedOpen, Feed is set and Batches holds the head, if there is one.
-// With Data, both are set. Any other frame travels alone. A sender leaves the
-// frame's own header, head, feed and batches for the [Encoder] to fill.
+// With Data, both are set. A Listing has Page, and a Pull may have Feed. Any other
+// frame travels alone. A sender leaves the frame's own header, head, feed, feeds and
+// batches for the [Encoder] to fill.
 type Message struct {
 	Frame   *wire.Frame
 	Feed    *Feed
 	Batches []*Batch
+	Page    *Page
 }
 
 // An Encoder serves one direction of one stream, from one goroutine. Every
@@ -87,6 +89,9 @@ func (s *eventArena) release() {
 }
 
 func (enc *Encoder) encode(m Message, events *eventArena) *wire.Frame {
+	if m.Page != nil {
+		return encodeListing(m, events)
+	}
 	if m.Feed == nil {
 		return m.Frame
 	}

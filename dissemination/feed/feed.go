@@ -174,6 +174,11 @@ func verifyHeader(authority *cert.Authority, signed *wire.Signed, now time.Time)
 	if err := cert.Verify(authority.Network(), cert.FeedDomain, advertisement.Peer, signed); err != nil {
 		return nil, fmt.Errorf("feed header of %q: %w", advertisement.Name, err)
 	}
+	// Readers order a publisher's feeds by their starts.
+	started := time.Unix(0, header.GetStartedNs())
+	if started.After(advertisement.Ends.Add(credentials.Grace)) || !previous.Started.Before(started) {
+		return nil, fmt.Errorf("%w: feed header: it starts after its epoch, or before the feed that it follows", drops.Malformed)
+	}
 	id := idOf(signed)
 	return &Feed{
 		ID:            id,
@@ -185,7 +190,7 @@ func verifyHeader(authority *cert.Authority, signed *wire.Signed, now time.Time)
 		Attributes:    advertisement.Attributes,
 		Epoch:         advertisement.Epoch,
 		Ends:          advertisement.Ends,
-		Started:       time.Unix(0, header.GetStartedNs()),
+		Started:       started,
 		SchemaVersion: header.GetSchemaVersion(),
 		R:             header.GetR(),
 		Grants:        advertisement.Grants,

@@ -1,9 +1,13 @@
 package feed
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
 // A page of a listing ends with the feed that reaches either limit. The bytes are those of the headers.
@@ -35,4 +39,31 @@ type Listed struct {
 	*Feed
 	// Head is the furthest batch that the keeper has of it, without events.
 	Head *Batch
+}
+
+func encodeListing(m Message, events *eventArena) *wire.Frame {
+	listing := &wire.Listing{List: m.Frame.GetListing().GetList(), More: m.Page.More}
+	for _, listed := range m.Page.Feeds {
+		// A head has no events, and so no locks or wraps to place.
+		listing.Feeds = append(listing.Feeds, &wire.FeedOpen{Header: listed.Header, Head: listed.Head.encode(events, nil, nil)})
+	}
+	return &wire.Frame{Body: &wire.Frame_Listing{Listing: listing}}
+}
+
+func (d *Decoder) listing(listing *wire.Listing) (*Page, error) {
+	if n := len(listing.GetFeeds()); n > MaxPageFeeds {
+		return nil, fmt.Errorf("%w: listing of %d feeds, limit %d", drops.Oversized, n, MaxPageFeeds)
+	}
+	page := &Page{More: listing.GetMore()}
+	for _, open := range listing.GetFeeds() {
+		f, head, err := d.headerAndHead(open)
+		if err != nil {
+			return nil, err
+		}
+		if len(head) == 0 {
+			return nil, fmt.Errorf("%w: feed %s is listed without a head", drops.Malformed, f.ID)
+		}
+		page.Feeds = append(page.Feeds, Listed{f, head[0]})
+	}
+	return page, nil
 }

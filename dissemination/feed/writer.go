@@ -59,8 +59,6 @@ func (s *KeyMaterial) Start(
 	}
 	if !previous.Started.IsZero() {
 		header.PreviousStartedNs, header.PreviousLast = previous.Started.UnixNano(), previous.Last
-		// Readers take a publisher's feeds in the order of their starts, which must hold even if its clock was set back.
-		header.StartedNs = max(header.StartedNs, header.PreviousStartedNs+1)
 	}
 	// The header is verified as a receiver would, so that the publisher learns of a bad one at
 	// once.

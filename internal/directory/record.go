@@ -1,5 +1,5 @@
 // Package directory holds the signed, expiring records by which members find
-// the roots of trees, the feeds of publishers and the authority's bulletin. It
+// the roots of trees, the heads of publishers and the authority's bulletin. It
 // does no I/O and reads no clock; package service moves the records between peers.
 package directory
 
@@ -24,8 +24,8 @@ const (
 	BulletinSlot = overlay.MaxRootSlots
 	// RootTTL is the longest that a root record lasts.
 	RootTTL = 5 * time.Minute
-	// MaxFeedsPerMember bounds a member's feed records. The oldest makes room.
-	MaxFeedsPerMember = 256
+	// MaxHeads is how many heads a member can have, which is one for each type of the largest schema.
+	MaxHeads = 64
 	// FeedRefresh is how often a publisher renews the record of an open feed.
 	FeedRefresh = 10 * time.Second
 )
@@ -46,7 +46,7 @@ func FeedExpiry(epochEnds time.Time, retain time.Duration) time.Time {
 // A Record is one verified entry. It is shared, so nobody may change it.
 type Record struct {
 	Author *cert.Member
-	// Version is the author's clock in Unix nanoseconds. The highest wins.
+	// Version is the author's clock in Unix nanoseconds.
 	Version int64
 	Expires time.Time
 	// Exactly one of these is set.
@@ -57,33 +57,45 @@ type Record struct {
 	Signed *wire.SignedRecord
 }
 
-// A Feed says how far a publisher's feed has come.
+// A Feed is a publisher's head: its newest feed of a type, and how far that has come.
 type Feed struct {
 	*feed.Feed
-	Last    uint64
-	Closed  bool
-	Contact []byte
+	Last uint64
+	// Closed or Abandoned is set once the feed has ended. Ended, unless it is zero, is then no earlier than its last
+	// event.
+	Closed, Abandoned bool
+	Ended             time.Time
+	Contact           []byte
 	// Heard is the record's version, as a time.
 	Heard time.Time
 }
 
 // Live reports whether the feed is open and its publisher still renews it.
 func (f *Feed) Live(now time.Time) bool {
-	return !f.Closed && now.Sub(f.Heard) <= 3*FeedRefresh+credentials.Skew
+	return !f.Closed && !f.Abandoned && now.Sub(f.Heard) <= 3*FeedRefresh+credentials.Skew
 }
 
 // A Key is shared by all versions of a record.
 type Key struct {
 	Author peer.ID
-	// Feed is zero for a root, Slot for a feed. A bulletin has BulletinSlot.
-	Feed feed.ID
+	// Type is empty for a root, and Slot zero for a head. A bulletin has BulletinSlot.
+	Type string
 	Slot uint32
+}
+
+// Supersedes reports whether r replaces another record of the same key. Of two heads the one with the later feed wins,
+// whenever it was signed, so that a publisher whose folder was put back from a copy cannot hide its later feeds.
+func (r *Record) Supersedes(other *Record) bool {
+	if r.Feed != nil && !r.Feed.Started.Equal(other.Feed.Started) {
+		return r.Feed.Started.After(other.Feed.Started)
+	}
+	return r.Version > other.Version
 }
 
 // Key returns the record's key.
 func (r *Record) Key() Key {
 	if r.Feed != nil {
-		return Key{Author: r.Author.Peer, Feed: r.Feed.ID}
+		return Key{Author: r.Author.Peer, Type: r.Feed.Type}
 	}
 	if r.Bulletin != nil {
 		return Key{Author: r.Author.Peer, Slot: BulletinSlot}

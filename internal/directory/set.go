@@ -1,8 +1,6 @@
 package directory
 
 import (
-	"bytes"
-	"cmp"
 	"container/list"
 	"errors"
 	"fmt"
@@ -28,9 +26,6 @@ var ErrKnown = errors.New("record is already known")
 // that a reader can ask for what followed a cursor. The zero value is an empty
 // set. It is not safe for concurrent use.
 type Set struct {
-	// MaxFeeds, unless zero, takes the place of MaxFeedsPerMember.
-	MaxFeeds int
-
 	authors map[peer.ID]map[Key]*entry
 	order   list.List // of *entry, by ascending change
 	cursor  uint64
@@ -63,11 +58,10 @@ func (s *Set) Put(r *Record) error {
 	key := r.Key()
 	old := s.authors[key.Author][key]
 	switch {
+	case old == nil && s.order.Len() >= MaxRecords:
+		return fmt.Errorf("%w: the directory holds %d records", drops.OverLimit, MaxRecords)
 	case old == nil:
-		if err := s.makeRoom(r); err != nil {
-			return err
-		}
-	case r.Version > old.Version:
+	case r.Supersedes(old.Record):
 		s.order.Remove(old.place)
 	case r.Version == old.Version && proto.Equal(r.Signed, old.Signed):
 		return ErrKnown
@@ -96,31 +90,6 @@ func (s *Set) Put(r *Record) error {
 
 func sameSeat(a, b *overlay.Root) bool {
 	return a.Tree() == b.Tree() && a.Request.GetSeat() == b.Request.GetSeat()
-}
-
-// makeRoom evicts the author's oldest feed if r would be one too many. Age goes by when the
-// feeds started, not by when their records arrived, so that all peers end up with the same
-// ones.
-func (s *Set) makeRoom(r *Record) error {
-	maxFeeds := cmp.Or(s.MaxFeeds, MaxFeedsPerMember)
-	if held := s.authors[r.Author.Peer]; r.Feed != nil && len(held) >= maxFeeds {
-		feeds := slices.DeleteFunc(s.By(r.Author.Peer), func(r *Record) bool { return r.Feed == nil })
-		if len(feeds) >= maxFeeds {
-			oldest := slices.MinFunc(feeds, byStart)
-			if byStart(r, oldest) < 0 {
-				return fmt.Errorf("%w: %q has %d newer feeds", drops.OverLimit, r.Author.Name, maxFeeds)
-			}
-			s.remove(held[oldest.Key()])
-		}
-	}
-	if s.order.Len() >= MaxRecords {
-		return fmt.Errorf("%w: the directory holds %d records", drops.OverLimit, MaxRecords)
-	}
-	return nil
-}
-
-func byStart(a, b *Record) int {
-	return cmp.Or(a.Feed.Started.Compare(b.Feed.Started), bytes.Compare(a.Feed.ID[:], b.Feed.ID[:]))
 }
 
 func (s *Set) remove(e *entry) {

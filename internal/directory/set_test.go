@@ -26,7 +26,7 @@ func rootAt(author peer.ID, slot uint32, version int64, seat uint64, dimension u
 }
 
 func feedAt(author peer.ID, started int) *Record {
-	f := &feed.Feed{ID: feed.ID{1, byte(started), byte(started >> 8)}, Started: time.Unix(int64(started), 0)}
+	f := &feed.Feed{Type: "t", ID: feed.ID{1, byte(started), byte(started >> 8)}, Started: time.Unix(int64(started), 0)}
 	return &Record{Author: &cert.Member{Peer: author}, Version: 1, Feed: &Feed{Feed: f}}
 }
 
@@ -79,23 +79,22 @@ func TestOnlyAnothersNewRootInTheTreeContests(t *testing.T) {
 	}
 }
 
-func TestTheNewestFeedsAreKeptInAnyOrder(t *testing.T) {
-	const extra = 40
+func TestEachTypeHasOneHeadWhichIsTheLatestFeedInAnyOrder(t *testing.T) {
+	const feeds = 300
 	for seed := range uint64(5) {
 		var s Set
-		mustPut(t, &s, rootAt("a", 0, 1, 7, 0), feedAt("b", 0))
-		for _, started := range rand.New(rand.NewPCG(seed, 0)).Perm(MaxFeedsPerMember + extra) {
-			if err := s.Put(feedAt("a", started)); err != nil && !errors.Is(err, drops.OverLimit) {
+		other := feedAt("a", 0)
+		other.Feed.Type = "other"
+		mustPut(t, &s, rootAt("a", 0, 1, 7, 0), feedAt("b", 0), other)
+		for version, started := range rand.New(rand.NewPCG(seed, 0)).Perm(feeds) {
+			r := feedAt("a", started)
+			r.Version = int64(version)
+			if err := s.Put(r); err != nil && !errors.Is(err, drops.Replayed) {
 				t.Fatal(err)
 			}
 		}
-		for started := range MaxFeedsPerMember + extra {
-			if held := s.Get(feedAt("a", started).Key()) != nil; held != (started >= extra) {
-				t.Fatalf("seed %d: feed %d held = %v", seed, started, held)
-			}
-		}
-		if got := len(s.Since(0)); got != MaxFeedsPerMember+2 {
-			t.Fatalf("seed %d: %d records", seed, got)
+		if got := s.Get(feedAt("a", 0).Key()).Feed.Started.Unix(); got != feeds-1 || len(s.Since(0)) != 4 {
+			t.Fatalf("seed %d: the head started at %d, among %d records", seed, got, len(s.Since(0)))
 		}
 	}
 }

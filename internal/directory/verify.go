@@ -1,6 +1,7 @@
 package directory
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -116,6 +117,13 @@ func verifyRoot(r *Record, body *wire.Record) (*overlay.Root, error) {
 func verifyFeed(r *Record, body *wire.Record, feeds *feed.Verifier) (*Feed, error) {
 	state, made := body.GetFeed(), time.Unix(0, r.Version)
 	f, err := feeds.Feed(state.GetHeader(), made)
+	if errors.Is(err, drops.Expired) && (state.GetClosed() || state.GetAbandoned()) {
+		// A member that may still publish the type can say how an old feed ended, and where it can now be asked for it.
+		old, oldErr := feeds.Feed(state.GetHeader(), time.Time{})
+		if oldErr == nil && slices.Contains(r.Author.PublishTypes, old.Type) {
+			f, err = old, nil
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -125,5 +133,12 @@ func verifyFeed(r *Record, body *wire.Record, feeds *feed.Verifier) (*Feed, erro
 	if r.Expires.After(FeedExpiry(f.Ends, schema.MaxRetain)) {
 		return nil, fmt.Errorf("%w: a feed's record may not outlast the longest retention", drops.NotPermitted)
 	}
-	return &Feed{Feed: f, Last: state.GetLast(), Closed: state.GetClosed(), Contact: body.GetContact(), Heard: made}, nil
+	head := &Feed{
+		Feed: f, Last: state.GetLast(), Closed: state.GetClosed(), Abandoned: state.GetAbandoned(),
+		Contact: body.GetContact(), Heard: made,
+	}
+	if ended := state.GetEndedNs(); ended != 0 {
+		head.Ended = time.Unix(0, ended)
+	}
+	return head, nil
 }

@@ -20,12 +20,4 @@ type Env struct {
 	// WrapSender, if set, is given the function that sends a node's link frames, and
 	// returns the one to use in its place.
 	WrapSender func(Sender) Sender
-	Limits     Limits
-}
-
-// Limits replace those of the product that a simulation could not reach in good
-// time. Zero means the shipped value. All peers of a network need the same.
-type Limits struct {
-	// FeedsPerMember is how many feed records of one member the directory holds.
-	FeedsPerMember int
 }

@@ -46,6 +46,4 @@ type RecoveryPeer struct {
 	Seat Seat
 	// Above is how many levels nearer to the publishers it is.
 	Above int
-	// Relay is set if the key server says so.
-	Relay bool
 }

@@ -7,8 +7,7 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
-	"github.com/hedgerow-p2p/hedgerow/dissemination"
-	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/progress"
 )
 
 // maxUnacknowledged bounds the events and gaps that a durable subscriber has been
@@ -16,42 +15,19 @@ import (
 const maxUnacknowledged = 4096
 
 // Places say how far each seat of a durable subscription has been read.
-type Places map[credentials.Credential]dissemination.Checkpoint
+type Places map[credentials.Credential]progress.Checkpoint
 
 func (p Places) clone() Places {
 	cloned := make(Places, len(p))
 	for seat, place := range p {
-		cloned[seat] = clonePlace(place)
+		cloned[seat] = place.Clone()
 	}
 	return cloned
 }
 
 // earliest returns a place that is ahead of none of p.
-func (p Places) earliest() dissemination.Checkpoint {
-	return earliest(slices.Collect(maps.Values(p))...)
-}
-
-func earliest(places ...dissemination.Checkpoint) dissemination.Checkpoint {
-	first := dissemination.Checkpoint{Positions: map[feed.ID]uint64{}}
-	for i, place := range places {
-		if i == 0 || place.Time.Before(first.Time) {
-			first.Time = place.Time
-		}
-		for id, at := range place.Positions {
-			for _, other := range places {
-				at = min(at, other.Positions[id])
-			}
-			first.Positions[id] = at
-		}
-	}
-	return first
-}
-
-// clonePlace returns a copy whose Positions are never nil.
-func clonePlace(place dissemination.Checkpoint) dissemination.Checkpoint {
-	positions := make(map[feed.ID]uint64, len(place.Positions))
-	maps.Copy(positions, place.Positions)
-	return dissemination.Checkpoint{Time: place.Time, Positions: positions}
+func (p Places) earliest() progress.Checkpoint {
+	return progress.Earliest(slices.Collect(maps.Values(p))...)
 }
 
 // A Cursor is how far a durable subscriber has come. Each event or gap that the
@@ -62,7 +38,7 @@ type Cursor struct {
 	mu     sync.Mutex
 	places Places
 	// origin is where a seat starts that places does not list.
-	origin dissemination.Checkpoint
+	origin progress.Checkpoint
 	// moved is set if places has changed since the last Snapshot.
 	moved      bool
 	pending    []pending
@@ -77,12 +53,11 @@ type pending struct {
 	moves    []move
 }
 
-// A move takes a seat to a checkpoint, or else to a number in one feed.
+// A move takes a seat to a checkpoint, or else past some of one publisher's events.
 type move struct {
 	seat       credentials.Credential
-	checkpoint *dissemination.Checkpoint
-	feed       feed.ID
-	through    uint64
+	checkpoint *progress.Checkpoint
+	progress.Move
 }
 
 // NewCursor returns a cursor that stands at the saved places. If there are none it
@@ -115,7 +90,7 @@ func (c *Cursor) resume(seats []credentials.Credential) Places {
 		}
 		for _, seat := range seats {
 			if place, listed := c.places[seat]; listed {
-				c.places[seat] = earliest(place, behind)
+				c.places[seat] = progress.Earliest(place, behind)
 			}
 		}
 	}
@@ -129,10 +104,10 @@ func (c *Cursor) setSeats(seats []credentials.Credential) {
 	defer c.mu.Unlock()
 	for _, seat := range seats {
 		if _, listed := c.places[seat]; !listed {
-			c.places[seat] = clonePlace(c.origin)
+			c.places[seat] = c.origin.Clone()
 		}
 	}
-	maps.DeleteFunc(c.places, func(seat credentials.Credential, _ dissemination.Checkpoint) bool {
+	maps.DeleteFunc(c.places, func(seat credentials.Credential, _ progress.Checkpoint) bool {
 		return !slices.Contains(seats, seat)
 	})
 }
@@ -167,9 +142,10 @@ func (c *Cursor) apply(m move) {
 	switch {
 	case !listed:
 	case m.checkpoint != nil:
-		c.places[m.seat], c.moved = clonePlace(*m.checkpoint), true
-	case m.through > place.Positions[m.feed]:
-		place.Positions[m.feed], c.moved = m.through, true
+		c.places[m.seat], c.moved = m.checkpoint.Clone(), true
+	case !m.Empty():
+		place.Apply(m.Move)
+		c.places[m.seat], c.moved = place, true
 	}
 }
 

@@ -5,11 +5,11 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
-	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/progress"
 )
 
-var someFeed = &feed.Feed{ID: feed.ID{1}}
+var someFeed = &feed.Feed{ID: feed.ID{1}, Started: time.Unix(1, 0)}
 
 // durableInbox returns an inbox with so many events of one seat, and its new cursor.
 func durableInbox(events uint64) (*Inbox, *Cursor) {
@@ -30,8 +30,16 @@ func takeAll(in *Inbox) (tickets []uint64) {
 	return tickets
 }
 
-func placeAt(seq uint64) dissemination.Checkpoint {
-	return dissemination.Checkpoint{Time: time.Unix(int64(seq), 0), Positions: map[feed.ID]uint64{someFeed.ID: seq}}
+func placeAt(seq uint64) progress.Checkpoint {
+	place := progress.Checkpoint{Time: time.Unix(int64(seq), 0)}
+	place.Apply(progress.Move{Span: progress.Within(someFeed, 0, seq)})
+	return place
+}
+
+// readThrough returns the number up to which a place has read someFeed.
+func readThrough(place progress.Checkpoint) uint64 {
+	unread, _ := place.Streams[someFeed.Publisher].Unread.First(progress.Whole(someFeed))
+	return unread.After.Seq
 }
 
 func TestACursorNeverPassesWhatIsUnfinished(t *testing.T) {
@@ -40,7 +48,7 @@ func TestACursorNeverPassesWhatIsUnfinished(t *testing.T) {
 	tickets := takeAll(in)
 	for _, step := range []struct{ finish, want uint64 }{{tickets[1], 0}, {tickets[0], 2}, {tickets[2], 9}} {
 		c.Finish(step.finish, step.finish)
-		if got := c.Snapshot()[seatNumber(1)].Positions[someFeed.ID]; got != step.want {
+		if got := readThrough(c.Snapshot()[seatNumber(1)]); got != step.want {
 			t.Errorf("after ticket %d the cursor is at %d, want %d", step.finish, got, step.want)
 		}
 	}
@@ -66,7 +74,7 @@ func TestACursorGoesBackForTheSeatOfAnEarlierGrant(t *testing.T) {
 	c.setSeats(seats)
 	places := c.Snapshot()
 	for _, seat := range seats {
-		if at := places[seat]; at.Positions[someFeed.ID] != 20 || !at.Time.Equal(placeAt(20).Time) {
+		if at := places[seat]; readThrough(at) != 20 || !at.Time.Equal(placeAt(20).Time) {
 			t.Errorf("seat %v resumes from %v", seat, at)
 		}
 	}

@@ -17,7 +17,7 @@ func (m *Member) Drain() Output {
 	m.out = Output{}
 	out.Write = m.storage.needsWriter()
 	for _, p := range m.publishers {
-		out.FeedRecords = append(out.FeedRecords, p.records...)
+		out.Heads = append(out.Heads, p.records...)
 		p.records = nil
 	}
 	return out
@@ -80,12 +80,22 @@ func (m *Member) fromRouter(action dissemination.Action) {
 		m.storage.add(a)
 	case dissemination.Fetch:
 		m.out.Fetches = append(m.out.Fetches, a)
+	case dissemination.List:
+		m.out.Lists = append(m.out.Lists, a)
 	case dissemination.Deliver:
 		m.deliver(a)
 	case dissemination.Gap:
 		m.notify(a.Consumer, Notice{Feed: a.Feed, Gap: &a})
 	case dissemination.Reached:
+		if attached := m.seats.attachments[a.Consumer]; attached != nil && attached.subscription.options.Keep {
+			m.storage.addCheckpoint(attached.subscription.space.Type.Name, a.Checkpoint)
+		}
 		m.notify(a.Consumer, Notice{Checkpoint: &a.Checkpoint})
+	case dissemination.CaughtUp:
+		if attached := m.seats.attachments[a.Consumer]; attached != nil {
+			attached.reach(a)
+			m.notifyMilestones(attached.subscription)
+		}
 	case dissemination.MissingKeys:
 		m.requestKeys(a)
 	case dissemination.Shun:
@@ -116,7 +126,7 @@ func (m *Member) deliver(d dissemination.Deliver) {
 	events := make([]Sealed, 0, len(d.Events))
 	for _, e := range d.Events {
 		if a := m.seats.attachments[e.Consumer]; a != nil {
-			events = append(events, Sealed{Event: e.Event, Body: e.Body, Via: a.credential, Late: d.Late})
+			events = append(events, Sealed{Event: e.Event, Body: e.Body, Via: a.credential, Late: d.Late, after: e.After})
 		}
 	}
 	m.notify(d.Consumer, Notice{Feed: d.Feed, Events: events})
@@ -132,6 +142,17 @@ func (m *Member) notify(id dissemination.Consumer, notice Notice) {
 	notice.Subscription, notice.Via, notice.credit = a.subscription.ID, a.credential, Credit(id)
 	a.subscription.receive(notice, m.now)
 	m.out.Notices = append(m.out.Notices, notice)
+}
+
+// notifyMilestones tells a subscription of those that its last seat has now reached.
+func (m *Member) notifyMilestones(s *Subscription) {
+	for _, milestone := range []Milestone{CaughtUp, Finished} {
+		behind := func(a *attachment) bool { return !slices.Contains(a.reached, milestone) }
+		if len(s.attachments) > 0 && s.reached < milestone && !slices.ContainsFunc(s.attachments, behind) {
+			s.reached = milestone
+			m.notify(s.attachments[0].id, Notice{Milestone: milestone})
+		}
+	}
 }
 
 // requestKeys notes that a feed waits for the keys of its epoch. The router says so

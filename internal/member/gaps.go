@@ -11,8 +11,8 @@ const (
 	// rememberedGaps is how many gaps are remembered, to recognise another seat's
 	// report of the same loss. Past that, a loss may be reported again.
 	rememberedGaps = 256
-	// sameLossWindow is how soon after one seat another must miss the record of a
-	// feed for that to count as the same loss. Such gaps have no numbers to compare.
+	// sameLossWindow is how soon after one seat another must doubt that it knows of all
+	// publishers for that to count as the same loss. Such gaps have no spans to compare.
 	sameLossWindow = 2 * time.Second
 )
 
@@ -33,7 +33,8 @@ func (r *reportedGaps) add(gap dissemination.Gap, via credentials.Credential, no
 		switch told := (*r)[i]; {
 		case told.Possible != gap.Possible:
 		case gap.Feed == nil:
-			if told.Feed == nil && told.Publisher == gap.Publisher && told.via != via && now.Sub(told.at) < sameLossWindow {
+			same := told.Move.Contains(gap.Move.Span) && (!gap.Move.Empty() || now.Sub(told.at) < sameLossWindow)
+			if same && told.Feed == nil && told.Publisher == gap.Publisher && told.Open == gap.Open && told.via != via {
 				return gap, false
 			}
 		case !sameFeed(&told.Gap, &gap):
@@ -56,7 +57,8 @@ func sameFeed(a, b *dissemination.Gap) bool {
 	return a.Feed != nil && b.Feed != nil && a.Feed.ID == b.Feed.ID
 }
 
-// adjoin reports whether two gaps overlap or touch, and so can be told as one.
+// adjoin reports whether a gap goes on where another of the same seat ends, so that both can be told as one.
 func adjoin(a, b *dissemination.Gap) bool {
-	return sameFeed(a, b) && !a.Possible && !b.Possible && a.First <= b.Last+1 && b.First <= a.Last+1
+	return sameFeed(a, b) && !a.Possible && !b.Possible && a.Open == b.Open &&
+		a.First <= b.Last+1 && b.First <= a.Last+1 && a.Move.Through == b.Move.After
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/progress"
 )
 
 // An Inbox holds what waits for a subscriber, and moves a durable subscription's
@@ -43,9 +44,10 @@ type entry struct {
 	duplicate bool
 }
 
-// An Item is the next thing for a subscriber: a gap or, if Gap is nil, an event.
+// An Item is the next thing for a subscriber: a milestone, a gap or else an event.
 type Item struct {
-	Gap *dissemination.Gap
+	Milestone Milestone
+	Gap       *dissemination.Gap
 	Sealed
 	Feed *feed.Feed
 	// Keys open the event.
@@ -80,7 +82,7 @@ func (in *Inbox) add(notice Notice, keys *ReaderKeys, now time.Time) {
 func (in *Inbox) merge(e *entry) (absorbed bool) {
 	for i, earlier := range slices.Backward(in.queue) {
 		// In an ordered subscription, the entry of one seat has the events of all.
-		if slices.ContainsFunc(earlier.Events, func(event Sealed) bool { return event.Via == e.Via }) {
+		if earlier.Milestone != 0 || slices.ContainsFunc(earlier.Events, func(event Sealed) bool { return event.Via == e.Via }) {
 			return false
 		}
 		if earlier.Via != e.Via {
@@ -91,7 +93,7 @@ func (in *Inbox) merge(e *entry) (absorbed bool) {
 			return false
 		}
 		if a, b := earlier.Gap, e.Gap; a != nil && b != nil && !earlier.duplicate && !e.duplicate && adjoin(a, b) {
-			a.First, a.Last = min(a.First, b.First), max(a.Last, b.Last)
+			a.First, a.Last, a.Move.Through = min(a.First, b.First), max(a.Last, b.Last), b.Move.Through
 			return true
 		}
 	}
@@ -116,6 +118,8 @@ func (in *Inbox) Peek(consumed func(Credit)) (Item, bool) {
 			if m := in.advance(); in.cursor != nil {
 				in.cursor.pass(m)
 			}
+		case e.Milestone != 0:
+			return Item{Milestone: e.Milestone}, true
 		case e.Gap != nil:
 			return Item{Gap: e.Gap}, true
 		case len(e.Events) > 0:
@@ -142,7 +146,8 @@ func (in *Inbox) Take() (ticket uint64) {
 }
 
 // Skip drops the event that Peek returned, as the subscriber does not want it. The
-// seat's next checkpoint takes the cursor past it.
+// seat's next checkpoint takes the cursor past it. It also passes CaughtUp, which has
+// no ticket.
 func (in *Inbox) Skip() { in.advance() }
 
 // advance steps past the next thing in the current entry, and returns the move that
@@ -153,12 +158,13 @@ func (in *Inbox) advance() move {
 		event := e.Events[0]
 		e.Events = e.Events[1:]
 		in.read.Add(1)
-		return move{seat: event.Via, feed: e.Feed.ID, through: event.Seq}
+		span := progress.Span{After: event.after, Through: progress.At(e.Feed, event.Seq)}
+		return move{seat: event.Via, Move: progress.Move{Publisher: e.Feed.Publisher, Name: e.Feed.PublisherName, Span: span}}
 	}
 	in.current = nil
 	m := move{seat: e.Via, checkpoint: e.Checkpoint}
-	if e.Gap != nil && e.Gap.Feed != nil {
-		m.feed, m.through = e.Gap.Feed.ID, e.Gap.Last
+	if e.Gap != nil {
+		m.Move = e.Gap.Move
 	}
 	return m
 }
@@ -217,33 +223,32 @@ func (in *Inbox) SettleCursor() {
 }
 
 // settledMoves returns the checkpoints in the queue, each taken back to before the
-// events that wait ahead of it. A checkpoint behind a gap is left out.
+// events that wait ahead of it. A checkpoint behind a gap or a late event is left out.
 func (in *Inbox) settledMoves() (moves []move) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	type seatFeed struct {
 		seat credentials.Credential
-		feed feed.ID
+		feed *feed.Feed
 	}
-	beforeWaiting := map[seatFeed]uint64{}
-	behindGap := map[credentials.Credential]bool{}
+	firstWaiting := map[seatFeed]uint64{}
+	heldBack := map[credentials.Credential]bool{}
 	for _, e := range in.queue {
 		for _, event := range e.Events {
-			key := seatFeed{event.Via, e.Feed.ID}
-			if at, waits := beforeWaiting[key]; !waits || event.Seq <= at {
-				beforeWaiting[key] = event.Seq - 1
+			key := seatFeed{event.Via, e.Feed}
+			if seq, waits := firstWaiting[key]; !waits || event.Seq < seq {
+				firstWaiting[key] = event.Seq
 			}
+			heldBack[event.Via] = heldBack[event.Via] || event.Late
 		}
-		if e.Gap != nil {
-			behindGap[e.Via] = true
-		}
-		if e.Checkpoint == nil || behindGap[e.Via] {
+		heldBack[e.Via] = heldBack[e.Via] || e.Gap != nil
+		if e.Checkpoint == nil || heldBack[e.Via] {
 			continue
 		}
-		place := clonePlace(*e.Checkpoint)
-		for key, at := range beforeWaiting {
+		place := e.Checkpoint.Clone()
+		for key, seq := range firstWaiting {
 			if key.seat == e.Via {
-				place.Positions[key.feed] = at
+				place.Rewind(key.feed.Publisher, progress.Within(key.feed, seq-1, progress.End))
 			}
 		}
 		moves = append(moves, move{seat: e.Via, checkpoint: &place})

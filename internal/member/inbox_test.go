@@ -58,10 +58,9 @@ func TestALossIsReportedOnceAndNoneIsHidden(t *testing.T) {
 }
 
 func TestAnUnreadInboxStaysSmallAndInOrder(t *testing.T) {
-	f, in := &feed.Feed{}, &Inbox{}
+	f, in := someFeed, &Inbox{}
 	checkpoint := func(seat int, at uint64) {
-		point := &dissemination.Checkpoint{Positions: map[feed.ID]uint64{f.ID: at}}
-		in.addAt(seat, Notice{Checkpoint: point}, time.Now())
+		in.addAt(seat, Notice{Checkpoint: new(placeAt(at))}, time.Now())
 	}
 	checkpoint(3, 0)
 	merged := []Sealed{{Event: &feed.Event{Seq: 1}, Via: credentials.Credential{Dimension: 3}}}
@@ -75,7 +74,7 @@ func TestAnUnreadInboxStaysSmallAndInOrder(t *testing.T) {
 	if len(in.queue) != 6 || in.queue[3].Gap.First != 2 || in.queue[3].Gap.Last != 101 {
 		t.Fatalf("the inbox has %d entries", len(in.queue))
 	}
-	if moves := in.settledMoves(); len(moves) != 3 || moves[1].checkpoint.Positions[f.ID] != 0 || moves[2].checkpoint.Positions[f.ID] != 101 {
+	if moves := in.settledMoves(); len(moves) != 3 || readThrough(*moves[1].checkpoint) != 0 || readThrough(*moves[2].checkpoint) != 101 {
 		t.Errorf("at ready, the cursor would pass what has not been output: %+v", moves)
 	}
 }

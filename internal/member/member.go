@@ -88,6 +88,7 @@ func New(config Config, now time.Time) *Member {
 	seed := sha256.Sum256(config.Seed[:])
 	router := dissemination.NewRouter(dissemination.Config{
 		Self:          config.Self,
+		Relay:         config.Relay,
 		Mode:          config.Mode,
 		Recovery:      config.Recovery,
 		Neighbourhood: trees,
@@ -115,7 +116,7 @@ func (m *Member) SetTime(now time.Time) {
 
 // Tick acts on deadlines. synced is when the driver last read the whole directory.
 func (m *Member) Tick(schedule Schedule, synced time.Time) {
-	m.router.Synced(synced)
+	m.router.Synced(synced, schedule.Calendar)
 	m.overlay.SetEpoch(schedule.Epoch(m.now))
 	m.overlay.Tick()
 	m.router.Tick()
@@ -130,7 +131,7 @@ func (m *Member) Tick(schedule Schedule, synced time.Time) {
 
 // Receive handles a verified message from another member.
 func (m *Member) Receive(from *cert.Member, message feed.Message) {
-	if !permitted(from, message.Frame) {
+	if !permitted(from, message) {
 		m.drops.Add(drops.NotPermitted)
 		return
 	}
@@ -138,14 +139,19 @@ func (m *Member) Receive(from *cert.Member, message feed.Message) {
 }
 
 // permitted checks the frames that no key guards against the sender's statement.
-// Those are the ones that ask for or offer all the sealed events of a type, and a
+// Those are the ones that ask for or offer all the sealed events of a type, or a list of their feeds, and a
 // claim to have stored them, which only a relay may make.
-func permitted(from *cert.Member, frame *wire.Frame) bool {
-	switch body := frame.GetBody().(type) {
+func permitted(from *cert.Member, message feed.Message) bool {
+	switch body := message.Frame.GetBody().(type) {
 	case *wire.Frame_Solicit:
 		return slices.Contains(from.SeatTypes, body.Solicit.GetType())
 	case *wire.Frame_Pull:
 		return slices.Contains(from.SeatTypes, body.Pull.GetType())
+	case *wire.Frame_List:
+		return slices.Contains(from.SeatTypes, body.List.GetType())
+	case *wire.Frame_Listing:
+		barred := func(f feed.Listed) bool { return !slices.Contains(from.PublishTypes, f.Type) }
+		return from.Relay || !slices.ContainsFunc(message.Page.Feeds, barred)
 	case *wire.Frame_Offer:
 		return !body.Offer.GetPublisher() || slices.Contains(from.PublishTypes, body.Offer.GetType())
 	case *wire.Frame_Ack:
@@ -172,7 +178,7 @@ func (m *Member) SetPrivate(private bool) { m.overlay.SetPrivate(private) }
 
 // ApplyBulletin acts on a bulletin that is newer than any before it.
 func (m *Member) ApplyBulletin(b *cert.Bulletin) {
-	m.router.Void(b.Rotations, b.Revoked)
+	m.router.ApplyBulletin(b)
 	for _, id := range slices.Sorted(maps.Keys(b.Revoked)) {
 		if id != m.self {
 			m.PeerDown(id)
@@ -186,13 +192,17 @@ func (m *Member) Record(record *directory.Record) {
 	case record.Feed != nil:
 		f := record.Feed
 		m.router.NoteFeed(f.Feed, dissemination.FeedState{
-			Last: f.Last, Closed: f.Closed, Heard: f.Heard, Expires: record.Expires, Contact: f.Contact,
+			Last: f.Last, Closed: f.Closed, Abandoned: f.Abandoned,
+			Written: f.Heard, Ended: f.Ended, Expires: record.Expires, Contact: f.Contact,
 		})
 		if f.Live(m.now) {
 			m.overlay.PublisherAnnounced(f.Type, f.Publisher, f.Contact)
 		}
 	case record.Root != nil && record.Root.Request != nil:
 		m.overlay.RootAnnounced(record.Root)
+		if record.Root.Relay {
+			m.router.NoteRelay(record.Root.Peer, record.Root.Request.GetContact())
+		}
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/progress"
 	"github.com/hedgerow-p2p/hedgerow/overlay"
 )
 
@@ -19,14 +20,16 @@ type Output struct {
 	Sends        []Send
 	// Announces are root records to put in the directory. Answer each with Announced.
 	Announces []overlay.Announce
-	// FeedRecords are to be put in the directory in this order.
-	FeedRecords []FeedRecord
+	// Heads are to be put in the directory in this order.
+	Heads []Head
 	// Derives ask for pairings, which are too slow for a step. Answer each with Derived.
 	Derives []dissemination.Derive
 	// Write says that there is work for the disk and nobody is doing it. See Storage.
 	Write bool
 	// Fetches are reads from the disk. Answer each with Fetched.
 	Fetches []dissemination.Fetch
+	// Lists are reads too. Answer each with Listed.
+	Lists []dissemination.List
 	// Keys say which subscriptions lack the keys of a past epoch. Call NeededEpochs for each.
 	Keys []KeyRequest
 	// Notices are what has been added to the subscriptions' inboxes.
@@ -40,20 +43,13 @@ type Send struct {
 	Message feed.Message
 }
 
-// A FeedRecord tells the directory how far one of the member's own feeds has come.
-type FeedRecord struct {
-	Feed   *feed.Feed
-	Last   uint64
-	Closed bool
-}
-
 // A KeyRequest names an epoch of which a subscription has events to read, and no keys.
 type KeyRequest struct {
 	Subscription SubscriptionID
 	Epoch        credentials.Epoch
 }
 
-// A Notice is some events, a gap or a checkpoint for one subscription.
+// A Notice is some events, a gap, a checkpoint or a milestone for one subscription.
 type Notice struct {
 	Subscription SubscriptionID
 	// Via is the credential of the seat that the notice comes from. In an ordered
@@ -63,10 +59,22 @@ type Notice struct {
 	// Events are in ascending order.
 	Events     []Sealed
 	Gap        *dissemination.Gap
-	Checkpoint *dissemination.Checkpoint
+	Checkpoint *progress.Checkpoint
+	Milestone  Milestone
 
 	credit Credit
 }
+
+// A Milestone is a point in a subscription that all its seats have reached.
+type Milestone int
+
+// The milestones. The zero value is none.
+const (
+	// CaughtUp follows the backlog of a subscription that starts in the past.
+	CaughtUp Milestone = iota + 1
+	// Finished follows all that was published by Options.Until, and is the last thing in an inbox.
+	Finished
+)
 
 // A Credit stands for a notice's events in the router's flow control. A seat sends
 // a subscription only so much before some credit comes back through Consumed.
@@ -81,4 +89,7 @@ type Sealed struct {
 	Via credentials.Credential
 	// Late is set if the event turned up after later ones had been delivered.
 	Late bool
+
+	// after is where the event's move of a cursor begins.
+	after progress.Point
 }

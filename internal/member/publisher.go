@@ -21,8 +21,8 @@ const burstEnd = time.Second
 // It decides when a feed gives way to the next, and what the directory is told. The
 // driver does the slow work, which is to make each feed, and to seal and sign events.
 //
-// A feed starts like this. NextChange says which keys to make it from. Switch opens
-// it and asks for its record. Once the directory has that, Recorded starts to feed
+// A feed starts like this. NextChange says which keys to make it from, and NextHeader
+// what it follows. Switch opens it and asks for its record. Once the directory has that, Recorded starts to feed
 // the roots, and when Linked holds, events may be published.
 type Publisher struct {
 	Keys Keyring[*wire.WriterKeys]
@@ -35,10 +35,12 @@ type Publisher struct {
 	open *openFeed
 	// previous is the feed for the next one to name, while none is open.
 	previous feed.Predecessor
+	// lastStart is that of the latest feed, with or without events.
+	lastStart time.Time
 	// recorded is set once the directory has shown this publisher to be running.
 	recorded bool
 	// records wait for the next Drain.
-	records []FeedRecord
+	records []Head
 
 	flushes   flushes
 	published uint64
@@ -46,9 +48,10 @@ type Publisher struct {
 
 type openFeed struct {
 	*feed.Feed
-	// last is the number of the latest event, seen what it was at the last look, and
-	// recorded what the directory was last told.
-	last, seen, recorded uint64
+	// end has the number and time of the latest event. seen is what that number was at
+	// the last look, and recorded what the directory was last told.
+	end                  feed.End
+	seen, recorded       uint64
 	lookedAt, recordedAt time.Time
 }
 
@@ -62,47 +65,40 @@ func (m *Member) Publisher(typ string) *Publisher {
 	return p
 }
 
-// An EarlierRun is what a publisher's disk and the directory know of the last feed
-// that it had before it was restarted.
-type EarlierRun struct {
-	Previous feed.Predecessor
-	// Stored is how far the disk has that feed, and OnRecord what the directory says
-	// of it. Either is nil if they do not know the feed.
-	Stored, OnRecord *FeedRecord
-}
-
-// Resume has the first feed follow that of an earlier run. If a crash cut that off,
-// its record is brought up to what the disk has, so that subscribers read it to the
-// end before they start on the next.
-func (p *Publisher) Resume(run EarlierRun) {
+// Resume has the first feed follow that of an earlier run.
+func (p *Publisher) Resume(run EarlierRun, now time.Time) {
 	p.previous = run.Previous
-	if run.Previous.Abandoned && run.Stored != nil && (run.OnRecord == nil || run.OnRecord.Last < run.Stored.Last) {
-		p.records = append(p.records, *run.Stored)
+	if head := run.Head(now); head.Feed != nil {
+		p.previous, p.lastStart = head.Feed.Precede(head.End), head.Feed.Started
 	}
 }
 
-// A Change is the step from the open feed, if there is one, to the next.
-type Change struct {
-	// Keys are those to make the next feed from. If they are nil there is no next
-	// feed yet, but the open one must close, so that subscribers need not wonder
-	// how it ended.
-	Keys *wire.WriterKeys
-	// Previous is the feed for the next one's header to name.
-	Previous feed.Predecessor
+// NextChange returns the keys to make the next feed from, and whether the publisher must change feed to be up to date
+// with the epoch in force. If it must and there are no keys, the open feed has to close without a successor, so that
+// subscribers need not wonder how it ended.
+func (p *Publisher) NextChange(schedule Schedule, now time.Time) (keys *wire.WriterKeys, needed bool) {
+	keys = p.Keys.Get(schedule.Epoch(now))
+	switch {
+	case p.open == nil:
+		return keys, keys != nil
+	case keys == nil:
+		return nil, !schedule.InForce(p.open.Feed, now)
+	}
+	return keys, p.open.Epoch != epochOf(keys) || !slices.Equal(p.open.Grants, grantsOf(keys))
 }
 
-// NextChange returns the change that would bring the publisher up to date with the
-// epoch in force and its keys for that. It returns false if there is none to make.
-func (p *Publisher) NextChange(schedule Schedule, now time.Time) (Change, bool) {
-	change := Change{Keys: p.Keys.Get(schedule.Epoch(now)), Previous: p.previous}
-	if p.open == nil {
-		return change, change.Keys != nil
+// NextHeader returns what the next feed's header must say of the past, and when that feed starts. The open feed must
+// have had its final batch.
+func (p *Publisher) NextHeader(now time.Time) (previous feed.Predecessor, start time.Time) {
+	previous, start = p.previous, now
+	if p.open != nil {
+		previous = p.open.Precede(p.open.end)
 	}
-	change.Previous = feed.Predecessor{ID: p.open.ID, Ended: now}
-	if change.Keys == nil {
-		return change, !schedule.InForce(p.open.Feed, now)
+	// Readers take a publisher's feeds in the order of their starts, which must hold even if its clock was set back.
+	if !start.After(p.lastStart) {
+		start = p.lastStart.Add(time.Nanosecond)
 	}
-	return change, p.open.Epoch != epochOf(change.Keys) || !slices.Equal(p.open.Grants, grantsOf(change.Keys))
+	return previous, start
 }
 
 // grantsOf reads the grants that keys were issued under. The advertisement that
@@ -118,30 +114,27 @@ func grantsOf(keys *wire.WriterKeys) []string {
 // Switch opens a feed, whose events are stored for retain, in place of the open one.
 // That must have had its final batch.
 func (p *Publisher) Switch(next *feed.Feed, retain time.Duration, now time.Time) {
-	last := p.open
-	p.open = &openFeed{Feed: next, lookedAt: now}
+	p.open = &openFeed{Feed: next, end: feed.End{Time: next.Started}, lookedAt: now}
+	p.lastStart = next.Started
 	p.router.Keep(p.typ, retain)
 	p.router.OpenFeed(next)
-	// The new record goes first, so that the publisher is never seen without a feed.
 	p.Record(now)
-	if last != nil {
-		p.records = append(p.records, FeedRecord{Feed: last.Feed, Last: last.last, Closed: true})
-	}
 }
 
-// Close ends the open feed, which must have had its final batch, and opens no other.
-// A later feed has to be recorded and linked as the first was.
-func (p *Publisher) Close(now time.Time) {
-	p.records = append(p.records, FeedRecord{Feed: p.open.Feed, Last: p.open.last, Closed: true})
-	p.previous = feed.Predecessor{ID: p.open.ID, Ended: now}
-	p.open, p.recorded = nil, false
+// Close ends the open feed, which must have had its final batch, and opens no other. It returns how the feed ended. A
+// later feed has to be recorded and linked as the first was.
+func (p *Publisher) Close() feed.End {
+	f := p.open
+	p.records = append(p.records, Head{Feed: f.Feed, Over: true, End: f.end})
+	p.previous, p.open, p.recorded = f.Precede(f.end), nil, false
+	return f.end
 }
 
 // Record asks for a record of how far the open feed has come, if there is one.
 func (p *Publisher) Record(now time.Time) {
 	if f := p.open; f != nil {
-		f.recorded, f.recordedAt = f.last, now
-		p.records = append(p.records, FeedRecord{Feed: f.Feed, Last: f.last})
+		f.recorded, f.recordedAt = f.end.Last, now
+		p.records = append(p.records, Head{Feed: f.Feed, End: f.end})
 	}
 }
 
@@ -160,7 +153,13 @@ func (p *Publisher) Linked() bool { return p.recorded && !p.overlay.Linking(p.ty
 // is large. If the feed is so old that nobody would take the batch, its events are
 // counted in Lost.
 func (p *Publisher) Publish(batch *feed.Batch, body *coding.Body) {
-	p.open.last = batch.Last()
+	end := &p.open.end
+	end.Last = batch.Last()
+	latest := end.Time.UnixNano()
+	for _, e := range batch.Events {
+		latest = max(latest, e.Time)
+	}
+	end.Time = time.Unix(0, latest)
 	if p.router.Publish(p.open.Feed, batch, body) {
 		p.published += uint64(batch.Count)
 	} else {
@@ -179,8 +178,8 @@ func (p *Publisher) tick(schedule Schedule, now time.Time) {
 	if f == nil || elapsed(f.lookedAt, now) < burstEnd || !schedule.InForce(f.Feed, now) {
 		return
 	}
-	burstEnded := f.last == f.seen && f.last != f.recorded
-	f.seen, f.lookedAt = f.last, now
+	burstEnded := f.end.Last == f.seen && f.end.Last != f.recorded
+	f.seen, f.lookedAt = f.end.Last, now
 	if burstEnded || elapsed(f.recordedAt, now) >= directory.FeedRefresh {
 		p.Record(now)
 	}
@@ -215,7 +214,7 @@ func (m *Member) Publishers() []PublisherInfo {
 			Roots: p.router.Roots(p.typ), Stalled: p.router.Stalled(p.typ), LeftBehind: p.flushes.leftBehind,
 		}
 		if p.open != nil {
-			infos[i].Feed, infos[i].Last = p.open.Feed, p.open.last
+			infos[i].Feed, infos[i].Last = p.open.Feed, p.open.end.Last
 		}
 	}
 	return infos

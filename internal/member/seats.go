@@ -45,7 +45,16 @@ type attachment struct {
 	subscription *Subscription
 	seat         *seat
 	// ready is set once each later event of the seat will reach the subscription.
-	ready bool
+	ready   bool
+	reached []Milestone
+}
+
+func (a *attachment) reach(caughtUp dissemination.CaughtUp) {
+	if caughtUp.Until {
+		a.reached = append(a.reached, Finished)
+	} else {
+		a.reached = append(a.reached, CaughtUp)
+	}
 }
 
 func newSeatTable(trees *overlay.Overlay, router *dissemination.Router, newJoinKeys joinKeysFunc) seatTable {

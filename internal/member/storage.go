@@ -2,12 +2,12 @@ package member
 
 import (
 	"slices"
-	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/progress"
 )
 
 // Storage decides what a publisher or relay writes to its log on disk, and what
@@ -20,7 +20,8 @@ type Storage struct {
 	self   peer.ID
 	router *dissemination.Router
 
-	queued []dissemination.Store
+	queued      []dissemination.Store
+	checkpoints map[string]progress.Checkpoint
 	// unsaved has the member's own events of writes that failed. Nobody else may have
 	// them, so each later write tries them again.
 	unsaved []dissemination.Store
@@ -35,22 +36,30 @@ type Storage struct {
 type Write struct {
 	// Stores may be empty, if the write was requested only to trim the log.
 	Stores []dissemination.Store
+	// Checkpoints say, by type, how far a relay has stored what others have published. They cover only what was on
+	// disk before this write. If one is lost, the relay merely goes over more after its next start.
+	Checkpoints map[string]progress.Checkpoint
 	// OwnFeeds are those to tell NoteAtRisk about, after the write.
-	OwnFeeds []feed.ID
+	OwnFeeds []*feed.Feed
 	// retried is how many of Stores, at the front, have failed before.
 	retried  int
 	requests uint64
 }
 
-// Restore tells of a feed that an earlier run has stored.
-func (s *Storage) Restore(f *feed.Feed, state dissemination.FeedState, retain time.Duration) {
-	s.router.SetRetention(f.Type, retain)
-	s.router.NoteFeed(f, state)
-}
-
-// Fetched answers one of Output.Fetches, with nothing if the read failed.
+// Fetched answers one of Output.Fetches.
 func (s *Storage) Fetched(fetch dissemination.Fetch, fetched dissemination.Fetched) {
 	s.router.Fetched(fetch.ID, fetched)
+}
+
+// Listed answers one of Output.Lists, with nil if the read failed.
+func (s *Storage) Listed(list dissemination.List, page *feed.Page) { s.router.Listed(list.ID, page) }
+
+func (s *Storage) addCheckpoint(typ string, point progress.Checkpoint) {
+	if s.checkpoints == nil {
+		s.checkpoints = map[string]progress.Checkpoint{}
+	}
+	s.checkpoints[typ] = point
+	s.RequestWrite()
 }
 
 func (s *Storage) add(store dissemination.Store) {
@@ -72,7 +81,8 @@ func (s *Storage) needsWriter() bool {
 // BeginWrite returns what to write next.
 func (s *Storage) BeginWrite() Write {
 	w := Write{Stores: slices.Concat(s.unsaved, s.queued), retried: len(s.unsaved), requests: s.requested}
-	s.queued, w.OwnFeeds = nil, s.router.OwnFeeds()
+	w.Checkpoints, w.OwnFeeds = s.checkpoints, s.router.OwnFeeds()
+	s.queued, s.checkpoints = nil, nil
 	return w
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/progress"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -20,6 +21,10 @@ type Options struct {
 	Ordered bool
 	// Since starts with the events published from that time on.
 	Since time.Time
+	// Retained starts with the oldest events that are retained, if that is later than Since.
+	Retained bool
+	// Until, if set, ends with the events published by that time.
+	Until time.Time
 	// From, if set, says whose feeds to read.
 	From func(credentials.Attributes) bool
 	// Attributes, if set, returns the member's; see dissemination.Start.
@@ -31,9 +36,11 @@ type Options struct {
 	// no event, so a driver that does not either may leave it nil.
 	NewReader func(*credentials.Space, *wire.ReaderKeys) (*feed.Reader, error)
 	// Keep makes the subscription a relay's. It stores all events and delivers none.
-	// Held is what the relay has on disk already.
-	Keep bool
-	Held map[feed.ID]dissemination.Range
+	// Held is what the relay has on disk of each publisher's latest feeds, and Stored is
+	// its last Write.Checkpoints of the type, if it has one.
+	Keep   bool
+	Held   map[feed.ID]dissemination.Range
+	Stored progress.Checkpoint
 }
 
 // A Subscription is one filter's keys, seats and undelivered events.
@@ -50,6 +57,10 @@ type Subscription struct {
 	attachments []*attachment
 	// resume is where the cursor's seats stood at the start.
 	resume Places
+	// The member's grants allow nothing before firstReadable. readableFrom is set if they cut the start short.
+	firstReadable, readableFrom time.Time
+	// reached is the last milestone that is in the inbox.
+	reached Milestone
 	// needed has the past epochs whose keys the router has asked for.
 	needed map[credentials.Epoch]bool
 }
@@ -67,7 +78,7 @@ func (s *Subscription) Ready() bool {
 
 func (s *Subscription) receive(notice Notice, now time.Time) {
 	var keys *ReaderKeys
-	if notice.Gap == nil && notice.Checkpoint == nil {
+	if len(notice.Events) > 0 {
 		keys = s.Keys.Get(notice.Feed.Epoch)
 	}
 	s.Inbox.add(notice, keys, now)
@@ -77,17 +88,19 @@ func (s *Subscription) receive(notice Notice, now time.Time) {
 func (s *Subscription) start(seat credentials.Credential, sibling dissemination.Consumer) dissemination.Start {
 	o := s.options
 	start := dissemination.Start{
-		Since: o.Since, Sibling: sibling, From: o.From, Attributes: o.Attributes, Durable: o.Cursor != nil,
+		// A durable subscription that resumes is owed all since then, whatever it first asked for.
+		Since: o.Since, Retained: o.Retained && len(s.resume) == 0, Until: o.Until, Readable: s.firstReadable,
+		Sibling: sibling, From: o.From, Attributes: o.Attributes, Durable: o.Cursor != nil,
 	}
 	if o.Ordered {
 		start.Order = dissemination.Order(s.ID)
 	}
 	switch place, listed := s.resume[seat]; {
 	case o.Keep && seat.Dimension == 0:
-		start.Keep, start.Held = true, o.Held
+		start.Keep, start.Held, start.Resume = true, o.Held, o.Stored
 	case o.Keep:
 		// A relay gets every event in each tree, and stores only those of the first.
-		start.Since = time.Time{}
+		start.Since, start.Retained = time.Time{}, false
 	case listed:
 		start.Resume = place
 	default:
@@ -95,6 +108,28 @@ func (s *Subscription) start(seat credentials.Credential, sibling dissemination.
 	}
 	return start
 }
+
+// noteReadable compares where the subscription starts with how far back the key server says that it may read.
+func (s *Subscription) noteReadable() {
+	keys, from := s.Keys.Get(s.Keys.Horizon()), s.options.Since
+	if keys == nil {
+		return
+	}
+	if len(s.resume) > 0 {
+		earliest := s.resume.earliest()
+		from = earliest.LastSynced()
+	}
+	if first := keys.GetFirstReadable(); first != 0 && !from.IsZero() {
+		s.firstReadable = time.UnixMilli(first)
+	}
+	if all := time.UnixMilli(keys.GetReadableFrom()); keys.GetReadableFrom() != 0 && !from.IsZero() && all.After(from) {
+		s.readableFrom = all
+	}
+}
+
+// ReadableFrom returns from when the member's grants let it read, if the subscription starts earlier than that.
+// Otherwise it returns zero. It is fixed once Member.Subscribe has returned.
+func (s *Subscription) ReadableFrom() time.Time { return s.readableFrom }
 
 // Subscribe starts a subscription, and takes the seats that its keys name.
 func (m *Member) Subscribe(s *Subscription, space *credentials.Space) error {
@@ -106,6 +141,7 @@ func (m *Member) Subscribe(s *Subscription, space *credentials.Space) error {
 	if s.options.Cursor != nil {
 		s.resume = s.options.Cursor.resume(credentialsOf(wanted))
 	}
+	s.noteReadable()
 	m.lastID++
 	s.ID, s.running = m.lastID, true
 	m.subscriptions = append(m.subscriptions, s)
@@ -156,6 +192,7 @@ func (m *Member) moveTo(s *Subscription, wanted []*seatKeys) {
 	for _, a := range stale {
 		m.seats.detach(a)
 	}
+	m.notifyMilestones(s)
 }
 
 func credentialsOf(seats []*seatKeys) []credentials.Credential {

@@ -46,11 +46,13 @@ type network struct {
 	verifier *feed.Verifier
 	now      time.Time
 
-	hosts       []*host
-	view        member.View
-	feedRecords []*directory.Record
-	feedNames   map[feed.ID]string
-	losses      []loss
+	hosts []*host
+	view  member.View
+	heads []*directory.Record
+	// feeds has all that have been opened, in order.
+	feeds     []*feed.Feed
+	feedNames map[feed.ID]string
+	losses    []loss
 
 	transcript  strings.Builder
 	showFrames  bool
@@ -87,7 +89,7 @@ type process struct {
 	writer    *feed.Writer
 	published uint64
 	// record is the latest of the open feed, and spreadAt when the directory last passed one on.
-	record   member.FeedRecord
+	record   member.Head
 	spreadAt time.Time
 }
 
@@ -160,7 +162,7 @@ func (n *network) start(h *host) {
 	for _, other := range n.hosts {
 		delete(other.streams, h)
 	}
-	for _, record := range n.feedRecords {
+	for _, record := range n.heads {
 		h.core.Record(record)
 	}
 	if h.statement.Relay {
@@ -192,26 +194,25 @@ func (n *network) giveKeys(h *host, epoch credentials.Epoch) {
 	h.subscription.AddKeys(n.space, []*wire.ReaderKeys{keys})
 }
 
-// putFeedRecord takes a record from a publisher. A script's directory passes on at once
+// putHead takes a record from a publisher. A script's directory passes on at once
 // that a feed has opened or closed, but how far it has come only every ten seconds.
-func (n *network) putFeedRecord(h *host, r member.FeedRecord) {
+func (n *network) putHead(h *host, r member.Head) {
 	if n.showRecords {
-		state := map[bool]string{false: "open", true: "closed"}[r.Closed]
+		state := map[bool]string{false: "open", true: "closed"}[r.Over]
 		n.say("%s puts %s on record: %s at #%d", h.name, n.feedNames[r.Feed.ID], state, r.Last)
 	}
-	opens := !r.Closed && r.Feed != h.record.Feed
-	if !r.Closed || r.Feed == h.record.Feed {
-		h.record = r
-	}
-	if opens || r.Closed {
-		n.spreadFeedRecord(h, r)
+	opens := r.Feed != h.record.Feed
+	h.record = r
+	if opens || r.Over {
+		n.spreadHead(h, r)
 	}
 }
 
-func (n *network) spreadFeedRecord(h *host, r member.FeedRecord) {
-	state := &directory.Feed{Feed: r.Feed, Last: r.Last, Closed: r.Closed, Heard: n.now}
+func (n *network) spreadHead(h *host, r member.Head) {
+	state := &directory.Feed{Feed: r.Feed, Last: r.Last, Closed: r.Over, Heard: n.now}
 	record := &directory.Record{Author: h.statement, Feed: state, Expires: r.Feed.Ends.Add(retention)}
-	h.spreadAt, n.feedRecords = n.now, append(n.feedRecords, record)
+	n.heads = slices.DeleteFunc(n.heads, func(old *directory.Record) bool { return old.Key() == record.Key() })
+	h.spreadAt, n.heads = n.now, append(n.heads, record)
 	n.spread(record)
 }
 
@@ -230,7 +231,7 @@ func (n *network) pass(d time.Duration) {
 		}
 		for _, h := range n.living() {
 			if h.writer != nil && n.now.Sub(h.spreadAt) >= directory.FeedRefresh {
-				n.spreadFeedRecord(h, h.record)
+				n.spreadHead(h, h.record)
 			}
 			h.core.Tick(n.schedule(), n.now)
 		}
@@ -256,8 +257,8 @@ func (n *network) settle() {
 
 // perform reports whether there was anything to do.
 func (n *network) perform(h *host, out member.Output) bool {
-	for _, r := range out.FeedRecords {
-		n.putFeedRecord(h, r)
+	for _, r := range out.Heads {
+		n.putHead(h, r)
 	}
 	for _, id := range out.Silent {
 		n.say("%s hangs up on %s, which is silent", h.name, n.hostOf(id).name)
@@ -282,6 +283,9 @@ func (n *network) perform(h *host, out member.Output) bool {
 		n.say("%s reads %s from disk: %s", h.name, n.feedNames[f.Feed.ID], describeBatches(result.Batches))
 		h.core.Storage().Fetched(f, result)
 	}
+	for _, list := range out.Lists {
+		h.core.Storage().Listed(list, n.list(h.disk, list.Query))
+	}
 	for _, lack := range out.Keys {
 		n.say("%s asks for the keys of epoch %d", h.name, lack.Epoch.Slot-n.keys.Epoch(scriptStart).Slot+1)
 	}
@@ -293,7 +297,7 @@ func (n *network) perform(h *host, out member.Output) bool {
 	if h.subscription != nil {
 		n.read(h)
 	}
-	return out.Write || len(out.Sends)+len(out.Announces)+len(out.FeedRecords)+len(out.Derives)+len(out.Fetches)+len(out.Notices) > 0
+	return out.Write || len(out.Sends)+len(out.Announces)+len(out.Heads)+len(out.Derives)+len(out.Fetches)+len(out.Lists)+len(out.Notices) > 0
 }
 
 func (n *network) write(h *host) {
@@ -379,6 +383,11 @@ func (n *network) read(h *host) {
 		if !found {
 			break
 		}
+		if item.Milestone == member.CaughtUp {
+			n.say("%s has caught up", h.name)
+			inbox.Skip()
+			continue
+		}
 		n.deliver(h, item)
 		if ticket := inbox.Take(); h.cursor != nil {
 			h.cursor.Finish(ticket, ticket)
@@ -402,7 +411,7 @@ func (n *network) deliver(h *host, item member.Item) {
 	n.check(err)
 	opened, err := reader.Open(item.Feed, item.Event, item.Via)
 	n.check(err)
-	n.say("%s delivers %s #%d %s", h.name, n.feedNames[item.Feed.ID], item.Seq, opened.Attributes)
+	n.say("%s delivers %s #%d %s%s", h.name, n.feedNames[item.Feed.ID], item.Seq, opened.Attributes, when(item.Late, ", late"))
 }
 
 // A disk holds the batches of each feed, in order.
@@ -435,6 +444,20 @@ func (d disk) fetch(f dissemination.Fetch) (result dissemination.Fetched) {
 		}
 	}
 	return result
+}
+
+// list returns all of one publisher's feeds that a query asks for, as one page.
+func (n *network) list(d disk, q feed.Query) *feed.Page {
+	page := &feed.Page{}
+	for _, f := range n.feeds {
+		if batches := d[f.ID]; len(batches) > 0 && f.Publisher == q.Publisher {
+			if !f.Started.After(q.From) {
+				page.Feeds = nil
+			}
+			page.Feeds = append(page.Feeds, feed.Listed{Feed: f, Head: batches[len(batches)-1].Head()})
+		}
+	}
+	return page
 }
 
 // endOf counts a feed's close as one more number.

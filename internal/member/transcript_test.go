@@ -184,25 +184,27 @@ func (n *network) giveWriterKeys(h *host) {
 
 // changeFeed makes the change that the publisher asks for.
 func (n *network) changeFeed(h *host) {
-	change, needed := h.publisher.NextChange(n.schedule(), n.now)
+	keys, needed := h.publisher.NextChange(n.schedule(), n.now)
 	if !needed {
 		return
 	}
 	if h.writer != nil {
 		h.publisher.Publish(h.writer.Sign(h.published, nil, true), nil)
 	}
-	if change.Keys == nil {
+	if keys == nil {
 		h.writer = nil
-		h.publisher.Close(n.now)
+		h.publisher.Close()
 		return
 	}
-	writer, err := feed.NewWriter(n.space, 1, change.Keys, n.keys.Authority, n.keys.Member(h.name).Signer, change.Previous, n.now)
+	previous, start := h.publisher.NextHeader(n.now)
+	writer, err := feed.NewWriter(n.space, 1, keys, n.keys.Authority, n.keys.Member(h.name).Signer, previous, start)
 	n.check(err)
 	h.writer, h.published = writer, 0
 	h.feeds++
+	n.feeds = append(n.feeds, writer.Feed())
 	n.feedNames[writer.Feed().ID] = fmt.Sprintf("%s/%d", h.name, h.feeds)
-	if n.showRecords && change.Previous.ID != (feed.ID{}) {
-		n.say("%s follows %s", n.feedNames[writer.Feed().ID], n.feedNames[change.Previous.ID])
+	if n.showRecords && previous.ID != (feed.ID{}) {
+		n.say("%s follows %s", n.feedNames[writer.Feed().ID], n.feedNames[previous.ID])
 	}
 	h.publisher.Switch(writer.Feed(), retention, n.now)
 }

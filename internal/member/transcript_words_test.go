@@ -9,6 +9,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/progress"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -36,6 +37,12 @@ func (n *network) describeFrame(m feed.Message) string {
 		return n.describeAck(body.Ack)
 	case *wire.Frame_Pull:
 		return n.describePull(body.Pull)
+	case *wire.Frame_Listing:
+		var names []string
+		for _, f := range m.Page.Feeds {
+			names = append(names, n.feedNames[f.ID])
+		}
+		return cmp.Or(join(names...), "of nothing")
 	case *wire.Frame_Answer:
 		answer := body.Answer
 		return cmp.Or(join(
@@ -88,22 +95,31 @@ func describeBatches(batches []*feed.Batch) string {
 }
 
 func (n *network) describeGap(gap dissemination.Gap) string {
+	open := when(gap.Open, "still open")
 	switch {
 	case gap.Feed == nil:
-		return "a possible gap of whole feeds"
+		return join("a possible gap of whole feeds", when(gap.Feeds > 0, count(int(gap.Feeds), "feed", "feeds")), open)
 	case gap.Possible:
-		return fmt.Sprintf("a possible gap in %s from #%d on", n.feedNames[gap.Feed.ID], gap.First)
+		return join(fmt.Sprintf("a possible gap in %s from #%d on", n.feedNames[gap.Feed.ID], gap.First), open)
 	}
-	return fmt.Sprintf("a gap in %s: %s", n.feedNames[gap.Feed.ID], span(gap.First, gap.Last))
+	return join(fmt.Sprintf("a gap in %s: %s", n.feedNames[gap.Feed.ID], span(gap.First, gap.Last)), open)
 }
 
-func (n *network) describeCheckpoint(point dissemination.Checkpoint) string {
+// describeCheckpoint says how far each feed has been read of which any has.
+func (n *network) describeCheckpoint(point progress.Checkpoint) string {
 	var positions []string
-	for id, at := range point.Positions {
-		positions = append(positions, n.feedNames[id]+" through "+position(at))
+	for _, f := range n.feeds {
+		s, known := point.Streams[f.Publisher]
+		unread, found := s.Unread.First(progress.Whole(f))
+		if !found {
+			unread.After.Seq = progress.End
+		}
+		if known && unread.After.Seq > 0 {
+			holes := when(s.Open.Overlaps(progress.Whole(f)), " with a hole")
+			positions = append(positions, n.feedNames[f.ID]+" through "+position(unread.After.Seq)+holes)
+		}
 	}
-	slices.Sort(positions)
-	return cmp.Or(join(positions...), "no feeds")
+	return cmp.Or(join(positions...), "nothing read")
 }
 
 func (n *network) feedName(id []byte) string { return n.feedNames[feed.ID(id)] }

@@ -49,7 +49,7 @@ func (v *View) Put(record *directory.Record) {
 	if _, gone := v.revoked[record.Author.Peer]; gone {
 		return
 	}
-	if (record.Feed != nil && !record.Feed.Closed) || (record.Root != nil && record.Root.Request != nil) {
+	if (record.Feed != nil && !record.Feed.Closed && !record.Feed.Abandoned) || (record.Root != nil && record.Root.Request != nil) {
 		list := v.listOf(record)
 		*list, v.byKey[record.Key()] = append(*list, record), record
 	}

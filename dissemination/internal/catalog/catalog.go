@@ -1,8 +1,9 @@
-// Package catalog knows which feeds exist, in what order they follow each other, and how far each has come. It hears of
-// them from links and from the directory, and holds no events.
+// Package catalog knows each publisher's newest feed, the older ones that are in use, how far each has come, and who
+// may keep them. It hears of feeds from links, from the directory and from keepers' listings, and holds no events.
 package catalog
 
 import (
+	"iter"
 	"slices"
 	"time"
 
@@ -10,35 +11,38 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
-	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 )
 
-// MaxFeeds bounds the feeds of one publisher in a catalog.
-const MaxFeeds = 512
+// maxUnconfirmed bounds the own feeds of a type that are remembered because no relay has confirmed them.
+const maxUnconfirmed = 512
 
-// A Catalog holds every feed that this peer has heard of, for as long as the feed's record lasts.
+// A Catalog holds a publisher's newest feed of a type for as long as its events could be retained. It holds any other
+// only until a sweep finds it unused, so it does not grow with history.
 type Catalog struct {
-	self peer.ID
-	// feeds is in the order in which they started.
-	feeds      []*Feed
-	byID       map[feed.ID]*Feed
-	publishers map[peer.ID]*publisher
-	synced     time.Time
+	Keepers
+	Retention
 
-	retention map[string]time.Duration
-	shorter   map[string]schema.Retention
+	self peer.ID
+	byID map[feed.ID]*Feed
+	// byType has each type's streams in the order in which they were first heard of.
+	byType  map[string][]*stream
+	streams map[streamKey]*stream
+	synced  time.Time
+
 	rotations cert.Rotations
 	revoked   map[peer.ID]time.Time
 }
 
-type publisher struct {
+type streamKey struct {
+	publisher peer.ID
+	typ       string
+}
+
+// A stream is the known feeds of one publisher and type, in the order in which they started. It is never empty.
+type stream struct {
+	streamKey
 	feeds []*Feed
-	// horizon is the start of the latest feed that was dropped at MaxFeeds. A feed that started no later is refused,
-	// since its events may have been delivered already.
-	horizon time.Time
-	// lastExpired is, for each type, the last feed that left the catalog because its time was up.
-	lastExpired map[string]feed.ID
 	// contact is the publisher's signed addresses, from a record written at contactTime.
 	contact     []byte
 	contactTime time.Time
@@ -47,34 +51,47 @@ type publisher struct {
 // New returns the empty catalog of a peer.
 func New(self peer.ID) *Catalog {
 	return &Catalog{
-		self:       self,
-		byID:       map[feed.ID]*Feed{},
-		publishers: map[peer.ID]*publisher{},
-		retention:  map[string]time.Duration{},
-		shorter:    map[string]schema.Retention{},
+		self: self, byID: map[feed.ID]*Feed{}, byType: map[string][]*stream{}, streams: map[streamKey]*stream{},
 	}
 }
 
 // Get returns a feed, or nil if it is not in the catalog.
 func (c *Catalog) Get(id feed.ID) *Feed { return c.byID[id] }
 
-// Feeds returns all feeds in the order in which they started. The caller must not change the slice.
-func (c *Catalog) Feeds() []*Feed { return c.feeds }
-
-// OwnFeeds returns the feeds of a type that this process has published.
-func (c *Catalog) OwnFeeds(typ string) (own []*Feed) {
-	if p := c.publishers[c.self]; p != nil {
-		for _, f := range p.feeds {
-			if f.own && f.Type == typ {
-				own = append(own, f)
+// Feeds yields the feeds of a type. Those of one publisher come in the order in which they started.
+func (c *Catalog) Feeds(typ string) iter.Seq[*Feed] {
+	return func(yield func(*Feed) bool) {
+		for _, s := range c.byType[typ] {
+			for _, f := range s.feeds {
+				if !yield(f) {
+					return
+				}
 			}
 		}
 	}
-	return own
 }
 
-// Contact returns the signed addresses of a feed's publisher, if any record has given them.
-func (c *Catalog) Contact(f *Feed) []byte { return c.publishers[f.Publisher].contact }
+// FeedsOf returns one publisher's feeds of a type, in the order in which they started. The caller must not change the
+// slice.
+func (c *Catalog) FeedsOf(publisher peer.ID, typ string) []*Feed {
+	if s := c.streams[streamKey{publisher, typ}]; s != nil {
+		return s.feeds
+	}
+	return nil
+}
+
+// OwnFeeds returns the feeds of a type that this process has published, except old ones that a relay has confirmed.
+func (c *Catalog) OwnFeeds(typ string) []*Feed {
+	return slices.DeleteFunc(slices.Clone(c.FeedsOf(c.self, typ)), func(f *Feed) bool { return !f.own })
+}
+
+// Contact returns the signed addresses of a type's publisher, if any record has given them.
+func (c *Catalog) Contact(publisher peer.ID, typ string) []byte {
+	if s := c.streams[streamKey{publisher, typ}]; s != nil {
+		return s.contact
+	}
+	return nil
+}
 
 // Synced returns when the directory was last read in full.
 func (c *Catalog) Synced() time.Time { return c.synced }
@@ -82,159 +99,110 @@ func (c *Catalog) Synced() time.Time { return c.synced }
 // SetSynced tells when the directory was last read in full.
 func (c *Catalog) SetSynced(at time.Time) { c.synced = at }
 
-// Learn returns the entry for a feed, which it adds if need be. It returns nil if the feed is too old to be added.
-// If the publisher already has MaxFeeds, its oldest feed is dropped to make room, and returned as well.
-func (c *Catalog) Learn(header *feed.Feed, expires, now time.Time) (f, dropped *Feed) {
+// Describe returns the entry for a feed. If there is none, it returns one that the catalog does not hold.
+func (c *Catalog) Describe(header *feed.Feed, now time.Time) *Feed {
 	if known := c.byID[header.ID]; known != nil {
-		if expires.After(known.expires) {
-			known.expires = expires
-		}
-		return known, nil
+		return known
 	}
-	f = &Feed{
-		Feed: header, Heard: now, Alive: header.Started, Ended: header.Ends,
-		lapses: header.Ends.Add(credentials.Grace), expires: expires,
-	}
-	p := c.publishers[f.Publisher]
-	if c.expired(f, now) || (p != nil && !f.Started.After(p.horizon)) {
-		return nil, nil
-	}
-	if p == nil {
-		p = &publisher{lastExpired: map[string]feed.ID{}}
-		c.publishers[f.Publisher] = p
-	}
-	if len(p.feeds) >= MaxFeeds {
-		dropped = c.dropOldest(p)
+	f := &Feed{
+		Feed: header, Heard: now, Alive: header.Started, Ended: header.Ends, PreviousStarted: header.Previous.Started,
+		lapses: header.Ends.Add(credentials.Grace),
 	}
 	c.applyVoidedKeys(f)
-	p.add(f)
-	i, _ := slices.BinarySearchFunc(c.feeds, f.Started, func(f *Feed, t time.Time) int { return f.Started.Compare(t) })
-	c.feeds = slices.Insert(c.feeds, i, f)
-	c.byID[f.ID] = f
-	return f, dropped
+	return f
 }
 
-// add links a new feed with its predecessor and its successor.
-func (p *publisher) add(f *Feed) {
-	f.PreviousKnown = f.Previous.ID == p.lastExpired[f.Type] || f.Previous.ID == feed.ID{}
-	link := func(earlier, later *Feed) {
-		if later.Previous.ID == earlier.ID {
-			earlier.Next, later.PreviousKnown = later.Feed, true
-			earlier.endBy(later.Previous.Ended)
-		}
+// Learn returns the entry for a feed, which it adds if need be. What the header says of the feed before it is believed,
+// so the caller must have reason to think that it was signed while the publisher's keys held.
+func (c *Catalog) Learn(header *feed.Feed, now time.Time) *Feed {
+	f := c.Describe(header, now)
+	if c.byID[f.ID] != nil {
+		return f
 	}
-	for _, other := range p.feeds {
-		link(other, f)
-		link(f, other)
+	key := streamKey{f.Publisher, f.Type}
+	s := c.streams[key]
+	if s == nil {
+		s = &stream{streamKey: key}
+		c.streams[key], c.byType[f.Type] = s, append(c.byType[f.Type], s)
 	}
-	p.feeds = append(p.feeds, f)
+	i, _ := slices.BinarySearchFunc(s.feeds, f.Started, func(f *Feed, t time.Time) int { return f.Started.Compare(t) })
+	for _, earlier := range s.feeds[:i] {
+		earlier.precede(f)
+	}
+	for _, later := range s.feeds[i:] {
+		f.precede(later)
+	}
+	s.feeds, c.byID[f.ID] = slices.Insert(s.feeds, i, f), f
+	return f
 }
 
-func (c *Catalog) dropOldest(p *publisher) *Feed {
-	oldest := slices.MinFunc(p.feeds, func(a, b *Feed) int { return a.Started.Compare(b.Started) })
-	if oldest.Started.After(p.horizon) {
-		p.horizon = oldest.Started
-	}
-	c.remove(oldest)
-	// A subscription that starts later may still be owed this feed's events. It can report a possible gap only if the
-	// next feed shows an unknown predecessor.
-	delete(p.lastExpired, oldest.Type)
-	for _, other := range p.feeds {
-		if other.Previous.ID == oldest.ID {
-			other.PreviousKnown = false
-		}
-	}
-	return oldest
-}
-
-func (c *Catalog) remove(f *Feed) {
-	same := func(other *Feed) bool { return other == f }
-	p := c.publishers[f.Publisher]
-	c.feeds, p.feeds = slices.DeleteFunc(c.feeds, same), slices.DeleteFunc(p.feeds, same)
-	delete(c.byID, f.ID)
-}
-
-// A Record is what the directory, or this peer's disk, says of a feed.
+// A Record is what a publisher's head in the directory says.
 type Record struct {
-	Last   uint64
-	Closed bool
-	// Written is when the publisher wrote the record.
-	Written time.Time
-	Contact []byte
+	Last              uint64
+	Closed, Abandoned bool
+	// Written is when the publisher wrote the record. Ended, unless it is zero, is no earlier than the last event.
+	Written, Ended, Expires time.Time
+	Contact                 []byte
 }
 
-// Apply adds what a record says to a feed of the catalog. It reports whether it accepted the record, and whether that
-// brought newer addresses of the publisher. Another peer's record is refused if it was written after the feed's keys
-// lapsed and would make the feed longer.
-func (c *Catalog) Apply(f *Feed, r Record) (accepted, newContact bool) {
-	if f.Publisher != c.self && f.Lapsed(r.Written) && r.Last > f.Last {
-		return false, false
+// Apply learns of a feed from a record, and reports whether that brought newer addresses of the publisher. It returns
+// nil if the publisher had been revoked when it wrote the record.
+func (c *Catalog) Apply(header *feed.Feed, r Record, now time.Time) (f *Feed, newContact bool) {
+	if at, revoked := c.revoked[header.Publisher]; revoked && r.Written.After(at) {
+		return nil, false
 	}
-	if !f.Closed {
-		f.Last = max(f.Last, r.Last)
-	}
-	if r.Closed {
-		f.Closed, f.closedOnRecord = true, true
-		if !r.Written.IsZero() {
-			f.endBy(r.Written)
-		}
-	}
-	if r.Written.After(f.Alive) {
-		f.Alive = r.Written
-	}
-	p := c.publishers[f.Publisher]
-	newContact = r.Contact != nil && r.Written.After(p.contactTime)
+	f = c.Learn(header, now)
+	f.noteRecord(r)
+	s := c.streams[streamKey{f.Publisher, f.Type}]
+	newContact = r.Contact != nil && r.Written.After(s.contactTime)
 	if newContact {
-		p.contact, p.contactTime = r.Contact, r.Written
+		s.contact, s.contactTime = r.Contact, r.Written
 	}
-	return true, newContact
+	return f, newContact
 }
 
-// Expire removes the feeds whose records and events are both gone, and returns them.
-func (c *Catalog) Expire(now time.Time) (expired []*Feed) {
-	for _, f := range c.feeds {
-		if c.expired(f, now) {
-			expired = append(expired, f)
+// Sweep forgets the feeds that are not in use, except each publisher's newest while it has not expired.
+func (c *Catalog) Sweep(now time.Time, inUse map[*Feed]bool) {
+	for typ, streams := range c.byType {
+		c.byType[typ] = slices.DeleteFunc(streams, func(s *stream) bool {
+			c.sweep(s, now, inUse)
+			if len(s.feeds) == 0 {
+				delete(c.streams, s.streamKey)
+			}
+			return len(s.feeds) == 0
+		})
+	}
+}
+
+func (c *Catalog) sweep(s *stream, now time.Time, inUse map[*Feed]bool) {
+	kept := s.feeds[:0]
+	for i, f := range s.feeds {
+		newer := len(s.feeds) - 1 - i
+		unconfirmed := f.own && !f.Stored(0, f.Last) && newer < maxUnconfirmed
+		expired := now.After(f.expires) && now.After(c.RetainedUntil(f).Add(feed.RecordMargin))
+		if inUse[f] || ((newer == 0 || unconfirmed) && !expired) {
+			kept = append(kept, f)
+		} else {
+			delete(c.byID, f.ID)
 		}
 	}
-	for _, f := range expired {
-		c.remove(f)
-		c.publishers[f.Publisher].lastExpired[f.Type] = f.ID
-	}
-	return expired
-}
-
-func (c *Catalog) expired(f *Feed, now time.Time) bool {
-	return now.After(f.expires) && now.After(c.RetainedUntil(f).Add(feed.RecordMargin))
-}
-
-// SetRetention tells how long keepers hold the events of a type.
-func (c *Catalog) SetRetention(typ string, retain time.Duration) { c.retention[typ] = retain }
-
-// SetShorterRetention tells that earlier events of a type were held less long.
-func (c *Catalog) SetShorterRetention(typ string, shorter schema.Retention) { c.shorter[typ] = shorter }
-
-// RetainedUntil returns when keepers may drop the last of a feed's events.
-func (c *Catalog) RetainedUntil(f *Feed) time.Time { return f.Ends.Add(c.retention[f.Type]) }
-
-// MayHaveMissedRecords reports whether a record of a type could have come and gone between a given time and the last
-// reading of the directory.
-func (c *Catalog) MayHaveMissedRecords(typ string, since time.Time) bool {
-	retention := c.retention[typ]
-	if shorter := c.shorter[typ]; since.Before(shorter.Until) {
-		retention = min(retention, shorter.Retain)
-	}
-	// Records expire by the wall clock. Round drops the monotonic reading, which stops while a machine sleeps.
-	return c.synced.Round(0).Sub(since) > retention+feed.RecordMargin
+	clear(s.feeds[len(kept):])
+	s.feeds = kept
 }
 
 // Void tells which keys have ended early. Their feeds lapse with them: after a grace period if the keys were rotated,
 // and at once if the publisher was revoked.
 func (c *Catalog) Void(rotations cert.Rotations, revoked map[peer.ID]time.Time) {
 	c.rotations, c.revoked = rotations, revoked
-	for _, f := range c.feeds {
+	for _, f := range c.byID {
 		c.applyVoidedKeys(f)
 	}
+}
+
+// Revoked reports whether a peer is known to be no member any more, and so will never answer.
+func (c *Catalog) Revoked(id peer.ID) bool {
+	_, revoked := c.revoked[id]
+	return revoked
 }
 
 func (c *Catalog) applyVoidedKeys(f *Feed) {

@@ -1,7 +1,10 @@
 package catalog
 
 import (
+	"cmp"
 	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 )
@@ -19,18 +22,24 @@ type Feed struct {
 	*feed.Feed
 	// Last is the highest number that the publisher is known to have signed.
 	Last uint64
-	// Closed is set once a final batch or a record says that the feed has ended.
+	// Closed is set once a final batch, a record or the next header says that the feed has ended.
 	Closed bool
 	// Heard is when this peer first heard of the feed, and Alive is the last sign of life from its publisher.
 	Heard, Alive time.Time
 	// Ended is a time after which the feed has no event. It moves earlier as more becomes known.
 	Ended time.Time
-	// Next is the publisher's following feed, if this peer has heard of it.
-	Next *feed.Feed
-	// PreviousKnown is set if the feed has no predecessor, or this peer has heard of it.
-	PreviousKnown bool
+	// PreviousStarted is the start of the feed that this one names, or zero if that is not known.
+	PreviousStarted time.Time
+	// ListedBy is the keeper that last listed the feed, if any has.
+	ListedBy peer.ID
 
-	closedOnRecord bool
+	// succeeded is set once a later feed of the publisher is known. That may say that this one was closed, which is
+	// called closing until its last number is known too, or that it was cut off. Or it may have the same number, and so
+	// say that this one had no events.
+	succeeded, closing, cutOff, renumbered bool
+	// outlived is set if the publisher may have gone on past Alive, as a keeper has more than any record showed.
+	// closedOnRecord is set once the close has come from elsewhere than a link.
+	outlived, closedOnRecord bool
 	// lapses is when the feed's keys stop being valid, and expires when its record leaves the directory.
 	lapses, expires time.Time
 	// own is set if this process publishes the feed. A relay has then confirmed that it has on disk the numbers
@@ -42,24 +51,87 @@ type Feed struct {
 // Lapsed reports whether the feed's keys are no longer valid, so that it may not grow any more.
 func (f *Feed) Lapsed(now time.Time) bool { return now.After(f.lapses) }
 
-// Abandoned reports whether the feed is sure never to be closed.
+// Complete reports whether Last is known to be the feed's last number.
+func (f *Feed) Complete() bool { return f.Closed || (f.renumbered && f.Last == 0) }
+
+// Abandoned reports whether the feed looks as if it will never be closed. If it has only lapsed, a publisher that was
+// paused may yet say how it ended.
 func (f *Feed) Abandoned(now time.Time) bool {
-	return !f.Closed && (f.Lapsed(now) || (f.Next != nil && f.Next.Previous.Abandoned))
+	return !f.Closed && (f.cutOff || f.renumbered || (f.Lapsed(now) && !f.closing))
 }
 
-// Stopped reports whether nothing more can come of the feed, not even its close.
+// Stopped reports whether the feed takes no more batches, not even its close.
 func (f *Feed) Stopped(now time.Time) bool { return f.Lapsed(now) || f.Abandoned(now) }
+
+// Left reports whether the feed has stopped, and its publisher has since shown that it has no more to say of it.
+func (f *Feed) Left(now time.Time) bool { return f.Lapsed(now) && (f.succeeded || f.cutOff) }
 
 // Current reports whether, as of a given time, the feed is its publisher's newest and the publisher has lately shown
 // signs of life.
 func (f *Feed) Current(now, asOf time.Time) bool {
-	return f.Next == nil && !f.Lapsed(now) && asOf.Sub(f.Alive) < SilenceLimit
+	return !f.succeeded && !f.Stopped(now) && asOf.Sub(f.Alive) < SilenceLimit
 }
 
-// SuccessorUnknown reports whether the feed is closed and may have a successor that this peer has not heard of. A
-// publisher records the successor before it records the close, so a close that is on record settles the question.
+// SilentBefore reports whether the feed's publisher is known to have died by a given time.
+func (f *Feed) SilentBefore(t time.Time) bool {
+	return !f.outlived && !f.succeeded && f.Alive.Add(SilenceLimit).Before(t)
+}
+
+// SuccessorUnknown reports whether the feed is closed and may have a successor that this peer has not heard of. A head
+// says that a feed is closed only if it has none, so that settles the question.
 func (f *Feed) SuccessorUnknown() bool {
-	return f.Closed && !f.closedOnRecord && f.Next == nil && !f.own
+	return f.Closed && !f.closedOnRecord && !f.succeeded && !f.own
+}
+
+// precede learns what a later feed of the same publisher says of this one.
+func (f *Feed) precede(later *Feed) {
+	f.succeeded = true
+	f.renumbered = f.renumbered || (f.Number > 0 && f.Number == later.Number)
+	said := later.Previous
+	if said.ID != f.ID {
+		return
+	}
+	later.PreviousStarted = f.Started
+	f.endBy(said.Ended)
+	f.cutOff, f.closing = said.Abandoned, !said.Abandoned
+	if !said.Started.IsZero() {
+		f.grow(said.Last)
+		// A publisher whose folder was put back from a copy may not know how far it had come.
+		f.Closed = f.Closed || (!said.Abandoned && said.Last == f.Last)
+	}
+}
+
+func (f *Feed) grow(last uint64) {
+	if !f.Closed {
+		f.Last = max(f.Last, last)
+	}
+}
+
+func (f *Feed) noteRecord(r Record) {
+	f.grow(r.Last)
+	f.cutOff = f.cutOff || r.Abandoned
+	if r.Closed {
+		f.Closed, f.closedOnRecord = true, true
+	}
+	if ended := cmp.Or(r.Ended, r.Written); (r.Closed || r.Abandoned) && !ended.IsZero() {
+		f.endBy(ended)
+	}
+	if r.Written.After(f.Alive) {
+		f.Alive = r.Written
+	}
+	if r.Expires.After(f.expires) {
+		f.expires = r.Expires
+	}
+}
+
+// NoteListed learns from a keeper's listing how far the feed has come.
+func (f *Feed) NoteListed(keeper peer.ID, head *feed.Batch) {
+	f.ListedBy = keeper
+	f.outlived = f.outlived || head.Last() > f.Last
+	f.grow(head.Last())
+	if head.Final && !f.Closed {
+		f.Closed, f.closedOnRecord = true, true
+	}
 }
 
 // NoteBatch learns from a signed batch how far the feed has come. If the seat follows the feed live, growth also

@@ -28,7 +28,7 @@ func liveLog(t *testing.T, count, size int) (*Log, []*feed.Batch) {
 		wrapping.Apply(prepared)
 		batches[i] = writer.Sign(uint64(i), []*feed.Event{writer.Seal(prepared, nil, make([]byte, size), now)}, false)
 	}
-	known, _ := catalog.New("").Learn(writer.Feed(), time.Time{}, now)
+	known := catalog.New("").Learn(writer.Feed(), now)
 	l := New(known, NewMemory(), func() {})
 	l.GoLive(0)
 	return l, batches

@@ -17,7 +17,9 @@ import (
 const (
 	// GapPatience is how long an attempt goes on without progress before it gives up.
 	GapPatience = 20 * time.Second
-	// During the last finalPhase of that, every peer is asked every finalPause. The one peer that has the events may
+	// RetryPatience takes its place when an open hole is tried again. Nothing waits for that, so it is short.
+	RetryPatience = 3 * time.Second
+	// During the last finalPhase of GapPatience, every peer is asked every finalPause. The one peer that has the events may
 	// have had few turns so far, and a burst of losses on a link ends only as frames go over it.
 	finalPhase = 4 * time.Second
 	finalPause = 150 * time.Millisecond
@@ -36,6 +38,8 @@ type Goal struct {
 	Interest *wire.Interest
 	// Reader is set if the attempt is for one reader in this process, and not for the seat as a whole.
 	Reader Reader
+	// Retry is set if the events are those of an open hole.
+	Retry bool
 }
 
 // A Reader is one that pulls what lies before its seat's position in a feed.
@@ -60,6 +64,8 @@ type Attempt struct {
 	// pending holds the pulls that the current round still waits for.
 	pending []*pull
 	replies map[peerKey]*replies
+	// supplier is the peer that last brought something.
+	supplier peer.ID
 }
 
 // A peerKey tells apart the roles in which one peer may be asked.
@@ -68,6 +74,8 @@ type peerKey struct {
 	link uint64
 	seat link.Seat
 }
+
+func keyOf(p link.RecoveryPeer) peerKey { return peerKey{p.Peer, p.Link, p.Seat} }
 
 // replies sums up what one peer has answered during an attempt.
 type replies struct {
@@ -89,7 +97,7 @@ func (s *Seat) NewAttempt(f *Feed, goal Goal) *Attempt {
 func (a *Attempt) Postpone(clock *timing.Clock) { a.progressed = clock.Awake }
 
 func (a *Attempt) repliesOf(p link.RecoveryPeer) *replies {
-	key := peerKey{p.Peer, p.Link, p.Seat}
+	key := keyOf(p)
 	if a.replies[key] == nil {
 		a.replies[key] = &replies{}
 	}
@@ -138,7 +146,7 @@ func (s *Seat) pursue(a *Attempt, progress uint64, fill func(*wire.Pull, *peerSt
 		return p.closed || s.puller.checkOverdue(p) || (p.until > 0 && progress >= p.until)
 	})
 	waited := s.clock.Awake - a.progressed
-	if s.puller.settings.Disabled || waited > GapPatience {
+	if s.puller.settings.Disabled || waited > GapPatience || (a.Retry && waited > RetryPatience) {
 		return true
 	}
 	final := waited > GapPatience-finalPhase
@@ -168,9 +176,27 @@ func (s *Seat) pursue(a *Attempt, progress uint64, fill func(*wire.Pull, *peerSt
 
 // mayFindPeers reports whether an attempt that has nobody left to ask should wait all the same. A seat that is between
 // parents will have other peers soon, and so may one that has just joined. A reader that asks how a feed ended waits
-// as long as the feed may still grow.
+// for as long as its publisher might say.
 func (s *Seat) mayFindPeers(a *Attempt, waited time.Duration) bool {
 	known := a.feed.log.Feed
-	asksForEnd := a.Reader != nil && a.progress >= known.Last && !known.Lapsed(s.clock.Now)
-	return !s.config.Forwarding.Ready() || asksForEnd || (a.rounds > 0 && waited < catalog.OfferLag)
+	asksForEnd := a.Reader != nil && a.progress >= known.Last && !known.Left(s.clock.Now) && !a.Retry
+	// No link will offer a feed that a keeper has listed and now disowns, unless it does so already.
+	mayBeOffered := a.rounds > 0 && waited < catalog.OfferLag && known.ListedBy == ""
+	return !s.config.Forwarding.Ready() || asksForEnd || mayBeOffered
 }
+
+// MayTurnUp reports whether what an attempt has given up may still be with a keeper, because one has not said that it
+// lacks it.
+func (s *Seat) MayTurnUp(a *Attempt) bool {
+	known := a.feed.log.Feed
+	keepers := s.puller.keepers(known.Publisher, known.Type)
+	for key, r := range a.replies {
+		if r.lacksUntil > a.progress {
+			keepers = slices.DeleteFunc(keepers, func(keeper link.RecoveryPeer) bool { return keeper.Peer == key.peer })
+		}
+	}
+	return len(keepers) > 0 && !s.puller.settings.Disabled
+}
+
+// Stuck reports whether the attempt has gone so long without progress that it is not about to bring much.
+func (a *Attempt) Stuck(clock *timing.Clock) bool { return clock.Awake-a.progressed > catalog.OfferLag }

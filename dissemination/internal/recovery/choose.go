@@ -1,9 +1,12 @@
 package recovery
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/catalog"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
@@ -19,7 +22,19 @@ func (p *Puller) choose(seat SeatConfig, a *Attempt, all bool) []link.RecoveryPe
 	useless := func(to link.RecoveryPeer) bool {
 		r := a.repliesOf(to)
 		lacks := r.lacksUntil > a.progress && now.Sub(r.saidLacking) < LackLife
-		return lacks || (p.peers.gone(to.Peer) && (known.Closed || known.Abandoned(now)))
+		// A keeper that refuses connections may be starting, so it is waited for until it counts as away. Only a seat
+		// does not hold up its whole subtree for a publisher that has left.
+		keeper := p.catalog.IsRelay(to.Peer) || (to.Peer == known.Publisher && a.Reader != nil)
+		left := !keeper && p.peers.gone(to.Peer) && (known.Closed || known.Abandoned(now))
+		return lacks || left || p.peers.away(to.Peer)
+	}
+	if a.Reader != nil && a.rounds == 0 {
+		// A keeper that has listed the feed, or brought its last part, is likely to have the next.
+		for _, to := range p.fallbacks(seat, known) {
+			if to.Peer == cmp.Or(a.supplier, known.ListedBy) && !useless(to) {
+				return []link.RecoveryPeer{to}
+			}
+		}
 	}
 	near := slices.DeleteFunc(p.nearby(seat, known), useless)
 	if all {
@@ -29,7 +44,11 @@ func (p *Puller) choose(seat SeatConfig, a *Attempt, all bool) []link.RecoveryPe
 	if len(near) == 0 || (a.rounds >= max(nearRounds, len(near)) && a.rounds%2 == 0) {
 		if far := slices.DeleteFunc(p.fallbacks(seat, known), useless); len(far) > 0 {
 			byTurns := func(x, y link.RecoveryPeer) int { return a.repliesOf(x).asked - a.repliesOf(y).asked }
-			return []link.RecoveryPeer{slices.MinFunc(far, byTurns)}
+			// Those that have long been silent are all asked, so that they soon count as away.
+			next := slices.MinFunc(far, byTurns)
+			return slices.DeleteFunc(far, func(to link.RecoveryPeer) bool {
+				return keyOf(to) != keyOf(next) && !p.peers.longSilent(to.Peer)
+			})
 		}
 	}
 	// Each empty answer divides a peer's weight by 256, so that the others are asked before it is asked again.
@@ -48,15 +67,24 @@ func (p *Puller) nearby(seat SeatConfig, f *catalog.Feed) (peers []link.Recovery
 	return append(peers, p.neighbourhood.RecoveryPeers(seat.ID)...)
 }
 
-// fallbacks returns the seat's root, the relays and, unless it is among the seat's links, the feed's publisher.
+// fallbacks returns the seat's root and the feed's keepers, except a publisher that is among the seat's links.
 func (p *Puller) fallbacks(seat SeatConfig, f *catalog.Feed) []link.RecoveryPeer {
-	peers := p.neighbourhood.Fallbacks(seat.ID)
+	peers := append(p.neighbourhood.Fallbacks(seat.ID), p.keepers(f.Publisher, f.Type)...)
 	for end, publisher := range seat.Forwarding.Uplinks() {
 		if publisher && end.Peer == f.Publisher {
-			return peers
+			return slices.DeleteFunc(peers, func(to link.RecoveryPeer) bool { return to.Peer == f.Publisher })
 		}
 	}
-	return append(peers, link.RecoveryPeer{Peer: f.Publisher, Contact: p.catalog.Contact(f)})
+	return peers
+}
+
+// keepers returns all who may have a publisher's events on disk, whether or not they are running.
+func (p *Puller) keepers(publisher peer.ID, typ string) []link.RecoveryPeer {
+	keepers := p.catalog.Relays()
+	if !p.catalog.IsRelay(publisher) {
+		keepers = append(keepers, link.RecoveryPeer{Peer: publisher, Contact: p.catalog.Contact(publisher, typ)})
+	}
+	return slices.DeleteFunc(keepers, func(keeper link.RecoveryPeer) bool { return p.catalog.Revoked(keeper.Peer) })
 }
 
 // drawNearby picks up to count of the seats around a seat.

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/libp2p/go-libp2p/core/peer"
+
 	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/catalog"
@@ -16,47 +18,60 @@ import (
 
 const (
 	// maxFetching bounds the reads from disk that are under way for one peer.
-	maxFetching = 32
+	maxFetching = 64
 	// A large event takes many pulls, so the last maxCachedBodies that were read from disk stay in memory until they
 	// have not been used for cachedBodyLife.
 	maxCachedBodies = 2
 	cachedBodyLife  = 10 * time.Second
 )
 
-// Keep tells that this peer stores all feeds of a type, as a relay. Its own feeds are always looked for on its disk.
-func (r *Responder) Keep(typ string) { r.keptTypes = append(r.keptTypes, typ) }
-
 // keeps reports whether the disk may have a feed.
-func (r *Responder) keeps(f *catalog.Feed) bool {
-	return f.Publisher == r.self || slices.Contains(r.keptTypes, f.Type)
+func (r *Responder) keeps(f *catalog.Feed) bool { return r.relay || f.Publisher == r.self }
+
+// startRead returns the id of a new read from disk for a peer, or false if too many of its reads are under way.
+func (r *Responder) startRead(from peer.ID) (id uint64, allowed bool) {
+	asker := r.peers.use(from)
+	if asker.fetching >= maxFetching {
+		r.drops.Add(drops.RateLimited)
+		return 0, false
+	}
+	asker.fetching++
+	r.lastFetch++
+	return r.lastFetch, true
 }
 
 // fetch has the disk read what a request asks for.
 func (r *Responder) fetch(q *Request) {
-	asker := r.peers.use(q.From)
-	if asker.fetching >= maxFetching {
-		r.drops.Add(drops.RateLimited)
+	id, allowed := r.startRead(q.From)
+	if !allowed {
 		return
 	}
-	asker.fetching++
-	r.lastFetch++
-	r.fetching[r.lastFetch] = q
+	r.fetching[id] = q
 	if len(q.GetBody()) > 0 {
-		r.out.FetchBody(r.lastFetch, q.Feed.Feed, max(q.GetSeq(), 1))
+		r.out.FetchBody(id, q.Feed.Feed, max(q.GetSeq(), 1))
 		return
 	}
 	var since time.Time
 	if q.GetSinceNs() != 0 {
 		since = time.Unix(0, q.GetSinceNs())
 	}
-	r.out.FetchBatches(r.lastFetch, q.Feed.Feed, q.after(), since)
+	r.out.FetchBatches(id, q.Feed.Feed, q.after(), since)
+}
+
+// FetchFailed answers a request for which the disk could not be read. The events may be there all the same, so the
+// asker is not told that they are lacking.
+func (r *Responder) FetchFailed(id uint64) { r.AnswerEmpty(r.endFetch(id)) }
+
+func (r *Responder) endFetch(id uint64) *Request {
+	q := r.fetching[id]
+	delete(r.fetching, id)
+	r.peers.use(q.From).fetching--
+	return q
 }
 
 // Fetched answers the request that waited for a read from disk. The arguments are those of dissemination.Fetched.
 func (r *Responder) Fetched(id uint64, batches []*feed.Batch, older uint64, body *coding.Body) {
-	q := r.fetching[id]
-	delete(r.fetching, id)
-	r.peers.use(q.From).fetching--
+	q := r.endFetch(id)
 	if len(q.GetBody()) == 0 {
 		r.answerFromDisk(q, batches, older)
 		return

@@ -59,6 +59,9 @@ func (s *Seat) fillHoles(f *Feed) {
 		f.replacesLinks = until > f.promised
 	}
 	if lost, gaveUp := s.PullRange(f.attempt, eventlog.Range{After: log.Reached, Through: until}); gaveUp {
+		if !s.MayTurnUp(f.attempt) {
+			f.disowned = lost
+		}
 		log.Lose(lost, log.Scope)
 		log.Follow(lost.Through, log.Scope)
 	}

@@ -17,6 +17,11 @@ const (
 	// A peer counts as gone once goneFailures connections in a row have failed, the last of them within goneFor.
 	goneFailures = 3
 	goneFor      = 5 * time.Second
+	// A peer is away once it has been asked for GapPatience without a word from it. That holds for all that is asked of
+	// it, so that holes share one deadline. After a pause in the asking it is tried again for recheckTime, and after a
+	// pause of forgetAway it has the whole time again.
+	recheckTime = 2 * time.Second
+	forgetAway  = 30 * time.Second
 	// maxLossSamples bounds the losses that one jump in a link's frame numbers adds to its estimate.
 	maxLossSamples = 16
 )
@@ -33,6 +38,11 @@ type peerState struct {
 	// failures counts the connections that have failed since the peer was last heard from.
 	failures    int
 	lastFailure time.Time
+
+	// unanswered is set if the peer has been asked for something since it was last heard from. The first time was
+	// firstAsked and the last lastAsked, and there has been no pause since askedAgain. All are by Clock.Awake.
+	unanswered                        bool
+	firstAsked, askedAgain, lastAsked time.Duration
 
 	// allowance limits the peer's pulls, and fetching counts the reads from disk that are under way for it.
 	allowance *rate.Limiter
@@ -61,11 +71,36 @@ func (ps *Peers) NoteFrame(from peer.ID, lostBefore uint64) {
 	p.observe(true, ps.clock.Now)
 }
 
-// NoteAlive forgets a peer's failed connections, after a sign that it can be reached.
-func (ps *Peers) NoteAlive(id peer.ID) {
-	if p := ps.byID[id]; p != nil {
-		p.failures = 0
+// NoteAlive takes a sign that a peer can be reached. It reports whether the peer had been failing to answer.
+func (ps *Peers) NoteAlive(id peer.ID) (returned bool) {
+	p := ps.byID[id]
+	if p == nil {
+		return false
 	}
+	returned = p.unanswered && ps.clock.Awake-p.firstAsked >= recheckTime
+	p.failures, p.unanswered = 0, false
+	return returned
+}
+
+func (ps *Peers) noteAsked(id peer.ID) {
+	p, now := ps.use(id), ps.clock.Awake
+	if !p.unanswered || now-p.lastAsked > forgetAway {
+		p.firstAsked = now
+	}
+	if !p.unanswered || now-p.lastAsked > recheckTime {
+		p.askedAgain = now
+	}
+	p.unanswered, p.lastAsked = true, now
+}
+
+func (ps *Peers) longSilent(id peer.ID) bool {
+	p := ps.byID[id]
+	return p != nil && p.unanswered && p.lastAsked-p.firstAsked >= GapPatience-maxRoundPause
+}
+
+func (ps *Peers) away(id peer.ID) bool {
+	p := ps.byID[id]
+	return ps.longSilent(id) && p.lastAsked-p.askedAgain >= recheckTime && ps.clock.Awake-p.lastAsked <= recheckTime
 }
 
 // noteFailure counts a failed connection, and reports whether the peer is known at all.

@@ -2,6 +2,7 @@ package recovery
 
 import (
 	"cmp"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -34,6 +35,7 @@ type Puller struct {
 
 	// pulls holds those that may still be answered, oldest first.
 	pulls []*pull
+	lists map[uint64]*listRequest
 	stats Stats
 }
 
@@ -94,8 +96,13 @@ func (p *Puller) send(sent *pull, request *wire.Pull) {
 	if sent.feed != nil {
 		m.Feed = sent.feed.log.Feed.Feed
 		request.Feed = m.Feed.ID[:]
+		// A keeper may have the feed only on its disk, where it needs the header to find it.
+		if sent.attempt != nil && (p.catalog.IsRelay(to.Peer) || to.Peer == m.Feed.Publisher) {
+			request.Header = m.Feed.Header
+		}
 	}
 	p.pulls = append(p.pulls, sent)
+	p.peers.noteAsked(to.Peer)
 	p.out.Send(to.Peer, to.Contact, m)
 }
 
@@ -135,6 +142,7 @@ func (p *Puller) Expire() {
 		return sent.closed ||
 			(p.checkOverdue(sent) && now.Sub(sent.sent) > pullLife && now.Sub(sent.deadline) > catalog.OfferLag)
 	})
+	maps.DeleteFunc(p.lists, func(_ uint64, sent *listRequest) bool { return now.Sub(sent.sent) > pullLife })
 }
 
 // PeerDown says that a connection has failed, so that no pull should wait for an answer over it.
@@ -196,11 +204,14 @@ func (p *Puller) OnData(from peer.ID, m feed.Message) {
 	case sent.digest != nil:
 		sent.seat.amend(sent, m.Batches)
 	default:
-		p.stats.Recovered += uint64(sent.feed.copy.AcceptPulled(sent.scope, m, sent.to.Relay))
+		p.stats.Recovered += uint64(sent.feed.copy.AcceptPulled(sent.scope, m, p.catalog.IsRelay(from)))
 		sent.useful = true
 		if sent.attempt == nil {
 			sent.feed.noteHint(data.GetThrough(), p.clock.Now)
-		} else if data.GetThrough() >= sent.until {
+			return
+		}
+		sent.attempt.supplier = sent.to.Peer
+		if data.GetThrough() >= sent.until {
 			sent.close()
 		}
 	}

@@ -4,6 +4,9 @@
 // parent left out (digest.go). For each it makes an Attempt, which asks in rounds until it succeeds or gives up
 // (attempt.go). The Puller chooses whom to ask (choose.go), and matches answers to pulls (puller.go). The Responder
 // answers from memory or from disk (responder.go), and pushes to peers that have asked for that (follow.go).
+//
+// Feeds that a reader has not heard of are found by asking keepers to list them: one publisher's in a Search
+// (search.go), and each publisher's newest in a Survey (survey.go).
 package recovery
 
 import (
@@ -25,7 +28,9 @@ import (
 // Settings say how a peer gossips.
 type Settings struct {
 	Self peer.ID
-	Seed uint64
+	// Relay is set if this peer keeps everybody's events.
+	Relay bool
+	Seed  uint64
 	// Disabled gives up every loss at once.
 	Disabled bool
 	// Follow is what other peers are asked to push, if anything.
@@ -53,6 +58,8 @@ type Output interface {
 	// FetchBatches and FetchBody read from disk. Each call must be answered, later, with Responder.Fetched.
 	FetchBatches(id uint64, f *feed.Feed, after uint64, since time.Time)
 	FetchBody(id uint64, f *feed.Feed, seq uint64)
+	// List reads a page from disk. It must be answered with Responder.Listed.
+	List(id uint64, query feed.Query)
 }
 
 // Dependencies are the other parts of a router that recovery uses.
@@ -79,11 +86,12 @@ func New(s Settings, d Dependencies) (*Puller, *Responder, *Peers) {
 	puller := &Puller{
 		settings: s, clock: d.Clock, random: random, peers: peers,
 		catalog: d.Catalog, neighbourhood: d.Neighbourhood, out: d.Output, drops: d.Drops,
+		lists: map[uint64]*listRequest{},
 	}
 	responder := &Responder{
-		self: s.Self, fanOut: s.FanOut, clock: d.Clock, random: random, peers: peers,
+		self: s.Self, relay: s.Relay, fanOut: s.FanOut, clock: d.Clock, random: random, peers: peers,
 		memory: d.Memory, deriver: d.Deriver, out: d.Output, drops: d.Drops,
-		fetching: map[uint64]*Request{},
+		fetching: map[uint64]*Request{}, listing: map[uint64]listAsker{},
 	}
 	return puller, responder, peers
 }

@@ -30,6 +30,7 @@ const (
 // A Responder answers other peers' pulls.
 type Responder struct {
 	self    peer.ID
+	relay   bool
 	fanOut  int
 	clock   *timing.Clock
 	random  *rand.Rand
@@ -39,11 +40,10 @@ type Responder struct {
 	out     Output
 	drops   *drops.Counter
 
-	// keptTypes lists the types that this peer stores as a relay.
-	keptTypes []string
 	lastFetch uint64
-	// fetching holds the requests that wait for the disk.
+	// fetching and listing hold the requests that wait for the disk.
 	fetching map[uint64]*Request
+	listing  map[uint64]listAsker
 	loaded   bodyCache
 }
 

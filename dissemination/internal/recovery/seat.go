@@ -72,6 +72,9 @@ func NewSeat(config SeatConfig, memory *eventlog.Memory, puller *Puller) *Seat {
 	return &Seat{config: config, clock: puller.clock, memory: memory, puller: puller, byFeed: map[feed.ID]*Feed{}}
 }
 
+// Enabled reports whether the seat asks others for what it lacks.
+func (s *Seat) Enabled() bool { return !s.puller.settings.Disabled }
+
 // A Feed is the state of recovery for one feed at one seat.
 type Feed struct {
 	log  *eventlog.Log
@@ -84,6 +87,8 @@ type Feed struct {
 	// replacesLinks is set if the attempt goes beyond promised, because the links have stopped bringing the feed.
 	replacesLinks bool
 	stall         timing.StallTimer
+	// disowned is the last range that the seat gave up because every keeper lacked it.
+	disowned eventlog.Range
 
 	// compared is how far digests have covered the feed. settled is where the seat stood one DigestInterval ago, which
 	// other seats should have reached by now.
@@ -120,6 +125,11 @@ func (f *Feed) Promise(at eventlog.Position) { f.promised = max(f.promised, at) 
 
 // HasHole reports whether the log is short of what was promised.
 func (f *Feed) HasHole() bool { return f.promised > f.log.Reached }
+
+// MayTurnUp reports whether a keeper may have what follows a position, which the seat has given up.
+func (f *Feed) MayTurnUp(at eventlog.Position) bool {
+	return at < f.disowned.After || at >= f.disowned.Through
+}
 
 // Reset forgets what was promised and what was being pulled. Call it when the seat asks its links anew.
 func (f *Feed) Reset() { f.promised, f.hint, f.attempt = 0, hint{}, nil }

@@ -29,7 +29,7 @@ const (
 
 var errArchive = errors.New("this bootstrap peer cannot write feed records to its disk; its log says why")
 
-// An archive is the file in which a bootstrap peer keeps feed records. A
+// An archive is the file in which a key server or relay keeps heads. A
 // publisher that has gone cannot put its records back, and without them nobody
 // would know what a subscriber has missed.
 //
@@ -40,8 +40,8 @@ type archive struct {
 	mu     sync.Mutex
 	file   *os.File // nil if it must be written afresh
 	cursor uint64   // the set's, at the last write
-	// closed has each feed in the file, and whether it is closed there.
-	closed  map[directory.Key]bool
+	// written has each head as it is in the file.
+	written map[directory.Key]*directory.Feed
 	room    int // in lines
 	failing bool
 }
@@ -154,14 +154,14 @@ func (s *Service) saveLocked(all bool) (err error) {
 	}
 	if err != nil {
 		if !a.failing {
-			s.cfg.Log.Error("cannot write feed records, so new publishers are refused", "error", err)
+			s.cfg.Log.Error("cannot write feed records; a key server refuses new publishers until it can", "error", err)
 		}
 		a.failing = true
 		a.close() // it may end in half a line
 		return errArchive
 	}
 	for _, r := range records {
-		a.closed[r.Key()] = r.Feed.Closed
+		a.written[r.Key()] = r.Feed
 	}
 	a.cursor, a.failing = cursor, false
 	return nil
@@ -186,8 +186,8 @@ func (s *Service) feedsSince(cursor uint64) (records []*directory.Record, next u
 // lacks reports whether a record tells of a new feed or a newly closed one, and not just of a
 // higher number.
 func (a *archive) lacks(r *directory.Record) bool {
-	closed, known := a.closed[r.Key()]
-	return !known || r.Feed.Closed && !closed
+	old := a.written[r.Key()]
+	return old == nil || old.ID != r.Feed.ID || r.Feed.Closed && !old.Closed
 }
 
 func (a *archive) rewrite(path string, records []*directory.Record) (err error) {
@@ -195,7 +195,7 @@ func (a *archive) rewrite(path string, records []*directory.Record) (err error) 
 	if err := statefile.Write(path, append([]byte(archiveHeader+"\n"), encodeLines(records)...)); err != nil {
 		return err
 	}
-	a.closed, a.room = map[directory.Key]bool{}, len(records)+archiveSlack
+	a.written, a.room = map[directory.Key]*directory.Feed{}, len(records)+archiveSlack
 	a.file, err = os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
 	return err
 }

@@ -66,9 +66,10 @@ func TestAnAcknowledgedFeedAndItsCloseSurviveACrash(t *testing.T) {
 func TestDamageToTheArchiveCostsOnlyTheRecordsItTouches(t *testing.T) {
 	n := newNetwork(t)
 	path := filepath.Join(t.TempDir(), "feeds")
-	ann := n.start("ann", n.member("server").start(Config{Archive: path}))
-	for range 3 {
-		n.check(ann.putFeed(ann.newFeed(), 1, true))
+	first := n.member("server").start(Config{Archive: path})
+	for _, name := range []string{"ann", "bob", "cat"} {
+		m := n.start(name, first)
+		n.check(m.putFeed(m.newFeed(), 1, true))
 	}
 	for name, c := range map[string]struct {
 		spoil func([]byte) []byte
@@ -133,23 +134,19 @@ func TestAFeedThatCannotBeWrittenIsNotAcknowledged(t *testing.T) {
 	}
 }
 
-func TestMembersPutBackTheFeedsOfAPublisherThatHasGone(t *testing.T) {
+func TestMembersPutBackTheHeadOfAPublisherThatHasGone(t *testing.T) {
 	simulate(t, func(t *testing.T, n *testNetwork) {
 		server := n.start("server")
 		ann, bob := n.start("ann", server), n.start("bob", server)
-		feeds := []*feed.Feed{ann.newFeed(), ann.newFeed()}
-		for _, f := range feeds {
-			n.check(ann.putFeed(f, 7, true))
-		}
+		f := ann.newFeed()
+		n.check(ann.putFeed(f, 7, true))
 		ann.put(ann.root(0))
 		n.check(bob.Sync(n.ctx))
 		ann.stop()
 		server.stop()
 
 		server = n.member("server", server.addrs...).start(Config{})
-		n.eventually("the server has the feeds again", func() bool {
-			return !slices.ContainsFunc(feeds, func(f *feed.Feed) bool { return server.holds(f) == nil })
-		})
+		n.eventually("the server has the head again", func() bool { return server.holds(f) != nil })
 		if server.sees(ann, 0) {
 			t.Error("the root of a member that has gone was put back")
 		}

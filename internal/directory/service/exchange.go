@@ -220,7 +220,7 @@ func (s *Service) readRecords(c *conversation, srv *server, count uint32) error 
 			if r.Author.Peer == s.host.ID() {
 				srv.has[r.Key()] = r.Version
 			}
-			if held := srv.lost[r.Key()]; held != nil && held.Version <= r.Version {
+			if held := srv.lost[r.Key()]; held != nil && !held.Supersedes(r) {
 				delete(srv.lost, r.Key())
 			}
 			err = s.store(r)

@@ -56,7 +56,7 @@ func (s *Service) BeginRoot(root *wire.RootRecord, tentative bool) *Put {
 	return s.enqueue(p)
 }
 
-// BeginFeed starts to record how far a feed has come. The record lasts until
+// BeginFeed starts to put the member's head of a type on record. The record lasts until
 // directory.FeedExpiry. The caller repeats it every directory.FeedRefresh while
 // the feed is open.
 func (s *Service) BeginFeed(state *wire.FeedRecord, retain time.Duration) *Put {
@@ -66,7 +66,7 @@ func (s *Service) BeginFeed(state *wire.FeedRecord, retain time.Duration) *Put {
 		p.result.finish(fmt.Errorf("put a feed: %w", err))
 		return p
 	}
-	p.key = directory.Key{Author: s.host.ID(), Feed: f.ID}
+	p.key = directory.Key{Author: s.host.ID(), Type: f.Type}
 	p.expires = directory.FeedExpiry(f.Ends, retain)
 	return s.enqueue(p)
 }

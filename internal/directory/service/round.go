@@ -124,7 +124,14 @@ func (s *Service) prepare(changes []*change, self *cert.Member) (ready, conteste
 
 // commit stores and gossips a change that the servers have acknowledged.
 func (s *Service) commit(c *change) {
+	outdated := func(own *directory.Feed) bool {
+		held := s.Head(own.Publisher, own.Type)
+		return held != nil && held.Started.After(own.Started)
+	}
 	switch err := s.store(c.record); {
+	case errors.Is(err, drops.Replayed) && c.record.Feed != nil && outdated(c.record.Feed):
+		s.settle(c, false, nil) // a later feed is on record, and no new version would replace that
+		return
 	case errors.Is(err, drops.Replayed):
 		return // the reply showed a higher version, which the next round exceeds
 	case err != nil && !errors.Is(err, directory.ErrKnown):

@@ -17,7 +17,7 @@ import (
 
 const (
 	// maxPuts fits all the records that a member may have, and a batch.
-	maxPuts = directory.MaxRelayRootSlots + directory.MaxFeedsPerMember + maxBatch
+	maxPuts = directory.MaxRelayRootSlots + directory.MaxHeads + maxBatch
 
 	// Each member has a rate limit, its budget. A request costs 1, and so does each record
 	// that it puts.
@@ -97,7 +97,8 @@ func (s *Service) answer(c *conversation, from peer.ID) error {
 		}
 	}
 	if feeds {
-		if err := s.save(false); err != nil {
+		// A relay that only stands in must not stop publishers because its disk is full.
+		if err := s.save(false); err != nil && (s.cfg.Source || len(s.cfg.Bootstrap) == 0) {
 			reply.Error = err.Error()
 		}
 	}

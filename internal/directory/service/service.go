@@ -73,7 +73,7 @@ type Config struct {
 	// Log may be nil.
 	Log *slog.Logger
 	// Changed, if set, is called for each new record or version, one call at a time and in
-	// order. It is not called when a record expires or is evicted, nor for the records read
+	// order. It is not called when a record expires, nor for the records read
 	// from the archive. It may block, and may call Records, Synced and Waiting. It must not
 	// call the other methods, which wait for it to return.
 	Changed func(*directory.Record)
@@ -133,7 +133,6 @@ func Start(cfg Config) (*Service, error) {
 		host:        cfg.Gate.Host(),
 		incarnation: rand.Uint64() | 1,
 		budgets:     budgets,
-		set:         directory.Set{MaxFeeds: cfg.Env.Limits.FeedsPerMember},
 		wake:        make(chan struct{}, 1),
 		recovered:   make(chan struct{}, 1),
 		roots:       map[uint32]*ownRoot{},
@@ -186,6 +185,16 @@ func (s *Service) Close() {
 func (s *Service) Records() []*directory.Record {
 	records, _ := s.since(0)
 	return records
+}
+
+// Head returns a publisher's head of a type, or nil.
+func (s *Service) Head(publisher peer.ID, typ string) *directory.Feed {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if r := s.set.Get(directory.Key{Author: publisher, Type: typ}); r != nil {
+		return r.Feed
+	}
+	return nil
 }
 
 // Waiting says why the directory cannot be read, in words that can follow "waiting for". It is

@@ -317,17 +317,16 @@ func TestCaps(t *testing.T) {
 	}
 
 	template := ann.Writer(n.Epoch(time.Now()), "quake").Feed().Header
-	var puts []*Put
-	for started := range int64(directory.MaxFeedsPerMember + 3) {
-		puts = append(puts, ann.BeginFeed(&wire.FeedRecord{Header: ann.restarted(template, started)}, time.Hour))
-	}
-	for _, p := range puts {
-		_, _ = p.Wait(n.ctx) // the oldest may be evicted before they are acknowledged
+	// A publisher whose folder was put back from a copy puts an old feed last.
+	for _, started := range []int64{1, 3, 2} {
+		put := ann.BeginFeed(&wire.FeedRecord{Header: ann.restarted(template, started)}, time.Hour)
+		if _, err := put.Wait(n.ctx); err != nil {
+			t.Fatal(err)
+		}
 	}
 	for _, m := range []*member{ann, server} {
-		records := m.Records()
-		if len(records) != directory.MaxFeedsPerMember || slices.ContainsFunc(records, func(r *directory.Record) bool { return r.Feed.Started.UnixNano() < 3 }) {
-			t.Errorf("%s holds %d feeds, or not the newest", m.Name, len(records))
+		if records := m.Records(); len(records) != 1 || records[0].Feed.Started.UnixNano() != 3 {
+			t.Errorf("%s holds %d heads, or not the newest", m.Name, len(records))
 		}
 	}
 }

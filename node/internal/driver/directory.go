@@ -10,12 +10,17 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory/service"
 	"github.com/hedgerow-p2p/hedgerow/internal/member"
-	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/membership"
 	"github.com/hedgerow-p2p/hedgerow/overlay"
 )
 
+// startDirectory runs under the lock.
 func (d *Driver) startDirectory(verifier *feed.Verifier, remembered map[peer.ID][]byte) (err error) {
+	// A relay has others' events for longer than a key server may have their heads, so it keeps those too.
+	var archive string
+	if d.membership.Current().Statement.Relay {
+		archive = d.cfg.HeadsFile
+	}
 	d.Directory, err = service.Start(service.Config{
 		Env:        d.cfg.Env,
 		Gate:       d.cfg.Gate,
@@ -25,11 +30,21 @@ func (d *Driver) startDirectory(verifier *feed.Verifier, remembered map[peer.ID]
 		Statement:  d.membership.Statement,
 		Bootstrap:  d.membership.FollowKeyServers(),
 		Remembered: remembered,
+		Archive:    archive,
 		Drops:      d.cfg.Drops,
 		Log:        d.tasks.Log,
 		Changed:    d.onRecord,
 	})
-	return err
+	if err != nil {
+		return err
+	}
+	for _, record := range d.Directory.Records() {
+		if record.Feed != nil {
+			d.view.Put(record)
+			d.core.Record(record)
+		}
+	}
+	return nil
 }
 
 func (d *Driver) onRecord(record *directory.Record) {
@@ -88,11 +103,29 @@ func (d *Driver) AwaitAnnouncements(timeout time.Duration) {
 	d.AwaitAtMost(timeout, func(*member.Member) bool { return d.announcing == 0 })
 }
 
-// putFeeds begins the puts under the lock, which keeps them in order, and returns the first.
-func (d *Driver) putFeeds(records []member.FeedRecord) (first *service.Put) {
-	for _, r := range records {
-		state := &wire.FeedRecord{Header: r.Feed.Header, Last: r.Last, Closed: r.Closed}
-		put := d.Directory.BeginFeed(state, d.membership.Retention(r.Feed.Type))
+// EarlierRun returns what the log and the directory have of the node's last feed of a type.
+func (d *Driver) EarlierRun(typ string) member.EarlierRun {
+	f, end, previous := d.Journal.Own(typ, d.tasks.Clock.Now())
+	return member.EarlierRun{
+		Stored: member.Head{Feed: f, Over: true, End: end}, Previous: previous,
+		OnRecord: d.Directory.Head(d.membership.Current().Statement.Peer, typ),
+	}
+}
+
+// PutBackHeads tells the directory what the node published in earlier runs, and where it can now be asked for that. Call
+// it once the directory has been read, and before the node publishes. The directory refuses a head that has expired.
+func (d *Driver) PutBackHeads() {
+	for _, typ := range d.Journal.OwnTypes() {
+		if head := d.EarlierRun(typ).Head(d.tasks.Clock.Now()); head.Feed != nil {
+			d.putHeads([]member.Head{head})
+		}
+	}
+}
+
+// putHeads begins the puts, and returns the first. A step calls it under the lock, which keeps them in order.
+func (d *Driver) putHeads(heads []member.Head) (first *service.Put) {
+	for _, head := range heads {
+		put := d.Directory.BeginFeed(head.Wire(), d.membership.Retention(head.Feed.Type))
 		if first == nil {
 			first = put
 		}

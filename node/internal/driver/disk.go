@@ -14,9 +14,9 @@ import (
 // maxLogReaders is how many reads from the log run at once.
 const maxLogReaders = 2
 
-// A fetchQueue has the reads that wait for a goroutine. The router bounds them.
-type fetchQueue struct {
-	waiting []dissemination.Fetch
+// A readQueue has the reads that wait for a goroutine. The router bounds them.
+type readQueue struct {
+	waiting []func()
 	readers int
 }
 
@@ -25,6 +25,7 @@ func (d *Driver) openLog(verifier *feed.Verifier) (err error) {
 		Dir:      d.cfg.LogDir,
 		Limit:    d.cfg.LogLimit,
 		Retain:   d.membership.Retention,
+		Self:     d.membership.Current().Statement.Peer,
 		Verifier: verifier,
 		Log:      d.tasks.Log,
 	})
@@ -40,11 +41,10 @@ func (d *Driver) startDiskWork(out member.Output) {
 		d.tasks.Go(d.writeLog)
 	}
 	for _, fetch := range out.Fetches {
-		d.fetches.waiting = append(d.fetches.waiting, fetch)
-		if d.fetches.readers < maxLogReaders {
-			d.fetches.readers++
-			d.tasks.Go(d.readLog)
-		}
+		d.queueRead(func() { d.fetch(fetch) })
+	}
+	for _, list := range out.Lists {
+		d.queueRead(func() { d.list(list) })
 	}
 }
 
@@ -63,8 +63,9 @@ func (d *Driver) writeLog() {
 		}
 		held := make([]dissemination.Range, len(write.Stores))
 		for i, store := range write.Stores {
-			held[i] = d.Journal.Held(store.Feed.ID)
+			held[i] = d.Journal.Held(store.Feed)
 		}
+		d.saveCheckpoints(write.Checkpoints)
 		atRisk := d.Journal.AtRisk(write.OwnFeeds)
 
 		more = false
@@ -113,30 +114,54 @@ func (d *Driver) SyncLog(ctx context.Context) (failure error) {
 	return failure
 }
 
-func (d *Driver) readLog() {
-	for d.tasks.Running().Err() == nil {
-		fetch, found := d.nextFetch()
-		if !found {
-			return
-		}
-		fetched, err := d.Journal.Fetch(fetch, d.tasks.Clock.Now())
-		if err != nil {
-			d.tasks.Log.Warn(err.Error())
-		}
-		d.Step(func(core *member.Member) { core.Storage().Fetched(fetch, fetched) })
+func (d *Driver) fetch(fetch dissemination.Fetch) {
+	fetched, err := d.Journal.Fetch(fetch, d.tasks.Clock.Now())
+	if err != nil {
+		d.tasks.Log.Warn(err.Error())
+		fetched.Failed = true
+	}
+	d.Step(func(core *member.Member) { core.Storage().Fetched(fetch, fetched) })
+}
+
+func (d *Driver) list(list dissemination.List) {
+	page, err := d.Journal.List(list.Query, d.tasks.Clock.Now())
+	listed := &page
+	if err != nil {
+		d.tasks.Log.Warn(err.Error())
+		listed = nil
+	}
+	d.Step(func(core *member.Member) { core.Storage().Listed(list, listed) })
+}
+
+// queueRead runs under the lock.
+func (d *Driver) queueRead(read func()) {
+	d.reads.waiting = append(d.reads.waiting, read)
+	if d.reads.readers < maxLogReaders {
+		d.reads.readers++
+		d.tasks.Go(d.readLog)
 	}
 }
 
-// nextFetch takes a read from the queue. If there is none, the caller stops being a reader.
-func (d *Driver) nextFetch() (fetch dissemination.Fetch, found bool) {
+func (d *Driver) readLog() {
+	for d.tasks.Running().Err() == nil {
+		read := d.nextRead()
+		if read == nil {
+			return
+		}
+		read()
+	}
+}
+
+// nextRead takes a read from the queue. If there is none, the caller stops being a reader.
+func (d *Driver) nextRead() (read func()) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	q := &d.fetches
+	q := &d.reads
 	if len(q.waiting) == 0 {
 		q.waiting = nil
 		q.readers--
-		return fetch, false
+		return nil
 	}
-	fetch, q.waiting = q.waiting[0], q.waiting[1:]
-	return fetch, true
+	read, q.waiting = q.waiting[0], q.waiting[1:]
+	return read
 }

@@ -42,6 +42,8 @@ type Config struct {
 	// LogDir holds the log of events, of up to LogLimit bytes.
 	LogDir   string
 	LogLimit int64
+	// HeadsFile is where a relay keeps the publishers' heads.
+	HeadsFile string
 	// Core has the user's settings. The driver fills in the rest.
 	Core member.Config
 }
@@ -69,7 +71,7 @@ type Driver struct {
 	listeners map[member.SubscriptionID]Listener
 	// announcing counts the root records on their way to the directory.
 	announcing int
-	fetches    fetchQueue
+	reads      readQueue
 	traffic    Traffic
 }
 
@@ -103,9 +105,6 @@ func Start(cfg Config) (*Driver, error) {
 	d.core = d.newCore()
 	bulletin := d.membership.Bulletin()
 	d.applyBulletin(bulletin.Bulletin)
-	for _, f := range d.Journal.Feeds() {
-		d.core.Storage().Restore(f.Feed, f.State, d.membership.Retention(f.Type))
-	}
 	d.links = p2p.NewLinks(cfg.Gate, verifier, cfg.Drops, d)
 	if err := d.startDirectory(verifier, remembered); err != nil {
 		d.tasks.Stop() // No step may run without a directory.
@@ -170,7 +169,7 @@ func (d *Driver) step(change func(*member.Member)) (firstPut *service.Put, runni
 	for _, announce := range out.Announces {
 		d.announce(announce)
 	}
-	firstPut = d.putFeeds(out.FeedRecords)
+	firstPut = d.putHeads(out.Heads)
 	for _, derive := range out.Derives {
 		d.tasks.Go(func() { d.derive(derive) })
 	}

@@ -3,7 +3,6 @@ package journal
 import (
 	"bytes"
 	"encoding/binary"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,6 +15,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/statefile"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
 // partBytes is the size of the parts into which a stored batch is cut. bbolt writes the last
@@ -41,13 +41,18 @@ type entry struct {
 }
 
 // Append stores batches, and returns once they are on the disk. Batches of one type share one
-// sync, as far as they fit in a segment. Those that are already stored are skipped. After an
-// error any of them may be missing, and Held says which are there.
+// sync, as far as they fit in a segment. Those that are already stored are skipped, and so is
+// the close of a feed that had no events, unless the first release wrote it. After an error any
+// of them may be missing, and Held says which are there.
 func (j *Journal) Append(stores []dissemination.Store, now time.Time) error {
 	j.writing.Lock()
 	defer j.writing.Unlock()
-	var failure error
-	for typ, entries := range j.unstored(stores, now) {
+	var unstored map[string][]entry
+	failure := retry(j.setAside, func() (err error) {
+		unstored, err = j.unstored(stores, now)
+		return err
+	})
+	for typ, entries := range unstored {
 		for len(entries) > 0 {
 			taken, err := j.write(typ, entries)
 			if err != nil {
@@ -62,7 +67,7 @@ func (j *Journal) Append(stores []dissemination.Store, now time.Time) error {
 }
 
 // unstored returns, by type, the batches that the log lacks.
-func (j *Journal) unstored(stores []dissemination.Store, now time.Time) map[string][]entry {
+func (j *Journal) unstored(stores []dissemination.Store, now time.Time) (map[string][]entry, error) {
 	type place struct {
 		feed  feed.ID
 		after uint64
@@ -70,18 +75,26 @@ func (j *Journal) unstored(stores []dissemination.Store, now time.Time) map[stri
 	entries, seen := map[string][]entry{}, map[place]bool{}
 	for _, store := range stores {
 		f, bodies := store.Feed, store.Bodies
+		h, err := j.historyOf(f)
+		if err != nil {
+			return nil, err
+		}
 		for _, b := range store.Batches {
+			// No header names such a feed, except that those of the first release did.
+			if b.Last() == 0 && f.Number > 0 {
+				continue
+			}
 			e := entry{span: spanOf(f, b, now), feed: f, batch: b}
 			if len(b.Events) == 1 && b.Events[0].Manifest != nil {
 				e.body, bodies = bodies[0], bodies[1:]
 			}
-			if h := j.feeds[f.ID]; !seen[place{f.ID, b.After}] && (h == nil || !h.overlaps(e.span)) {
+			if !seen[place{f.ID, b.After}] && !h.overlaps(e.span) {
 				seen[place{f.ID, b.After}] = true
 				entries[f.Type] = append(entries[f.Type], e)
 			}
 		}
 	}
-	return entries
+	return entries, nil
 }
 
 // write commits as many entries as fit the type's segment, and at least one.
@@ -91,9 +104,10 @@ func (j *Journal) write(typ string, entries []entry) (taken int, err error) {
 		return 0, err
 	}
 	var used int64
-	spans := map[feed.ID]summary{}
+	summaries, headers := map[feed.ID]*summary{}, map[feed.ID]*wire.Signed{}
 	memory := txBuffers.Get().(*txBuffer)
 	defer txBuffers.Put(memory)
+	s.file.db.AllocSize = j.growth(s)
 	err = s.file.update(func(tx *bolt.Tx) error {
 		w := newWriter(tx, memory, s.file)
 		for ; taken < len(entries) && (taken == 0 || tx.Size()+w.bytes < j.segmentBytes); taken++ {
@@ -101,15 +115,15 @@ func (j *Journal) write(typ string, entries []entry) (taken int, err error) {
 			if err := w.add(e); err != nil {
 				return err
 			}
-			held, ok := spans[e.feed.ID]
-			if h := s.feeds[e.feed.ID]; !ok && h != nil {
-				held.spans = h.spansIn(s)
+			id := e.feed.ID
+			if summaries[id] == nil {
+				summaries[id], headers[id] = s.index.draft(e.feed), e.feed.Header
 			}
-			spans[e.feed.ID] = summary{e.feed, extend(held.spans, e.span)}
+			summaries[id].spans = extend(summaries[id].spans, e.span)
 		}
 		used = tx.Size() + w.bytes
-		for _, held := range spans {
-			if err := putSummary(tx, held.feed, held.spans); err != nil {
+		for id, held := range summaries {
+			if err := putSummary(tx, held, headers[id]); err != nil {
 				return err
 			}
 		}
@@ -118,52 +132,44 @@ func (j *Journal) write(typ string, entries []entry) (taken int, err error) {
 	j.mu.Lock()
 	s.measure()
 	if err == nil {
-		for _, held := range spans {
-			j.index(s, held)
+		for _, held := range summaries {
+			s.index.put(held)
+			s.include(held)
 		}
 	}
 	j.mu.Unlock()
 	switch {
 	case isDamage(err):
 		j.setAside(s, err)
-	case err != nil && len(s.feeds) == 0:
+	case err != nil && len(s.index) == 0:
 		j.delete(s)
 	case err != nil, used >= j.segmentBytes:
 		// After a failed sync the file's pages in memory may differ from those on disk, so
 		// nothing more is written to it. A finished file is checked before it is next read.
-		s.finish()
+		j.seal(s)
 	}
+	j.saveLedgerIfDue()
 	return taken, err
 }
 
 // writable returns the segment that takes a type's next batches.
 func (j *Journal) writable(typ string) (*segment, error) {
-	for _, s := range j.segments {
-		if s.file != nil && s.typ == typ {
+	if at := slices.IndexFunc(j.segments, func(s *segment) bool { return !s.sealed && s.typ == typ }); at >= 0 {
+		s := j.segments[at]
+		switch err := s.resume(); {
+		case err == nil:
 			return s, nil
-		}
-	}
-	// A small segment from before a restart is continued, so that a command that is run once
-	// for each event does not leave a file for each.
-	s := j.resumable[typ]
-	delete(j.resumable, typ)
-	if s != nil && s.bytes < min(j.segmentBytes, maxResumedBytes) {
-		err := j.resume(s)
-		if err == nil {
-			return s, nil
-		}
-		if isDamage(err) {
+		case isDamage(err):
 			j.setAside(s, err)
+		default:
+			j.seal(s)
 		}
 	}
 	j.number++
-	s = &segment{
-		path:  filepath.Join(j.config.Dir, fmt.Sprintf("%012d%s", j.number, segmentSuffix)),
-		typ:   typ,
-		feeds: map[feed.ID]*history{},
-	}
+	s := j.newSegment(j.number)
+	s.typ, s.index = typ, index{}
 	var err error
-	s.file, err = j.create(s.path, j.growth(), func(tx *bolt.Tx) error {
+	s.file, err = j.create(s.path, segmentBuckets, func(tx *bolt.Tx) error {
 		return put(tx.Bucket(metaBucket), typeKey, []byte(typ))
 	})
 	if err != nil {
@@ -175,18 +181,17 @@ func (j *Journal) writable(typ string) (*segment, error) {
 	return s, nil
 }
 
-func (j *Journal) resume(s *segment) (err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.file, err = rewriteFile(s.path, j.growth())
-	return err
+// growth returns the step by which a segment grows. Small steps cost more syncs, and large ones
+// count toward the limit long before they are filled. Short runs never fill a segment, so
+// it grows in small steps for as long as a restart would continue it.
+func (j *Journal) growth(s *segment) int {
+	if j.resumable(s) {
+		return minSegmentBytes / 4
+	}
+	return int(j.segmentBytes / 4)
 }
 
-// growth returns the step by which files grow. Small steps cost more syncs, and large ones
-// count toward the limit long before they are filled.
-func (j *Journal) growth() int { return int(j.segmentBytes / 4) }
-
-func (j *Journal) create(path string, growth int, fill func(*bolt.Tx) error) (*file, error) {
+func (j *Journal) create(path string, buckets [][]byte, fill func(*bolt.Tx) error) (*file, error) {
 	if _, err := os.Stat(j.config.Dir); err != nil {
 		if err := statefile.MakeDir(j.config.Dir); err != nil {
 			return nil, err
@@ -195,7 +200,7 @@ func (j *Journal) create(path string, growth int, fill func(*bolt.Tx) error) (*f
 			return nil, err
 		}
 	}
-	return createFile(path, growth, fill)
+	return createFile(path, buckets, fill)
 }
 
 // A txBuffer is reusable memory for a transaction's batches, which bbolt needs until it

@@ -1,12 +1,16 @@
 package journal
 
 import (
+	"cmp"
 	"io/fs"
+	"maps"
 	"math"
 	"os"
 	"path/filepath"
 	"slices"
 	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 )
 
 // TrimDue reports whether Trim may have something to do. It never waits.
@@ -17,6 +21,7 @@ func (j *Journal) Trim(now time.Time) {
 	j.writing.Lock()
 	defer j.writing.Unlock()
 	j.trimmed = now
+	j.mapped.Purge()
 	j.forgetEvicted(now)
 	j.trim(now)
 }
@@ -31,22 +36,23 @@ func (j *Journal) trim(now time.Time) {
 		switch horizon := j.horizon(s.typ, now); {
 		case s.newest < horizon:
 			j.evict(s, now)
-		case s.oldest < horizon && s.file != nil:
+		case s.oldest < horizon && !s.sealed:
 			// A segment is deleted only once all its events have expired. If it stayed open, a
 			// trickle of new events would hold the expired ones on disk.
-			s.finish()
+			j.seal(s)
 		}
 	}
-	for len(j.segments) > 0 && (j.bytes() > j.config.Limit || len(j.feeds) > maxFeeds) {
+	for len(j.segments) > 0 && j.bytes() > j.config.Limit {
 		j.evict(oldest(j.segments), now)
 	}
+	j.saveLedgerIfDue()
 	due := int64(math.MaxInt64)
 	for _, s := range j.segments {
 		due = min(due, s.newest+int64(j.config.Retain(s.typ)))
 	}
 	// Forgetting evicted feeds and finishing slow segments is not urgent, and is done every
 	// trimInterval.
-	if len(j.feeds) > 0 {
+	if len(j.segments) > 0 || len(j.evicted) > 0 {
 		due = min(due, j.trimmed.Add(trimInterval).UnixNano())
 	}
 	j.trimAt.Store(due)
@@ -65,20 +71,40 @@ func oldest(segments []*segment) *segment {
 	return oldest
 }
 
-// evict deletes a segment, and then notes its numbers in the ledger. It frees the space first,
+// evict deletes a segment, and notes its numbers for the ledger. That is saved only afterwards,
 // since the disk may be full. If the note is lost, the worst outcome is that a subscriber is
 // told of a gap where there may be none.
 func (j *Journal) evict(s *segment, now time.Time) {
-	j.mu.Lock()
-	for _, h := range s.feeds {
-		h.noteEvicted(h.spansIn(s))
+	if s.latest >= j.horizon(s.typ, now) {
+		feeds, _ := j.indexOf(s) // If it cannot be read, the note is lost.
+		j.mu.Lock()
+		for _, summaries := range feeds {
+			for _, gone := range summaries {
+				j.evicted[gone.id] = joinEvicted(j.evicted[gone.id], gone)
+			}
+		}
+		j.mu.Unlock()
+		j.ledger.evictedChanged = true
+		j.forgetEvicted(now)
 	}
-	j.mu.Unlock()
 	j.delete(s)
-	if err := j.recordEvicted(s.feeds); err != nil {
-		j.config.Log.Warn(j.writeError(err).Error())
+}
+
+// joinEvicted returns a note of what was evicted of a feed earlier, if anything, and now. At the limit it merges the
+// earliest two spans, which only makes the result of history.older less exact.
+func joinEvicted(earlier, gone *summary) *summary {
+	joined := *gone
+	joined.spans = slices.Clone(gone.spans)
+	if earlier != nil {
+		joined.spans = append(joined.spans, earlier.spans...)
 	}
-	j.forgetEvicted(now)
+	slices.SortFunc(joined.spans, func(a, b span) int { return cmp.Compare(a.Through, b.Through) })
+	for len(joined.spans) > maxEvictedSpans {
+		first, second := joined.spans[0], &joined.spans[1]
+		second.After, second.Newest = first.After, max(first.Newest, second.Newest)
+		joined.spans = joined.spans[1:]
+	}
+	return &joined
 }
 
 func (j *Journal) delete(s *segment) {
@@ -88,60 +114,51 @@ func (j *Journal) delete(s *segment) {
 	}
 }
 
-// remove takes a segment out of the index, and waits for its readers.
+// remove takes a segment out of the journal, and waits for its readers.
 func (j *Journal) remove(s *segment) {
 	j.mu.Lock()
 	j.segments = slices.DeleteFunc(j.segments, func(other *segment) bool { return other == s })
-	for id, h := range s.feeds {
-		h.place(s, nil)
-		if len(h.extents) == 0 && len(h.evicted) == 0 {
-			delete(j.feeds, id)
-		}
-	}
 	j.mu.Unlock()
-	if j.resumable[s.typ] == s {
-		delete(j.resumable, s.typ)
-	}
+	j.indexes.remove(s)
+	j.ledger.removed, j.ledger.due = append(j.ledger.removed, s.number), true
 	s.mu.Lock()
 	s.removed = true
 	s.mu.Unlock()
 	s.finish()
+	s.unmap()
+	j.mapped.Remove(s)
 }
 
 // forgetEvicted drops the notes on evicted feeds that nobody can ask for any more, or that are
 // over the limit.
 func (j *Journal) forgetEvicted(now time.Time) {
-	var lapsed, evicted []*history
-	for _, h := range j.feeds {
-		switch {
-		case len(h.extents) > 0:
-		case latestEventTime(h.feed).UnixNano() < j.horizon(h.feed.Type, now):
-			lapsed = append(lapsed, h)
-		default:
-			evicted = append(evicted, h)
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	before := len(j.evicted)
+	maps.DeleteFunc(j.evicted, func(_ feed.ID, s *summary) bool { return s.latest < j.horizon(s.typ, now) })
+	if excess := len(j.evicted) - maxEvictedFeeds; excess > 0 {
+		byAge := func(a, b *summary) int { return cmp.Compare(a.newest(), b.newest()) }
+		for _, s := range slices.SortedFunc(maps.Values(j.evicted), byAge)[:excess] {
+			delete(j.evicted, s.id)
 		}
 	}
-	if excess := len(evicted) - maxEvictedFeeds; excess > 0 {
-		slices.SortFunc(evicted, func(a, b *history) int { return a.feed.Started.Compare(b.feed.Started) })
-		lapsed = append(lapsed, evicted[:excess]...)
+	if len(j.evicted) < before {
+		j.ledger.evictedChanged, j.ledger.due = true, true
 	}
-	if len(lapsed) == 0 {
-		return
-	}
-	j.mu.Lock()
-	for _, h := range lapsed {
-		delete(j.feeds, h.feed.ID)
-	}
-	j.mu.Unlock()
-	_ = j.recordForgotten(lapsed) // If this fails, they are forgotten again after the next start.
 }
 
 // setAside gives up a damaged segment, unless that has been done. The caller
 // holds writing.
 func (j *Journal) setAside(s *segment, cause error) {
-	if !slices.Contains(j.segments, s) {
-		return
+	if slices.Contains(j.segments, s) {
+		j.giveUp(s, cause)
+		j.saveLedgerIfDue()
 	}
+}
+
+// giveUp is setAside without saving the ledger. The checkpoint goes first, so that no crash leaves it behind.
+func (j *Journal) giveUp(s *segment, cause error) {
+	j.dropCheckpoint(s.typ)
 	j.remove(s)
 	j.setFileAside(s.path, cause)
 }

@@ -3,15 +3,18 @@ package journal
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 )
 
 func TestADamagedSegmentIsSetAside(t *testing.T) {
@@ -38,7 +41,8 @@ func TestADamagedSegmentIsSetAside(t *testing.T) {
 				w := newWorld(t, t.TempDir(), 2<<20)
 				s := w.source(lasting)
 				s.fill(14)
-				victim := w.feeds[s.Feed().ID].extents[1]
+				check(t, w.SaveCheckpoint(lasting, []byte("all")))
+				victim := w.extents(s.Feed())[1]
 				event := w.fetch(dissemination.Fetch{Feed: s.Feed(), After: victim.After}).Batches[0].Events[0]
 				data, err := os.ReadFile(victim.segment.path)
 				check(t, err)
@@ -50,6 +54,7 @@ func TestADamagedSegmentIsSetAside(t *testing.T) {
 				w.beforeAndAfterRestart(func() {
 					w.wantServed(s.Feed(), between(0, victim.After), between(victim.Through, 150))
 					w.wantHeld(s.Feed(), between(victim.Through, 150))
+					w.wantCheckpoint(lasting, "")
 				})
 				aside := victim.segment.path + damagedSuffix
 				if !slices.Equal(w.files(damagedSuffix), []string{aside}) || strings.Count(w.warnings.String(), aside) != 1 {
@@ -91,7 +96,7 @@ func TestRandomDamageIsContained(t *testing.T) {
 		}
 		w.reopen()
 		w.append(next)
-		check(t, w.End(s.Feed(), w.now))
+		check(t, w.End(s.Feed(), feed.End{Last: 61, Time: w.now}))
 		if served := w.served(s.Feed()); len(served) == 0 || served[len(served)-1].Through != 61 {
 			t.Fatalf("seed %d: served %v", seed, served)
 		}
@@ -145,14 +150,43 @@ func TestAllThatWasAcknowledgedSurvivesAKill(t *testing.T) {
 		}
 	}
 	w := newWorld(t, dir, 1<<30)
-	feeds := w.Feeds()
+	newest := w.list(feed.Query{Type: lasting, Newest: true}).Feeds
+	var feeds []feed.Listed
+	for _, f := range newest {
+		feeds = append(feeds, w.list(feed.Query{Type: lasting, Publisher: f.Publisher}).Feeds...)
+	}
 	for _, f := range feeds {
 		if served := w.served(f.Feed); len(served) != 1 || served[0].After != 0 || served[0].Through < acknowledged[f.ID.String()] {
 			t.Errorf("%d events were acknowledged, and %v are served", acknowledged[f.ID.String()], served)
 		}
 	}
 	damaged := w.files(damagedSuffix)
-	if len(feeds) != 10 || len(damaged) > 0 || !w.Previous(lasting, w.now).Abandoned {
+	if _, end, _ := w.Own(lasting, w.now); len(feeds) != 10 || len(damaged) > 0 || !end.Abandoned {
 		t.Fatalf("%d feeds, and damage in %v", len(feeds), damaged)
+	}
+}
+
+func TestDamageIsFoundInASegmentThatIsKeptOpen(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("the file stays mapped, so Windows would not let the test remove it")
+	}
+	t.Parallel()
+	w := newWorld(t, t.TempDir(), 1<<30)
+	run := w.job(w.self).runs(1)[0]
+	w.append(run)
+	s := w.segments[0]
+	w.seal(s)
+	w.wantServed(run.Feed, between(0, 2))
+	if s.mapped == nil {
+		t.Fatal("the segment was not kept open")
+	}
+	file, err := os.OpenFile(s.path, os.O_WRONLY, 0)
+	check(t, err)
+	// With its first pages gone, bbolt panics while it holds a lock.
+	_, err = file.WriteAt(make([]byte, s.bytes), 0)
+	check(t, errors.Join(err, file.Close()))
+	w.wantServed(run.Feed)
+	if s.mapped != nil || !strings.Contains(w.warnings.String(), "set aside") {
+		t.Fatalf("it is still open, or was not set aside: %s", &w.warnings)
 	}
 }

@@ -3,9 +3,7 @@ package journal
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -22,64 +20,26 @@ const (
 	fetchBatches = 1024
 )
 
-var errRemoved = errors.New("the segment has been removed")
-
 // Fetch reads what the log has of a feed, and checks it against the publisher's
 // signatures. A segment that fails is set aside, and the answer does without it.
-func (j *Journal) Fetch(request dissemination.Fetch, now time.Time) (dissemination.Fetched, error) {
-	for {
-		r := &reader{Fetch: request, verifier: j.config.Verifier, horizon: j.horizon(request.Feed.Type, now)}
-		r.shared = feed.NewSharedCache(r.load)
-		s, err := r.read(j.plan(r))
-		switch {
-		case err == nil:
-			return r.answer, nil
-		case errors.Is(err, errRemoved):
-		case isDamage(err):
-			j.writing.Lock()
-			j.setAside(s, err)
-			j.writing.Unlock()
-		default:
-			return dissemination.Fetched{}, fmt.Errorf("cannot read the event log: %w", err)
-		}
-	}
-}
-
-// plan returns the extents that a request may need, and moves the reader past the events that
-// are older than it wants.
-func (j *Journal) plan(r *reader) []extent {
-	j.mu.RLock()
-	defer j.mu.RUnlock()
-	h := j.feeds[r.Feed.ID]
-	if h == nil {
-		return nil
-	}
-	if r.Seq != 0 {
-		r.After, r.Since = r.Seq-1, time.Time{}
-	}
-	r.recent = r.Since.IsZero()
-	if !r.recent {
-		r.answer.Older = h.older(r.Since.UnixNano())
-	}
-	r.After = max(r.After, r.answer.Older)
-	return slices.Clone(h.from(r.After))
-}
-
-func (s *segment) view(read func(*bolt.Tx) error) error {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	switch {
-	case s.removed:
-		return errRemoved
-	case s.file != nil:
-		return s.file.view(read)
-	case !s.checked.Load():
-		if err := checkFile(s.path); err != nil {
+func (j *Journal) Fetch(request dissemination.Fetch, now time.Time) (answer dissemination.Fetched, err error) {
+	err = j.read(func() error {
+		h, err := j.historyOf(request.Feed)
+		if err != nil {
 			return err
 		}
-		s.checked.Store(true)
-	}
-	return viewFile(s.path, read)
+		r := j.newReader(request, j.horizon(request.Feed.Type, now))
+		extents := r.plan(h)
+		if err := r.read(extents); err != nil {
+			return err
+		}
+		if len(r.answer.Batches) > 0 && r.bytes < smallReadBytes {
+			j.keepMapped(extents[0].segment)
+		}
+		answer = r.answer
+		return nil
+	})
+	return answer, err
 }
 
 // A reader answers one Fetch. It advances its copy's After as it reads.
@@ -98,17 +58,45 @@ type reader struct {
 	done   bool
 }
 
-// read fills in the answer. If it fails, it also returns the segment that it could not read.
-func (r *reader) read(extents []extent) (*segment, error) {
-	for _, extent := range extents {
-		if r.done || extent.After > r.After && (len(r.answer.Batches) > 0 || r.Seq != 0) {
-			break
-		}
-		if err := extent.segment.view(func(tx *bolt.Tx) error { return r.readExtent(tx, extent.span) }); err != nil {
-			return extent.segment, err
+func (j *Journal) newReader(request dissemination.Fetch, horizon int64) *reader {
+	if request.Seq != 0 {
+		request.After, request.Since = request.Seq-1, time.Time{}
+	}
+	r := &reader{Fetch: request, verifier: j.config.Verifier, horizon: horizon, recent: request.Since.IsZero()}
+	r.shared = feed.NewSharedCache(r.load)
+	return r
+}
+
+// plan returns the extents that the request may need, and moves the reader past the events that
+// are older than it wants.
+func (r *reader) plan(h *history) []extent {
+	if !r.recent {
+		r.answer.Older = h.older(r.Since.UnixNano())
+	}
+	r.After = max(r.After, r.answer.Older)
+	return h.from(r.After)
+}
+
+// read fills in the answer. It opens a segment once for all the extents that follow each other in it.
+func (r *reader) read(extents []extent) error {
+	wanted := func() bool {
+		return len(extents) > 0 && !r.done && (extents[0].After <= r.After || len(r.answer.Batches) == 0 && r.Seq == 0)
+	}
+	for wanted() {
+		s := extents[0].segment
+		err := s.view(func(tx *bolt.Tx) error {
+			for ; wanted() && extents[0].segment == s; extents = extents[1:] {
+				if err := r.readExtent(tx, extents[0].span); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
 		}
 	}
-	return nil, nil
+	return nil
 }
 
 func (r *reader) readExtent(tx *bolt.Tx, extent span) error {

@@ -8,6 +8,8 @@ import (
 	"hash/crc32"
 	"io/fs"
 	"os"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -18,12 +20,15 @@ import (
 )
 
 const (
-	version = "1"
+	// version is that of the files that are written. In firstVersion, segments have the same
+	// content, and the ledger has another.
+	version      = "2"
+	firstVersion = "1"
 	// draftSuffix marks a file that is still being made, and that nothing relies on.
 	draftSuffix = ".new"
 )
 
-// All files have the same buckets. Numbers in keys are big-endian. bbolt has checksums only
+// Numbers in keys are big-endian. bbolt has checksums only
 // for its root pages, so every value here starts with a checksum of its own, and a bucket's
 // sequence number counts its records so that missing ones are noticed.
 var (
@@ -32,10 +37,15 @@ var (
 	batchesBucket = []byte("batches") // feed id, through, index: a part of a batch
 	locksBucket   = []byte("locks")   // hash: a lock or a wrap
 	bodiesBucket  = []byte("bodies")  // feed id, number, index: a chunk of a large event
-	ownBucket     = []byte("own")     // type: this node's last feed
 
-	buckets = [][]byte{metaBucket, feedsBucket, batchesBucket, locksBucket, bodiesBucket, ownBucket}
+	ownBucket      = []byte("own")      // type: this node's last feed
+	outlinesBucket = []byte("outlines") // number: a segment's outline
+	evictedBucket  = []byte("evicted")  // evictedKey: summaries of what was evicted
 
+	segmentBuckets = [][]byte{metaBucket, feedsBucket, batchesBucket, locksBucket, bodiesBucket}
+	ledgerBuckets  = [][]byte{metaBucket, ownBucket, outlinesBucket, evictedBucket}
+
+	evictedKey = []byte("feeds")
 	versionKey = []byte("version")
 	typeKey    = []byte("type")
 	// pinKey names an empty bucket within each bucket, which stops bbolt from storing the
@@ -54,14 +64,19 @@ func isDamage(err error) bool { return boltfile.IsDamage(err) || errors.Is(err, 
 type file struct {
 	db *bolt.DB
 	os *os.File
-	// stuck is set once a write has panicked, perhaps with bbolt's locks held.
-	stuck bool
+	// stuck is set once bbolt has panicked, perhaps with its locks held. Any further use could wait for ever.
+	stuck atomic.Bool
+	// beginning lets one read begin at a time, so that none waits for the locks of one that panics.
+	beginning sync.Mutex
 	// shared has the hashes of some of the locks and wraps in the file. It is wrong after a
 	// failed write, but the file is never written again after that.
 	shared map[[32]byte]bool
 }
 
 func openFile(path string, flags int) (*file, error) {
+	if info, err := os.Stat(path); err == nil && info.Size() == 0 && flags&os.O_CREATE == 0 {
+		return nil, boltfile.Damage(errors.New("it is empty")) // bbolt would take it for a new one
+	}
 	f := &file{}
 	options := &bolt.Options{ReadOnly: flags == os.O_RDONLY, Timeout: time.Second}
 	options.OpenFile = func(path string, _ int, mode os.FileMode) (_ *os.File, err error) {
@@ -81,7 +96,7 @@ func openFile(path string, flags int) (*file, error) {
 
 func (f *file) close() {
 	// All that matters was synced when it was committed.
-	if f.stuck || boltfile.Contain(f.db.Close) != nil {
+	if f.stuck.Load() || boltfile.Contain(f.db.Close) != nil {
 		f.os.Close()
 	}
 }
@@ -90,24 +105,49 @@ func (f *file) close() {
 // only on content that does not pass its checks.
 func (f *file) view(read func(*bolt.Tx) error) error {
 	return boltfile.Contain(func() error {
-		return f.db.View(func(tx *bolt.Tx) error {
-			err := read(tx)
-			if err == nil || errors.Is(err, errFormat) {
-				return err
-			}
-			return boltfile.Damage(err)
-		})
+		tx, err := f.begin()
+		if err != nil {
+			return err
+		}
+		defer func() { _ = tx.Rollback() }() // That of a read cannot fail.
+		err = read(tx)
+		if err == nil || errors.Is(err, errFormat) {
+			return err
+		}
+		return boltfile.Damage(err)
 	})
+}
+
+func (f *file) begin() (tx *bolt.Tx, err error) {
+	f.beginning.Lock()
+	defer f.beginning.Unlock()
+	err = f.unlessStuck(func() error {
+		tx, err = f.db.Begin(false)
+		return err
+	})
+	return tx, err
 }
 
 // update returns once the change is on the disk.
 func (f *file) update(write func(*bolt.Tx) error) error {
-	return boltfile.Contain(func() error {
-		f.stuck = true
-		err := f.db.Update(write)
-		f.stuck = false
+	return f.unlessStuck(func() error { return f.db.Update(write) })
+}
+
+// unlessStuck makes a call in which bbolt takes its locks.
+func (f *file) unlessStuck(call func() error) error {
+	if f.stuck.Load() {
+		return boltfile.Damage(errors.New("it has been found unreadable"))
+	}
+	returned := false
+	err := boltfile.Contain(func() error {
+		err := call()
+		returned = true
 		return err
 	})
+	if !returned {
+		f.stuck.Store(true)
+	}
+	return err
 }
 
 // checkFile checks the pages of a file, except for the buckets in skip. It must be called
@@ -124,24 +164,16 @@ func checkFile(path string, skip ...[]byte) error {
 
 // viewFile reads a file that is not open, and maps it only for that time.
 func viewFile(path string, read func(*bolt.Tx) error) error {
-	if info, err := os.Stat(path); err == nil && info.Size() == 0 {
-		return boltfile.Damage(errors.New("it is empty")) // bbolt would take it for a new one
-	}
 	f, err := openFile(path, os.O_RDONLY)
 	if err != nil {
 		return err
 	}
 	defer f.close()
-	return f.view(func(tx *bolt.Tx) error {
-		if err := checkLayout(tx); err != nil {
-			return err
-		}
-		return read(tx)
-	})
+	return f.view(read)
 }
 
 // createFile puts a file at path, whole or not at all, and opens it for writing.
-func createFile(path string, growth int, fill func(*bolt.Tx) error) (*file, error) {
+func createFile(path string, buckets [][]byte, fill func(*bolt.Tx) error) (*file, error) {
 	draft := path + draftSuffix
 	defer os.Remove(draft)
 	f, err := openFile(draft, os.O_RDWR|os.O_CREATE|os.O_TRUNC)
@@ -167,45 +199,58 @@ func createFile(path string, growth int, fill func(*bolt.Tx) error) (*file, erro
 	if err != nil {
 		return nil, err
 	}
-	f, err = openFile(path, os.O_RDWR)
-	if err == nil {
-		f.db.AllocSize = growth
-	}
-	return f, err
+	return openFile(path, os.O_RDWR)
 }
 
-// rewriteFile opens an existing file for writing, by making a checked copy in its place. If
-// the file itself were used, a damaged list of free pages could let new records overwrite old
-// ones.
-func rewriteFile(path string, growth int) (*file, error) {
+// reopenFile opens an existing file for writing, once all its pages and records have passed
+// their checks. Otherwise a damaged list of free pages could let new records overwrite old
+// ones, or new records could be set aside for damage that was there before them.
+func reopenFile(path string, buckets [][]byte) (*file, error) {
 	if err := checkFile(path); err != nil {
 		return nil, err
 	}
-	return createFile(path, growth, func(to *bolt.Tx) error {
-		return viewFile(path, func(from *bolt.Tx) error {
-			for _, name := range buckets {
-				err := each(from.Bucket(name), func(key, value []byte) error { return put(to.Bucket(name), key, value) })
-				if err != nil {
-					return err
-				}
-			}
-			return nil
-		})
+	f, err := openFile(path, os.O_RDWR)
+	if err != nil {
+		return nil, err
+	}
+	err = f.view(func(tx *bolt.Tx) error {
+		err := checkLayout(tx, buckets)
+		for i := 0; err == nil && i < len(buckets); i++ {
+			err = each(tx.Bucket(buckets[i]), func(_, _ []byte) error { return nil })
+		}
+		return err
 	})
+	if err != nil {
+		f.close()
+		return nil, err
+	}
+	return f, nil
 }
 
-func checkLayout(tx *bolt.Tx) error {
-	for _, name := range buckets {
-		if bucket := tx.Bucket(name); bucket == nil || bucket.Root() == 0 {
-			return fmt.Errorf("it has no %s bucket", name)
-		}
-		// The version is checked as soon as the first bucket, meta, is found, since a file of
-		// another format may lack the other buckets.
-		if found, err := get(tx.Bucket(metaBucket), versionKey); err != nil {
-			return err
-		} else if string(found) != version {
-			return fmt.Errorf("%w: it has format %.8q, and this release reads format %s", errFormat, found, version)
-		}
+// versionOf returns a file's version, if this release can read it.
+func versionOf(tx *bolt.Tx) (string, error) {
+	if err := checkBucket(tx, metaBucket); err != nil {
+		return "", err
+	}
+	found, err := get(tx.Bucket(metaBucket), versionKey)
+	if err == nil && string(found) != version && string(found) != firstVersion {
+		err = fmt.Errorf("%w: it has format %.8q, and this release reads up to format %s", errFormat, found, version)
+	}
+	return string(found), err
+}
+
+// checkLayout checks the version first, since a file of another format may lack the buckets.
+func checkLayout(tx *bolt.Tx, buckets [][]byte) error {
+	_, err := versionOf(tx)
+	for i := 0; err == nil && i < len(buckets); i++ {
+		err = checkBucket(tx, buckets[i])
+	}
+	return err
+}
+
+func checkBucket(tx *bolt.Tx, name []byte) error {
+	if bucket := tx.Bucket(name); bucket == nil || bucket.Root() == 0 {
+		return fmt.Errorf("it has no %s bucket", name)
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 )
 
 // A record that is changed and given a new checksum gets past bbolt's pages, to
@@ -37,7 +38,7 @@ func FuzzRecords(f *testing.F) {
 		f.Add(which, uint16(25), []byte{0x7f}, which%2 == 0)
 	}
 	f.Fuzz(func(t *testing.T, which uint8, offset uint16, patch []byte, cut bool) {
-		w := &world{t: t, network: w.network, dir: t.TempDir(), limit: w.limit, now: w.now}
+		w := &world{t: t, network: w.network, self: w.self, dir: t.TempDir(), limit: w.limit, now: w.now}
 		path := filepath.Join(w.dir, filepath.Base(segment))
 		check(t, os.WriteFile(path, sound, 0o600))
 		changeRecord(t, path, int(which), func(value []byte) []byte {
@@ -52,6 +53,11 @@ func FuzzRecords(f *testing.F) {
 			return // such as for a later format
 		}
 		defer j.Close()
+		page, err := j.List(feed.Query{Type: lasting, Newest: true}, w.now)
+		check(t, err)
+		if len(page.Feeds) > 0 && page.Feeds[0].ID != s.Feed().ID {
+			t.Fatalf("feed %s was never started", page.Feeds[0].ID)
+		}
 		fetched, err := j.Fetch(dissemination.Fetch{Feed: s.Feed()}, w.now)
 		check(t, err)
 		for _, b := range fetched.Batches {
@@ -73,7 +79,7 @@ func changeRecord(t *testing.T, path string, which int, change func(value []byte
 	defer db.Close()
 	check(t, db.Update(func(tx *bolt.Tx) error {
 		var edits []func() error
-		for _, name := range buckets {
+		for _, name := range segmentBuckets {
 			check(t, each(tx.Bucket(name), func(key, value []byte) error {
 				edits = append(edits, func() error { return put(tx.Bucket(name), key, change(value)) })
 				return nil

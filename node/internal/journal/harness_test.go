@@ -2,6 +2,7 @@ package journal
 
 import (
 	"bytes"
+	"cmp"
 	"log/slog"
 	"path/filepath"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
 const (
@@ -35,6 +37,7 @@ type world struct {
 	*Journal
 	t        testing.TB
 	network  *fixture.Network
+	self     *fixture.Member
 	dir      string
 	limit    int64
 	now      time.Time
@@ -45,6 +48,7 @@ func newWorld(t testing.TB, dir string, limit int64) *world {
 	w := &world{t: t, network: fixture.New(t, schemaTOML), dir: filepath.Join(dir, "log"), limit: limit, now: start}
 	w.network.Issuer = issuer.New([32]byte{1})
 	w.network.Authority = w.network.Issuer.Authority()
+	w.self = w.network.Member("publisher")
 	w.reopen()
 	t.Cleanup(func() { w.Close() })
 	return w
@@ -53,8 +57,9 @@ func newWorld(t testing.TB, dir string, limit int64) *world {
 func (w *world) open() (*Journal, error) {
 	return Open(Config{
 		Dir:      w.dir,
+		Self:     w.self.Peer,
 		Limit:    w.limit,
-		Retain:   func(typ string) time.Duration { return retain[typ] },
+		Retain:   func(typ string) time.Duration { return cmp.Or(retain[typ], time.Hour) },
 		Verifier: feed.NewVerifier(w.network.Authority),
 		Log:      slog.New(slog.NewTextHandler(&w.warnings, nil)),
 	})
@@ -91,8 +96,54 @@ type source struct {
 }
 
 func (w *world) source(typ string) *source {
-	writer := w.network.Member("publisher").Writer(w.network.Epoch(start), typ)
+	writer := w.self.Writer(w.network.Epoch(start), typ)
 	return &source{Writer: writer, w: w, prepared: writer.Prepare(w.network.Values(typ, `{"on": true}`))}
+}
+
+// A job is a publisher of the lasting type that is run again and again.
+type job struct {
+	w        *world
+	member   *fixture.Member
+	keys     *wire.WriterKeys
+	previous feed.Predecessor
+}
+
+func (w *world) job(m *fixture.Member) *job {
+	return &job{w: w, member: m, keys: m.WriterKeys(w.network.Epoch(start), lasting)}
+}
+
+// start starts the job's next feed.
+func (j *job) start() *source {
+	n := j.w.network
+	writer, err := feed.NewWriter(n.Space(lasting), 1, j.keys, n.Authority, j.member.Signer, j.previous, j.w.now)
+	check(j.w.t, err)
+	j.previous = writer.Feed().Precede(feed.End{Last: 1, Time: j.w.now})
+	return &source{Writer: writer, w: j.w, prepared: writer.Prepare(n.Values(lasting, `{"on": true}`))}
+}
+
+// runs returns whole feeds of one event each, a millisecond apart.
+func (j *job) runs(count int) (stores []dissemination.Store) {
+	for range count {
+		s := j.start()
+		store := s.batch(1, 10, false)
+		store.Batches = append(store.Batches, s.batch(0, 0, true).Batches...)
+		stores = append(stores, store)
+	}
+	return stores
+}
+
+// extents returns where a feed is stored.
+func (w *world) extents(f *feed.Feed) []extent {
+	h, err := w.historyOf(f)
+	check(w.t, err)
+	return h.extents
+}
+
+func (w *world) list(q feed.Query) feed.Page {
+	w.t.Helper()
+	page, err := w.List(q, w.now)
+	check(w.t, err)
+	return page
 }
 
 // batch signs events of a size, a millisecond apart.

@@ -2,221 +2,200 @@ package journal
 
 import (
 	"bytes"
-	"encoding/binary"
+	"cmp"
 	"errors"
+	"fmt"
+	"math"
 	"slices"
 	"sort"
+	"sync"
 	"time"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"github.com/libp2p/go-libp2p/core/peer"
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
-	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// A span is the numbers (After, Through] of a feed. The close of the feed counts as one more
-// number.
-type span struct {
-	After, Through uint64
-	// Newest is the latest time of an event in it, in Unix nanoseconds.
-	Newest int64
-	Closed bool
+const (
+	// maxCachedFeeds bounds the indexes of sealed segments that are kept in memory.
+	maxCachedFeeds = 1 << 16
+	// uncountedFeeds is how many feeds of each publisher in a segment do not count toward that. Every write to a long
+	// feed looks at all its segments, so their indexes must fit however many there are.
+	uncountedFeeds = 2
+)
+
+// A feedKey has all that a feed is found by. Times here are in Unix nanoseconds.
+type feedKey struct {
+	typ       string
+	publisher peer.ID
+	started   int64
+	id        feed.ID
 }
 
-// spanOf returns a batch's span. A close without events has no time of its own, so it is dated
-// now, or at the end of its epoch if that is earlier.
-func spanOf(f *feed.Feed, b *feed.Batch, now time.Time) span {
-	s := span{After: b.After, Through: b.Last(), Closed: b.Final}
-	if b.Final {
-		s.Through++
-	}
-	if len(b.Events) == 0 {
-		s.Newest = min(now.UnixNano(), f.Ends.UnixNano())
-	}
-	for _, e := range b.Events {
-		s.Newest = max(s.Newest, e.Time)
-	}
-	return s
-}
+func keyOfFeed(f *feed.Feed) feedKey { return feedKey{f.Type, f.Publisher, f.Started.UnixNano(), f.ID} }
 
-// last returns the number of the span's last event.
-func (s span) last() uint64 {
-	if s.Closed {
-		return s.Through - 1
-	}
-	return s.Through
-}
-
-// empty reports whether the span is only a close, whose time says nothing of events.
-func (s span) empty() bool { return s.last() == s.After }
-
-// extend adds a span to a list, as part of the last one if it follows on from it.
-func extend(spans []span, next span) []span {
-	if n := len(spans); n > 0 && spans[n-1].Through == next.After {
-		next.After, next.Newest = spans[n-1].After, max(next.Newest, spans[n-1].Newest)
-		spans = spans[:n-1]
-	}
-	return append(spans, next)
-}
-
-// An extent is a span that one segment holds.
-type extent struct {
-	span
-	segment *segment
-}
-
-// A history is all that is known of one feed. Its size follows the number of
-// segments, not of events.
-type history struct {
-	feed *feed.Feed
-	// extents are on disk, and evicted once were. Both are in ascending order.
-	extents []extent
-	evicted []span
-}
-
-// from returns the extents that end past a number.
-func (h *history) from(after uint64) []extent {
-	return h.extents[sort.Search(len(h.extents), func(i int) bool { return h.extents[i].Through > after }):]
-}
-
-// overlaps reports whether any of a span is on disk. A publisher signs each
-// number once, so that means all of it.
-func (h *history) overlaps(s span) bool {
-	extents := h.from(s.After)
-	return len(extents) > 0 && extents[0].After < s.Through
-}
-
-// place replaces the extents that a segment holds.
-func (h *history) place(s *segment, spans []span) {
-	h.extents = slices.DeleteFunc(h.extents, func(r extent) bool { return r.segment == s })
-	for _, sp := range spans {
-		h.extents = slices.Insert(h.extents, len(h.extents)-len(h.from(sp.Through)), extent{sp, s})
-	}
-}
-
-func (h *history) spansIn(s *segment) (spans []span) {
-	for _, r := range h.extents {
-		if r.segment == s {
-			spans = append(spans, r.span)
-		}
-	}
-	return spans
-}
-
-// noteEvicted remembers spans that have been evicted. At the limit it merges the earliest two,
-// which only makes the result of older less exact.
-func (h *history) noteEvicted(spans []span) {
-	for _, s := range spans {
-		at := sort.Search(len(h.evicted), func(i int) bool { return h.evicted[i].Through > s.Through })
-		h.evicted = slices.Insert(h.evicted, at, s)
-		if len(h.evicted) > maxEvictedSpans {
-			h.evicted[1].After, h.evicted[1].Newest = h.evicted[0].After, max(h.evicted[0].Newest, h.evicted[1].Newest)
-			h.evicted = slices.Delete(h.evicted, 0, 1)
-		}
-	}
-}
-
-// furthest returns the span with the highest numbers, evicted or not.
-func (h *history) furthest() (s span) {
-	if n := len(h.evicted); n > 0 {
-		s = h.evicted[n-1]
-	}
-	if n := len(h.extents); n > 0 && h.extents[n-1].Through >= s.Through {
-		s = h.extents[n-1].span
-	}
-	return s
-}
-
-// held returns the last unbroken range on disk. If the feed's end was evicted,
-// it is empty and says how far the feed had come.
-func (h *history) held() dissemination.Range {
-	through := h.furthest().Through
-	held := dissemination.Range{After: through, Through: through}
-	for _, r := range slices.Backward(h.extents) {
-		if r.Through != held.After {
-			break
-		}
-		held.After = r.After
-	}
-	return held
-}
-
-// older returns the last number that is known to be older than since, judging by whole spans.
-// Numbers that the log never received are assumed to lie in time between their neighbours.
-func (h *history) older(since int64) (older uint64) {
-	spans := slices.Clone(h.evicted)
-	for _, r := range h.extents {
-		spans = append(spans, r.span)
-	}
-	sort.Slice(spans, func(a, b int) bool { return spans[a].After < spans[b].After })
-	for _, s := range spans {
-		switch {
-		case s.empty():
-		case s.Newest >= since:
-			return min(older, s.After)
-		default:
-			older = max(older, s.last())
-		}
-	}
-	return older
-}
-
-// latestEventTime returns the latest time that an event of a feed can have, whatever time the
-// event claims.
-func latestEventTime(f *feed.Feed) time.Time { return f.Ends.Add(credentials.Grace) }
-
-// putSummary stores a feed's header and spans, which is all that Open reads.
-func putSummary(tx *bolt.Tx, f *feed.Feed, spans []span) error {
-	encoded, err := binary.Append(binary.BigEndian.AppendUint32(nil, uint32(len(spans))), binary.BigEndian, spans)
-	if err != nil {
-		return err
-	}
-	return put(tx.Bucket(feedsBucket), f.ID[:], encoded, wire.Marshal(f.Header))
-}
-
+// A summary says which numbers of a feed one segment holds, or which were evicted. It is not changed once it is shared.
 type summary struct {
-	feed  *feed.Feed
-	spans []span
+	feedKey
+	// latest is the latest time that an event of the feed can have.
+	latest int64
+	spans  []span
 }
 
-func (j *Journal) readSummaries(tx *bolt.Tx) (summaries []summary, err error) {
-	err = each(tx.Bucket(feedsBucket), func(key, value []byte) error {
-		if len(value) < 4 || int(binary.BigEndian.Uint32(value)) > len(value)/binary.Size(span{}) {
-			return errors.New("a feed's summary is cut short")
+func (s *summary) newest() (newest int64) {
+	for _, span := range s.spans {
+		newest = max(newest, min(span.Newest, s.latest))
+	}
+	return newest
+}
+
+// putSummary stores a feed's spans and header in a segment.
+func putSummary(tx *bolt.Tx, s *summary, header *wire.Signed) error {
+	var e encoder
+	e.spans(s.spans)
+	return put(tx.Bucket(feedsBucket), s.id[:], e, wire.Marshal(header))
+}
+
+// eachSummary reads what putSummary stored. It checks no signature, which would cost far more than all the rest. A
+// header is verified when it leaves the journal, by storedFeed.
+func eachSummary(tx *bolt.Tx, visit func(*summary)) error {
+	return each(tx.Bucket(feedsBucket), func(key, value []byte) error {
+		var (
+			d             = decoder{rest: value}
+			spans         = d.spans()
+			signed        wire.Signed
+			header        wire.FeedHeader
+			advertisement wire.Advertisement
+		)
+		err := errors.Join(d.err, wire.Unmarshal(d.rest, &signed), wire.Unmarshal(signed.GetBody(), &header),
+			wire.Unmarshal(header.GetAdvertisement().GetBody(), &advertisement))
+		id, ok := feed.IDFrom(key)
+		if err != nil || !ok || len(spans) == 0 {
+			return errors.Join(errors.New("a feed's summary is malformed"), err)
 		}
-		s := summary{spans: make([]span, binary.BigEndian.Uint32(value))}
-		size, err := binary.Decode(value[4:], binary.BigEndian, s.spans)
-		if err != nil {
-			return err
-		}
-		var header wire.Signed
-		if err := wire.Unmarshal(bytes.Clone(value[4+size:]), &header); err != nil {
-			return err
-		}
-		s.feed, err = j.config.Verifier.Feed(&header, time.Time{})
-		if err != nil {
-			return err
-		}
-		summaries = append(summaries, s)
+		visit(&summary{
+			feedKey: feedKey{advertisement.GetType(), peer.ID(advertisement.GetPeer()), header.GetStartedNs(), id},
+			latest:  time.UnixMilli(advertisement.GetEnds()).Add(credentials.Grace).UnixNano(),
+			spans:   spans,
+		})
 		return nil
 	})
-	return summaries, err
 }
 
-func (j *Journal) historyOf(f *feed.Feed) *history {
-	if j.feeds[f.ID] == nil {
-		j.feeds[f.ID] = &history{feed: f}
+// storedFeed reads a feed's header from a segment that has it, and verifies it.
+func (j *Journal) storedFeed(tx *bolt.Tx, key feedKey) (*feed.Feed, error) {
+	value, err := get(tx.Bucket(feedsBucket), key.id[:])
+	if err != nil {
+		return nil, err
 	}
-	return j.feeds[f.ID]
+	d := decoder{rest: value}
+	d.spans()
+	f, err := j.verifyHeader(d.rest)
+	if err == nil && keyOfFeed(f) != key {
+		return nil, fmt.Errorf("feed %s has the header of another", key.id)
+	}
+	return f, err
 }
 
-// keyOf returns the key of a part or chunk, or the start of one.
-func keyOf(id feed.ID, numbers ...uint64) []byte {
-	key := append(make([]byte, 0, len(id)+8*len(numbers)), id[:]...)
-	for _, number := range numbers {
-		key = binary.BigEndian.AppendUint64(key, number)
+func (j *Journal) verifyHeader(stored []byte) (*feed.Feed, error) {
+	var header wire.Signed
+	if err := wire.Unmarshal(bytes.Clone(stored), &header); err != nil {
+		return nil, err
 	}
-	return key
+	return j.config.Verifier.Feed(&header, time.Time{})
+}
+
+// An index has the summaries of one segment: for each publisher, in the order in which its feeds started.
+type index map[peer.ID][]*summary
+
+func readIndex(tx *bolt.Tx) (index, error) {
+	x := index{}
+	err := eachSummary(tx, func(s *summary) { x[s.publisher] = append(x[s.publisher], s) })
+	for _, summaries := range x {
+		slices.SortFunc(summaries, func(a, b *summary) int { return cmp.Compare(a.started, b.started) })
+	}
+	return x, err
+}
+
+// search returns the positions between which a publisher's feeds that started at a time are, or would be.
+func (x index) search(publisher peer.ID, started int64) (from, to int) {
+	all := x[publisher]
+	from = sort.Search(len(all), func(i int) bool { return all[i].started >= started })
+	to = sort.Search(len(all), func(i int) bool { return all[i].started > started })
+	return from, to
+}
+
+// find returns the position of a feed among its publisher's, or else where it belongs.
+func (x index) find(key feedKey) (at int, found bool) {
+	from, to := x.search(key.publisher, key.started)
+	if i := slices.IndexFunc(x[key.publisher][from:to], func(s *summary) bool { return s.id == key.id }); i >= 0 {
+		return from + i, true
+	}
+	return to, false
+}
+
+// draft returns a copy of a feed's summary, or an empty one, for the caller to extend and put.
+func (x index) draft(f *feed.Feed) *summary {
+	s := &summary{feedKey: keyOfFeed(f), latest: latestEventTime(f).UnixNano()}
+	if at, found := x.find(s.feedKey); found {
+		s.spans = slices.Clone(x[s.publisher][at].spans)
+	}
+	return s
+}
+
+func (x index) put(s *summary) {
+	if at, found := x.find(s.feedKey); found {
+		x[s.publisher][at] = s
+	} else {
+		x[s.publisher] = slices.Insert(x[s.publisher], at, s)
+	}
+}
+
+// weight returns what the index counts toward maxCachedFeeds.
+func (x index) weight() (feeds int) {
+	for _, summaries := range x {
+		feeds += max(0, len(summaries)-uncountedFeeds)
+	}
+	return feeds
+}
+
+// An indexCache keeps the indexes of the sealed segments that were used last.
+type indexCache struct {
+	mu            sync.Mutex
+	recent        *simplelru.LRU[*segment, index]
+	weight, limit int
+}
+
+func newIndexCache() *indexCache {
+	c := &indexCache{limit: maxCachedFeeds}
+	// This fails only for a size that is not positive.
+	c.recent, _ = simplelru.NewLRU(math.MaxInt, func(_ *segment, x index) { c.weight -= x.weight() })
+	return c
+}
+
+func (c *indexCache) get(s *segment) (index, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.recent.Get(s)
+}
+
+func (c *indexCache) add(s *segment, x index) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.recent.Remove(s)
+	c.recent.Add(s, x)
+	c.weight += x.weight()
+	for c.weight > c.limit && c.recent.Len() > 1 {
+		c.recent.RemoveOldest()
+	}
+}
+
+func (c *indexCache) remove(s *segment) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.recent.Remove(s)
 }

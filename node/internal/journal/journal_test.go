@@ -32,7 +32,7 @@ func (w *world) wantServed(f *feed.Feed, want ...dissemination.Range) {
 
 func (w *world) wantHeld(f *feed.Feed, want dissemination.Range) {
 	w.t.Helper()
-	if got := w.Held(f.ID); got != want {
+	if got := w.Held(f); got != want {
 		w.t.Fatalf("holds %v, want %v", got, want)
 	}
 }
@@ -70,10 +70,10 @@ func TestBatchesComeBackOnceAndInOrder(t *testing.T) {
 		if !reflect.DeepEqual(got[0].Events, second.Batches[0].Events) || len(got) > 30 {
 			t.Fatalf("after 5 came %d batches, the first after %d", len(got), got[0].After)
 		}
-		feeds := w.Feeds()
-		known := feeds[slices.IndexFunc(feeds, func(f Feed) bool { return f.ID == s.Feed().ID })]
-		if len(feeds) != 2 || known.State.Last != 412 || !known.State.Closed {
-			t.Fatalf("%d feeds, with %+v", len(feeds), known.State)
+		feeds := w.list(feed.Query{Type: lasting, Publisher: w.self.Peer}).Feeds
+		head := feeds[slices.IndexFunc(feeds, func(f feed.Listed) bool { return f.ID == s.Feed().ID })].Head
+		if len(feeds) != 2 || head.Last() != 412 || !head.Final {
+			t.Fatalf("%d feeds, with %+v", len(feeds), head)
 		}
 	})
 }
@@ -186,8 +186,8 @@ func TestEachTypeKeepsItsRetention(t *testing.T) {
 	w.now = w.now.Add(74 * time.Hour)
 	w.Trim(w.now)
 	w.beforeAndAfterRestart(func() {
-		if feeds, size := w.Feeds(), w.Bytes(); len(feeds) > 0 || size > 0 {
-			t.Fatalf("%d feeds and %d bytes are left", len(feeds), size)
+		if feeds, size := len(w.Recent(brief))+len(w.Recent(lasting)), w.Bytes(); feeds > 0 || size > 0 {
+			t.Fatalf("%d feeds and %d bytes are left", feeds, size)
 		}
 	})
 }
@@ -203,11 +203,17 @@ func TestTheOldestMakeRoom(t *testing.T) {
 	const mostBytes, mostEvents = 2 * minSegmentBytes, 70
 	w.beforeAndAfterRestart(func() {
 		w.wantWithinLimit()
-		held := w.Held(s.Feed().ID)
+		held := w.Held(s.Feed())
 		if held.Through != 600 || w.Bytes() <= MinLimit-mostBytes {
 			t.Fatalf("%d bytes hold %v", w.Bytes(), held)
 		}
 		w.wantServed(early.Feed())
+		if got := w.Recent(lasting); len(got) != 1 || got[early.Feed().ID] != between(10, 10) {
+			t.Fatalf("of the evicted feed, Recent says %v", got)
+		}
+		if got := w.Recent(brief); len(got) != 1 || got[s.Feed().ID] != held {
+			t.Fatalf("Recent says %v, and Held %v", got, held)
+		}
 		w.wantServed(s.Feed(), held)
 		since := start.Add(200 * time.Millisecond)
 		if older := w.fetch(dissemination.Fetch{Feed: s.Feed(), Since: since}).Older; older < 190-mostEvents || older >= 190 {
@@ -240,7 +246,7 @@ func TestReadingGoesOnWhileSegmentsAreDeleted(t *testing.T) {
 	reader.Wait()
 
 	w.wantWithinLimit()
-	held := w.Held(s.Feed().ID)
+	held := w.Held(s.Feed())
 	if held.Through != 600 || held.After == 0 {
 		t.Fatalf("%d bytes hold %v", w.Bytes(), held)
 	}
@@ -261,29 +267,11 @@ func (w *world) wantWithinLimit() {
 	}
 }
 
-func TestThePreviousFeedOutlivesARestart(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t, t.TempDir(), MinLimit)
-	f, later := w.source(brief).Feed(), start.Add(time.Minute)
-	want := func(typ string, want feed.Predecessor) {
-		w.beforeAndAfterRestart(func() {
-			if got := w.Previous(typ, later); got.ID != want.ID || !got.Ended.Equal(want.Ended) || got.Abandoned != want.Abandoned {
-				t.Fatalf("the previous feed of %s is %+v, want %+v", typ, got, want)
-			}
-		})
-	}
-	check(t, w.Begin(f))
-	want(brief, feed.Predecessor{ID: f.ID, Ended: later, Abandoned: true})
-	want(lasting, feed.Predecessor{})
-	check(t, w.End(f, start))
-	want(brief, feed.Predecessor{ID: f.ID, Ended: start})
-}
-
 func TestANewerFormatIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, t.TempDir(), MinLimit)
 	w.source(brief).fill(1)
-	check(t, w.segments[0].file.update(func(tx *bolt.Tx) error { return put(tx.Bucket(metaBucket), versionKey, []byte("2")) }))
+	check(t, w.segments[0].file.update(func(tx *bolt.Tx) error { return put(tx.Bucket(metaBucket), versionKey, []byte("3")) }))
 	w.Close()
 	if _, err := w.open(); err == nil || !strings.Contains(err.Error(), "newer release") || len(w.files(segmentSuffix)) != 1 {
 		t.Fatal(err)
@@ -305,5 +293,5 @@ func BenchmarkAppend(b *testing.B) {
 		w.append(stores...)
 	}
 	b.ReportMetric(float64(s.last)/b.Elapsed().Seconds(), "events/s")
-	b.ReportMetric(float64(w.Bytes())/float64(s.last-w.Held(s.Feed().ID).After), "disk-B/event")
+	b.ReportMetric(float64(w.Bytes())/float64(s.last-w.Held(s.Feed()).After), "disk-B/event")
 }

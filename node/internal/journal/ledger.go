@@ -6,8 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"time"
 
+	"github.com/libp2p/go-libp2p/core/peer"
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
@@ -15,17 +15,17 @@ import (
 
 const ledgerName = "ledger.db"
 
+// A ledger is the state of the ledger's file. The journal has all of its content in memory too, and can write it anew.
 type ledger struct {
 	// file is opened by the first write.
 	file *file
-	own  map[string]ownFeed
-}
-
-// An ownFeed is a feed.Predecessor as it is stored.
-type ownFeed struct {
-	ID        feed.ID
-	Ended     int64
-	Abandoned bool
+	// sound is set while the file is of this version, and no write to it has failed.
+	sound bool
+	// due is set if a change should be saved without waiting for the next write.
+	due bool
+	// removed has the numbers of the segments that have gone since the last write.
+	removed        []uint64
+	evictedChanged bool
 }
 
 func (l *ledger) close() {
@@ -37,105 +37,140 @@ func (l *ledger) close() {
 
 func (j *Journal) ledgerPath() string { return filepath.Join(j.config.Dir, ledgerName) }
 
-func (j *Journal) loadLedger() error {
-	if err := checkFile(j.ledgerPath()); err != nil {
-		return err
-	}
-	return viewFile(j.ledgerPath(), func(tx *bolt.Tx) error {
-		summaries, err := j.readSummaries(tx)
-		for _, s := range summaries {
-			j.historyOf(s.feed).noteEvicted(s.spans)
-		}
-		return errors.Join(err, each(tx.Bucket(ownBucket), func(typ, value []byte) error {
-			var own ownFeed
-			if _, err := binary.Decode(value, binary.BigEndian, &own); err != nil {
-				return err
-			}
-			j.ledger.own[string(typ)] = own
-			return nil
-		}))
-	})
-}
+func outlineKey(number uint64) []byte { return binary.BigEndian.AppendUint64(nil, number) }
 
-func (j *Journal) updateLedger(write func(*bolt.Tx) error) (err error) {
-	l, path := &j.ledger, j.ledgerPath()
-	if l.file == nil {
-		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-			l.file, err = j.create(path, 0, write)
-			return err
-		}
-		l.file, err = rewriteFile(path, 0)
+// loadLedger returns the outlines by number. After an error the journal has taken nothing from the file.
+func (j *Journal) loadLedger() (map[uint64]outline, error) {
+	path, outlines := j.ledgerPath(), map[uint64]outline{}
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
 	}
+	err := checkFile(path)
 	if err == nil {
-		err = l.file.update(write)
+		err = viewFile(path, func(tx *bolt.Tx) error {
+			if found, err := versionOf(tx); err == nil && found == firstVersion {
+				return j.readFirstLedger(tx)
+			}
+			return j.readLedger(tx, outlines)
+		})
 	}
 	if err != nil {
-		l.close()
+		clear(j.own)
+		clear(j.evicted)
+		return nil, err
 	}
-	if isDamage(err) {
-		j.setFileAside(path, err)
-		l.file, err = j.create(path, 0, write)
+	return outlines, nil
+}
+
+func (j *Journal) readLedger(tx *bolt.Tx, outlines map[uint64]outline) error {
+	if err := checkLayout(tx, ledgerBuckets); err != nil {
+		return err
 	}
+	err := errors.Join(
+		each(tx.Bucket(ownBucket), func(typ, value []byte) (err error) {
+			j.own[string(typ)], err = j.decodeOwn(value)
+			return err
+		}),
+		each(tx.Bucket(outlinesBucket), func(key, value []byte) (err error) {
+			d := decoder{rest: key}
+			outlines[uint64(d.int64())], err = decodeOutline(value)
+			return errors.Join(d.err, err)
+		}),
+		each(tx.Bucket(evictedBucket), func(_, value []byte) error { return j.decodeEvicted(value) }),
+	)
+	j.ledger.sound = err == nil
 	return err
 }
 
-func (j *Journal) recordEvicted(feeds map[feed.ID]*history) error {
-	return j.updateLedger(func(tx *bolt.Tx) error {
-		for _, h := range feeds {
-			if err := putSummary(tx, h.feed, h.evicted); err != nil {
+func (j *Journal) encodeEvicted() (e encoder) {
+	for _, s := range j.evicted {
+		e.string(s.typ)
+		e.string(string(s.publisher))
+		e.int64(s.started)
+		e.raw(s.id[:])
+		e.int64(s.latest)
+		e.spans(s.spans)
+	}
+	return e
+}
+
+func (j *Journal) decodeEvicted(value []byte) error {
+	d := decoder{rest: value}
+	for len(d.rest) > 0 {
+		key := feedKey{d.string(), peer.ID(d.string()), d.int64(), feed.ID(d.raw(len(feed.ID{})))}
+		j.evicted[key.id] = &summary{feedKey: key, latest: d.int64(), spans: d.spans()}
+	}
+	return d.err
+}
+
+// saveLedgerIfDue saves changes that no caller waits for. If that fails, they go with the next write.
+func (j *Journal) saveLedgerIfDue() {
+	if !j.ledger.due {
+		return
+	}
+	if err := j.saveLedger(); err != nil {
+		j.config.Log.Warn(j.writeError(err).Error())
+	}
+}
+
+// saveLedger returns once the ledger's file has all that the journal has in memory.
+func (j *Journal) saveLedger() (err error) {
+	l, path := &j.ledger, j.ledgerPath()
+	l.due = false
+	if l.sound {
+		err = j.updateLedger()
+		if err != nil {
+			// After a failed sync the file's pages in memory may differ from those on disk, so it is replaced.
+			l.close()
+			l.sound = false
+			if !isDamage(err) {
 				return err
 			}
+			j.setFileAside(path, err)
 		}
-		return nil
-	})
-}
-
-func (j *Journal) recordForgotten(feeds []*history) error {
-	return j.updateLedger(func(tx *bolt.Tx) error {
-		for _, h := range feeds {
-			if err := drop(tx.Bucket(feedsBucket), h.feed.ID[:]); err != nil {
-				return err
-			}
+	}
+	if !l.sound {
+		l.file, err = j.create(path, ledgerBuckets, func(tx *bolt.Tx) error { return j.writeLedger(tx, true) })
+		if err != nil {
+			return err
 		}
-		return nil
-	})
-}
-
-// Previous returns this node's last feed of a type, for the next one to name.
-func (j *Journal) Previous(typ string, now time.Time) feed.Predecessor {
-	j.writing.Lock()
-	defer j.writing.Unlock()
-	own, ok := j.ledger.own[typ]
-	if !ok {
-		return feed.Predecessor{}
 	}
-	if own.Abandoned {
-		own.Ended = min(own.Ended, now.UnixNano())
+	l.sound, l.removed, l.evictedChanged = true, nil, false
+	for _, s := range j.segments {
+		s.saved = true
 	}
-	return feed.Predecessor{ID: own.ID, Ended: time.Unix(0, own.Ended), Abandoned: own.Abandoned}
-}
-
-// Begin notes that this node has started a feed. It counts as abandoned until End is called,
-// so that a crash leaves it marked so.
-func (j *Journal) Begin(f *feed.Feed) error {
-	return j.recordOwn(f.Type, ownFeed{ID: f.ID, Ended: latestEventTime(f).UnixNano(), Abandoned: true})
-}
-
-// End notes that the feed last begun was closed.
-func (j *Journal) End(f *feed.Feed, now time.Time) error {
-	return j.recordOwn(f.Type, ownFeed{ID: f.ID, Ended: now.UnixNano()})
-}
-
-func (j *Journal) recordOwn(typ string, own ownFeed) error {
-	j.writing.Lock()
-	defer j.writing.Unlock()
-	err := j.updateLedger(func(tx *bolt.Tx) error {
-		encoded, err := binary.Append(nil, binary.BigEndian, own)
-		return errors.Join(err, put(tx.Bucket(ownBucket), []byte(typ), encoded))
-	})
-	if err != nil {
-		return j.writeError(err)
-	}
-	j.ledger.own[typ] = own
 	return nil
+}
+
+func (j *Journal) updateLedger() (err error) {
+	l := &j.ledger
+	if l.file == nil {
+		l.file, err = reopenFile(j.ledgerPath(), ledgerBuckets)
+		if err != nil {
+			return err
+		}
+	}
+	return l.file.update(func(tx *bolt.Tx) error { return j.writeLedger(tx, false) })
+}
+
+// writeLedger writes what has changed or, to a new file, everything.
+func (j *Journal) writeLedger(tx *bolt.Tx, everything bool) (err error) {
+	tx.DB().AllocSize = 0 // The file is small, and grows seldom.
+	outlines := tx.Bucket(outlinesBucket)
+	outlines.FillPercent = 1 // The keys ascend.
+	for _, number := range j.ledger.removed {
+		err = errors.Join(err, drop(outlines, outlineKey(number)))
+	}
+	for _, s := range j.segments {
+		if everything || !s.saved {
+			err = errors.Join(err, put(outlines, outlineKey(s.number), s.encode()))
+		}
+	}
+	for typ, own := range j.own {
+		err = errors.Join(err, put(tx.Bucket(ownBucket), []byte(typ), own.encode()))
+	}
+	if everything || j.ledger.evictedChanged {
+		err = errors.Join(err, put(tx.Bucket(evictedBucket), evictedKey, j.encodeEvicted()))
+	}
+	return err
 }

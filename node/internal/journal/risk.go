@@ -16,27 +16,43 @@ const (
 
 // AtRisk returns, for those of some feeds that are affected, the position up to which the log would lack them if it had
 // to make room for a margin's worth of new events.
-func (j *Journal) AtRisk(ids []feed.ID) map[feed.ID]uint64 {
+func (j *Journal) AtRisk(feeds []*feed.Feed) map[feed.ID]uint64 {
+	positions := map[feed.ID]uint64{}
+	if len(feeds) == 0 {
+		return positions
+	}
+	j.warn(j.read(func() error {
+		next := j.nextToGo()
+		for _, f := range feeds {
+			histories, err := j.historiesAt(next, f.Publisher, f.Started.UnixNano())
+			if err != nil {
+				return err
+			}
+			for _, h := range histories {
+				positions[h.id] = h.furthest().Through
+			}
+		}
+		return nil
+	}))
 	j.mu.RLock()
 	defer j.mu.RUnlock()
-	positions := map[feed.ID]uint64{}
-	for _, id := range ids {
-		if h := j.feeds[id]; h != nil && len(h.evicted) > 0 {
-			positions[id] = h.evicted[len(h.evicted)-1].Through
-		}
-	}
-	excess := j.bytes() + minMargin + min(j.config.Limit/8, maxExtraMargin) - j.config.Limit
-	for left := slices.Clone(j.segments); len(ids) > 0 && excess > 0 && len(left) > 0; {
-		s := oldest(left)
-		left = slices.DeleteFunc(left, func(other *segment) bool { return other == s })
-		excess -= s.bytes
-		for _, id := range ids {
-			if h := s.feeds[id]; h != nil {
-				for _, held := range h.spansIn(s) {
-					positions[id] = max(positions[id], held.Through)
-				}
-			}
+	for _, f := range feeds {
+		if gone := j.evicted[f.ID]; gone != nil {
+			positions[f.ID] = max(positions[f.ID], gone.spans[len(gone.spans)-1].Through)
 		}
 	}
 	return positions
+}
+
+// nextToGo returns the segments that would make room for the margin.
+func (j *Journal) nextToGo() (next []*segment) {
+	j.mu.RLock()
+	defer j.mu.RUnlock()
+	excess := j.bytes() + minMargin + min(j.config.Limit/8, maxExtraMargin) - j.config.Limit
+	for left := slices.Clone(j.segments); excess > 0 && len(left) > 0; {
+		s := oldest(left)
+		left = slices.DeleteFunc(left, func(other *segment) bool { return other == s })
+		next, excess = append(next, s), excess-s.bytes
+	}
+	return next
 }

@@ -204,23 +204,44 @@ func (b *batcher) sign() {
 	}
 }
 
-// switchTo gives the open feed, if there is one, its final batch. Later events go to
-// next. It returns the put of next's record or, if next is nil, of the closed feed's.
-func (b *batcher) switchTo(next *Feed) *service.Put {
+// switchTo ends the open feed, if there is one, and starts the next, whose header says how that ended. It returns the
+// put of the new head. After an error no feed is open.
+func (b *batcher) switchTo(next *Feed) (*service.Put, error) {
 	b.signing.Lock()
 	defer b.signing.Unlock()
+	follows := b.sendFinal()
+	var previous feed.Predecessor
+	var at time.Time
+	b.cfg.Driver.Inspect(func(*member.Member) { previous, at = b.core.NextHeader(b.cfg.Tasks.Clock.Now()) })
+	if err := next.start(b.cfg, previous, at); err != nil {
+		if follows {
+			b.cfg.Driver.Step(func(*member.Member) { b.core.Close() })
+		}
+		return nil, err
+	}
+	b.take(next)
+	return b.cfg.Driver.StepAndRecord(func(*member.Member) {
+		b.core.Switch(next.header, b.cfg.Membership.Retention(b.typ), b.cfg.Tasks.Clock.Now())
+	}), nil
+}
+
+// close ends the open feed, and starts no other. It returns the put of its head, and how it ended.
+func (b *batcher) close() (put *service.Put, end feed.End) {
+	b.signing.Lock()
+	defer b.signing.Unlock()
+	b.sendFinal()
+	put = b.cfg.Driver.StepAndRecord(func(*member.Member) { end = b.core.Close() })
+	return put, end
+}
+
+// sendFinal gives the open feed its final batch, and reports whether there was one. It runs under b.signing.
+func (b *batcher) sendFinal() bool {
 	last := b.feed()
-	if events := b.take(next); last != nil {
+	if events := b.take(nil); last != nil {
 		b.send(last, events, nil, true)
 	}
 	b.signed = 0
-	return b.cfg.Driver.StepAndRecord(func(*member.Member) {
-		if now := b.cfg.Tasks.Clock.Now(); next != nil {
-			b.core.Switch(next.header, b.cfg.Membership.Retention(b.typ), now)
-		} else {
-			b.core.Close(now)
-		}
-	})
+	return last != nil
 }
 
 // take empties the queue, which from then on fills for next.

@@ -9,7 +9,6 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/internal/member"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -22,11 +21,12 @@ type Feed struct {
 	// Space is that of the schema in the feed's epoch.
 	Space *credentials.Space
 
-	header   *feed.Feed
-	writer   *feed.Writer
-	material *feed.KeyMaterial
-	grants   []*filter.Expr
-	wraps    wraps
+	schemaVersion uint32
+	header        *feed.Feed
+	writer        *feed.Writer
+	material      *feed.KeyMaterial
+	grants        []*filter.Expr
+	wraps         wraps
 	// logged is set once the node's log knows the feed, so that after a crash the next
 	// feed can name it. No event goes out before that.
 	logged atomic.Bool
@@ -46,26 +46,30 @@ type warmMaterial struct {
 	material *feed.KeyMaterial
 }
 
-// makeFeed makes the feed that a change asks for. The caller holds p.changing.
-func (p *Publisher) makeFeed(change member.Change) (_ *Feed, err error) {
-	snapshot, generation := p.membership.Current(), change.Keys.GetEpoch().GetGeneration()
-	f := &Feed{Space: snapshot.Spaces[p.typ].At(generation)}
-	if f.material, err = p.takeMaterial(f.Space, change.Keys); err != nil {
-		return nil, err
-	}
-	version := snapshot.Schema.VersionAt(generation)
-	if f.writer, err = f.material.Start(version, snapshot.Authority, p.signer, change.Previous, p.now()); err != nil {
-		return nil, err
+// prepareFeed does the slow part of making a feed, which can be done while the last is still open. The caller holds
+// p.changing.
+func (p *Publisher) prepareFeed(keys *wire.WriterKeys) (_ *Feed, err error) {
+	snapshot, generation := p.membership.Current(), keys.GetEpoch().GetGeneration()
+	f := &Feed{Space: snapshot.Spaces[p.typ].At(generation), schemaVersion: snapshot.Schema.VersionAt(generation)}
+	f.material, err = p.takeMaterial(f.Space, keys)
+	return f, err
+}
+
+// start signs the feed's header.
+func (f *Feed) start(cfg Config, previous feed.Predecessor, at time.Time) (err error) {
+	f.writer, err = f.material.Start(f.schemaVersion, cfg.Membership.Current().Authority, cfg.Signer, previous, at)
+	if err != nil {
+		return err
 	}
 	f.header = f.writer.Feed()
 	for _, text := range f.header.Grants {
 		grant, err := filter.Parse(f.Space.Type, text)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		f.grants = append(f.grants, grant)
 	}
-	return f, nil
+	return nil
 }
 
 // takeMaterial returns the material that was warmed for these keys, or else makes it afresh.

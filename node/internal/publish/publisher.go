@@ -7,12 +7,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
-	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory/service"
 	"github.com/hedgerow-p2p/hedgerow/internal/member"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/driver"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/membership"
@@ -28,7 +27,6 @@ type Publisher struct {
 	tasks      *task.Group
 	membership *membership.Membership
 	driver     *driver.Driver
-	signer     *cert.Signer
 	// core's methods may be called only under the driver's lock.
 	core    *member.Publisher
 	batches *batcher
@@ -49,7 +47,7 @@ type Publisher struct {
 
 func newPublisher(cfg Config, typ string) *Publisher {
 	p := &Publisher{
-		typ: typ, tasks: cfg.Tasks, membership: cfg.Membership, driver: cfg.Driver, signer: cfg.Signer,
+		typ: typ, tasks: cfg.Tasks, membership: cfg.Membership, driver: cfg.Driver,
 		wrapper:  wrapper{typ: typ, attributes: cfg.Attributes, audiences: cfg.Audiences},
 		changing: task.NewMutex(),
 	}
@@ -125,27 +123,31 @@ func (p *Publisher) Seal(ctx context.Context, f *Feed, event Event, options Opti
 // changeFeed makes the change that the core asks for, if any. The caller holds p.changing.
 func (p *Publisher) changeFeed() error {
 	if !p.started {
-		p.resume()
+		run := p.driver.EarlierRun(p.typ)
+		p.driver.Step(func(*member.Member) { p.core.Resume(run, p.now()) })
 	}
-	var change member.Change
+	var keys *wire.WriterKeys
 	needed := false
-	running := p.driver.Step(func(*member.Member) { change, needed = p.core.NextChange(p.membership.Schedule(), p.now()) })
+	running := p.driver.Step(func(*member.Member) { keys, needed = p.core.NextChange(p.membership.Schedule(), p.now()) })
 	switch {
 	case !running:
 		return errkind.ErrClosed
 	case !needed:
 		return nil
-	case change.Keys == nil:
+	case keys == nil:
 		p.linked.Store(false)
-		p.batches.switchTo(nil)
+		p.batches.close()
 		return nil
 	}
-	next, err := p.makeFeed(change)
+	next, err := p.prepareFeed(keys)
 	if err != nil {
 		return err
 	}
 	follows := p.batches.feed() != nil
-	p.opening = p.batches.switchTo(next)
+	if p.opening, err = p.batches.switchTo(next); err != nil {
+		p.linked.Store(false)
+		return err
+	}
 	if follows {
 		_ = p.logFeed(next) // If this fails, the feed's first event tries again.
 	}
@@ -156,29 +158,6 @@ func (p *Publisher) changeFeed() error {
 		p.tasks.Go(p.keepRenewing)
 	}
 	return nil
-}
-
-// resume tells the core what the log and the directory have of the node's last run.
-func (p *Publisher) resume() {
-	run := member.EarlierRun{Previous: p.driver.Journal.Previous(p.typ, p.now())}
-	if run.Previous.Abandoned {
-		run.Stored, run.OnRecord = p.lookUp(run.Previous.ID)
-	}
-	p.driver.Step(func(*member.Member) { p.core.Resume(run) })
-}
-
-func (p *Publisher) lookUp(id feed.ID) (stored, onRecord *member.FeedRecord) {
-	for _, f := range p.driver.Journal.Feeds() {
-		if f.ID == id {
-			stored = &member.FeedRecord{Feed: f.Feed, Last: f.State.Last, Closed: f.State.Closed}
-		}
-	}
-	for _, r := range p.driver.Directory.Records() {
-		if r.Feed != nil && r.Feed.ID == id {
-			onRecord = &member.FeedRecord{Feed: r.Feed.Feed, Last: r.Feed.Last, Closed: r.Feed.Closed}
-		}
-	}
-	return stored, onRecord
 }
 
 func (p *Publisher) logFeed(f *Feed) error {
@@ -264,11 +243,10 @@ func (p *Publisher) close(flushing context.Context) error {
 	if last == nil {
 		return nil
 	}
-	put := p.batches.switchTo(nil)
+	put, end := p.batches.close()
 	_, err := p.Flush(flushing, &p.Node, false)
-	// The next run's feed may call this one closed only if the log can prove it.
 	if last.logged.Load() && p.driver.SyncLog(flushing) == nil {
-		err = errors.Join(err, p.driver.Journal.End(last.header, p.now()))
+		err = errors.Join(err, p.driver.Journal.End(last.header, end))
 	}
 	if put == nil {
 		return err

@@ -8,14 +8,14 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
-	"github.com/hedgerow-p2p/hedgerow/dissemination"
-	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/progress"
 )
 
 const (
 	// MaxCursors bounds the durable names of one node.
-	MaxCursors    = 256
-	cursorVersion = 1
+	MaxCursors = 256
+	// Version 1 had positions by feed, where version 2 has spans by publisher. Both are read.
+	cursorVersion = 2
 )
 
 // ErrTooManyCursors refuses a new durable name. No cursor is ever evicted to make room,
@@ -33,7 +33,7 @@ type Cursor struct {
 	// Since is the time from which the subscription first asked for events, if it named one.
 	// Saved is when the cursor was written.
 	Since, Saved time.Time
-	Seats        map[credentials.Credential]dissemination.Checkpoint
+	Seats        map[credentials.Credential]progress.Checkpoint
 }
 
 type savedCursor struct {
@@ -47,15 +47,9 @@ type savedCursor struct {
 }
 
 type savedSeat struct {
-	Dimension int         `json:"dimension"`
-	Path      []byte      `json:"path"`
-	Time      time.Time   `json:"time"`
-	Feeds     []savedFeed `json:"feeds"`
-}
-
-type savedFeed struct {
-	ID      []byte `json:"id"`
-	Through uint64 `json:"through"`
+	Dimension int    `json:"dimension"`
+	Path      []byte `json:"path"`
+	progress.Saved
 }
 
 func encodeCursor(c Cursor) ([]byte, error) {
@@ -68,10 +62,7 @@ func encodeCursor(c Cursor) ([]byte, error) {
 		Saved:      c.Saved.UTC(),
 	}
 	for credential, place := range c.Seats {
-		seat := savedSeat{Dimension: credential.Dimension, Path: []byte(credential.Path), Time: place.Time.UTC()}
-		for id, through := range place.Positions {
-			seat.Feeds = append(seat.Feeds, savedFeed{id[:], through})
-		}
+		seat := savedSeat{Dimension: credential.Dimension, Path: []byte(credential.Path), Saved: place.Save()}
 		saved.Seats = append(saved.Seats, seat)
 	}
 	return json.Marshal(saved)
@@ -82,8 +73,8 @@ func decodeCursor(value []byte) (*Cursor, error) {
 	if err := json.Unmarshal(value, &saved); err != nil {
 		return nil, fmt.Errorf("it is damaged: %w", err)
 	}
-	if saved.Version != cursorVersion {
-		return nil, fmt.Errorf("it has format %d, and this release reads format %d", saved.Version, cursorVersion)
+	if saved.Version < 1 || saved.Version > cursorVersion {
+		return nil, fmt.Errorf("it has format %d, and this release reads formats up to %d", saved.Version, cursorVersion)
 	}
 	c := &Cursor{
 		Type:       saved.Type,
@@ -91,16 +82,12 @@ func decodeCursor(value []byte) (*Cursor, error) {
 		Publishers: saved.Publishers,
 		Since:      saved.Since,
 		Saved:      saved.Saved,
-		Seats:      map[credentials.Credential]dissemination.Checkpoint{},
+		Seats:      map[credentials.Credential]progress.Checkpoint{},
 	}
 	for _, seat := range saved.Seats {
-		place := dissemination.Checkpoint{Time: seat.Time, Positions: map[feed.ID]uint64{}}
-		for _, f := range seat.Feeds {
-			id, ok := feed.IDFrom(f.ID)
-			if !ok {
-				return nil, fmt.Errorf("it is damaged: a feed's id has %d bytes", len(f.ID))
-			}
-			place.Positions[id] = f.Through
+		place, err := seat.Load()
+		if err != nil {
+			return nil, fmt.Errorf("it is damaged: %w", err)
 		}
 		c.Seats[credentials.Credential{Dimension: seat.Dimension, Path: string(seat.Path)}] = place
 	}

@@ -11,13 +11,13 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
-	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/progress"
 )
 
 func TestACursorOutlivesARestart(t *testing.T) {
 	dir := t.TempDir()
-	want := Cursor{Type: "quakes", Filter: "mag >= 4", Since: time.Unix(1, 2).UTC(), Seats: map[credentials.Credential]dissemination.Checkpoint{
+	want := Cursor{Type: "quakes", Filter: "mag >= 4", Since: time.Unix(1, 2).UTC(), Seats: map[credentials.Credential]progress.Checkpoint{
 		{Dimension: 1, Path: "\xff\x00"}: {Time: time.Unix(5, 7).UTC(), Positions: map[feed.ID]uint64{{1}: 1<<63 + 1, {2}: 0}},
 		{}:                               {Time: time.Unix(6, 0).UTC(), Positions: map[feed.ID]uint64{}},
 	}}

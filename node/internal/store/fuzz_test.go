@@ -12,12 +12,12 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
-	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/progress"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-var someCursor = Cursor{Type: "quakes", Filter: "mag >= 4", Since: time.Unix(1, 2), Seats: map[credentials.Credential]dissemination.Checkpoint{
+var someCursor = Cursor{Type: "quakes", Filter: "mag >= 4", Since: time.Unix(1, 2), Seats: map[credentials.Credential]progress.Checkpoint{
 	{Dimension: 1, Path: "01"}: {Time: time.Unix(5, 7), Positions: map[feed.ID]uint64{{1}: 9}},
 }}
 

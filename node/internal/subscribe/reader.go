@@ -98,6 +98,13 @@ func (r *reader) next(ctx context.Context, retry *loops) (Delivery, error) {
 			r.wait(ctx)
 			continue
 		}
+		switch item.Milestone {
+		case member.Finished:
+			return Delivery{}, ErrFinished
+		case member.CaughtUp:
+			r.inbox.Skip()
+			return Delivery{CaughtUp: true}, nil
+		}
 		switch d, outcome := r.open(item); outcome {
 		case deliver:
 			return r.take(d), nil
@@ -169,6 +176,9 @@ func (r *reader) open(item member.Item) (Delivery, outcome) {
 		return Delivery{Gap: item.AsGap()}, deliver
 	case errors.Is(err, feed.ErrWithheld):
 		r.withheld.Add(1)
+	case err != nil && item.Feed.SchemaVersion != r.cfg.Membership.Current().Schema.VersionAt(item.Feed.Epoch.Generation):
+		// The key server has been restored to a state that lacks the schema under which the event was published.
+		return Delivery{Gap: item.AsGap()}, deliver
 	case err != nil:
 		r.cfg.Drops.AddError(err)
 	case !r.request.Filter.Matches(opened.Values):
@@ -176,7 +186,7 @@ func (r *reader) open(item member.Item) (Delivery, outcome) {
 	case item.Late && r.request.Ordered:
 		return Delivery{Gap: item.AsGap(), Late: true}, deliver
 	default:
-		return Delivery{Type: item.Keys.Space.Type, Feed: item.Feed, Sealed: item.Event, Opened: opened}, deliver
+		return Delivery{Type: item.Keys.Space.Type, Feed: item.Feed, Sealed: item.Event, Opened: opened, Late: item.Late}, deliver
 	}
 	return Delivery{}, skip
 }

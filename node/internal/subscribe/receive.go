@@ -102,7 +102,7 @@ func (s *Subscription) Loop(ctx context.Context, body func(Delivery) bool) error
 		switch {
 		case err != nil:
 			return err
-		case s.Claim == nil:
+		case s.Claim == nil || d.CaughtUp:
 			if !body(d) {
 				return nil
 			}

@@ -7,8 +7,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/hedgerow-p2p/hedgerow/dissemination"
-	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/membership"
 )
 
@@ -20,17 +18,13 @@ func (all *Subscriptions) TakeRelaySeats(ctx context.Context) error {
 	if !snapshot.Statement.Relay {
 		return nil
 	}
-	held := map[feed.ID]dissemination.Range{}
-	for _, f := range all.cfg.Driver.Journal.Feeds() {
-		held[f.ID] = f.Held
-	}
 	running := all.snapshot()
 	group, ctx := errgroup.WithContext(ctx)
 	for _, t := range snapshot.Schema.Types {
 		if slices.ContainsFunc(running, func(s *Subscription) bool { return s.request.relay && s.request.Type == t.Name }) {
 			continue
 		}
-		request := Request{Type: t.Name, Since: all.cfg.Tasks.Clock.Now().Add(-t.Retain), relay: true, held: held}
+		request := Request{Type: t.Name, All: true, relay: true}
 		group.Go(func() error {
 			if _, err := all.Start(ctx, request); err != nil {
 				return fmt.Errorf("relaying %s: %w", t.Name, err)

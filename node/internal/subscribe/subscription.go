@@ -7,10 +7,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
 	"github.com/hedgerow-p2p/hedgerow/credentials/requirement"
-	"github.com/hedgerow-p2p/hedgerow/dissemination"
-	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/member"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/driver"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/durable"
@@ -39,10 +38,8 @@ type Request struct {
 	Unlisted     bool
 	OnWait       func(what string)
 
-	// relay asks for a relay's seats, which have no filter and no subscriber. held is what
-	// the relay has stored already.
+	// relay asks for a relay's seats, which have no filter and no subscriber.
 	relay bool
-	held  map[feed.ID]dissemination.Range
 }
 
 func (r *Request) publishersText() string {
@@ -87,9 +84,13 @@ func newSubscription(cfg Config, request Request, claim *durable.Claim, onEnd fu
 	life := lifetime{live: s.live, end: s.End}
 	s.reader = newReader(cfg, &s.request, life)
 
-	options := member.Options{Ordered: request.Ordered, Since: request.Since, NewReader: s.reader.newFeedReader}
+	options := member.Options{
+		Ordered: request.Ordered, Since: request.Since, Retained: request.All, Until: request.Until,
+		NewReader: s.reader.newFeedReader,
+	}
 	if request.relay {
-		options.Keep, options.Held = true, request.held
+		options.Keep, options.Held = true, cfg.Driver.Journal.Recent(request.Type)
+		options.Stored = cfg.Driver.RelayCheckpoint(request.Type)
 	} else {
 		options.Attributes = cfg.Attributes.AttributesIn
 	}
@@ -119,6 +120,9 @@ func (s *Subscription) takeSeats(ctx context.Context, w *task.Wait) error {
 	}
 	s.cfg.Tasks.Go(s.keys.keepRenewing)
 	s.cfg.Tasks.Go(s.keys.keepCatchingUp)
+	if !s.request.relay && (s.Claim != nil || !s.request.Since.IsZero() || !s.request.Until.IsZero()) {
+		s.cfg.Tasks.Go(s.hastenMilestones)
+	}
 	if s.Claim != nil {
 		s.cfg.Tasks.Go(func() { s.Claim.KeepSaving(s.live) })
 	}
@@ -133,6 +137,18 @@ func (s *Subscription) takeSeats(ctx context.Context, w *task.Wait) error {
 	}
 	s.core.Inbox.SettleCursor()
 	return s.cfg.Names.Begin(s.Claim)
+}
+
+// hastenMilestones reads the directory at the times that mark the end of the backlog and of the subscription. The core
+// would otherwise wait some seconds for the next regular reading.
+func (s *Subscription) hastenMilestones() {
+	directory, clock := s.cfg.Driver.Directory, s.cfg.Tasks.Clock
+	if directory.Sync(s.live) != nil || s.request.Until.IsZero() {
+		return
+	}
+	if clock.Sleep(s.live, clock.Until(s.request.Until.Add(credentials.Skew))) {
+		_ = directory.Sync(s.live) // It fails only once the subscription has ended.
+	}
 }
 
 // Close ends the subscription with a cause, which its readers get, unless it has ended
@@ -150,7 +166,7 @@ func (s *Subscription) NarrowedTo() string { return s.keys.narrowedTo() }
 
 // ReadableFrom returns from when the member's grants let it read, if the subscription asked for more. Otherwise it
 // returns zero.
-func (s *Subscription) ReadableFrom() time.Time { return time.Time{} }
+func (s *Subscription) ReadableFrom() time.Time { return s.core.ReadableFrom() }
 
 // StartsInThePast reports whether the subscription has a backlog, and so gets a CaughtUp.
 func (s *Subscription) StartsInThePast() bool {

@@ -55,6 +55,9 @@ func (all *Subscriptions) Start(ctx context.Context, request Request) (_ *Subscr
 	if !request.relay {
 		all.cfg.Attributes.Resume()
 	}
+	if request.All {
+		request.Since = all.cfg.Tasks.Clock.Now().Add(-all.cfg.Membership.Retention(request.Type))
+	}
 	var claim *durable.Claim
 	if request.Durable != nil {
 		fresh := store.Cursor{

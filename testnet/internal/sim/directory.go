@@ -52,7 +52,7 @@ func (d *sharedDirectory) flush(m *host) {
 			d.put(m, a)
 		}
 		m.announces = nil
-		d.putFeeds(m)
+		d.putHeads(m)
 	}
 }
 
@@ -127,24 +127,40 @@ func (d *sharedDirectory) tell(members []*host, record *directory.Record) {
 	}
 }
 
-// putFeeds puts a publisher's feed records, if the directory is in reach.
-func (d *sharedDirectory) putFeeds(m *host) {
+// putHeads puts a publisher's heads, if the directory is in reach.
+func (d *sharedDirectory) putHeads(m *host) {
 	if !d.reaches(m) {
 		return
 	}
-	for _, r := range m.feedRecords {
+	for _, head := range m.heads {
 		// Nothing is dialled here, but a fresh contact has subscribers try the publisher again.
-		contact := []byte(m.statement.Peer)
-		state := &directory.Feed{Feed: r.Feed, Last: r.Last, Closed: r.Closed, Heard: d.network.now(), Contact: contact}
+		state := &directory.Feed{Feed: head.Feed, Last: head.Last, Heard: d.network.now(), Contact: []byte(m.statement.Peer)}
+		if head.Over {
+			state.Closed, state.Abandoned, state.Ended = !head.Abandoned, head.Abandoned, head.Time
+		}
 		record := &directory.Record{Author: m.statement, Feed: state}
 		d.view.Put(record)
 		d.feedChanges++
-		s := d.network.ledger.streams[r.Feed.ID]
-		s.recorded = min(s.recorded, d.network.clock)
-		d.feeds = slices.DeleteFunc(d.feeds, func(old feedRecord) bool { return old.Feed.ID == r.Feed.ID })
+		for s := d.network.ledger.streams[head.Feed.ID]; s != nil && s.recorded == never; s = s.previous {
+			s.recorded = d.network.clock
+		}
+		for _, p := range d.network.ledger.streams[head.Feed.ID].events[:head.Last] {
+			p.onRecord = min(p.onRecord, d.network.clock)
+		}
+		d.feeds = slices.DeleteFunc(d.feeds, func(old feedRecord) bool { return old.Key() == record.Key() })
 		d.feeds = append(d.feeds, feedRecord{record, d.feedChanges})
 	}
-	m.feedRecords = nil
+	m.heads = nil
+}
+
+// headOf returns a publisher's head, or nil.
+func (d *sharedDirectory) headOf(m *host) *directory.Feed {
+	for _, record := range d.feeds {
+		if record.Author.Peer == m.statement.Peer {
+			return record.Feed
+		}
+	}
+	return nil
 }
 
 // read gives a member the bulletin, and the feed records that are new to it.

@@ -14,6 +14,8 @@ import (
 const (
 	diskDelay  = 2 * time.Millisecond
 	fetchBytes = 1 << 20
+	// pageFeeds is far below what a page may hold, so that short stories need several.
+	pageFeeds = 3
 )
 
 // A disk stands in for a keeper's journal. It has no limit on its size.
@@ -53,6 +55,9 @@ func (n *network) write(m *host) {
 					n.store(m, s)
 				}
 				held[i] = m.disk[s.Feed.ID].held()
+			}
+			if point, made := w.Checkpoints[typeName]; made && !m.diskFull {
+				m.stored = point
 			}
 			more = m.Storage().EndWrite(w, held, err)
 		})
@@ -110,4 +115,29 @@ func (d disk) fetch(f dissemination.Fetch) (fetched dissemination.Fetched) {
 		}
 	}
 	return fetched
+}
+
+// list returns a page of the feeds on a disk.
+func (n *network) list(d disk, q feed.Query) *feed.Page {
+	var all []feed.Listed
+	for id, batches := range d {
+		if f := n.ledger.streams[id].feed; len(batches) > 0 && (f.Publisher == q.Publisher) != q.Newest && f.Publisher >= q.Publisher {
+			all = append(all, feed.Listed{Feed: f, Head: batches[len(batches)-1].Head()})
+		}
+	}
+	slices.SortFunc(all, func(a, b feed.Listed) int {
+		return cmp.Or(cmp.Compare(a.Publisher, b.Publisher), a.Started.Compare(b.Started))
+	})
+	page := &feed.Page{}
+	for i, listed := range all {
+		superseded := i+1 < len(all) && all[i+1].Publisher == listed.Publisher && (q.Newest || !all[i+1].Started.After(q.From))
+		switch {
+		case superseded:
+		case len(page.Feeds) == pageFeeds:
+			page.More = true
+		default:
+			page.Feeds = append(page.Feeds, listed)
+		}
+	}
+	return page
 }

@@ -21,6 +21,8 @@ type ledger struct {
 	gaps, duplicates int
 	// repeats are the duplicates that a cursor which was rewound allows.
 	repeats int
+	// late counts the events that filled open gaps.
+	late    int
 	latency moments
 	// kin is nil unless the run watches who could have helped whom.
 	kin map[link.Seat]map[link.Seat]kinship
@@ -31,6 +33,8 @@ type published struct {
 	stream *stream
 	seq    uint64
 	at     time.Duration
+	// onRecord is when a head first showed that it exists.
+	onRecord time.Duration
 	// place is its index in the ledger's order.
 	place int
 	// owed has the subscriptions that were ready for it or got it, and whether it has come.
@@ -53,7 +57,7 @@ func (l *ledger) fault(format string, args ...any) {
 // enter records an event as it is published.
 func (n *network) enter(p *published) {
 	p.place, p.owed, p.copies = len(n.ledger.order), map[*subscription]bool{}, map[*host]int{}
-	p.reached = map[link.Seat]time.Duration{}
+	p.reached, p.onRecord = map[link.Seat]time.Duration{}, never
 	p.stream.events, n.ledger.order = append(p.stream.events, p), append(n.ledger.order, p)
 	for _, s := range n.subscriptions {
 		s.promised = s.promised || (s.live() && s.core.Ready())
@@ -92,6 +96,14 @@ func (n *network) receive(s *subscription, f *feed.Feed, e member.Sealed) {
 	}
 	p.owed[s] = true
 
+	if e.Late {
+		l.late++
+		open := func(gap dissemination.Gap) bool { return gap.Open && covers(gap, p) }
+		if !slices.ContainsFunc(s.gaps, open) || s.options.Ordered {
+			l.fault("%v: member %d got %v late, without an open gap before it", n.clock, m.index, p)
+		}
+		return
+	}
 	in := lane{publisher: p.stream.publisher}
 	if !s.options.Ordered {
 		in.via = e.Via
@@ -108,8 +120,9 @@ func (n *network) receive(s *subscription, f *feed.Feed, e member.Sealed) {
 // covers reports whether a gap tells its user that an event may be lost.
 func covers(gap dissemination.Gap, p *published) bool {
 	if gap.Feed == nil {
-		// Records do not expire here, so this excuses only a feed that never had one.
-		return p.stream.recorded == never && (gap.Publisher == "" || gap.Publisher == p.stream.feed.PublisherName)
+		// Heads neither expire nor are lost here, so a gap without a publisher excuses nothing.
+		at := start.Add(p.at)
+		return gap.Publisher == p.stream.feed.PublisherName && !at.Before(gap.From) && !at.After(gap.Until)
 	}
 	if s := p.stream; s.recorded == never && s.previous != nil && gap.Possible {
 		// Nobody can know of such a feed, but the one before it never ends on record.
@@ -122,6 +135,27 @@ func covers(gap dissemination.Gap, p *published) bool {
 	return gap.Feed.ID == p.stream.feed.ID && gap.First <= p.seq && (gap.Possible || p.seq <= gap.Last)
 }
 
+// couldComeLate reports whether a subscription that takes late events lacks one that a running keeper has.
+func (n *network) couldComeLate(s *subscription, p *published) bool {
+	return !s.options.Ordered && n.Recovery.Form != dissemination.Off &&
+		slices.ContainsFunc(n.keepersOf(p), func(keeper *host) bool { return !keeper.dead })
+}
+
+// judgeCaughtUp finds fault if a subscription hears that its backlog is over twice, or before it has had all of that.
+func (n *network) judgeCaughtUp(s *subscription) {
+	if s.caughtUp {
+		n.ledger.fault("%v: member %d catches up twice", n.clock, s.holder.index)
+	}
+	s.caughtUp = true
+	for _, p := range n.ledger.order {
+		came, owed := p.owed[s]
+		told := slices.ContainsFunc(s.gaps, func(gap dissemination.Gap) bool { return covers(gap, p) })
+		if owed && !came && !told && p.onRecord < s.seated {
+			n.ledger.fault("%v: member %d has caught up without %v", n.clock, s.holder.index, p)
+		}
+	}
+}
+
 // missing describes the events that are still owed.
 func (n *network) missing() (problems []string) {
 	for _, p := range n.ledger.order {
@@ -129,7 +163,8 @@ func (n *network) missing() (problems []string) {
 			if came, owed := p.owed[s]; !owed || came || !s.live() {
 				continue
 			}
-			if told := slices.ContainsFunc(s.gaps, func(gap dissemination.Gap) bool { return covers(gap, p) }); p.calm || !told {
+			told := slices.ContainsFunc(s.gaps, func(gap dissemination.Gap) bool { return covers(gap, p) })
+			if p.calm || !told || n.couldComeLate(s, p) {
 				problems = append(problems,
 					fmt.Sprintf("member %d never got %v (told of a gap: %t)", s.holder.index, p, told))
 			}

@@ -109,7 +109,8 @@ func wireSize(frame *wire.Frame) int {
 func bare(frame *wire.Frame) *wire.Frame {
 	plain := &wire.Frame{Seat: frame.GetSeat(), Link: frame.GetLink(), Upward: frame.GetUpward(), Body: frame.GetBody()}
 	switch body := frame.GetBody().(type) {
-	case *wire.Frame_Pull, *wire.Frame_Answer, *wire.Frame_Poll, *wire.Frame_Ack, *wire.Frame_Confirm:
+	case *wire.Frame_Pull, *wire.Frame_Answer, *wire.Frame_List, *wire.Frame_Listing,
+		*wire.Frame_Poll, *wire.Frame_Ack, *wire.Frame_Confirm:
 		return nil
 	case *wire.Frame_Piece:
 		if body.Piece.GetPull() != 0 {

@@ -19,6 +19,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/progress"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/faults"
 	"github.com/hedgerow-p2p/hedgerow/internal/member"
@@ -74,6 +75,8 @@ type host struct {
 	subscriptions []*subscription
 	source        *source
 	disk          disk
+	// stored is a relay's last checkpoint.
+	stored progress.Checkpoint
 	// diskFull makes its writes fail.
 	diskFull bool
 	dead     bool
@@ -87,9 +90,9 @@ type host struct {
 	// cursor and feedCursor are the directory's changes that it last read.
 	cursor, feedCursor int
 	readAt             time.Duration
-	// announces and feedRecords wait for the directory to be in reach.
-	announces   []overlay.Announce
-	feedRecords []member.FeedRecord
+	// announces and heads wait for the directory to be in reach.
+	announces []overlay.Announce
+	heads     []member.Head
 }
 
 type route struct{ from, to int }
@@ -159,7 +162,7 @@ func (n *network) addMember(id libp2p.ID, relay bool) *host {
 		}, n.now()),
 	}
 	if former := n.byID[id]; former != nil {
-		m.disk = former.disk
+		m.disk, m.stored = former.disk, former.stored
 		// The first connection of the new life ends those of the old.
 		for _, other := range n.members {
 			n.step(other, func() { other.PeerDown(id) })
@@ -208,15 +211,18 @@ func (n *network) step(m *host, change func()) {
 	for _, derive := range out.Derives {
 		n.later(time.Millisecond, func() { n.derive(m, derive) })
 	}
-	if len(out.FeedRecords) > 0 {
-		m.feedRecords = append(m.feedRecords, out.FeedRecords...)
-		n.directory.putFeeds(m)
+	if len(out.Heads) > 0 {
+		m.heads = append(m.heads, out.Heads...)
+		n.directory.putHeads(m)
 	}
 	if out.Write {
 		n.write(m)
 	}
 	for _, fetch := range out.Fetches {
 		n.later(diskDelay, func() { n.step(m, func() { m.Storage().Fetched(fetch, m.disk.fetch(fetch)) }) })
+	}
+	for _, list := range out.Lists {
+		n.later(diskDelay, func() { n.step(m, func() { m.Storage().Listed(list, n.list(m.disk, list.Query)) }) })
 	}
 	for _, request := range out.Keys {
 		n.later(2*n.Latency, func() { n.fetchPastKeys(m, m.subscriptions[request.Subscription-1]) })

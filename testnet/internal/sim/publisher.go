@@ -37,7 +37,7 @@ type stream struct {
 	closed bool
 	// previous is the feed before it in the publisher's life, if any.
 	previous *stream
-	// recorded is when it first reached the directory.
+	// recorded is when its head, or a later one of the same life, first reached the directory.
 	recorded time.Duration
 }
 
@@ -56,7 +56,7 @@ func (n *network) addPublisher(id libp2p.ID) *host {
 	m.source = &source{Publisher: m.Publisher(typeName), renewal: n.newRenewal()}
 	n.publishers = append(n.publishers, m)
 	if former != nil {
-		n.step(m, func() { m.source.Resume(n.earlierRun(m, former.source.current)) })
+		n.step(m, func() { m.source.Resume(n.earlierRun(m, former.source.current), n.now()) })
 	}
 	n.takeWriterKeys(m, n.scheduleOf(m).Missing(credentials.Epoch{}, n.now()))
 	n.changeFeed(m)
@@ -65,17 +65,12 @@ func (n *network) addPublisher(id libp2p.ID) *host {
 
 // earlierRun returns what a restarted publisher finds of its last feed.
 func (n *network) earlierRun(m *host, last *stream) member.EarlierRun {
-	run := member.EarlierRun{Previous: feed.Predecessor{ID: last.feed.ID, Ended: n.now(), Abandoned: !last.closed}}
+	stored := member.Head{Feed: last.feed, Over: true, End: feed.End{Time: n.now(), Abandoned: true}}
 	if batches := m.disk[last.feed.ID]; len(batches) > 0 {
 		final := batches[len(batches)-1]
-		run.Stored = &member.FeedRecord{Feed: last.feed, Last: final.Last(), Closed: final.Final}
+		stored.Last, stored.Abandoned = final.Last(), !final.Final
 	}
-	for _, r := range n.directory.feeds {
-		if r.Feed.ID == last.feed.ID {
-			run.OnRecord = &member.FeedRecord{Feed: last.feed, Last: r.Feed.Last, Closed: r.Feed.Closed}
-		}
-	}
-	return run
+	return member.EarlierRun{Stored: stored, OnRecord: n.directory.headOf(m)}
 }
 
 func (n *network) link(m *host) { n.step(m, m.source.Recorded) }
@@ -107,21 +102,21 @@ func (n *network) tendPublisher(m *host) {
 
 // changeFeed makes the change that the publisher asks for, if any.
 func (n *network) changeFeed(m *host) {
-	change, needed := m.source.NextChange(n.scheduleOf(m), n.now())
+	keys, needed := m.source.NextChange(n.scheduleOf(m), n.now())
 	switch {
 	case !needed:
-	case change.Keys == nil:
+	case keys == nil:
 		n.closeFeed(m)
 	default:
 		n.sendFinalBatch(m)
-		next := n.newStream(m, change)
+		next := n.newStream(m, keys)
 		m.source.current = next
 		n.step(m, func() { m.source.Switch(next.feed, retain, n.now()) })
 	}
 }
 
-func (n *network) newStream(m *host, change member.Change) *stream {
-	epoch := credentials.EpochFrom(change.Keys.GetEpoch())
+func (n *network) newStream(m *host, keys *wire.WriterKeys) *stream {
+	epoch := credentials.EpochFrom(keys.GetEpoch())
 	s := &stream{publisher: m, slot: n.slotOf(epoch), previous: m.source.current, recorded: never}
 	var err error
 	if s.writer, err = n.keys.writer(epoch, len(n.ledger.streams)%2); err != nil {
@@ -131,8 +126,9 @@ func (n *network) newStream(m *host, change member.Change) *stream {
 	f := *s.writer.Feed()
 	f.ID = feed.ID{}
 	binary.BigEndian.PutUint64(f.ID[:], n.chance.Uint64())
-	f.Publisher, f.PublisherName, f.Previous = m.statement.Peer, m.statement.Peer.String(), change.Previous
-	f.Started, f.Ends = n.now(), n.keyServer.calendar.End(epoch.Slot)
+	f.Publisher, f.PublisherName = m.statement.Peer, m.statement.Peer.String()
+	f.Previous, f.Started = m.source.NextHeader(n.now())
+	f.Number, f.Ends = f.Previous.Number+1, n.keyServer.calendar.End(epoch.Slot)
 	s.feed, n.ledger.streams[f.ID] = &f, s
 	return s
 }
@@ -146,7 +142,7 @@ func (n *network) sendFinalBatch(m *host) {
 
 func (n *network) closeFeed(m *host) {
 	n.sendFinalBatch(m)
-	n.step(m, func() { m.source.Close(n.now()) })
+	n.step(m, func() { m.source.Close() })
 }
 
 // publish sends events as one batch. A large one must come alone.

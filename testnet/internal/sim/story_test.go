@@ -31,8 +31,9 @@ const (
 	actTime = 30 * time.Second
 	// shortEpoch turns once or twice in that time.
 	shortEpoch = 20 * time.Second
-	// endTime outlasts the lapse of a crashed publisher's record, and all patience after.
-	endTime = 150 * time.Second
+	// endTime outlasts the lapse of a crashed publisher's record, all patience after, and two of the longest pauses
+	// before an open hole is tried again.
+	endTime = 15 * time.Minute
 )
 
 // A story is a small network to which random things happen.
@@ -94,7 +95,7 @@ func play(number uint64, keys *keyCache) *story {
 	}
 	acts := []func(){
 		s.join, s.join, s.kill, s.kill, s.changeInterest, s.partition, s.startPublisher, s.endPublisher, s.visit, s.dawdle, s.bounceRelay,
-		s.stopKeyServer, s.revoke, s.fillDisk,
+		s.stopKeyServer, s.revoke, s.fillDisk, s.cron,
 	}
 	for range 2 + s.random.IntN(14) {
 		s.later(s.upTo(actTime), acts[s.random.IntN(len(acts))])
@@ -288,6 +289,7 @@ func (s *story) revoke() {
 	next := &cert.Bulletin{
 		Revision:  last.Revision + 1,
 		Rotations: append(slices.Clone(last.Rotations), cert.Rotation{Generation: last.Rotations.Generation() + 1, At: s.now()}),
+		Relays:    last.Relays,
 		Revoked:   map[libp2p.ID]time.Time{victim.holder.statement.Peer: s.now()},
 	}
 	maps.Copy(next.Revoked, last.Revoked)
@@ -329,6 +331,10 @@ func (s *story) bringPublisher(then func(*host)) {
 		id = m.statement.Peer
 		s.say("publisher %d comes back", m.index)
 	}
+	s.runPublisher(id, then)
+}
+
+func (s *story) runPublisher(id libp2p.ID, then func(*host)) {
 	m := s.addPublisher(id)
 	s.say("publisher %d starts", m.index)
 	s.later(gossipHops*s.Latency, func() {
@@ -350,6 +356,29 @@ func (s *story) visit() {
 		}
 		s.dismiss(m)
 	})
+}
+
+// cron has one publisher run several times in a row, for an event or none each time.
+func (s *story) cron() {
+	id, runs := s.newID(), 2+s.random.IntN(8)
+	var run func()
+	run = func() {
+		if former := s.byID[id]; former != nil && !former.dead {
+			s.later(200*time.Millisecond, run)
+			return
+		}
+		s.runPublisher(id, func(m *host) {
+			if s.publishing(m) && !s.oneIn(5) {
+				s.emit(m)
+			}
+			s.dismiss(m)
+			runs--
+			if runs > 0 && s.clock < actTime {
+				s.later(s.upTo(time.Second), run)
+			}
+		})
+	}
+	run()
 }
 
 func (s *story) endPublisher() {
@@ -391,7 +420,7 @@ func TestSlowMoreStoriesLoseNothingInSilence(t *testing.T) {
 
 func playStories(t *testing.T, first, count uint64) {
 	keys := sharedKeys(t)
-	var events, gaps, repeats int
+	var events, gaps, late, repeats int
 	var recovered uint64
 	for number := first; number < first+count; number++ {
 		s := play(number, keys)
@@ -399,10 +428,11 @@ func playStories(t *testing.T, first, count uint64) {
 			t.Errorf("%d problems; replay with -story %d -stories 1\n! %s\n%s", len(problems), number,
 				strings.Join(problems[:min(len(problems), 4)], "\n! "), strings.Join(s.log, "\n"))
 		}
-		repeats += s.ledger.repeats
+		repeats, late = repeats+s.ledger.repeats, late+s.ledger.late
 		events, gaps, recovered = events+int(s.ledger.latency.count), gaps+s.ledger.gaps, recovered+s.measure().Recovered
 	}
-	t.Logf("%d stories: %d deliveries, %d events recovered, %d gaps, %d repeats after a change of grant", count, events, recovered, gaps, repeats)
+	t.Logf("%d stories: %d deliveries, %d events recovered, %d gaps, %d late, %d repeats after a change of grant",
+		count, events, recovered, gaps, late, repeats)
 }
 
 func TestAStoryReplays(t *testing.T) {

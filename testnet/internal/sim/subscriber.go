@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"slices"
 	"time"
 
 	libp2p "github.com/libp2p/go-libp2p/core/peer"
@@ -26,6 +27,9 @@ type subscription struct {
 	renewal *renewal
 	// begun is set once it is ready, from when its user reads.
 	begun bool
+	// seated is when it started, and caughtUp is set once it has been told that its backlog is over.
+	seated   time.Duration
+	caughtUp bool
 
 	// promised is set once it has been ready with any holder.
 	promised, ended bool
@@ -52,6 +56,8 @@ type lane struct {
 
 func (s *subscription) live() bool { return len(s.wants) > 0 && !s.ended && !s.holder.dead }
 
+func (s *subscription) regranted() bool { return len(s.wants) > 1 }
+
 func (s *subscription) want(slot int) want { return s.wants[min(slot, len(s.wants)-1)] }
 
 func (s *subscription) matches(p *published) bool {
@@ -59,12 +65,17 @@ func (s *subscription) matches(p *published) bool {
 }
 
 func (n *network) addRelay(id libp2p.ID) *host {
+	if last := n.keyServer.bulletin; !slices.Contains(last.Relays, id) {
+		next := *last
+		next.Revision, next.Relays = last.Revision+1, append(slices.Clone(last.Relays), id)
+		n.keyServer.bulletin = &next
+	}
 	m := n.addMember(id, true)
 	held := map[feed.ID]dissemination.Range{}
 	for id, batches := range m.disk {
 		held[id] = batches.held()
 	}
-	n.seat(m, &subscription{options: member.Options{Keep: true, Since: n.now().Add(-retain), Held: held}})
+	n.seat(m, &subscription{options: member.Options{Keep: true, Retained: true, Held: held, Stored: m.stored}})
 	return m
 }
 
@@ -88,6 +99,7 @@ func (n *network) seat(m *host, s *subscription) {
 		s.options.Cursor = member.NewCursor(s.saved, s.options.Since, n.now(), 0)
 	}
 	s.holder, s.core, s.renewal, s.begun = m, member.NewSubscription(s.options), n.newRenewal(), false
+	s.seated, s.caughtUp = n.clock, false
 	m.subscriptions = append(m.subscriptions, s)
 	s.core.AddKeys(n.keys.space, n.issue(s, n.scheduleOf(m).Missing(credentials.Epoch{}, n.now())))
 	n.step(m, func() {
@@ -170,6 +182,11 @@ func (n *network) consume(s *subscription) {
 		item, found := inbox.Peek(consumed)
 		if !found {
 			break
+		}
+		if item.Milestone != 0 {
+			n.judgeCaughtUp(s)
+			inbox.Skip()
+			continue
 		}
 		if item.Gap != nil {
 			n.ledger.gaps++

@@ -6,6 +6,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/progress"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
 	"github.com/hedgerow-p2p/hedgerow/internal/member"
 )
@@ -40,54 +41,60 @@ func (n *network) witness(s *subscription, notice member.Notice) {
 	}
 }
 
-// judgeGap finds fault with a gap if anybody in reach had one of its events.
+// judgeGap finds fault with a gap if anybody in reach had one of its events. A gap that is final for a subscription
+// which takes late events is at fault too if any keeper has one, in reach or not.
 func (n *network) judgeGap(s *subscription, notice member.Notice) {
 	m, gap := s.holder, *notice.Gap
-	if gap.Feed == nil {
-		for _, stream := range n.ledger.streams {
-			if (gap.Publisher == "" || gap.Publisher == stream.feed.PublisherName) && stream.recorded > m.readAt {
-				return
-			}
-		}
-		n.ledger.fault("%v: member %d reports a gap of unknown feeds, though it has seen all records", n.clock, m.index)
-		return
+	if gap.Publisher == "" {
+		n.ledger.fault("%v: member %d doubts the directory, which has lost nothing", n.clock, m.index)
 	}
-	long := func(since time.Duration) bool { return n.clock-since >= reachTime }
 	inReach := func(other *host) bool {
-		return !other.dead && other.side == m.side && long(max(other.steady, m.steady))
+		return !other.dead && other.side == m.side && n.longAgo(max(other.steady, m.steady))
 	}
-	stream, kin := n.ledger.streams[gap.Feed.ID], n.ledger.kin[m.seatFor(notice.Via)]
-
-	keepers := []*host{n.byID[gap.Feed.Publisher]}
-	for _, other := range n.members {
-		// A relay is known to all while it is a root.
-		if other.statement.Relay && n.directory.held[other] == n.keys.space.Dimensions() {
-			keepers = append(keepers, other)
-		}
-	}
-	for _, p := range stream.events {
-		if !covers(gap, p) || start.Add(p.at).Before(s.options.Since) {
+	kin := n.ledger.kin[m.seatFor(notice.Via)]
+	for _, p := range n.ledger.order {
+		if came, owed := p.owed[s]; !covers(gap, p) || came || !owed || !lacks(gap, p) {
 			continue
 		}
-		stored := func(b storedBatch) bool { return b.After < p.seq && p.seq <= b.Last() && long(b.at) }
 		var helpers []int
-		for _, keeper := range keepers {
-			if inReach(keeper) && slices.ContainsFunc(keeper.disk[gap.Feed.ID], stored) {
+		for _, keeper := range n.keepersOf(p) {
+			if inReach(keeper) || (!gap.Open && !s.options.Ordered) {
 				helpers = append(helpers, keeper.index)
 			}
 		}
 		for seat, k := range kin {
-			if at := p.reached[seat]; at > 0 && long(max(at, k.since)) && inReach(k.holder) {
+			// A seat can be asked only for a feed that the asker has heard of. And only while both hold the present
+			// epoch's keys for their seats, which they may not once a grant has changed.
+			regranted := s.regranted() || slices.ContainsFunc(k.holder.subscriptions, (*subscription).regranted)
+			if at := p.reached[seat]; gap.Feed != nil && !regranted && at > 0 && n.longAgo(max(at, k.since)) && inReach(k.holder) {
 				helpers = append(helpers, k.holder.index)
 			}
 		}
 		slices.Sort(helpers)
 		if len(helpers) > 0 {
-			n.ledger.fault("%v: member %d reports a gap from %d to %d, though members %v have %v", n.clock, m.index,
-				gap.First, gap.Last, helpers, p)
+			n.ledger.fault("%v: member %d reports a gap from %d to %d (open: %t), though members %v have %v", n.clock, m.index,
+				gap.First, gap.Last, gap.Open, helpers, p)
 			return
 		}
 	}
+}
+
+// lacks reports whether a gap is about an event, which its times alone do not settle: they are only bounds.
+func lacks(gap dissemination.Gap, p *published) bool {
+	return gap.Move.Empty() || gap.Move.Contains(progress.Within(p.stream.feed, p.seq-1, p.seq))
+}
+
+func (n *network) longAgo(since time.Duration) bool { return n.clock-since >= reachTime }
+
+// keepersOf returns the relays and the publisher, in their latest lives, that have long had an event on disk.
+func (n *network) keepersOf(p *published) (keepers []*host) {
+	stored := func(b storedBatch) bool { return b.After < p.seq && p.seq <= b.Last() && n.longAgo(b.at) }
+	for _, id := range append(slices.Clone(n.keyServer.bulletin.Relays), p.stream.feed.Publisher) {
+		if keeper := n.byID[id]; slices.ContainsFunc(keeper.disk[p.stream.feed.ID], stored) {
+			keepers = append(keepers, keeper)
+		}
+	}
+	return keepers
 }
 
 // seatFor returns the member's newest seat with a credential.

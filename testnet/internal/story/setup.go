@@ -1,14 +1,12 @@
 package story
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"path/filepath"
 	"time"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/env"
 	"github.com/hedgerow-p2p/hedgerow/internal/simnet"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
@@ -27,7 +25,7 @@ const (
 func newWorld(plan Plan, transcript io.Writer) *world {
 	r := &recorder{transcript: transcript, payloads: map[string]int{}, history: verdict.History{
 		Retain:         map[string]time.Duration{},
-		FeedsPerMember: cmp.Or(plan.FeedsPerMember, directory.MaxFeedsPerMember),
+		FeedsPerMember: 256,
 		Feeds:          map[string][]time.Time{},
 		Revoked:        map[string]time.Time{},
 	}}
@@ -51,7 +49,6 @@ func (w *world) setUp(plan Plan, dir string) error {
 		w.machines = append(w.machines, m)
 
 		e := m.sim.Env()
-		e.Limits.FeedsPerMember = plan.FeedsPerMember
 		if actor.Role.isServer() {
 			err = w.installKeyServer(plan, m, e)
 		} else {

@@ -1,0 +1,92 @@
+package dissemination
+
+import (
+	"slices"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/progress"
+)
+
+// A milestone is reached once a subscriber has been given, or told that it lacks, all that was published by some time.
+type milestone struct {
+	// The first reading of the directory from after on says how far each publisher had come.
+	after time.Time
+	// targets has those that the subscriber has yet to come as far with. It is set once that reading has been made.
+	targets []target
+	set     bool
+}
+
+type target struct {
+	stream *stream
+	point  progress.Point
+}
+
+// newMilestones returns the end of a subscriber's backlog and the end of its time window. Either is nil if it has none.
+func newMilestones(start Start, added time.Time) (backlog, end *milestone) {
+	if start.inPast() {
+		backlog = &milestone{after: added}
+	}
+	switch {
+	case start.Until.After(added):
+		// By a publisher's clock that time may come later.
+		end = &milestone{after: start.Until.Add(credentials.Skew)}
+	case !start.Until.IsZero():
+		end = &milestone{after: added}
+	}
+	return backlog, end
+}
+
+func (m *milestone) reached(c *consumer) bool {
+	if m == nil {
+		return false
+	}
+	c.seat.alarm.WantTick()
+	if !m.set && !m.setTargets(c) {
+		return false
+	}
+	for n := len(m.targets); n > 0; n-- {
+		if !m.targets[n-1].reached() {
+			return false
+		}
+		m.targets = m.targets[:n-1]
+	}
+	// A subscriber that stops at the milestone must have had a chance of the events that were missing last time.
+	return !slices.ContainsFunc(c.holed, func(s *stream) bool { return !s.retried })
+}
+
+func (m *milestone) setTargets(c *consumer) bool {
+	if c.catalog.Synced().Before(m.after) {
+		return false
+	}
+	c.reviewAbsence()
+	if c.absence.surveying() {
+		return false
+	}
+	c.updateLanes()
+	for _, l := range c.lanes {
+		if l.late {
+			continue
+		}
+		t := target{l.stream, progress.Point{Feed: l.stream.Newest, Seq: progress.End}}
+		if feeds := l.backlog.Feeds(); len(feeds) > 0 {
+			if newest := feeds[len(feeds)-1]; newest.Started.UnixNano() >= t.point.Feed {
+				t.point = progress.At(newest.Feed, newest.Last)
+			}
+		}
+		m.targets = append(m.targets, t)
+	}
+	m.set = true
+	return true
+}
+
+func (t target) reached() bool {
+	l, c := t.stream.main, t.stream.consumer
+	if front := l.front(); l.lost != nil || l.stale || (front.Before(t.point) && front.Before(l.stop)) {
+		return false
+	}
+	return !slices.ContainsFunc(l.cursors, func(cur *consumerCursor) bool {
+		return cur.rest().After.Feed <= t.point.Feed && cur.endUnknown() &&
+			!cur.known().Current(c.seat.clock.Now, c.catalog.Synced())
+	})
+}

@@ -1,0 +1,77 @@
+package journal
+
+import (
+	"encoding/binary"
+	"errors"
+)
+
+// An encoder builds a record's value, and a decoder reads it back. Numbers are big-endian, and the length of a list or
+// a string comes before it, in four bytes.
+type encoder []byte
+
+func (e *encoder) count(n int)   { *e = binary.BigEndian.AppendUint32(*e, uint32(n)) }
+func (e *encoder) int64(n int64) { *e = binary.BigEndian.AppendUint64(*e, uint64(n)) }
+func (e *encoder) raw(b []byte)  { *e = append(*e, b...) }
+
+func (e *encoder) bool(b bool) {
+	if b {
+		*e = append(*e, 1)
+	} else {
+		*e = append(*e, 0)
+	}
+}
+
+func (e *encoder) string(s string) {
+	e.count(len(s))
+	*e = append(*e, s...)
+}
+
+func (e *encoder) spans(spans []span) {
+	e.count(len(spans))
+	for _, s := range spans {
+		e.int64(int64(s.After))
+		e.int64(int64(s.Through))
+		e.int64(s.Newest)
+		e.bool(s.Closed)
+	}
+}
+
+var errCutShort = errors.New("a record is cut short")
+
+// A decoder returns zeros once the value has run out, so that err need be looked at only at the end.
+type decoder struct {
+	rest []byte
+	err  error
+}
+
+func (d *decoder) raw(size int) []byte {
+	if size > len(d.rest) {
+		d.rest, d.err = nil, errCutShort
+		return make([]byte, size)
+	}
+	taken := d.rest[:size]
+	d.rest = d.rest[size:]
+	return taken
+}
+
+// count reads a length, which is never more than the bytes that are left.
+func (d *decoder) count() int {
+	n := binary.BigEndian.Uint32(d.raw(4))
+	if uint64(n) > uint64(len(d.rest)) {
+		d.rest, d.err = nil, errCutShort
+		return 0
+	}
+	return int(n)
+}
+
+func (d *decoder) int64() int64   { return int64(binary.BigEndian.Uint64(d.raw(8))) }
+func (d *decoder) bool() bool     { return d.raw(1)[0] != 0 }
+func (d *decoder) string() string { return string(d.raw(d.count())) }
+
+func (d *decoder) spans() []span {
+	spans := make([]span, d.count())
+	for i := range spans {
+		spans[i] = span{After: uint64(d.int64()), Through: uint64(d.int64()), Newest: d.int64(), Closed: d.bool()}
+	}
+	return spans
+}
