@@ -101,7 +101,7 @@ func (c *consumer) reviewLosses() {
 		return
 	case acknowledged:
 		// Only the publishers know what they published, and each puts its head back when it next starts.
-		a.untold = append(a.untold, Gap{Possible: true, Open: true, From: a.from, Until: a.until})
+		a.untold = append(a.untold, Gap{Possible: true, Open: c.takesLate(), From: a.from, Until: a.until})
 	}
 	a.until = time.Time{}
 }
@@ -146,7 +146,7 @@ func (c *consumer) pursueSurvey() {
 func (c *consumer) leaveSurveyUnanswered() {
 	a := &c.absence
 	if a.owesGap {
-		c.sink.reportGap(Gap{Possible: true, Open: true, From: a.from, Until: a.until})
+		c.sink.reportGap(Gap{Possible: true, Open: c.takesLate(), From: a.from, Until: a.until})
 	}
 	if !a.surveyed {
 		a.unsurveyed = latest(a.unsurveyed, a.until)

@@ -118,7 +118,9 @@ func (s *subscriber) audit() {
 		if awaitsSuccessor(c) && c.read >= known.Last && s.catalog.Synced().Sub(known.Alive) >= catalog.SilenceLimit {
 			c.advance(progress.End)
 			c.lane.flushGap()
-			s.reportGap(Gap{Possible: true, Open: true, Feed: known.Feed, Publisher: known.PublisherName, First: known.Last + 1})
+			s.reportGap(Gap{
+				Possible: true, Open: s.takesLate(), Feed: known.Feed, Publisher: known.PublisherName, First: known.Last + 1,
+			})
 			s.wakeGroup()
 		}
 	}

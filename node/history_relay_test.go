@@ -48,7 +48,9 @@ func TestARelayThatBootsAMinuteLateFillsAnOpenGap(t *testing.T) {
 					t.Fatalf("the gap is final, though the relay has not answered: %v", gap)
 				}
 				v.await("the end of the backlog", func(t told) bool { return len(t.backlogs) == 1 })
-				wantGaps := 1
+				// One gap is for the feeds that the head shows. The other says that only the relay could tell who else
+				// published while the key server was down.
+				wantGaps := 2
 				if restarts {
 					v.leave()
 					v, wantGaps = p.resume(), 0
@@ -76,8 +78,8 @@ func TestAnOrderedSubscriberGetsOnlyTheGapFromARelayThatBootsAMinuteLate(t *test
 		time.Sleep(time.Until(booted.Add(time.Minute)))
 		p.startRelay()
 		p.runs(1, 3)
-		if all := v.gets(p.pub.sent[missed:]); len(all.gaps) != 1 || len(all.late) > 0 {
-			t.Errorf("want one gap and nothing late, and have %v", all)
+		if all := v.gets(p.pub.sent[missed:]); len(all.gaps) != 2 || len(all.late) > 0 {
+			t.Errorf("want a gap for the feeds, one for the outage, and nothing late, and have %v", all)
 		}
 	})
 }

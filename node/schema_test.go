@@ -182,9 +182,9 @@ func TestEventsOfAnOlderSchemaStayReadable(t *testing.T) {
 
 func TestALongerRetentionDoesNotVouchForWhatWentBefore(t *testing.T) {
 	simulateWith(t, keyserver.InitOptions{Epoch: longEpoch}, func(t *testing.T, s *site) {
-		s.grow("[types.readings]\nretain = \"72h\"\n" + smallSchema)
+		s.grow("[types.readings]\nretain = \"720h\"\n" + smallSchema)
 		alice := s.join("alice", mayRead)
-		sub, err := alice.Subscribe(limited(t), readings, "", node.Since(time.Now().Add(-24*time.Hour)))
+		sub, err := alice.Subscribe(limited(t), readings, "", node.Since(time.Now().Add(-10*24*time.Hour)))
 		check(t, err)
 		for _, err := range sub.Events(limited(t)) {
 			if gap, ok := errors.AsType[*node.GapError](err); !ok || !gap.Possible {

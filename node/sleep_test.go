@@ -29,7 +29,7 @@ func TestASleepLongerThanRecordsLastIsAGap(t *testing.T) {
 		eventually(t, n.KnowsTheDirectory)
 
 		// Whole feeds could come and go in this time, and leave no record.
-		s.machine.StepClock(4 * time.Hour)
+		s.machine.StepClock(8 * 24 * time.Hour)
 		woke := time.Now()
 		eventually(t, func() error {
 			sub.mu.Lock()

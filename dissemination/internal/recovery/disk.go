@@ -78,6 +78,8 @@ func (r *Responder) Fetched(id uint64, batches []*feed.Batch, older uint64, body
 	}
 	if body != nil {
 		r.loaded.add(body, r.clock.Now)
+	} else {
+		body = r.inMemoryBody(q)
 	}
 	r.sendPieces(q, body)
 }

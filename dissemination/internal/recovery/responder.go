@@ -237,17 +237,29 @@ func (r *Responder) explainMissing(q *Request, onDisk eventlog.Position) *wire.A
 	return &wire.Answer{Lacking: true, Resumes: resumes}
 }
 
+// answerPieces prefers a whole body on disk to part of one in memory, which this peer may itself be reading back.
 func (r *Responder) answerPieces(q *Request) {
-	if b := r.memory.Body(q.GetBody()); b != nil && (b.Complete() || !b.Failed) {
+	if b := r.memory.Body(q.GetBody()); b != nil && b.Complete() {
 		r.sendPieces(q, b.Body)
 		return
 	}
 	loaded := r.loaded.get(q.GetBody(), r.clock.Now)
-	if loaded != nil || !r.keeps(q.Feed) {
+	switch {
+	case loaded != nil:
 		r.sendPieces(q, loaded)
-	} else if r.charge(q.From, maxPulledPieces) {
+	case !r.keeps(q.Feed):
+		r.sendPieces(q, r.inMemoryBody(q))
+	case r.charge(q.From, maxPulledPieces):
 		r.fetch(q)
 	}
+}
+
+// inMemoryBody returns what has come of the body that a request asks for, or nil if no more will.
+func (r *Responder) inMemoryBody(q *Request) *coding.Body {
+	if b := r.memory.Body(q.GetBody()); b != nil && (b.Complete() || !b.Failed) {
+		return b.Body
+	}
+	return nil
 }
 
 // sendPieces answers a request from a body, which is nil if this peer has none.

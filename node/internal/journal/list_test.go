@@ -133,7 +133,7 @@ func TestFeedsWithOneStartAreAllListed(t *testing.T) {
 	copied := cron.previous
 	twins := func(count int) (stores []dissemination.Store) {
 		for range count {
-			cron.previous, w.now = copied, start
+			cron.previous, w.now = copied, start.Add(time.Second)
 			stores = append(stores, cron.runs(1)...)
 		}
 		w.append(stores...)

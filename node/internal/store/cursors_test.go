@@ -10,6 +10,8 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
+	"github.com/libp2p/go-libp2p/core/peer"
+
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/progress"
@@ -17,9 +19,14 @@ import (
 
 func TestACursorOutlivesARestart(t *testing.T) {
 	dir := t.TempDir()
+	holed := progress.Checkpoint{Time: time.Unix(6, 0).UTC(), Synced: time.Unix(8, 0).UTC(), Unsurveyed: time.Unix(7, 0).UTC()}
+	hole := progress.Span{After: progress.Point{Feed: 5, Seq: 2}, Through: progress.Point{Feed: 9, Seq: progress.End}}
+	holed.Apply(progress.Move{Publisher: "\x00\xff", Name: "bob", Span: hole, Open: true, Reached: progress.Point{Feed: 9}})
 	want := Cursor{Type: "quakes", Filter: "mag >= 4", Since: time.Unix(1, 2).UTC(), Seats: map[credentials.Credential]progress.Checkpoint{
-		{Dimension: 1, Path: "\xff\x00"}: {Time: time.Unix(5, 7).UTC(), Positions: map[feed.ID]uint64{{1}: 1<<63 + 1, {2}: 0}},
-		{}:                               {Time: time.Unix(6, 0).UTC(), Positions: map[feed.ID]uint64{}},
+		{Dimension: 1, Path: "\xff\x00"}: {
+			Time: time.Unix(5, 7).UTC(), Streams: map[peer.ID]progress.Stream{}, Positions: map[feed.ID]uint64{{1}: 1<<63 + 1, {2}: 0},
+		},
+		{}: holed,
 	}}
 	first := open(t, dir)
 	check(t, first.SaveCursor("d", want))
@@ -49,8 +56,9 @@ func TestANameOverTheLimitIsRefusedUntilOneIsForgotten(t *testing.T) {
 func TestAnUnreadableCursorIsAnErrorAndCanBeForgotten(t *testing.T) {
 	s := open(t, t.TempDir())
 	for value, want := range map[string]string{
-		`{"version":2}`: "format 2",
-		`{"vers`:        "damaged",
+		`{"version":3}`: "format 3",
+		`{"version":2,"seats":[{"publishers":[{"unread":[]}]}]}`: "damaged",
+		`{"vers`: "damaged",
 		`{"version":1,"seats":[{"feeds":[{"id":"AA=="}]}]}`: "damaged",
 	} {
 		check(t, s.SaveCursor("d", Cursor{}))
