@@ -27,7 +27,7 @@ func (r *Router) NoteFeed(f *feed.Feed, state FeedState) {
 	}
 }
 
-// NoteRelay takes a relay's signed addresses from the record of one of its roots.
+// NoteRelay takes a relay's signed addresses from its record.
 func (r *Router) NoteRelay(id peer.ID, contact []byte) {
 	if !r.catalog.Revoked(id) {
 		r.catalog.NoteRelay(id, contact)

@@ -1,5 +1,5 @@
 // Package directory holds the signed, expiring records by which members find
-// the roots of trees, the heads of publishers and the authority's bulletin. It
+// the roots of trees, the heads of publishers, the relays and the authority's bulletin. It
 // does no I/O and reads no clock; package service moves the records between peers.
 package directory
 
@@ -22,7 +22,9 @@ const (
 	// BulletinSlot is the slot of a key server's bulletin. A key server is never a relay, so
 	// none of its roots can have this slot.
 	BulletinSlot = overlay.MaxRootSlots
-	// RootTTL is the longest that a root record lasts.
+	// RelaySlot is the slot of a relay's own record, which lies past those of its roots.
+	RelaySlot = MaxRelayRootSlots
+	// RootTTL is the longest that the record of a root or a relay lasts.
 	RootTTL = 5 * time.Minute
 	// MaxHeads is how many heads a member can have, which is one for each type of the largest schema.
 	MaxHeads = 64
@@ -53,9 +55,13 @@ type Record struct {
 	Root     *overlay.Root
 	Feed     *Feed
 	Bulletin *cert.Bulletin
+	Relay    *Relay
 	// Signed is the record as it travels.
 	Signed *wire.SignedRecord
 }
+
+// A Relay says where the record's author can be asked for what it keeps.
+type Relay struct{ Contact []byte }
 
 // A Feed is a publisher's head: its newest feed of a type, and how far that has come.
 type Feed struct {
@@ -78,7 +84,7 @@ func (f *Feed) Live(now time.Time) bool {
 // A Key is shared by all versions of a record.
 type Key struct {
 	Author peer.ID
-	// Type is empty for a root, and Slot zero for a head. A bulletin has BulletinSlot.
+	// Type is empty for a root, and Slot zero for a head. A bulletin has BulletinSlot, and a relay RelaySlot.
 	Type string
 	Slot uint32
 }
@@ -99,6 +105,9 @@ func (r *Record) Key() Key {
 	}
 	if r.Bulletin != nil {
 		return Key{Author: r.Author.Peer, Slot: BulletinSlot}
+	}
+	if r.Relay != nil {
+		return Key{Author: r.Author.Peer, Slot: RelaySlot}
 	}
 	return Key{Author: r.Author.Peer, Slot: r.Root.Slot}
 }

@@ -68,8 +68,12 @@ func Verify(a *cert.Authority, feeds *feed.Verifier, signed *wire.SignedRecord, 
 		err = fmt.Errorf("%w: only a key server may put a bulletin", drops.NotPermitted)
 	case body.GetBulletin() != nil:
 		r.Bulletin, err = a.Bulletin(body.GetBulletin())
+	case body.GetRelay() != nil && (!author.Relay || r.Expires.After(made.Add(RootTTL))):
+		err = fmt.Errorf("%w: only a relay may say that it is one, and for %s at most", drops.NotPermitted, RootTTL)
+	case body.GetRelay() != nil:
+		r.Relay = &Relay{Contact: body.GetContact()}
 	default:
-		err = fmt.Errorf("%w: neither a root, a feed nor a bulletin", drops.Malformed)
+		err = fmt.Errorf("%w: neither a root, a feed, a relay nor a bulletin", drops.Malformed)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("record of %q: %w", author.Name, err)

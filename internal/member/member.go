@@ -200,9 +200,8 @@ func (m *Member) Record(record *directory.Record) {
 		}
 	case record.Root != nil && record.Root.Request != nil:
 		m.overlay.RootAnnounced(record.Root)
-		if record.Root.Relay {
-			m.router.NoteRelay(record.Root.Peer, record.Root.Request.GetContact())
-		}
+	case record.Relay != nil:
+		m.router.NoteRelay(record.Author.Peer, record.Relay.Contact)
 	}
 }
 

@@ -46,9 +46,9 @@ type network struct {
 	verifier *feed.Verifier
 	now      time.Time
 
-	hosts []*host
-	view  member.View
-	heads []*directory.Record
+	hosts   []*host
+	view    member.View
+	records []*directory.Record
 	// feeds has all that have been opened, in order.
 	feeds     []*feed.Feed
 	feedNames map[feed.ID]string
@@ -162,10 +162,13 @@ func (n *network) start(h *host) {
 	for _, other := range n.hosts {
 		delete(other.streams, h)
 	}
-	for _, record := range n.heads {
+	for _, record := range n.records {
 		h.core.Record(record)
 	}
 	if h.statement.Relay {
+		record := &directory.Record{Author: h.statement, Relay: &directory.Relay{}}
+		n.records = append(n.records, record)
+		n.spread(record)
 		n.startRelay(h)
 	}
 }
@@ -211,8 +214,8 @@ func (n *network) putHead(h *host, r member.Head) {
 func (n *network) spreadHead(h *host, r member.Head) {
 	state := &directory.Feed{Feed: r.Feed, Last: r.Last, Closed: r.Over, Heard: n.now}
 	record := &directory.Record{Author: h.statement, Feed: state, Expires: r.Feed.Ends.Add(retention)}
-	n.heads = slices.DeleteFunc(n.heads, func(old *directory.Record) bool { return old.Key() == record.Key() })
-	h.spreadAt, n.heads = n.now, append(n.heads, record)
+	n.records = slices.DeleteFunc(n.records, func(old *directory.Record) bool { return old.Key() == record.Key() })
+	h.spreadAt, n.records = n.now, append(n.records, record)
 	n.spread(record)
 }
 

@@ -87,6 +87,7 @@ type Record struct {
 	//	*Record_Root
 	//	*Record_Feed
 	//	*Record_Bulletin
+	//	*Record_Relay
 	Body          isRecord_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -177,6 +178,15 @@ func (x *Record) GetBulletin() *Signed {
 	return nil
 }
 
+func (x *Record) GetRelay() *RelayRecord {
+	if x != nil {
+		if x, ok := x.Body.(*Record_Relay); ok {
+			return x.Relay
+		}
+	}
+	return nil
+}
+
 type isRecord_Body interface {
 	isRecord_Body()
 }
@@ -194,11 +204,54 @@ type Record_Bulletin struct {
 	Bulletin *Signed `protobuf:"bytes,6,opt,name=bulletin,proto3,oneof"`
 }
 
+type Record_Relay struct {
+	Relay *RelayRecord `protobuf:"bytes,7,opt,name=relay,proto3,oneof"`
+}
+
 func (*Record_Root) isRecord_Body() {}
 
 func (*Record_Feed) isRecord_Body() {}
 
 func (*Record_Bulletin) isRecord_Body() {}
+
+func (*Record_Relay) isRecord_Body() {}
+
+// RelayRecord says where a relay can be reached, whether or not it is a root.
+type RelayRecord struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RelayRecord) Reset() {
+	*x = RelayRecord{}
+	mi := &file_directory_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RelayRecord) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RelayRecord) ProtoMessage() {}
+
+func (x *RelayRecord) ProtoReflect() protoreflect.Message {
+	mi := &file_directory_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RelayRecord.ProtoReflect.Descriptor instead.
+func (*RelayRecord) Descriptor() ([]byte, []int) {
+	return file_directory_proto_rawDescGZIP(), []int{2}
+}
 
 type RootRecord struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -213,7 +266,7 @@ type RootRecord struct {
 
 func (x *RootRecord) Reset() {
 	*x = RootRecord{}
-	mi := &file_directory_proto_msgTypes[2]
+	mi := &file_directory_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -225,7 +278,7 @@ func (x *RootRecord) String() string {
 func (*RootRecord) ProtoMessage() {}
 
 func (x *RootRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_directory_proto_msgTypes[2]
+	mi := &file_directory_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -238,7 +291,7 @@ func (x *RootRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RootRecord.ProtoReflect.Descriptor instead.
 func (*RootRecord) Descriptor() ([]byte, []int) {
-	return file_directory_proto_rawDescGZIP(), []int{2}
+	return file_directory_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *RootRecord) GetSlot() uint32 {
@@ -279,7 +332,7 @@ type FeedRecord struct {
 
 func (x *FeedRecord) Reset() {
 	*x = FeedRecord{}
-	mi := &file_directory_proto_msgTypes[3]
+	mi := &file_directory_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -291,7 +344,7 @@ func (x *FeedRecord) String() string {
 func (*FeedRecord) ProtoMessage() {}
 
 func (x *FeedRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_directory_proto_msgTypes[3]
+	mi := &file_directory_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -304,7 +357,7 @@ func (x *FeedRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FeedRecord.ProtoReflect.Descriptor instead.
 func (*FeedRecord) Descriptor() ([]byte, []int) {
-	return file_directory_proto_rawDescGZIP(), []int{3}
+	return file_directory_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *FeedRecord) GetHeader() *Signed {
@@ -357,7 +410,7 @@ type SyncRequest struct {
 
 func (x *SyncRequest) Reset() {
 	*x = SyncRequest{}
-	mi := &file_directory_proto_msgTypes[4]
+	mi := &file_directory_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -369,7 +422,7 @@ func (x *SyncRequest) String() string {
 func (*SyncRequest) ProtoMessage() {}
 
 func (x *SyncRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_directory_proto_msgTypes[4]
+	mi := &file_directory_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -382,7 +435,7 @@ func (x *SyncRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncRequest.ProtoReflect.Descriptor instead.
 func (*SyncRequest) Descriptor() ([]byte, []int) {
-	return file_directory_proto_rawDescGZIP(), []int{4}
+	return file_directory_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *SyncRequest) GetPuts() uint32 {
@@ -429,7 +482,7 @@ type SyncReply struct {
 
 func (x *SyncReply) Reset() {
 	*x = SyncReply{}
-	mi := &file_directory_proto_msgTypes[5]
+	mi := &file_directory_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -441,7 +494,7 @@ func (x *SyncReply) String() string {
 func (*SyncReply) ProtoMessage() {}
 
 func (x *SyncReply) ProtoReflect() protoreflect.Message {
-	mi := &file_directory_proto_msgTypes[5]
+	mi := &file_directory_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -454,7 +507,7 @@ func (x *SyncReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncReply.ProtoReflect.Descriptor instead.
 func (*SyncReply) Descriptor() ([]byte, []int) {
-	return file_directory_proto_rawDescGZIP(), []int{5}
+	return file_directory_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *SyncReply) GetRecords() uint32 {
@@ -500,15 +553,17 @@ const file_directory_proto_rawDesc = "" +
 	"link.proto\"n\n" +
 	"\fSignedRecord\x121\n" +
 	"\tstatement\x18\x01 \x01(\v2\x13.hedgerow.v1.SignedR\tstatement\x12+\n" +
-	"\x06record\x18\x02 \x01(\v2\x13.hedgerow.v1.SignedR\x06record\"\xef\x01\n" +
+	"\x06record\x18\x02 \x01(\v2\x13.hedgerow.v1.SignedR\x06record\"\xa1\x02\n" +
 	"\x06Record\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\x12\x18\n" +
 	"\aexpires\x18\x02 \x01(\x03R\aexpires\x12\x18\n" +
 	"\acontact\x18\x03 \x01(\fR\acontact\x12-\n" +
 	"\x04root\x18\x04 \x01(\v2\x17.hedgerow.v1.RootRecordH\x00R\x04root\x12-\n" +
 	"\x04feed\x18\x05 \x01(\v2\x17.hedgerow.v1.FeedRecordH\x00R\x04feed\x121\n" +
-	"\bbulletin\x18\x06 \x01(\v2\x13.hedgerow.v1.SignedH\x00R\bbulletinB\x06\n" +
-	"\x04body\"l\n" +
+	"\bbulletin\x18\x06 \x01(\v2\x13.hedgerow.v1.SignedH\x00R\bbulletin\x120\n" +
+	"\x05relay\x18\a \x01(\v2\x18.hedgerow.v1.RelayRecordH\x00R\x05relayB\x06\n" +
+	"\x04body\"\r\n" +
+	"\vRelayRecord\"l\n" +
 	"\n" +
 	"RootRecord\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\rR\x04slot\x12.\n" +
@@ -545,30 +600,32 @@ func file_directory_proto_rawDescGZIP() []byte {
 	return file_directory_proto_rawDescData
 }
 
-var file_directory_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_directory_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_directory_proto_goTypes = []any{
 	(*SignedRecord)(nil), // 0: hedgerow.v1.SignedRecord
 	(*Record)(nil),       // 1: hedgerow.v1.Record
-	(*RootRecord)(nil),   // 2: hedgerow.v1.RootRecord
-	(*FeedRecord)(nil),   // 3: hedgerow.v1.FeedRecord
-	(*SyncRequest)(nil),  // 4: hedgerow.v1.SyncRequest
-	(*SyncReply)(nil),    // 5: hedgerow.v1.SyncReply
-	(*Signed)(nil),       // 6: hedgerow.v1.Signed
-	(*Request)(nil),      // 7: hedgerow.v1.Request
+	(*RelayRecord)(nil),  // 2: hedgerow.v1.RelayRecord
+	(*RootRecord)(nil),   // 3: hedgerow.v1.RootRecord
+	(*FeedRecord)(nil),   // 4: hedgerow.v1.FeedRecord
+	(*SyncRequest)(nil),  // 5: hedgerow.v1.SyncRequest
+	(*SyncReply)(nil),    // 6: hedgerow.v1.SyncReply
+	(*Signed)(nil),       // 7: hedgerow.v1.Signed
+	(*Request)(nil),      // 8: hedgerow.v1.Request
 }
 var file_directory_proto_depIdxs = []int32{
-	6, // 0: hedgerow.v1.SignedRecord.statement:type_name -> hedgerow.v1.Signed
-	6, // 1: hedgerow.v1.SignedRecord.record:type_name -> hedgerow.v1.Signed
-	2, // 2: hedgerow.v1.Record.root:type_name -> hedgerow.v1.RootRecord
-	3, // 3: hedgerow.v1.Record.feed:type_name -> hedgerow.v1.FeedRecord
-	6, // 4: hedgerow.v1.Record.bulletin:type_name -> hedgerow.v1.Signed
-	7, // 5: hedgerow.v1.RootRecord.request:type_name -> hedgerow.v1.Request
-	6, // 6: hedgerow.v1.FeedRecord.header:type_name -> hedgerow.v1.Signed
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	7, // 0: hedgerow.v1.SignedRecord.statement:type_name -> hedgerow.v1.Signed
+	7, // 1: hedgerow.v1.SignedRecord.record:type_name -> hedgerow.v1.Signed
+	3, // 2: hedgerow.v1.Record.root:type_name -> hedgerow.v1.RootRecord
+	4, // 3: hedgerow.v1.Record.feed:type_name -> hedgerow.v1.FeedRecord
+	7, // 4: hedgerow.v1.Record.bulletin:type_name -> hedgerow.v1.Signed
+	2, // 5: hedgerow.v1.Record.relay:type_name -> hedgerow.v1.RelayRecord
+	8, // 6: hedgerow.v1.RootRecord.request:type_name -> hedgerow.v1.Request
+	7, // 7: hedgerow.v1.FeedRecord.header:type_name -> hedgerow.v1.Signed
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_directory_proto_init() }
@@ -582,6 +639,7 @@ func file_directory_proto_init() {
 		(*Record_Root)(nil),
 		(*Record_Feed)(nil),
 		(*Record_Bulletin)(nil),
+		(*Record_Relay)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -589,7 +647,7 @@ func file_directory_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_directory_proto_rawDesc), len(file_directory_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -14,7 +14,7 @@ import (
 // Keepers knows the network's relays, running or not, and when the directory may have lost heads that only they can
 // make up for. The zero value knows of none.
 type Keepers struct {
-	// relays are those of the bulletin, and after them any that has announced a root since.
+	// relays are those of the bulletin, and after them any that has put its record since.
 	relays []link.RecoveryPeer
 	losses []cert.HeadLoss
 }
@@ -32,7 +32,7 @@ func (k *Keepers) SetRelays(ids []peer.ID) {
 	}
 }
 
-// NoteRelay takes a relay's signed addresses from the record of one of its roots.
+// NoteRelay takes a relay's signed addresses from its record.
 func (k *Keepers) NoteRelay(id peer.ID, contact []byte) {
 	if i := indexOf(k.relays, id); i >= 0 {
 		k.relays[i].Contact = contact

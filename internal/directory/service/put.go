@@ -32,6 +32,7 @@ type Put struct {
 	root      *wire.RootRecord
 	feed      *wire.FeedRecord
 	bulletin  *wire.Signed
+	relay     bool
 	expires   time.Time // of a feed
 	tentative bool
 	seen      uint64 // the local cursor when the put began
@@ -178,6 +179,9 @@ func (s *Service) sign(p *Put, self *cert.Member) (*directory.Record, error) {
 	case p.bulletin != nil:
 		body.Body = &wire.Record_Bulletin{Bulletin: p.bulletin}
 		body.Expires = self.Ends.Add(credentials.Grace).UnixMilli()
+	case p.relay:
+		body.Body = &wire.Record_Relay{Relay: &wire.RelayRecord{}}
+		body.Expires = time.Unix(0, s.version).Add(directory.RootTTL).UnixMilli()
 	case p.feed != nil:
 		body.Body = &wire.Record_Feed{Feed: p.feed}
 		body.Expires = p.expires.UnixMilli()

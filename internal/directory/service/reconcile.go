@@ -25,7 +25,8 @@ func (o *ownRoot) due(self *cert.Member, now time.Time) bool {
 // reconcile queues the puts that bring the directory in line with the roots that this process
 // holds. It refreshes their records when they are due, and at once if the contact has changed.
 // It also replaces or withdraws records of ours that should not be there: those of an earlier
-// process, and those of a put that arrived although it seemed to fail.
+// process, and those of a put that arrived although it seemed to fail. A relay's own
+// record is renewed in the same way.
 func (s *Service) reconcile(self *cert.Member) {
 	now := s.cfg.Env.Clock.Now()
 	if now.Before(s.reconcileAt) {
@@ -46,6 +47,14 @@ func (s *Service) reconcile(self *cert.Member) {
 	for _, r := range s.set.By(self.Peer) {
 		if r.Root != nil && r.Root.Request != nil && s.roots[r.Root.Slot] == nil {
 			puts = append(puts, s.rootPut(&wire.RootRecord{Slot: r.Root.Slot}))
+		}
+	}
+	if key := (directory.Key{Author: self.Peer, Slot: directory.RelaySlot}); self.Relay {
+		// A new process always renews the record, which tells those who wait for the relay that it is back.
+		held := s.set.Get(key)
+		if held == nil || held.Version < s.started.UnixNano() || !bytes.Equal(held.Relay.Contact, contact) ||
+			held.Expires.Sub(now) < directory.RootTTL/2 {
+			puts = append(puts, &Put{service: s, result: newOutcome(), key: key, relay: true})
 		}
 	}
 	for _, p := range puts {

@@ -86,11 +86,11 @@ type Service struct {
 	topic *pubsub.Topic
 	// incarnation is a random number, not 0, that changes with each start. A member that sees
 	// it change knows that its cursor is void and that its records may be lost.
-	incarnation uint64
-	warmAt      time.Time
-	budgets     *lru.Cache[peer.ID, *rate.Limiter]
-	notifiee    network.Notifiee
-	archive     archive
+	incarnation     uint64
+	started, warmAt time.Time
+	budgets         *lru.Cache[peer.ID, *rate.Limiter]
+	notifiee        network.Notifiee
+	archive         archive
 
 	ctx       context.Context
 	cancel    context.CancelFunc
@@ -145,7 +145,8 @@ func Start(cfg Config) (*Service, error) {
 		}
 		s.running.Go(s.saveRegularly)
 	}
-	s.warmAt = cfg.Env.Clock.Now().Add(cfg.WarmUp)
+	s.started = cfg.Env.Clock.Now()
+	s.warmAt = s.started.Add(cfg.WarmUp)
 	if err := s.joinGossip(); err != nil {
 		s.cancel()
 		s.closeArchive()

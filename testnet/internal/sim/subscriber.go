@@ -9,6 +9,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/member"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
@@ -71,6 +72,8 @@ func (n *network) addRelay(id libp2p.ID) *host {
 		n.keyServer.bulletin = &next
 	}
 	m := n.addMember(id, true)
+	record := &directory.Record{Author: m.statement, Relay: &directory.Relay{}}
+	n.later(gossipHops*n.Latency, func() { n.directory.tell(n.members, record) })
 	held := map[feed.ID]dissemination.Range{}
 	for id, batches := range m.disk {
 		held[id] = batches.held()
