@@ -2,6 +2,7 @@ package keyserver
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -14,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/libp2p/go-libp2p/core/network"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/clock"
@@ -300,5 +302,19 @@ func TestARemovedReplicaIsNotUsedAndStops(t *testing.T) {
 		check(t, r.server.Close())
 		_, err = Promote(r.dir)
 		wantError(t, err, ErrInvalid, "was removed")
+	})
+}
+
+func TestAReplicaDoesNotWaitForAPrimaryOfTheFirstRelease(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		token, err := f.run(Config{}).admin.AddReplica("second", 0)
+		check(t, err)
+		f.server.host.RemoveStreamHandler(wire.ReplicaProtocol)
+		f.server.host.SetStreamHandler("/hedgerow/replica/1", func(network.Stream) { t.Error("the old protocol was spoken") })
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		_, err = Start(ctx, Config{Dir: t.TempDir(), Follow: token, Env: f.env()})
+		wantError(t, err, p2p.ErrOldRelease, "the primary at ")
+		check(t, ctx.Err())
 	})
 }

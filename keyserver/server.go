@@ -228,6 +228,7 @@ func (s *Server) openPeer(addrs address.Config) error {
 
 	s.gate = p2p.NewGate(s.env, s.host, s.issuer.Authority(), s.ownStatement, &s.drops)
 	s.gate.Revoke(s.cache.Bulletin().Revoked)
+	s.gate.WarnOfOldPeers(s.log, s.roster.Name)
 	s.tasks.onClose(func() error { s.gate.Close(); return nil })
 
 	signer := cert.NewSigner(s.folder.Initial.Network, key)

@@ -116,7 +116,7 @@ func NewHost(e env.Env, key ed25519.PrivateKey, listen, announce []ma.Multiaddr,
 	muxer.AcceptBacklog = MaxStreamsPerPeer // Each connection allocates it in full.
 	options := []libp2p.Option{
 		libp2p.Identity(identity),
-		libp2p.UserAgent("hedgerow"),
+		libp2p.UserAgent(userAgent),
 		sockets,
 		libp2p.Transport(quic.NewTransport),
 		libp2p.Security(tls.ID, tls.New),

@@ -17,15 +17,15 @@ import (
 
 // Protocol ids. A change that old peers would misread takes a new number.
 const (
-	KeysProtocol      = "/hedgerow/keys/1"
-	ReplicaProtocol   = "/hedgerow/replica/1"
-	BulletinProtocol  = "/hedgerow/bulletin/1"
-	HelloProtocol     = "/hedgerow/hello/1"
-	LinkProtocol      = "/hedgerow/link/1"
-	DirectoryProtocol = "/hedgerow/directory/1"
-	GossipProtocol    = "/hedgerow/gossip/1"
-	ReachProtocol     = "/hedgerow/reach/1"
-	SurveyProtocol    = "/hedgerow/survey/1"
+	KeysProtocol      = "/hedgerow/keys/2"
+	ReplicaProtocol   = "/hedgerow/replica/2"
+	BulletinProtocol  = "/hedgerow/bulletin/2"
+	HelloProtocol     = "/hedgerow/hello/2"
+	LinkProtocol      = "/hedgerow/link/2"
+	DirectoryProtocol = "/hedgerow/directory/2"
+	GossipProtocol    = "/hedgerow/gossip/2"
+	ReachProtocol     = "/hedgerow/reach/2"
+	SurveyProtocol    = "/hedgerow/survey/2"
 )
 
 // Size limits of encoded messages, in bytes.

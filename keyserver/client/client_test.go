@@ -150,3 +150,22 @@ func TestUnsendableFilterIsInvalidRatherThanRetried(t *testing.T) {
 		}
 	}
 }
+
+func TestAKeyServerOfTheFirstReleaseIsNamed(t *testing.T) {
+	old := newHost(t)
+	old.SetStreamHandler("/hedgerow/keys/1", func(network.Stream) { t.Error("the old protocol was spoken") })
+	bystander := newHost(t)
+	// libp2p takes a moment to tell others of a new handler.
+	var err error
+	for deadline := time.Now().Add(10 * time.Second); !errors.Is(err, p2p.ErrOldRelease) && time.Now().Before(deadline); {
+		err = join(t.Context(), t, bystander.Addrs(), old.Addrs())
+	}
+	if !errors.Is(err, ErrUnreachable) || !strings.HasPrefix(err.Error(), "the key server at /ip") ||
+		!strings.Contains(err.Error(), "Upgrading") {
+		t.Fatal(err)
+	}
+	upgraded, _ := play(t, script{})
+	if err := join(t.Context(), t, old.Addrs(), upgraded); err != nil {
+		t.Fatalf("with an upgraded replica: %v", err)
+	}
+}

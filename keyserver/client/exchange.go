@@ -91,7 +91,7 @@ func (c *Client) open(ctx context.Context, s *server) (network.Stream, error) {
 		id = &dialled
 		s.id.Store(id)
 	}
-	return c.host.NewStream(ctx, *id, wire.KeysProtocol)
+	return p2p.OpenStream(ctx, c.host, "the key server", *id, wire.KeysProtocol)
 }
 
 // checkAuthority verifies that the greeting is from a key server of the client's network. It ignores the statement's

@@ -102,7 +102,7 @@ func (c *Client) greet(ctx context.Context, servers []*server) (_ *call, rest []
 
 // moreTelling picks the error that says most about why no server would do.
 func moreTelling(a, b error) error {
-	for _, kind := range []error{ErrClock, ErrUnreachable} {
+	for _, kind := range []error{ErrClock, p2p.ErrOldRelease, ErrUnreachable} {
 		for _, err := range []error{a, b} {
 			if errors.Is(err, kind) {
 				return err

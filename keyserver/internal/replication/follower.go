@@ -257,5 +257,5 @@ func dialPrimary(ctx context.Context, h host.Host, addrs []ma.Multiaddr) (networ
 	if err != nil {
 		return nil, err
 	}
-	return h.NewStream(ctx, id, wire.ReplicaProtocol)
+	return p2p.OpenStream(ctx, h, "the primary", id, wire.ReplicaProtocol)
 }

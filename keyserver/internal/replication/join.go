@@ -111,10 +111,13 @@ func fetchWelcome(ctx context.Context, e env.Env, invite client.Invite, log *slo
 	}
 	defer h.Close()
 	stream, err := dialPrimary(ctx, h, invite.Addrs)
-	if err != nil {
-		log.Warn("waiting for the primary", "error", err)
-	}
-	for err != nil {
+	for first := true; err != nil; first = false {
+		if errors.Is(err, p2p.ErrOldRelease) {
+			return nil, err
+		}
+		if first {
+			log.Warn("waiting for the primary", "error", err)
+		}
 		if !e.Clock.Sleep(ctx, redialInterval) {
 			return nil, fmt.Errorf("waiting for the primary (%w): %w", err, ctx.Err())
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
 	"github.com/hedgerow-p2p/hedgerow/node/report"
@@ -32,6 +33,8 @@ func ExplainStart(ctx context.Context, cfg Config, start FailedStart) report.Dia
 		e.checkServers(ctx, start.KeyServers, func(context.Context) error { return nil })
 	case errors.Is(err, errkind.ErrDenied):
 		e.refuse(keysCheck, err, inviteCure+" in a new folder")
+	case errors.Is(err, p2p.ErrOldRelease):
+		e.fail(serverCheck, "it runs the first release of Hedgerow", p2p.UpgradeAdvice)
 	case start.Enrolled:
 		e.fail(serverCheck, "it issues keys, but gave no list of the network's publishers and roots",
 			"look at its log; if it has just started, try again")

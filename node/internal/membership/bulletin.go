@@ -79,6 +79,7 @@ func (m *Membership) OpenGate() *p2p.Gate {
 	gate, first := p2p.NewGate(m.cfg.Env, m.cfg.Host, m.Current().Authority, m.Statement, m.cfg.Drops), m.Bulletin()
 	gate.Revoke(first.Revoked)
 	gate.HearBulletins(m.verifyBulletin)
+	gate.WarnOfOldPeers(m.tasks.Log, nil)
 	m.tasks.Go(func() { m.keepBulletins(gate, first) })
 	return gate
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
@@ -35,6 +36,8 @@ type Request struct {
 	What string
 	Ask  func(context.Context) error
 	// UseSaved, if set, falls back on saved keys, and reports whether those will do.
+	// Such a request is one that the user waits for. It fails if they will not do and the key
+	// server is of the first release, which is no outage that passes by itself.
 	UseSaved func() bool
 }
 
@@ -50,6 +53,9 @@ func (k *KeyServer) Ask(ctx context.Context, w *task.Wait, r Request) error {
 		if ctx.Err() == nil && r.UseSaved != nil && r.UseSaved() {
 			k.tasks.Log.Warn("using saved keys", "error", err)
 			return nil
+		}
+		if r.UseSaved != nil && errors.Is(err, p2p.ErrOldRelease) {
+			return err
 		}
 		if !k.tasks.Clock.Sleep(ctx, delay) {
 			return fmt.Errorf("waiting for the key server: %w", context.Cause(ctx))

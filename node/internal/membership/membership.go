@@ -106,9 +106,16 @@ func (m *Membership) Enrol(ctx context.Context) error {
 	}
 	w, end := m.tasks.WaitToStart(m.cfg.Dir)
 	defer end()
+	var failure error
 	return m.KeyServer.Ask(ctx, w, Request{
-		Ask:      func(ctx context.Context) error { return m.fetch(ctx, network.invite, network.secret) },
-		UseSaved: func() bool { return saved != nil && m.tasks.Clock.Now().Before(saved.Statement.Ends) },
+		Ask: func(ctx context.Context) error {
+			failure = m.fetch(ctx, network.invite, network.secret)
+			return failure
+		},
+		UseSaved: func() bool {
+			// Key servers are upgraded first. While they are old, the node would find nobody to talk to.
+			return saved != nil && m.tasks.Clock.Now().Before(saved.Statement.Ends) && !errors.Is(failure, p2p.ErrOldRelease)
+		},
 	})
 }
 
