@@ -131,8 +131,8 @@ func (c *consumerCursor) prepare() bool {
 // hold. A cursor that must wait for an earlier feed holds only one answer.
 func (c *consumerCursor) buffered(inTurn bool) (at eventlog.Position, full bool) {
 	log, bytes := c.feed.log, 0
-	if _, contiguous := log.Backlog(c.read); log.Live && contiguous && log.Reached >= c.known().Last {
-		return c.read, true // The links are bringing it all.
+	if _, contiguous := log.Backlog(c.read); log.Live && contiguous {
+		return c.read, true // The links are bringing it.
 	}
 	at = c.read
 	for e := log.Covering(at, c.scope); e != nil && at < c.through; e = log.Covering(at, c.scope) {
@@ -188,7 +188,8 @@ func (c *consumerCursor) NotBefore() time.Time { return c.consumer.window.notBef
 // SkipOlder implements recovery.Reader.
 func (c *consumerCursor) SkipOlder(a *recovery.Attempt, through uint64) {
 	through = min(through, c.known().Last)
-	if a == c.attempt && through > c.read && !c.NotBefore().IsZero() {
+	// No event is older than its feed, so a keeper can hide none of a later feed in this way.
+	if a == c.attempt && through > c.read && c.known().Started.Before(c.NotBefore()) {
 		c.advance(through)
 		c.consumer.sink.wakeGroup()
 	}

@@ -53,6 +53,9 @@ func (r *Router) Synced(at time.Time, calendar credentials.Calendar) {
 	r.catalog.SetCalendar(calendar)
 }
 
+// SetStandingIn tells whether that reading was from members that stand in for the key servers.
+func (r *Router) SetStandingIn(standingIn bool) { r.catalog.SetStandingIn(standingIn) }
+
 // SetRetention tells how long keepers hold the events of a type.
 func (r *Router) SetRetention(typ string, retain time.Duration) { r.catalog.SetRetention(typ, retain) }
 

@@ -19,6 +19,33 @@ type testDisk struct {
 	bodies  map[coding.ID]*coding.Body
 	// read counts the batches that have been read.
 	read int
+	// lost has the feeds that are listed, and cannot be read.
+	lost map[feed.ID]bool
+	// feeds is in the order in which they were first stored, and pages counts the listings of them. tamper, if set,
+	// changes each page.
+	feeds  []*feed.Feed
+	pages  int
+	tamper func(*feed.Page)
+}
+
+// list answers for a disk that has one publisher's feeds.
+func (d *testDisk) list(q feed.Query) *feed.Page {
+	page := &feed.Page{}
+	for i, f := range d.feeds {
+		later := d.feeds[i+1:]
+		switch batches := d.batches[f.ID]; {
+		case len(later) > 0 && (q.Newest || !later[0].Started.After(q.From)):
+		case len(page.Feeds) == feed.MaxPageFeeds:
+			page.More = true
+		default:
+			page.Feeds = append(page.Feeds, feed.Listed{Feed: f, Head: batches[len(batches)-1].Head()})
+		}
+	}
+	d.pages++
+	if d.tamper != nil {
+		d.tamper(page)
+	}
+	return page
 }
 
 func (d *testDisk) store(s Store) (held Range) {
@@ -27,6 +54,9 @@ func (d *testDisk) store(s Store) (held Range) {
 	}
 	for _, body := range s.Bodies {
 		d.bodies[body.Manifest().ID] = body
+	}
+	if d.batches[s.Feed.ID] == nil {
+		d.feeds = append(d.feeds, s.Feed)
 	}
 	all := append(d.batches[s.Feed.ID], s.Batches...)
 	d.batches[s.Feed.ID] = all
@@ -37,6 +67,7 @@ func (d *testDisk) fetch(f Fetch) (answer Fetched) {
 	size := 0
 	for _, b := range d.batches[f.Feed.ID] {
 		switch {
+		case d.lost[f.Feed.ID]:
 		case f.Seq != 0 && b.Last() == f.Seq:
 			return Fetched{Body: d.bodies[b.Events[0].Manifest.ID]}
 		case f.Seq == 0 && eventlog.EndOf(b) > f.After && size < readBytes:

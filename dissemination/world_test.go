@@ -3,6 +3,7 @@ package dissemination
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -64,11 +65,15 @@ type member struct {
 	large      []Delivered
 	gaps       [][2]uint64
 	possible   []Gap
-	broken     []link.End
-	shunned    []peer.ID
-	nearby     []link.RecoveryPeer
-	saved      progress.Checkpoint
-	disk       testDisk
+	// told has gaps of both kinds, and read all events with their feeds.
+	told     []Gap
+	read     []Deliver
+	caughtUp int
+	broken   []link.End
+	shunned  []peer.ID
+	nearby   []link.RecoveryPeer
+	saved    progress.Checkpoint
+	disk     testDisk
 }
 
 func (m *member) RecoveryPeers(link.Seat) []link.RecoveryPeer   { return slices.Clone(m.nearby) }
@@ -103,9 +108,10 @@ func newWorld(t testing.TB, mode Mode) *world {
 	return w
 }
 
+// add makes a member, which is a relay if its name starts so.
 func (w *world) add(name string) *member {
 	m := &member{id: w.network.Member(name).Peer, streams: map[peer.ID]codec{}}
-	m.Router = NewRouter(Config{Self: m.id, Mode: w.mode, Recovery: w.gossip, Neighbourhood: m, Drops: &drops.Counter{}}, w.now)
+	m.Router = NewRouter(Config{Self: m.id, Relay: strings.HasPrefix(name, "relay"), Mode: w.mode, Recovery: w.gossip, Neighbourhood: m, Drops: &drops.Counter{}}, w.now)
 	w.members = append(w.members, m)
 	return m
 }
@@ -191,6 +197,7 @@ func (w *world) perform(m *member, action Action) {
 		m.Derived(a.ID, secrets)
 	case Deliver:
 		m.unconsumed++
+		m.read = append(m.read, a)
 		for _, e := range a.Events {
 			m.delivered = append(m.delivered, e.Seq)
 			if e.Manifest != nil {
@@ -198,11 +205,14 @@ func (w *world) perform(m *member, action Action) {
 			}
 		}
 	case Gap:
+		m.told = append(m.told, a)
 		if a.Possible {
 			m.possible = append(m.possible, a)
 		} else {
 			m.gaps = append(m.gaps, [2]uint64{a.First, a.Last})
 		}
+	case CaughtUp:
+		m.caughtUp++
 	case Reached:
 		m.saved = a.Checkpoint
 	case Fetch:
@@ -210,7 +220,7 @@ func (w *world) perform(m *member, action Action) {
 	case Store:
 		m.Stored(a.Consumer, a.Feed.ID, m.disk.store(a))
 	case List:
-		m.Listed(a.ID, &feed.Page{})
+		m.Listed(a.ID, m.disk.list(a.Query))
 	case Shun:
 		m.shunned = append(m.shunned, a.Peer)
 	case UplinkReady:

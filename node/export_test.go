@@ -30,7 +30,7 @@ func (n *Node) FeedRecords() (feeds []*directory.Feed) {
 
 // KnowsTheDirectory returns nil once the core has had time to note that the directory has been read.
 func (n *Node) KnowsTheDirectory() error {
-	if n.tasks.Clock.Since(n.driver.Directory.Synced()) < 1500*time.Millisecond {
+	if synced, _ := n.driver.Directory.LastReading(); n.tasks.Clock.Since(synced) < 1500*time.Millisecond {
 		return errors.New("the router may not have swept since the directory was read")
 	}
 	return nil

@@ -184,6 +184,7 @@ func TestALongerRetentionDoesNotVouchForWhatWentBefore(t *testing.T) {
 	simulateWith(t, keyserver.InitOptions{Epoch: longEpoch}, func(t *testing.T, s *site) {
 		s.grow("[types.readings]\nretain = \"720h\"\n" + smallSchema)
 		alice := s.join("alice", mayRead)
+		check(t, s.Grant("alice", keyserver.Grants{Subscribe: []string{readings}, Since: keyserver.SinceAll}))
 		sub, err := alice.Subscribe(limited(t), readings, "", node.Since(time.Now().Add(-10*24*time.Hour)))
 		check(t, err)
 		for _, err := range sub.Events(limited(t)) {

@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
@@ -225,14 +226,39 @@ func TestSavedNodesHaveTheirKeysWithNoKeyServer(t *testing.T) {
 
 func TestTheSavedCursorResumesFromTheSavedLog(t *testing.T) {
 	saved := savedNotes(t)
-	simulate(t, savedState, saved.Written.Add(time.Minute), func(t *testing.T, s *site) {
-		s.savedKeyServer()
-		// Others learn a publisher's new address from its next feed.
-		check(t, s.node("publisher", "").Publish(s.ctx, quakes, node.Event{Payload: []byte(weakQuake)}))
-		sub, err := s.node("reader", "").Subscribe(s.ctx, quakes, readerWants, node.Durable(durable))
-		check(t, err)
-		s.expect(sub, quake(2), quake(3), quake(4))
-	})
+	for name, lose := range map[string]func(*site){
+		"with its records":    func(*site) {},
+		"without its records": func(s *site) { check(s, os.Remove(s.path("keyserver", "feeds.log"))) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, savedState, saved.Written.Add(time.Minute), func(t *testing.T, s *site) {
+				lose(s)
+				s.savedKeyServer()
+				publisher, reader := s.node("publisher", ""), s.node("reader", "")
+				sub, err := reader.Subscribe(s.ctx, quakes, readerWants, node.Durable(durable), node.Until(time.Now()))
+				check(t, err)
+				var got []string
+				for event, err := range sub.Events(s.ctx) {
+					// With no relay to ask, nobody can say who else has published.
+					if gap, isGap := errors.AsType[*node.GapError](err); isGap && gap.Publisher == "" && name != "with its records" {
+						continue
+					}
+					check(t, err)
+					got = append(got, string(event.Payload))
+				}
+				if want := []string{quake(2), quake(3), quake(4)}; !slices.Equal(got, want) {
+					t.Fatalf("got %q, want %q", got, want)
+				}
+				check(t, sub.Close())
+
+				// The cursor is now of the new format, and a new feed follows the old one.
+				check(t, publisher.Publish(s.ctx, quakes, node.Event{Payload: []byte(quake(5))}))
+				sub, err = reader.Subscribe(s.ctx, quakes, readerWants, node.Durable(durable))
+				check(t, err)
+				s.expect(sub, quake(5))
+			})
+		})
+	}
 }
 
 func TestTheSavedKeyServerServesItsMembersAndItsInviteYearsLater(t *testing.T) {

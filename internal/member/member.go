@@ -129,6 +129,9 @@ func (m *Member) Tick(schedule Schedule, synced time.Time) {
 	}
 }
 
+// SetStandingIn tells whether the directory was last read from members that stand in for the key servers.
+func (m *Member) SetStandingIn(standingIn bool) { m.router.SetStandingIn(standingIn) }
+
 // Receive handles a verified message from another member.
 func (m *Member) Receive(from *cert.Member, message feed.Message) {
 	if !permitted(from, message) {

@@ -17,6 +17,8 @@ type Keepers struct {
 	// relays are those of the bulletin, and after them any that has put its record since.
 	relays []link.RecoveryPeer
 	losses []cert.HeadLoss
+	// standingIn is set while other members stand in for the key servers. They have only the heads that they have met.
+	standingIn bool
 }
 
 // SetRelays takes the list that the key server has signed.
@@ -54,6 +56,9 @@ func (k *Keepers) IsRelay(id peer.ID) bool { return indexOf(k.relays, id) >= 0 }
 // SetHeadLosses takes those of the bulletin.
 func (k *Keepers) SetHeadLosses(losses []cert.HeadLoss) { k.losses = losses }
 
+// SetStandingIn tells whether the directory was last read from members that stand in for the key servers.
+func (k *Keepers) SetStandingIn(standingIn bool) { k.standingIn = standingIn }
+
 // HeadsInDoubt reports whether the directory may lack a head that was put between two times. acknowledged is set if
 // that may even be one that a key server had taken.
 func (k *Keepers) HeadsInDoubt(from, until time.Time) (inDoubt, acknowledged bool) {
@@ -62,5 +67,5 @@ func (k *Keepers) HeadsInDoubt(from, until time.Time) (inDoubt, acknowledged boo
 			inDoubt, acknowledged = true, acknowledged || !loss.Outage
 		}
 	}
-	return inDoubt, acknowledged
+	return inDoubt || k.standingIn, acknowledged
 }

@@ -159,13 +159,13 @@ func TestSyncedIsWhenTheLastFullReadingBegan(t *testing.T) {
 	ann := n.start("ann", server)
 	before := time.Now()
 	n.check(ann.Sync(n.ctx))
-	if at := ann.Synced(); at.Before(before) {
+	if at, _ := ann.LastReading(); at.Before(before) {
 		t.Errorf("synced at %v, before %v", at, before)
 	}
 	server.stop()
 	stopped := time.Now()
 	n.eventually("ann misses the server", func() bool { return ann.Waiting() != "" })
-	if at := ann.Synced(); at.After(stopped) {
+	if at, _ := ann.LastReading(); at.After(stopped) {
 		t.Errorf("synced at %v, after the server stopped at %v", at, stopped)
 	}
 }

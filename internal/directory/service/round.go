@@ -76,7 +76,7 @@ func (s *Service) round(changes []*change, tentative bool) error {
 	// This comes before the puts are settled, so that a caller whose Wait returns does not
 	// find Waiting still set.
 	s.mu.Lock()
-	s.waiting, s.synced = "", began
+	s.waiting, s.synced, s.syncedByStandIns = "", began, s.standingIn
 	s.mu.Unlock()
 
 	for _, c := range contestedHere {

@@ -74,7 +74,7 @@ type Config struct {
 	Log *slog.Logger
 	// Changed, if set, is called for each new record or version, one call at a time and in
 	// order. It is not called when a record expires, nor for the records read
-	// from the archive. It may block, and may call Records, Synced and Waiting. It must not
+	// from the archive. It may block, and may call Records, Head, LastReading and Waiting. It must not
 	// call the other methods, which wait for it to return.
 	Changed func(*directory.Record)
 }
@@ -109,6 +109,8 @@ type Service struct {
 	next      *outcome // of the next round to start, if a Sync waits for it
 	waiting   string
 	synced    time.Time
+	// syncedByStandIns is set if no bootstrap peer answered in that round.
+	syncedByStandIns bool
 
 	// Only the goroutine that runs the rounds touches these.
 	version     int64
@@ -206,13 +208,13 @@ func (s *Service) Waiting() string {
 	return s.waiting
 }
 
-// Synced returns when the last full reading of the directory began, or zero
+// LastReading returns when the last full reading of the directory began, or zero
 // before the first. Changed has been called for all that the bootstrap peer, or
 // the stand-in, had then.
-func (s *Service) Synced() time.Time {
+func (s *Service) LastReading() (began time.Time, fromStandIns bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.synced
+	return s.synced, s.syncedByStandIns
 }
 
 // Sync returns once Changed has been called for all that the bootstrap peers

@@ -282,7 +282,9 @@ func (d *Driver) tick(core *member.Member) {
 	if d.Journal.TrimDue(now) {
 		core.Storage().RequestWrite()
 	}
-	core.Tick(d.membership.Schedule(), d.Directory.Synced())
+	synced, fromStandIns := d.Directory.LastReading()
+	core.SetStandingIn(fromStandIns)
+	core.Tick(d.membership.Schedule(), synced)
 }
 
 // keepUp runs apart from the ticks, so that a slow disk delays no heartbeat.

@@ -1,0 +1,228 @@
+package dissemination
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/recovery"
+)
+
+// A past is the runs of a publisher that is no longer there, each with one event, and two relays that may keep them.
+type past struct {
+	*world
+	since        time.Time
+	runs         []Store
+	first, other *member
+}
+
+// newPast makes the runs. They have a feed's real header and signatures, but share their events' curve work, since
+// nobody opens those.
+func newPast(t *testing.T, runs int) *past {
+	w := newWorld(t, Multicredential)
+	p := &past{world: w, since: w.now, first: w.add("relay 1"), other: w.add("relay 2")}
+	cron, space := w.network.Member("cron"), w.network.Space(testType)
+	keys, values := cron.WriterKeys(w.epoch, testType), w.network.Values(testType, `{"x":0,"y":0}`)
+	var previous feed.Predecessor
+	var model *feed.Event
+	for range runs {
+		w.now = w.now.Add(time.Millisecond)
+		writer, err := feed.NewWriter(space, 1, keys, w.network.Authority, cron.Signer, previous, w.now)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if model == nil {
+			model = writer.Seal(writer.Prepare(values), nil, nil, w.now)
+		}
+		event := *model
+		event.Time = w.now.UnixNano()
+		p.runs = append(p.runs, Store{Feed: writer.Feed(), Batches: []*feed.Batch{writer.Sign(0, []*feed.Event{&event}, true)}})
+		previous = writer.Feed().Precede(feed.End{Last: 1, Time: w.now})
+	}
+	w.pass(tick)
+	return p
+}
+
+// keep puts some of the runs on a relay's disk.
+func (p *past) keep(relay *member, which func(run int) bool) {
+	for i, run := range p.runs {
+		if which(i) {
+			relay.disk.store(run)
+		}
+	}
+}
+
+func everyRun(int) bool { return true }
+
+// reader starts a subscriber to all events, which hears of the last run from the directory. The publisher counts as a
+// keeper that is away, unless it has been revoked.
+func (p *past) reader(start Start, revoked bool) *member {
+	m, last := p.add("reader"), p.runs[len(p.runs)-1].Feed
+	bulletin := &cert.Bulletin{Relays: []peer.ID{p.first.id, p.other.id}}
+	if revoked {
+		bulletin.Revoked = map[peer.ID]time.Time{last.Publisher: p.now}
+	}
+	m.ApplyBulletin(bulletin)
+	m.SetRetention(testType, week)
+	m.Synced(p.now, p.network.Calendar)
+	m.NoteFeed(last, FeedState{Last: 1, Closed: true, Written: last.Started})
+	m.AddSeat(theSeat, testType, 0, Tokens{p.epoch: nil})
+	m.SetConsumer(theConsumer, theSeat, Interests{p.epoch: {}}, start)
+	m.SetReady(theSeat, true)
+	p.settle()
+	return m
+}
+
+// got returns the runs that a member has been given, in order, and how many of them came late.
+func (p *past) got(m *member) (runs []int, late int) {
+	for _, d := range m.read {
+		runs = append(runs, slices.IndexFunc(p.runs, func(run Store) bool { return run.Feed.ID == d.Feed.ID }))
+		if d.Late {
+			late++
+		}
+	}
+	return runs, late
+}
+
+// wantAccounted fails unless each run has come once or lies in a gap, and exactly those that were kept have come.
+func (p *past) wantAccounted(m *member, kept func(run int) bool) {
+	p.t.Helper()
+	got, _ := p.got(m)
+	slices.Sort(got)
+	var want []int
+	for i, run := range p.runs {
+		covers := func(gap Gap) bool {
+			return gap.Feed == run.Feed || (gap.Feed == nil && !run.Feed.Started.Before(gap.From) && !run.Feed.Started.After(gap.Until))
+		}
+		if kept(i) {
+			want = append(want, i)
+		} else if !slices.ContainsFunc(m.told, covers) {
+			p.t.Errorf("run %d is lost in silence", i)
+		}
+	}
+	if !slices.Equal(got, want) || m.caughtUp != 1 {
+		p.t.Errorf("got the runs %v and caught up %d times, want %v and once", got, m.caughtUp, want)
+	}
+}
+
+func TestACatchUpOverManyFeedsHoldsFewOfThem(t *testing.T) {
+	p := newPast(t, 5*feed.MaxPageFeeds)
+	p.keep(p.first, everyRun)
+	m := p.reader(Start{Since: p.since, Durable: true}, false)
+	p.pass(3 * time.Second)
+	p.wantAccounted(m, everyRun)
+	if got, late := p.got(m); !slices.IsSorted(got) || late+len(m.told) > 0 {
+		t.Errorf("got %v, %d of them late, and the gaps %v", got, late, m.told)
+	}
+	publisher := p.runs[0].Feed.Publisher
+	feeds, spans := len(m.catalog.FeedsOf(publisher, testType)), m.saved.Streams[publisher].Unread
+	if feeds > maxUnusedFeeds+1 || len(spans) != 1 || len(p.first.catalog.FeedsOf(publisher, testType)) > 0 {
+		t.Errorf("the reader holds %d feeds, and its checkpoint has the spans %v", feeds, spans)
+	}
+}
+
+func TestABadKeeperCostsBoundedWorkAndCausesNoSilence(t *testing.T) {
+	const runs = 2*feed.MaxPageFeeds + 10
+	hidden := func(run int) bool { return run%50 == 7 }
+	for name, c := range map[string]struct {
+		spoil func(*past)
+		// kept says what the bad keeper does supply.
+		kept func(run int) bool
+	}{
+		"lists feeds that it lacks": {func(p *past) {
+			p.first.disk.lost = map[feed.ID]bool{}
+			for _, run := range p.runs {
+				p.first.disk.lost[run.Feed.ID] = true
+			}
+		}, func(int) bool { return false }},
+		"hides some": {func(p *past) {
+			p.first.disk = testDisk{}
+			p.keep(p.first, func(run int) bool { return !hidden(run) })
+		}, func(run int) bool { return !hidden(run) }},
+		"promises more without end": {func(p *past) {
+			p.first.disk.tamper = func(page *feed.Page) { page.Feeds, page.More = page.Feeds[:1], true }
+		}, func(run int) bool { return run == runs-1 }},
+		"lists backward": {func(p *past) {
+			p.first.disk.tamper = func(page *feed.Page) { slices.Reverse(page.Feeds) }
+		}, func(run int) bool { return run == runs-1 }},
+	} {
+		for _, honest := range []bool{false, true} {
+			t.Run(fmt.Sprintf("%s, beside an honest one: %t", name, honest), func(t *testing.T) {
+				p, kept := newPast(t, runs), c.kept
+				p.keep(p.first, everyRun)
+				c.spoil(p)
+				if honest {
+					p.keep(p.other, everyRun)
+					kept = everyRun
+				}
+				m := p.reader(Start{Since: p.since.Add(time.Millisecond)}, true)
+				p.pass(recovery.GapPatience + 5*time.Second)
+				p.wantAccounted(m, kept)
+				if pages, pulls := p.first.disk.pages, m.Stats().Requests; pages > 40 || pulls > 4*runs || len(m.told) > 3 {
+					t.Errorf("%d pages, %d pulls and %d gaps", pages, pulls, len(m.told))
+				}
+				if honest && len(m.told) > 0 {
+					t.Errorf("gaps %v, though a relay has everything", m.told)
+				}
+			})
+		}
+	}
+}
+
+func TestHolesShareOneDeadlineAndPastTheirLimitAreFinal(t *testing.T) {
+	const holes = maxHoles + 3
+	p := newPast(t, 2*holes)
+	odd := func(run int) bool { return run%2 == 1 }
+	p.keep(p.first, odd)
+	p.keep(p.other, everyRun)
+	away := true
+	p.loses = func(_, to *member, _ feed.Message) bool { return away && to == p.other }
+	m := p.reader(Start{Since: p.since}, true)
+	p.pass(recovery.GapPatience + 5*time.Second)
+	p.wantAccounted(m, odd)
+	final := slices.DeleteFunc(slices.Clone(m.told), func(gap Gap) bool { return gap.Open })
+	if len(m.told) != holes+3 || len(final) != 3 {
+		t.Fatalf("%d gaps, of which %d are final; want one for each of %d holes, and the oldest 3 again", len(m.told), len(final), holes)
+	}
+
+	away = false
+	m.NoteRelay(p.other.id, nil)
+	p.pass(30 * time.Second)
+	p.wantAccounted(m, func(run int) bool { return odd(run) || run > 2*3-1 })
+	if _, late := p.got(m); late != maxHoles || len(m.told) != holes+3 {
+		t.Errorf("%d events came late, after %d gaps", late, len(m.told))
+	}
+}
+
+func TestAnOpenHoleIsAskedForAtAFallingRateUntilItExpires(t *testing.T) {
+	p := newPast(t, 3)
+	asked := 0
+	p.loses = func(_, to *member, _ feed.Message) bool {
+		if to == p.other {
+			asked++
+		}
+		return to == p.other
+	}
+	m := p.reader(Start{Since: p.since}, true)
+	var counts []int
+	for range 3 {
+		before := asked
+		p.pass(10 * time.Minute)
+		counts = append(counts, asked-before)
+	}
+	if len(m.told) != 1 || !m.told[0].Open || counts[2] == 0 || counts[2] > counts[0]/4 {
+		t.Errorf("the gaps are %v, and the relay was asked %v times in each 10 minutes", m.told, counts)
+	}
+	p.now = p.now.Add(week + time.Hour)
+	p.pass(lastRetry)
+	asked = 0
+	p.pass(2 * lastRetry)
+	if asked > 0 {
+		t.Errorf("the relay was asked %d times for what has expired", asked)
+	}
+}
