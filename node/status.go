@@ -153,6 +153,9 @@ func (n *Node) KeyServers(ctx context.Context) (servers []report.KeyServer) {
 	return servers
 }
 
+// Relays calls all the network's relays at once, and says which answered before ctx ended.
+func (n *Node) Relays(ctx context.Context) []report.Relay { return n.driver.CallRelays(ctx) }
+
 // Renew asks a key server once for the member's statement, grants and schema. The node
 // does that by itself in each epoch. If the member has been revoked, Renew gives ErrDenied
 // and Done is closed.

@@ -22,7 +22,7 @@ import (
 const (
 	// doctorTimeout is above the sum of the limits on the node's own steps. The
 	// time for which trials listen comes on top.
-	doctorTimeout = 40 * time.Second
+	doctorTimeout = 46 * time.Second
 	// holderTimeout is how long the process that holds a folder gets to serve
 	// HTTP, or to leave word of what it waits for.
 	holderTimeout = 5 * time.Second
@@ -36,12 +36,12 @@ func newDoctorCommand() *cobra.Command {
 		Use:   "doctor [TYPE [FILTER]]",
 		Short: "Find out why events do not arrive",
 		Long: `Check the key server, the clock, the keys, the filter, whether the node can be
-reached, its parents and the publishers. Name the first thing that is wrong, and
-its cure.
+reached, the relays, its parents and the publishers. Name the first thing that is
+wrong, and its cure.
 
-With a TYPE, also show how many events were received, opened and filtered out: by
-the running subscription with that filter, or else by a trial. If no node runs in
-the folder, one is run for the checks.
+With a TYPE, also show from when the member may read it, and how many events were
+received, opened and filtered out: by the running subscription with that filter,
+or else by a trial. If no node runs in the folder, one is run for the checks.
 
 Exit status: 0 nothing failed, 1 a check failed, 2 bad type or filter, or not
 joined, 3 denied or revoked, 4 a running subscription has had gaps.`,

@@ -17,6 +17,14 @@ type KeyServer struct {
 	Took, Ahead time.Duration
 }
 
+// A Relay is one that the key server lists.
+type Relay struct {
+	// Name is its peer id, if the node has not come across its name.
+	Name string
+	// Answered is set if it answered a call.
+	Answered bool
+}
+
 // A Directory is what a node's copy of the directory says of one event type.
 type Directory struct {
 	// Roots counts the seats that publishers feed directly.

@@ -38,6 +38,7 @@ type Node interface {
 	LatestSchema(ctx context.Context) string
 	Renew(ctx context.Context) error
 	KeyServers(ctx context.Context) []report.KeyServer
+	Relays(ctx context.Context) []report.Relay
 	Directory(typ string) report.Directory
 	// Try starts an unlisted subscription.
 	Try(ctx context.Context, typ, filter string, since time.Time) (Trial, error)
@@ -59,6 +60,8 @@ const (
 	clockCheck        = "clock"
 	keysCheck         = "keys"
 	filterCheck       = "filter"
+	pastCheck         = "past"
+	relaysCheck       = "relays"
 	reachabilityCheck = "reachability"
 	parentsCheck      = "parents"
 	publishersCheck   = "publishers"
@@ -68,7 +71,7 @@ const (
 )
 
 var checkOrder = []string{
-	nodeCheck, serverCheck, clockCheck, keysCheck, filterCheck, reachabilityCheck,
+	nodeCheck, serverCheck, clockCheck, keysCheck, filterCheck, pastCheck, reachabilityCheck, relaysCheck,
 	parentsCheck, publishersCheck, subscribersCheck, logCheck, eventsCheck,
 }
 
@@ -179,5 +182,6 @@ func (e *exam) examine(ctx context.Context) {
 		e.checkRunning(ctx)
 	}
 	e.checkReachability(ctx)
+	e.checkRelays(ctx)
 	e.checkFeeds()
 }

@@ -115,6 +115,7 @@ func (e *exam) checkType(ctx context.Context) {
 	}
 	e.checkEvents(ctx, s, live, others)
 	e.found.Events = new(s.Counts())
+	e.checkPast(ctx, t)
 }
 
 func (e *exam) findRunning(typ, filter string) (subscription, bool) {

@@ -28,6 +28,7 @@ type Trial interface {
 	// Attributes yields those of each event, and passes over gaps.
 	Attributes(ctx context.Context) iter.Seq[map[string]any]
 	Status() report.SubscriptionStatus
+	ReadableFrom() time.Time
 	Close() error
 }
 
