@@ -101,13 +101,27 @@ func TestARulesPastIsOpenedToNoPartnerUnasked(t *testing.T) {
 		held, asked   Grants
 		refused, open bool
 	}{
-		"a new partner":                {held: Grants{Since: SinceAll}, asked: Grants{Partners: acme}, refused: true, open: true},
-		"a new partner, replacing":     {held: Grants{Since: SinceAll}, asked: Grants{Partners: acme, Replace: true}, refused: true, open: true},
-		"a new partner, with the past": {held: Grants{Since: SinceAll}, asked: Grants{Partners: acme, Since: SinceAll}, open: true},
-		"an unnamed partner":           {held: Grants{Partners: acme}, asked: Grants{Since: SinceAll}, refused: true},
-		"a named partner":              {held: Grants{Partners: acme}, asked: Grants{Partners: acme, Since: SinceAll}, open: true},
-		"narrower":                     {held: Grants{Since: SinceAll}, asked: Grants{Subscribe: narrower, Replace: true}, open: true},
-		"narrower, for a new partner":  {held: Grants{Since: SinceAll}, asked: Grants{Subscribe: narrower, Partners: acme, Replace: true}},
+		"a new partner": {
+			held: Grants{Since: SinceAll}, asked: Grants{Partners: acme}, refused: true, open: true,
+		},
+		"a new partner, replacing": {
+			held: Grants{Since: SinceAll}, asked: Grants{Partners: acme, Replace: true}, refused: true, open: true,
+		},
+		"a new partner, with the past": {
+			held: Grants{Since: SinceAll}, asked: Grants{Partners: acme, Since: SinceAll}, open: true,
+		},
+		"an unnamed partner": {
+			held: Grants{Partners: acme}, asked: Grants{Since: SinceAll}, refused: true,
+		},
+		"a named partner": {
+			held: Grants{Partners: acme}, asked: Grants{Partners: acme, Since: SinceAll}, open: true,
+		},
+		"narrower": {
+			held: Grants{Since: SinceAll}, asked: Grants{Subscribe: narrower, Replace: true}, open: true,
+		},
+		"narrower, for a new partner": {
+			held: Grants{Since: SinceAll}, asked: Grants{Subscribe: narrower, Partners: acme, Replace: true},
+		},
 	} {
 		condition := fmt.Sprintf("role = %q", name)
 		tc.held.Subscribe = []string{"alerts"}
@@ -221,8 +235,8 @@ func levelsOpened(space *credentials.Space, keys *wire.ReaderKeys) (levels uint8
 
 // changeAtRandom makes one change that bears on what alice may read.
 func (f *fixture) changeAtRandom(random *rand.Rand) {
-	texts := []string{"alerts: level >= 4", "alerts: level < 4", "alerts: level >= 6", "alerts: level < 2", "alerts: level >= 1"}
-	g := subscribe(texts[random.IntN(len(texts))])
+	bounds := []string{">= 4", "< 4", ">= 6", "< 2", ">= 1"}
+	g := subscribe("alerts: level " + bounds[random.IntN(len(bounds))])
 	g.Replace = random.IntN(2) == 0
 	if random.IntN(4) == 0 {
 		g.Since = f.now().Add(-time.Duration(random.IntN(300)) * time.Minute)

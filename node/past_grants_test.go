@@ -100,7 +100,8 @@ func TestHeadsComeBackFromABackupOrAReplica(t *testing.T) {
 				// The replica comes after the publisher has gone, so it can have the head only from the primary.
 				replica := s.replica("second")
 				eventually(t, func() error {
-					if archive, err := os.ReadFile(filepath.Join(replica.dir, "feeds.log")); strings.Count(string(archive), "\n") < 2 {
+					archive, err := os.ReadFile(filepath.Join(replica.dir, "feeds.log"))
+					if strings.Count(string(archive), "\n") < 2 {
 						return errors.Join(err, errors.New("the replica has no head on its disk"))
 					}
 					return nil

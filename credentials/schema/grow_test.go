@@ -84,7 +84,8 @@ func TestGrowSaysWhatChanges(t *testing.T) {
 }
 
 func TestATypeRemembersItsShortestRetention(t *testing.T) {
-	b, _ := grown(t, sapling+`retain = "1h"`, sapling+`retain = "2h"`, sapling+`retain = "9h"`, sapling+`retain = "8h"`).Type("b")
+	keeping := func(retain string) string { return sapling + `retain = "` + retain + `"` }
+	b, _ := grown(t, keeping("1h"), keeping("2h"), keeping("9h"), keeping("8h")).Type("b")
 	if want := (Retention{time.Hour, time.UnixMilli(3)}); b.Shorter != want {
 		t.Errorf("got %v, want %v", b.Shorter, want)
 	}
