@@ -17,9 +17,9 @@ func (d *Driver) CallRelays(ctx context.Context) []report.Relay {
 	self := d.membership.Current().Statement
 	names := map[peer.ID]string{self.Peer: self.Name}
 	for _, record := range d.Directory.Records() {
-		if record.Root != nil && record.Root.Relay && record.Author.Peer != self.Peer {
+		if record.Relay != nil && record.Author.Peer != self.Peer {
 			names[record.Author.Peer] = record.Author.Name
-			d.cfg.Gate.Learn(record.Author.Peer, record.Root.Request.GetContact())
+			d.cfg.Gate.Learn(record.Author.Peer, record.Relay.Contact)
 		}
 	}
 	listed := d.membership.Bulletin().Relays
