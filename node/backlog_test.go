@@ -171,5 +171,8 @@ func TestTheEventsOfAnOpenGapComeLate(t *testing.T) {
 			}
 			late++
 		}
+		if counted := sub.Status().Late; counted != runs {
+			t.Errorf("the status counts %d late events, want %d", counted, runs)
+		}
 	})
 }

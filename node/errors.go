@@ -53,9 +53,8 @@ type GapError struct {
 	// publisher died without closing its feed. Last is then 0, and Feed and
 	// Publisher are empty if not even they are known.
 	Possible bool
-	// From and Until bound the times of publication, if whole feeds of Publisher are missing.
-	// Such a gap is Possible, and has no Feed. Feeds is how many they are. From and Feeds are
-	// zero if they are not known.
+	// From and Until bound the times of publication, if whole feeds may be missing. Such a gap
+	// is Possible, and has no Feed. Feeds is how many they are. Each is zero if it is not known.
 	From, Until time.Time
 	Feeds       uint64
 	// Open means that a relay or the publisher has not answered, and may still have the events.

@@ -106,5 +106,6 @@ func (t *typeReading) measure(m metrics.Scrape, label ...string) {
 	m.Counter("events_filtered_out", "Opened events that failed the exact filter.", t.events.FilteredOut, label...)
 	m.Counter("events_withheld", "Events that were meant for other readers.", t.events.Withheld, label...)
 	m.Counter("events_delivered", "Events handed to subscribers.", t.events.Delivered, label...)
+	m.Counter("events_late", "Delivered events that came after later ones, as from an open gap.", t.events.Late, label...)
 	m.Counter("gaps", "Gaps reported to subscribers.", t.events.Gaps, label...)
 }

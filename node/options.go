@@ -46,6 +46,7 @@ func SinceAll() SubscribeOption {
 // Until leaves out the events that are published after t, by their publishers' clocks. Once all
 // others have been yielded or reported as gaps, Events ends and Next gives ErrFinished. Open gaps
 // are not waited for. A durable name's next subscription gets their events, and those after t.
+// If t is still to come, the end is 5 seconds after it, since clocks may differ by that much.
 //
 // Subscribe gives ErrInvalid if t is before Since, or if it has passed and the subscription
 // has neither a start in the past nor a durable name. Until(time.Now()) alone ends at once.

@@ -60,7 +60,11 @@ func troublesOf(s report.Status, now time.Time) (troubles []string) {
 	}
 	add(unready > 0, "no path to the publishers for %d of its %d seats", unready, len(s.Seats))
 	for _, sub := range s.Subscriptions {
-		add(sub.Gaps > 0, "%s has had gaps (%d)", subscriptionLabel(sub.Type, sub.Filter), sub.Gaps)
+		counts := fmt.Sprint(sub.Gaps)
+		if sub.Late > 0 {
+			counts += "; " + plural(int(sub.Late), "event") + " came late"
+		}
+		add(sub.Gaps > 0, "%s has had gaps (%s)", subscriptionLabel(sub.Type, sub.Filter), counts)
 	}
 	for _, d := range s.Durable {
 		add(d.Error != "", "durable %s: %s", d.Name, d.Error)

@@ -477,8 +477,8 @@ components:
         first: {$ref: "#/components/schemas/Count"}
         last: {$ref: "#/components/schemas/Count"}
         possible: {type: boolean, description: A gap of unknown size.}
-        from: {type: string, format: date-time, description: "On a gap over whole feeds, no missing event is earlier."}
-        until: {type: string, format: date-time, description: "On a gap over whole feeds, no missing event is later."}
+        from: {type: string, format: date-time, description: "On a gap without a feed, no missing event is earlier."}
+        until: {type: string, format: date-time, description: "On a gap without a feed, no missing event is later."}
         feeds: {type: integer, format: int64, description: "On a gap over whole feeds, how many they are, if that is known."}
         open: {type: boolean, description: A gap whose events may still come.}
         late: {type: boolean, description: "An event that comes after later ones or, if ordered, the gap in its place."}
@@ -552,6 +552,7 @@ components:
             filtered_out: {$ref: "#/components/schemas/Count"}
             withheld: {$ref: "#/components/schemas/Count"}
             delivered: {$ref: "#/components/schemas/Count"}
+            late: {$ref: "#/components/schemas/Count"}
             gaps: {$ref: "#/components/schemas/Count"}
 
     Check:
@@ -701,6 +702,7 @@ components:
         opened: {$ref: "#/components/schemas/Count"}
         filtered_out: {$ref: "#/components/schemas/Count"}
         delivered: {$ref: "#/components/schemas/Count"}
+        late: {$ref: "#/components/schemas/Count"}
         gaps: {$ref: "#/components/schemas/Count"}
         withheld: {$ref: "#/components/schemas/Count"}
 

@@ -44,7 +44,9 @@ type EventCounts struct {
 	// Withheld counts the events that were meant for other readers.
 	Withheld  uint64 `json:"withheld"`
 	Delivered uint64 `json:"delivered"`
-	Gaps      uint64 `json:"gaps"`
+	// Late counts those of the delivered events that came after later ones.
+	Late uint64 `json:"late"`
+	Gaps uint64 `json:"gaps"`
 }
 
 // Add adds more to c.
@@ -54,5 +56,6 @@ func (c *EventCounts) Add(more EventCounts) {
 	c.FilteredOut += more.FilteredOut
 	c.Withheld += more.Withheld
 	c.Delivered += more.Delivered
+	c.Late += more.Late
 	c.Gaps += more.Gaps
 }

@@ -73,11 +73,12 @@ type SubscriptionStatus struct {
 	Publishers string `json:"publishers,omitempty"`
 	NarrowedTo string `json:"narrowed_to,omitempty"`
 	Ready      bool   `json:"ready"`
-	// Received, Opened and FilteredOut are as in EventCounts.
+	// Received, Opened, FilteredOut and Late are as in EventCounts.
 	Received    uint64 `json:"received"`
 	Opened      uint64 `json:"opened"`
 	FilteredOut uint64 `json:"filtered_out"`
 	Delivered   uint64 `json:"delivered"`
+	Late        uint64 `json:"late"`
 	Gaps        uint64 `json:"gaps"`
 	// Withheld counts the events that came, but were meant for other readers.
 	Withheld uint64 `json:"withheld"`
@@ -89,7 +90,7 @@ type SubscriptionStatus struct {
 func (s SubscriptionStatus) Counts() EventCounts {
 	return EventCounts{
 		Received: s.Received, Opened: s.Opened, FilteredOut: s.FilteredOut,
-		Withheld: s.Withheld, Delivered: s.Delivered, Gaps: s.Gaps,
+		Withheld: s.Withheld, Delivered: s.Delivered, Late: s.Late, Gaps: s.Gaps,
 	}
 }
 

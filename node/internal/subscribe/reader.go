@@ -47,7 +47,7 @@ type reader struct {
 	// wake is signalled whenever next may be able to go on.
 	wake task.Signal
 
-	opened, filteredOut, withheld, delivered, gaps atomic.Uint64
+	opened, filteredOut, withheld, delivered, late, gaps atomic.Uint64
 
 	// reading is held by the one goroutine that reads. It guards the unwrapper.
 	reading   task.Mutex
@@ -71,7 +71,7 @@ func (r *reader) newFeedReader(space *credentials.Space, keys *wire.ReaderKeys) 
 func (r *reader) counts() report.EventCounts {
 	return report.EventCounts{
 		Received: r.inbox.Received(), Opened: r.opened.Load(), FilteredOut: r.filteredOut.Load(),
-		Withheld: r.withheld.Load(), Delivered: r.delivered.Load(), Gaps: r.gaps.Load(),
+		Withheld: r.withheld.Load(), Delivered: r.delivered.Load(), Late: r.late.Load(), Gaps: r.gaps.Load(),
 	}
 }
 
@@ -133,6 +133,9 @@ func (r *reader) take(d Delivery) Delivery {
 		r.gaps.Add(1)
 	} else {
 		r.delivered.Add(1)
+		if d.Late {
+			r.late.Add(1)
+		}
 	}
 	d.Ticket = r.inbox.Take()
 	return d

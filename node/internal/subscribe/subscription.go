@@ -185,7 +185,7 @@ func (s *Subscription) Status() report.SubscriptionStatus {
 	status := report.SubscriptionStatus{
 		Type: s.request.Type, Filter: s.request.FilterText, Publishers: s.request.publishersText(), NarrowedTo: s.NarrowedTo(),
 		Received: c.Received, Opened: c.Opened, FilteredOut: c.FilteredOut, Delivered: c.Delivered,
-		Withheld: c.Withheld, Gaps: c.Gaps, Queued: s.core.Inbox.Queued(),
+		Withheld: c.Withheld, Late: c.Late, Gaps: c.Gaps, Queued: s.core.Inbox.Queued(),
 	}
 	s.cfg.Driver.Inspect(func(*member.Member) { status.Ready = s.core.Ready() })
 	return status
