@@ -144,5 +144,8 @@ func (p *Publisher) relayHint() string {
 	if p.driver.Census(p.typ).RelayRoots > 0 {
 		return " (see that the relay runs, and that its disk and --retain-bytes have room)"
 	}
+	if len(p.membership.Bulletin().Relays) > 0 {
+		return " (the network has a relay, but none runs: start it with `hedgerow node`, and it fetches the events from this node)"
+	}
 	return " (none runs: invite one with `hedgerow keyserver invite NAME --relay`, and start it with `hedgerow node`)"
 }
