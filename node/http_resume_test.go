@@ -95,6 +95,9 @@ func TestLastEventIDResumesExactly(t *testing.T) {
 		t.Run(query, func(t *testing.T) {
 			f := newHTTPFixture(t)
 			source := f.eventSource(query)
+			if source.ready.CatchingUp {
+				source.getsKind(api.KindCaughtUp)
+			}
 			// The first cut comes before any event.
 			source.hangUp()
 			f.publish(4)
@@ -115,6 +118,7 @@ func TestLastEventIDResumesExactly(t *testing.T) {
 func TestAStreamThatCannotBeResumedStartsWithAPossibleGap(t *testing.T) {
 	f := newHTTPFixture(t)
 	source := f.eventSource("since=1m")
+	source.getsKind(api.KindCaughtUp)
 	f.publish(2)
 	source.gets(1)
 	f.must(f.node.Close())

@@ -77,3 +77,25 @@ func TestUntilEndsARunOnceAllIsPrinted(t *testing.T) {
 	alice("sub", "quakes", "--until", "now").exits(exitDone).printed()
 	alice("sub", "quakes", "--since", "1h", "--until", "2h").exits(exitUsage).says("before the start")
 }
+
+func TestSubSaysFromWhenItMayReadAndWhatOpensThePast(t *testing.T) {
+	s := newNetwork(t)
+	bob := s.member("bob", "--publish", "quakes")
+	bob("node").says("ready: ")
+	bob("pub", "quakes", "-m", `{"mag":5}`).exits(exitDone)
+	// A rotation ends the event's epoch, which a new member could otherwise read.
+	s.start("keyserver", "rotate", "--dir", "ks").exits(exitDone)
+	alice := s.member("alice", "--subscribe", "quakes")
+	everything := []string{"sub", "quakes", "--since", "all", "--until", "now"}
+	cut := alice(append(everything, "--meta")...).exits(exitDone).prints(`"readable_from":"`).says("GRANT --since all")
+	if strings.Contains(cut.stdout.String(), "mag") {
+		cut.fail("printed an event from before its grant")
+	}
+
+	s.start("keyserver", "grant", "alice", "--subscribe", "quakes", "--since", "all", "--dir", "ks").exits(exitDone)
+	whole := alice(everything...).exits(exitDone)
+	whole.printed(`{"mag":5}`)
+	if strings.Contains(whole.stderr.String(), "warning") {
+		whole.fail("warned")
+	}
+}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
@@ -197,7 +198,8 @@ func TestAFrozenSubscriberHoldsUpOnlyItsDescendants(t *testing.T) {
 	}
 }
 
-func TestAFeedIsNotForgottenWhenEverybodyRestarts(t *testing.T) {
+func TestSlowAFeedIsNotForgottenWhenEverybodyRestarts(t *testing.T) {
+	fixture.Slow(t, "a publisher that has gone")
 	s := newSandbox(t)
 	s.write("schema.toml", testSchema)
 	s.start("keyserver", "init", "--dir", "ks", "--schema", "schema.toml").exits(exitDone)
@@ -208,5 +210,12 @@ func TestAFeedIsNotForgottenWhenEverybodyRestarts(t *testing.T) {
 	<-server.signal(syscall.SIGKILL).exited
 	s.start("keyserver", "run", "--dir", "ks").says("ready: ")
 	// Nobody who runs has the event, so the most that can be known is that it is missing.
-	reader("sub", "quakes", "--since", "1h").says("sensor's feed").says("numbers 1 to 1")
+	sub := reader("sub", "quakes", "--since", "1h", "--meta").says("waiting for the rest of the backlog")
+	export := reader("sub", "quakes", "--since", "all", "--until", "now")
+	reader("sub", "quakes", "--since", "1h", "--timeout", "2s").exits(exitGaps).says("before it had caught up")
+	sub.says("sensor's feed").says("numbers 1 to 1").says("may still come").prints(`"open":true`).prints(`"caught_up"`)
+	export.exits(exitGaps).says("may still come").printed()
+
+	sensor("node")
+	sub.prints(`"late":true,"data":{"mag":5}`).signal(syscall.SIGTERM).exits(exitGaps)
 }

@@ -205,8 +205,9 @@ func TestAFullPipeDoesNotKeepSubFromStopping(t *testing.T) {
 		sub, _ := s.into(fullPipe, args...)
 		subs = append(subs, sub)
 	}
-	for _, sub := range subs {
-		sub.exits(exitDone)
+	// All four were stopped in their backlog. Only a signal to a durable run is no gap.
+	for i, status := range []int{exitGaps, exitDone, exitGaps, exitGaps} {
+		subs[i].exits(status).says("before it had caught up")
 	}
 	s.start(durableSub("signalled", "--count", "3000", "--timeout", "20s")...).exits(exitDone).printed(events...)
 }

@@ -40,6 +40,8 @@ type subscriber struct {
 	log    *slog.Logger
 	// caughtUp is set from ready on if there is no backlog, and ended once --until is reached.
 	ready, caughtUp, ended bool
+	// explainedWait is set once the user has been told why the backlog pauses.
+	explainedWait bool
 	// gaps includes openGaps.
 	events, gaps, openGaps int
 }
@@ -254,14 +256,22 @@ func (s *subscriber) hasCount() bool { return s.count > 0 && s.events == s.count
 // await returns the next envelope, or ctx's error. A run may be stopped just after the last event of
 // its backlog. It then still takes caught_up, so as not to report that events are missing.
 func (s *subscriber) await(ctx context.Context, envelopes <-chan received) (received, error) {
-	if ctx.Err() == nil {
+	catchingUp := s.ready && !s.caughtUp
+	for ctx.Err() == nil {
+		var pause <-chan time.Time
+		if catchingUp && !s.explainedWait && len(envelopes) == 0 {
+			pause = time.After(quietWait)
+		}
 		select {
 		case next := <-envelopes:
 			return next, nil
+		case <-pause:
+			s.explainedWait = true
+			s.log.Info("waiting for the rest of the backlog; a relay or publisher that does not answer has 20 seconds")
 		case <-ctx.Done():
 		}
 	}
-	if s.ready && !s.caughtUp {
+	if catchingUp {
 		select {
 		case next := <-envelopes:
 			if next.Kind == api.KindCaughtUp {

@@ -41,18 +41,17 @@ func (s *subscriber) note(e api.Envelope) {
 
 // warnOfCut says that the member's grants do not reach as far back as the subscription does.
 func (s *subscriber) warnOfCut(readableFrom time.Time) {
-	since := "DATE"
-	switch {
-	case s.options.Durable != "":
-		// The name may have a cursor, which overrides --since.
-	case s.options.All:
+	since, then := s.options.Since.UTC().Format(time.RFC3339), "then subscribe again"
+	if s.options.All {
 		since = api.SinceAll
-	default:
-		since = s.options.Since.UTC().Format(time.RFC3339)
+	}
+	if s.options.Durable != "" {
+		// The name may have a cursor, which overrides --since and never goes back.
+		since, then = "DATE", "then read them with --since, but without this durable name"
 	}
 	s.log.Warn(fmt.Sprintf("your grants let you read this only from %s, so earlier events are left out; "+
-		"an administrator can open them with `hedgerow keyserver grant NAME --subscribe GRANT --since %s`, "+
-		"for a name and grant as `hedgerow status` shows them", readableFrom.UTC().Format(time.RFC3339), since))
+		"an administrator can open them with `hedgerow keyserver grant NAME --subscribe GRANT --since %s` "+
+		"(`hedgerow status` shows your name and grants); %s", readableFrom.UTC().Format(time.RFC3339), since, then))
 }
 
 // outcome decides what it means that the subscription ended with err.

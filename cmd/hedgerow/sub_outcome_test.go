@@ -60,6 +60,7 @@ func TestSubSaysWhatItHasNotPrinted(t *testing.T) {
 		"live":                        {stop: "timeout", before: envelopes{live}},
 		"caught up":                   {subscriber: since, stop: "timeout", before: envelopes{behind, event, caughtUp}},
 		"timeout in the backlog":      {subscriber: since, stop: "timeout", before: envelopes{behind, event}, status: exitGaps, says: "--until now"},
+		"a pause in the backlog":      {subscriber: since, stop: "timeout", before: envelopes{behind}, after: caughtUp, says: "waiting for the rest"},
 		"timeout before ready":        {subscriber: since, stop: "timeout", status: exitGaps, says: "possible gap"},
 		"signal in the backlog":       {subscriber: since, stop: "signal", before: envelopes{behind}, after: event, status: exitGaps, says: "signal"},
 		"signal at the backlog's end": {subscriber: since, stop: "signal", before: envelopes{behind, event}, after: caughtUp},
