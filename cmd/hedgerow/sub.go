@@ -80,11 +80,15 @@ The node in --dir is used. If none runs, this command runs one.`,
 		},
 	}
 	cmd.Flags().IntVar(&s.count, "count", 0, "stop after this `number` of events")
-	cmd.Flags().DurationVar(&s.timeout, "timeout", 0, "stop after this long; status 1 if --count or --until was not reached, 4 if the backlog was not all printed")
-	cmd.Flags().BoolVar(&s.meta, "meta", false, "print envelopes: events with their origin, and ready, gap, caught_up, end, heartbeat and error")
+	cmd.Flags().DurationVar(&s.timeout, "timeout", 0,
+		"stop after this long; status 1 if --count or --until was not reached, 4 if the backlog was not all printed")
+	cmd.Flags().BoolVar(&s.meta, "meta", false,
+		"print envelopes: events with their origin, and ready, gap, caught_up, end, heartbeat and error")
 	cmd.Flags().BoolVar(&s.options.Ordered, "ordered", false, "print each publisher's events in the order in which it published them")
-	cmd.Flags().StringVar(&s.since, "since", "", "also print what was published since this `time`: how long ago (90m), RFC 3339, or all")
-	cmd.Flags().StringVar(&s.until, "until", "", "exit once all up to this `time` is printed or reported: now, how long ago (90m), or RFC 3339")
+	cmd.Flags().StringVar(&s.since, "since", "",
+		"also print what was published since this `time`: how long ago (90m), RFC 3339, or all")
+	cmd.Flags().StringVar(&s.until, "until", "",
+		"exit once all up to this `time` is printed or reported: now, how long ago (90m), or RFC 3339")
 	// A setting of this name is meant for the key server's commands, where it ends a grant.
 	_ = cmd.Flags().SetAnnotation("until", typedOnlyMark, []string{})
 	cmd.Flags().StringVar(&s.options.Durable, "durable", "", "go on from where the last run with this `name` stopped; that overrides --since")

@@ -57,26 +57,49 @@ func TestSubSaysWhatItHasNotPrinted(t *testing.T) {
 		status int
 		says   string
 	}{
-		"live":                        {stop: "timeout", before: envelopes{live}},
-		"caught up":                   {subscriber: since, stop: "timeout", before: envelopes{behind, event, caughtUp}},
-		"timeout in the backlog":      {subscriber: since, stop: "timeout", before: envelopes{behind, event}, status: exitGaps, says: "--until now"},
-		"a pause in the backlog":      {subscriber: since, stop: "timeout", before: envelopes{behind}, after: caughtUp, says: "waiting for the rest"},
-		"timeout before ready":        {subscriber: since, stop: "timeout", status: exitGaps, says: "possible gap"},
-		"signal in the backlog":       {subscriber: since, stop: "signal", before: envelopes{behind}, after: event, status: exitGaps, says: "signal"},
+		"live":      {stop: "timeout", before: envelopes{live}},
+		"caught up": {subscriber: since, stop: "timeout", before: envelopes{behind, event, caughtUp}},
+		"timeout in the backlog": {
+			subscriber: since, stop: "timeout", before: envelopes{behind, event}, status: exitGaps, says: "--until now",
+		},
+		"a pause in the backlog": {
+			subscriber: since, stop: "timeout", before: envelopes{behind}, after: caughtUp, says: "waiting for the rest",
+		},
+		"timeout before ready": {
+			subscriber: since, stop: "timeout", status: exitGaps, says: "possible gap",
+		},
+		"signal in the backlog": {
+			subscriber: since, stop: "signal", before: envelopes{behind}, after: event, status: exitGaps, says: "signal",
+		},
 		"signal at the backlog's end": {subscriber: since, stop: "signal", before: envelopes{behind, event}, after: caughtUp},
 		"reader leaves":               {subscriber: until, stop: "reader", before: envelopes{behind, event}},
 		"new durable name":            {subscriber: durable, stop: "timeout", before: envelopes{live}},
-		"durable timeout":             {subscriber: durable, stop: "timeout", before: envelopes{behind}, status: exitGaps, says: "caught up"},
-		"durable signal":              {subscriber: durable, stop: "signal", before: envelopes{behind}, says: "the next run goes on"},
-		"until":                       {subscriber: until, before: envelopes{behind, event, caughtUp, end}},
-		"until, with an open gap":     {subscriber: until, before: envelopes{behind, open, caughtUp, end}, status: exitGaps, says: "may still come"},
-		"timeout before until":        {subscriber: until, stop: "timeout", before: envelopes{behind, caughtUp}, status: exitFailed, says: "--until"},
-		"signal before until":         {subscriber: until, stop: "signal", before: envelopes{behind}, status: exitFailed, says: "--until"},
-		"cut, from when":              {subscriber: since, stop: "timeout", before: envelopes{cut}, says: "only from 2030-01-01T08:00:00Z"},
-		"cut, and its cure":           {subscriber: since, stop: "timeout", before: envelopes{cut}, says: "--subscribe GRANT --since all"},
+		"durable timeout": {
+			subscriber: durable, stop: "timeout", before: envelopes{behind}, status: exitGaps, says: "caught up",
+		},
+		"durable signal": {
+			subscriber: durable, stop: "signal", before: envelopes{behind}, says: "the next run goes on",
+		},
+		"until": {subscriber: until, before: envelopes{behind, event, caughtUp, end}},
+		"until, with an open gap": {
+			subscriber: until, before: envelopes{behind, open, caughtUp, end}, status: exitGaps, says: "may still come",
+		},
+		"timeout before until": {
+			subscriber: until, stop: "timeout", before: envelopes{behind, caughtUp}, status: exitFailed, says: "--until",
+		},
+		"signal before until": {
+			subscriber: until, stop: "signal", before: envelopes{behind}, status: exitFailed, says: "--until",
+		},
+		"cut, from when": {
+			subscriber: since, stop: "timeout", before: envelopes{cut}, says: "only from 2030-01-01T08:00:00Z",
+		},
+		"cut, and its cure": {
+			subscriber: since, stop: "timeout", before: envelopes{cut}, says: "--subscribe GRANT --since all",
+		},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			if status, said := play(c.subscriber, c.stop, c.before, c.after); status != c.status || !strings.Contains(said, c.says) {
+			status, said := play(c.subscriber, c.stop, c.before, c.after)
+			if status != c.status || !strings.Contains(said, c.says) {
 				t.Errorf("%s: got status %d after %q; want %d after %q", name, status, said, c.status, c.says)
 			}
 		})

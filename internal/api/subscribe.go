@@ -58,7 +58,8 @@ func parseTime(text string, now time.Time, word string) (time.Time, error) {
 	}
 	at, err := time.Parse(time.RFC3339, text)
 	if err != nil {
-		return at, fmt.Errorf("%.40q is not how long ago, like 90m or 2d, nor a time like 2026-01-31T08:00:00Z, nor %q", text, word)
+		return at, fmt.Errorf("%.40q is not how long ago, like 90m or 2d, nor a time like 2026-01-31T08:00:00Z, nor %q",
+			text, word)
 	}
 	// The zero time would stand for none at all.
 	if earliest := time.Unix(0, 0); at.Before(earliest) {
