@@ -31,7 +31,7 @@ func TestSchemaOfFillsInDefaults(t *testing.T) {
 		t.Fatal(err)
 	}
 	got, _ := display.JSON(SchemaOf(s).Types["t"])
-	want := `{"retain":"1h0m0s","forwarders":"members","attributes":{"n":` +
+	want := `{"retain":"168h0m0s","forwarders":"members","attributes":{"n":` +
 		`{"type":"number","use":"access","field":"n","required":false,"min":0,"max":1,"step":0.1}}}`
 	if string(got) != want {
 		t.Errorf("got %s", got)
