@@ -3,6 +3,7 @@ package story
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -36,6 +37,31 @@ func newDisk(dir string, small bool) (disk, error) {
 
 func (d disk) stateDir() string { return filepath.Join(d.dir, "state") }
 func (d disk) ballast() string  { return filepath.Join(d.dir, "ballast") }
+
+// copyDir lies beside the disk, so that there is room for a copy while the disk is full.
+func (d disk) copyDir() string { return d.dir + ".copy" }
+
+func (d disk) copyState() error    { return replaceFolder(d.copyDir(), d.stateDir()) }
+func (d disk) putBackState() error { return replaceFolder(d.stateDir(), d.copyDir()) }
+
+// replaceFolder keeps the copy private, as the product demands. os.CopyFS alone would open it to all.
+func replaceFolder(dir, source string) error {
+	if err := os.RemoveAll(dir); err != nil {
+		return err
+	}
+	if err := os.CopyFS(dir, os.DirFS(source)); err != nil {
+		return err
+	}
+	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case entry.IsDir():
+			return os.Chmod(path, 0o700)
+		}
+		return os.Chmod(path, 0o600)
+	})
+}
 
 func (d disk) fill() error {
 	err := os.WriteFile(d.ballast(), make([]byte, smallDiskBytes+1), 0o600)

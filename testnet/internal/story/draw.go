@@ -24,8 +24,9 @@ var odds = []struct {
 	share   float64
 }{
 	{Stored, 0.7}, {LongRunning, 0.5}, {Cron, 0.5}, {Filters, 0.5}, {Grants, 0.3}, {ShortRetention, 0.25},
-	{SmallLimits, 0.35}, {Absences, 0.8}, {Kills, 0.6}, {Cuts, 0.25}, {Sleeps, 0.25}, {FullDisks, 0.25},
+	{Absences, 0.8}, {Kills, 0.6}, {Cuts, 0.25}, {Sleeps, 0.25}, {FullDisks, 0.25},
 	{RelayTrouble, 0.6}, {ServerTrouble, 0.5}, {Revocations, 0.25}, {Restores, 0.2}, {Rebuilds, 0.25}, {Promotions, 0.2},
+	{LostHeads, 0.2}, {OldCopies, 0.2},
 }
 
 // Draw returns the plan of a story, which depends on nothing but its number.
@@ -41,6 +42,7 @@ func Draw(number uint64) Plan {
 	for length := 15 + d.IntN(20); len(d.plan.Steps) < length; {
 		d.drawStep()
 	}
+	d.drawEnding()
 	return d.plan
 }
 
@@ -76,9 +78,6 @@ func (d *drawer) drawSettings() {
 	p := &d.plan
 	p.Epoch = oneOf(d, 30*time.Second, 2*time.Minute, 10*time.Minute, time.Hour)
 	p.Prefetch = time.Duration(oneOf(d, 1, 1, 1, 3)) * p.Epoch
-	if p.Has(SmallLimits) {
-		p.FeedsPerMember = 3 + d.IntN(4)
-	}
 	for _, name := range []string{"a", "b", "c"}[:oneOf(d, 1, 1, 2, 2, 3)] {
 		retain := 30 * day
 		if p.Has(ShortRetention) {
@@ -100,9 +99,9 @@ func (d *drawer) drawActors() {
 	if p.Has(Promotions) {
 		add(Actor{Name: "replica", Role: Replica})
 	}
-	relays := oneOf(d, 0, 1, 1, 1, 2)
-	if p.Has(Stored, RelayTrouble) {
-		relays = max(relays, 1)
+	relays := oneOf(d, 0, 1, 1, 1, 1, 2)
+	if relays == 0 {
+		p.Features = slices.DeleteFunc(p.Features, func(f Feature) bool { return f == Stored || f == RelayTrouble })
 	}
 	for i := range relays {
 		add(Actor{Name: fmt.Sprint("relay", i+1), Role: Relay})
@@ -117,8 +116,11 @@ func (d *drawer) drawActors() {
 	for i := range 1 + d.IntN(3) {
 		a := Actor{Name: fmt.Sprint("sub", i+1), Role: Subscriber, Type: oneOf(d, p.Types...).Name, Grant: d.drawGrant()}
 		a.Filter, a.Durable, a.Ordered = d.drawFilter(), d.chance(0.7), d.chance(0.25)
-		if d.chance(0.6) {
+		if d.chance(0.5) {
 			a.LookBack = d.span(time.Minute, 10*day)
+		} else {
+			// The first always has a past, or the story might have nothing to judge.
+			a.All = d.chance(0.6) || i == 0 && !a.Durable
 		}
 		add(a)
 	}
@@ -219,6 +221,9 @@ func (d *drawer) choicesOf(a *actorState) (choices []choice) {
 	offer(a == d.primary, 1, Restore, Restores)
 	offer(a == d.primary, 1, Rebuild, Rebuilds)
 	offer(a.Role == Replica && a != d.primary, 0.7, Promote, Promotions)
+	offer(a == d.primary, 1, LoseHeads, LostHeads)
+	offer(a.Role.isPublisher() && !a.running, 0.7, Copy, OldCopies)
+	offer(a.Role.isPublisher() && !a.running, 1, PutBack, OldCopies)
 	return choices
 }
 
@@ -243,7 +248,7 @@ func (d *drawer) take(c choice) {
 		a.full = c.action == Fill
 	case Revoke:
 		a.revoked = true
-	case Restore, Rebuild:
+	case Restore, Rebuild, LoseHeads:
 		a.running = true
 	case Promote:
 		d.primary.lost, d.primary.running = true, false
@@ -252,8 +257,35 @@ func (d *drawer) take(c choice) {
 	d.plan.Steps = append(d.plan.Steps, step)
 }
 
-// drawPause is mostly short, so that steps overlap and running nodes cost little.
+// drawEnding has key servers, relays and subscribers come back in any order, often after one more absence.
+func (d *drawer) drawEnding() {
+	if d.plan.Has(Absences) && d.chance(0.3) {
+		d.takeAbsence([]Feature{Absences})
+	}
+	for _, i := range d.Perm(len(d.actors)) {
+		if a := d.actors[i]; !a.running && !a.lost && !a.Role.isPublisher() {
+			d.take(choice{action: Start, actor: a})
+		}
+	}
+}
+
+// missesRelay reports whether the last step started a subscriber while a relay is away.
+func (d *drawer) missesRelay() bool {
+	if len(d.plan.Steps) == 0 {
+		return false
+	}
+	last := d.plan.Steps[len(d.plan.Steps)-1]
+	started := func(a *actorState) bool { return a.Role == Subscriber && a.Name == last.Actor && last.Action == Start }
+	away := func(a *actorState) bool { return a.Role == Relay && (!a.running || a.cut) }
+	return slices.ContainsFunc(d.actors, started) && slices.ContainsFunc(d.actors, away)
+}
+
+// drawPause is mostly short, so that steps overlap and running nodes cost little. But a subscriber
+// that misses a relay is often left to wait until it reports a gap.
 func (d *drawer) drawPause() time.Duration {
+	if d.missesRelay() && d.chance(0.5) {
+		return d.span(18*time.Second, 40*time.Second)
+	}
 	if d.chance(0.15) {
 		return d.span(5*time.Second, 90*time.Second)
 	}
@@ -287,6 +319,10 @@ func (d *drawer) drawBursts(a *actorState) []Burst {
 		bursts = make([]Burst, oneOf(d, 1, 1, 2, 3, 5))
 	}
 	typ, stored := oneOf(d, d.plan.Types...).Name, d.plan.Has(Stored) && d.chance(0.8)
+	// Events of a type that nobody reads are only background.
+	if reader := oneOf(d, d.plan.subscribers()...); d.chance(0.7) {
+		typ = reader.Type
+	}
 	for i := range bursts {
 		bursts[i] = Burst{Type: typ, Stored: stored, Padding: oneOf(d, 0, 0, 0, 6000)}
 		for range oneOf(d, 1, 2, 4, 8) {

@@ -3,6 +3,7 @@ package story
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/simnet"
@@ -27,8 +28,11 @@ type machine struct {
 	disk     disk
 	recorder *recorder
 	program  program
-	// bursts has what a publisher has yet to publish.
-	bursts chan Burst
+	// publisher is nil unless that is the actor's role, and bursts has what it has yet to publish.
+	publisher *publisher
+	bursts    chan Burst
+	// copied is how many events the story had when a publisher's folder was last copied.
+	copied int
 
 	// process is the latest, or nil.
 	process           *process
@@ -92,6 +96,15 @@ func (m *machine) awaitReady() bool {
 	return false
 }
 
+// startReady starts the process at a time when nothing stands in its way.
+func (m *machine) startReady() error {
+	m.start()
+	if !m.awaitReady() {
+		return fmt.Errorf("%s does not start although nothing is wrong", m.Name)
+	}
+	return nil
+}
+
 // awaitExit waits for a one-shot publisher to finish.
 func (m *machine) awaitExit() {
 	if m.process != nil {
@@ -142,6 +155,36 @@ func (m *machine) publish(bursts []Burst) {
 	}
 }
 
+// comeToRest lets a one-shot publisher finish, and stops any other process.
+func (m *machine) comeToRest() {
+	if m.Role == OneShot {
+		m.awaitExit()
+	}
+	m.stop()
+}
+
+func (m *machine) copyFolder() error {
+	m.comeToRest()
+	m.recorder.edit(func(h *verdict.History) { m.copied = len(h.Events) })
+	return m.disk.copyState()
+}
+
+// putBackFolder makes a publisher forget all that it has done since its folder was copied.
+func (m *machine) putBackFolder() error {
+	m.comeToRest()
+	m.recorder.edit(func(h *verdict.History) {
+		for _, e := range h.Events[m.copied:] {
+			if e.Publisher == m.Name && e.Forgotten.IsZero() {
+				e.Forgotten = time.Now()
+			}
+		}
+	})
+	if err := m.setFull(false); err != nil {
+		return err
+	}
+	return m.disk.putBackState()
+}
+
 func (m *machine) setCut(cut bool) {
 	m.cut = cut
 	if cut {
@@ -184,7 +227,7 @@ type outageLog struct {
 	// mustServe is set for key servers and relays, which are also out while they do not run.
 	mustServe       bool
 	serving, faulty bool
-	open            *verdict.Outage
+	open            *verdict.Span
 }
 
 func (l *outageLog) setServing(serving bool) { l.change(func() { l.serving = serving }) }
@@ -199,7 +242,7 @@ func (l *outageLog) change(f func()) {
 			l.open.Until, l.open = time.Now(), nil
 		}
 		if out && l.open == nil {
-			l.open = &verdict.Outage{Of: l.name, From: time.Now()}
+			l.open = &verdict.Span{Of: l.name, From: time.Now()}
 			h.Outages = append(h.Outages, l.open)
 		}
 	})

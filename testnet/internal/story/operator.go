@@ -2,6 +2,7 @@ package story
 
 import (
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -66,7 +67,6 @@ func (o *operator) restore(intoEmptyFolder bool) error {
 		return err
 	}
 	if intoEmptyFolder {
-		o.recorder.edit(func(h *verdict.History) { h.Rebuilds = append(h.Rebuilds, time.Now()) })
 		if err := os.RemoveAll(dir); err != nil {
 			return err
 		}
@@ -84,7 +84,6 @@ func (o *operator) promote(replica *machine) error {
 	replica.stop()
 	replica.outage.rename(verdict.KeyServer)
 	o.primary = replica
-	o.recorder.edit(func(h *verdict.History) { h.Promotions = append(h.Promotions, time.Now()) })
 	if err := replica.setFull(false); err != nil {
 		return err
 	}
@@ -98,7 +97,17 @@ func (o *operator) promote(replica *machine) error {
 	return o.resume()
 }
 
+func (o *operator) loseHeads() error {
+	o.primary.kill()
+	if err := os.RemoveAll(filepath.Join(o.primary.disk.stateDir(), "feeds.log")); err != nil {
+		return err
+	}
+	return o.resume()
+}
+
+// resume starts a primary that may have lost heads.
 func (o *operator) resume() error {
+	o.recorder.edit(func(h *verdict.History) { h.HeadLosses = append(h.HeadLosses, time.Now()) })
 	if err := o.applyRevocations(); err != nil {
 		return err
 	}

@@ -25,7 +25,6 @@ const (
 	Filters        Feature = "filters"         // subscribers want only some events
 	Grants         Feature = "grants"          // members may read or write only some
 	ShortRetention Feature = "short-retention" // events expire within the story
-	SmallLimits    Feature = "small-limits"    // the directory holds only a few feeds of a member
 	Absences       Feature = "absences"        // minutes to days pass with everything stopped
 	Kills          Feature = "kills"           // processes crash as well as stop
 	Cuts           Feature = "cuts"            // links fail
@@ -37,6 +36,8 @@ const (
 	Restores       Feature = "restores"        // the key server goes back to a backup, in its folder
 	Rebuilds       Feature = "rebuilds"        // it is restored into an empty folder
 	Promotions     Feature = "promotions"      // there is a replica, which may take its place
+	LostHeads      Feature = "lost-heads"      // the key server loses its file of publishers' heads
+	OldCopies      Feature = "old-copies"      // a publisher's folder is put back from a copy
 )
 
 // A Role is what a machine is for.
@@ -66,8 +67,9 @@ type Actor struct {
 	Type             string
 	Filter           judge.Condition
 	Durable, Ordered bool
-	// LookBack, if set, has each new subscription start that long ago.
+	// LookBack, if set, has each new subscription start that long ago, and All with the oldest retained event.
 	LookBack time.Duration
+	All      bool
 }
 
 func (a Actor) String() string {
@@ -82,6 +84,7 @@ func (a Actor) String() string {
 		{a.Durable, ", durable"},
 		{a.Ordered, ", ordered"},
 		{a.LookBack > 0, fmt.Sprintf(", since %s ago", a.LookBack)},
+		{a.All, ", since all"},
 	} {
 		if part.applies {
 			text += part.text
@@ -112,6 +115,11 @@ const (
 	Rebuild Action = "restore into an empty folder"
 	// Promote destroys the primary, and starts the replica again in its place.
 	Promote Action = "promote"
+	// LoseHeads kills the primary, and starts it again without its feeds.log.
+	LoseHeads Action = "delete the heads of"
+	// Copy and PutBack are for the folder of a publisher that is not running.
+	Copy    Action = "copy the folder of"
+	PutBack Action = "put back the folder of"
 )
 
 // Absence stops, in good order, all that is running and awake. After the step's Length
@@ -162,16 +170,14 @@ type Type struct {
 func (t Type) String() string { return fmt.Sprintf("%s:%s", t.Name, t.Retain) }
 
 // A Plan is a story that has not been played. Before its steps, every actor joins the
-// network, durable subscribers run once, a first backup is made, and the key servers and
-// relays are left running. After them comes a calm spell: all faults are mended, and the
-// key servers, relays and subscribers run.
+// network, durable subscribers run once, first backups and copies are made, and the key servers
+// and relays are left running. After them comes a calm spell: all faults are mended, and the
+// key servers, relays and subscribers run. Last of all the publishers' nodes return.
 type Plan struct {
 	Number          uint64
 	Features        []Feature
 	Epoch, Prefetch time.Duration
-	// FeedsPerMember scales that limit of the directory down, unless it is zero.
-	FeedsPerMember int
-	Types          []Type
+	Types           []Type
 	// Actors lists key servers first, then relays, publishers and subscribers.
 	Actors []Actor
 	Steps  []Step
@@ -182,8 +188,12 @@ func (p Plan) Has(features ...Feature) bool {
 	return slices.ContainsFunc(features, func(f Feature) bool { return slices.Contains(p.Features, f) })
 }
 
-// Without returns the same story less the steps that need a feature, or at the shipped
-// limits for SmallLimits. If a breach then goes away, that feature had a part in it.
+func (p Plan) subscribers() []Actor {
+	return slices.DeleteFunc(slices.Clone(p.Actors), func(a Actor) bool { return a.Role != Subscriber })
+}
+
+// Without returns the same story less the steps that need a feature. If a breach then goes
+// away, that feature had a part in it.
 func (p Plan) Without(feature Feature) Plan {
 	var steps []Step
 	var skipped time.Duration
@@ -194,9 +204,6 @@ func (p Plan) Without(feature Feature) Plan {
 			steps = append(steps, step)
 		}
 	}
-	if feature == SmallLimits {
-		p.FeedsPerMember = 0
-	}
 	p.Steps = steps
 	return p
 }
@@ -206,9 +213,6 @@ func (p Plan) String() string {
 	fmt.Fprintf(&text, "story %d has %v\n", p.Number, p.Features)
 	fmt.Fprintf(&text, "epochs last %s, keys are fetched %s ahead, and types are retained for %v\n",
 		p.Epoch, p.Prefetch, p.Types)
-	if p.FeedsPerMember > 0 {
-		fmt.Fprintf(&text, "the directory holds %d feeds of a member\n", p.FeedsPerMember)
-	}
 	for _, actor := range p.Actors {
 		fmt.Fprintln(&text, actor)
 	}

@@ -14,12 +14,13 @@ import (
 const (
 	// patience is how long a process gets to become ready while nothing is wrong.
 	patience = time.Minute
-	// The calm spell lasts at least leastCalm, so that repeats can show. It ends as soon as
-	// nothing is wrong, or once no event or gap has come for longer than any deadline in
-	// docs/delivery.md. That can take long, as gaps may come one feed at a time.
-	leastCalm = 10 * time.Second
-	quiet     = 90 * time.Second
-	mostCalm  = time.Hour
+	// A wait for a verdict ends as soon as nothing is wrong, or once nothing has come for longer than
+	// any deadline in docs/delivery.md. An open gap may be asked for as seldom as every 5 minutes.
+	quiet          = 90 * time.Second
+	quietWhileOpen = 6 * time.Minute
+	mostCalm       = time.Hour
+	// lingering is how long the publishers are back at least, so that repeats can show.
+	lingering = 10 * time.Second
 )
 
 // opening is when stories begin. Virtual time starts in 2000, but a restore counts generations from 2020.
@@ -46,6 +47,15 @@ func Play(plan Plan, dir string, transcript io.Writer) (_ verdict.Verdict, err e
 	if err := w.calmDown(); err != nil {
 		return verdict.Verdict{}, err
 	}
+	// What relays hold must come without the publishers' help.
+	if v := w.awaitVerdict(); len(v.Findings) > 0 {
+		return v, nil
+	}
+	w.recorder.say("", "THE PUBLISHERS RETURN")
+	if err := w.bringBackPublishers(); err != nil {
+		return verdict.Verdict{}, err
+	}
+	time.Sleep(lingering)
 	return w.awaitVerdict(), nil
 }
 
@@ -86,6 +96,12 @@ func (w *world) take(step Step) error {
 		return w.operator.restore(step.Action == Rebuild)
 	case Promote:
 		return w.operator.promote(m)
+	case LoseHeads:
+		return w.operator.loseHeads()
+	case Copy:
+		return m.copyFolder()
+	case PutBack:
+		return m.putBackFolder()
 	}
 	return nil
 }
@@ -110,7 +126,7 @@ func (w *world) beAbsent(length time.Duration) {
 	}
 }
 
-// calmDown mends all faults, and starts all but the publishers, who may never return.
+// calmDown mends all faults, and starts all but the publishers.
 func (w *world) calmDown() error {
 	for _, m := range w.machines {
 		m.setCut(false)
@@ -127,10 +143,23 @@ func (w *world) calmDown() error {
 		case m.Role == Subscriber:
 			m.start() // The judge notices if it is never ready.
 		default:
-			m.start()
-			if !m.awaitReady() {
-				return fmt.Errorf("%s does not start although nothing is wrong", m.Name)
+			if err := m.startReady(); err != nil {
+				return err
 			}
+		}
+	}
+	return nil
+}
+
+// bringBackPublishers has their nodes run without publishing.
+func (w *world) bringBackPublishers() error {
+	for _, m := range w.machines {
+		if m.publisher == nil || slices.Contains(w.operator.revoked, m.Name) {
+			continue
+		}
+		m.program = m.publisher.keepRunning
+		if err := m.startReady(); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -138,13 +167,18 @@ func (w *world) calmDown() error {
 
 func (w *world) awaitVerdict() verdict.Verdict {
 	began := time.Now()
-	time.Sleep(leastCalm)
-	for changed, yielded := began, 0; ; time.Sleep(time.Second) {
+	for changed, yielded := began, 0; ; {
+		time.Sleep(time.Second)
 		v := w.recorder.judge()
 		if v.Yielded > yielded {
 			changed, yielded = time.Now(), v.Yielded
 		}
-		if len(v.Findings) == 0 || time.Since(changed) > quiet || time.Since(began) > mostCalm {
+		limit := quiet
+		if v.Has(verdict.Unfilled) {
+			limit = quietWhileOpen
+		}
+		if len(v.Findings) == 0 || time.Since(changed) > limit || time.Since(began) > mostCalm {
+			w.recorder.say("", "%d breaches after %s", len(v.Findings), time.Since(began))
 			return v
 		}
 	}

@@ -13,8 +13,8 @@ import (
 func killed(ctx context.Context) bool { return errors.Is(context.Cause(ctx), errKilled) }
 
 // withNode opens a node, and after f closes it or, if the process was killed, aborts it.
-func withNode(ctx context.Context, config node.Config, f func(*node.Node) error) error {
-	n, err := node.Open(ctx, config)
+func withNode(ctx context.Context, config *node.Config, f func(*node.Node) error) error {
+	n, err := node.Open(ctx, *config)
 	if err != nil {
 		return err
 	}
@@ -41,7 +41,7 @@ func keyServerProgram(config keyserver.Config) program {
 	}
 }
 
-func relayProgram(config node.Config) program {
+func relayProgram(config *node.Config) program {
 	return func(ctx context.Context, ready func()) error {
 		return withNode(ctx, config, func(n *node.Node) error {
 			ready()
@@ -57,19 +57,19 @@ func relayProgram(config node.Config) program {
 // A subscriber takes down all that an actor's subscriptions yield.
 type subscriber struct {
 	Actor
-	config   node.Config
+	config   *node.Config
 	recorder *recorder
 	record   *verdict.Subscriber
 }
 
 func (s subscriber) run(ctx context.Context, ready func()) error {
-	session := &verdict.Session{}
+	session := &verdict.Session{Began: time.Now()}
 	if s.LookBack > 0 {
 		session.Since = time.Now().Add(-s.LookBack)
 	}
 	s.recorder.edit(func(*verdict.History) { s.record.Sessions = append(s.record.Sessions, session) })
 	err := withNode(ctx, s.config, func(n *node.Node) error {
-		sub, err := n.Subscribe(ctx, s.Type, s.Filter.String(), s.options(session.Since)...)
+		sub, err := n.Subscribe(ctx, s.Type, s.Filter.String(), s.options(session)...)
 		if err != nil {
 			return err
 		}
@@ -87,15 +87,22 @@ func (s subscriber) run(ctx context.Context, ready func()) error {
 	return err
 }
 
-func (s subscriber) options(since time.Time) (options []node.SubscribeOption) {
+func (s subscriber) options(session *verdict.Session) []node.SubscribeOption {
+	options := []node.SubscribeOption{node.OnCaughtUp(func() {
+		s.recorder.say(s.Name, "has caught up")
+		s.note(session, verdict.Yield{CaughtUp: true})
+	})}
 	if s.Durable {
 		options = append(options, node.Durable("story"))
 	}
 	if s.Ordered {
 		options = append(options, node.Ordered())
 	}
-	if !since.IsZero() {
-		options = append(options, node.Since(since))
+	if s.All {
+		options = append(options, node.SinceAll())
+	}
+	if !session.Since.IsZero() {
+		options = append(options, node.Since(session.Since))
 	}
 	return options
 }
@@ -104,16 +111,23 @@ func (s subscriber) read(ctx context.Context, sub *node.Subscription, session *v
 	for event, err := range sub.Events(ctx) {
 		if gap, ok := errors.AsType[*node.GapError](err); ok {
 			s.recorder.say(s.Name, "is told: %v", gap)
-			told := verdict.Gap{At: time.Now(), Publisher: gap.Publisher, Feed: gap.Feed, First: gap.First, Last: gap.Last}
-			s.recorder.edit(func(*verdict.History) { session.Gaps = append(session.Gaps, told) })
+			s.note(session, verdict.Yield{Gap: &verdict.Gap{
+				Publisher: gap.Publisher, Feed: gap.Feed, First: gap.First, Last: gap.Last,
+				From: gap.From, Until: gap.Until, Open: gap.Open,
+			}})
 			continue
 		}
 		if err != nil {
 			return err
 		}
-		receipt := verdict.Receipt{At: time.Now(), ID: s.recorder.identify(event.Payload, event.Publisher, event.Type)}
-		s.recorder.say(s.Name, "gets event %d", receipt.ID)
-		s.recorder.edit(func(*verdict.History) { session.Receipts = append(session.Receipts, receipt) })
+		id := s.recorder.identify(event.Payload, event.Publisher, event.Type)
+		s.recorder.say(s.Name, "gets event %d (late: %t)", id, event.Late)
+		s.note(session, verdict.Yield{Event: id, Late: event.Late})
 	}
 	return errors.New("the events ended although nobody closed the subscription")
+}
+
+func (s subscriber) note(session *verdict.Session, y verdict.Yield) {
+	y.At = time.Now()
+	s.recorder.edit(func(*verdict.History) { session.Yields = append(session.Yields, y) })
 }

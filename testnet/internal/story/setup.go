@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/env"
@@ -24,10 +25,9 @@ const (
 
 func newWorld(plan Plan, transcript io.Writer) *world {
 	r := &recorder{transcript: transcript, payloads: map[string]int{}, history: verdict.History{
-		Retain:         map[string]time.Duration{},
-		FeedsPerMember: 256,
-		Feeds:          map[string][]time.Time{},
-		Revoked:        map[string]time.Time{},
+		Retain:   map[string]time.Duration{},
+		HasRelay: slices.ContainsFunc(plan.Actors, func(a Actor) bool { return a.Role == Relay }),
+		Revoked:  map[string]time.Time{},
 	}}
 	for _, t := range plan.Types {
 		r.history.Retain[t.Name] = t.Retain
@@ -57,15 +57,6 @@ func (w *world) setUp(plan Plan, dir string) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", m.Name, err)
 		}
-		if m.outage.mustServe || m.Durable {
-			m.start()
-			if !m.awaitReady() {
-				return fmt.Errorf("%s does not start", m.Name)
-			}
-		}
-		if m.Durable {
-			m.stop()
-		}
 	}
 	if plan.Has(Promotions) {
 		// A replica that was promoted without having heard of a member would shut that member out.
@@ -81,7 +72,10 @@ func (w *world) installKeyServer(plan Plan, m *machine, e env.Env) error {
 		w.operator.primary = m
 		m.outage.rename(verdict.KeyServer)
 		options := keyserver.InitOptions{Schema: plan.schema(), Epoch: plan.Epoch, Prefetch: plan.Prefetch, Env: e}
-		return keyserver.Init(config.Dir, options)
+		if err := keyserver.Init(config.Dir, options); err != nil {
+			return err
+		}
+		return m.startReady()
 	}
 	admin, err := w.operator.admin()
 	if err != nil {
@@ -96,11 +90,14 @@ func (w *world) installKeyServer(plan Plan, m *machine, e env.Env) error {
 	if err != nil {
 		return err
 	}
-	return server.Close()
+	if err := server.Close(); err != nil {
+		return err
+	}
+	return m.startReady()
 }
 
 func (w *world) installNode(plan Plan, m *machine, e env.Env) error {
-	config := node.Config{Dir: m.disk.stateDir(), Env: e, Log: w.recorder.logOf(m.Name)}
+	config := &node.Config{Dir: m.disk.stateDir(), Env: e, Log: w.recorder.logOf(m.Name)}
 	var grants keyserver.Grants
 	switch m.Role {
 	case Relay:
@@ -115,10 +112,10 @@ func (w *world) installNode(plan Plan, m *machine, e env.Env) error {
 			grants.Publish = append(grants.Publish, grantText(t.Name, m.Grant))
 		}
 		m.bursts = make(chan Burst, maxBursts)
-		p := &publisher{m.Actor, config, w.recorder, m.bursts, map[string]uint64{}, map[string]bool{}}
-		m.program = p.keepRunning
+		m.publisher = &publisher{m.Actor, config, w.recorder, m.bursts, map[string]uint64{}, map[string]bool{}}
+		m.program = m.publisher.keepRunning
 		if m.Role == OneShot {
-			m.program = p.runOnceEach
+			m.program = m.publisher.runOnceEach
 		}
 	}
 
@@ -129,14 +126,31 @@ func (w *world) installNode(plan Plan, m *machine, e env.Env) error {
 	if config.Invite, err = admin.Invite(m.Name, grants, 0); err != nil {
 		return err
 	}
+	defer func() { config.Invite = "" }()
+	return enrol(m, config)
+}
+
+// enrol runs a node for the first time. It leaves only a relay running.
+func enrol(m *machine, config *node.Config) error {
+	switch {
+	case m.Role == Relay:
+		return m.startReady()
+	case m.Durable:
+		defer m.stop()
+		return m.startReady()
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	return withNode(ctx, config, func(*node.Node) error { return nil })
+	if err := withNode(ctx, config, func(*node.Node) error { return nil }); err != nil || m.publisher == nil {
+		return err
+	}
+	return m.copyFolder()
 }
 
 func (w *world) addSubscriber(a Actor) *verdict.Subscriber {
-	wants := judge.Both(a.Filter, a.Grant)
-	s := &verdict.Subscriber{Name: a.Name, Type: a.Type, Wants: wants, Durable: a.Durable, InOrder: a.Ordered || wants.IsZero()}
+	s := &verdict.Subscriber{
+		Name: a.Name, Type: a.Type, Wants: judge.Both(a.Filter, a.Grant), Durable: a.Durable, Ordered: a.Ordered, All: a.All,
+	}
 	w.recorder.edit(func(h *verdict.History) { h.Subscribers = append(h.Subscribers, s) })
 	return s
 }

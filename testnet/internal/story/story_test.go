@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"reflect"
+	"runtime/debug"
 	"slices"
 	"testing"
 	"testing/cryptotest"
@@ -20,19 +21,19 @@ import (
 var (
 	first   = flag.Uint64("story", 0, "the number of the story to replay, or of the first to search")
 	count   = flag.Uint64("stories", 0, "how many stories to search")
-	passing = flag.Bool("passing", false, "search only the kinds of story that are expected to pass")
+	part    = flag.String("part", "1/1", "which share of the stories this process searches, such as 2/4")
 	without = flag.String("without", "", "a feature whose steps the replay leaves out")
 )
 
-// sample has the stories that run by default. All but the last are of the kinds that are expected
-// to pass. The last passes despite small limits and rebuilds: no subscriber is away while
-// records that it needs are crowded out, and a relay runs that puts back what a rebuild loses.
+// sample has the stories that run by default.
 var sample = [...]uint64{31, 217, 26, 2, 10, 14, 73, 129, 220}
 
 func TestMain(m *testing.M) {
 	if status, ran := Isolate(); ran {
 		os.Exit(status)
 	}
+	// A story holds little memory and allocates much, so the default would spend a tenth of its time collecting.
+	debug.SetGCPercent(400)
 	m.Run()
 }
 
@@ -58,35 +59,42 @@ func play(t *testing.T, plan Plan, transcript io.Writer) (v verdict.Verdict, kin
 		t.Error(err)
 		return v, []string{"could not be played"}
 	}
-	t.Logf("%d events were due: %d came, and %d lay in gaps", v.Due, v.Delivered, v.Told)
+	t.Log(counts(v))
 	for _, f := range v.Findings {
-		if !slices.Contains(kinds, f.Kind()) {
-			kinds = append(kinds, f.Kind())
+		if !slices.Contains(kinds, string(f.Breach)) {
+			kinds = append(kinds, string(f.Breach))
 			t.Errorf("story %d: %s", plan.Number, f)
 		}
 	}
 	return v, kinds
 }
 
+func counts(v verdict.Verdict) string {
+	return fmt.Sprintf("%d events were due: %d came, %d of them late, and %d lay in gaps", v.Due, v.Delivered, v.Late, v.Told)
+}
+
 func TestSearch(t *testing.T) {
 	if *count == 0 {
 		t.Skip("give -stories")
 	}
+	var index, parts uint64
+	if _, err := fmt.Sscanf(*part, "%d/%d", &index, &parts); err != nil || index < 1 || index > parts {
+		t.Fatalf("-part %s is not like 2/4, the second of four parts", *part)
+	}
 	found, played := map[string][]uint64{}, 0
-	for number := *first; number < *first+*count; number++ {
-		plan := Draw(number)
-		if *passing && !expectedToPass(plan) {
-			continue
-		}
+	var sum verdict.Verdict
+	for number := *first + index - 1; number < *first+*count; number += parts {
 		t.Run(fmt.Sprint(number), func(t *testing.T) {
-			_, kinds := play(t, plan, nil)
+			v, kinds := play(t, Draw(number), nil)
 			played++
+			sum.Due, sum.Delivered = sum.Due+v.Due, sum.Delivered+v.Delivered
+			sum.Late, sum.Told = sum.Late+v.Late, sum.Told+v.Told
 			for _, kind := range kinds {
 				found[kind] = append(found[kind], number)
 			}
 		})
 	}
-	t.Logf("played %d stories", played)
+	t.Logf("played %d stories, in which %s", played, counts(sum))
 	for _, kind := range slices.Sorted(maps.Keys(found)) {
 		t.Logf("%s: %v", kind, found[kind])
 	}
@@ -105,11 +113,6 @@ func TestReplay(t *testing.T) {
 	}
 	fmt.Println(plan)
 	play(t, plan, os.Stdout)
-}
-
-// expectedToPass reports whether a story lacks all that is known to lose events. See docs/simulation.md.
-func expectedToPass(p Plan) bool {
-	return !p.Has(SmallLimits, Rebuilds) && (!p.Has(Stored) || !p.Has(RelayTrouble, ServerTrouble))
 }
 
 func TestStories(t *testing.T) {
@@ -148,7 +151,8 @@ func TestTheSampleHasEveryFeatureAndAction(t *testing.T) {
 		}
 	}
 	for _, action := range []Action{
-		Start, Stop, Kill, Publish, Cut, Reconnect, Sleep, Wake, Fill, Free, Revoke, Backup, Restore, Rebuild, Promote, Absence,
+		Start, Stop, Kill, Publish, Cut, Reconnect, Sleep, Wake, Fill, Free, Revoke, Backup, Restore, Rebuild, Promote,
+		LoseHeads, Copy, PutBack, Absence,
 	} {
 		if !slices.ContainsFunc(steps, func(s Step) bool { return s.Action == action }) {
 			t.Errorf("no story has the step %q", action)

@@ -1,12 +1,11 @@
 // Package verdict holds the history of a whole network to the promises of
-// docs/delivery.md and docs/storage.md, and says what caused each breach.
+// docs/delivery.md and docs/storage.md.
 //
 // It is a second opinion. It imports nothing of the product, matches events by brute
 // force, and sees only what publishers, subscribers and operators could see.
 package verdict
 
 import (
-	"slices"
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/testnet/internal/judge"
@@ -18,86 +17,28 @@ type History struct {
 	End time.Time
 	// Retain has each type's retention.
 	Retain map[string]time.Duration
-	// FeedsPerMember is how many feed records of one publisher the directory holds.
-	FeedsPerMember int
+	// HasRelay is set if any relay has enrolled.
+	HasRelay bool
 
 	// Events are in the order in which publishing them began.
 	Events      []*Event
 	Subscribers []*Subscriber
-	// Feeds has when each publisher's feeds were first seen.
-	Feeds   map[string][]time.Time
-	Outages []*Outage
+	// Runs has the times in which publishers' nodes were open, and so could serve their own events.
+	Runs []*Span
+	// Outages has the times in which a machine was cut off, asleep or out of disk space, or in
+	// which a key server or relay did not serve. A crash is an outage of no length.
+	Outages []*Span
 	Revoked map[string]time.Time
-	// Rebuilds has when a key server was restored into an empty folder, and
-	// Promotions when a replica took its place.
-	Rebuilds, Promotions []time.Time
+	// HeadLosses has when the key server lost publishers' heads: by a restore, by a promotion
+	// or with its file.
+	HeadLosses []time.Time
 }
 
-// An Event is one that a publisher tried to publish.
-type Event struct {
-	// ID is its index in History.Events.
-	ID              int
-	Publisher, Type string
-	Content         judge.Event
-	// Granted says whether the publisher's grant covers it.
-	Granted bool
-	// Opened is when the publisher's node started, and At when Publish returned.
-	Opened, At time.Time
-	// Accepted is set if Publish succeeded, and Stored if a Flush with RequireStored then did.
-	Accepted, Stored bool
-	// Feed and Seq are its place, if the publisher could tell.
-	Feed string
-	Seq  uint64
-}
-
-// A Subscriber is a member that subscribes in the same way each time it runs.
-type Subscriber struct {
-	Name, Type string
-	// Wants is its filter and its grant together.
-	Wants   judge.Condition
-	Durable bool
-	// InOrder is set if it asked for order, or has only one seat.
-	InOrder  bool
-	Sessions []*Session
-}
-
-// A Session is one run of a subscriber.
-type Session struct {
-	// Since is how far back it asked for, or zero.
-	Since time.Time
-	// Ready and Ended are zero until then.
-	Ready, Ended time.Time
-	// Crashed is set if it ended without saving its cursor.
-	Crashed bool
-	// Err is why it ended, if nobody stopped it.
-	Err      error
-	Receipts []Receipt
-	Gaps     []Gap
-}
-
-// A Receipt is the arrival of an event.
-type Receipt struct {
-	At time.Time
-	// ID is the event's, or -1 if what arrived is not exactly an event that was published.
-	ID int
-}
-
-// A Gap is a report of loss. With no Last it is open-ended. With no Feed it is about
-// whole feeds of the Publisher, or of anyone if that is empty too.
-type Gap struct {
-	At              time.Time
-	Publisher, Feed string
-	First, Last     uint64
-}
-
-func (g Gap) covers(e *Event) bool {
-	switch {
-	case g.Publisher != "" && g.Publisher != e.Publisher:
-		return false
-	case g.Feed == "" || e.Feed == "":
-		return !g.At.Before(e.At)
-	}
-	return g.Feed == e.Feed && g.First <= e.Seq && (g.Last == 0 || e.Seq <= g.Last)
+// A Span is a time in the life of one machine.
+type Span struct {
+	Of string
+	// Until is zero while it lasts.
+	From, Until time.Time
 }
 
 // The names under which Outages lists machines by their role. Publishers and
@@ -109,22 +50,95 @@ const (
 	Relay = "a relay"
 )
 
-// An Outage is a time in which a machine was cut off, asleep or out of disk space, or
-// in which a key server or relay did not serve. A crash is an outage of no length.
-type Outage struct {
-	Of string
-	// Until is zero while it lasts.
+// An Event is one that a publisher tried to publish.
+type Event struct {
+	// ID is its index in History.Events.
+	ID              int
+	Publisher, Type string
+	Content         judge.Event
+	// Granted says whether the publisher's grant covers it.
+	Granted bool
+	// Opened is when the publisher's node started, Began when Publish was called, and At when that returned.
+	Opened, Began, At time.Time
+	// Accepted is set if Publish succeeded.
+	Accepted bool
+	// Flushed is when a Flush said that the publisher's disk has it, and Stored when one said that a
+	// relay's has. Forgotten is when the publisher's folder was put back from a copy that lacks it.
+	// Each is zero if that has not happened.
+	Flushed, Stored, Forgotten time.Time
+	// Feed and Seq are its place, if the publisher could tell.
+	Feed string
+	Seq  uint64
+}
+
+// A Subscriber is a member that subscribes in the same way each time it runs.
+type Subscriber struct {
+	Name, Type string
+	// Wants is its filter and its grant together.
+	Wants judge.Condition
+	// All is set if it asks for all that is retained.
+	Durable, Ordered, All bool
+	Sessions              []*Session
+}
+
+func (s *Subscriber) wants(e *Event) bool {
+	return e.Type == s.Type && e.Granted && s.Wants.Holds(e.Content)
+}
+
+// inOrder reports whether the subscriber asked for order, or has only one seat.
+func (s *Subscriber) inOrder() bool { return s.Ordered || s.Wants.IsZero() }
+
+// A Session is one run of a subscriber.
+type Session struct {
+	// Since is how far back it asked for, or zero.
+	Since time.Time
+	// Began is when its process started. Ready and Ended are zero until then.
+	Began, Ready, Ended time.Time
+	// Crashed is set if it ended without saving its cursor.
+	Crashed bool
+	// Err is why it ended, if nobody stopped it.
+	Err    error
+	Yields []Yield
+}
+
+// A Yield is one thing that a subscription gave its user: a gap, the end of the backlog or else an event.
+type Yield struct {
+	At       time.Time
+	Gap      *Gap
+	CaughtUp bool
+	// Event is the event's ID, or -1 if what arrived is not exactly an event that was published.
+	Event int
+	Late  bool
+}
+
+// A Gap is a report of loss. With a Feed but no Last it is open-ended. With no Feed it is
+// about what the Publisher, or anyone if that is empty too, published between From and Until.
+type Gap struct {
+	Publisher, Feed string
+	First, Last     uint64
+	// From and Until are zero if the gap does not say.
 	From, Until time.Time
+	// Open is set if its events may still come.
+	Open bool
 }
 
-// out reports whether an outage of a machine overlaps a span of time.
-func (h *History) out(of string, from, until time.Time) bool {
-	return slices.ContainsFunc(h.Outages, func(o *Outage) bool {
-		return o.Of == of && !o.From.After(until) && (o.Until.IsZero() || o.Until.After(from))
-	})
+// names reports whether a gap gives an event's very feed and number.
+func (g *Gap) names(e *Event) bool {
+	return g.Feed != "" && g.Feed == e.Feed && g.First <= e.Seq && (g.Last == 0 || e.Seq <= g.Last)
 }
 
-// inTouch reports whether nothing stood between a publisher and the key server in a span of time.
-func (h *History) inTouch(publisher string, from, until time.Time) bool {
-	return !h.out(publisher, from, until) && !h.out(KeyServer, from, until)
+// covers reports whether y is a gap that tells of an event.
+func (y Yield) covers(e *Event) bool {
+	// Times travel in whole milliseconds in places.
+	const rounding = time.Millisecond
+	switch g := y.Gap; {
+	case g == nil, g.Publisher != "" && g.Publisher != e.Publisher:
+		return false
+	case g.Feed != "" && e.Feed != "":
+		return g.names(e)
+	case y.At.Before(e.Began):
+		return false
+	default:
+		return !e.At.Add(rounding).Before(g.From) && (g.Until.IsZero() || !e.Began.After(g.Until.Add(rounding)))
+	}
 }
