@@ -16,9 +16,11 @@ func newSoakCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "soak",
 		Short: "Run real processes under faults for a long time",
-		Long: `Run 13 processes on loopback under frame loss and short epochs, and keep killing,
-restarting and revoking members. It fails if an event is lost in silence, comes
-twice or is not due, or if the heap or goroutines of a long-lived process grow.`,
+		Long: `Run 15 processes and two cron jobs on loopback under frame loss and short epochs.
+Keep killing, stopping, restarting and revoking members, and restore the key
+server from a backup. It fails if an event is lost in silence, comes twice or is
+not due, if a durable subscriber misses one that others have, or if the heap or
+goroutines of a long-lived process grow.`,
 		Example: `  hedgerow testnet soak
   hedgerow testnet soak --duration 3m --loss 10% --burst 4 --epoch 5s`,
 		Args: cobra.NoArgs,

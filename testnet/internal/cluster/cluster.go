@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -93,11 +92,16 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 	return c, nil
 }
 
-func (c *Cluster) startKeyServer(ctx context.Context) (err error) {
-	dir := c.KeyServerDir()
-	if err := keyserver.Init(dir, keyserver.InitOptions{Schema: c.config.Schema, Epoch: c.config.Epoch}); err != nil {
+func (c *Cluster) startKeyServer(ctx context.Context) error {
+	options := keyserver.InitOptions{Schema: c.config.Schema, Epoch: c.config.Epoch}
+	if err := keyserver.Init(c.KeyServerDir(), options); err != nil {
 		return err
 	}
+	return c.openKeyServer(ctx)
+}
+
+func (c *Cluster) openKeyServer(ctx context.Context) (err error) {
+	dir := c.KeyServerDir()
 	c.Admin, err = keyserver.OpenAdmin(dir)
 	if err != nil {
 		return err
@@ -114,7 +118,9 @@ func (c *Cluster) startKeyServer(ctx context.Context) (err error) {
 func (c *Cluster) launchKeyServer(ctx context.Context, dir string) (io.Closer, error) {
 	log := c.logFor(keyServerFolder)
 	if c.config.Executable != "" {
-		return startProcess(ctx, c.config.Executable, []string{"keyserver", "run", "--dir", dir, "--http", anyPort}, "", log)
+		ctx, cancel := context.WithTimeout(ctx, startTimeout)
+		defer cancel()
+		return startProcess(ctx, c.config.Executable, []string{"keyserver", "run", "--dir", dir, "--http", anyPort}, dir, "", log)
 	}
 	// The key server must outlast the nodes, which leave after ctx has ended.
 	return keyserver.Start(context.WithoutCancel(ctx), keyserver.Config{Dir: dir, HTTP: anyPort, Log: log})
@@ -129,11 +135,7 @@ func (c *Cluster) launchNode(ctx context.Context, name, dir, invite string) (run
 		if c.config.Degree > 0 {
 			args = append(args, "--degree", strconv.Itoa(c.config.Degree))
 		}
-		defer time.AfterFunc(startTimeout/2, func() {
-			note, _ := os.ReadFile(filepath.Join(dir, "starting.json")) // It has none unless it knows what it waits for.
-			c.logFor(name).Warn("the process is slow to start", "note", string(note))
-		}).Stop()
-		return startProcess(ctx, c.config.Executable, args, invite, c.logFor(name))
+		return startProcess(ctx, c.config.Executable, args, dir, invite, c.logFor(name))
 	}
 	return openEmbedded(ctx, node.Config{
 		Dir: dir, Invite: invite, HTTP: anyPort, Routing: c.config.Routing, Gossip: c.config.Gossip, Degree: c.config.Degree, Log: c.logFor(name),

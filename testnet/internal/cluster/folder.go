@@ -19,6 +19,10 @@ const (
 	guestFolder     = "guest"
 	nodesFolder     = "nodes"
 	endpointFile    = "endpoint.json"
+	// startNoteFile is where a node that is starting says what it waits for, and stacksFile where
+	// the cluster saves the goroutines of a process that did not start in time.
+	startNoteFile = "starting.json"
+	stacksFile    = "stacks.txt"
 	// markerFile shows that the names above are a test network's, and is locked
 	// while one runs.
 	markerFile = "testnet.lock"
@@ -27,6 +31,7 @@ const (
 // stateFiles are what a node or a key server keeps in its folder. Nothing else
 // is ever deleted.
 var stateFiles = []string{
+	startNoteFile, stacksFile,
 	endpointFile, "metrics.token", "node.db",
 	"master.key", "state.db", "run.lock", "feeds.log", "feeds.log.damaged", "contacts.json", "alive.txt",
 }

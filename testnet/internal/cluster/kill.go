@@ -20,16 +20,23 @@ type runner interface {
 
 // Kill stops the node with a peer id as a crash would, and forgets it.
 func (c *Cluster) Kill(peer string) (Node, error) {
+	n, running, err := c.forget(peer)
+	if err != nil {
+		return Node{}, err
+	}
+	return n, running.Abort()
+}
+
+func (c *Cluster) forget(peer string) (Node, runner, error) {
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	i := slices.IndexFunc(c.nodes, func(n Node) bool { return n.Peer == peer })
 	if i < 0 {
-		c.mu.Unlock()
-		return Node{}, ErrNoNode
+		return Node{}, nil, ErrNoNode
 	}
 	n, running := c.nodes[i], c.running[i]
 	c.nodes, c.running = slices.Delete(c.nodes, i, i+1), slices.Delete(c.running, i, i+1)
-	c.mu.Unlock()
-	return n, running.Abort()
+	return n, running, nil
 }
 
 // Restart kills a node and starts it again in its folder.
@@ -38,7 +45,7 @@ func (c *Cluster) Restart(ctx context.Context, peer string) (Node, error) {
 	if err != nil {
 		return Node{}, err
 	}
-	return c.start(ctx, n.Name, n.dir, "")
+	return c.Resume(ctx, n)
 }
 
 // Remove kills a node and deletes its state.

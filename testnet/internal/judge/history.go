@@ -19,8 +19,12 @@ type History struct {
 type publication struct {
 	Event
 	at time.Time
+	// next is when its publisher began the next event, or zero. Its own time lies between at and that.
+	next time.Time
 	// place is known once any subscriber has got the event.
 	place Place
+	// stored is set once a relay has confirmed it.
+	stored bool
 }
 
 // A Place is where an event stands in its publisher's feeds.
@@ -30,11 +34,15 @@ type Place struct {
 }
 
 // A Gap is a report of loss. With no Last it is open-ended. With no Feed it is
-// about whole feeds of the Publisher, or of anyone if that is empty too.
+// about whole feeds of the Publisher, or of anyone if that is empty too, between From
+// and Until if it has those.
 type Gap struct {
 	Publisher, Feed string
 	First, Last     uint64
-	Reported        time.Time
+	From, Until     time.Time
+	// Open is set if its events may still come.
+	Open     bool
+	Reported time.Time
 }
 
 // A Stay is one subscription, from its start to its end. Its History guards it.
@@ -46,22 +54,32 @@ type Stay struct {
 	resumed map[entry]bool
 	feeds   map[string]bool
 	gaps    []Gap
+	// late has the events that came marked late, and whether an open gap had covered each.
+	late    map[entry]bool
 	slowest time.Duration
 }
 
 // A Term says which events a Stay is judged by: those published from Ready to
 // Until are due. Others may come, unless they were published after Barred.
-type Term struct{ Ready, Until, Barred time.Time }
+type Term struct {
+	Ready, Until, Barred time.Time
+	// Complete says that no gap excuses an event that a relay confirmed, or that another subscriber got.
+	Complete bool
+}
 
 // An Outcome is the verdict on stays.
 type Outcome struct {
 	Verdict
 	// Silent counts the missing events that no gap covers.
 	Silent int
+	// Forsaken counts those that a gap covers, but that a complete term was owed all the same.
+	Forsaken int
+	// Late counts the events that came so marked, and Unannounced those of them that no open gap had covered.
+	Late, Unannounced int
 	// Barred counts those of the unexpected that a revocation should have kept away.
 	Barred int
-	// Gaps counts the reports of a range of numbers, and PossibleGaps the others.
-	Gaps, PossibleGaps int
+	// Gaps counts the reports of a range of numbers, and PossibleGaps the others. OpenGaps is how many of all were open.
+	Gaps, PossibleGaps, OpenGaps int
 	// Slowest is the longest time from publishing to delivery.
 	Slowest time.Duration
 }
@@ -70,14 +88,18 @@ type Outcome struct {
 func (o *Outcome) Add(other Outcome) {
 	o.Verdict.Add(other.Verdict)
 	o.Silent += other.Silent
+	o.Forsaken += other.Forsaken
+	o.Late += other.Late
+	o.Unannounced += other.Unannounced
+	o.OpenGaps += other.OpenGaps
 	o.Barred += other.Barred
 	o.Gaps += other.Gaps
 	o.PossibleGaps += other.PossibleGaps
 	o.Slowest = max(o.Slowest, other.Slowest)
 }
 
-// Kept reports whether each due event came once or was in a gap, and no other came.
-func (o Outcome) Kept() bool { return o.Silent+o.Duplicates+o.Unexpected == 0 }
+// Kept reports whether each due event came once or was in a gap that excuses it, and no other came.
+func (o Outcome) Kept() bool { return o.Silent+o.Forsaken+o.Unannounced+o.Duplicates+o.Unexpected == 0 }
 
 // NewHistory returns an empty History.
 func NewHistory() *History {
@@ -86,15 +108,27 @@ func NewHistory() *History {
 
 // NewStay opens the account of a subscription that should get what meets wants.
 func NewStay(wants Condition) *Stay {
-	return &Stay{wants: wants, got: map[entry]int{}, resumed: map[entry]bool{}, feeds: map[string]bool{}}
+	return &Stay{
+		wants: wants, got: map[entry]int{}, resumed: map[entry]bool{}, feeds: map[string]bool{}, late: map[entry]bool{},
+	}
 }
 
 // Publishing notes an event that is about to go into the network.
 func (h *History) Publishing(publisher string, e Event, now time.Time) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if earlier := h.by[publisher]; len(earlier) > 0 {
+		earlier[len(earlier)-1].next = now
+	}
 	p := &publication{Event: e, at: now}
 	h.by[publisher], h.index[entry{publisher, e.canonical}] = append(h.by[publisher], p), p
+}
+
+// Stored notes that a relay has confirmed an event that was published.
+func (h *History) Stored(publisher string, e Event) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.index[entry{publisher, e.canonical}].stored = true
 }
 
 // Published counts the events so far.
@@ -105,7 +139,7 @@ func (h *History) Published() int {
 }
 
 // Delivered notes an event that reached a subscriber.
-func (h *History) Delivered(s *Stay, publisher string, e Event, place Place, now time.Time) {
+func (h *History) Delivered(s *Stay, publisher string, e Event, place Place, late bool, now time.Time) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	key := entry{publisher, e.canonical}
@@ -117,6 +151,9 @@ func (h *History) Delivered(s *Stay, publisher string, e Event, place Place, now
 	s.feeds[place.Feed] = true
 	if p := h.index[key]; p != nil {
 		p.place, s.slowest = place, max(s.slowest, now.Sub(p.at))
+		if late {
+			s.late[key] = slices.ContainsFunc(s.gaps, func(gap Gap) bool { return gap.Open && gap.spans(publisher, place, p) })
+		}
 	}
 }
 
@@ -167,13 +204,29 @@ func (h *History) Judge(s *Stay, term Term) (o Outcome, faults []string) {
 				continue
 			}
 			o.Verdict.Add(copies{due: 1}.verdict())
-			if place := placeOf(all, i); !s.covers(publisher, place, p.at) {
+			place := placeOf(all, i)
+			where := fmt.Sprintf("at %s, number %d of feed %s", p.at.Format(time.TimeOnly), place.Seq, place.Feed)
+			switch {
+			case !s.covers(publisher, place, p):
 				o.Silent++
-				fault(fmt.Sprintf("lost in silence at %s, number %d of feed %s", p.at.Format(time.TimeOnly), place.Seq, place.Feed), key)
+				fault("lost in silence "+where, key)
+			case term.Complete && (p.stored || p.place.Seq > 0):
+				o.Forsaken++
+				fault("in a gap although others have it, "+where, key)
 			}
 		}
 	}
+	for key, announced := range s.late {
+		o.Late++
+		if !announced {
+			o.Unannounced++
+			fault("late without an open gap", key)
+		}
+	}
 	for _, gap := range s.gaps {
+		if gap.Open {
+			o.OpenGaps++
+		}
 		if gap.Last > 0 {
 			o.Gaps++
 		} else {
@@ -203,16 +256,21 @@ func placeOf(all []*publication, i int) Place {
 	return Place{}
 }
 
-// covers reports whether the subscriber was told of a gap over an event. No gap
-// excuses what was published after it was reported.
-func (s *Stay) covers(publisher string, place Place, published time.Time) bool {
+// covers reports whether the subscriber was told of a gap over an event that it lacks.
+// A gap about whole feeds excuses nothing of a feed of which it got a part.
+func (s *Stay) covers(publisher string, place Place, p *publication) bool {
 	return slices.ContainsFunc(s.gaps, func(gap Gap) bool {
-		switch {
-		case gap.Reported.Before(published), gap.Publisher != "" && gap.Publisher != publisher:
-			return false
-		case gap.Feed == "":
-			return !s.feeds[place.Feed]
-		}
-		return gap.Feed == place.Feed && place.Seq >= gap.First && (gap.Last == 0 || place.Seq <= gap.Last)
+		return gap.spans(publisher, place, p) && (gap.Feed != "" || !s.feeds[place.Feed])
 	})
+}
+
+// spans reports whether an event lies in a gap. None does that was published after the gap was reported.
+func (g Gap) spans(publisher string, place Place, p *publication) bool {
+	switch {
+	case g.Reported.Before(p.at), g.Publisher != "" && g.Publisher != publisher:
+		return false
+	case g.Feed == "":
+		return (p.next.IsZero() || !p.next.Before(g.From)) && (g.Until.IsZero() || !p.at.After(g.Until))
+	}
+	return g.Feed == place.Feed && place.Seq >= g.First && (g.Last == 0 || place.Seq <= g.Last)
 }

@@ -16,6 +16,8 @@ type story struct {
 	*History
 	stay *Stay
 	term Term
+	// late marks what is delivered.
+	late bool
 }
 
 func (s story) event(n int) Event {
@@ -29,7 +31,7 @@ func (s story) event(n int) Event {
 func (s story) deliverTo(stay *Stay, numbers ...int) {
 	for _, n := range numbers {
 		place := Place{Feed: string(rune('a' + (n-1)/5)), Seq: uint64((n-1)%5 + 1)}
-		s.Delivered(stay, "pub", s.event(n), place, second(n+1))
+		s.Delivered(stay, "pub", s.event(n), place, s.late, second(n+1))
 	}
 }
 
@@ -40,7 +42,7 @@ func (s story) gap(feed string, first, last uint64) {
 }
 
 func TestHistoryJudgesAStay(t *testing.T) {
-	type counts struct{ missing, silent, duplicates, unexpected, barred int }
+	type counts struct{ missing, silent, duplicates, unexpected, barred, forsaken, unannounced int }
 	for name, c := range map[string]struct {
 		tell func(*story)
 		want counts
@@ -79,6 +81,30 @@ func TestHistoryJudgesAStay(t *testing.T) {
 			s.deliver(2, 4, 5)
 			s.gap("", 0, 0)
 		}, counts{missing: 5, silent: 1}},
+		"whole feeds excuse only their times": {func(s *story) {
+			s.deliverTo(NewStay(Condition{}), 9)
+			s.deliver(2, 3, 4, 5)
+			s.Reported(s.stay, Gap{Publisher: "pub", From: second(8), Until: second(8), Reported: second(20)})
+		}, counts{missing: 4, silent: 2}},
+		"late after an open gap": {func(s *story) {
+			s.deliver(2, 3, 4, 5)
+			s.Reported(s.stay, Gap{Publisher: "pub", From: second(6), Until: second(9), Open: true, Reported: second(20)})
+			s.late = true
+			s.deliver(6, 7, 8, 9)
+		}, counts{}},
+		"late after a final gap": {func(s *story) {
+			s.deliver(2, 3, 5, 6, 7, 8, 9)
+			s.gap("a", 4, 4)
+			s.late = true
+			s.deliver(4)
+		}, counts{unannounced: 1}},
+		"a complete term is owed what others have": {func(s *story) {
+			s.term.Complete = true
+			s.Stored("pub", s.event(3))
+			s.deliverTo(NewStay(Condition{}), 4)
+			s.deliver(2, 6, 7, 8, 9)
+			s.gap("a", 3, 5)
+		}, counts{missing: 3, forsaken: 2}},
 		"one repeat for each crash": {func(s *story) {
 			s.deliver(2, 3, 4)
 			s.Resumed(s.stay)
@@ -87,16 +113,17 @@ func TestHistoryJudgesAStay(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			wants := Compare(Attribute{Name: "n", Field: "n"}, Less, "10")
-			s := &story{t, NewHistory(), NewStay(wants), Term{Ready: second(2), Until: second(10)}}
+			s := &story{t, NewHistory(), NewStay(wants), Term{Ready: second(2), Until: second(10)}, false}
 			for n := 1; n <= 10; n++ {
 				s.Publishing("pub", s.event(n), second(n))
 			}
 			c.tell(s)
 			o, faults := s.Judge(s.stay, s.term)
-			if got := (counts{o.Missing, o.Silent, o.Duplicates, o.Unexpected, o.Barred}); got != c.want {
+			if got := (counts{o.Missing, o.Silent, o.Duplicates, o.Unexpected, o.Barred, o.Forsaken, o.Unannounced}); got != c.want {
 				t.Errorf("got %+v, want %+v", got, c.want)
 			}
-			if want := c.want.silent + c.want.duplicates + c.want.unexpected; len(faults) != want || o.Kept() != (want == 0) {
+			want := c.want.silent + c.want.duplicates + c.want.unexpected + c.want.forsaken + c.want.unannounced
+			if len(faults) != want || o.Kept() != (want == 0) {
 				t.Errorf("kept is %v, with the faults %q; want %d", o.Kept(), faults, want)
 			}
 		})

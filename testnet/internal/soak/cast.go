@@ -11,10 +11,10 @@ import (
 const eventType = "quakes"
 
 // The schema has few cells, so that most events of even a short feed are warm.
-// Its short retain lets what is kept for that long reach its full size early.
+// Its retain outlasts any absence, and still lets what is kept for that long reach its full size early.
 const schemaSource = `
 [types.quakes]
-retain = "1m"
+retain = "5m"
 
 [types.quakes.attributes]
 mag = { type = "number", min = 0, max = 8, step = 2 }
@@ -40,12 +40,14 @@ const (
 	replaced
 	// revoked revokes the member, and enrols a new one.
 	revoked
+	// away stops the process in good order, and starts it again after awayFor.
+	away
 )
 
 // A role is played by one member at a time.
 type role struct {
 	name string
-	// Its fate strikes at first, and from then on once in a period.
+	// Its fate strikes, or its cron job runs, at first and from then on once in a period.
 	fate          fate
 	first, period time.Duration
 	// filter and grant are a subscriber's.
@@ -56,6 +58,10 @@ type role struct {
 // longLived reports whether one process plays the role from start to end.
 func (r role) longLived() bool { return r.fate == spared || r.fate == resubscribed }
 
+// owedEverything reports whether no gap should keep from a subscriber what others have. It must stay to
+// the end to get late events, and an ordered one takes none.
+func (r role) owedEverything() bool { return !r.ordered && (r.durable || r.fate == spared) }
+
 // cycle is the time after which all faults repeat.
 const cycle = 2 * time.Minute
 
@@ -63,6 +69,16 @@ const cycle = 2 * time.Minute
 const (
 	firstCut = 100 * time.Second
 	cutFor   = 8 * time.Second
+)
+
+// awayFor is longer than seats keep events in memory, so the relay's disk must serve the first of them.
+const awayFor = cycle + 15*time.Second
+
+// Once, the key server is backed up, and a little later replaced by that backup. That is
+// within the first cycle, so that its new process is watched for growth like the others.
+const (
+	backupAt     = 88 * time.Second
+	restoreAfter = 7 * time.Second
 )
 
 var (
@@ -82,6 +98,11 @@ var publishers = []role{
 	{name: "pub-restarted", fate: restarted, first: 35 * time.Second, period: cycle},
 }
 
+var cronJobs = []role{
+	{name: "cron-a", period: 5 * time.Second},
+	{name: "cron-b", first: 2 * time.Second, period: 12 * time.Second},
+}
+
 var subscribers = []role{
 	{name: "everything"},
 	{name: "replaced", fate: replaced, first: 10 * time.Second, period: cycle / 6, filter: strong},
@@ -91,4 +112,7 @@ var subscribers = []role{
 	{name: "resubscribed", fate: resubscribed, first: 55 * time.Second, period: cycle, grant: strong, filter: judge.Compare(nst, judge.Less, "140")},
 	{name: "revoked-b", fate: revoked, first: 80 * time.Second, period: cycle, grant: judge.Compare(net, judge.In, "ak", "ci"), filter: judge.Compare(mag, judge.Less, "5")},
 	{name: "ordered", filter: judge.Either(strong, alaska), ordered: true},
+	// These two take turns, so each cycle has one that leaves and one that returns.
+	{name: "away-a", fate: away, first: 15 * time.Second, period: 2 * cycle, durable: true},
+	{name: "away-b", fate: away, first: 15*time.Second + cycle, period: 2 * cycle, filter: judge.Either(strong, alaska), durable: true},
 }

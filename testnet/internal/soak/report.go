@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -19,13 +20,19 @@ const maxInGaps = 0.01
 // A report is the result of a soak.
 type report struct {
 	judge.Outcome
-	duration                 time.Duration
-	published, subscriptions int
-	kills, revocations, cuts int
-	watched                  []*watched
+	duration                     time.Duration
+	published, subscriptions     int
+	kills, revocations, cuts     int
+	cronRuns, absences, restores int
+	watched                      []*watched
 }
 
+// watch has a process sampled, in place of any that had its name.
 func (r *report) watch(name string, client *api.Client) {
+	if i := slices.IndexFunc(r.watched, func(w *watched) bool { return w.name == name }); i >= 0 {
+		r.watched[i].client = client
+		return
+	}
 	r.watched = append(r.watched, &watched{name: name, client: client})
 }
 
@@ -58,11 +65,14 @@ func (r *report) write(w io.Writer) error {
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	row := func(name, format string, args ...any) { fmt.Fprintf(table, name+"\t"+format+"\n", args...) }
 	row("duration", "%v", r.duration)
-	row("faults", "%d kills, %d revocations, %d cuts of the relay", r.kills, r.revocations, r.cuts)
-	row("published", "%d", r.published)
+	row("faults", "%d kills, %d revocations, %d cuts of the relay, %d absences, %d restores",
+		r.kills, r.revocations, r.cuts, r.absences, r.restores)
+	row("published", "%d, of which %d by cron jobs", r.published, r.cronRuns)
 	row("expected", "%d, by %d subscriptions", r.Expected, r.subscriptions)
 	row("delivered", "%d, the slowest in %v", r.Delivered, r.Slowest.Round(time.Millisecond))
-	row("in gaps", "%d, with %d gaps and %d possible gaps reported", r.Missing-r.Silent, r.Gaps, r.PossibleGaps)
+	row("in gaps", "%d, with %d gaps and %d possible gaps reported, %d of them open",
+		r.Missing-r.Silent, r.Gaps, r.PossibleGaps, r.OpenGaps)
+	row("late", "%d", r.Late)
 	row("silent", "%d", r.Silent)
 	row("duplicates", "%d", r.Duplicates)
 	row("unexpected", "%d, of which %d after a revocation", r.Unexpected, r.Barred)
@@ -84,7 +94,9 @@ func (r *report) failure() error {
 	var reasons []string
 	switch {
 	case !r.Kept():
-		reasons = append(reasons, fmt.Sprintf("%d events lost in silence, %d duplicates, %d unexpected", r.Silent, r.Duplicates, r.Unexpected))
+		reasons = append(reasons, fmt.Sprintf(
+			"%d events lost in silence, %d in gaps although others had them, %d late without an open gap, %d duplicates, %d unexpected",
+			r.Silent, r.Forsaken, r.Unannounced, r.Duplicates, r.Unexpected))
 	case r.Expected == 0:
 		reasons = append(reasons, "no event was due")
 	case float64(r.Missing) > maxInGaps*float64(r.Expected):

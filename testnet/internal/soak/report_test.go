@@ -30,14 +30,16 @@ func TestWhatFailsASoak(t *testing.T) {
 		spoil func(*report)
 		want  string
 	}{
-		"nothing":       {func(*report) {}, ""},
-		"a few in gaps": {func(r *report) { r.Missing = 10 }, ""},
-		"many in gaps":  {func(r *report) { r.Missing = 11 }, "11 of 1000 events were in gaps"},
-		"a silent loss": {func(r *report) { r.Missing, r.Silent = 1, 1 }, "1 events lost in silence"},
-		"a duplicate":   {func(r *report) { r.Duplicates = 1 }, "1 duplicates"},
-		"one not due":   {func(r *report) { r.Unexpected = 1 }, "1 unexpected"},
-		"no events":     {func(r *report) { r.Expected = 0 }, "no event was due"},
-		"no samples":    {func(r *report) { r.watched[0].heap = nil }, "the heap of relay grows"},
+		"nothing":                {func(*report) {}, ""},
+		"a few in gaps":          {func(r *report) { r.Missing = 10 }, ""},
+		"many in gaps":           {func(r *report) { r.Missing = 11 }, "11 of 1000 events were in gaps"},
+		"a silent loss":          {func(r *report) { r.Missing, r.Silent = 1, 1 }, "1 events lost in silence"},
+		"a duplicate":            {func(r *report) { r.Duplicates = 1 }, "1 duplicates"},
+		"a gap for a kept event": {func(r *report) { r.Missing, r.Forsaken = 1, 1 }, "1 in gaps although others had them"},
+		"late without a gap":     {func(r *report) { r.Unannounced = 1 }, "1 late without an open gap"},
+		"one not due":            {func(r *report) { r.Unexpected = 1 }, "1 unexpected"},
+		"no events":              {func(r *report) { r.Expected = 0 }, "no event was due"},
+		"no samples":             {func(r *report) { r.watched[0].heap = nil }, "the heap of relay grows"},
 		"100 bytes for each event": {func(r *report) {
 			r.watched[0].heap = sampled(func(minutes float64) float64 { return levelHeap(minutes) + 100*18*60*minutes })
 		}, "the heap of relay grows"},

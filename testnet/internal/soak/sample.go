@@ -29,6 +29,8 @@ type watched struct {
 }
 
 func (r *run) sample(ctx context.Context) error {
+	r.keyServer.RLock()
+	defer r.keyServer.RUnlock()
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for _, w := range r.report.watched {

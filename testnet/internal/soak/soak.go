@@ -1,5 +1,5 @@
 // Package soak runs a network of real processes for a long time under churn,
-// loss, short epochs and revocations. It judges every delivery, and watches the
+// loss, short epochs, revocations and a restore. It judges every delivery, and watches the
 // long-lived processes for growth.
 package soak
 
@@ -10,6 +10,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,6 +34,8 @@ const (
 	patience         = 90 * time.Second
 	pollInterval     = 100 * time.Millisecond
 	progressInterval = time.Minute
+
+	keyServerName = "keyserver"
 )
 
 // Options describe a soak.
@@ -65,14 +68,19 @@ func (o Options) Check() error {
 type run struct {
 	Options
 	log     *slog.Logger
+	dir     string
 	cluster *cluster.Cluster
 	history *judge.History
 	start   time.Time
 	// enrolled numbers the members.
 	enrolled atomic.Int64
+	// keyServer is locked from a backup to its restore, which would undo an invite or a revocation made in
+	// between. Whoever uses the key server holds it for reading.
+	keyServer sync.RWMutex
 
 	relay       cluster.Node
 	publishers  []*publisher
+	cronJobs    []*cronJob
 	subscribers []*subscriber
 
 	mu     sync.Mutex
@@ -80,17 +88,23 @@ type run struct {
 }
 
 // Run soaks a network in a temporary folder, logs its progress and writes a
-// summary. It returns an error if the soak fails or is cut short.
+// summary. It returns an error if the soak fails or is cut short. One that fails keeps its folder.
 func Run(ctx context.Context, options Options, summary io.Writer, log *slog.Logger) error {
 	dir, err := os.MkdirTemp("", "hedgerow-soak-")
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
+	if err = runIn(ctx, dir, options, summary, log); err != nil && ctx.Err() == nil {
+		return fmt.Errorf("%w; the network's folders are left in %s", err, dir)
+	}
+	return errors.Join(err, os.RemoveAll(dir))
+}
+
+func runIn(ctx context.Context, dir string, options Options, summary io.Writer, log *slog.Logger) (err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, options.Duration+overtime, fmt.Errorf("it is %v over its time", overtime))
 	defer cancel()
 
-	r := &run{Options: options, log: log, history: judge.NewHistory()}
+	r := &run{Options: options, log: log, dir: dir, history: judge.NewHistory()}
 	log.Info("starting the network", "dir", dir)
 	r.cluster, err = cluster.Start(ctx, cluster.Config{
 		Dir: dir, Schema: schemaSource, Routing: node.Multicredential, Gossip: node.GossipPull, Degree: 1,
@@ -121,9 +135,13 @@ func (r *run) drive(ctx context.Context) error {
 	for _, p := range r.publishers {
 		group.Go(func() error { return p.play(ctx, during) })
 	}
+	for _, j := range r.cronJobs {
+		group.Go(func() error { return j.play(ctx, during) })
+	}
 	for _, s := range r.subscribers {
 		group.Go(func() error { return s.play(ctx, during) })
 	}
+	group.Go(func() error { return r.repeat(during, backupAt, maxDuration, func() error { return r.restore(ctx) }) })
 	group.Go(func() error { return r.repeat(during, firstCut, cycle, func() error { return r.cutRelay(during) }) })
 	group.Go(func() error { return r.repeat(during, 0, sampleInterval, func() error { return r.sample(during) }) })
 	group.Go(func() error { return r.repeat(during, progressInterval, progressInterval, r.logProgress) })
@@ -143,7 +161,7 @@ func (r *run) populate(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	r.report.watch("keyserver", r.cluster.KeyServer)
+	r.report.watch(keyServerName, r.cluster.KeyServer)
 	r.report.watch("relay", r.relay.Client)
 	group, joining := errgroup.WithContext(ctx)
 	for _, role := range publishers {
@@ -153,6 +171,13 @@ func (r *run) populate(ctx context.Context) (err error) {
 		}
 		r.publishers = append(r.publishers, p)
 		group.Go(func() error { return p.send(joining, nil, false) })
+	}
+	for _, role := range cronJobs {
+		j := &cronJob{run: r, role: role}
+		if err := j.enrol(ctx); err != nil {
+			return err
+		}
+		r.cronJobs = append(r.cronJobs, j)
 	}
 	for _, role := range subscribers {
 		s := &subscriber{run: r, role: role}
@@ -170,6 +195,8 @@ func (r *run) add(ctx context.Context, role role, grants keyserver.Grants) (clus
 	if role.fate == replaced || role.fate == revoked {
 		name = fmt.Sprintf("%s-%d", name, r.enrolled.Add(1))
 	}
+	r.keyServer.RLock()
+	defer r.keyServer.RUnlock()
 	n, err := r.cluster.Add(ctx, name, grants)
 	if err == nil && role.longLived() {
 		r.note(func(report *report) { report.watch(name, n.Client) })
@@ -199,6 +226,25 @@ func (r *run) cutRelay(ctx context.Context) error {
 	defer r.cluster.Partition(nil)
 	r.note(func(report *report) { report.cuts++ })
 	clock.System().Sleep(ctx, cutFor)
+	return nil
+}
+
+// restore replaces the key server by a backup that lacks the last few seconds.
+func (r *run) restore(ctx context.Context) error {
+	r.keyServer.Lock()
+	defer r.keyServer.Unlock()
+	path := filepath.Join(r.dir, "backup")
+	if err := r.cluster.Admin.Backup(path); err != nil {
+		return fmt.Errorf("backing up the key server: %w", err)
+	}
+	clock.System().Sleep(ctx, restoreAfter)
+	if err := r.cluster.RebuildKeyServer(ctx, path); err != nil {
+		return fmt.Errorf("restoring the key server: %w", err)
+	}
+	r.note(func(report *report) {
+		report.restores++
+		report.watch(keyServerName, r.cluster.KeyServer)
+	})
 	return nil
 }
 

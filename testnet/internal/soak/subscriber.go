@@ -1,11 +1,14 @@
 package soak
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
 	"github.com/hedgerow-p2p/hedgerow/testnet/internal/cluster"
 	"github.com/hedgerow-p2p/hedgerow/testnet/internal/judge"
@@ -17,7 +20,7 @@ const (
 	underWay = 45 * time.Second
 	// revocationLimit is when a revocation counts, even if a publisher has not heard.
 	revocationLimit = 5 * time.Second
-	// ackEvery is how many envelopes a durable subscription acknowledges at once.
+	// ackEvery is how many envelopes a durable subscription that crashes acknowledges at once.
 	ackEvery = 16
 	// maxFaults is how many are shown for each subscription.
 	maxFaults = 5
@@ -40,6 +43,12 @@ type stream struct {
 	ready, ended chan struct{}
 	// err is why it ended, once ended is closed.
 	err error
+
+	// mu is held while an envelope is handled. Once left is set, no more are.
+	mu   sync.Mutex
+	left bool
+	// waiting is what the last heartbeat said that the subscription waits for.
+	waiting string
 }
 
 func (s *subscriber) enrol(ctx context.Context) (err error) {
@@ -57,9 +66,7 @@ func (s *subscriber) enrol(ctx context.Context) (err error) {
 // subscribe returns when the subscription is ready.
 func (s *subscriber) subscribe(ctx context.Context) error {
 	resuming := s.stay != nil
-	if resuming {
-		s.history.Resumed(s.stay)
-	} else {
+	if !resuming {
 		s.stay = judge.NewStay(judge.Both(s.filter, s.grant))
 	}
 	ctx, stop := context.WithCancel(ctx)
@@ -68,14 +75,17 @@ func (s *subscriber) subscribe(ctx context.Context) error {
 	go func() {
 		defer close(current.ended)
 		defer stop()
-		current.err = s.read(ctx, n, stay, current.ready)
+		current.err = s.read(ctx, n, stay, current)
 	}()
 	select {
 	case <-current.ready:
 	case <-current.ended:
 		return s.alive()
 	case <-time.After(patience):
-		return fmt.Errorf("the subscription of %s is not ready after %v", n.Name, patience)
+		current.mu.Lock()
+		defer current.mu.Unlock()
+		return fmt.Errorf("the subscription of %s is not ready after %v, and is waiting for %s",
+			n.Name, patience, cmp.Or(current.waiting, "something that it has not named"))
 	}
 	if !resuming {
 		s.ready = time.Now()
@@ -83,7 +93,7 @@ func (s *subscriber) subscribe(ctx context.Context) error {
 	return nil
 }
 
-func (s *subscriber) read(ctx context.Context, n cluster.Node, stay *judge.Stay, ready chan<- struct{}) error {
+func (s *subscriber) read(ctx context.Context, n cluster.Node, stay *judge.Stay, current *stream) error {
 	options := api.SubscribeOptions{Ordered: s.ordered}
 	if s.durable {
 		options.Durable = s.name
@@ -92,26 +102,39 @@ func (s *subscriber) read(ctx context.Context, n cluster.Node, stay *judge.Stay,
 		if err != nil {
 			return err
 		}
-		switch envelope.Kind {
-		case api.KindReady:
-			close(ready)
-		case api.KindGap:
-			s.log.Debug(envelope.DescribeGap(), "node", n.Name)
-			s.history.Reported(stay, judge.Gap{
-				Publisher: envelope.Publisher, Feed: envelope.Feed, First: envelope.First, Last: envelope.Last, Reported: time.Now(),
-			})
-		case api.KindEvent:
-			event, err := judge.ParseEvent(envelope.Data)
-			if err != nil {
-				return err
-			}
-			s.history.Delivered(stay, envelope.Publisher, event, judge.Place{Feed: envelope.Feed, Seq: envelope.Seq}, time.Now())
+		if err := s.handle(ctx, n, stay, current, envelope); err != nil {
+			return err
 		}
-		if envelope.Ack > 0 && envelope.Ack%ackEvery == 0 {
-			if err := n.Acknowledge(ctx, s.name, envelope.Ack); err != nil {
-				return err
-			}
+	}
+	return nil
+}
+
+func (s *subscriber) handle(ctx context.Context, n cluster.Node, stay *judge.Stay, current *stream, e api.Envelope) error {
+	current.mu.Lock()
+	defer current.mu.Unlock()
+	if current.left {
+		return nil
+	}
+	switch e.Kind {
+	case api.KindHeartbeat:
+		current.waiting = e.Waiting
+	case api.KindReady:
+		close(current.ready)
+	case api.KindGap:
+		s.log.Debug(e.DescribeGap(), "node", n.Name)
+		s.history.Reported(stay, judge.Gap{
+			Publisher: e.Publisher, Feed: e.Feed, First: e.First, Last: e.Last, From: e.From, Until: e.Until,
+			Open: e.Open, Reported: time.Now(),
+		})
+	case api.KindEvent:
+		event, err := judge.ParseEvent(e.Data)
+		if err != nil {
+			return err
 		}
+		s.history.Delivered(stay, e.Publisher, event, judge.Place{Feed: e.Feed, Seq: e.Seq}, e.Late, time.Now())
+	}
+	if e.Ack > 0 && (s.fate == away || e.Ack%ackEvery == 0) {
+		return n.Acknowledge(ctx, s.name, e.Ack)
 	}
 	return nil
 }
@@ -134,8 +157,32 @@ func (s *subscriber) play(ctx, during context.Context) error {
 		if err := s.alive(); err != nil {
 			return err
 		}
+		if s.fate == away {
+			return s.goAway(ctx, during)
+		}
 		return s.suffer(ctx)
 	})
+}
+
+// goAway leaves with all acknowledged that it has handled, so nothing may come twice.
+// It returns when the subscription is ready again, early if the soak ends.
+func (s *subscriber) goAway(ctx, during context.Context) (err error) {
+	s.stream.mu.Lock()
+	s.stream.left = true
+	s.stream.mu.Unlock()
+	s.stream.stop()
+	<-s.stream.ended
+	if err := s.cluster.Stop(s.node.Peer); err != nil {
+		return fmt.Errorf("stopping %s: %w", s.name, err)
+	}
+	if !clock.System().Sleep(during, min(awayFor, time.Until(s.start.Add(s.Duration)))) {
+		return during.Err()
+	}
+	s.note(func(report *report) { report.absences++ })
+	if s.node, err = s.cluster.Resume(ctx, s.node); err != nil {
+		return err
+	}
+	return s.subscribe(ctx)
 }
 
 // suffer meets the role's fate, and returns when the next subscription is ready.
@@ -152,7 +199,9 @@ func (s *subscriber) suffer(ctx context.Context) (err error) {
 		}
 		s.note(func(report *report) { report.kills++ })
 		<-s.stream.ended
-		if !s.durable {
+		if s.durable {
+			s.history.Resumed(s.stay)
+		} else {
 			s.close(owedUntil, time.Time{})
 		}
 		s.node = n
@@ -177,17 +226,14 @@ func (s *subscriber) suffer(ctx context.Context) (err error) {
 // revoke returns the time at which the revocation took effect, once the
 // subscription has ended.
 func (s *subscriber) revoke(ctx context.Context) (time.Time, error) {
-	if err := s.cluster.Admin.Revoke(s.node.Name); err != nil {
+	generation, err := s.revokeMember(s.node.Name)
+	if err != nil {
 		return time.Time{}, err
 	}
 	hearing, cancel := context.WithTimeout(ctx, revocationLimit)
 	defer cancel()
-	rotation, err := s.cluster.Admin.LastRotation()
-	if err != nil {
-		return time.Time{}, err
-	}
 	for _, p := range s.publishers {
-		p.awaitGeneration(hearing, rotation.Generation)
+		p.awaitGeneration(hearing, generation)
 	}
 	barred := time.Now()
 	s.note(func(report *report) { report.revocations++ })
@@ -199,17 +245,32 @@ func (s *subscriber) revoke(ctx context.Context) (time.Time, error) {
 	}
 }
 
-// owed reports whether something published by a time has neither come nor been in a gap.
+// revokeMember returns the generation of keys that follows.
+func (r *run) revokeMember(name string) (generation uint32, err error) {
+	r.keyServer.RLock()
+	defer r.keyServer.RUnlock()
+	if err := r.cluster.Admin.Revoke(name); err != nil {
+		return 0, err
+	}
+	rotation, err := r.cluster.Admin.LastRotation()
+	return rotation.Generation, err
+}
+
+// owed reports whether something published by a time has neither come nor been in a gap that excuses it.
 func (s *subscriber) owed(until time.Time) bool {
-	outcome, _ := s.history.Judge(s.stay, judge.Term{Ready: s.ready, Until: until})
-	return outcome.Silent > 0
+	outcome, _ := s.history.Judge(s.stay, judge.Term{Ready: s.ready, Until: until, Complete: s.owedEverything()})
+	return outcome.Silent+outcome.Forsaken > 0
 }
 
 // close ends the subscription and judges it.
 func (s *subscriber) close(owedUntil, barred time.Time) {
 	s.stream.stop()
 	<-s.stream.ended
-	outcome, faults := s.history.Judge(s.stay, judge.Term{Ready: s.ready, Until: owedUntil, Barred: barred})
+	term := judge.Term{Ready: s.ready, Until: owedUntil, Barred: barred, Complete: s.owedEverything()}
+	outcome, faults := s.history.Judge(s.stay, term)
+	if s.fate == away {
+		outcome.Slowest = 0 // That would only measure the absence.
+	}
 	for _, fault := range faults[:min(len(faults), maxFaults)] {
 		s.log.Error(fault, "node", s.node.Name, "ready", s.ready.Format(time.TimeOnly), "faults", len(faults))
 	}
