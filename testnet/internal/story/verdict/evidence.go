@@ -97,7 +97,7 @@ func (h *History) putBack(e *Event) bool {
 // withinReach reports whether a subscriber could reach a keeper of an event for as long as it
 // waited before it reported a gap.
 func (h *History) withinReach(s *Subscriber, e *Event, told time.Time) bool {
-	from := told.Add(-patience - reconnect)
+	from := told.Add(-patience - skew)
 	return h.inTouch(s.Name, from, told) &&
 		(h.atRelay(e, told) && !h.out(Relay, from, told) || h.atPublisher(e, told) && h.serves(e.Publisher, from, told))
 }
