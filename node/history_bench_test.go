@@ -135,12 +135,11 @@ func compare(old, fresh *depot, part string, turns int, do func(*depot)) {
 			cpu[i], wall[i] = append(cpu[i], c.cpu), append(wall[i], c.wall)
 		}
 	}
-	for i, times := range [][2][]time.Duration{cpu, wall} {
-		median := func(of int) time.Duration { return slices.Sorted(slices.Values(times[of]))[turns/2] }
-		name := part + []string{"-cpu", "-wall"}[i]
-		old.b.Logf("%s: %v with the history, %v without", name, median(0), median(1))
-		old.b.ReportMetric(float64(median(0))/float64(median(1)), name+"-ratio")
-	}
+	median := func(times []time.Duration) time.Duration { return slices.Sorted(slices.Values(times))[turns/2] }
+	old.b.Logf("%s: %v of CPU in %v with the history, and %v in %v without", part,
+		median(cpu[0]), median(wall[0]), median(cpu[1]), median(wall[1]))
+	old.b.ReportMetric(median(cpu[0]).Seconds()/median(cpu[1]).Seconds(), part+"-cpu-ratio")
+	old.b.ReportMetric(median(wall[0]).Seconds()/median(wall[1]).Seconds(), part+"-wall-ratio")
 }
 
 // BenchmarkHistoryOfRuns has a publisher run as many times as -runs says, each time from start to stop. It then compares
@@ -158,8 +157,12 @@ func BenchmarkHistoryOfRuns(b *testing.B) {
 
 	fresh := newDepot(b)
 	compare(old, fresh, "run", turns, (*depot).run)
-	compare(old, fresh, "start", turns, func(d *depot) { d.visit(nil) })
+	// A parent offers a new child the feeds that it has in memory, which are those of the last two minutes. The runs
+	// above came far faster than a cron job's, so a subscriber's start is measured with those and then without.
+	start := func(d *depot) { d.visit(nil) }
+	compare(old, fresh, "start-after-burst", turns, start)
 	compare(old, fresh, "relay-start", 5, (*depot).restartRelay)
+	compare(old, fresh, "start", turns, start)
 	b.ReportMetric(float64(old.visit(nil))/float64(fresh.visit(nil)), "records-ratio")
 
 	catchingUp := costOf("catch-up", func() {
