@@ -95,7 +95,9 @@ func (n *network) receive(s *subscription, f *feed.Feed, e member.Sealed) {
 		l.latency.add(n.clock - p.at)
 	}
 	p.owed[s] = true
-
+	if !owed && p.at < s.rewound {
+		return // A cursor that was rewound may go back to a little before its subscription was first ready.
+	}
 	if e.Late {
 		l.late++
 		open := func(gap dissemination.Gap) bool { return gap.Open && covers(gap, p) }

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
@@ -53,7 +54,7 @@ func (n *network) judgeGap(s *subscription, notice member.Notice) {
 	}
 	kin := n.ledger.kin[m.seatFor(notice.Via)]
 	for _, p := range n.ledger.order {
-		if came, owed := p.owed[s]; !covers(gap, p) || came || !owed || !lacks(gap, p) {
+		if came, owed := p.owed[s]; !covers(gap, p) || came || !owed || !n.lacks(notice, p) {
 			continue
 		}
 		var helpers []int
@@ -79,9 +80,17 @@ func (n *network) judgeGap(s *subscription, notice member.Notice) {
 	}
 }
 
-// lacks reports whether a gap is about an event, which its times alone do not settle: they are only bounds.
-func lacks(gap dissemination.Gap, p *published) bool {
-	return gap.Move.Empty() || gap.Move.Contains(progress.Within(p.stream.feed, p.seq-1, p.seq))
+// lacks reports whether a gap is about an event, which its times alone do not settle. They are only bounds, and a gap
+// that joins several holes spans the events of other seats between them.
+func (n *network) lacks(notice member.Notice, p *published) bool {
+	space, move := n.keys.space, notice.Gap.Move
+	values, err := space.Type.ReadEvent(p.json())
+	if err != nil {
+		n.ledger.fault("the workload made a bad event: %v", err)
+		return false
+	}
+	inSeat := strings.HasPrefix(space.Leaves(values)[notice.Via.Dimension].Path, notice.Via.Path)
+	return inSeat && (move.Empty() || move.Contains(progress.Within(p.stream.feed, p.seq-1, p.seq)))
 }
 
 func (n *network) longAgo(since time.Duration) bool { return n.clock-since >= reachTime }
