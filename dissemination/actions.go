@@ -37,7 +37,8 @@ type Deliver struct {
 	Consumer Consumer
 	Feed     *feed.Feed
 	Events   []Delivered
-	// Late is set if later ones may have been delivered before: they fill an open gap, or a digest found them.
+	// Late is set if later ones may have been delivered before: they fill an open gap, a digest found them, or
+	// they are the last of a feed whose publisher crashed.
 	Late bool
 }
 

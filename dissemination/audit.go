@@ -87,8 +87,8 @@ func (c *consumer) forgetExpired() {
 // snapshot returns where the consumer stands, once its sink has dealt with all that it has been given.
 func (c *consumer) snapshot() progress.Checkpoint {
 	point := progress.Checkpoint{
-		Time: c.window.since, Unsurveyed: c.absence.unsurveyed, Positions: c.positions.Save(),
-		Streams: make(map[peer.ID]progress.Stream, len(c.streams)),
+		Time: c.window.since, Unsurveyed: c.absence.unsurveyed, Distrusted: c.absence.distrustUntil,
+		Positions: c.positions.Save(), Streams: make(map[peer.ID]progress.Stream, len(c.streams)),
 	}
 	// A checkpoint with positions and without this time is one whose feeds have yet to be found.
 	if !c.positions.Unmet() {

@@ -36,6 +36,8 @@ type backfilling struct {
 	givenUp   eventlog.Range
 	gaveUpAt  time.Duration
 	mayTurnUp bool
+	// disowned is set once every keeper has said that it has nothing past the feed's known end.
+	disowned bool
 	// askKeysAt is when to ask for missing keys again, by Clock.Awake.
 	askKeysAt time.Duration
 }
@@ -103,6 +105,10 @@ func (c *consumerCursor) backfill(inTurn bool, counts *pullCounts) {
 	}
 	lost, gaveUp := seat.recovery.PullRange(c.attempt, within)
 	c.pulling = !gaveUp
+	if !c.disowned && c.endUnknown() && !seat.recovery.MayTurnUp(c.attempt) {
+		c.disowned = true
+		c.consumer.sink.wakeGroup()
+	}
 	if gaveUp {
 		c.givenUp, c.gaveUpAt, c.mayTurnUp = lost, max(seat.clock.Awake, 1), seat.recovery.MayTurnUp(c.attempt)
 		c.attempt = nil

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/catalog"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/recovery"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/progress"
 )
 
@@ -15,11 +17,16 @@ type milestone struct {
 	// targets has those that the subscriber has yet to come as far with. It is set once that reading has been made.
 	targets []target
 	set     bool
+	// exact is set if the subscriber ends at the milestone, and so must not take a running feed to be shorter than it is.
+	exact bool
 }
 
 type target struct {
 	stream *stream
 	point  progress.Point
+	// running is the publisher's open feed until it is known how far that had come, and asking is how it is asked.
+	running *catalog.Feed
+	asking  *recovery.Search
 }
 
 // newMilestones returns the end of a subscriber's backlog and the end of its time window. Either is nil if it has none.
@@ -30,9 +37,9 @@ func newMilestones(start Start, added time.Time) (backlog, end *milestone) {
 	switch {
 	case start.Until.After(added):
 		// By a publisher's clock that time may come later.
-		end = &milestone{after: start.Until.Add(credentials.Skew)}
+		end = &milestone{after: start.Until.Add(credentials.Skew), exact: true}
 	case !start.Until.IsZero():
-		end = &milestone{after: added}
+		end = &milestone{after: added, exact: true}
 	}
 	return backlog, end
 }
@@ -43,6 +50,13 @@ func (m *milestone) reached(c *consumer) bool {
 	}
 	c.seat.alarm.WantTick()
 	if !m.set && !m.setTargets(c) {
+		return false
+	}
+	settled := true
+	for i := 0; m.exact && i < len(m.targets); i++ {
+		settled = m.targets[i].settle() && settled
+	}
+	if !settled {
 		return false
 	}
 	for n := len(m.targets); n > 0; n-- {
@@ -68,10 +82,10 @@ func (m *milestone) setTargets(c *consumer) bool {
 		if l.late {
 			continue
 		}
-		t := target{l.stream, progress.Point{Feed: l.stream.Newest, Seq: progress.End}}
+		t := target{stream: l.stream, point: progress.Point{Feed: l.stream.Newest, Seq: progress.End}}
 		if feeds := l.backlog.Feeds(); len(feeds) > 0 {
 			if newest := feeds[len(feeds)-1]; newest.Started.UnixNano() >= t.point.Feed {
-				t.point = progress.At(newest.Feed, newest.Last)
+				t.point, t.running = progress.At(newest.Feed, newest.Last), newest
 			}
 		}
 		m.targets = append(m.targets, t)
@@ -80,7 +94,28 @@ func (m *milestone) setTargets(c *consumer) bool {
 	return true
 }
 
-func (t target) reached() bool {
+// settle reports whether the target is as far as its publisher had come by the end of the time window. A busy feed's head
+// may be ten seconds old, and the seat's links may be behind too, so the publisher is asked. If it cannot be reached,
+// its next head will do.
+func (t *target) settle() bool {
+	f, c := t.running, t.stream.consumer
+	if f == nil {
+		return true
+	}
+	metLaterEvent := t.stream.main.stop.Before(progress.At(f.Feed, progress.End))
+	if !metLaterEvent && !f.Complete() && f.Current(c.seat.clock.Now, c.catalog.Synced()) && !f.Recorded.After(c.window.until) {
+		if t.asking == nil {
+			t.asking = c.seat.recovery.NewSearch(f.Publisher, recovery.GapPatience, func([]*catalog.Feed) { c.wake() })
+		}
+		if !t.asking.AskPublisher(f.Started) {
+			return false
+		}
+	}
+	t.point, t.running = progress.At(f.Feed, f.Last), nil
+	return true
+}
+
+func (t *target) reached() bool {
 	l, c := t.stream.main, t.stream.consumer
 	if front := l.front(); l.lost != nil || l.stale || (front.Before(t.point) && front.Before(l.stop)) {
 		return false

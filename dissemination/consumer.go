@@ -88,8 +88,8 @@ type timeWindow struct {
 	// Events from before expired were past retention when the consumer was added. They are a gap, even if some log
 	// still has them.
 	expired time.Time
-	// retainedOnly is set if the consumer has asked for no more than what is retained.
-	retainedOnly bool
+	// inPast is set if the consumer may have a backlog, and retainedOnly if it has asked for no more than is retained.
+	inPast, retainedOnly bool
 }
 
 // newConsumer returns a consumer without a sink.
@@ -101,7 +101,7 @@ func newConsumer(id Consumer, s *seat, feeds *feedTable, known *catalog.Catalog,
 		started: s.isPublisher(),
 	}
 	// These times outlive the process or a sleep of the machine, so Round drops their monotonic readings.
-	w := timeWindow{added: s.clock.Now.Round(0), notBefore: start.Since, until: start.Until}
+	w := timeWindow{added: s.clock.Now.Round(0), notBefore: start.Since, until: start.Until, inPast: start.inPast()}
 	if start.inPast() {
 		w.expired = known.Oldest(s.typ, w.added)
 	}
@@ -134,7 +134,8 @@ func (c *consumer) base() *consumer { return c }
 
 // resume puts the consumer where a checkpoint stands with each publisher.
 func (c *consumer) resume(point progress.Checkpoint) {
-	c.positions, c.absence.unsurveyed = history.NewPositions(point), point.Unsurveyed
+	c.positions = history.NewPositions(point)
+	c.absence.unsurveyed, c.absence.distrustUntil = point.Unsurveyed, point.Distrusted
 	for _, id := range slices.Sorted(maps.Keys(point.Streams)) {
 		c.addStream(id, point.Streams[id])
 	}
@@ -144,7 +145,11 @@ func (c *consumer) resume(point progress.Checkpoint) {
 // finished.
 func (c *consumer) startLike(sibling *consumer) {
 	c.window, c.placed = sibling.window, true
-	c.absence = absence{synced: sibling.absence.synced}
+	theirs := sibling.absence
+	c.absence = absence{synced: theirs.synced, from: theirs.from, until: theirs.until}
+	if theirs.surveying() {
+		c.startSurvey(theirs.owesGap)
+	}
 	c.streams, c.lanes, c.holed = map[peer.ID]*stream{}, nil, nil
 	point := sibling.snapshot()
 	for id, s := range sibling.streams {

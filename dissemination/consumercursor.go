@@ -5,6 +5,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/catalog"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/eventlog"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/progress"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -36,7 +37,10 @@ func newConsumerCursor(l *lane, f *feedCopy, span progress.Span) *consumerCursor
 	cur := &consumerCursor{lane: l, consumer: c, began: span.After.Seq, through: span.Through.Seq}
 	// A late cursor has no say in what the seat asks its links for, since those bring only what is new.
 	cur.cursor = cursor{feed: f, reader: cur, local: true, wanted: !l.late, prompt: c.ordered, read: cur.began}
-	cur.endWaived = known.SilentBefore(l.backlog.Since) || (!c.placed && known.Abandoned(c.seat.clock.Now))
+	// A head that stopped just when the directory lost some says nothing of when its publisher did.
+	stale, _ := c.catalog.HeadsInDoubt(known.Alive, known.Alive.Add(catalog.SilenceLimit))
+	cur.endWaived = (known.SilentBefore(l.backlog.Since) && (!stale || !c.window.inPast)) ||
+		(!c.placed && known.Abandoned(c.seat.clock.Now))
 	f.cursors = append(f.cursors, &cur.cursor)
 	return cur
 }
@@ -203,17 +207,32 @@ func (c *consumerCursor) endUnknown() bool {
 	return c.read >= c.known().Last && c.read < c.through && !c.known().Complete() && !c.endWaived
 }
 
-// onlyEndLeft reports whether later feeds need not wait for the cursor.
+// onlyEndLeft reports whether later feeds need not wait for the cursor. If a feed was cut off by a crash, they wait only
+// in an ordered subscription, and only until the keepers have said how far they have it.
 func (c *consumerCursor) onlyEndLeft() bool {
 	known := c.known()
 	return c.read >= known.Last && c.through == eventlog.Finished &&
-		(known.Complete() || c.endWaived || known.Abandoned(c.now()))
+		(known.Complete() || c.endWaived || (known.Abandoned(c.now()) && (!c.consumer.ordered || c.disowned)))
+}
+
+// overtaken reports whether events of a later feed have been delivered, so that any more of this one are late.
+func (c *consumerCursor) overtaken() bool {
+	return c.lane.late || c.rest().After.Feed < c.lane.delivered.Feed
 }
 
 // atEnd reports whether the cursor has read all that it is for.
 func (c *consumerCursor) atEnd() bool {
-	known := c.known()
-	return c.read >= c.through || (c.read >= known.Last && (known.Complete() || (c.endWaived && known.Abandoned(c.now()))))
+	known, now := c.known(), c.now()
+	switch {
+	case c.read >= c.through:
+		return true
+	case c.read < known.Last:
+		return false
+	case c.endWaived && c.consumer.window.inPast:
+		// A relay may yet put back a later head, which shows that the feed went on into the consumer's time.
+		return known.Complete() || known.Left(now) || known.Ended.Before(c.consumer.catalog.Oldest(known.Type, now))
+	}
+	return known.Complete() || (c.endWaived && known.Abandoned(now))
 }
 
 func (c *consumerCursor) now() time.Time { return c.consumer.seat.clock.Now }

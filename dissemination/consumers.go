@@ -28,7 +28,7 @@ type Range struct{ After, Through uint64 }
 type Start struct {
 	// Since begins with the events published from that time on.
 	Since time.Time
-	// Retained begins with the oldest events that are retained, and reports no gap for older ones.
+	// Retained begins with the oldest events that are not past the type's retention.
 	Retained bool
 	// Until, if set, ends before the first event that was published later.
 	Until time.Time
@@ -117,11 +117,22 @@ func (r *Router) Consumed(id Consumer) {
 	}
 }
 
-// Unfinished adds to epochs those in which a consumer has a feed to read.
-func (r *Router) Unfinished(id Consumer, epochs map[credentials.Epoch]bool) {
-	if s, subscribes := r.consumers[id].part.(*subscriber); subscribes {
-		s.addUnfinished(epochs)
+// An EpochUse says which epochs' keys some consumers have a use for.
+type EpochUse struct {
+	// Reading has those in which they have a feed to read, and Holed those in which they have an open hole. The seat of
+	// an earlier grant lasts only as long as its keys, and no other would ask for its holes.
+	Reading, Holed map[credentials.Epoch]bool
+}
+
+// EpochsOf returns the epochs that some consumers have a use for.
+func (r *Router) EpochsOf(ids []Consumer) EpochUse {
+	use := EpochUse{Reading: map[credentials.Epoch]bool{}, Holed: map[credentials.Epoch]bool{}}
+	for _, id := range ids {
+		if s, subscribes := r.consumers[id].part.(*subscriber); subscribes {
+			s.addEpochs(use)
+		}
 	}
+	return use
 }
 
 // Stored answers a consumer's oldest Store with the last unbroken range of its feed that is safely on disk.

@@ -11,41 +11,56 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/recovery"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// A past is the runs of a publisher that is no longer there, each with one event, and two relays that may keep them.
+// A past is the runs of a publisher that is no longer there, and two relays that may keep them.
 type past struct {
 	*world
 	since        time.Time
 	runs         []Store
 	first, other *member
+	// losses go into the bulletin.
+	losses []cert.HeadLoss
+
+	keys  *wire.WriterKeys
+	model *feed.Event
 }
 
-// newPast makes the runs. They have a feed's real header and signatures, but share their events' curve work, since
-// nobody opens those.
+// newPast makes runs of one event each.
 func newPast(t *testing.T, runs int) *past {
 	w := newWorld(t, Multicredential)
 	p := &past{world: w, since: w.now, first: w.add("relay 1"), other: w.add("relay 2")}
-	cron, space := w.network.Member("cron"), w.network.Space(testType)
-	keys, values := cron.WriterKeys(w.epoch, testType), w.network.Values(testType, `{"x":0,"y":0}`)
+	p.keys = w.network.Member("cron").WriterKeys(w.epoch, testType)
 	var previous feed.Predecessor
-	var model *feed.Event
 	for range runs {
-		w.now = w.now.Add(time.Millisecond)
-		writer, err := feed.NewWriter(space, 1, keys, w.network.Authority, cron.Signer, previous, w.now)
-		if err != nil {
-			t.Fatal(err)
-		}
-		if model == nil {
-			model = writer.Seal(writer.Prepare(values), nil, nil, w.now)
-		}
-		event := *model
-		event.Time = w.now.UnixNano()
-		p.runs = append(p.runs, Store{Feed: writer.Feed(), Batches: []*feed.Batch{writer.Sign(0, []*feed.Event{&event}, true)}})
-		previous = writer.Feed().Precede(feed.End{Last: 1, Time: w.now})
+		previous = p.run(previous, 1, 0, true).Feed.Precede(feed.End{Last: 1, Time: w.now})
 	}
 	w.pass(tick)
 	return p
+}
+
+// run adds a feed, with a pause before each event. It has a real header and signatures, but all events share their curve
+// work, since nobody opens them.
+func (p *past) run(previous feed.Predecessor, events int, pause time.Duration, closed bool) Store {
+	p.now = p.now.Add(time.Millisecond)
+	signer := p.network.Member("cron").Signer
+	writer, err := feed.NewWriter(p.network.Space(testType), 1, p.keys, p.network.Authority, signer, previous, p.now)
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	if p.model == nil {
+		p.model = writer.Seal(writer.Prepare(p.network.Values(testType, `{"x":0,"y":0}`)), nil, nil, p.now)
+	}
+	run := Store{Feed: writer.Feed()}
+	for after := range uint64(events) {
+		p.now = p.now.Add(pause)
+		event := *p.model
+		event.Seq, event.Time = after+1, p.now.UnixNano()
+		run.Batches = append(run.Batches, writer.Sign(after, []*feed.Event{&event}, closed && int(after) == events-1))
+	}
+	p.runs = append(p.runs, run)
+	return run
 }
 
 // keep puts some of the runs on a relay's disk.
@@ -62,20 +77,37 @@ func everyRun(int) bool { return true }
 // reader starts a subscriber to all events, which hears of the last run from the directory. The publisher counts as a
 // keeper that is away, unless it has been revoked.
 func (p *past) reader(start Start, revoked bool) *member {
-	m, last := p.add("reader"), p.runs[len(p.runs)-1].Feed
-	bulletin := &cert.Bulletin{Relays: []peer.ID{p.first.id, p.other.id}}
+	last := p.runs[len(p.runs)-1].Feed
+	return p.readerWith(start, revoked, &FeedState{Last: 1, Closed: true, Written: last.Started})
+}
+
+// readerWith is like reader, with another head of the last run, or none.
+func (p *past) readerWith(start Start, revoked bool, head *FeedState) *member {
+	p.pass(tick)
+	m, last := p.add(fmt.Sprint("reader ", len(p.members))), p.runs[len(p.runs)-1].Feed
+	bulletin := &cert.Bulletin{Relays: []peer.ID{p.first.id, p.other.id}, HeadLosses: p.losses}
 	if revoked {
 		bulletin.Revoked = map[peer.ID]time.Time{last.Publisher: p.now}
 	}
 	m.ApplyBulletin(bulletin)
 	m.SetRetention(testType, week)
 	m.Synced(p.now, p.network.Calendar)
-	m.NoteFeed(last, FeedState{Last: 1, Closed: true, Written: last.Started})
+	if head != nil {
+		m.NoteFeed(last, *head)
+	}
 	m.AddSeat(theSeat, testType, 0, Tokens{p.epoch: nil})
 	m.SetConsumer(theConsumer, theSeat, Interests{p.epoch: {}}, start)
 	m.SetReady(theSeat, true)
 	p.settle()
 	return m
+}
+
+// awayFor has no frame reach a relay for a while, and lets that time pass.
+func (p *past) awayFor(relay *member, d time.Duration, meanwhile func()) {
+	p.loses = func(_, to *member, _ feed.Message) bool { return to == relay }
+	meanwhile()
+	p.pass(d)
+	p.loses = nil
 }
 
 // got returns the runs that a member has been given, in order, and how many of them came late.
@@ -180,17 +212,14 @@ func TestHolesShareOneDeadlineAndPastTheirLimitAreFinal(t *testing.T) {
 	odd := func(run int) bool { return run%2 == 1 }
 	p.keep(p.first, odd)
 	p.keep(p.other, everyRun)
-	away := true
-	p.loses = func(_, to *member, _ feed.Message) bool { return away && to == p.other }
-	m := p.reader(Start{Since: p.since}, true)
-	p.pass(recovery.GapPatience + 5*time.Second)
+	var m *member
+	p.awayFor(p.other, recovery.GapPatience+5*time.Second, func() { m = p.reader(Start{Since: p.since}, true) })
 	p.wantAccounted(m, odd)
 	final := slices.DeleteFunc(slices.Clone(m.told), func(gap Gap) bool { return gap.Open })
 	if len(m.told) != holes+3 || len(final) != 3 {
 		t.Fatalf("%d gaps, of which %d are final; want one for each of %d holes, and the oldest 3 again", len(m.told), len(final), holes)
 	}
 
-	away = false
 	m.NoteRelay(p.other.id, nil)
 	p.pass(30 * time.Second)
 	p.wantAccounted(m, func(run int) bool { return odd(run) || run > 2*3-1 })
@@ -225,4 +254,14 @@ func TestAnOpenHoleIsAskedForAtAFallingRateUntilItExpires(t *testing.T) {
 	if asked > 0 {
 		t.Errorf("the relay was asked %d times for what has expired", asked)
 	}
+}
+
+func TestAKeeperThatGivesNoUsablePageIsWaitedForOnce(t *testing.T) {
+	p := newPast(t, 12)
+	odd := func(run int) bool { return run%2 == 1 }
+	p.keep(p.first, odd)
+	p.other.disk.tamper = func(page *feed.Page) { page.More = true }
+	m := p.reader(Start{Since: p.since}, true)
+	p.pass(recovery.GapPatience + 5*time.Second)
+	p.wantAccounted(m, odd)
 }

@@ -255,10 +255,14 @@ func (l *lane) loseUnknown(u history.Unknown, until time.Time, mayTurnUp bool) {
 	if span.Empty() {
 		return
 	}
-	// What a publisher has published whose attributes the subscription rejects is never a gap.
+	// What a publisher sends whose attributes the subscription rejects is no gap, unless it had others when last read.
 	if u.Next != nil && s.consumer.rejects(u.Next) {
-		l.finish(span)
-		return
+		wasRead := s.Number > 0 || l.late
+		s.Number = 0
+		if !wasRead {
+			l.finish(span)
+			return
+		}
 	}
 	gap := s.gapOver(span, until)
 	if u.Next != nil && s.Number > 0 && u.Next.Previous.Number > s.Number {

@@ -79,6 +79,7 @@ func (g *mergeGroup) deliverNext(c *consumerCursor) (moved bool) {
 		return false
 	}
 	var d delivery
+	late := slices.ContainsFunc(inputs, func(in mergeInput) bool { return in.cursor.overtaken() })
 	for d.size < frameBytes && d.readBatch(inputs) {
 		moved = true
 	}
@@ -87,7 +88,7 @@ func (g *mergeGroup) deliverNext(c *consumerCursor) (moved bool) {
 			slices.SortStableFunc(d.events, func(a, b Delivered) int { return cmp.Compare(a.Seq, b.Seq) })
 		}
 		first := inputs[0].subscriber
-		first.emit(Deliver{Consumer: first.id, Feed: c.known().Feed, Events: d.events, Late: c.lane.late}, d.size)
+		first.emit(Deliver{Consumer: first.id, Feed: c.known().Feed, Events: d.events, Late: late}, d.size)
 	}
 	for _, in := range inputs {
 		if in.cursor.skipLost() {

@@ -60,8 +60,10 @@ func (s *stream) follow(known *catalog.Feed) {
 func (s *stream) startAt(known *catalog.Feed, at uint64) {
 	if s.main.cursors.find(known.ID) == nil {
 		s.main.finish(progress.Within(known.Feed, 0, at))
-		s.main.noteDelivery(progress.At(known.Feed, at))
-		s.Number = max(s.Number, known.Precede(feed.End{Last: at}).Number)
+		s.main.began.Remove(progress.Within(known.Feed, 0, at))
+		if !s.consumer.rejects(known) {
+			s.Number = max(s.Number, known.Precede(feed.End{Last: at}).Number)
+		}
 	}
 	s.follow(known)
 }

@@ -1,7 +1,7 @@
 package dissemination
 
 import (
-	"time"
+	"slices"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
@@ -135,20 +135,29 @@ func (s *subscriber) checkpoint() {
 	}
 }
 
-// addUnfinished adds the epochs in which the subscriber has a feed to read, or may yet find one.
-func (s *subscriber) addUnfinished(epochs map[credentials.Epoch]bool) {
+// addEpochs notes the epochs in which the subscriber has a feed to read, may yet find one, or has an open hole.
+func (s *subscriber) addEpochs(use EpochUse) {
 	unopened := progress.Future
 	for _, l := range s.lanes {
 		for _, c := range l.cursors {
-			epochs[c.known().Epoch] = true
+			if !c.endWaived || c.read < c.known().Last {
+				use.Reading[c.known().Epoch] = true
+			}
 		}
 		if front := l.front(); (l.unknown != nil || len(l.backlog.Feeds()) > len(l.cursors)) && front.Before(unopened) {
 			unopened = front
 		}
 	}
 	for epoch, interest := range s.interests {
-		if interest != nil && s.catalog.EpochEnd(epoch).After(time.Unix(0, unopened.Feed)) {
-			epochs[epoch] = true
+		if interest == nil {
+			continue
+		}
+		span := s.catalog.EpochSpan(epoch)
+		if unopened.Before(span.Through) {
+			use.Reading[epoch] = true
+		}
+		if slices.ContainsFunc(s.holed, func(holed *stream) bool { return holed.Open.Overlaps(span) }) {
+			use.Holed[epoch] = true
 		}
 	}
 }

@@ -62,6 +62,8 @@ type Checkpoint struct {
 	// Unsurveyed, unless it is zero, says that the reader has been told of a possible gap up to then, and that some
 	// relay has yet to list what it has.
 	Unsurveyed time.Time
+	// A publisher that started a feed before Distrusted may not have known of all its earlier ones.
+	Distrusted time.Time
 	// Streams leaves out the publishers of which nothing is known.
 	Streams map[peer.ID]Stream
 	// Positions come from a cursor of the first release, which knew feeds only by their ids. It listed each feed that
@@ -76,6 +78,9 @@ func (c *Checkpoint) LastSynced() time.Time {
 	}
 	return c.Synced
 }
+
+// SeeksFeeds reports whether some of the feeds in Positions may have yet to be found.
+func (c *Checkpoint) SeeksFeeds() bool { return len(c.Positions) > 0 && c.Synced.IsZero() }
 
 // Clone returns a copy that shares no memory with c.
 func (c *Checkpoint) Clone() Checkpoint {
@@ -139,7 +144,14 @@ func Earliest(all ...Checkpoint) Checkpoint {
 }
 
 func (c *Checkpoint) fallBackTo(other Checkpoint) {
-	c.Synced = slices.MinFunc([]time.Time{c.LastSynced(), other.LastSynced()}, time.Time.Compare)
+	if c.SeeksFeeds() || other.SeeksFeeds() {
+		c.Synced = time.Time{}
+	} else {
+		c.Synced = slices.MinFunc([]time.Time{c.LastSynced(), other.LastSynced()}, time.Time.Compare)
+	}
+	if other.Distrusted.After(c.Distrusted) {
+		c.Distrusted = other.Distrusted
+	}
 	if other.Time.Before(c.Time) {
 		c.Time = other.Time
 	}

@@ -17,6 +17,7 @@ type Saved struct {
 	Time       time.Time     `json:"time"`
 	Synced     time.Time     `json:"synced,omitzero"`
 	Unsurveyed time.Time     `json:"unsurveyed,omitzero"`
+	Distrusted time.Time     `json:"distrusted,omitzero"`
 	Streams    []savedStream `json:"publishers,omitempty"`
 	Feeds      []savedFeed   `json:"feeds,omitempty"`
 }
@@ -48,7 +49,9 @@ type savedFeed struct {
 
 // Save returns the checkpoint's stored form.
 func (c *Checkpoint) Save() Saved {
-	saved := Saved{Time: c.Time.UTC(), Synced: c.Synced.UTC(), Unsurveyed: c.Unsurveyed.UTC()}
+	saved := Saved{
+		Time: c.Time.UTC(), Synced: c.Synced.UTC(), Unsurveyed: c.Unsurveyed.UTC(), Distrusted: c.Distrusted.UTC(),
+	}
 	for _, id := range slices.Sorted(maps.Keys(c.Streams)) {
 		s := c.Streams[id]
 		saved.Streams = append(saved.Streams, savedStream{
@@ -78,7 +81,10 @@ func load(spans []savedSpan) (set Set) {
 
 // Load returns the checkpoint that was saved.
 func (saved Saved) Load() (Checkpoint, error) {
-	c := Checkpoint{Time: saved.Time, Synced: saved.Synced, Unsurveyed: saved.Unsurveyed, Streams: map[peer.ID]Stream{}}
+	c := Checkpoint{
+		Time: saved.Time, Synced: saved.Synced, Unsurveyed: saved.Unsurveyed, Distrusted: saved.Distrusted,
+		Streams: map[peer.ID]Stream{},
+	}
 	for _, s := range saved.Streams {
 		unread := load(s.Unread)
 		// Such a reader would pass over all that the publisher ever sends.

@@ -14,6 +14,8 @@ const (
 	// sameLossWindow is how soon after one seat another must doubt that it knows of all
 	// publishers for that to count as the same loss. Such gaps have no spans to compare.
 	sameLossWindow = 2 * time.Second
+	// sameEndWindow is the same for the unknown end of a feed, of which seats may know more or less.
+	sameEndWindow = 30 * time.Second
 )
 
 // reportedGaps are the latest gaps that a subscriber has been told of. Each seat of a
@@ -31,13 +33,16 @@ type reportedGap struct {
 func (r *reportedGaps) add(gap dissemination.Gap, via credentials.Credential, now time.Time) (dissemination.Gap, bool) {
 	for i := 0; i < len(*r); i++ {
 		switch told := (*r)[i]; {
-		case told.Possible != gap.Possible:
+		case told.Possible != gap.Possible, gap.Open && !told.Open:
 		case gap.Feed == nil:
-			same := told.Move.Contains(gap.Move.Span) && (!gap.Move.Empty() || now.Sub(told.at) < sameLossWindow)
+			same := told.Move.Contains(gap.Move.Span) && (!gap.Move.Empty() || now.Sub(told.at) < sameLossWindow ||
+				(!gap.Until.IsZero() && told.From.Equal(gap.From) && told.Until.Equal(gap.Until)))
 			if same && told.Feed == nil && told.Publisher == gap.Publisher && told.Open == gap.Open && told.via != via {
 				return gap, false
 			}
 		case !sameFeed(&told.Gap, &gap):
+		case gap.Possible && told.First < gap.First && (told.via == via || now.Sub(told.at) > sameEndWindow):
+			// The feed went on after the earlier doubt, so this is a new one.
 		case told.First <= gap.First && (gap.Possible || gap.Last <= told.Last):
 			return gap, false
 		case gap.Possible:

@@ -39,6 +39,8 @@ func TestALossIsReportedOnceAndNoneIsHidden(t *testing.T) {
 		{1, 0, gap{Feed: f, First: 31, Possible: true}, "31-0"},
 		{2, 0, gap{Feed: f, First: 31, Possible: true}, ""},
 		{3, 0, gap{Feed: f, First: 28, Possible: true}, "28-0"},
+		{1, time.Minute, gap{Feed: f, First: 90, Possible: true}, "90-0"},
+		{2, 0, gap{Feed: g, First: 10, Last: 19, Open: true}, "10-19"},
 		{1, 0, gap{Possible: true}, "0-0"},
 		{2, 0, gap{Possible: true}, ""},
 		{2, 0, gap{Possible: true, Publisher: "bob"}, "0-0"},

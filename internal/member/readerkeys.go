@@ -80,7 +80,7 @@ func (m *Member) NeededEpochs(s *Subscription, schedule Schedule) (epochs []cred
 
 	// Only the oldest epochs with something left to read get keys, so that a long
 	// catch-up takes bounded memory. Recent ones always do, or live events would wait.
-	open := m.seats.unfinished(s)
+	open := m.seats.epochsOf(s).Reading
 	maps.Copy(open, s.needed)
 	recent := schedule.Calendar.Slot(m.now.Add(-keyLife))
 	for rank, e := range slices.SortedFunc(maps.Keys(open), credentials.Epoch.Compare) {
@@ -133,9 +133,9 @@ func (m *Member) sweepKeys(schedule Schedule) {
 // dropFinishedKeys spares the latest keys however old they are, so that the
 // subscription stays in its seats while the key server is down.
 func (m *Member) dropFinishedKeys(s *Subscription, schedule Schedule) (dropped bool) {
-	latest, unfinished := s.Keys.Horizon(), m.seats.unfinished(s)
+	latest, use := s.Keys.Horizon(), m.seats.epochsOf(s)
 	return s.Keys.drop(func(e credentials.Epoch) bool {
 		over := m.now.Sub(schedule.Expiry(e)) > keyLife || schedule.neverInForce(e)
-		return over && !unfinished[e] && e != latest
+		return over && !use.Reading[e] && !use.Holed[e] && e != latest
 	})
 }

@@ -167,13 +167,13 @@ func (t *seatTable) forget(id link.Seat) {
 	t.seats = slices.DeleteFunc(t.seats, func(s *seat) bool { return s.id == id })
 }
 
-// unfinished returns the epochs in which a subscription still has a feed to read.
-func (t *seatTable) unfinished(s *Subscription) map[credentials.Epoch]bool {
-	epochs := map[credentials.Epoch]bool{}
-	for _, a := range s.attachments {
-		t.router.Unfinished(a.id, epochs)
+// epochsOf returns the epochs that a subscription still has a use for.
+func (t *seatTable) epochsOf(s *Subscription) dissemination.EpochUse {
+	ids := make([]dissemination.Consumer, len(s.attachments))
+	for i, a := range s.attachments {
+		ids[i] = a.id
 	}
-	return epochs
+	return t.router.EpochsOf(ids)
 }
 
 // A SeatInfo describes one of the member's seats.

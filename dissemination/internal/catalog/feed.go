@@ -26,6 +26,8 @@ type Feed struct {
 	Closed bool
 	// Heard is when this peer first heard of the feed, and Alive is the last sign of life from its publisher.
 	Heard, Alive time.Time
+	// Recorded is when, by its own clock, the publisher last wrote the feed's head. It is zero if none has come.
+	Recorded time.Time
 	// Ended is a time after which the feed has no event. It moves earlier as more becomes known.
 	Ended time.Time
 	// PreviousStarted is the start of the feed that this one names, or zero if that is not known.
@@ -118,6 +120,9 @@ func (f *Feed) noteRecord(r Record) {
 	}
 	if r.Written.After(f.Alive) {
 		f.Alive = r.Written
+	}
+	if r.Written.After(f.Recorded) {
+		f.Recorded = r.Written
 	}
 	if r.Expires.After(f.expires) {
 		f.expires = r.Expires

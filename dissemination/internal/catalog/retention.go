@@ -40,8 +40,13 @@ func (r *Retention) set(typ string, to retention) {
 // SetCalendar tells how long epochs are.
 func (r *Retention) SetCalendar(calendar credentials.Calendar) { r.calendar = calendar }
 
-// EpochEnd returns when an epoch is over.
-func (r *Retention) EpochEnd(e credentials.Epoch) time.Time { return r.calendar.End(e.Slot) }
+// EpochSpan returns the span in which the feeds of an epoch start.
+func (r *Retention) EpochSpan(e credentials.Epoch) progress.Span {
+	return progress.Span{
+		After:   progress.Point{Feed: r.calendar.Start(e.Slot).UnixNano()},
+		Through: progress.Point{Feed: r.calendar.End(e.Slot).UnixNano()},
+	}
+}
 
 // Oldest returns the time of the oldest event of a type that keepers hold at a given time. It is zero if the type's
 // retention is not known.

@@ -22,7 +22,7 @@ func NewPositions(point progress.Checkpoint) *Positions {
 	}
 	p := &Positions{at: maps.Clone(point.Positions), unmet: map[feed.ID]bool{}}
 	for id, at := range p.at {
-		if at != progress.End && point.Synced.IsZero() {
+		if at != progress.End && point.SeeksFeeds() {
 			p.unmet[id] = true
 		}
 	}

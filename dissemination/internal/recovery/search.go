@@ -43,6 +43,9 @@ type Search struct {
 type listed struct {
 	from, through time.Time
 	pace          listPace
+	// awaited is set from when the keeper is asked until it gives a valid page. That began at since, by Clock.Awake.
+	awaited bool
+	since   time.Duration
 }
 
 func (l *listed) covers(from, through time.Time) bool {
@@ -76,15 +79,27 @@ func (q *Search) Pursue(from, through time.Time) Outcome {
 		if q.keepers[keeper.Peer].covers(from, through) {
 			continue
 		}
-		if !p.peers.away(keeper.Peer) && clock.Awake-q.progressed <= q.patience {
+		// A keeper that is no longer waited for is still asked, as long as the reader has not moved on.
+		q.ask(keeper, from, through)
+		// One that gives no usable page uses up its time once, and not again for each hole.
+		waited := clock.Awake - min(q.progressed, q.keepers[keeper.Peer].since)
+		if !p.peers.away(keeper.Peer) && waited <= q.patience {
 			outcome = Asking
 		} else if outcome == Answered {
 			outcome = Unanswered
 		}
-		// A keeper that is no longer waited for is still asked, as long as the reader has not moved on.
-		q.ask(keeper, from, through)
 	}
 	return outcome
+}
+
+// AskPublisher has the publisher alone list its feeds from a time on, and reports whether it has done so.
+func (q *Search) AskPublisher(from time.Time) (answered bool) {
+	p := q.seat.puller
+	answered = q.keepers[q.publisher].covers(from, from)
+	if !answered && !p.settings.Disabled {
+		q.ask(link.RecoveryPeer{Peer: q.publisher, Contact: p.catalog.Contact(q.publisher, q.seat.config.Type)}, from, from)
+	}
+	return answered
 }
 
 func (q *Search) ask(keeper link.RecoveryPeer, from, through time.Time) {
@@ -93,6 +108,9 @@ func (q *Search) ask(keeper link.RecoveryPeer, from, through time.Time) {
 		q.keepers[keeper.Peer] = &listed{}
 	}
 	said := q.keepers[keeper.Peer]
+	if !said.awaited {
+		said.awaited, said.since = true, p.clock.Awake
+	}
 	if !said.pace.due(p.clock.Now) {
 		return
 	}
@@ -102,7 +120,7 @@ func (q *Search) ask(keeper link.RecoveryPeer, from, through time.Time) {
 	}
 	query := feed.Query{Type: typ, Publisher: q.publisher, From: from}
 	p.sendList(keeper, query, func(page *feed.Page, feeds []*catalog.Feed) {
-		said.from, said.through = from, through
+		said.from, said.through, said.awaited = from, through, false
 		if page.More {
 			said.through = feeds[len(feeds)-1].Started
 		}
@@ -112,7 +130,13 @@ func (q *Search) ask(keeper link.RecoveryPeer, from, through time.Time) {
 }
 
 // Postpone restarts the time after which keepers are no longer waited for.
-func (q *Search) Postpone() { q.progressed = q.seat.clock.Awake }
+func (q *Search) Postpone() {
+	q.progressed = q.seat.clock.Awake
+	for _, said := range q.keepers {
+		// A keeper that has used up its time does not get it again.
+		said.awaited = said.awaited && q.progressed-said.since > q.patience
+	}
+}
 
 // The rest of the methods may be called on a nil Search, in which nobody has been asked.
 

@@ -101,12 +101,14 @@ func (n *network) receive(s *subscription, f *feed.Feed, e member.Sealed) {
 	if e.Late {
 		l.late++
 		open := func(gap dissemination.Gap) bool { return gap.Open && covers(gap, p) }
-		if !slices.ContainsFunc(s.gaps, open) || s.options.Ordered {
+		// The last events of a crashed feed may be overtaken. A node reports those as gaps to an ordered subscription.
+		crashed := p.stream.publisher.dead && !p.stream.closed
+		if !crashed && (!slices.ContainsFunc(s.gaps, open) || s.options.Ordered) {
 			l.fault("%v: member %d got %v late, without an open gap before it", n.clock, m.index, p)
 		}
 		return
 	}
-	in := lane{publisher: p.stream.publisher}
+	in := lane{publisher: p.stream.feed.Publisher}
 	if !s.options.Ordered {
 		in.via = e.Via
 	}

@@ -51,7 +51,7 @@ type subscription struct {
 // A lane is what must come in order: one publisher's events by one seat or, if
 // the subscription is ordered, by all.
 type lane struct {
-	publisher *host
+	publisher libp2p.ID
 	via       credentials.Credential
 }
 
