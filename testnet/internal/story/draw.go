@@ -16,6 +16,8 @@ const (
 	// longestSleep is the longest absence that a machine sleeps through. Its timers go
 	// on firing in the simulation, so a longer one would cost too much.
 	longestSleep = 20 * time.Minute
+	// standInDelay is how long a one-shot run takes while the key server is down, since its dials must time out.
+	standInDelay = 21 * time.Second
 )
 
 // odds has each feature, and the share of stories that have it.
@@ -259,12 +261,53 @@ func (d *drawer) take(c choice) {
 
 // drawEnding has key servers, relays and subscribers come back in any order, often after one more absence.
 func (d *drawer) drawEnding() {
-	if d.plan.Has(Absences) && d.chance(0.3) {
+	switch {
+	case d.chance(0.35):
+		d.drawLastEvents()
+	case d.plan.Has(Absences) && d.chance(0.3):
 		d.takeAbsence([]Feature{Absences})
 	}
 	for _, i := range d.Perm(len(d.actors)) {
 		if a := d.actors[i]; !a.running && !a.lost && !a.Role.isPublisher() {
 			d.take(choice{action: Start, actor: a})
+		}
+	}
+}
+
+// drawLastEvents has a publisher's last events go out unseen, and those who have its head lose it. A
+// random walk seldom does that, as a later run of the publisher puts the head back.
+func (d *drawer) drawLastEvents() {
+	d.tryAll(Subscriber, Stop, Kill)
+	d.tryAll(Relay, Start)
+	unrecorded := d.chance(0.4) && d.try(d.primary, Stop, Kill)
+	d.tryAll(OneShot, Publish)
+	d.tryAll(Daemon, Publish)
+	next := len(d.plan.Steps)
+	for _, role := range []Role{Daemon, Relay, Replica} {
+		d.tryAll(role, Stop, Kill)
+	}
+	if !unrecorded {
+		d.try(d.primary, Rebuild, LoseHeads, Restore)
+	} else if next < len(d.plan.Steps) {
+		d.plan.Steps[next].After += standInDelay
+	}
+}
+
+// try takes one of some actions, and reports whether the story allows any just now.
+func (d *drawer) try(a *actorState, actions ...Action) bool {
+	choices := slices.DeleteFunc(d.choicesOf(a), func(c choice) bool {
+		return !d.allowed(c) || !slices.Contains(actions, c.action)
+	})
+	if len(choices) > 0 {
+		d.take(oneOf(d, choices...))
+	}
+	return len(choices) > 0
+}
+
+func (d *drawer) tryAll(role Role, actions ...Action) {
+	for _, a := range d.actors {
+		if a.Role == role {
+			d.try(a, actions...)
 		}
 	}
 }

@@ -10,8 +10,7 @@ import (
 )
 
 const (
-	// publishTimeout bounds one burst, and the start of a one-shot publisher. Dials to a key server that
-	// is down must first time out, so a run through a stand-in takes 20 seconds here.
+	// publishTimeout bounds one burst, and the start of a one-shot publisher. It must exceed standInDelay.
 	publishTimeout = 30 * time.Second
 	// storeTimeout is how much of that a burst may wait for a relay.
 	storeTimeout = 12 * time.Second
