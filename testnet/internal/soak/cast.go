@@ -14,7 +14,7 @@ const eventType = "quakes"
 // Its retain outlasts any absence, and still lets what is kept for that long reach its full size early.
 const schemaSource = `
 [types.quakes]
-retain = "5m"
+retain = "3m"
 
 [types.quakes.attributes]
 mag = { type = "number", min = 0, max = 8, step = 2 }
@@ -114,5 +114,8 @@ var subscribers = []role{
 	{name: "ordered", filter: judge.Either(strong, alaska), ordered: true},
 	// These two take turns, so each cycle has one that leaves and one that returns.
 	{name: "away-a", fate: away, first: 15 * time.Second, period: 2 * cycle, durable: true},
-	{name: "away-b", fate: away, first: 15*time.Second + cycle, period: 2 * cycle, filter: judge.Either(strong, alaska), durable: true},
+	{
+		name: "away-b", fate: away, first: 15*time.Second + cycle, period: 2 * cycle,
+		filter: judge.Either(strong, alaska), durable: true,
+	},
 }

@@ -23,8 +23,8 @@ type rule struct {
 }
 
 var (
-	// Every node keeps the record of a feed for its epoch, the type's retain and
-	// 10 minutes, so a heap cannot level off before that.
+	// A node may keep the keys of an epoch for the type's retain and 10 minutes, so a
+	// heap need not level off before the first cycle that is compared.
 	heapRule      = rule{warmUp: 12 * time.Minute, share: 0.05}
 	goroutineRule = rule{warmUp: cycle, units: 10}
 	// A node may come to meet the few members that it had not.
