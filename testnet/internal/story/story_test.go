@@ -25,8 +25,9 @@ var (
 	without = flag.String("without", "", "a feature whose steps the replay leaves out")
 )
 
-// sample has the stories that run by default.
-var sample = [...]uint64{31, 217, 26, 2, 10, 14, 73, 129, 220}
+// sample has the stories that run by default. Between them they have every feature. Story 132 resumes after
+// events have expired, 29 needs the heads that a relay keeps, and the late events of 51 and 107 need open gaps.
+var sample = [...]uint64{138, 118, 132, 29, 107, 146, 42, 92, 51}
 
 func TestMain(m *testing.M) {
 	if status, ran := Isolate(); ran {
@@ -70,7 +71,8 @@ func play(t *testing.T, plan Plan, transcript io.Writer) (v verdict.Verdict, kin
 }
 
 func counts(v verdict.Verdict) string {
-	return fmt.Sprintf("%d events were due: %d came, %d of them late, and %d lay in gaps", v.Due, v.Delivered, v.Late, v.Told)
+	return fmt.Sprintf("%d events were due: %d came, %d of them late, and %d lay in gaps",
+		v.Due, v.Delivered, v.Late, v.Told)
 }
 
 func TestSearch(t *testing.T) {
