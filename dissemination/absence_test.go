@@ -127,3 +127,17 @@ func TestASubscriberDoesNotEndWhileItsLinkIsSilentAndTheHeadIsOld(t *testing.T) 
 		t.Errorf("it has ended %d times", root.caughtUp)
 	}
 }
+
+// A header of the first release says that the feed before it was closed, but not how long it was.
+func TestTheUnknownEndsOfOldFeedsShareOneDeadline(t *testing.T) {
+	p := newPast(t, 0)
+	var previous feed.Predecessor
+	for i := range 5 {
+		run := p.run(previous, 1, 0, i == 4)
+		previous = feed.Predecessor{ID: run.Feed.ID, Ended: p.now}
+	}
+	p.keep(p.first, everyRun)
+	m := p.reader(Start{Since: p.since}, false)
+	p.pass(recovery.GapPatience + 10*time.Second)
+	p.wantAccounted(m, everyRun)
+}

@@ -230,7 +230,7 @@ func (c *consumerCursor) atEnd() bool {
 		return false
 	case c.endWaived && c.consumer.window.inPast:
 		// A relay may yet put back a later head, which shows that the feed went on into the consumer's time.
-		return known.Complete() || known.Left(now) || known.Ended.Before(c.consumer.catalog.Oldest(known.Type, now))
+		return known.Complete() || known.Left() || known.Ended.Before(c.consumer.catalog.Oldest(known.Type, now))
 	}
 	return known.Complete() || (c.endWaived && known.Abandoned(now))
 }

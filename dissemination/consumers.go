@@ -135,6 +135,19 @@ func (r *Router) EpochsOf(ids []Consumer) EpochUse {
 	return use
 }
 
+// OpenHoles counts the gaps of a consumer whose events may still come.
+func (r *Router) OpenHoles(id Consumer) (holes int) {
+	if c, found := r.consumers[id]; found && c.part.base().takesLate() {
+		for _, s := range c.part.base().holed {
+			holes += len(s.Open)
+		}
+		if !c.part.base().absence.unsurveyed.IsZero() {
+			holes++
+		}
+	}
+	return holes
+}
+
 // Stored answers a consumer's oldest Store with the last unbroken range of its feed that is safely on disk.
 func (r *Router) Stored(id Consumer, f feed.ID, held Range) {
 	if w, writes := r.consumers[id].part.(*diskWriter); writes {

@@ -54,6 +54,10 @@ func TestARelayThatBootsAMinuteLateFillsAnOpenGap(t *testing.T) {
 				if restarts {
 					v.leave()
 					v, wantGaps = p.resume(), 0
+					v.await("the end of the backlog", func(t told) bool { return len(t.backlogs) == 1 })
+					if open := v.node.Status().Subscriptions[0].OpenGaps; open != 2 {
+						t.Errorf("%d gaps are open after the restart, want both", open)
+					}
 				}
 				time.Sleep(time.Until(booted.Add(time.Minute)))
 				p.startRelay()

@@ -30,6 +30,10 @@ func (s *subscriber) note(e api.Envelope) {
 		s.log.Warn(e.DescribeGap())
 	case api.KindCaughtUp:
 		s.caughtUp = true
+		if earlier := e.OpenGaps - s.openGaps; earlier > 0 {
+			s.log.Warn(fmt.Sprintf("still open from an earlier run: %s; the events may come once the relay or publisher "+
+				"that has not answered is back", plural(earlier, "gap")))
+		}
 	case api.KindEnd:
 		s.ended = true
 	case api.KindHeartbeat:

@@ -69,6 +69,8 @@ type Envelope struct {
 	ReadableFrom time.Time `json:"readable_from,omitzero"`
 	// CatchingUp, on ready, says that a backlog follows, and then caught_up.
 	CatchingUp bool `json:"catching_up,omitempty"`
+	// OpenGaps, on caught_up, counts the gaps that are still open, with those of earlier streams of a durable name.
+	OpenGaps int `json:"open_gaps,omitempty"`
 	// Waiting, on a heartbeat, is what holds the subscription up.
 	Waiting string `json:"waiting,omitempty"`
 	Error   string `json:"error,omitempty"`

@@ -486,6 +486,7 @@ components:
         narrowed_to: {type: string, description: "On ready, what the grant left of the filter."}
         readable_from: {type: string, format: date-time, description: "On ready, where the grants cut the start short."}
         catching_up: {type: boolean, description: "On ready, a backlog follows, and then caught_up."}
+        open_gaps: {type: integer, description: "On caught_up, the gaps that are still open, with those of earlier streams."}
         waiting: {type: string, description: "On a heartbeat, what holds the subscription up."}
         error: {type: string}
         code: {type: string, enum: [denied, invalid, in_use, closed]}
@@ -704,6 +705,7 @@ components:
         delivered: {$ref: "#/components/schemas/Count"}
         late: {$ref: "#/components/schemas/Count"}
         gaps: {$ref: "#/components/schemas/Count"}
+        open_gaps: {$ref: "#/components/schemas/Count"}
         withheld: {$ref: "#/components/schemas/Count"}
 
     SeatStatus:

@@ -28,6 +28,8 @@ const (
 	RootTTL = 5 * time.Minute
 	// MaxHeads is how many heads a member can have, which is one for each type of the largest schema.
 	MaxHeads = 64
+	// MaxUnnumbered bounds a member's records of feeds of the first release, which kept 256.
+	MaxUnnumbered = 256 + MaxHeads
 	// FeedRefresh is how often a publisher renews the record of an open feed.
 	FeedRefresh = 10 * time.Second
 )
@@ -87,6 +89,18 @@ type Key struct {
 	// Type is empty for a root, and Slot zero for a head. A bulletin has BulletinSlot, and a relay RelaySlot.
 	Type string
 	Slot uint32
+	// Feed is set only for a feed of the first release; see HeadKey.
+	Feed feed.ID
+}
+
+// HeadKey returns the key of a feed's record. A header of the first release does not say how long the feed before it was,
+// so the records that those feeds have stay beside the head until they expire.
+func HeadKey(f *feed.Feed) Key {
+	key := Key{Author: f.Publisher, Type: f.Type}
+	if f.Number == 0 {
+		key.Feed = f.ID
+	}
+	return key
 }
 
 // Supersedes reports whether r replaces another record of the same key. Of two heads the one with the later feed wins,
@@ -101,7 +115,7 @@ func (r *Record) Supersedes(other *Record) bool {
 // Key returns the record's key.
 func (r *Record) Key() Key {
 	if r.Feed != nil {
-		return Key{Author: r.Author.Peer, Type: r.Feed.Type}
+		return HeadKey(r.Feed.Feed)
 	}
 	if r.Bulletin != nil {
 		return Key{Author: r.Author.Peer, Slot: BulletinSlot}

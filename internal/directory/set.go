@@ -11,6 +11,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/overlay"
 )
@@ -60,6 +61,8 @@ func (s *Set) Put(r *Record) error {
 	switch {
 	case old == nil && s.order.Len() >= MaxRecords:
 		return fmt.Errorf("%w: the directory holds %d records", drops.OverLimit, MaxRecords)
+	case old == nil && key.Feed != feed.ID{} && s.unnumbered(key.Author) >= MaxUnnumbered:
+		return fmt.Errorf("%w: %q has %d records of feeds without a number", drops.OverLimit, r.Author.Name, MaxUnnumbered)
 	case old == nil:
 	case r.Supersedes(old.Record):
 		s.order.Remove(old.place)
@@ -86,6 +89,25 @@ func (s *Set) Put(r *Record) error {
 		s.sweepAt = r.Expires
 	}
 	return nil
+}
+
+func (s *Set) unnumbered(author peer.ID) (count int) {
+	for key := range s.authors[author] {
+		if key.Feed != (feed.ID{}) {
+			count++
+		}
+	}
+	return count
+}
+
+// Head returns a publisher's newest feed of a type, or nil.
+func (s *Set) Head(publisher peer.ID, typ string) (head *Feed) {
+	for key, e := range s.authors[publisher] {
+		if key.Type == typ && (head == nil || e.Feed.Started.After(head.Started)) {
+			head = e.Feed
+		}
+	}
+	return head
 }
 
 func sameSeat(a, b *overlay.Root) bool {

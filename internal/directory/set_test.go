@@ -26,7 +26,7 @@ func rootAt(author peer.ID, slot uint32, version int64, seat uint64, dimension u
 }
 
 func feedAt(author peer.ID, started int) *Record {
-	f := &feed.Feed{Type: "t", ID: feed.ID{1, byte(started), byte(started >> 8)}, Started: time.Unix(int64(started), 0)}
+	f := &feed.Feed{Publisher: author, Type: "t", Number: 1, ID: feed.ID{1, byte(started), byte(started >> 8)}, Started: time.Unix(int64(started), 0)}
 	return &Record{Author: &cert.Member{Peer: author}, Version: 1, Feed: &Feed{Feed: f}}
 }
 
@@ -96,6 +96,24 @@ func TestEachTypeHasOneHeadWhichIsTheLatestFeedInAnyOrder(t *testing.T) {
 		if got := s.Get(feedAt("a", 0).Key()).Feed.Started.Unix(); got != feeds-1 || len(s.Since(0)) != 4 {
 			t.Fatalf("seed %d: the head started at %d, among %d records", seed, got, len(s.Since(0)))
 		}
+	}
+}
+
+func TestFeedsOfTheFirstReleaseKeepTheirRecordsUpToALimit(t *testing.T) {
+	var s Set
+	for started := range MaxUnnumbered + 1 {
+		r := feedAt("a", started)
+		r.Feed.Number = 0
+		if err := s.Put(r); errors.Is(err, drops.OverLimit) != (started == MaxUnnumbered) {
+			t.Fatalf("feed %d: %v", started, err)
+		}
+	}
+	if got := s.Head("a", "t").Started.Unix(); got != MaxUnnumbered-1 {
+		t.Errorf("the head started at %d", got)
+	}
+	mustPut(t, &s, feedAt("a", 1000))
+	if got := s.Head("a", "t").Started.Unix(); got != 1000 || len(s.Since(0)) != MaxUnnumbered+1 {
+		t.Errorf("the head started at %d, among %d records", got, len(s.Since(0)))
 	}
 }
 

@@ -158,6 +158,14 @@ func (m *Member) Unsubscribe(s *Subscription) {
 	s.attachments, s.running = nil, false
 }
 
+// OpenGaps returns how many of a subscription's gaps are still open, at the seat that has the most.
+func (m *Member) OpenGaps(s *Subscription) (gaps int) {
+	for _, a := range s.attachments {
+		gaps = max(gaps, m.router.OpenHoles(a.id))
+	}
+	return gaps
+}
+
 // Consumed returns a credit that Inbox.Peek has given out.
 func (m *Member) Consumed(credit Credit) { m.router.Consumed(dissemination.Consumer(credit)) }
 

@@ -80,6 +80,8 @@ type SubscriptionStatus struct {
 	Delivered   uint64 `json:"delivered"`
 	Late        uint64 `json:"late"`
 	Gaps        uint64 `json:"gaps"`
+	// OpenGaps counts the gaps whose events may still come, with those of a durable name's earlier subscriptions.
+	OpenGaps int `json:"open_gaps"`
 	// Withheld counts the events that came, but were meant for other readers.
 	Withheld uint64 `json:"withheld"`
 	// Queued counts the events that have come, and that the subscriber has yet to read.

@@ -180,7 +180,9 @@ func (c *Catalog) sweep(s *stream, now time.Time, inUse map[*Feed]bool) {
 		newer := len(s.feeds) - 1 - i
 		unconfirmed := f.own && !f.Stored(0, f.Last) && newer < maxUnconfirmed
 		expired := now.After(f.expires) && now.After(c.RetainedUntil(f).Add(feed.RecordMargin))
-		if inUse[f] || ((newer == 0 || unconfirmed) && !expired) {
+		// Only its record may say how long a feed of the first release was.
+		recorded := f.Number == 0 && now.Before(f.expires)
+		if inUse[f] || recorded || ((newer == 0 || unconfirmed) && !expired) {
 			kept = append(kept, f)
 		} else {
 			delete(c.byID, f.ID)

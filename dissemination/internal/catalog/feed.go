@@ -65,8 +65,8 @@ func (f *Feed) Abandoned(now time.Time) bool {
 // Stopped reports whether the feed takes no more batches, not even its close.
 func (f *Feed) Stopped(now time.Time) bool { return f.Lapsed(now) || f.Abandoned(now) }
 
-// Left reports whether the feed has stopped, and its publisher has since shown that it has no more to say of it.
-func (f *Feed) Left(now time.Time) bool { return f.Lapsed(now) && (f.succeeded || f.cutOff) }
+// Left reports whether the feed's publisher has shown that it has no more to say of it.
+func (f *Feed) Left() bool { return f.succeeded || f.cutOff }
 
 // Current reports whether, as of a given time, the feed is its publisher's newest and the publisher has lately shown
 // signs of life.

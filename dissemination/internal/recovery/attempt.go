@@ -176,10 +176,11 @@ func (s *Seat) pursue(a *Attempt, progress uint64, fill func(*wire.Pull, *peerSt
 
 // mayFindPeers reports whether an attempt that has nobody left to ask should wait all the same. A seat that is between
 // parents will have other peers soon, and so may one that has just joined. A reader that asks how a feed ended waits
-// for as long as its publisher might say.
+// for as long as its publisher might say, or a link might bring more.
 func (s *Seat) mayFindPeers(a *Attempt, waited time.Duration) bool {
 	known := a.feed.log.Feed
-	asksForEnd := a.Reader != nil && a.progress >= known.Last && !known.Left(s.clock.Now) && !a.Retry
+	mayGrow := !known.Left() || (a.feed.log.Live && !known.Lapsed(s.clock.Now))
+	asksForEnd := a.Reader != nil && a.progress >= known.Last && mayGrow && !a.Retry
 	// No link will offer a feed that a keeper has listed and now disowns, unless it does so already.
 	mayBeOffered := a.rounds > 0 && waited < catalog.OfferLag && known.ListedBy == ""
 	return !s.config.Forwarding.Ready() || asksForEnd || mayBeOffered

@@ -67,7 +67,7 @@ func (s *Service) BeginFeed(state *wire.FeedRecord, retain time.Duration) *Put {
 		p.result.finish(fmt.Errorf("put a feed: %w", err))
 		return p
 	}
-	p.key = directory.Key{Author: s.host.ID(), Type: f.Type}
+	p.key = directory.HeadKey(f)
 	p.expires = directory.FeedExpiry(f.Ends, retain)
 	return s.enqueue(p)
 }

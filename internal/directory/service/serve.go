@@ -17,7 +17,7 @@ import (
 
 const (
 	// maxPuts fits all the records that a member may have, and a batch.
-	maxPuts = directory.MaxRelayRootSlots + 1 + directory.MaxHeads + maxBatch
+	maxPuts = directory.MaxRelayRootSlots + 1 + directory.MaxHeads + directory.MaxUnnumbered + maxBatch
 
 	// Each member has a rate limit, its budget. A request costs 1, and so does each record
 	// that it puts.

@@ -194,10 +194,7 @@ func (s *Service) Records() []*directory.Record {
 func (s *Service) Head(publisher peer.ID, typ string) *directory.Feed {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if r := s.set.Get(directory.Key{Author: publisher, Type: typ}); r != nil {
-		return r.Feed
-	}
-	return nil
+	return s.set.Head(publisher, typ)
 }
 
 // Waiting says why the directory cannot be read, in words that can follow "waiting for". It is

@@ -78,6 +78,7 @@ type Subscription interface {
 	NarrowedTo() string
 	ReadableFrom() time.Time
 	CaughtUp() <-chan struct{}
+	Status() report.SubscriptionStatus
 	Close() error
 }
 

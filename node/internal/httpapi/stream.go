@@ -84,7 +84,8 @@ func (st *stream) sayAwaited(what string) {
 func (st *stream) sayCaughtUp(ctx context.Context) error {
 	at := positionOf(st.number, caughtUpMark)
 	st.caughtUpAt.Store(uint64(at))
-	return st.backlog.add(ctx, lineOf(at, api.Envelope{Kind: api.KindCaughtUp, Type: st.request.typ}))
+	open := st.ready.Load().subscription.Status().OpenGaps
+	return st.backlog.add(ctx, lineOf(at, api.Envelope{Kind: api.KindCaughtUp, Type: st.request.typ, OpenGaps: open}))
 }
 
 // begin announces that the subscription is ready.

@@ -187,6 +187,8 @@ func (s *Subscription) Status() report.SubscriptionStatus {
 		Received: c.Received, Opened: c.Opened, FilteredOut: c.FilteredOut, Delivered: c.Delivered,
 		Withheld: c.Withheld, Late: c.Late, Gaps: c.Gaps, Queued: s.core.Inbox.Queued(),
 	}
-	s.cfg.Driver.Inspect(func(*member.Member) { status.Ready = s.core.Ready() })
+	s.cfg.Driver.Inspect(func(core *member.Member) {
+		status.Ready, status.OpenGaps = s.core.Ready(), core.OpenGaps(s.core)
+	})
 	return status
 }
