@@ -145,6 +145,39 @@ func TestARelayThatABackupDoesNotKnowJoinsAgainWithItsLog(t *testing.T) {
 	})
 }
 
+func TestARelayKeepsTheEventsOfATypeThatARestoredSchemaLacks(t *testing.T) {
+	simulate(t, func(t *testing.T, s *site) {
+		since, early, late := time.Now(), filepath.Join(t.TempDir(), "early"), filepath.Join(t.TempDir(), "late")
+		config := s.enrolled("relay", testnet.Relay())
+		check(t, s.Backup(early))
+		s.grow(grownSchema)
+		relay, pub := s.open(config), s.join("pub", testnet.Publish("alarms"))
+		reader := s.enrolled("reader", testnet.Subscribe("alarms"))
+		const alarm = `{"loud":true}`
+		publishAll(t, pub, "alarms", alarm)
+		check(t, pub.Flush(limited(t), node.RequireStored()))
+		check(t, pub.Close())
+		check(t, s.Backup(late))
+
+		// The operator restores the wrong backup first.
+		for _, backup := range []string{early, late} {
+			check(t, relay.Close())
+			s.stop()
+			s.dir = t.TempDir()
+			s.restore(backup)
+			relay = s.start().open(config)
+			check(t, relay.Renew(limited(t)))
+			check(t, relay.Close())
+			relay = s.open(config)
+		}
+		sub, err := s.open(reader).Subscribe(limited(t), "alarms", "", node.Since(since))
+		check(t, err)
+		if got, _ := payloads(t, sub, alarm); !slices.Equal(got, []string{alarm}) {
+			t.Errorf("got %q", got)
+		}
+	})
+}
+
 // wantCheck has the doctor look into a complaint, and checks one of its findings.
 func wantCheck(t *testing.T, n *node.Node, about node.Complaint, name, result, words string) {
 	t.Helper()

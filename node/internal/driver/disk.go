@@ -1,9 +1,12 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"time"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/member"
@@ -24,7 +27,7 @@ func (d *Driver) openLog(verifier *feed.Verifier) (err error) {
 	d.Journal, err = journal.Open(journal.Config{
 		Dir:      d.cfg.LogDir,
 		Limit:    d.cfg.LogLimit,
-		Retain:   d.membership.Retention,
+		Retain:   d.logRetention,
 		Self:     d.membership.Current().Statement.Peer,
 		Verifier: verifier,
 		Log:      d.tasks.Log,
@@ -33,6 +36,12 @@ func (d *Driver) openLog(verifier *feed.Verifier) (err error) {
 		d.Journal.Trim(d.tasks.Clock.Now())
 	}
 	return err
+}
+
+// logRetention returns how long the log keeps the events of a type. A type that the schema lacks may come back, as after
+// the restore of too old a backup, so its events are kept for as long as any can be.
+func (d *Driver) logRetention(typ string) time.Duration {
+	return cmp.Or(d.membership.Retention(typ), schema.MaxRetain)
 }
 
 // startDiskWork starts goroutines that last only while there is work for them.
