@@ -20,6 +20,7 @@ type Member struct {
 	Peer   peer.ID   `json:"peer,omitempty"`
 	Joined time.Time `json:"joined,omitzero"`
 	// FirstJoined is when the name's first device joined, if that has been replaced. Rules count from then.
+	// It is zero again once a name that was revoked in an earlier epoch gets a new invite.
 	FirstJoined   time.Time `json:"first_joined,omitzero"`
 	InviteExpires time.Time `json:"invite_expires"`
 	// Grants are the member's own. [Admin.HeldRules] has those that rules give it.

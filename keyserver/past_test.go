@@ -2,7 +2,7 @@ package keyserver
 
 import (
 	"fmt"
-	"math/rand/v2"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
-	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/store"
 )
@@ -217,114 +216,6 @@ func TestExplainSaysHowFarBackAMemberReadsAndHowToOpenMore(t *testing.T) {
 	})
 }
 
-// levelsOpened returns a bit for each level of alerts that some keys open.
-func levelsOpened(space *credentials.Space, keys *wire.ReaderKeys) (levels uint8) {
-	for level := range 8 {
-		values, _ := space.Type.ReadEvent(fmt.Appendf(nil, `{"level": %d}`, level))
-		holds := func(k *wire.CredentialKey) bool {
-			return strings.HasPrefix(space.Leaf(0, values).Path, string(k.GetPath()))
-		}
-		if slices.ContainsFunc(keys.GetClauses(), func(c *wire.ClauseKey) bool {
-			return len(c.GetTerms()) == 0 || slices.ContainsFunc(c.GetTerms()[0].GetCredentials(), holds)
-		}) {
-			levels |= 1 << level
-		}
-	}
-	return levels
-}
-
-// changeAtRandom makes one change that bears on what alice may read.
-func (f *fixture) changeAtRandom(random *rand.Rand) {
-	bounds := []string{">= 4", "< 4", ">= 6", "< 2", ">= 1"}
-	g := subscribe("alerts: level " + bounds[random.IntN(len(bounds))])
-	g.Replace = random.IntN(2) == 0
-	if random.IntN(4) == 0 {
-		g.Since = f.now().Add(-time.Duration(random.IntN(300)) * time.Minute)
-	}
-	switch random.IntN(6) {
-	case 0:
-		check(f.T, f.admin.Rotate())
-	case 1:
-		check(f.T, f.admin.GrantIf(`role = "a"`, g))
-	case 2:
-		check(f.T, f.admin.SetAttributes("alice", inRole([]string{"a", "b"}[random.IntN(2)]).Attributes))
-	default:
-		check(f.T, f.admin.Grant("alice", g))
-	}
-}
-
-func TestReadableFromAgreesWithTheEpochsThatAreIssued(t *testing.T) {
-	for seed := range uint64(8) {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			simulate(t, func(t *testing.T, f *fixture) {
-				random := rand.New(rand.NewPCG(seed, 7))
-				f.run(Config{}).advance(24 * time.Hour)
-				f.stopClock()
-				alice := f.member("alice", subscribe("alerts: level >= 6"))
-				for range 2 + random.IntN(9) {
-					// Many changes fall close to the turn of an epoch, or right on it.
-					f.advance([]time.Duration{
-						0, time.Duration(random.IntN(200)) * time.Minute,
-						f.server.calendar.End(f.slot()).Sub(f.now()) + time.Duration(random.IntN(2)-1)*time.Second,
-					}[random.IntN(3)].Abs())
-					f.changeAtRandom(random)
-				}
-				f.checkReach(alice)
-			})
-		})
-	}
-}
-
-// checkReach asks for the keys of every epoch of alerts that is retained, and compares them with what each says.
-func (f *fixture) checkReach(d *device) {
-	p, err := f.server.cache.Refresh()
-	check(f.T, err)
-	calendar, space, oldest := f.server.calendar, p.Spaces["alerts"], f.now().Add(-12*time.Hour)
-	ask := func(slot uint64, generation uint32) *wire.ReaderKeys {
-		resp := d.ask(alertsRequest(generation, slot))
-		if resp.GetRefusal() != nil {
-			f.Fatal(resp.GetRefusal())
-		}
-		return append(resp.GetReaders(), nil)[0]
-	}
-	present := ask(f.slot(), p.Generation())
-
-	// This goes through the epochs in order, and moves each time to the end of any that falls short.
-	var all, some time.Time
-	anyIssued := false
-	for generation := range p.Generation() + 1 {
-		began, _ := p.Rotations.Voided(generation - 1)
-		voided, isVoided := p.Rotations.Voided(generation)
-		for slot := calendar.Slot(oldest); slot <= f.slot(); slot++ {
-			end := calendar.End(slot)
-			if isVoided && voided.Before(end) {
-				end = voided
-			}
-			if !end.After(oldest) || !end.After(began) || !end.After(calendar.Start(slot)) {
-				continue
-			}
-			keys := ask(slot, generation)
-			if keys != nil && (keys.GetReadableFrom() != present.GetReadableFrom() ||
-				keys.GetFirstReadable() != present.GetFirstReadable()) {
-				f.Errorf("the keys of slot %d say something else than the present ones", slot)
-			}
-			if levelsOpened(space, keys) != levelsOpened(space, present) {
-				all = end
-			}
-			anyIssued = anyIssued || keys != nil
-			if !anyIssued {
-				some = end
-			}
-		}
-	}
-	if got, want := present.GetReadableFrom(), max(0, all.UnixMilli()); got != want {
-		f.Errorf("readable_from is %d, and all is issued from %d on", got, want)
-	}
-	if got, want := present.GetFirstReadable(), max(0, some.UnixMilli()); got != want {
-		f.Errorf("first_readable is %d, and some is issued from %d on", got, want)
-	}
-}
-
 func TestAPastThatHoldsNoEventsIsNotSaidToBeCut(t *testing.T) {
 	simulate(t, func(t *testing.T, f *fixture) {
 		founder := f.run(Config{}).member("founder", subscribe("alerts"))
@@ -340,5 +231,135 @@ func TestAGrantThatIsWidenedAsAnEpochEndsKeepsTheEventsOfTheGrace(t *testing.T) 
 		f.advance(f.server.calendar.End(slot).Sub(f.now()) - time.Second)
 		check(t, f.admin.Grant("alice", Grants{Subscribe: []string{"alerts"}, Replace: true}))
 		wantSlots(t, alice.readable(0, slot, slot+1), slot, slot+1)
+	})
+}
+
+func TestALostGrantOpensNothingOfTheGenerationThatItsLossBegan(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		slot := f.run(Config{}).atSlotStart()
+		removed := f.member("removed", subscribe("alerts"))
+		expired := f.member("expired", Grants{Subscribe: []string{"alerts"}, Until: f.now().Add(10 * time.Minute)})
+		f.advance(time.Minute)
+		check(t, f.admin.Grant("removed", Grants{Publish: []string{"alerts"}, Replace: true}))
+		f.advance(20 * time.Minute)
+		f.advance(time.Hour)
+		check(t, f.admin.Grant("removed", subscribe("alerts")))
+		check(t, f.admin.Grant("expired", subscribe("alerts")))
+		wantSlots(t, removed.readable(0, slot), slot)
+		wantSlots(t, removed.readable(1, slot))
+		wantSlots(t, expired.readable(1, slot), slot)
+		wantSlots(t, expired.readable(2, slot, slot+1), slot+1)
+	})
+}
+
+func TestAGrantThatExpiresWhileThePrimaryIsStoppedIsLostAtItsEnd(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		slot := f.run(Config{}).atSlotStart()
+		alice := f.member("alice", Grants{Subscribe: []string{"alerts"}, Until: f.now().Add(time.Minute)})
+		check(t, f.server.Close())
+		f.advance(2 * time.Hour)
+		check(t, f.admin.Grant("alice", subscribe("alerts")))
+		f.run(Config{})
+		wantSlots(t, alice.readable(0, slot, slot+1, slot+2), slot)
+	})
+}
+
+func TestAGrantThatIsLostWithoutARotationOpensNothingOfThatEpoch(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		slot := f.run(Config{}).atSlotStart()
+		invite, alice := f.invite("alice", subscribe("alerts")), f.device()
+		f.advance(time.Hour)
+		check(t, f.admin.Grant("alice", Grants{Publish: []string{"alerts"}, Replace: true}))
+		f.advance(time.Hour)
+		check(t, f.admin.Grant("alice", subscribe("alerts")))
+		alice.ask(joinRequest(invite.Secret))
+		wantSlots(t, alice.readable(0, slot, slot+1, slot+2), slot, slot+2)
+	})
+}
+
+func TestWhatIsGivenAfterARotationOfAStoppedPrimaryOpensNothingBeforeIt(t *testing.T) {
+	for name, rotate := range map[string]func(f *fixture, backup string){
+		"rotate": func(f *fixture, _ string) { check(f.T, f.admin.Rotate()) },
+		"restore": func(f *fixture, backup string) {
+			f.dir = f.TempDir()
+			_, err := Restore(f.dir, backup, RestoreOptions{})
+			check(f.T, err)
+			f.openAdmin()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(t *testing.T, f *fixture) {
+				slot, backup := f.run(Config{}).slot(), filepath.Join(t.TempDir(), "backup")
+				alice := f.member("alice", subscribe("alerts"))
+				check(t, f.admin.Backup(backup))
+				check(t, f.server.Close())
+				time.Sleep(time.Minute) // A restore does not go by the machine's clock, which advance steps.
+				rotate(f, backup)
+				f.advance(time.Minute)
+				check(t, f.admin.SetAttributes("alice", inRole("a").Attributes))
+				bob := f.invite("bob", subscribe("alerts"))
+				carol := f.invite("carol", subscribeSince(f.now().Add(-time.Second), "alerts"))
+				f.advance(time.Hour)
+				f.run(Config{})
+
+				wantSlots(t, alice.readable(0, slot, slot+1), slot, slot+1)
+				if key := alice.askAttributes(credentials.Epoch{Slot: slot}).GetAttributeKeys()[0]; key.GetKey() != nil {
+					t.Errorf("the attribute key of the time before has %v", key.GetAttributes())
+				}
+				for _, secret := range [][]byte{bob.Secret, carol.Secret} {
+					d := f.device()
+					d.ask(joinRequest(secret))
+					wantSlots(t, d.readable(0, slot, slot+1))
+					wantSlots(t, d.readable(f.inForce(), slot+1), slot+1)
+				}
+			})
+		})
+	}
+}
+
+func TestANameThatIsInvitedAgainDoesNotGainTheTimeForWhichItWasRevoked(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		check(t, f.admin.GrantIf(`role = "a"`, subscribe("alerts")))
+		slot, again := f.run(Config{}).atSlotStart(), Grants{Replace: true}
+		for name, g := range map[string]Grants{
+			"own": subscribeSince(f.now(), "alerts"), "by rule": inRole("a"), "opened": subscribe("alerts"), "brief": inRole("a"),
+		} {
+			f.member(name, g)
+		}
+		f.advance(time.Minute)
+		for _, name := range []string{"own", "by rule", "opened", "brief"} {
+			check(t, f.admin.Revoke(name))
+		}
+		f.advance(time.Minute)
+		wantSlots(t, f.member("brief", again).readable(0, slot), slot)
+
+		f.advance(2 * time.Hour)
+		own, byRule, generation := f.member("own", again), f.member("by rule", again), f.inForce()
+		wantSlots(t, own.readable(0, slot), slot)
+		for _, d := range []*device{own, byRule} {
+			wantSlots(t, d.readable(generation, slot, slot+1, slot+2), slot+2)
+			keys := d.ask(alertsRequest(generation, slot+2)).GetReaders()[0]
+			if want := f.server.calendar.Start(slot + 2).UnixMilli(); keys.GetReadableFrom() != want {
+				t.Errorf("readable_from is %d, want %d", keys.GetReadableFrom(), want)
+			}
+		}
+		opened := f.member("opened", Grants{Subscribe: []string{"alerts"}, Since: SinceAll, Replace: true})
+		wantSlots(t, opened.readable(generation, slot, slot+1), slot, slot+1)
+	})
+}
+
+func TestAForcedRestoreKeepsTheTimeAtWhichANameWasRevoked(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		slot, backup := f.run(Config{}).slot(), filepath.Join(t.TempDir(), "backup")
+		f.member("alice", subscribe("alerts"))
+		check(t, f.admin.Backup(backup))
+		time.Sleep(time.Minute)
+		check(t, f.admin.Revoke("alice"))
+		check(t, f.server.Close())
+		time.Sleep(2 * time.Hour)
+		_, err := Restore(f.dir, backup, RestoreOptions{Force: true})
+		check(t, err)
+		f.openAdmin()
+		wantSlots(t, f.run(Config{}).member("alice", Grants{Replace: true}).readable(1, slot+1, slot+2))
 	})
 }

@@ -53,8 +53,8 @@ func (e *Edit) Ungrant(name string, id uint64) error {
 			return fault.Invalidf("%q has no grant %d; %s", name, id, listIDs(m.Grants))
 		}
 		var err error
-		m.Grants, err = e.drop("ungrant", m, m.Grants, hasID)
 		e.rotate = true
+		m.Grants, err = e.drop("ungrant", m, m.Grants, hasID)
 		return err
 	})
 }
@@ -216,7 +216,12 @@ func (e *Edit) drop(
 		e.audit(action, m, g.Label())
 		e.rotateForLoss(m)
 		if m != nil && g.Action == policy.Subscribe {
-			m.RememberLost(g, types, e.now)
+			until := e.now
+			if !e.rotate {
+				// The keys in force will also seal what comes after the loss, and the member has not been given them.
+				until = e.epochStart(e.now)
+			}
+			m.RememberLost(g, types, until, e.now)
 		}
 		return true
 	}), nil

@@ -24,7 +24,7 @@ func (e *Edit) LoseHeads(completeUntil time.Time, outage bool) {
 func (e *Edit) RecordOutage(lastAlive time.Time) {
 	loss := cert.HeadLoss{From: earlierBy(credentials.Skew, lastAlive), Until: policy.NextStart, Outage: true}
 	e.settings.HeadLosses = e.settings.HeadLosses.With(loss)
-	for _, r := range e.settings.Rotations {
+	for _, r := range e.settings.AnnouncedRotations() {
 		if !lastAlive.IsZero() && r.At.After(lastAlive) {
 			e.settings.NoteUnannounced(r.Generation)
 		}

@@ -170,6 +170,14 @@ func (e *Edit) freeName(m *policy.Member) error {
 		m.AddFormer(policy.FormerDevice{Peer: m.Peer, Revoked: m.Revoked})
 	}
 	m.FirstJoined = cmp.Or(m.FirstJoined, m.Joined)
+	// A name that was revoked within the present epoch gains nothing that a newcomer would not get, so it keeps its past.
+	if m.Revoked.Before(e.epochStart(e.now)) {
+		types, err := e.tx.Schema(e.settings)
+		if err != nil {
+			return err
+		}
+		m.Readmit(types, e.now)
+	}
 	m.Peer, m.Joined, m.Revoked = "", time.Time{}, time.Time{}
 	return e.tx.DeleteInvite(m.InviteHash)
 }

@@ -143,6 +143,9 @@ func (e *Edit) repeatRevocationsOf(later policy.Member) (revoked bool, err error
 	if m.Partner != "" && m.Revoked.IsZero() {
 		return false, nil // The backup has let the device back in, or knows another.
 	}
+	if m.Partner == "" && !later.Revoked.IsZero() && later.Revoked.Before(m.Revoked) {
+		m.Revoked = later.Revoked // If the name is invited again, it must not gain the time up to the restore.
+	}
 	return admitted && !m.Revoked.IsZero(), e.tx.PutMember(m)
 }
 

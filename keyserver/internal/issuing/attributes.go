@@ -34,7 +34,7 @@ func (s *Service) AttributeKeys(
 		return nil, err
 	}
 	epoch := epochs[0]
-	_, end := m.Policy.Timeline().Span(epoch)
+	end := m.Policy.Timeline().End(epoch)
 	opened := slices.ContainsFunc(m.Grants, func(g policy.Grant) bool {
 		return !g.ReadsFrom.IsZero() && g.ReadsFrom.Before(end) && epoch.Slot >= s.oldestReadable(m.Policy.Spaces[g.Type])
 	})

@@ -44,8 +44,7 @@ func (s *Service) issuable(p *current.Policy, asked []*wire.Epoch, oldestSlot ui
 		if epoch.Slot < oldestSlot || epoch.Slot > s.presentSlot()+p.PrefetchEpochs() {
 			continue
 		}
-		// No event is accepted under a generation once the grace after its end is over.
-		if start, end := p.Timeline().Span(epoch); !start.After(end.Add(credentials.Grace)) {
+		if p.Timeline().Usable(epoch) {
 			epochs = append(epochs, epoch)
 		}
 	}

@@ -38,6 +38,8 @@ func (c *Explainer) Past(s *Settings) Past {
 		return past
 	case past.From.Before(start):
 		past.Reasons = append(past.Reasons, "before that, a grant that the member has lost covered the event")
+	case past.From.After(start):
+		past.Reasons = append(past.Reasons, "publishers used earlier keys until the key server was started again")
 	case start.Before(first.From()):
 		past.Reasons = append(past.Reasons, "the keys of that time open the whole of its epoch")
 	}

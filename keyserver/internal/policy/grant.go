@@ -93,6 +93,14 @@ func (g Grant) Same(other Grant) bool {
 // Expired reports whether the grant has ended by a given time.
 func (g Grant) Expired(at time.Time) bool { return !g.Until.IsZero() && !at.Before(g.Until) }
 
+// endingBy returns the grant with an end that is no later than a given time.
+func (g Grant) endingBy(end time.Time) Grant {
+	if !g.Expired(end) {
+		g.Until = end
+	}
+	return g
+}
+
 // Outlasts reports whether g is still in force when another grant ends.
 func (g Grant) Outlasts(other Grant) bool {
 	return !other.Until.IsZero() && !g.Expired(other.Until)

@@ -127,15 +127,29 @@ func (m *Member) GrantsFor(action Action, typ string) []Grant {
 	})
 }
 
-// RememberLost records a grant to subscribe that is taken away now. It forgets those that were lost before any event
-// that is still retained.
-func (m *Member) RememberLost(g Grant, types *schema.Schema, now time.Time) {
+// RememberLost records a grant to subscribe that the member held until a time, or until its own end if that is earlier.
+// It forgets those that were lost before any event that is still retained.
+func (m *Member) RememberLost(g Grant, types *schema.Schema, until, now time.Time) {
 	m.Lost = slices.DeleteFunc(m.Lost, func(lost Grant) bool {
 		t, err := types.Type(lost.Type)
 		return err != nil || now.Sub(lost.Until) > t.Retain+feed.RecordMargin
 	})
-	g.Until = now
-	m.Lost = appendBounded(m.Lost, g, maxLostGrants)
+	m.Lost = appendBounded(m.Lost, g.endingBy(until), maxLostGrants)
+}
+
+// Readmit starts the past of a revoked member afresh, so that it does not gain the time for which it was revoked. Its
+// own grants keep what they gave before that, as lost grants do. Its rules count from when its next device joins.
+func (m *Member) Readmit(types *schema.Schema, now time.Time) {
+	for i, lost := range m.Lost {
+		m.Lost[i] = lost.endingBy(m.Revoked)
+	}
+	for i, g := range m.Grants {
+		if g.Action == Subscribe {
+			m.RememberLost(g, types, m.Revoked, now)
+			m.Grants[i].Since, m.Grants[i].ReadsFrom = now, time.Time{}
+		}
+	}
+	m.FirstJoined = time.Time{}
 }
 
 // PastOverlaps returns the intersections of the held grants with those that the member has lost, each with the dates

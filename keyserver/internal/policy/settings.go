@@ -7,6 +7,7 @@ package policy
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -56,10 +57,13 @@ type Settings struct {
 	Revision  uint64         `json:"revision"`
 	Rotations cert.Rotations `json:"rotations,omitempty"`
 	// Unannounced is the first generation of which members cannot hear until the primary starts, or 0.
-	Unannounced uint32       `json:"unannounced,omitempty"`
-	Revoked     []Revocation `json:"revoked,omitempty"`
-	Partners    []Partner    `json:"partners,omitempty"`
-	Removed     []Removal    `json:"removed,omitempty"`
+	Unannounced uint32 `json:"unannounced,omitempty"`
+	// Announced has, by generation, when the primary started after a rotation that was made while it was stopped.
+	Announced map[uint32]time.Time `json:"announced,omitempty"`
+
+	Revoked  []Revocation `json:"revoked,omitempty"`
+	Partners []Partner    `json:"partners,omitempty"`
+	Removed  []Removal    `json:"removed,omitempty"`
 	// Relays has the device of each relay that has joined and is not revoked.
 	Relays     []peer.ID  `json:"relays,omitempty"`
 	HeadLosses HeadLosses `json:"head_losses,omitempty"`
@@ -96,6 +100,21 @@ func appendBounded[T any](list []T, element T, limit int) []T {
 func (s *Settings) Rotate(now time.Time) {
 	rotation := cert.Rotation{Generation: s.Rotations.Generation() + 1, At: now.UTC()}
 	s.Rotations = appendBounded(s.Rotations, rotation, maxRotations)
+	maps.DeleteFunc(s.Announced, func(generation uint32, _ time.Time) bool {
+		return generation < s.Rotations[0].Generation
+	})
+}
+
+// AnnouncedRotations returns the rotations, each dated by when members could first hear of it. These dates decide which
+// events are accepted. Who may read them goes by when the rotations were made.
+func (s *Settings) AnnouncedRotations() cert.Rotations {
+	rotations := slices.Clone(s.Rotations)
+	for i, r := range rotations {
+		if at, late := s.Announced[r.Generation]; late {
+			rotations[i].At = at
+		}
+	}
+	return rotations
 }
 
 // NoteUnannounced records that a generation began while the primary was not running.
@@ -112,9 +131,12 @@ func (s *Settings) Start(now time.Time) {
 		}
 	}
 	// Until now publishers could not hear of these rotations. What they have had stored meanwhile must stay readable.
-	for i, r := range s.Rotations {
+	if s.Announced == nil {
+		s.Announced = map[uint32]time.Time{}
+	}
+	for _, r := range s.Rotations {
 		if s.Unannounced > 0 && r.Generation >= s.Unannounced && r.At.Before(now) {
-			s.Rotations[i].At = now
+			s.Announced[r.Generation] = now
 		}
 	}
 	s.Unannounced = 0
@@ -167,7 +189,7 @@ func (s *Settings) PrimaryAddr() string {
 // Bulletin returns what members are told of the settings, ready to be signed. The primary is the first key server.
 func (s *Settings) Bulletin() *wire.Bulletin {
 	b := &wire.Bulletin{Revision: s.Revision, SchemaVersion: s.SchemaVersion}
-	for _, r := range s.Rotations[max(0, len(s.Rotations)-bulletinRotations):] {
+	for _, r := range s.AnnouncedRotations()[max(0, len(s.Rotations)-bulletinRotations):] {
 		b.Rotations = append(b.Rotations, &wire.Rotation{Generation: r.Generation, At: r.At.UnixMilli()})
 	}
 	for _, r := range s.Revoked {

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -13,20 +14,33 @@ import (
 type Timeline struct {
 	calendar  credentials.Calendar
 	rotations cert.Rotations
+	// announced is Settings.Announced.
+	announced map[uint32]time.Time
 }
 
 // Timeline returns the network's.
 func (s *Settings) Timeline() Timeline {
-	return Timeline{credentials.Calendar{Length: s.Epoch}, s.Rotations}
+	return Timeline{credentials.Calendar{Length: s.Epoch}, s.Rotations, s.Announced}
 }
 
-// Span returns when an epoch's slot began, and when it ended or a rotation voided it. That may be before it began.
-func (l Timeline) Span(epoch credentials.Epoch) (start, end time.Time) {
-	start, end = l.calendar.Start(epoch.Slot), l.calendar.End(epoch.Slot)
+// End returns when an epoch's slot ended, or a rotation voided it. That may be before it began.
+func (l Timeline) End(epoch credentials.Epoch) time.Time {
+	end := l.calendar.End(epoch.Slot)
 	if at, voided := l.rotations.Voided(epoch.Generation); voided && at.Before(end) {
-		return start, at
+		return at
 	}
-	return start, end
+	return end
+}
+
+// Usable reports whether events can be accepted under an epoch. None is once the grace is over, which begins when
+// members can hear of the rotation that voids it.
+func (l Timeline) Usable(epoch credentials.Epoch) bool {
+	for _, r := range l.rotations {
+		if r.Generation > epoch.Generation {
+			return !l.calendar.Start(epoch.Slot).After(cmp.Or(l.announced[r.Generation], r.At).Add(credentials.Grace))
+		}
+	}
+	return true
 }
 
 // EpochStart returns when the epoch that was in force at a time came into force.
@@ -54,14 +68,31 @@ func (l Timeline) epochAt(t time.Time) (epoch credentials.Epoch, start time.Time
 }
 
 // Counting returns the grants that give an epoch's keys: those that count from before it ended or was voided, and had
-// not ended when its slot began.
+// not ended when both its slot and its generation had begun.
 func (l Timeline) Counting(grants []Grant, epoch credentials.Epoch) []Grant {
-	start, end := l.Span(epoch)
+	start, end := l.calendar.Start(epoch.Slot), l.End(epoch)
 	if !start.Before(end) {
 		// Only a publisher that had yet to hear of the rotation used these keys. They go with the last that were in force.
 		start = end.Add(-time.Nanosecond)
 	}
+	// Losing a grant begins a generation, in which it must not count.
+	for _, r := range l.rotations {
+		if r.Generation <= epoch.Generation && r.At.After(start) {
+			start = r.At
+		}
+	}
 	return slices.DeleteFunc(slices.Clone(grants), func(g Grant) bool { return !g.From().Before(end) || g.Expired(start) })
+}
+
+// nextStart returns the first time, at or after t, at which an epoch came or will come into force.
+func (l Timeline) nextStart(t time.Time) time.Time {
+	next := l.calendar.End(l.calendar.Slot(t.Add(-time.Nanosecond)))
+	for _, r := range l.rotations {
+		if !r.At.Before(t) && r.At.Before(next) {
+			next = r.At
+		}
+	}
+	return next.UTC()
 }
 
 // A Share is how much of what a member reads now some of its grants give keys for.
@@ -85,13 +116,13 @@ func (s *Settings) Reach(t *schema.Type, grants []Grant, now time.Time, share fu
 	if created := s.Created.Add(-credentials.Skew); created.After(oldest) {
 		oldest = created
 	}
-	// The grants that count change only with the epoch in which one begins, and with the slot after one has ended.
+	// The grants that count change only with the epoch in which one begins, and with the first after one has ended.
 	var changes []time.Time
 	for _, g := range grants {
 		changes = append(changes, l.EpochStart(g.From()))
 		if g.Expired(now) {
-			if after := l.calendar.End(l.calendar.Slot(g.Until.Add(-time.Nanosecond))); !after.After(now) {
-				changes = append(changes, after.UTC())
+			if after := l.nextStart(g.Until); !after.After(now) {
+				changes = append(changes, after)
 			}
 		}
 	}
@@ -114,6 +145,20 @@ func (s *Settings) Reach(t *schema.Type, grants []Grant, now time.Time, share fu
 		}
 		before = shareAt(at)
 		best = max(best, before)
+	}
+	// Publishers went on sealing under a voided generation for as long as the primary was stopped.
+	for generation, heard := range l.announced {
+		if !heard.After(oldest) {
+			continue
+		}
+		last := credentials.Epoch{Slot: l.calendar.Slot(heard.Add(-time.Nanosecond)), Generation: generation - 1}
+		then := share(l.Counting(grants, last))
+		if then != Everything && heard.After(reach.All) {
+			reach.All = heard
+		}
+		if then != Nothing && !l.End(last).After(oldest) {
+			reach.Some = time.Time{}
+		}
 	}
 	return reach
 }
