@@ -96,17 +96,42 @@ func (s since) Set(text string) error {
 	return nil
 }
 
-// noteEarlierStart tells the operator if a grant's keys open more of the past than was asked for.
-func noteEarlierStart(cmd *cobra.Command, admin *keyserver.Admin, asked time.Time) error {
+// noteEarlierStart tells the operator if more of the past is open than was asked for. The grants are those of the named
+// member, or rules if the name is empty.
+func noteEarlierStart(cmd *cobra.Command, admin *keyserver.Admin, asked time.Time, name string) error {
 	if asked.IsZero() {
 		return nil
 	}
 	start, err := admin.EpochStart(asked)
-	if err == nil && start.Before(asked) {
+	if err != nil {
+		return err
+	}
+	if start.Before(asked) {
 		fmt.Fprintf(cmd.ErrOrStderr(), "keys last a whole epoch, so this opens the past from %s on\n",
 			start.Format(time.RFC3339))
 	}
+	grants, err := grantsOrRules(admin, name)
+	for _, g := range grants {
+		if g.ReadsFrom.Equal(start) && g.Since.Before(start) {
+			fmt.Fprintf(cmd.ErrOrStderr(), "%q has been granted since %s, and --since never cuts off time "+
+				"during which a grant was held\n", g.String(), g.Since.Format(time.RFC3339))
+		}
+	}
 	return err
+}
+
+// grantsOrRules returns a member's own grants, or the rules if the name is empty.
+func grantsOrRules(admin *keyserver.Admin, name string) ([]keyserver.Grant, error) {
+	if name == "" {
+		return admin.Rules()
+	}
+	members, err := admin.Members()
+	for _, m := range members {
+		if m.Name == name {
+			return m.Grants, nil
+		}
+	}
+	return nil, err
 }
 
 func addGrantFlags(cmd *cobra.Command, grants *keyserver.Grants) {
@@ -169,7 +194,8 @@ already only takes on the new end date, or loses its own, and any --since.
 
 A grant to subscribe counts from the epoch in which it is made. --since opens what
 is retained from the start of an earlier epoch on. With --if, it does so for all
-who hold the rule, whenever they join or get their attributes.
+who hold the rule, whenever they join or get their attributes. It never cuts off
+time during which the grant was held.
 
 A rule reaches the members of a partner network only if its condition names
 partner, or --partner names that network. A rule has one end for all who hold it.
@@ -190,15 +216,17 @@ express instead.`,
   hedgerow keyserver grant --if 'role = "analyst"' --partner acme --subscribe 'quakes: mag >= 6'`,
 		Args: memberOrRule(oneMemberName),
 		RunE: d.mayRotate(func(cmd *cobra.Command, admin *keyserver.Admin, args []string) (err error) {
+			var name string
 			if len(args) == 0 {
 				err = admin.GrantIf(condition, grants)
 			} else {
-				err = admin.Grant(args[0], grants)
+				name = args[0]
+				err = admin.Grant(name, grants)
 			}
 			if err != nil {
 				return err
 			}
-			return noteEarlierStart(cmd, admin, grants.Since)
+			return noteEarlierStart(cmd, admin, grants.Since, name)
 		}),
 	}
 	addGrantFlags(cmd, &grants)

@@ -42,7 +42,9 @@ the member, so send it privately.
 
 --replace gives a name to a new device, and revokes the device or invite that has
 it. The name keeps its grants unless you give some, and likewise its attributes.
-The new device may read the same past as the old one.`,
+The new device may read the same past as the old one. If the name was revoked in
+an earlier epoch, the time since then stays closed unless you give --since, and
+rules count from when the new device joins.`,
 		Example: `  hedgerow keyserver invite sensor-7 --publish 'quakes: net = "ak"'
   hedgerow keyserver invite alice --subscribe 'quakes: mag >= 4.5' --expires 1h > alice.invite
   hedgerow keyserver invite auditor --subscribe quakes --since all
@@ -74,7 +76,7 @@ The new device may read the same past as the old one.`,
 			if err := printSecret(cmd, token, cure); err != nil {
 				return err
 			}
-			return noteEarlierStart(cmd, admin, grants.Since)
+			return noteEarlierStart(cmd, admin, grants.Since, args[0])
 		}),
 	}
 	addGrantFlags(cmd, &grants)
@@ -213,9 +215,12 @@ func (l memberList) grantRows(m memberEntry) (rows []string) {
 
 func (l memberList) grantText(g keyserver.Grant) string {
 	text := string(g.Action) + " " + display.Printable(g.String())
-	if g.ReadsFrom.Equal(keyserver.SinceAll) {
+	switch {
+	case g.ReadsFrom.Equal(keyserver.SinceAll):
 		text += " (since all)"
-	} else if !g.ReadsFrom.IsZero() {
+	case g.ReadsFrom.After(g.Since):
+		text += " (since " + g.ReadsFrom.Format(minuteLayout) + ", and for as long as it was held before)"
+	case !g.ReadsFrom.IsZero():
 		text += " (since " + g.ReadsFrom.Format(minuteLayout) + ")"
 	}
 	switch {

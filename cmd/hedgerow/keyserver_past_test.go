@@ -32,6 +32,17 @@ func TestSinceOnAGrantIsCheckedAndShown(t *testing.T) {
 	dir.expect(t, exitUsage, "give it with --subscribe", "invite", "bob", "--publish", "quakes", "--since", "all")
 }
 
+func TestALaterSinceIsNotSaidToCutOffTheTimeOfTheGrant(t *testing.T) {
+	t.Parallel()
+	dir := initKeyserverFolder(t)
+	dir.expect(t, exitDone, "", "invite", "alice", "--subscribe", "quakes")
+	dir.expect(t, exitDone, "", "rotate")
+	dir.expect(t, exitDone, "never cuts off", "grant", "alice", "--subscribe", "quakes", "--since", "0s")
+	if got := dir.expect(t, exitDone, "", "members"); !strings.Contains(got, "as long as it was held before") {
+		t.Errorf("the members are\n%s", got)
+	}
+}
+
 func TestASubscribersSinceSettingOpensNoPast(t *testing.T) {
 	s := newSandbox(t)
 	s.write("schema.toml", testSchema)
