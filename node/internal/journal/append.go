@@ -56,7 +56,7 @@ func (j *Journal) Append(stores []dissemination.Store, now time.Time) error {
 		for len(entries) > 0 {
 			taken, err := j.write(typ, entries)
 			if err != nil {
-				failure = j.writeError(err)
+				failure = j.folder.writeError(err)
 				break
 			}
 			entries = entries[taken:]

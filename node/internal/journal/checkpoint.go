@@ -25,22 +25,25 @@ const (
 	maxCheckpointBytes = 64 << 20
 )
 
-// checkpointPath goes by a hash, since a file system may not tell all names of types apart.
-func (j *Journal) checkpointPath(typ string) string {
+// checkpoints are the files in which a relay notes what it has fetched of each type.
+type checkpoints struct {
+	folder
+	// incomplete has the types of which a segment has been lost since the journal was opened.
+	incomplete map[string]bool
+}
+
+// path goes by a hash, since a file system may not tell all names of types apart.
+func (c checkpoints) path(typ string) string {
 	hash := sha256.Sum256([]byte(typ))
-	return filepath.Join(j.config.Dir, fmt.Sprintf("%x%s", hash[:16], checkpointSuffix))
+	return filepath.Join(c.dir, fmt.Sprintf("%x%s", hash[:16], checkpointSuffix))
 }
 
 // isCheckpointDraft reports whether a file is what statefile.Write leaves after a crash.
 func isCheckpointDraft(name string) bool { return strings.Contains(name, checkpointSuffix+".") }
 
-// Checkpoint returns what SaveCheckpoint last saved for a type. It returns nil if that cannot be read, or if a segment
-// of the type has been lost since.
-func (j *Journal) Checkpoint(typ string) []byte {
-	j.writing.Lock()
-	defer j.writing.Unlock()
-	record, err := statefile.Read(j.checkpointPath(typ))
-	if j.incomplete[typ] || errors.Is(err, fs.ErrNotExist) {
+func (c checkpoints) read(typ string) []byte {
+	record, err := statefile.Read(c.path(typ))
+	if c.incomplete[typ] || errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	var value []byte
@@ -49,11 +52,44 @@ func (j *Journal) Checkpoint(typ string) []byte {
 	}
 	content, readable := bytes.CutPrefix(value, []byte{checkpointVersion})
 	if !readable {
-		j.config.Log.Warn("cannot read what this relay has fetched, so it fetches again",
-			"file", j.checkpointPath(typ), "error", cmp.Or(err, errFormat))
+		c.log.Warn("cannot read what this relay has fetched, so it fetches again",
+			"file", c.path(typ), "error", cmp.Or(err, errFormat))
 		return nil
 	}
 	return content
+}
+
+func (c checkpoints) write(typ string, content []byte) error {
+	record := slices.Concat(make([]byte, crc32.Size), []byte{checkpointVersion}, content)
+	binary.BigEndian.PutUint32(record, checksum([]byte(typ), record[crc32.Size:]))
+	if err := statefile.Write(c.path(typ), record); err != nil {
+		return c.writeError(err)
+	}
+	return nil
+}
+
+// drop is called when a segment of a type is lost.
+func (c checkpoints) drop(typ string) {
+	c.incomplete[typ] = true
+	c.deleteFile(c.path(typ))
+}
+
+func (c checkpoints) deleteFile(path string) {
+	err := os.Remove(path)
+	if err == nil {
+		err = statefile.SyncDir(c.dir)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		c.log.Warn("cannot delete an outdated note of what this relay has fetched; delete it by hand", "error", err)
+	}
+}
+
+// Checkpoint returns what SaveCheckpoint last saved for a type. It returns nil if that cannot be read, or if a segment
+// of the type has been lost since.
+func (j *Journal) Checkpoint(typ string) []byte {
+	j.writing.Lock()
+	defer j.writing.Unlock()
+	return j.checkpoints.read(typ)
 }
 
 // SaveCheckpoint returns once a relay's note of what it has fetched of a type is on the disk. If a segment of the type
@@ -61,7 +97,7 @@ func (j *Journal) Checkpoint(typ string) []byte {
 func (j *Journal) SaveCheckpoint(typ string, content []byte) error {
 	j.writing.Lock()
 	defer j.writing.Unlock()
-	if j.incomplete[typ] {
+	if j.checkpoints.incomplete[typ] {
 		return nil
 	}
 	if len(content) > maxCheckpointBytes {
@@ -70,29 +106,8 @@ func (j *Journal) SaveCheckpoint(typ string, content []byte) error {
 	// The ledger must know of every segment that the note relies on, or the loss of one would go unnoticed.
 	if !j.ledger.sound || slices.ContainsFunc(j.segments, func(s *segment) bool { return !s.saved }) {
 		if err := j.saveLedger(); err != nil {
-			return j.writeError(err)
+			return j.folder.writeError(err)
 		}
 	}
-	record := slices.Concat(make([]byte, crc32.Size), []byte{checkpointVersion}, content)
-	binary.BigEndian.PutUint32(record, checksum([]byte(typ), record[crc32.Size:]))
-	if err := statefile.Write(j.checkpointPath(typ), record); err != nil {
-		return j.writeError(err)
-	}
-	return nil
-}
-
-// dropCheckpoint is called when a segment of a type is lost.
-func (j *Journal) dropCheckpoint(typ string) {
-	j.incomplete[typ] = true
-	j.deleteCheckpoint(j.checkpointPath(typ))
-}
-
-func (j *Journal) deleteCheckpoint(path string) {
-	err := os.Remove(path)
-	if err == nil {
-		err = statefile.SyncDir(j.config.Dir)
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		j.config.Log.Warn("cannot delete an outdated note of what this relay has fetched; delete it by hand", "error", err)
-	}
+	return j.checkpoints.write(typ, content)
 }

@@ -29,9 +29,9 @@ func TestACheckpointIsKeptUntilItIsDamaged(t *testing.T) {
 	w.Trim(w.now)
 	w.beforeAndAfterRestart(func() { w.wantCheckpoint(lasting, "two") })
 
-	data, err := os.ReadFile(w.checkpointPath(lasting))
+	data, err := os.ReadFile(w.checkpoints.path(lasting))
 	check(t, err)
-	check(t, os.WriteFile(w.checkpointPath(lasting), bytes.ReplaceAll(data, []byte("two"), []byte("too")), 0o600))
+	check(t, os.WriteFile(w.checkpoints.path(lasting), bytes.ReplaceAll(data, []byte("two"), []byte("too")), 0o600))
 	w.wantCheckpoint(lasting, "")
 }
 

@@ -2,11 +2,9 @@ package journal
 
 import (
 	"cmp"
-	"io/fs"
 	"maps"
 	"math"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -158,20 +156,7 @@ func (j *Journal) setAside(s *segment, cause error) {
 
 // giveUp is setAside without saving the ledger. The checkpoint goes first, so that no crash leaves it behind.
 func (j *Journal) giveUp(s *segment, cause error) {
-	j.dropCheckpoint(s.typ)
+	j.checkpoints.drop(s.typ)
 	j.remove(s)
-	j.setFileAside(s.path, cause)
-}
-
-func (j *Journal) setFileAside(path string, cause error) {
-	aside := path + damagedSuffix
-	earlier, _ := fs.Glob(os.DirFS(j.config.Dir), "*"+damagedSuffix) // The pattern is valid.
-	for _, name := range earlier[:max(0, len(earlier)-maxDamagedFiles+1)] {
-		os.Remove(filepath.Join(j.config.Dir, name))
-	}
-	if os.Rename(path, aside) != nil {
-		aside = path
-	}
-	j.config.Log.Warn("a damaged part of the event log is set aside; subscribers that need it will see a gap",
-		"file", aside, "error", cause)
+	j.folder.setAside(s.path, cause)
 }

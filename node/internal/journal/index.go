@@ -87,26 +87,26 @@ func eachSummary(tx *bolt.Tx, visit func(*summary)) error {
 }
 
 // storedFeed reads a feed's header from a segment that has it, and verifies it.
-func (j *Journal) storedFeed(tx *bolt.Tx, key feedKey) (*feed.Feed, error) {
+func storedFeed(verifier *feed.Verifier, tx *bolt.Tx, key feedKey) (*feed.Feed, error) {
 	value, err := get(tx.Bucket(feedsBucket), key.id[:])
 	if err != nil {
 		return nil, err
 	}
 	d := decoder{rest: value}
 	d.spans()
-	f, err := j.verifyHeader(d.rest)
+	f, err := verifyHeader(verifier, d.rest)
 	if err == nil && keyOfFeed(f) != key {
 		return nil, fmt.Errorf("feed %s has the header of another", key.id)
 	}
 	return f, err
 }
 
-func (j *Journal) verifyHeader(stored []byte) (*feed.Feed, error) {
+func verifyHeader(verifier *feed.Verifier, stored []byte) (*feed.Feed, error) {
 	var header wire.Signed
 	if err := wire.Unmarshal(bytes.Clone(stored), &header); err != nil {
 		return nil, err
 	}
-	return j.config.Verifier.Feed(&header, time.Time{})
+	return verifier.Feed(&header, time.Time{})
 }
 
 // An index has the summaries of one segment: for each publisher, in the order in which its feeds started.

@@ -12,7 +12,6 @@
 package journal
 
 import (
-	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -22,7 +21,6 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/internal/oserr"
 )
 
 const (
@@ -63,6 +61,7 @@ type Config struct {
 // A Journal is safe for concurrent use, by one process at a time.
 type Journal struct {
 	config       Config
+	folder       folder
 	segmentBytes int64
 	trimAt       atomic.Int64
 
@@ -72,15 +71,14 @@ type Journal struct {
 	ledger  ledger
 	trimmed time.Time
 	// own has the node's last feed of each type.
-	own map[string]ownFeed
-	// incomplete has the types of which a segment has been lost since the journal was opened.
-	incomplete map[string]bool
+	own         map[string]ownFeed
+	checkpoints checkpoints
 
 	// mu guards these fields, and each segment's outline and index. A change to them takes both
 	// writing and mu, so either is enough to read them.
 	mu       sync.RWMutex
 	segments []*segment // by number
-	evicted  map[feed.ID]*summary
+	evicted  evictedFeeds
 
 	indexes *indexCache
 	mapped  *lru.Cache[*segment, struct{}]
@@ -111,13 +109,4 @@ func (j *Journal) bytes() (sum int64) {
 		sum += s.bytes
 	}
 	return sum
-}
-
-// writeError adds to the error of a failed write what the user can do about it.
-func (j *Journal) writeError(err error) error {
-	if oserr.IsDiskFull(err) {
-		return fmt.Errorf("cannot write the event log in %s: the disk is full; free some space, or lower --retain-bytes",
-			j.config.Dir)
-	}
-	return fmt.Errorf("cannot write the event log in %s: %w; check that folder and its disk", j.config.Dir, err)
 }

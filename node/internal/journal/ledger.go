@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
 
 	"github.com/libp2p/go-libp2p/core/peer"
 	bolt "go.etcd.io/bbolt"
@@ -17,6 +16,7 @@ const ledgerName = "ledger.db"
 
 // A ledger is the state of the ledger's file. The journal has all of its content in memory too, and can write it anew.
 type ledger struct {
+	path string
 	// file is opened by the first write.
 	file *file
 	// sound is set while the file is of this version, and no write to it has failed.
@@ -35,13 +35,11 @@ func (l *ledger) close() {
 	}
 }
 
-func (j *Journal) ledgerPath() string { return filepath.Join(j.config.Dir, ledgerName) }
-
 func outlineKey(number uint64) []byte { return binary.BigEndian.AppendUint64(nil, number) }
 
 // loadLedger returns the outlines by number. After an error the journal has taken nothing from the file.
 func (j *Journal) loadLedger() (map[uint64]outline, error) {
-	path, outlines := j.ledgerPath(), map[uint64]outline{}
+	path, outlines := j.ledger.path, map[uint64]outline{}
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
@@ -68,7 +66,7 @@ func (j *Journal) readLedger(tx *bolt.Tx, outlines map[uint64]outline) error {
 	}
 	err := errors.Join(
 		each(tx.Bucket(ownBucket), func(typ, value []byte) (err error) {
-			j.own[string(typ)], err = j.decodeOwn(value)
+			j.own[string(typ)], err = decodeOwn(j.config.Verifier, value)
 			return err
 		}),
 		each(tx.Bucket(outlinesBucket), func(key, value []byte) (err error) {
@@ -76,14 +74,17 @@ func (j *Journal) readLedger(tx *bolt.Tx, outlines map[uint64]outline) error {
 			outlines[uint64(d.int64())], err = decodeOutline(value)
 			return errors.Join(d.err, err)
 		}),
-		each(tx.Bucket(evictedBucket), func(_, value []byte) error { return j.decodeEvicted(value) }),
+		each(tx.Bucket(evictedBucket), func(_, value []byte) error { return j.evicted.decode(value) }),
 	)
 	j.ledger.sound = err == nil
 	return err
 }
 
-func (j *Journal) encodeEvicted() (e encoder) {
-	for _, s := range j.evicted {
+// evictedFeeds says, of each feed, which numbers were evicted.
+type evictedFeeds map[feed.ID]*summary
+
+func (feeds evictedFeeds) encode() (e encoder) {
+	for _, s := range feeds {
 		e.string(s.typ)
 		e.string(string(s.publisher))
 		e.int64(s.started)
@@ -94,11 +95,11 @@ func (j *Journal) encodeEvicted() (e encoder) {
 	return e
 }
 
-func (j *Journal) decodeEvicted(value []byte) error {
+func (feeds evictedFeeds) decode(value []byte) error {
 	d := decoder{rest: value}
 	for len(d.rest) > 0 {
 		key := feedKey{d.string(), peer.ID(d.string()), d.int64(), feed.ID(d.raw(len(feed.ID{})))}
-		j.evicted[key.id] = &summary{feedKey: key, latest: d.int64(), spans: d.spans()}
+		feeds[key.id] = &summary{feedKey: key, latest: d.int64(), spans: d.spans()}
 	}
 	return d.err
 }
@@ -109,13 +110,13 @@ func (j *Journal) saveLedgerIfDue() {
 		return
 	}
 	if err := j.saveLedger(); err != nil {
-		j.config.Log.Warn(j.writeError(err).Error())
+		j.config.Log.Warn(j.folder.writeError(err).Error())
 	}
 }
 
 // saveLedger returns once the ledger's file has all that the journal has in memory.
 func (j *Journal) saveLedger() (err error) {
-	l, path := &j.ledger, j.ledgerPath()
+	l, path := &j.ledger, j.ledger.path
 	l.due = false
 	if l.sound {
 		err = j.updateLedger()
@@ -126,7 +127,7 @@ func (j *Journal) saveLedger() (err error) {
 			if !isDamage(err) {
 				return err
 			}
-			j.setFileAside(path, err)
+			j.folder.setAside(path, err)
 		}
 	}
 	if !l.sound {
@@ -145,7 +146,7 @@ func (j *Journal) saveLedger() (err error) {
 func (j *Journal) updateLedger() (err error) {
 	l := &j.ledger
 	if l.file == nil {
-		l.file, err = reopenFile(j.ledgerPath(), ledgerBuckets)
+		l.file, err = reopenFile(j.ledger.path, ledgerBuckets)
 		if err != nil {
 			return err
 		}
@@ -170,7 +171,7 @@ func (j *Journal) writeLedger(tx *bolt.Tx, everything bool) (err error) {
 		err = errors.Join(err, put(tx.Bucket(ownBucket), []byte(typ), own.encode()))
 	}
 	if everything || j.ledger.evictedChanged {
-		err = errors.Join(err, put(tx.Bucket(evictedBucket), evictedKey, j.encodeEvicted()))
+		err = errors.Join(err, put(tx.Bucket(evictedBucket), evictedKey, j.evicted.encode()))
 	}
 	return err
 }

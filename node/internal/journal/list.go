@@ -135,7 +135,7 @@ func (l *lister) add(h *history) error {
 	furthest := h.extents[len(h.extents)-1]
 	defer l.journal.keepMapped(furthest.segment)
 	return furthest.segment.view(func(tx *bolt.Tx) error {
-		f, err := l.journal.storedFeed(tx, h.feedKey)
+		f, err := storedFeed(l.journal.config.Verifier, tx, h.feedKey)
 		if err != nil {
 			return err
 		}

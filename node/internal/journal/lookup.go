@@ -139,7 +139,7 @@ func (j *Journal) historyOf(f *feed.Feed) (*history, error) {
 // feedOf returns the verified header of a feed that has an extent.
 func (j *Journal) feedOf(h *history) (f *feed.Feed, err error) {
 	err = h.extents[0].segment.viewSummaries(func(tx *bolt.Tx) error {
-		f, err = j.storedFeed(tx, h.feedKey)
+		f, err = storedFeed(j.config.Verifier, tx, h.feedKey)
 		return err
 	})
 	return f, err

@@ -10,19 +10,20 @@ import (
 	"strings"
 
 	bolt "go.etcd.io/bbolt"
-
-	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 )
 
 // Open reads the log in a folder, if there is one. It reads the ledger, and only those segments that the ledger does
 // not have as sealed.
 func Open(config Config) (*Journal, error) {
+	files := folder{config.Dir, config.Log}
 	j := &Journal{
 		config:       config,
+		folder:       files,
+		ledger:       ledger{path: filepath.Join(config.Dir, ledgerName)},
 		segmentBytes: min(max(config.Limit/16, minSegmentBytes), maxSegmentBytes),
 		own:          map[string]ownFeed{},
-		incomplete:   map[string]bool{},
-		evicted:      map[feed.ID]*summary{},
+		checkpoints:  checkpoints{files, map[string]bool{}},
+		evicted:      evictedFeeds{},
 		indexes:      newIndexCache(),
 		mapped:       newMapped(),
 	}
@@ -32,9 +33,9 @@ func Open(config Config) (*Journal, error) {
 	}
 	outlines, err := j.loadLedger()
 	if isDamage(err) {
-		j.setFileAside(j.ledgerPath(), err)
+		j.folder.setAside(j.ledger.path, err)
 	} else if err != nil {
-		return nil, j.openError(j.ledgerPath(), err)
+		return nil, j.folder.openError(j.ledger.path, err)
 	}
 	for _, entry := range entries {
 		if err := j.loadFile(entry.Name(), outlines); err != nil {
@@ -43,7 +44,7 @@ func Open(config Config) (*Journal, error) {
 	}
 	// The outlines that are left have no file.
 	for number, o := range outlines {
-		j.dropCheckpoint(o.typ)
+		j.checkpoints.drop(o.typ)
 		j.number, j.ledger.removed, j.ledger.due = max(j.number, number), append(j.ledger.removed, number), true
 		j.config.Log.Warn("a part of the event log is missing; subscribers that need it will see a gap",
 			"file", j.newSegment(number).path)
@@ -53,13 +54,6 @@ func Open(config Config) (*Journal, error) {
 	}
 	j.saveLedgerIfDue()
 	return j, nil
-}
-
-func (j *Journal) openError(path string, err error) error {
-	if errors.Is(err, errFormat) {
-		return fmt.Errorf("%s was %w; use that release, or delete %s", path, err, j.config.Dir)
-	}
-	return fmt.Errorf("cannot read %s, a part of the event log: %w", path, err)
 }
 
 // loadFile deals with one file of the folder. If that is a segment, it takes its outline out of outlines.
@@ -74,7 +68,7 @@ func (j *Journal) loadFile(name string, outlines map[uint64]outline) error {
 		os.Remove(filepath.Join(j.config.Dir, name))
 	case strings.HasSuffix(name, checkpointSuffix) && !j.ledger.sound:
 		// Without the ledger, nothing would show that a segment has gone since the checkpoint was saved.
-		j.deleteCheckpoint(filepath.Join(j.config.Dir, name))
+		j.checkpoints.deleteFile(filepath.Join(j.config.Dir, name))
 	case notNumber == nil && name == stem+segmentSuffix:
 		s := j.newSegment(number)
 		if o, known := outlines[number]; known {
@@ -104,7 +98,7 @@ func (j *Journal) loadSegment(s *segment) error {
 		j.giveUp(s, cause)
 		return nil
 	} else if err != nil {
-		return j.openError(s.path, cause)
+		return j.folder.openError(s.path, cause)
 	}
 	s.measure()
 	for _, summaries := range s.index {

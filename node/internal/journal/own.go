@@ -35,12 +35,12 @@ func (o ownFeed) encode() (e encoder) {
 	return e
 }
 
-func (j *Journal) decodeOwn(value []byte) (o ownFeed, err error) {
+func decodeOwn(verifier *feed.Verifier, value []byte) (o ownFeed, err error) {
 	d := decoder{rest: value}
 	o.id = feed.ID(d.raw(len(o.id)))
 	o.end = feed.End{Last: uint64(d.int64()), Time: time.Unix(0, d.int64()), Abandoned: d.bool()}
 	if len(d.rest) > 0 {
-		o.feed, err = j.verifyHeader(d.rest)
+		o.feed, err = verifyHeader(verifier, d.rest)
 	}
 	return o, errors.Join(d.err, err)
 }
@@ -62,7 +62,7 @@ func (j *Journal) recordOwn(own ownFeed) error {
 	j.own[own.feed.Type] = own
 	if err := j.saveLedger(); err != nil {
 		j.own = before
-		return j.writeError(err)
+		return j.folder.writeError(err)
 	}
 	return nil
 }

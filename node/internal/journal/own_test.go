@@ -85,7 +85,7 @@ func TestTheSegmentsStandInForALostLedger(t *testing.T) {
 			w.append(w.job(w.network.Member("other")).runs(1)...)
 			check(t, w.SaveCheckpoint(lasting, []byte("all")))
 			w.Close()
-			check(t, lose(w.ledgerPath()))
+			check(t, lose(w.ledger.path))
 			w.reopen()
 			w.wantOwn(own[1].Feed, feed.End{Last: 1, Time: closed})
 			w.wantCheckpoint(lasting, "")
