@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -100,10 +101,11 @@ func TestAnEventSourceThatIsCutOffGetsEachEventOnce(t *testing.T) {
 		cutters = append(cutters, newCutter(t, must(url.Parse(client.URL)).Host, cuts, 60_000))
 		tabs[i].do(chromedp.Navigate("http://" + cutters[i].Addr().String() + "/healthz"))
 		evaluate[bool](tabs[i], `
-			window.seen = {ready: 0, values: [], others: []};
+			window.seen = {ready: 0, caughtUp: 0, values: [], others: []};
 			new EventSource(%q).onmessage = message => {
 				const envelope = JSON.parse(message.data);
 				if (envelope.kind === "ready") seen.ready++;
+				else if (envelope.kind === "caught_up") seen.caughtUp++;
 				else if (envelope.kind === "event") seen.values.push(envelope.data.v);
 				else if (envelope.kind !== "heartbeat") seen.others.push(message.data);
 			};
@@ -127,6 +129,10 @@ func TestAnEventSourceThatIsCutOffGetsEachEventOnce(t *testing.T) {
 		got, others := evaluate[[]int](tab, "seen.values"), evaluate[[]string](tab, "seen.others")
 		if !slices.Equal(got, want) || len(others) > 0 || cutters[i].cuts.Load() != cuts {
 			t.Errorf("%q: %d events arrived across %d cuts, and also %q", queries[i], len(got), cutters[i].cuts.Load(), others)
+		}
+		// Only a stream that starts in the past has a backlog to catch up with.
+		if got, want := evaluate[int](tab, "seen.caughtUp"), strings.Count(queries[i], "since="); got != want {
+			t.Errorf("%q: caught up %d times, want %d", queries[i], got, want)
 		}
 	}
 }
