@@ -172,7 +172,8 @@ func (c *consumerCursor) skipLost() bool {
 
 // loseNumbers gives up the numbers from the cursor up to a position, if there are any.
 func (c *consumerCursor) loseNumbers(until eventlog.Position, mayTurnUp bool) {
-	if until = min(until, c.through); until <= c.read {
+	until = min(until, c.through)
+	if until <= c.read {
 		return
 	}
 	known, gap := c.known(), c.gapUntil(until)

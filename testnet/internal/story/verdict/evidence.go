@@ -86,7 +86,7 @@ func (h *History) onOffer(e *Event) bool {
 // Where there are relays a subscription asks them after a loss, and they need not have seen the feed.
 func (h *History) onRecord(e *Event, t time.Time) bool {
 	lost := slices.ContainsFunc(h.HeadLosses, func(loss time.Time) bool { return loss.After(e.Began) && by(loss, t) })
-	return h.inTouch(e.Publisher, e.lookBack(reconnect), e.At.Add(recording)) && !(lost && h.HasRelay)
+	return h.inTouch(e.Publisher, e.lookBack(reconnect), e.At.Add(recording)) && (!lost || !h.HasRelay)
 }
 
 // putBack reports whether an event's publisher is running at the end, and so has announced its feeds again.
