@@ -218,7 +218,7 @@ func (c *consumerCursor) onlyEndLeft() bool {
 
 // overtaken reports whether events of a later feed have been delivered, so that any more of this one are late.
 func (c *consumerCursor) overtaken() bool {
-	return c.lane.late || c.rest().After.Feed < c.lane.delivered.Feed
+	return c.lane.late || c.rest().After.Feed < c.lane.stream.Passed
 }
 
 // atEnd reports whether the cursor has read all that it is for.

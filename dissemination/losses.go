@@ -108,6 +108,7 @@ func (l *lane) flushGapUnlessGrowing() {
 
 // noteDelivery is called before the events up to a point are handed over.
 func (l *lane) noteDelivery(through progress.Point) {
+	l.stream.Passed = max(l.stream.Passed, through.Feed)
 	for _, each := range [2]*lane{l, l.stream.main} {
 		each.flushGap()
 		if each.delivered.Before(through) {

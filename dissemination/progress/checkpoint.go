@@ -24,6 +24,9 @@ type Stream struct {
 	Newest int64
 	// Number is that of the last feed in which the reader has passed an event, or 0.
 	Number uint64
+	// Passed is the start of the newest feed in which the reader has passed events for good, or 0. What turns up of an
+	// earlier feed is late.
+	Passed int64
 	// Reached is where the reader last stood when it gave up waiting to learn how a feed ended.
 	Reached Point
 }
@@ -109,6 +112,9 @@ func (c *Checkpoint) Apply(m Move) {
 	} else {
 		s.Unread.Remove(m.Span)
 		s.Open.Remove(m.Span)
+		if m.Through.Seq > 0 {
+			s.Passed = max(s.Passed, m.Through.Feed)
+		}
 	}
 	if m.Reached != (Point{}) {
 		s.Reached = m.Reached
@@ -127,6 +133,7 @@ func (c *Checkpoint) Rewind(publisher peer.ID, span Span) {
 	if s, known := c.Streams[publisher]; known {
 		s.Open.Remove(span)
 		s.Unread.Add(span)
+		s.Passed = max(0, min(s.Passed, span.After.Feed))
 		c.Streams[publisher] = s
 	}
 }
@@ -174,7 +181,7 @@ func (c *Checkpoint) fallBackTo(other Checkpoint) {
 			s.Open.Remove(span)
 		}
 		s.Newest, s.Number = max(s.Newest, theirs.Newest), min(s.Number, theirs.Number)
-		s.Reached = later(s.Reached, theirs.Reached)
+		s.Passed, s.Reached = min(s.Passed, theirs.Passed), later(s.Reached, theirs.Reached)
 		c.Streams[id] = s
 	}
 	if c.Positions == nil && len(other.Positions) > 0 {

@@ -27,6 +27,7 @@ type savedStream struct {
 	Name    string      `json:"name"`
 	Newest  int64       `json:"newest"`
 	Number  uint64      `json:"number,omitempty"`
+	Passed  int64       `json:"passed,omitempty"`
 	Reached savedPoint  `json:"reached,omitzero"`
 	Unread  []savedSpan `json:"unread"`
 	Open    []savedSpan `json:"open,omitempty"`
@@ -55,7 +56,7 @@ func (c *Checkpoint) Save() Saved {
 	for _, id := range slices.Sorted(maps.Keys(c.Streams)) {
 		s := c.Streams[id]
 		saved.Streams = append(saved.Streams, savedStream{
-			Peer: []byte(id), Name: s.Name, Newest: s.Newest, Number: s.Number, Reached: savedPoint(s.Reached),
+			Peer: []byte(id), Name: s.Name, Newest: s.Newest, Number: s.Number, Passed: s.Passed, Reached: savedPoint(s.Reached),
 			Unread: save(s.Unread), Open: save(s.Open),
 		})
 	}
@@ -92,7 +93,8 @@ func (saved Saved) Load() (Checkpoint, error) {
 			return Checkpoint{}, fmt.Errorf("it leaves nothing to read of the publisher %q", s.Name)
 		}
 		c.Streams[peer.ID(s.Peer)] = Stream{
-			Name: s.Name, Newest: s.Newest, Number: s.Number, Reached: Point(s.Reached), Unread: unread, Open: load(s.Open),
+			Name: s.Name, Newest: s.Newest, Number: s.Number, Passed: s.Passed, Reached: Point(s.Reached),
+			Unread: unread, Open: load(s.Open),
 		}
 	}
 	for _, f := range saved.Feeds {

@@ -418,6 +418,12 @@ func TestSlowMoreStoriesLoseNothingInSilence(t *testing.T) {
 	playStories(t, quickStories, 200)
 }
 
+// In these a durable subscription resumes, and then gets the last events of a crashed feed whose successor it has read.
+func TestEventsThatWereOvertakenBeforeAResumeAreLate(t *testing.T) {
+	playStories(t, 2585, 1)
+	playStories(t, 4050, 1)
+}
+
 func playStories(t *testing.T, first, count uint64) {
 	keys := sharedKeys(t)
 	var events, gaps, late, repeats int
