@@ -18,9 +18,6 @@ type FeedState = catalog.Record
 // NoteFeed takes a publisher's head from the directory.
 func (r *Router) NoteFeed(f *feed.Feed, state FeedState) {
 	known, newContact := r.catalog.Apply(f, state, r.clock.Now)
-	if known == nil {
-		return
-	}
 	r.tellConsumers(known)
 	if newContact {
 		r.noteAlive(f.Publisher)

@@ -206,6 +206,25 @@ func TestABadKeeperCostsBoundedWorkAndCausesNoSilence(t *testing.T) {
 	}
 }
 
+// A publisher that has yet to hear of its revocation, or whose clock is ahead, replaces its head once more.
+func TestAHeadThatIsLaterThanItsPublishersRevocationHidesNoHistory(t *testing.T) {
+	for name, kept := range map[string]func(run int) bool{
+		"all runs are kept":        everyRun,
+		"the last run is not kept": func(run int) bool { return run < 2 },
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newPast(t, 3)
+			p.keep(p.first, kept)
+			m := p.readerWith(Start{Since: p.since}, true, &FeedState{Last: 9, Written: p.now.Add(time.Minute)})
+			p.pass(2 * time.Minute)
+			p.wantAccounted(m, kept)
+			if slices.ContainsFunc(m.told, func(gap Gap) bool { return kept(2) || gap.Last > 1 }) {
+				t.Errorf("the head's number was believed: %v", m.told)
+			}
+		})
+	}
+}
+
 func TestHolesShareOneDeadlineAndPastTheirLimitAreFinal(t *testing.T) {
 	const holes = maxHoles + 3
 	p := newPast(t, 2*holes)

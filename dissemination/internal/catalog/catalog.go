@@ -145,13 +145,15 @@ type Record struct {
 	Contact                 []byte
 }
 
-// Apply learns of a feed from a record, and reports whether that brought newer addresses of the publisher. It returns
-// nil if the publisher had been revoked when it wrote the record.
+// Apply learns of a feed from a record, and reports whether that brought newer addresses of the publisher.
+//
+// Of a record that was written after the publisher's revocation it takes only the header. That record has replaced the
+// publisher's earlier head, so nothing else leads to the events that it published as a member.
 func (c *Catalog) Apply(header *feed.Feed, r Record, now time.Time) (f *Feed, newContact bool) {
-	if at, revoked := c.revoked[header.Publisher]; revoked && r.Written.After(at) {
-		return nil, false
-	}
 	f = c.Learn(header, now)
+	if at, revoked := c.revoked[header.Publisher]; revoked && r.Written.After(at) {
+		return f, false
+	}
 	f.noteRecord(r)
 	s := c.streams[streamKey{f.Publisher, f.Type}]
 	newContact = r.Contact != nil && r.Written.After(s.contactTime)
