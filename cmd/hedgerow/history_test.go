@@ -141,7 +141,8 @@ func TestLongARelayThatBootsSecondsLateIsWaitedFor(t *testing.T) {
 func TestLongAFreezeAcrossTheEndOfAnEpochIsNoGap(t *testing.T) {
 	h := newHistory(t, "--epoch", "1m")
 	sub := h.alice("sub", "quakes", "--durable", "d").says("ready: ")
-	pub := h.bob("pub", "quakes", "--require-stored").send(h.next(10))
+	// The freeze may begin while pub still waits for the relay's word, and must not use up that wait.
+	pub := h.bob("pub", "quakes", "--require-stored", "--timeout", "5m").send(h.next(10))
 	sub.prints(h.sent[9])
 	all := []*process{h.server, h.relay, sub, pub}
 	for _, p := range all {
