@@ -78,12 +78,13 @@ func (c *consumer) reviewAbsence() {
 // relays may have events of those.
 func (c *consumer) reviewExpiry() {
 	a := &c.absence
-	if !c.catalog.MayHaveMissedHeads(c.seat.typ, a.synced, a.until) {
+	through, missed := c.catalog.MayHaveMissedHeads(c.seat.typ, a.synced, a.until)
+	if !missed {
 		return
 	}
 	c.startSurvey(c.window.retainedOnly)
 	if !c.window.retainedOnly {
-		a.untold = append(a.untold, Gap{Possible: true})
+		a.untold = append(a.untold, Gap{Possible: true, From: c.window.notBefore, Until: through})
 	}
 }
 

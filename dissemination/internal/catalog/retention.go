@@ -70,13 +70,14 @@ func (r *Retention) Latest(p progress.Point) time.Time {
 }
 
 // MayHaveMissedHeads reports whether a head of a type could have come and expired between two readings of the
-// directory.
-func (r *Retention) MayHaveMissedHeads(typ string, from, until time.Time) bool {
+// directory. No event that such a head stood for is later than through.
+func (r *Retention) MayHaveMissedHeads(typ string, from, until time.Time) (through time.Time, missed bool) {
 	known := r.byType[typ]
 	retain := known.retain
 	if from.Before(known.shorter.Until) {
 		retain = min(retain, known.shorter.Retain)
 	}
 	// Heads expire by the wall clock. Round drops the monotonic reading, which stops while a machine sleeps.
-	return until.Round(0).Sub(from) > retain+feed.RecordMargin
+	through = until.Round(0).Add(-retain)
+	return through, through.Sub(from) > feed.RecordMargin
 }
