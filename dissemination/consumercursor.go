@@ -22,8 +22,9 @@ type consumerCursor struct {
 	// endWaived is set if the publisher crashed before the consumer's beginning. That cannot have cost it anything, so
 	// nobody is asked how the feed ended. New events, or a sign of life from the publisher, clear it.
 	endWaived bool
-	// keyless is set once the keys to read the feed can no longer be had.
-	keyless bool
+	// keyless is set once the cursor no longer waits for keys to read the feed with. unproven is set too if that is only
+	// because the feed is catalog.Unproven, which its publisher may yet change.
+	keyless, unproven bool
 	backfilling
 
 	// narrowed is set once the selection leaves out what the member may not read. Until then, lastMet is the last wrap
@@ -151,9 +152,9 @@ func (c *consumerCursor) skipLost() bool {
 	switch e := c.next(); {
 	case c.read >= c.through:
 	case c.pastRetention() && c.read < c.last():
-		c.loseNumbers(c.last(), false)
+		c.loseNumbers(c.last(), c.unproven)
 	case c.pastRetention() && c.endUnknown():
-		c.loseEnd(false)
+		c.loseEnd(c.unproven)
 	case !c.selection.Usable():
 	case e == nil && c.gaveUpHere():
 		c.skipGivenUp()
@@ -229,11 +230,12 @@ func (c *consumerCursor) atEnd() bool {
 		return true
 	case c.read < known.Last:
 		return false
-	case c.endWaived && c.consumer.window.inPast:
-		// A relay may yet put back a later head, which shows that the feed went on into the consumer's time.
+	case c.endWaived:
+		// The publisher may only have been cut off, or its later head lost. Either may yet show that the feed went on into
+		// the consumer's time.
 		return known.Complete() || known.Left() || known.Ended.Before(c.consumer.catalog.Oldest(known.Type, now))
 	}
-	return known.Complete() || (c.endWaived && known.Abandoned(now))
+	return known.Complete()
 }
 
 func (c *consumerCursor) now() time.Time { return c.consumer.seat.clock.Now }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/recovery"
@@ -20,8 +21,9 @@ type past struct {
 	since        time.Time
 	runs         []Store
 	first, other *member
-	// losses go into the bulletin.
-	losses []cert.HeadLoss
+	// losses and rotations go into the bulletin.
+	losses    []cert.HeadLoss
+	rotations cert.Rotations
 
 	keys  *wire.WriterKeys
 	model *feed.Event
@@ -32,12 +34,31 @@ func newPast(t *testing.T, runs int) *past {
 	w := newWorld(t, Multicredential)
 	p := &past{world: w, since: w.now, first: w.add("relay 1"), other: w.add("relay 2")}
 	p.keys = w.network.Member("cron").WriterKeys(w.epoch, testType)
-	var previous feed.Predecessor
 	for range runs {
-		previous = p.run(previous, 1, 0, true).Feed.Precede(feed.End{Last: 1, Time: w.now})
+		p.runAgain()
 	}
 	w.pass(tick)
 	return p
+}
+
+// runAgain adds a run of one event, after others of the same kind.
+func (p *past) runAgain() Store {
+	var previous feed.Predecessor
+	if len(p.runs) > 0 {
+		last := p.runs[len(p.runs)-1].Feed
+		previous = last.Precede(feed.End{Last: 1, Time: last.Started})
+	}
+	return p.run(previous, 1, 0, true)
+}
+
+// advertise changes what the key server has certified for the next runs.
+func (p *past) advertise(change func(*wire.Advertisement)) {
+	var advertisement wire.Advertisement
+	if err := wire.Unmarshal(p.keys.GetAdvertisement().GetBody(), &advertisement); err != nil {
+		p.t.Fatal(err)
+	}
+	change(&advertisement)
+	p.keys.Advertisement = p.network.Issuer.Signer().Sign(cert.AdvertisementDomain, wire.Marshal(&advertisement))
 }
 
 // run adds a feed, with a pause before each event. It has a real header and signatures, but all events share their curve
@@ -85,7 +106,7 @@ func (p *past) reader(start Start, revoked bool) *member {
 func (p *past) readerWith(start Start, revoked bool, head *FeedState) *member {
 	p.pass(tick)
 	m, last := p.add(fmt.Sprint("reader ", len(p.members))), p.runs[len(p.runs)-1].Feed
-	bulletin := &cert.Bulletin{Relays: []peer.ID{p.first.id, p.other.id}, HeadLosses: p.losses}
+	bulletin := &cert.Bulletin{Relays: []peer.ID{p.first.id, p.other.id}, HeadLosses: p.losses, Rotations: p.rotations}
 	if revoked {
 		bulletin.Revoked = map[peer.ID]time.Time{last.Publisher: p.now}
 	}
@@ -222,6 +243,59 @@ func TestAHeadThatIsLaterThanItsPublishersRevocationHidesNoHistory(t *testing.T)
 				t.Errorf("the head's number was believed: %v", m.told)
 			}
 		})
+	}
+}
+
+// A publisher that was cut off and one that has lost a grant both hold keys that a rotation has voided before their epoch.
+func TestAFeedUnderVoidedKeysIsReadOnlyIfItsPublisherStillHasItsRights(t *testing.T) {
+	for name, c := range map[string]struct {
+		newKeys bool
+		// lose takes something from the new keys' advertisement.
+		lose func(*wire.Advertisement)
+		want []int
+	}{
+		"it goes on under the voided keys":    {},
+		"it comes back with a narrower grant": {true, func(a *wire.Advertisement) { a.Grants = []string{"x = 0"} }, []int{2}},
+		"it comes back without an attribute":  {true, func(a *wire.Advertisement) { a.Attributes = nil }, []int{2}},
+		"it comes back with as much":          {true, func(*wire.Advertisement) {}, []int{2, 0, 1}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newPast(t, 0)
+			withRole := func(a *wire.Advertisement) { a.Attributes = credentials.Attributes{"role": {"sensor"}}.Wire() }
+			p.advertise(withRole)
+			p.runAgain()
+			p.runAgain()
+			p.keep(p.first, everyRun)
+			later := credentials.Epoch{Slot: p.epoch.Slot, Generation: p.epoch.Generation + 1}
+			p.rotations = cert.Rotations{{Generation: later.Generation, At: p.network.Calendar.Start(later.Slot - 1)}}
+			m := p.reader(Start{Since: p.since}, false)
+			m.SetConsumer(theConsumer, theSeat, Interests{p.epoch: {}, later: {}}, Start{})
+			p.pass(time.Minute)
+			p.wantAccounted(m, func(int) bool { return false })
+
+			if c.newKeys {
+				p.keys = p.network.Member("cron").WriterKeys(later, testType)
+				p.advertise(withRole)
+				p.advertise(c.lose)
+			}
+			next := p.runAgain()
+			p.keep(p.first, func(run int) bool { return run == 2 })
+			m.NoteFeed(next.Feed, FeedState{Last: 1, Closed: true, Written: p.now})
+			p.pass(2 * time.Minute)
+			if got, _ := p.got(m); !slices.Equal(got, c.want) {
+				t.Errorf("got the runs %v, want %v", got, c.want)
+			}
+		})
+	}
+}
+
+func TestTheGapForExpiredHeadsEndsWhereRetentionBegins(t *testing.T) {
+	p := newPast(t, 1)
+	p.keep(p.first, everyRun)
+	m := p.reader(Start{Since: p.now.Add(-2 * week)}, false)
+	p.pass(time.Minute)
+	if len(m.told) != 1 || m.told[0].Until.Sub(p.since.Add(-week)).Abs() > time.Minute {
+		t.Errorf("told %+v, want one gap up to a week ago", m.told)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/catalog"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/recovery"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/progress"
 )
 
@@ -195,7 +196,7 @@ func (s *subscriber) skips(known *catalog.Feed) bool {
 }
 
 func (s *subscriber) selectFor(c *consumerCursor) {
-	if interest := s.interests[c.known().Epoch]; interest != nil {
+	if interest := s.interests[c.known().Epoch]; interest != nil && !s.catalog.Unproven(c.known()) {
 		c.selectBy(s.withAttributes(c, interest))
 	}
 }
@@ -204,6 +205,9 @@ func (s *subscriber) selectFor(c *consumerCursor) {
 // them, since that refusal would look like a lack of grants, and the events would be skipped without a gap.
 func (s *subscriber) needsKeys(c *consumerCursor) (mayCome bool) {
 	known := c.known()
+	if s.catalog.Unproven(known) {
+		return s.awaitsProof(c)
+	}
 	if _, held := s.interests[known.Epoch]; held {
 		return true
 	}
@@ -212,6 +216,18 @@ func (s *subscriber) needsKeys(c *consumerCursor) (mayCome bool) {
 		s.seat.out.emit(MissingKeys{Consumer: s.id, Epoch: known.Epoch})
 	}
 	return mayCome
+}
+
+// awaitsProof reports whether to wait for a feed that is catalog.Unproven. A publisher that is back in touch starts its
+// next feed as soon as it has new keys. The wait runs from its newest feed, so that all its feeds share one deadline.
+func (s *subscriber) awaitsProof(c *consumerCursor) bool {
+	known := c.known()
+	if s.catalog.Revoked(known.Publisher) {
+		return false
+	}
+	feeds := s.catalog.FeedsOf(known.Publisher, known.Type)
+	c.unproven = c.lane.late || c.now().Sub(feeds[len(feeds)-1].Heard) > recovery.GapPatience
+	return !c.unproven
 }
 
 func (s *subscriber) finishedWith(c *consumerCursor) bool {

@@ -146,10 +146,13 @@ func TestARestoredServerIssuesTheKeysOfAllThatCameAfterTheBackup(t *testing.T) {
 			t.Errorf("members are told to refuse what was published after %s", at)
 		}
 
+		// A later start does not announce them again.
 		check(t, f.server.Close())
 		f.advance(time.Hour)
 		f.run(Config{})
-		wantSlots(t, alice.readable(restored.Generation, first+2))
+		if at, _ := f.server.cache.Bulletin().Rotations.Voided(restored.Generation); at.After(started.Add(time.Minute)) {
+			t.Errorf("the rotation has moved to %s", at)
+		}
 	})
 }
 

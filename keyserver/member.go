@@ -106,7 +106,7 @@ func (a *Admin) SetAttributes(name string, changed Attributes) error {
 
 // Revoke ends a membership: the device gets no more keys, other members shut it out, its invite is void if it was not
 // used, and all keys are rotated. Publishers drop the old keys as soon as they hear. If one is out of touch, the events
-// that it seals under those keys are refused after a minute.
+// that it seals under those keys are not forwarded after a minute, but fetched once it is back.
 func (a *Admin) Revoke(name string) error {
 	return a.apply(func(e *edit.Edit) error { return e.Revoke(name) })
 }

@@ -234,6 +234,26 @@ func TestAGrantThatIsWidenedAsAnEpochEndsKeepsTheEventsOfTheGrace(t *testing.T) 
 	})
 }
 
+// A publisher that is cut off does not hear of a rotation, and goes on with the keys that it has fetched ahead.
+func TestAVoidedGenerationOpensInLaterEpochsToTheGrantsOfThatTime(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		slot := f.run(Config{}).atSlotStart()
+		founder := f.member("founder", subscribe("alerts"))
+		absent := f.member("absent", subscribe("alerts"))
+		f.advance(time.Minute)
+		check(t, f.admin.Grant("absent", Grants{Publish: []string{"alerts"}, Replace: true}))
+		f.advance(time.Minute)
+		f.advance(2 * time.Hour)
+		check(t, f.admin.Grant("absent", subscribe("alerts")))
+		newcomer := f.member("newcomer", subscribe("alerts"))
+
+		// Nobody gets them ahead of their time.
+		wantSlots(t, founder.readable(0, slot, slot+1, slot+2, slot+3), slot, slot+1, slot+2)
+		wantSlots(t, absent.readable(0, slot, slot+1, slot+2), slot, slot+2)
+		wantSlots(t, newcomer.readable(0, slot, slot+1, slot+2), slot+2)
+	})
+}
+
 func TestALostGrantOpensNothingOfTheGenerationThatItsLossBegan(t *testing.T) {
 	simulate(t, func(t *testing.T, f *fixture) {
 		slot := f.run(Config{}).atSlotStart()

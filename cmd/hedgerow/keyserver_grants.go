@@ -41,8 +41,8 @@ func (d *keyserverDir) mayRotate(body adminBody) func(*cobra.Command, []string) 
 		if err == nil && after.Generation != before.Generation {
 			fmt.Fprintf(cmd.ErrOrStderr(), "rotated to generation %d: publishers stop using the old keys, prefetched ones too, "+
 				"as soon as they hear of it from a running key server\n"+
-				"what a publisher out of touch still seals under them is refused after %s, "+
-				"or a minute after the primary starts if it is stopped\n",
+				"what a publisher out of touch still seals under them is not forwarded after %s, "+
+				"or a minute after the primary starts if it is stopped; it is fetched when that publisher is back\n",
 				after.Generation, after.At.Add(credentials.Grace).Format(time.RFC3339))
 		}
 		return err

@@ -113,7 +113,7 @@ func TestTrimmingLeavesTheLatestPastKeys(t *testing.T) {
 	}
 	r.Add(keysFor(epochAt(1, 100))...)
 	now := timeIn(100, 30*time.Minute)
-	// The rotation voids the keys for 101 and 102 before their time, so they never open anything.
+	// The rotation voids the keys for 101 and 102 before their time, so they are unlikely to be needed.
 	r.Trim(rotatedAt(now), now)
 	got := epochsIn(&r)
 	if len(got) != maxPastEpochs+1 || got[0] != epochAt(0, 101-maxPastEpochs) || got[maxPastEpochs] != epochAt(1, 100) {

@@ -213,8 +213,24 @@ func (c *Catalog) applyVoidedKeys(f *Feed) {
 	if at, voided := c.rotations.Voided(f.Epoch.Generation); voided {
 		f.lapseBy(at.Add(credentials.Grace))
 	}
+	// A rotation says nothing of when a feed ended, since a publisher that is cut off goes on under the old keys.
 	if at, revoked := c.revoked[f.Publisher]; revoked {
 		f.lapseBy(at)
+		f.endBy(at.Add(credentials.Skew))
 	}
-	f.endBy(f.lapses.Add(credentials.Skew))
+}
+
+// Unproven reports whether a feed must not be read, because its keys were voided before their epoch began and nothing
+// shows that its publisher kept the right to use them. Such a feed comes from a publisher that was cut off and missed the
+// rotation, or from one that lost a grant and still has keys that it had fetched ahead. Only the first can start a later
+// feed with the same rights under valid keys.
+func (c *Catalog) Unproven(f *Feed) bool {
+	return c.outdated(f) && !slices.ContainsFunc(c.FeedsOf(f.Publisher, f.Type), func(later *Feed) bool {
+		return later.Epoch.Slot >= f.Epoch.Slot && !c.outdated(later) && later.hasRightsOf(f)
+	})
+}
+
+func (c *Catalog) outdated(f *Feed) bool {
+	at, voided := c.rotations.Voided(f.Epoch.Generation)
+	return voided && c.calendar.Start(f.Epoch.Slot).After(at.Add(credentials.Grace))
 }

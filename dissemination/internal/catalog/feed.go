@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
@@ -83,6 +84,20 @@ func (f *Feed) SilentBefore(t time.Time) bool {
 // says that a feed is closed only if it has none, so that settles the question.
 func (f *Feed) SuccessorUnknown() bool {
 	return f.Closed && !f.closedOnRecord && !f.succeeded && !f.own
+}
+
+// hasRightsOf reports whether the feed's advertisement has all the grants and attributes of another's.
+func (f *Feed) hasRightsOf(other *Feed) bool {
+	for name, values := range other.Attributes {
+		if !containsAll(f.Attributes[name], values) {
+			return false
+		}
+	}
+	return containsAll(f.Grants, other.Grants)
+}
+
+func containsAll(all, some []string) bool {
+	return !slices.ContainsFunc(some, func(s string) bool { return !slices.Contains(all, s) })
 }
 
 // precede learns what a later feed of the same publisher says of this one.

@@ -44,7 +44,7 @@ func (s *Service) issuable(p *current.Policy, asked []*wire.Epoch, oldestSlot ui
 		if epoch.Slot < oldestSlot || epoch.Slot > s.presentSlot()+p.PrefetchEpochs() {
 			continue
 		}
-		if p.Timeline().Usable(epoch) {
+		if p.Timeline().Usable(epoch, s.clock.Now()) {
 			epochs = append(epochs, epoch)
 		}
 	}

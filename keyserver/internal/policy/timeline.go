@@ -23,24 +23,31 @@ func (s *Settings) Timeline() Timeline {
 	return Timeline{credentials.Calendar{Length: s.Epoch}, s.Rotations, s.Announced}
 }
 
-// End returns when an epoch's slot ended, or a rotation voided it. That may be before it began.
+// End returns when an epoch's slot ended, or a rotation voided it. That may be before it began. An outdated epoch was
+// in use, if at all, only during its slot, so it ends with that.
 func (l Timeline) End(epoch credentials.Epoch) time.Time {
 	end := l.calendar.End(epoch.Slot)
-	if at, voided := l.rotations.Voided(epoch.Generation); voided && at.Before(end) {
+	if at, voided := l.rotations.Voided(epoch.Generation); voided && at.Before(end) && !l.outdated(epoch) {
 		return at
 	}
 	return end
 }
 
-// Usable reports whether events can be accepted under an epoch. None is once the grace is over, which begins when
-// members can hear of the rotation that voids it.
-func (l Timeline) Usable(epoch credentials.Epoch) bool {
+// outdated reports whether an epoch's slot begins after the grace of the rotation that voids it, which runs from when
+// members can hear of that. Only a publisher that is cut off uses such an epoch.
+func (l Timeline) outdated(epoch credentials.Epoch) bool {
 	for _, r := range l.rotations {
 		if r.Generation > epoch.Generation {
-			return !l.calendar.Start(epoch.Slot).After(cmp.Or(l.announced[r.Generation], r.At).Add(credentials.Grace))
+			return l.calendar.Start(epoch.Slot).After(cmp.Or(l.announced[r.Generation], r.At).Add(credentials.Grace))
 		}
 	}
-	return true
+	return false
+}
+
+// Usable reports whether anybody can have a use for an epoch's keys. Those of an outdated epoch serve only to read what
+// was sealed under them, so nobody needs them ahead of time.
+func (l Timeline) Usable(epoch credentials.Epoch, now time.Time) bool {
+	return !l.outdated(epoch) || l.calendar.Start(epoch.Slot).Before(now.Add(2*credentials.Skew))
 }
 
 // EpochStart returns when the epoch that was in force at a time came into force.

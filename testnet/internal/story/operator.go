@@ -52,6 +52,14 @@ func (o *operator) applyRevocations() error {
 	return nil
 }
 
+func (o *operator) rotate() error {
+	admin, err := o.admin()
+	if err != nil {
+		return err
+	}
+	return admin.Rotate()
+}
+
 func (o *operator) backUp() error {
 	admin, err := o.admin()
 	if err != nil {

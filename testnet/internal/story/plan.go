@@ -38,6 +38,7 @@ const (
 	Promotions     Feature = "promotions"      // there is a replica, which may take its place
 	LostHeads      Feature = "lost-heads"      // the key server loses its file of publishers' heads
 	OldCopies      Feature = "old-copies"      // a publisher's folder is put back from a copy
+	Offline        Feature = "offline"         // a publisher goes on for minutes while it is cut off
 )
 
 // A Role is what a machine is for.
@@ -109,6 +110,8 @@ const (
 	Fill      Action = "fill the disk of"
 	Free      Action = "free the disk of"
 	Revoke    Action = "revoke"
+	// Rotate voids all keys, at the primary.
+	Rotate Action = "rotate the keys at"
 	// Restore and Rebuild kill the primary, and start it again from the latest backup.
 	Backup  Action = "back up"
 	Restore Action = "restore in its folder"

@@ -90,6 +90,8 @@ func (w *world) take(step Step) error {
 		return m.setFull(step.Action == Fill)
 	case Revoke:
 		return w.operator.revoke(m.Name)
+	case Rotate:
+		return w.operator.rotate()
 	case Backup:
 		return w.operator.backUp()
 	case Restore, Rebuild:
