@@ -18,6 +18,8 @@ const (
 	longestSleep = 20 * time.Minute
 	// standInDelay is how long a one-shot run takes while the key server is down, since its dials must time out.
 	standInDelay = 21 * time.Second
+	// Every so many stories have the feature Offline. They are picked by number, so that a search can take only those.
+	offlineEvery = 8
 )
 
 // odds has each feature, and the share of stories that have it.
@@ -39,10 +41,16 @@ func Draw(number uint64) Plan {
 			d.plan.Features = append(d.plan.Features, o.feature)
 		}
 	}
+	if number%offlineEvery == offlineEvery-1 {
+		d.plan.Features = append(d.plan.Features, Offline)
+	}
 	d.drawSettings()
 	d.drawActors()
 	for length := 15 + d.IntN(20); len(d.plan.Steps) < length; {
 		d.drawStep()
+	}
+	if d.plan.Has(Offline) {
+		d.drawOfflineSpell()
 	}
 	d.drawEnding()
 	return d.plan
@@ -257,6 +265,39 @@ func (d *drawer) take(c choice) {
 		d.primary, a.running = a, true
 	}
 	d.plan.Steps = append(d.plan.Steps, step)
+}
+
+// drawOfflineSpell cuts a publisher off for long enough that epochs may end, keys be rotated and subscriptions start
+// without its knowledge. A random walk mends a cut within seconds.
+func (d *drawer) drawOfflineSpell() {
+	publishers := slices.DeleteFunc(slices.Clone(d.actors), func(a *actorState) bool { return !a.Role.isPublisher() })
+	pub := oneOf(d, publishers...)
+	take := func(action Action, a *actorState, wait time.Duration) {
+		d.take(choice{action: action, actor: a, needs: []Feature{Offline}})
+		d.plan.Steps[len(d.plan.Steps)-1].After += wait
+	}
+	d.try(d.primary, Start)
+	d.try(pub, Reconnect)
+	d.try(pub, Start, Wake)
+	take(Publish, pub, time.Second)
+	take(Cut, pub, time.Second)
+	if d.chance(0.7) {
+		take(Rotate, d.primary, 0)
+	}
+	for range 1 + d.IntN(3) {
+		wait := d.span(30*time.Second, 2*time.Minute)
+		if sub := oneOf(d, d.actors...); sub.Role == Subscriber && !sub.running {
+			take(Start, sub, wait)
+			wait = 0
+		} else {
+			d.try(sub, Start, Stop, Kill)
+		}
+		take(Publish, pub, wait)
+	}
+	take(Reconnect, pub, d.span(time.Second, 2*time.Minute))
+	if d.chance(0.7) {
+		take(Publish, pub, d.span(time.Second, time.Minute))
+	}
 }
 
 // drawEnding has key servers, relays and subscribers come back in any order, often after one more absence.
