@@ -19,6 +19,8 @@ const (
 	quiet          = 90 * time.Second
 	quietWhileOpen = 6 * time.Minute
 	mostCalm       = time.Hour
+	// closing is how long a node may take to close.
+	closing = 5 * time.Second
 	// lingering is how long the publishers are back at least, so that repeats can show.
 	lingering = 10 * time.Second
 )
@@ -148,6 +150,13 @@ func (w *world) calmDown() error {
 			if err := m.startReady(); err != nil {
 				return err
 			}
+		}
+	}
+	// A subscriber that a fault had just made fail may still have been closing.
+	time.Sleep(closing)
+	for _, m := range w.machines {
+		if m.Role == Subscriber {
+			m.start()
 		}
 	}
 	return nil

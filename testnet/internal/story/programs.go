@@ -1,6 +1,7 @@
 package story
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -71,6 +72,8 @@ func (s subscriber) run(ctx context.Context, ready func()) error {
 	err := withNode(ctx, s.config, func(n *node.Node) error {
 		sub, err := n.Subscribe(ctx, s.Type, s.Filter.String(), s.options(session)...)
 		if err != nil {
+			// The node may take seconds to close, and what caused the failure may be over by then.
+			s.recorder.edit(func(*verdict.History) { session.Ended = time.Now() })
 			return err
 		}
 		s.recorder.edit(func(*verdict.History) { session.Ready = time.Now() })
@@ -83,7 +86,7 @@ func (s subscriber) run(ctx context.Context, ready func()) error {
 	if ctx.Err() != nil {
 		return nil
 	}
-	s.recorder.edit(func(*verdict.History) { session.Ended, session.Err = time.Now(), err })
+	s.recorder.edit(func(*verdict.History) { session.Ended, session.Err = cmp.Or(session.Ended, time.Now()), err })
 	return err
 }
 
