@@ -25,7 +25,7 @@ func (c *consumer) review() {
 	c.tendHoles()
 	for cur := range c.cursors() {
 		if cur.known().Current(now, now) {
-			cur.endWaived = false
+			cur.silentAtStart = false
 		}
 		if c.sink.finishedWith(cur) {
 			c.wake()

@@ -119,8 +119,8 @@ func (c *consumerCursor) backfill(inTurn bool, counts *pullCounts) {
 // prepare reports whether the cursor can select events. If it lacks the keys for that, it asks for them.
 func (c *consumerCursor) prepare() bool {
 	seat := c.consumer.seat
-	if c.pastRetention() || c.trySelect() || c.selection != nil {
-		return !c.pastRetention() && c.selection.Usable()
+	if c.outOfReach() || c.trySelect() || c.selection != nil {
+		return !c.outOfReach() && c.selection.Usable()
 	}
 	seat.alarm.WantTick()
 	if seat.clock.Awake >= c.askKeysAt {

@@ -60,8 +60,8 @@ type consumer struct {
 	window  timeWindow
 
 	streams map[peer.ID]*stream
-	// lanes has those that have anything to do, so that publishers which are idle or gone cost nothing. holed has the
-	// streams with open holes.
+	// lanes has those that have anything to do, so that publishers which have closed their feeds cost nothing. holed
+	// has the streams with open holes.
 	lanes []*lane
 	holed []*stream
 	// positions is nil unless the consumer has resumed from a cursor of the first release.

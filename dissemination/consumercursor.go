@@ -19,9 +19,9 @@ type consumerCursor struct {
 	// began is the position at which the cursor was opened, and through the one at which it ends. That is Finished
 	// unless it reads a hole, or has met an event that is later than the consumer's time window.
 	began, through eventlog.Position
-	// endWaived is set if the publisher crashed before the consumer's beginning. That cannot have cost it anything, so
-	// nobody is asked how the feed ended. New events, or a sign of life from the publisher, clear it.
-	endWaived bool
+	// silentAtStart is set if the publisher had fallen silent before the consumer's beginning; see endWaived. New events,
+	// or a sign of life from the publisher, clear it.
+	silentAtStart bool
 	// keyless is set once the cursor no longer waits for keys to read the feed with. unproven is set too if that is only
 	// because the feed is catalog.Unproven, which its publisher may yet change.
 	keyless, unproven bool
@@ -40,8 +40,8 @@ func newConsumerCursor(l *lane, f *feedCopy, span progress.Span) *consumerCursor
 	cur.cursor = cursor{feed: f, reader: cur, local: true, wanted: !l.late, prompt: c.ordered, read: cur.began}
 	// A head that stopped just when the directory lost some says nothing of when its publisher did.
 	stale, _ := c.catalog.HeadsInDoubt(known.Alive, known.Alive.Add(catalog.SilenceLimit))
-	cur.endWaived = (known.SilentBefore(l.backlog.Since) && (!stale || !c.window.inPast)) ||
-		(!c.placed && known.Abandoned(c.seat.clock.Now))
+	silent := known.SilentBefore(l.backlog.Since) && (!stale || !c.window.inPast)
+	cur.silentAtStart = !l.late && (silent || (!c.placed && known.Abandoned(c.seat.clock.Now)))
 	f.cursors = append(f.cursors, &cur.cursor)
 	return cur
 }
@@ -72,7 +72,7 @@ func (c *consumerCursor) selectBy(interest *wire.Interest) {
 
 // readable returns the entry at the cursor, once all that the consumer wants of it is here. Otherwise it returns nil.
 func (c *consumerCursor) readable() *eventlog.Entry {
-	if c.read >= c.through || c.next() == nil || c.pastRetention() || !c.trySelect() {
+	if c.read >= c.through || c.next() == nil || c.outOfReach() || !c.trySelect() {
 		return nil
 	}
 	// Making the selection may have changed the scope, and with it the entry.
@@ -97,8 +97,8 @@ func (c *consumerCursor) wants(e *feed.Event) bool {
 		c.selection.Matches(e)
 }
 
-// pastRetention reports whether the cursor can get nothing more of its feed, wherever that may still lie.
-func (c *consumerCursor) pastRetention() bool {
+// outOfReach reports whether the cursor can get nothing more of its feed, wherever that may still lie.
+func (c *consumerCursor) outOfReach() bool {
 	return c.keyless || c.known().Ended.Before(c.consumer.window.expired)
 }
 
@@ -132,7 +132,7 @@ func (c *consumerCursor) stopBeforeLater(b *feed.Batch) {
 // pass moves the cursor past an entry that has been read.
 func (c *consumerCursor) pass(e *eventlog.Entry) {
 	if s := c.lane.stream; e.Batch.Last() > c.read {
-		c.endWaived = false
+		c.silentAtStart = false
 		s.Number, s.Newest = max(s.Number, c.known().Number), max(s.Newest, c.known().Started.UnixNano())
 	}
 	c.advance(e.End())
@@ -151,9 +151,9 @@ func (c *consumerCursor) skipLost() bool {
 	before, log := c.read, c.feed.log
 	switch e := c.next(); {
 	case c.read >= c.through:
-	case c.pastRetention() && c.read < c.last():
+	case c.outOfReach() && c.read < c.last():
 		c.loseNumbers(c.last(), c.unproven)
-	case c.pastRetention() && c.endUnknown():
+	case c.outOfReach() && c.endUnknown():
 		c.loseEnd(c.unproven)
 	case !c.selection.Usable():
 	case e == nil && c.gaveUpHere():
@@ -204,9 +204,13 @@ func (c *consumerCursor) gapUntil(until eventlog.Position) Gap {
 	}
 }
 
+// endWaived reports whether nobody need be asked how the feed ended. A crash before the consumer's beginning cannot have
+// cost it anything. But a publisher that comes back several feeds later may only have been cut off.
+func (c *consumerCursor) endWaived() bool { return c.silentAtStart && !c.known().PassedOver() }
+
 // endUnknown reports whether the cursor has read all that is known of a feed that may be longer.
 func (c *consumerCursor) endUnknown() bool {
-	return c.read >= c.known().Last && c.read < c.through && !c.known().Complete() && !c.endWaived
+	return c.read >= c.known().Last && c.read < c.through && !c.known().Complete() && !c.endWaived()
 }
 
 // onlyEndLeft reports whether later feeds need not wait for the cursor. If a feed was cut off by a crash, they wait only
@@ -214,7 +218,7 @@ func (c *consumerCursor) endUnknown() bool {
 func (c *consumerCursor) onlyEndLeft() bool {
 	known := c.known()
 	return c.read >= known.Last && c.through == eventlog.Finished &&
-		(known.Complete() || c.endWaived || (known.Abandoned(c.now()) && (!c.consumer.ordered || c.disowned)))
+		(known.Complete() || c.endWaived() || (known.Abandoned(c.now()) && (!c.consumer.ordered || c.disowned)))
 }
 
 // overtaken reports whether events of a later feed have been delivered, so that any more of this one are late.
@@ -230,7 +234,7 @@ func (c *consumerCursor) atEnd() bool {
 		return true
 	case c.read < known.Last:
 		return false
-	case c.endWaived:
+	case c.endWaived():
 		// The publisher may only have been cut off, or its later head lost. Either may yet show that the feed went on into
 		// the consumer's time.
 		return known.Complete() || known.Left() || known.Ended.Before(c.consumer.catalog.Oldest(known.Type, now))

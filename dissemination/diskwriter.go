@@ -181,7 +181,7 @@ func (w *diskWriter) reportCheckpoint() {
 
 // finishedWith waits until the log has nothing more at the cursor, so that the feed's close is stored too.
 func (w *diskWriter) finishedWith(c *consumerCursor) bool {
-	more := c.read < c.through && c.feed.log.Covering(c.read, nil) != nil && !c.pastRetention()
+	more := c.read < c.through && c.feed.log.Covering(c.read, nil) != nil && !c.outOfReach()
 	return !more && (w.skips(c.known()) || c.atEnd())
 }
 

@@ -250,19 +250,22 @@ func TestAHeadThatIsLaterThanItsPublishersRevocationHidesNoHistory(t *testing.T)
 func TestAFeedUnderVoidedKeysIsReadOnlyIfItsPublisherStillHasItsRights(t *testing.T) {
 	for name, c := range map[string]struct {
 		newKeys bool
-		// lose takes something from the new keys' advertisement.
-		lose func(*wire.Advertisement)
-		want []int
+		// change is how the new keys' advertisement differs.
+		change func(*wire.Advertisement)
+		want   []int
 	}{
 		"it goes on under the voided keys":    {},
 		"it comes back with a narrower grant": {true, func(a *wire.Advertisement) { a.Grants = []string{"x = 0"} }, []int{2}},
 		"it comes back without an attribute":  {true, func(a *wire.Advertisement) { a.Attributes = nil }, []int{2}},
+		"it comes back with more":             {true, func(a *wire.Advertisement) { a.Grants = []string{""} }, []int{2, 0, 1}},
 		"it comes back with as much":          {true, func(*wire.Advertisement) {}, []int{2, 0, 1}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := newPast(t, 0)
-			withRole := func(a *wire.Advertisement) { a.Attributes = credentials.Attributes{"role": {"sensor"}}.Wire() }
-			p.advertise(withRole)
+			rights := func(a *wire.Advertisement) {
+				a.Grants, a.Attributes = []string{"x <= 1"}, credentials.Attributes{"role": {"sensor"}}.Wire()
+			}
+			p.advertise(rights)
 			p.runAgain()
 			p.runAgain()
 			p.keep(p.first, everyRun)
@@ -275,8 +278,8 @@ func TestAFeedUnderVoidedKeysIsReadOnlyIfItsPublisherStillHasItsRights(t *testin
 
 			if c.newKeys {
 				p.keys = p.network.Member("cron").WriterKeys(later, testType)
-				p.advertise(withRole)
-				p.advertise(c.lose)
+				p.advertise(rights)
+				p.advertise(c.change)
 			}
 			next := p.runAgain()
 			p.keep(p.first, func(run int) bool { return run == 2 })

@@ -141,7 +141,7 @@ func (s *subscriber) addEpochs(use EpochUse) {
 	unopened := progress.Future
 	for _, l := range s.lanes {
 		for _, c := range l.cursors {
-			if !c.endWaived || c.read < c.known().Last {
+			if !c.endWaived() || c.read < c.known().Last {
 				use.Reading[c.known().Epoch] = true
 			}
 		}

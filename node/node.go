@@ -98,6 +98,7 @@ func (n *Node) start(ctx context.Context) (err error) {
 	}
 	n.network.watchReach(ctx, n.driver.SetPrivate)
 	n.driver.PutBackHeads()
+	n.tasks.Go(n.publishers.KeepProvingRights)
 	if n.settings.HTTP != "" {
 		n.http, err = httpapi.Serve(httpapi.Config{
 			Node: httpNode{n}, Dir: n.settings.Dir, Addr: n.settings.HTTP, Clock: n.tasks.Clock, Log: n.tasks.Log,

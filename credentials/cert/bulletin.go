@@ -8,6 +8,7 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -92,6 +93,12 @@ func (rotations Rotations) Voided(generation uint32) (at time.Time, voided bool)
 		}
 	}
 	return time.Time{}, false
+}
+
+// Outdated reports whether an epoch's slot begins only after its generation was voided, and the grace for that is over.
+func (rotations Rotations) Outdated(epoch credentials.Epoch, calendar credentials.Calendar) bool {
+	at, voided := rotations.Voided(epoch.Generation)
+	return voided && calendar.Start(epoch.Slot).After(at.Add(credentials.Grace))
 }
 
 // Bulletin verifies a bulletin. Errors wrap a drops.Reason or wire.ErrMalformed.

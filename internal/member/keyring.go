@@ -88,7 +88,7 @@ func (r *Keyring[K]) Replace(keys []K, present credentials.Epoch) {
 // Trim bounds the keys of a holder that cannot tell which past epochs it will need.
 // The latest of those stay.
 func (r *Keyring[K]) Trim(s Schedule, now time.Time) {
-	r.drop(s.neverInForce)
+	r.drop(s.Outdated)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	past, _ := r.search(s.Epoch(now))

@@ -135,7 +135,7 @@ func (m *Member) sweepKeys(schedule Schedule) {
 func (m *Member) dropFinishedKeys(s *Subscription, schedule Schedule) (dropped bool) {
 	latest, use := s.Keys.Horizon(), m.seats.epochsOf(s)
 	return s.Keys.drop(func(e credentials.Epoch) bool {
-		over := m.now.Sub(schedule.Expiry(e)) > keyLife || schedule.neverInForce(e)
+		over := m.now.Sub(schedule.Expiry(e)) > keyLife || schedule.Outdated(e)
 		return over && !use.Reading[e] && !use.Holed[e] && e != latest
 	})
 }

@@ -33,10 +33,8 @@ func (s Schedule) Expiry(e credentials.Epoch) time.Time {
 	return end
 }
 
-// neverInForce reports whether an epoch's generation was voided before its slot began.
-func (s Schedule) neverInForce(e credentials.Epoch) bool {
-	return s.Expiry(e).Before(s.Calendar.Start(e.Slot))
-}
+// Outdated reports whether an epoch's keys ran out before its slot began. Only a publisher that is cut off uses them.
+func (s Schedule) Outdated(e credentials.Epoch) bool { return s.Rotations.Outdated(e, s.Calendar) }
 
 // InForce reports whether events may still be sealed into a feed.
 func (s Schedule) InForce(f *feed.Feed, now time.Time) bool {

@@ -112,8 +112,7 @@ func (c *Catalog) Describe(header *feed.Feed, now time.Time) *Feed {
 	return f
 }
 
-// Learn returns the entry for a feed, which it adds if need be. What the header says of the feed before it is believed,
-// so the caller must have reason to think that it was signed while the publisher's keys held.
+// Learn returns the entry for a feed, which it adds if need be. What the header says of the feed before it is believed.
 func (c *Catalog) Learn(header *feed.Feed, now time.Time) *Feed {
 	f := c.Describe(header, now)
 	if c.byID[f.ID] != nil {
@@ -230,7 +229,4 @@ func (c *Catalog) Unproven(f *Feed) bool {
 	})
 }
 
-func (c *Catalog) outdated(f *Feed) bool {
-	at, voided := c.rotations.Voided(f.Epoch.Generation)
-	return voided && c.calendar.Start(f.Epoch.Slot).After(at.Add(credentials.Grace))
-}
+func (c *Catalog) outdated(f *Feed) bool { return c.rotations.Outdated(f.Epoch, c.calendar) }

@@ -69,6 +69,9 @@ func (f *Feed) Stopped(now time.Time) bool { return f.Lapsed(now) || f.Abandoned
 // Left reports whether the feed's publisher has shown that it has no more to say of it.
 func (f *Feed) Left() bool { return f.succeeded || f.cutOff }
 
+// PassedOver reports whether a later feed is known, but not the one that says how this one ended.
+func (f *Feed) PassedOver() bool { return f.succeeded && !f.closing && !f.cutOff && !f.renumbered }
+
 // Current reports whether, as of a given time, the feed is its publisher's newest and the publisher has lately shown
 // signs of life.
 func (f *Feed) Current(now, asOf time.Time) bool {
@@ -93,7 +96,8 @@ func (f *Feed) hasRightsOf(other *Feed) bool {
 			return false
 		}
 	}
-	return containsAll(f.Grants, other.Grants)
+	const unconditional = ""
+	return slices.Contains(f.Grants, unconditional) || containsAll(f.Grants, other.Grants)
 }
 
 func containsAll(all, some []string) bool {

@@ -67,6 +67,18 @@ func (j *Journal) recordOwn(own ownFeed) error {
 	return nil
 }
 
+// LastOwnFeeds returns the last feed that this node has begun of each type, as far as the ledger has their headers.
+func (j *Journal) LastOwnFeeds() (feeds []*feed.Feed) {
+	j.writing.Lock()
+	defer j.writing.Unlock()
+	for _, own := range j.own {
+		if own.feed != nil {
+			feeds = append(feeds, own.feed)
+		}
+	}
+	return feeds
+}
+
 // OwnTypes returns the types of which this node has had a feed, in order.
 func (j *Journal) OwnTypes() []string {
 	j.writing.Lock()
