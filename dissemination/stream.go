@@ -68,6 +68,16 @@ func (s *stream) startAt(known *catalog.Feed, at uint64) {
 	s.follow(known)
 }
 
+// furthestKnown returns how far the publisher is known to have come, and the feed in which that is if it is still unread.
+func (s *stream) furthestKnown() (progress.Point, *catalog.Feed) {
+	if feeds := s.main.backlog.Feeds(); len(feeds) > 0 {
+		if newest := feeds[len(feeds)-1]; newest.Started.UnixNano() >= s.Newest {
+			return progress.At(newest.Feed, newest.Last), newest
+		}
+	}
+	return progress.Point{Feed: s.Newest, Seq: progress.End}, nil
+}
+
 // reclaimEnd gives the end of a feed back to the main lane, if that was given up and nothing has been read since, and
 // the publisher has turned out to be alive. What follows is then in order, and not late.
 func (s *stream) reclaimEnd() {

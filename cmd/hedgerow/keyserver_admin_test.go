@@ -56,7 +56,7 @@ func TestAdminCommandsPrintJSON(t *testing.T) {
 	dir := initKeyserverFolder(t)
 	dir.expect(t, 0, "", "invite", "alice", "--attr", "role=a", "--attr", "role=b")
 	dir.expect(t, 0, "", "grant", "--if", `role = "b"`, "--publish", "quakes", "--until", "2999-06-30")
-	dir.expect(t, 0, "refused after", "revoke", "alice")
+	dir.expect(t, 0, "not forwarded after", "revoke", "alice")
 	decode := func(into any, args ...string) {
 		t.Helper()
 		if err := json.Unmarshal([]byte(dir.expect(t, 0, "", append(args, "--json")...)), into); err != nil {

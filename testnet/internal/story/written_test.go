@@ -20,10 +20,12 @@ func TestSlowWhatAPublisherKeptWhileCutOffComesWhenItIsBack(t *testing.T) {
 	}
 	subscribe := func(after time.Duration) Step { return Step{After: after, Action: Start, Actor: "sub"} }
 	rotate := Step{After: second, Action: Rotate, Actor: "keys"}
+	stopRelay, startRelay := Step{Action: Stop, Actor: "relay"}, Step{Action: Start, Actor: "relay"}
 
 	for name, c := range map[string]struct {
-		epoch time.Duration
-		sub   Actor
+		// The publisher is cut off so long after its first event. Two seconds after it, its head would tell of that.
+		epoch, cutAfter time.Duration
+		sub             Actor
 		// away begins with the publisher cut off.
 		away []Step
 	}{
@@ -47,6 +49,14 @@ func TestSlowWhatAPublisherKeptWhileCutOffComesWhenItIsBack(t *testing.T) {
 		"a subscription starts, and two epochs turn": {
 			away: []Step{subscribe(70 * second), publish(10 * second), publish(minute), publish(2 * minute)},
 		},
+		"its head is behind, and a subscription catches up before it counts as silent": {
+			cutAfter: second / 2, sub: Actor{All: true},
+			away: []Step{stopRelay, startRelay, subscribe(10 * second), publish(10 * second)},
+		},
+		"its head is behind, and a subscription catches up when it has long been silent": {
+			cutAfter: second / 2, sub: Actor{All: true},
+			away: []Step{stopRelay, startRelay, subscribe(70 * second), publish(second)},
+		},
 		"a subscription starts in the past, and two epochs turn": {
 			sub:  Actor{LookBack: 5 * second},
 			away: []Step{subscribe(70 * second), publish(10 * second), publish(minute), publish(2 * minute)},
@@ -58,7 +68,7 @@ func TestSlowWhatAPublisherKeptWhileCutOffComesWhenItIsBack(t *testing.T) {
 				Number: 1, Epoch: cmp.Or(c.epoch, 2*minute), Prefetch: 10 * minute, Types: []Type{{"a", time.Hour}},
 				Actors: []Actor{{Name: "keys", Role: KeyServer}, {Name: "relay", Role: Relay}, {Name: "pub", Role: Daemon}, c.sub},
 				Steps: slices.Concat(
-					[]Step{pub(second, Start), publish(second), pub(5*second, Cut)},
+					[]Step{pub(second, Start), publish(second), pub(cmp.Or(c.cutAfter, 5*second), Cut)},
 					c.away,
 					// The last step lets it find the others again before the story is judged.
 					[]Step{pub(second, Reconnect), pub(second, Start), subscribe(minute)},
