@@ -292,6 +292,23 @@ func TestAFeedUnderVoidedKeysIsReadOnlyIfItsPublisherStillHasItsRights(t *testin
 	}
 }
 
+func TestTheBacklogTakesInWhatASilentPublisherTellsOfOnItsReturn(t *testing.T) {
+	p := newPast(t, 1)
+	p.keep(p.first, everyRun)
+	p.pass(time.Minute)
+	var m *member
+	p.awayFor(p.first, time.Second, func() {
+		m = p.readerWith(Start{Since: p.since}, false, &FeedState{Written: p.since})
+		p.pass(time.Second)
+		m.NoteFeed(p.runs[0].Feed, FeedState{Last: 1, Closed: true, Written: p.now})
+	})
+	if m.caughtUp > 0 {
+		t.Error("it has caught up without the event")
+	}
+	p.pass(time.Minute)
+	p.wantAccounted(m, everyRun)
+}
+
 func TestTheGapForExpiredHeadsEndsWhereRetentionBegins(t *testing.T) {
 	p := newPast(t, 1)
 	p.keep(p.first, everyRun)

@@ -50,12 +50,8 @@ func TestSlowWhatAPublisherKeptWhileCutOffComesWhenItIsBack(t *testing.T) {
 			away: []Step{subscribe(70 * second), publish(10 * second), publish(minute), publish(2 * minute)},
 		},
 		"its head is behind, and a subscription catches up before it counts as silent": {
-			cutAfter: second / 2, sub: Actor{All: true},
+			cutAfter: 1200 * time.Millisecond, sub: Actor{All: true},
 			away: []Step{stopRelay, startRelay, subscribe(10 * second), publish(10 * second)},
-		},
-		"its head is behind, and a subscription catches up when it has long been silent": {
-			cutAfter: second / 2, sub: Actor{All: true},
-			away: []Step{stopRelay, startRelay, subscribe(70 * second), publish(second)},
 		},
 		"a subscription starts in the past, and two epochs turn": {
 			sub:  Actor{LookBack: 5 * second},
