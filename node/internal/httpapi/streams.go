@@ -72,45 +72,49 @@ func (all *streams) resume(client *streamClient) *stream {
 	}
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	for st, previous := range all.clients {
-		if !st.isResumedBy(request) {
-			continue
-		}
-		// The node may not have noticed yet that the previous connection is dead.
-		if previous != nil {
-			previous.cutOff()
-		}
-		sub := st.durable()
-		if sub != nil && !sub.SetIdle(false) || !st.backlog.rewind(client.wake, request.lastID) {
-			all.end(st)
-			return nil
-		}
-		all.stopWaiting(st)
-		all.clients[st], client.greeting = client, st.greeting(request.lastID)
-		if request.acks {
-			_ = sub.Acknowledge(request.lastID.number()) // This fails if the client had got no event yet.
-		}
-		return st
+	st := all.takeBack(request)
+	if st == nil {
+		return nil
 	}
-	return nil
+	sub := st.durable()
+	if sub != nil && !sub.SetIdle(false) || !st.backlog.rewind(client.wake, request.lastID) {
+		all.end(st)
+		return nil
+	}
+	all.stopWaiting(st)
+	all.clients[st], client.greeting = client, st.greeting(request.lastID)
+	if request.acks {
+		_ = sub.Acknowledge(request.lastID.number()) // This fails if the client had got no event yet.
+	}
+	return st
 }
 
 // conclude ends the stream of a client that has come back after its end envelope, if that still runs.
 func (all *streams) conclude(request subscribeRequest) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	for st, previous := range all.clients {
-		if !st.isResumedBy(request) {
-			continue
-		}
-		if previous != nil {
-			previous.cutOff()
-		}
-		if sub := st.durable(); sub != nil {
-			_ = sub.Acknowledge(request.lastID.number()) // This fails if the stream had no event or gap.
-		}
-		all.end(st)
+	st := all.takeBack(request)
+	if st == nil {
+		return
 	}
+	if sub := st.durable(); sub != nil {
+		_ = sub.Acknowledge(request.lastID.number()) // This fails if the stream had no event or gap.
+	}
+	all.end(st)
+}
+
+// takeBack returns the stream that a request resumes, or nil. It cuts off the stream's previous client, since the node
+// may not have noticed yet that its connection is dead. The caller holds mu.
+func (all *streams) takeBack(request subscribeRequest) *stream {
+	for st, previous := range all.clients {
+		if st.isResumedBy(request) {
+			if previous != nil {
+				previous.cutOff()
+			}
+			return st
+		}
+	}
+	return nil
 }
 
 // acknowledge passes a ticket to the stream that has a durable name, and reports whether
