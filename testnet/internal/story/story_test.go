@@ -27,7 +27,7 @@ var (
 
 // sample has the stories that run by default. Between them they have every feature. Story 132 resumes after
 // events have expired, 29 needs the heads that a relay keeps, and the late events of 51 and 107 need open gaps.
-var sample = [...]uint64{138, 118, 132, 29, 107, 146, 42, 92, 51}
+var sample = [...]uint64{138, 118, 132, 29, 107, 146, 42, 92, 51, 47}
 
 func TestMain(m *testing.M) {
 	if status, ran := Isolate(); ran {
@@ -147,14 +147,18 @@ func TestTheSampleHasEveryFeatureAndAction(t *testing.T) {
 		plans = append(plans, Draw(number))
 		steps = append(steps, Draw(number).Steps...)
 	}
+	features := []Feature{Offline}
 	for _, o := range odds {
-		if !slices.ContainsFunc(plans, func(p Plan) bool { return p.Has(o.feature) }) {
-			t.Errorf("no story has %s", o.feature)
+		features = append(features, o.feature)
+	}
+	for _, feature := range features {
+		if !slices.ContainsFunc(plans, func(p Plan) bool { return p.Has(feature) }) {
+			t.Errorf("no story has %s", feature)
 		}
 	}
 	for _, action := range []Action{
 		Start, Stop, Kill, Publish, Cut, Reconnect, Sleep, Wake, Fill, Free, Revoke, Backup, Restore, Rebuild, Promote,
-		LoseHeads, Copy, PutBack, Absence,
+		LoseHeads, Copy, PutBack, Absence, Rotate,
 	} {
 		if !slices.ContainsFunc(steps, func(s Step) bool { return s.Action == action }) {
 			t.Errorf("no story has the step %q", action)
