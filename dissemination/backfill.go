@@ -77,7 +77,7 @@ func (c *consumerCursor) backfill(inTurn bool, counts *pullCounts) {
 	c.pulling = false
 	at, full := c.buffered(inTurn)
 	within, missing := c.missing(at)
-	usable := (missing || c.read < c.last()) && c.prepare()
+	usable := (missing || c.read < c.last()) && !c.skipped() && c.prepare()
 	switch {
 	case !missing || !usable:
 		c.attempt = nil

@@ -210,15 +210,18 @@ func (c *consumerCursor) endWaived() bool { return c.silentAtStart && !c.known()
 
 // endUnknown reports whether the cursor has read all that is known of a feed that may be longer.
 func (c *consumerCursor) endUnknown() bool {
-	return c.read >= c.known().Last && c.read < c.through && !c.known().Complete() && !c.endWaived()
+	return c.read >= c.known().Last && c.read < c.through && !c.known().Complete() && !c.endWaived() && !c.skipped()
 }
+
+// skipped reports whether nothing of the feed is wanted. Such a cursor is open only for subscriber.awaitsEnd.
+func (c *consumerCursor) skipped() bool { return c.consumer.sink.skips(c.known()) }
 
 // onlyEndLeft reports whether later feeds need not wait for the cursor. If a feed was cut off by a crash, they wait only
 // in an ordered subscription, and only until the keepers have said how far they have it.
 func (c *consumerCursor) onlyEndLeft() bool {
 	known := c.known()
-	return c.read >= known.Last && c.through == eventlog.Finished &&
-		(known.Complete() || c.endWaived() || (known.Abandoned(c.now()) && (!c.consumer.ordered || c.disowned)))
+	return c.skipped() || (c.read >= known.Last && c.through == eventlog.Finished &&
+		(known.Complete() || c.endWaived() || (known.Abandoned(c.now()) && (!c.consumer.ordered || c.disowned))))
 }
 
 // overtaken reports whether events of a later feed have been delivered, so that any more of this one are late.

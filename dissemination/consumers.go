@@ -34,6 +34,8 @@ type Start struct {
 	Until time.Time
 	// Readable is the time before which the member may read nothing, so that earlier feeds are not looked for.
 	Readable time.Time
+	// Granted, if set, is the start of the epoch from which the member has keys for all that the consumer wants.
+	Granted time.Time
 	// Resume, if it has a time, begins at a checkpoint instead. Events from before Since are still skipped.
 	Resume progress.Checkpoint
 	// Sibling is a consumer of the same subscription, if that is already running. What it has finished is not read

@@ -190,5 +190,6 @@ func (w *diskWriter) deliverOmitted(*catalog.Feed, []*feed.Event) {}
 func (w *diskWriter) skips(known *catalog.Feed) bool              { return w.rejects(known) }
 func (w *diskWriter) selectFor(c *consumerCursor)                 { c.selectBy(&wire.Interest{}) }
 func (w *diskWriter) needsKeys(*consumerCursor) bool              { return true }
+func (w *diskWriter) leaveFeed(*consumerCursor)                   {}
 func (w *diskWriter) reportGap(Gap)                               {}
 func (w *diskWriter) wakeGroup()                                  { w.wake() }

@@ -128,7 +128,8 @@ func (l *lane) update() {
 
 func (l *lane) closeFinished() {
 	for _, cur := range slices.Backward(l.cursors) {
-		if l.stream.consumer.sink.finishedWith(cur) {
+		if sink := l.stream.consumer.sink; sink.finishedWith(cur) {
+			sink.leaveFeed(cur)
 			l.finish(cur.rest())
 			cur.close()
 		}

@@ -231,7 +231,7 @@ func (s *subscriber) awaitsProof(c *consumerCursor) bool {
 }
 
 func (s *subscriber) finishedWith(c *consumerCursor) bool {
-	return s.skips(c.known()) || (c.atEnd() && !awaitsSuccessor(c))
+	return (s.skips(c.known()) || (c.atEnd() && !awaitsSuccessor(c))) && !s.awaitsEnd(c)
 }
 
 // awaitsSuccessor reports whether a subscriber has yet to learn what follows a closed feed, or to be told that nobody

@@ -57,8 +57,9 @@ type Subscription struct {
 	attachments []*attachment
 	// resume is where the cursor's seats stood at the start.
 	resume Places
-	// The member's grants allow nothing before firstReadable. readableFrom is set if they cut the start short.
-	firstReadable, readableFrom time.Time
+	// The member's grants allow nothing before firstReadable, and all from granted on. readableFrom is that time too, if it
+	// cuts the start short.
+	firstReadable, granted, readableFrom time.Time
 	// reached is the last milestone that is in the inbox.
 	reached Milestone
 	// needed has the past epochs whose keys the router has asked for.
@@ -90,7 +91,7 @@ func (s *Subscription) start(seat credentials.Credential, sibling dissemination.
 	start := dissemination.Start{
 		// A durable subscription that resumes is owed all since then, whatever it first asked for.
 		Since: o.Since, Retained: o.Retained && len(s.resume) == 0, Until: o.Until, Readable: s.firstReadable,
-		Sibling: sibling, From: o.From, Attributes: o.Attributes, Durable: o.Cursor != nil,
+		Granted: s.granted, Sibling: sibling, From: o.From, Attributes: o.Attributes, Durable: o.Cursor != nil,
 	}
 	if o.Ordered {
 		start.Order = dissemination.Order(s.ID)
@@ -122,8 +123,11 @@ func (s *Subscription) noteReadable() {
 	if first := keys.GetFirstReadable(); first != 0 && !from.IsZero() {
 		s.firstReadable = time.UnixMilli(first)
 	}
-	if all := time.UnixMilli(keys.GetReadableFrom()); keys.GetReadableFrom() != 0 && !from.IsZero() && all.After(from) {
-		s.readableFrom = all
+	if all := keys.GetReadableFrom(); all != 0 {
+		s.granted = time.UnixMilli(all)
+	}
+	if !from.IsZero() && s.granted.After(from) {
+		s.readableFrom = s.granted
 	}
 }
 

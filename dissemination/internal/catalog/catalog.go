@@ -229,4 +229,11 @@ func (c *Catalog) Unproven(f *Feed) bool {
 	})
 }
 
+// VoidedBy reports whether a feed's keys had been voided by a time that lies before the end of their epoch, so that a grant
+// from that time on does not open them. Keys that were voided before their epoch began go with any grant in it.
+func (c *Catalog) VoidedBy(f *Feed, t time.Time) bool {
+	at, voided := c.rotations.Voided(f.Epoch.Generation)
+	return voided && !at.After(t) && t.Before(c.calendar.End(f.Epoch.Slot)) && !c.outdated(f)
+}
+
 func (c *Catalog) outdated(f *Feed) bool { return c.rotations.Outdated(f.Epoch, c.calendar) }

@@ -43,6 +43,8 @@ type Feed struct {
 	// outlived is set if the publisher may have gone on past Alive, as a keeper has more than any record showed.
 	// closedOnRecord is set once the close has come from elsewhere than a link.
 	outlived, closedOnRecord bool
+	// dated is set once the publisher has said when the feed ended.
+	dated bool
 	// lapses is when the feed's keys stop being valid, and expires when its record leaves the directory.
 	lapses, expires time.Time
 	// own is set if this process publishes the feed. A relay has then confirmed that it has on disk the numbers
@@ -71,6 +73,9 @@ func (f *Feed) Left() bool { return f.succeeded || f.cutOff }
 
 // PassedOver reports whether a later feed is known, but not the one that says how this one ended.
 func (f *Feed) PassedOver() bool { return f.succeeded && !f.closing && !f.cutOff && !f.renumbered }
+
+// EndDated reports whether Ended is the publisher's own word, and not merely the end of the feed's keys.
+func (f *Feed) EndDated() bool { return f.dated }
 
 // Current reports whether, as of a given time, the feed is its publisher's newest and the publisher has lately shown
 // signs of life.
@@ -114,6 +119,7 @@ func (f *Feed) precede(later *Feed) {
 	}
 	later.PreviousStarted = f.Started
 	f.endBy(said.Ended)
+	f.dated = true
 	f.cutOff, f.closing = said.Abandoned, !said.Abandoned
 	if !said.Started.IsZero() {
 		f.grow(said.Last)
@@ -136,6 +142,7 @@ func (f *Feed) noteRecord(r Record) {
 	}
 	if ended := cmp.Or(r.Ended, r.Written); (r.Closed || r.Abandoned) && !ended.IsZero() {
 		f.endBy(ended)
+		f.dated = true
 	}
 	if r.Written.After(f.Alive) {
 		f.Alive = r.Written
