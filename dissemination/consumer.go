@@ -90,7 +90,7 @@ type timeWindow struct {
 	// Events from before expired were past retention when the consumer was added. They are a gap, even if some log
 	// still has them.
 	expired time.Time
-	// granted is Start.Granted.
+	// granted is the latest Start.Granted.
 	granted time.Time
 	// inPast is set if the consumer may have a backlog, and retainedOnly if it has asked for no more than is retained.
 	inPast, retainedOnly bool
@@ -105,9 +105,7 @@ func newConsumer(id Consumer, s *seat, feeds *feedTable, known *catalog.Catalog,
 		started: s.isPublisher(),
 	}
 	// These times outlive the process or a sleep of the machine, so Round drops their monotonic readings.
-	w := timeWindow{
-		added: s.clock.Now.Round(0), notBefore: start.Since, until: start.Until, granted: start.Granted, inPast: start.inPast(),
-	}
+	w := timeWindow{added: s.clock.Now.Round(0), notBefore: start.Since, until: start.Until, inPast: start.inPast()}
 	if start.inPast() {
 		w.expired = known.Oldest(s.typ, w.added)
 	}

@@ -25,6 +25,8 @@ type consumerCursor struct {
 	// keyless is set once the cursor no longer waits for keys to read the feed with. unproven is set too if that is only
 	// because the feed is catalog.Unproven, which its publisher may yet change.
 	keyless, unproven bool
+	// accounted is the position up to which no gap is due for keys from before the member's grants; see oldkeys.go.
+	accounted eventlog.Position
 	backfilling
 
 	// narrowed is set once the selection leaves out what the member may not read. Until then, lastMet is the last wrap
@@ -35,7 +37,7 @@ type consumerCursor struct {
 
 func newConsumerCursor(l *lane, f *feedCopy, span progress.Span) *consumerCursor {
 	c, known := l.stream.consumer, f.log.Feed
-	cur := &consumerCursor{lane: l, consumer: c, began: span.After.Seq, through: span.Through.Seq}
+	cur := &consumerCursor{lane: l, consumer: c, began: span.After.Seq, accounted: span.After.Seq, through: span.Through.Seq}
 	// A late cursor has no say in what the seat asks its links for, since those bring only what is new.
 	cur.cursor = cursor{feed: f, reader: cur, local: true, wanted: !l.late, prompt: c.ordered, read: cur.began}
 	// A head that stopped just when the directory lost some says nothing of when its publisher did.
@@ -208,9 +210,16 @@ func (c *consumerCursor) gapUntil(until eventlog.Position) Gap {
 // cost it anything. But a publisher that comes back several feeds later may only have been cut off.
 func (c *consumerCursor) endWaived() bool { return c.silentAtStart && !c.known().PassedOver() }
 
-// endUnknown reports whether the cursor has read all that is known of a feed that may be longer.
+// endUnknown reports whether the cursor has read, or skips, all that is known of a feed that may be longer.
 func (c *consumerCursor) endUnknown() bool {
-	return c.read >= c.known().Last && c.read < c.through && !c.known().Complete() && !c.endWaived() && !c.skipped()
+	switch known := c.known(); {
+	case c.read >= c.through || known.Complete():
+		return false
+	case c.skipped():
+		return !c.silentAtStart
+	default:
+		return c.read >= known.Last && !c.endWaived()
+	}
 }
 
 // skipped reports whether nothing of the feed is wanted. Such a cursor is open only for subscriber.awaitsEnd.

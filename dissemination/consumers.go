@@ -58,9 +58,10 @@ type Start struct {
 // inPast reports whether a consumer may have a backlog.
 func (s *Start) inPast() bool { return !s.Since.IsZero() || s.Retained || !s.Resume.Time.IsZero() }
 
-// SetConsumer starts a consumer at a seat. If the consumer exists, it only replaces its interests.
+// SetConsumer starts a consumer at a seat. If the consumer exists, it only replaces its interests and Start.Granted.
 func (r *Router) SetConsumer(id Consumer, seat link.Seat, interests Interests, start Start) {
 	if c, found := r.consumers[id]; found {
+		c.part.base().window.granted = start.Granted
 		c.part.setInterests(interests)
 		return
 	}
@@ -69,6 +70,7 @@ func (r *Router) SetConsumer(id Consumer, seat link.Seat, interests Interests, s
 	if sibling, found := r.consumers[start.Sibling]; found {
 		base.startLike(sibling.part.base())
 	}
+	base.window.granted = start.Granted
 	var c localReader
 	if start.Keep {
 		fw.disk = newDiskWriter(base, start.Held)

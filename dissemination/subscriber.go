@@ -114,6 +114,7 @@ func (s *subscriber) audit() {
 	}
 	s.review()
 	for c := range s.cursors() {
+		s.auditOldKeys(c)
 		// The publisher closed the feed and fell silent before it put that on record. It may have gone on in another.
 		known := c.known()
 		if awaitsSuccessor(c) && c.read >= known.Last && s.catalog.Synced().Sub(known.Alive) >= catalog.SilenceLimit {

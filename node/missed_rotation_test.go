@@ -15,117 +15,160 @@ import (
 // A publisher that has missed a rotation goes on under keys that later grants do not open. A member with such a grant
 // cannot have those events, but it must hear that there were some.
 
-// outOfTouch has bob publish one reading and be cut off, and then alice gain the right to read all, after a rotation. With
-// a grant, she could read the readings that it allows before. It returns bob's machine.
-func (s *site) outOfTouch(grant ...testnet.Grant) (*past, *simnet.Machine) {
-	s.t.Helper()
-	p, machine := &past{site: s, bob: s.invite("bob", mayWrite), interest: everything}, s.network.NewMachine()
-	p.bob.Env = machine.Env()
-	if len(grant) > 0 {
-		p.alice = s.enrolled("alice", grant...)
-	}
-	p.pub = newSource(s.t, s.open(p.bob))
-	p.pub.send(0, "east")
-	time.Sleep(5 * time.Second)
-	machine.Cut()
-	check(s.t, s.Rotate())
-	if len(grant) > 0 {
-		check(s.t, s.Grant("alice", keyserver.Grants{Subscribe: []string{readings}}))
-	} else {
-		p.alice = s.invite("alice", mayRead)
-	}
-	time.Sleep(10 * time.Second)
-	return p, machine
+// longSilence is enough for a publisher to count as gone before a subscription starts, so that its silence is no gap.
+const longSilence = time.Minute
+
+// A remote is a past in which bob runs on a machine of his own, and has published one reading.
+type remote struct {
+	*past
+	machine *simnet.Machine
+	// feed has that reading.
+	feed string
 }
 
-// goesOn has bob's machine reconnect, and bob publish a reading once he has heard of the rotation.
-func (p *past) goesOn(machine *simnet.Machine) {
-	p.t.Helper()
-	old := p.pub.feed()
-	machine.Restore()
-	eventually(p.t, func() error {
-		if p.pub.feed() == old {
-			return errors.New("the publisher has not changed its keys")
+func (s *site) remote() *remote {
+	s.t.Helper()
+	r := &remote{past: &past{site: s, bob: s.invite("bob", mayWrite), interest: everything}, machine: s.network.NewMachine()}
+	r.bob.Env = r.machine.Env()
+	r.pub = newSource(s.t, s.open(r.bob))
+	r.pub.send(0, "east")
+	r.feed = r.pub.feed()
+	time.Sleep(5 * time.Second)
+	return r
+}
+
+// missesInvite cuts bob off, and after a while rotates the keys and invites alice.
+func (r *remote) missesInvite(after time.Duration) {
+	r.t.Helper()
+	r.machine.Cut()
+	time.Sleep(after)
+	check(r.t, r.Rotate())
+	r.alice = r.invite("alice", mayRead)
+	time.Sleep(10 * time.Second)
+}
+
+// returns reconnects bob, who publishes a reading once he has new keys.
+func (r *remote) returns() {
+	r.t.Helper()
+	r.machine.Restore()
+	eventually(r.t, func() error {
+		if feeds := r.pub.node.Status().Feeds; len(feeds) == 0 || feeds[0].Feed == r.feed {
+			return errors.New("the publisher has no feed under new keys")
 		}
 		return nil
 	})
-	p.pub.send(7, "west")
+	r.pub.send(7, "west")
+}
+
+// wantGap checks that bob's last reading is the only one to come, and that there is just one gap, in his first feed.
+func (r *remote) wantGap(v *visit, first, last uint64) {
+	r.t.Helper()
+	gaps := v.gets(r.pub.sent[len(r.pub.sent)-1:]).gaps
+	if len(gaps) != 1 || gaps[0].Feed != r.feed || gaps[0].First != first || gaps[0].Last != last || gaps[0].Open {
+		r.t.Errorf("got the gaps %v, want a final one for the numbers %d to %d of %s", gaps, first, last, r.feed)
+	}
 }
 
 func TestEventsUnderKeysFromBeforeAGrantAreAGap(t *testing.T) {
 	for name, c := range map[string]struct {
-		option node.SubscribeOption
-		// first is the first number in the gap.
-		first uint64
+		retain  string
+		options []node.SubscribeOption
 	}{
-		"ordered":   {node.Ordered(), 2},
-		"durable":   {node.Durable("d"), 2},
-		"since all": {node.SinceAll(), 1},
+		"ordered":                           {"1h", []node.SubscribeOption{node.Ordered()}},
+		"since all":                         {"1h", []node.SubscribeOption{node.SinceAll()}},
+		"the grant is older than retention": {"1m", nil},
 	} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, func(t *testing.T, s *site) {
-				p, machine := s.outOfTouch()
-				p.options = []node.SubscribeOption{c.option}
-				v, feed := p.resume(), p.pub.feed()
-				p.pub.sendRandom(2)
-				time.Sleep(2 * time.Minute)
-				p.goesOn(machine)
-				want := node.GapError{Type: readings, Publisher: "bob", Feed: feed, First: c.first, Last: 3}
-				gaps := v.gets(p.pub.sent[3:]).gaps
-				if len(gaps) > 0 {
-					want.Ticket = gaps[0].Ticket
-				}
-				if len(gaps) != 1 || *gaps[0] != want {
-					t.Errorf("got the gaps %v, want %v", gaps, &want)
-				}
+			schema := smallSchema + "\n[types.readings]\nretain = \"" + c.retain + "\""
+			simulateWith(t, keyserver.InitOptions{Schema: schema}, func(t *testing.T, s *site) {
+				r := s.remote()
+				r.missesInvite(longSilence)
+				time.Sleep(time.Minute)
+				r.options = c.options
+				v := r.resume()
+				r.pub.sendRandom(2)
+				time.Sleep(5 * time.Second)
+				r.returns()
+				r.wantGap(v, 2, 3)
 			})
 		})
 	}
 }
 
-func TestEventsThatOnlyAnEarlierAndNarrowerGrantOpensAreAGapForTheRest(t *testing.T) {
+func TestEventsUnderKeysFromBeforeARunningSubscriptionWidenedAreAGap(t *testing.T) {
 	simulate(t, func(t *testing.T, s *site) {
-		p, machine := s.outOfTouch(testnet.Subscribe(readings + `: zone = "east"`))
-		v := p.resume()
-		p.pub.send(1, "east")
-		p.pub.send(2, "west")
-		p.goesOn(machine)
-		v.await("the readings that it can open, and a gap for the other", func(t told) bool {
-			return slices.Contains(t.events, p.pub.sent[1]) && slices.Contains(t.events, p.pub.sent[3]) &&
-				slices.ContainsFunc(t.gaps, func(gap *node.GapError) bool { return gap.First <= 3 && gap.Last == 3 })
-		})
+		r := s.remote()
+		r.alice = s.invite("alice", testnet.Subscribe(readings+`: zone = "east"`))
+		v := r.resume()
+		r.machine.Cut()
+		check(t, s.Grant("alice", grantsOf(mayRead)))
+		time.Sleep(10 * time.Second)
+		r.pub.send(1, "west")
+		r.returns()
+		r.wantGap(v, 2, 2)
 	})
 }
 
 func TestADurableNameHearsOnceOfEventsUnderKeysFromBeforeItsGrant(t *testing.T) {
 	simulate(t, func(t *testing.T, s *site) {
-		p, machine := s.outOfTouch()
-		p.options = []node.SubscribeOption{node.Durable("d")}
-		v := p.resume()
-		p.pub.send(1, "east")
-		time.Sleep(2 * time.Minute)
+		r := s.remote()
+		r.missesInvite(longSilence)
+		r.options = []node.SubscribeOption{node.Durable("d")}
+		v := r.resume()
+		r.pub.send(1, "east")
+		time.Sleep(5 * time.Second)
 		v.leave()
-		p.goesOn(machine)
+		r.returns()
 
-		v = p.resume()
-		if gaps := v.gets(p.pub.sent[2:]).gaps; len(gaps) != 1 || gaps[0].First != 2 || gaps[0].Last != 2 {
-			t.Errorf("got the gaps %v, want one for the number 2", gaps)
+		// It stops at the gap, so that no checkpoint moves the cursor.
+		n := s.open(r.alice)
+		for _, err := range subscribe(t, n, everything, r.options...).Events(limited(t)) {
+			if gap, isGap := errors.AsType[*node.GapError](err); !isGap || gap.First != 2 || gap.Last != 2 {
+				t.Errorf("got %v, want a gap for the number 2", err)
+			}
+			break
 		}
-		v.leave()
-		p.resume().catchesUpOn(nil)
+		check(t, n.Close())
+		r.resume().catchesUpOn(r.pub.sent[2:])
 	})
 }
 
-func TestAPublisherThatMissedARotationAndKeptQuietIsNoGapToANewcomer(t *testing.T) {
+func TestAWindowDoesNotEndInSilenceWhileAPublisherWithOldKeysIsOutOfReach(t *testing.T) {
 	simulate(t, func(t *testing.T, s *site) {
-		p, machine := s.outOfTouch()
-		p.options = []node.SubscribeOption{node.SinceAll()}
-		v := p.resume()
-		v.await("the end of the backlog", func(t told) bool { return len(t.backlogs) > 0 })
-		time.Sleep(2 * time.Minute)
-		p.goesOn(machine)
-		if got := v.gets(p.pub.sent[1:]); len(got.gaps) > 0 {
-			t.Errorf("got %v, want no gap", got)
+		r := s.remote()
+		r.missesInvite(0)
+		r.options = []node.SubscribeOption{node.Until(time.Now().Add(5 * time.Second))}
+		v := r.resume()
+		r.pub.send(1, "east")
+		<-v.done
+		if gaps := v.soFar().gaps; len(gaps) != 1 || !gaps[0].Possible || gaps[0].First != 2 {
+			t.Errorf("got the gaps %v, want a possible one from the number 2", gaps)
 		}
 	})
+}
+
+func TestAPublisherThatMissedARotationAndPublishedNothingIsNoGap(t *testing.T) {
+	for name, crashes := range map[string]bool{"it is idle": false, "it crashes": true} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(t *testing.T, s *site) {
+				r := s.remote()
+				r.missesInvite(longSilence)
+				r.options = []node.SubscribeOption{node.SinceAll()}
+				v := r.resume()
+				v.await("the end of the backlog", func(t told) bool { return slices.Equal(t.backlogs, []int{0}) })
+				time.Sleep(5 * time.Second)
+				if crashes {
+					check(t, r.pub.node.Abort())
+					r.machine.Restore()
+					r.pub.node = s.open(r.bob)
+					r.pub.send(7, "west")
+				} else {
+					r.returns()
+				}
+				if got := v.gets(r.pub.sent[1:]); len(got.gaps) > 0 {
+					t.Errorf("got %v, want no gap", got)
+				}
+			})
+		})
+	}
 }

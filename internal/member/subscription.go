@@ -57,9 +57,8 @@ type Subscription struct {
 	attachments []*attachment
 	// resume is where the cursor's seats stood at the start.
 	resume Places
-	// The member's grants allow nothing before firstReadable, and all from granted on. readableFrom is that time too, if it
-	// cuts the start short.
-	firstReadable, granted, readableFrom time.Time
+	// The member's grants allow nothing before firstReadable. readableFrom is set if they cut the start short.
+	firstReadable, readableFrom time.Time
 	// reached is the last milestone that is in the inbox.
 	reached Milestone
 	// needed has the past epochs whose keys the router has asked for.
@@ -91,7 +90,7 @@ func (s *Subscription) start(seat credentials.Credential, sibling dissemination.
 	start := dissemination.Start{
 		// A durable subscription that resumes is owed all since then, whatever it first asked for.
 		Since: o.Since, Retained: o.Retained && len(s.resume) == 0, Until: o.Until, Readable: s.firstReadable,
-		Granted: s.granted, Sibling: sibling, From: o.From, Attributes: o.Attributes, Durable: o.Cursor != nil,
+		Granted: s.granted(), Sibling: sibling, From: o.From, Attributes: o.Attributes, Durable: o.Cursor != nil,
 	}
 	if o.Ordered {
 		start.Order = dissemination.Order(s.ID)
@@ -111,7 +110,7 @@ func (s *Subscription) start(seat credentials.Credential, sibling dissemination.
 }
 
 // noteReadable compares where the subscription starts with how far back the key server says that it may read.
-func (s *Subscription) noteReadable() {
+func (s *Subscription) noteReadable(now time.Time) {
 	keys, from := s.Keys.Get(s.Keys.Horizon()), s.options.Since
 	if keys == nil {
 		return
@@ -123,12 +122,17 @@ func (s *Subscription) noteReadable() {
 	if first := keys.GetFirstReadable(); first != 0 && !from.IsZero() {
 		s.firstReadable = time.UnixMilli(first)
 	}
-	if all := keys.GetReadableFrom(); all != 0 {
-		s.granted = time.UnixMilli(all)
+	if all := s.granted(); !from.IsZero() && all.After(from) && now.Sub(all) < s.space.Type.Retain {
+		s.readableFrom = all
 	}
-	if !from.IsZero() && s.granted.After(from) {
-		s.readableFrom = s.granted
+}
+
+// granted returns from when the member has keys for all that the subscription now gets, or zero if that is long ago.
+func (s *Subscription) granted() time.Time {
+	if keys := s.Keys.Get(s.Keys.Horizon()); keys != nil && keys.GetReadableFrom() != 0 {
+		return time.UnixMilli(keys.GetReadableFrom())
 	}
+	return time.Time{}
 }
 
 // ReadableFrom returns from when the member's grants let it read, if the subscription starts earlier than that.
@@ -145,7 +149,7 @@ func (m *Member) Subscribe(s *Subscription, space *credentials.Space) error {
 	if s.options.Cursor != nil {
 		s.resume = s.options.Cursor.resume(credentialsOf(wanted))
 	}
-	s.noteReadable()
+	s.noteReadable(m.now)
 	m.lastID++
 	s.ID, s.running = m.lastID, true
 	m.subscriptions = append(m.subscriptions, s)

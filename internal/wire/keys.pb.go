@@ -1290,7 +1290,7 @@ type ReaderKeys struct {
 	NarrowedTo string `protobuf:"bytes,4,opt,name=narrowed_to,json=narrowedTo,proto3" json:"narrowed_to,omitempty"`
 	// The member's grants give keys for all that it gets of the filter now from
 	// readable_from on, and for none of the filter before first_readable. Either
-	// is 0 if it lies before all that is retained.
+	// is 0 if it is no later than the start of the oldest slot that is retained.
 	ReadableFrom  int64 `protobuf:"varint,5,opt,name=readable_from,json=readableFrom,proto3" json:"readable_from,omitempty"`
 	FirstReadable int64 `protobuf:"varint,6,opt,name=first_readable,json=firstReadable,proto3" json:"first_readable,omitempty"`
 	unknownFields protoimpl.UnknownFields

@@ -45,6 +45,8 @@ type Feed struct {
 	outlived, closedOnRecord bool
 	// dated is set once the publisher has said when the feed ended.
 	dated bool
+	// recordedLast is the number in the head that was written at Recorded.
+	recordedLast uint64
 	// lapses is when the feed's keys stop being valid, and expires when its record leaves the directory.
 	lapses, expires time.Time
 	// own is set if this process publishes the feed. A relay has then confirmed that it has on disk the numbers
@@ -74,8 +76,17 @@ func (f *Feed) Left() bool { return f.succeeded || f.cutOff }
 // PassedOver reports whether a later feed is known, but not the one that says how this one ended.
 func (f *Feed) PassedOver() bool { return f.succeeded && !f.closing && !f.cutOff && !f.renumbered }
 
-// EndDated reports whether Ended is the publisher's own word, and not merely the end of the feed's keys.
+// EndDated reports whether Ended is the publisher's own word, and not merely the end of the feed's keys. It is the time of
+// the last event if the feed was closed, and may be much later if it was cut off.
 func (f *Feed) EndDated() bool { return f.dated }
+
+// LastBy returns a number that the feed had reached by a given time, or 0 if its latest head does not show any.
+func (f *Feed) LastBy(t time.Time) uint64 {
+	if f.Recorded.IsZero() || f.Recorded.After(t) {
+		return 0
+	}
+	return f.recordedLast
+}
 
 // Current reports whether, as of a given time, the feed is its publisher's newest and the publisher has lately shown
 // signs of life.
@@ -148,7 +159,7 @@ func (f *Feed) noteRecord(r Record) {
 		f.Alive = r.Written
 	}
 	if r.Written.After(f.Recorded) {
-		f.Recorded = r.Written
+		f.Recorded, f.recordedLast = r.Written, r.Last
 	}
 	if r.Expires.After(f.expires) {
 		f.expires = r.Expires

@@ -111,7 +111,10 @@ func (s *Service) planEpochs(
 		}
 		planned = append(planned, plannedEpoch{e.epoch, spaceThen, spaceThen.Split(plan, int(req.GetSplit()))})
 	}
-	reach = m.Policy.Reach(space.Type, all, s.clock.Now(), func(then []policy.Grant) policy.Share {
+	// A feed that still has retained events may be sealed under any keys of the slot in which retention begins.
+	now, calendar := s.clock.Now(), credentials.Calendar{Length: m.Policy.Epoch}
+	oldest := calendar.Start(calendar.Slot(now.Add(-space.Type.Retain)))
+	reach = m.Policy.Reach(all, oldest, now, func(then []policy.Grant) policy.Share {
 		return p.share(space, then, grants)
 	})
 	return planned, reach, nil

@@ -24,7 +24,7 @@ func (c *Explainer) Past(s *Settings) Past {
 	held := c.member.WithRules(c.rules, c.now).GrantsFor(Subscribe, c.typ.Name)
 	held = slices.DeleteFunc(held, c.misses)
 	lost := slices.DeleteFunc(c.member.PastOverlaps(c.schema, held), c.misses)
-	reach := s.Reach(c.typ, slices.Concat(held, lost), c.now, func(then []Grant) Share {
+	reach := s.Reach(slices.Concat(held, lost), c.now.Add(-c.typ.Retain), c.now, func(then []Grant) Share {
 		if len(then) == 0 {
 			return Nothing
 		}

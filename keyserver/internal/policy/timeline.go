@@ -7,7 +7,6 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
-	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 )
 
 // A Timeline says which epoch was in force when, and so which grants give its keys.
@@ -113,13 +112,13 @@ const (
 )
 
 // A Reach says how far back a member may read. It has keys for all that it reads now from All on, and for none of it
-// before Some. Either is zero if no event that is retained is earlier.
+// before Some. Either is zero if it is no later than the oldest time that was asked about.
 type Reach struct{ All, Some time.Time }
 
-// Reach returns that of some grants for a type, which are those in force and their PastOverlaps. share judges the
-// grants that count for one epoch.
-func (s *Settings) Reach(t *schema.Type, grants []Grant, now time.Time, share func([]Grant) Share) Reach {
-	l, oldest := s.Timeline(), now.Add(-t.Retain)
+// Reach returns that of some grants for a type, which are those in force and their PastOverlaps, looking back as far as
+// oldest. share judges the grants that count for one epoch.
+func (s *Settings) Reach(grants []Grant, oldest, now time.Time, share func([]Grant) Share) Reach {
+	l := s.Timeline()
 	if created := s.Created.Add(-credentials.Skew); created.After(oldest) {
 		oldest = created
 	}
