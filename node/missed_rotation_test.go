@@ -96,17 +96,28 @@ func TestEventsUnderKeysFromBeforeAGrantAreAGap(t *testing.T) {
 }
 
 func TestEventsUnderKeysFromBeforeARunningSubscriptionWidenedAreAGap(t *testing.T) {
-	simulate(t, func(t *testing.T, s *site) {
-		r := s.remote()
-		r.alice = s.invite("alice", testnet.Subscribe(readings+`: zone = "east"`))
-		v := r.resume()
-		r.machine.Cut()
-		check(t, s.Grant("alice", grantsOf(mayRead)))
-		time.Sleep(10 * time.Second)
-		r.pub.send(1, "west")
-		r.returns()
-		r.wantGap(v, 2, 2)
-	})
+	west := interest{`zone = "west"`, func(r reading) bool { return r.Zone == "west" }}
+	for name, c := range map[string]struct {
+		interest interest
+		grant    string
+	}{
+		"it moves to another seat": {everything, `zone = "east"`},
+		"it keeps its seat":        {west, `zone = "west" and level >= 4`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(t *testing.T, s *site) {
+				r := s.remote()
+				r.alice, r.interest = s.invite("alice", testnet.Subscribe(readings+": "+c.grant)), c.interest
+				v := r.resume()
+				r.machine.Cut()
+				check(t, s.Grant("alice", grantsOf(mayRead)))
+				time.Sleep(10 * time.Second)
+				r.pub.send(1, "west")
+				r.returns()
+				r.wantGap(v, 2, 2)
+			})
+		})
+	}
 }
 
 func TestADurableNameHearsOnceOfEventsUnderKeysFromBeforeItsGrant(t *testing.T) {
