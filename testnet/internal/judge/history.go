@@ -25,6 +25,8 @@ type publication struct {
 	place Place
 	// stored is set once a relay has confirmed it.
 	stored bool
+	// beforeCrash is set if its publisher was killed before it began another.
+	beforeCrash bool
 }
 
 // A Place is where an event stands in its publisher's feeds.
@@ -54,7 +56,7 @@ type Stay struct {
 	resumed map[entry]bool
 	feeds   map[string]bool
 	gaps    []Gap
-	// late has the events that came marked late, and whether an open gap had covered each.
+	// late has the events that came marked late, and whether each was allowed to.
 	late    map[entry]bool
 	slowest time.Duration
 }
@@ -74,7 +76,8 @@ type Outcome struct {
 	Silent int
 	// Forsaken counts those that a gap covers, but that a complete term was owed all the same.
 	Forsaken int
-	// Late counts the events that came so marked, and Unannounced those of them that no open gap had covered.
+	// Late counts the events that came so marked, and Unannounced those of them that no open gap had covered,
+	// and that were not the last of a crashed feed.
 	Late, Unannounced int
 	// Barred counts those of the unexpected that a revocation should have kept away.
 	Barred int
@@ -131,6 +134,15 @@ func (h *History) Stored(publisher string, e Event) {
 	h.index[entry{publisher, e.canonical}].stored = true
 }
 
+// Crashed notes that a publisher has been killed after its latest event.
+func (h *History) Crashed(publisher string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if all := h.by[publisher]; len(all) > 0 {
+		all[len(all)-1].beforeCrash = true
+	}
+}
+
 // Published counts the events so far.
 func (h *History) Published() int {
 	h.mu.Lock()
@@ -152,9 +164,33 @@ func (h *History) Delivered(s *Stay, publisher string, e Event, place Place, lat
 	if p := h.index[key]; p != nil {
 		p.place, s.slowest = place, max(s.slowest, now.Sub(p.at))
 		if late {
-			s.late[key] = slices.ContainsFunc(s.gaps, func(gap Gap) bool { return gap.Open && gap.spans(publisher, place, p) })
+			s.late[key] = h.mayBeLate(s, publisher, p)
 		}
 	}
+}
+
+// mayBeLate reports whether an event lies in an open gap or, if it lies in none, was overtaken at a crash.
+func (h *History) mayBeLate(s *Stay, publisher string, p *publication) bool {
+	over := slices.DeleteFunc(slices.Clone(s.gaps), func(gap Gap) bool { return !gap.spans(publisher, p.place, p) })
+	if len(over) == 0 {
+		return h.overtakenAtCrash(s, publisher, p)
+	}
+	return slices.ContainsFunc(over, func(gap Gap) bool { return gap.Open })
+}
+
+// overtakenAtCrash reports whether an event is of a feed that a crash cut off, and the subscriber has had later events
+// only from after that crash. The next run cannot name events that left before they were on its disk, so nobody waits
+// for them.
+func (h *History) overtakenAtCrash(s *Stay, publisher string, p *publication) bool {
+	rest := h.by[publisher][slices.Index(h.by[publisher], p):]
+	crash := slices.IndexFunc(rest, func(q *publication) bool { return q.beforeCrash })
+	if crash < 0 {
+		return false
+	}
+	got := func(q *publication) bool { return s.got[entry{publisher, q.canonical}] > 0 }
+	inOtherFeed := func(q *publication) bool { return q.place.Seq > 0 && q.place.Feed != p.place.Feed }
+	before, after := rest[1:crash+1], rest[crash+1:]
+	return !slices.ContainsFunc(before, got) && !slices.ContainsFunc(before, inOtherFeed) && slices.ContainsFunc(after, got)
 }
 
 // Reported notes a gap that a subscriber was told of.

@@ -37,6 +37,20 @@ func (s story) deliverTo(stay *Stay, numbers ...int) {
 
 func (s story) deliver(numbers ...int) { s.deliverTo(s.stay, numbers...) }
 
+// deliverLate delivers some events marked late, and leaves the mark off for the next.
+func (s story) deliverLate(numbers ...int) {
+	s.late = true
+	s.deliver(numbers...)
+}
+
+// crashAfter kills the publisher between two events that it has already published.
+func (s story) crashAfter(n int) {
+	all := s.by["pub"]
+	s.by["pub"] = all[:n]
+	s.Crashed("pub")
+	s.by["pub"] = all
+}
+
 func (s story) gap(feed string, first, last uint64) {
 	s.Reported(s.stay, Gap{Publisher: "pub", Feed: feed, First: first, Last: last, Reported: second(20)})
 }
@@ -89,14 +103,44 @@ func TestHistoryJudgesAStay(t *testing.T) {
 		"late after an open gap": {func(s *story) {
 			s.deliver(2, 3, 4, 5)
 			s.Reported(s.stay, Gap{Publisher: "pub", From: second(6), Until: second(9), Open: true, Reported: second(20)})
-			s.late = true
-			s.deliver(6, 7, 8, 9)
+			s.deliverLate(6, 7, 8, 9)
 		}, counts{}},
 		"late after a final gap": {func(s *story) {
 			s.deliver(2, 3, 5, 6, 7, 8, 9)
 			s.gap("a", 4, 4)
-			s.late = true
-			s.deliver(4)
+			s.deliverLate(4)
+		}, counts{unannounced: 1}},
+		"the last events before a crash are overtaken": {func(s *story) {
+			s.crashAfter(5)
+			s.deliver(2, 3, 6, 7, 8, 9)
+			s.deliverLate(4, 5)
+		}, counts{}},
+		"the last event is overtaken without a crash": {func(s *story) {
+			s.deliver(2, 3, 4, 6, 7, 8, 9)
+			s.deliverLate(5)
+		}, counts{unannounced: 1}},
+		"late after a crash and a final gap": {func(s *story) {
+			s.crashAfter(5)
+			s.deliver(2, 3, 4, 6, 7, 8, 9)
+			s.gap("a", 5, 0)
+			s.deliverLate(5)
+		}, counts{unannounced: 1}},
+		"overtaken within a crashed feed": {func(s *story) {
+			s.crashAfter(5)
+			s.deliver(2, 3, 5, 6, 7, 8, 9)
+			s.deliverLate(4)
+		}, counts{unannounced: 1}},
+		"late after a crash, but not overtaken": {func(s *story) {
+			s.crashAfter(5)
+			s.deliver(2, 3, 4)
+			s.deliverLate(5)
+			s.deliver(6, 7, 8, 9)
+		}, counts{unannounced: 1}},
+		"late from the feed before a crashed one": {func(s *story) {
+			s.crashAfter(6)
+			s.deliverTo(NewStay(Condition{}), 6)
+			s.deliver(2, 3, 4, 7, 8, 9)
+			s.deliverLate(5, 6)
 		}, counts{unannounced: 1}},
 		"a complete term is owed what others have": {func(s *story) {
 			s.term.Complete = true

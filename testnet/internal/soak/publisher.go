@@ -51,6 +51,7 @@ func (p *publisher) play(ctx, during context.Context) error {
 }
 
 func (p *publisher) restart(ctx context.Context) error {
+	p.history.Crashed(p.name)
 	n, err := p.cluster.Restart(ctx, p.node.Load().Peer)
 	if err != nil {
 		return err
