@@ -83,6 +83,15 @@ func (up *uplink) ackDue(ticked bool) bool {
 	return ticked || up.polled || up.unreleasedBytes >= window/8
 }
 
+// report puts a feed's progress in the next Ack.
+func (up *uplink) report(id feed.ID, p feedProgress) {
+	cursor := &wire.Cursor{Feed: slices.Clone(id[:]), Through: p.through, Heard: p.heard}
+	if p.stored != (Range{}) {
+		cursor.Stored = eventlog.Range(p.stored).Wire()
+	}
+	up.cursors = append(up.cursors, cursor)
+}
+
 // acknowledge sends an Ack if there is progress to report, or if the window is to be given back.
 func (up *uplink) acknowledge(release bool) {
 	if release {
@@ -123,9 +132,5 @@ func (o *offer) report(id feed.ID, p feedProgress) {
 		return
 	}
 	o.reported = p
-	cursor := &wire.Cursor{Feed: slices.Clone(id[:]), Through: p.through, Heard: p.heard}
-	if p.stored != (Range{}) {
-		cursor.Stored = eventlog.Range(p.stored).Wire()
-	}
-	o.uplink.cursors = append(o.uplink.cursors, cursor)
+	o.uplink.report(id, p)
 }

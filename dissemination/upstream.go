@@ -111,8 +111,22 @@ func (fw *forwarder) acknowledge(ticked bool) {
 		}
 	}
 	for _, up := range fw.uplinks {
+		if up.publisher && up.polled && fw.disk != nil {
+			fw.confirmLapsed(up)
+		}
 		up.control.resend()
 		up.acknowledge(up.holdsWindow() && up.ackDue(ticked) && !fw.Congested())
+	}
+}
+
+// confirmLapsed tells a publisher what the disk has of its lapsed feeds. Those are offered on no new link, so it would
+// otherwise never get a confirmation that was lost with the last one.
+func (fw *forwarder) confirmLapsed(up *uplink) {
+	for _, known := range fw.catalog.FeedsOf(up.end.Peer, fw.seat.typ) {
+		f, held := fw.feeds.get(known.ID), fw.disk.held[known.ID]
+		if held != (Range{}) && known.Lapsed(fw.seat.clock.Now) && (f == nil || f.offerFrom(up) == nil) {
+			up.report(known.ID, feedProgress{through: eventlog.Finished, heard: eventlog.Finished, stored: held})
+		}
 	}
 }
 
