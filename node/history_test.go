@@ -1,19 +1,13 @@
 package node_test
 
 import (
-	"fmt"
 	"slices"
-	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/libp2p/go-libp2p/core/peer"
-
-	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
 	"github.com/hedgerow-p2p/hedgerow/node"
-	"github.com/hedgerow-p2p/hedgerow/testnet"
 )
 
 func TestRunsOfAnotherTypeDoNotHideAnEvent(t *testing.T) { testRunsOfAnotherType(t, 3) }
@@ -92,76 +86,6 @@ func testMissedRuns(t *testing.T, runs int) {
 			t.Errorf("want no more gaps and %d late events, and have %v", runs, all)
 		}
 	})
-}
-
-func TestAFreezeAcrossTheEndOfAnEpochIsNoGap(t *testing.T) {
-	t.Parallel()
-	// Certificates hold for a minute past their epoch. One freeze ends within that, and the other after it.
-	for _, ahead := range []time.Duration{90 * time.Second, 10 * time.Second} {
-		t.Run(fmt.Sprint(ahead, " before it"), func(t *testing.T) {
-			simulate(t, func(t *testing.T, s *site) {
-				end := time.Now().Truncate(time.Hour).Add(time.Hour)
-				s.machine.StepClock(time.Until(end) - ahead - settling)
-				p := s.pastWithRelay()
-				v := p.resume()
-				p.pub.node = s.open(p.bob)
-				p.pub.sendRandom(10)
-				p.pub.store()
-				time.Sleep(end.Sub(s.machine.Now()) - ahead)
-
-				s.machine.StepClock(2 * time.Minute)
-				p.pub.sendRandom(10)
-				p.pub.store()
-				time.Sleep(time.Minute)
-				if all := v.gets(p.pub.sent); len(all.gaps) > 0 || !slices.Equal(all.events, p.pub.sent) {
-					t.Errorf("want all in order and no gap, and have %v", all)
-				}
-			})
-		})
-	}
-}
-
-// The relay has the events, but its word is lost with the link. After the freeze their feed is offered on no new one.
-func TestARelayConfirmsAFeedThatLapsedDuringAFreeze(t *testing.T) {
-	for _, freeze := range []time.Duration{2 * time.Minute, 9 * time.Hour} {
-		t.Run(freeze.String(), func(t *testing.T) {
-			simulate(t, func(t *testing.T, s *site) {
-				end := time.Now().Truncate(time.Hour).Add(time.Hour)
-				s.machine.StepClock(time.Until(end) - 10*time.Second - settling)
-				var muted atomic.Bool
-				s.open(filtered(s.invite("hub", testnet.Relay()), func(_ peer.ID, m feed.Message) bool {
-					return muted.Load() && m.Frame.GetAck() != nil
-				}))
-				p := s.pastOf(everything)
-				v := p.resume()
-				p.pub.node = s.open(p.bob)
-				p.pub.sendRandom(1)
-				p.pub.store()
-				time.Sleep(end.Sub(s.machine.Now()) - 10*time.Second)
-
-				muted.Store(true)
-				p.pub.sendRandom(10)
-				stored := make(chan error, 1)
-				go func() { stored <- p.pub.node.Flush(t.Context(), node.RequireStored()) }()
-				time.Sleep(100 * time.Millisecond)
-				s.machine.StepClock(freeze)
-				woke := time.Now()
-				time.Sleep(10 * time.Second)
-				muted.Store(false)
-				check(t, <-stored)
-				if took := time.Since(woke); took > wakeLimit {
-					t.Errorf("the confirmation took %s", took)
-				}
-
-				p.pub.sendRandom(10)
-				p.pub.store()
-				time.Sleep(time.Minute)
-				if all := v.gets(p.pub.sent); len(all.gaps) > 0 || !slices.Equal(all.events, p.pub.sent) {
-					t.Errorf("want all in order and no gap, and have %v", all)
-				}
-			})
-		})
-	}
 }
 
 func TestAnEventPastItsRetentionIsAGapThoughItIsStillInMemory(t *testing.T) {

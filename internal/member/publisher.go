@@ -33,6 +33,8 @@ type Publisher struct {
 
 	// open is nil before the first feed, and while there are no keys for the next.
 	open *openFeed
+	// closed is the head of the last feed that ended without a successor.
+	closed Head
 	// previous is the feed for the next one to name, while none is open.
 	previous feed.Predecessor
 	// lastStart is that of the latest feed, with or without events.
@@ -125,16 +127,19 @@ func (p *Publisher) Switch(next *feed.Feed, retain time.Duration, now time.Time)
 // later feed has to be recorded and linked as the first was.
 func (p *Publisher) Close() feed.End {
 	f := p.open
-	p.records = append(p.records, Head{Feed: f.Feed, Over: true, End: f.end})
+	p.closed = Head{Feed: f.Feed, Over: true, End: f.end}
+	p.records = append(p.records, p.closed)
 	p.previous, p.open, p.recorded = f.Precede(f.end), nil, false
 	return f.end
 }
 
-// Record asks for a record of how far the open feed has come, if there is one.
+// Record asks for a record of how far the open feed has come or, while none is open, of how the last one ended.
 func (p *Publisher) Record(now time.Time) {
 	if f := p.open; f != nil {
 		f.recorded, f.recordedAt = f.end.Last, now
 		p.records = append(p.records, Head{Feed: f.Feed, End: f.end})
+	} else if p.closed.Feed != nil {
+		p.records = append(p.records, p.closed)
 	}
 }
 

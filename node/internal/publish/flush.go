@@ -124,19 +124,32 @@ func (p *Publisher) confirm(ctx context.Context, from, to member.Mark) (answered
 
 	what = "a bootstrap peer to put the last event of " + p.typ + " on record"
 	w.Set(what)
-	var put *service.Put
-	// Waiting for a change of feed puts this record behind that of the last feed's end.
-	err = p.whileChanging(ctx, func(context.Context) error {
-		put = p.record()
-		return nil
-	})
-	if put != nil {
-		_, err = put.Wait(ctx)
-	}
-	if err != nil {
+	if err := p.putOnRecord(ctx); err != nil {
 		return false, fmt.Errorf("waiting for %s: %w", what, err)
 	}
 	return true, nil
+}
+
+// putOnRecord returns once the directory has the publisher's last number.
+func (p *Publisher) putOnRecord(ctx context.Context) error {
+	for {
+		var open *Feed
+		var put *service.Put
+		// Waiting for a change of feed puts this record behind that of the last feed's end.
+		err := p.whileChanging(ctx, func(context.Context) error {
+			if err := p.replaceExpiredFeed(); err != nil {
+				return err
+			}
+			open, put = p.batches.feed(), p.record()
+			return nil
+		})
+		if put != nil {
+			_, err = put.Wait(ctx)
+		}
+		if !p.lapsedOnTheWay(open, err) {
+			return err
+		}
+	}
 }
 
 // relayHint says what to do if no relay answers.

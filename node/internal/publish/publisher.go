@@ -10,6 +10,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory/service"
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/member"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/driver"
@@ -83,22 +84,38 @@ func (p *Publisher) Feed(ctx context.Context) (f *Feed, err error) {
 	err = p.whileChanging(ctx, func(ctx context.Context) error {
 		w := p.tasks.StartWait(nil)
 		defer w.End()
-		// The keys may be voided, or their epoch end, before the feed is made from them.
-		for f == nil {
-			if err := p.awaitKeys(ctx, w); err != nil {
+		for {
+			f, err = p.openFeed(ctx, w)
+			if !p.lapsedOnTheWay(f, err) {
 				return err
 			}
-			if err := p.changeFeed(); err != nil {
-				return err
-			}
-			f = p.batches.feed()
 		}
-		if err := p.logFeed(f); err != nil {
-			return err
-		}
-		return p.link(ctx, w)
 	})
 	return f, err
+}
+
+// openFeed does the waiting for Feed. The caller holds p.changing.
+func (p *Publisher) openFeed(ctx context.Context, w *task.Wait) (f *Feed, err error) {
+	// The keys may be voided, or their epoch end, before the feed is made from them.
+	for f == nil {
+		if err := p.awaitKeys(ctx, w); err != nil {
+			return nil, err
+		}
+		if err := p.changeFeed(); err != nil {
+			return nil, err
+		}
+		f = p.batches.feed()
+	}
+	if err := p.logFeed(f); err != nil {
+		return f, err
+	}
+	return f, p.link(ctx, w)
+}
+
+// lapsedOnTheWay reports whether a feed's record failed because the feed lapsed before the directory had it, as when
+// the machine slept. The next feed's record will do in its place.
+func (p *Publisher) lapsedOnTheWay(f *Feed, err error) bool {
+	return errors.Is(err, drops.Expired) && f != nil && !p.inForce(f)
 }
 
 // An Event is what Seal takes.
@@ -193,8 +210,8 @@ func (p *Publisher) link(ctx context.Context, w *task.Wait) error {
 	return nil
 }
 
-// record starts to tell the directory how far the open feed has come. It returns nil
-// if there is none.
+// record starts to tell the directory how far the latest feed has come. It returns nil
+// if there has been none.
 func (p *Publisher) record() *service.Put {
 	return p.driver.StepAndRecord(func(*member.Member) { p.core.Record(p.now()) })
 }
