@@ -1,28 +1,56 @@
 package p2p
 
 import (
-	"context"
+	"sync"
+	"time"
 
+	"github.com/libp2p/go-libp2p/core/control"
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
-	"github.com/libp2p/go-libp2p/core/protocol"
-	"github.com/libp2p/go-libp2p/p2p/net/swarm"
+	ma "github.com/multiformats/go-multiaddr"
 )
 
-// Connect starts no dial once Close has begun. libp2p panics if a dial that forces a
-// direct connection is choosing addresses just as Close takes the transports away. That
-// is likely, since Close first ends the connections, and their users then dial again.
-func (h *ownHost) Connect(ctx context.Context, target peer.AddrInfo) error {
-	if h.closing.Load() {
-		return swarm.ErrSwarmClosed
-	}
-	return h.Host.Connect(ctx, target)
+// choosingTime is how long a dial is given to finish choosing addresses. That takes
+// microseconds, and the rest is for a goroutine that a busy machine leaves waiting.
+const choosingTime = 100 * time.Millisecond
+
+// A dialGuard keeps dials from choosing addresses while a host closes.
+//
+// libp2p panics if a dial that forces a direct connection finds the transports gone just
+// after the gater has passed its addresses. The choice is made by a goroutine that outlives
+// a cancelled dial and that nothing can wait for, so the guard can only give it time.
+type dialGuard struct {
+	mu         sync.Mutex
+	stopped    bool
+	lastPassed time.Time
 }
 
-// NewStream may dial, so it too is refused once Close has begun.
-func (h *ownHost) NewStream(ctx context.Context, p peer.ID, protocols ...protocol.ID) (network.Stream, error) {
-	if h.closing.Load() {
-		return nil, swarm.ErrSwarmClosed
-	}
-	return h.Host.NewStream(ctx, p, protocols...)
+// stop refuses all further addresses, and lets the dials that have some finish their choice.
+func (g *dialGuard) stop() {
+	g.mu.Lock()
+	g.stopped = true
+	chosen := g.lastPassed.Add(choosingTime)
+	g.mu.Unlock()
+	time.Sleep(time.Until(chosen))
 }
+
+func (g *dialGuard) InterceptAddrDial(peer.ID, ma.Multiaddr) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !g.stopped {
+		g.lastPassed = time.Now()
+	}
+	return !g.stopped
+}
+
+// The rest of libp2p's gater refuses nothing.
+
+func (*dialGuard) InterceptPeerDial(peer.ID) bool { return true }
+
+func (*dialGuard) InterceptAccept(network.ConnMultiaddrs) bool { return true }
+
+func (*dialGuard) InterceptSecured(network.Direction, peer.ID, network.ConnMultiaddrs) bool {
+	return true
+}
+
+func (*dialGuard) InterceptUpgraded(network.Conn) (bool, control.DisconnectReason) { return true, 0 }

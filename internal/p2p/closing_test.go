@@ -1,38 +1,77 @@
 package p2p
 
 import (
+	"context"
 	"errors"
 	"testing"
+	"testing/synctest"
+	"time"
 
-	"github.com/libp2p/go-libp2p"
-	"github.com/libp2p/go-libp2p/core/connmgr"
 	"github.com/libp2p/go-libp2p/core/peer"
+	"github.com/libp2p/go-libp2p/core/test"
+	"github.com/libp2p/go-libp2p/core/transport"
 	"github.com/libp2p/go-libp2p/p2p/net/swarm"
-
-	"github.com/hedgerow-p2p/hedgerow/internal/env"
+	ma "github.com/multiformats/go-multiaddr"
 )
 
-// A dialAlarm fails the test if libp2p is asked to dial.
-type dialAlarm struct {
-	connmgr.ConnectionGater
-	t *testing.T
-}
+// A hesitantTransport holds up libp2p's dialler at the point where Close must not overtake it: between one address
+// of a direct dial and the next. It takes Unix sockets, which no transport of a host does, and connects to nothing.
+type hesitantTransport struct{ transport.Transport }
 
-func (a dialAlarm) InterceptPeerDial(peer.ID) bool {
-	a.t.Error("a dial has reached libp2p")
+const hesitation = 10 * time.Millisecond
+
+func (hesitantTransport) Proxy() bool {
+	time.Sleep(hesitation)
 	return false
 }
 
-func TestAClosingHostStartsNoDial(t *testing.T) {
-	other := startHost(t, newKey())
-	h, err := NewHost(env.Env{}, newKey(), nil, nil, libp2p.ConnectionGater(dialAlarm{t: t}))
-	check(t, err)
-	check(t, h.Close())
+func (hesitantTransport) Protocols() []int { return []int{ma.P_UNIX} }
 
-	if err := h.Connect(t.Context(), peer.AddrInfo{ID: other.ID()}); !errors.Is(err, swarm.ErrSwarmClosed) {
-		t.Errorf("Connect: %v", err)
+func (hesitantTransport) CanDial(addr ma.Multiaddr) bool { return addr[0].Code() == ma.P_UNIX }
+
+func (hesitantTransport) Dial(context.Context, ma.Multiaddr, peer.ID) (transport.CapableConn, error) {
+	return nil, errors.New("nobody is there")
+}
+
+// Each case fails by a panic in libp2p.
+func TestCloseDoesNotOvertakeADial(t *testing.T) {
+	for name, c := range map[string]struct{ dialAt, giveUpAt, closeAt time.Duration }{
+		"under way":           {giveUpAt: time.Hour, closeAt: hesitation / 2},
+		"given up":            {giveUpAt: hesitation / 4, closeAt: hesitation / 2},
+		"begun while closing": {dialAt: choosingTime - hesitation/2, giveUpAt: time.Hour, closeAt: hesitation / 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				h := startHost(t, newKey())
+				check(t, h.Network().(*swarm.Swarm).AddTransport(hesitantTransport{}))
+				ctx, cancel := context.WithTimeout(t.Context(), c.giveUpAt)
+				defer cancel()
+				dials := make(chan error, 2)
+				for _, at := range []time.Duration{0, c.dialAt} {
+					target := peer.AddrInfo{ID: test.RandPeerIDFatal(t), Addrs: []ma.Multiaddr{
+						ma.StringCast("/unix/first"), ma.StringCast("/unix/second"),
+					}}
+					time.AfterFunc(at, func() { dials <- DialDirect(ctx, h, target) })
+				}
+				time.Sleep(c.closeAt)
+				check(t, h.Close())
+				if <-dials == nil || <-dials == nil {
+					t.Error("a dial to nobody succeeded")
+				}
+				time.Sleep(time.Second)
+			})
+		})
 	}
-	if _, err := h.NewStream(t.Context(), other.ID(), "/any"); !errors.Is(err, swarm.ErrSwarmClosed) {
-		t.Errorf("NewStream: %v", err)
-	}
+}
+
+func TestCloseDoesNotWaitIfNoDialIsRecent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := startHost(t, newKey())
+		start := time.Now()
+		check(t, h.Close())
+		if took := time.Since(start); took > 0 {
+			t.Errorf("Close took %s", took)
+		}
+		time.Sleep(time.Second)
+	})
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"sync/atomic"
 
 	"github.com/libp2p/go-libp2p"
 	"github.com/libp2p/go-libp2p/core/crypto"
@@ -64,11 +63,11 @@ type ownHost struct {
 	takeCircuit network.StreamHandler
 	// stopWatching ends the watch for the machine's sleep.
 	stopWatching func()
-	closing      atomic.Bool
+	dials        *dialGuard
 }
 
 func (h *ownHost) Close() error {
-	h.closing.Store(true)
+	h.dials.stop()
 	h.stopWatching()
 	return h.Host.Close()
 }
@@ -114,6 +113,7 @@ func NewHost(e env.Env, key ed25519.PrivateKey, listen, announce []ma.Multiaddr,
 	}
 	muxer := *yamux.DefaultTransport
 	muxer.AcceptBacklog = MaxStreamsPerPeer // Each connection allocates it in full.
+	dials := new(dialGuard)
 	options := []libp2p.Option{
 		libp2p.Identity(identity),
 		libp2p.UserAgent(userAgent),
@@ -128,6 +128,7 @@ func NewHost(e env.Env, key ed25519.PrivateKey, listen, announce []ma.Multiaddr,
 		libp2p.IPv6BlackHoleSuccessCounter(nil),
 		libp2p.ResourceManager(resources),
 		libp2p.ConnectionManager(conns),
+		libp2p.ConnectionGater(dials),
 		// libp2p is content if one address works, so listening is done below.
 		libp2p.NoListenAddrs,
 		libp2p.DisableRelay(), // it would take circuits from anyone, so the transport is added below
@@ -144,7 +145,7 @@ func NewHost(e env.Env, key ed25519.PrivateKey, listen, announce []ma.Multiaddr,
 	if err != nil {
 		return nil, fmt.Errorf("start libp2p: %w", err)
 	}
-	h := &ownHost{Host: basic, stopWatching: hangUpAfterSleep(e.Clock, basic.Network())}
+	h := &ownHost{Host: basic, stopWatching: hangUpAfterSleep(e.Clock, basic.Network()), dials: dials}
 	if err := client.AddTransport(circuitClientHost{basic, &h.takeCircuit}, upgrader); err != nil {
 		h.Close()
 		return nil, fmt.Errorf("start libp2p: %w", err)
