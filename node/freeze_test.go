@@ -16,28 +16,40 @@ import (
 
 // A freeze may outlast the keys of a publisher's feed, wherever the publisher stands at that moment.
 
+// nearEndOfEpoch sets the clock so that a network can settle, and then await the moment that is ahead of the epoch's end.
+func (s *site) nearEndOfEpoch(ahead time.Duration) (awaitMoment func()) {
+	moment := time.Now().Truncate(time.Hour).Add(time.Hour - ahead)
+	s.machine.StepClock(time.Until(moment) - settling)
+	return func() { time.Sleep(moment.Sub(s.machine.Now())) }
+}
+
+// goesOnUnbroken stores more events, and checks that a subscriber has those and all before them.
+func (p *past) goesOnUnbroken(v *visit) {
+	p.t.Helper()
+	p.pub.sendRandom(10)
+	p.pub.store()
+	time.Sleep(time.Minute)
+	if all := v.gets(p.pub.sent); len(all.gaps) > 0 || !slices.Equal(all.events, p.pub.sent) {
+		p.t.Errorf("want all in order and no gap, and have %v", all)
+	}
+}
+
 func TestAFreezeAcrossTheEndOfAnEpochIsNoGap(t *testing.T) {
 	t.Parallel()
 	// Certificates hold for a minute past their epoch. One freeze ends within that, and the other after it.
 	for _, ahead := range []time.Duration{90 * time.Second, 10 * time.Second} {
 		t.Run(fmt.Sprint(ahead, " before it"), func(t *testing.T) {
 			simulate(t, func(t *testing.T, s *site) {
-				end := time.Now().Truncate(time.Hour).Add(time.Hour)
-				s.machine.StepClock(time.Until(end) - ahead - settling)
+				awaitMoment := s.nearEndOfEpoch(ahead)
 				p := s.pastWithRelay()
 				v := p.resume()
 				p.pub.node = s.open(p.bob)
 				p.pub.sendRandom(10)
 				p.pub.store()
-				time.Sleep(end.Sub(s.machine.Now()) - ahead)
+				awaitMoment()
 
 				s.machine.StepClock(2 * time.Minute)
-				p.pub.sendRandom(10)
-				p.pub.store()
-				time.Sleep(time.Minute)
-				if all := v.gets(p.pub.sent); len(all.gaps) > 0 || !slices.Equal(all.events, p.pub.sent) {
-					t.Errorf("want all in order and no gap, and have %v", all)
-				}
+				p.goesOnUnbroken(v)
 			})
 		})
 	}
@@ -48,8 +60,7 @@ func TestARelayConfirmsAFeedThatLapsedDuringAFreeze(t *testing.T) {
 	for _, freeze := range []time.Duration{2 * time.Minute, 9 * time.Hour} {
 		t.Run(freeze.String(), func(t *testing.T) {
 			simulate(t, func(t *testing.T, s *site) {
-				end := time.Now().Truncate(time.Hour).Add(time.Hour)
-				s.machine.StepClock(time.Until(end) - 10*time.Second - settling)
+				awaitMoment := s.nearEndOfEpoch(10 * time.Second)
 				var muted atomic.Bool
 				s.open(filtered(s.invite("hub", testnet.Relay()), func(_ peer.ID, m feed.Message) bool {
 					return muted.Load() && m.Frame.GetAck() != nil
@@ -59,7 +70,7 @@ func TestARelayConfirmsAFeedThatLapsedDuringAFreeze(t *testing.T) {
 				p.pub.node = s.open(p.bob)
 				p.pub.sendRandom(1)
 				p.pub.store()
-				time.Sleep(end.Sub(s.machine.Now()) - 10*time.Second)
+				awaitMoment()
 
 				muted.Store(true)
 				p.pub.sendRandom(10)
@@ -75,12 +86,7 @@ func TestARelayConfirmsAFeedThatLapsedDuringAFreeze(t *testing.T) {
 					t.Errorf("the confirmation took %s", took)
 				}
 
-				p.pub.sendRandom(10)
-				p.pub.store()
-				time.Sleep(time.Minute)
-				if all := v.gets(p.pub.sent); len(all.gaps) > 0 || !slices.Equal(all.events, p.pub.sent) {
-					t.Errorf("want all in order and no gap, and have %v", all)
-				}
+				p.goesOnUnbroken(v)
 			})
 		})
 	}
@@ -132,6 +138,18 @@ func TestAFirstFeedThatLapsesOnItsWayToTheDirectoryIsReplaced(t *testing.T) {
 		r.freeze(2 * time.Hour)
 		time.Sleep(time.Minute)
 		r.machine.Restore()
+		check(t, <-done)
+	})
+}
+
+// The directory comes back in reach before the publisher has noticed the freeze, so it is sent the lapsed feed.
+func TestAFlushOutlastsAFeedThatLapsesOnItsWayToTheDirectory(t *testing.T) {
+	simulate(t, func(t *testing.T, s *site) {
+		r := s.remoteWithRelay()
+		r.machine.Cut()
+		done := r.start(func() error { return r.pub.node.Flush(t.Context(), node.RequireStored()) })
+		r.machine.Restore()
+		r.freeze(time.Hour + 2*time.Minute)
 		check(t, <-done)
 	})
 }
