@@ -91,7 +91,7 @@ type timeWindow struct {
 	// still has them.
 	expired time.Time
 	// granted is the latest Start.Granted.
-	granted time.Time
+	granted []time.Time
 	// inPast is set if the consumer may have a backlog, and retainedOnly if it has asked for no more than is retained.
 	inPast, retainedOnly bool
 }

@@ -34,8 +34,9 @@ type Start struct {
 	Until time.Time
 	// Readable is the time before which the member may read nothing, so that earlier feeds are not looked for.
 	Readable time.Time
-	// Granted, if set, is the start of the epoch from which the member has keys for all that the consumer wants.
-	Granted time.Time
+	// Granted has the start of the epoch from which the member had keys for all that the subscription wanted when it
+	// began, unless that is long ago, and then that of each later grant which widened it.
+	Granted []time.Time
 	// Resume, if it has a time, begins at a checkpoint instead. Events from before Since are still skipped.
 	Resume progress.Checkpoint
 	// Sibling is a consumer of the same subscription, if that is already running. What it has finished is not read

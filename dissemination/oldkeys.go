@@ -1,9 +1,11 @@
 package dissemination
 
 import (
+	"slices"
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/catalog"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/internal/eventlog"
 )
 
@@ -11,25 +13,32 @@ import (
 // rotation does not open those, since they also open what came before it. The subscriber then skips the feed, or reads only
 // what its earlier grants allow, although the rest of the events fall in its own time. They are a gap.
 
-// owedFrom returns the time from which a consumer is owed events under its present grants.
-func (w timeWindow) owedFrom() time.Time {
+// owedFrom returns the time from which a subscriber is owed events of a feed that its keys do not open. It returns false
+// if none of its grants came after the feed's keys were voided.
+func (s *subscriber) owedFrom(known *catalog.Feed) (time.Time, bool) {
+	w := s.window
+	first := slices.IndexFunc(w.granted, func(at time.Time) bool { return s.catalog.VoidedBy(known, at) })
+	if first < 0 {
+		return time.Time{}, false
+	}
 	// Even publishers that are in touch take a moment to hear of a rotation. That moment is owed only to a subscription
 	// that began in it, and so was told that it had its grants.
-	from := w.granted.Add(credentials.Skew)
-	if w.added.After(w.granted) && w.added.Before(from) {
+	from := w.granted[first].Add(credentials.Skew)
+	if w.added.After(w.granted[first]) && w.added.Before(from) {
 		from = w.added
 	}
-	return latest(from, latest(w.since, w.notBefore))
+	return latest(from, latest(w.since, w.notBefore)), true
 }
 
 // mayOutlastGrant reports whether a cursor's feed has keys from before the member's grants, and may have events that the
 // subscriber is owed all the same and has not been told of.
 func (s *subscriber) mayOutlastGrant(c *consumerCursor) bool {
 	known := c.known()
-	if !s.catalog.VoidedBy(known, s.window.granted) || c.lane.late || c.accounted >= c.through || s.rejects(known) {
+	from, owed := s.owedFrom(known)
+	if !owed || c.lane.late || c.accounted >= c.through || s.rejects(known) {
 		return false
 	}
-	from, until := s.window.owedFrom(), s.window.until
+	until := s.window.until
 	return known.Ended.After(from) && (until.IsZero() || until.After(from))
 }
 
@@ -47,7 +56,8 @@ func (s *subscriber) auditOldKeys(c *consumerCursor) {
 		return
 	}
 	known := c.known()
-	c.accounted = max(c.accounted, known.LastBy(s.window.owedFrom()))
+	from, _ := s.owedFrom(known)
+	c.accounted = max(c.accounted, known.LastBy(from))
 	if c.skipped() && c.endUnknown() && !known.Current(c.now(), s.catalog.Synced()) {
 		s.reportOldKeys(c, true)
 	}

@@ -120,6 +120,52 @@ func TestEventsUnderKeysFromBeforeARunningSubscriptionWidenedAreAGap(t *testing.
 	}
 }
 
+func TestALaterGrantDoesNotHideTheGapUnderAnEarlierOne(t *testing.T) {
+	west := interest{`zone = "west"`, func(r reading) bool { return r.Zone == "west" }}
+	for name, c := range map[string]struct {
+		interest interest
+		grant    string
+	}{
+		"it moves to another seat": {everything, `zone = "west"`},
+		"it keeps its seat":        {west, `zone = "west" and level < 6`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(t *testing.T, s *site) {
+				r := s.remote()
+				r.machine.Cut()
+				time.Sleep(longSilence)
+				check(t, s.Rotate())
+				r.alice, r.interest = s.invite("alice", testnet.Subscribe(readings+": "+c.grant)), c.interest
+				time.Sleep(10 * time.Second)
+				v := r.resume()
+				r.pub.send(1, "west")
+				time.Sleep(10 * time.Second)
+				check(t, s.Grant("alice", grantsOf(mayRead)))
+				time.Sleep(20 * time.Second)
+				r.returns()
+				r.wantGap(v, 2, 2)
+			})
+		})
+	}
+}
+
+func TestGrantsInQuickSuccessionAreNoGap(t *testing.T) {
+	simulate(t, func(t *testing.T, s *site) {
+		r := s.remote()
+		r.alice = s.invite("alice", testnet.Subscribe(readings+`: zone = "east" and level >= 4`))
+		v := r.resume()
+		for _, grant := range []string{`: zone = "east"`, `: level >= 4`, ""} {
+			check(t, s.Grant("alice", grantsOf(testnet.Subscribe(readings+grant))))
+			time.Sleep(time.Second)
+		}
+		time.Sleep(time.Minute)
+		r.pub.send(7, "west")
+		if got := v.gets(r.pub.sent[1:]); len(got.gaps) > 0 {
+			t.Errorf("got %v, want no gap", got)
+		}
+	})
+}
+
 func TestADurableNameHearsOnceOfEventsUnderKeysFromBeforeItsGrant(t *testing.T) {
 	simulate(t, func(t *testing.T, s *site) {
 		r := s.remote()

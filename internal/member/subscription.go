@@ -59,6 +59,7 @@ type Subscription struct {
 	resume Places
 	// The member's grants allow nothing before firstReadable. readableFrom is set if they cut the start short.
 	firstReadable, readableFrom time.Time
+	grantTimes                  grantTimes
 	// reached is the last milestone that is in the inbox.
 	reached Milestone
 	// needed has the past epochs whose keys the router has asked for.
@@ -90,7 +91,7 @@ func (s *Subscription) start(seat credentials.Credential, sibling dissemination.
 	start := dissemination.Start{
 		// A durable subscription that resumes is owed all since then, whatever it first asked for.
 		Since: o.Since, Retained: o.Retained && len(s.resume) == 0, Until: o.Until, Readable: s.firstReadable,
-		Granted: s.granted(), Sibling: sibling, From: o.From, Attributes: o.Attributes, Durable: o.Cursor != nil,
+		Granted: s.grantTimes, Sibling: sibling, From: o.From, Attributes: o.Attributes, Durable: o.Cursor != nil,
 	}
 	if o.Ordered {
 		start.Order = dissemination.Order(s.ID)
@@ -198,6 +199,7 @@ func (m *Member) seatsFor(s *Subscription) ([]*seatKeys, error) {
 }
 
 func (m *Member) moveTo(s *Subscription, wanted []*seatKeys) {
+	s.grantTimes = s.grantTimes.with(s.granted())
 	if s.options.Cursor != nil {
 		s.options.Cursor.setSeats(credentialsOf(wanted))
 	}
