@@ -153,6 +153,24 @@ func (w *diskWriter) mayStore(id feed.ID, after eventlog.Position) bool {
 	return len(w.inFlight) > 0 || (c != nil && c.read <= after)
 }
 
+// markConfirmable marks each publisher's two newest feeds that are on disk. A publisher that wakes from a sleep starts
+// its next feed before it asks again whether the last one was stored.
+func (w *diskWriter) markConfirmable(used map[*catalog.Feed]bool) {
+	newest := map[peer.ID][2]*catalog.Feed{}
+	for known := range w.catalog.Feeds(w.seat.typ) {
+		if w.held[known.ID] != (Range{}) && w.seat.clock.Now.Before(w.catalog.RetainedUntil(known)) {
+			newest[known.Publisher] = [2]*catalog.Feed{known, newest[known.Publisher][0]}
+		}
+	}
+	for _, feeds := range newest {
+		for _, known := range feeds {
+			if known != nil {
+				used[known] = true
+			}
+		}
+	}
+}
+
 func (w *diskWriter) audit() {
 	if !w.started {
 		return

@@ -79,6 +79,9 @@ func (r *Router) sweepCatalog() {
 		for _, c := range fw.consumers {
 			c.base().markUsed(used)
 		}
+		if fw.disk != nil && !fw.seat.isPublisher() {
+			fw.disk.markConfirmable(used)
+		}
 	}
 	r.catalog.Sweep(r.clock.Now, used)
 }
