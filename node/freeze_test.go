@@ -55,16 +55,22 @@ func TestAFreezeAcrossTheEndOfAnEpochIsNoGap(t *testing.T) {
 	}
 }
 
+// relayWithMute starts a relay whose acknowledgements are lost while the result is set.
+func (s *site) relayWithMute() *atomic.Bool {
+	muted := new(atomic.Bool)
+	s.open(filtered(s.invite("hub", testnet.Relay()), func(_ peer.ID, m feed.Message) bool {
+		return muted.Load() && m.Frame.GetAck() != nil
+	}))
+	return muted
+}
+
 // The relay has the events, but its word is lost with the link. After the freeze their feed is offered on no new one.
 func TestARelayConfirmsAFeedThatLapsedDuringAFreeze(t *testing.T) {
 	for _, freeze := range []time.Duration{2 * time.Minute, 9 * time.Hour} {
 		t.Run(freeze.String(), func(t *testing.T) {
 			simulate(t, func(t *testing.T, s *site) {
 				awaitMoment := s.nearEndOfEpoch(10 * time.Second)
-				var muted atomic.Bool
-				s.open(filtered(s.invite("hub", testnet.Relay()), func(_ peer.ID, m feed.Message) bool {
-					return muted.Load() && m.Frame.GetAck() != nil
-				}))
+				muted := s.relayWithMute()
 				p := s.pastOf(everything)
 				v := p.resume()
 				p.pub.node = s.open(p.bob)
@@ -92,13 +98,35 @@ func TestARelayConfirmsAFeedThatLapsedDuringAFreeze(t *testing.T) {
 	}
 }
 
-// remoteWithRelay returns a publisher on a machine of its own, with a reading that a relay has confirmed.
+// The relay runs on meanwhile, and hears of the next feed before the publisher asks it about the last.
+func TestARelayConfirmsAFeedThatLapsedWhileOnlyItsPublisherSlept(t *testing.T) {
+	simulate(t, func(t *testing.T, s *site) {
+		end := time.Now().Truncate(time.Hour).Add(time.Hour)
+		time.Sleep(time.Until(end) - time.Minute)
+		muted := s.relayWithMute()
+		r := s.remote()
+		time.Sleep(time.Until(end) - 10*time.Second)
+
+		muted.Store(true)
+		r.pub.sendRandom(10)
+		stored := make(chan error, 1)
+		go func() { stored <- r.pub.node.Flush(t.Context(), node.RequireStored()) }()
+		time.Sleep(100 * time.Millisecond)
+		r.machine.Suspend()
+		time.Sleep(4 * time.Minute)
+		r.machine.Resume()
+		time.Sleep(10 * time.Second)
+		muted.Store(false)
+		check(t, <-stored)
+	})
+}
+
+// remoteWithRelay returns a publisher on a machine of its own, with a reading that a relay has stored. No flush has
+// asked about that yet.
 func (s *site) remoteWithRelay() *remote {
 	s.t.Helper()
 	s.join("hub", testnet.Relay())
-	r := s.remote()
-	r.pub.store()
-	return r
+	return s.remote()
 }
 
 func (r *remote) freeze(d time.Duration) {
@@ -164,4 +192,29 @@ func TestAFlushWaitsForTheRecordOfAFeedThatClosedForLackOfKeys(t *testing.T) {
 		r.machine.Restore()
 		check(t, <-done)
 	})
+}
+
+// The directory takes no head of a type that the member may no longer publish.
+func TestATypeWhoseHeadIsRefusedFailsAtMostOneFlush(t *testing.T) {
+	for name, confirmed := range map[string]bool{"all was confirmed": true, "nothing was": false} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(t *testing.T, s *site) {
+				s.join("hub", testnet.Relay())
+				bob := s.join("bob", testnet.Publish("notes"), mayWrite)
+				check(t, bob.Publish(limited(t), "notes", node.Event{Payload: []byte(`{"urgent":true}`)}))
+				if confirmed {
+					check(t, bob.Flush(limited(t), node.RequireStored()))
+				}
+				time.Sleep(settling)
+				check(t, s.Ungrant("bob", 1))
+				time.Sleep(time.Hour)
+
+				check(t, bob.Publish(limited(t), readings, anEvent))
+				if err := bob.Flush(limited(t), node.RequireStored()); confirmed != (err == nil) {
+					t.Errorf("the first flush returned %v", err)
+				}
+				check(t, bob.Flush(limited(t), node.RequireStored()))
+			})
+		})
+	}
 }

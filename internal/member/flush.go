@@ -17,10 +17,16 @@ type flushes struct {
 }
 
 // A Mark is how far a publisher had come at one moment. The zero Mark is its start.
-type Mark struct{ flush dissemination.Flush }
+type Mark struct {
+	flush     dissemination.Flush
+	published uint64
+}
+
+// After reports whether any event was published between an earlier mark and this one.
+func (m Mark) After(earlier Mark) bool { return m.published > earlier.published }
 
 // StartFlush asks the roots to acknowledge all that has been published.
-func (p *Publisher) StartFlush() Mark { return Mark{p.router.StartFlush(p.typ)} }
+func (p *Publisher) StartFlush() Mark { return Mark{p.router.StartFlush(p.typ), p.published} }
 
 // Lost returns how many events, of all the publisher's feeds, could not go out.
 func (p *Publisher) Lost() int { return p.flushes.lost }

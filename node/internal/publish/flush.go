@@ -2,10 +2,12 @@ package publish
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/directory/service"
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/member"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
 )
@@ -72,6 +74,9 @@ func (p *Publisher) Flush(ctx context.Context, c *Caller, confirm bool) (result 
 	c.mu.Lock()
 	from := c.confirmed
 	c.mu.Unlock()
+	if !mark.After(from) {
+		return result, nil
+	}
 	answered, err := p.confirm(ctx, from, mark)
 	if answered {
 		c.mu.Lock()
@@ -119,12 +124,16 @@ func (p *Publisher) confirm(ctx context.Context, from, to member.Mark) (answered
 	}
 	if confirmation == member.TooLate {
 		return true, fmt.Errorf("no relay confirmed some events of %s before their epoch was over; "+
-			"keep a relay running, and publish them again", p.typ)
+			"keep this node and a relay running, so that it can fetch them, or publish them again, which may repeat them", p.typ)
 	}
 
 	what = "a bootstrap peer to put the last event of " + p.typ + " on record"
 	w.Set(what)
-	if err := p.putOnRecord(ctx); err != nil {
+	switch err := p.putOnRecord(ctx); {
+	case errors.Is(err, drops.Expired):
+		return true, fmt.Errorf("a relay has stored the events of %s, but the directory no longer takes their last number (%w); "+
+			"check the clock and this member's grants", p.typ, err)
+	case err != nil:
 		return false, fmt.Errorf("waiting for %s: %w", what, err)
 	}
 	return true, nil
