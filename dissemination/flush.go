@@ -1,6 +1,7 @@
 package dissemination
 
 import (
+	"maps"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
@@ -87,4 +88,16 @@ func (r *Router) PastConfirming(from, to Flush) bool {
 		}
 	}
 	return false
+}
+
+// SkipLapsed moves a flush on to a later one, but only in the feeds that are no longer offered to any relay.
+func (r *Router) SkipLapsed(from, to Flush) Flush {
+	lasts := maps.Clone(to.lasts)
+	for f := range lasts {
+		if to.publisher.feeds.get(f.ID) != nil {
+			lasts[f] = from.lasts[f]
+		}
+	}
+	from.lasts = lasts
+	return from
 }

@@ -1,6 +1,8 @@
 package node_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -141,7 +143,7 @@ func (r *remote) start(call func() error) <-chan error {
 	go func() { done <- call() }()
 	time.Sleep(time.Minute)
 	if len(done) > 0 {
-		r.t.Fatalf("the call returned %v while the directory was out of reach", <-done)
+		r.t.Fatalf("the call returned %v when it should have waited", <-done)
 	}
 	return done
 }
@@ -217,4 +219,18 @@ func TestATypeWhoseHeadIsRefusedFailsAtMostOneFlush(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestEventsThatArePastConfirmingDoNotExcuseLaterOnes(t *testing.T) {
+	simulate(t, func(t *testing.T, s *site) {
+		r := s.remote()
+		time.Sleep(70 * time.Minute)
+		r.pub.send(1, "east")
+		if err := r.pub.node.Flush(limited(t), node.RequireStored()); err == nil || errors.Is(err, context.DeadlineExceeded) {
+			t.Fatalf("got %v, want to hear at once that it is too late for the first reading", err)
+		}
+		done := r.start(func() error { return r.pub.node.Flush(t.Context(), node.RequireStored()) })
+		s.join("hub", testnet.Relay())
+		check(t, <-done)
+	})
 }

@@ -129,7 +129,9 @@ func chooseFlushOptions(options []FlushOption) (chosen flushOptions) {
 // RequireStored has Flush also wait until a relay has the events on its disk,
 // and the directory knows how far they go. Subscribers can then get them for
 // the type's retention, even if this node never returns. It covers
-// all that was published since the last such Flush that succeeded.
+// all that was published since the last such Flush that succeeded, except events that
+// an earlier one reported as past confirming. Goroutines that each need their own
+// answer should each use a [Publisher].
 //
 // Without a relay it waits until ctx ends, so give that a deadline.
 func RequireStored() FlushOption {

@@ -79,3 +79,8 @@ func (p *Publisher) Confirmation(from, to Mark) Confirmation {
 	}
 	return Unconfirmed
 }
+
+// SkipLapsed moves a mark past the events, up to a later mark, for which it is too late. The others are still to confirm.
+func (p *Publisher) SkipLapsed(from, to Mark) Mark {
+	return Mark{p.router.SkipLapsed(from.flush, to.flush), from.published}
+}

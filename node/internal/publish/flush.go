@@ -78,10 +78,10 @@ func (p *Publisher) Flush(ctx context.Context, c *Caller, confirm bool) (result 
 		return result, nil
 	}
 	answered, err := p.confirm(ctx, from, mark)
-	if answered {
+	if answered != nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.confirmed = mark
+		c.confirmed = *answered
 	}
 	return result, err
 }
@@ -107,9 +107,9 @@ func (p *Publisher) awaitRoots(ctx context.Context, mark member.Mark) (result me
 	return result, err
 }
 
-// confirm waits for a relay to store what was published between two marks. It sets answered
-// unless it may be worth waiting longer.
-func (p *Publisher) confirm(ctx context.Context, from, to member.Mark) (answered bool, err error) {
+// confirm waits for a relay to store what was published between two marks. It returns how far
+// its answer reaches, or nil if it may be worth waiting longer.
+func (p *Publisher) confirm(ctx context.Context, from, to member.Mark) (answered *member.Mark, err error) {
 	w := p.tasks.StartWait(nil)
 	defer w.End()
 	what := "a relay to store the events of " + p.typ + p.relayHint()
@@ -117,13 +117,16 @@ func (p *Publisher) confirm(ctx context.Context, from, to member.Mark) (answered
 	var confirmation member.Confirmation
 	err = p.driver.Await(ctx, func(*member.Member) bool {
 		confirmation = p.core.Confirmation(from, to)
+		if confirmation == member.TooLate {
+			answered = new(p.core.SkipLapsed(from, to))
+		}
 		return confirmation != member.Unconfirmed
 	})
 	if err != nil {
-		return false, fmt.Errorf("waiting for %s: %w", what, err)
+		return nil, fmt.Errorf("waiting for %s: %w", what, err)
 	}
 	if confirmation == member.TooLate {
-		return true, fmt.Errorf("no relay confirmed some events of %s before their epoch was over; "+
+		return answered, fmt.Errorf("no relay confirmed some events of %s before their epoch was over; "+
 			"keep this node and a relay running, so that it can fetch them, or publish them again, which may repeat them", p.typ)
 	}
 
@@ -131,12 +134,12 @@ func (p *Publisher) confirm(ctx context.Context, from, to member.Mark) (answered
 	w.Set(what)
 	switch err := p.putOnRecord(ctx); {
 	case errors.Is(err, drops.Expired):
-		return true, fmt.Errorf("a relay has stored the events of %s, but the directory no longer takes their last number (%w); "+
+		return &to, fmt.Errorf("a relay has stored the events of %s, but the directory no longer takes their last number (%w); "+
 			"check the clock and this member's grants", p.typ, err)
 	case err != nil:
-		return false, fmt.Errorf("waiting for %s: %w", what, err)
+		return nil, fmt.Errorf("waiting for %s: %w", what, err)
 	}
-	return true, nil
+	return &to, nil
 }
 
 // putOnRecord returns once the directory has the publisher's last number.
