@@ -55,8 +55,10 @@ func TestCloseDoesNotOvertakeADial(t *testing.T) {
 				}
 				time.Sleep(c.closeAt)
 				check(t, h.Close())
-				if <-dials == nil || <-dials == nil {
-					t.Error("a dial to nobody succeeded")
+				for range cap(dials) {
+					if <-dials == nil {
+						t.Error("a dial to nobody succeeded")
+					}
 				}
 				time.Sleep(time.Second)
 			})
