@@ -98,6 +98,10 @@ func (m *machine) awaitReady() bool {
 
 // startReady starts the process at a time when nothing stands in its way.
 func (m *machine) startReady() error {
+	// A process that a fault has just made fail may still be closing. If it is merely stuck, start leaves it so.
+	if m.running() && m.awaitReady() {
+		return nil
+	}
 	m.start()
 	if !m.awaitReady() {
 		return fmt.Errorf("%s does not start although nothing is wrong", m.Name)
