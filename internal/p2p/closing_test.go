@@ -33,6 +33,11 @@ func (hesitantTransport) Dial(context.Context, ma.Multiaddr, peer.ID) (transport
 	return nil, errors.New("nobody is there")
 }
 
+func nobody(t *testing.T) peer.AddrInfo {
+	t.Helper()
+	return peer.AddrInfo{ID: test.RandPeerIDFatal(t), Addrs: []ma.Multiaddr{ma.StringCast("/unix/a"), ma.StringCast("/unix/b")}}
+}
+
 // Each case fails by a panic in libp2p.
 func TestCloseDoesNotOvertakeADial(t *testing.T) {
 	for name, c := range map[string]struct{ dialAt, giveUpAt, closeAt time.Duration }{
@@ -48,9 +53,7 @@ func TestCloseDoesNotOvertakeADial(t *testing.T) {
 				defer cancel()
 				dials := make(chan error, 2)
 				for _, at := range []time.Duration{0, c.dialAt} {
-					target := peer.AddrInfo{ID: test.RandPeerIDFatal(t), Addrs: []ma.Multiaddr{
-						ma.StringCast("/unix/first"), ma.StringCast("/unix/second"),
-					}}
+					target := nobody(t)
 					time.AfterFunc(at, func() { dials <- DialDirect(ctx, h, target) })
 				}
 				time.Sleep(c.closeAt)
@@ -66,9 +69,13 @@ func TestCloseDoesNotOvertakeADial(t *testing.T) {
 	}
 }
 
-func TestCloseDoesNotWaitIfNoDialIsRecent(t *testing.T) {
+func TestCloseDoesNotWaitForADialThatWasAnswered(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := startHost(t, newKey())
+		check(t, h.Network().(*swarm.Swarm).AddTransport(hesitantTransport{}))
+		if DialDirect(t.Context(), h, nobody(t)) == nil {
+			t.Error("a dial to nobody succeeded")
+		}
 		start := time.Now()
 		check(t, h.Close())
 		if took := time.Since(start); took > 0 {
