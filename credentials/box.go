@@ -7,6 +7,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
 // These bound the work of multiplying out brackets, which is exponential.
@@ -27,6 +28,11 @@ type valueSet interface {
 	// them only if one of them holds it alone.
 	pieces(others []valueSet) []valueSet
 	expr() *filter.Expr
+	// patternParts returns the set as a pattern has it: equalities with their operands, and other comparisons. Equal sets
+	// that are written with the same kinds of comparison get the same result.
+	patternParts() ([]*wire.Equality, []*filter.Expr)
+	// singles returns a set for each value of one that lists its values.
+	singles() []valueSet
 }
 
 func valuesOf(comparison *filter.Expr) valueSet {

@@ -3,6 +3,7 @@ package credentials
 import (
 	"fmt"
 	"math/bits"
+	"slices"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 )
@@ -61,6 +62,11 @@ func (c cells) cover(set valueSet) []string {
 		paths = appendCover(paths, c.touched(s), run{0, c.Cells}, "")
 	}
 	return c.simplify(paths)
+}
+
+func (c cells) isUnion(set valueSet) bool {
+	asked := set.(numberSet)
+	return slices.EqualFunc(c.roundOut(asked).spans, asked.spans, span.equal)
 }
 
 // touched returns the cells that hold any number of a span.

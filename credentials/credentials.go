@@ -3,7 +3,9 @@
 //
 // A [Space] holds the credentials of one event type. [Space.Carried] lists
 // those of an event, and [Space.Plan] those that a subscription gets under its
-// grants. The packages below this one do the cryptography.
+// grants. A [List] has the patterns that a type's grants need, and by its
+// [Index] a publisher finds the reader identities that an event must be locked
+// to. The packages below this one do the cryptography.
 package credentials
 
 import (

@@ -1,6 +1,7 @@
 package credentials_test
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"testing"
@@ -71,13 +72,31 @@ func (f fixture) grants(t *testing.T, sources ...string) (grants []credentials.G
 
 func (f fixture) plan(t *testing.T, source string, grants ...string) (credentials.Plan, error) {
 	t.Helper()
-	return f.space.Plan(f.filter(t, source), f.grants(t, grants...))
+	parsed := f.grants(t, grants...)
+	return f.space.Plan(f.filter(t, source), parsed, f.list(t, parsed...))
 }
 
-func (f fixture) labels(list []credentials.Credential) string {
+// list returns one to which each grant has added a version.
+func (f fixture) list(t *testing.T, grants ...credentials.Grant) *credentials.List {
+	t.Helper()
+	list := credentials.NewList(nil, 0)
+	for i, g := range grants {
+		if _, err := list.Add(f.space, g, uint64(2+i)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return list
+}
+
+func (f fixture) labels(plan credentials.Plan, list []credentials.Credential) string {
 	var labels []string
 	for _, c := range list {
-		labels = append(labels, f.space.Label(c))
+		labels = append(labels, cmp.Or(plan.Labels[c], f.space.Label(c)))
+	}
+	// The grant tree's credentials are in the order of their hashes.
+	if len(list) > 0 && list[0].Dimension == credentials.GrantTree {
+		slices.Sort(labels)
+		return "grant " + strings.Join(labels, ", ")
 	}
 	return strings.Join(labels, ", ")
 }
@@ -92,7 +111,7 @@ func (f fixture) show(plan credentials.Plan) string {
 			for _, path := range term.Paths {
 				list = append(list, credentials.Credential{Dimension: term.Dimension, Path: path})
 			}
-			terms += "[" + f.labels(list) + "]"
+			terms += "[" + f.labels(plan, list) + "]"
 		}
 		clauses = append(clauses, terms)
 	}
@@ -112,7 +131,7 @@ func TestCarried(t *testing.T) {
 		`{"site": "/a/b"}`: `site starts_with "/", site starts_with "/a", site = "/a/b", ` +
 			`site ends_with "b", site ends_with "a/b", site = "/a/b"`,
 	} {
-		if got := f.labels(slices.Concat(f.space.Carried(f.values(t, object))...)); got != want {
+		if got := f.labels(credentials.Plan{}, slices.Concat(f.space.Carried(f.values(t, object))...)); got != want {
 			t.Errorf("%s carries\n%s, want\n%s", object, got, want)
 		}
 	}
@@ -139,7 +158,7 @@ func TestTypeWithoutRoutedAttributes(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := f.labels(plan.Clauses[0].Seats); got != "any event" || f.space.Dimensions() != 1 || f.space.Levels(0) != 0 {
+	if got := f.labels(credentials.Plan{}, plan.Clauses[0].Seats); got != "any event" || f.space.Dimensions() != 1 || f.space.Levels(0) != 0 {
 		t.Errorf("seats %q in %d dimensions", got, f.space.Dimensions())
 	}
 }

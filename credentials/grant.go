@@ -23,8 +23,8 @@ func (g Grant) String() string {
 	return g.Type.Name
 }
 
-// ParseGrant reads "TYPE" or "TYPE: FILTER". Keys enforce a grant, so it
-// refuses one that credentials cannot express exactly, and says what they can.
+// ParseGrant reads "TYPE" or "TYPE: FILTER". It refuses a filter that no event
+// could match, or that is over the limits of a subscription.
 func ParseGrant(s *schema.Schema, source string) (Grant, error) {
 	name, _, conditional := strings.Cut(source, ":")
 	t, err := s.Type(strings.TrimSpace(name))
@@ -43,10 +43,6 @@ func ParseGrant(s *schema.Schema, source string) (Grant, error) {
 		return Grant{}, &filter.Error{Source: source, Offset: len(source),
 			Message: "expected a filter after the colon; to grant every event, leave the colon out"}
 	}
-	if flaws := flawsOf(f); len(flaws) > 0 {
-		message := flaws[0].cause + "; " + advise(Grant{t, f}, flaws)
-		return Grant{}, &filter.Error{Source: source, Offset: flaws[0].offset, Message: message}
-	}
 	if err := checkUsable(t, f); err != nil {
 		return Grant{}, err
 	}
@@ -55,16 +51,27 @@ func ParseGrant(s *schema.Schema, source string) (Grant, error) {
 
 // checkUsable makes sure that a member could subscribe to the whole grant.
 func checkUsable(t *schema.Type, f *filter.Expr) error {
-	boxes, err := satisfiable(f)
+	if _, err := satisfiable(f); err != nil {
+		return err
+	}
+	space, list := NewSpace(Network{}, t), NewList(nil, 0)
+	boxes, err := grantedBoxes(space.grantsWithin([]Grant{{t, f}}))
 	if err != nil {
 		return err
 	}
-	var clauses []Clause
-	space := NewSpace(Network{}, t)
 	for _, b := range boxes {
-		clauses = space.addClause(clauses, space.rationed(b, b))
+		if err := space.checkReadable(b); err != nil {
+			return err
+		}
 	}
-	return checkSize(clauses)
+	if _, err := list.Add(space, Grant{t, f}, 1); err != nil {
+		return err
+	}
+	plan := Plan{Labels: map[Credential]string{}}
+	for _, b := range boxes {
+		space.clauseUnder(list, b).addTo(&plan, b)
+	}
+	return plan.finish(space)
 }
 
 func everything() *filter.Expr         { return filter.Combine(filter.And) }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
 var one = decimal.NewFromInt(1)
@@ -63,6 +64,9 @@ type numberSet struct {
 	attribute *schema.Attribute
 	// spans ascend, and no two touch.
 	spans []span
+	// listed is set if the set was written as a list of values, or lies within one. Its spans do not show that, since
+	// those of neighbouring integers are joined.
+	listed bool
 }
 
 func newNumberSet(a *schema.Attribute, spans ...span) numberSet {
@@ -107,7 +111,9 @@ func numbersOf(e *filter.Expr) numberSet {
 	for i, operand := range e.Operands {
 		spans[i] = spanOf(a, operand)
 	}
-	return newNumberSet(a, spans...)
+	set := newNumberSet(a, spans...)
+	set.listed = true
+	return set
 }
 
 func spanOf(a *schema.Attribute, v schema.Value) span {
@@ -123,7 +129,7 @@ func spanOf(a *schema.Attribute, v schema.Value) span {
 func (n numberSet) size() int { return len(n.spans) }
 
 func (n numberSet) intersect(other valueSet) valueSet {
-	both := numberSet{attribute: n.attribute}
+	both := numberSet{attribute: n.attribute, listed: n.listed || other.(numberSet).listed}
 	for mine, theirs := n.spans, other.(numberSet).spans; len(mine) > 0 && len(theirs) > 0; {
 		if mine[0].to.compare(theirs[0].to) > 0 {
 			mine, theirs = theirs, mine
@@ -138,16 +144,6 @@ func (n numberSet) intersect(other valueSet) valueSet {
 		mine = mine[1:]
 	}
 	return both
-}
-
-// complement returns the numbers that are not in the set.
-func (n numberSet) complement() numberSet {
-	var spans []span
-	from := lowest
-	for _, s := range n.spans {
-		spans, from = append(spans, span{from, s.from}), s.to
-	}
-	return newNumberSet(n.attribute, append(spans, span{from, highest})...)
 }
 
 func (n numberSet) within(other valueSet) bool {
@@ -229,4 +225,58 @@ func (n numberSet) bounds(s span) *filter.Expr {
 
 func (n numberSet) value(at decimal.Decimal) schema.Value {
 	return n.attribute.ValueOf(at)
+}
+
+// values returns those of a set of booleans, or of one that is listed.
+func (n numberSet) values() (values []schema.Value) {
+	for _, s := range n.spans {
+		if n.attribute.Kind == schema.Integer {
+			values = append(values, n.integersIn(s)...)
+		} else {
+			values = append(values, n.valuesIn(s)...)
+		}
+	}
+	return values
+}
+
+func (n numberSet) integersIn(s span) (values []schema.Value) {
+	for at := s.from.at; at.LessThan(s.to.at); at = at.Add(one) {
+		values = append(values, n.value(at))
+	}
+	return values
+}
+
+func (n numberSet) singles() (singles []valueSet) {
+	for _, v := range n.values() {
+		singles = append(singles, numbersOf(comparison(n.attribute, filter.Equal, v)))
+	}
+	return singles
+}
+
+// patternParts relies on how a box comes about: unless it is listed, a set is one range less the operands of some !=.
+func (n numberSet) patternParts() (equalities []*wire.Equality, others []*filter.Expr) {
+	if n.listed || n.attribute.Kind == schema.Boolean {
+		return []*wire.Equality{equalityOf(n.attribute, n.values())}, nil
+	}
+	from, to := n.spans[0].from, n.spans[len(n.spans)-1].to
+	if from.finite() {
+		others = append(others, n.bounds(span{from, highest}))
+	}
+	if to.finite() {
+		others = append(others, n.bounds(span{lowest, to}))
+	}
+	for i, s := range n.spans[1:] {
+		left := []schema.Value{n.value(s.from.at)}
+		if n.attribute.Kind == schema.Integer {
+			left = n.integersIn(span{n.spans[i].to, s.from})
+		}
+		for _, v := range left {
+			others = append(others, comparison(n.attribute, filter.NotEqual, v))
+		}
+	}
+	if others == nil {
+		// Only an integer that is unequal to a fraction comes to this, and all that it says is that the value is present.
+		others = append(others, comparison(n.attribute, filter.NotEqual, n.value(decimal.New(5, -1))))
+	}
+	return nil, others
 }

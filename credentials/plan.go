@@ -40,14 +40,49 @@ type Clause struct {
 // in both the filter and a grant, and none outside the grants. They may match
 // more than the filter, which is applied again after opening.
 type Plan struct {
+	// Clauses starts with the one in the grant tree, if there is any. That has a single term, whose credentials may
+	// overlap.
 	Clauses []Clause
+	// Readers are the identities whose keys open those events. The zero Credential is that of every event.
+	Readers []Credential
+	// FEASE is set in a generation of the first release, in which each clause has a key and there are no Readers.
+	FEASE bool
+	// Labels describes the seats in the grant tree.
+	Labels map[Credential]string
 	// NarrowedTo is what the grants leave of the filter, if not all of it.
 	NarrowedTo string
+	// Newest is the pattern, among those of the Readers, that was added last. It is nil if they need none.
+	Newest *Listed
+	// Unserved is set if the plan leaves out some of what the grants allow, as no lock of its generation is made for that.
+	Unserved bool
 }
 
-// Plan works out what a member with these grants gets for a filter. It ignores
-// grants for other types. Filter and grants may be of a later schema.
-func (s *Space) Plan(f *filter.Expr, grants []Grant) (Plan, error) {
+// Plan works out what a member with these grants gets for a filter, under a list
+// of patterns. It ignores grants for other types. Filter and grants may be of a
+// later schema.
+func (s *Space) Plan(f *filter.Expr, grants []Grant, list *List) (Plan, error) {
+	return s.plan(f, grants, func(b box) grantClause { return s.clauseUnder(list, b) })
+}
+
+// PlanFEASE is Plan for a generation of the first release. Durable cursors are
+// kept by seat, so it must go on giving the seats that that release gave.
+func (s *Space) PlanFEASE(f *filter.Expr, grants []Grant) (Plan, error) {
+	plan, err := s.plan(f, grants, s.feaseClause)
+	plan.FEASE = true
+	return plan, err
+}
+
+// IdlePlan is for a subscription that can match no event of an epoch, and may yet
+// read others. It learns of their feeds by a seat whose identity no event has.
+func IdlePlan() Plan {
+	seat := patternReader("", nil)
+	return Plan{
+		Clauses: []Clause{{Terms: []Term{{GrantTree, []string{seat.Path}}}, Seats: []Credential{seat}}},
+		Labels:  map[Credential]string{seat: "no event"},
+	}
+}
+
+func (s *Space) plan(f *filter.Expr, grants []Grant, clauseOf func(box) grantClause) (Plan, error) {
 	f = f.Within(s.Type)
 	if f == nil {
 		return Plan{}, fmt.Errorf("filter: %w", errMatchesNothing)
@@ -61,34 +96,72 @@ func (s *Space) Plan(f *filter.Expr, grants []Grant) (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
-
-	var plan Plan
+	clauses := newGrantClauses(granted, clauseOf)
+	plan := Plan{Labels: map[Credential]string{}}
 	var allowed union
 	for _, want := range wanted {
-		for _, grant := range grantsToUse(want, granted) {
-			both, ok := want.intersect(grant)
+		for _, clause := range clauses.toUse(want) {
+			both, ok := want.intersect(clause.box)
 			if !ok {
 				continue
 			}
 			if err := allowed.add(both); err != nil {
 				return Plan{}, fmt.Errorf("filter: with the grants, %w", err)
 			}
-			plan.Clauses = s.addClause(plan.Clauses, s.rationed(both, grant))
+			if clause.complete || !both.withinUnion(clauses.served) {
+				clause.addTo(&plan, both)
+			}
 		}
 	}
 	if len(allowed.boxes) == 0 {
 		return Plan{}, s.denial(grants)
 	}
-	if err := checkSize(plan.Clauses); err != nil {
+	if err := plan.finish(s); err != nil {
 		return Plan{}, fmt.Errorf("filter: %w", err)
-	}
-	for i, clause := range plan.Clauses {
-		plan.Clauses[i].Seats = s.seats(clause)
 	}
 	if !every(wanted, func(want box) bool { return want.withinUnion(granted) }) {
 		plan.NarrowedTo = narrowed(f, grants, allowed.boxes)
 	}
 	return plan, nil
+}
+
+// addReader adds an identity, and reports whether its pattern is in force. listed is nil if it is not.
+func (p *Plan) addReader(reader Credential, listed *Listed) bool {
+	if listed == nil {
+		p.Unserved = true
+		return false
+	}
+	p.Readers = append(p.Readers, reader)
+	if p.Newest == nil || listed.Version > p.Newest.Version {
+		p.Newest = listed
+	}
+	return true
+}
+
+// finish puts the readers in order, seats the clauses, and checks the limits.
+func (p *Plan) finish(s *Space) error {
+	slices.SortFunc(p.Readers, func(a, b Credential) int {
+		return cmp.Or(cmp.Compare(a.Dimension, b.Dimension), cmp.Compare(a.Path, b.Path))
+	})
+	p.Readers = slices.Compact(p.Readers)
+	if len(p.Clauses) > maxClauses {
+		return fmt.Errorf(`it needs %d clauses; the limit is %d, so use "in", or fewer "or"s`, len(p.Clauses), maxClauses)
+	}
+	for i, clause := range p.Clauses {
+		p.Clauses[i].Seats = s.seats(clause)
+	}
+	// The grant tree's clause comes first, because a lock shows for certain whether an event belongs to it.
+	if first := slices.IndexFunc(p.Readers, func(c Credential) bool { return c.Dimension == GrantTree }); first >= 0 {
+		term := Term{Dimension: GrantTree}
+		for _, seat := range p.Readers[first:] {
+			term.Paths = append(term.Paths, seat.Path)
+		}
+		p.Clauses = slices.Insert(p.Clauses, 0, Clause{Terms: []Term{term}, Seats: p.Readers[first:]})
+	}
+	if count := max(countCredentials(p.Clauses), len(p.Readers)); count > MaxCredentials {
+		return fmt.Errorf("it needs at least %d credentials; the limit is %d, so name fewer values", count, MaxCredentials)
+	}
+	return nil
 }
 
 // Covers reports whether some grants allow all of a filter that others do.
@@ -129,10 +202,6 @@ func satisfiable(f *filter.Expr) ([]box, error) {
 func grantedBoxes(grants []Grant) ([]box, error) {
 	var granted []box
 	for _, g := range grants {
-		// Covering a grant that ParseGrant would refuse would widen it.
-		if flaws := flawsOf(g.Filter); len(flaws) > 0 {
-			return nil, fmt.Errorf("grant %s: %s", g, flaws[0].cause)
-		}
 		boxes, err := boxesOf(g.Filter)
 		if err != nil {
 			return nil, fmt.Errorf("grant %s: %w", g, err)
@@ -140,35 +209,6 @@ func grantedBoxes(grants []Grant) ([]box, error) {
 		granted = append(granted, boxes...)
 	}
 	return granted, nil
-}
-
-// grantsToUse returns just one grant if that holds all that is wanted, and at
-// best one without conditions, under which no token is withheld.
-func grantsToUse(want box, granted []box) []box {
-	i := slices.IndexFunc(granted, func(grant box) bool { return len(grant) == 0 })
-	if i < 0 {
-		i = slices.IndexFunc(granted, want.within)
-	}
-	if i < 0 {
-		return granted
-	}
-	return granted[i : i+1]
-}
-
-// rationed covers a box that lies within a grant. A token tests every event,
-// not only those that its holder can open. So a grant with conditions yields
-// tokens only in the dimensions that it names, and in those that just route.
-func (s *Space) rationed(b, grant box) Clause {
-	var clause Clause
-	for d, dim := range s.dimensions {
-		if len(grant) > 0 && s.Access(d) && dim.coverOf(grant) == nil {
-			continue
-		}
-		if paths := dim.coverOf(b); paths != nil {
-			clause.Terms = append(clause.Terms, Term{d, paths})
-		}
-	}
-	return clause
 }
 
 func (d dimension) coverOf(b box) []string {
@@ -219,16 +259,6 @@ func (t Term) contains(other Term) bool {
 		i, found := slices.BinarySearch(t.Paths, path)
 		return found || i > 0 && strings.HasPrefix(path, t.Paths[i-1])
 	})
-}
-
-func checkSize(clauses []Clause) error {
-	if len(clauses) > maxClauses {
-		return fmt.Errorf(`it needs %d clauses; the limit is %d, so use "in", or fewer "or"s`, len(clauses), maxClauses)
-	}
-	if count := countCredentials(clauses); count > MaxCredentials {
-		return fmt.Errorf("it needs %d credentials; the limit is %d, so name fewer values", count, MaxCredentials)
-	}
-	return nil
 }
 
 func countCredentials(clauses []Clause) (count int) {

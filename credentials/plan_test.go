@@ -29,9 +29,18 @@ func TestPlan(t *testing.T) {
 			clauses: `[net = "ak"][place ends_with "a"]`},
 		{name: "rationed by dimension", filter: `site ends_with "b"`, grants: `quakes: site starts_with "a"`,
 			clauses: `[site starts_with "a"]`, narrowed: `site ends_with "b" and site starts_with "a"`},
-		{name: "rationed by clause", filter: `mag >= 6 and nst < 8`, grants: `quakes: net = "ak" and mag >= 4 or net = "ci" and nst < 8`,
-			clauses:  `[mag >= 6][net = "ak"] | [net = "ci"][nst < 8]`,
+		{name: "two attributes", filter: `mag >= 6 and nst < 8`, grants: `quakes: net = "ak" and mag >= 4 or net = "ci" and nst < 8`,
+			clauses:  `[grant mag >= 4 and net = "ak", net = "ci" and nst < 8]`,
 			narrowed: `mag >= 6 and net = "ak" and nst < 8 or mag >= 6 and net = "ci" and nst < 8`},
+		{name: "off the cell edges", filter: `place ends_with "a"`, grants: "quakes: mag > 4.7", clauses: "[grant mag > 4.7]",
+			narrowed: `mag > 4.7 and place ends_with "a"`},
+		{name: "only the identities that the filter can meet", filter: `net != "b" and mag >= 5`,
+			grants: `quakes: net in ("a", "b", "c") and mag >= 4`, clauses: `[grant mag >= 4 and net = "a", mag >= 4 and net = "c"]`,
+			narrowed: `mag >= 5 and net in ("a", "c")`},
+		{name: "neighbouring integers are values", grants: "quakes: nst in (3, 4) and mag < 1",
+			clauses: "[grant mag < 1 and nst = 3, mag < 1 and nst = 4]", narrowed: "mag < 1 and nst >= 3 and nst < 5"},
+		{name: "both kinds", grants: `quakes: mag >= 6; quakes: id = "x"`, clauses: `[grant id = "x"] | [mag >= 6]`,
+			narrowed: `mag >= 6 or id = "x"`},
 		{name: "a full grant lifts rationing", filter: `mag >= 4 and net = "ak"`, grants: `quakes: net = "ak"; quakes`,
 			clauses: `[mag >= 4][net = "ak"]`},
 	} {
@@ -43,7 +52,7 @@ func TestPlan(t *testing.T) {
 			if got := f.show(plan); got != test.clauses {
 				t.Errorf("clauses %s, want %s", got, test.clauses)
 			}
-			if got := f.labels(plan.Clauses[0].Seats); test.seats != "" && got != test.seats {
+			if got := f.labels(plan, plan.Clauses[0].Seats); test.seats != "" && got != test.seats {
 				t.Errorf("seats %s, want %s", got, test.seats)
 			}
 			if plan.NarrowedTo != test.narrowed {
@@ -91,29 +100,38 @@ func TestLongNarrowingIsNotMultipliedOut(t *testing.T) {
 	}
 }
 
-func TestPlanNeverRoundsAGrant(t *testing.T) {
+// Durable cursors of the first release are kept by these seats.
+func TestPlansOfTheFirstReleaseStayAsTheyWere(t *testing.T) {
 	f := newFixture(t, quakes)
-	unchecked := credentials.Grant{Type: f.space.Type, Filter: f.filter(t, "mag > 4.5")}
-	if plan, err := f.space.Plan(f.filter(t, ""), []credentials.Grant{unchecked}); err == nil {
-		t.Errorf("got %s", f.show(plan))
+	for _, test := range []struct {
+		filter, grant, clauses string
+		unserved               bool
+	}{
+		{`mag >= 6 and nst < 8`, `net = "ak" and mag >= 4 or net = "ci" and nst < 8`, `[mag >= 6][net = "ak"] | [net = "ci"][nst < 8]`, false},
+		{`place ends_with "a"`, `site = "a/b"`, `[site = "a/b"][site = "a/b"][place ends_with "a"]`, false},
+		{``, `site starts_with "a" and site ends_with "b"`, `[site starts_with "a"][site ends_with "b"]`, false},
+		{``, `mag > 4.5`, ``, true},
+		{``, `net != "ak"`, ``, true},
+		{``, `site starts_with "a/b/c"`, ``, true},
+		{``, `place ends_with "a" or mag >= 6`, `[mag >= 6]`, true},
+	} {
+		plan, err := f.space.PlanFEASE(f.filter(t, test.filter), f.grants(t, "quakes: "+test.grant))
+		if got := f.show(plan); err != nil || got != test.clauses || plan.Unserved != test.unserved || len(plan.Readers) > 0 {
+			t.Errorf("under %s: got %s, unserved %t, %v", test.grant, got, plan.Unserved, err)
+		}
 	}
 }
 
 func TestGrantRefusals(t *testing.T) {
 	f := newFixture(t, quakes)
 	for source, want := range map[string][]string{
-		`quake`:                                        {`did you mean "quakes"`},
-		`quakes mag >= 4`:                              {"TYPE or TYPE: FILTER"},
-		`quakes: `:                                     {"column 9", "leave the colon out"},
-		`quakes: magg >= 4`:                            {"column 9", `did you mean "mag"`},
-		`quakes: mag > 4.5`:                            {"column 9", "from 0.5 to 7.5, in steps of 0.5"},
-		`quakes: net = "a" and mag >= 4.4`:             {"column 23"},
-		`quakes: net != "ak"`:                          {"!= on a string"},
-		`quakes: net starts_with "a"`:                  {`match = ["prefix"]`},
-		`quakes: site starts_with "a/b/c"`:             {"depth of site, 2"},
-		`quakes: place = "x" and mag >= 4`:             {`use = "route"`},
-		`quakes: net = "a" and net = "b"`:              {"no event can match it"},
-		"quakes: " + repeat(33, `site = "%d"`, " or "): {"the limit is 32"},
+		`quake`:                             {`did you mean "quakes"`},
+		`quakes mag >= 4`:                   {"TYPE or TYPE: FILTER"},
+		`quakes: `:                          {"column 9", "leave the colon out"},
+		`quakes: magg >= 4`:                 {"column 9", `did you mean "mag"`},
+		`quakes: mag < 1e200 and net = "a"`: {"written out in full", "fewer digits"},
+		`quakes: net = "a" and net = "b"`:   {"no event can match it"},
+		`quakes: (mag > 1 or mag < 0) and net in (` + repeat(257, `"%d"`, ",") + ")": {"the limit is 512"},
 	} {
 		_, err := credentials.ParseGrant(f.schema, source)
 		for _, part := range want {
@@ -134,9 +152,13 @@ func FuzzPlan(f *testing.F) {
 			_ = err.Error()
 			return
 		}
+		if _, err := credentials.NewIndex(fix.space, fix.list(t, g).Patterns()); err != nil {
+			t.Fatalf("publishers cannot read the patterns of %s: %v", g, err)
+		}
 		if wanted, err := filter.Parse(fix.space.Type, filterSource); err == nil {
-			plan, _ := fix.space.Plan(wanted, []credentials.Grant{g})
+			plan, _ := fix.space.Plan(wanted, []credentials.Grant{g}, fix.list(t, g))
 			fix.show(plan)
+			_, _ = fix.space.PlanFEASE(wanted, []credentials.Grant{g})
 		}
 	})
 }

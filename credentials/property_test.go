@@ -2,13 +2,13 @@ package credentials_test
 
 import (
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
-	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 )
 
@@ -26,15 +26,17 @@ type event struct {
 	record  record
 	values  schema.Values
 	carried [][]credentials.Credential
+	// readers are the identities that it was last locked to.
+	readers []credentials.Credential
 }
 
 func inEachWorld(t *testing.T, trial func(*testing.T, *world)) {
-	for seed, names := range []string{"x", "n", "s", "p", "x n", "x b r", "s b", "p b", "e b f", "e r"} {
+	for seed, names := range []string{"x", "n", "s", "p", "x n", "x b r", "s b", "p b", "e b f", "e r", "n e"} {
 		t.Run(names, func(t *testing.T) {
 			w := &world{fixture: newFixture(t, judgeSchema), random: rand.New(rand.NewPCG(1, uint64(seed))), names: strings.Fields(names)}
 			for _, r := range allRecords(w.names) {
 				values := w.values(t, string(r.json()))
-				w.events = append(w.events, event{r, values, w.space.Carried(values)})
+				w.events = append(w.events, event{record: r, values: values, carried: w.space.Carried(values)})
 			}
 			for range trials {
 				trial(t, w)
@@ -45,12 +47,14 @@ func inEachWorld(t *testing.T, trial func(*testing.T, *world)) {
 
 func (w *world) condition(depth int) condition { return randomCondition(w.random, w.names, depth) }
 
-// grant tries conditions until ParseGrant accepts one.
+// grant returns the first condition that some event could match. Any such is a grant.
 func (w *world) grant(depth int) (credentials.Grant, condition) {
 	for {
 		c := w.condition(depth)
 		if g, err := credentials.ParseGrant(w.schema, "t: "+c.source); err == nil {
 			return g, c
+		} else if w.some(func(e event) bool { return c.holds(e.record) }) {
+			panic(c.source + " is refused: " + err.Error())
 		}
 	}
 }
@@ -58,7 +62,11 @@ func (w *world) grant(depth int) (credentials.Grant, condition) {
 func (w *world) some(test func(event) bool) bool { return slices.ContainsFunc(w.events, test) }
 
 func (e event) carriesOneOf(d int, paths ...string) bool {
-	return slices.ContainsFunc(e.carried[d], func(c credentials.Credential) bool { return slices.Contains(paths, c.Path) })
+	carried := e.readers
+	if d != credentials.GrantTree {
+		carried = e.carried[d]
+	}
+	return slices.ContainsFunc(carried, func(c credentials.Credential) bool { return slices.Contains(paths, c.Path) })
 }
 
 func (e event) matches(clause credentials.Clause) bool {
@@ -66,6 +74,26 @@ func (e event) matches(clause credentials.Clause) bool {
 }
 
 func (e event) in(plan credentials.Plan) bool { return slices.ContainsFunc(plan.Clauses, e.matches) }
+
+// opensWith reports whether a plan has a key for one of the identities that the event is locked to.
+func (e event) opensWith(plan credentials.Plan) bool {
+	return slices.ContainsFunc(plan.Readers, func(reader credentials.Credential) bool { return slices.Contains(e.readers, reader) })
+}
+
+// lock has a publisher lock each event under a list.
+func (w *world) lock(t *testing.T, list *credentials.List) {
+	index, err := credentials.NewIndex(w.space, list.Patterns())
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i := range w.events {
+		e := &w.events[i]
+		e.readers = nil
+		for name := range credentials.Names(string(index.AppendMatches(nil, e.values, e.carried))) {
+			e.readers = append(e.readers, index.Reader(name))
+		}
+	}
+}
 
 func TestFiltersMeanWhatTheJudgeSays(t *testing.T) {
 	inEachWorld(t, func(t *testing.T, w *world) {
@@ -102,8 +130,9 @@ func TestGrantsAreCoveredExactly(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%s: %v", g, err)
 		}
+		w.lock(t, w.list(t, g))
 		for _, e := range w.events {
-			if want := c.holds(e.record); e.in(plan) != want {
+			if want := c.holds(e.record); e.in(plan) != want || e.opensWith(plan) != want {
 				t.Fatalf("grant %s should be %t for %s; it gives %s", c.source, want, e.record.json(), w.show(plan))
 			}
 		}
@@ -121,7 +150,11 @@ func TestPlanIsTheFilterWithinTheGrants(t *testing.T) {
 		granted := func(e event) bool { return a.holds(e.record) || b.holds(e.record) }
 		due := func(e event) bool { return wanted.holds(e.record) && granted(e) }
 		withheld := func(e event) bool { return wanted.holds(e.record) && !granted(e) }
-		plan, err := w.space.Plan(w.filter(t, wanted.source), []credentials.Grant{first, second})
+		// Other members' grants come first. In every other trial they use up the patterns that may have blanks.
+		others, _ := w.grant(2)
+		list := w.list(t, append(w.crowd(t, w.random.IntN(2)*16), others, first, second)...)
+		w.lock(t, list)
+		plan, err := w.space.Plan(w.filter(t, wanted.source), []credentials.Grant{first, second}, list)
 		fail := func(problem string) {
 			t.Fatalf("%s under %s and %s: %s\nplan %s, narrowed to %q, error %v",
 				wanted.source, first, second, problem, w.show(plan), plan.NarrowedTo, err)
@@ -136,12 +169,15 @@ func TestPlanIsTheFilterWithinTheGrants(t *testing.T) {
 		if (plan.NarrowedTo != "") != w.some(withheld) {
 			fail("wrong about narrowing")
 		}
+		if plan.Unserved {
+			fail("a pattern is missing")
+		}
 		narrowed := w.filter(t, plan.NarrowedTo)
 		for _, e := range w.events {
 			switch {
-			case due(e) && !e.in(plan):
+			case due(e) && (!e.in(plan) || !e.opensWith(plan)), e.in(plan) && !e.opensWith(plan):
 				fail("misses " + string(e.record.json()))
-			case e.in(plan) && !granted(e):
+			case (e.in(plan) || e.opensWith(plan)) && !granted(e):
 				fail("opens " + string(e.record.json()))
 			case plan.NarrowedTo != "" && narrowed.Matches(e.values) != due(e):
 				fail("the warning is wrong about " + string(e.record.json()))
@@ -150,30 +186,49 @@ func TestPlanIsTheFilterWithinTheGrants(t *testing.T) {
 	})
 }
 
-// A token tests every event, so each must test for something that the grant's
-// own credentials in that dimension already hold.
-func TestTokensAreRationed(t *testing.T) {
+// crowd returns grants that each need another pattern with a blank.
+func (w *world) crowd(t *testing.T, count int) (grants []credentials.Grant) {
+	for i := range count {
+		grants = append(grants, w.grants(t, fmt.Sprintf(`t: e = "a" and n > %d`, 100+i))...)
+	}
+	return grants
+}
+
+// A token tests every event, whether or not its holder can open it.
+func TestNoTokenMatchesOutsideItsGrant(t *testing.T) {
 	inEachWorld(t, func(t *testing.T, w *world) {
-		g, _ := w.grant(1)
-		if g.Filter.Op == filter.Or {
-			return // the rule is per alternative; TestPlan has such a grant
-		}
-		whole, _ := w.plan(t, "", g.String())
+		g, c := w.grant(2)
 		wanted := w.condition(2)
 		plan, _ := w.plan(t, wanted.source, g.String())
-		own := map[int][]string{}
-		for _, clause := range whole.Clauses {
-			for _, term := range clause.Terms {
-				own[term.Dimension] = append(own[term.Dimension], term.Paths...)
-			}
-		}
+		w.lock(t, w.list(t, g))
 		for _, clause := range plan.Clauses {
 			for _, term := range clause.Terms {
-				d := term.Dimension
-				if w.space.Access(d) && w.some(func(e event) bool { return e.carriesOneOf(d, term.Paths...) && !e.carriesOneOf(d, own[d]...) }) {
+				routes := term.Dimension != credentials.GrantTree && !w.space.Access(term.Dimension)
+				if !routes && w.some(func(e event) bool { return e.carriesOneOf(term.Dimension, term.Paths...) && !c.holds(e.record) }) {
 					t.Fatalf("%s under %s gets tokens outside the grant: %s", wanted.source, g, w.show(plan))
 				}
 			}
+		}
+	})
+}
+
+// A list of an earlier time may have some of a grant's patterns, for other grants.
+func TestAPlanUnderAnotherListOpensNoMoreAndSaysIfItOpensLess(t *testing.T) {
+	inEachWorld(t, func(t *testing.T, w *world) {
+		g, c := w.grant(1)
+		first, _ := w.grant(1)
+		second, _ := w.grant(2)
+		list := w.list(t, first, second)
+		w.lock(t, list)
+		plan, err := w.space.Plan(w.filter(t, ""), []credentials.Grant{g}, list)
+		if err != nil {
+			t.Fatal(err)
+		}
+		switch {
+		case w.some(func(e event) bool { return (e.in(plan) || e.opensWith(plan)) && !c.holds(e.record) }):
+			t.Fatalf("%s opens too much under the list of %s and %s: %s", g, first, second, w.show(plan))
+		case plan.Unserved != w.some(func(e event) bool { return c.holds(e.record) && (!e.in(plan) || !e.opensWith(plan)) }):
+			t.Fatalf("%s under the list of %s and %s: unserved is %t: %s", g, first, second, plan.Unserved, w.show(plan))
 		}
 	})
 }

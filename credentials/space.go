@@ -10,9 +10,17 @@ import (
 
 // The RFC 9380 domains under which identities are hashed to G1.
 const (
-	LockDomain = "HEDGEROW-V01-LOCK-with-BLS12381G1_XMD:SHA-256_SSWU_RO_"
-	TagDomain  = "HEDGEROW-V01-TAG-with-BLS12381G1_XMD:SHA-256_SSWU_RO_"
+	ReaderDomain = "HEDGEROW-V02-READER-with-BLS12381G1_XMD:SHA-256_SSWU_RO_"
+	TagDomain    = "HEDGEROW-V01-TAG-with-BLS12381G1_XMD:SHA-256_SSWU_RO_"
+	FEASEDomain  = "HEDGEROW-V01-LOCK-with-BLS12381G1_XMD:SHA-256_SSWU_RO_"
 )
+
+// GrantTree stands where a dimension would for the one further tree that every type has. Directly under its ε lie the
+// identities of the clauses that are not plain. No type has so many dimensions.
+const GrantTree = 32
+
+// GrantTreeName is what the grant tree is called, where any other is called by its attribute.
+const GrantTreeName = "(grants)"
 
 // A Space is all the credentials of one event type in one network. It is
 // immutable. Its methods panic on a dimension that it does not have.
@@ -42,6 +50,8 @@ type hierarchy interface {
 	// cover returns disjoint paths below ε that hold all of a set, or nil if
 	// only ε does.
 	cover(valueSet) []string
+	// isUnion reports whether the cover of a set holds nothing else.
+	isUnion(valueSet) bool
 	// simplify returns the fewest paths below ε with the same union, in order.
 	simplify(paths []string) []string
 	// share guesses what part of all events carry a path.
@@ -80,10 +90,24 @@ func (s *Space) At(generation uint32) *Space {
 // all the same, which holds only ε.
 func (s *Space) Dimensions() int { return max(len(s.dimensions), 1) }
 
+// Trees returns each dimension, and then GrantTree.
+func (s *Space) Trees() (trees []int) {
+	for d := range s.Dimensions() {
+		trees = append(trees, d)
+	}
+	return append(trees, GrantTree)
+}
+
+// HasTree reports whether d is one of Trees.
+func (s *Space) HasTree(d int) bool { return d == GrantTree || (d >= 0 && d < s.Dimensions()) }
+
 // DimensionName returns the name of a dimension's attribute, marked if this is
 // the attribute's second dimension.
 func (s *Space) DimensionName(d int) string {
-	if len(s.dimensions) == 0 {
+	switch {
+	case d == GrantTree:
+		return GrantTreeName
+	case len(s.dimensions) == 0:
 		return ""
 	}
 	return s.dimensions[d].name
@@ -91,29 +115,38 @@ func (s *Space) DimensionName(d int) string {
 
 // Levels returns the most credentials below ε that a value has in a dimension.
 func (s *Space) Levels(d int) int {
-	if len(s.dimensions) == 0 {
+	switch {
+	case d == GrantTree:
+		return 1
+	case len(s.dimensions) == 0:
 		return 0
 	}
 	return s.dimensions[d].levels()
 }
 
-// Access reports whether a dimension is in locks as well as in tags.
+// Access reports whether a dimension is that of an access attribute.
 func (s *Space) Access(d int) bool {
-	return len(s.dimensions) > 0 && s.dimensions[d].attribute.Use == schema.Access
+	return d < len(s.dimensions) && s.dimensions[d].attribute.Use == schema.Access
 }
 
 // Level returns a credential's fixed place, from 1 to Levels; that of ε is 0.
 func (s *Space) Level(c Credential) int {
-	if c.Path == "" {
+	switch {
+	case c.Path == "":
 		return 0
+	case c.Dimension == GrantTree:
+		return 1
 	}
 	return s.dimensions[c.Dimension].level(c.Path)
 }
 
 // Lineage returns the credentials below ε that contain c, ending with c.
 func (s *Space) Lineage(c Credential) []Credential {
-	if c.Path == "" {
+	switch {
+	case c.Path == "":
 		return nil
+	case c.Dimension == GrantTree:
+		return []Credential{c}
 	}
 	return inDimension(c.Dimension, s.dimensions[c.Dimension].lineage(c.Path))
 }
@@ -151,9 +184,13 @@ func (s *Space) Carried(values schema.Values) [][]Credential {
 	return carried
 }
 
-// Label describes a credential to people.
+// Label describes a credential to people. For a seat in the grant tree, Plan.Labels says more.
 func (s *Space) Label(c Credential) string {
 	switch {
+	case c.Dimension == GrantTree && c.Path == "":
+		return "any grant"
+	case c.Dimension == GrantTree:
+		return "a grant"
 	case len(s.dimensions) == 0:
 		return "any event"
 	case c.Path == "":
@@ -162,9 +199,12 @@ func (s *Space) Label(c Credential) string {
 	return s.dimensions[c.Dimension].label(c.Path)
 }
 
-// Identity returns the bytes that name a credential in all keys and tags.
+// Identity returns the bytes that name a credential in join keys.
 func (s *Space) Identity(c Credential) []byte {
-	if len(s.dimensions) == 0 {
+	switch {
+	case c.Dimension == GrantTree:
+		return s.identity("grant tree", c.Path)
+	case len(s.dimensions) == 0:
 		return s.identity("any")
 	}
 	dim := s.dimensions[c.Dimension]
@@ -172,7 +212,27 @@ func (s *Space) Identity(c Credential) []byte {
 	return s.identity("credential", dim.attribute.Name, string(definition[:]), dim.shape(), c.Path)
 }
 
-// EpochIdentity names what every event of an epoch carries in its lock.
+// ReaderIdentity returns the bytes that name one of Plan.Readers in reading keys and locks.
+func (s *Space) ReaderIdentity(c Credential, e Epoch) []byte {
+	epoch := string(s.EpochIdentity(e))
+	switch {
+	case c.Path == "":
+		return wire.Join(epoch, "every event")
+	case c.Dimension == GrantTree:
+		return wire.Join(epoch, "pattern", c.Path)
+	}
+	return wire.Join(epoch, "plain", string(s.Identity(c)))
+}
+
+// TokenIdentity returns the bytes that name a credential in its token.
+func (s *Space) TokenIdentity(c Credential, e Epoch) []byte {
+	if c.Dimension == GrantTree {
+		return s.ReaderIdentity(c, e)
+	}
+	return s.Identity(c)
+}
+
+// EpochIdentity names an epoch of the type.
 func (s *Space) EpochIdentity(e Epoch) []byte {
 	return s.identity("epoch", strconv.FormatUint(e.Slot, 10), strconv.FormatUint(uint64(e.Generation), 10))
 }

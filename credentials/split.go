@@ -7,7 +7,7 @@ const MaxSplit = 16
 
 // Split returns a plan that matches the same events with at least n seats for
 // each clause, by halving the widest. A clause stays with fewer if its seats are
-// strings or single cells, or once the plan has MaxCredentials.
+// strings, single cells or in the grant tree, or once the plan has MaxCredentials.
 func (s *Space) Split(plan Plan, n int) Plan {
 	n, plan.Clauses = min(n, MaxSplit), slices.Clone(plan.Clauses)
 	spare := MaxCredentials - countCredentials(plan.Clauses)
@@ -30,6 +30,9 @@ func (s *Space) halve(clause Clause) Clause {
 		return s.halveEverything(clause)
 	}
 	d := clause.Seats[0].Dimension
+	if d == GrantTree {
+		return clause
+	}
 	c, ok := s.dimensions[d].hierarchy.(cells)
 	if !ok {
 		return clause

@@ -38,7 +38,7 @@ y = { type = "integer", min = 0, max = 7, required = true }
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := f.labels(f.space.Split(plan, test.n).Clauses[0].Seats); got != test.seats {
+		if got := f.labels(credentials.Plan{}, f.space.Split(plan, test.n).Clauses[0].Seats); got != test.seats {
 			t.Errorf("%q split %d: seats %s, want %s", test.filter, test.n, got, test.seats)
 		}
 	}

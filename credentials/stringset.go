@@ -6,6 +6,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
 // A stringSet is either a list of strings, or the endless strings that pass
@@ -21,7 +22,9 @@ type stringSet struct {
 // stringsOf returns the values that pass a comparison.
 func stringsOf(e *filter.Expr) stringSet {
 	if e.Op == filter.Equal || e.Op == filter.In {
-		return stringSet{attribute: e.Attribute, listed: slices.SortedFunc(slices.Values(e.Operands), byText)}
+		listed := slices.SortedFunc(slices.Values(e.Operands), byText)
+		listed = slices.CompactFunc(listed, func(a, b schema.Value) bool { return a.Text == b.Text })
+		return stringSet{attribute: e.Attribute, listed: listed}
 	}
 	return stringSet{attribute: e.Attribute, tests: []*filter.Expr{e}}
 }
@@ -98,12 +101,24 @@ func (s stringSet) within(set valueSet) bool {
 	return len(other.tests) > 0 && every(other.tests, s.guarantees)
 }
 
-// pieces leaves an endless set whole: one string of it escapes all the lists
-// and affixes that do not each contain it.
-func (s stringSet) pieces([]valueSet) []valueSet {
-	if len(s.tests) > 0 {
-		return []valueSet{s}
+// pieces takes from an endless set only the strings that others leave out by !=. The rest
+// stays whole: one string of it escapes all the lists and affixes that do not each contain it.
+func (s stringSet) pieces(others []valueSet) (pieces []valueSet) {
+	if len(s.tests) == 0 {
+		return s.singles()
 	}
+	s.tests = slices.Clone(s.tests)
+	for _, other := range others {
+		for _, test := range other.(stringSet).tests {
+			if test.Op == filter.NotEqual && s.has(test.Operands[0]) {
+				pieces, s.tests = append(pieces, stringSet{attribute: s.attribute, listed: test.Operands}), append(s.tests, test)
+			}
+		}
+	}
+	return append(pieces, s)
+}
+
+func (s stringSet) singles() []valueSet {
 	pieces := make([]valueSet, len(s.listed))
 	for i := range s.listed {
 		pieces[i] = stringSet{attribute: s.attribute, listed: s.listed[i : i+1]}
@@ -116,4 +131,18 @@ func (s stringSet) expr() *filter.Expr {
 		return oneOf(s.attribute, s.listed)
 	}
 	return filter.Combine(filter.And, s.tests...)
+}
+
+func (s stringSet) patternParts() (equalities []*wire.Equality, others []*filter.Expr) {
+	if len(s.tests) == 0 {
+		return []*wire.Equality{equalityOf(s.attribute, s.listed)}, nil
+	}
+	for _, op := range []filter.Op{filter.StartsWith, filter.EndsWith} {
+		if test := s.affix(op); test != nil {
+			equalities = append(equalities, affixEquality(test))
+		}
+	}
+	others = slices.DeleteFunc(slices.Clone(s.tests), func(test *filter.Expr) bool { return test.Op != filter.NotEqual })
+	slices.SortFunc(others, func(a, b *filter.Expr) int { return byText(a.Operands[0], b.Operands[0]) })
+	return equalities, others
 }

@@ -1,10 +1,7 @@
 package credentials_test
 
 import (
-	"strings"
 	"testing"
-
-	"github.com/hedgerow-p2p/hedgerow/credentials"
 )
 
 func TestTimesAreShownAsTimes(t *testing.T) {
@@ -13,13 +10,13 @@ func TestTimesAreShownAsTimes(t *testing.T) {
 	if got := f.space.Label(carried[len(carried)-1]); got != "at 2024-01-02T12:00:00Z to 2024-01-03" {
 		t.Errorf("the leaf is %s", got)
 	}
-	plan, err := f.space.Plan(f.filter(t, `at < "2024-01-03 06:00"`), f.grants(t, `t: at >= "2024-01-02"`))
+	plan, err := f.plan(t, `at < "2024-01-03 06:00"`, `t: at >= "2024-01-02"`)
 	if err != nil || plan.NarrowedTo != `at >= "2024-01-02" and at < "2024-01-03T06:00:00Z"` {
 		t.Errorf("narrowed to %s, %v", plan.NarrowedTo, err)
 	}
-	_, err = credentials.ParseGrant(f.schema, `t: at >= "2024-01-02T01:00Z"`)
-	if err == nil || !strings.Contains(err.Error(), "in steps of 12h; the nearest valid grant that allows no more is "+
-		"`t: at >= \"2024-01-02T12:00:00Z\"`") {
-		t.Errorf("a grant inside a cell gave %v", err)
+	// Two spellings of one instant give one pattern.
+	list := f.list(t, f.grants(t, `t: at >= "2024-01-02T01:00:00.250Z"`, `t: at >= "2024-01-02 02:00:00.25+01:00"`)...)
+	if got := spellAll(list); got != `at >= "2024-01-02T01:00:00.25Z"` {
+		t.Errorf("grants inside a cell gave %s", got)
 	}
 }

@@ -98,6 +98,12 @@ func (t trie) cover(set valueSet) []string {
 	return t.simplify(paths)
 }
 
+func (t trie) isUnion(set valueSet) bool {
+	tests := set.(stringSet).tests
+	return len(tests) == 0 || (len(tests) == 1 && tests[0].Op == t.operator() &&
+		len(t.AffixParts(tests[0].Operands[0].Text, t.fromEnd)) <= t.Depth)
+}
+
 func (trie) simplify(paths []string) []string { return outermost(paths) }
 
 // share has no data to go by. It takes each part to keep a quarter of the

@@ -68,6 +68,9 @@ type Gap struct {
 	// known. Feeds is how many whole feeds are missing, or zero if that is not known.
 	From, Until time.Time
 	Feeds       uint64
+	// Unlisted is set in a possible gap whose events were not locked to the consumer's keys, because their publisher's list
+	// of patterns lacked one that those need. Other events with later numbers may still come.
+	Unlisted bool
 	// Open is set while a keeper may still have the events. Any that turn up are delivered late.
 	Open bool
 	// Move takes a checkpoint past the gap. It is empty if the gap has no place among one publisher's events.

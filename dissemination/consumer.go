@@ -90,8 +90,9 @@ type timeWindow struct {
 	// Events from before expired were past retention when the consumer was added. They are a gap, even if some log
 	// still has them.
 	expired time.Time
-	// granted is the latest Start.Granted.
+	// granted and lists are the latest of Start.Granted and Start.Lists.
 	granted []time.Time
+	lists   Lists
 	// inPast is set if the consumer may have a backlog, and retainedOnly if it has asked for no more than is retained.
 	inPast, retainedOnly bool
 }

@@ -27,6 +27,10 @@ type consumerCursor struct {
 	keyless, unproven bool
 	// accounted is the position up to which no gap is due for keys from before the member's grants; see oldkeys.go.
 	accounted eventlog.Position
+	// unlistedFrom is the position up to which none is due for the feed's list of patterns, and toldOfList is set once one
+	// has been reported; see oldlists.go.
+	unlistedFrom eventlog.Position
+	toldOfList   bool
 	backfilling
 
 	// narrowed is set once the selection leaves out what the member may not read. Until then, lastMet is the last wrap
@@ -222,7 +226,8 @@ func (c *consumerCursor) endUnknown() bool {
 	}
 }
 
-// skipped reports whether nothing of the feed is wanted. Such a cursor is open only for subscriber.awaitsEnd.
+// skipped reports whether nothing of the feed is wanted. Such a cursor is open only for subscriber.awaitsEnd
+// or subscriber.watchesOldList.
 func (c *consumerCursor) skipped() bool { return c.consumer.sink.skips(c.known()) }
 
 // onlyEndLeft reports whether later feeds need not wait for the cursor. If a feed was cut off by a crash, they wait only

@@ -37,6 +37,7 @@ type Start struct {
 	// Granted has the start of the epoch from which the member had keys for all that the subscription wanted when it
 	// began, unless that is long ago, and then that of each later grant which widened it.
 	Granted []time.Time
+	Lists   Lists
 	// Resume, if it has a time, begins at a checkpoint instead. Events from before Since are still skipped.
 	Resume progress.Checkpoint
 	// Sibling is a consumer of the same subscription, if that is already running. What it has finished is not read
@@ -59,10 +60,11 @@ type Start struct {
 // inPast reports whether a consumer may have a backlog.
 func (s *Start) inPast() bool { return !s.Since.IsZero() || s.Retained || !s.Resume.Time.IsZero() }
 
-// SetConsumer starts a consumer at a seat. If the consumer exists, it only replaces its interests and Start.Granted.
+// SetConsumer starts a consumer at a seat. If the consumer exists, it only replaces its interests, Start.Granted
+// and Start.Lists.
 func (r *Router) SetConsumer(id Consumer, seat link.Seat, interests Interests, start Start) {
 	if c, found := r.consumers[id]; found {
-		c.part.base().window.granted = start.Granted
+		c.part.base().window.granted, c.part.base().window.lists = start.Granted, start.Lists
 		c.part.setInterests(interests)
 		return
 	}
@@ -71,7 +73,7 @@ func (r *Router) SetConsumer(id Consumer, seat link.Seat, interests Interests, s
 	if sibling, found := r.consumers[start.Sibling]; found {
 		base.startLike(sibling.part.base())
 	}
-	base.window.granted = start.Granted
+	base.window.granted, base.window.lists = start.Granted, start.Lists
 	var c localReader
 	if start.Keep {
 		fw.disk = newDiskWriter(base, start.Held)

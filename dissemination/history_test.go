@@ -65,8 +65,7 @@ func (p *past) advertise(change func(*wire.Advertisement)) {
 // work, since nobody opens them.
 func (p *past) run(previous feed.Predecessor, events int, pause time.Duration, closed bool) Store {
 	p.now = p.now.Add(time.Millisecond)
-	signer := p.network.Member("cron").Signer
-	writer, err := feed.NewWriter(p.network.Space(testType), 1, p.keys, p.network.Authority, signer, previous, p.now)
+	writer, err := p.network.Member("cron").Start(p.keys, previous, p.now)
 	if err != nil {
 		p.t.Fatal(err)
 	}

@@ -63,9 +63,9 @@ func (s *subscriber) auditOldKeys(c *consumerCursor) {
 	}
 }
 
-// leaveFeed reports the gap, if the feed of a finished cursor outlasted the grant. After a crash that is only possible,
+// leaveOldKeys reports the gap, if the feed of a finished cursor outlasted the grant. After a crash that is only possible,
 // since the publisher can then say no more than when it started again.
-func (s *subscriber) leaveFeed(c *consumerCursor) {
+func (s *subscriber) leaveOldKeys(c *consumerCursor) {
 	if known := c.known(); s.mayOutlastGrant(c) && known.EndDated() && c.accounted < c.last() {
 		s.reportOldKeys(c, !known.Closed)
 	}

@@ -57,7 +57,8 @@ func (s *subscriber) leave(goesOn bool) {
 
 // serve fills the subscriber's window. Publishers take turns, and each one's feeds go in order.
 func (s *subscriber) serve(bool) {
-	if s.startIfReady() {
+	if !s.awaitsLists() && s.startIfReady() {
+		s.waiveOldLists()
 		s.reportReady()
 	}
 	for moved := true; moved; {
@@ -110,11 +111,15 @@ func (s *subscriber) reportMilestone(reached CaughtUp) {
 
 func (s *subscriber) audit() {
 	if !s.started {
+		if s.seat.ready {
+			s.wake() // It waits for a publisher's list, but not for long.
+		}
 		return
 	}
 	s.review()
 	for c := range s.cursors() {
 		s.auditOldKeys(c)
+		s.auditOldList(c)
 		// The publisher closed the feed and fell silent before it put that on record. It may have gone on in another.
 		known := c.known()
 		if awaitsSuccessor(c) && c.read >= known.Last && s.catalog.Synced().Sub(known.Alive) >= catalog.SilenceLimit {
@@ -232,13 +237,18 @@ func (s *subscriber) awaitsProof(c *consumerCursor) bool {
 }
 
 func (s *subscriber) finishedWith(c *consumerCursor) bool {
-	return (s.skips(c.known()) || (c.atEnd() && !awaitsSuccessor(c))) && !s.awaitsEnd(c)
+	return (s.skips(c.known()) || (c.atEnd() && !awaitsSuccessor(c))) && !s.awaitsEnd(c) && !s.watchesOldList(c)
 }
 
 // awaitsSuccessor reports whether a subscriber has yet to learn what follows a closed feed, or to be told that nobody
 // knows.
 func awaitsSuccessor(c *consumerCursor) bool {
 	return c.known().SuccessorUnknown() && c.read < c.through && !c.lane.late
+}
+
+func (s *subscriber) leaveFeed(c *consumerCursor) {
+	s.reportOldList(c)
+	s.leaveOldKeys(c)
 }
 
 func (s *subscriber) reportGap(gap Gap) {

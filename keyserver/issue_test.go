@@ -35,7 +35,7 @@ func TestRequestsOutsideTheGrantsAreRefused(t *testing.T) {
 		_, err := alice.Reader(t.Context(), tc.typ, tc.filter, 1, now)
 		wantError(t, err, tc.kind, tc.words)
 	}
-	_, err := alice.Writer(t.Context(), "quakes", now)
+	_, _, err := alice.Writer(t.Context(), "quakes", now)
 	wantError(t, err, client.ErrDenied, "no grant to publish quakes")
 	_, err = alice.Relay(t.Context(), "quakes", now)
 	wantError(t, err, client.ErrDenied, "not a relay")
@@ -55,7 +55,7 @@ func TestRelayMaySitInEveryTreeAndReadNothing(t *testing.T) {
 	}
 	keys, err := relay.Relay(t.Context(), "quakes", now)
 	check(t, err)
-	if len(keys) != 1 || len(keys[0].GetSeats()) != 2 || len(keys[0].GetClauses()) != 0 {
+	if len(keys) != 1 || len(keys[0].GetSeats()) != 3 || len(keys[0].GetClauses()) != 0 {
 		t.Errorf("got the keys %v", keys)
 	}
 	_, err = relay.Reader(t.Context(), "quakes", "", 1, now)
@@ -77,8 +77,15 @@ func TestIssuedKeysOpenExactlyTheGrantedEvents(t *testing.T) {
 		check(t, err)
 		key, err := sensor.host.Peerstore().PrivKey(sensor.host.ID()).Raw()
 		check(t, err)
-		writer, err := feed.NewWriter(space, 1, sensor.ask(writerRequest(f.slot())).GetWriters()[0],
-			f.server.issuer.Authority(), cert.NewSigner(space.Network, key), feed.Predecessor{}, f.now())
+		issued, authority := sensor.ask(writerRequest(f.slot())), f.server.issuer.Authority()
+		patterns, err := authority.Patterns(issued.GetPatterns())
+		check(t, err)
+		list, err := feed.NewList(space, patterns)
+		check(t, err)
+		material, err := feed.NewKeyMaterial(space, issued.GetWriters()[0], new(feed.Work))
+		check(t, err)
+		writer, err := material.Start(authority, cert.NewSigner(space.Network, key),
+			feed.Opening{Advertisement: issued.GetWriters()[0].GetAdvertisement(), List: list, At: f.now()})
 		check(t, err)
 		reader, err := feed.NewReader(space, readerKeys, feed.NewSecrets())
 		check(t, err)

@@ -107,7 +107,7 @@ func gapEnvelope(gap *GapError) api.Envelope {
 	return api.Envelope{
 		Kind: api.KindGap, Type: gap.Type, Publisher: gap.Publisher, Feed: gap.Feed,
 		First: gap.First, Last: gap.Last, From: gap.From.UTC(), Until: gap.Until.UTC(), Feeds: gap.Feeds,
-		Possible: gap.Possible, Open: gap.Open, Late: gap.Late,
+		Possible: gap.Possible, Unlisted: gap.Unlisted, Open: gap.Open, Late: gap.Late,
 	}
 }
 

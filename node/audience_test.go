@@ -84,7 +84,7 @@ func (s *site) masterOpens(f *feed.Feed, e *feed.Event, secret []byte) bool {
 	check(s.t, err)
 	all, err := filter.Parse(typ, "")
 	check(s.t, err)
-	plan, err := space.Plan(all, []credentials.Grant{grant})
+	plan, err := space.Plan(all, []credentials.Grant{grant}, nil)
 	check(s.t, err)
 	reader, err := feed.NewReader(space, authority.Reader(space, f.Epoch, f.Publisher, plan), feed.NewSecrets())
 	check(s.t, err)

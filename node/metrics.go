@@ -72,9 +72,10 @@ func (n *Node) measure(m metrics.Scrape) {
 	m.Counter("recovery_requests", "Pulls for missing events or pieces.", status.Recovery.Requests)
 	m.Counter("omitted_events", "Events that a parent left out and a digest found.", status.Recovery.Omitted)
 
-	m.Counter("locks_made", "Locks made for cold cells.", work.LocksMade.Load())
-	m.Counter("locks_opened", "Locks opened for cold cells, at three pairings each.", work.LocksOpened.Load())
+	m.Counter("locks_made", "Locks made, each for the events that fall under the same grants.", work.LocksMade.Load())
+	m.Counter("locks_opened", "Locks opened.", work.LocksOpened.Load())
 	m.Counter("tag_pairings", "Pairings for the tag secret of a credential in a feed.", work.TagSecrets.Load())
+	m.Counter("lock_pairings", "Pairings for the secret of a reader identity in a feed.", work.ReaderSecrets.Load())
 
 	m.Gauge("log_bytes", "Size of the log of events.", float64(status.Log.Bytes), "place", "disk")
 	m.Gauge("log_bytes", "Size of the log of events.", float64(core.LogBytes), "place", "memory")

@@ -74,7 +74,7 @@ func (n *Node) describeCore(status *report.Status) {
 			ID:         seat.ID.String(),
 			Type:       seat.Space.Type.Name,
 			Attribute:  seat.Space.DimensionName(seat.Credential.Dimension),
-			Credential: seat.Space.Label(seat.Credential),
+			Credential: seat.Label,
 			Ready:      seat.Ready,
 			Leaving:    seat.Leaving,
 			Parent:     parent,

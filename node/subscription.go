@@ -94,7 +94,7 @@ func (s *Subscription) convert(d subscribe.Delivery) (Event, error) {
 	gap := &GapError{
 		Type: s.typ, Publisher: d.Gap.Publisher, First: d.Gap.First, Last: d.Gap.Last,
 		From: d.Gap.From, Until: d.Gap.Until, Feeds: d.Gap.Feeds,
-		Possible: d.Gap.Possible, Open: d.Gap.Open, Late: d.Late, Ticket: d.Ticket,
+		Possible: d.Gap.Possible, Unlisted: d.Gap.Unlisted, Open: d.Gap.Open, Late: d.Late, Ticket: d.Ticket,
 	}
 	if f := d.Gap.Feed; f != nil {
 		gap.Publisher, gap.Feed = f.PublisherName, f.ID.String()

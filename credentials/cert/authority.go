@@ -137,3 +137,16 @@ func (a *Authority) open(domain Domain, signed *wire.Signed, body certificate, n
 	}
 	return subject, nil
 }
+
+// Patterns verifies a type's list of patterns.
+func (a *Authority) Patterns(signed *wire.Signed) (*wire.PatternList, error) {
+	var list wire.PatternList
+	err := verify(a.key, a.network, PatternsDomain, signed)
+	if err == nil {
+		err = wire.Unmarshal(signed.GetBody(), &list)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("list of patterns: %w", err)
+	}
+	return &list, nil
+}

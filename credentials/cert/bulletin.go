@@ -25,7 +25,9 @@ type Bulletin struct {
 	// Relays has all that have enrolled, whether or not they are running.
 	Relays     []peer.ID
 	HeadLosses []HeadLoss
-	Signed     *wire.Signed
+	// Lists has the version of each type's latest list of patterns, unless that is still its first.
+	Lists  map[string]uint64
+	Signed *wire.Signed
 }
 
 // A HeadLoss is a span of time from which the directory may lack publishers' heads.
@@ -116,6 +118,7 @@ func (a *Authority) Bulletin(signed *wire.Signed) (*Bulletin, error) {
 		SchemaVersion: body.GetSchemaVersion(),
 		Revoked:       map[peer.ID]time.Time{},
 		KeyServers:    body.GetKeyServers(),
+		Lists:         map[string]uint64{},
 		Signed:        signed,
 	}
 	for _, r := range body.GetRotations() {
@@ -126,6 +129,9 @@ func (a *Authority) Bulletin(signed *wire.Signed) (*Bulletin, error) {
 	}
 	for _, relay := range body.GetRelays() {
 		b.Relays = append(b.Relays, peer.ID(relay))
+	}
+	for _, l := range body.GetLists() {
+		b.Lists[l.GetType()] = l.GetVersion()
 	}
 	for _, l := range body.GetHeadLosses() {
 		loss := HeadLoss{From: time.UnixMilli(l.GetFrom()), Until: time.UnixMilli(l.GetUntil()), Outage: l.GetOutage()}

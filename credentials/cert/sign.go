@@ -21,6 +21,7 @@ const (
 	StatementDomain     Domain = "hedgerow/1/statement"
 	AdvertisementDomain Domain = "hedgerow/1/advertisement"
 	BulletinDomain      Domain = "hedgerow/1/bulletin"
+	PatternsDomain      Domain = "hedgerow/2/patterns"
 	ChangesDomain       Domain = "hedgerow/1/changes"
 	PassportDomain      Domain = "hedgerow/1/passport"
 	ErrandDomain        Domain = "hedgerow/1/errand"

@@ -1,13 +1,12 @@
 // Package issuer makes all the keys of a network from one master seed.
 //
 // Everything here handles lasting secrets, so the curve arithmetic is circl's,
-// which is constant-time. Packages lock, tag and join describe the schemes.
+// which is constant-time. Packages lock, fease, tag and join describe the schemes.
 package issuer
 
 import (
 	"crypto/ed25519"
 	"crypto/hkdf"
-	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
 	"sync"
@@ -50,32 +49,23 @@ func (i *Issuer) Signer() *cert.Signer { return i.signer }
 // adds the advertisement.
 func (i *Issuer) Writer(space *credentials.Space, epoch credentials.Epoch) *wire.WriterKeys {
 	m := i.master(space, epoch)
-	y := bls.Pair(mulG1(bls.G1Generator(), m.a), bls.G2Generator())
-	return &wire.WriterKeys{
-		Epoch: epoch.Wire(),
-		Y:     must(y.MarshalBinary()),
-		B1:    publicG2(m.b1),
-		B2:    publicG2(m.b2),
-		X:     publicG2(m.x),
-	}
+	return &wire.WriterKeys{Epoch: epoch.Wire(), A: publicG2(m.a), X: publicG2(m.x)}
 }
 
 // master is the secrets of one type and epoch.
 type master struct {
-	a, b1, b2 *bls.Scalar // locks
-	x         *bls.Scalar // tags
-	join      []byte
+	a    *bls.Scalar // reading keys
+	x    *bls.Scalar // tokens
+	join []byte
 }
 
 func (i *Issuer) master(space *credentials.Space, epoch credentials.Epoch) master {
 	scope := space.EpochIdentity(epoch)
-	scalar := func(name string) *bls.Scalar {
-		return drawScalar(func(try int) []byte { return i.derive(fmt.Sprint(name, " ", try), scope, bls.ScalarSize) })
-	}
-	return master{
-		a: scalar("lock a"), b1: scalar("lock b1"), b2: scalar("lock b2"), x: scalar("tag x"),
-		join: i.derive("join", scope, sha256.Size),
-	}
+	return master{a: i.scalar("reader a", scope), x: i.scalar("tag x", scope), join: i.derive("join", scope, sha256.Size)}
+}
+
+func (i *Issuer) scalar(name string, scope []byte) *bls.Scalar {
+	return drawScalar(func(try int) []byte { return i.derive(fmt.Sprint(name, " ", try), scope, bls.ScalarSize) })
 }
 
 func (i *Issuer) derive(name string, scope []byte, size int) []byte {
@@ -94,14 +84,6 @@ func drawScalar(draw func(try int) []byte) *bls.Scalar {
 			return k
 		}
 	}
-}
-
-func randomScalar() *bls.Scalar {
-	return drawScalar(func(int) []byte {
-		b := make([]byte, bls.ScalarSize)
-		rand.Read(b)
-		return b
-	})
 }
 
 func hashG1(identity []byte, domain string) *bls.G1 {

@@ -64,7 +64,7 @@ func elsewhere() map[string]scope {
 
 func (s scope) reader(member peer.ID, wanted string) *wire.ReaderKeys {
 	all := credentials.Grant{Type: s.space.Type, Filter: filter.Combine(filter.And)}
-	plan := must(s.space.Plan(must(filter.Parse(s.space.Type, wanted)), []credentials.Grant{all}))
+	plan := must(s.space.Plan(must(filter.Parse(s.space.Type, wanted)), []credentials.Grant{all}, nil))
 	return s.issuer.Reader(s.space, s.epoch, member, plan)
 }
 

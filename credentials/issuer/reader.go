@@ -1,7 +1,8 @@
 package issuer
 
 import (
-	bls "github.com/cloudflare/circl/ecc/bls12381"
+	"sync"
+
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
@@ -22,11 +23,12 @@ func (i *Issuer) RelayReader(space *credentials.Space, epoch credentials.Epoch, 
 	return i.newIssue(space, epoch, true).reader(member, plan)
 }
 
-// Relay returns the seat for ε in every dimension, and no clause key or token.
+// Relay returns the seat for ε in every tree, and no reading key or token.
 func (i *Issuer) Relay(space *credentials.Space, epoch credentials.Epoch, member peer.ID) *wire.ReaderKeys {
 	keys := &wire.ReaderKeys{Epoch: epoch.Wire()}
-	for d := range space.Dimensions() {
-		keys.Seats = append(keys.Seats, i.Seat(space, epoch, member, credentials.Credential{Dimension: d}))
+	is := i.newIssue(space, epoch, true)
+	for _, d := range space.Trees() {
+		keys.Seats = append(keys.Seats, is.seatKey(credentials.Credential{Dimension: d}, member))
 	}
 	return keys
 }
@@ -39,7 +41,7 @@ func (i *Issuer) Seat(space *credentials.Space, epoch credentials.Epoch, member 
 // An issue is the making of one set of reader keys.
 type issue struct {
 	master
-	inverseB1, inverseB2 bls.Scalar
+	fease func() *feaseMaster
 
 	space    *credentials.Space
 	epoch    credentials.Epoch
@@ -48,21 +50,34 @@ type issue struct {
 }
 
 func (i *Issuer) newIssue(space *credentials.Space, epoch credentials.Epoch, forwards bool) *issue {
-	is := &issue{master: i.master(space, epoch), space: space, epoch: epoch, forwards: forwards, tokens: map[credentials.Credential][]byte{}}
-	is.inverseB1.Inv(is.b1)
-	is.inverseB2.Inv(is.b2)
-	return is
+	return &issue{
+		master: i.master(space, epoch), fease: sync.OnceValue(func() *feaseMaster { return i.feaseMaster(space, epoch) }),
+		space: space, epoch: epoch, forwards: forwards, tokens: map[credentials.Credential][]byte{},
+	}
 }
 
 func (is *issue) reader(member peer.ID, plan credentials.Plan) *wire.ReaderKeys {
 	keys := &wire.ReaderKeys{Epoch: is.epoch.Wire(), NarrowedTo: plan.NarrowedTo}
+	if plan.Newest != nil {
+		keys.ListVersion = plan.Newest.Version
+	}
+	for _, reader := range plan.Readers {
+		key := mulG1(hashG1(is.space.ReaderIdentity(reader, is.epoch), credentials.ReaderDomain), is.a)
+		keys.ReadingKeys = append(keys.ReadingKeys,
+			&wire.ReadingKey{Dimension: uint32(reader.Dimension), Path: []byte(reader.Path), Key: key.BytesCompressed()})
+	}
 	seats := map[credentials.Credential]uint32{}
 	for _, clause := range plan.Clauses {
-		key := is.clauseKey(clause)
+		key := is.clauseTokens(clause)
+		if plan.FEASE {
+			is.fease().addKey(key)
+		}
 		for _, seat := range clause.Seats {
 			if _, ok := seats[seat]; !ok {
 				seats[seat] = uint32(len(keys.Seats))
-				keys.Seats = append(keys.Seats, is.seatKey(seat, member))
+				seatKey := is.seatKey(seat, member)
+				seatKey.Label = plan.Labels[seat]
+				keys.Seats = append(keys.Seats, seatKey)
 			}
 			key.Seats = append(key.Seats, seats[seat])
 		}
@@ -71,45 +86,23 @@ func (is *issue) reader(member peer.ID, plan credentials.Plan) *wire.ReaderKeys 
 	return keys
 }
 
-// clauseKey splits the secret a at random among the access terms and the epoch,
-// so that opening takes a credential of each. A fresh r ties the parts together
-// and makes them useless beside the parts of any other key.
-func (is *issue) clauseKey(clause credentials.Clause) *wire.ClauseKey {
-	r, rest := randomScalar(), *is.a
-	key := &wire.ClauseKey{D: publicG2(r), Base: &wire.CredentialKey{}}
+func (is *issue) clauseTokens(clause credentials.Clause) *wire.ClauseKey {
+	key := &wire.ClauseKey{}
 	for _, term := range clause.Terms {
-		var share *bls.G1
-		if is.space.Access(term.Dimension) {
-			exponent := randomScalar()
-			rest.Sub(&rest, exponent)
-			share = mulG1(bls.G1Generator(), exponent)
-		}
 		termKey := &wire.TermKey{Dimension: uint32(term.Dimension)}
 		for _, path := range term.Paths {
-			c := credentials.Credential{Dimension: term.Dimension, Path: path}
-			part := &wire.CredentialKey{Path: []byte(path), Token: is.token(c)}
-			if share != nil {
-				part.K1, part.K2 = is.bind(is.space.Identity(c), share, r)
-			}
-			termKey.Credentials = append(termKey.Credentials, part)
+			token := is.token(credentials.Credential{Dimension: term.Dimension, Path: path})
+			termKey.Credentials = append(termKey.Credentials, &wire.CredentialKey{Path: []byte(path), Token: token})
 		}
 		key.Terms = append(key.Terms, termKey)
 	}
-	key.Base.K1, key.Base.K2 = is.bind(is.space.EpochIdentity(is.epoch), mulG1(bls.G1Generator(), &rest), r)
 	return key
-}
-
-// bind returns T^(1/b1) and T^(1/b2), where T = share · H(identity)^r.
-func (is *issue) bind(identity []byte, share *bls.G1, r *bls.Scalar) (k1, k2 []byte) {
-	var t bls.G1
-	t.Add(share, mulG1(hashG1(identity, credentials.LockDomain), r))
-	return mulG1(&t, &is.inverseB1).BytesCompressed(), mulG1(&t, &is.inverseB2).BytesCompressed()
 }
 
 // token returns nil for ε, which every event matches.
 func (is *issue) token(c credentials.Credential) []byte {
 	if c.Path != "" && is.tokens[c] == nil {
-		is.tokens[c] = mulG1(hashG1(is.space.Identity(c), credentials.TagDomain), is.x).BytesCompressed()
+		is.tokens[c] = mulG1(hashG1(is.space.TokenIdentity(c, is.epoch), credentials.TagDomain), is.x).BytesCompressed()
 	}
 	return is.tokens[c]
 }

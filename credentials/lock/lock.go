@@ -1,138 +1,150 @@
-// Package lock wraps a secret so that only a key for the event's credentials
-// recovers it, without showing what those credentials are.
+// Package lock encrypts a secret to several reader identities at once, without showing which they are.
 //
-// It is the anonymous key-policy scheme of FEASE (Meng et al., USENIX Security
-// 2024) as a key encapsulation. With the public Y = e(g1,g2)^a, B1 = g2^b1 and
-// B2 = g2^b2, and a fresh s = s1+s2, the secret is Y^s and the lock is
+// It is Boneh and Franklin's identity-based encryption, with one random value for all of a feed's locks, and with hints as
+// in the anonymous broadcast encryption of Libert, Paterson and Quaglia (PKC 2012). For an epoch's secret a, the reading
+// key of an identity is K = H(id)^a, and publishers hold A = g2^a. A feed shows R = g2^r. Both sides then reach one
+// secret for each identity, e(H(id), A^r) = e(K, R). A lock for a fresh k is
 //
-//	U = B1^s1, V = B2^s2, H(epoch)^s, and H(c)^s for each credential c
+//	a number n, a commitment to k, and for each identity a hint and k xor a mask
 //
-// Each level of each access dimension has a fixed position, which holds a
-// random point if the event has no credential there. Package issuer makes keys.
+// The hint and the mask are pseudorandom functions of n under secrets of that identity, so a new lock costs no curve
+// work. Package issuer makes the keys.
 package lock
 
 import (
+	"bytes"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/subtle"
 	"encoding/binary"
+	"errors"
 	"fmt"
-	"math/big"
-	"sync"
+	"math/bits"
+	"slices"
+	"sort"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
-	"github.com/hedgerow-p2p/hedgerow/credentials/internal/curve"
-	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/credentials/tag"
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// Offsets in a lock, in bytes.
+// Sizes of a lock's parts, in bytes.
 const (
-	vOffset     = curve.G2Size
-	epochOffset = 2 * curve.G2Size
+	numberSize = 8
+	headSize   = numberSize + sha256.Size
+	secretSize = 32
+	entrySize  = len(tag.Hint{}) + secretSize
+	// MaxSize is that of the largest lock.
+	MaxSize = headSize + credentials.MaxLockEntries*entrySize
 )
 
-// offset returns where a level of an access dimension is in a lock.
-func offset(space *credentials.Space, dimension, level int) int {
-	position := level // the epoch has position 0
-	for d := range dimension {
-		if space.Access(d) {
-			position += space.Levels(d)
+// fewPatterns is the longest list whose locks all have one size.
+const fewPatterns = 16
+
+// ErrCommitment means that an entry gave a secret other than the one that the lock commits to.
+var ErrCommitment = errors.New("the lock commits to another secret")
+
+// A Hinter gives the hints by which the holder of an identity finds its entry in each lock. That is the identity's
+// *Secret or, in the grant tree, the *tag.Secret of its token.
+type Hinter interface{ Hint(number uint64) tag.Hint }
+
+// A Recipient is one identity of a feed's locks.
+type Recipient struct {
+	Hinter
+	Secret *Secret
+}
+
+// Entries returns how many a lock has that is for so many identities, under a list of so many patterns. The padding
+// hides how many patterns an event matches: wholly if there are few, and otherwise within a factor of two.
+func Entries(identities, patterns int) int {
+	if patterns <= fewPatterns {
+		return patterns
+	}
+	return max(fewPatterns, 1<<bits.Len(uint(identities-1)))
+}
+
+// Size returns the length in bytes of a lock with so many entries.
+func Size(entries int) int { return headSize + entries*entrySize }
+
+// New returns a lock of so many entries, and the fresh secret in it. The caller must never use a number twice in a feed,
+// since the masks would then be the same.
+func New(feed []byte, number uint64, recipients []Recipient, entries int) (lock, secret []byte) {
+	// The random bytes are the secret, and then the entries that pad the lock.
+	random := make([]byte, secretSize+(entries-len(recipients))*entrySize)
+	_, _ = rand.Read(random) // It never fails.
+	secret = random[:secretSize:secretSize]
+
+	sorted := make([][entrySize]byte, entries)
+	for i, r := range recipients {
+		hint, mask := r.Hint(number), r.Secret.mask(number)
+		subtle.XORBytes(sorted[i][copy(sorted[i][:], hint[:]):], secret, mask[:])
+	}
+	for i := range entries - len(recipients) {
+		copy(sorted[len(recipients)+i][:], random[secretSize+i*entrySize:])
+	}
+	// The hints look random, so sorting hides which pattern each entry is for.
+	slices.SortFunc(sorted, func(a, b [entrySize]byte) int { return bytes.Compare(a[:], b[:]) })
+
+	commitment := commit(feed, number, secret)
+	lock = append(binary.BigEndian.AppendUint64(make([]byte, 0, Size(entries)), number), commitment[:]...)
+	for i := range sorted {
+		lock = append(lock, sorted[i][:]...)
+	}
+	return lock, secret
+}
+
+func commit(feed []byte, number uint64, secret []byte) [sha256.Size]byte {
+	var n [numberSize]byte
+	binary.BigEndian.PutUint64(n[:], number)
+	return sha256.Sum256(wire.AppendJoined(make([]byte, 0, 128), []byte("hedgerow/2/lock commitment"), feed, n[:], secret))
+}
+
+// A Lock is one that Parse has checked. The zero Lock holds no hint.
+type Lock struct{ encoded []byte }
+
+// Parse checks all that can be checked without a key. The result shares b's memory. Errors wrap drops.Malformed.
+func Parse(b []byte) (Lock, error) {
+	l := Lock{b}
+	entries := l.entries()
+	if entries < 1 || len(b) != Size(entries) || len(b) > MaxSize || (entries > fewPatterns && bits.OnesCount(uint(entries)) != 1) {
+		return Lock{}, errSize
+	}
+	for i := 1; i < entries; i++ {
+		if bytes.Compare(l.hint(i-1), l.hint(i)) >= 0 {
+			return Lock{}, errOrder
 		}
 	}
-	return epochOffset + position*curve.G1Size
+	return l, nil
 }
 
-// Size returns the length in bytes of every lock of a type.
-func Size(space *credentials.Space) int { return offset(space, space.Dimensions(), 1) }
+var (
+	errSize  = fmt.Errorf("%w: a lock has a size that no list gives", drops.Malformed)
+	errOrder = fmt.Errorf("%w: a lock's hints are repeated or out of order", drops.Malformed)
+)
 
-// Cell returns a string that is equal for two events if and only if they can
-// share a lock.
-func Cell(space *credentials.Space, values schema.Values) string {
-	cell := make([]byte, 0, 128)
-	for _, a := range space.Type.Attributes {
-		switch v := values[a.Index]; {
-		case a.Use != schema.Access:
-		case !v.Present:
-			cell = append(cell, 0)
-		case a.Kind == schema.String:
-			cell = append(binary.AppendUvarint(cell, uint64(1+len(v.Text))), v.Text...)
-		default:
-			cell = binary.AppendUvarint(cell, uint64(1+a.CellOf(v)))
-		}
+func (l Lock) entries() int       { return (len(l.encoded) - headSize) / entrySize }
+func (l Lock) number() uint64     { return binary.BigEndian.Uint64(l.encoded) }
+func (l Lock) entry(i int) []byte { return l.encoded[Size(i):Size(i+1)] }
+func (l Lock) hint(i int) []byte  { return l.entry(i)[:len(tag.Hint{})] }
+
+// Find returns the entry of an identity, if the lock has one.
+func (l Lock) Find(h Hinter) (entry int, found bool) {
+	if l.encoded == nil {
+		return 0, false
 	}
-	return string(cell)
+	hint := h.Hint(l.number())
+	return sort.Find(l.entries(), func(i int) int { return bytes.Compare(hint[:], l.hint(i)) })
 }
 
-// A Locker makes the locks of one type and epoch. It is safe for concurrent use.
-type Locker struct {
-	space *credentials.Space
-	// plain and tabled raise Y, B1, B2 and the epoch's point.
-	plain  powers
-	tabled func() powers
-	bases  *bases
-}
-
-type powers struct {
-	y      func(*big.Int) []byte
-	b1, b2 func(*big.Int) curve.G2
-	epoch  func(*big.Int) curve.G1
-}
-
-// NewLocker checks a publisher's keys.
-func NewLocker(space *credentials.Space, keys *wire.WriterKeys) (*Locker, error) {
-	y, err := curve.ParseGT(keys.GetY())
-	if err != nil {
-		return nil, fmt.Errorf("writer key Y: %w", err)
+// Open returns the secret in an entry. It checks the commitment, so all who open a lock get the same secret.
+func (l Lock) Open(feed []byte, entry int, s *Secret) (secret []byte, err error) {
+	mask := s.mask(l.number())
+	secret = make([]byte, secretSize)
+	subtle.XORBytes(secret, l.entry(entry)[len(tag.Hint{}):], mask[:])
+	commitment := commit(feed, l.number(), secret)
+	if subtle.ConstantTimeCompare(commitment[:], l.encoded[numberSize:headSize]) != 1 {
+		return nil, ErrCommitment
 	}
-	b1, err := curve.ParseG2(keys.GetB1())
-	if err != nil {
-		return nil, fmt.Errorf("writer key B1: %w", err)
-	}
-	b2, err := curve.ParseG2(keys.GetB2())
-	if err != nil {
-		return nil, fmt.Errorf("writer key B2: %w", err)
-	}
-	epoch := curve.Hash(space.EpochIdentity(credentials.EpochFrom(keys.GetEpoch())), credentials.LockDomain)
-	plain := powers{
-		func(k *big.Int) []byte { return curve.Exp(&y, k) },
-		func(k *big.Int) curve.G2 { return curve.MulG2(b1, k) },
-		func(k *big.Int) curve.G2 { return curve.MulG2(b2, k) },
-		func(k *big.Int) curve.G1 { return curve.MulG1(epoch, k) },
-	}
-	tabled := sync.OnceValue(func() powers {
-		return powers{curve.NewCombGT(y).Exp, curve.NewCombG2(b1).Mul, curve.NewCombG2(b2).Mul, curve.NewCombG1(epoch).Mul}
-	})
-	return &Locker{space, plain, tabled, newBases()}, nil
-}
-
-// Succeed takes over the tables that an earlier Locker has made for credentials,
-// which hold in every epoch. Call it before Lock.
-func (l *Locker) Succeed(earlier *Locker) { l.bases = earlier.bases }
-
-// Lock returns a fresh lock for what Space.Carried gave, and the secret in it.
-// The secret is not uniform: derive keys from it.
-func (l *Locker) Lock(carried [][]credentials.Credential) (lock, secret []byte) {
-	s1, s2 := curve.RandomScalar(), curve.RandomScalar()
-	s := new(big.Int).Add(s1, s2)
-
-	raise, busy := l.plain, l.bases.locks.Add(1) > fewLocks
-	if busy {
-		raise = l.tabled()
-	}
-
-	lock = make([]byte, 0, Size(l.space))
-	lock = curve.AppendG2(lock, raise.b1(s1))
-	lock = curve.AppendG2(lock, raise.b2(s2))
-	lock = curve.AppendG1(lock, raise.epoch(s))
-	for d, lineage := range carried {
-		if !l.space.Access(d) {
-			continue
-		}
-		for level := 1; level <= l.space.Levels(d); level++ {
-			if len(lineage) == 0 || l.space.Level(lineage[0]) != level {
-				lock = curve.AppendG1(lock, curve.Generator().Mul(curve.RandomScalar()))
-				continue
-			}
-			lock, lineage = curve.AppendG1(lock, l.bases.raise(l.space.Identity(lineage[0]), s, busy)), lineage[1:]
-		}
-	}
-	return lock, raise.y(s)
+	return secret, nil
 }

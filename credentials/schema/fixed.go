@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"strconv"
 	"strings"
 
 	"github.com/shopspring/decimal"
@@ -43,6 +44,14 @@ func parseFixed(text string) (n fixed, fits bool) {
 }
 
 func (n fixed) decimal() decimal.Decimal { return decimal.New(int64(n), -fixedDigits) }
+
+// AppendNumber appends the Number in decimal, with no exponent and no needless zeros.
+func (v Value) AppendNumber(dst []byte) []byte {
+	if v.wide == nil && v.IsInteger() {
+		return strconv.AppendInt(dst, int64(v.fixed/fixedOne), 10)
+	}
+	return append(dst, v.Number().String()...)
+}
 
 // A grid is an attribute's Min and Step. It is zero unless both fit.
 type grid struct{ min, step fixed }

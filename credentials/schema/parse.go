@@ -21,8 +21,8 @@ const (
 	// maxRouted bounds the size of every event's tags and lock.
 	maxRouted = 16
 	// MaxTrees is the most trees that a schema gives rise to. A string with both
-	// "prefix" and "suffix" has two, and any other routed attribute has one.
-	MaxTrees = maxTypes * maxRouted * 2
+	// "prefix" and "suffix" has two, any other routed attribute has one, and each type has its grant tree.
+	MaxTrees = maxTypes * (maxRouted*2 + 1)
 	// defaultRetain lets a subscriber be away over a weekend or a holiday. In the first release it was formerRetain.
 	defaultRetain = 7 * 24 * time.Hour
 	formerRetain  = time.Hour

@@ -4,64 +4,64 @@
 // For an epoch's secret x, the token of credential c is H'(c)^x, and publishers
 // hold X = g2^x. A feed shows R = g2^r. Both sides then reach one secret for
 // each credential and feed, e(H'(c), X^r) = e(token, R), and an event's tag is
-// a pseudorandom function of its sequence number under that secret.
+// a pseudorandom function of its sequence number under that secret. In the grant
+// tree there are no tags. The same secret gives the hint that a lock then holds.
 package tag
 
 import (
-	"crypto/aes"
-	"crypto/cipher"
 	"crypto/rand"
-	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
+	"math/big"
 	"slices"
-	"sync"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/internal/curve"
-	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+	"github.com/hedgerow-p2p/hedgerow/credentials/internal/prf"
 )
 
 // Size is the length of a tag in bytes.
 const Size = 4
 
-// A Secret makes and tests the tags of one credential in one feed. It is safe
-// for concurrent use.
-type Secret struct{ block cipher.Block }
+// A Hint marks one identity's entry in a lock.
+type Hint [16]byte
 
-// newSecret derives a Secret from material that both sides share.
-func newSecret(material []byte) *Secret {
-	key := sha256.Sum256(wire.Join([]byte("hedgerow/1/tag"), material))
-	block, err := aes.NewCipher(key[:])
+// Shared is what a publisher and the holder of a token both reach by a pairing. It serves all the feeds that show one R.
+type Shared prf.Key
+
+const sharedLabel = "hedgerow/1/tag"
+
+// Derive returns a token's side of that. It costs a pairing. Its errors wrap drops.Malformed.
+func Derive(token, r []byte) (Shared, error) {
+	paired, err := curve.PairEncoded(token, r)
 	if err != nil {
-		panic(fmt.Sprintf("tag: %v", err)) // the key's size is right
+		return Shared{}, fmt.Errorf("a token and a feed's R: %w", err)
 	}
-	return &Secret{block}
+	return Shared(prf.KeyFrom(sharedLabel, paired)), nil
 }
 
-// Derive returns a token's secret in the feed that shows r. It costs a pairing.
-// Its errors wrap drops.Malformed.
-func Derive(token, r []byte) (*Secret, error) {
-	p, err := curve.ParseG1(token)
-	if err != nil {
-		return nil, fmt.Errorf("token: %w", err)
-	}
-	q, err := curve.ParseG2(r)
-	if err != nil {
-		return nil, fmt.Errorf("the feed's R: %w", err)
-	}
-	return newSecret(curve.Pair([]curve.G1{p}, []curve.G2{q})), nil
-}
+// A Secret makes and tests the tags or hints of one credential in one feed. It is
+// safe for concurrent use.
+type Secret struct{ prf prf.PRF }
+
+// In returns the secret for the feed with an id.
+func (s Shared) In(feed []byte) *Secret { return &Secret{prf.New(prf.Key(s).For(feed))} }
+
+// InFirstRelease returns the secret for a feed of the first release, in which no two feeds had the same R.
+func (s Shared) InFirstRelease() *Secret { return &Secret{prf.New(prf.Key(s))} }
+
+// Hint returns the hint in the lock with a number.
+func (s *Secret) Hint(number uint64) Hint { return s.prf.Of(number, prf.Hint) }
 
 // Fill writes an event's tags in one dimension: one for each secret, and random
 // ones in the room that is left. They are sorted, which hides how many
 // credentials a value has and which tag is of which level.
 func Fill(tags []byte, secrets []*Secret, seq uint64) {
-	b := scratchFor(seq)
-	defer scratches.Put(b)
+	in := prf.NewInput(seq, prf.Tag)
+	defer in.Release()
 	sorted := make([]uint32, 0, 32)
 	for _, s := range secrets {
-		sorted = append(sorted, s.tag(b))
+		sorted = append(sorted, s.tag(in))
 	}
 	if padding := tags[len(secrets)*Size:]; len(padding) > 0 {
 		_, _ = rand.Read(padding) // It never fails.
@@ -88,9 +88,9 @@ func sortFew(tags []uint32) {
 // Matches reports whether the credential's tag is among an event's tags in one
 // dimension. Each other tag matches by chance once in 2³².
 func (s *Secret) Matches(seq uint64, tags []byte) bool {
-	b := scratchFor(seq)
-	want := s.tag(b)
-	scratches.Put(b)
+	in := prf.NewInput(seq, prf.Tag)
+	want := s.tag(in)
+	in.Release()
 	for ; len(tags) >= Size; tags = tags[Size:] {
 		if binary.BigEndian.Uint32(tags) == want {
 			return true
@@ -99,45 +99,47 @@ func (s *Secret) Matches(seq uint64, tags []byte) bool {
 	return false
 }
 
-// A scratch holds the cipher's input and output.
-type scratch struct{ in, out [aes.BlockSize]byte }
-
-// scratches spares an allocation per tag: all that cipher.Block sees escapes.
-var scratches = sync.Pool{New: func() any { return new(scratch) }}
-
-func scratchFor(seq uint64) *scratch {
-	b := scratches.Get().(*scratch)
-	binary.BigEndian.PutUint64(b.in[:], seq)
-	return b
+func (s *Secret) tag(in *prf.Input) uint32 {
+	out := s.prf.On(in)
+	return binary.BigEndian.Uint32(out[:])
 }
 
-func (s *Secret) tag(b *scratch) uint32 {
-	s.block.Encrypt(b.out[:], b.in[:])
-	return binary.BigEndian.Uint32(b.out[:])
+// Randomness is the r of a publisher's feeds in one epoch, which serves both their tags and their locks.
+type Randomness struct {
+	r *big.Int
+	// R is what the feeds show, for Derive.
+	R []byte
 }
 
-// A Maker is the publisher's side of one feed. It is safe for concurrent use.
-type Maker struct {
-	space *credentials.Space
-	r     []byte
-	xr    curve.G2
+// NewRandomness draws it.
+func NewRandomness() *Randomness {
+	r := curve.RandomScalar()
+	return &Randomness{r: r, R: curve.AppendG2(nil, curve.BaseG2(r))}
 }
 
-// NewMaker draws the randomness of a new feed.
-func NewMaker(space *credentials.Space, keys *wire.WriterKeys) (*Maker, error) {
-	x, err := curve.ParseG2(keys.GetX())
+// Raise returns an encoded point of G2 to the power r.
+func (r *Randomness) Raise(encoded []byte) (curve.G2, error) {
+	p, err := curve.ParseG2(encoded)
+	if err != nil {
+		return p, err
+	}
+	return curve.MulG2(p, r.r), nil
+}
+
+// A Maker is the publisher's side. It is safe for concurrent use.
+type Maker struct{ xr curve.G2 }
+
+// NewMaker takes the X of a publisher's keys.
+func NewMaker(x []byte, r *Randomness) (*Maker, error) {
+	xr, err := r.Raise(x)
 	if err != nil {
 		return nil, fmt.Errorf("writer key X: %w", err)
 	}
-	r := curve.RandomScalar()
-	return &Maker{space: space, r: curve.AppendG2(nil, curve.BaseG2(r)), xr: curve.MulG2(x, r)}, nil
+	return &Maker{xr}, nil
 }
 
-// R returns what the feed shows, for Derive.
-func (m *Maker) R() []byte { return m.r }
-
-// Secret returns a credential's secret. It costs a pairing, so keep the result.
-func (m *Maker) Secret(c credentials.Credential) *Secret {
-	hashed := curve.Hash(m.space.Identity(c), credentials.TagDomain)
-	return newSecret(curve.Pair([]curve.G1{hashed}, []curve.G2{m.xr}))
+// Shared takes what Space.TokenIdentity gives. It costs a pairing, so keep the result.
+func (m *Maker) Shared(identity []byte) Shared {
+	hashed := curve.Hash(identity, credentials.TagDomain)
+	return Shared(prf.KeyFrom(sharedLabel, curve.Pair([]curve.G1{hashed}, []curve.G2{m.xr})))
 }

@@ -221,6 +221,9 @@ func (e *Event) decode(f *Feed, seq uint64, from *wire.Event, resolve resolver) 
 	if err != nil {
 		return err
 	}
+	if l.malformed != nil && !f.FEASE() {
+		return fmt.Errorf("event %d: %w", seq, l.malformed)
+	}
 	w, err := resolve.wrap(from)
 	if err != nil {
 		return err
@@ -241,10 +244,8 @@ func (d *Decoder) lock(e *wire.Event) (*Lock, error) {
 	switch {
 	case slot >= lockSlots:
 		return nil, fmt.Errorf("%w: lock slot %d of %d", drops.Malformed, slot, lockSlots)
-	case len(carried) > maxLockBytes:
-		return nil, fmt.Errorf("%w: lock of %d bytes, limit %d", drops.Oversized, len(carried), maxLockBytes)
-	case len(carried) > maxSmallLock && slot >= largeLockSlots:
-		return nil, fmt.Errorf("%w: lock of %d bytes in slot %d, limit %d", drops.Oversized, len(carried), slot, maxSmallLock)
+	case len(carried) > roomIn(slot):
+		return nil, fmt.Errorf("%w: lock of %d bytes in slot %d, limit %d", drops.Oversized, len(carried), slot, roomIn(slot))
 	case len(carried) > 0:
 		d.locks[slot] = NewLock(carried)
 	case d.locks[slot] == nil:

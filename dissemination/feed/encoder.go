@@ -6,17 +6,31 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials/lock"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
 // A stream carries each lock once, and after that refers to it by its slot in a table that
-// both ends hold. The first largeLockSlots take a lock of any size, and are more than one
-// batch can use. The other slots take only small locks, and are as many as a Writer caches.
+// both ends hold. The larger the locks that a slot takes, the fewer such slots there are,
+// which bounds the table's bytes. Those for small locks are as many as a Writer caches.
 const (
+	hugeLockSlots  = 64
 	largeLockSlots = 512
 	lockSlots      = largeLockSlots + maxWriterLocks
 	maxSmallLock   = 4 << 10
+	maxLargeLock   = 32 << 10
 )
+
+// roomIn returns the size of the largest lock that a slot takes.
+func roomIn(slot uint32) int {
+	switch {
+	case slot < hugeLockSlots:
+		return lock.MaxSize
+	case slot < largeLockSlots:
+		return maxLargeLock
+	}
+	return maxSmallLock
+}
 
 // A Message is a frame with its feed and batches in verified form.
 //
@@ -34,7 +48,7 @@ type Message struct {
 // An Encoder serves one direction of one stream, from one goroutine. Every
 // frame that it returns must reach the same [Decoder], in order.
 type Encoder struct {
-	smallLocks, largeLocks, wraps table
+	smallLocks, largeLocks, hugeLocks, wraps table
 }
 
 // A table remembers at which slots the other end has what was sent.
@@ -55,7 +69,12 @@ func newTable(first, size int) table {
 
 // NewEncoder returns an Encoder for a new stream.
 func NewEncoder() *Encoder {
-	return &Encoder{newTable(largeLockSlots, maxWriterLocks), newTable(0, largeLockSlots), newTable(0, wrapSlots)}
+	return &Encoder{
+		smallLocks: newTable(largeLockSlots, maxWriterLocks),
+		largeLocks: newTable(hugeLockSlots, largeLockSlots-hugeLockSlots),
+		hugeLocks:  newTable(0, hugeLockSlots),
+		wraps:      newTable(0, wrapSlots),
+	}
 }
 
 // Encode returns the frame to send for m, which it leaves unchanged.
@@ -98,7 +117,10 @@ func (enc *Encoder) encode(m Message, events *eventArena) *wire.Frame {
 	ends := m.Feed.Ends.Unix()
 	placeWrap := func(hash *digest, content []byte) (uint32, []byte) { return enc.wraps.place(hash, content, ends) }
 	placeLock := func(hash *digest, content []byte) (uint32, []byte) {
-		if len(content) > maxSmallLock {
+		switch {
+		case len(content) > maxLargeLock:
+			return enc.hugeLocks.place(hash, content, ends)
+		case len(content) > maxSmallLock:
 			return enc.largeLocks.place(hash, content, ends)
 		}
 		return enc.smallLocks.place(hash, content, ends)

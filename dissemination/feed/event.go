@@ -8,6 +8,7 @@ import (
 	"encoding/binary"
 	"fmt"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials/lock"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
@@ -15,8 +16,6 @@ import (
 const (
 	// MaxPayload limits the payload and attributes of one event, together.
 	MaxPayload = 16 << 20
-	// maxLockBytes is more than a lock of the largest schema takes.
-	maxLockBytes = 32 << 10
 
 	// These allow for protobuf's framing. eventOverhead is more than the hash that stands for
 	// an event which is left out, so no subset of a batch is larger than the batch.
@@ -28,14 +27,21 @@ const (
 var ErrTooLarge = fmt.Errorf("the event is over the limit of 16 MiB (%d bytes)", MaxPayload)
 
 // A Lock is the encrypted secret from which an event's key is derived. The events of a feed
-// whose access attributes fall in the same cells share one.
+// that fall under the same reader identities share one.
 type Lock struct {
 	Bytes []byte
 	Hash  [32]byte
+
+	// entries is zero, and malformed says why, if the bytes are no lock by grant. Those of the first release never are.
+	entries   lock.Lock
+	malformed error
 }
 
 // NewLock returns the lock with these bytes, which the caller must not change afterwards.
-func NewLock(b []byte) *Lock { return &Lock{Bytes: b, Hash: sha256.Sum256(b)} }
+func NewLock(b []byte) *Lock {
+	entries, err := lock.Parse(b)
+	return &Lock{Bytes: b, Hash: sha256.Sum256(b), entries: entries, malformed: err}
+}
 
 // An Event is sealed and immutable.
 type Event struct {

@@ -1,14 +1,15 @@
 // Package feed seals, signs, verifies and opens events.
 //
-// A feed is the events that one process of one publisher sends of one type in one epoch. Its
-// [Writer] numbers and seals events and signs them in batches. Any subset of a [Batch] can be
-// forwarded without a key: an [Encoder] puts it in a frame, and the [Decoder] at the next hop
-// checks it against the publisher's signature. A [Reader] opens the events that one
-// subscription's keys match.
+// A feed is the events that one process of one publisher sends of one type in one epoch, under
+// one list of patterns. Its [Writer] numbers and seals events and signs them in batches. Any
+// subset of a [Batch] can be forwarded without a key: an [Encoder] puts it in a frame, and the
+// [Decoder] at the next hop checks it against the publisher's signature. A [Reader] opens the
+// events that one subscription's keys match.
 //
-// The key of an event travels with it, encrypted, as its [Lock]. Events whose access
-// attributes fall in the same cells share one lock. Making or opening a lock takes pairings,
-// so an event is called cold if it is the first with its lock, and otherwise warm.
+// The key of an event travels with it, encrypted, as its [Lock]. That is made for the reader
+// identities that the event falls under, by the type's list of patterns. Each identity and each
+// credential costs a pairing the first time, so an event is called cold if it is the first with
+// one of its own, and otherwise warm.
 //
 // The package does no I/O and reads no clock.
 package feed
@@ -34,7 +35,7 @@ const RecordMargin = 10 * time.Minute
 
 // Limits on a header. The largest schema stays below them.
 const (
-	maxDimensions       = 32
+	maxDimensions       = credentials.GrantTree
 	maxTagsPerDimension = 32
 	// maxHeaderOverhead is what a publisher may add to its advertisement.
 	maxHeaderOverhead = 1 << 10
@@ -109,7 +110,9 @@ type Feed struct {
 	// Ends is the end of the epoch; Started is by the publisher's clock.
 	Ends, Started time.Time
 	SchemaVersion uint32
-	// R is the point that a token is paired with to test this feed's tags.
+	// ListVersion is that of the list of patterns under which its events are locked.
+	ListVersion uint64
+	// R is the point that tokens and reading keys are paired with.
 	R []byte
 	// Grants are the advertised filters. Every event must match one.
 	Grants []string
@@ -130,6 +133,27 @@ func (f *Feed) Tags(e *Event, dimension int) []byte {
 		return nil
 	}
 	return e.Tags[f.tagOffsets[dimension]:f.tagOffsets[dimension+1]]
+}
+
+// FEASE reports whether the feed has the locks of the first release, which need no list.
+func (f *Feed) FEASE() bool { return f.ListVersion == 0 }
+
+// TagSecret returns a token's secret in this feed.
+func (f *Feed) TagSecret(shared tag.Shared) *tag.Secret {
+	if f.FEASE() {
+		return shared.InFirstRelease()
+	}
+	return shared.In(f.ID[:])
+}
+
+// Matches reports whether an event matches the token of a dimension that has a secret. That goes by its tags or, in the
+// grant tree, by the hints in its lock.
+func (f *Feed) Matches(e *Event, dimension int, secret *tag.Secret) bool {
+	if dimension == credentials.GrantTree {
+		_, found := e.Lock.entries.Find(secret)
+		return found
+	}
+	return secret.Matches(e.Seq, f.Tags(e, dimension))
 }
 
 // Expired reports whether the feed's advertisement has lapsed.
@@ -192,6 +216,7 @@ func verifyHeader(authority *cert.Authority, signed *wire.Signed, now time.Time)
 		Ends:          advertisement.Ends,
 		Started:       started,
 		SchemaVersion: header.GetSchemaVersion(),
+		ListVersion:   header.GetListVersion(),
 		R:             header.GetR(),
 		Grants:        advertisement.Grants,
 		// The copy leaves out unknown protobuf fields, which nobody has signed.

@@ -128,7 +128,7 @@ func TestOnePublisherCannotSignForAnother(t *testing.T) {
 	_, err := w.hop().send(data(w.feed, forger.Sign(0, []*feed.Event{e}, false)))
 	wantError(t, err, drops.Forged)
 
-	_, err = feed.NewWriter(w.space, 1, w.Member("monitor").WriterKeys(w.epoch, vitals), w.Authority, rival.Signer, feed.Predecessor{}, now)
+	_, err = rival.Start(w.Member("monitor").WriterKeys(w.epoch, vitals), feed.Predecessor{}, now)
 	wantError(t, err, drops.Forged)
 }
 

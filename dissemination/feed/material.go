@@ -2,154 +2,120 @@ package feed
 
 import (
 	"fmt"
-	"slices"
 	"sync"
-	"sync/atomic"
+	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/lock"
-	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/credentials/tag"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
 const (
-	// maxWriterLocks limits the cells whose locks a feed caches. A cell that is evicted gets
-	// a new lock.
-	maxWriterLocks = 4096
-	// maxPrecomputed limits the cells that are made ahead for the next feed.
+	// maxPairings limits the results that a publisher caches for tags, and as many again for locks. One that is evicted
+	// costs a pairing to compute again.
+	maxPairings = 1 << 17
+	// maxPrecomputed limits the values of attributes, and as many locks, whose pairings are done ahead for the next epoch.
 	maxPrecomputed = 1024
 )
 
-// KeyMaterial holds the randomness of one feed, and the locks and tag secrets that have been
-// computed from it. None of that depends on the feed's header, so it can be computed before
-// the feed starts. It is safe for concurrent use.
+// KeyMaterial holds a publisher's randomness for one epoch, and the pairings that have been computed from it. None of
+// that depends on a feed's header. So it can be computed before the epoch starts, and it outlasts a change of the list of
+// patterns, which starts a new feed. It is safe for concurrent use.
 type KeyMaterial struct {
-	space  *credentials.Space
-	keys   *wire.WriterKeys
-	locker *lock.Locker
-	maker  *tag.Maker
-	work   *Work
-	// routes is set if the type has an attribute that is only for routing, and so is in tags
-	// but not in locks.
-	routes bool
-	// taken is set once a Writer has it. Two feeds with the same randomness would have the
-	// same locks, by which anyone could link their events.
-	taken atomic.Bool
+	space *credentials.Space
+	epoch credentials.Epoch
+	r     []byte
+	tags  *tag.Maker
+	locks *lock.Maker
+	work  *Work
 
-	cells   memo[string, *cell]
-	secrets memo[credentials.Credential, *tag.Secret]
+	forTags  memo[credentials.Credential, tag.Shared]
+	forLocks memo[credentials.Credential, lock.Shared]
+
+	// lastStart is that of its latest feed. Rising starts give each feed another id, and so secrets of its own.
+	mu        sync.Mutex
+	lastStart time.Time
 }
 
-// A cell is the lock of the events that agree in their access attributes.
-type cell struct {
-	name   string
-	lock   *Lock
-	secret []byte
-	// leaves and secrets are those of the cell's first event. events counts its events.
-	leaves  []credentials.Credential
-	secrets [][]*tag.Secret
-	events  atomic.Uint64
-
-	keyed sync.Once
-	key   eventKey
-}
-
-// NewKeyMaterial draws the randomness of a feed. earlier may be nil. If it belongs to another feed
-// of the type, the precomputed tables that are valid in every epoch are taken over from it.
-func NewKeyMaterial(space *credentials.Space, keys *wire.WriterKeys, earlier *KeyMaterial, work *Work) (*KeyMaterial, error) {
-	locker, err := lock.NewLocker(space, keys)
+// NewKeyMaterial draws the randomness for an epoch's keys.
+func NewKeyMaterial(space *credentials.Space, keys *wire.WriterKeys, work *Work) (*KeyMaterial, error) {
+	r := tag.NewRandomness()
+	tags, err := tag.NewMaker(keys.GetX(), r)
 	if err != nil {
 		return nil, fmt.Errorf("start a feed: %w", err)
 	}
-	maker, err := tag.NewMaker(space, keys)
+	locks, err := lock.NewMaker(keys.GetA(), r)
 	if err != nil {
 		return nil, fmt.Errorf("start a feed: %w", err)
 	}
-	if earlier != nil {
-		locker.Succeed(earlier.locker)
-	}
-	routes := slices.ContainsFunc(space.Type.Attributes, func(a *schema.Attribute) bool { return a.Use == schema.Route })
 	return &KeyMaterial{
-		routes:  routes,
-		space:   space,
-		keys:    keys,
-		locker:  locker,
-		maker:   maker,
-		work:    work,
-		cells:   newMemo[string, *cell](maxWriterLocks),
-		secrets: newMemo[credentials.Credential, *tag.Secret](maxTagSecrets),
+		space: space, epoch: credentials.EpochFrom(keys.GetEpoch()), r: r.R, tags: tags, locks: locks, work: work,
+		forTags:  newMemo[credentials.Credential, tag.Shared](maxPairings),
+		forLocks: newMemo[credentials.Credential, lock.Shared](maxPairings),
 	}, nil
 }
 
-// Precompute computes ahead of time the cells that an earlier feed has used more than once, the
-// latest first, for as long as more reports true. Both feeds must have the same credential
-// space.
-func (s *KeyMaterial) Precompute(earlier *KeyMaterial, more func() bool) {
-	cells := earlier.cells.results.Values()
-	for i, made := len(cells)-1, 0; i >= 0 && made < maxPrecomputed && more(); i-- {
-		if c := cells[i](); c.events.Load() > 1 {
-			s.cells.get(c.name, func() *cell { return s.makeCell(c.name, c.leaves) })
-			made++
+// Epoch returns the one that the material is for.
+func (m *KeyMaterial) Epoch() credentials.Epoch { return m.epoch }
+
+// claimStart reports whether a feed may start at a time, which no other then may.
+func (m *KeyMaterial) claimStart(at time.Time) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	at = at.Round(0) // A header has the wall clock's reading alone.
+	if !at.After(m.lastStart) {
+		return false
+	}
+	m.lastStart = at
+	return true
+}
+
+// Precompute does ahead of time the pairings for what an earlier feed has used more than once, the latest first, for as
+// long as more reports true. That feed must be of the same generation.
+func (m *KeyMaterial) Precompute(earlier *Writer, more func() bool) {
+	for _, l := range earlier.tagger.lineages.newest(maxPrecomputed, (*lineage).reused) {
+		for i := 0; i < len(l.credentials) && more(); i++ {
+			m.tagShared(l.credentials[i])
+		}
+	}
+	for _, cached := range earlier.locker.cached {
+		for _, l := range cached.newest(maxPrecomputed, (*sharedLock).reused) {
+			for name := range credentials.Names(l.matches) {
+				if more() {
+					m.readerShared(earlier.locker.index.Reader(name))
+				}
+			}
 		}
 	}
 }
 
-// get returns an event's cell and, per dimension, the secret of each credential
-// that it carries. The caller must not change those.
-func (s *KeyMaterial) get(values schema.Values) (*cell, [][]*tag.Secret) {
-	name := lock.Cell(s.space, values)
-	c, warm := s.cells.peek(name) // get would allocate its closure for every event
-	if !warm {
-		c = s.cells.get(name, func() *cell { return s.makeCell(name, s.space.Leaves(values)) })
-	}
-	if !s.routes {
-		return c, c.secrets
-	}
-	// The event may differ from the cell's first in attributes that only route.
-	secrets := slices.Clone(c.secrets)
-	for d, leaf := range s.space.Leaves(values) {
-		if leaf != c.leaves[d] {
-			secrets[d] = s.secretsOf(leaf)
-		}
-	}
-	return c, secrets
+func (m *KeyMaterial) tagShared(c credentials.Credential) tag.Shared {
+	return m.forTags.get(c, func() tag.Shared {
+		m.work.TagSecrets.Add(1)
+		return m.tags.Shared(m.space.TokenIdentity(c, m.epoch))
+	})
 }
 
-// makeCell makes the lock and the missing secrets on all cores at once.
-func (s *KeyMaterial) makeCell(name string, leaves []credentials.Credential) *cell {
-	s.work.LocksMade.Add(1)
-	c := &cell{name: name, leaves: leaves, secrets: make([][]*tag.Secret, len(leaves))}
-	carried := make([][]credentials.Credential, len(leaves))
-	var making sync.WaitGroup
-	for d, leaf := range leaves {
-		carried[d] = s.space.Lineage(leaf)
-		making.Go(func() { c.secrets[d] = s.secretsOf(leaf) })
+// readerShared returns what a reader identity's entries are made from. The first result is zero outside the grant tree.
+func (m *KeyMaterial) readerShared(reader credentials.Credential) (forHints tag.Shared, forMasks lock.Shared) {
+	var pairing sync.WaitGroup
+	if reader.Dimension == credentials.GrantTree {
+		beside(&pairing, m.forTags.has(reader), func() { forHints = m.tagShared(reader) })
 	}
-	encoded, secret := s.locker.Lock(carried)
-	c.lock, c.secret = NewLock(encoded), secret
-	making.Wait()
-	return c
+	forMasks = m.forLocks.get(reader, func() lock.Shared {
+		m.work.ReaderSecrets.Add(1)
+		return m.locks.Shared(m.space.ReaderIdentity(reader, m.epoch))
+	})
+	pairing.Wait()
+	return forHints, forMasks
 }
 
-// secretsOf returns the tag secrets of a credential and of all that contain it.
-func (s *KeyMaterial) secretsOf(leaf credentials.Credential) []*tag.Secret {
-	lineage := s.space.Lineage(leaf)
-	secrets := make([]*tag.Secret, len(lineage))
-	var making sync.WaitGroup
-	for level, c := range lineage {
-		var warm bool
-		secrets[level], warm = s.secrets.peek(c)
-		if warm {
-			continue
-		}
-		making.Go(func() {
-			secrets[level] = s.secrets.get(c, func() *tag.Secret {
-				s.work.TagSecrets.Add(1)
-				return s.maker.Secret(c)
-			})
-		})
+// beside does some work on another goroutine, so that pairings share the cores, or at once if it needs none.
+func beside(group *sync.WaitGroup, cached bool, work func()) {
+	if cached {
+		work()
+	} else {
+		group.Go(work)
 	}
-	making.Wait()
-	return secrets
 }

@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -29,6 +30,19 @@ func (m memo[K, V]) peek(key K) (value V, ok bool) {
 		value = result()
 	}
 	return value, ok
+}
+
+// has reports whether a result is cached or is being computed.
+func (m memo[K, V]) has(key K) bool { return m.results.Contains(key) }
+
+// newest returns up to limit of the results that pass a test, the most recently used first.
+func (m memo[K, V]) newest(limit int, test func(V) bool) (values []V) {
+	for _, result := range slices.Backward(m.results.Values()) {
+		if value := result(); len(values) < limit && test(value) {
+			values = append(values, value)
+		}
+	}
+	return values
 }
 
 func (m memo[K, V]) get(key K, compute func() V) V {

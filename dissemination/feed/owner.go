@@ -4,56 +4,97 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 )
 
 // An event may reach several seats of one subscription, but must be delivered only once. The
-// seat that delivers it, or reports why it cannot, is called its owner.
-
-// knownOwner returns the owner of an event, if that follows from an earlier event with the same lock.
-func (r *Reader) knownOwner(f *Feed, e *Event) (seat int, known bool) {
-	if r.owners == nil {
-		return noProbe, false
-	}
-	return r.owners.Get(cipherKey{feed: f.ID, lock: e.Lock.Hash})
+// seat that delivers it, or reports why it cannot, is called its owner. owners finds that seat.
+type owners struct {
+	space   *credentials.Space
+	matcher *matcher
+	// grantSeats are those in the grant tree, which come before all others. clauses are the rest.
+	grantSeats []int
+	clauses    []*clause
+	// byLock has the first of the grantSeats whose hint is in a lock, or noProbe.
+	byLock *simplelru.LRU[cipherKey, int]
+	// probed lists the dimensions in which the clauses have a probe, and leaves is a buffer for an event's credentials there.
+	probed []int
+	leaves []credentials.Credential
 }
 
-// learnOwner returns the owner of an event that has been opened, and remembers it if the lock decides it.
-func (r *Reader) learnOwner(f *Feed, e *Event, values schema.Values) int {
-	seat := r.ownerByValues(values)
-	if r.owners != nil {
-		r.owners.Add(cipherKey{feed: f.ID, lock: e.Lock.Hash}, seat)
+func newOwners(space *credentials.Space, m *matcher) *owners {
+	o := &owners{
+		space: space, matcher: m, byLock: must(simplelru.NewLRU[cipherKey, int](maxReaderLocks, nil)),
+		leaves: make([]credentials.Credential, space.Dimensions()),
 	}
-	return seat
+	for i, c := range m.clauses {
+		if len(c.seats) > 0 && m.probes[c.seats[0]].Dimension == credentials.GrantTree {
+			o.grantSeats = append(o.grantSeats, c.seats...)
+		} else {
+			o.clauses = append(o.clauses, &m.clauses[i])
+		}
+	}
+	for d := range space.Dimensions() {
+		if slices.ContainsFunc(m.probes, func(p probe) bool { return p.Dimension == d }) {
+			o.probed = append(o.probed, d)
+		}
+	}
+	return o
 }
 
-// ownerByValues returns the seat that contains an event in the first clause that it matches, or noProbe. It does not
-// go by the tags, because one that matched by chance could leave the event to a seat that is never sent it, or to two.
-func (r *Reader) ownerByValues(values schema.Values) int {
-	for _, d := range r.probed {
-		r.leaves[d] = r.space.Leaf(d, values)
+// inGrantTree returns the owner of an event if that is in the grant tree, and otherwise noProbe. A hint is too long to
+// match by chance, so the lock decides this.
+func (o *owners) inGrantTree(f *probedFeed, e *Event) (seat int, err error) {
+	if len(o.grantSeats) == 0 {
+		return noProbe, nil
+	}
+	key := cipherKey{feed: f.ID, lock: e.Lock.Hash}
+	if seat, known := o.byLock.Get(key); known {
+		return seat, nil
+	}
+	switch place, err := o.matcher.firstCarried(f, e, o.grantSeats, noProbe); {
+	case err == nil:
+		seat = o.grantSeats[place]
+	case errors.Is(err, ErrNotMine):
+		seat = noProbe
+	default:
+		return noProbe, err
+	}
+	o.byLock.Add(key, seat)
+	return seat, nil
+}
+
+// ownsByValues reports whether a seat contains an event in the first clause that the event matches. It does not go by
+// the tags, because one that matched by chance could leave the event to a seat that is never sent it, or to two.
+func (o *owners) ownsByValues(seat int, values schema.Values) bool {
+	for _, d := range o.probed {
+		o.leaves[d] = o.space.Leaf(d, values)
 	}
 	carried := func(i int) bool {
-		p := r.probes[i]
-		return p.Dimension < len(r.leaves) && p.Contains(r.leaves[p.Dimension])
+		p := &o.matcher.probes[i]
+		return p.Dimension < len(o.leaves) && p.Contains(o.leaves[p.Dimension])
 	}
-	for _, c := range r.clauses {
-		if slices.ContainsFunc(c.terms, func(term []int) bool { return !slices.ContainsFunc(term, carried) }) {
-			continue
-		}
-		if place := slices.IndexFunc(c.seats, carried); place >= 0 {
-			return c.seats[place]
+	if !carried(seat) {
+		return false
+	}
+	for _, c := range o.clauses {
+		// The seat stands for its own term, which may be long.
+		unmet := func(term []int) bool { return !slices.Contains(term, seat) && !slices.ContainsFunc(term, carried) }
+		if !slices.ContainsFunc(c.terms, unmet) {
+			return slices.Contains(c.seats, seat)
 		}
 	}
-	return noProbe
+	return false
 }
 
 // tagsNameAnotherSeat reports whether the first clause that an event's tags match belongs to other seats. The tags
 // must decide for an event that cannot be delivered, as its values are unknown or are not to be believed.
-func (r *Reader) tagsNameAnotherSeat(s *feedState, e *Event, seat int) bool {
-	for i := range r.clauses {
-		c := &r.clauses[i]
-		if _, err := r.choose(s, e, c, seat, noProbe); !errors.Is(err, ErrNotMine) {
+func (o *owners) tagsNameAnotherSeat(f *probedFeed, e *Event, seat int) bool {
+	for _, c := range o.clauses {
+		if _, err := o.matcher.choose(f, e, c, seat, noProbe); !errors.Is(err, ErrNotMine) {
 			return err == nil && !slices.Contains(c.seats, seat)
 		}
 	}

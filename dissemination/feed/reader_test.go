@@ -158,7 +158,7 @@ func TestAnEventPreparedForTheLastFeedOpensInTheNext(t *testing.T) {
 	p := w.writer.Prepare(w.Values(vitals, icuEvent))
 	w.epoch.Slot++
 	monitor := w.Member("monitor")
-	next, err := feed.NewWriter(w.space, 1, monitor.WriterKeys(w.epoch, vitals), w.Authority, monitor.Signer, feed.Predecessor{ID: w.feed.ID, Ended: now}, now)
+	next, err := monitor.Start(monitor.WriterKeys(w.epoch, vitals), feed.Predecessor{ID: w.feed.ID, Ended: now}, now)
 	check(t, err)
 	if next.Feed().Previous.ID != w.feed.ID {
 		t.Errorf("previous = %s, want %s", next.Feed().Previous.ID, w.feed.ID)

@@ -5,15 +5,17 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials/lock"
 	"github.com/hedgerow-p2p/hedgerow/credentials/tag"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// maxTagSecrets limits the tag secrets of a node's readers and forwarders, and those of each
-// Writer. One that is evicted costs a pairing to compute again.
-const maxTagSecrets = 16384
+// maxSecrets limits the pairings whose results a node's readers and forwarders cache. One that is evicted has to be
+// computed again.
+const maxSecrets = 16384
 
-// Secrets caches a node's tag secrets. It is safe for concurrent use.
+// Secrets caches those results. It is safe for concurrent use.
 type Secrets struct {
 	// Work counts the costly work of all who use the cache.
 	Work    Work
@@ -21,36 +23,50 @@ type Secrets struct {
 }
 
 type secretKey struct {
-	feed  ID
-	token digest
+	// paired is a hash of a feed's R and of a token or reading key. A publisher's feeds of one epoch have the same R.
+	paired  digest
+	forLock bool
 	// ends is the end of the feed's epoch, in Unix seconds.
 	ends int64
 }
 
-// A derivation is a tag secret or the failure to derive it. Failures are cached too, so that a
+// A derivation is a result or the failure to get it. Failures are cached too, so that a
 // bad point is parsed only once.
 type derivation struct {
-	secret *tag.Secret
+	shared [32]byte
 	err    error
 }
 
 // NewSecrets returns an empty cache.
 func NewSecrets() *Secrets {
-	return &Secrets{derived: newMemo[secretKey, derivation](maxTagSecrets)}
+	return &Secrets{derived: newMemo[secretKey, derivation](maxSecrets)}
 }
 
-// Get returns the secret that tests a feed's tags for a token's credential.
-// The first call for the two costs a pairing. Errors wrap [drops.Malformed].
+// Get returns the secret that tests a feed's events for a token's credential.
+// The first call for the two may cost a pairing. Errors wrap [drops.Malformed].
 func (s *Secrets) Get(f *Feed, token []byte) (*tag.Secret, error) {
-	d := s.derived.get(secretKey{f.ID, sha256.Sum256(token), f.Ends.Unix()}, func() derivation {
+	d := s.derived.get(secretKey{sha256.Sum256(wire.Join(f.R, token)), false, f.Ends.Unix()}, func() derivation {
 		s.Work.TagSecrets.Add(1)
-		secret, err := tag.Derive(token, f.R)
-		if err != nil {
-			return derivation{err: fmt.Errorf("%w: tag secret of feed %s: %w", drops.Malformed, f.ID, err)}
-		}
-		return derivation{secret: secret}
+		shared, err := tag.Derive(token, f.R)
+		return derivation{shared, err}
 	})
-	return d.secret, d.err
+	if d.err != nil {
+		return nil, fmt.Errorf("%w: tag secret of feed %s: %w", drops.Malformed, f.ID, d.err)
+	}
+	return f.TagSecret(d.shared), nil
+}
+
+// forLocks is like Get, for a reading key.
+func (s *Secrets) forLocks(f *Feed, readingKey []byte) (*lock.Secret, error) {
+	d := s.derived.get(secretKey{sha256.Sum256(wire.Join(f.R, readingKey)), true, f.Ends.Unix()}, func() derivation {
+		s.Work.ReaderSecrets.Add(1)
+		shared, err := lock.Derive(readingKey, f.R)
+		return derivation{shared, err}
+	})
+	if d.err != nil {
+		return nil, d.err
+	}
+	return lock.Shared(d.shared).In(f.ID[:]), nil
 }
 
 // Sweep forgets the secrets of feeds that are long over.

@@ -2,9 +2,9 @@ package feed
 
 import "sync/atomic"
 
-// Work counts what cold events have cost on the curve.
+// Work counts the locks that a node has made and opened, and its pairings.
 type Work struct {
 	LocksMade, LocksOpened atomic.Uint64
-	// TagSecrets counts the secrets worked out, each of which takes a pairing.
-	TagSecrets atomic.Uint64
+	// These count the secrets worked out for tokens and for reader identities, each of which takes a pairing.
+	TagSecrets, ReaderSecrets atomic.Uint64
 }

@@ -106,7 +106,8 @@ type Wrapping struct {
 }
 
 type wrappedLock struct {
-	lock *Lock
+	// lock is a hash, so that the cache does not hold on to large locks.
+	lock digest
 	wrap *Wrap
 }
 
@@ -151,7 +152,7 @@ func (wr *Wrapping) Apply(p *Prepared) {
 	}
 	w, lock, plain := wr.writer, p.lock, p.cipher
 	p.wrap = wr.wrap
-	p.cipher = w.wrapped.get(wrappedLock{lock, wr.wrap}, func() eventKey {
+	p.cipher = w.wrapped.get(wrappedLock{lock.Hash, wr.wrap}, func() eventKey {
 		return plain.wrapped(w.feed.ID, lock, wr.wrap, wr.secrets)
 	})
 }

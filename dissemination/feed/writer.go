@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -12,42 +13,65 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
+// A List is a type's patterns, ready for a publisher's use. It is immutable.
+type List struct {
+	Generation uint32
+	Version    uint64
+	index      *credentials.Index
+}
+
+// NewList indexes a list that has been verified. space must be that of the list's generation.
+func NewList(space *credentials.Space, list *wire.PatternList) (*List, error) {
+	if list.GetType() != space.Type.Name || list.GetVersion() == 0 {
+		return nil, fmt.Errorf("the list of patterns has no version, or is not that of %s", space.Type.Name)
+	}
+	index, err := credentials.NewIndex(space, list.GetPatterns())
+	if err != nil {
+		return nil, fmt.Errorf("the list of patterns: %w", err)
+	}
+	return &List{Generation: list.GetGeneration(), Version: list.GetVersion(), index: index}, nil
+}
+
+// Before reports whether another list of the type is the later. It may be called on nil.
+func (l *List) Before(other *wire.PatternList) bool {
+	return l == nil || cmp.Or(cmp.Compare(l.Generation, other.GetGeneration()), cmp.Compare(l.Version, other.GetVersion())) < 0
+}
+
 // A Writer is the publisher's end of one feed.
 type Writer struct {
-	feed     *Feed
-	material *KeyMaterial
-	signer   *cert.Signer
-	wrapped  memo[wrappedLock, eventKey]
+	feed    *Feed
+	signer  *cert.Signer
+	tagger  *tagger
+	locker  *locker
+	wrapped memo[wrappedLock, eventKey]
 
 	last  uint64
 	nonce nonce
 }
 
-// NewWriter starts a feed, with fresh randomness.
-func NewWriter(
-	space *credentials.Space, schemaVersion uint32, keys *wire.WriterKeys, authority *cert.Authority,
-	signer *cert.Signer, previous Predecessor, now time.Time,
-) (*Writer, error) {
-	material, err := NewKeyMaterial(space, keys, nil, new(Work))
-	if err != nil {
-		return nil, err
-	}
-	return material.Start(schemaVersion, authority, signer, previous, now)
+// An Opening says how a feed starts.
+type Opening struct {
+	// Advertisement and List must be for the epoch of the key material.
+	Advertisement *wire.Signed
+	List          *List
+	SchemaVersion uint32
+	Previous      Predecessor
+	// At must be later than for any other feed from the same material.
+	At time.Time
 }
 
-// Start starts the feed that the material is for. It may be called only once.
-func (s *KeyMaterial) Start(
-	schemaVersion uint32, authority *cert.Authority, signer *cert.Signer, previous Predecessor, now time.Time,
-) (*Writer, error) {
-	if s.taken.Swap(true) {
-		panic("feed: key material was used for a second feed")
+// Start starts a feed.
+func (m *KeyMaterial) Start(authority *cert.Authority, signer *cert.Signer, o Opening) (*Writer, error) {
+	space, previous := m.space, o.Previous
+	if !m.claimStart(o.At) {
+		return nil, fmt.Errorf("start a feed of %s: it starts no later than the last", space.Type.Name)
 	}
-	space, keys := s.space, s.keys
 	header := &wire.FeedHeader{
-		Advertisement: keys.GetAdvertisement(),
-		SchemaVersion: schemaVersion,
-		R:             s.maker.R(),
-		StartedNs:     now.UnixNano(),
+		Advertisement: o.Advertisement,
+		SchemaVersion: o.SchemaVersion,
+		ListVersion:   o.List.Version,
+		R:             m.r,
+		StartedNs:     o.At.UnixNano(),
 		Number:        previous.Number + 1,
 	}
 	for d := range space.Dimensions() {
@@ -62,15 +86,18 @@ func (s *KeyMaterial) Start(
 	}
 	// The header is verified as a receiver would, so that the publisher learns of a bad one at
 	// once.
-	f, err := verifyHeader(authority, signer.Sign(cert.FeedDomain, wire.Marshal(header)), now)
+	f, err := verifyHeader(authority, signer.Sign(cert.FeedDomain, wire.Marshal(header)), o.At)
 	if err != nil {
 		return nil, fmt.Errorf("start a feed: %w", err)
 	}
-	if f.Type != space.Type.Name || f.Epoch != credentials.EpochFrom(keys.GetEpoch()) {
-		return nil, fmt.Errorf("start a feed of %s: the advertisement is for another type or epoch than the keys",
+	if f.Type != space.Type.Name || f.Epoch != m.epoch || o.List.Generation != m.epoch.Generation {
+		return nil, fmt.Errorf("start a feed of %s: the advertisement or the list is for another type or epoch than the keys",
 			space.Type.Name)
 	}
-	return &Writer{feed: f, material: s, signer: signer, wrapped: newMemo[wrappedLock, eventKey](maxWriterLocks)}, nil
+	return &Writer{
+		feed: f, signer: signer, tagger: newTagger(f.ID, m), locker: newLocker(f.ID, m, o.List.index),
+		wrapped: newMemo[wrappedLock, eventKey](maxWriterLocks),
+	}, nil
 }
 
 // Feed returns the feed that w writes.
@@ -83,17 +110,24 @@ type Prepared struct {
 	wrap   *Wrap
 	writer *Writer
 	values schema.Values
-	// secrets has, per dimension, one for each credential that is carried.
-	secrets [][]*tag.Secret
+	// lineages has one for each dimension.
+	lineages []*lineage
 }
 
 // Prepare does all of an event's curve work, or finds it done. It is safe for
 // concurrent use, so cold events need not wait for each other.
 func (w *Writer) Prepare(values schema.Values) *Prepared {
-	c, secrets := w.material.get(values)
-	c.events.Add(1)
-	c.keyed.Do(func() { c.key = newEventKey(c.secret, w.feed.ID, c.lock) })
-	return &Prepared{lock: c.lock, cipher: c.key, writer: w, values: values, secrets: secrets}
+	space := w.tagger.material.space
+	lineages, carried := make([]*lineage, space.Dimensions()), make([][]credentials.Credential, 0, 8)
+	for d := range lineages {
+		lineages[d] = w.tagger.lineageOf(space.Leaf(d, values))
+		carried = append(carried, lineages[d].credentials)
+	}
+	shared := w.locker.lockFor(values, carried)
+	for _, l := range lineages {
+		l.ready.Wait()
+	}
+	return &Prepared{lock: shared.lock, cipher: shared.key, writer: w, values: values, lineages: lineages}
 }
 
 // Seal encrypts an event under the feed's next number. attributes is empty if
@@ -119,8 +153,8 @@ func (w *Writer) number(p *Prepared, tags []byte, now time.Time) (*Event, eventK
 		p = w.Prepare(p.values)
 	}
 	w.last++
-	for d, secrets := range p.secrets {
-		tag.Fill(tags[w.feed.tagOffsets[d]:w.feed.tagOffsets[d+1]], secrets, w.last)
+	for d, l := range p.lineages {
+		tag.Fill(tags[w.feed.tagOffsets[d]:w.feed.tagOffsets[d+1]], l.secrets, w.last)
 	}
 	return &Event{Seq: w.last, Time: now.UnixNano(), Tags: tags, Lock: p.lock, Wrap: p.wrap}, p.cipher
 }

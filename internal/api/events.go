@@ -59,6 +59,8 @@ type Envelope struct {
 	// Possible marks a gap of unknown size, and Open one whose events may still come.
 	Possible bool `json:"possible,omitempty"`
 	Open     bool `json:"open,omitempty"`
+	// Unlisted marks a possible gap whose events were not locked to the member's grant.
+	Unlisted bool `json:"unlisted,omitempty"`
 	// Late marks an event that comes after later ones, or the gap that an ordered stream has in its place.
 	Late bool `json:"late,omitempty"`
 	// Ack, on an event or gap, is what to acknowledge once it is dealt with.

@@ -28,6 +28,9 @@ func (e Envelope) describeMissing() string {
 		return fmt.Sprintf("number %d of %s came too late to be in order, and was left out", e.First, source)
 	case !e.Possible:
 		return fmt.Sprintf("matching events may be missing from %s, numbers %d to %d", source, e.First, e.Last)
+	case e.Unlisted:
+		return fmt.Sprintf("%s was sealed before its publisher had heard of this member's grant, "+
+			"so matching events from number %d on may be unreadable", source, e.First)
 	case e.Feed != "":
 		return fmt.Sprintf("nobody knows where %s ended or what followed it, so events from number %d on may be missing",
 			source, max(e.First, 1))

@@ -202,7 +202,7 @@ func FuzzKeyResponse(f *testing.F) {
 			}
 		}
 		for _, keys := range response.GetWriters() {
-			if w, err := feed.NewWriter(n.space, 1, keys, n.Authority, n.publisher.Signer, feed.Predecessor{}, now); err == nil && w.Feed().Epoch != n.epoch {
+			if w, err := n.publisher.Start(keys, feed.Predecessor{}, now); err == nil && w.Feed().Epoch != n.epoch {
 				t.Fatalf("a feed of epoch %v", w.Feed().Epoch)
 			}
 		}

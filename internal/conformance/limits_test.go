@@ -111,7 +111,7 @@ func TestFiltersAndValuesPastALimit(t *testing.T) {
 			if err != nil {
 				return credentials.Plan{}, err
 			}
-			return space.Plan(e, all)
+			return space.Plan(e, all, nil)
 		}, source)
 	}
 	event := func(source string) func() error { return given(space.Type.ReadEvent, []byte(source)) }

@@ -17,7 +17,7 @@ import (
 // until credit comes back. Gaps and checkpoints need no credit, so they are merged
 // to keep them few.
 //
-// One goroutine at a time may read with Peek, Take, Skip and Upcoming, beside the
+// One goroutine at a time may read with Peek, Take and Skip, beside the
 // one that steps the member.
 type Inbox struct {
 	// cursor is nil unless the subscription is durable.
@@ -178,26 +178,6 @@ func (in *Inbox) pop() *entry {
 	e := in.queue[0]
 	in.queue[0], in.queue = nil, in.queue[1:]
 	return e
-}
-
-// Upcoming returns up to n of the events after the one that Peek returned, so that
-// other CPUs can start on them.
-func (in *Inbox) Upcoming(n int) (items []Item) {
-	add := func(e *entry, events []Sealed) {
-		if e.keys == nil {
-			return
-		}
-		for _, event := range events[:min(len(events), n-len(items))] {
-			items = append(items, Item{Sealed: event, Feed: e.Feed, Keys: e.keys})
-		}
-	}
-	add(in.current, in.current.Events[1:])
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	for _, e := range in.queue[:min(n, len(in.queue))] {
-		add(e, e.Events)
-	}
-	return items
 }
 
 // Received counts all the events that have reached the inbox.

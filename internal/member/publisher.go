@@ -2,6 +2,7 @@ package member
 
 import (
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
@@ -26,6 +27,8 @@ const burstEnd = time.Second
 // the roots, and when Linked holds, events may be published.
 type Publisher struct {
 	Keys Keyring[*wire.WriterKeys]
+
+	list atomic.Pointer[feed.List]
 
 	typ     string
 	overlay *overlay.Overlay
@@ -75,9 +78,15 @@ func (p *Publisher) Resume(run EarlierRun, now time.Time) {
 	}
 }
 
+// List returns the latest list of patterns, or nil before the first. Like Keys, it is safe for concurrent use.
+func (p *Publisher) List() *feed.List { return p.list.Load() }
+
+// SetList takes a later list. A generation's list must be set before its keys are added.
+func (p *Publisher) SetList(list *feed.List) { p.list.Store(list) }
+
 // NextChange returns the keys to make the next feed from, and whether the publisher must change feed to be up to date
-// with the epoch in force. If it must and there are no keys, the open feed has to close without a successor, so that
-// subscribers need not wonder how it ended.
+// with the epoch in force and with List. If it must and there are no keys, the open feed has to close without a
+// successor, so that subscribers need not wonder how it ended.
 func (p *Publisher) NextChange(schedule Schedule, now time.Time) (keys *wire.WriterKeys, needed bool) {
 	keys = p.Keys.Get(schedule.Epoch(now))
 	switch {
@@ -86,7 +95,8 @@ func (p *Publisher) NextChange(schedule Schedule, now time.Time) (keys *wire.Wri
 	case keys == nil:
 		return nil, !schedule.InForce(p.open.Feed, now)
 	}
-	return keys, p.open.Epoch != epochOf(keys) || !slices.Equal(p.open.Grants, grantsOf(keys))
+	return keys, p.open.Epoch != epochOf(keys) || !slices.Equal(p.open.Grants, grantsOf(keys)) ||
+		p.open.ListVersion < p.List().Version
 }
 
 // NextHeader returns what the next feed's header must say of the past, and when that feed starts. The open feed must

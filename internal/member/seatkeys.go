@@ -16,6 +16,8 @@ type seatKeys struct {
 	joinKeys   overlay.Keys
 	tokens     dissemination.Tokens
 	interests  dissemination.Interests
+	// label describes a seat in the grant tree.
+	label string
 	// inLatest is set if the subscription's latest keys still name the seat.
 	inLatest bool
 }
@@ -30,7 +32,7 @@ func groupBySeat(space *credentials.Space, epochs []*ReaderKeys, newJoinKeys joi
 		epoch := epochOf(keys)
 		for i, key := range keys.GetSeats() {
 			credential := credentialOf(key)
-			if credential.Dimension >= space.Dimensions() {
+			if !space.HasTree(credential.Dimension) {
 				return nil, errors.New("the keys are for a dimension that the schema lacks")
 			}
 			joinKeys, err := newJoinKeys(key, space.Levels(credential.Dimension))
@@ -44,7 +46,7 @@ func groupBySeat(space *credentials.Space, epochs []*ReaderKeys, newJoinKeys joi
 			}
 			seat.joinKeys[epoch], seat.tokens[epoch] = joinKeys, key.GetToken()
 			seat.interests[epoch] = interestAt(keys.ReaderKeys, i)
-			seat.inLatest = n == len(epochs)-1
+			seat.inLatest, seat.label = n == len(epochs)-1, key.GetLabel()
 		}
 	}
 	return all, nil

@@ -1,6 +1,7 @@
 package member
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -34,6 +35,8 @@ type seat struct {
 	id         link.Seat
 	space      *credentials.Space
 	credential credentials.Credential
+	// label is the key server's description of a seat in the grant tree.
+	label string
 	// attachments is empty while the seat hands its children over and leaves.
 	attachments []*attachment
 }
@@ -125,7 +128,7 @@ func (t *seatTable) attach(sub *Subscription, keys *seatKeys) *attachment {
 	s := t.find(sub.space.Type.Name, keys.credential)
 	if s == nil {
 		tree := overlay.Tree{Type: sub.space.Type.Name, Dimension: keys.credential.Dimension}
-		s = &seat{id: t.overlay.Join(tree, keys.joinKeys), space: sub.space, credential: keys.credential}
+		s = &seat{id: t.overlay.Join(tree, keys.joinKeys), space: sub.space, credential: keys.credential, label: keys.label}
 		t.router.AddSeat(s.id, tree.Type, tree.Dimension, keys.tokens)
 		t.seats = append(t.seats, s)
 	}
@@ -181,6 +184,8 @@ type SeatInfo struct {
 	ID         link.Seat
 	Space      *credentials.Space
 	Credential credentials.Credential
+	// Label describes the credential to people.
+	Label string
 	// Leaving is set once no subscription needs the seat.
 	Leaving bool
 	overlay.Place
@@ -192,7 +197,7 @@ func (t *seatTable) describe() []SeatInfo {
 	for i, s := range t.seats {
 		infos[i] = SeatInfo{
 			ID: s.id, Space: s.space, Credential: s.credential, Leaving: len(s.attachments) == 0,
-			Place: t.overlay.Place(s.id), Traffic: t.router.Traffic(s.id),
+			Label: cmp.Or(s.label, s.space.Label(s.credential)), Place: t.overlay.Place(s.id), Traffic: t.router.Traffic(s.id),
 		}
 	}
 	return infos

@@ -60,6 +60,8 @@ type Subscription struct {
 	// The member's grants allow nothing before firstReadable. readableFrom is set if they cut the start short.
 	firstReadable, readableFrom time.Time
 	grantTimes                  grantTimes
+	// listedFrom is since when locks have been made for its grants, unless it has resumed.
+	listedFrom time.Time
 	// reached is the last milestone that is in the inbox.
 	reached Milestone
 	// needed has the past epochs whose keys the router has asked for.
@@ -91,7 +93,7 @@ func (s *Subscription) start(seat credentials.Credential, sibling dissemination.
 	start := dissemination.Start{
 		// A durable subscription that resumes is owed all since then, whatever it first asked for.
 		Since: o.Since, Retained: o.Retained && len(s.resume) == 0, Until: o.Until, Readable: s.firstReadable,
-		Granted: s.grantTimes, Sibling: sibling, From: o.From, Attributes: o.Attributes, Durable: o.Cursor != nil,
+		Granted: s.grantTimes, Lists: s.lists(), Sibling: sibling, From: o.From, Attributes: o.Attributes, Durable: o.Cursor != nil,
 	}
 	if o.Ordered {
 		start.Order = dissemination.Order(s.ID)
@@ -123,9 +125,28 @@ func (s *Subscription) noteReadable(now time.Time) {
 	if first := keys.GetFirstReadable(); first != 0 && !from.IsZero() {
 		s.firstReadable = time.UnixMilli(first)
 	}
-	if all := s.granted(); !from.IsZero() && all.After(from) && now.Sub(all) < s.space.Type.Retain {
+	all, listed := s.granted(), time.Time{}
+	if keys.GetListedFrom() != 0 {
+		listed = time.UnixMilli(keys.GetListedFrom())
+	}
+	if listed.After(all) {
+		all = listed
+	}
+	if !from.IsZero() && all.After(from) && now.Sub(all) < s.space.Type.Retain {
 		s.readableFrom = all
 	}
+	// One that resumes was promised the events that it has yet to read, so for it they are a gap, however old they are.
+	if len(s.resume) == 0 {
+		s.listedFrom = listed
+	}
+}
+
+func (s *Subscription) lists() dissemination.Lists {
+	lists := dissemination.Lists{Versions: map[credentials.Epoch]uint64{}, Since: s.listedFrom}
+	for _, keys := range s.Keys.All() {
+		lists.Versions[epochOf(keys)] = keys.GetListVersion()
+	}
+	return lists
 }
 
 // granted returns from when the member has keys for all that the subscription now gets, or zero if that is long ago.

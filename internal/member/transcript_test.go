@@ -179,6 +179,7 @@ func (n *network) kill(d *datadriven.TestData) {
 }
 
 func (n *network) giveWriterKeys(h *host) {
+	h.publisher.SetList(n.keys.List(eventType, n.epoch().Generation))
 	h.publisher.Keys.Replace([]*wire.WriterKeys{n.keys.Member(h.name).WriterKeys(n.epoch(), eventType)}, n.epoch())
 }
 
@@ -197,7 +198,7 @@ func (n *network) changeFeed(h *host) {
 		return
 	}
 	previous, start := h.publisher.NextHeader(n.now)
-	writer, err := feed.NewWriter(n.space, 1, keys, n.keys.Authority, n.keys.Member(h.name).Signer, previous, start)
+	writer, err := n.keys.Member(h.name).Start(keys, previous, start)
 	n.check(err)
 	h.writer, h.published = writer, 0
 	h.feeds++

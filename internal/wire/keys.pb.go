@@ -1736,7 +1736,7 @@ type ReaderKeys struct {
 	// Absent in a generation of the first release, whose clauses have keys.
 	ReadingKeys []*ReadingKey `protobuf:"bytes,7,rep,name=reading_keys,json=readingKeys,proto3" json:"reading_keys,omitempty"`
 	// A feed of this epoch whose list has an earlier version lacks a pattern that
-	// the subscription needs.
+	// the subscription needs. It is 2^64 - 1 if no list of the generation had it.
 	ListVersion uint64 `protobuf:"varint,8,opt,name=list_version,json=listVersion,proto3" json:"list_version,omitempty"`
 	// Since when every list has had all such patterns, or 0 as above.
 	ListedFrom int64 `protobuf:"varint,9,opt,name=listed_from,json=listedFrom,proto3" json:"listed_from,omitempty"`
@@ -2108,8 +2108,10 @@ type SeatKey struct {
 	// Empty for the credential that contains everything.
 	Token []byte `protobuf:"bytes,3,opt,name=token,proto3" json:"token,omitempty"`
 	// Empty where only relays forward.
-	JoinKey       []byte   `protobuf:"bytes,4,opt,name=join_key,json=joinKey,proto3" json:"join_key,omitempty"`
-	Vouchers      [][]byte `protobuf:"bytes,5,rep,name=vouchers,proto3" json:"vouchers,omitempty"`
+	JoinKey  []byte   `protobuf:"bytes,4,opt,name=join_key,json=joinKey,proto3" json:"join_key,omitempty"`
+	Vouchers [][]byte `protobuf:"bytes,5,rep,name=vouchers,proto3" json:"vouchers,omitempty"`
+	// In the grant tree: the events of the seat's identity, as a filter for people.
+	Label         string `protobuf:"bytes,6,opt,name=label,proto3" json:"label,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2177,6 +2179,13 @@ func (x *SeatKey) GetVouchers() [][]byte {
 		return x.Vouchers
 	}
 	return nil
+}
+
+func (x *SeatKey) GetLabel() string {
+	if x != nil {
+		return x.Label
+	}
+	return ""
 }
 
 // WriterKeys serve one publisher of one type for one epoch.
@@ -2571,13 +2580,14 @@ const file_keys_proto_rawDesc = "" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\fR\x05token\x12\x0e\n" +
 	"\x02k1\x18\x03 \x01(\fR\x02k1\x12\x0e\n" +
-	"\x02k2\x18\x04 \x01(\fR\x02k2\"\x88\x01\n" +
+	"\x02k2\x18\x04 \x01(\fR\x02k2\"\x9e\x01\n" +
 	"\aSeatKey\x12\x1c\n" +
 	"\tdimension\x18\x01 \x01(\rR\tdimension\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\fR\x04path\x12\x14\n" +
 	"\x05token\x18\x03 \x01(\fR\x05token\x12\x19\n" +
 	"\bjoin_key\x18\x04 \x01(\fR\ajoinKey\x12\x1a\n" +
-	"\bvouchers\x18\x05 \x03(\fR\bvouchers\"\xbb\x01\n" +
+	"\bvouchers\x18\x05 \x03(\fR\bvouchers\x12\x14\n" +
+	"\x05label\x18\x06 \x01(\tR\x05label\"\xbb\x01\n" +
 	"\n" +
 	"WriterKeys\x12(\n" +
 	"\x05epoch\x18\x01 \x01(\v2\x12.hedgerow.v1.EpochR\x05epoch\x12\f\n" +

@@ -115,22 +115,23 @@ func inRequests(epochs []credentials.Epoch) [][]*wire.Epoch {
 }
 
 // Writer is like Reader, for a publisher's keys and advertisement. Those are issued only in the generation in force,
-// and for no slot before the previous one.
-func (c *Client) Writer(ctx context.Context, typ string, epochs []credentials.Epoch) ([]*wire.WriterKeys, error) {
+// and for no slot before the previous one. It also returns the type's list of patterns, unverified, even for no epochs.
+func (c *Client) Writer(
+	ctx context.Context, typ string, epochs []credentials.Epoch,
+) (keys []*wire.WriterKeys, list *wire.Signed, err error) {
 	if !utf8.ValidString(typ) {
-		return nil, errorf(ErrInvalid, "the type is not valid UTF-8")
+		return nil, nil, errorf(ErrInvalid, "the type is not valid UTF-8")
 	}
-	var keys []*wire.WriterKeys
 	for _, some := range inRequests(epochs) {
 		resp, err := c.ask(ctx, &wire.KeyRequest{Ask: &wire.KeyRequest_Writer{
 			Writer: &wire.WriterRequest{Type: typ, Epochs: some},
 		}})
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
-		keys = append(keys, resp.GetWriters()...)
+		keys, list = append(keys, resp.GetWriters()...), resp.GetPatterns()
 	}
-	return keys, nil
+	return keys, list, nil
 }
 
 func (c *Client) ask(ctx context.Context, req *wire.KeyRequest) (*wire.KeyResponse, error) {

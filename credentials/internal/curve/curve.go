@@ -1,6 +1,6 @@
 // Package curve is the BLS12-381 arithmetic that peers do, in gnark-crypto.
 //
-// It is not constant-time, so it is for scalars that serve one lock or feed.
+// It is not constant-time, so it is for scalars that serve one publisher for one epoch.
 // The key server's lasting secrets stay with circl, in package issuer.
 package curve
 
@@ -17,11 +17,10 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 )
 
-// Elements of the three groups.
+// Points of the two groups.
 type (
 	G1 = bls.G1Affine
 	G2 = bls.G2Affine
-	GT = bls.GT
 )
 
 // Sizes of compressed points, in bytes.
@@ -86,21 +85,6 @@ func ParseSumG1(encoded [][]byte) (G1, error) {
 	return sum, nil
 }
 
-// ParseGT accepts only an element of the subgroup, not the identity.
-func ParseGT(b []byte) (z GT, err error) {
-	cost.AddOperation()
-	if z.SetBytes(b) != nil || z.IsZero() || z.IsOne() || !z.IsInSubGroup() {
-		return GT{}, fmt.Errorf("%w: not a generator of GT", drops.Malformed)
-	}
-	return z, nil
-}
-
-// AppendG1 appends a compressed point.
-func AppendG1(dst []byte, p G1) []byte {
-	b := p.Bytes()
-	return append(dst, b[:]...)
-}
-
 // AppendG2 appends a compressed point.
 func AppendG2(dst []byte, p G2) []byte {
 	b := p.Bytes()
@@ -130,22 +114,10 @@ func BaseG2(k *big.Int) (p G2) {
 	return *p.ScalarMultiplicationBase(k)
 }
 
-// MulG1 returns k times p.
-func MulG1(p G1, k *big.Int) (q G1) {
-	cost.AddOperation()
-	return *q.ScalarMultiplication(&p, k)
-}
-
 // MulG2 returns k times p.
 func MulG2(p G2, k *big.Int) (q G2) {
 	cost.AddOperation()
 	return *q.ScalarMultiplication(&p, k)
-}
-
-// Exp returns the encoding of z to the power k.
-func Exp(z *GT, k *big.Int) []byte {
-	cost.AddOperation()
-	return new(GT).ExpGLV(*z, k).Marshal()
 }
 
 // SumG1 returns the sum of points, with one inversion for them all.
@@ -171,4 +143,17 @@ func Pair(p []G1, q []G2) []byte {
 		panic(fmt.Sprintf("curve: pair %d points with %d: %v", len(p), len(q), err))
 	}
 	return z.Marshal()
+}
+
+// PairEncoded checks a compressed point of G1 and one of G2, and returns the encoding of their pairing.
+func PairEncoded(g1, g2 []byte) ([]byte, error) {
+	p, err := ParseG1(g1)
+	if err != nil {
+		return nil, err
+	}
+	q, err := ParseG2(g2)
+	if err != nil {
+		return nil, err
+	}
+	return Pair([]G1{p}, []G2{q}), nil
 }

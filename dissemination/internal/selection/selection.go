@@ -1,4 +1,4 @@
-// Package selection decides which events an interest asks for, by testing their tags. It has the curve work that this
+// Package selection decides which events an interest asks for, by testing their tags or locks. It has the curve work that this
 // takes done elsewhere; see Deriver.
 package selection
 
@@ -33,7 +33,7 @@ type Selection struct {
 	admitted map[[32]byte][]bool
 }
 
-// A term is satisfied by an event that carries the tag of any of its secrets.
+// A term is satisfied by an event that matches any of its secrets.
 type term struct {
 	dimension int
 	secrets   []*tag.Secret
@@ -71,8 +71,7 @@ func (s *Selection) Matches(e *feed.Event) bool {
 }
 
 func (s *Selection) satisfies(e *feed.Event, t term) bool {
-	tags := s.Feed.Tags(e, t.dimension)
-	return slices.ContainsFunc(t.secrets, func(secret *tag.Secret) bool { return secret.Matches(e.Seq, tags) })
+	return slices.ContainsFunc(t.secrets, func(secret *tag.Secret) bool { return s.Feed.Matches(e, t.dimension, secret) })
 }
 
 // admits says for each clause whether its member meets the publisher's requirement in a wrap. A clause that does not

@@ -64,9 +64,12 @@ func Restore(dir, path string, force bool, now time.Time) (Result, error) {
 				return err
 			}
 			result.Resumed, err = e.Resume(leastGeneration)
+			if err != nil {
+				return err
+			}
 			result.KeptSchema = e.KeepHistory(replaced)
 			merged.recordLoss(e, result.HeadsUntil)
-			return err
+			return e.KeepLocks(replaced)
 		})
 	})
 	if err != nil {

@@ -26,6 +26,8 @@ type Policy struct {
 	// Types is the parsed schema, and Spaces has the credential space of each of its types.
 	Types  *schema.Schema
 	Spaces map[string]*credentials.Space
+	// Lists has the patterns of each type.
+	Lists map[string]*List
 	// ParsedRules are the settings' Rules.
 	ParsedRules []policy.Rule
 	// Bulletin is the signed announcement of this revision.
@@ -98,11 +100,14 @@ func (c *Cache) PolicyIn(t store.Tx) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	spaces := map[string]*credentials.Space{}
+	spaces, lists := map[string]*credentials.Space{}, map[string]*List{}
 	for _, typ := range types.Types {
 		spaces[typ.Name] = credentials.NewSpace(settings.Network, typ)
+		if lists[typ.Name], err = c.listIn(t, settings, typ.Name); err != nil {
+			return nil, err
+		}
 	}
-	p := &Policy{Settings: settings, Types: types, Spaces: spaces, ParsedRules: rules, Bulletin: bulletin}
+	p := &Policy{Settings: settings, Types: types, Spaces: spaces, Lists: lists, ParsedRules: rules, Bulletin: bulletin}
 	c.policy.Store(p)
 	c.Offer(bulletin)
 	return p, nil

@@ -23,20 +23,29 @@ type Edit struct {
 	now      time.Time
 	// rotate is set by a step after which the keys in use give too much or too little.
 	rotate bool
+	// grantedTo has the members that a step may have given more to read. grantedToAll is set if that may be any.
+	grantedTo    []*policy.Member
+	grantedToAll bool
 	// entries go into the audit log when the edit ends.
 	entries []store.AuditEntry
 }
 
-// Apply runs fn, rotates the keys if any of its steps needs that, and audits it all, in a single transaction.
+// Apply runs fn, rotates the keys if any of its steps needs that, updates the lists of patterns, and audits it all, in a
+// single transaction.
 func Apply(db *store.DB, now time.Time, fn func(*Edit) error) error {
 	err := db.Change(now, func(t store.Tx, settings *policy.Settings) error {
 		e := &Edit{tx: t, settings: settings, now: now.UTC()}
+		generation := settings.Rotations.Generation()
 		if err := fn(e); err != nil {
 			return err
 		}
-		if e.rotate {
+		// The first edit after an upgrade begins the first generation with locks by grant.
+		if e.rotate || settings.FEASE(settings.Rotations.Generation()) {
 			settings.Rotate(now)
 			e.auditRotation()
+		}
+		if err := e.updateLists(settings.Rotations.Generation() != generation); err != nil {
+			return err
 		}
 		for _, entry := range e.entries {
 			if err := t.Audit(now, entry); err != nil {

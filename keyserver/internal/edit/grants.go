@@ -95,7 +95,7 @@ func (e *Edit) grantTo(m *policy.Member, r Request) error {
 			`remove some, or list the values of several in one with "in"`,
 			m.Name, len(merged), size, MaxGrants, maxGrantBytes)
 	}
-	m.Grants = merged
+	m.Grants, e.grantedTo = merged, append(e.grantedTo, m)
 	return nil
 }
 
@@ -184,8 +184,7 @@ func (e *Edit) backdate(asked, held []policy.Grant) error {
 			if err != nil {
 				continue // A grant that no longer parses covers nothing.
 			}
-			plan, err := space.Plan(narrow.Filter, []credentials.Grant{wide})
-			if err != nil || plan.NarrowedTo != "" {
+			if !space.Covers(narrow.Filter, []credentials.Grant{wide}, []credentials.Grant{narrow}) {
 				continue
 			}
 			grant.InheritStart(old)

@@ -49,6 +49,7 @@ func (e *Edit) Invite(name string, r Request, secret []byte, life time.Duration)
 			return err
 		}
 	}
+	e.grantedTo = append(e.grantedTo, m)
 	if err := e.tx.PutInvite(m); err != nil {
 		return err
 	}
@@ -127,6 +128,7 @@ func (e *Edit) replaceAttributes(m *policy.Member, attributes credentials.Attrib
 	if err := m.SetAttributes(attributes, e.now); err != nil {
 		return err
 	}
+	e.grantedTo = append(e.grantedTo, m)
 	if !maps.EqualFunc(before, m.Attributes, slices.Equal) {
 		e.audit("attr", m, policy.DescribeAttributes(m.Attributes))
 		e.rotateForLoss(m)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/store"
 )
@@ -21,6 +22,8 @@ type ReplacedState struct {
 	removals []policy.Removal
 	// settings are nil if nothing is known.
 	settings *policy.Settings
+	// patterns are by type.
+	patterns map[string][]*credentials.Listed
 	// log is the only record of the removals that the first release made.
 	log []store.AuditEntry
 }
@@ -34,6 +37,16 @@ func ReadReplaced(old *store.Folder) (ReplacedState, error) {
 		return replaced, err
 	}
 	replaced.log, err = old.DB.AuditLog()
+	if err != nil {
+		return replaced, err
+	}
+	replaced.patterns = map[string][]*credentials.Listed{}
+	for typ := range old.Initial.ListVersions {
+		replaced.patterns[typ], err = store.Read(old.DB, func(t store.Tx) ([]*credentials.Listed, error) { return t.Patterns(typ) })
+		if err != nil {
+			break
+		}
+	}
 	return replaced, err
 }
 

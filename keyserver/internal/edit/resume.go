@@ -45,10 +45,14 @@ func (e *Edit) Resume(leastGeneration uint32) (Resumed, error) {
 	// The rotation is made here and not by Apply, because it must jump ahead. It also serves any earlier step that
 	// asked for one.
 	e.rotate = false
+	firstRelease := e.settings.FEASE(e.settings.Rotations.Generation())
 	e.settings.Rotate(e.now)
 	rotations := e.settings.Rotations
 	generation := max(leastGeneration, generationAt(e.now), rotations.Generation())
 	rotations[len(rotations)-1] = cert.Rotation{Generation: generation, At: e.now}
+	if firstRelease {
+		e.settings.GrantLocksFrom = generation // For all that is known, so were the generations that have been lost.
+	}
 	e.settings.NoteUnannounced(generation)
 	e.auditRotation()
 	resumed := Resumed{Taken: taken, Voided: voided, Generation: generation}
@@ -100,6 +104,22 @@ func (e *Edit) voidInvites() (voided []string, err error) {
 		}
 	}
 	return voided, nil
+}
+
+// KeepLocks takes over, from the state that a restore replaces, how the events that came after the backup were locked.
+func (e *Edit) KeepLocks(replaced ReplacedState) error {
+	old, s := replaced.settings, e.settings
+	if old == nil || old.FEASE(old.Rotations.Generation()) {
+		return nil
+	}
+	s.GrantLocksFrom = min(s.GrantLocksFrom, old.GrantLocksFrom)
+	for typ, patterns := range replaced.patterns {
+		s.SetListVersion(typ, old.ListVersion(typ))
+		if err := e.tx.PutPatterns(typ, patterns); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // KeepHistory takes over, from the state that a restore replaces, what it takes to find and read the events that came

@@ -33,7 +33,7 @@ func (e *Edit) AddRules(condition *requirement.Expr, r Request) error {
 		return fault.Invalidf("the network would have %d rules of %d bytes in all, and the limits are %d and %d; "+
 			`remove some, or list the values of several in one with "in"`, len(rules), size, MaxRules, maxRuleBytes)
 	}
-	e.settings.Rules = rules
+	e.settings.Rules, e.grantedToAll = rules, true
 	return e.rotateIfWidened(before, condition)
 }
 

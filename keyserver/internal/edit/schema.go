@@ -19,7 +19,7 @@ func (e *Edit) ChangeSchema(source string) (changes []string, version uint32, er
 	}
 	if len(changes) > 0 {
 		e.audit("schema", nil, fmt.Sprintf("version %d: %s", e.settings.SchemaVersion, strings.Join(changes, "; ")))
-		e.rotate = true
+		e.rotate, e.grantedToAll = true, true // The same grants may need other patterns.
 	}
 	return changes, e.settings.SchemaVersion, nil
 }

@@ -3,6 +3,7 @@ package issuing
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -25,6 +26,13 @@ type plannedEpoch struct {
 	// space is that of the schema in force in the epoch's generation.
 	space *credentials.Space
 	plan  credentials.Plan
+}
+
+// A past says how far back a subscription can read.
+type past struct {
+	// Reach goes by the member's grants, and listedFrom by the locks that were made.
+	policy.Reach
+	listedFrom time.Time
 }
 
 // ReaderKeys returns the keys of a subscription, or of a relay's seats, for those of the asked epochs that the member
@@ -58,6 +66,10 @@ func (s *Service) ReaderKeys(
 		for _, p := range planned {
 			k := makeKeys(p.space, p.epoch, m.Peer, p.plan)
 			k.ReadableFrom, k.FirstReadable = millisOrZero(reach.All), millisOrZero(reach.Some)
+			k.ListedFrom = millisOrZero(reach.listedFrom)
+			if p.plan.Unserved {
+				k.ListVersion = math.MaxUint64
+			}
 			keys = append(keys, k)
 		}
 		s.auditIssue(m, describeSubscription(req), epochs)
@@ -77,7 +89,7 @@ func millisOrZero(t time.Time) int64 {
 // reach. It refuses a filter that the member's present grants do not allow, whatever the epochs.
 func (s *Service) planEpochs(
 	m *admission.Requester, space *credentials.Space, req *wire.ReaderRequest,
-) (planned []plannedEpoch, reach policy.Reach, err error) {
+) (planned []plannedEpoch, reach past, err error) {
 	if req.GetSplit() > credentials.MaxSplit {
 		return nil, reach,
 			fault.BadRequest(fmt.Errorf("split %d is over the limit of %d", req.GetSplit(), credentials.MaxSplit))
@@ -90,10 +102,14 @@ func (s *Service) planEpochs(
 	if len(grants) == 0 {
 		return nil, reach, errNoGrant(m, policy.Subscribe, space.Type.Name)
 	}
-	p := &planner{types: m.Policy.Types, wanted: wanted, parsed: map[string]credentials.Grant{}}
-	presentPlan, err := p.plan(space, grants)
+	p := &planner{policy: m.Policy, space: space, wanted: wanted, parsed: map[string]credentials.Grant{}}
+	presentPlan, err := p.plan(m.Policy.Generation(), grants)
 	if err != nil {
 		return nil, reach, err
+	}
+	if presentPlan.Unserved {
+		return nil, reach, fault.Denied(drops.NotPermitted, "the grants for %s are over the limits of its list of patterns, "+
+			"and no locks are made for some of this member's; the key server's operator must remove some", space.Type.Name)
 	}
 
 	all := slices.Concat(grants, m.PastOverlaps(m.Policy.Types, grants))
@@ -103,8 +119,8 @@ func (s *Service) planEpochs(
 	}
 	for _, e := range entitled {
 		plan, spaceThen := presentPlan, space.At(e.epoch.Generation)
-		if !includes(e.grants, grants) || spaceThen != space {
-			plan, err = p.plan(spaceThen, e.grants)
+		if !includes(e.grants, grants) || e.epoch.Generation != m.Policy.Generation() {
+			plan, err = p.plan(e.epoch.Generation, e.grants)
 			if err != nil {
 				continue // The grants and the schema of that time gave nothing for this filter.
 			}
@@ -114,15 +130,14 @@ func (s *Service) planEpochs(
 	// A feed that still has retained events may be sealed under any keys of the slot in which retention begins.
 	now, calendar := s.clock.Now(), credentials.Calendar{Length: m.Policy.Epoch}
 	oldest := calendar.Start(calendar.Slot(now.Add(-space.Type.Retain)))
-	reach = m.Policy.Reach(all, oldest, now, func(then []policy.Grant) policy.Share {
-		return p.share(space, then, grants)
-	})
+	reach.Reach = m.Policy.Reach(all, oldest, now, func(then []policy.Grant) policy.Share { return p.share(then, grants) })
+	reach.listedFrom = p.listedFrom(all, oldest)
 	return planned, reach, nil
 }
 
-// planCost counts the credentials of a plan. Each clause has one more, for its type and epoch.
+// planCost counts the credentials and reading keys of a plan, and one more for each clause.
 func planCost(plan credentials.Plan) int {
-	cost := len(plan.Clauses)
+	cost := len(plan.Clauses) + len(plan.Readers)
 	for _, clause := range plan.Clauses {
 		for _, term := range clause.Terms {
 			cost += len(term.Paths)
@@ -156,7 +171,7 @@ func (s *Service) relayKeys(
 		return nil, err
 	}
 	var keys []*wire.ReaderKeys
-	err = s.work(ctx, s.readerWorkers, m.Peer, space.Dimensions()*len(epochs), func() error {
+	err = s.work(ctx, s.readerWorkers, m.Peer, len(space.Trees())*len(epochs), func() error {
 		for _, epoch := range epochs {
 			keys = append(keys, s.issuer.Relay(space.At(epoch.Generation), epoch, m.Peer))
 		}

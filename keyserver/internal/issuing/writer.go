@@ -6,39 +6,48 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/admission"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/fault"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
 )
 
-// writerCost is what one epoch's writer keys cost, counted in credentials that take as much work.
-const writerCost = 8
+// These say what one epoch's writer keys cost, counted in credentials that take as much work, and how many bytes of a list
+// of patterns cost as much as one.
+const (
+	writerCost       = 4
+	listBytesPerCost = 8 << 10
+)
 
 // WriterKeys returns a publisher's keys and advertisements, for those of the asked epochs that it is entitled to, in
-// order.
+// order. It also returns the type's list of patterns.
 func (s *Service) WriterKeys(
 	ctx context.Context, m *admission.Requester, req *wire.WriterRequest,
-) ([]*wire.WriterKeys, error) {
+) (keys []*wire.WriterKeys, list *wire.Signed, err error) {
 	space, err := m.Policy.Space(req.GetType())
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	typ := space.Type.Name
 	grants := m.GrantsFor(policy.Publish, typ)
 	if len(grants) == 0 {
-		return nil, errNoGrant(m, policy.Publish, typ)
+		return nil, nil, errNoGrant(m, policy.Publish, typ)
+	}
+	if m.Policy.FEASE(m.Policy.Generation()) {
+		return nil, nil, fault.Undecided(drops.NotPermitted, "the primary key server has yet to be started with this release")
 	}
 	entitled, err := s.entitlements(m.Policy, grants, req.GetEpochs(), s.previousSlot())
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	// Nothing may be sealed under an earlier generation, because a revoked member may hold its reading keys.
 	entitled = slices.DeleteFunc(entitled, func(e entitlement) bool {
 		return e.epoch.Generation != m.Policy.Generation()
 	})
 
-	var keys []*wire.WriterKeys
-	err = s.work(ctx, s.writerWorkers, m.Peer, writerCost*len(entitled), func() error {
+	list = m.Policy.Lists[typ].Signed()
+	err = s.work(ctx, s.writerWorkers, m.Peer, writerCost*len(entitled)+len(list.GetBody())/listBytesPerCost, func() error {
 		var epochs []credentials.Epoch
 		for _, e := range entitled {
 			k := s.issuer.Writer(space, e.epoch)
@@ -48,7 +57,7 @@ func (s *Service) WriterKeys(
 		s.auditIssue(m, "publish "+typ, epochs)
 		return nil
 	})
-	return keys, err
+	return keys, list, err
 }
 
 // advertisement certifies to other members what a publisher may publish in an epoch.

@@ -5,7 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/requirement"
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 )
 
 // A Rule is a grant with its condition parsed. It reaches the network's own members, and the members of those partners
@@ -72,4 +74,10 @@ func (m Member) WithRules(rules []Rule, now time.Time) *Member {
 	}
 	m.Grants = slices.DeleteFunc(m.Grants, func(g Grant) bool { return g.Expired(now) })
 	return &m
+}
+
+// TEMP
+func (r Rule) Samples() []Grant { return []Grant{r.Grant} }
+func (g Grant) Parse(types *schema.Schema) (credentials.Grant, error) {
+	return credentials.ParseGrant(types, g.String())
 }

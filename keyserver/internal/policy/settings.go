@@ -72,6 +72,12 @@ type Settings struct {
 	Identity string     `json:"identity,omitempty"`
 	Replicas []*Replica `json:"replicas,omitempty"`
 
+	// GrantLocksFrom is the first generation whose events are locked by grant. Any before it are of the first release.
+	// Until the upgrade has rotated, it is that which comes next.
+	GrantLocksFrom uint32 `json:"grant_locks_from,omitempty"`
+	// ListVersions has that of each type to whose list a pattern has ever been added.
+	ListVersions map[string]uint64 `json:"list_versions,omitempty"`
+
 	Rules []Grant `json:"rules,omitempty"`
 	// NextExpiry is no later than the end of any grant or rule, or zero if none ends.
 	NextExpiry time.Time `json:"next_expiry,omitzero"`
@@ -103,6 +109,20 @@ func (s *Settings) Rotate(now time.Time) {
 	maps.DeleteFunc(s.Announced, func(generation uint32, _ time.Time) bool {
 		return generation < s.Rotations[0].Generation
 	})
+}
+
+// FEASE reports whether a generation has the locks of the first release.
+func (s *Settings) FEASE(generation uint32) bool { return generation < s.GrantLocksFrom }
+
+// ListVersion returns the version of a type's list of patterns.
+func (s *Settings) ListVersion(typ string) uint64 { return max(1, s.ListVersions[typ]) }
+
+// SetListVersion raises it.
+func (s *Settings) SetListVersion(typ string, version uint64) {
+	if s.ListVersions == nil {
+		s.ListVersions = map[string]uint64{}
+	}
+	s.ListVersions[typ] = max(s.ListVersions[typ], version)
 }
 
 // AnnouncedRotations returns the rotations, each dated by when members could first hear of it. These dates decide which
@@ -197,6 +217,9 @@ func (s *Settings) Bulletin() *wire.Bulletin {
 	}
 	for _, id := range s.Relays {
 		b.Relays = append(b.Relays, []byte(id))
+	}
+	for _, typ := range slices.Sorted(maps.Keys(s.ListVersions)) {
+		b.Lists = append(b.Lists, &wire.ListVersion{Type: typ, Version: s.ListVersions[typ]})
 	}
 	for _, l := range s.HeadLosses {
 		loss := &wire.HeadLoss{From: l.From.UnixMilli(), Until: l.Until.UnixMilli(), Outage: l.Outage}

@@ -118,7 +118,7 @@ func (h *Handler) answer(ctx context.Context, conn network.Conn, req *wire.KeyRe
 	case req.GetReader() != nil:
 		resp.Readers, err = h.Issuing.ReaderKeys(ctx, m, req.GetReader())
 	case req.GetWriter() != nil:
-		resp.Writers, err = h.Issuing.WriterKeys(ctx, m, req.GetWriter())
+		resp.Writers, resp.Patterns, err = h.Issuing.WriterKeys(ctx, m, req.GetWriter())
 	case req.GetAttribute().GetEpoch() != nil:
 		resp.AttributeKeys, err = h.Issuing.AttributeKeys(ctx, m, req.GetAttribute().GetEpoch())
 	case req.GetAttribute() != nil:

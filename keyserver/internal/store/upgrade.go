@@ -12,8 +12,8 @@ import (
 
 // FormatVersion is the version of the database. Since version 2, a rule lists the partners that it reaches. Since
 // version 3, the settings list the relays and the head losses, a grant may open the past, and retain has another
-// default.
-const FormatVersion = 3
+// default. Since version 4, events are locked by grant, there are lists of patterns, and attributes can be redefined.
+const FormatVersion = 4
 
 // upgrade brings settings of an earlier version up to date, in memory, and reports whether they needed it. The next
 // change stores the result, which earlier releases then refuse by its version.
@@ -21,14 +21,27 @@ func (t Tx) upgrade(s *policy.Settings) (upgraded bool, err error) {
 	if s.Version < 1 || s.Version >= FormatVersion {
 		return false, nil
 	}
-	if s.Version == 1 {
+	if s.Version < 2 {
 		if err := listPartners(s); err != nil {
 			return false, err
 		}
 	}
+	if s.Version < 3 {
+		if err := t.addHistory(s); err != nil {
+			return false, err
+		}
+	}
+	// The next edit sees that this generation has yet to begin. It then rotates, and makes the lists of patterns.
+	s.GrantLocksFrom = s.Rotations.Generation() + 1
+	s.Version = FormatVersion
+	return true, nil
+}
+
+// addHistory gives the settings of versions 1 and 2 what it takes to find stored events.
+func (t Tx) addHistory(s *policy.Settings) error {
 	members, err := t.Members()
 	if err != nil {
-		return false, err
+		return err
 	}
 	for _, m := range members {
 		if m.Relay && m.Peer != "" && m.Revoked.IsZero() {
@@ -37,13 +50,12 @@ func (t Tx) upgrade(s *policy.Settings) (upgraded bool, err error) {
 	}
 	types, err := schema.Load(s.Schema, s.SchemaHistory)
 	if err != nil {
-		return false, err
+		return err
 	}
 	s.SchemaHistory = types.WithFormerDefault(policy.NextStart)
 	// Earlier releases dropped feed records to make room, and never said when they had lost any.
 	s.HeadLosses = policy.HeadLosses{{From: policy.Beginning, Until: policy.NextStart, Outage: true}}
-	s.Version = FormatVersion
-	return true, nil
+	return nil
 }
 
 // listPartners upgrades the rules of version 1, which applied to the members of every partner. Each is made to list the

@@ -115,7 +115,7 @@ func (w *world) job(m *fixture.Member) *job {
 // start starts the job's next feed.
 func (j *job) start() *source {
 	n := j.w.network
-	writer, err := feed.NewWriter(n.Space(lasting), 1, j.keys, n.Authority, j.member.Signer, j.previous, j.w.now)
+	writer, err := j.member.Start(j.keys, j.previous, j.w.now)
 	check(j.w.t, err)
 	j.previous = writer.Feed().Precede(feed.End{Last: 1, Time: j.w.now})
 	return &source{Writer: writer, w: j.w, prepared: writer.Prepare(n.Values(lasting, `{"on": true}`))}

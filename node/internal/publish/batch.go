@@ -19,7 +19,7 @@ import (
 // locks or wraps have. With one more event, that is within feed.MaxBatchBytes.
 const (
 	batchBytes     = 128 << 10
-	batchLockBytes = 360 << 10
+	batchLockBytes = 192 << 10
 	batchWrapBytes = 256 << 10
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// warmUpLead is how long before its epoch a feed's locks and tag secrets are made, so
+// warmUpLead is how long before its epoch a feed's pairings are done, so
 // that a busy publisher does not stall when the epoch turns.
 const warmUpLead = 10 * time.Second
 
@@ -21,12 +21,13 @@ type Feed struct {
 	// Space is that of the schema in the feed's epoch.
 	Space *credentials.Space
 
-	schemaVersion uint32
-	header        *feed.Feed
-	writer        *feed.Writer
-	material      *feed.KeyMaterial
-	grants        []*filter.Expr
-	wraps         wraps
+	// opening lacks the start, and what the feed follows.
+	opening  feed.Opening
+	header   *feed.Feed
+	writer   *feed.Writer
+	material *feed.KeyMaterial
+	grants   []*filter.Expr
+	wraps    wraps
 	// logged is set once the node's log knows the feed, so that after a crash the next
 	// feed can name it. No event goes out before that.
 	logged atomic.Bool
@@ -40,24 +41,22 @@ func (f *Feed) Allows(values schema.Values) bool {
 // Grants returns the filters of which each event must match one.
 func (f *Feed) Grants() []string { return f.header.Grants }
 
-// A warmMaterial is the curve work of the next epoch's feed, and the keys that it is for.
-type warmMaterial struct {
-	keys     *wire.WriterKeys
-	material *feed.KeyMaterial
-}
-
 // prepareFeed does the slow part of making a feed, which can be done while the last is still open. The caller holds
 // p.changing.
 func (p *Publisher) prepareFeed(keys *wire.WriterKeys) (_ *Feed, err error) {
 	snapshot, generation := p.membership.Current(), keys.GetEpoch().GetGeneration()
-	f := &Feed{Space: snapshot.Spaces[p.typ].At(generation), schemaVersion: snapshot.Schema.VersionAt(generation)}
+	f := &Feed{Space: snapshot.Spaces[p.typ].At(generation)}
+	f.opening = feed.Opening{
+		Advertisement: keys.GetAdvertisement(), List: p.core.List(), SchemaVersion: snapshot.Schema.VersionAt(generation),
+	}
 	f.material, err = p.takeMaterial(f.Space, keys)
 	return f, err
 }
 
 // start signs the feed's header.
 func (f *Feed) start(cfg Config, previous feed.Predecessor, at time.Time) (err error) {
-	f.writer, err = f.material.Start(f.schemaVersion, cfg.Membership.Current().Authority, cfg.Signer, previous, at)
+	f.opening.Previous, f.opening.At = previous, at
+	f.writer, err = f.material.Start(cfg.Membership.Current().Authority, cfg.Signer, f.opening)
 	if err != nil {
 		return err
 	}
@@ -72,18 +71,19 @@ func (f *Feed) start(cfg Config, previous feed.Predecessor, at time.Time) (err e
 	return nil
 }
 
-// takeMaterial returns the material that was warmed for these keys, or else makes it afresh.
+// takeMaterial returns the material of the open feed if the epoch is the same, so that a new list of patterns repeats no
+// pairing. Otherwise it returns what was warmed for the epoch, or else makes it afresh.
 func (p *Publisher) takeMaterial(space *credentials.Space, keys *wire.WriterKeys) (*feed.KeyMaterial, error) {
+	epoch := credentials.EpochFrom(keys.GetEpoch())
+	if open := p.batches.feed(); open != nil && open.material.Epoch() == epoch {
+		return open.material, nil
+	}
 	warm := p.warm
-	p.warm = warmMaterial{}
-	if warm.keys == keys {
-		return warm.material, nil
+	p.warm = nil
+	if warm != nil && warm.Epoch() == epoch {
+		return warm, nil
 	}
-	var earlier *feed.KeyMaterial
-	if open := p.batches.feed(); open != nil {
-		earlier = open.material
-	}
-	return feed.NewKeyMaterial(space, keys, earlier, &p.driver.Secrets.Work)
+	return feed.NewKeyMaterial(space, keys, &p.driver.Secrets.Work)
 }
 
 // warmUp starts on the next feed's curve work, if the open one is near its end. Should
@@ -96,12 +96,15 @@ func (p *Publisher) warmUp(open *Feed) {
 	next := open.header.Epoch
 	next.Slot++
 	keys := p.core.Keys.Get(next)
-	stillOpen := func() bool { return p.batches.feed() == open && p.tasks.Usable() == nil }
-	if keys == nil || keys == p.warm.keys || !stillOpen() {
+	stillOpen := func() bool {
+		f := p.batches.feed()
+		return f != nil && f.material == open.material && p.tasks.Usable() == nil
+	}
+	if keys == nil || (p.warm != nil && p.warm.Epoch() == next) || !stillOpen() {
 		return
 	}
-	if material, err := feed.NewKeyMaterial(open.Space, keys, open.material, &p.driver.Secrets.Work); err == nil {
-		p.warm = warmMaterial{keys, material}
-		p.tasks.Go(func() { material.Precompute(open.material, stillOpen) })
+	if material, err := feed.NewKeyMaterial(open.Space, keys, &p.driver.Secrets.Work); err == nil {
+		p.warm = material
+		p.tasks.Go(func() { material.Precompute(open.writer, stillOpen) })
 	}
 }

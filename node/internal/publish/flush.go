@@ -149,7 +149,7 @@ func (p *Publisher) putOnRecord(ctx context.Context) error {
 		var put *service.Put
 		// Waiting for a change of feed puts this record behind that of the last feed's end.
 		err := p.whileChanging(ctx, func(context.Context) error {
-			if err := p.replaceExpiredFeed(); err != nil {
+			if err := p.replaceOutdatedFeed(); err != nil {
 				return err
 			}
 			open, put = p.batches.feed(), p.record()

@@ -48,7 +48,7 @@ func (p *Publisher) keepRenewing() {
 
 func (p *Publisher) renew(ctx context.Context) error {
 	err := p.fetchKeys(ctx)
-	err = errors.Join(err, p.replaceExpiredFeed())
+	err = errors.Join(err, p.replaceOutdatedFeed())
 	if errors.Is(err, errkind.ErrDenied) {
 		// Renewal rests until a later epoch. The next Publish asks again, and is told.
 		p.core.Keys.SetHorizon(p.membership.Epoch())
@@ -83,17 +83,22 @@ func (p *Publisher) fetchKeys(ctx context.Context) error {
 func (p *Publisher) fetchKeysAfter(ctx context.Context, held credentials.Epoch) error {
 	m := p.membership
 	p.fetched = p.now()
-	keys, err := membership.FetchMissing(m, held, func(epochs []credentials.Epoch) ([]*wire.WriterKeys, error) {
-		return m.KeyServer.Writer(ctx, p.typ, epochs)
+	var list *wire.Signed
+	keys, err := membership.FetchMissing(m, held, func(epochs []credentials.Epoch) (keys []*wire.WriterKeys, err error) {
+		keys, list, err = m.KeyServer.Writer(ctx, p.typ, epochs)
+		return keys, err
 	})
 	if err == nil {
 		err = m.FollowSchema(ctx)
+	}
+	if err == nil {
+		err = p.takeList(list)
 	}
 	if err != nil {
 		return err
 	}
 	p.core.Keys.Replace(keys, m.Epoch())
-	m.KeyServer.Save(&wire.KeyResponse{Writers: p.core.Keys.All()}, keysPurpose, p.typ)
+	p.saveKeys()
 	// The grant may be newer than the statement that the roots will ask to see.
 	if !slices.Contains(m.Current().Statement.PublishTypes, p.typ) {
 		return m.Refresh(ctx)
@@ -101,7 +106,14 @@ func (p *Publisher) fetchKeysAfter(ctx context.Context, held credentials.Epoch) 
 	return nil
 }
 
+func (p *Publisher) saveKeys() {
+	p.membership.KeyServer.Save(&wire.KeyResponse{Writers: p.core.Keys.All(), Patterns: p.signedList}, keysPurpose, p.typ)
+}
+
+// useSavedKeys finds no use for those that the first release saved, which have no list.
 func (p *Publisher) useSavedKeys() bool {
-	p.core.Keys.Replace(p.membership.KeyServer.Saved(keysPurpose, p.typ).GetWriters(), p.membership.Epoch())
+	if saved := p.membership.KeyServer.Saved(keysPurpose, p.typ); p.takeList(saved.GetPatterns()) == nil {
+		p.core.Keys.Replace(saved.GetWriters(), p.membership.Epoch())
+	}
 	return p.hasKeys()
 }

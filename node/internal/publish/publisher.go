@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory/service"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
@@ -43,7 +44,10 @@ type Publisher struct {
 	fetched time.Time
 	// opening is the record that must be in the directory before the roots are linked.
 	opening *service.Put
-	warm    warmMaterial
+	// warm is the curve work of the next epoch, or nil.
+	warm *feed.KeyMaterial
+	// signedList is the core's List as it came, to be saved with the keys.
+	signedList *wire.Signed
 }
 
 func newPublisher(cfg Config, typ string) *Publisher {
@@ -173,6 +177,7 @@ func (p *Publisher) changeFeed() error {
 		p.tasks.Go(p.batches.keepSigning)
 		p.tasks.Go(p.followEpochs)
 		p.tasks.Go(p.keepRenewing)
+		p.tasks.Go(p.followList)
 	}
 	return nil
 }
@@ -228,7 +233,7 @@ func (p *Publisher) followEpochs() {
 		if p.inForce(open) {
 			continue
 		}
-		err := p.whileChanging(active, func(context.Context) error { return p.replaceExpiredFeed() })
+		err := p.whileChanging(active, func(context.Context) error { return p.replaceOutdatedFeed() })
 		if err != nil && p.tasks.Usable() == nil {
 			p.tasks.Log.Warn("cannot open the next feed", "type", p.typ, "error", err)
 		}
@@ -242,9 +247,9 @@ func (p *Publisher) untilNextLook() time.Duration {
 	return clock.WakeInterval
 }
 
-// replaceExpiredFeed leaves a publisher without a feed as it is, until its next event.
-func (p *Publisher) replaceExpiredFeed() error {
-	if open := p.batches.feed(); open == nil || p.inForce(open) {
+// replaceOutdatedFeed leaves a publisher without a feed as it is, until its next event.
+func (p *Publisher) replaceOutdatedFeed() error {
+	if open := p.batches.feed(); open == nil || (p.inForce(open) && open.header.ListVersion >= p.core.List().Version) {
 		return nil
 	}
 	return p.changeFeed()

@@ -169,13 +169,10 @@ func (r *reader) open(item member.Item) (Delivery, outcome) {
 	if err == nil {
 		r.opened.Add(1)
 	}
-	if feedReader.WasCold() {
-		r.openAhead()
-	}
 	switch {
 	case errors.Is(err, errUnwrapping):
 		return Delivery{}, notYet
-	case errors.Is(err, membership.ErrNoKey):
+	case errors.Is(err, membership.ErrNoKey), errors.Is(err, feed.ErrOtherLocks):
 		return Delivery{Gap: item.AsGap()}, deliver
 	case errors.Is(err, feed.ErrWithheld):
 		r.withheld.Add(1)
@@ -192,14 +189,4 @@ func (r *reader) open(item member.Item) (Delivery, outcome) {
 		return Delivery{Type: item.Keys.Space.Type, Feed: item.Feed, Sealed: item.Event, Opened: opened, Late: item.Late}, deliver
 	}
 	return Delivery{}, skip
-}
-
-// openAhead lets other CPUs start on the locks of the next events. An event whose lock
-// had to be opened is usually followed by more such.
-func (r *reader) openAhead() {
-	for _, item := range r.inbox.Upcoming(feed.Lookahead()) {
-		if feedReader, err := item.Keys.Reader(); err == nil {
-			feedReader.Expect(item.Feed, item.Event, item.Via)
-		}
-	}
 }

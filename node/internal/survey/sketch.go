@@ -36,7 +36,7 @@ func (s *sketch) add(tree overlay.Tree, id link.Seat, holder peer.ID, parent lin
 		known.holder = cmp.Or(known.holder, holder)
 		return nil
 	}
-	if space := s.spaces[tree.Type]; space == nil || tree.Dimension < 0 || tree.Dimension >= space.Dimensions() {
+	if space := s.spaces[tree.Type]; space == nil || !space.HasTree(tree.Dimension) {
 		return nil
 	}
 	seat := &sketchedSeat{Seat: report.Seat{ID: id.String()}, tree: tree, holder: holder}

@@ -70,7 +70,7 @@ func (s *Surveyor) Topology() report.Topology {
 	seated, published := map[string]bool{}, map[string]bool{}
 	for _, seat := range seats {
 		if local := drawn.seats[seat.ID]; local != nil {
-			local.Local, local.Credential, local.Received = true, seat.Space.Label(seat.Credential), new(seat.Received)
+			local.Local, local.Credential, local.Received = true, seat.Label, new(seat.Received)
 		}
 		seated[seat.Space.Type.Name] = true
 	}

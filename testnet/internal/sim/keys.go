@@ -33,9 +33,11 @@ type keyCache struct {
 	publisher libp2p.ID
 	seats     map[seatName]*wire.SeatKey
 	// blanks are writers that have sealed nothing.
-	blanks  map[blankName]*feed.Writer
-	writers map[credentials.Epoch]*wire.WriterKeys
-	derived map[[2]string]*tag.Secret
+	blanks map[blankName]*feed.Writer
+	// sealedIn has their feeds, by R. The secrets of every feed that is made from a blank are those of the blank's own.
+	sealedIn map[string]*feed.Feed
+	writers  map[credentials.Epoch]*wire.WriterKeys
+	derived  map[[2]string]*tag.Secret
 }
 
 type seatName struct {
@@ -54,11 +56,12 @@ func newKeyCache() (*keyCache, error) {
 		return nil, err
 	}
 	k := &keyCache{
-		issuer:  issuer.New([32]byte{}),
-		seats:   map[seatName]*wire.SeatKey{},
-		blanks:  map[blankName]*feed.Writer{},
-		writers: map[credentials.Epoch]*wire.WriterKeys{},
-		derived: map[[2]string]*tag.Secret{},
+		issuer:   issuer.New([32]byte{}),
+		seats:    map[seatName]*wire.SeatKey{},
+		blanks:   map[blankName]*feed.Writer{},
+		sealedIn: map[string]*feed.Feed{},
+		writers:  map[credentials.Epoch]*wire.WriterKeys{},
+		derived:  map[[2]string]*tag.Secret{},
 	}
 	network := k.issuer.Authority().Network()
 	key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
@@ -85,16 +88,30 @@ func (k *keyCache) writerKeys(epoch credentials.Epoch) *wire.WriterKeys {
 	return k.writers[epoch]
 }
 
+func (k *keyCache) list(generation uint32) *feed.List {
+	list, err := feed.NewList(k.space, &wire.PatternList{Type: typeName, Generation: generation, Version: 1})
+	if err != nil {
+		panic(err) // The simulator made the list itself.
+	}
+	return list
+}
+
 // writer returns a writer at number 0. Those of one epoch and variant share
 // their locks and tag secrets, which would be unsafe if anything were secret here.
 func (k *keyCache) writer(epoch credentials.Epoch, variant int) (*feed.Writer, error) {
 	name := blankName{epoch, variant}
 	if k.blanks[name] == nil {
-		blank, err := feed.NewWriter(k.space, 1, k.writerKeys(epoch), k.issuer.Authority(), k.signer, feed.Predecessor{}, start)
+		keys := k.writerKeys(epoch)
+		material, err := feed.NewKeyMaterial(k.space, keys, new(feed.Work))
 		if err != nil {
 			return nil, err
 		}
-		k.blanks[name] = blank
+		blank, err := material.Start(k.issuer.Authority(), k.signer,
+			feed.Opening{Advertisement: keys.GetAdvertisement(), List: k.list(epoch.Generation), SchemaVersion: 1, At: start})
+		if err != nil {
+			return nil, err
+		}
+		k.blanks[name], k.sealedIn[string(blank.Feed().R)] = blank, blank.Feed()
 	}
 	return new(*k.blanks[name]), nil
 }
@@ -118,7 +135,7 @@ func (k *keyCache) seatKey(epoch credentials.Epoch, c credentials.Credential, me
 
 func (k *keyCache) relayKeys(epoch credentials.Epoch, member libp2p.ID) *wire.ReaderKeys {
 	keys := &wire.ReaderKeys{Epoch: epoch.Wire()}
-	for d := range k.space.Dimensions() {
+	for _, d := range k.space.Trees() {
 		keys.Seats = append(keys.Seats, k.seatKey(epoch, credentials.Credential{Dimension: d}, member))
 	}
 	return keys
@@ -129,7 +146,7 @@ func (k *keyCache) plan(source string) (credentials.Plan, error) {
 	if err != nil {
 		return credentials.Plan{}, fmt.Errorf("filter %q: %w", source, err)
 	}
-	return k.space.Plan(expr, []credentials.Grant{{Type: k.space.Type, Filter: filter.Combine(filter.And)}})
+	return k.space.Plan(expr, []credentials.Grant{{Type: k.space.Type, Filter: filter.Combine(filter.And)}}, nil)
 }
 
 // readerKeys returns the keys of a plan that has one clause.
@@ -154,7 +171,9 @@ func (k *keyCache) tagSecrets(d dissemination.Derive) (secrets []*tag.Secret) {
 	for _, token := range d.Tokens {
 		pair := [2]string{token, string(d.Feed.R)}
 		if k.derived[pair] == nil {
-			k.derived[pair], _ = tag.Derive([]byte(token), d.Feed.R)
+			if shared, err := tag.Derive([]byte(token), d.Feed.R); err == nil {
+				k.derived[pair] = k.sealedIn[string(d.Feed.R)].TagSecret(shared)
+			}
 		}
 		secrets = append(secrets, k.derived[pair])
 	}

@@ -80,6 +80,7 @@ func (n *network) takeWriterKeys(m *host, epochs []credentials.Epoch) {
 	for _, epoch := range epochs {
 		keys = append(keys, n.keys.writerKeys(epoch))
 	}
+	m.source.SetList(n.keys.list(n.scheduleOf(m).Epoch(n.now()).Generation))
 	m.source.Keys.Replace(keys, n.scheduleOf(m).Epoch(n.now()))
 }
 

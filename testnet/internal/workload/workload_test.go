@@ -88,7 +88,7 @@ func TestDerivedConditionsAreValid(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if _, err := space.Plan(parsed, []credentials.Grant{grant}); err != nil {
+			if _, err := space.Plan(parsed, []credentials.Grant{grant}, nil); err != nil {
 				t.Errorf("%s under %s: %v", parsed, grant, err)
 			}
 			matches := 0

@@ -1,4 +1,14 @@
-package lock
+// Package fease opens the locks of the first release, which stored events still have. Nothing makes them any more.
+//
+// They are the anonymous key-policy scheme of FEASE (Meng et al., USENIX Security
+// 2024) as a key encapsulation. With the public Y = e(g1,g2)^a, B1 = g2^b1 and
+// B2 = g2^b2, and a fresh s = s1+s2, the secret is Y^s and the lock is
+//
+//	U = B1^s1, V = B2^s2, H(epoch)^s, and H(c)^s for each credential c
+//
+// Each level of each access dimension has a fixed position, which holds a
+// random point if the event has no credential there. Package issuer makes keys.
+package fease
 
 import (
 	"fmt"
@@ -8,6 +18,23 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
+
+// Offsets in a lock, in bytes.
+const (
+	vOffset     = curve.G2Size
+	epochOffset = 2 * curve.G2Size
+)
+
+// offset returns where a level of an access dimension is in a lock.
+func offset(space *credentials.Space, dimension, level int) int {
+	position := level // the epoch has position 0
+	for d := range dimension {
+		if space.Access(d) {
+			position += space.Levels(d)
+		}
+	}
+	return epochOffset + position*curve.G1Size
+}
 
 // A Key opens the locks that match one clause. It is safe for concurrent use.
 type Key struct {
@@ -26,7 +53,7 @@ type part struct {
 
 // NewKey checks a clause's key. Its errors wrap drops.Malformed.
 func NewKey(space *credentials.Space, clause *wire.ClauseKey) (*Key, error) {
-	k := &Key{lockSize: Size(space), terms: make([][]part, len(clause.GetTerms()))}
+	k := &Key{lockSize: offset(space, space.Dimensions(), 1), terms: make([][]part, len(clause.GetTerms()))}
 	d, err := curve.ParseG2(clause.GetD())
 	if err != nil {
 		return nil, fmt.Errorf("clause key: %w", err)

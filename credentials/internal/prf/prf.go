@@ -1,0 +1,80 @@
+// Package prf is the pseudorandom function behind tags, hints and masks: one block of AES-256.
+package prf
+
+import (
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"sync"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+// A Key is uniformly random.
+type Key [sha256.Size]byte
+
+// KeyFrom derives a key from the result of a pairing.
+func KeyFrom(label string, paired []byte) Key { return sha256.Sum256(wire.Join([]byte(label), paired)) }
+
+// For derives the key of one feed, so that feeds which show the same R have unrelated tags and locks.
+func (k Key) For(feed []byte) Key {
+	mac := hmac.New(sha256.New, k[:])
+	mac.Write(wire.Join([]byte("hedgerow/2/feed"), feed))
+	return Key(mac.Sum(nil))
+}
+
+// A Purpose keeps the outputs for one number apart.
+type Purpose uint64
+
+// The purposes. Their values are part of the protocol.
+const (
+	Tag Purpose = iota
+	Hint
+	MaskStart
+	MaskEnd
+)
+
+// A PRF is safe for concurrent use.
+type PRF struct{ block cipher.Block }
+
+// New returns the function under a key.
+func New(key Key) PRF {
+	block, err := aes.NewCipher(key[:])
+	if err != nil {
+		panic(fmt.Sprintf("prf: %v", err)) // The key's size is right.
+	}
+	return PRF{block}
+}
+
+// Of returns the output for a number and a purpose.
+func (f PRF) Of(number uint64, purpose Purpose) [aes.BlockSize]byte {
+	in := NewInput(number, purpose)
+	defer in.Release()
+	return f.On(in)
+}
+
+// An Input serves any number of PRFs, from one goroutine. Inputs are pooled because all that cipher.Block sees escapes
+// to the heap.
+type Input struct{ in, out [aes.BlockSize]byte }
+
+var inputs = sync.Pool{New: func() any { return new(Input) }}
+
+// NewInput returns an Input, which the caller should release.
+func NewInput(number uint64, purpose Purpose) *Input {
+	in := inputs.Get().(*Input)
+	binary.BigEndian.PutUint64(in.in[:], number)
+	binary.BigEndian.PutUint64(in.in[8:], uint64(purpose))
+	return in
+}
+
+// Release ends the use of an Input.
+func (in *Input) Release() { inputs.Put(in) }
+
+// On returns the output for an Input.
+func (f PRF) On(in *Input) [aes.BlockSize]byte {
+	f.block.Encrypt(in.out[:], in.in[:])
+	return in.out
+}

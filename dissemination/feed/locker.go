@@ -1,0 +1,110 @@
+package feed
+
+import (
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/lock"
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+)
+
+// These limit the locks that a feed caches, and with them their bytes. Events whose lock was evicted get a new one.
+const (
+	maxWriterLocks = 4096
+	// maxLargeWriterLocks is for events whose identities take more than maxSmallMatches bytes to name. Each takes at least
+	// eight, so any other event has a lock of at most 64 entries.
+	maxLargeWriterLocks = 128
+	maxSmallMatches     = 512
+)
+
+// A locker makes the locks of one feed. It is safe for concurrent use.
+type locker struct {
+	feed     ID
+	material *KeyMaterial
+	index    *credentials.Index
+	// numbered counts the locks made, since no two may have one number.
+	numbered atomic.Uint64
+
+	// recipients are by the name that the index gives an identity.
+	recipients memo[string, lock.Recipient]
+	// cached has the small locks and then the large, by what the index gives for their events.
+	cached [2]memo[string, *sharedLock]
+}
+
+// A sharedLock serves the events that fall under the same identities.
+type sharedLock struct {
+	matches string
+	lock    *Lock
+	key     eventKey
+	uses
+}
+
+func newLocker(feed ID, material *KeyMaterial, index *credentials.Index) *locker {
+	return &locker{
+		feed: feed, material: material, index: index,
+		recipients: newMemo[string, lock.Recipient](maxWriterSecrets),
+		cached: [2]memo[string, *sharedLock]{
+			newMemo[string, *sharedLock](maxWriterLocks), newMemo[string, *sharedLock](maxLargeWriterLocks),
+		},
+	}
+}
+
+// lockFor returns the lock of an event that carries some credentials.
+func (l *locker) lockFor(values schema.Values, carried [][]credentials.Credential) *sharedLock {
+	matches := string(l.index.AppendMatches(make([]byte, 0, maxSmallMatches), values, carried))
+	cached := l.cached[0]
+	if len(matches) > maxSmallMatches {
+		cached = l.cached[1]
+	}
+	shared, warm := cached.peek(matches) // get would allocate its closure for every event.
+	if !warm {
+		shared = cached.get(matches, func() *sharedLock { return l.newLock(matches) })
+	}
+	shared.events.Add(1)
+	return shared
+}
+
+func (l *locker) newLock(matches string) *sharedLock {
+	l.material.work.LocksMade.Add(1)
+	recipients := l.recipientsOf(matches)
+	entries := lock.Entries(len(recipients), l.index.Patterns())
+	encoded, secret := lock.New(l.feed[:], l.numbered.Add(1), recipients, entries)
+	made := NewLock(encoded)
+	return &sharedLock{matches: matches, lock: made, key: newEventKey(secret, l.feed, made)}
+}
+
+// recipientsOf does any pairings that are missing on all cores at once.
+func (l *locker) recipientsOf(matches string) []lock.Recipient {
+	count := 0
+	for range credentials.Names(matches) {
+		count++
+	}
+	recipients := make([]lock.Recipient, 0, count)
+	var pairing sync.WaitGroup
+	for name := range credentials.Names(matches) {
+		recipient, warm := l.recipients.peek(name)
+		recipients = append(recipients, recipient)
+		if warm {
+			continue
+		}
+		reader, slot := l.index.Reader(name), &recipients[len(recipients)-1]
+		beside(&pairing, l.material.forLocks.has(reader), func() {
+			// The copy keeps the cache from holding on to all of matches.
+			*slot = l.recipients.get(strings.Clone(name), func() lock.Recipient { return l.newRecipient(reader) })
+		})
+	}
+	pairing.Wait()
+	return recipients
+}
+
+// newRecipient takes the hints of an identity in the grant tree from its token, so that a parent can route by them.
+func (l *locker) newRecipient(reader credentials.Credential) lock.Recipient {
+	forHints, forMasks := l.material.readerShared(reader)
+	secret := forMasks.In(l.feed[:])
+	if reader.Dimension == credentials.GrantTree {
+		return lock.Recipient{Hinter: forHints.In(l.feed[:]), Secret: secret}
+	}
+	return lock.Recipient{Hinter: secret, Secret: secret}
+}
