@@ -60,7 +60,7 @@ func (n *Node) describeCore(status *report.Status) {
 	for _, p := range core.Publishers {
 		if p.Feed != nil {
 			status.Feeds = append(status.Feeds, report.FeedStatus{
-				Type: p.Type, Feed: p.Feed.ID.String(), Published: p.Last,
+				Type: p.Type, Feed: p.Feed.ID.String(), Published: p.Last, Patterns: p.Patterns,
 				Roots: p.Roots, Stalled: n.driver.NamesOf(slices.Concat(p.Stalled, p.LeftBehind)),
 			})
 		}
@@ -136,6 +136,7 @@ func (n *Node) Directory(typ string) report.Directory {
 			}
 			d.Feeds = append(d.Feeds, report.FeedRecord{
 				Publisher: f.PublisherName, Attributes: attributes, Live: f.Live(n.tasks.Clock.Now()), Heard: f.Heard,
+				OldList: f.ListVersion < n.membership.Bulletin().Lists[typ],
 			})
 		}
 	}

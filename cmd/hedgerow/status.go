@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 
@@ -102,12 +103,12 @@ func writeStatus(w io.Writer, s report.Status, loginURL string, verbose bool) er
 		}
 		page.row(sub.Received, sub.FilteredOut, sub.Withheld, sub.Delivered, sub.Gaps, label)
 	}
-	page.table(len(s.Feeds), "PUBLISHING", "EVENTS", "ROOTS")
+	page.table(len(s.Feeds), "PUBLISHING", "EVENTS", "ROOTS", "PATTERNS")
 	for _, feed := range s.Feeds {
 		if verbose {
 			feed.Type += " (feed " + feed.Feed + ")"
 		}
-		page.row(feed.Type, feed.Published, feed.Roots)
+		page.row(feed.Type, feed.Published, feed.Roots, feed.Patterns)
 	}
 	page.allowances(s.Audience)
 	if len(s.Durable) > 0 {
@@ -181,7 +182,11 @@ func (p statusPage) trees(seats []report.SeatStatus) {
 	for _, typ := range slices.Sorted(maps.Keys(byType)) {
 		var sum report.SeatStatus
 		var parents []string
+		byGrant := 0
 		for _, seat := range byType[typ] {
+			if seat.Attribute == report.GrantTree {
+				byGrant++
+			}
 			sum.Children, sum.Received, sum.Forwarded = sum.Children+seat.Children, sum.Received+seat.Received, sum.Forwarded+seat.Forwarded
 			parents = append(parents, parentOf(seat))
 		}
@@ -189,7 +194,11 @@ func (p statusPage) trees(seats []report.SeatStatus) {
 		if len(parents) > maxParents {
 			parents = append(parents[:maxParents], fmt.Sprintf("%d more", len(parents)-maxParents))
 		}
-		p.row(typ, len(byType[typ]), sum.Children, sum.Received, sum.Forwarded, strings.Join(parents, ", "))
+		count := strconv.Itoa(len(byType[typ]))
+		if byGrant > 0 {
+			count += fmt.Sprintf(" (%d in the grant tree)", byGrant)
+		}
+		p.row(typ, count, sum.Children, sum.Received, sum.Forwarded, strings.Join(parents, ", "))
 	}
 }
 

@@ -55,7 +55,8 @@ func (s *subscriber) warnOfCut(readableFrom time.Time) {
 	}
 	s.log.Warn(fmt.Sprintf("your grants let you read this only from %s, so earlier events are left out; "+
 		"an administrator can open them with `hedgerow keyserver grant NAME --subscribe GRANT --since %s` "+
-		"(`hedgerow status` shows your name and grants); %s", readableFrom.UTC().Format(time.RFC3339), since, then))
+		"(`hedgerow status` shows your name and grants), though what was sealed before any grant had your condition "+
+		"needs a grant that was in use then, or the whole type; %s", readableFrom.UTC().Format(time.RFC3339), since, then))
 }
 
 // outcome decides what it means that the subscription ended with err.

@@ -32,6 +32,9 @@ func NewList(space *credentials.Space, list *wire.PatternList) (*List, error) {
 	return &List{Generation: list.GetGeneration(), Version: list.GetVersion(), index: index}, nil
 }
 
+// Patterns counts them, without the empty one.
+func (l *List) Patterns() int { return l.index.Patterns() - 1 }
+
 // Before reports whether another list of the type is the later. It may be called on nil.
 func (l *List) Before(other *wire.PatternList) bool {
 	return l == nil || cmp.Or(cmp.Compare(l.Generation, other.GetGeneration()), cmp.Compare(l.Version, other.GetVersion())) < 0

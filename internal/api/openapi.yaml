@@ -592,7 +592,7 @@ components:
             required: [type, attribute, seats]
             properties:
               type: {type: string}
-              attribute: {type: string}
+              attribute: {type: string, description: "`(grants)` for the grant tree."}
               seats: {type: array, items: {$ref: "#/components/schemas/Seat"}}
 
     Seat:
@@ -668,6 +668,7 @@ components:
               feed: {type: string}
               published: {$ref: "#/components/schemas/Count"}
               roots: {type: integer}
+              patterns: {type: integer, description: How many different conditions of grants its events are locked to.}
               stalled: {$ref: "#/components/schemas/Strings"}
         seats: {type: array, items: {$ref: "#/components/schemas/SeatStatus"}}
         log:
@@ -714,7 +715,7 @@ components:
       properties:
         id: {type: string}
         type: {type: string}
-        attribute: {type: string}
+        attribute: {type: string, description: "`(grants)` for the grant tree."}
         credential: {type: string}
         ready: {type: boolean}
         leaving: {type: boolean}

@@ -212,6 +212,8 @@ type PublisherInfo struct {
 	// Feed is the open feed, or nil, and Last the number of its latest event.
 	Feed *feed.Feed
 	Last uint64
+	// Patterns counts those of its latest list, without the empty one.
+	Patterns int
 	// Published counts the events of all its feeds.
 	Published uint64
 	// Roots counts the roots that it feeds. Of those, it no longer waits for the
@@ -227,6 +229,9 @@ func (m *Member) Publishers() []PublisherInfo {
 		infos[i] = PublisherInfo{
 			Type: p.typ, Published: p.published,
 			Roots: p.router.Roots(p.typ), Stalled: p.router.Stalled(p.typ), LeftBehind: p.flushes.leftBehind,
+		}
+		if list := p.List(); list != nil {
+			infos[i].Patterns = list.Patterns()
 		}
 		if p.open != nil {
 			infos[i].Feed, infos[i].Last = p.open.Feed, p.open.end.Last

@@ -13,8 +13,11 @@ import (
 )
 
 func (t Tree) title() string {
-	if t.Attribute == "" {
+	switch t.Attribute {
+	case "":
 		return display.Printable(t.Type)
+	case GrantTree:
+		return display.Printable(t.Type + ", grant tree")
 	}
 	return display.Printable(t.Type + " by " + t.Attribute)
 }

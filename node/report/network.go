@@ -39,6 +39,9 @@ type FeedRecord struct {
 	Attributes map[string][]string
 	// Live is set while the feed is open and its publisher renews the record.
 	Live bool
+	// OldList is set if the feed's list of patterns is not the latest, so that its events are not locked to the newest
+	// grants.
+	OldList bool
 	// Heard is when the publisher wrote the record.
 	Heard time.Time
 }

@@ -114,6 +114,8 @@ type FeedStatus struct {
 	Feed      string `json:"feed"`
 	Published uint64 `json:"published"`
 	Roots     int    `json:"roots"`
+	// Patterns counts the different conditions of grants that its events are locked to.
+	Patterns int `json:"patterns"`
 	// Stalled names the roots that are no longer waited for, or that the last
 	// flush left behind.
 	Stalled []string `json:"stalled,omitempty"`
@@ -145,8 +147,9 @@ type SentStatus struct {
 
 // SeatStatus describes one of a node's places in a tree.
 type SeatStatus struct {
-	ID         string `json:"id"`
-	Type       string `json:"type"`
+	ID   string `json:"id"`
+	Type string `json:"type"`
+	// Attribute is as in Tree.
 	Attribute  string `json:"attribute"`
 	Credential string `json:"credential"`
 	Ready      bool   `json:"ready"`

@@ -3,6 +3,8 @@ package report
 import (
 	"cmp"
 	"slices"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
 )
 
 // Topology is the part of the trees that a process knows.
@@ -36,9 +38,14 @@ type Publisher struct {
 	Local     bool    `json:"local,omitempty"`
 }
 
+// GrantTree stands in place of an attribute for the one further tree that each type has. It seats the subscribers whose
+// grants are not whole credentials of a single attribute.
+const GrantTree = credentials.GrantTreeName
+
 // A Tree holds the seats of one type and dimension.
 type Tree struct {
-	Type      string `json:"type"`
+	Type string `json:"type"`
+	// Attribute is the dimension's, or GrantTree.
 	Attribute string `json:"attribute"`
 	Seats     []Seat `json:"seats"`
 }

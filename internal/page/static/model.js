@@ -91,7 +91,7 @@ export function readNetwork(json, meter) {
     /** @type {Tree} */
     const tree = {
       key: `${type}/${attribute}`,
-      title: attribute ? `${type} by ${attribute}` : type,
+      title: titleOf(type, attribute),
       publishers: publishers.filter((p) => p.type === type),
       seats: [],
       tops: [],
@@ -141,4 +141,17 @@ function plant(tree, listed, meter) {
     for (const child of byParent.get(s.id) ?? []) descend(child, seat);
   };
   for (const s of [...(byParent.get(null) ?? []), ...listed]) descend(s, null);
+}
+
+/** What the grant tree has in place of an attribute's name. */
+const GRANT_TREE = "(grants)";
+
+/**
+ * @param {string} type
+ * @param {string} attribute
+ * @returns {string} what a tree is called
+ */
+function titleOf(type, attribute) {
+  if (attribute === GRANT_TREE) return `${type}, grant tree`;
+  return attribute ? `${type} by ${attribute}` : type;
 }

@@ -17,8 +17,7 @@ import (
 // A planner works out what the filter of one request gets under the grants, schemas and lists of various times.
 type planner struct {
 	policy *current.Policy
-	// space is that of the present schema.
-	space  *credentials.Space
+	locks  policy.Locks
 	wanted *filter.Expr
 	// parsed has each grant that has been met, by its text.
 	parsed map[string]credentials.Grant
@@ -30,11 +29,7 @@ func (p *planner) plan(generation uint32, grants []policy.Grant) (plan credentia
 	if err != nil {
 		return plan, err
 	}
-	if space := p.space.At(generation); p.policy.FEASE(generation) {
-		plan, err = space.PlanFEASE(p.wanted, parsed)
-	} else {
-		plan, err = space.Plan(p.wanted, parsed, p.policy.Lists[space.Type.Name].At(generation))
-	}
+	plan, err = p.locks.Plan(generation, p.wanted, parsed)
 	switch {
 	case errors.Is(err, credentials.ErrDenied):
 		return plan, fault.Denied(drops.NotPermitted, "%v", err)
@@ -55,56 +50,16 @@ func (p *planner) share(then, present []policy.Grant) policy.Share {
 	// Both have been planned, so neither fails to parse.
 	parsedThen, _ := p.parse(then)
 	parsedPresent, _ := p.parse(present)
-	if p.space.Covers(p.wanted, parsedThen, parsedPresent) {
+	if p.locks.Space.Covers(p.wanted, parsedThen, parsedPresent) {
 		return policy.Everything
 	}
 	return policy.Part
 }
 
-// listedFrom returns since when locks have been made for all that the grants allow of the filter. It is zero if that is
-// no later than oldest. Before that time, no key can open some of those events.
-func (p *planner) listedFrom(grants []policy.Grant, oldest time.Time) (since time.Time) {
-	rotations := p.policy.AnnouncedRotations()
-	// Each round goes back over the generations in which the plan is the same.
-	for generation := p.policy.Generation(); ; {
-		plan, _ := p.plan(generation, grants) // A schema under which the filter gets nothing withholds nothing.
-		if plan.Unserved {
-			return since
-		}
-		first := p.firstAlike(generation)
-		if newest := plan.Newest; newest != nil && newest.From >= first {
-			if !newest.AtStart {
-				return laterThan(oldest, time.UnixMilli(int64(newest.Version)))
-			}
-			first = newest.From
-		}
-		if first == 0 {
-			return time.Time{}
-		}
-		generation = first - 1
-		began, _ := rotations.Voided(generation)
-		if since = laterThan(oldest, began); since.IsZero() {
-			return since
-		}
-	}
-}
-
-// laterThan returns t if that is later than oldest, and otherwise zero.
-func laterThan(oldest, t time.Time) time.Time {
-	if t.After(oldest) {
-		return t
-	}
-	return time.Time{}
-}
-
-// firstAlike returns the first generation with the same schema and the same kind of locks as a given one.
-func (p *planner) firstAlike(generation uint32) (first uint32) {
-	for _, began := range append([]uint32{p.policy.GrantLocksFrom}, p.policy.SchemaHistory.GetGenerations()...) {
-		if began <= generation {
-			first = max(first, began)
-		}
-	}
-	return first
+// listedFrom is policy.Locks.ListedFrom for the filter.
+func (p *planner) listedFrom(grants []policy.Grant, oldest time.Time) (time.Time, error) {
+	parsed, err := p.parse(grants)
+	return p.locks.ListedFrom(p.wanted, parsed, oldest), err
 }
 
 func (p *planner) parse(grants []policy.Grant) ([]credentials.Grant, error) {

@@ -102,7 +102,10 @@ func (s *Service) planEpochs(
 	if len(grants) == 0 {
 		return nil, reach, errNoGrant(m, policy.Subscribe, space.Type.Name)
 	}
-	p := &planner{policy: m.Policy, space: space, wanted: wanted, parsed: map[string]credentials.Grant{}}
+	p := &planner{
+		policy: m.Policy, wanted: wanted, parsed: map[string]credentials.Grant{},
+		locks: policy.Locks{Settings: m.Policy.Settings, Space: space, List: m.Policy.Lists[space.Type.Name].List},
+	}
 	presentPlan, err := p.plan(m.Policy.Generation(), grants)
 	if err != nil {
 		return nil, reach, err
@@ -131,8 +134,8 @@ func (s *Service) planEpochs(
 	now, calendar := s.clock.Now(), credentials.Calendar{Length: m.Policy.Epoch}
 	oldest := calendar.Start(calendar.Slot(now.Add(-space.Type.Retain)))
 	reach.Reach = m.Policy.Reach(all, oldest, now, func(then []policy.Grant) policy.Share { return p.share(then, grants) })
-	reach.listedFrom = p.listedFrom(all, oldest)
-	return planned, reach, nil
+	reach.listedFrom, err = p.listedFrom(all, oldest)
+	return planned, reach, err
 }
 
 // planCost counts the credentials and reading keys of a plan, and one more for each clause.

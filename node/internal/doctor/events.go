@@ -174,12 +174,15 @@ const parentsCure = `check that this node and the publishers or relays can reach
 // checkParents looks at the seats of a type, or at all.
 func (e *exam) checkParents(typ string) {
 	var parents, unready []string
-	var seats, roots int
+	var seats, roots, byGrant int
 	for _, seat := range e.node.Status().Seats {
 		if typ != "" && seat.Type != typ || seat.Leaving {
 			continue
 		}
 		seats++
+		if seat.Attribute == report.GrantTree {
+			byGrant++
+		}
 		switch {
 		case !seat.Ready:
 			unready = append(unready, seat.Type+": "+seat.Credential)
@@ -196,12 +199,16 @@ func (e *exam) checkParents(typ string) {
 	if roots > 0 {
 		places = append(places, fmt.Sprintf("%d fed by the publishers directly", roots))
 	}
+	held := counted(seats, "seat")
+	if byGrant > 0 {
+		held += fmt.Sprintf(", %d in the grant tree", byGrant)
+	}
 	switch {
 	case len(unready) > 0:
 		e.fail(parentsCheck, fmt.Sprintf("no path to the publishers for %d of %s (%s)", len(unready),
 			counted(seats, "seat"), few(unready)), parentsCure)
 	case seats > 0:
-		e.pass(parentsCheck, "%s: %s", counted(seats, "seat"), strings.Join(places, ", "))
+		e.pass(parentsCheck, "%s: %s", held, strings.Join(places, ", "))
 	}
 }
 
@@ -211,7 +218,7 @@ func (e *exam) checkPublishers(s subscription) bool {
 	if required, err := requirement.Parse(s.Publishers); s.Publishers != "" && err == nil {
 		accepts = required.Matches
 	}
-	var live, refused []string
+	var live, refused, behind []string
 	var lastName string
 	var lastHeard time.Time
 	for _, f := range e.node.Directory(s.Type).Feeds {
@@ -224,6 +231,9 @@ func (e *exam) checkPublishers(s subscription) bool {
 			refused = append(refused, f.Publisher)
 		default:
 			live = append(live, f.Publisher)
+			if f.OldList {
+				behind = append(behind, f.Publisher)
+			}
 		}
 	}
 	detail := "no publisher of " + s.Type + " is running"
@@ -232,6 +242,11 @@ func (e *exam) checkPublishers(s subscription) bool {
 		detail += fmt.Sprintf("; the last was %s, %s ago", lastName, roughly(e.clock.Since(lastHeard)))
 	}
 	switch {
+	case len(behind) > 0:
+		e.warn(publishersCheck,
+			fmt.Sprintf("%s is published by %s, but %s has yet to hear of its newest grants, whose holders cannot read those events",
+				s.Type, few(live), few(behind)),
+			`if that lasts, run "hedgerow doctor" there: it needs a key server to follow new grants`)
 	case len(live) > 0:
 		e.pass(publishersCheck, "%s is published by %s", s.Type, few(live))
 	case len(refused) > 0:

@@ -1,0 +1,68 @@
+package policy
+
+import (
+	"slices"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
+)
+
+// Locks knows how the events of one type were locked in each generation, and so what a grant can open of them.
+type Locks struct {
+	Settings *Settings
+	// Space and List are those of the generation in force.
+	Space *credentials.Space
+	List  *credentials.List
+}
+
+// Plan returns the credentials of a generation for as much of a filter as some grants allow.
+func (l Locks) Plan(generation uint32, wanted *filter.Expr, grants []credentials.Grant) (credentials.Plan, error) {
+	space := l.Space.At(generation)
+	if l.Settings.FEASE(generation) {
+		return space.PlanFEASE(wanted, grants)
+	}
+	return space.Plan(wanted, grants, l.List.At(generation))
+}
+
+// ListedFrom returns since when locks have been made for all that the grants allow of a filter. It is zero if that is no
+// later than oldest. Before that time, there are such events that the grants' keys cannot open.
+func (l Locks) ListedFrom(wanted *filter.Expr, grants []credentials.Grant, oldest time.Time) (since time.Time) {
+	rotations := l.Settings.AnnouncedRotations()
+	// Each round goes back over the generations in which the plan is the same.
+	for generation := rotations.Generation(); ; {
+		plan, _ := l.Plan(generation, wanted, grants) // A schema under which the filter gets nothing withholds nothing.
+		if plan.Unserved {
+			return since
+		}
+		first := l.firstAlike(generation)
+		if newest := plan.Newest; newest != nil && newest.From >= first {
+			if !newest.AtStart {
+				return laterThan(oldest, time.UnixMilli(int64(newest.Version)))
+			}
+			first = newest.From
+		}
+		if first == 0 {
+			return time.Time{}
+		}
+		generation = first - 1
+		began, _ := rotations.Voided(generation)
+		if since = laterThan(oldest, began); since.IsZero() {
+			return since
+		}
+	}
+}
+
+// laterThan returns t if that is later than oldest, and otherwise zero.
+func laterThan(oldest, t time.Time) time.Time {
+	if t.After(oldest) {
+		return t.UTC()
+	}
+	return time.Time{}
+}
+
+// firstAlike returns the first generation with the same schema and the same kind of locks as a given one.
+func (l Locks) firstAlike(generation uint32) uint32 {
+	changes := append([]uint32{0, l.Settings.GrantLocksFrom}, l.Settings.SchemaHistory.GetGenerations()...)
+	return slices.Max(slices.DeleteFunc(changes, func(began uint32) bool { return began > generation }))
+}
