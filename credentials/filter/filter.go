@@ -35,6 +35,9 @@ type Expr struct {
 
 	Attribute *schema.Attribute
 	Operands  []schema.Value
+	// Variables is nil except in a template's comparison. There it has, for each operand, the name that stands in its
+	// place, or "" if the operand is a value.
+	Variables []string
 	// Offset is the byte at which a comparison starts in its source.
 	Offset int
 }
@@ -52,7 +55,7 @@ func (e *Expr) Matches(values schema.Values) bool {
 }
 
 // Accepts reports whether a value passes e, which must be a comparison.
-func (e *Expr) Accepts(v schema.Value) bool { return v.Present && e.compare(v) }
+func (e *Expr) Accepts(v schema.Value) bool { return v.Present && e.Variables == nil && e.compare(v) }
 
 func (e *Expr) compare(v schema.Value) bool {
 	operand := e.Operands[0]
@@ -115,7 +118,9 @@ func (e *Expr) String() string {
 	operands := make([]string, len(e.Operands))
 	for i, operand := range e.Operands {
 		operands[i] = operand.Text
-		if e.Attribute.Kind == schema.String || e.Attribute.Kind == schema.Time {
+		if name := e.variable(i); name != "" {
+			operands[i] = "$" + name
+		} else if e.Attribute.Kind == schema.String || e.Attribute.Kind == schema.Time {
 			operands[i] = `"` + escaper.Replace(operand.Text) + `"`
 		}
 	}

@@ -41,6 +41,16 @@ func CheckLength(source string) error {
 // ParseFrom reads the filter in source[offset:]. Columns in errors count from
 // the start of source.
 func ParseFrom(t *schema.Type, source string, offset int) (*Expr, error) {
+	return (&parser{typ: t, source: source}).parse(offset)
+}
+
+// ParseTemplate is like ParseFrom, but an operand may be a variable, written $name.
+func ParseTemplate(t *schema.Type, source string, offset int) (*Expr, error) {
+	return (&parser{typ: t, source: source, template: true}).parse(offset)
+}
+
+func (p *parser) parse(offset int) (*Expr, error) {
+	source := p.source
 	if err := CheckLength(source); err != nil {
 		return nil, err
 	}
@@ -51,7 +61,12 @@ func ParseFrom(t *schema.Type, source string, offset int) (*Expr, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &parser{typ: t, source: source, tokens: tokens}
+	p.tokens = tokens
+	if i := slices.IndexFunc(tokens, func(t token) bool { return t.kind == variable }); i >= 0 && !p.template {
+		return nil, p.fail(tokens[i], fmt.Sprintf("%.70s stands for a member's own values only in what a rule grants "+
+			"(`hedgerow keyserver grant --if`); write the value itself here, or put quotes around text with a $",
+			tokens[i].text))
+	}
 	if p.peek().kind == end {
 		return Combine(And), nil
 	}
@@ -68,6 +83,8 @@ type parser struct {
 	source  string
 	tokens  []token
 	nesting int
+	// template allows variables.
+	template bool
 }
 
 func (p *parser) peek() token { return p.tokens[0] }
@@ -201,7 +218,7 @@ func (p *parser) bounds(e *Expr) error {
 	if err := p.operand(e); err != nil {
 		return err
 	}
-	if low, high := e.Operands[0], e.Operands[1]; low.Compare(high) > 0 {
+	if low, high := e.Operands[0], e.Operands[1]; e.Variables == nil && low.Compare(high) > 0 {
 		return p.fail(first, fmt.Sprintf("the lower bound comes first: between %s and %s", high.Text, low.Text))
 	}
 	return nil
@@ -210,6 +227,16 @@ func (p *parser) bounds(e *Expr) error {
 func (p *parser) operand(e *Expr) error {
 	a, next := e.Attribute, p.peek()
 	switch {
+	case next.kind == variable:
+		p.skip()
+		if e.Variables == nil {
+			e.Variables = make([]string, len(e.Operands))
+		}
+		e.Operands, e.Variables = append(e.Operands, schema.Value{}), append(e.Variables, next.text[1:])
+		return nil
+	case p.template && (next.kind == end || slices.ContainsFunc([]string{"and", "or", ")", ","}, next.is)):
+		return p.fail(next, fmt.Sprintf("expected a value or a $name, found %s; a shell removes a $name from between "+
+			"double quotes, so put single quotes around the grant", next))
 	case a.Kind == schema.String && next.kind != quoted:
 		return p.expected("a string in quotes")
 	case a.Kind == schema.Time && next.kind != quoted:
@@ -228,5 +255,8 @@ func (p *parser) operand(e *Expr) error {
 	}
 	p.skip()
 	e.Operands = append(e.Operands, v)
+	if e.Variables != nil {
+		e.Variables = append(e.Variables, "")
+	}
 	return nil
 }

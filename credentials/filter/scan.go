@@ -39,6 +39,7 @@ const (
 	number
 	quoted
 	symbol
+	variable
 )
 
 type token struct {
@@ -97,6 +98,13 @@ func scanToken(rest string) (next token, size int, problem string) {
 		return scanQuoted(rest)
 	case unicode.IsLetter(first) || first == '_':
 		return run(word, "_")
+	case first == '$':
+		name, _ := utf8.DecodeRuneInString(rest[1:])
+		if !unicode.IsLetter(name) && name != '_' {
+			return token{}, 0, "a $ outside quotes must start the name of an identity attribute, such as $airline"
+		}
+		next, size, _ = scanToken(rest[1:])
+		return token{kind: variable, text: "$" + next.text}, size + 1, ""
 	case unicode.IsDigit(first) || strings.ContainsRune("+-.", first):
 		return run(number, "+-._:")
 	case misspelt[pair] != "":
