@@ -9,7 +9,7 @@ import (
 
 // Grants are what a member may do.
 type Grants struct {
-	// Publish and Subscribe are written "TYPE" or "TYPE: FILTER".
+	// Publish and Subscribe are written "TYPE" or "TYPE: FILTER". For [Admin.GrantIf] a filter may hold $name.
 	Publish, Subscribe []string
 	// Relay makes the member a relay. Only an invite can give it.
 	Relay bool
@@ -63,6 +63,8 @@ type Grant struct {
 	ReadsFrom time.Time `json:"reads_from,omitzero"`
 	// Until is zero for a grant that does not expire.
 	Until time.Time `json:"until,omitzero"`
+	// GivesNothing is set only by [Admin.HeldRules]. It says why a member's values do not fill in a rule's filter.
+	GivesNothing string `json:"gives_nothing,omitempty"`
 }
 
 func grantFrom(g policy.Grant) Grant {

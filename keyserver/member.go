@@ -35,6 +35,8 @@ type Member struct {
 	Attributes Attributes `json:"attributes,omitempty"`
 	// AttributesSince has when each NAME=VALUE was given.
 	AttributesSince map[string]time.Time `json:"attributes_since,omitempty"`
+	// AttributesCut has, for each attribute that has lost a value, when it last did.
+	AttributesCut map[string]time.Time `json:"attributes_cut,omitempty"`
 	// Revoked is when the device or its invite was revoked, or zero.
 	Revoked time.Time `json:"revoked,omitzero"`
 	// Former has the latest devices that held the name before this one.
@@ -67,6 +69,7 @@ func memberFrom(m *policy.Member) Member {
 		Observer:        m.Observer,
 		Attributes:      m.Attributes,
 		AttributesSince: m.AttributesSince,
+		AttributesCut:   m.AttributesCut,
 		Revoked:         m.Revoked,
 		Former:          convertAll(m.Former, func(d policy.FormerDevice) FormerDevice { return FormerDevice(d) }),
 		Partner:         m.Partner,

@@ -10,6 +10,9 @@ import (
 // `role = "nurse"`. With g.Replace they take the place of the rules with that condition. It rotates as [Admin.Grant]
 // does.
 //
+// In a grant's filter, $name stands for each member's own values of an identity attribute, as in
+// `strikes: operator = $airline`. A member without it, or with a value of the wrong kind, gets nothing from the rule.
+//
 // A rule reaches a partner's members only if they meet it by a comparison on the attribute "partner", or if
 // g.Partners names that partner. A rule that exists already keeps the partners that it lists, unless g.Replace is set.
 // Without g.Replace, it is an error to change a rule's end while adding a partner, or to lengthen it for a listed
@@ -54,8 +57,8 @@ func (a *Admin) PartnerRules(name string) (reaching []Grant, err error) {
 	return reaching, err
 }
 
-// HeldRules returns, by each member's name, the rules that it holds. They include those whose end has passed, until
-// the key server removes them.
+// HeldRules returns, by each member's name, the rules that it holds, with its own values in their filters. They include
+// those whose end has passed, until the key server removes them.
 func (a *Admin) HeldRules() (held map[string][]Grant, err error) {
 	held = map[string][]Grant{}
 	err = a.viewRules(func(t store.Tx, _ *policy.Settings, rules []policy.Rule) error {
@@ -63,13 +66,23 @@ func (a *Admin) HeldRules() (held map[string][]Grant, err error) {
 		for _, m := range members {
 			for _, r := range rules {
 				if _, holds := r.HeldSince(m); holds {
-					held[m.Name] = append(held[m.Name], grantFrom(r.Grant))
+					held[m.Name] = append(held[m.Name], heldRule(r, m))
 				}
 			}
 		}
 		return err
 	})
 	return held, err
+}
+
+func heldRule(r policy.Rule, m *policy.Member) Grant {
+	filled, err := r.GrantTo(m)
+	if err != nil {
+		g := grantFrom(r.Grant)
+		g.GivesNothing = err.Error()
+		return g
+	}
+	return grantFrom(filled)
 }
 
 // viewRules runs a transaction that only reads, and gives it the settings and their parsed rules.

@@ -197,6 +197,10 @@ is retained from the start of an earlier epoch on. With --if, it does so for all
 who hold the rule, whenever they join or get their attributes. It never cuts off
 time during which the grant was held.
 
+In a rule's grant, $name stands for each member's own values of that attribute. A
+member without it gets nothing from the rule. Put single quotes around the grant,
+or the shell will take $name for one of its own variables.
+
 A rule reaches the members of a partner network only if its condition names
 partner, or --partner names that network. A rule has one end for all who hold it.
 Without --replace, that cannot change while a partner is added, nor grow longer
@@ -213,6 +217,7 @@ express instead.`,
   hedgerow keyserver grant alice --subscribe quakes --since 3d
   hedgerow keyserver grant alice --replace --subscribe 'quakes: mag >= 6'
   hedgerow keyserver grant --if 'role = "analyst"' --subscribe quakes
+  hedgerow keyserver grant --if 'role = "operator"' --subscribe 'quakes: net = $network'
   hedgerow keyserver grant --if 'role = "analyst"' --partner acme --subscribe 'quakes: mag >= 6'`,
 		Args: memberOrRule(oneMemberName),
 		RunE: d.mayRotate(func(cmd *cobra.Command, admin *keyserver.Admin, args []string) (err error) {

@@ -216,6 +216,8 @@ func (l memberList) grantRows(m memberEntry) (rows []string) {
 func (l memberList) grantText(g keyserver.Grant) string {
 	text := string(g.Action) + " " + display.Printable(g.String())
 	switch {
+	case g.GivesNothing != "":
+		return text + " (gives nothing, as " + display.Printable(g.GivesNothing) + ")"
 	case g.ReadsFrom.Equal(keyserver.SinceAll):
 		text += " (since all)"
 	case g.ReadsFrom.After(g.Since):

@@ -171,20 +171,23 @@ func (e *Edit) backdate(asked, held []policy.Grant) error {
 	}
 	for i := range asked {
 		grant, sinceGiven := &asked[i], !asked[i].ReadsFrom.IsZero()
-		narrow, err := credentials.ParseGrant(types, grant.String())
+		narrow, err := grant.Parse(types)
 		if err != nil {
 			return err
 		}
 		space := credentials.NewSpace(e.settings.Network, narrow.Type)
+		covers := func(wide, narrow credentials.Grant) bool {
+			return space.Covers(narrow.Filter, []credentials.Grant{wide}, []credentials.Grant{narrow})
+		}
 		for _, old := range held {
 			if grant.Action != policy.Subscribe || old.Action != policy.Subscribe || old.If != grant.If {
 				continue
 			}
-			wide, err := credentials.ParseGrant(types, old.String())
+			wide, err := old.Parse(types)
 			if err != nil {
 				continue // A grant that no longer parses covers nothing.
 			}
-			if !space.Covers(narrow.Filter, []credentials.Grant{wide}, []credentials.Grant{narrow}) {
+			if !coversAlways(wide, narrow, covers) {
 				continue
 			}
 			grant.InheritStart(old)
@@ -248,6 +251,10 @@ func (e *Edit) parseGrants(r Request, condition string) ([]policy.Grant, error) 
 	if err != nil {
 		return nil, err
 	}
+	parse := credentials.ParseGrant
+	if condition != "" {
+		parse = credentials.ParseTemplate
+	}
 	var grants []policy.Grant
 	for _, action := range []policy.Action{policy.Publish, policy.Subscribe} {
 		texts, readsFrom := r.Publish, time.Time{}
@@ -255,10 +262,10 @@ func (e *Edit) parseGrants(r Request, condition string) ([]policy.Grant, error) 
 			texts, readsFrom = r.Subscribe, e.epochStart(r.Since)
 		}
 		for _, text := range texts {
-			parsed, err := credentials.ParseGrant(types, text)
+			parsed, err := parse(types, text)
 			if err == nil {
 				// It is stored in its standard spelling, which may be over the limit even if what was typed is not.
-				_, err = credentials.ParseGrant(types, parsed.String())
+				_, err = parse(types, parsed.String())
 			}
 			if err != nil {
 				return nil, fault.Invalidf("grant to %s: %w", action, err)

@@ -50,6 +50,9 @@ func (e *Edit) Invite(name string, r Request, secret []byte, life time.Duration)
 		}
 	}
 	e.grantedTo = append(e.grantedTo, m)
+	if err := e.checkValuesFit(m); err != nil {
+		return err
+	}
 	if err := e.tx.PutInvite(m); err != nil {
 		return err
 	}
@@ -118,7 +121,10 @@ func (e *Edit) SetAttributes(name string, changed credentials.Attributes) error 
 			}
 			next[attribute] = values
 		}
-		return e.replaceAttributes(m, next)
+		if err := e.replaceAttributes(m, next); err != nil {
+			return err
+		}
+		return e.checkValuesFit(m)
 	})
 }
 

@@ -2,6 +2,7 @@ package edit
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -177,6 +178,11 @@ func (e *Edit) AdmitForeign(f ForeignMember) error {
 		e.settings.Revoked = slices.DeleteFunc(e.settings.Revoked, func(r policy.Revocation) bool {
 			return r.Peer == f.Peer
 		})
+	}
+	if err := e.checkValuesFit(m); errors.Is(err, fault.ErrInvalid) {
+		return fault.Denied(drops.NotPermitted, "%v", err)
+	} else if err != nil {
+		return err
 	}
 	m.Vouched = f.Vouched.UTC()
 	return e.tx.PutMember(m)

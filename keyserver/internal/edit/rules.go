@@ -34,21 +34,28 @@ func (e *Edit) AddRules(condition *requirement.Expr, r Request) error {
 			`remove some, or list the values of several in one with "in"`, len(rules), size, MaxRules, maxRuleBytes)
 	}
 	e.settings.Rules, e.grantedToAll = rules, true
-	return e.rotateIfWidened(before, condition)
+	members, err := e.tx.Members()
+	if err != nil {
+		return err
+	}
+	members = slices.DeleteFunc(members, func(m *policy.Member) bool { return !condition.Matches(m.Attributes) })
+	if err := e.checkValuesFit(members...); err != nil {
+		return err
+	}
+	return e.rotateIfWidened(before, members)
 }
 
-// rotateIfWidened rotates if a change to the rules with a condition may widen a running subscription.
-func (e *Edit) rotateIfWidened(before []policy.Rule, condition *requirement.Expr) error {
+// rotateIfWidened rotates if a change to the rules may widen a running subscription of one of the members.
+func (e *Edit) rotateIfWidened(before []policy.Rule, members []*policy.Member) error {
 	after, err := e.tx.Rules(e.settings)
 	if err != nil {
 		return err
 	}
-	members, err := e.tx.Members()
 	e.rotate = e.rotate || slices.ContainsFunc(members, func(m *policy.Member) bool {
-		return m.Status(e.now) == policy.Joined && condition.Matches(m.Attributes) &&
+		return m.Status(e.now) == policy.Joined &&
 			m.WithRules(before, e.now).WidenedBy(m.WithRules(after, e.now).Grants)
 	})
-	return err
+	return nil
 }
 
 // RemoveRule removes a rule, and rotates the keys.

@@ -101,6 +101,15 @@ func (s *Service) describeEpochs(epochs []credentials.Epoch) string {
 }
 
 func errNoGrant(m *admission.Requester, action policy.Action, typ string) error {
+	for _, r := range m.Policy.ParsedRules {
+		if r.Action != action || r.Type != typ {
+			continue
+		}
+		if _, err := r.GrantsOf(m.Member); err != nil {
+			return fault.Denied(drops.NotPermitted, "%q has no grant to %s %s; rule %d gives it nothing, as %v; "+
+				"the key server's operator can see to its attributes or add a grant", m.Name, action.Verb(), typ, r.ID, err)
+		}
+	}
 	return fault.Denied(drops.NotPermitted, "%q has no grant to %s %s; the key server's operator can add one with "+
 		"`hedgerow keyserver grant`", m.Name, action.Verb(), typ)
 }

@@ -34,8 +34,21 @@ func (m *Member) SetAttributes(attributes credentials.Attributes, now time.Time)
 	if err := requirement.CheckAttributes(next); err != nil {
 		return fault.Invalid(err)
 	}
-	m.Attributes, m.AttributesSince = next, since
+	m.Attributes, m.AttributesSince, m.AttributesCut = next, since, m.cutsAfter(next, now)
 	return nil
+}
+
+// cutsAfter returns what AttributesCut becomes when the member is given other attributes.
+func (m *Member) cutsAfter(next credentials.Attributes, now time.Time) map[string]time.Time {
+	cuts := map[string]time.Time{}
+	for name, values := range next {
+		if slices.ContainsFunc(m.Attributes[name], func(old string) bool { return !slices.Contains(values, old) }) {
+			cuts[name] = now.UTC()
+		} else if earlier, cut := m.AttributesCut[name]; cut {
+			cuts[name] = earlier
+		}
+	}
+	return cuts
 }
 
 // meetsSince returns since when the member's present attributes have met a condition that they meet now. Adding a

@@ -62,7 +62,7 @@ func (c *Explainer) Verdict(action Action) Verdict {
 		if why := c.objection(r); why != "" {
 			failing = append(failing, r.Label()+" "+why)
 		} else {
-			covering = append(covering, r.Label()+" covers it")
+			covering = append(covering, r.Label()+" covers it"+c.filledIn(r))
 		}
 	}
 	v := Verdict{Allowed: len(covering) > 0, Reasons: covering}
@@ -111,12 +111,24 @@ func (c *Explainer) objection(r Rule) string {
 				c.member.Partner)
 		}
 	}
-	parsed, err := credentials.ParseGrant(c.schema, r.String())
+	g, err := r.GrantTo(c.member)
+	if err != nil {
+		return "gives this member nothing, as " + err.Error()
+	}
+	parsed, err := credentials.ParseGrant(c.schema, g.String())
 	if err != nil {
 		return "cannot be used: " + err.Error()
 	}
 	if failed := c.failures(parsed.Filter); len(failed) > 0 {
 		return "does not cover it: " + strings.Join(failed, "; ")
+	}
+	return ""
+}
+
+// filledIn says what a rule with variables comes to for the member. It is empty for any other rule or grant.
+func (c *Explainer) filledIn(r Rule) string {
+	if g, err := r.GrantTo(c.member); err == nil && r.template != nil {
+		return ", as " + g.Filter
 	}
 	return ""
 }

@@ -59,6 +59,7 @@ func (c *Explainer) commandToOpen(g Grant) string {
 	// member cannot have one.
 	command := "hedgerow keyserver grant " + shellQuote(c.member.Name)
 	if c.member.Partner != "" {
+		g = c.ruleOf(g).Grant
 		command = "hedgerow keyserver grant --if " + shellQuote(g.If)
 		for _, name := range slices.Sorted(maps.Keys(g.Partners)) {
 			command += " --partner " + name
@@ -84,8 +85,15 @@ func (c *Explainer) whyFrom(g Grant) string {
 		return "has listed " + m.Partner + " since " + when
 	case isDate(cmp.Or(m.FirstJoined, m.Joined)):
 		return "counts from when the member joined, at " + when
+	case c.ruleOf(g).template != nil:
+		return "counts from when the member's attributes came to give it this, at " + when
 	}
 	return "counts from when the member got the attributes that meet it, at " + when
+}
+
+// ruleOf returns the rule that gave the member a grant, which must have come from one.
+func (c *Explainer) ruleOf(g Grant) Rule {
+	return c.rules[slices.IndexFunc(c.rules, func(r Rule) bool { return r.ID == g.ID })]
 }
 
 // shellQuote writes text as one word of a POSIX shell.

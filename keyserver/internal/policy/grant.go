@@ -6,6 +6,9 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 )
 
 // An Action is what a grant allows.
@@ -66,6 +69,18 @@ func (g Grant) String() string {
 	}
 	return g.Type + ": " + g.Filter
 }
+
+// Parse reads the grant under a schema. Only a rule's filter may have variables, written $name. Each comparison has its
+// Attribute in either case, so the filter's Comparisons tell which attributes of an event the grant names.
+func (g Grant) Parse(types *schema.Schema) (credentials.Grant, error) {
+	if g.If == "" {
+		return credentials.ParseGrant(types, g.String())
+	}
+	return credentials.ParseTemplate(types, g.String())
+}
+
+// MayBeTemplate reports, without parsing it, whether the grant could have variables.
+func (g Grant) MayBeTemplate() bool { return g.If != "" && strings.Contains(g.Filter, "$") }
 
 // Label names the grant in the audit log and in explanations.
 func (g Grant) Label() string {

@@ -47,6 +47,8 @@ type Member struct {
 	Partner         string                 `json:"partner,omitempty"`
 	Vouched         time.Time              `json:"vouched,omitzero"`
 	DeviceOnly      bool                   `json:"device_only,omitempty"`
+	// AttributesCut has, for each of the member's attributes that has lost a value, when it last did.
+	AttributesCut map[string]time.Time `json:"attributes_cut,omitempty"`
 	// InviteHash is the HashSecret of its latest invite. It never leaves the key servers.
 	InviteHash string `json:"invite_hash"`
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/requirement"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 )
@@ -18,19 +17,21 @@ type Rule struct {
 	// byPartner is the part of the condition that names a partner. In `role = "x" or partner = "a"`, the first
 	// alternative must not let in the members of every other partner.
 	byPartner *requirement.Expr
+	// template is nil unless the filter has variables.
+	template *template
 }
 
-// ParseRule parses the condition of a grant that has one.
-func ParseRule(g Grant) (Rule, error) {
+// ParseRule parses the condition of a grant that has one. The schema is needed only if the grant MayBeTemplate.
+func ParseRule(g Grant, types *schema.Schema) (Rule, error) {
 	condition, err := requirement.Parse(g.If)
 	if err != nil {
 		return Rule{}, err
 	}
-	return Rule{g, condition, condition.Through(PartnerAttribute)}, nil
+	return Rule{g, condition, condition.Through(PartnerAttribute), parseTemplate(g, types)}, nil
 }
 
 // HeldSince reports whether a member holds the rule and, if so, since when. That time bounds its past keys,
-// unless the rule has ReadsFrom.
+// unless the rule has ReadsFrom. A rule with variables may still give its holder nothing.
 func (r Rule) HeldSince(m *Member) (since time.Time, held bool) {
 	var starts []time.Time
 	consider := func(condition *requirement.Expr, from time.Time) {
@@ -59,25 +60,17 @@ func (r Rule) Reaches(p Partner) bool {
 	if _, listed := r.Partners[p.Name]; listed {
 		condition = r.condition
 	}
-	return condition.CanMatch(p.TrustedAttributes(nil), p.Attributes)
+	return condition.CanMatch(p.TrustedAttributes(nil), p.Attributes) && (r.template == nil || r.template.fillableBy(p))
 }
 
 // WithRules returns a copy of the member whose Grants are all those in force: its own and those of the rules that it
-// holds, less any that have expired.
+// holds, less any that have expired. None has variables, and one rule may give several.
 func (m Member) WithRules(rules []Rule, now time.Time) *Member {
 	m.Grants = slices.Clone(m.Grants)
 	for _, r := range rules {
-		if since, held := r.HeldSince(&m); held {
-			r.Since = since
-			m.Grants = append(m.Grants, r.Grant)
-		}
+		grants, _ := r.GrantsOf(&m) // Explain tells why a rule gives nothing.
+		m.Grants = append(m.Grants, grants...)
 	}
 	m.Grants = slices.DeleteFunc(m.Grants, func(g Grant) bool { return g.Expired(now) })
 	return &m
-}
-
-// TEMP
-func (r Rule) Samples() []Grant { return []Grant{r.Grant} }
-func (g Grant) Parse(types *schema.Schema) (credentials.Grant, error) {
-	return credentials.ParseGrant(types, g.String())
 }

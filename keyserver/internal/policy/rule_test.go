@@ -27,7 +27,7 @@ func TestWhichPartnersAConditionReaches(t *testing.T) {
 		if tc.listed != "" {
 			g.Partners = map[string]time.Time{tc.listed: {}}
 		}
-		r, err := ParseRule(g)
+		r, err := ParseRule(g, nil)
 		if err != nil {
 			t.Fatal(err)
 		}

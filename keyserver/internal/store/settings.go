@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
@@ -67,9 +68,16 @@ func loadSchema(path string, s *policy.Settings) (*schema.Schema, error) {
 
 // Rules parses the rules in the settings. They were valid when they were stored, so an error means damage.
 func (t Tx) Rules(s *policy.Settings) ([]policy.Rule, error) {
+	var types *schema.Schema
+	if slices.ContainsFunc(s.Rules, policy.Grant.MayBeTemplate) {
+		var err error
+		if types, err = t.Schema(s); err != nil {
+			return nil, err
+		}
+	}
 	rules := make([]policy.Rule, len(s.Rules))
 	for i, g := range s.Rules {
-		r, err := policy.ParseRule(g)
+		r, err := policy.ParseRule(g, types)
 		if err != nil {
 			return nil, fault.Damaged(t.path(), fmt.Errorf("rule %d: %w", g.ID, err))
 		}
