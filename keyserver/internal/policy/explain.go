@@ -33,15 +33,23 @@ type Explainer struct {
 func NewExplainer(
 	m *Member, rules []Rule, types *schema.Schema, typ string, event []byte, now time.Time,
 ) (*Explainer, error) {
+	eventType, values, err := readEvent(types, typ, event)
+	if err != nil {
+		return nil, err
+	}
+	return &Explainer{member: m, rules: rules, schema: types, typ: eventType, values: values, now: now}, nil
+}
+
+func readEvent(types *schema.Schema, typ string, event []byte) (*schema.Type, schema.Values, error) {
 	eventType, err := types.Type(typ)
 	if err != nil {
-		return nil, fault.Invalid(err)
+		return nil, nil, fault.Invalid(err)
 	}
 	values, err := eventType.ReadEvent(event)
 	if err != nil {
-		return nil, fault.Invalidf("the event is not a valid one of %s: %w", typ, err)
+		return nil, nil, fault.Invalidf("the event is not a valid one of %s: %w", typ, err)
 	}
-	return &Explainer{member: m, rules: rules, schema: types, typ: eventType, values: values, now: now}, nil
+	return eventType, values, nil
 }
 
 // Verdict says whether the member may do an action with the event, and why.
