@@ -170,7 +170,7 @@ func (o *Overlay) beatDown(c *child) {
 	if c.attached {
 		o.sendOn(c.end, heartbeatFrame(&wire.Heartbeat{
 			Path:     c.seat.path,
-			Leaving:  c.seat.evictsChildren() || displaced,
+			Leaving:  c.seat.evictsChildren() || c.seat.leaf() || displaced,
 			Partners: o.introduce(c),
 		}))
 	}

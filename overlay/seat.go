@@ -80,6 +80,9 @@ func (s *seat) leaving() bool { return !s.leaveBy.IsZero() }
 // evictsChildren reports whether the seat's children should find another parent.
 func (s *seat) evictsChildren() bool { return s.outgrown || s.leaving() }
 
+// leaf reports whether the seat's present keys forbid it to forward. It may have had others, and children with them.
+func (s *seat) leaf() bool { return !s.keys[s.epoch].CanOpen() }
+
 // placed reports whether the seat is part of a tree and takes children.
 func (s *seat) placed() bool { return !s.evictsChildren() && (s.parent != nil || s.root != nil) }
 
@@ -207,7 +210,12 @@ func (o *Overlay) onRenewal(end link.End, request *wire.Request) {
 		o.Drops.Add(drops.Forged)
 		return
 	}
-	if r, ok := c.seat.open(request); ok && request.GetSeat() == c.id {
+	if request.GetSeat() != c.id {
+		return
+	}
+	// This holds even if the request cannot be opened, as when this seat has yet to get the new keys.
+	c.leaf = request.GetLeaf()
+	if r, ok := c.seat.open(request); ok {
 		c.opened = r
 	}
 }
