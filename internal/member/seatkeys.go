@@ -20,22 +20,24 @@ type seatKeys struct {
 	label string
 	// inLatest is set if the subscription's latest keys still name the seat.
 	inLatest bool
+	// newest are the latest keys that name the seat. Under another schema the credential may mean something else.
+	newest *ReaderKeys
 }
 
 type joinKeysFunc func(seat *wire.SeatKey, levels int) (overlay.JoinKeys, error)
 
 // groupBySeat rearranges keys, which come by epoch with the oldest first, by seat.
-func groupBySeat(space *credentials.Space, epochs []*ReaderKeys, newJoinKeys joinKeysFunc) ([]*seatKeys, error) {
+func groupBySeat(epochs []*ReaderKeys, newJoinKeys joinKeysFunc) ([]*seatKeys, error) {
 	var all []*seatKeys
 	byCredential := map[credentials.Credential]*seatKeys{}
 	for n, keys := range epochs {
 		epoch := epochOf(keys)
 		for i, key := range keys.GetSeats() {
 			credential := credentialOf(key)
-			if !space.HasTree(credential.Dimension) {
+			if !keys.Space.HasTree(credential.Dimension) {
 				return nil, errors.New("the keys are for a dimension that the schema lacks")
 			}
-			joinKeys, err := newJoinKeys(key, space.Levels(credential.Dimension))
+			joinKeys, err := newJoinKeys(key, keys.Space.Levels(credential.Dimension))
 			if err != nil {
 				return nil, err
 			}
@@ -46,7 +48,7 @@ func groupBySeat(space *credentials.Space, epochs []*ReaderKeys, newJoinKeys joi
 			}
 			seat.joinKeys[epoch], seat.tokens[epoch] = joinKeys, key.GetToken()
 			seat.interests[epoch] = interestAt(keys.ReaderKeys, i)
-			seat.inLatest, seat.label = n == len(epochs)-1, key.GetLabel()
+			seat.inLatest, seat.newest, seat.label = n == len(epochs)-1, keys, key.GetLabel()
 		}
 	}
 	return all, nil

@@ -32,7 +32,8 @@ type seatTable struct {
 
 // A seat is shared by all the subscriptions that need its credential.
 type seat struct {
-	id         link.Seat
+	id link.Seat
+	// space is that of the seat's latest keys, which the latest schema may have left behind.
 	space      *credentials.Space
 	credential credentials.Credential
 	// label is the key server's description of a seat in the grant tree.
@@ -88,7 +89,6 @@ func (t *seatTable) update(s *Subscription, wanted []*seatKeys) (stale []*attach
 			a = t.attach(s, keys)
 		}
 		s.attachments = append(s.attachments, a)
-		a.seat.space = s.space
 		t.mergeKeys(a.seat)
 		t.router.SetConsumer(a.id, a.seat.id, a.interests, s.start(a.credential, sibling))
 	}
@@ -128,7 +128,7 @@ func (t *seatTable) attach(sub *Subscription, keys *seatKeys) *attachment {
 	s := t.find(sub.space.Type.Name, keys.credential)
 	if s == nil {
 		tree := overlay.Tree{Type: sub.space.Type.Name, Dimension: keys.credential.Dimension}
-		s = &seat{id: t.overlay.Join(tree, keys.joinKeys), space: sub.space, credential: keys.credential, label: keys.label}
+		s = &seat{id: t.overlay.Join(tree, keys.joinKeys), space: keys.newest.Space, credential: keys.credential, label: keys.label}
 		t.router.AddSeat(s.id, tree.Type, tree.Dimension, keys.tokens)
 		t.seats = append(t.seats, s)
 	}
@@ -159,6 +159,8 @@ func (t *seatTable) mergeKeys(s *seat) {
 			joinKeys[epoch], tokens[epoch] = a.joinKeys[epoch], a.tokens[epoch]
 		}
 	}
+	newest := slices.MaxFunc(s.attachments, func(a, b *attachment) int { return epochOf(a.newest).Compare(epochOf(b.newest)) })
+	s.space = newest.newest.Space
 	ending := !slices.ContainsFunc(s.attachments, func(a *attachment) bool { return a.inLatest })
 	t.overlay.SetKeys(s.id, joinKeys, ending)
 	t.router.SetTokens(s.id, tokens)

@@ -209,7 +209,7 @@ func (m *Member) updateSeats(s *Subscription) error {
 }
 
 func (m *Member) seatsFor(s *Subscription) ([]*seatKeys, error) {
-	wanted, err := groupBySeat(s.space, s.Keys.All(), m.seats.newJoinKeys)
+	wanted, err := groupBySeat(s.Keys.All(), m.seats.newJoinKeys)
 	if err != nil {
 		return nil, err
 	}

@@ -19,7 +19,9 @@ import (
 // A sketch gathers what several sources say about seats. The first to speak of a seat is
 // believed, so the best sources must be added first.
 type sketch struct {
-	spaces  map[string]*credentials.Space
+	spaces map[string]*credentials.Space
+	// own has the node's own seats. They may be in trees that only an earlier schema has.
+	own     []member.SeatInfo
 	seats   map[link.Seat]*sketchedSeat
 	members map[peer.ID]*cert.Member
 }
@@ -36,7 +38,7 @@ func (s *sketch) add(tree overlay.Tree, id link.Seat, holder peer.ID, parent lin
 		known.holder = cmp.Or(known.holder, holder)
 		return nil
 	}
-	if space := s.spaces[tree.Type]; space == nil || !space.HasTree(tree.Dimension) {
+	if s.spaceOf(tree) == nil {
 		return nil
 	}
 	seat := &sketchedSeat{Seat: report.Seat{ID: id.String()}, tree: tree, holder: holder}
@@ -45,6 +47,19 @@ func (s *sketch) add(tree overlay.Tree, id link.Seat, holder peer.ID, parent lin
 	}
 	s.seats[id] = seat
 	return seat
+}
+
+// spaceOf returns a space that can name a tree, or nil.
+func (s *sketch) spaceOf(tree overlay.Tree) *credentials.Space {
+	if space := s.spaces[tree.Type]; space != nil && tree.Dimension >= 0 && tree.Dimension < space.Dimensions() {
+		return space
+	}
+	for _, seat := range s.own {
+		if seat.Space.Type.Name == tree.Type && seat.Credential.Dimension == tree.Dimension {
+			return seat.Space
+		}
+	}
+	return nil
 }
 
 func treeOf(seat *wire.SharedSeat) overlay.Tree {
@@ -97,6 +112,6 @@ func (s *sketch) finish(t *report.Topology, met func(peer.ID) *cert.Member) {
 		if holder := cmp.Or(s.members[seat.holder], met(seat.holder)); holder != nil {
 			seat.Name, seat.Relay = holder.Name, holder.Relay
 		}
-		t.AddSeat(seat.tree.Type, s.spaces[seat.tree.Type].DimensionName(seat.tree.Dimension), seat.Seat)
+		t.AddSeat(seat.tree.Type, s.spaceOf(seat.tree).DimensionName(seat.tree.Dimension), seat.Seat)
 	}
 }

@@ -61,7 +61,8 @@ func (s *Surveyor) Topology() report.Topology {
 	seats, publishers := own.Seats, own.Publishers
 
 	drawn := sketch{
-		spaces: snapshot.Spaces, seats: map[link.Seat]*sketchedSeat{}, members: map[peer.ID]*cert.Member{self.Peer: self},
+		spaces: snapshot.Spaces, own: seats,
+		seats: map[link.Seat]*sketchedSeat{}, members: map[peer.ID]*cert.Member{self.Peer: self},
 	}
 	reports := append([]Report{{Member: self, Seats: s.describe(seats)}}, crawled.Reports...)
 	for _, r := range reports {
