@@ -77,8 +77,8 @@ func NewSpace(network Network, t *schema.Type) *Space {
 	return s
 }
 
-// At returns the space as it was in a generation of keys. Later attributes only
-// add dimensions, after these.
+// At returns the space as it was in a generation of keys. A dimension's number
+// may stand for another attribute there, and there may be more or fewer of them.
 func (s *Space) At(generation uint32) *Space {
 	if earlier := s.Type.At(generation); earlier != s.Type {
 		return NewSpace(s.Network, earlier)

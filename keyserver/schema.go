@@ -26,12 +26,14 @@ func SavedSchema(dir string) (string, error) {
 	return folder.Initial.Schema, nil
 }
 
-// ChangeSchema replaces the schema by one, in TOML, that adds types or attributes or changes how long events are
-// retained. It refuses any other change. It rotates, so that each epoch has one schema, and running members follow when
-// they hear of it.
-func (a *Admin) ChangeSchema(source string) (change SchemaChange, err error) {
+// ChangeSchema replaces the schema by another, in TOML. Each type or attribute that this leaves out must be named in
+// retire: as TYPE, as TYPE.ATTRIBUTE or, if that is unambiguous, as ATTRIBUTE. A change that would alter the meaning of
+// a grant, an open invite or a rule gives ErrInvalid, which names them.
+//
+// It rotates, so that each epoch has one schema, and running members follow when they hear of it.
+func (a *Admin) ChangeSchema(source string, retire ...string) (change SchemaChange, err error) {
 	err = a.apply(func(e *edit.Edit) (err error) {
-		change.Changes, change.Version, err = e.ChangeSchema(source)
+		change.Changes, change.Version, err = e.ChangeSchema(source, retire...)
 		if err == nil && len(change.Changes) == 0 {
 			return edit.ErrUnchanged
 		}
@@ -41,9 +43,9 @@ func (a *Admin) ChangeSchema(source string) (change SchemaChange, err error) {
 }
 
 // CheckSchema returns what ChangeSchema would, and changes nothing.
-func (a *Admin) CheckSchema(source string) (change SchemaChange, err error) {
+func (a *Admin) CheckSchema(source string, retire ...string) (change SchemaChange, err error) {
 	err = a.folder.DB.View(func(t store.Tx) (err error) {
-		change.Changes, change.Version, err = edit.PreviewSchema(t, source, a.now())
+		change.Changes, change.Version, err = edit.PreviewSchema(t, source, a.now(), retire...)
 		return err
 	})
 	return change, err

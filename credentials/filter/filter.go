@@ -50,7 +50,7 @@ func (e *Expr) Matches(values schema.Values) bool {
 	case Or:
 		return slices.ContainsFunc(e.Terms, func(term *Expr) bool { return term.Matches(values) })
 	}
-	// An event from before the attribute was added has no place for it.
+	// A retired attribute has no place among the values.
 	return e.Attribute.Index < len(values) && e.Accepts(values[e.Attribute.Index])
 }
 

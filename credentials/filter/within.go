@@ -1,19 +1,38 @@
 package filter
 
-import "github.com/hedgerow-p2p/hedgerow/credentials/schema"
+import (
+	"iter"
 
-// Within returns what the filter asks of the events of an earlier version of
-// its type, in which later attributes are missing. It is nil if none can match.
-func (e *Expr) Within(earlier *schema.Type) *Expr {
-	if e.Attribute != nil {
-		if e.Attribute.Index >= len(earlier.Attributes) {
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+)
+
+// Within returns what the filter asks of the events of another version of its type. Each comparison is bound to the
+// attribute that has its name there, and matches nothing if that is missing, retired or of another kind. The result is
+// nil if no event can match.
+func (e *Expr) Within(t *schema.Type) *Expr {
+	return e.Map(func(comparison *Expr) *Expr {
+		a, err := t.Attribute(comparison.Attribute.Name)
+		switch {
+		case err != nil, a.Retired, !a.Kind.Compatible(comparison.Attribute.Kind):
 			return nil
+		case a == comparison.Attribute:
+			return comparison
 		}
-		return e
+		bound := *comparison
+		bound.Attribute = a
+		return &bound
+	})
+}
+
+// Map returns the filter with each comparison replaced by what replace returns for it. There and in the result, nil
+// stands for a filter that matches nothing. The filter itself is left as it is.
+func (e *Expr) Map(replace func(comparison *Expr) *Expr) *Expr {
+	if e.Attribute != nil {
+		return replace(e)
 	}
 	var terms []*Expr
 	for _, term := range e.Terms {
-		if left := term.Within(earlier); left != nil {
+		if left := term.Map(replace); left != nil {
 			terms = append(terms, left)
 		} else if e.Op == And {
 			return nil
@@ -23,4 +42,21 @@ func (e *Expr) Within(earlier *schema.Type) *Expr {
 		return nil
 	}
 	return Combine(e.Op, terms...)
+}
+
+// Comparisons yields the filter's comparisons, from left to right.
+func (e *Expr) Comparisons() iter.Seq[*Expr] {
+	return func(yield func(*Expr) bool) { e.walk(yield) }
+}
+
+func (e *Expr) walk(yield func(*Expr) bool) (more bool) {
+	if e.Attribute != nil {
+		return yield(e)
+	}
+	for _, term := range e.Terms {
+		if !term.walk(yield) {
+			return false
+		}
+	}
+	return true
 }

@@ -103,6 +103,7 @@ func (spec attributeSpec) build(name string) (*Attribute, error) {
 		return nil, err
 	}
 	a := &Attribute{Name: name, Field: cmp.Or(spec.Field, name), Kind: Kind(kind), Use: Use(use), Required: spec.Required, Layout: spec.Layout}
+	a.spec = spec
 	switch {
 	case a.Layout != "" && a.Kind != Time:
 		err = fmt.Errorf("layout is for times, not for type %q", kind)

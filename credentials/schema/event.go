@@ -70,7 +70,7 @@ func (t *Type) readMembers(object []byte, byField bool, values Values) (seen uin
 		}
 		switch {
 		case err != nil:
-		case a == nil:
+		case a == nil, a.Retired:
 			return d.Skip()
 		case seen&(1<<a.Index) != 0:
 			err = errTwice

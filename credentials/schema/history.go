@@ -7,12 +7,14 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
 // Load reads the schema of a network. Attributes take the order in which they
-// came, wherever they stand in the source, so each keeps its dimensions and its
-// place in locks. The history is nil until the schema first changes.
+// came, wherever they stand in the source, and what has been retired comes from
+// the history alone. The history is nil until the schema first changes.
 func Load(source string, history *wire.SchemaHistory) (*Schema, error) {
 	s, err := Parse(source)
 	if err != nil {
@@ -20,39 +22,105 @@ func Load(source string, history *wire.SchemaHistory) (*Schema, error) {
 	}
 	s.History = history
 	for _, past := range history.GetTypes() {
-		t, err := s.Type(past.GetName())
-		if err == nil {
-			err = t.arrange(past)
-		}
-		if err != nil {
+		if err := s.recall(past); err != nil {
 			return nil, fmt.Errorf("the schema does not fit its history: %w", err)
 		}
 	}
 	return s, nil
 }
 
-func (t *Type) arrange(past *wire.TypeHistory) error {
-	arranged := make([]*Attribute, 0, len(t.Attributes))
-	for _, arrival := range past.GetAttributes() {
-		a, err := t.Attribute(arrival.GetName())
-		if err != nil {
-			return err
+// recall gives a type its history.
+func (s *Schema) recall(past *wire.TypeHistory) error {
+	t, err := s.Type(past.GetName())
+	switch last := past.GetRetirement(); {
+	case last == nil && err != nil:
+		return err
+	case last != nil && err == nil:
+		return fmt.Errorf("%s is retired", t.Name)
+	case last != nil:
+		t = &Type{
+			Name: past.GetName(), Retain: time.Duration(last.GetRetainNs()), RelaysOnly: last.GetRelaysOnly(), Retired: true,
 		}
-		if slices.Contains(arranged, a) {
-			return fmt.Errorf("%s came twice", a.Name)
-		}
-		a.Index, a.Since = len(arranged), arrival.GetGeneration()
-		arranged = append(arranged, a)
+		s.Types = append(s.Types, t)
 	}
-	inOrder := slices.IsSortedFunc(arranged, func(a, b *Attribute) int { return cmp.Compare(a.Since, b.Since) })
-	if len(arranged) != len(t.Attributes) || !inOrder {
-		return errors.New("attributes are left out, or out of order")
+	lives, err := t.livesOf(past.GetAttributes())
+	if err != nil {
+		return err
 	}
-	t.Attributes = arranged
+	t.history = past
 	if past.GetShorterRetainNs() > 0 {
 		t.Shorter = Retention{Retain: time.Duration(past.GetShorterRetainNs()), Until: time.UnixMilli(past.GetShorterUntil())}
 	}
+	t.setVersions(lives)
 	return nil
+}
+
+// livesOf joins each attribute's former definitions to the one that the file gives.
+func (t *Type) livesOf(arrivals []*wire.Arrival) ([]life, error) {
+	lives, seen, inFile := make([]life, len(arrivals)), map[string]bool{}, 0
+	for i, arrival := range arrivals {
+		name := arrival.GetName()
+		if seen[name] {
+			return nil, fmt.Errorf("%s came twice", name)
+		}
+		seen[name] = true
+		lives[i].since = arrival.GetGeneration()
+		for _, former := range arrival.GetFormer() {
+			a, err := formerAttribute(name, former)
+			if err != nil {
+				return nil, fmt.Errorf("%s before generation %d: %w", name, former.GetUntil(), err)
+			}
+			lives[i].former = append(lives[i].former, period{a, former.GetUntil()})
+		}
+		present, err := t.Attribute(name)
+		if err == nil {
+			lives[i].present = present
+			inFile++
+		} else if len(lives[i].former) == 0 {
+			return nil, err
+		}
+	}
+	inOrder := slices.IsSortedFunc(lives, func(a, b life) int { return cmp.Compare(a.since, b.since) })
+	if inFile != len(t.Attributes) || !inOrder {
+		return nil, errors.New("attributes are left out, or out of order")
+	}
+	return lives, nil
+}
+
+// formerAttribute returns nil for a time in which the attribute was retired.
+func formerAttribute(name string, former *wire.FormerDefinition) (a *Attribute, err error) {
+	boundOf := func(text string) *bound {
+		if text == "" {
+			return nil
+		}
+		return &bound{text: text, isNumber: Kind(former.GetType()) != Time}
+	}
+	spec := attributeSpec{
+		Type: former.GetType(), Use: former.GetUse(), Field: former.GetField(), Required: former.GetRequired(),
+		Min: boundOf(former.GetMin()), Max: boundOf(former.GetMax()), Step: boundOf(former.GetStep()),
+		Match: former.GetMatch(), Separator: former.GetSeparator(), Layout: former.GetLayout(),
+	}
+	if depth := former.GetDepth(); depth > 0 {
+		spec.Depth = new(int(depth))
+	}
+	if spec.Type != "" {
+		a, err = spec.build(name)
+	}
+	return a, err
+}
+
+// formerDefinition is the reverse of formerAttribute.
+func (a *Attribute) formerDefinition(until uint32) *wire.FormerDefinition {
+	if a.Retired {
+		return &wire.FormerDefinition{Until: until}
+	}
+	spec := a.spec
+	textOf := func(b *bound) string { return cmp.Or(b, &bound{}).text }
+	return &wire.FormerDefinition{
+		Until: until, Type: spec.Type, Use: spec.Use, Field: spec.Field, Required: spec.Required,
+		Min: textOf(spec.Min), Max: textOf(spec.Max), Step: textOf(spec.Step),
+		Match: spec.Match, Depth: uint32(a.Depth), Separator: spec.Separator, Layout: spec.Layout,
+	}
 }
 
 // A Retention is how long events were kept, up to a time.
@@ -70,7 +138,7 @@ func (s *Schema) WithFormerDefault(until time.Time) *wire.SchemaHistory {
 		if !t.retainStated {
 			shorter = shorter.including(formerRetain, until)
 		}
-		history.Types = append(history.Types, t.history(shorter))
+		history.Types = append(history.Types, t.historyWith(shorter))
 	}
 	return history
 }
@@ -80,11 +148,14 @@ func (r Retention) including(retain time.Duration, until time.Time) Retention {
 	return Retention{Retain: min(cmp.Or(r.Retain, retain), retain), Until: until}
 }
 
-// history is the reverse of arrange.
-func (t *Type) history(shorter Retention) *wire.TypeHistory {
-	history := &wire.TypeHistory{Name: t.Name}
-	for _, a := range t.Attributes {
-		history.Attributes = append(history.Attributes, &wire.Arrival{Name: a.Name, Generation: a.Since})
+// historyWith returns a copy of the type's history, with another least retention.
+func (t *Type) historyWith(shorter Retention) *wire.TypeHistory {
+	history := proto.CloneOf(t.history)
+	if history == nil {
+		history = &wire.TypeHistory{Name: t.Name}
+		for _, a := range t.Attributes {
+			history.Attributes = append(history.Attributes, &wire.Arrival{Name: a.Name})
+		}
 	}
 	if shorter.Retain > 0 {
 		history.ShorterRetainNs, history.ShorterUntil = int64(shorter.Retain), shorter.Until.UnixMilli()
@@ -101,19 +172,4 @@ func (s *Schema) VersionAt(generation uint32) uint32 {
 		}
 	}
 	return version
-}
-
-// At returns the type without the attributes that came after a generation of
-// keys. It is t itself if none did.
-func (t *Type) At(generation uint32) *Type {
-	count := slices.IndexFunc(t.Attributes, func(a *Attribute) bool { return a.Since > generation })
-	if count < 0 {
-		return t
-	}
-	earlier := *t
-	earlier.Attributes, earlier.byName, earlier.byField = t.Attributes[:count:count], map[string]*Attribute{}, map[string]*Attribute{}
-	for _, a := range earlier.Attributes {
-		earlier.byName[a.Name], earlier.byField[a.Field] = a, a
-	}
-	return &earlier
 }

@@ -17,6 +17,7 @@ import (
 
 // A Schema is a network's event types. It is immutable.
 type Schema struct {
+	// Types has those of the file, and then any that have been retired.
 	Types []*Type
 	// Source is the TOML that it was parsed from.
 	Source string
@@ -47,15 +48,22 @@ type Type struct {
 	RelaysOnly bool
 	// Shorter is the least that Retain has been, if it was ever raised.
 	Shorter Retention
+	// Retired is set if the type can be published no more. All its attributes are then retired too.
+	Retired bool
 
 	retainStated bool
-	// Attributes are in the order in which they came, and then in that of the file.
+	// Attributes are in the order in which they came, and then in that of the file. Retired ones are left out.
 	Attributes []*Attribute
 
+	// byName also has the retired attributes.
 	byName, byField map[string]*Attribute
+	// history is nil until the schema first changes.
+	history *wire.TypeHistory
+	// earlier has the type's former versions, oldest first.
+	earlier []version
 }
 
-// Attribute returns the named attribute, or an error that suggests another.
+// Attribute returns the named attribute, which may be retired, or an error that suggests another.
 func (t *Type) Attribute(name string) (*Attribute, error) {
 	if a, ok := t.byName[name]; ok {
 		return a, nil
@@ -85,6 +93,9 @@ const (
 // Numeric reports whether values of the kind are written as numbers.
 func (k Kind) Numeric() bool { return k == Number || k == Integer }
 
+// Compatible reports whether a comparison that was written for one kind means the same for the other.
+func (k Kind) Compatible(other Kind) bool { return k == other || k.Numeric() && other.Numeric() }
+
 // A Use says how deep into the cryptography an attribute goes.
 type Use string
 
@@ -108,6 +119,10 @@ type Attribute struct {
 	Required    bool
 	// Since is the first generation of keys that has the attribute.
 	Since uint32
+	// Retired is set if the attribute is read from events no more, and so is missing in all of them. Filters may
+	// still name it, for the sake of earlier events. It has the settings that it had last, and an Index past its
+	// type's Attributes.
+	Retired bool
 
 	// Min, Max and Step cut a routed number into Cells cells. A boolean is cut
 	// like an integer from 0 to 1, and a time like its seconds since 1970.
@@ -123,6 +138,9 @@ type Attribute struct {
 
 	// Layout is a form of date that a time takes beside ISO 8601.
 	Layout string
+
+	// spec is what the attribute was built from.
+	spec attributeSpec
 }
 
 // Definition encodes all that gives the attribute's credentials their meaning,

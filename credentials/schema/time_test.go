@@ -80,15 +80,16 @@ func TestTheBoundsOfATime(t *testing.T) {
 	}
 }
 
-func TestATimeIsAddedButNotChanged(t *testing.T) {
+func TestATimeChangesByMeaningAndNotBySpelling(t *testing.T) {
 	const added = sapling + `attributes.at = { type = "time", min = 2024-01-01, max = 2025-01-01, step = "1d" }`
 	s := grown(t, added, strings.Replace(added, "1d", "24h", 1))
 	if version := s.VersionAt(99); version != 2 {
 		t.Errorf("another spelling of the step made version %d", version)
 	}
-	for change, want := range map[string]string{`"7d"`: "from 1d to 7d", `"1d", layout = "DD.MM.YYYY"`: "layout would change"} {
-		if _, _, err := s.Grow(strings.Replace(added, `"1d"`, change, 1), 99, time.Time{}); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s gave %v", change, err)
+	for change, want := range map[string]string{`"7d"`: "from 1d to 7d", `"1d", layout = "DD.MM.YYYY"`: `layout of b.at from "" to "DD.MM.YYYY"`} {
+		_, lines, err := s.Change(strings.Replace(added, `"1d"`, change, 1), 99, time.Time{})
+		if len(lines) != 1 || !strings.Contains(lines[0], want) {
+			t.Errorf("%s gave %q, %v", change, lines, err)
 		}
 	}
 }

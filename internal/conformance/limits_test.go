@@ -90,7 +90,7 @@ func TestSchemasPastALimit(t *testing.T) {
 		{"depth", "16", parse(table + `a = { type = "string", match = ["prefix"], depth = 1000000000 }`)},
 		{"retention", "a year", parse("[types.t]\nretain = \"9000h\"")},
 		{"changes", "1000 times", func() error {
-			_, _, err := changed.Grow("[types.t]\nretain = \"2h\"", 1001, now)
+			_, _, err := changed.Change("[types.t]\nretain = \"2h\"", 1001, now)
 			return err
 		}},
 		{"nested tables", "deep", parse(repeat("a={", 2000) + repeat("}", 2000))},

@@ -1179,9 +1179,11 @@ type TypeHistory struct {
 	// The generations with which `forwarders` changed to its other value.
 	ForwardersChanged []uint32 `protobuf:"varint,5,rep,packed,name=forwarders_changed,json=forwardersChanged,proto3" json:"forwarders_changed,omitempty"`
 	// Set if the type has been retired. The schema file then lacks it.
-	Retirement    *Retirement `protobuf:"bytes,6,opt,name=retirement,proto3" json:"retirement,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Retirement *Retirement `protobuf:"bytes,6,opt,name=retirement,proto3" json:"retirement,omitempty"`
+	// The generations with which the type was retired, or came back.
+	RetiredChanged []uint32 `protobuf:"varint,7,rep,packed,name=retired_changed,json=retiredChanged,proto3" json:"retired_changed,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *TypeHistory) Reset() {
@@ -1252,6 +1254,13 @@ func (x *TypeHistory) GetForwardersChanged() []uint32 {
 func (x *TypeHistory) GetRetirement() *Retirement {
 	if x != nil {
 		return x.Retirement
+	}
+	return nil
+}
+
+func (x *TypeHistory) GetRetiredChanged() []uint32 {
+	if x != nil {
+		return x.RetiredChanged
 	}
 	return nil
 }
@@ -2492,7 +2501,7 @@ const file_keys_proto_rawDesc = "" +
 	"allowances\"a\n" +
 	"\rSchemaHistory\x12 \n" +
 	"\vgenerations\x18\x01 \x03(\rR\vgenerations\x12.\n" +
-	"\x05types\x18\x02 \x03(\v2\x18.hedgerow.v1.TypeHistoryR\x05types\"\x90\x02\n" +
+	"\x05types\x18\x02 \x03(\v2\x18.hedgerow.v1.TypeHistoryR\x05types\"\xb9\x02\n" +
 	"\vTypeHistory\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x124\n" +
 	"\n" +
@@ -2503,7 +2512,8 @@ const file_keys_proto_rawDesc = "" +
 	"\x12forwarders_changed\x18\x05 \x03(\rR\x11forwardersChanged\x127\n" +
 	"\n" +
 	"retirement\x18\x06 \x01(\v2\x17.hedgerow.v1.RetirementR\n" +
-	"retirement\"J\n" +
+	"retirement\x12'\n" +
+	"\x0fretired_changed\x18\a \x03(\rR\x0eretiredChanged\"J\n" +
 	"\n" +
 	"Retirement\x12\x1b\n" +
 	"\tretain_ns\x18\x01 \x01(\x03R\bretainNs\x12\x1f\n" +

@@ -63,11 +63,14 @@ func Restore(dir, path string, force bool, now time.Time) (Result, error) {
 			if err != nil {
 				return err
 			}
+			result.KeptSchema, err = e.KeepHistory(replaced)
+			if err != nil {
+				return err
+			}
 			result.Resumed, err = e.Resume(leastGeneration)
 			if err != nil {
 				return err
 			}
-			result.KeptSchema = e.KeepHistory(replaced)
 			merged.recordLoss(e, result.HeadsUntil)
 			return e.KeepLocks(replaced)
 		})

@@ -129,6 +129,9 @@ func (e *Edit) merge(m *policy.Member, held []policy.Grant, r Request, condition
 			}
 			continue
 		}
+		if err := e.checkNotRetired(grant); err != nil {
+			return nil, err
+		}
 		grant.ID, err = e.tx.NextGrantID()
 		if err != nil {
 			return nil, err

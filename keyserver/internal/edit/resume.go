@@ -124,18 +124,26 @@ func (e *Edit) KeepLocks(replaced ReplacedState) error {
 
 // KeepHistory takes over, from the state that a restore replaces, what it takes to find and read the events that came
 // after the backup: the losses of its heads, and any later schema. It reports whether there was such a schema.
-func (e *Edit) KeepHistory(replaced ReplacedState) (laterSchema bool) {
+// A grant whose meaning that schema alters had been taken away since the backup, and so is taken away again.
+func (e *Edit) KeepHistory(replaced ReplacedState) (laterSchema bool, err error) {
 	old, s := replaced.settings, e.settings
 	if old == nil {
-		return false
+		return false, nil
 	}
 	s.HeadLosses = s.HeadLosses.With(old.HeadLosses...)
 	// An earlier restore may have let the two schemas grow apart.
 	ours, theirs := s.SchemaHistory.GetGenerations(), old.SchemaHistory.GetGenerations()
 	if len(theirs) <= len(ours) || !slices.Equal(theirs[:len(ours)], ours) {
-		return false
+		return false, nil
+	}
+	var change succession
+	if change.old, err = e.tx.Schema(s); err != nil {
+		return false, err
+	}
+	if change.next, err = e.tx.Schema(old); err != nil {
+		return false, err
 	}
 	s.Schema, s.SchemaVersion, s.SchemaHistory = old.Schema, old.SchemaVersion, old.SchemaHistory
 	e.audit("schema", nil, fmt.Sprintf("version %d, kept from the state that was replaced", s.SchemaVersion))
-	return true
+	return true, e.dropAltered(change)
 }

@@ -51,7 +51,7 @@ func (s *sketch) add(tree overlay.Tree, id link.Seat, holder peer.ID, parent lin
 
 // spaceOf returns a space that can name a tree, or nil.
 func (s *sketch) spaceOf(tree overlay.Tree) *credentials.Space {
-	if space := s.spaces[tree.Type]; space != nil && tree.Dimension >= 0 && tree.Dimension < space.Dimensions() {
+	if space := s.spaces[tree.Type]; space != nil && space.HasTree(tree.Dimension) {
 		return space
 	}
 	for _, seat := range s.own {
