@@ -22,6 +22,9 @@ func (n *Node) Publish(ctx context.Context, typ string, event Event, options ...
 	var readAs *schema.Type
 	content := publish.Event{Payload: event.Payload}
 	read := func(t *schema.Type) (err error) {
+		if err := checkPublishable(t); err != nil {
+			return err
+		}
 		readAs = t
 		content.Values, content.Attributes, err = event.read(t)
 		return err
@@ -44,7 +47,7 @@ func (n *Node) Publish(ctx context.Context, typ string, event Event, options ...
 		if err != nil {
 			return err
 		}
-		// The schema may have grown while the event waited.
+		// The schema may have changed while the event waited.
 		if f.Space.Type != readAs {
 			if err := read(f.Space.Type); err != nil {
 				return err

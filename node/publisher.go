@@ -4,7 +4,6 @@ import (
 	"context"
 	"sync/atomic"
 
-	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/publish"
 )
 
@@ -26,7 +25,7 @@ type Publisher struct {
 //
 // A member that may publish none of the type gets ErrDenied.
 func (n *Node) Publisher(ctx context.Context, typ string, options ...FlushOption) (_ *Publisher, err error) {
-	if err := n.underSchema(ctx, typ, func(*schema.Type) error { return nil }); err != nil {
+	if err := n.underSchema(ctx, typ, checkPublishable); err != nil {
 		return nil, err
 	}
 	p := &Publisher{node: n, typ: typ, options: chooseFlushOptions(options)}

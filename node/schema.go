@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
 )
 
 // Schema returns the network's schema, in TOML, as the node has it now.
@@ -18,8 +19,26 @@ func (n *Node) LatestSchema(ctx context.Context) string {
 	return n.Schema()
 }
 
+// RetiredTypes names the types that Schema has no more. They cannot be published, but their retained events can be read.
+func (n *Node) RetiredTypes() (names []string) {
+	for _, t := range n.membership.Current().Schema.Types {
+		if t.Retired {
+			names = append(names, t.Name)
+		}
+	}
+	return names
+}
+
+// checkPublishable refuses a type that is retired.
+func checkPublishable(t *schema.Type) error {
+	if t.Retired {
+		return errkind.Invalidf("%w", schema.RetiredError(t.Name))
+	}
+	return nil
+}
+
 // underSchema runs read on a type. If that fails in a way that a newer schema could
-// mend, such as an unknown type or attribute, it asks for one and tries once more.
+// mend, such as an unknown name or a bad value, it asks for one and tries once more.
 func (n *Node) underSchema(ctx context.Context, typ string, read func(*schema.Type) error) error {
 	try := func() error {
 		space, err := n.membership.Current().Space(typ)
@@ -32,9 +51,13 @@ func (n *Node) underSchema(ctx context.Context, typ string, read func(*schema.Ty
 	if err == nil {
 		return nil
 	}
-	if _, badEvent := errors.AsType[*EventError](err); badEvent && !errors.Is(err, schema.ErrUnknownAttribute) {
+	switch bad, badEvent := errors.AsType[*EventError](err); {
+	case !badEvent, errors.Is(err, schema.ErrUnknownAttribute):
+		n.membership.CheckSchema(ctx)
+	case bad.Field != "":
+		n.membership.CheckSchemaForValue(ctx)
+	default:
 		return err
 	}
-	n.membership.CheckSchema(ctx)
 	return try()
 }

@@ -10,17 +10,20 @@ import (
 
 func (d *keyserverDir) schemaCommand() *cobra.Command {
 	var dryRun bool
+	var retire []string
 	cmd := &cobra.Command{
 		Use:   "schema FILE",
-		Short: "Add types and attributes to the network",
+		Short: "Change the network's schema",
 		Long: `Replace the network's schema by FILE, and print what changes. FILE holds the
-whole schema. It may add types, add attributes that are not required, and change
-retain. Anything else would break keys, grants or stored events, and is refused.
+whole schema. It may add types and attributes, and change any setting. To retire
+a type or attribute, leave it out of FILE and name it with --retire. A change
+that would alter the meaning of a grant or rule is refused, and names it.
 
-The keys are rotated, and running nodes follow without a restart. In events that
-were published before, a new attribute is missing.`,
+The keys are rotated, and running nodes follow without a restart. Events that
+were published before are still read under the schema of their time.`,
 		Example: `  hedgerow keyserver schema quakes.toml --dry-run
-  hedgerow keyserver schema quakes.toml`,
+  hedgerow keyserver schema quakes.toml
+  hedgerow keyserver schema quakes.toml --retire quakes.depth`,
 		Args: cobra.ExactArgs(1),
 		RunE: d.run(func(cmd *cobra.Command, dir string, args []string) error {
 			source, err := readSchemaSource(args[0])
@@ -35,7 +38,7 @@ were published before, a new attribute is missing.`,
 			if dryRun {
 				apply, outcome = admin.CheckSchema, "nothing was changed; without --dry-run this becomes version %d\n"
 			}
-			change, err := apply(source)
+			change, err := apply(source, retire...)
 			if err != nil {
 				return fmt.Errorf("%s: %w", args[0], err)
 			}
@@ -50,5 +53,7 @@ were published before, a new attribute is missing.`,
 		}),
 	}
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "print what would change, and change nothing")
+	cmd.Flags().StringArrayVar(&retire, "retire", nil,
+		"retire the type or attribute of this `NAME`, which FILE leaves out: TYPE, TYPE.ATTRIBUTE or ATTRIBUTE")
 	return cmd
 }

@@ -9,6 +9,7 @@ import (
 	"iter"
 	"log/slog"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -215,6 +216,9 @@ func (a *attachment) eventType(ctx context.Context, name string) (*schema.Type, 
 	described, err := a.Schema(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if slices.Contains(described.RetiredTypes, name) {
+		return nil, usageError(schema.RetiredError(name))
 	}
 	s, err := schema.Parse(described.Source)
 	if err != nil {

@@ -37,17 +37,6 @@ func (e *Expr) names(wanted func(comparison *Expr) bool) (names []string) {
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
 }
 
-// Comparisons returns the filter's comparisons, from left to right.
-func (e *Expr) Comparisons() (all []*Expr) {
-	if e.Attribute != nil {
-		return []*Expr{e}
-	}
-	for _, term := range e.Terms {
-		all = append(all, term.Comparisons()...)
-	}
-	return all
-}
-
 // widens reports whether one of several values is enough to pass the comparison. Any other must hold for all of them.
 func (op Op) widens() bool { return op == Equal || op == In || op == StartsWith || op == EndsWith }
 

@@ -509,6 +509,10 @@ components:
       required: [types, source]
       properties:
         source: {type: string, description: The TOML that the key server was given.}
+        retired_types:
+          type: array
+          items: {type: string}
+          description: Types that can be read but no longer published. Only a node lists them.
         types:
           type: object
           additionalProperties:

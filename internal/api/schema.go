@@ -11,6 +11,8 @@ type Schema struct {
 	Types map[string]Type `json:"types"`
 	// Source is the TOML that the key server was given.
 	Source string `json:"source"`
+	// RetiredTypes are in neither. Only a node lists them.
+	RetiredTypes []string `json:"retired_types,omitempty"`
 }
 
 // Type is one event type. Its keys are those of the TOML.

@@ -19,6 +19,7 @@ type Node interface {
 	Health() (keysUntil time.Time, err error)
 	Schema() string
 	LatestSchema(ctx context.Context) string
+	RetiredTypes() []string
 	Forget(ctx context.Context, name string) error
 	ListAudience(typ string) ([]report.AudienceMember, error)
 	AddToAudience(ctx context.Context, typ, name, fingerprint string) (report.AudienceMember, error)

@@ -3,6 +3,7 @@ package httpapi
 import (
 	"context"
 	"net/http"
+	"slices"
 	"sync/atomic"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
@@ -37,7 +38,11 @@ func (s *Server) eventType(ctx context.Context, name string) (*schema.Type, erro
 	if t, err := s.schemas.typeIn(s.node.Schema(), name); err == nil {
 		return t, nil
 	}
-	return s.schemas.typeIn(s.node.LatestSchema(ctx), name)
+	t, err := s.schemas.typeIn(s.node.LatestSchema(ctx), name)
+	if err != nil && slices.Contains(s.node.RetiredTypes(), name) {
+		return &schema.Type{Name: name, Retired: true}, nil // The node knows what can still be done with it.
+	}
+	return t, err
 }
 
 func (s *Server) schema(w http.ResponseWriter, r *http.Request) {
@@ -46,5 +51,7 @@ func (s *Server) schema(w http.ResponseWriter, r *http.Request) {
 		endpoint.WriteError(w, http.StatusInternalServerError, err)
 		return
 	}
-	endpoint.WriteJSON(w, http.StatusOK, api.SchemaOf(parsed))
+	described := api.SchemaOf(parsed)
+	described.RetiredTypes = s.node.RetiredTypes()
+	endpoint.WriteJSON(w, http.StatusOK, described)
 }

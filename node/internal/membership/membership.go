@@ -60,6 +60,9 @@ type Membership struct {
 	// passports is nil unless the member is from a partner network.
 	passports    *passports
 	schemaChecks *rate.Limiter
+	// valueChecks and valueCheckFailed hold back CheckSchemaForValue.
+	valueChecks      *rate.Limiter
+	valueCheckFailed atomic.Pointer[time.Time]
 	// saving keeps an older state from reaching the disk after a newer one.
 	saving sync.Mutex
 }
@@ -76,6 +79,7 @@ func New(cfg Config) (*Membership, error) {
 		tasks:        cfg.Tasks,
 		renewed:      task.NewSignal(),
 		schemaChecks: rate.NewLimiter(rate.Every(schemaCheckInterval), schemaCheckBurst),
+		valueChecks:  rate.NewLimiter(rate.Every(schemaCheckInterval), schemaCheckBurst),
 	}
 	m.bulletins.init()
 	m.KeyServer.OnBulletin = m.verifyBulletin

@@ -1,7 +1,9 @@
 package subscribe
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -65,12 +67,17 @@ func (k *keyFetcher) ask(ctx context.Context, epochs []credentials.Epoch) (keys 
 	if k.request.relay {
 		keys, err = server.Relay(ctx, k.request.Type, epochs)
 	} else {
-		keys, err = server.Reader(ctx, k.request.Type, k.filterText(), uint32(k.cfg.Split), epochs)
+		keys, err = server.Reader(ctx, k.request.Type, k.askedFilter(), uint32(k.cfg.Split), epochs)
 	}
-	if err != nil {
+	if err != nil && !errors.Is(err, errkind.ErrInvalid) {
 		return nil, err
 	}
-	return keys, k.cfg.Membership.FollowSchema(ctx)
+	// The key server reads the filter under its own schema, and cannot tell that it was written under another.
+	followed := k.cfg.Membership.FollowSchema(ctx)
+	if err := cmp.Or(k.request.checkKinds(k.space().Type), err, followed); err != nil {
+		return nil, err
+	}
+	return keys, nil
 }
 
 // filterText returns the filter as keys are asked for and saved under it. One with a
@@ -81,6 +88,16 @@ func (k *keyFetcher) filterText() string {
 		return k.request.Filter.String()
 	}
 	return k.request.FilterText
+}
+
+// askedFilter is filterText, but with no date that the key server could read otherwise after a change of layout.
+func (k *keyFetcher) askedFilter() string {
+	for comparison := range k.request.Filter.Comparisons() {
+		if comparison.Attribute.Layout != "" {
+			return k.request.Filter.String()
+		}
+	}
+	return k.filterText()
 }
 
 // purpose names the saved keys. It includes the split, since keys for another would show

@@ -49,9 +49,10 @@ type reader struct {
 
 	opened, filteredOut, withheld, delivered, late, gaps atomic.Uint64
 
-	// reading is held by the one goroutine that reads. It guards the unwrapper.
+	// reading is held by the one goroutine that reads. It guards the unwrapper and the filters.
 	reading   task.Mutex
 	unwrapper *unwrapper
+	filters   filterCache
 }
 
 func newReader(cfg Config, request *Request, life lifetime) *reader {
@@ -181,7 +182,7 @@ func (r *reader) open(item member.Item) (Delivery, outcome) {
 		return Delivery{Gap: item.AsGap()}, deliver
 	case err != nil:
 		r.cfg.Drops.AddError(err)
-	case !r.request.Filter.Matches(opened.Values):
+	case !r.filters.matches(r.request.Filter, item.Keys.Space.Type, opened.Values):
 		r.filteredOut.Add(1)
 	case item.Late && r.request.Ordered:
 		return Delivery{Gap: item.AsGap(), Late: true}, deliver

@@ -4,6 +4,7 @@
 package subscribe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -80,7 +81,12 @@ func (all *Subscriptions) start(ctx context.Context, s *Subscription) error {
 	defer cancel()
 	w := all.cfg.Tasks.StartWait(s.request.OnWait)
 	defer w.End()
-	if err := s.keys.fetchFirst(ctx, w); err != nil {
+	err := s.keys.fetchFirst(ctx, w)
+	// The answer has brought the schema up to date. A retirement explains a refusal better than the key server can.
+	if !s.StartsInThePast() && (err == nil || errkind.IsRefusal(err)) {
+		err = cmp.Or(s.request.checkLive(s.keys.space().Type), err)
+	}
+	if err != nil {
 		return err
 	}
 	if err := all.add(s); err != nil {
