@@ -88,7 +88,7 @@ func TestTheSeatOfAnEarlierGrantSurveysTheRelaysToo(t *testing.T) {
 		start := Start{Since: p.since}
 		m = p.readerWith(start, false, nil)
 		m.SetConsumer(theConsumer, theSeat, Interests{p.epoch: nil}, start)
-		start.Sibling = theConsumer
+		start.Siblings = []Consumer{theConsumer}
 		m.AddSeat(theSeat+1, testType, 0, Tokens{p.epoch: nil})
 		m.SetConsumer(theConsumer+1, theSeat+1, Interests{p.epoch: {}}, start)
 		m.SetReady(theSeat+1, true)

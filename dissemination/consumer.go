@@ -146,27 +146,6 @@ func (c *consumer) resume(point progress.Checkpoint) {
 	}
 }
 
-// startLike gives a new consumer the beginning of another of the same subscription, and the feeds that that has
-// finished.
-func (c *consumer) startLike(sibling *consumer) {
-	c.window, c.placed = sibling.window, true
-	theirs := sibling.absence
-	c.absence = absence{synced: theirs.synced, from: theirs.from, until: theirs.until}
-	if theirs.surveying() {
-		c.startSurvey(theirs.owesGap)
-	}
-	c.streams, c.lanes, c.holed = map[peer.ID]*stream{}, nil, nil
-	point := sibling.snapshot()
-	for id, s := range sibling.streams {
-		for _, span := range s.Unread {
-			if span.After.Seq != progress.End {
-				point.Rewind(id, progress.Span{After: progress.Point{Feed: span.After.Feed}, Through: span.After})
-			}
-		}
-	}
-	c.resume(point)
-}
-
 func (c *consumer) addStream(publisher peer.ID, state progress.Stream) *stream {
 	s := newStream(c, publisher, state)
 	c.streams[publisher] = s

@@ -40,10 +40,12 @@ type Start struct {
 	Lists   Lists
 	// Resume, if it has a time, begins at a checkpoint instead. Events from before Since are still skipped.
 	Resume progress.Checkpoint
-	// Sibling is a consumer of the same subscription, if that is already running. What it has finished is not read
-	// again.
-	Sibling Consumer
-	Order   Order
+	// Siblings are the consumers of the same subscription, if that is already running. The new one begins where it is
+	// ahead of none of them.
+	Siblings []Consumer
+	// Replaces, if set, begins just where that subscriber stands instead. The caller then removes that one.
+	Replaces Consumer
+	Order    Order
 	// From, if set, says whose feeds to read.
 	From func(credentials.Attributes) bool
 	// Attributes, if set, returns all the attributes that the member may have in an epoch, or false if it cannot tell
@@ -70,9 +72,7 @@ func (r *Router) SetConsumer(id Consumer, seat link.Seat, interests Interests, s
 	}
 	fw := r.seats[seat]
 	base := newConsumer(id, fw.seat, fw.feeds, r.catalog, start)
-	if sibling, found := r.consumers[start.Sibling]; found {
-		base.startLike(sibling.part.base())
-	}
+	r.inherit(base, start)
 	base.window.granted, base.window.lists = start.Granted, start.Lists
 	var c localReader
 	if start.Keep {

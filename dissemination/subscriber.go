@@ -43,6 +43,12 @@ func (s *subscriber) setInterests(interests Interests) {
 
 // leave takes the subscriber out of its group. If the subscription goes on, what it has not read is a gap.
 func (s *subscriber) leave(goesOn bool) {
+	s.reportLastGaps(goesOn)
+	s.wakeGroup()
+	s.group.members = remove(s.group.members, s)
+}
+
+func (s *subscriber) reportLastGaps(goesOn bool) {
 	for c := range s.cursors() {
 		if goesOn && c.selection != nil && !s.skips(c.known()) {
 			c.loseNumbers(c.last(), false)
@@ -51,8 +57,6 @@ func (s *subscriber) leave(goesOn bool) {
 	for _, l := range s.lanes {
 		l.flushGap()
 	}
-	s.wakeGroup()
-	s.group.members = remove(s.group.members, s)
 }
 
 // serve fills the subscriber's window. Publishers take turns, and each one's feeds go in order.

@@ -70,7 +70,7 @@ func (e *Expr) admits(a *schema.Attribute, v schema.Value) bool {
 
 // candidates returns some ordinary values of an attribute, and then those at and beside the filter's own operands.
 func (e *Expr) candidates(a *schema.Attribute) []string {
-	own := slices.DeleteFunc(e.Comparisons(), func(c *Expr) bool { return c.Attribute != a })
+	own := slices.DeleteFunc(slices.Collect(e.Comparisons()), func(c *Expr) bool { return c.Attribute != a })
 	switch a.Kind {
 	case schema.Boolean:
 		return []string{"true", "false"}

@@ -28,7 +28,7 @@ func (e *Expr) NarrowingNames() []string {
 }
 
 func (e *Expr) names(wanted func(comparison *Expr) bool) (names []string) {
-	for _, c := range e.Comparisons() {
+	for c := range e.Comparisons() {
 		if wanted(c) {
 			names = append(names, c.Variables...)
 		}

@@ -14,32 +14,20 @@ import (
 // given and has not finished with. At the limit it gets no more.
 const maxUnacknowledged = 4096
 
-// Places say how far each seat of a durable subscription has been read.
-type Places map[credentials.Credential]progress.Checkpoint
-
-func (p Places) clone() Places {
-	cloned := make(Places, len(p))
-	for seat, place := range p {
-		cloned[seat] = place.Clone()
-	}
-	return cloned
-}
-
-// earliest returns a place that is ahead of none of p.
-func (p Places) earliest() progress.Checkpoint {
-	return progress.Earliest(slices.Collect(maps.Values(p))...)
-}
-
 // A Cursor is how far a durable subscriber has come. Each event or gap that the
 // subscriber is given has a ticket, and tickets count up by one. The cursor moves in
 // that order, and never past a ticket that is not finished. It is safe for
 // concurrent use.
 type Cursor struct {
-	mu     sync.Mutex
-	places Places
-	// origin is where a seat starts that places does not list.
+	mu sync.Mutex
+	at Bookmark
+	// origin is where the seats of a new cursor start.
 	origin progress.Checkpoint
-	// moved is set if places has changed since the last Snapshot.
+	// seats and grants are those of the subscription, which is ahead of the cursor. revision counts their changes.
+	seats    []credentials.Credential
+	grants   string
+	revision uint64
+	// moved is set if at has changed since the last Snapshot.
 	moved      bool
 	pending    []pending
 	lastTicket uint64
@@ -53,63 +41,96 @@ type pending struct {
 	moves    []move
 }
 
-// A move takes a seat to a checkpoint, or else past some of one publisher's events.
+// A move takes a seat to a checkpoint, or else past some of one publisher's events. If it has a turn, it
+// concerns all seats instead.
 type move struct {
+	turn       *turn
 	seat       credentials.Credential
 	checkpoint *progress.Checkpoint
 	progress.Move
 }
 
+// A turn is a change to all of a cursor. It waits in the inbox behind the events that came before it.
+type turn struct {
+	// back takes every seat to the earliest place. Otherwise the turn forgets the seats that the subscription no longer has,
+	// and takes on its grants, unless those have changed again since the revision.
+	back     bool
+	revision uint64
+}
+
 // NewCursor returns a cursor that stands at the saved places. If there are none it
 // starts from since, or else from now. Its first ticket follows startTicket.
-func NewCursor(saved Places, since, now time.Time, startTicket uint64) *Cursor {
-	c := &Cursor{places: saved.clone(), lastTicket: startTicket}
-	switch {
-	case len(saved) > 0:
-		c.origin = saved.earliest()
-	case since.IsZero():
+func NewCursor(saved Bookmark, since, now time.Time, startTicket uint64) *Cursor {
+	c := &Cursor{at: saved.clone(), origin: progress.Checkpoint{Time: since}, lastTicket: startTicket}
+	if since.IsZero() {
 		// An event that is published now may bear an earlier time by its publisher's clock.
 		c.origin.Time = now.Add(-credentials.Skew)
-	default:
-		c.origin.Time = since
 	}
 	return c
 }
 
-// resume returns where a subscription starts whose first seats are those given. A
-// new cursor has no places.
-func (c *Cursor) resume(seats []credentials.Credential) Places {
+// resume returns where a subscription starts with its first keys. A new cursor has no places. The result has Grants only
+// if its seats may stand at different places.
+func (c *Cursor) resume(keys []*ReaderKeys, latest credentials.Epoch) Bookmark {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	// A saved seat that is not among them belongs to an earlier grant. It comes back
-	// with the keys of its time, but those are fetched only for feeds that a present
-	// seat has yet to finish. So the present seats go back to where it stood.
-	for former, behind := range c.places {
-		if slices.Contains(seats, former) {
-			continue
-		}
-		for _, seat := range seats {
-			if place, listed := c.places[seat]; listed {
-				c.places[seat] = progress.Earliest(place, behind)
-			}
-		}
+	grants := commonGrants(keys)
+	if c.at.FirstRelease {
+		c.at.Grants, c.at.FirstSeats, c.at.FirstRelease = grants, slices.Collect(maps.Keys(c.at.Places)), false
 	}
-	return c.places.clone()
+	if !c.at.suits(keys, latest) {
+		c.at.goBack()
+	}
+	start := c.at.clone()
+	if len(start.Places) < 2 {
+		start.Grants, c.at.FirstSeats = "", nil
+	}
+	c.at.Grants = grants
+	return start
 }
 
 // setSeats lists each seat before it has had an event. An unlisted seat would resume
-// from where the others have come to, and miss what lies before.
-func (c *Cursor) setSeats(seats []credentials.Credential) {
+// from where the others have come to, and miss what lies before. grants is what all the
+// subscription's keys were issued under, if they agree.
+func (c *Cursor) setSeats(seats []credentials.Credential, grants string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	start := c.origin
+	if len(c.at.Places) > 0 {
+		start = c.at.Places.earliest()
+	}
 	for _, seat := range seats {
-		if _, listed := c.places[seat]; !listed {
-			c.places[seat] = c.origin.Clone()
+		if _, listed := c.at.Places[seat]; !listed {
+			c.at.Places[seat] = start.Clone()
 		}
 	}
-	maps.DeleteFunc(c.places, func(seat credentials.Credential, _ progress.Checkpoint) bool {
-		return !slices.Contains(seats, seat)
-	})
+	if grants != c.at.Grants && c.at.Grants != "" {
+		c.at.Grants, c.moved = "", true
+	}
+	added := slices.ContainsFunc(seats, func(seat credentials.Credential) bool { return !slices.Contains(c.seats, seat) })
+	if added || len(seats) != len(c.seats) || grants != c.grants {
+		c.seats, c.grants, c.revision = seats, grants, c.revision+1
+	}
+}
+
+// tidying returns the turn that leaves the cursor with just the present seats and grants.
+func (c *Cursor) tidying() turn {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return turn{revision: c.revision}
+}
+
+func (c *Cursor) take(t turn) {
+	switch {
+	case t.back:
+		c.at.goBack()
+	case t.revision == c.revision:
+		maps.DeleteFunc(c.at.Places, func(seat credentials.Credential, _ progress.Checkpoint) bool {
+			return !slices.Contains(c.seats, seat)
+		})
+		c.at.Grants, c.at.FirstSeats = c.grants, nil
+	}
+	c.moved = true
 }
 
 // await holds a move back until the ticket that it returns is finished.
@@ -131,21 +152,28 @@ func (c *Cursor) pass(m move) {
 	}
 	last := &c.pending[len(c.pending)-1]
 	if m.checkpoint != nil {
-		// A checkpoint covers the seat's earlier moves, so the list stays short.
-		last.moves = slices.DeleteFunc(last.moves, func(old move) bool { return old.seat == m.seat })
+		// A checkpoint covers the seat's earlier moves, so the list stays short. A turn needs those before it.
+		from := len(last.moves)
+		for from > 0 && last.moves[from-1].turn == nil {
+			from--
+		}
+		kept := slices.DeleteFunc(last.moves[from:], func(old move) bool { return old.seat == m.seat })
+		last.moves = last.moves[:from+len(kept)]
 	}
 	last.moves = append(last.moves, m)
 }
 
 func (c *Cursor) apply(m move) {
-	place, listed := c.places[m.seat]
+	place, listed := c.at.Places[m.seat]
 	switch {
+	case m.turn != nil:
+		c.take(*m.turn)
 	case !listed:
 	case m.checkpoint != nil:
-		c.places[m.seat], c.moved = m.checkpoint.Clone(), true
+		c.at.Places[m.seat], c.moved = m.checkpoint.Clone(), true
 	case !m.Empty():
 		place.Apply(m.Move)
-		c.places[m.seat], c.moved = place, true
+		c.at.Places[m.seat], c.moved = place, true
 	}
 }
 
@@ -180,10 +208,10 @@ func (c *Cursor) Moved() bool {
 	return c.moved
 }
 
-// Snapshot returns the places to save.
-func (c *Cursor) Snapshot() Places {
+// Snapshot returns what to save.
+func (c *Cursor) Snapshot() Bookmark {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.moved = false
-	return c.places.clone()
+	return c.at.clone()
 }

@@ -13,8 +13,8 @@ var someFeed = &feed.Feed{ID: feed.ID{1}, Started: time.Unix(1, 0)}
 
 // durableInbox returns an inbox with so many events of one seat, and its new cursor.
 func durableInbox(events uint64) (*Inbox, *Cursor) {
-	c := NewCursor(nil, time.Time{}, time.Now(), 100)
-	c.setSeats([]credentials.Credential{seatNumber(1)})
+	c := NewCursor(Bookmark{}, time.Time{}, time.Now(), 100)
+	c.setSeats([]credentials.Credential{seatNumber(1)}, "")
 	in, notice := &Inbox{cursor: c}, Notice{Feed: someFeed}
 	for seq := range events {
 		notice.Events = append(notice.Events, Sealed{Event: &feed.Event{Seq: seq + 1}, Via: seatNumber(1)})
@@ -48,7 +48,7 @@ func TestACursorNeverPassesWhatIsUnfinished(t *testing.T) {
 	tickets := takeAll(in)
 	for _, step := range []struct{ finish, want uint64 }{{tickets[1], 0}, {tickets[0], 2}, {tickets[2], 9}} {
 		c.Finish(step.finish, step.finish)
-		if got := readThrough(c.Snapshot()[seatNumber(1)]); got != step.want {
+		if got := readThrough(c.Snapshot().Places[seatNumber(1)]); got != step.want {
 			t.Errorf("after ticket %d the cursor is at %d, want %d", step.finish, got, step.want)
 		}
 	}
@@ -63,20 +63,6 @@ func TestASubscriberThatFinishesNothingGetsNoMore(t *testing.T) {
 	c.Finish(0, tickets[2])
 	if more := takeAll(in); len(more) != 3 {
 		t.Errorf("after finishing 3 it was given %d more", len(more))
-	}
-}
-
-func TestACursorGoesBackForTheSeatOfAnEarlierGrant(t *testing.T) {
-	present, former, added := seatNumber(1), seatNumber(2), seatNumber(3)
-	c := NewCursor(Places{present: placeAt(50), former: placeAt(20)}, time.Time{}, time.Now(), 0)
-	seats := []credentials.Credential{present, added}
-	c.resume(seats)
-	c.setSeats(seats)
-	places := c.Snapshot()
-	for _, seat := range seats {
-		if at := places[seat]; readThrough(at) != 20 || !at.Time.Equal(placeAt(20).Time) {
-			t.Errorf("seat %v resumes from %v", seat, at)
-		}
 	}
 }
 

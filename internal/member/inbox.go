@@ -42,6 +42,8 @@ type entry struct {
 	// duplicate marks a gap that the subscriber hears of through another seat. It
 	// still has to move this seat's cursor.
 	duplicate bool
+	// turn is set in an entry that has no notice.
+	turn *turn
 }
 
 // An Item is the next thing for a subscriber: a milestone, a gap or else an event.
@@ -76,13 +78,21 @@ func (in *Inbox) add(notice Notice, keys *ReaderKeys, now time.Time) {
 	}
 }
 
+// addTurn has the cursor make a turn once all that is in the inbox is finished.
+func (in *Inbox) addTurn(t turn) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.queue = append(in.queue, &entry{turn: &t})
+}
+
 // merge looks among the entries that a seat has queued since its last event. A new
 // checkpoint replaces one there. A new gap widens one that it adjoins, and merge
 // then reports that it needs no entry of its own.
 func (in *Inbox) merge(e *entry) (absorbed bool) {
 	for i, earlier := range slices.Backward(in.queue) {
 		// In an ordered subscription, the entry of one seat has the events of all.
-		if earlier.Milestone != 0 || slices.ContainsFunc(earlier.Events, func(event Sealed) bool { return event.Via == e.Via }) {
+		sameSeat := func(event Sealed) bool { return event.Via == e.Via }
+		if earlier.Milestone != 0 || earlier.turn != nil || slices.ContainsFunc(earlier.Events, sameSeat) {
 			return false
 		}
 		if earlier.Via != e.Via {
@@ -114,7 +124,7 @@ func (in *Inbox) Peek(consumed func(Credit)) (Item, bool) {
 		switch e := in.current; {
 		case e == nil:
 			return Item{}, false
-		case e.Checkpoint != nil || e.duplicate:
+		case e.Checkpoint != nil || e.duplicate || e.turn != nil:
 			if m := in.advance(); in.cursor != nil {
 				in.cursor.pass(m)
 			}
@@ -162,7 +172,7 @@ func (in *Inbox) advance() move {
 		return move{seat: event.Via, Move: progress.Move{Publisher: e.Feed.Publisher, Name: e.Feed.PublisherName, Span: span}}
 	}
 	in.current = nil
-	m := move{seat: e.Via, checkpoint: e.Checkpoint}
+	m := move{seat: e.Via, checkpoint: e.Checkpoint, turn: e.turn}
 	if e.Gap != nil {
 		m.Move = e.Gap.Move
 	}

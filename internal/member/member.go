@@ -118,6 +118,9 @@ func (m *Member) SetTime(now time.Time) {
 func (m *Member) Tick(schedule Schedule, synced time.Time) {
 	m.router.Synced(synced, schedule.Calendar)
 	m.overlay.SetEpoch(schedule.Epoch(m.now))
+	for _, s := range m.subscriptions {
+		m.leavePast(s)
+	}
 	m.overlay.Tick()
 	m.router.Tick()
 	for _, p := range m.publishers {

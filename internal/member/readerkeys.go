@@ -117,7 +117,9 @@ func (m *Member) AddPastKeys(s *Subscription, space *credentials.Space, schedule
 	}
 	s.space = space
 	m.dropFinishedKeys(s, schedule)
-	s.Keys.Add(s.prepare(space, keys)...)
+	prepared := s.prepare(space, keys)
+	m.rewindUnlessSuited(s, prepared)
+	s.Keys.Add(prepared...)
 	return m.updateSeats(s)
 }
 

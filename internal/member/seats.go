@@ -48,6 +48,8 @@ type attachment struct {
 	id           dissemination.Consumer
 	subscription *Subscription
 	seat         *seat
+	// placeholder is set if the credential is not the seat's, but one that the keys no longer name; see placeholders.go.
+	placeholder bool
 	// ready is set once each later event of the seat will reach the subscription.
 	ready   bool
 	reached []Milestone
@@ -68,34 +70,62 @@ func newSeatTable(trees *overlay.Overlay, router *dissemination.Router, newJoinK
 	}
 }
 
-// update attaches a subscription to the seats that its keys name. It returns the
-// attachments that they no longer name, which the caller must detach.
-func (t *seatTable) update(s *Subscription, wanted []*seatKeys) (stale []*attachment) {
+// update attaches a subscription to the seats that its keys name, and gives it a placeholder for each former seat. It
+// returns the attachments that it has no more use for, which the caller must detach.
+func (t *seatTable) update(s *Subscription, wanted, former []*seatKeys) (stale []*attachment) {
 	t.router.SetRetention(s.space.Type.Name, s.space.Type.Retain)
 	t.router.SetShorterRetention(s.space.Type.Name, s.space.Type.Shorter)
 	stale, s.attachments = s.attachments, nil
-	// A new seat of a running subscription skips the feeds that its others have finished.
-	var sibling dissemination.Consumer
-	if len(stale) > 0 {
-		sibling = stale[0].id
+	siblings := idsOf(stale)
+	if s.options.Keep {
+		// A relay stores only at its first seat, and keeps no place at the others.
+		siblings = siblings[:min(1, len(siblings))]
 	}
-	for _, keys := range wanted {
+	for n, keys := range slices.Concat(wanted, former) {
+		start, placeholder := s.start(keys.credential), n >= len(wanted)
+		start.Siblings = siblings
 		var a *attachment
-		if i := slices.IndexFunc(stale, func(a *attachment) bool { return a.credential == keys.credential }); i >= 0 {
+		switch i := slices.IndexFunc(stale, func(a *attachment) bool { return a.credential == keys.credential }); {
+		case i >= 0 && stale[i].placeholder == placeholder && (!placeholder || s.sitsAt(stale[i].seat)):
 			a = stale[i]
 			a.seatKeys = keys
 			stale = slices.Delete(stale, i, i+1)
-		} else {
-			a = t.attach(s, keys)
+		case i >= 0:
+			a, start.Replaces = t.attach(s, keys, placeholder), stale[i].id
+		default:
+			a = t.attach(s, keys, placeholder)
 		}
 		s.attachments = append(s.attachments, a)
 		t.mergeKeys(a.seat)
-		t.router.SetConsumer(a.id, a.seat.id, a.interests, s.start(a.credential, sibling))
+		t.router.SetConsumer(a.id, a.seat.id, a.interests, start)
 	}
 	for _, a := range stale {
 		t.router.RemoveConsumer(a.id, true)
 	}
 	return stale
+}
+
+// rewind takes all of a subscription's attachments back to where none of them has read further. The router has no way
+// to move a consumer, so each gets a new one.
+func (t *seatTable) rewind(s *Subscription) {
+	old := s.attachments
+	s.attachments = nil
+	for _, was := range old {
+		a, start := t.attachAt(was.seat, s, was.seatKeys, was.placeholder), s.start(was.credential)
+		s.attachments, start.Siblings = append(s.attachments, a), idsOf(old)
+		t.router.SetConsumer(a.id, a.seat.id, a.interests, start)
+	}
+	for _, a := range old {
+		t.detach(a)
+	}
+}
+
+func idsOf(attachments []*attachment) []dissemination.Consumer {
+	ids := make([]dissemination.Consumer, len(attachments))
+	for i, a := range attachments {
+		ids[i] = a.id
+	}
+	return ids
 }
 
 // hasRoomFor reports whether a subscriber's seats would be within the limit.
@@ -124,7 +154,10 @@ func (t *seatTable) find(typ string, credential credentials.Credential) *seat {
 	return nil
 }
 
-func (t *seatTable) attach(sub *Subscription, keys *seatKeys) *attachment {
+func (t *seatTable) attach(sub *Subscription, keys *seatKeys, placeholder bool) *attachment {
+	if placeholder {
+		return t.attachAt(sub.longestSeat(), sub, keys, true)
+	}
 	s := t.find(sub.space.Type.Name, keys.credential)
 	if s == nil {
 		tree := overlay.Tree{Type: sub.space.Type.Name, Dimension: keys.credential.Dimension}
@@ -132,8 +165,12 @@ func (t *seatTable) attach(sub *Subscription, keys *seatKeys) *attachment {
 		t.router.AddSeat(s.id, tree.Type, tree.Dimension, keys.tokens)
 		t.seats = append(t.seats, s)
 	}
+	return t.attachAt(s, sub, keys, false)
+}
+
+func (t *seatTable) attachAt(s *seat, sub *Subscription, keys *seatKeys, placeholder bool) *attachment {
 	t.lastID++
-	a := &attachment{seatKeys: keys, id: t.lastID, subscription: sub, seat: s}
+	a := &attachment{seatKeys: keys, id: t.lastID, subscription: sub, seat: s, placeholder: placeholder}
 	s.attachments = append(s.attachments, a)
 	t.attachments[a.id] = a
 	return a
@@ -174,11 +211,7 @@ func (t *seatTable) forget(id link.Seat) {
 
 // epochsOf returns the epochs that a subscription still has a use for.
 func (t *seatTable) epochsOf(s *Subscription) dissemination.EpochUse {
-	ids := make([]dissemination.Consumer, len(s.attachments))
-	for i, a := range s.attachments {
-		ids[i] = a.id
-	}
-	return t.router.EpochsOf(ids)
+	return t.router.EpochsOf(idsOf(s.attachments))
 }
 
 // A SeatInfo describes one of the member's seats.

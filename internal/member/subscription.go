@@ -53,10 +53,13 @@ type Subscription struct {
 	options Options
 	running bool
 	// space is that of the latest schema, which may have grown since the start.
-	space       *credentials.Space
+	space *credentials.Space
+	// attachments has those that the keys name, and then the placeholders.
 	attachments []*attachment
-	// resume is where the cursor's seats stood at the start.
-	resume Places
+	// resume is where the cursor stood at the start. It has Grants for as long as past keys must suit it.
+	resume Bookmark
+	// tidied is the last turn that told the cursor of the seats and grants.
+	tidied turn
 	// The member's grants allow nothing before firstReadable. readableFrom is set if they cut the start short.
 	firstReadable, readableFrom time.Time
 	grantTimes                  grantTimes
@@ -88,17 +91,17 @@ func (s *Subscription) receive(notice Notice, now time.Time) {
 }
 
 // start says where the subscription begins to read one of its seats.
-func (s *Subscription) start(seat credentials.Credential, sibling dissemination.Consumer) dissemination.Start {
+func (s *Subscription) start(seat credentials.Credential) dissemination.Start {
 	o := s.options
 	start := dissemination.Start{
 		// A durable subscription that resumes is owed all since then, whatever it first asked for.
-		Since: o.Since, Retained: o.Retained && len(s.resume) == 0, Until: o.Until, Readable: s.firstReadable,
-		Granted: s.grantTimes, Lists: s.lists(), Sibling: sibling, From: o.From, Attributes: o.Attributes, Durable: o.Cursor != nil,
+		Since: o.Since, Retained: o.Retained && len(s.resume.Places) == 0, Until: o.Until, Readable: s.firstReadable,
+		Granted: s.grantTimes, Lists: s.lists(), From: o.From, Attributes: o.Attributes, Durable: o.Cursor != nil,
 	}
 	if o.Ordered {
 		start.Order = dissemination.Order(s.ID)
 	}
-	switch place, listed := s.resume[seat]; {
+	switch place, listed := s.resume.Places[seat]; {
 	case o.Keep && seat.Dimension == 0:
 		start.Keep, start.Held, start.Resume = true, o.Held, o.Stored
 	case o.Keep:
@@ -107,7 +110,7 @@ func (s *Subscription) start(seat credentials.Credential, sibling dissemination.
 	case listed:
 		start.Resume = place
 	default:
-		start.Resume = s.resume.earliest()
+		start.Resume = s.resume.Places.earliest()
 	}
 	return start
 }
@@ -118,8 +121,8 @@ func (s *Subscription) noteReadable(now time.Time) {
 	if keys == nil {
 		return
 	}
-	if len(s.resume) > 0 {
-		earliest := s.resume.earliest()
+	if len(s.resume.Places) > 0 {
+		earliest := s.resume.Places.earliest()
 		from = earliest.LastSynced()
 	}
 	if first := keys.GetFirstReadable(); first != 0 && !from.IsZero() {
@@ -136,7 +139,7 @@ func (s *Subscription) noteReadable(now time.Time) {
 		s.readableFrom = all
 	}
 	// One that resumes was promised the events that it has yet to read, so for it they are a gap, however old they are.
-	if len(s.resume) == 0 {
+	if len(s.resume.Places) == 0 {
 		s.listedFrom = listed
 	}
 }
@@ -169,7 +172,7 @@ func (m *Member) Subscribe(s *Subscription, space *credentials.Space) error {
 		return err
 	}
 	if s.options.Cursor != nil {
-		s.resume = s.options.Cursor.resume(credentialsOf(wanted))
+		s.resume = s.options.Cursor.resume(s.Keys.All(), s.Keys.Horizon())
 	}
 	s.noteReadable(m.now)
 	m.lastID++
@@ -221,10 +224,8 @@ func (m *Member) seatsFor(s *Subscription) ([]*seatKeys, error) {
 
 func (m *Member) moveTo(s *Subscription, wanted []*seatKeys) {
 	s.grantTimes = s.grantTimes.with(s.granted())
-	if s.options.Cursor != nil {
-		s.options.Cursor.setSeats(credentialsOf(wanted))
-	}
-	stale := m.seats.update(s, wanted)
+	stale := m.seats.update(s, wanted, s.formerSeats(wanted))
+	s.tellCursor()
 	// What a stale attachment has not read is a gap, which can reach the inbox only
 	// while the attachment is still known.
 	m.settle()
@@ -234,10 +235,17 @@ func (m *Member) moveTo(s *Subscription, wanted []*seatKeys) {
 	m.notifyMilestones(s)
 }
 
-func credentialsOf(seats []*seatKeys) []credentials.Credential {
-	all := make([]credentials.Credential, len(seats))
-	for i, keys := range seats {
-		all[i] = keys.credential
+// tellCursor gives a durable subscription's cursor the present seats and grants.
+func (s *Subscription) tellCursor() {
+	if s.options.Cursor != nil {
+		s.options.Cursor.setSeats(credentialsOf(s.attachments), commonGrants(s.Keys.All()))
+	}
+}
+
+func credentialsOf(attachments []*attachment) []credentials.Credential {
+	all := make([]credentials.Credential, len(attachments))
+	for i, a := range attachments {
+		all[i] = a.credential
 	}
 	return all
 }

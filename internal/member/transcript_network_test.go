@@ -65,7 +65,7 @@ type host struct {
 	statement *cert.Member
 	disk      disk
 	diskFull  bool
-	saved     member.Places
+	saved     member.Bookmark
 	// feeds counts the feeds that it has opened.
 	feeds int
 	process

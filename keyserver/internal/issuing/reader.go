@@ -61,12 +61,13 @@ func (s *Service) ReaderKeys(
 	if m.Relay {
 		makeKeys = s.issuer.RelayReader
 	}
+	digest := grantsDigest(m, space.Type.Name, req.GetSplit())
 	var keys []*wire.ReaderKeys
 	err = s.work(ctx, s.readerWorkers, m.Peer, cost, func() error {
 		for _, p := range planned {
 			k := makeKeys(p.space, p.epoch, m.Peer, p.plan)
 			k.ReadableFrom, k.FirstReadable = millisOrZero(reach.All), millisOrZero(reach.Some)
-			k.ListedFrom = millisOrZero(reach.listedFrom)
+			k.ListedFrom, k.GrantsDigest = millisOrZero(reach.listedFrom), digest
 			if p.plan.Unserved {
 				k.ListVersion = math.MaxUint64
 			}

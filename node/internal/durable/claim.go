@@ -64,8 +64,8 @@ func newClaim(tasks *task.Group, s *store.Store, name string, release func()) *C
 }
 
 func (c *Claim) load(saved store.Cursor) {
-	c.Cursor = member.NewCursor(saved.Seats, saved.Since, c.tasks.Clock.Now(), c.StartTicket)
-	c.saved, c.saved.Seats = saved, nil
+	c.Cursor = member.NewCursor(saved.Bookmark, saved.Since, c.tasks.Clock.Now(), c.StartTicket)
+	c.saved, c.saved.Bookmark = saved, member.Bookmark{}
 }
 
 // Since returns the time before which the name's first subscription wanted nothing.
@@ -239,6 +239,6 @@ func (c *Claim) write() error {
 
 func (c *Claim) snapshot() store.Cursor {
 	state := c.saved
-	state.Saved, state.Seats = c.tasks.Clock.Now(), c.Cursor.Snapshot()
+	state.Saved, state.Bookmark = c.tasks.Clock.Now(), c.Cursor.Snapshot()
 	return state
 }

@@ -3,12 +3,14 @@ package store
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/progress"
+	"github.com/hedgerow-p2p/hedgerow/internal/member"
 )
 
 const (
@@ -33,7 +35,7 @@ type Cursor struct {
 	// Since is the time from which the subscription first asked for events, if it named one.
 	// Saved is when the cursor was written.
 	Since, Saved time.Time
-	Seats        map[credentials.Credential]progress.Checkpoint
+	member.Bookmark
 }
 
 type savedCursor struct {
@@ -43,12 +45,15 @@ type savedCursor struct {
 	Publishers string      `json:"publishers,omitempty"`
 	Since      time.Time   `json:"since,omitzero"`
 	Saved      time.Time   `json:"saved"`
+	Grants     []byte      `json:"grants,omitempty"`
 	Seats      []savedSeat `json:"seats"`
 }
 
 type savedSeat struct {
 	Dimension int    `json:"dimension"`
 	Path      []byte `json:"path"`
+	// First marks the seats of Bookmark.FirstSeats.
+	First bool `json:"first,omitempty"`
 	progress.Saved
 }
 
@@ -60,9 +65,11 @@ func encodeCursor(c Cursor) ([]byte, error) {
 		Publishers: c.Publishers,
 		Since:      c.Since.UTC(),
 		Saved:      c.Saved.UTC(),
+		Grants:     []byte(c.Grants),
 	}
-	for credential, place := range c.Seats {
+	for credential, place := range c.Places {
 		seat := savedSeat{Dimension: credential.Dimension, Path: []byte(credential.Path), Saved: place.Save()}
+		seat.First = slices.Contains(c.FirstSeats, credential)
 		saved.Seats = append(saved.Seats, seat)
 	}
 	return json.Marshal(saved)
@@ -82,14 +89,18 @@ func decodeCursor(value []byte) (*Cursor, error) {
 		Publishers: saved.Publishers,
 		Since:      saved.Since,
 		Saved:      saved.Saved,
-		Seats:      map[credentials.Credential]progress.Checkpoint{},
+		Bookmark:   member.Bookmark{Places: member.Places{}, Grants: string(saved.Grants), FirstRelease: saved.Version == 1},
 	}
 	for _, seat := range saved.Seats {
 		place, err := seat.Load()
 		if err != nil {
 			return nil, fmt.Errorf("it is damaged: %w", err)
 		}
-		c.Seats[credentials.Credential{Dimension: seat.Dimension, Path: string(seat.Path)}] = place
+		credential := credentials.Credential{Dimension: seat.Dimension, Path: string(seat.Path)}
+		c.Places[credential] = place
+		if seat.First {
+			c.FirstSeats = append(c.FirstSeats, credential)
+		}
 	}
 	return c, nil
 }

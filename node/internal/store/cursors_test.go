@@ -24,12 +24,14 @@ func TestACursorOutlivesARestart(t *testing.T) {
 	holed.Apply(progress.Move{Publisher: "\x00\xff", Name: "bob", Span: hole, Open: true, Reached: progress.Point{Feed: 9}})
 	read := progress.Span{After: progress.Point{Feed: 12}, Through: progress.Point{Feed: 12, Seq: 3}}
 	holed.Apply(progress.Move{Publisher: "\x00\xff", Name: "bob", Span: read})
-	want := Cursor{Type: "quakes", Filter: "mag >= 4", Since: time.Unix(1, 2).UTC(), Seats: map[credentials.Credential]progress.Checkpoint{
+	want := Cursor{Type: "quakes", Filter: "mag >= 4", Since: time.Unix(1, 2).UTC()}
+	want.Grants, want.FirstSeats = "\xff\x00", []credentials.Credential{{}}
+	want.Places = map[credentials.Credential]progress.Checkpoint{
 		{Dimension: 1, Path: "\xff\x00"}: {
 			Time: time.Unix(5, 7).UTC(), Streams: map[peer.ID]progress.Stream{}, Positions: map[feed.ID]uint64{{1}: 1<<63 + 1, {2}: 0},
 		},
 		{}: holed,
-	}}
+	}
 	first := open(t, dir)
 	check(t, first.SaveCursor("d", want))
 	check(t, first.Close())

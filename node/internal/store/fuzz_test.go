@@ -11,15 +11,14 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/dissemination/progress"
+	"github.com/hedgerow-p2p/hedgerow/internal/member"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-var someCursor = Cursor{Type: "quakes", Filter: "mag >= 4", Since: time.Unix(1, 2), Seats: map[credentials.Credential]progress.Checkpoint{
+var someCursor = Cursor{Type: "quakes", Filter: "mag >= 4", Since: time.Unix(1, 2), Bookmark: member.Bookmark{Places: member.Places{
 	{Dimension: 1, Path: "01"}: {Time: time.Unix(5, 7), Positions: map[feed.ID]uint64{{1}: 9}},
-}}
+}}}
 
 // A cursor that is read can be saved, and is then the same.
 func FuzzCursor(f *testing.F) {
@@ -37,8 +36,8 @@ func FuzzCursor(f *testing.F) {
 		}
 		again, err := decodeCursor(value)
 		check(t, err)
-		for seat, place := range c.Seats {
-			if got := again.Seats[seat]; !got.Time.Equal(place.Time) || !reflect.DeepEqual(got.Positions, place.Positions) {
+		for seat, place := range c.Places {
+			if got := again.Places[seat]; !got.Time.Equal(place.Time) || !reflect.DeepEqual(got.Positions, place.Positions) {
 				t.Fatalf("%v came back as %v", place, got)
 			}
 		}

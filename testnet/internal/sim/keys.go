@@ -152,7 +152,8 @@ func (k *keyCache) plan(source string) (credentials.Plan, error) {
 // readerKeys returns the keys of a plan that has one clause.
 func (k *keyCache) readerKeys(epoch credentials.Epoch, plan credentials.Plan, member libp2p.ID) *wire.ReaderKeys {
 	clause := &wire.ClauseKey{}
-	keys := &wire.ReaderKeys{Epoch: epoch.Wire(), Clauses: []*wire.ClauseKey{clause}}
+	// An epoch's plan never changes here, so one digest does for all.
+	keys := &wire.ReaderKeys{Epoch: epoch.Wire(), Clauses: []*wire.ClauseKey{clause}, GrantsDigest: []byte{1}}
 	for i, seat := range plan.Clauses[0].Seats {
 		clause.Seats, keys.Seats = append(clause.Seats, uint32(i)), append(keys.Seats, k.seatKey(epoch, seat, member))
 	}

@@ -19,8 +19,6 @@ type ledger struct {
 	// problems are the broken rules, in words.
 	problems         []string
 	gaps, duplicates int
-	// repeats are the duplicates that a cursor which was rewound allows.
-	repeats int
 	// late counts the events that filled open gaps.
 	late    int
 	latency moments
@@ -81,9 +79,6 @@ func (n *network) receive(s *subscription, f *feed.Feed, e member.Sealed) {
 	p := l.streams[f.ID].events[e.Seq-1]
 	came, owed := p.owed[s]
 	switch {
-	case came && p.at < s.rewound:
-		l.repeats++
-		return
 	case came:
 		l.duplicates++
 		l.fault("%v: member %d got %v twice", n.clock, m.index, p)
@@ -95,9 +90,6 @@ func (n *network) receive(s *subscription, f *feed.Feed, e member.Sealed) {
 		l.latency.add(n.clock - p.at)
 	}
 	p.owed[s] = true
-	if !owed && p.at < s.rewound {
-		return // A cursor that was rewound may go back to a little before its subscription was first ready.
-	}
 	if e.Late {
 		l.late++
 		open := func(gap dissemination.Gap) bool { return gap.Open && covers(gap, p) }

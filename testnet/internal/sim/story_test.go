@@ -426,7 +426,7 @@ func TestEventsThatWereOvertakenBeforeAResumeAreLate(t *testing.T) {
 
 func playStories(t *testing.T, first, count uint64) {
 	keys := sharedKeys(t)
-	var events, gaps, late, repeats int
+	var events, gaps, late int
 	var recovered uint64
 	for number := first; number < first+count; number++ {
 		s := play(number, keys)
@@ -434,11 +434,10 @@ func playStories(t *testing.T, first, count uint64) {
 			t.Errorf("%d problems; replay with -story %d -stories 1\n! %s\n%s", len(problems), number,
 				strings.Join(problems[:min(len(problems), 4)], "\n! "), strings.Join(s.log, "\n"))
 		}
-		repeats, late = repeats+s.ledger.repeats, late+s.ledger.late
+		late += s.ledger.late
 		events, gaps, recovered = events+int(s.ledger.latency.count), gaps+s.ledger.gaps, recovered+s.measure().Recovered
 	}
-	t.Logf("%d stories: %d deliveries, %d events recovered, %d gaps, %d late, %d repeats after a change of grant",
-		count, events, recovered, gaps, late, repeats)
+	t.Logf("%d stories: %d deliveries, %d events recovered, %d gaps, %d late", count, events, recovered, gaps, late)
 }
 
 func TestAStoryReplays(t *testing.T) {

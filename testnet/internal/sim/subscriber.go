@@ -16,7 +16,7 @@ import (
 
 // A subscription is one user's. A durable one outlives its holder.
 type subscription struct {
-	// wants has one for each slot, as a grant may change. The last holds from then on.
+	// wants has one for each slot, as the seats may change with the epoch. The last holds from then on.
 	// A relay has none.
 	wants   []want
 	options member.Options
@@ -39,11 +39,8 @@ type subscription struct {
 
 	// saved is its cursor on disk. That is written whenever it moves, so that a crash
 	// is no excuse for a repeat.
-	saved member.Places
-	// rewound is when it last resumed with a saved seat of an earlier grant. It may then
-	// repeat what its other seats had read past that one.
-	rewound time.Duration
-	gaps    []dissemination.Gap
+	saved member.Bookmark
+	gaps  []dissemination.Gap
 	// latest is the last event that came in each lane.
 	latest map[lane]*published
 }
@@ -105,14 +102,7 @@ func (n *network) seat(m *host, s *subscription) {
 	s.seated, s.caughtUp = n.clock, false
 	m.subscriptions = append(m.subscriptions, s)
 	s.core.AddKeys(n.keys.space, n.issue(s, n.scheduleOf(m).Missing(credentials.Epoch{}, n.now())))
-	n.step(m, func() {
-		n.mustWork(m, m.Subscribe(s.core, n.keys.space))
-		for seat := range s.saved {
-			if _, present := s.options.Cursor.Snapshot()[seat]; !present {
-				s.rewound = n.clock
-			}
-		}
-	})
+	n.step(m, func() { n.mustWork(m, m.Subscribe(s.core, n.keys.space)) })
 }
 
 func (n *network) mustWork(m *host, err error) {

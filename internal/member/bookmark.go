@@ -1,0 +1,108 @@
+package member
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/progress"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+)
+
+// Places say how far each seat of a durable subscription has been read.
+type Places map[credentials.Credential]progress.Checkpoint
+
+func (p Places) clone() Places {
+	cloned := make(Places, len(p))
+	for seat, place := range p {
+		cloned[seat] = place.Clone()
+	}
+	return cloned
+}
+
+// earliest returns a place that is ahead of none of p.
+func (p Places) earliest() progress.Checkpoint {
+	return progress.Earliest(slices.Collect(maps.Values(p))...)
+}
+
+// A Bookmark is what is saved of a cursor.
+//
+// Each event belongs to one seat, and the keys of its epoch say which. Keys that are issued again under other grants may
+// give an unread event to a seat that has passed it. So the places hold only for the grants under which they were reached.
+// Under any others all seats go back to the earliest, which may repeat events and loses none.
+type Bookmark struct {
+	Places Places
+	// Grants is the keys' digest of those grants. It is empty if the keys did not agree on one.
+	Grants string
+	// FirstRelease is set if that release saved the places. It noted no grants, so the seats that it had stand in for them.
+	// FirstSeats keeps those until its backlog has been read.
+	FirstRelease bool
+	FirstSeats   []credentials.Credential
+}
+
+func (b *Bookmark) clone() Bookmark {
+	cloned := *b
+	cloned.Places = b.Places.clone()
+	return cloned
+}
+
+func (b *Bookmark) goBack() {
+	earliest := b.Places.earliest()
+	for seat := range b.Places {
+		b.Places[seat] = earliest.Clone()
+	}
+	b.Grants, b.FirstSeats = "", nil
+}
+
+// suits reports whether some keys share the events out as those did with which the places were reached. latest is the
+// subscription's newest epoch.
+func (b *Bookmark) suits(keys []*ReaderKeys, latest credentials.Epoch) bool {
+	for _, k := range keys {
+		if len(k.GetSeats()) == 0 {
+			continue
+		}
+		ofFirstRelease := len(k.GetReadingKeys()) == 0 && b.FirstSeats != nil
+		if b.Grants == "" || b.Grants != string(k.GetGrantsDigest()) || (ofFirstRelease && !b.hadSeatsOf(k, latest)) {
+			return false
+		}
+	}
+	return true
+}
+
+// hadSeatsOf is suits for keys of the first release's time. They must name just the seats that it had. If an event can
+// match two of those, other grants could still give it to the other. But a change of grants rotates the keys, so there was
+// none if the upgrade's is the only rotation since.
+func (b *Bookmark) hadSeatsOf(keys *ReaderKeys, latest credentials.Epoch) bool {
+	other := func(key *wire.SeatKey) bool { return !slices.Contains(b.FirstSeats, credentialOf(key)) }
+	if len(keys.GetSeats()) != len(b.FirstSeats) || slices.ContainsFunc(keys.GetSeats(), other) {
+		return false
+	}
+	return latest.Generation <= epochOf(keys).Generation+1 || disjoint(b.FirstSeats)
+}
+
+// disjoint reports whether no event can match two of some seats.
+func disjoint(seats []credentials.Credential) bool {
+	for i, a := range seats {
+		for _, b := range seats[:i] {
+			if a.Dimension != b.Dimension || a.Contains(b) || b.Contains(a) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// commonGrants returns the digest of the grants under which some keys were issued, or nothing if they differ. Keys without
+// seats stand for an epoch that the key server has left out, and have none.
+func commonGrants(keys []*ReaderKeys) string {
+	var digests []string
+	for _, k := range keys {
+		if len(k.GetSeats()) > 0 {
+			digests = append(digests, string(k.GetGrantsDigest()))
+		}
+	}
+	if digests = slices.Compact(digests); len(digests) == 1 {
+		return digests[0]
+	}
+	return ""
+}
