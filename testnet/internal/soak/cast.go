@@ -19,7 +19,7 @@ retain = "3m"
 [types.quakes.attributes]
 mag = { type = "number", min = 0, max = 8, step = 2 }
 net = { type = "string", required = true }
-nst = { type = "integer", min = 0, max = 255, step = 128, use = "route" }
+nst = { type = "integer", min = 0, max = 255, step = 128 }
 `
 
 func makeEvent(id int) []byte {
