@@ -16,7 +16,7 @@ import (
 
 type inferFlags struct {
 	inputFlags
-	only []string
+	choice infer.Choice
 }
 
 func newInferCommand() *cobra.Command {
@@ -29,6 +29,7 @@ CSV, JSON Lines or a JSON array, read as "hedgerow pub" reads it. With - for
 FILE, standard input is read to its end. Comments explain each choice.`,
 		Example: `  hedgerow schema infer weather weather.csv > weather.toml
   hedgerow schema infer weather weather.csv --only origin,temp
+  hedgerow schema infer flights flights.csv --access origin,destination,delay
   hedgerow schema infer stations feed.json --records data.stations
   hedgerow schema infer prices prices.csv --decimal comma >> network.toml`,
 		Args: func(_ *cobra.Command, args []string) error {
@@ -39,7 +40,8 @@ FILE, standard input is read to its end. Comments explain each choice.`,
 		},
 		RunE: func(cmd *cobra.Command, args []string) error { return flags.run(cmd, args[0], args[1]) },
 	}
-	cmd.Flags().StringArrayVar(&flags.only, "only", nil, "make attributes of just these `fields`, separated by commas, the most important first")
+	cmd.Flags().StringArrayVar(&flags.choice.Only, "only", nil, "make attributes of just these `fields`, separated by commas, the most important first")
+	cmd.Flags().StringArrayVar(&flags.choice.Access, "access", nil, "route by just these `fields`, separated by commas; the others get the use filter")
 	flags.addTo(cmd)
 	return cmd
 }
@@ -75,8 +77,8 @@ func (f *inferFlags) run(cmd *cobra.Command, typ, path string) error {
 		}
 	}
 	meter.stop()
-	proposal, err := survey.Propose(typ, f.only)
-	if errors.Is(err, infer.ErrOnly) {
+	proposal, err := survey.Propose(typ, f.choice)
+	if _, badChoice := errors.AsType[infer.ChoiceError](err); badChoice {
 		return usageError(err)
 	}
 	if err != nil {

@@ -18,11 +18,11 @@ const (
 	maxTypes       = 64
 	// MaxAttributes is the most that a type may have.
 	MaxAttributes = 64
-	// maxRouted bounds the size of every event's tags and lock.
-	maxRouted = 16
+	// MaxRouted bounds the size of every event's tags.
+	MaxRouted = 16
 	// MaxTrees is the most trees that a schema gives rise to. A string with both
 	// "prefix" and "suffix" has two, any other routed attribute has one, and each type has its grant tree.
-	MaxTrees = maxTypes * (maxRouted*2 + 1)
+	MaxTrees = maxTypes * (MaxRouted*2 + 1)
 	// defaultRetain lets a subscriber be away over a weekend or a holiday. In the first release it was formerRetain.
 	defaultRetain = 7 * 24 * time.Hour
 	formerRetain  = time.Hour
@@ -130,9 +130,9 @@ func buildType(name string, spec typeSpec, attributes []string) (*Type, error) {
 			routed++
 		}
 	}
-	if routed > maxRouted {
+	if routed > MaxRouted {
 		return nil, fmt.Errorf(`%s: %d attributes are "access" or "route"; the limit is %d, so give the others use = "filter"`,
-			place, routed, maxRouted)
+			place, routed, MaxRouted)
 	}
 	return t, nil
 }

@@ -15,8 +15,8 @@ const (
 	// Comparing decimals costs as much as their digits written out in full.
 	maxNumberLength = 100
 	maxExponent     = 400
-	// maxRoutedString bounds a string that becomes a credential.
-	maxRoutedString = 1024
+	// MaxRoutedString bounds a string that becomes a credential.
+	MaxRoutedString = 1024
 )
 
 // A Value is one attribute of one event. The zero Value is missing.
@@ -88,8 +88,8 @@ func (a *Attribute) ParseLiteral(text string) (Value, error) {
 		v.Text = norm.NFC.String(text)
 		if !utf8.ValidString(text) {
 			err = errors.New("the string is not UTF-8 text")
-		} else if a.Use != Filter && len(v.Text) > maxRoutedString {
-			err = fmt.Errorf(`the string has %d bytes; the limit is %d unless use = "filter"`, len(v.Text), maxRoutedString)
+		} else if a.Use != Filter && len(v.Text) > MaxRoutedString {
+			err = fmt.Errorf(`the string has %d bytes; the limit is %d unless use = "filter"`, len(v.Text), MaxRoutedString)
 		}
 	}
 	return v, err

@@ -7,8 +7,8 @@ import (
 	"github.com/shopspring/decimal"
 )
 
-// Access has fewer cells, because each combination of them costs a lock.
-const accessCells, routeCells = 16, 64
+// accessCells is about the most cells that a number gets. Each costs a publisher up to two pairings in a feed.
+const accessCells = 64
 
 // A grid is a min, a max and a step.
 type grid struct {

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/text/unicode/norm"
@@ -15,8 +16,8 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/records"
 )
 
-// A string is a category if it has few values, and short ones.
-const maxCategories, maxCategoryBytes = 64, 64
+// A string is a category if it has few values, and short ones. Routing by it costs a pairing for each in every feed.
+const maxCategories, maxCategoryBytes = 512, 64
 
 var quotedNumber = regexp.MustCompile(`^-?(0|[1-9]\d{0,8})(\.\d+)?$`)
 
@@ -59,13 +60,17 @@ type column struct {
 	needsLayout, bare bool
 	// recent says that a time had a year near ours, as a code such as 4321-1-2 has not.
 	recent bool
+	// firstYear and lastYear span the times.
+	firstYear, lastYear int
 
 	// distinct is nil once the strings are too many or too long for a category.
 	distinct map[string]bool
+	// longest is the most bytes that a value had, if any was too long for a category.
+	longest int
 }
 
 func newColumn(field string) *column {
-	return &column{field: field, distinct: map[string]bool{}, spread: newSpread()}
+	return &column{field: field, distinct: map[string]bool{}, spread: newSpread(), firstYear: 9999}
 }
 
 func (c *column) add(f records.Field, record int, random *rand.Rand) {
@@ -75,6 +80,9 @@ func (c *column) add(f records.Field, record int, random *rand.Rand) {
 	}
 	c.forms |= 1 << f.Form
 	c.objects = c.objects || f.Form == records.Array && strings.HasPrefix(strings.TrimSpace(f.Text[1:]), "{")
+	if len(f.Text) > maxCategoryBytes {
+		c.longest = max(c.longest, len(f.Text), len(norm.NFC.String(f.Text)))
+	}
 	if c.distinct != nil {
 		c.addCategory(norm.NFC.String(f.Text)) // Filters compare strings so.
 	}
@@ -196,6 +204,9 @@ func (c *column) addTime(text string) bool {
 	_, clock, _ := strings.Cut(v.Text, "T")
 	c.bare = c.bare || !strings.ContainsAny(clock, "Z+-")
 	c.recent = c.recent || "1700" <= v.Text && v.Text < "2200"
+	if year, err := strconv.Atoi(v.Text[:min(4, len(v.Text))]); err == nil {
+		c.firstYear, c.lastYear = min(c.firstYear, year), max(c.lastYear, year)
+	}
 	return v.Present
 }
 

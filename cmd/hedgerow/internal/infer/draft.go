@@ -17,10 +17,6 @@ import (
 )
 
 const (
-	// maxAccess attributes, of which one a number, have maxLocks combinations at most.
-	maxAccess, maxLocks = 3, 1024
-	// maxRouted counts those too. Each has a tree, and tags in every event.
-	maxRouted = 8
 	// maxListed is how many fields that are left out get a comment.
 	maxListed    = 100
 	commentWidth = 100
@@ -44,75 +40,14 @@ type attribute struct {
 	remark, reason string
 }
 
-// unroutable says why routing by the attribute would be of no use, if so.
-func (a *attribute) unroutable() string {
-	switch {
-	case a.kind == schema.Time:
-		return `Later events would outrun any bounds, so it is not routed; to route it, set use, min and max.`
-	case len(a.distinct) == 1:
-		return "With one value, there is nothing to route by."
-	case a.kind == schema.String && !a.isCategory():
-		return "It is not a small set of names, so it is not routed."
-	case a.kind == schema.Integer && !a.unordered && a.values >= 10:
-		return "It only counts up, as an id does, so it is not routed."
-	case a.kind.Numeric() && !a.cut(routeCells):
-		return "No round cells fit it, so it is not routed."
-	}
-	return ""
-}
-
-// cut sets the grid, if one fits.
-func (a *attribute) cut(cells int) bool {
-	low, high := a.bulk()
-	g, ok := roundGrid(low, high, cells, a.kind == schema.Integer)
-	if ok {
-		a.grid = g
-	}
-	return ok
-}
-
-// chooseUses routes the attributes that filters most likely name. Unless the
-// user has ordered them, that is categories, then measurements, then counts.
-func (d *draft) chooseUses(ordered bool) {
-	ranked := slices.Clone(d.attributes)
-	if !ordered {
-		rank := map[schema.Kind]int{schema.Boolean: 1, schema.Number: 2, schema.Integer: 3}
-		slices.SortStableFunc(ranked, func(a, b *attribute) int { return rank[a.kind] - rank[b.kind] })
-	}
-	routed, access, locks, hasNumber := 0, 0, 1, false
-	for _, a := range ranked {
-		a.reason = a.unroutable()
-		if a.reason != "" {
-			continue
-		}
-		routed++
-		if routed > maxRouted {
-			a.reason = fmt.Sprintf("Not routed, since %d others are.", maxRouted)
-			continue
-		}
-		a.use, a.reason = schema.Route, "Routed, but kept out of locks."
-		cells := max(len(a.distinct), 2)
-		if a.kind.Numeric() {
-			cells = accessCells
-		}
-		// The last place is kept for a number.
-		if access == maxAccess || access == maxAccess-1 && !hasNumber && !a.kind.Numeric() ||
-			locks*cells > maxLocks || a.kind.Numeric() && (hasNumber || !a.cut(accessCells)) {
-			continue
-		}
-		a.use, a.reason = schema.Access, "Grants may name it."
-		access, locks, hasNumber = access+1, locks*cells, hasNumber || a.kind.Numeric()
-	}
-}
-
 func (d *draft) proposal() (Proposal, error) {
 	p := Proposal{Warnings: d.warnings}
 	var out strings.Builder
-	comment(&out, fmt.Sprintf("Proposed from %s. Filters may name every attribute, and events arrive whole. "+
-		"An attribute cannot change once a network has it, so check each use:", english.Plural(d.records, "record", "")))
-	out.WriteString(`#   access  routes events, and grants may name it; each combination of these costs a lock
-#   route   routes events
-#   filter  is tested on arrival, and costs nothing
+	comment(&out, fmt.Sprintf("Proposed from %s. Filters and grants may name every attribute, and events arrive whole. "+
+		"Check each use, or choose with --access:", english.Plural(d.records, "record", "")))
+	out.WriteString(`#   access  routes events; each level costs 4 bytes an event, and each distinct value or cell a
+#           pairing in every feed
+#   filter  is tested on arrival, and costs nothing; publishers see the values that grants name
 `)
 	fmt.Fprintf(&out, "\n[%s]\n", toml.Key{"types", d.typ, "attributes"})
 	for _, a := range d.attributes {
@@ -141,6 +76,9 @@ func (a *attribute) settings() []string {
 	settings := []string{fmt.Sprintf("type = %q", a.kind), fmt.Sprintf("use = %q", a.use)}
 	if a.kind.Numeric() && a.use != schema.Filter {
 		settings = append(settings, fmt.Sprintf("min = %s, max = %s, step = %s", a.grid.min, a.grid.max, a.grid.step))
+	}
+	if a.kind == schema.Time && a.use != schema.Filter {
+		settings = append(settings, a.timeCells())
 	}
 	if a.kind == schema.Time && a.needsLayout {
 		settings = append(settings, fmt.Sprintf("layout = %q", a.layouts[0]))

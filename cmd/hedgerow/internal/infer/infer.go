@@ -2,6 +2,7 @@
 package infer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -16,8 +17,18 @@ import (
 // Fields past these limits are not looked at.
 const maxFields, maxFieldBytes = 1024, 256
 
-// ErrOnly is wrapped by the error for a choice of fields that cannot be met.
-var ErrOnly = errors.New("--only")
+// A ChoiceError says that a Choice cannot be met.
+type ChoiceError struct{ error }
+
+func choiceErrorf(format string, args ...any) error { return ChoiceError{fmt.Errorf(format, args...)} }
+
+// A Choice is what the user has decided. Each string is a field or an attribute's name, or several with commas between.
+type Choice struct {
+	// Only, if set, limits the attributes to these and those of Access. The first are the first to be routed.
+	Only []string
+	// Access, if set, routes exactly these.
+	Access []string
+}
 
 // A Survey gathers what records hold. Its memory does not grow with their number.
 type Survey struct {
@@ -59,34 +70,50 @@ type Proposal struct {
 	Warnings []string
 }
 
-// Propose returns a schema that accepts every record. If only names any fields,
-// it has just those, and the first are the first to be routed.
-func (s *Survey) Propose(typ string, only []string) (Proposal, error) {
+// Propose returns a schema that accepts every record.
+func (s *Survey) Propose(typ string, choice Choice) (Proposal, error) {
 	if s.records == 0 {
 		return Proposal{}, errors.New("there are no records to infer a schema from")
 	}
 	// An object's members stand for it.
 	columns := slices.DeleteFunc(slices.Clone(s.columns), func(c *column) bool { return c.forms == 1<<records.Object })
 	names := name(columns)
+	only, onlyErr := choose("--only", columns, names, choice.Only)
+	access, accessErr := choose("--access", columns, names, choice.Access)
+	if err := cmp.Or(onlyErr, accessErr); err != nil {
+		return Proposal{}, err
+	}
+	if len(access) > schema.MaxRouted {
+		return Proposal{}, choiceErrorf("--access names %d fields, and the limit is %d", len(access), schema.MaxRouted)
+	}
 	if len(only) > 0 {
-		var err error
-		columns, err = choose(columns, names, only)
-		if err != nil {
-			return Proposal{}, err
+		columns = only
+		for _, c := range access {
+			if !slices.Contains(only, c) {
+				columns = append(columns, c)
+			}
 		}
 	}
 	d := draft{typ: typ, records: s.records}
+	// A place is kept for each field of --access that is still to come.
+	kept := len(access)
 	for _, c := range columns {
+		imposed := slices.Contains(access, c)
+		if imposed {
+			kept--
+		}
 		kind, remark, err := c.kind()
 		switch {
 		case err == nil && s.underRepeated(c):
 			err = errors.New("a record has the object around it twice")
-		case len(d.attributes) == schema.MaxAttributes:
+		case len(d.attributes)+kept == schema.MaxAttributes:
 			err = fmt.Errorf("a type has at most %d attributes; choose them with --only", schema.MaxAttributes)
 		}
 		switch {
+		case err != nil && imposed:
+			return Proposal{}, choiceErrorf("--access: %q cannot be an attribute: %w", c.field, err)
 		case err != nil && len(only) > 0:
-			return Proposal{}, fmt.Errorf("%w: %q cannot be an attribute: %w", ErrOnly, c.field, err)
+			return Proposal{}, choiceErrorf("--only: %q cannot be an attribute: %w", c.field, err)
 		case err != nil:
 			d.leftOut = append(d.leftOut, fmt.Sprintf("%.60q: %v.", c.field, err))
 			if errors.Is(err, errMixed) {
@@ -108,7 +135,11 @@ func (s *Survey) Propose(typ string, only []string) (Proposal, error) {
 	if s.overflow {
 		d.leftOut = append(d.leftOut, fmt.Sprintf("Fields after the first %d, and those with no name or one over %d bytes.", maxFields, maxFieldBytes))
 	}
-	d.chooseUses(len(only) > 0)
+	if len(access) == 0 {
+		d.chooseUses(len(only) > 0)
+	} else if err := d.imposeUses(access); err != nil {
+		return Proposal{}, err
+	}
 	return d.proposal()
 }
 
@@ -136,7 +167,7 @@ func (s *Survey) underRepeated(c *column) bool {
 }
 
 // choose finds columns by field or by attribute name, in any case if need be.
-func choose(columns []*column, names map[*column]string, only []string) ([]*column, error) {
+func choose(flag string, columns []*column, names map[*column]string, lists []string) ([]*column, error) {
 	find := func(want string) int {
 		if i := slices.IndexFunc(columns, func(c *column) bool { return c.field == want }); i >= 0 {
 			return i
@@ -146,7 +177,7 @@ func choose(columns []*column, names map[*column]string, only []string) ([]*colu
 		})
 	}
 	var chosen []*column
-	for _, list := range only {
+	for _, list := range lists {
 		// A heading may have a comma in it.
 		wanted := []string{list}
 		if find(list) < 0 {
@@ -159,7 +190,7 @@ func choose(columns []*column, names map[*column]string, only []string) ([]*colu
 				for _, c := range columns {
 					known = append(known, names[c])
 				}
-				return nil, fmt.Errorf("%w: there is no field %.80q; %s", ErrOnly, want, input.Suggest(want, known))
+				return nil, choiceErrorf("%s: there is no field %.80q; %s", flag, want, input.Suggest(want, known))
 			}
 			if !slices.Contains(chosen, columns[i]) {
 				chosen = append(chosen, columns[i])

@@ -1,6 +1,7 @@
 package infer
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -10,6 +11,10 @@ import (
 )
 
 func proposeWith(options records.Options, input string, only ...string) (Proposal, error) {
+	return proposeChoice(options, input, Choice{Only: only})
+}
+
+func proposeChoice(options records.Options, input string, choice Choice) (Proposal, error) {
 	scan := options.Scan(strings.NewReader(input))
 	survey := NewSurvey(scan)
 	for fields, err := range scan.Fields() {
@@ -18,7 +23,7 @@ func proposeWith(options records.Options, input string, only ...string) (Proposa
 		}
 		survey.Add(fields)
 	}
-	return survey.Propose("t", only)
+	return survey.Propose("t", choice)
 }
 
 // propose returns a schema and its warnings, and fails the test if the schema
@@ -55,9 +60,9 @@ func TestChoices(t *testing.T) {
 	rows := func(value string) string { return "\n" + strings.ReplaceAll(row.String(), "#", value) }
 	for input, wanted := range map[string][]string{
 		"wind,id\n" + outlier.String() + "1048.3,99999": {
-			`wind = { type = "number", use = "access", min = 0, max = 40, step = 5 }`, "outliers", `id = { type = "integer", use = "filter" }`},
+			`wind = { type = "number", use = "access", min = 0, max = 40, step = 1 }`, "outliers", `id = { type = "integer", use = "filter" }`},
 		wide.String() + rows("1") + rows("9"): {
-			`c1 = { type = "integer", use = "route"`, `c8 = { type = "integer", use = "filter"`, `"c64": a type has at most 64`},
+			`c7 = { type = "integer", use = "access"`, `c8 = { type = "integer", use = "filter"`, `"c64": a type has at most 64`},
 		"n,land,zip,ok\n1e3,NA,01067,TRUE\nNA,NA,10115,false\n-,ZA,20095,\n2,ZA,20095,NA": {
 			`n = { type = "integer"`, `land = { type = "string", use = "access" }`, `zip = { type = "string"`, `ok = { type = "boolean"`},
 		"Preis [€],Höhe (m),Höhe (ft),in,2nd,%,\"a\"\"\\\nb\"\n1,1,1,1,1,1,1": {
@@ -91,6 +96,64 @@ func TestOnly(t *testing.T) {
 	}
 	if _, err := propose(t, input, "wind_sped"); err == nil || !strings.Contains(err.Error(), `did you mean "wind_speed"`) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestCategoriesAreRoutedUpToTheirLimit(t *testing.T) {
+	var input strings.Builder
+	input.WriteString("few,many,n\n")
+	for i := range 4 * maxCategories {
+		fmt.Fprintf(&input, "a%d,b%d,%d\n", i%maxCategories, i%(maxCategories+1), i)
+	}
+	got, err := propose(t, input.String())
+	if !strings.Contains(got, `few = { type = "string", use = "access"`) || !strings.Contains(got, `many = { type = "string", use = "filter"`) {
+		t.Errorf("got %s%v", got, err)
+	}
+}
+
+func TestAccessRoutesExactlyWhatItNames(t *testing.T) {
+	const input = "id,Wind speed,net,at,year,old\nx1,3,ak,2024-01-31,2013,0001-01-01\nx2,6,ak,2025-06-01,2013,2024-01-01\n" +
+		"x3,4,ci,2025-06-01,2013,9999-12-31\nx4,5,ci,2025-06-02,2013,2024-01-01\n"
+	var header []string
+	for i := range schema.MaxAttributes + 2 {
+		header = append(header, fmt.Sprint("c", i))
+	}
+	wide := strings.Join(header, ",") + "\n" + strings.Repeat("1,", len(header)-1) + "1\n"
+	for _, c := range []struct{ input, only, access, want, refusal string }{
+		{input: input, access: "id,Wind speed", want: "id wind_speed"},
+		{input: input, access: "wind_speed,at,year,old", want: "wind_speed at year old"},
+		{input: input, only: "net", access: "id", want: "id"},
+		{input: wide, access: "c65,c3", want: "c3 c65"},
+		{input: input, access: "wind_sped", refusal: `--access: there is no field "wind_sped"; did you mean "wind_speed"`},
+		{input: wide, access: strings.Join(header[:17], ","), refusal: "17 fields, and the limit is 16"},
+		{input: `{"a":[1],"b":1}`, access: "a", refusal: "it is an array"},
+		{input: `{"a":1e400}`, access: "a", refusal: "no round cells"},
+		{input: `{"a":"` + strings.Repeat("x", 1025) + `"}`, access: "a", refusal: "1025 bytes"},
+	} {
+		options := records.Options{Whole: true}
+		p, err := proposeChoice(options, c.input, Choice{Only: strings.Fields(c.only), Access: []string{c.access}})
+		if _, refused := errors.AsType[ChoiceError](err); refused && c.refusal != "" && strings.Contains(err.Error(), c.refusal) {
+			continue
+		}
+		if err != nil || c.refusal != "" {
+			t.Errorf("--access %s gave %v, want %q", c.access, err, c.refusal)
+			continue
+		}
+		s, _ := schema.Parse(p.TOML)
+		var routed []string
+		for _, a := range s.Types[0].Attributes {
+			if a.Use != schema.Filter {
+				routed = append(routed, a.Name)
+			}
+		}
+		if strings.Join(routed, " ") != c.want {
+			t.Errorf("--access %s gave\n%s", c.access, p.TOML)
+		}
+		for _, err := range options.Read(strings.NewReader(c.input), s.Types[0]) {
+			if err != nil {
+				t.Errorf("%v under\n%s", err, p.TOML)
+			}
+		}
 	}
 }
 
