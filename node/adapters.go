@@ -46,13 +46,15 @@ type httpPublisher struct {
 	Options   []PublishOption
 }
 
-func (p httpPublisher) Publish(ctx context.Context, attrs map[string]any, payload []byte) error {
-	err := p.Publisher.Publish(ctx, Event{Attrs: attrs, Payload: payload}, p.Options...)
+func (p httpPublisher) Publish(ctx context.Context, attrs map[string]any, payload []byte, schema string) error {
+	err := p.Publisher.Publish(ctx, Event{Attrs: attrs, Payload: payload, Schema: schema}, p.Options...)
 	if bad, refused := errors.AsType[*EventError](err); refused {
 		return &httpapi.Refusal{Field: bad.Field, Err: bad.Err}
 	}
 	return err
 }
+
+func (p httpPublisher) Schema(ctx context.Context) (string, error) { return p.Publisher.Schema(ctx) }
 
 func (p httpPublisher) Flush(ctx context.Context) (roots int, stalled []string, err error) {
 	result, err := p.Publisher.Flush(ctx)

@@ -23,6 +23,8 @@ var (
 	ErrClosed = errkind.ErrClosed
 	// ErrUnknownName means that the node has no such durable name. It comes with ErrInvalid.
 	ErrUnknownName = errkind.ErrUnknownName
+	// ErrSchemaChanged means that an event was not published, since its Schema is not the one in force.
+	ErrSchemaChanged = errkind.ErrSchemaChanged
 	// ErrFinished is no failure. Next gives it once all up to Until has been yielded or reported.
 	ErrFinished = subscribe.ErrFinished
 )

@@ -20,6 +20,9 @@ type Event struct {
 	// times are strings in ISO 8601, and missing attributes are absent.
 	Attrs   map[string]any
 	Payload []byte
+	// Schema is for a publisher that makes its events from untyped text, such as CSV. If it is set to
+	// what Publisher.Schema returned, Publish gives ErrSchemaChanged rather than use any other schema.
+	Schema string
 
 	// Type and the fields below are set in received events, and ignored by Publish.
 	Type string

@@ -25,6 +25,8 @@ type httpFixture struct {
 	config node.Config
 	node   *node.Node
 	client *api.Client
+
+	serverDir string
 }
 
 func newHTTPFixture(t *testing.T) *httpFixture {
@@ -34,6 +36,7 @@ func newHTTPFixture(t *testing.T) *httpFixture {
 	t.Cleanup(cancel)
 	f := &httpFixture{T: t, ctx: ctx}
 	serverDir, nodeDir := t.TempDir()+"/keyserver", t.TempDir()
+	f.serverDir = serverDir
 
 	f.must(keyserver.Init(serverDir, keyserver.InitOptions{Epoch: longEpoch, Schema: `
 [types.quakes.attributes]

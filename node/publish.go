@@ -29,7 +29,12 @@ func (n *Node) Publish(ctx context.Context, typ string, event Event, options ...
 		content.Values, content.Attributes, err = event.read(t)
 		return err
 	}
-	if err := n.underSchema(ctx, typ, read); err != nil {
+	early := read
+	if event.Schema != "" {
+		// Only the feed can tell a bad event from one that was made for another schema.
+		early = func(*schema.Type) error { return nil }
+	}
+	if err := n.underSchema(ctx, typ, early); err != nil {
 		return err
 	}
 	p, err := n.publishers.Of(typ)
@@ -46,6 +51,9 @@ func (n *Node) Publish(ctx context.Context, typ string, event Event, options ...
 		f, err := p.Feed(ctx)
 		if err != nil {
 			return err
+		}
+		if event.Schema != "" && event.Schema != f.Schema {
+			return ErrSchemaChanged
 		}
 		// The schema may have changed while the event waited.
 		if f.Space.Type != readAs {

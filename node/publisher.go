@@ -50,6 +50,16 @@ func (p *Publisher) Publish(ctx context.Context, event Event, options ...Publish
 	return err
 }
 
+// Schema returns the TOML of the schema under which an event would be published now.
+// After a change it waits for the new keys, as Publish would.
+func (p *Publisher) Schema(ctx context.Context) (string, error) {
+	f, err := p.source.Feed(ctx)
+	if err != nil {
+		return "", err
+	}
+	return f.Schema, nil
+}
+
 // A FlushResult says whom a flush has reached.
 type FlushResult struct {
 	// Roots counts the roots that have acknowledged the events. Each passes them on to

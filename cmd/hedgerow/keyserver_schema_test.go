@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 )
@@ -39,4 +40,49 @@ func TestALiveNetworkGainsAndRetiresAttributesAndTypes(t *testing.T) {
 	alice("sub", "quakes").exits(exitUsage).says("quakes is retired")
 	alice("sub", "quakes", "--since", "all", "--count", "2").exits(exitDone).
 		printed(`{"mag":1,"depth":2}`, `{"mag":3,"depth":6}`)
+}
+
+func TestARunningPubTypesEachRowByTheSchemaInForce(t *testing.T) {
+	for _, how := range []string{"with a node of its own", "attached"} {
+		t.Run(how, func(t *testing.T) {
+			s := newNetwork(t)
+			bob := s.member("bob", "--publish", "quakes")
+			if how == "attached" {
+				bob("node").says("ready")
+			}
+			sub := s.member("alice", fullGrants...)("sub", "quakes", "--ordered").says("ready: ")
+			pub := bob("pub", "quakes").send("row,mag,Depth,felt\n0,1,0,TRUE\n")
+			sub.prints(`{"row":"0","mag":1,"Depth":"0","felt":"TRUE"}`)
+
+			s.write("next.toml", testSchema+`depth = { type = "integer", use = "filter" }`+"\n"+`felt = { type = "boolean" }`)
+			change := s.start("keyserver", "schema", "next.toml", "--dir", "ks")
+			// Rows keep coming while the schema changes, so that some are read before it and published after.
+			rows := 1
+			for !strings.Contains(sub.stdout.String(), "true}") {
+				var text strings.Builder
+				for range 50 {
+					fmt.Fprintf(&text, "%d,1,%[1]d,TRUE\n", rows)
+					rows++
+				}
+				pub.send(text.String())
+				sub.prints(fmt.Sprintf(`"row":"%d"`, rows-50))
+			}
+			change.exits(exitDone)
+			pub.send("x,1,deep,TRUE\n").endInput().exits(exitFailed).
+				says(fmt.Sprintf(`line %d: field "depth"`, rows+2)).says(fmt.Sprintf("1 of %d records", rows+1))
+
+			sub.prints(fmt.Sprintf(`"depth":%d,`, rows-1))
+			typed := false
+			for i, line := range strings.Fields(sub.stdout.String()) {
+				typed = typed || strings.HasSuffix(line, "true}")
+				want := fmt.Sprintf(`{"row":"%d","mag":1,"Depth":"%[1]d","felt":"TRUE"}`, i)
+				if typed {
+					want = fmt.Sprintf(`{"row":"%d","mag":1,"depth":%[1]d,"felt":true}`, i)
+				}
+				if line != want {
+					t.Fatalf("got %s, want %s", line, want)
+				}
+			}
+		})
+	}
 }

@@ -98,7 +98,14 @@ func (f *pubFlags) run(cmd *cobra.Command, typ, path string) error {
 		return err
 	}
 	defer a.release(cmd)
-	t, err := a.eventType(cmd.Context(), typ)
+	described, err := a.Schema(cmd.Context())
+	if err != nil {
+		return err
+	}
+	if slices.Contains(described.RetiredTypes, typ) {
+		return usageError(schema.RetiredError(typ))
+	}
+	t, err := newTyping(described.Source, typ)
 	if err != nil {
 		return err
 	}
@@ -111,7 +118,11 @@ func (f *pubFlags) run(cmd *cobra.Command, typ, path string) error {
 	if len(f.messages) > 0 {
 		options.Records = cmp.Or(options.Records, records.TopLevel) // The flag says that each is one event.
 	}
-	return p.run(cmd.Context(), meter.count(f.read(cmd.Context(), options, text, t)))
+	p.reader = &records.Reader{Options: options, Type: func() *schema.Type { return p.typing.Load().typ }}
+	if !options.Whole && len(f.messages) == 0 {
+		p.reader.Begun = func() { p.checkSchema(cmd.Context()) }
+	}
+	return p.run(cmd.Context(), meter.count(f.read(cmd.Context(), p.reader, text)))
 }
 
 func (f *pubFlags) check(path string) error {
@@ -154,24 +165,24 @@ func (f *pubFlags) open(ctx context.Context, path string, log *slog.Logger) (io.
 }
 
 // read yields the records of an input, until that or ctx ends.
-func (f *pubFlags) read(ctx context.Context, options records.Options, text io.Reader, t *schema.Type) iter.Seq2[records.Record, error] {
+func (f *pubFlags) read(ctx context.Context, reader *records.Reader, text io.Reader) iter.Seq2[records.Record, error] {
 	var input iter.Seq2[records.Record, error]
-	if options.Whole {
-		input = options.Read(text, t)
+	if reader.Whole {
+		input = reader.Read(text)
 	} else {
-		input = readPipe(ctx, options, text, t)
+		input = readPipe(ctx, reader, text)
 	}
 	// A file can be read again, but what was written to a pipe is published unless --rate forbids it.
-	if options.Whole || f.rate > 0 {
+	if reader.Whole || f.rate > 0 {
 		return f.paced(ctx, input)
 	}
 	return input
 }
 
-func readPipe(ctx context.Context, options records.Options, text io.Reader, t *schema.Type) iter.Seq2[records.Record, error] {
+func readPipe(ctx context.Context, reader *records.Reader, text io.Reader) iter.Seq2[records.Record, error] {
 	return func(yield func(records.Record, error) bool) {
 		pipe := stdio.NewInput(ctx, text)
-		for record, err := range options.Read(pipe, t) {
+		for record, err := range reader.Read(pipe) {
 			switch {
 			case !errors.Is(err, stdio.ErrInterrupted):
 			case pipe.Overrun():
@@ -210,23 +221,4 @@ func (f *pubFlags) paced(ctx context.Context, input iter.Seq2[records.Record, er
 			}
 		}
 	}
-}
-
-func (a *attachment) eventType(ctx context.Context, name string) (*schema.Type, error) {
-	described, err := a.Schema(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if slices.Contains(described.RetiredTypes, name) {
-		return nil, usageError(schema.RetiredError(name))
-	}
-	s, err := schema.Parse(described.Source)
-	if err != nil {
-		return nil, fmt.Errorf("the node's schema: %w", err)
-	}
-	t, err := s.Type(name)
-	if err != nil {
-		return nil, usageError(err)
-	}
-	return t, nil
 }

@@ -1,17 +1,21 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
 	"log/slog"
+	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/coverage"
 	"github.com/hedgerow-p2p/hedgerow/internal/records"
 )
@@ -29,24 +33,36 @@ const (
 // A publisher streams records to a node, and accounts for each.
 type publisher struct {
 	node   *attachment
-	typ    *schema.Type
+	reader *records.Reader
+	// typing is shared with the goroutine that reads.
+	typing atomic.Pointer[typing]
 	log    *slog.Logger
 	stderr io.Writer
 	// sparse says that events with only some of the attributes are expected.
 	sparse bool
 
-	// chunk holds the next request, and places where each of its records was read.
-	chunk  []byte
-	places []place
+	// chunk holds the records of the next request. The bad ones wait there too, until the
+	// node has confirmed the schema under which they are bad.
+	chunk []pending
+	// misfit says why the input cannot be read under a schema that has changed.
+	misfit error
 	// read counts the records so far, of which the last began on lastLine.
 	read, lastLine int
 
 	published, rejected, roots int
 	denied                     bool
 	// stored counts the events that a relay has confirmed.
-	stored   int
-	stalled  []string
+	stored  int
+	stalled []string
+	// coverage is of the records that were read as the type covered.
 	coverage *coverage.Tally
+	covered  *schema.Type
+}
+
+// A pending record has been read, and is neither published nor rejected yet.
+type pending struct {
+	readResult
+	at place
 }
 
 // A place has the record's number only if it follows another on its line.
@@ -72,8 +88,10 @@ type readResult struct {
 	err    error
 }
 
-func newPublisher(a *attachment, t *schema.Type, stderr io.Writer) *publisher {
-	return &publisher{node: a, typ: t, log: a.log, stderr: stderr, coverage: coverage.New(t)}
+func newPublisher(a *attachment, t *typing, stderr io.Writer) *publisher {
+	p := &publisher{node: a, log: a.log, stderr: stderr, coverage: coverage.New(t.typ), covered: t.typ}
+	p.typing.Store(t)
+	return p
 }
 
 // run publishes all of the input, and then flushes. The input is to end soon after
@@ -109,7 +127,7 @@ func (p *publisher) run(ctx context.Context, input iter.Seq2[records.Record, err
 			return p.cutShort(err)
 		}
 	}
-	return p.conclude(inputErr)
+	return p.conclude(cmp.Or(p.misfit, inputErr))
 }
 
 func (p *publisher) cutShort(err error) error {
@@ -122,48 +140,87 @@ func (p *publisher) cutShort(err error) error {
 // gather waits for one record and adds whatever else is at hand to the chunk.
 // Its error is the one that ended the input.
 func (p *publisher) gather(ctx context.Context, results <-chan readResult) (more bool, err error) {
-	for len(p.places) == 0 || len(results) > 0 && len(p.places) < maxChunkRecords && len(p.chunk) < maxChunkBytes {
+	if p.misfit != nil {
+		return false, p.misfit
+	}
+	for size := 0; len(p.chunk) == 0 || len(results) > 0 && len(p.chunk) < maxChunkRecords && size < maxChunkBytes; {
 		var next readResult
 		select {
 		case next, more = <-results:
 		case <-ctx.Done():
 			more = false
 		}
+		line := next.record.Line
 		if bad, ok := errors.AsType[*records.Error](next.err); ok {
-			bad.Record = p.nextPlace(bad.Line).record
-			p.reject(bad)
-			continue
-		}
-		if !more || next.err != nil {
+			line = bad.Line
+		} else if !more || next.err != nil {
 			return false, next.err
 		}
-		p.chunk = append(append(p.chunk, next.record.JSON...), '\n')
-		p.places = append(p.places, p.nextPlace(next.record.Line))
-		p.coverage.Add(next.record.JSON, next.record.Values)
+		p.chunk = append(p.chunk, pending{next, p.nextPlace(line)})
+		size += next.record.Size()
 	}
 	return true, nil
 }
 
+// send publishes the chunk. If the schema changes on the way, it types the rest again and sends that.
 func (p *publisher) send(ctx context.Context, flush bool) error {
-	notice := time.AfterFunc(quietWait, func() { p.sayWhatIsAwaited(ctx) })
-	result, err := p.node.Publish(ctx, p.typ.Name, p.chunk, flush)
-	notice.Stop()
-
-	p.published += result.Accepted
-	p.roots, p.stalled = result.Roots, result.Stalled
-	if err == nil && p.node.RequireStored {
-		p.stored = p.published
-	}
-	for _, r := range result.Rejected {
-		if r.Line < 1 || r.Line > len(p.places) {
-			return fmt.Errorf("the node rejected record %d of %d: %s", r.Line, len(p.places), r.Error)
+	for {
+		t := p.typing.Load()
+		p.retype(t.typ)
+		var body []byte
+		for _, r := range p.chunk {
+			if r.err == nil {
+				body = append(append(body, r.record.JSON...), '\n')
+			}
 		}
-		p.denied = p.denied || r.Denied
-		at := p.places[r.Line-1]
-		p.reject(&records.Error{Line: at.line, Record: at.record, Field: r.Field, Err: errors.New(r.Error)})
+		notice := time.AfterFunc(quietWait, func() { p.sayWhatIsAwaited(ctx) })
+		result, err := p.node.PublishUnder(ctx, t.digest, t.typ.Name, body, flush)
+		notice.Stop()
+
+		p.published += result.Accepted
+		p.roots, p.stalled = result.Roots, result.Stalled
+		if err == nil && p.node.RequireStored {
+			p.stored = p.published
+		}
+		if err := cmp.Or(p.settle(result), err); err != nil || result.Schema == "" {
+			return err
+		}
+		if err := p.follow(result.Schema); err != nil {
+			return err
+		}
 	}
-	p.chunk, p.places = nil, p.places[:0]
-	return err
+}
+
+// settle reports the rejected records, and leaves in the chunk those that a change of the schema kept the node from.
+func (p *publisher) settle(result api.PublishResult) error {
+	taken, rejected := result.Accepted+len(result.Rejected), result.Rejected
+	sent, settled := 0, 0
+	for _, r := range p.chunk {
+		if result.Schema != "" && sent == taken {
+			break
+		}
+		settled++
+		if bad, ok := errors.AsType[*records.Error](r.err); ok {
+			bad.Record = r.at.record
+			p.reject(bad)
+			continue
+		}
+		sent++
+		if r.record.Type != p.covered {
+			p.coverage, p.covered = coverage.New(r.record.Type), r.record.Type
+		}
+		p.coverage.Add(r.record.JSON, r.record.Values)
+		if len(rejected) > 0 && rejected[0].Line == sent {
+			p.denied = p.denied || rejected[0].Denied
+			p.reject(&records.Error{Line: r.at.line, Record: r.at.record, Field: rejected[0].Field, Err: errors.New(rejected[0].Error)})
+			rejected = rejected[1:]
+		}
+	}
+	p.chunk = slices.Delete(p.chunk, 0, settled)
+	if len(rejected) > 0 {
+		return fmt.Errorf("the node rejected record %d of %d: %s", rejected[0].Line, sent, rejected[0].Error)
+	}
+	return nil
 }
 
 func (p *publisher) sayWhatIsAwaited(ctx context.Context) {
@@ -192,7 +249,7 @@ func (p *publisher) conclude(inputErr error) error {
 		if len(p.stalled) > 0 {
 			p.log.Warn("not acknowledged by " + strings.Join(p.stalled, ", ") + ": a stalled root is left to catch up, or to report a gap")
 		} else if p.roots == 0 {
-			p.log.Warn("no subscriber of " + p.typ.Name + " was reachable, so no root acknowledged the events; " +
+			p.log.Warn("no subscriber of " + p.covered.Name + " was reachable, so no root acknowledged the events; " +
 				"until a relay fetches them, subscribers can get them only while this member's node runs")
 		}
 	}

@@ -90,8 +90,17 @@ func (c *Client) Lease(ctx context.Context) (io.Closer, error) {
 // Rejected records are part of the result, and no error. If the request stops
 // short, the result says how far it came.
 func (c *Client) Publish(ctx context.Context, typ string, jsonLines []byte, flush bool) (PublishResult, error) {
+	return c.PublishUnder(ctx, "", typ, jsonLines, flush)
+}
+
+// PublishUnder is Publish for events that were made for the schema with this SchemaDigest. Under any
+// other the node stops, which is no error: the result then has its schema, and says how far it came.
+func (c *Client) PublishUnder(ctx context.Context, digest, typ string, jsonLines []byte, flush bool) (PublishResult, error) {
 	// Each line is one event, even if it looks like a document that wraps several.
 	path := "/v1/publish/" + url.PathEscape(typ) + "?records=.&flush=" + strconv.FormatBool(flush || c.RequireStored)
+	if digest != "" {
+		path += "&schema=" + digest
+	}
 	if c.RequireStored {
 		path += "&require_stored=true"
 	}
@@ -113,7 +122,7 @@ func (c *Client) Publish(ctx context.Context, typ string, jsonLines []byte, flus
 	if err := json.NewDecoder(response.Body).Decode(&result); err != nil {
 		return result, fmt.Errorf("reading the node's answer (%s): %w", response.Status, err)
 	}
-	if result.Error != "" {
+	if result.Error != "" && result.Schema == "" {
 		return result, &endpoint.StatusError{Status: response.StatusCode, Message: result.Error}
 	}
 	return result, nil

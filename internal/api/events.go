@@ -4,6 +4,8 @@ package api
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"time"
 
@@ -109,6 +111,14 @@ type PublishResult struct {
 	Warnings []string `json:"warnings,omitempty"`
 	// Error is why the request stopped short, if it did.
 	Error string `json:"error,omitempty"`
+	// Schema is the source of the one in force, if the request stopped because it had named another.
+	Schema string `json:"schema,omitempty"`
+}
+
+// SchemaDigest is how a request to publish names a schema.
+func SchemaDigest(source string) string {
+	sum := sha256.Sum256([]byte(source))
+	return hex.EncodeToString(sum[:])
 }
 
 // A Rejection is a record that was not published.

@@ -46,6 +46,10 @@ paths:
           in: query
           description: The longest single wait for the network.
           schema: {type: string, default: 30s}
+        - name: schema
+          in: query
+          description: The SHA-256, in hex, of the source of the only schema under which the events may be published.
+          schema: {type: string}
         - name: decimal
           in: query
           description: For CSV, the decimal mark, where 1,234 could be either.
@@ -89,6 +93,10 @@ paths:
         "401": {$ref: "#/components/responses/NoToken"}
         "403": {$ref: "#/components/responses/NotPublished"}
         "404": {$ref: "#/components/responses/NotFound"}
+        "409":
+          description: Another schema is in force than the one named. The records that are not counted were not published.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/PublishResult"}}
         "413":
           description: With attrs, the body is over 16 MiB.
           content:
@@ -460,6 +468,7 @@ components:
         stalled: {$ref: "#/components/schemas/Strings"}
         warnings: {$ref: "#/components/schemas/Strings"}
         error: {type: string, description: Why the request stopped short.}
+        schema: {type: string, description: "With a 409, the source of the schema in force."}
 
     Envelope:
       type: object

@@ -11,18 +11,39 @@ import (
 
 const headlessNames = `with --no-header, columns go by number, so give an attribute field = "column 1" and so on in the schema`
 
-// csvSource turns rows into objects keyed by the header.
-type csvSource struct {
-	*table
-	// attributes has nil for each column that the schema does not name.
+// columns turns the rows of a table into objects keyed by the header.
+type columns struct {
+	// line, headings and given are the table's line, headings and names, as it had them after the header.
+	line            int
+	headings, given []string
+	noHeader        bool
+	marks           *marks
+
+	typ *schema.Type
+	// names has the type's spelling for each column that is a field of it.
+	names []string
+	// attributes has nil for each column that the type does not name.
 	attributes []*schema.Attribute
-	marks      *marks
 }
 
-// newCSVSource gives each attribute the column with its field's name or, failing
+func newColumns(rows *table, t *schema.Type) (*columns, error) {
+	s := &columns{line: rows.line, headings: rows.headings, given: rows.names, noHeader: rows.NoHeader}
+	s.marks = rows.newMarks(make([]schema.Kind, len(rows.names)))
+	if err := s.bind(t); err != nil {
+		return nil, err
+	}
+	rows.names = s.names
+	// Later rows may settle what a 1,234 in the first one means.
+	for row := range rows.ahead() {
+		s.learn(row)
+	}
+	return s, nil
+}
+
+// bind gives each attribute the column with its field's name or, failing
 // that, the one that differs only in case, spacing and punctuation.
-func newCSVSource(rows *table, t *schema.Type) (*csvSource, error) {
-	s := &csvSource{table: rows, attributes: make([]*schema.Attribute, len(rows.names))}
+func (s *columns) bind(t *schema.Type) error {
+	s.typ, s.names, s.attributes = nil, slices.Clone(s.given), make([]*schema.Attribute, len(s.given))
 	for i, name := range s.names {
 		s.attributes[i] = t.ByField(name)
 	}
@@ -36,23 +57,23 @@ func newCSVSource(rows *table, t *schema.Type) (*csvSource, error) {
 				continue
 			}
 			if found >= 0 {
-				return nil, fmt.Errorf("line %d: both %.40q and %.40q could be the column %q: rename one", s.line, s.names[found], name, a.Field)
+				return fmt.Errorf("line %d: both %.40q and %.40q could be the column %q: rename one", s.line, s.names[found], name, a.Field)
 			}
 			found = i
 		}
 		if found >= 0 {
 			s.attributes[found], s.names[found] = a, a.Field
-		} else if a.Required && s.NoHeader {
-			return nil, fmt.Errorf("line %d: there is no column %q, which %s requires; %s", s.line, a.Field, t.Name, headlessNames)
+		} else if a.Required && s.noHeader {
+			return fmt.Errorf("line %d: there is no column %q, which %s requires; %s", s.line, a.Field, t.Name, headlessNames)
 		} else if a.Required {
-			return nil, fmt.Errorf("line %d: the header lacks the column %q, which %s requires", s.line, a.Field, t.Name)
+			return fmt.Errorf("line %d: the header lacks the column %q, which %s requires", s.line, a.Field, t.Name)
 		}
 	}
 	if len(t.Attributes) > 0 && !slices.ContainsFunc(s.attributes, func(a *schema.Attribute) bool { return a != nil }) {
-		if s.NoHeader {
-			return nil, fmt.Errorf("no column is a field of %s (%s); %s", t.Name, fieldList(t), headlessNames)
+		if s.noHeader {
+			return fmt.Errorf("no column is a field of %s (%s); %s", t.Name, fieldList(t), headlessNames)
 		}
-		return nil, errNoHeader(s.line, t)
+		return errNoHeader(s.line, t)
 	}
 	kinds := make([]schema.Kind, len(s.attributes))
 	for i, a := range s.attributes {
@@ -60,27 +81,24 @@ func newCSVSource(rows *table, t *schema.Type) (*csvSource, error) {
 			kinds[i] = a.Kind
 		}
 	}
-	s.marks = s.newMarks(kinds)
-	// Later rows may settle what a 1,234 in the first one means.
-	for row := range s.ahead() {
-		s.learn(row)
-	}
-	return s, nil
+	s.typ = t
+	s.marks.setKinds(kinds)
+	return nil
 }
 
-func (s *csvSource) learn(row []string) {
+func (s *columns) learn(row []string) {
 	for i, cell := range row {
 		s.marks.learn(i, cell)
 	}
 }
 
-func (s *csvSource) next() (Record, error) {
-	row, err := s.table.next()
-	if err != nil {
-		return Record{}, err
-	}
+func (s *columns) object(line int, row []string) (_ []byte, err error) {
 	s.learn(row)
-	object := []byte{'{'}
+	size := len("{}")
+	for i, cell := range row {
+		size += len(s.names[i]) + len(cell) + len(`"":"",`)
+	}
+	object := append(make([]byte, 0, size), '{')
 	for i, cell := range row {
 		if s.headings[i] == "" && strings.TrimSpace(cell) == "" {
 			continue
@@ -89,19 +107,19 @@ func (s *csvSource) next() (Record, error) {
 			object = append(object, ',')
 		}
 		object = append(appendString(object, s.names[i]), ':')
-		if object, err = s.appendCell(object, i, cell); err != nil {
-			return Record{}, &Error{Line: s.line, Field: s.names[i], Err: err}
+		if object, err = s.appendCell(object, line, i, cell); err != nil {
+			return nil, &Error{Line: line, Field: s.names[i], Err: err}
 		}
 	}
 	object = append(object, '}')
 	if len(object) > maxRecord {
-		return Record{}, &Error{Line: s.line, Err: errTooLarge}
+		return nil, &Error{Line: line, Err: errTooLarge}
 	}
-	return Record{Line: s.line, JSON: object}, nil
+	return object, nil
 }
 
 // appendCell appends a cell as a JSON value of its column's kind.
-func (s *csvSource) appendCell(dst []byte, column int, cell string) ([]byte, error) {
+func (s *columns) appendCell(dst []byte, line, column int, cell string) ([]byte, error) {
 	a := s.attributes[column]
 	if a != nil {
 		cell = strings.TrimSpace(cell)
@@ -113,7 +131,7 @@ func (s *csvSource) appendCell(dst []byte, column int, cell string) ([]byte, err
 	case isText:
 		return appendString(dst, cell), nil
 	case a.Kind.Numeric():
-		number, err := s.marks.number(column, s.line, cell)
+		number, err := s.marks.number(column, line, cell)
 		return append(dst, number...), err
 	}
 	v, err := a.ParseLiteral(cell)

@@ -67,6 +67,22 @@ func (t *table) newMarks(kinds []schema.Kind) *marks {
 	return m
 }
 
+// setKinds follows a change of the schema. What a column has shown counts for as long as it holds numbers.
+func (m *marks) setKinds(kinds []schema.Kind) {
+	m.all = habit{}
+	for i, kind := range kinds {
+		c := &m.columns[i]
+		if !kind.Numeric() {
+			if m.assumed == c.decided {
+				m.assumed = nil
+			}
+			*c = columnMarks{}
+		}
+		c.kind = kind
+		m.all.add(c.habit)
+	}
+}
+
 // learn notes how a cell writes its number.
 func (m *marks) learn(column int, cell string) {
 	switch c := &m.columns[column]; {

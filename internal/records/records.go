@@ -31,6 +31,22 @@ type Record struct {
 	JSON []byte
 	// Values are its attributes. ReadJSON leaves them out.
 	Values schema.Values
+	// Type is the one by which it was read. ReadJSON leaves it out.
+	Type *schema.Type
+
+	// row has the cells of a record that comes from a table.
+	row []string
+}
+
+// Size is about how many bytes the record holds.
+func (r Record) Size() int {
+	size := len(r.JSON)
+	if size == 0 {
+		for _, cell := range r.row {
+			size += len(cell) + 1
+		}
+	}
+	return size
 }
 
 // An Error is a bad record. Reading goes on after it.
@@ -59,14 +75,7 @@ func (e *Error) Unwrap() error { return e.Err }
 // Read yields the events of type t in r, whose format it tells from the
 // content. Any error but an *Error is the last thing yielded.
 func (o Options) Read(r io.Reader, t *schema.Type) iter.Seq2[Record, error] {
-	return each(func() (func() (Record, error), error) {
-		objects, rows, err := o.open(r, t)
-		if rows == nil {
-			return checked{objects, t}.next, err
-		}
-		typed, err := newCSVSource(rows, t)
-		return checked{typed, t}.next, err
-	})
+	return (&Reader{Options: o, Type: func() *schema.Type { return t }}).Read(r)
 }
 
 // ReadJSON is [Options.Read] for an input that is known to be JSON. It does not
@@ -89,6 +98,10 @@ func (o Options) open(r io.Reader, t *schema.Type) (source, *table, error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	return o.openText(in, t)
+}
+
+func (o Options) openText(in *textReader, t *schema.Type) (source, *table, error) {
 	if o.Whole {
 		_, _ = in.Peek(maxHead) // An error comes again when it is reached.
 	}
@@ -140,25 +153,4 @@ func each[T any](open func() (func() (T, error), error)) iter.Seq2[T, error] {
 			yield(none, err)
 		}
 	}
-}
-
-// checked holds a source's records against their type.
-type checked struct {
-	source
-	typ *schema.Type
-}
-
-func (c checked) next() (Record, error) {
-	record, err := c.source.next()
-	if err != nil {
-		return Record{}, err
-	}
-	record.Values, err = c.typ.ReadEvent(record.JSON)
-	if bad, ok := errors.AsType[*schema.FieldError](err); ok {
-		return Record{}, &Error{Line: record.Line, Field: bad.Field, Err: bad.Err}
-	}
-	if err != nil {
-		return Record{}, &Error{Line: record.Line, Err: err}
-	}
-	return record, nil
 }

@@ -35,3 +35,6 @@ func Deniedf(format string, args ...any) error { return With(ErrDenied, fmt.Erro
 
 // IsRefusal reports whether asking again would get the same answer.
 func IsRefusal(err error) bool { return errors.Is(err, ErrDenied) || errors.Is(err, ErrInvalid) }
+
+// ErrSchemaChanged refuses an event that was made for another schema than the one in force.
+var ErrSchemaChanged = errors.New("the schema has changed since the event was made")

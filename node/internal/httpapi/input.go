@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/internal/records"
 )
 
@@ -61,15 +60,15 @@ func readBodyFormat(r *http.Request) (f bodyFormat, err error) {
 	return f, f.Check()
 }
 
-// read yields the records of a body.
-func (f bodyFormat) read(body io.Reader, t *schema.Type) iter.Seq2[records.Record, error] {
+// read yields the records of a body. Only CSV goes through the table reader.
+func (f bodyFormat) read(body io.Reader, table *records.Reader) iter.Seq2[records.Record, error] {
 	if !f.csv {
-		return f.ReadJSON(body, t)
+		return f.ReadJSON(body, table.Type())
 	}
 	return func(yield func(records.Record, error) bool) {
 		var shape lineWatcher
 		empty := true
-		for record, err := range f.Read(io.TeeReader(body, &shape), t) {
+		for record, err := range table.Read(io.TeeReader(body, &shape)) {
 			empty = false
 			if !yield(record, err) {
 				return

@@ -41,7 +41,8 @@ type PublishOptions struct {
 // A Publisher is a node.Publisher.
 type Publisher interface {
 	// Publish returns a *Refusal if the fault lies with the event.
-	Publish(ctx context.Context, attrs map[string]any, payload []byte) error
+	Publish(ctx context.Context, attrs map[string]any, payload []byte, schema string) error
+	Schema(ctx context.Context) (string, error)
 	Flush(ctx context.Context) (roots int, stalled []string, err error)
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/abe"
 	"github.com/hedgerow-p2p/hedgerow/credentials/requirement"
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/coverage"
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
@@ -25,7 +26,7 @@ const maxListedRejections = 1000
 
 // A publishRequest is one POST to /v1/publish.
 type publishRequest struct {
-	typ   string
+	typ   *schema.Type
 	flush bool
 	// timeout bounds each wait for the network, not the whole request.
 	timeout time.Duration
@@ -33,17 +34,25 @@ type publishRequest struct {
 	// attrs is set if the body is a payload that is not read for attributes.
 	attrs map[string]any
 
+	publisher Publisher
+	schemas   *schemaCache
+	table     *records.Reader
+	// source is the schema that typ comes from. It is empty if the records do not depend on one, as JSON does not.
+	source string
+	// pinned is the digest of the only schema under which the client wants its records published, if any.
+	pinned string
+
 	result   api.PublishResult
 	denied   bool
 	coverage *coverage.Tally
 }
 
 func (s *Server) publish(w http.ResponseWriter, r *http.Request) {
-	t, ok := s.accept(w, r, append([]string{"flush", "require_stored", "timeout", "readers", "audience", "attrs"}, textParameters...)...)
+	t, ok := s.accept(w, r, append([]string{"flush", "require_stored", "timeout", "readers", "audience", "attrs", "schema"}, textParameters...)...)
 	if !ok {
 		return
 	}
-	p := &publishRequest{typ: t.Name, result: api.PublishResult{Rejected: []api.Rejection{}}}
+	p := &publishRequest{typ: t, schemas: &s.schemas, result: api.PublishResult{Rejected: []api.Rejection{}}}
 	format, err := readBodyFormat(r)
 	if err := cmp.Or(err, p.setOptions(r)); err != nil {
 		endpoint.WriteError(w, http.StatusBadRequest, err)
@@ -52,13 +61,18 @@ func (s *Server) publish(w http.ResponseWriter, r *http.Request) {
 	if format.csv {
 		// CSV has no types of its own. If the node had yet to hear of a new attribute, it would
 		// publish that column as strings.
-		if latest, err := s.schemas.typeIn(s.node.LatestSchema(r.Context()), t.Name); err == nil {
-			t = latest
+		source := s.node.LatestSchema(r.Context())
+		if latest, err := s.schemas.typeIn(source, t.Name); err == nil {
+			p.typ, p.source = latest, source
 		}
 	}
 	format.Note = p.warn
-	p.coverage = coverage.New(t)
-	input := format.read(r.Body, t)
+	p.coverage = coverage.New(p.typ)
+	p.table = &records.Reader{Options: format.Options, Type: func() *schema.Type { return p.typ }}
+	if p.pinned == "" {
+		p.table.Begun = func() { _ = p.follow(r.Context()) } // The first record meets any error again.
+	}
+	input := format.read(r.Body, p.table)
 	if r.URL.Query().Has("attrs") {
 		var record records.Record
 		p.attrs, record, ok = readOpaque(w, r)
@@ -70,6 +84,8 @@ func (s *Server) publish(w http.ResponseWriter, r *http.Request) {
 
 	status := http.StatusOK
 	switch err := p.run(r.Context(), s.node, input); {
+	case errors.Is(err, errkind.ErrSchemaChanged):
+		status, p.result.Error, p.result.Schema = http.StatusConflict, err.Error(), p.source
 	case err != nil:
 		status, p.result.Error = httpStatusOf(err), forClient(err).Error()
 	case p.denied:
@@ -87,6 +103,9 @@ func (p *publishRequest) warn(warning string) { p.result.Warnings = append(p.res
 
 func (p *publishRequest) setOptions(r *http.Request) (err error) {
 	query := r.URL.Query()
+	if p.pinned = query.Get("schema"); query.Has("schema") && len(p.pinned) != len(api.SchemaDigest("")) {
+		return errors.New("schema is the SHA-256 of the schema's source, in hex")
+	}
 	if query.Has("readers") {
 		// A bad requirement refuses the request, before any of its events is read.
 		readers, err := requirement.ParseAll(query["readers"], abe.Parse)
@@ -118,35 +137,85 @@ func (p *publishRequest) setOptions(r *http.Request) (err error) {
 // run publishes the input. Its error is the node's; what is wrong with the
 // input goes into the result.
 func (p *publishRequest) run(ctx context.Context, node Node, input iter.Seq2[records.Record, error]) error {
-	var publisher Publisher
 	err := p.wait(ctx, func(ctx context.Context) (err error) {
-		publisher, err = node.OpenPublisher(ctx, p.typ, p.options)
+		p.publisher, err = node.OpenPublisher(ctx, p.typ.Name, p.options)
+		return err
+	})
+	if err == nil && p.pinned != "" {
+		err = p.follow(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	for record, readErr := range input {
+		if err = p.take(ctx, record, readErr); err != nil || p.result.Error != "" {
+			break
+		}
+	}
+	// What was accepted before a change of the schema is flushed like any other event.
+	if !p.flush || err != nil && !errors.Is(err, errkind.ErrSchemaChanged) {
+		return err
+	}
+	return cmp.Or(p.wait(ctx, func(ctx context.Context) (err error) {
+		p.result.Roots, p.result.Stalled, err = p.publisher.Flush(ctx)
+		return err
+	}), err)
+}
+
+// follow takes up the schema in force. It gives ErrSchemaChanged if the client has asked for another.
+func (p *publishRequest) follow(ctx context.Context) error {
+	var source string
+	err := p.wait(ctx, func(ctx context.Context) (err error) {
+		source, err = p.publisher.Schema(ctx)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	for record, err := range input {
-		if bad, ok := errors.AsType[*records.Error](err); ok {
-			p.reject(api.Rejection{Line: bad.Line, Field: bad.Field, Error: bad.Err.Error()})
-		} else if err != nil {
-			p.result.Error = err.Error()
-		} else if err := p.publish(ctx, publisher, record); err != nil {
+	if source != p.source {
+		t, err := p.schemas.typeIn(source, p.typ.Name)
+		if err != nil {
 			return err
 		}
+		p.typ, p.source, p.coverage = t, source, coverage.New(t)
 	}
-	if !p.flush {
-		return nil
+	if p.pinned != "" && !strings.EqualFold(p.pinned, api.SchemaDigest(source)) {
+		return errkind.ErrSchemaChanged
 	}
-	return p.wait(ctx, func(ctx context.Context) (err error) {
-		p.result.Roots, p.result.Stalled, err = publisher.Flush(ctx)
-		return err
-	})
+	return nil
 }
 
-func (p *publishRequest) publish(ctx context.Context, publisher Publisher, record records.Record) error {
+// take publishes or rejects what the input has yielded, by the schema that is in force at that moment.
+func (p *publishRequest) take(ctx context.Context, record records.Record, readErr error) error {
+	for {
+		if readErr == nil {
+			if err := p.publish(ctx, record); !errors.Is(err, errkind.ErrSchemaChanged) {
+				return err
+			}
+		} else if record.Type == nil {
+			break
+		}
+		// The schema has changed, or the record is bad under one that may have.
+		if err := p.follow(ctx); err != nil {
+			return err
+		}
+		if record.Type != nil && record.Type != p.typ {
+			record, readErr = p.table.Retype(record)
+		} else if readErr != nil {
+			break
+		}
+	}
+	if bad, ok := errors.AsType[*records.Error](readErr); ok {
+		p.reject(api.Rejection{Line: bad.Line, Field: bad.Field, Error: bad.Err.Error()})
+	} else {
+		p.result.Error = readErr.Error()
+	}
+	return nil
+}
+
+func (p *publishRequest) publish(ctx context.Context, record records.Record) error {
 	err := p.wait(ctx, func(ctx context.Context) error {
-		return publisher.Publish(ctx, p.attrs, record.JSON)
+		return p.publisher.Publish(ctx, p.attrs, record.JSON, p.source)
 	})
 	if bad, ok := errors.AsType[*Refusal](err); ok {
 		p.reject(api.Rejection{Line: record.Line, Field: bad.Field, Error: bad.Err.Error(), Denied: errors.Is(err, errkind.ErrDenied)})

@@ -20,6 +20,8 @@ const warmUpLead = 10 * time.Second
 type Feed struct {
 	// Space is that of the schema in the feed's epoch.
 	Space *credentials.Space
+	// Schema is the source of the schema when the feed was made. A change of it ends the feed.
+	Schema string
 
 	// opening lacks the start, and what the feed follows.
 	opening  feed.Opening
@@ -45,7 +47,7 @@ func (f *Feed) Grants() []string { return f.header.Grants }
 // p.changing.
 func (p *Publisher) prepareFeed(keys *wire.WriterKeys) (_ *Feed, err error) {
 	snapshot, generation := p.membership.Current(), keys.GetEpoch().GetGeneration()
-	f := &Feed{Space: snapshot.Spaces[p.typ].At(generation)}
+	f := &Feed{Space: snapshot.Spaces[p.typ].At(generation), Schema: snapshot.Schema.Source}
 	f.opening = feed.Opening{
 		Advertisement: keys.GetAdvertisement(), List: p.core.List(), SchemaVersion: snapshot.Schema.VersionAt(generation),
 	}
