@@ -20,6 +20,9 @@ const (
 // ErrDenied means that no event could match both a filter and a grant.
 var ErrDenied = errors.New("denied")
 
+// ErrTooLarge is wrapped by the error for a plan that is over the limits of a subscription.
+var ErrTooLarge = errors.New("too large")
+
 var errMatchesNothing = errors.New("no event can match it; check its bounds, and whether an \"and\" should be an \"or\"")
 
 // A Term matches the events that carry one of its disjoint credentials.
@@ -64,6 +67,17 @@ func (s *Space) Plan(f *filter.Expr, grants []Grant, list *List) (Plan, error) {
 	return s.plan(f, grants, func(b box) grantClause { return s.clauseUnder(list, b) })
 }
 
+// PlanWidely is like Plan, but takes the whole of each clause of a grant that the filter meets. The filter then adds
+// nothing to the plan's size, and does not route.
+func (s *Space) PlanWidely(f *filter.Expr, grants []Grant, list *List) (Plan, error) {
+	return s.plan(f, grants, func(b box) grantClause {
+		clause := s.clauseUnder(list, b)
+		addPart := clause.addTo
+		clause.addTo = func(plan *Plan, _ box) { addPart(plan, b) }
+		return clause
+	})
+}
+
 // PlanFEASE is Plan for a generation of the first release. Durable cursors are
 // kept by seat, so it must go on giving the seats that that release gave.
 func (s *Space) PlanFEASE(f *filter.Expr, grants []Grant) (Plan, error) {
@@ -91,6 +105,7 @@ func (s *Space) plan(f *filter.Expr, grants []Grant, clauseOf func(box) grantCla
 	if err != nil {
 		return Plan{}, fmt.Errorf("filter: %w", err)
 	}
+	redefined := slices.ContainsFunc(grants, s.redefines)
 	grants = s.grantsWithin(grants)
 	granted, err := grantedBoxes(grants)
 	if err != nil {
@@ -113,7 +128,7 @@ func (s *Space) plan(f *filter.Expr, grants []Grant, clauseOf func(box) grantCla
 			}
 		}
 	}
-	if len(allowed.boxes) == 0 {
+	if len(allowed.boxes) == 0 && !redefined {
 		return Plan{}, s.denial(grants)
 	}
 	if err := plan.finish(s); err != nil {
@@ -121,6 +136,7 @@ func (s *Space) plan(f *filter.Expr, grants []Grant, clauseOf func(box) grantCla
 	}
 	if !every(wanted, func(want box) bool { return want.withinUnion(granted) }) {
 		plan.NarrowedTo = narrowed(f, grants, allowed.boxes)
+		plan.Unserved = plan.Unserved || redefined
 	}
 	return plan, nil
 }
@@ -145,7 +161,7 @@ func (p *Plan) finish(s *Space) error {
 	})
 	p.Readers = slices.Compact(p.Readers)
 	if len(p.Clauses) > maxClauses {
-		return fmt.Errorf(`it needs %d clauses; the limit is %d, so use "in", or fewer "or"s`, len(p.Clauses), maxClauses)
+		return fmt.Errorf(`%w: it needs %d clauses; the limit is %d, so use "in", or fewer "or"s`, ErrTooLarge, len(p.Clauses), maxClauses)
 	}
 	for i, clause := range p.Clauses {
 		p.Clauses[i].Seats = s.seats(clause)
@@ -159,7 +175,7 @@ func (p *Plan) finish(s *Space) error {
 		p.Clauses = slices.Insert(p.Clauses, 0, Clause{Terms: []Term{term}, Seats: p.Readers[first:]})
 	}
 	if count := max(countCredentials(p.Clauses), len(p.Readers)); count > MaxCredentials {
-		return fmt.Errorf("it needs at least %d credentials; the limit is %d, so name fewer values", count, MaxCredentials)
+		return fmt.Errorf("%w: it needs at least %d credentials; the limit is %d, so name fewer values", ErrTooLarge, count, MaxCredentials)
 	}
 	return nil
 }
@@ -183,12 +199,28 @@ func (s *Space) grantsWithin(grants []Grant) (within []Grant) {
 		if g.Type.Name != s.Type.Name {
 			continue
 		}
-		g.Filter = g.Filter.Within(s.Type)
+		g.Filter = g.Filter.Map(func(comparison *filter.Expr) *filter.Expr {
+			if s.redefinesComparison(comparison) {
+				return nil
+			}
+			return comparison.Within(s.Type)
+		})
 		if g.Filter != nil {
 			within = append(within, g)
 		}
 	}
 	return within
+}
+
+// redefines reports whether the space's schema gives part of a grant another meaning than the schema does under which
+// the grant was read. That part then allows none of the space's events, since it could allow the wrong ones.
+func (s *Space) redefines(g Grant) bool {
+	return g.Type.Name == s.Type.Name && slices.ContainsFunc(slices.Collect(g.Filter.Comparisons()), s.redefinesComparison)
+}
+
+func (s *Space) redefinesComparison(comparison *filter.Expr) bool {
+	a, err := s.Type.Attribute(comparison.Attribute.Name)
+	return err == nil && !a.Retired && comparison.Redefinition(a, comparison.Attribute) != ""
 }
 
 func satisfiable(f *filter.Expr) ([]box, error) {

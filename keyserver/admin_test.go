@@ -39,7 +39,7 @@ func TestBadAdminInputChangesNothing(t *testing.T) {
 		{invite("\xff"), "cannot be printed"},
 		{invite("alice"), "already joined"},
 		{invite("bob"), "already has an invite"},
-		{invite("carol", "quakes", "quakes: mag >= 4.3"), "mag >= 4.5"},
+		{invite("carol", "quakes", "quakes: mag > 5 and mag < 4"), "no event can match"},
 		{invite("carol", "quaks"), `did you mean "quakes"`},
 		{f.admin.Grant("alcie", subscribe("quakes")), `did you mean "alice"`},
 		{f.admin.Grant("alice", Grants{}), "nothing to grant"},

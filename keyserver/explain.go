@@ -20,7 +20,8 @@ type Past struct {
 	// From is zero if it may read all that are retained.
 	From    time.Time `json:"from,omitzero"`
 	Reasons []string  `json:"reasons"`
-	// Command opens more of the past, once a time is put in place of its last word. It is empty if From is zero.
+	// Command opens more of the past, once a time is put in place of its last word. It is empty if From is zero,
+	// or if no date would help.
 	Command string `json:"command,omitempty"`
 }
 
@@ -51,7 +52,12 @@ func (a *Admin) Explain(name, typ string, event []byte) (explanation Explanation
 		explanation.Subscribe = Verdict(explainer.Verdict(policy.Subscribe))
 		explanation.Publish = Verdict(explainer.Verdict(policy.Publish))
 		if explanation.Subscribe.Allowed {
-			explanation.Past = new(Past(explainer.Past(settings)))
+			eventType, _ := types.Type(typ) // The explainer has read an event of it.
+			locks, err := locksOf(t, settings, eventType)
+			if err != nil {
+				return err
+			}
+			explanation.Past = new(Past(explainer.Past(locks)))
 		}
 		return nil
 	})

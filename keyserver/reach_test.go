@@ -119,6 +119,8 @@ func TestPastKeysAgreeWithWhatWasHeldAndWithReadableFrom(t *testing.T) {
 	for seed := range uint64(12) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			simulate(t, func(t *testing.T, f *fixture) {
+				// Another member's grant keeps the patterns of all of alice's in force, so only her grants decide here.
+				check(t, f.admin.GrantIf(`role = "nobody"`, subscribe("alerts: level >= 1", "alerts: level < 2")))
 				f.run(Config{}).advance(24 * time.Hour)
 				f.stopClock()
 				alice := f.member("alice", subscribe("alerts: level >= 6"))

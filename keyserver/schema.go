@@ -44,8 +44,8 @@ func (a *Admin) ChangeSchema(source string, retire ...string) (change SchemaChan
 
 // CheckSchema returns what ChangeSchema would, and changes nothing.
 func (a *Admin) CheckSchema(source string, retire ...string) (change SchemaChange, err error) {
-	err = a.folder.DB.View(func(t store.Tx) (err error) {
-		change.Changes, change.Version, err = edit.PreviewSchema(t, source, a.now(), retire...)
+	err = edit.Try(a.folder.DB, a.now(), func(e *edit.Edit) (err error) {
+		change.Changes, change.Version, err = e.ChangeSchema(source, retire...)
 		return err
 	})
 	return change, err

@@ -59,7 +59,7 @@ func TestDamagedStateIsNamedAndLeftAlone(t *testing.T) {
 		{"zeroed pages", store.DatabaseName, func(b []byte) []byte { clear(b[metaPages:]); return b }},
 		{"broken record", store.DatabaseName, func(b []byte) []byte { return bytes.ReplaceAll(b, []byte(`"name":`), []byte(`"name";`)) }},
 		{"a later store", store.DatabaseName, func(b []byte) []byte {
-			return bytes.ReplaceAll(b, []byte(`"version":3`), []byte(`"version":4`))
+			return bytes.ReplaceAll(b, []byte(`"version":4`), []byte(`"version":5`))
 		}},
 	} {
 		t.Run(tc.name, func(t *testing.T) {

@@ -54,7 +54,9 @@ func (n *Node) Routes() []string { return n.http.Routes() }
 // WaitingStreams counts the HTTP streams that wait for a client to come back.
 func (n *Node) WaitingStreams() int { return n.http.WaitingStreams() }
 
-func (n *Node) LocksMade() uint64 { return n.driver.Secrets.Work.LocksMade.Load() }
+func (n *Node) Pairings() uint64 {
+	return n.driver.Secrets.Work.TagSecrets.Load() + n.driver.Secrets.Work.ReaderSecrets.Load()
+}
 
 // AttributeKeysUntil returns how far attribute keys have been fetched ahead.
 func (n *Node) AttributeKeysUntil() time.Time {

@@ -106,8 +106,10 @@ func TestEventsUnderKeysFromBeforeARunningSubscriptionWidenedAreAGap(t *testing.
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(t *testing.T, s *site) {
+				// The grant comes before the publisher's feed, so that this is locked to it.
+				alice := s.invite("alice", testnet.Subscribe(readings+": "+c.grant))
 				r := s.remote()
-				r.alice, r.interest = s.invite("alice", testnet.Subscribe(readings+": "+c.grant)), c.interest
+				r.alice, r.interest = alice, c.interest
 				v := r.resume()
 				r.machine.Cut()
 				check(t, s.Grant("alice", grantsOf(mayRead)))

@@ -26,23 +26,23 @@ func TestAStreamCrossesRotations(t *testing.T) {
 	})
 }
 
-func TestAPublisherMakesItsLocksAheadOfTheEpoch(t *testing.T) {
+func TestAPublisherDoesItsPairingsAheadOfTheEpoch(t *testing.T) {
 	const epoch = 30 * time.Second
 	simulateWith(t, keyserver.InitOptions{Epoch: epoch}, func(t *testing.T, s *site) {
 		sub := listen(t, s.join("alice", mayRead), everything)
 		pub := newSource(t, s.join("bob", mayWrite))
 		pub.send(1, "north")
 		pub.send(1, "north")
-		locks, feed := pub.node.LocksMade(), pub.feed()
-		// No event is published meanwhile, so any new lock is for the next epoch.
+		before, feed := pub.node.Pairings(), pub.feed()
+		// No event is published meanwhile, so any new pairing is for the next epoch.
 		time.Sleep(epoch)
-		ahead := pub.node.LocksMade()
-		if ahead == locks {
-			t.Error("no lock was made ahead")
+		ahead := pub.node.Pairings()
+		if ahead == before {
+			t.Error("no pairing was done ahead")
 		}
 		pub.send(1, "north")
-		if pub.feed() == feed || pub.node.LocksMade() != ahead {
-			t.Error("the next epoch's first event did not use that lock")
+		if pub.feed() == feed || pub.node.Pairings() != ahead {
+			t.Error("the next epoch's first event needed another pairing")
 		}
 		sub.getsInOrder(pub.finish())
 	})

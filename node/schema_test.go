@@ -76,7 +76,10 @@ func TestAStreamCrossesASchemaChange(t *testing.T) {
 				trees = append(trees, tree.Type+" "+tree.Attribute)
 			}
 			slices.Sort(trees)
-			want := []string{"alarms loud", "notes urgent", "readings level", "readings n", "readings zone"}
+			want := []string{
+				"alarms (grants)", "alarms loud", "notes (grants)", "notes urgent",
+				"readings (grants)", "readings level", "readings n", "readings zone",
+			}
 			if !slices.Equal(trees, want) {
 				return fmt.Errorf("the relay sits in %q, want %q", trees, want)
 			}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 	"github.com/hedgerow-p2p/hedgerow/node"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 	"github.com/hedgerow-p2p/hedgerow/testnet"
 )
 
@@ -155,7 +156,8 @@ func TestRelayTakesTheRootsOffThePublisher(t *testing.T) {
 	g.watch(columns(4, 7))
 	hub := g.Node("hub", testnet.Relay())
 	status := hub.Status()
-	if !status.Relay || len(status.Subscriptions) != 0 || len(status.Seats) != 2 || !status.Seats[0].Ready || !status.Seats[1].Ready {
+	if !status.Relay || len(status.Subscriptions) != 0 || len(status.Seats) != 3 ||
+		slices.ContainsFunc(status.Seats, func(seat report.SeatStatus) bool { return !seat.Ready }) {
 		t.Fatalf("the relay starts with the status %+v", status)
 	}
 	if _, err := hub.Subscribe(g.ctx, "points", ""); !errors.Is(err, node.ErrDenied) {

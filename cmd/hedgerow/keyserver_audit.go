@@ -140,8 +140,10 @@ func pastText(name string, past *keyserver.Past) string {
 	case past.From.IsZero():
 		return withReasons(name+" may read all such events that are retained", past.Reasons)
 	}
-	return withReasons(name+" may read such events from "+past.From.Format(time.RFC3339)+" on",
-		append(past.Reasons, "to open more: "+past.Command))
+	if past.Command != "" {
+		past.Reasons = append(past.Reasons, "to open more: "+past.Command)
+	}
+	return withReasons(name+" may read such events from "+past.From.Format(time.RFC3339)+" on", past.Reasons)
 }
 
 func withReasons(claim string, reasons []string) string {

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -92,6 +94,26 @@ func (s since) Set(text string) error {
 	if s.moment.Set(text) != nil {
 		return errors.New(`give a date such as 2026-01-31 (its start, in UTC), a time such as 2026-01-31T08:00:00+02:00, ` +
 			`how long ago such as 48h or 7d, or "all"`)
+	}
+	return nil
+}
+
+// noteLocking tells the operator what publishers will see of new grants, and how much of the past those cannot open.
+func noteLocking(cmd *cobra.Command, admin *keyserver.Admin, grants keyserver.Grants) error {
+	for _, grant := range grants.Subscribe {
+		locking, err := admin.Locking(grant)
+		if err != nil {
+			return err
+		}
+		if len(locking.Written) > 0 {
+			fmt.Fprintf(cmd.ErrOrStderr(), "publishers of %s will see the values that %q gives for %s\n",
+				locking.Type, grant, strings.Join(locking.Written, " and "))
+		}
+		if !grants.Since.IsZero() && grants.Since.Before(locking.From) {
+			fmt.Fprintf(cmd.ErrOrStderr(), "events have been locked to the condition of %q only since %s, so --since cannot "+
+				"open all the earlier ones; that takes a grant which was in use then, or one of the whole type\n",
+				grant, locking.From.Format(time.RFC3339))
+		}
 	}
 	return nil
 }
@@ -209,9 +231,9 @@ for a partner that --partner leaves out.
 Running subscriptions follow at once. For that the keys are rotated if the
 change takes anything away, or may widen a subscription.
 
-A grant's filter may name only access attributes, and numbers only in whole
-cells. One that keys cannot express exactly is refused, with what they can
-express instead.`,
+Any filter can be a grant. Publishers lock each event to the grants that it falls
+under, so they see which attributes grants name, and the ends of their ranges.
+They see values only where the command says so.`,
 		Example: `  hedgerow keyserver grant alice --subscribe 'quakes: net in ("ak", "ci")'
   hedgerow keyserver grant sensor-7 --publish quakes --until 2031-06-30
   hedgerow keyserver grant alice --subscribe quakes --since 3d
@@ -231,7 +253,7 @@ express instead.`,
 			if err != nil {
 				return err
 			}
-			return noteEarlierStart(cmd, admin, grants.Since, name)
+			return cmp.Or(noteEarlierStart(cmd, admin, grants.Since, name), noteLocking(cmd, admin, grants))
 		}),
 	}
 	addGrantFlags(cmd, &grants)

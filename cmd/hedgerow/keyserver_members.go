@@ -76,7 +76,7 @@ rules count from when the new device joins.`,
 			if err := printSecret(cmd, token, cure); err != nil {
 				return err
 			}
-			return noteEarlierStart(cmd, admin, grants.Since, args[0])
+			return cmp.Or(noteEarlierStart(cmd, admin, grants.Since, args[0]), noteLocking(cmd, admin, grants))
 		}),
 	}
 	addGrantFlags(cmd, &grants)

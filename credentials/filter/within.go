@@ -1,6 +1,7 @@
 package filter
 
 import (
+	"fmt"
 	"iter"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
@@ -59,4 +60,20 @@ func (e *Expr) walk(yield func(*Expr) bool) (more bool) {
 		}
 	}
 	return true
+}
+
+// Redefinition says how a comparison's meaning changes if its attribute goes from one definition to another. It is empty
+// if the meaning stays. How an attribute is routed and cut into cells is no part of that.
+func (e *Expr) Redefinition(was, next *schema.Attribute) string {
+	switch {
+	case !next.Kind.Compatible(was.Kind):
+		return fmt.Sprintf("the type of %s would change from %s to %s", next.Name, was.Kind, next.Kind)
+	case next.Field != was.Field:
+		return fmt.Sprintf("the field of %s would change from %q to %q", next.Name, was.Field, next.Field)
+	case next.Layout != was.Layout && was.Layout != "":
+		return fmt.Sprintf("the layout of %s would change from %q to %q", next.Name, was.Layout, next.Layout)
+	case next.Separator != was.Separator && (e.Op == StartsWith || e.Op == EndsWith):
+		return fmt.Sprintf("the separator of %s would change from %q to %q", next.Name, was.Separator, next.Separator)
+	}
+	return ""
 }

@@ -61,13 +61,15 @@ func (b *Bookmark) suits(keys []*ReaderKeys, latest credentials.Epoch) bool {
 		if len(k.GetSeats()) == 0 {
 			continue
 		}
-		ofFirstRelease := len(k.GetReadingKeys()) == 0 && b.FirstSeats != nil
+		ofFirstRelease := b.FirstSeats != nil && slices.ContainsFunc(k.GetClauses(), isFEASE)
 		if b.Grants == "" || b.Grants != string(k.GetGrantsDigest()) || (ofFirstRelease && !b.hadSeatsOf(k, latest)) {
 			return false
 		}
 	}
 	return true
 }
+
+func isFEASE(clause *wire.ClauseKey) bool { return len(clause.GetD()) > 0 }
 
 // hadSeatsOf is suits for keys of the first release's time. They must name just the seats that it had. If an event can
 // match two of those, other grants could still give it to the other. But a change of grants rotates the keys, so there was

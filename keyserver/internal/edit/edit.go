@@ -4,6 +4,7 @@
 package edit
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -33,31 +34,47 @@ type Edit struct {
 // Apply runs fn, rotates the keys if any of its steps needs that, updates the lists of patterns, and audits it all, in a
 // single transaction.
 func Apply(db *store.DB, now time.Time, fn func(*Edit) error) error {
-	err := db.Change(now, func(t store.Tx, settings *policy.Settings) error {
-		e := &Edit{tx: t, settings: settings, now: now.UTC()}
-		generation := settings.Rotations.Generation()
-		if err := fn(e); err != nil {
+	return unlessUnchanged(db.Change(now, func(t store.Tx, settings *policy.Settings) error { return run(t, settings, now, fn) }))
+}
+
+// Try returns what Apply would, and changes nothing. It works on a replica too.
+func Try(db *store.DB, now time.Time, fn func(*Edit) error) error {
+	return unlessUnchanged(db.UpdateLocal(func(t store.Tx) error {
+		settings, err := t.Settings()
+		if err != nil {
 			return err
 		}
-		// The first edit after an upgrade begins the first generation with locks by grant.
-		if e.rotate || settings.FEASE(settings.Rotations.Generation()) {
-			settings.Rotate(now)
-			e.auditRotation()
-		}
-		if err := e.updateLists(settings.Rotations.Generation() != generation); err != nil {
-			return err
-		}
-		for _, entry := range e.entries {
-			if err := t.Audit(now, entry); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+		return cmp.Or(run(t, settings, now, fn), ErrUnchanged) // Any error undoes the transaction.
+	}))
+}
+
+func unlessUnchanged(err error) error {
 	if errors.Is(err, ErrUnchanged) {
 		return nil
 	}
 	return err
+}
+
+func run(t store.Tx, settings *policy.Settings, now time.Time, fn func(*Edit) error) error {
+	e := &Edit{tx: t, settings: settings, now: now.UTC()}
+	generation := settings.Rotations.Generation()
+	if err := fn(e); err != nil {
+		return err
+	}
+	// The first edit after an upgrade begins the first generation with locks by grant.
+	if e.rotate || settings.FEASE(settings.Rotations.Generation()) {
+		settings.Rotate(now)
+		e.auditRotation()
+	}
+	if err := e.updateLists(settings.Rotations.Generation() != generation); err != nil {
+		return err
+	}
+	for _, entry := range e.entries {
+		if err := t.Audit(now, entry); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Tx returns the edit's transaction, for a caller that must read before it decides what to change.

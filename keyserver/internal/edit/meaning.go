@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/fault"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
@@ -15,26 +14,17 @@ import (
 // maxNamedGrants is how many of the grants that stand in the way of a schema are named.
 const maxNamedGrants = 5
 
-// parseStored reads a stored grant or rule under a schema.
-func parseStored(types *schema.Schema, g policy.Grant) (*schema.Type, *filter.Expr, error) {
-	t, err := types.Type(g.Type)
-	if err != nil {
-		return nil, nil, err
-	}
-	f, err := filter.Parse(t, g.Filter)
-	return t, f, err
-}
-
 // checkNotRetired refuses a new grant that rests on something retired.
 func (e *Edit) checkNotRetired(g policy.Grant) error {
 	types, err := e.tx.Schema(e.settings)
 	if err != nil {
 		return err
 	}
-	t, f, err := parseStored(types, g)
+	parsed, err := g.Parse(types)
 	if err != nil {
 		return fault.Invalidf("grant to %s: %w", g.Action, err)
 	}
+	t, f := parsed.Type, parsed.Filter
 	const next = "bring it back with `hedgerow keyserver schema` first"
 	if t.Retired && g.Action == policy.Publish {
 		return fault.Invalidf("grant to publish: the type %s is retired; %s", t.Name, next)
@@ -80,13 +70,13 @@ func (s succession) check(rules []policy.Grant, members []*policy.Member, now ti
 		"or a rule with `ungrant --if ID`; then change the schema, and grant anew", strings.Join(blocking, "\n  "))
 }
 
-// alters says how the succession would alter the meaning of a grant, or returns "" if it would not. How attributes
-// are routed and cut into cells is no part of that meaning.
+// alters says how the succession would alter the meaning of a grant, or returns "" if it would not.
 func (s succession) alters(g policy.Grant) string {
-	old, f, err := parseStored(s.old, g)
+	parsed, err := g.Parse(s.old)
 	if err != nil {
 		return "" // It gives nothing as it is.
 	}
+	old, f := parsed.Type, parsed.Filter
 	t, err := s.next.Type(g.Type)
 	if err != nil || t.Retired && !old.Retired && g.Action == policy.Publish {
 		return "its type would be retired"
@@ -94,24 +84,17 @@ func (s succession) alters(g policy.Grant) string {
 	for comparison := range f.Comparisons() {
 		was := comparison.Attribute
 		a, err := t.Attribute(was.Name)
-		affix := comparison.Op == filter.StartsWith || comparison.Op == filter.EndsWith
-		switch {
 		// An attribute that is retired with its whole type is missing from no event, since there are none.
-		case err != nil, a.Retired && !t.Retired && (!was.Retired || old.Retired):
+		if err != nil || (a.Retired && !t.Retired && (!was.Retired || old.Retired)) {
 			return was.Name + " would be retired"
-		case !a.Kind.Compatible(was.Kind):
-			return fmt.Sprintf("the type of %s would change from %s to %s", a.Name, was.Kind, a.Kind)
-		case a.Field != was.Field:
-			return fmt.Sprintf("the field of %s would change from %q to %q", a.Name, was.Field, a.Field)
-		case a.Layout != was.Layout && was.Layout != "":
-			return fmt.Sprintf("the layout of %s would change from %q to %q", a.Name, was.Layout, a.Layout)
-		case a.Separator != was.Separator && affix:
-			return fmt.Sprintf("the separator of %s would change from %q to %q", a.Name, was.Separator, a.Separator)
+		}
+		if how := comparison.Redefinition(was, a); how != "" {
+			return how
 		}
 	}
-	if _, _, err := parseStored(s.next, g); err != nil {
+	if _, err := g.Parse(s.next); err != nil {
 		cause, _, _ := strings.Cut(err.Error(), "\n")
-		return "it would no longer parse: " + cause
+		return "it would no longer be a valid grant: " + cause
 	}
 	return ""
 }

@@ -39,6 +39,25 @@ func (p *planner) plan(generation uint32, grants []policy.Grant) (plan credentia
 	return plan, nil
 }
 
+// present returns the plan for the generation in force, or refuses the subscription.
+func (p *planner) present(grants []policy.Grant) (credentials.Plan, error) {
+	plan, err := p.plan(p.policy.Generation(), grants)
+	switch t := p.locks.Space.Type; {
+	case err != nil && p.restsOnRetired():
+		return credentials.IdlePlan(), nil // No new event will match, but earlier ones may.
+	case err == nil && plan.Unserved:
+		return plan, fault.Denied(drops.NotPermitted, "the grants for %s are over the limits of its list of patterns, "+
+			"and no locks are made for some of this member's; the key server's operator must remove some", t.Name)
+	}
+	return plan, err
+}
+
+// restsOnRetired reports whether the type is retired, or an attribute that the filter names.
+func (p *planner) restsOnRetired() bool {
+	return p.locks.Space.Type.Retired ||
+		slices.ContainsFunc(slices.Collect(p.wanted.Comparisons()), func(c *filter.Expr) bool { return c.Attribute.Retired })
+}
+
 // share says how much the grants of an earlier time give, of what the present ones give of the filter.
 func (p *planner) share(then, present []policy.Grant) policy.Share {
 	if includes(then, present) {

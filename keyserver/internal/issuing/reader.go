@@ -107,13 +107,9 @@ func (s *Service) planEpochs(
 		policy: m.Policy, wanted: wanted, parsed: map[string]credentials.Grant{},
 		locks: policy.Locks{Settings: m.Policy.Settings, Space: space, List: m.Policy.Lists[space.Type.Name].List},
 	}
-	presentPlan, err := p.plan(m.Policy.Generation(), grants)
+	presentPlan, err := p.present(grants)
 	if err != nil {
 		return nil, reach, err
-	}
-	if presentPlan.Unserved {
-		return nil, reach, fault.Denied(drops.NotPermitted, "the grants for %s are over the limits of its list of patterns, "+
-			"and no locks are made for some of this member's; the key server's operator must remove some", space.Type.Name)
 	}
 
 	all := slices.Concat(grants, m.PastOverlaps(m.Policy.Types, grants))
@@ -131,9 +127,8 @@ func (s *Service) planEpochs(
 		}
 		planned = append(planned, plannedEpoch{e.epoch, spaceThen, spaceThen.Split(plan, int(req.GetSplit()))})
 	}
-	// A feed that still has retained events may be sealed under any keys of the slot in which retention begins.
-	now, calendar := s.clock.Now(), credentials.Calendar{Length: m.Policy.Epoch}
-	oldest := calendar.Start(calendar.Slot(now.Add(-space.Type.Retain)))
+	now := s.clock.Now()
+	oldest := m.Policy.Oldest(space.Type, now)
 	reach.Reach = m.Policy.Reach(all, oldest, now, func(then []policy.Grant) policy.Share { return p.share(then, grants) })
 	reach.listedFrom, err = p.listedFrom(all, oldest)
 	return planned, reach, err

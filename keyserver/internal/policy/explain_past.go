@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
 )
 
 // A Past says how far back a member may read some events. keyserver.Past explains the fields.
@@ -20,7 +21,8 @@ type Past struct {
 }
 
 // Past says how far back the member may read events like this one, which it must be allowed to read now.
-func (c *Explainer) Past(s *Settings) Past {
+func (c *Explainer) Past(locks Locks) Past {
+	s := locks.Settings
 	held := c.member.WithRules(c.rules, c.now).GrantsFor(Subscribe, c.typ.Name)
 	held = slices.DeleteFunc(held, c.misses)
 	lost := slices.DeleteFunc(c.member.PastOverlaps(c.schema, held), c.misses)
@@ -32,6 +34,13 @@ func (c *Explainer) Past(s *Settings) Past {
 	})
 	first := slices.MinFunc(held, func(a, b Grant) int { return a.From().Compare(b.From()) })
 	past := Past{From: reach.All, Reasons: []string{first.Label() + " " + c.whyFrom(first)}}
+	if listed := c.listedFrom(locks, slices.Concat(held, lost)); listed.After(past.From) {
+		past.From = listed
+		past.Reasons = append(past.Reasons, "events have been locked to its condition only since "+
+			listed.Format(time.RFC3339)+"; "+
+			"only a grant that was in use then, or one of the whole type, can open earlier ones")
+		return past
+	}
 	switch start := s.Timeline().EpochStart(first.From()); {
 	case past.From.IsZero():
 		past.Reasons = append(past.Reasons, fmt.Sprintf("%s is retained for %s", c.typ.Name, c.typ.Retain))
@@ -45,6 +54,26 @@ func (c *Explainer) Past(s *Settings) Past {
 	}
 	past.Command = c.commandToOpen(first)
 	return past
+}
+
+// listedFrom returns since when events like this one have been locked to any of some grants that cover it.
+func (c *Explainer) listedFrom(locks Locks, grants []Grant) time.Time {
+	var parsed []credentials.Grant
+	for _, g := range grants {
+		if grant, err := g.Parse(c.schema); err == nil {
+			parsed = append(parsed, grant)
+		}
+	}
+	// The filter matches the events that have this one's values in all that the grants name.
+	var same []*filter.Expr
+	for _, grant := range parsed {
+		for comparison := range grant.Filter.Comparisons() {
+			if a := comparison.Attribute; !a.Retired && c.values[a.Index].Present {
+				same = append(same, &filter.Expr{Op: filter.Equal, Attribute: a, Operands: c.values[a.Index : a.Index+1]})
+			}
+		}
+	}
+	return locks.ListedFrom(filter.Combine(filter.And, same...), parsed, c.now.Add(-c.typ.Retain))
 }
 
 // misses reports whether the event is outside a grant's filter.

@@ -1,11 +1,13 @@
 package policy
 
 import (
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 )
 
 // Locks knows how the events of one type were locked in each generation, and so what a grant can open of them.
@@ -18,11 +20,26 @@ type Locks struct {
 
 // Plan returns the credentials of a generation for as much of a filter as some grants allow.
 func (l Locks) Plan(generation uint32, wanted *filter.Expr, grants []credentials.Grant) (credentials.Plan, error) {
+	plan, err := l.plan(generation, wanted, grants)
+	// Only a new subscription can be refused for its size. What an earlier generation would take too many keys for must
+	// not look as if it were not granted.
+	if errors.Is(err, credentials.ErrTooLarge) && generation != l.Settings.Rotations.Generation() {
+		return credentials.Plan{Unserved: true}, nil
+	}
+	return plan, err
+}
+
+func (l Locks) plan(generation uint32, wanted *filter.Expr, grants []credentials.Grant) (credentials.Plan, error) {
 	space := l.Space.At(generation)
 	if l.Settings.FEASE(generation) {
 		return space.PlanFEASE(wanted, grants)
 	}
-	return space.Plan(wanted, grants, l.List.At(generation))
+	plan, err := space.Plan(wanted, grants, l.List.At(generation))
+	// A filter may have been within the limits until the type was changed, and its subscription must go on.
+	if errors.Is(err, credentials.ErrTooLarge) && l.Space.At(0) != l.Space {
+		return space.PlanWidely(wanted, grants, l.List.At(generation))
+	}
+	return plan, err
 }
 
 // ListedFrom returns since when locks have been made for all that the grants allow of a filter. It is zero if that is no
@@ -51,6 +68,13 @@ func (l Locks) ListedFrom(wanted *filter.Expr, grants []credentials.Grant, oldes
 			return since
 		}
 	}
+}
+
+// Oldest returns the time from which keys of a type may still be needed. A feed that has retained events may be sealed
+// under any keys of the slot in which retention begins.
+func (s *Settings) Oldest(t *schema.Type, now time.Time) time.Time {
+	calendar := credentials.Calendar{Length: s.Epoch}
+	return calendar.Start(calendar.Slot(now.Add(-t.Retain)))
 }
 
 // laterThan returns t if that is later than oldest, and otherwise zero.

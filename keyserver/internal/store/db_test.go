@@ -46,7 +46,7 @@ func TestAChangeStoresTheVersionThatTheFirstReleaseRefuses(t *testing.T) {
 	check(t, db.Change(time.Now(), func(Tx, *policy.Settings) error { return nil }))
 	check(t, db.View(func(tx Tx) error {
 		stored, err := get[policy.Settings](tx, settingsBucket, settingsKey)
-		if err == nil && stored.Version != 3 {
+		if err == nil && stored.Version != 4 {
 			t.Errorf("the state is stored as version %d", stored.Version)
 		}
 		return err

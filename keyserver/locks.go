@@ -1,0 +1,61 @@
+package keyserver
+
+import (
+	"slices"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/fault"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/store"
+)
+
+// Locking says how events are locked to a grant to subscribe.
+type Locking struct {
+	// Type is the grant's.
+	Type string
+	// Written names the attributes whose values in the grant the type's publishers see. They see the ends of its ranges
+	// and the operands of != in any case.
+	Written []string
+	// From is since when events have been locked to the grant. No Since can open all of what came before. It is zero if
+	// that is so for all that is retained.
+	From time.Time
+}
+
+// Locking describes a grant to subscribe that a member or a rule has been given. It is written as in [Grants].
+func (a *Admin) Locking(grant string) (locking Locking, err error) {
+	err = a.folder.DB.View(func(t store.Tx) error {
+		settings, err := t.Settings()
+		if err != nil {
+			return err
+		}
+		types, err := t.Schema(settings)
+		if err != nil {
+			return err
+		}
+		parsed, err := credentials.ParseTemplate(types, grant)
+		if err != nil {
+			return fault.Invalid(err)
+		}
+		locks, err := locksOf(t, settings, parsed.Type)
+		if err != nil {
+			return err
+		}
+		locking = Locking{Type: parsed.Type.Name}
+		// What a rule gives depends on each member's values, so made-up ones stand in for those.
+		sample := credentials.Grant{Type: parsed.Type, Filter: parsed.Filter.Samples()[0]}
+		locking.Written = slices.Sorted(slices.Values(locks.List.Written(locks.Space, sample)))
+		locking.From = locks.ListedFrom(sample.Filter, []credentials.Grant{sample}, settings.Oldest(parsed.Type, a.now()))
+		return nil
+	})
+	return locking, err
+}
+
+func locksOf(t store.Tx, settings *policy.Settings, typ *schema.Type) (policy.Locks, error) {
+	stored, err := t.Patterns(typ.Name)
+	return policy.Locks{
+		Settings: settings, Space: credentials.NewSpace(settings.Network, typ),
+		List: credentials.NewList(stored, settings.Rotations.Generation()),
+	}, err
+}
