@@ -191,13 +191,16 @@ func (t *seatTable) detach(a *attachment) {
 // mergeKeys gives a seat the keys of every epoch that any of its subscriptions holds.
 func (t *seatTable) mergeKeys(s *seat) {
 	joinKeys, tokens := overlay.Keys{}, dissemination.Tokens{}
+	var newest *ReaderKeys
 	for _, a := range s.attachments {
 		for epoch := range a.joinKeys {
 			joinKeys[epoch], tokens[epoch] = a.joinKeys[epoch], a.tokens[epoch]
 		}
+		// A placeholder has no keys.
+		if !a.placeholder && (newest == nil || epochOf(newest).Before(epochOf(a.newest))) {
+			newest, s.space = a.newest, a.newest.Space
+		}
 	}
-	newest := slices.MaxFunc(s.attachments, func(a, b *attachment) int { return epochOf(a.newest).Compare(epochOf(b.newest)) })
-	s.space = newest.newest.Space
 	ending := !slices.ContainsFunc(s.attachments, func(a *attachment) bool { return a.inLatest })
 	t.overlay.SetKeys(s.id, joinKeys, ending)
 	t.router.SetTokens(s.id, tokens)
