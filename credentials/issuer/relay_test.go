@@ -14,8 +14,8 @@ func TestRelayHoldsOnlyJoinKeysAndVouchers(t *testing.T) {
 	s := quakes()
 	keys := s.issuer.Relay(s.space, s.epoch, "hub")
 	want := &wire.ReaderKeys{Epoch: s.epoch.Wire()}
-	for d := range s.space.Dimensions() {
-		seat := keys.GetSeats()[d]
+	for i, d := range s.space.Trees() {
+		seat := keys.GetSeats()[i]
 		want.Seats = append(want.Seats, &wire.SeatKey{Dimension: uint32(d), JoinKey: seat.GetJoinKey(), Vouchers: seat.GetVouchers()})
 	}
 	if !proto.Equal(keys, want) {

@@ -16,7 +16,7 @@ func withChanceTags(w *world, s *subscriber, e *feed.Event) (unlucky []*feed.Eve
 	for _, clause := range s.keys.GetClauses() {
 		for _, term := range clause.GetTerms() {
 			for _, credential := range term.GetCredentials() {
-				secret, err := tag.Derive(credential.GetToken(), w.feed.R)
+				secret, err := feed.NewSecrets().Get(w.feed, credential.GetToken())
 				check(w.t, err)
 				value, dimension := make([]byte, tag.Size), int(term.GetDimension())
 				tag.Fill(value, []*tag.Secret{secret}, e.Seq)

@@ -14,9 +14,7 @@ import (
 
 // The counts of curve work are process-wide, so no test here is parallel.
 
-var attributeCounts = []int{1, 3, 8}
-
-// A workload is one event, of 1 KiB, and a subscriber whose filter names each
+// A workload is one event, of 1 KiB, and a subscriber whose grant names each
 // of its attributes. These have 256 cells.
 type workload struct {
 	*world
@@ -32,8 +30,9 @@ func newWorkload(t testing.TB, attributes int) *workload {
 		event += fmt.Sprintf(`"a%d":100,`, i)
 		conditions = append(conditions, fmt.Sprintf("a%d >= 64 and a%[1]d < 128", i))
 	}
-	w := worldOf(t, source)
-	return &workload{w, fmt.Sprintf(`%-1017s"x":""}`, event), w.subscriber(strings.Join(conditions, " and "))}
+	grant := strings.Join(conditions, " and ")
+	w := worldOf(t, source).granting(grant)
+	return &workload{w, fmt.Sprintf(`%-1017s"x":""}`, event), w.subscriber("", grant)}
 }
 
 // publisher returns the work of publishing one event in a batch of its own.
@@ -62,7 +61,7 @@ func (w *workload) forwarder() func() {
 		secret, err := secrets.Get(m.Feed, child.GetToken())
 		check(w.t, err)
 		wanted := m.Batches[0].Subset(func(e *feed.Event) bool {
-			return secret.Matches(e.Seq, m.Feed.Tags(e, int(child.GetDimension())))
+			return m.Feed.Matches(e, int(child.GetDimension()), secret)
 		})
 		if len(wanted.Events) != 1 {
 			w.t.Fatal("the child's token does not match")
@@ -108,23 +107,6 @@ func warmCost(t testing.TB, work func(), more func() bool) {
 	}
 }
 
-// coldOpenCost fails unless each new lock costs one product of three pairings.
-// Tag secrets are paid for once per feed, by the first event.
-func coldOpenCost(t testing.TB, attributes int, more func() bool) {
-	w := newWorkload(t, attributes)
-	open := w.subscriber()
-	open()
-	for more() {
-		w.reader.ForgetLocks()
-		before := cost.Total()
-		open()
-		after := cost.Total()
-		if products, pairings := after.Products-before.Products, after.Pairings-before.Pairings; products != 1 || pairings != 3 {
-			t.Fatalf("%d attributes: %d products of %d pairings in all, want 1 of 3", attributes, products, pairings)
-		}
-	}
-}
-
 func times(n int) func() bool {
 	return func() bool {
 		n--
@@ -138,10 +120,22 @@ func TestAWarmEventDoesNoCurveWork(t *testing.T) {
 	}
 }
 
-func TestAColdOpenIsOneProductOfThreePairings(t *testing.T) {
-	for _, attributes := range attributeCounts {
-		coldOpenCost(t, attributes, times(2))
+// renewingLocks returns the work of sealing and opening an event whose lock is new to both sides.
+func (w *workload) renewingLocks() func() {
+	var last *feed.Lock
+	return func() {
+		w.writer.ForgetLocks()
+		e := w.seal(w.event)
+		_, err := w.reader.Open(w.feed, e, w.reader.seats[0])
+		if err != nil || last != nil && e.Lock.Hash == last.Hash {
+			w.t.Fatalf("the lock is not new, or does not open: %v", err)
+		}
+		last = e.Lock
 	}
+}
+
+func TestANewLockDoesNoCurveWork(t *testing.T) {
+	warmCost(t, newWorkload(t, 3).renewingLocks(), times(5))
 }
 
 func BenchmarkWarm(b *testing.B) {
@@ -178,25 +172,4 @@ func BenchmarkWarmSeats(b *testing.B) {
 	}
 }
 
-func BenchmarkColdOpen(b *testing.B) {
-	for _, attributes := range attributeCounts {
-		b.Run(fmt.Sprintf("attributes=%d", attributes), func(b *testing.B) {
-			coldOpenCost(b, attributes, b.Loop)
-		})
-	}
-}
-
-func BenchmarkColdLock(b *testing.B) {
-	for _, attributes := range attributeCounts {
-		b.Run(fmt.Sprintf("attributes=%d", attributes), func(b *testing.B) {
-			w := newWorkload(b, attributes)
-			publish := w.publisher()
-			publish()
-			for b.Loop() {
-				w.writer.ForgetLocks()
-				publish()
-			}
-			b.ReportMetric(float64(len(w.seal(w.event).Lock.Bytes)), "bytes/lock")
-		})
-	}
-}
+func BenchmarkNewLock(b *testing.B) { warmCost(b, newWorkload(b, 3).renewingLocks(), b.Loop) }

@@ -1,12 +1,15 @@
 package feed
 
+import "github.com/hedgerow-p2p/hedgerow/credentials/lock"
+
 // The tests live outside the package because their fixture imports it.
 
 const (
 	LockSlots      = lockSlots
 	LargeLockSlots = largeLockSlots
 	MaxSmallLock   = maxSmallLock
-	MaxLockBytes   = maxLockBytes
+	MaxLargeLock   = maxLargeLock
+	HugeLockSlots  = hugeLockSlots
 	WrapSlots      = wrapSlots
 	MaxWrapBytes   = maxWrapBytes
 	MaxSmall       = maxSmall
@@ -19,31 +22,43 @@ func Decrypt(secret []byte, f *Feed, e *Event) ([]byte, error) {
 	return newEventKey(secret, f.ID, e.Lock).Open(nil, new(nonce).of(e.Seq), e.Ciphertext, nil)
 }
 
-// Decrypt tries the Writer's own key for p's cell on an event.
+// Decrypt tries the Writer's own key for p's lock on an event.
 func (p *Prepared) Decrypt(e *Event) ([]byte, error) {
 	return p.cipher.Open(nil, new(nonce).of(e.Seq), e.Ciphertext, nil)
 }
 
-// ForgetLocks makes the next event cold, but keeps the tag secrets.
+// ForgetLocks makes the next event open its lock anew.
 func (r *Reader) ForgetLocks() {
 	r.ciphers.Purge()
 	if r.owners != nil {
-		r.owners.Purge()
+		r.owners.byLock.Purge()
 	}
 }
 
-// ForgetLocks makes the next event cold, but keeps the tag secrets.
-func (w *Writer) ForgetLocks() { w.material.cells.results.Purge() }
+// ForgetLocks gives the next event a new lock.
+func (w *Writer) ForgetLocks() {
+	for _, cached := range w.locker.cached {
+		cached.results.Purge()
+	}
+}
 
 // ForgetBatches makes the next batch cost a signature check.
 func (v *Verifier) ForgetBatches() { v.batches.Purge() }
 
-// AwaitExpected returns once the locks that Expect started on are open.
-func (r *Reader) AwaitExpected() {
-	for _, early := range r.ahead {
-		_, _ = early.secret()
+// Size is the most that the event adds to [Batch.Size].
+func (e *Event) Size() int { return e.sizeWithoutLock() + e.Lock.size() }
+
+// ShrinkCaches lets a test go past the limit of each of a feed's own caches without thousands of pairings.
+func (w *Writer) ShrinkCaches(size int) {
+	w.tagger.secrets.results.Resize(size)
+	w.tagger.lineages.results.Resize(size)
+	w.locker.recipients.results.Resize(size)
+	for _, cached := range w.locker.cached {
+		cached.results.Resize(size)
 	}
 }
 
-// Size is the most that the event adds to [Batch.Size].
-func (e *Event) Size() int { return e.sizeWithoutLock() + e.Lock.size() }
+// ForLocks returns a reading key's secret in a feed.
+func (s *Secrets) ForLocks(f *Feed, readingKey []byte) (*lock.Secret, error) {
+	return s.forLocks(f, readingKey)
+}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/credentials/lock"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -22,7 +23,7 @@ func flipped(b []byte) []byte {
 }
 
 func TestAlteredBatchesAreRefused(t *testing.T) {
-	w := newWorld(t)
+	w := newWorld(t).granting(icuOnly)
 	sibling := w.Member("monitor").Writer(w.epoch, vitals).Feed()
 	whole := w.batch(icuEvent, maternityEvent, icuEvent, icuEvent, icuEvent)
 	genuine := data(w.feed, whole.Subset(func(e *feed.Event) bool { return e.Seq <= 3 }))
@@ -68,12 +69,15 @@ func TestAlteredBatchesAreRefused(t *testing.T) {
 		{"large lock in a small slot", func(p parts) {
 			p.event.LockSlot, p.event.Lock = feed.LargeLockSlots, make([]byte, feed.MaxSmallLock+1)
 		}, drops.Oversized},
+		{"huge lock in a large slot", func(p parts) {
+			p.event.LockSlot, p.event.Lock = feed.HugeLockSlots, make([]byte, feed.MaxLargeLock+1)
+		}, drops.Oversized},
 		{"slot past the table", func(p parts) { p.event.LockSlot, p.event.Lock = feed.LockSlots, []byte{1} }, drops.Malformed},
 		{"numbers wrap", func(p parts) { p.batch.After = math.MaxUint64 }, drops.Malformed},
 		{"empty, not final", func(p parts) { p.batch.Count, p.batch.Events, p.batch.Proof = 0, nil, nil }, drops.Malformed},
 
 		{"too many events", func(p parts) { p.batch.Count = feed.MaxBatchEvents + 1 }, drops.Oversized},
-		{"huge lock", func(p parts) { p.event.Lock = make([]byte, feed.MaxLockBytes+1) }, drops.Oversized},
+		{"huge lock", func(p parts) { p.event.LockSlot, p.event.Lock = 0, make([]byte, lock.MaxSize+1) }, drops.Oversized},
 		{"huge event", func(p parts) { p.event.Ciphertext = make([]byte, feed.MaxBatchBytes) }, drops.Oversized},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -157,6 +161,7 @@ func TestBadHeadersAreRefused(t *testing.T) {
 		"genuine":         {w.feed.Header, nil},
 		"advertisement":   {altered(func(h *wire.FeedHeader) { h.Advertisement = wider }), drops.Forged},
 		"schema version":  {altered(func(h *wire.FeedHeader) { h.SchemaVersion++ }), drops.Forged},
+		"list version":    {altered(func(h *wire.FeedHeader) { h.ListVersion++ }), drops.Forged},
 		"r":               {altered(func(h *wire.FeedHeader) { h.R = flipped(h.R) }), drops.Forged},
 		"tag counts":      {altered(func(h *wire.FeedHeader) { h.TagCounts[0]++ }), drops.Forged},
 		"start":           {altered(func(h *wire.FeedHeader) { h.StartedNs++ }), drops.Forged},

@@ -3,80 +3,174 @@ package feed_test
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"testing"
+	"time"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials/cost"
+	"github.com/hedgerow-p2p/hedgerow/credentials/lock"
+	"github.com/hedgerow-p2p/hedgerow/credentials/tag"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 )
 
-// start replaces the world's feed by that of a new material.
-func (w *world) start(earlier *feed.KeyMaterial, work *feed.Work, before func(*feed.KeyMaterial)) *feed.KeyMaterial {
-	monitor := w.Member("monitor")
-	material, err := feed.NewKeyMaterial(w.space, monitor.WriterKeys(w.epoch, vitals), earlier, work)
+const fastInICU = icuOnly + " and pulse > 130"
+
+func (w *world) material(work *feed.Work) *feed.KeyMaterial {
+	material, err := feed.NewKeyMaterial(w.space, w.Member("monitor").WriterKeys(w.epoch, vitals), work)
 	check(w.t, err)
-	before(material)
-	w.writer, err = material.Start(1, w.Authority, monitor.Signer, feed.Predecessor{}, now)
-	check(w.t, err)
-	w.feed = w.writer.Feed()
 	return material
 }
 
-func TestCellsInUseAreMadeAheadForTheNextFeed(t *testing.T) {
-	w, work := newWorld(t), new(feed.Work)
-	first := w.start(nil, new(feed.Work), func(*feed.KeyMaterial) {})
-	old := w.batch(icuEvent, icuEvent, maternityEvent).Events[0]
+func (w *world) startAt(material *feed.KeyMaterial, at time.Time) (*feed.Writer, error) {
+	monitor := w.Member("monitor")
+	return material.Start(w.Authority, monitor.Signer, feed.Opening{
+		Advertisement: monitor.WriterKeys(w.epoch, vitals).GetAdvertisement(), List: w.List(vitals, w.epoch.Generation), At: at,
+	})
+}
 
-	w.epoch.Slot++
-	w.start(first, work, func(next *feed.KeyMaterial) { next.Precompute(first, func() bool { return true }) })
-	locks, secrets := work.LocksMade.Load(), work.TagSecrets.Load()
-	e := w.seal(icuEvent)
-	if locks != 1 || work.LocksMade.Load() != locks || work.TagSecrets.Load() != secrets {
-		t.Errorf("%d locks were made ahead, and %d with %d tag secrets later; want one, and no more",
-			locks, work.LocksMade.Load()-locks, work.TagSecrets.Load()-secrets)
-	}
-	if bytes.Equal(e.Lock.Bytes, old.Lock.Bytes) {
-		t.Error("two feeds share a lock")
-	}
-	if delivered, err := w.subscriber(icuOnly).receive(w.feed, e); len(delivered) != 1 {
-		t.Errorf("the event was delivered %d times, error %v", len(delivered), err)
+// start replaces the world's feed by a later one from some material, under the latest list.
+func (w *world) start(material *feed.KeyMaterial) {
+	var err error
+	w.writer, err = w.startAt(material, w.feed.Started.Add(1))
+	check(w.t, err)
+	w.feed = w.writer.Feed()
+}
+
+func (w *world) wantDelivered(s *subscriber, e *feed.Event) {
+	w.t.Helper()
+	if delivered, err := s.receive(w.feed, e); len(delivered) != 1 {
+		w.t.Errorf("event %d was delivered %d times, error %v", e.Seq, len(delivered), err)
 	}
 }
 
-// So many cells also bring the publisher's tables into use.
-func TestLocksOpenedAheadAreOpenedOnce(t *testing.T) {
-	w, secrets := newWorld(t), feed.NewSecrets()
-	s := w.subscriber("pulse >= 128")
-	reader, err := feed.NewReader(w.space, s.keys, secrets)
-	check(t, err)
-	const cells = 24
-	var payloads []string
-	for i := range cells {
-		own := fmt.Sprintf(`{"ward":"ward-%d","pulse":131}`, i)
-		payloads = append(payloads, own, own, maternityEvent)
+func wantNoCurveWork(t *testing.T, what string, work func()) {
+	t.Helper()
+	before := cost.Total()
+	work()
+	if after := cost.Total(); after != before {
+		t.Errorf("%s did curve work: from %+v to %+v", what, before, after)
 	}
-	events := w.batch(payloads...).Events
-	locks := map[*feed.Lock]bool{}
-	for i, e := range events {
-		for _, later := range events[i:min(i+9, len(events))] {
-			reader.Expect(w.feed, later, s.seats[0])
-		}
-		if i == 0 {
-			reader.AwaitExpected()
-			if secrets.Work.LocksOpened.Load() == 0 {
-				t.Error("no lock was opened ahead")
-			}
-		}
-		opened, err := reader.Open(w.feed, e, s.seats[0])
-		if payloads[i] == maternityEvent {
-			wantError(t, err, feed.ErrNotMine)
-			continue
-		}
-		check(t, err)
-		if string(opened.Payload) != payloads[i] {
-			t.Fatalf("event %d opened as %s", i, opened.Payload)
-		}
+}
+
+// hintsOf returns those of all a lock's entries, and maskedOf the rest of each entry.
+func hintsOf(l *feed.Lock) [][]byte  { return partsOf(l, 0, len(tag.Hint{})) }
+func maskedOf(l *feed.Lock) [][]byte { return partsOf(l, len(tag.Hint{}), lock.Size(1)-lock.Size(0)) }
+
+func partsOf(l *feed.Lock, from, to int) (parts [][]byte) {
+	for entry := range slices.Chunk(l.Bytes[lock.Size(0):], lock.Size(1)-lock.Size(0)) {
+		parts = append(parts, entry[from:to])
+	}
+	return parts
+}
+
+func TestPairingsInUseAreDoneAheadForTheNextEpoch(t *testing.T) {
+	w := newWorld(t).granting(fastInICU)
+	w.batch(icuEvent, icuEvent, maternityEvent)
+	earlier, work := w.writer, new(feed.Work)
+	w.epoch.Slot++
+	next := w.material(work)
+	wantNoCurveWork(t, "being told to stop", func() { next.Precompute(earlier, func() bool { return false }) })
+	next.Precompute(earlier, func() bool { return true })
+	if got := work.ReaderSecrets.Load(); got != 2 {
+		t.Errorf("%d identities were prepared, want the two of the event that came twice", got)
+	}
+	w.start(next)
+	var e *feed.Event
+	wantNoCurveWork(t, "the first event", func() { e = w.seal(icuEvent) })
+	w.wantDelivered(w.subscriber("", fastInICU), e)
+}
+
+func TestANewCombinationOfKnownValuesDoesNoCurveWork(t *testing.T) {
+	grants := []string{`ward in ("a", "b", "c")`, `ward = "a" and pulse > 20`, "pulse < 32", `bed starts_with "0"`}
+	w := newWorld(t).granting(grants...)
+	s, locks := w.subscriber("", grants[0]), map[*feed.Lock]bool{}
+	pass := func(ward, pulse, bed int) {
+		e := w.seal(fmt.Sprintf(`{"ward":"%c","pulse":%d,"bed":"%d"}`, 'a'+ward, 30+pulse*100, bed))
+		w.wantDelivered(s, e)
 		locks[e.Lock] = true
 	}
-	if got := secrets.Work.LocksOpened.Load(); got != uint64(len(locks)) || len(locks) != cells {
-		t.Errorf("%d openings of %d locks, want %d of each", got, len(locks), cells)
+	for i := range 3 {
+		pass(i, i, i)
 	}
+	wantNoCurveWork(t, "a new combination", func() {
+		for i := range 27 {
+			pass(i%3, i/3%3, i/9)
+		}
+	})
+	if len(locks) != 27 {
+		t.Errorf("the 27 combinations have %d locks", len(locks))
+	}
+}
+
+func TestAFeedUnderANewListRepeatsNoPairing(t *testing.T) {
+	w := newWorld(t).granting(fastInICU)
+	s, material := w.subscriber("", fastInICU), w.material(new(feed.Work))
+	w.start(material)
+	w.wantDelivered(s, w.seal(icuEvent))
+	first := w.feed
+
+	w.Grant(vitals, "pulse < 21")
+	wantNoCurveWork(t, "the second feed", func() {
+		w.start(material)
+		w.wantDelivered(s, w.seal(icuEvent))
+	})
+	if w.feed.ID == first.ID || w.feed.ListVersion <= first.ListVersion {
+		t.Errorf("feed %s of version %d follows %s of version %d", w.feed, w.feed.ListVersion, first, first.ListVersion)
+	}
+	w.wantDelivered(w.subscriber("", "pulse < 21"), w.seal(`{"pulse":20}`))
+}
+
+// The two feeds have one R, and their events and locks the same numbers.
+func TestFeedsFromOneMaterialShareNoTagHintOrMask(t *testing.T) {
+	w := newWorld(t).granting(icuOnly, fastInICU)
+	material, keys, seen := w.material(new(feed.Work)), w.subscriber("").keys, map[string]bool{}
+	var r []byte
+	for range 2 {
+		w.start(material)
+		if r != nil && !bytes.Equal(r, w.feed.R) {
+			t.Fatal("the feeds do not share their randomness")
+		}
+		r = w.feed.R
+		e := w.seal(icuEvent)
+		secret := w.secretIn(e, keys.GetReadingKeys()[0].GetKey())
+		parts := slices.Concat(slices.Collect(slices.Chunk(e.Tags, tag.Size)), hintsOf(e.Lock), masksOf(e.Lock, secret))
+		for _, part := range append(parts, secret) {
+			if seen[string(part)] {
+				t.Errorf("%x is in both feeds", part)
+			}
+			seen[string(part)] = true
+		}
+	}
+}
+
+// Equal headers would have one id, and with it the same masks.
+func TestAFeedMustStartAfterTheLastFromItsMaterial(t *testing.T) {
+	w := newWorld(t)
+	material := w.material(new(feed.Work))
+	w.start(material)
+	for _, at := range []time.Time{w.feed.Started, w.feed.Started.Add(-1)} {
+		if _, err := w.startAt(material, at); err == nil {
+			t.Errorf("a feed started %v after the last", at.Sub(w.feed.Started))
+		}
+	}
+}
+
+func TestAnIDCostsNoPairingAgainOnceItsFeedHasForgottenIt(t *testing.T) {
+	const room, ids = 4, 12
+	grant := func(id int) string { return fmt.Sprintf(`ward = "%d" and pulse > 20`, id) }
+	w, work := newWorld(t).granting(grant(0)), new(feed.Work)
+	w.start(w.material(work))
+	w.writer.ShrinkCaches(room)
+	var last *feed.Event
+	round := func() {
+		for id := range ids {
+			last = w.seal(fmt.Sprintf(`{"ward":"%d","pulse":70}`, id))
+		}
+	}
+	round()
+	wantNoCurveWork(t, "the second sight of an id", round)
+	if made := work.LocksMade.Load(); made != 2*ids {
+		t.Errorf("%d locks were made, so the caches did not overflow", made)
+	}
+	w.wantDelivered(w.subscriber("", grant(ids-1)), last)
 }

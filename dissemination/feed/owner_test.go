@@ -50,7 +50,7 @@ func TestAnEventThatCannotBeDeliveredIsReportedAtOneSeat(t *testing.T) {
 
 func TestEventsThatShareALockEachOpenAtTheirOwnSeat(t *testing.T) {
 	w := newWorld(t)
-	// A bed only routes, so it is in no lock.
+	// No grant names a bed, so it is in no lock.
 	s := w.subscriber(`bed starts_with "north-wing/" or bed starts_with "south-wing/"`)
 	for _, bed := range []string{"north-wing/one", "south-wing/one"} {
 		delivered, err := s.receive(w.feed, w.seal(`{"pulse":70,"bed":"`+bed+`"}`))

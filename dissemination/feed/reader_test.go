@@ -96,7 +96,7 @@ func TestSubscribersRefuseWhatAPublisherMayNotSay(t *testing.T) {
 }
 
 func TestAnAlteredEventDoesNotOpenEvenUnverified(t *testing.T) {
-	w := newWorld(t)
+	w := newWorld(t).granting(icuOnly)
 	s, e, other := w.subscriber(""), w.seal(icuEvent), w.seal(maternityEvent)
 	for name, alter := range map[string]func(*feed.Event){
 		"number":        func(e *feed.Event) { e.Seq++ },
@@ -128,15 +128,15 @@ func TestBadKeysAndTokensAreRefused(t *testing.T) {
 
 	keys := w.subscriber(icuOnly).keys
 	keys.Seats = nil
-	for _, keys := range []*wire.ReaderKeys{keys, {Clauses: []*wire.ClauseKey{{}}}} {
+	for _, keys := range []*wire.ReaderKeys{keys, {Clauses: []*wire.ClauseKey{{D: []byte{1}}}}} {
 		if _, err := feed.NewReader(w.space, keys, secrets); err == nil {
 			t.Error("NewReader took incomplete keys")
 		}
 	}
 }
 
-func TestConcurrentEventsOfACellShareOneLock(t *testing.T) {
-	w := newWorld(t)
+func TestConcurrentEventsOfTheSameIdentitiesShareOneLock(t *testing.T) {
+	w := newWorld(t).granting(icuOnly, "pulse > 130")
 	values := w.Values(vitals, icuEvent)
 	prepared := make([]*feed.Prepared, 8)
 	var group sync.WaitGroup
@@ -144,11 +144,11 @@ func TestConcurrentEventsOfACellShareOneLock(t *testing.T) {
 		group.Go(func() { prepared[i] = w.writer.Prepare(values) })
 	}
 	group.Wait()
-	// This one differs only within a cell and in attributes that lock nothing.
+	// This one differs only in ways that no grant tells apart.
 	want := w.seal(`{"ward":"intensive-care","pulse":140,"bed":"south-wing"}`).Lock
 	for _, p := range prepared {
 		if w.writer.Seal(p, nil, nil, now).Lock != want {
-			t.Fatal("one cell has two locks")
+			t.Fatal("they have two locks")
 		}
 	}
 }

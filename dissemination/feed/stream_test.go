@@ -1,7 +1,7 @@
 package feed_test
 
 import (
-	"crypto/sha256"
+	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
 	"reflect"
@@ -11,13 +11,15 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/lock"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
 func TestAnySubsetOfASubsetVerifies(t *testing.T) {
-	w := newWorld(t)
+	w := newWorld(t).granting(icuOnly)
 	random := rand.New(rand.NewPCG(3, 4))
 	counts := []int{1, 2, 3, feed.MaxBatchEvents - 1, feed.MaxBatchEvents}
 	for range 60 {
@@ -69,25 +71,28 @@ func TestEncodeFillsACopyOfTheFrame(t *testing.T) {
 }
 
 func TestAStreamCarriesALockOnceWhileItIsInUse(t *testing.T) {
-	t.Run("small", func(t *testing.T) { carriesLocksOnce(t, 8, feed.LockSlots-feed.LargeLockSlots) })
-	t.Run("large", func(t *testing.T) { carriesLocksOnce(t, feed.MaxSmallLock+1, feed.LargeLockSlots) })
+	t.Run("small", func(t *testing.T) { carriesLocksOnce(t, 1, feed.LargeLockSlots, feed.LockSlots) })
+	t.Run("large", func(t *testing.T) { carriesLocksOnce(t, 128, feed.HugeLockSlots, feed.LargeLockSlots) })
+	t.Run("huge", func(t *testing.T) { carriesLocksOnce(t, credentials.MaxLockEntries, 0, feed.HugeLockSlots) })
 }
 
-func carriesLocksOnce(t *testing.T, size, slots int) {
+// carriesLocksOnce goes past the slots from first up to end, which are those for locks of so many entries.
+func carriesLocksOnce(t *testing.T, entries, first, end int) {
 	w := newWorld(t)
-	h := w.hop()
-	// A forwarder never parses a lock, so made-up ones save the curve work.
+	h, slots := w.hop(), end-first
+	// A forwarder opens no lock, so these are for nobody, and differ only in their numbers.
+	padding, _ := lock.New(nil, 0, nil, entries)
 	carries := func(name int) bool {
 		e := w.seal(icuEvent)
-		madeUp := fmt.Appendf(nil, "%*d", size, name)
-		e.Lock = &feed.Lock{Bytes: madeUp, Hash: sha256.Sum256(madeUp)}
+		e.Lock = feed.NewLock(append(binary.BigEndian.AppendUint64(nil, uint64(name)), padding[8:]...))
 		frame := h.encode(data(w.feed, w.writer.Sign(e.Seq-1, []*feed.Event{e}, false)))
 		m, err := h.decoder.Decode(frame)
 		check(t, err)
-		if got := m.Batches[0].Events[0].Lock; !reflect.DeepEqual(got, e.Lock) {
-			t.Fatalf("lock %s arrived as %s", madeUp, got.Bytes)
+		sent := frame.GetData().GetBatches()[0].GetEvents()[0]
+		if slot := int(sent.GetLockSlot()); m.Batches[0].Events[0].Lock.Hash != e.Lock.Hash || slot < first || slot >= end {
+			t.Fatalf("lock %d arrived as another, or in the slot %d of another size", name, slot)
 		}
-		return len(frame.GetData().GetBatches()[0].GetEvents()[0].GetLock()) > 0
+		return len(sent.GetLock()) > 0
 	}
 	for name := range slots {
 		if !carries(name) {
@@ -105,7 +110,7 @@ func carriesLocksOnce(t *testing.T, size, slots int) {
 }
 
 func TestALockTakesTheSlotOfAnEarlierEpochs(t *testing.T) {
-	w := newWorld(t)
+	w := newWorld(t).granting(icuOnly)
 	h := w.hop()
 	slotOf := func(event string) uint32 {
 		frame := h.encode(data(w.feed, w.batch(event)))
@@ -115,7 +120,7 @@ func TestALockTakesTheSlotOfAnEarlierEpochs(t *testing.T) {
 	}
 	first, second := slotOf(icuEvent), slotOf(maternityEvent)
 	w.epoch.Slot++
-	w.start(nil, new(feed.Work), func(*feed.KeyMaterial) {})
+	w.start(w.material(new(feed.Work)))
 	h.pass(feedOpen(w.feed))
 	if a, b := slotOf(maternityEvent), slotOf(icuEvent); first == second || a != first || b != second {
 		t.Errorf("the locks had slots %d and %d, and those of the next epoch %d and %d", first, second, a, b)
@@ -164,7 +169,7 @@ func TestATypeWithoutRoutedAttributes(t *testing.T) {
 // FuzzDecode checks that no frame panics, that every refusal has a reason, and
 // that whatever is accepted was sealed by the publisher and can be forwarded.
 func FuzzDecode(f *testing.F) {
-	w := newWorld(f)
+	w := newWorld(f).granting(icuOnly)
 	b := w.batch(icuEvent, maternityEvent, icuEvent)
 	// Each fuzzing process has keys of its own, so the input is laid over one
 	// of these frames. Whole frames as seeds would never verify there.

@@ -35,6 +35,8 @@ type world struct {
 	space  *credentials.Space
 	writer *feed.Writer
 	feed   *feed.Feed
+	// secrets saves the tests that try every key on every event most of their pairings.
+	secrets *feed.Secrets
 }
 
 func newWorld(t testing.TB, grants ...string) *world { return worldOf(t, vitalsSchema, grants...) }
@@ -42,8 +44,17 @@ func newWorld(t testing.TB, grants ...string) *world { return worldOf(t, vitalsS
 func worldOf(t testing.TB, schemaTOML string, grants ...string) *world {
 	t.Helper()
 	n := fixture.New(t, schemaTOML)
-	w := &world{Network: n, t: t, epoch: n.Epoch(now), space: n.Space(vitals)}
+	w := &world{Network: n, t: t, epoch: n.Epoch(now), space: n.Space(vitals), secrets: feed.NewSecrets()}
 	w.writer = n.Member("monitor").Writer(w.epoch, vitals, grants...)
+	w.feed = w.writer.Feed()
+	return w
+}
+
+// granting lists the patterns of some grants to subscribe, and starts a feed under that list.
+func (w *world) granting(grants ...string) *world {
+	w.t.Helper()
+	w.Grant(vitals, grants...)
+	w.writer = w.Member("monitor").Writer(w.epoch, vitals)
 	w.feed = w.writer.Feed()
 	return w
 }
