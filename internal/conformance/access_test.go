@@ -88,11 +88,14 @@ func TestSavedKeysServeTheMeaningOfAFilterAndNotItsSpelling(t *testing.T) {
 	withSavedAccess(t, func(t *testing.T, s *site) {
 		// Each waits for the other to stand in for the directory.
 		awaitPublisher := s.startNode("publisher", "")
-		reader, publisher := s.node("reader", ""), awaitPublisher()
-		sub, err := reader.Subscribe(s.ctx, quakes, `net = "Z\u00fcrich"`)
+		reader := s.node("reader", "")
+		awaitPublisher()
+		_, err := reader.Subscribe(s.ctx, quakes, `net = "Z\u00fcrich"`)
 		check(t, err)
-		check(t, publisher.Publish(s.ctx, quakes, node.Event{Payload: []byte(`{"net":"Zürich"}`)}))
-		s.expect(sub, `{"net":"Zürich"}`)
+		_, err = reader.Subscribe(s.ctx, quakes, `net = "Zurich"`)
+		if err == nil || !strings.Contains(err.Error(), "waiting for the key server") {
+			t.Errorf("a filter with no saved keys gave %v", err)
+		}
 	})
 }
 

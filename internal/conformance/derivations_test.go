@@ -3,6 +3,7 @@ package conformance
 import (
 	"bytes"
 	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,8 +20,8 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 )
 
-// derivations names its inputs, and all that follows from them with no randomness.
-func (n *network) derivations() map[string]string {
+// derivations names its inputs, and all that follows from them with no randomness. b1 stands in for an R.
+func (n *network) derivations(b1 []byte) map[string]string {
 	d := map[string]string{
 		"input: schema": quakesSchema,
 		"input: event":  strongQuake,
@@ -34,9 +35,6 @@ func (n *network) derivations() map[string]string {
 	put("authority: network", id[:])
 	put("authority: SHA-256 of the CP-ABE public key", attributePublic[:])
 	put("epoch: identity", n.space.EpochIdentity(n.epoch))
-	put("epoch: Y", writer.GetY())
-	put("epoch: B1", writer.GetB1())
-	put("epoch: B2", writer.GetB2())
 	put("epoch: X", writer.GetX())
 
 	for _, m := range []*fixture.Member{n.publisher, n.reader} {
@@ -55,13 +53,13 @@ func (n *network) derivations() map[string]string {
 		put(name+"path", []byte(c.Path))
 		put(name+"identity", n.space.Identity(c))
 		var hashed bls12381.G1
-		hashed.Hash(n.space.Identity(c), []byte(credentials.LockDomain))
+		hashed.Hash(n.space.Identity(c), []byte(credentials.FEASEDomain))
 		put(name+"hashed for locks", hashed.BytesCompressed())
 		put(name+"token", seat.GetToken())
 		put(name+"join key", seat.GetJoinKey())
 		put(name+"voucher of reader", join.Voucher(seat.GetJoinKey(), n.reader.Peer))
 		tags := make([]byte, tag.Size)
-		tag.Fill(tags, []*tag.Secret{must(tag.Derive(seat.GetToken(), writer.GetB1()))}, 7)
+		tag.Fill(tags, []*tag.Secret{must(tag.Derive(seat.GetToken(), b1)).InFirstRelease()}, 7)
 		put(name+"tag of event 7 if R is B1", tags)
 	}
 
@@ -76,8 +74,17 @@ func (n *network) derivations() map[string]string {
 }
 
 func TestDerivations(t *testing.T) {
-	n := newNetwork(t)
-	got, want := n.derivations(), golden(t, "vectors/derivations.json", n.derivations)
+	want := stored[map[string]string](t, "vectors/derivations.json")
+	got := newNetwork(t).derivations(must(hex.DecodeString(want["epoch: B1"])))
+	// Only the making of FEASE locks needed these. That fresh keys open the stored locks vouches for their secrets.
+	for _, name := range []string{"epoch: Y", "epoch: B1", "epoch: B2"} {
+		delete(want, name)
+	}
+	wantDerived(t, got, want)
+}
+
+func wantDerived(t *testing.T, got, want map[string]string) {
+	t.Helper()
 	for _, name := range slices.Sorted(maps.Keys(want)) {
 		// A label is for people, and may be worded anew.
 		if got[name] != want[name] && !strings.HasSuffix(name, "label") {

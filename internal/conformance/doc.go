@@ -1,4 +1,4 @@
 // Package conformance has only tests, which hold every release to the formats
-// of the first: the vectors and state folders in testdata, the limits on input,
+// of those before it: the vectors and state folders in testdata, the limits on input,
 // and fuzzing that starts from the vectors. docs/development.md describes the files.
 package conformance

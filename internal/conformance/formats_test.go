@@ -12,8 +12,10 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/abe"
 	"github.com/hedgerow-p2p/hedgerow/credentials/audience"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/credentials/fease"
 	"github.com/hedgerow-p2p/hedgerow/credentials/join"
 	"github.com/hedgerow-p2p/hedgerow/credentials/lock"
+	"github.com/hedgerow-p2p/hedgerow/credentials/tag"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/coding"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
@@ -35,7 +37,9 @@ var formats = map[string]func(*network, []byte) (values, error){
 	"record":        decoded((*network).readRecord),
 	"request":       decoded((*network).readRequest),
 	"invite":        (*network).readInvite,
-	"lock":          (*network).readLock,
+	"lock":          (*network).readFEASELock,
+	"lock_by_grant": (*network).readLock,
+	"patterns":      decoded((*network).readPatterns),
 	"readers_wrap":  (*network).readReadersWrap,
 	"audience_wrap": (*network).readAudienceWrap,
 	"link":          (*network).readLink,
@@ -130,10 +134,52 @@ func (*network) readInvite(token []byte) (values, error) {
 	return values{"addresses": fmt.Sprint(invite.Addrs), "network": blob(invite.Network[:]), "secret": blob(invite.Secret)}, as(drops.Malformed, err)
 }
 
-func (n *network) readLock(encoded []byte) (values, error) {
+func (n *network) readFEASELock(encoded []byte) (values, error) {
 	clause := n.readerKeys.GetClauses()[0]
-	secret, err := must(lock.NewKey(n.space, clause)).Open(encoded, make([]int, len(clause.GetTerms())))
+	secret, err := must(fease.NewKey(n.space, clause)).Open(encoded, make([]int, len(clause.GetTerms())))
 	return values{"secret": blob(secret)}, err
+}
+
+// readLock takes a lock of the example feed.
+func (n *network) readLock(encoded []byte) (values, error) {
+	l, err := lock.Parse(encoded)
+	if err != nil {
+		return nil, err
+	}
+	for _, key := range n.upgradedKeys.GetReadingKeys() {
+		r := n.recipient(credentials.Credential{Dimension: int(key.GetDimension()), Path: string(key.GetPath())})
+		if entry, found := l.Find(r); found {
+			secret, err := l.Open(exampleFeed, entry, r.Secret)
+			return values{"secret": blob(secret)}, as(drops.Unopenable, err)
+		}
+	}
+	return nil, drops.Unopenable
+}
+
+// recipient returns an identity's secrets in the example feed, as the holder of its keys derives them.
+func (n *network) recipient(reader credentials.Credential) lock.Recipient {
+	r := n.exampleR()
+	secret := must(lock.Derive(n.readingKey(reader), r)).In(exampleFeed)
+	if reader.Dimension != credentials.GrantTree {
+		return lock.Recipient{Hinter: secret, Secret: secret}
+	}
+	token := n.Issuer.Seat(n.space, n.upgraded, n.reader.Peer, reader).GetToken()
+	return lock.Recipient{Hinter: must(tag.Derive(token, r)).In(exampleFeed), Secret: secret}
+}
+
+func (n *network) readPatterns(signed *wire.Signed) (values, error) {
+	list, err := n.Authority.Patterns(signed)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := feed.NewList(n.space, list); err != nil {
+		return nil, as(drops.Malformed, err)
+	}
+	var ids []blob
+	for _, p := range list.GetPatterns() {
+		ids = append(ids, blob(credentials.PatternID(p)))
+	}
+	return values{"type": list.GetType(), "generation": list.GetGeneration(), "version": list.GetVersion(), "pattern_ids": ids}, nil
 }
 
 func (n *network) readReadersWrap(ciphertext []byte) (values, error) {
@@ -156,16 +202,24 @@ func as(reason drops.Reason, err error) error {
 
 // readLink verifies one direction of a stream, and then opens its events.
 func (n *network) readLink(stream []byte) (values, error) {
+	messages, bodies, err := n.verifyLink(stream)
+	if err != nil {
+		return nil, err
+	}
+	return n.openEvents(messages, bodies)
+}
+
+func (n *network) verifyLink(stream []byte) ([]feed.Message, map[coding.ID]*coding.Body, error) {
 	decoder, bodies := feed.NewVerifier(n.Authority).NewDecoder(), map[coding.ID]*coding.Body{}
 	var messages []feed.Message
 	for source := bytes.NewReader(stream); source.Len() > 0; {
 		frame := new(wire.Frame)
 		if err := wire.Read(source, frame, wire.MaxFrame); err != nil {
-			return nil, as(drops.Malformed, err)
+			return nil, nil, as(drops.Malformed, err)
 		}
 		m, err := decoder.Decode(frame)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		for _, e := range eventsIn(m) {
 			if e.Manifest != nil {
@@ -174,12 +228,12 @@ func (n *network) readLink(stream []byte) (values, error) {
 		}
 		for _, body := range bodies {
 			if _, culprits := body.Add(frame.GetPiece(), n.publisher.Peer); len(culprits) > 0 {
-				return nil, drops.Forged
+				return nil, nil, drops.Forged
 			}
 		}
 		messages = append(messages, m)
 	}
-	return n.openEvents(messages, bodies)
+	return messages, bodies, nil
 }
 
 func eventsIn(m feed.Message) (events []*feed.Event) {
@@ -190,7 +244,11 @@ func eventsIn(m feed.Message) (events []*feed.Event) {
 }
 
 func (n *network) openEvents(messages []feed.Message, bodies map[coding.ID]*coding.Body) (values, error) {
-	reader, err := feed.NewReader(n.space, n.readerKeys, feed.NewSecrets())
+	keys := n.readerKeys
+	if len(messages) > 0 && messages[0].Feed != nil && messages[0].Feed.Epoch == n.upgraded {
+		keys = n.upgradedKeys
+	}
+	reader, err := feed.NewReader(n.space, keys, feed.NewSecrets())
 	if err != nil {
 		return nil, as(drops.Malformed, err)
 	}
@@ -202,7 +260,7 @@ func (n *network) openEvents(messages []feed.Message, bodies map[coding.ID]*codi
 			if e.Manifest != nil {
 				body = bodies[e.Manifest.ID]
 			}
-			for _, seat := range n.readerKeys.GetSeats() {
+			for _, seat := range keys.GetSeats() {
 				opened, err := reader.OpenLarge(m.Feed, e, body, credentials.Credential{Dimension: int(seat.GetDimension()), Path: string(seat.GetPath())})
 				if errors.Is(err, feed.ErrNotMine) {
 					continue

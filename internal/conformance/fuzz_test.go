@@ -64,7 +64,7 @@ func fuzzForgeries(f *testing.F, names ...string) {
 }
 
 func FuzzForgedCertificate(f *testing.F) {
-	fuzzForgeries(f, "statement", "advertisement", "bulletin", "passport", "audience_key", "record")
+	fuzzForgeries(f, "statement", "advertisement", "bulletin", "passport", "audience_key", "record", "patterns")
 }
 func FuzzConnectionRequest(f *testing.F) { fuzzForgeries(f, "request") }
 func FuzzReadersWrap(f *testing.F)       { fuzzForgeries(f, "readers_wrap") }
@@ -128,7 +128,7 @@ func FuzzLink(f *testing.F) {
 // opens is within its advertisement.
 func FuzzPublisher(f *testing.F) {
 	n := newNetwork(f)
-	w := n.publisher.Writer(n.epoch, quakes, "mag < 6")
+	w := n.publisher.Writer(n.upgraded, quakes, "mag < 6")
 	prepared := w.Prepare(n.Values(quakes, strongQuake))
 	for part := range uint8(5) {
 		f.Add([]byte(strongQuake), []byte{}, part, uint16(0), []byte{})
@@ -175,11 +175,13 @@ func FuzzPublisher(f *testing.F) {
 func FuzzKeyResponse(f *testing.F) {
 	n := newNetwork(f)
 	f.Add(wire.Marshal(&wire.KeyResponse{Readers: []*wire.ReaderKeys{n.readerKeys}}))
-	f.Add(wire.Marshal(&wire.KeyResponse{Writers: []*wire.WriterKeys{n.publisher.WriterKeys(n.epoch, quakes)}}))
+	f.Add(wire.Marshal(&wire.KeyResponse{Readers: []*wire.ReaderKeys{n.upgradedKeys}}))
+	f.Add(wire.Marshal(&wire.KeyResponse{Writers: []*wire.WriterKeys{n.publisher.WriterKeys(n.upgraded, quakes)}}))
 	f.Add(wire.Marshal(&wire.KeyResponse{AttributePublic: n.Issuer.Attributes().Public()}))
-	f.Add(wire.Marshal(&wire.KeyResponse{AttributeKeys: []*wire.AttributeKey{{Key: golden[savedKeys](f, "vectors/keys.json", nil).AttributeKey}}}))
+	f.Add(wire.Marshal(&wire.KeyResponse{AttributeKeys: []*wire.AttributeKey{{Key: stored[savedKeys](f, "vectors/keys.json").AttributeKey}}}))
 	vectors := n.vectors(f)
-	link := vectors[slices.IndexFunc(vectors, func(v vector) bool { return v.Format == "link" })]
+	links := []vector{stored[[]vector](f, "vectors/link.json")[0], stored[[]vector](f, byGrant+"/link.json")[0]}
+	list := n.List(quakes, n.upgraded.Generation)
 	wrap := vectors[slices.IndexFunc(vectors, func(v vector) bool { return v.Format == "readers_wrap" })]
 	f.Fuzz(func(t *testing.T, encoded []byte) {
 		var response wire.KeyResponse
@@ -193,16 +195,24 @@ func FuzzKeyResponse(f *testing.F) {
 					keys.Encrypt(new(wire.Request), true, bytes.NewReader(make([]byte, 1024)))
 				}
 			}
-			if v, ok := given.read(t, "link", link.Bytes); ok {
-				for _, e := range v["events"].([]values) {
-					if e["payload"] != strongQuake && e["attributes"] != strongQuake {
-						t.Fatalf("the keys opened %v", e)
+			given.upgradedKeys = given.readerKeys
+			for _, link := range links {
+				if v, ok := given.read(t, "link", link.Bytes); ok {
+					for _, e := range v["events"].([]values) {
+						if e["attributes"] != strongQuake && !slices.Contains([]any{strongQuake, weakQuake, otherQuake}, e["payload"]) {
+							t.Fatalf("the keys opened %v", e)
+						}
 					}
 				}
 			}
 		}
 		for _, keys := range response.GetWriters() {
-			if w, err := n.publisher.Start(keys, feed.Predecessor{}, now); err == nil && w.Feed().Epoch != n.epoch {
+			material, err := feed.NewKeyMaterial(n.space, keys, new(feed.Work))
+			if err != nil {
+				continue
+			}
+			w, err := material.Start(n.Authority, n.publisher.Signer, feed.Opening{Advertisement: keys.GetAdvertisement(), List: list, At: now})
+			if err == nil && w.Feed().Epoch != n.upgraded {
 				t.Fatalf("a feed of epoch %v", w.Feed().Epoch)
 			}
 		}

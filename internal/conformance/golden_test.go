@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/hex"
 	"encoding/json"
-	"errors"
 	"flag"
 	"log"
 	"os"
@@ -12,16 +11,20 @@ import (
 	"testing"
 )
 
+// byGrant is the folder of the vectors for locks by grant. All else in testdata is from the first release, and no later
+// one can write it again.
+const byGrant = "vectors/grants"
+
 var (
-	update  = flag.Bool("update", false, "write the vectors and state folders that are missing")
-	rewrite = flag.Bool("rewrite", false, "replace all vectors and state folders, and so give up the formats that they hold")
+	update  = flag.Bool("update", false, "write the vectors of "+byGrant+" that are missing")
+	rewrite = flag.Bool("rewrite", false, "replace the vectors of "+byGrant+", and so give up the formats that they hold")
 )
 
 func TestMain(m *testing.M) {
 	flag.Parse()
 	if *rewrite {
 		*update = true
-		if err := errors.Join(os.RemoveAll("testdata/vectors"), os.RemoveAll(savedState)); err != nil {
+		if err := os.RemoveAll(filepath.Join("testdata", byGrant)); err != nil {
 			log.Fatal(err)
 		}
 	}
@@ -53,16 +56,11 @@ func (b *blob) UnmarshalText(text []byte) (err error) {
 	return err
 }
 
-func wanted(path string) bool {
-	_, err := os.Stat(path)
-	return *update && os.IsNotExist(err)
-}
-
-// golden reads a file of testdata. Under -update, write first makes one that is missing.
-func golden[T any](t testing.TB, name string, write func() T) (content T) {
+// golden reads a file of byGrant. Under -update, write first makes one that is missing.
+func golden[T any](t testing.TB, name string, write func() T) T {
 	t.Helper()
-	path := filepath.Join("testdata", name)
-	if wanted(path) {
+	path := filepath.Join("testdata", byGrant, name)
+	if _, err := os.Stat(path); *update && os.IsNotExist(err) {
 		var text bytes.Buffer
 		encoder := json.NewEncoder(&text)
 		encoder.SetIndent("", "  ")
@@ -71,7 +69,13 @@ func golden[T any](t testing.TB, name string, write func() T) (content T) {
 		check(t, os.MkdirAll(filepath.Dir(path), 0o755))
 		check(t, os.WriteFile(path, text.Bytes(), 0o644))
 	}
-	data, err := os.ReadFile(path)
+	return stored[T](t, filepath.Join(byGrant, name))
+}
+
+// stored reads a file of testdata.
+func stored[T any](t testing.TB, name string) (content T) {
+	t.Helper()
+	data, err := os.ReadFile(filepath.Join("testdata", name))
 	check(t, err)
 	check(t, json.Unmarshal(data, &content))
 	return content

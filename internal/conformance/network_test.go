@@ -26,27 +26,42 @@ note = { type = "string", use = "filter" }
 	weakQuake   = `{"mag":1.2,"net":"ak"}`
 	readerWants = `mag >= 4 and net = "ak"`
 	readersOnly = `role = "seismologist"`
+	// otherQuake is outside the reader's grants.
+	otherQuake = `{"mag":4.7,"net":"ak","note":"b"}`
 )
 
 var (
 	masterSeed       = sha256.Sum256([]byte("a master seed for tests only"))
 	now              = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
 	readerAttributes = credentials.Attributes{"role": {"seismologist"}}
+
+	// readerGrants are those after the upgrade. The first is served in the grant tree, and the second is plain.
+	readerGrants = []string{`mag > 4.7 and net = "ak"`, "mag < 2"}
+	// listedGrants are all that the list covers.
+	listedGrants = append([]string{
+		"mag >= 4",
+		`net in ("ak", "ci")`,
+		"mag = 5.10",
+		`place ends_with "/alaska" and felt != false`,
+		`note in ("b", "a") and net != "ci"`,
+		`mag != 1.25 and place starts_with "us" and mag between 1 and 6.0`,
+	}, readerGrants...)
 )
 
 // A network is the one that all vectors belong to.
 type network struct {
 	*fixture.Network
-	space             *credentials.Space
-	epoch             credentials.Epoch
+	space *credentials.Space
+	// epoch is of the first release, and upgraded has locks by grant.
+	epoch, upgraded   credentials.Epoch
 	publisher, reader *fixture.Member
 
-	readerKeys   *wire.ReaderKeys
-	attributeKey *abe.Key
-	audienceKey  *audience.Key
+	readerKeys, upgradedKeys *wire.ReaderKeys
+	attributeKey             *abe.Key
+	audienceKey              *audience.Key
 }
 
-// savedKeys are the reader's keys that are drawn at random.
+// savedKeys are the reader's keys of the first release, which were drawn at random.
 type savedKeys struct {
 	Filter       string                 `json:"filter"`
 	ReaderKeys   blob                   `json:"reader_keys"`
@@ -60,11 +75,11 @@ func newNetwork(t testing.TB) *network {
 	n.Authority = n.Issuer.Authority()
 	n.space, n.epoch = n.Space(quakes), credentials.Epoch{Slot: n.Calendar.Slot(now), Generation: 2}
 	n.publisher, n.reader = n.Member("publisher"), n.Member("reader")
-	keys := golden(t, "vectors/keys.json", func() savedKeys {
-		attributeKey := must(n.Issuer.Attributes().Issue(n.epoch, readerAttributes))
-		return savedKeys{readerWants, wire.Marshal(n.reader.ReaderKeys(n.epoch, quakes, readerWants)), readerAttributes, attributeKey}
-	})
+	keys := stored[savedKeys](t, "vectors/keys.json")
 	check(t, wire.Unmarshal(keys.ReaderKeys, n.readerKeys))
+	n.upgraded = credentials.Epoch{Slot: n.epoch.Slot, Generation: n.epoch.Generation + 1}
+	n.Grant(quakes, listedGrants...)
+	n.upgradedKeys = n.reader.ReaderKeys(n.upgraded, quakes, "", readerGrants...)
 	n.attributeKey = must(abe.ParseKey(keys.AttributeKey))
 	n.audienceKey = must(audience.NewKey(n.Authority.Network(), n.reader.Key))
 	return n

@@ -82,7 +82,7 @@ func valueFor(field protoreflect.FieldDescriptor, zero protoreflect.Value) proto
 }
 
 func TestEveryMessageKeepsItsFields(t *testing.T) {
-	for _, s := range golden(t, "vectors/protobuf.json", specimens) {
+	for _, s := range stored[[]specimen](t, "vectors/protobuf.json") {
 		typ, err := protoregistry.GlobalTypes.FindMessageByName(s.Message)
 		check(t, err)
 		got, want := typ.New().Interface(), typ.New().Interface()

@@ -24,6 +24,9 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/node"
 )
 
+// The first release wrote testdata/state. Its reader has a rule's grant, quakes: mag >= 4, and is in the publisher's
+// audience. Its durable name has read the first of four events. The third is for the audience, and the fourth has a
+// requirement. One member has been revoked, and an invite to publish is still open.
 const (
 	savedState = "testdata/state"
 	loopback   = "/ip4/127.0.0.1/tcp/0"
@@ -150,9 +153,7 @@ func copyState(t testing.TB, to, from string) {
 	}))
 }
 
-func savedNotes(t *testing.T) notes {
-	return golden(t, "state/notes.json", func() notes { return writeState(t) })
-}
+func savedNotes(t *testing.T) notes { return stored[notes](t, "state/notes.json") }
 
 // savedSite returns a site on this machine with a copy of the saved folders.
 func savedSite(t *testing.T) (*site, notes) {
@@ -162,65 +163,27 @@ func savedSite(t *testing.T) (*site, notes) {
 	return s, saved
 }
 
-// writeState runs a network in which the reader leaves after the first of four events.
-func writeState(t *testing.T) (written notes) {
-	if !wanted(savedState) {
-		t.Fatalf("%s has no notes; delete all of it first", savedState)
-	}
-	s := newSite(t)
-	check(t, keyserver.Init(s.path("keyserver"), keyserver.InitOptions{Schema: quakesSchema, Listen: []string{loopback}, Epoch: 30 * 24 * time.Hour}))
-	admin := must(keyserver.OpenAdmin(s.path("keyserver")))
-	primary := s.keyServer("keyserver", "")
-	check(t, admin.GrantIf(readersOnly, keyserver.Grants{Subscribe: []string{"quakes: mag >= 4"}}))
-	must(admin.Invite("gone", keyserver.Grants{Subscribe: []string{quakes}}, 0))
-	check(t, admin.Revoke("gone"))
-	written.Invite = must(admin.Invite("newcomer", keyserver.Grants{Publish: []string{quakes}}, 100*365*24*time.Hour))
-	publisher := s.node("publisher", must(admin.Invite("publisher", keyserver.Grants{Publish: []string{quakes}}, 0)))
-	reader := s.node("reader", must(admin.Invite("reader", keyserver.Grants{Attributes: readerAttributes}, 0)))
-	must(publisher.AddToAudience(s.ctx, quakes, "reader", ""))
-
-	sub := must(reader.Subscribe(s.ctx, quakes, readerWants, node.Durable(durable)))
-	publish := func(number int, options ...node.PublishOption) {
-		check(t, publisher.Publish(s.ctx, quakes, node.Event{Payload: []byte(quake(number))}, options...))
-		check(t, publisher.Flush(s.ctx))
-	}
-	publish(1, node.Readers(readersOnly))
-	s.expect(sub, quake(1))
-	check(t, reader.Close())
-	publish(2)
-	publish(3, node.Audience())
-	publish(4, node.Readers(readersOnly))
-	check(t, publisher.Close())
-	check(t, s.keyServer("replica", must(admin.AddReplica("replica", 0))).Close())
-	check(t, primary.Close())
-
-	// The audit log gets the backup's path, which should not be this machine's.
-	target := must(filepath.Abs(savedState))
-	t.Run("backup", func(t *testing.T) {
-		t.Chdir(s.dir)
-		check(t, admin.Backup("backup"))
-	})
-	copyState(t, target, s.dir)
-	written.Written = time.Now().UTC()
-	return written
-}
-
 func (s *site) savedKeyServer() {
 	// The replica is not started here.
 	must(must(keyserver.OpenAdmin(s.path("keyserver"))).RemoveReplica("replica"))
 	s.keyServer("keyserver", "")
 }
 
-func TestSavedNodesHaveTheirKeysWithNoKeyServer(t *testing.T) {
+func TestWithNoKeyServerSavedKeysOpenTheLogAndSealNothing(t *testing.T) {
 	saved := savedNotes(t)
 	simulate(t, savedState, saved.Written.Add(time.Minute), func(t *testing.T, s *site) {
 		// Each waits for the other to stand in for the directory.
 		awaitPublisher := s.startNode("publisher", "")
 		reader, publisher := s.node("reader", ""), awaitPublisher()
-		sub, err := reader.Subscribe(s.ctx, quakes, readerWants)
+		sub, err := reader.Subscribe(s.ctx, quakes, readerWants, node.Durable(durable))
 		check(t, err)
-		check(t, publisher.Publish(s.ctx, quakes, node.Event{Payload: []byte(quake(5))}, node.Audience(), node.Readers(readersOnly)))
-		s.expect(sub, quake(5))
+		s.expect(sub, quake(2), quake(3), quake(4))
+
+		// The publisher's keys are for locks that are no longer made.
+		err = publisher.Publish(s.ctx, quakes, node.Event{Payload: []byte(quake(5))})
+		if err == nil || !strings.Contains(err.Error(), "waiting for the key server") {
+			t.Errorf("publishing gave %v", err)
+		}
 	})
 }
 

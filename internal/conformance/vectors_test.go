@@ -23,10 +23,13 @@ type vector struct {
 
 func (n *network) vectors(t testing.TB) []vector {
 	return slices.Concat(
-		golden(t, "vectors/certificates.json", n.certificateVectors),
-		golden(t, "vectors/records.json", n.recordVectors),
-		golden(t, "vectors/secrets.json", n.secretVectors),
-		golden(t, "vectors/link.json", n.linkVectors),
+		stored[[]vector](t, "vectors/certificates.json"),
+		stored[[]vector](t, "vectors/records.json"),
+		stored[[]vector](t, "vectors/secrets.json"),
+		stored[[]vector](t, "vectors/link.json"),
+		golden(t, "list.json", n.listVectors),
+		golden(t, "locks.json", n.lockVectors),
+		golden(t, "link.json", n.linkVectors),
 	)
 }
 
