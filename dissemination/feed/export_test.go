@@ -62,3 +62,9 @@ func (w *Writer) ShrinkCaches(size int) {
 func (s *Secrets) ForLocks(f *Feed, readingKey []byte) (*lock.Secret, error) {
 	return s.forLocks(f, readingKey)
 }
+
+// Relock gives the event another lock, and the key of the secret in that.
+func (p *Prepared) Relock(encoded, secret []byte) {
+	p.lock = NewLock(encoded)
+	p.cipher = newEventKey(secret, p.writer.feed.ID, p.lock)
+}

@@ -58,7 +58,11 @@ func (m *matcher) addClause(encoded *wire.ClauseKey, seats []*wire.SeatKey) erro
 		if uint64(i) >= uint64(len(seats)) {
 			return fmt.Errorf("it names seat %d of %d", i, len(seats))
 		}
-		c.seats = append(c.seats, m.addProbe(seats[i].GetDimension(), seats[i].GetPath(), seats[i].GetToken()))
+		seat := m.addProbe(seats[i].GetDimension(), seats[i].GetPath(), seats[i].GetToken())
+		if p := m.probes[seat]; p.Dimension == credentials.GrantTree && len(p.token) == 0 {
+			return fmt.Errorf("seat %d is in the grant tree, and has no token to find its entry in a lock", i)
+		}
+		c.seats = append(c.seats, seat)
 	}
 	m.clauses = append(m.clauses, c)
 	return nil

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"testing"
 
@@ -166,5 +167,30 @@ func TestAnEventPreparedForTheLastFeedOpensInTheNext(t *testing.T) {
 	e := next.Seal(p, nil, []byte(icuEvent), now)
 	if delivered, err := w.subscriber(icuOnly).receive(next.Feed(), e); len(delivered) != 1 || e.Seq != 1 {
 		t.Errorf("event %d was delivered %d times, error %v", e.Seq, len(delivered), err)
+	}
+}
+
+func TestUnderOverlappingGrantsAnEventOpensAtExactlyOneSeat(t *testing.T) {
+	w := newWorld(t).granting(variedGrants...)
+	sealed := w.sealAll(variedEvents())
+	for i := range variedGrants {
+		grants := []string{variedGrants[i], variedGrants[(i+4)%len(variedGrants)], variedGrants[(i+7)%len(variedGrants)]}
+		s := w.subscriber("", grants...)
+		for event, e := range sealed {
+			delivered, err := s.receive(w.feed, e)
+			if owed := w.matches(strings.Join(grants, " or "), event); err != nil || len(delivered) > 1 || owed != (len(delivered) == 1) {
+				t.Errorf("under %q, %s was delivered %d times, error %v", grants, event, len(delivered), err)
+			}
+		}
+	}
+}
+
+func TestAnEventUnderAListWithoutThePatternIsNoFault(t *testing.T) {
+	w := newWorld(t)
+	w.Grant(vitals, icuOnly, fastInICU)
+	for _, grant := range []string{icuOnly, fastInICU} {
+		if delivered, err := w.subscriber("", grant).receive(w.feed, w.seal(icuEvent)); len(delivered) > 0 || err != nil {
+			t.Errorf("under %q it was delivered %d times, error %v", grant, len(delivered), err)
+		}
 	}
 }

@@ -26,6 +26,9 @@ func NewList(space *credentials.Space, list *wire.PatternList) (*List, error) {
 		return nil, fmt.Errorf("the list of patterns has no version, or is not that of %s", space.Type.Name)
 	}
 	index, err := credentials.NewIndex(space, list.GetPatterns())
+	if err == nil {
+		err = checkNoRepeats(list.GetPatterns())
+	}
 	if err != nil {
 		return nil, fmt.Errorf("the list of patterns: %w", err)
 	}
@@ -34,6 +37,27 @@ func NewList(space *credentials.Space, list *wire.PatternList) (*List, error) {
 
 // Patterns counts them, without the empty one.
 func (l *List) Patterns() int { return l.index.Patterns() - 1 }
+
+// checkNoRepeats makes sure that no event can have one identity twice. Its lock would then repeat a hint, or need more
+// entries than the list gives it.
+func checkNoRepeats(patterns []*wire.Pattern) error {
+	seen := make(map[string]bool, len(patterns))
+	for i, p := range patterns {
+		id := credentials.PatternID(p)
+		if seen[id] {
+			return fmt.Errorf("pattern %d repeats an earlier one", i+1)
+		}
+		seen[id] = true
+		for _, e := range p.GetEqualities() {
+			for j := 1; j < len(e.GetValues()); j++ {
+				if e.GetValues()[j-1] >= e.GetValues()[j] {
+					return fmt.Errorf("pattern %d has operands that are repeated or out of order", i+1)
+				}
+			}
+		}
+	}
+	return nil
+}
 
 // Before reports whether another list of the type is the later. It may be called on nil.
 func (l *List) Before(other *wire.PatternList) bool {
