@@ -32,6 +32,7 @@ func (n *network) listVectors() []vector {
 		bad("patterns", "signed as a bulletin", wire.Marshal(n.Issuer.Signer().Sign(cert.BulletinDomain, list.GetBody())), drops.Forged),
 		bad("patterns", "no version", wire.Marshal(n.signedList(func(l *wire.PatternList) { l.Version = 0 })), drops.Malformed),
 		bad("patterns", "a plain pattern of a dimension that routes", with(&wire.Pattern{Dimension: 2, Level: 1}), drops.Malformed),
+		bad("patterns", "a pattern twice", with(n.Patterns(quakes, 0).GetPatterns()[2]), drops.Malformed),
 		bad("patterns", "an attribute that the type lacks", with(&wire.Pattern{Condition: "depth > 1"}), drops.Malformed),
 	}
 }
