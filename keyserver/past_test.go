@@ -186,8 +186,10 @@ func TestNoCountOfLostGrantsOrRotationsCutsThePast(t *testing.T) {
 func TestExplainSaysHowFarBackAMemberReadsAndHowToOpenMore(t *testing.T) {
 	simulate(t, func(t *testing.T, f *fixture) {
 		check(t, f.admin.GrantIf(`role = "a"`, subscribe("alerts")))
+		check(t, f.admin.GrantIf(`role = "b"`, subscribe("alerts: level >= 4")))
 		slots := f.run(Config{}).threeHoursOn()
 		start := f.server.calendar.Start
+		f.member("novel", subscribeSince(SinceAll, "alerts: level >= 5 and level != 7"))
 		f.member("o'neill", Grants{Subscribe: []string{"alerts: level >= 4"}, Until: start(slots[3] + 1)})
 		f.member("by rule", inRole("a"))
 		f.member("opened", subscribeSince(start(slots[1]), "alerts"))
@@ -201,6 +203,7 @@ func TestExplainSaysHowFarBackAMemberReadsAndHowToOpenMore(t *testing.T) {
 			"opened": {start(slots[1]), []string{"given with --since"},
 				"hedgerow keyserver grant opened --subscribe alerts --since DATE"},
 			"all": {Reasons: []string{"since all", "retained for 12h"}},
+			"novel": {From: start(slots[3]).Add(time.Minute), Reasons: []string{"given with --since", "locked to its condition only since"}},
 		} {
 			explanation, err := f.admin.Explain(name, "alerts", []byte(`{"level": 5}`))
 			check(t, err)

@@ -54,6 +54,7 @@ func (n *Node) Routes() []string { return n.http.Routes() }
 // WaitingStreams counts the HTTP streams that wait for a client to come back.
 func (n *Node) WaitingStreams() int { return n.http.WaitingStreams() }
 
+// Pairings counts those for tags and for locks.
 func (n *Node) Pairings() uint64 {
 	return n.driver.Secrets.Work.TagSecrets.Load() + n.driver.Secrets.Work.ReaderSecrets.Load()
 }

@@ -125,7 +125,7 @@ func TestKeyserverExitStatuses(t *testing.T) {
 	dir.expect(t, 2, "broken.toml: ", "init", "--schema", dir.writeFile(t, "broken.toml", "[types"))
 	dir.expect(t, 1, "never overwritten", "init", "--schema", filepath.Join(string(dir), "quakes.toml"))
 	dir.expect(t, 2, "NAME", "invite")
-	dir.expect(t, 2, "mag >= 4.5", "invite", "alice", "--subscribe", "quakes: mag >= 4.3")
+	dir.expect(t, 2, `did you mean "mag"`, "invite", "alice", "--subscribe", "quakes: magg >= 4.3")
 	dir.expect(t, 2, "--expires", "invite", "alice", "--expires", "0")
 	dir.expect(t, 2, "invite it first", "grant", "alice", "--publish", "quakes")
 	dir.expect(t, 2, `"nowhere"`, "run", "--listen", "nowhere")

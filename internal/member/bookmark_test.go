@@ -14,9 +14,10 @@ var (
 	otherTreeSeat     = credentials.Credential{Dimension: 1, Path: "0"}
 )
 
-// keysNaming returns keys as the first release's generations have them, without reading keys.
+// keysNaming returns keys as the first release's generations have them, with a clause for FEASE locks.
 func keysNaming(generation uint32, grants string, seats ...credentials.Credential) []*ReaderKeys {
 	keys := &wire.ReaderKeys{Epoch: &wire.Epoch{Generation: generation}, GrantsDigest: []byte(grants)}
+	keys.Clauses = []*wire.ClauseKey{{D: []byte{1}}}
 	for _, seat := range seats {
 		keys.Seats = append(keys.Seats, &wire.SeatKey{Dimension: uint32(seat.Dimension), Path: []byte(seat.Path)})
 	}
@@ -62,7 +63,7 @@ func TestACursorOfTheFirstReleaseIsJudgedByItsSeats(t *testing.T) {
 	} {
 		latest := credentials.Epoch{Generation: c.rotations}
 		present := keysNaming(c.rotations, "a", seatNumber(5))
-		present[0].ReadingKeys = []*wire.ReadingKey{{}}
+		present[0].Clauses[0].D = nil
 		saved := Bookmark{Places: Places{c.saved[0]: placeAt(50), c.saved[1]: placeAt(20)}, FirstRelease: true}
 		// The first run stops before it has had the past keys, so the second must still be able to tell.
 		for run := range 2 {
