@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
@@ -25,45 +24,49 @@ type shape struct {
 	values int
 	// oneNode has all subscribers share a node.
 	oneNode bool
-	// cold puts every event in a new cell. strings makes c a string with that many values.
-	cold    bool
+	// strings makes c a string with that many values.
 	strings int
+	// policy, if set, gives the subscribers conditional grants. Otherwise each may read the whole type.
+	policy *policy
 }
 
-// cellOf returns the attributes of event n.
-func (s shape) cellOf(n int) (a, b, c int) {
+// values are those of an event's attributes a, b and c.
+type values [3]int
+
+func (s shape) valuesOf(n int) values {
 	switch {
-	case s.cold:
-		// The first valueRange events meet every credential, and none repeats a cell.
-		return n % valueRange, (n + n/valueRange) % valueRange, (n + n/valueRange/valueRange) % valueRange
+	case s.policy != nil:
+		return s.policy.values(n)
 	case s.strings > 0:
-		return 0, 0, n % s.strings
+		return values{0, 0, n % s.strings}
 	case s.values > 0:
-		return n % s.values, 0, 0
+		return values{n % s.values, 0, 0}
 	}
 	n %= warmCells
-	return n * 2, n * 37 % valueRange, n * 11 % valueRange
+	return values{n * 2, n * 37 % valueRange, n * 11 % valueRange}
 }
 
-// warmUp is how many events meet every cell, or with cold every credential.
-func (s shape) warmUp() int { return max(valueRange, s.strings) }
+// warmUp is how many events meet every value.
+func (s shape) warmUp() int {
+	if s.policy != nil {
+		return max(valueRange, s.policy.warmUp)
+	}
+	return max(valueRange, s.strings)
+}
 
 func (s shape) wants(subscriber, n int) bool {
-	a, _, _ := s.cellOf(n)
-	return s.values == 0 || a == subscriber%s.values
-}
-
-// owed is how many of the first events a subscriber wants.
-func (s shape) owed(subscriber, events int) int {
-	stride := cmp.Or(s.values, 1)
-	return (events + stride - 1 - subscriber%stride) / stride
+	if s.policy != nil {
+		return s.policy.covers(subscriber, s.valuesOf(n))
+	}
+	return s.values == 0 || n%s.values == subscriber%s.values
 }
 
 // Fields have fixed places, so that making and checking events costs next to nothing.
 const (
-	layout             = `{"n":"00000000","a":    ,"b":    ,"c":      ,"pad":"`
-	numberAt           = len(`{"n":"`)
-	aEnds, bEnds, cEnd = 24, 33, 43
+	layout   = `{"n":"00000000","a":       ,"b":       ,"c":       ,"pad":"`
+	numberAt = len(`{"n":"`)
+	// Each value has room for five digits in quotes.
+	firstValueAt, valueWidth, valueStride = len(`{"n":"00000000","a":`), 7, len(`"a":       ,`)
 )
 
 var blank = layout + strings.Repeat("x", eventSize-len(layout)-2) + `"}`
@@ -72,15 +75,22 @@ var blank = layout + strings.Repeat("x", eventSize-len(layout)-2) + `"}`
 func (s shape) event(buf []byte, n int) []byte {
 	buf = append(buf[:0], blank...)
 	hex.Encode(buf[numberAt:], binary.BigEndian.AppendUint32(make([]byte, 0, 4), uint32(n)))
-	a, b, c := s.cellOf(n)
-	putDigits(buf[:aEnds], a)
-	putDigits(buf[:bEnds], b)
-	putDigits(buf[:cEnd], c)
-	if s.strings > 0 {
-		buf[cEnd-5], buf[cEnd] = '"', '"'
+	quoted := [3]bool{2: s.strings > 0}
+	if s.policy != nil {
+		quoted = s.policy.quoted
+	}
+	for i, value := range s.valuesOf(n) {
+		field := buf[firstValueAt+i*valueStride:][:valueWidth]
+		putDigits(field[:valueWidth-1], value)
+		if quoted[i] {
+			field[0], field[valueWidth-1] = '"', '"'
+		}
 	}
 	return buf
 }
+
+// quote returns a value as a string in an event has it.
+func quote(value int) string { return fmt.Sprintf(`"%*d"`, valueWidth-2, value) }
 
 func putDigits(before []byte, value int) {
 	for i := len(before) - 1; i == len(before)-1 || value > 0; i, value = i-1, value/10 {
@@ -107,6 +117,18 @@ type tally struct {
 	seen       []uint64
 	expected   []byte
 	count      atomic.Int64
+	// The publishing side keeps these: the subscriber wants due of the first judged events.
+	judged, due int
+}
+
+// owed returns how many the subscriber wants of the first events, or of more if it has been asked about more before.
+func (t *tally) owed(events int) int {
+	for ; t.judged < events; t.judged++ {
+		if t.shape.wants(t.subscriber, t.judged) {
+			t.due++
+		}
+	}
+	return t.due
 }
 
 // add counts an event, unless it is damaged, unwanted or a repeat.

@@ -23,6 +23,15 @@ c = { type = "integer", min = 0, max = 255 }
 a = { type = "integer", min = 0, max = 255 }
 b = { type = "integer", min = 0, max = 255 }
 c = { type = "string" }
+
+[types.flights.attributes]
+a = { type = "string" }
+b = { type = "string" }
+c = { type = "integer", min = 0, max = 255 }
+
+[types.places.attributes]
+a = { type = "integer", min = 0, max = 9999, step = 40 }
+b = { type = "integer", min = 0, max = 9999, step = 40 }
 `
 
 // everything matches every event, yet needs a key in each attribute.
@@ -35,6 +44,7 @@ type network struct {
 	dir     string
 	admin   *keyserver.Admin
 	members int
+	nodes   []*node.Node
 }
 
 func startNetwork(ctx context.Context, dir string) (*network, error) {
@@ -49,40 +59,52 @@ func startNetwork(ctx context.Context, dir string) (*network, error) {
 	return &network{dir: dir, admin: admin}, err
 }
 
+// add starts a member that may publish and read a whole type.
 func (net *network) add(ctx context.Context, typ string) (*node.Node, error) {
-	net.members++
-	name := "member-" + strconv.Itoa(net.members)
-	invite, err := net.admin.Invite(name, keyserver.Grants{Publish: []string{typ}, Subscribe: []string{typ}}, time.Hour)
+	config, err := net.invite(keyserver.Grants{Publish: []string{typ}, Subscribe: []string{typ}})
 	if err != nil {
 		return nil, err
 	}
-	return node.Open(ctx, node.Config{Dir: filepath.Join(net.dir, name), Invite: invite, Log: warnings})
+	return net.open(ctx, config)
 }
 
-func startHedgerow(ctx context.Context, dir string, s shape, deliver deliverFunc) (publishers []publishFunc, err error) {
+func (net *network) invite(grants keyserver.Grants) (node.Config, error) {
+	net.members++
+	name := "member-" + strconv.Itoa(net.members)
+	invite, err := net.admin.Invite(name, grants, time.Hour)
+	return node.Config{Dir: filepath.Join(net.dir, name), Invite: invite, Log: warnings}, err
+}
+
+func (net *network) open(ctx context.Context, config node.Config) (*node.Node, error) {
+	n, err := node.Open(ctx, config)
+	if err == nil {
+		net.nodes = append(net.nodes, n)
+	}
+	return n, err
+}
+
+func startHedgerow(ctx context.Context, dir string, s shape, deliver deliverFunc) ([]publishFunc, error) {
 	net, err := startNetwork(ctx, dir)
 	if err != nil {
 		return nil, err
 	}
-	typ, filter := "numbers", everything
-	if s.strings > 0 {
-		typ, filter = "strings", "a < 128 and b < 128"
+	return net.populate(ctx, s, deliver)
+}
+
+// populate adds a shape's subscribers and publishers.
+func (net *network) populate(ctx context.Context, s shape, deliver deliverFunc) (publishers []publishFunc, err error) {
+	typ, subscribe := "numbers", net.subscribeByFilter
+	switch {
+	case s.policy != nil:
+		typ, subscribe = s.policy.typ, net.subscribeByGrant
+	case s.strings > 0:
+		typ = "strings"
 	}
-	var n *node.Node
-	for i := range s.subscribers {
-		if i == 0 || !s.oneNode {
-			n, err = net.add(ctx, typ)
-			if err != nil {
-				return nil, err
-			}
-		}
-		if s.values > 0 {
-			filter = fmt.Sprintf("a = %d", i%s.values)
-		}
-		sub, err := n.Subscribe(ctx, typ, filter)
-		if err != nil {
-			return nil, err
-		}
+	subs, err := subscribe(ctx, typ, s)
+	if err != nil {
+		return nil, err
+	}
+	for i, sub := range subs {
 		go func() {
 			for event, err := range sub.Events(ctx) {
 				deliver(i, event.Payload, err)
@@ -97,4 +119,54 @@ func startHedgerow(ctx context.Context, dir string, s shape, deliver deliverFunc
 		publishers = append(publishers, func(_ int, event []byte) error { return n.Publish(ctx, typ, node.Event{Payload: event}) })
 	}
 	return publishers, nil
+}
+
+func (net *network) subscribeByFilter(ctx context.Context, typ string, s shape) (subs []*node.Subscription, err error) {
+	filter := everything
+	if s.strings > 0 {
+		filter = "a < 128 and b < 128"
+	}
+	var n *node.Node
+	for i := range s.subscribers {
+		if i == 0 || !s.oneNode {
+			if n, err = net.add(ctx, typ); err != nil {
+				return nil, err
+			}
+		}
+		if s.values > 0 {
+			filter = fmt.Sprintf("a = %d", i%s.values)
+		}
+		sub, err := n.Subscribe(ctx, typ, filter)
+		if err != nil {
+			return nil, err
+		}
+		subs = append(subs, sub)
+	}
+	return subs, nil
+}
+
+func (net *network) subscribeByGrant(ctx context.Context, typ string, s shape) (subs []*node.Subscription, err error) {
+	for member := range s.policy.members {
+		var grants keyserver.Grants
+		for _, filter := range s.policy.filters(member) {
+			grants.Subscribe = append(grants.Subscribe, typ+": "+filter)
+		}
+		config, err := net.invite(grants)
+		if err != nil {
+			return nil, err
+		}
+		if member >= s.subscribers {
+			continue
+		}
+		n, err := net.open(ctx, config)
+		if err != nil {
+			return nil, err
+		}
+		sub, err := n.Subscribe(ctx, typ, "")
+		if err != nil {
+			return nil, err
+		}
+		subs = append(subs, sub)
+	}
+	return subs, nil
 }

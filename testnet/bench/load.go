@@ -98,7 +98,7 @@ func (l *load) reserve(window int, more func(sent int) bool) (first int, err err
 // await returns once each subscriber has as many as it is owed of the first events.
 func (l *load) await(events int) error {
 	for i, t := range l.tallies {
-		for owed := l.shape.owed(i, events); int(t.count.Load()) < owed; time.Sleep(200 * time.Microsecond) {
+		for owed := t.owed(events); int(t.count.Load()) < owed; time.Sleep(200 * time.Microsecond) {
 			if l.ctx.Err() != nil {
 				return fmt.Errorf("subscriber %d has %d of %d events: %w", i, t.count.Load(), owed, context.Cause(l.ctx))
 			}
@@ -122,7 +122,7 @@ func saturated(start starter, s shape, window int) trial {
 		if err != nil {
 			return nil, err
 		}
-		held, earlier := liveKiB()-empty, l.delivered()
+		held, earlier, first := liveKiB()-empty, l.delivered(), l.sent
 		before, err := readMeters()
 		if err != nil {
 			return nil, err
@@ -138,7 +138,7 @@ func saturated(start starter, s shape, window int) trial {
 		return figures{
 			perSecond: deliveries / elapsed.Seconds(),
 			cpu:       micros(busy) / deliveries,
-			cores:     busy.Seconds() / elapsed.Seconds(),
+			perEvent:  deliveries / float64(l.sent-first),
 			wireBytes: float64(after.loopback-before.loopback) / deliveries,
 			memory:    held,
 		}, err

@@ -19,7 +19,7 @@ import (
 )
 
 // trialLimit ends a trial that still waits for an event.
-const trialLimit = 3 * time.Minute
+const trialLimit = 10 * time.Minute
 
 // dirVariable gives a spawned trial its folder.
 const dirVariable = "HEDGEROW_BENCH_DIR"

@@ -11,18 +11,18 @@ import (
 type unit string
 
 const (
-	perSecond     unit = "deliveries/s"
-	cpu           unit = "CPU µs/delivery"
-	cores         unit = "cores busy"
-	wireBytes     unit = "wire bytes/delivery"
-	latency       unit = "µs"
-	memory        unit = "KiB"
-	pairingTime   unit = "µs/pairing"
-	lockTime      unit = "µs/lock"
-	firstLockTime unit = "µs/first lock"
-	openTime      unit = "µs/opening"
-	untilReady    unit = "ms to ready"
-	untilEvent    unit = "ms to an event"
+	perSecond      unit = "deliveries/s"
+	cpu            unit = "CPU µs/delivery"
+	perEvent       unit = "deliveries/event"
+	wireBytes      unit = "wire bytes/delivery"
+	latency        unit = "µs"
+	memory         unit = "KiB"
+	firstRate      unit = "new ids/s"
+	secondRate     unit = "known ids/s"
+	firstPairings  unit = "pairings/new id"
+	secondPairings unit = "pairings/known id"
+	untilReady     unit = "ms to ready"
+	untilEvent     unit = "ms to an event"
 )
 
 type figures map[unit]float64
@@ -49,7 +49,11 @@ var trials = map[string]trial{
 	"hedgerow-pair":  saturated(startHedgerow, pair, 16384),
 	"gossipsub-pair": saturated(startGossipsub, pair, 1024),
 	"nats-pair":      saturated(startNATS, pair, 16384),
-	"hedgerow-cold":  saturated(startHedgerow, shape{subscribers: 1, cold: true}, 256),
+
+	"hedgerow-cold":     saturated(startHedgerow, shape{subscribers: 1, policy: &oneGrant}, 16384),
+	"hedgerow-by-value": saturated(startHedgerow, shape{subscribers: 1 + regions, policy: &byAirport}, 16384),
+	"hedgerow-boxes":    saturated(startHedgerow, shape{subscribers: 6, policy: &byBox}, 16384),
+	"hedgerow-devices":  twoRounds,
 
 	"hedgerow-fanout":  saturated(startHedgerow, fanout, 2048),
 	"gossipsub-fanout": saturated(startGossipsub, fanout, 64),
@@ -65,7 +69,6 @@ var trials = map[string]trial{
 	"hedgerow-idle":  idleHedgerow,
 	"gossipsub-idle": idleGossipsub,
 	"hedgerow-join":  joining,
-	"curve":          curveWork,
 
 	"subscribers-few":    saturated(startHedgerow, shape{subscribers: 4}, 2048),
 	"subscribers-many":   saturated(startHedgerow, shape{subscribers: 40}, 2048),
