@@ -65,7 +65,8 @@ func TestTheListCoversGrantsInvitesAndRulesAndShrinksOnlyAtARotation(t *testing.
 		if _, conditions := f.listed(sensor); conditions != "mag > 3.1; mag > 4.1" || len(f.storedPatterns()) != 5 {
 			t.Errorf("after a rotation it lists %s, and %d are stored", conditions, len(f.storedPatterns()))
 		}
-		f.advance(30 * 24 * time.Hour)
+		time.Sleep(time.Minute) // A rotation counts from when the running key server has seen it.
+		f.advance(8 * 24 * time.Hour)
 		check(t, f.admin.Rotate())
 		if stored := f.storedPatterns(); len(stored) != 2 {
 			t.Errorf("%d are stored when no event is retained that was locked to the others", len(stored))

@@ -13,6 +13,7 @@ package lock
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/subtle"
@@ -70,28 +71,39 @@ func Size(entries int) int { return headSize + entries*entrySize }
 // New returns a lock of so many entries, and the fresh secret in it. The caller must never use a number twice in a feed,
 // since the masks would then be the same.
 func New(feed []byte, number uint64, recipients []Recipient, entries int) (lock, secret []byte) {
-	// The random bytes are the secret, and then the entries that pad the lock.
-	random := make([]byte, secretSize+(entries-len(recipients))*entrySize)
-	_, _ = rand.Read(random) // It never fails.
-	secret = random[:secretSize:secretSize]
-
-	sorted := make([][entrySize]byte, entries)
+	// The buffer ends with the random bytes, which are the entries that pad the lock and then the secret.
+	unsorted := make([]byte, entries*entrySize+secretSize)
+	_, _ = rand.Read(unsorted[len(recipients)*entrySize:]) // It never fails.
+	secret = bytes.Clone(unsorted[entries*entrySize:])
 	for i, r := range recipients {
-		hint, mask := r.Hint(number), r.Secret.mask(number)
-		subtle.XORBytes(sorted[i][copy(sorted[i][:], hint[:]):], secret, mask[:])
+		entry, hint, mask := unsorted[i*entrySize:], r.Hint(number), r.Secret.mask(number)
+		subtle.XORBytes(entry[copy(entry, hint[:]):], secret, mask[:])
 	}
-	for i := range entries - len(recipients) {
-		copy(sorted[len(recipients)+i][:], random[secretSize+i*entrySize:])
-	}
-	// The hints look random, so sorting hides which pattern each entry is for.
-	slices.SortFunc(sorted, func(a, b [entrySize]byte) int { return bytes.Compare(a[:], b[:]) })
-
 	commitment := commit(feed, number, secret)
 	lock = append(binary.BigEndian.AppendUint64(make([]byte, 0, Size(entries)), number), commitment[:]...)
-	for i := range sorted {
-		lock = append(lock, sorted[i][:]...)
+	// The hints look random, so sorting hides which pattern each entry is for.
+	return appendSorted(lock, unsorted[:entries*entrySize]), secret
+}
+
+func appendSorted(lock, entries []byte) []byte {
+	starts := make([]int, 0, 4*fewPatterns)
+	for start := 0; start < len(entries); start += entrySize {
+		starts = append(starts, start)
 	}
-	return lock, secret
+	slices.SortFunc(starts, func(i, j int) int { return compareHints(entries[i:], entries[j:]) })
+	for _, start := range starts {
+		lock = append(lock, entries[start:start+entrySize]...)
+	}
+	return lock
+}
+
+// compareHints orders the hints with which two slices start. It is bytes.Compare, at a fraction of the cost.
+func compareHints(a, b []byte) int {
+	const half = len(tag.Hint{}) / 2
+	if order := cmp.Compare(binary.BigEndian.Uint64(a), binary.BigEndian.Uint64(b)); order != 0 {
+		return order
+	}
+	return cmp.Compare(binary.BigEndian.Uint64(a[half:]), binary.BigEndian.Uint64(b[half:]))
 }
 
 func commit(feed []byte, number uint64, secret []byte) [sha256.Size]byte {
@@ -111,7 +123,7 @@ func Parse(b []byte) (Lock, error) {
 		return Lock{}, errSize
 	}
 	for i := 1; i < entries; i++ {
-		if bytes.Compare(l.hint(i-1), l.hint(i)) >= 0 {
+		if compareHints(l.entry(i-1), l.entry(i)) >= 0 {
 			return Lock{}, errOrder
 		}
 	}
@@ -126,7 +138,6 @@ var (
 func (l Lock) entries() int       { return (len(l.encoded) - headSize) / entrySize }
 func (l Lock) number() uint64     { return binary.BigEndian.Uint64(l.encoded) }
 func (l Lock) entry(i int) []byte { return l.encoded[Size(i):Size(i+1)] }
-func (l Lock) hint(i int) []byte  { return l.entry(i)[:len(tag.Hint{})] }
 
 // Find returns the entry of an identity, if the lock has one.
 func (l Lock) Find(h Hinter) (entry int, found bool) {
@@ -134,7 +145,7 @@ func (l Lock) Find(h Hinter) (entry int, found bool) {
 		return 0, false
 	}
 	hint := h.Hint(l.number())
-	return sort.Find(l.entries(), func(i int) int { return bytes.Compare(hint[:], l.hint(i)) })
+	return sort.Find(l.entries(), func(i int) int { return compareHints(hint[:], l.entry(i)) })
 }
 
 // Open returns the secret in an entry. It checks the commitment, so all who open a lock get the same secret.

@@ -88,15 +88,26 @@ type eventKey struct {
 	secret []byte
 }
 
+// newEventKey returns the key for the secret in a lock. That is uniformly random, so one hash will do, and HKDF would
+// be the largest part of a new lock's cost.
 func newEventKey(secret []byte, feed ID, l *Lock) eventKey {
+	key := sha256.Sum256(wire.AppendJoined(make([]byte, 0, 160), []byte("hedgerow/2/event key"), feed[:], l.Hash[:], secret))
+	return keyFrom(key[:], secret)
+}
+
+// extractEventKey is for other secrets: those with a wrap's in them, and those of the first release's locks.
+func extractEventKey(secret []byte, feed ID, l *Lock) eventKey {
 	info := wire.Join([]byte("hedgerow event key"), feed[:], l.Hash[:])
-	key := must(hkdf.Key(sha256.New, secret, nil, string(info), 32))
+	return keyFrom(must(hkdf.Key(sha256.New, secret, nil, string(info), 32)), secret)
+}
+
+func keyFrom(key, secret []byte) eventKey {
 	return eventKey{must(cipher.NewGCM(must(aes.NewCipher(key)))), secret}
 }
 
 // wrapped returns the key that also needs a wrap's secrets, joined.
 func (k eventKey) wrapped(feed ID, l *Lock, w *Wrap, secrets []byte) eventKey {
-	return newEventKey(wire.Join(k.secret, secrets, w.Hash[:]), feed, l)
+	return extractEventKey(wire.Join(k.secret, secrets, w.Hash[:]), feed, l)
 }
 
 // permuting returns one event's key for P-Coding. It is derived separately, so whatever the

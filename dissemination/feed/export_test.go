@@ -38,7 +38,7 @@ func (r *Reader) ForgetLocks() {
 // ForgetLocks gives the next event a new lock.
 func (w *Writer) ForgetLocks() {
 	for _, cached := range w.locker.cached {
-		cached.results.Purge()
+		cached.Purge()
 	}
 }
 
@@ -54,7 +54,7 @@ func (w *Writer) ShrinkCaches(size int) {
 	w.tagger.lineages.results.Resize(size)
 	w.locker.recipients.results.Resize(size)
 	for _, cached := range w.locker.cached {
-		cached.results.Resize(size)
+		cached.Resize(size)
 	}
 }
 

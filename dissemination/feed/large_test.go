@@ -2,6 +2,7 @@ package feed_test
 
 import (
 	"bytes"
+	"math"
 	"math/rand/v2"
 	"testing"
 
@@ -119,9 +120,13 @@ func TestBatchesComeBackFromTheDiskVerified(t *testing.T) {
 	w := newWorld(t)
 	large, _ := w.large(noise(200<<10), feed.Coding{})
 	for _, b := range []*feed.Batch{large, w.batch(icuEvent, maternityEvent, icuEvent), w.writer.Sign(4, nil, true)} {
-		stored, locks := b.AppendStored(nil), map[[32]byte][]byte{}
-		for hash, content := range b.Shared {
+		locks := map[[32]byte][]byte{}
+		allApart := func(hash [32]byte, content []byte) bool {
 			locks[hash] = content
+			return true
+		}
+		stored := b.AppendStored(nil, allApart)
+		for _, content := range locks {
 			if bytes.Contains(stored, content) {
 				t.Error("the lock is stored with its batch")
 			}
@@ -132,7 +137,7 @@ func TestBatchesComeBackFromTheDiskVerified(t *testing.T) {
 		verifier := feed.NewVerifier(w.Authority)
 		back, err := verifier.Unmarshal(w.feed, stored, shared())
 		check(t, err)
-		if sent := w.hop().pass(data(w.feed, back)).Batches[0]; !bytes.Equal(sent.AppendStored(nil), stored) {
+		if sent := w.hop().pass(data(w.feed, back)).Batches[0]; !bytes.Equal(sent.AppendStored(nil, allApart), stored) {
 			t.Errorf("the batch after %d changed on the disk", b.After)
 		}
 		if _, err := verifier.Unmarshal(w.feed, flipped(stored), shared()); err == nil {
@@ -146,6 +151,30 @@ func TestBatchesComeBackFromTheDiskVerified(t *testing.T) {
 			_, err = verifier.Unmarshal(w.feed, stored, shared())
 			wantError(t, err, drops.Malformed)
 			locks[hash] = l
+		}
+	}
+}
+
+func TestAStoredBatchHoldsEachOfItsOwnLocksOnce(t *testing.T) {
+	w := newWorld(t).granting(`ward = "icu"`)
+	b := w.batch(icuEvent, maternityEvent, icuEvent, maternityEvent)
+	apart, held := b.Events[0].Lock, b.Events[1].Lock
+	stored := b.AppendStored(nil, func(hash [32]byte, _ []byte) bool { return hash == apart.Hash })
+	if bytes.Contains(stored, apart.Bytes) || bytes.Count(stored, held.Bytes) != 1 {
+		t.Errorf("it has %d and %d copies", bytes.Count(stored, apart.Bytes), bytes.Count(stored, held.Bytes))
+	}
+	verifier, cache := feed.NewVerifier(w.Authority), feed.NewSharedCache(func([32]byte) []byte { return apart.Bytes })
+	for range 2 {
+		_, err := verifier.Unmarshal(w.feed, stored, cache)
+		check(t, err)
+	}
+	for _, slot := range []uint32{2, math.MaxUint32} {
+		for _, event := range []int{1, 3} {
+			var damaged wire.Batch
+			check(t, wire.Unmarshal(stored, &damaged))
+			damaged.Events[event].LockSlot = slot
+			_, err := verifier.Unmarshal(w.feed, wire.Marshal(&damaged), cache)
+			wantError(t, err, drops.Malformed)
 		}
 	}
 }

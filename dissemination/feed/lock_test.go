@@ -36,13 +36,10 @@ func (w *world) signUnder(encoded, secret, payload []byte) *feed.Batch {
 }
 
 func (w *world) throughTheDisk(b *feed.Batch) (*feed.Batch, error) {
-	shared := map[[32]byte][]byte{}
-	for hash, content := range b.Shared {
-		shared[hash] = bytes.Clone(content)
-	}
-	cache := feed.NewSharedCache(func(hash [32]byte) []byte { return shared[hash] })
-	return feed.NewVerifier(w.Authority).Unmarshal(w.feed, b.AppendStored(nil), cache)
+	return feed.NewVerifier(w.Authority).Unmarshal(w.feed, b.AppendStored(nil, noneApart), feed.NewSharedCache(nil))
 }
+
+func noneApart([32]byte, []byte) bool { return false }
 
 func TestEveryHopRefusesAMalformedLockThatItsPublisherSigned(t *testing.T) {
 	w := newWorld(t)

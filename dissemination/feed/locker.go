@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/lock"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
@@ -30,7 +32,7 @@ type locker struct {
 	// recipients are by the name that the index gives an identity.
 	recipients memo[string, lock.Recipient]
 	// cached has the small locks and then the large, by what the index gives for their events.
-	cached [2]memo[string, *sharedLock]
+	cached [2]*lru.Cache[string, *sharedLock]
 }
 
 // A sharedLock serves the events that fall under the same identities.
@@ -45,8 +47,8 @@ func newLocker(feed ID, material *KeyMaterial, index *credentials.Index) *locker
 	return &locker{
 		feed: feed, material: material, index: index,
 		recipients: newMemo[string, lock.Recipient](maxWriterSecrets),
-		cached: [2]memo[string, *sharedLock]{
-			newMemo[string, *sharedLock](maxWriterLocks), newMemo[string, *sharedLock](maxLargeWriterLocks),
+		cached: [2]*lru.Cache[string, *sharedLock]{
+			must(lru.New[string, *sharedLock](maxWriterLocks)), must(lru.New[string, *sharedLock](maxLargeWriterLocks)),
 		},
 	}
 }
@@ -58,16 +60,21 @@ func (l *locker) lockFor(values schema.Values, carried [][]credentials.Credentia
 	if len(matches) > maxSmallMatches {
 		cached = l.cached[1]
 	}
-	shared, warm := cached.peek(matches) // get would allocate its closure for every event.
+	shared, warm := cached.Get(matches)
 	if !warm {
-		shared = cached.get(matches, func() *sharedLock { return l.newLock(matches) })
+		// Two goroutines may both get here. They share the pairings, and the rest costs too little to wait for.
+		shared = l.newLock(matches)
+		if earlier, lost, _ := cached.PeekOrAdd(matches, shared); lost {
+			shared = earlier
+		} else {
+			l.material.work.LocksMade.Add(1)
+		}
 	}
 	shared.events.Add(1)
 	return shared
 }
 
 func (l *locker) newLock(matches string) *sharedLock {
-	l.material.work.LocksMade.Add(1)
 	recipients := l.recipientsOf(matches)
 	entries := lock.Entries(len(recipients), l.index.Patterns())
 	encoded, secret := lock.New(l.feed[:], l.numbered.Add(1), recipients, entries)

@@ -1,7 +1,6 @@
 package feed
 
 import (
-	"slices"
 	"sync"
 	"time"
 
@@ -35,12 +34,10 @@ func (m memo[K, V]) peek(key K) (value V, ok bool) {
 // has reports whether a result is cached or is being computed.
 func (m memo[K, V]) has(key K) bool { return m.results.Contains(key) }
 
-// newest returns up to limit of the results that pass a test, the most recently used first.
-func (m memo[K, V]) newest(limit int, test func(V) bool) (values []V) {
-	for _, result := range slices.Backward(m.results.Values()) {
-		if value := result(); len(values) < limit && test(value) {
-			values = append(values, value)
-		}
+// values returns the results, the most recently used last.
+func (m memo[K, V]) values() (values []V) {
+	for _, result := range m.results.Values() {
+		values = append(values, result())
 	}
 	return values
 }

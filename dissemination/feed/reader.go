@@ -229,9 +229,13 @@ func (r *Reader) decrypt(f *Feed, e *Event, body *coding.Body, openLock func() (
 		if err != nil {
 			return nil, unopenable(f, e, err)
 		}
-		aead = newEventKey(secret, f.ID, e.Lock)
-		if e.Wrap != nil {
-			aead = aead.wrapped(f.ID, e.Lock, e.Wrap, second)
+		switch {
+		case e.Wrap != nil:
+			aead = eventKey{secret: secret}.wrapped(f.ID, e.Lock, e.Wrap, second)
+		case f.FEASE():
+			aead = extractEventKey(secret, f.ID, e.Lock)
+		default:
+			aead = newEventKey(secret, f.ID, e.Lock)
 		}
 	}
 	plaintext, err := aead.open(f.ID, e, body, &r.nonce)

@@ -9,63 +9,110 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// AppendStored appends a batch as bytes for the disk, with only the hash of each lock and
-// wrap. Many batches share those, so the caller stores what [Batch.Shared] yields separately,
-// once. A large event's Body is stored separately too. [Verifier.Unmarshal] reads the bytes
-// back.
-func (b *Batch) AppendStored(dst []byte) []byte {
+// A stored batch is a wire.Batch whose slots have another meaning than on a stream. An event with slot 0 has the hash of
+// a lock that is stored apart. The other slots count the locks that the batch itself holds, each with the first event
+// that has it. The same goes for wraps. The first release stored them all apart.
+
+// AppendStored appends a batch as bytes for the disk, which [Verifier.Unmarshal] reads back. It offers each of the
+// batch's locks and wraps to storeApart, and leaves out those for which that reports true. A large event's Body is always
+// stored apart.
+func (b *Batch) AppendStored(dst []byte, storeApart func(hash [32]byte, content []byte) bool) []byte {
 	events := eventArenas.Get().(*eventArena)
 	defer events.release()
-	byHash := func(hash *digest, _ []byte) (uint32, []byte) { return 0, hash[:] }
-	return must(proto.MarshalOptions{}.MarshalAppend(dst, b.encode(events, byHash, byHash)))
-}
-
-// Shared yields the hash and bytes of each event's lock and wrap, with repeats.
-func (b *Batch) Shared(yield func(hash [32]byte, content []byte) bool) {
-	for _, e := range b.Events {
-		if !yield(e.Lock.Hash, e.Lock.Bytes) || (e.Wrap != nil && !yield(e.Wrap.Hash, e.Wrap.Bytes)) {
-			return
+	newPlacer := func(size int) placer {
+		slots, held := make(map[digest]uint32, size), uint32(0)
+		return func(hash *digest, content []byte) (uint32, []byte) {
+			slot, placed := slots[*hash]
+			if !placed && !storeApart(*hash, content) {
+				held++
+				slots[*hash] = held
+				return held, content
+			}
+			if !placed {
+				slots[*hash] = 0
+			}
+			if slot == 0 {
+				return 0, hash[:]
+			}
+			return slot, nil
 		}
 	}
+	return must(proto.MarshalOptions{}.MarshalAppend(dst, b.encode(events, newPlacer(b.lockRuns()), newPlacer(0))))
 }
 
-// A SharedCache caches the locks and wraps that stored batches refer to by hash.
+// lockRuns counts the runs of events with one lock, which is no fewer than the locks.
+func (b *Batch) lockRuns() (runs int) {
+	for i, e := range b.Events {
+		if i == 0 || e.Lock != b.Events[i-1].Lock {
+			runs++
+		}
+	}
+	return runs
+}
+
+// A SharedCache caches the locks and wraps that are stored apart.
 type SharedCache struct {
-	load  func(hash [32]byte) []byte
-	locks map[digest]*Lock
-	wraps map[digest]*Wrap
+	locks storedParts[Lock]
+	wraps storedParts[Wrap]
 }
 
 // NewSharedCache returns an empty SharedCache, which calls load for what it lacks. load returns nil if
 // nothing is stored under a hash.
 func NewSharedCache(load func(hash [32]byte) []byte) *SharedCache {
-	return &SharedCache{load: load, locks: map[digest]*Lock{}, wraps: map[digest]*Wrap{}}
+	parseLock := func(b []byte) (*Lock, error) { return NewLock(b), nil }
+	return &SharedCache{
+		storedParts[Lock]{load: load, parse: parseLock, apart: map[digest]*Lock{}},
+		storedParts[Wrap]{load: load, parse: parseWrap, apart: map[digest]*Wrap{}},
+	}
 }
 
 func (s *SharedCache) lock(e *wire.Event) (*Lock, error) {
-	return loadShared(s, s.locks, e.GetLock(), func(b []byte) (*Lock, error) { return NewLock(b), nil })
+	return s.locks.find(e.GetLockSlot(), e.GetLock())
 }
 
 func (s *SharedCache) wrap(e *wire.Event) (*Wrap, error) {
 	if e.GetWrapSlot() == 0 {
 		return nil, nil
 	}
-	return loadShared(s, s.wraps, e.GetWrap(), parseWrap)
+	return s.wraps.find(e.GetWrapSlot()-1, e.GetWrap())
 }
 
-func loadShared[T any](s *SharedCache, kept map[digest]*T, hash []byte, parse func([]byte) (*T, error)) (_ *T, err error) {
+// storedParts finds either the locks or the wraps of stored events.
+type storedParts[T any] struct {
+	load  func(hash [32]byte) []byte
+	parse func([]byte) (*T, error)
+	apart map[digest]*T
+	// held has those that the batch being read has brought so far.
+	held []*T
+}
+
+func (s *storedParts[T]) find(slot uint32, carried []byte) (part *T, err error) {
+	switch {
+	case slot == 0:
+		return s.findApart(carried)
+	case len(carried) == 0 && uint64(slot) <= uint64(len(s.held)):
+		return s.held[slot-1], nil
+	case len(carried) == 0 || uint64(slot) != uint64(len(s.held))+1:
+		return nil, fmt.Errorf("%w: a stored batch names slot %d of %d", drops.Malformed, slot, len(s.held))
+	}
+	part, err = s.parse(carried)
+	s.held = append(s.held, part)
+	return part, err
+}
+
+func (s *storedParts[T]) findApart(hash []byte) (_ *T, err error) {
 	if len(hash) != len(digest{}) {
 		return nil, fmt.Errorf("%w: a stored batch has a hash of %d bytes", drops.Malformed, len(hash))
 	}
 	key := digest(hash)
-	if kept[key] == nil {
+	if s.apart[key] == nil {
 		stored := s.load(key)
 		if stored == nil {
 			return nil, fmt.Errorf("%w: a lock or wrap of a stored batch is missing", drops.Malformed)
 		}
-		kept[key], err = parse(stored)
+		s.apart[key], err = s.parse(stored)
 	}
-	return kept[key], err
+	return s.apart[key], err
 }
 
 // Unmarshal reads what [Batch.AppendStored] wrote, and checks it against the publisher's
@@ -78,5 +125,6 @@ func (v *Verifier) Unmarshal(f *Feed, stored []byte, shared *SharedCache) (*Batc
 	if err := wire.Unmarshal(stored, &encoded); err != nil {
 		return nil, fmt.Errorf("%w: stored batch: %w", drops.Malformed, err)
 	}
+	shared.locks.held, shared.wraps.held = nil, nil
 	return v.batch(f, &encoded, shared)
 }

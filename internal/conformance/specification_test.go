@@ -178,7 +178,7 @@ func TestTheSpecificationOpensAStoredEvent(t *testing.T) {
 		t.Fatal("the lock commits to another secret")
 	}
 
-	key := must(hkdf.Key(sha256.New, k, nil, joined("hedgerow event key", feedID, sha(string(locked))), 32))
+	key := []byte(sha(joined("hedgerow/2/event key", feedID, sha(string(locked)), string(k))))
 	encoded, err := must(cipher.NewGCM(must(aes.NewCipher(key)))).Open(nil, []byte("\x00\x00\x00\x00"+u64(1)), event.GetCiphertext(), nil)
 	check(t, err)
 	var plaintext wire.Plaintext

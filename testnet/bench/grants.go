@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 )
 
 // A policy is a set of members with conditional grants, and the events that go with it. Every member is invited, so that
@@ -39,31 +40,61 @@ var oneGrant = policy{
 
 const (
 	airports = 200
-	// Each of the regions has a member with a grant for each of its origins, and one for its destinations.
-	regions = 4
 	// A flight with a greater delay is late.
 	onTime = 190
 )
 
-// byAirport is for flights from a to b with a delay of c. Member 0 reads the late ones of one origin.
-var byAirport = policy{
-	typ: "flights", members: 1 + 2*regions, quoted: [3]bool{true, true, false}, warmUp: 8192,
-	filters: func(member int) (filters []string) {
-		if member == 0 {
-			return []string{fmt.Sprintf("a = %s and c > %d", quote(0), onTime)}
-		}
-		for airport := (member - 1) % regions; airport < airports; airport += regions {
-			filters = append(filters, fmt.Sprintf("%c = %s", "ab"[(member-1)/regions], quote(airport)))
-		}
-		return filters
-	},
-	covers: func(member int, v values) bool {
-		if member == 0 {
-			return v[0] == 0 && v[2] > onTime
-		}
-		return v[(member-1)/regions]%regions == (member-1)%regions
-	},
-	values: func(n int) values { return randomValues(n, values{airports, airports, 256}) },
+// A condition is a grant, as a filter and as a function.
+type condition struct {
+	filter string
+	holds  func(values) bool
+}
+
+// The attributes of a flight.
+const origin, destination, delay = 0, 1, 2
+
+func airportIs(attribute, airport int) condition {
+	return condition{fmt.Sprintf("%c = %s", "ab"[attribute], quote(airport)), func(v values) bool { return v[attribute] == airport }}
+}
+
+// flights gives the first members the grants that it is given. Others follow, with a grant for each origin and destination.
+func flights(first ...[]condition) *policy {
+	members := first
+	for airport := range airports {
+		members = append(members, []condition{airportIs(origin, airport), airportIs(destination, airport)})
+	}
+	return &policy{
+		typ: "flights", members: len(members), quoted: [3]bool{true, true, false}, warmUp: 8192,
+		filters: func(member int) (filters []string) {
+			for _, c := range members[member] {
+				filters = append(filters, c.filter)
+			}
+			return filters
+		},
+		covers: func(member int, v values) bool {
+			return slices.ContainsFunc(members[member], func(c condition) bool { return c.holds(v) })
+		},
+		values: func(n int) values { return randomValues(n, values{airports, airports, 256}) },
+	}
+}
+
+var (
+	lateFromOne = []condition{{
+		fmt.Sprintf("a = %s and c > %d", quote(0), onTime), func(v values) bool { return v[origin] == 0 && v[delay] > onTime },
+	}}
+	// nearlyAll has its member open 99% of the locks, so that both ends have as many events to handle as in pair.
+	nearlyAll = []condition{{"a != " + quote(0), func(v values) bool { return v[origin] != 0 }}}
+
+	byAirport = flights(lateFromOne, nearlyAll)
+	// byRegion has four members share the origins out, which gives them 200 seats in all.
+	byRegion = flights(lateFromOne, region(0), region(1), region(2), region(3))
+)
+
+func region(n int) (grants []condition) {
+	for airport := range airports / 4 {
+		grants = append(grants, airportIs(origin, n*airports/4+airport))
+	}
+	return grants
 }
 
 const (

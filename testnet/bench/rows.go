@@ -38,6 +38,7 @@ var rows = slices.Concat([]row{
 	versus("idle-memory", memory, "hedgerow-idle", "gossipsub-idle", 0, 2),
 	versus("cold", perSecond, "hedgerow-cold", "hedgerow-pair", 0.7, 0),
 	versus("by-value", perSecond, "hedgerow-by-value", "hedgerow-pair", 0.5, 0),
+	versus("by-value-seats", perSecond, "hedgerow-by-region", "hedgerow-pair", 0, 0),
 	versus("boxes", perSecond, "hedgerow-boxes", "hedgerow-pair", 0.2, 0),
 	versus("boxes-bytes", wireBytes, "hedgerow-boxes", "hedgerow-pair", 0, 0),
 

@@ -50,10 +50,11 @@ var trials = map[string]trial{
 	"gossipsub-pair": saturated(startGossipsub, pair, 1024),
 	"nats-pair":      saturated(startNATS, pair, 16384),
 
-	"hedgerow-cold":     saturated(startHedgerow, shape{subscribers: 1, policy: &oneGrant}, 16384),
-	"hedgerow-by-value": saturated(startHedgerow, shape{subscribers: 1 + regions, policy: &byAirport}, 16384),
-	"hedgerow-boxes":    saturated(startHedgerow, shape{subscribers: 6, policy: &byBox}, 16384),
-	"hedgerow-devices":  twoRounds,
+	"hedgerow-cold":      saturated(startHedgerow, shape{subscribers: 1, policy: &oneGrant}, 16384),
+	"hedgerow-by-value":  saturated(startHedgerow, shape{subscribers: 3, policy: byAirport}, 16384),
+	"hedgerow-by-region": saturated(startHedgerow, shape{subscribers: 5, policy: byRegion}, 16384),
+	"hedgerow-boxes":     saturated(startHedgerow, shape{subscribers: 6, policy: &byBox}, 16384),
+	"hedgerow-devices":   twoRounds,
 
 	"hedgerow-fanout":  saturated(startHedgerow, fanout, 2048),
 	"gossipsub-fanout": saturated(startGossipsub, fanout, 64),

@@ -3,6 +3,7 @@ package journal
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,9 +23,12 @@ import (
 // few values again with each commit, so they must be small. Two parts fill exactly four pages.
 const partBytes = 8080
 
-// maxKnownShared limits the locks and wraps that a segment's writer remembers having stored.
-// It looks any others up in the file.
-const maxKnownShared = 4096
+const (
+	// maxKnownShared limits the locks and wraps that a segment's writer remembers having met.
+	maxKnownShared = 4096
+	// smallShared is the size up to which a lock or a wrap is stored with each batch that has it.
+	smallShared = 512
+)
 
 // A head starts the first part of a batch.
 type head struct {
@@ -223,8 +227,8 @@ func (s *txBuffer) reserve(size int) []byte {
 type writer struct {
 	*txBuffer
 	batches, locks, bodies *bolt.Bucket
-	// stored has the locks and wraps known to be in the segment.
-	stored map[[32]byte]bool
+	// shared is the file's.
+	shared map[[32]byte]bool
 	bytes  int64
 }
 
@@ -238,26 +242,32 @@ func newWriter(tx *bolt.Tx, memory *txBuffer, f *file) *writer {
 		batches:  tx.Bucket(batchesBucket),
 		locks:    tx.Bucket(locksBucket),
 		bodies:   tx.Bucket(bodiesBucket),
-		stored:   f.shared,
+		shared:   f.shared,
 	}
 	// A feed's keys ascend, so its pages need no room for later ones.
 	w.batches.FillPercent, w.bodies.FillPercent = 1, 1
 	return w
 }
 
-func (w *writer) add(e entry) error {
-	for hash, content := range e.batch.Shared {
-		if w.stored[hash] {
-			continue
-		}
-		w.stored[hash] = true
-		if key := bytes.Clone(hash[:]); w.locks.Get(key) == nil {
-			w.bytes += int64(len(content))
-			if err := put(w.locks, key, content); err != nil {
-				return err
-			}
-		}
+// storeApart gives a large lock or wrap a record of its own when a second batch has it, and reports whether it has one.
+// Such a record lands on a random page, which is too dear for one that may never be used again.
+func (w *writer) storeApart(hash [32]byte, content []byte) (bool, error) {
+	if len(content) <= smallShared {
+		return false, nil
 	}
+	apart, met := w.shared[hash]
+	w.shared[hash] = met
+	if !met || apart {
+		return apart, nil
+	}
+	if key := bytes.Clone(hash[:]); w.locks.Get(key) == nil {
+		w.bytes += int64(len(content))
+		return true, put(w.locks, key, content)
+	}
+	return true, nil
+}
+
+func (w *writer) add(e entry) error {
 	if e.body != nil {
 		var index uint64
 		for chunk := range e.body.Chunks() {
@@ -268,7 +278,15 @@ func (w *writer) add(e entry) error {
 			index++
 		}
 	}
-	w.encoded = e.batch.AppendStored(w.encoded[:0])
+	var failure error
+	w.encoded = e.batch.AppendStored(w.encoded[:0], func(hash [32]byte, content []byte) bool {
+		apart, err := w.storeApart(hash, content)
+		failure = errors.Join(failure, err)
+		return apart
+	})
+	if failure != nil {
+		return failure
+	}
 	w.bytes += int64(len(w.encoded))
 	record, err := binary.Append(nil, binary.BigEndian, head{e.span, uint32(len(w.encoded))})
 	if err != nil {

@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	// version is that of the files that are written. In firstVersion, segments have the same
-	// content, and the ledger has another.
+	// version is that of the files that are written. In firstVersion, segments have every lock and wrap in a record of
+	// its own, and the ledger has other content.
 	version      = "2"
 	firstVersion = "1"
 	// draftSuffix marks a file that is still being made, and that nothing relies on.
@@ -35,7 +35,7 @@ var (
 	metaBucket    = []byte("meta")    // versionKey, typeKey
 	feedsBucket   = []byte("feeds")   // feed id: a summary
 	batchesBucket = []byte("batches") // feed id, through, index: a part of a batch
-	locksBucket   = []byte("locks")   // hash: a lock or a wrap
+	locksBucket   = []byte("locks")   // hash: a large lock or wrap that batches share
 	bodiesBucket  = []byte("bodies")  // feed id, number, index: a chunk of a large event
 
 	ownBucket      = []byte("own")      // type: this node's last feed
@@ -68,8 +68,8 @@ type file struct {
 	stuck atomic.Bool
 	// beginning lets one read begin at a time, so that none waits for the locks of one that panics.
 	beginning sync.Mutex
-	// shared has the hashes of some of the locks and wraps in the file. It is wrong after a
-	// failed write, but the file is never written again after that.
+	// shared has the hashes of some of the large locks and wraps in the file, and says whether each has a record of its
+	// own. It is wrong after a failed write, but the file is never written again after that.
 	shared map[[32]byte]bool
 }
 
@@ -213,13 +213,19 @@ func reopenFile(path string, buckets [][]byte) (*file, error) {
 	if err != nil {
 		return nil, err
 	}
+	var found string
 	err = f.view(func(tx *bolt.Tx) error {
+		found, _ = versionOf(tx) // checkLayout gives the same error.
 		err := checkLayout(tx, buckets)
 		for i := 0; err == nil && i < len(buckets); i++ {
 			err = each(tx.Bucket(buckets[i]), func(_, _ []byte) error { return nil })
 		}
 		return err
 	})
+	if err == nil && found != version {
+		// What is added from now on is of the present format, which includes the first.
+		err = f.update(func(tx *bolt.Tx) error { return put(tx.Bucket(metaBucket), versionKey, []byte(version)) })
+	}
 	if err != nil {
 		f.close()
 		return nil, err

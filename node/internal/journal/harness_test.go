@@ -21,7 +21,8 @@ const (
 [types.brief.attributes]
 on = { type = "boolean" }
 [types.lasting.attributes]
-on = { type = "boolean" }`
+on = { type = "boolean" }
+n = { type = "integer", use = "filter", required = false }`
 
 	brief, lasting = "brief", "lasting"
 )

@@ -3,6 +3,7 @@ package journal
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"reflect"
@@ -78,9 +79,12 @@ func TestBatchesComeBackOnceAndInOrder(t *testing.T) {
 	})
 }
 
-func TestLocksAreStoredOnceInASegment(t *testing.T) {
+func TestALargeLockIsStoredWithItsFirstBatchAndOnceForAllOthers(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, t.TempDir(), 16<<20)
+	for i := range 16 {
+		w.network.Grant(lasting, fmt.Sprintf("n > %d", i))
+	}
 	s := w.source(lasting)
 	var stores []dissemination.Store
 	for range 200 {
@@ -89,9 +93,14 @@ func TestLocksAreStoredOnceInASegment(t *testing.T) {
 	w.append(stores...)
 	stored, err := os.ReadFile(w.files(segmentSuffix)[0])
 	check(t, err)
-	if copies := bytes.Count(stored, stores[0].Batches[0].Events[0].Lock.Bytes); copies != 1 {
+	if copies := bytes.Count(stored, stores[0].Batches[0].Events[0].Lock.Bytes); copies != 2 {
 		t.Fatalf("%d copies of the lock", copies)
 	}
+	w.beforeAndAfterRestart(func() {
+		if fetched := w.fetch(dissemination.Fetch{Feed: s.Feed()}); len(fetched.Batches) < 3 {
+			t.Errorf("%d batches came back", len(fetched.Batches))
+		}
+	})
 }
 
 func TestShortRunsShareASegment(t *testing.T) {
