@@ -112,7 +112,8 @@ func (s *Subscription) CaughtUp() <-chan struct{} { return s.caughtUp }
 // ReadableFrom returns the time from which the member's grants let it read, if Since, SinceAll
 // or a durable cursor reaches further back. Otherwise it returns the zero time. Earlier events
 // that the grants do not cover are left out, and are no gap. An administrator can open them with
-// `hedgerow keyserver grant --since`.
+// `hedgerow keyserver grant --since`. Those from before any grant had the member's condition
+// take a grant that was in use then, and for a durable cursor they are an Unlisted gap.
 func (s *Subscription) ReadableFrom() time.Time { return s.source.ReadableFrom() }
 
 // Acknowledge lets a durable subscription's cursor pass a ticket from Next, and all before

@@ -232,8 +232,8 @@ Running subscriptions follow at once. For that the keys are rotated if the
 change takes anything away, or may widen a subscription.
 
 Any filter can be a grant. Publishers lock each event to the grants that it falls
-under, so they see which attributes grants name, and the ends of their ranges.
-They see values only where the command says so.`,
+under, so they see which attributes grants name, the ends of their ranges and the
+operands of !=. They see other values only where the command says so.`,
 		Example: `  hedgerow keyserver grant alice --subscribe 'quakes: net in ("ak", "ci")'
   hedgerow keyserver grant sensor-7 --publish quakes --until 2031-06-30
   hedgerow keyserver grant alice --subscribe quakes --since 3d

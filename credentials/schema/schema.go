@@ -96,16 +96,16 @@ func (k Kind) Numeric() bool { return k == Number || k == Integer }
 // Compatible reports whether a comparison that was written for one kind means the same for the other.
 func (k Kind) Compatible(other Kind) bool { return k == other || k.Numeric() && other.Numeric() }
 
-// A Use says how deep into the cryptography an attribute goes.
+// A Use says whether events are routed by an attribute, and who may learn its value. Grants may name one of any use.
 type Use string
 
 // The uses, as a schema spells them.
 const (
-	// Access attributes are in locks and tags. Grants may name them.
+	// Access attributes are in tags, and a member gets tokens for them only inside its grants.
 	Access Use = "access"
-	// Route attributes are in tags only.
+	// Route attributes are in tags too, and their cells are no secret from subscribers.
 	Route Use = "route"
-	// Filter attributes are tested after an event is opened.
+	// Filter attributes are in no tag. Publishers see the values that grants compare them with.
 	Filter Use = "filter"
 )
 
