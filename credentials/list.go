@@ -11,7 +11,7 @@ type Listed struct {
 	Pattern *wire.Pattern `json:"pattern"`
 	// Version is the first of the list that had it.
 	Version uint64 `json:"version"`
-	// From is the generation in which it was added, and AtStart is set if that generation began with it.
+	// From is the generation in which it was added, and AtStart is set if no event of that generation came before it.
 	From    uint32 `json:"from"`
 	AtStart bool   `json:"at_start,omitempty"`
 	// Until is the first generation without it, or 0.

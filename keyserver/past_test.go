@@ -189,12 +189,13 @@ func TestExplainSaysHowFarBackAMemberReadsAndHowToOpenMore(t *testing.T) {
 		check(t, f.admin.GrantIf(`role = "b"`, subscribe("alerts: level >= 4")))
 		slots := f.run(Config{}).threeHoursOn()
 		start := f.server.calendar.Start
-		f.member("novel", subscribeSince(SinceAll, "alerts: level >= 5 and level != 7"))
 		f.member("o'neill", Grants{Subscribe: []string{"alerts: level >= 4"}, Until: start(slots[3] + 1)})
 		f.member("by rule", inRole("a"))
 		f.member("opened", subscribeSince(start(slots[1]), "alerts"))
 		f.member("all", subscribeSince(SinceAll, "alerts"))
 		f.member("denied", Grants{})
+		novel := f.now().Truncate(time.Millisecond)
+		f.member("novel", subscribeSince(SinceAll, "alerts: level >= 5 and level != 7"))
 		for name, want := range map[string]Past{
 			"o'neill": {start(slots[3]), []string{"when it was made", "whole of its epoch"}, `hedgerow keyserver grant ` +
 				`'o'\''neill' --subscribe 'alerts: level >= 4' --until 2030-01-01T05:00:00Z --since DATE`},
@@ -202,8 +203,8 @@ func TestExplainSaysHowFarBackAMemberReadsAndHowToOpenMore(t *testing.T) {
 				"hedgerow keyserver grant 'by rule' --subscribe alerts --since DATE"},
 			"opened": {start(slots[1]), []string{"given with --since"},
 				"hedgerow keyserver grant opened --subscribe alerts --since DATE"},
-			"all": {Reasons: []string{"since all", "retained for 12h"}},
-			"novel": {From: start(slots[3]).Add(time.Minute), Reasons: []string{"given with --since", "locked to its condition only since"}},
+			"all":   {Reasons: []string{"since all", "retained for 12h"}},
+			"novel": {From: novel, Reasons: []string{"given with --since", "locked to its condition only since"}},
 		} {
 			explanation, err := f.admin.Explain(name, "alerts", []byte(`{"level": 5}`))
 			check(t, err)

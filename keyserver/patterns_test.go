@@ -173,3 +173,16 @@ func TestAForcedRestoreKeepsThePatternsThatCameAfterTheBackup(t *testing.T) {
 		}
 	})
 }
+
+func TestAPatternThatIsListedBeforeAnybodyHasJoinedCoversAllThePast(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		f.run(Config{})
+		f.advance(time.Minute)
+		for _, grant := range []string{"quakes: mag > 1.1", "quakes: mag > 2.1"} {
+			first := len(f.storedPatterns()) == 0
+			if keys := f.pastKeys(f.member(grant, subscribe(grant)), 0); (keys.GetListedFrom() == 0) != first {
+				t.Errorf("%s is listed from %d", grant, keys.GetListedFrom())
+			}
+		}
+	})
+}

@@ -179,3 +179,47 @@ func TestAPublisherRestartsUnderItsSavedListWithNoKeyServer(t *testing.T) {
 		v.gets(r.lastSent())
 	})
 }
+
+func TestEventsThatALostRotationLockedToOtherPatternsAreAPossibleGap(t *testing.T) {
+	for name, keepsFolder := range map[string]bool{"in a new folder": false, "over the old state": true} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(t *testing.T, s *site) {
+				p := s.pastWithRelay()
+				narrowed := grantsOf(mayReadOnly(highWest))
+				narrowed.Replace = true
+				check(t, s.Grant("alice", narrowed))
+				time.Sleep(time.Minute)
+				p.resume().leave()
+				backup := p.backUp()
+				// The first rotation keeps the pattern, and the second drops it.
+				check(t, s.Rotate())
+				p.run(func() { p.pub.send(7, "west") })
+				check(t, s.Grant("alice", keyserver.Grants{Subscribe: []string{readings + ": level < 1"}, Replace: true}))
+				var dropped string
+				p.run(func() {
+					p.pub.send(6, "west")
+					dropped = p.pub.feed()
+				})
+				p.stopAll()
+				if keepsFolder {
+					s.restore(backup)
+					p.start()
+				} else {
+					p.restore(backup)
+				}
+				p.startRelay()
+				v := p.resume()
+				time.Sleep(time.Minute)
+				var unlisted []string
+				for _, gap := range v.gets(p.pub.sent[:1]).gaps {
+					if gap.Unlisted {
+						unlisted = append(unlisted, gap.Feed)
+					}
+				}
+				if !slices.Contains(unlisted, dropped) || (keepsFolder && len(unlisted) > 1) {
+					t.Errorf("the unlisted feeds are %v, and the pattern was dropped from %s", unlisted, dropped)
+				}
+			})
+		})
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
@@ -25,6 +26,8 @@ type listUpdate struct {
 	rules   []policy.Rule
 	// needs has the grants to cover, by type and then by filter.
 	needs map[string]map[string]*need
+	// beforeAnyEvent is nobodyHasJoined, asked only once.
+	beforeAnyEvent func() bool
 }
 
 // A need is a filter whose patterns must be in force.
@@ -44,6 +47,7 @@ func (e *Edit) updateLists(rotated bool) (err error) {
 		return nil
 	}
 	u := &listUpdate{Edit: e, rotated: rotated, needs: map[string]map[string]*need{}}
+	u.beforeAnyEvent = sync.OnceValue(u.nobodyHasJoined)
 	if u.types, err = e.tx.Schema(e.settings); err != nil {
 		return err
 	}
@@ -132,7 +136,7 @@ func (u *listUpdate) update(space *credentials.Space) error {
 			return n.refuse(refusal)
 		}
 		for _, listed := range added {
-			listed.AtStart = u.rotated
+			listed.AtStart = u.rotated || u.beforeAnyEvent()
 			u.settings.SetListVersion(typ, version)
 		}
 		if err := u.tx.PutPatterns(typ, added); err != nil {
@@ -140,6 +144,16 @@ func (u *listUpdate) update(space *credentials.Space) error {
 		}
 	}
 	return nil
+}
+
+// nobodyHasJoined reports whether the network is so new that it cannot have had an event. Members are removed only with
+// a rotation, and a restore rotates too.
+func (u *listUpdate) nobodyHasJoined() bool {
+	if u.settings.Rotations.Generation() > 0 || len(u.settings.Partners) > 0 {
+		return false
+	}
+	members, err := u.tx.Members()
+	return err == nil && !slices.ContainsFunc(members, func(m *policy.Member) bool { return m.Peer != "" })
 }
 
 func (u *listUpdate) add(space *credentials.Space, list *credentials.List, n *need, version uint64) ([]*credentials.Listed, error) {

@@ -26,6 +26,8 @@ type ReplacedState struct {
 	patterns map[string][]*credentials.Listed
 	// log is the only record of the removals that the first release made.
 	log []store.AuditEntry
+	// whole is set if all of it could be read.
+	whole bool
 }
 
 // ReadReplaced reads the state in a folder. If that fails, it returns the error together with what it could read.
@@ -44,10 +46,11 @@ func ReadReplaced(old *store.Folder) (ReplacedState, error) {
 	for typ := range old.Initial.ListVersions {
 		replaced.patterns[typ], err = store.Read(old.DB, func(t store.Tx) ([]*credentials.Listed, error) { return t.Patterns(typ) })
 		if err != nil {
-			break
+			return replaced, err
 		}
 	}
-	return replaced, err
+	replaced.whole = true
+	return replaced, nil
 }
 
 // removedPartner reports whether a partner was removed after the time from which p trusts it.

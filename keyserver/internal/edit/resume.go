@@ -113,6 +113,9 @@ func (e *Edit) KeepLocks(replaced ReplacedState) error {
 		return nil
 	}
 	s.GrantLocksFrom = min(s.GrantLocksFrom, old.GrantLocksFrom)
+	if replaced.whole {
+		s.Recall(old)
+	}
 	for typ, patterns := range replaced.patterns {
 		s.SetListVersion(typ, old.ListVersion(typ))
 		if err := e.tx.PutPatterns(typ, patterns); err != nil {

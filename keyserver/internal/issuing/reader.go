@@ -68,7 +68,8 @@ func (s *Service) ReaderKeys(
 			k := makeKeys(p.space, p.epoch, m.Peer, p.plan)
 			k.ReadableFrom, k.FirstReadable = millisOrZero(reach.All), millisOrZero(reach.Some)
 			k.ListedFrom, k.GrantsDigest = millisOrZero(reach.listedFrom), digest
-			if p.plan.Unserved {
+			// No list is known to have all the patterns, so the subscriber takes every feed for a possible gap.
+			if p.plan.Unserved || (p.plan.Newest != nil && m.Policy.ListsLost(p.epoch.Generation)) {
 				k.ListVersion = math.MaxUint64
 			}
 			keys = append(keys, k)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 )
@@ -68,6 +69,29 @@ func (l Locks) ListedFrom(wanted *filter.Expr, grants []credentials.Grant, oldes
 			return since
 		}
 	}
+}
+
+// ListsLost reports whether a generation began after the backup from which this state was restored, so that nobody knows
+// which patterns it had dropped.
+func (s *Settings) ListsLost(generation uint32) bool {
+	if len(s.Rotations) == 0 || generation == 0 || slices.Contains(s.Recalled, generation) {
+		return false
+	}
+	forgotten := len(s.Rotations) == maxRotations && generation < s.Rotations[0].Generation
+	return !forgotten && !slices.ContainsFunc(s.Rotations, func(r cert.Rotation) bool { return r.Generation == generation })
+}
+
+// Recall notes that the lists of all generations which another state knew have been taken over.
+func (s *Settings) Recall(other *Settings) {
+	known := slices.Concat(s.Recalled, other.Recalled)
+	for _, r := range other.Rotations {
+		if s.ListsLost(r.Generation) {
+			known = append(known, r.Generation)
+		}
+	}
+	slices.Sort(known)
+	known = slices.Compact(known)
+	s.Recalled = known[max(0, len(known)-maxRotations):]
 }
 
 // Oldest returns the time from which keys of a type may still be needed. A feed that has retained events may be sealed

@@ -77,6 +77,8 @@ type Settings struct {
 	GrantLocksFrom uint32 `json:"grant_locks_from,omitempty"`
 	// ListVersions has that of each type to whose list a pattern has ever been added.
 	ListVersions map[string]uint64 `json:"list_versions,omitempty"`
+	// Recalled has, in order, the generations that a restore skipped and whose lists it kept all the same.
+	Recalled []uint32 `json:"recalled,omitempty"`
 
 	Rules []Grant `json:"rules,omitempty"`
 	// NextExpiry is no later than the end of any grant or rule, or zero if none ends.
