@@ -22,7 +22,6 @@ import (
 	"fmt"
 	"math/bits"
 	"slices"
-	"sort"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/tag"
@@ -35,6 +34,7 @@ const (
 	numberSize = 8
 	headSize   = numberSize + sha256.Size
 	secretSize = 32
+	halfHint   = len(tag.Hint{}) / 2
 	entrySize  = len(tag.Hint{}) + secretSize
 	// MaxSize is that of the largest lock.
 	MaxSize = headSize + credentials.MaxLockEntries*entrySize
@@ -42,6 +42,9 @@ const (
 
 // fewPatterns is the longest list whose locks all have one size.
 const fewPatterns = 16
+
+// commonEntries is the size of lock up to which New works on the stack.
+const commonEntries = 64
 
 // ErrCommitment means that an entry gave a secret other than the one that the lock commits to.
 var ErrCommitment = errors.New("the lock commits to another secret")
@@ -72,7 +75,8 @@ func Size(entries int) int { return headSize + entries*entrySize }
 // since the masks would then be the same.
 func New(feed []byte, number uint64, recipients []Recipient, entries int) (lock, secret []byte) {
 	// The buffer ends with the random bytes, which are the entries that pad the lock and then the secret.
-	unsorted := make([]byte, entries*entrySize+secretSize)
+	size := entries*entrySize + secretSize
+	unsorted := slices.Grow(make([]byte, 0, Size(commonEntries)), size)[:size]
 	_, _ = rand.Read(unsorted[len(recipients)*entrySize:]) // It never fails.
 	secret = bytes.Clone(unsorted[entries*entrySize:])
 	for i, r := range recipients {
@@ -86,7 +90,7 @@ func New(feed []byte, number uint64, recipients []Recipient, entries int) (lock,
 }
 
 func appendSorted(lock, entries []byte) []byte {
-	starts := make([]int, 0, 4*fewPatterns)
+	starts := make([]int, 0, commonEntries)
 	for start := 0; start < len(entries); start += entrySize {
 		starts = append(starts, start)
 	}
@@ -99,11 +103,10 @@ func appendSorted(lock, entries []byte) []byte {
 
 // compareHints orders the hints with which two slices start. It is bytes.Compare, at a fraction of the cost.
 func compareHints(a, b []byte) int {
-	const half = len(tag.Hint{}) / 2
 	if order := cmp.Compare(binary.BigEndian.Uint64(a), binary.BigEndian.Uint64(b)); order != 0 {
 		return order
 	}
-	return cmp.Compare(binary.BigEndian.Uint64(a[half:]), binary.BigEndian.Uint64(b[half:]))
+	return cmp.Compare(binary.BigEndian.Uint64(a[halfHint:]), binary.BigEndian.Uint64(b[halfHint:]))
 }
 
 func commit(feed []byte, number uint64, secret []byte) [sha256.Size]byte {
@@ -145,7 +148,15 @@ func (l Lock) Find(h Hinter) (entry int, found bool) {
 		return 0, false
 	}
 	hint := h.Hint(l.number())
-	return sort.Find(l.entries(), func(i int) int { return compareHints(hint[:], l.entry(i)) })
+	// A parent does this for each child and event. The search has no branch that depends on the hints, which are random.
+	high, low := binary.BigEndian.Uint64(hint[:]), binary.BigEndian.Uint64(hint[halfHint:])
+	for left := l.entries(); left > 1; left -= left / 2 {
+		middle := l.encoded[Size(entry+left/2):]
+		_, before := bits.Sub64(low, binary.BigEndian.Uint64(middle[halfHint:]), 0)
+		_, before = bits.Sub64(high, binary.BigEndian.Uint64(middle), before)
+		entry += left / 2 * int(1-before)
+	}
+	return entry, compareHints(hint[:], l.entry(entry)) == 0
 }
 
 // Open returns the secret in an entry. It checks the commitment, so all who open a lock get the same secret.

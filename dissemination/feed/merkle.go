@@ -35,7 +35,8 @@ type leaf struct {
 // buildTree hashes a tree of count leaves from those present, in ascending
 // order, and the proof of the rest. It reports whether the two fit exactly.
 func buildTree(count int, present []leaf, proof []byte) (tree, bool) {
-	b := treeBuilder{present: present, proof: proof, tree: make(tree, 0, 2*len(present)+bits.Len(uint(count)))}
+	ends := min(count, len(present)+len(proof)/sha256.Size)
+	b := treeBuilder{present: present, proof: proof, tree: make(tree, 0, 2*ends)}
 	if count > 0 {
 		b.add(0, count)
 	}
@@ -87,7 +88,7 @@ func (t tree) root() digest {
 // prune returns the tree in which only the leaves at the ascending indexes
 // kept are present.
 func (t tree) prune(kept []uint16) tree {
-	rest := make(tree, 0, 64)
+	rest := make(tree, 0, 128)
 	var prunedTo uint16
 	for _, s := range t {
 		if s.from < prunedTo {
@@ -106,7 +107,7 @@ func (t tree) prune(kept []uint16) tree {
 
 // proof returns the hashes of the pruned subtrees, left to right.
 func (t tree) proof() []byte {
-	var proof []byte
+	proof := slices.Grow([]byte(nil), t.proofSize())
 	for _, s := range t {
 		if s.pruned {
 			proof = append(proof, s.hash[:]...)

@@ -67,24 +67,35 @@ func Unmarshal(b []byte, m proto.Message) error {
 // MaxKeySlots is how many epochs one request for keys may name.
 const MaxKeySlots = 8
 
-// buffers hold large messages while they are written or decoded. A small one gets
-// none, or a stranger who stalls in it could tie up megabytes.
-var buffers = sync.Pool{New: func() any { return new([]byte) }}
+// Buffers hold messages while they are written or decoded. A small message never gets a large buffer, or a stranger who
+// stalls in it could tie up megabytes.
+var (
+	smallBuffers = sync.Pool{New: func() any { return new(make([]byte, smallMessage)) }}
+	largeBuffers = sync.Pool{New: func() any { return new([]byte) }}
+)
 
-const smallMessage = 16 << 10
+// A message of up to tinyMessage bytes takes too little memory to be worth pooling.
+const tinyMessage, smallMessage = 1 << 10, 16 << 10
+
+func poolFor(size int) *sync.Pool {
+	if size <= smallMessage {
+		return &smallBuffers
+	}
+	return &largeBuffers
+}
 
 func borrow(size int) *[]byte {
-	if size <= smallMessage {
+	if size <= tinyMessage {
 		return new(make([]byte, size))
 	}
-	buf := buffers.Get().(*[]byte)
+	buf := poolFor(size).Get().(*[]byte)
 	*buf = slices.Grow((*buf)[:0], size)[:size]
 	return buf
 }
 
 func giveBack(buf *[]byte) {
-	if len(*buf) > smallMessage {
-		buffers.Put(buf)
+	if len(*buf) > tinyMessage {
+		poolFor(len(*buf)).Put(buf)
 	}
 }
 
