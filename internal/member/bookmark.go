@@ -54,15 +54,14 @@ func (b *Bookmark) goBack() {
 	b.Grants, b.FirstSeats = "", nil
 }
 
-// suits reports whether some keys share the events out as those did with which the places were reached. latest is the
-// subscription's newest epoch.
-func (b *Bookmark) suits(keys []*ReaderKeys, latest credentials.Epoch) bool {
+// suits reports whether some keys share the events out as those did with which the places were reached.
+func (b *Bookmark) suits(keys []*ReaderKeys) bool {
 	for _, k := range keys {
 		if len(k.GetSeats()) == 0 {
 			continue
 		}
 		ofFirstRelease := b.FirstSeats != nil && slices.ContainsFunc(k.GetClauses(), isFEASE)
-		if b.Grants == "" || b.Grants != string(k.GetGrantsDigest()) || (ofFirstRelease && !b.hadSeatsOf(k, latest)) {
+		if b.Grants == "" || b.Grants != string(k.GetGrantsDigest()) || (ofFirstRelease && !b.suitsFirstSeats(k)) {
 			return false
 		}
 	}
@@ -71,22 +70,32 @@ func (b *Bookmark) suits(keys []*ReaderKeys, latest credentials.Epoch) bool {
 
 func isFEASE(clause *wire.ClauseKey) bool { return len(clause.GetD()) > 0 }
 
-// hadSeatsOf is suits for keys of the first release's time. They must name just the seats that it had. If an event can
-// match two of those, other grants could still give it to the other. But a change of grants rotates the keys, so there was
-// none if the upgrade's is the only rotation since.
-func (b *Bookmark) hadSeatsOf(keys *ReaderKeys, latest credentials.Epoch) bool {
-	other := func(key *wire.SeatKey) bool { return !slices.Contains(b.FirstSeats, credentialOf(key)) }
-	if len(keys.GetSeats()) != len(b.FirstSeats) || slices.ContainsFunc(keys.GetSeats(), other) {
-		return false
+// suitsFirstSeats is suits for keys of the first release's time. If the key server vouches for the grants, only another
+// split can have changed the keys, and that puts finer or coarser seats in the place of some. Otherwise the keys must name
+// just the seats that the cursor had, and no event may match two of those, since other grants could give it to either.
+func (b *Bookmark) suitsFirstSeats(keys *ReaderKeys) bool {
+	var named []credentials.Credential
+	for _, key := range keys.GetSeats() {
+		named = append(named, credentialOf(key))
 	}
-	return latest.Generation <= epochOf(keys).Generation+1 || disjoint(b.FirstSeats)
+	gone := slices.DeleteFunc(slices.Clone(b.FirstSeats), func(seat credentials.Credential) bool {
+		return slices.Contains(named, seat)
+	})
+	if !keys.GetGrantsKept() {
+		return len(gone) == 0 && len(named) == len(b.FirstSeats) && disjoint(b.FirstSeats)
+	}
+	return !slices.ContainsFunc(gone, func(was credentials.Credential) bool {
+		return slices.ContainsFunc(named, func(seat credentials.Credential) bool { return nested(was, seat) })
+	})
 }
+
+func nested(a, b credentials.Credential) bool { return a.Contains(b) || b.Contains(a) }
 
 // disjoint reports whether no event can match two of some seats.
 func disjoint(seats []credentials.Credential) bool {
 	for i, a := range seats {
 		for _, b := range seats[:i] {
-			if a.Dimension != b.Dimension || a.Contains(b) || b.Contains(a) {
+			if a.Dimension != b.Dimension || nested(a, b) {
 				return false
 			}
 		}

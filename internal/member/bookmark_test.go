@@ -39,7 +39,7 @@ func TestACursorGoesBackOnlyUnderOtherGrants(t *testing.T) {
 	}{{"a", "a", 50}, {"a", "b", 20}, {"", "a", 20}, {"", "", 20}} {
 		saved := Bookmark{Places: Places{lowSeat: placeAt(50), highSeat: placeAt(20)}, Grants: c.saved}
 		cursor := NewCursor(saved, time.Time{}, time.Now(), 0)
-		cursor.resume(keysNaming(0, c.issued, lowSeat, otherTreeSeat), credentials.Epoch{})
+		cursor.resume(keysNaming(0, c.issued, lowSeat, otherTreeSeat))
 		cursor.setSeats([]credentials.Credential{lowSeat, otherTreeSeat}, c.issued)
 		want := map[credentials.Credential]uint64{lowSeat: c.want, highSeat: 20, otherTreeSeat: 20}
 		if got := readThroughAll(cursor); !maps.Equal(got, want) || cursor.Snapshot().Grants != c.issued {
@@ -52,25 +52,26 @@ func TestACursorOfTheFirstReleaseIsJudgedByItsSeats(t *testing.T) {
 	type seats = []credentials.Credential
 	for name, c := range map[string]struct {
 		saved, issued seats
-		rotations     uint32
-		suits         bool
+		kept, suits   bool
 	}{
-		"the same seats":                     {seats{lowSeat, otherTreeSeat}, seats{otherTreeSeat, lowSeat}, 1, true},
-		"a seat less":                        {seats{lowSeat, otherTreeSeat}, seats{lowSeat}, 1, false},
-		"another seat":                       {seats{lowSeat, otherTreeSeat}, seats{lowSeat, highSeat}, 1, false},
-		"seats that overlap, after rotation": {seats{lowSeat, otherTreeSeat}, seats{lowSeat, otherTreeSeat}, 2, false},
-		"disjoint seats, after rotation":     {seats{lowSeat, highSeat}, seats{lowSeat, highSeat}, 2, true},
+		"the same seats and grants":    {seats{lowSeat, otherTreeSeat}, seats{otherTreeSeat, lowSeat}, true, true},
+		"seats of another schema":      {seats{lowSeat, otherTreeSeat}, seats{lowSeat, highSeat}, true, true},
+		"another split":                {seats{lowSeat, otherTreeSeat}, seats{{Path: "00"}, {Path: "01"}, otherTreeSeat}, true, false},
+		"a seat less":                  {seats{lowSeat, highSeat}, seats{lowSeat}, false, false},
+		"another seat":                 {seats{lowSeat, highSeat}, seats{lowSeat, otherTreeSeat}, false, false},
+		"seats that overlap, in doubt": {seats{lowSeat, otherTreeSeat}, seats{lowSeat, otherTreeSeat}, false, false},
+		"disjoint seats, in doubt":     {seats{lowSeat, highSeat}, seats{lowSeat, highSeat}, false, true},
 	} {
-		latest := credentials.Epoch{Generation: c.rotations}
-		present := keysNaming(c.rotations, "a", seatNumber(5))
+		present, past := keysNaming(3, "a", seatNumber(5)), keysNaming(0, "a", c.issued...)
+		past[0].GrantsKept = c.kept
 		present[0].Clauses[0].D = nil
 		saved := Bookmark{Places: Places{c.saved[0]: placeAt(50), c.saved[1]: placeAt(20)}, FirstRelease: true}
 		// The first run stops before it has had the past keys, so the second must still be able to tell.
 		for run := range 2 {
 			cursor := NewCursor(saved, time.Time{}, time.Now(), 0)
-			start := cursor.resume(present, latest)
+			start := cursor.resume(present)
 			cursor.setSeats(append(seats{seatNumber(5)}, c.saved...), "a")
-			suits := start.suits(keysNaming(0, "a", c.issued...), latest)
+			suits := start.suits(past)
 			if at := readThrough(start.Places[c.saved[0]]); at != 50 || suits != c.suits {
 				t.Errorf("%s: run %d starts at %d, and the past keys suit it: %t", name, run, at, suits)
 			}

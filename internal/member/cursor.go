@@ -71,14 +71,14 @@ func NewCursor(saved Bookmark, since, now time.Time, startTicket uint64) *Cursor
 
 // resume returns where a subscription starts with its first keys. A new cursor has no places. The result has Grants only
 // if its seats may stand at different places.
-func (c *Cursor) resume(keys []*ReaderKeys, latest credentials.Epoch) Bookmark {
+func (c *Cursor) resume(keys []*ReaderKeys) Bookmark {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	grants := commonGrants(keys)
 	if c.at.FirstRelease {
 		c.at.Grants, c.at.FirstSeats, c.at.FirstRelease = grants, slices.Collect(maps.Keys(c.at.Places)), false
 	}
-	if !c.at.suits(keys, latest) {
+	if !c.at.suits(keys) {
 		c.at.goBack()
 	}
 	start := c.at.clone()

@@ -45,7 +45,7 @@ func (s *Subscription) longestSeat() *seat {
 // rewindUnlessSuited takes a resumed subscription's seats back, if its grants have changed in the middle of its backlog.
 // The keys must not be in use yet.
 func (m *Member) rewindUnlessSuited(s *Subscription, keys []*ReaderKeys) {
-	if s.resume.Grants == "" || s.resume.suits(keys, s.Keys.Horizon()) {
+	if s.resume.Grants == "" || s.resume.suits(keys) {
 		return
 	}
 	s.resume.Grants = ""

@@ -172,7 +172,7 @@ func (m *Member) Subscribe(s *Subscription, space *credentials.Space) error {
 		return err
 	}
 	if s.options.Cursor != nil {
-		s.resume = s.options.Cursor.resume(s.Keys.All(), s.Keys.Horizon())
+		s.resume = s.options.Cursor.resume(s.Keys.All())
 	}
 	s.noteReadable(m.now)
 	m.lastID++

@@ -1751,7 +1751,10 @@ type ReaderKeys struct {
 	ListedFrom int64 `protobuf:"varint,9,opt,name=listed_from,json=listedFrom,proto3" json:"listed_from,omitempty"`
 	// Changes with the member's present grants for the type. Keys of one epoch,
 	// filter and digest share the events out among their seats in the same way.
-	GrantsDigest  []byte `protobuf:"bytes,10,opt,name=grants_digest,json=grantsDigest,proto3" json:"grants_digest,omitempty"`
+	GrantsDigest []byte `protobuf:"bytes,10,opt,name=grants_digest,json=grantsDigest,proto3" json:"grants_digest,omitempty"`
+	// Set in a generation of the first release if the grants behind these keys are
+	// surely those under which that release issued the epoch's keys to the member.
+	GrantsKept    bool `protobuf:"varint,11,opt,name=grants_kept,json=grantsKept,proto3" json:"grants_kept,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1854,6 +1857,13 @@ func (x *ReaderKeys) GetGrantsDigest() []byte {
 		return x.GrantsDigest
 	}
 	return nil
+}
+
+func (x *ReaderKeys) GetGrantsKept() bool {
+	if x != nil {
+		return x.GrantsKept
+	}
+	return false
 }
 
 // ReadingKey opens the locks of one reader identity: that of a credential, of a
@@ -2557,7 +2567,7 @@ const file_keys_proto_rawDesc = "" +
 	"\tattribute\x18\x01 \x01(\tR\tattribute\x12\x16\n" +
 	"\x06prefix\x18\x02 \x01(\rR\x06prefix\x12\x16\n" +
 	"\x06suffix\x18\x03 \x01(\rR\x06suffix\x12\x16\n" +
-	"\x06values\x18\x04 \x03(\tR\x06values\"\xa6\x03\n" +
+	"\x06values\x18\x04 \x03(\tR\x06values\"\xc7\x03\n" +
 	"\n" +
 	"ReaderKeys\x12(\n" +
 	"\x05epoch\x18\x01 \x01(\v2\x12.hedgerow.v1.EpochR\x05epoch\x120\n" +
@@ -2572,7 +2582,9 @@ const file_keys_proto_rawDesc = "" +
 	"\vlisted_from\x18\t \x01(\x03R\n" +
 	"listedFrom\x12#\n" +
 	"\rgrants_digest\x18\n" +
-	" \x01(\fR\fgrantsDigest\"P\n" +
+	" \x01(\fR\fgrantsDigest\x12\x1f\n" +
+	"\vgrants_kept\x18\v \x01(\bR\n" +
+	"grantsKept\"P\n" +
 	"\n" +
 	"ReadingKey\x12\x1c\n" +
 	"\tdimension\x18\x01 \x01(\rR\tdimension\x12\x12\n" +

@@ -58,6 +58,9 @@ func unlessUnchanged(err error) error {
 func run(t store.Tx, settings *policy.Settings, now time.Time, fn func(*Edit) error) error {
 	e := &Edit{tx: t, settings: settings, now: now.UTC()}
 	generation := settings.Rotations.Generation()
+	if settings.FEASE(generation) {
+		e.recallCuts()
+	}
 	if err := fn(e); err != nil {
 		return err
 	}
@@ -70,6 +73,7 @@ func run(t store.Tx, settings *policy.Settings, now time.Time, fn func(*Edit) er
 		return err
 	}
 	for _, entry := range e.entries {
+		e.noteCut(entry, e.now)
 		if err := t.Audit(now, entry); err != nil {
 			return err
 		}

@@ -26,6 +26,8 @@ type plannedEpoch struct {
 	// space is that of the schema in force in the epoch's generation.
 	space *credentials.Space
 	plan  credentials.Plan
+	// grantsKept is policy.Settings.GrantsKept.
+	grantsKept bool
 }
 
 // A past says how far back a subscription can read.
@@ -68,6 +70,7 @@ func (s *Service) ReaderKeys(
 			k := makeKeys(p.space, p.epoch, m.Peer, p.plan)
 			k.ReadableFrom, k.FirstReadable = millisOrZero(reach.All), millisOrZero(reach.Some)
 			k.ListedFrom, k.GrantsDigest = millisOrZero(reach.listedFrom), digest
+			k.GrantsKept = p.grantsKept
 			// No list is known to have all the patterns, so the subscriber takes every feed for a possible gap.
 			if p.plan.Unserved || (p.plan.Newest != nil && m.Policy.ListsLost(p.epoch.Generation)) {
 				k.ListVersion = math.MaxUint64
@@ -126,7 +129,8 @@ func (s *Service) planEpochs(
 				continue // The grants and the schema of that time gave nothing for this filter.
 			}
 		}
-		planned = append(planned, plannedEpoch{e.epoch, spaceThen, spaceThen.Split(plan, int(req.GetSplit()))})
+		kept := m.Policy.GrantsKept(m.Member, e.epoch.Generation, e.grants)
+		planned = append(planned, plannedEpoch{e.epoch, spaceThen, spaceThen.Split(plan, int(req.GetSplit())), kept})
 	}
 	now := s.clock.Now()
 	oldest := m.Policy.Oldest(space.Type, now)

@@ -75,6 +75,8 @@ type Settings struct {
 	// GrantLocksFrom is the first generation whose events are locked by grant. Any before it are of the first release.
 	// Until the upgrade has rotated, it is that which comes next.
 	GrantLocksFrom uint32 `json:"grant_locks_from,omitempty"`
+	// Cuts is kept only if there are generations of the first release.
+	Cuts Cuts `json:"cuts,omitzero"`
 	// ListVersions has that of each type to whose list a pattern has ever been added.
 	ListVersions map[string]uint64 `json:"list_versions,omitempty"`
 	// Recalled has, in order, the generations that a restore skipped and whose lists it kept all the same.

@@ -85,6 +85,25 @@ func (d *DB) AuditLog() ([]AuditEntry, error) {
 	return entries, nil
 }
 
+// Changes returns the changes in the audit log, oldest first. If some have been dropped or are damaged, it leaves out all
+// up to the last of those, and whole is false.
+func (t Tx) Changes() (entries []AuditEntry, whole bool) {
+	bucket := t.bucket(changesBucket)
+	if bucket == nil {
+		return nil, true
+	}
+	whole = bucket.Sequence() <= maxAudited
+	cursor := bucket.Cursor()
+	for key, data := cursor.First(); key != nil; key, data = cursor.Next() {
+		if entry, err := decode[AuditEntry](key, data); err == nil {
+			entries = append(entries, *entry)
+		} else {
+			entries, whole = nil, false
+		}
+	}
+	return entries, whole
+}
+
 // LastChangeTime returns the time of the latest change in the audit log, or zero.
 func (t Tx) LastChangeTime() (time.Time, error) {
 	if t.bucket(changesBucket) == nil {
