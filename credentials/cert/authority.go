@@ -86,6 +86,8 @@ type Advertisement struct {
 	Attributes credentials.Attributes
 	Epoch      credentials.Epoch
 	Ends       time.Time
+	// LocksByGrant is set unless the epoch's generation is of the first release.
+	LocksByGrant bool
 }
 
 // Advertisement verifies a publisher's advertisement.
@@ -97,7 +99,7 @@ func (a *Authority) Advertisement(signed *wire.Signed, now time.Time) (*Advertis
 	}
 	return &Advertisement{
 		Peer: subject, Name: body.GetName(), Type: body.GetType(), Grants: body.GetGrants(), Attributes: credentials.AttributesFrom(body.GetAttributes()),
-		Epoch: credentials.EpochFrom(body.GetEpoch()), Ends: time.UnixMilli(body.GetEnds()),
+		Epoch: credentials.EpochFrom(body.GetEpoch()), Ends: time.UnixMilli(body.GetEnds()), LocksByGrant: body.GetLocksByGrant(),
 	}, nil
 }
 

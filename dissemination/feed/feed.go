@@ -198,6 +198,10 @@ func verifyHeader(authority *cert.Authority, signed *wire.Signed, now time.Time)
 	if err := cert.Verify(authority.Network(), cert.FeedDomain, advertisement.Peer, signed); err != nil {
 		return nil, fmt.Errorf("feed header of %q: %w", advertisement.Name, err)
 	}
+	// A feed without a list would pass for one of the first release, whose locks no hop checks.
+	if advertisement.LocksByGrant && header.GetListVersion() == 0 {
+		return nil, fmt.Errorf("%w: feed header: it names no list of patterns, and its generation needs one", drops.Malformed)
+	}
 	// Readers order a publisher's feeds by their starts.
 	started := time.Unix(0, header.GetStartedNs())
 	if started.After(advertisement.Ends.Add(credentials.Grace)) || !previous.Started.Before(started) {

@@ -172,6 +172,7 @@ func TestBadHeadersAreRefused(t *testing.T) {
 		"own grant":       {resigned(func(h *wire.FeedHeader) { h.Advertisement = selfSigned }), drops.Forged},
 		"absent":          {nil, drops.Malformed},
 		"not protobuf":    {&wire.Signed{Body: []byte{0xff}}, drops.Malformed},
+		"no list":         {resigned(func(h *wire.FeedHeader) { h.ListVersion = 0 }), drops.Malformed},
 		"many tags":       {resigned(func(h *wire.FeedHeader) { h.TagCounts[0] = math.MaxUint32 }), drops.Malformed},
 		"many dimensions": {resigned(func(h *wire.FeedHeader) { h.TagCounts = make([]uint32, 100) }), drops.Malformed},
 		"short previous":  {resigned(func(h *wire.FeedHeader) { h.Previous = []byte{1} }), drops.Malformed},

@@ -307,8 +307,10 @@ type Advertisement struct {
 	Ends  int64                  `protobuf:"varint,4,opt,name=ends,proto3" json:"ends,omitempty"`
 	Type  string                 `protobuf:"bytes,5,opt,name=type,proto3" json:"type,omitempty"`
 	// An event must match one of these filters. The empty filter matches all.
-	Grants        []string     `protobuf:"bytes,6,rep,name=grants,proto3" json:"grants,omitempty"`
-	Attributes    []*Attribute `protobuf:"bytes,7,rep,name=attributes,proto3" json:"attributes,omitempty"`
+	Grants     []string     `protobuf:"bytes,6,rep,name=grants,proto3" json:"grants,omitempty"`
+	Attributes []*Attribute `protobuf:"bytes,7,rep,name=attributes,proto3" json:"attributes,omitempty"`
+	// Set unless the epoch's generation is of the first release.
+	LocksByGrant  bool `protobuf:"varint,8,opt,name=locks_by_grant,json=locksByGrant,proto3" json:"locks_by_grant,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -390,6 +392,13 @@ func (x *Advertisement) GetAttributes() []*Attribute {
 		return x.Attributes
 	}
 	return nil
+}
+
+func (x *Advertisement) GetLocksByGrant() bool {
+	if x != nil {
+		return x.LocksByGrant
+	}
+	return false
 }
 
 // Bulletin is the authority's word on what has changed in the network.
@@ -866,7 +875,7 @@ const file_identity_proto_rawDesc = "" +
 	"attributes\"5\n" +
 	"\tAttribute\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value\"\xd9\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value\"\xff\x01\n" +
 	"\rAdvertisement\x12\x12\n" +
 	"\x04peer\x18\x01 \x01(\fR\x04peer\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12(\n" +
@@ -876,7 +885,8 @@ const file_identity_proto_rawDesc = "" +
 	"\x06grants\x18\x06 \x03(\tR\x06grants\x126\n" +
 	"\n" +
 	"attributes\x18\a \x03(\v2\x16.hedgerow.v1.AttributeR\n" +
-	"attributes\"\xee\x02\n" +
+	"attributes\x12$\n" +
+	"\x0elocks_by_grant\x18\b \x01(\bR\flocksByGrant\"\xee\x02\n" +
 	"\bBulletin\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x123\n" +
 	"\trotations\x18\x02 \x03(\v2\x15.hedgerow.v1.RotationR\trotations\x121\n" +

@@ -69,6 +69,8 @@ func (s *Service) advertisement(m *admission.Requester, typ string, e entitlemen
 		Ends:       s.calendar.End(e.epoch.Slot).UnixMilli(),
 		Type:       typ,
 		Attributes: m.Attributes.Wire(),
+		// No writer keys are issued for a generation of the first release.
+		LocksByGrant: true,
 	}
 	for _, g := range e.grants {
 		advertisement.Grants = append(advertisement.Grants, g.Filter)
