@@ -3,6 +3,7 @@ package credentials
 import (
 	"slices"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -184,6 +185,7 @@ func (p Pruning) Finish() (dropped []*Listed) {
 }
 
 // Written returns the attributes whose values in a grant stay as written in its patterns, where publishers see them.
+// The ends of ranges do not count, since publishers see those in every pattern.
 func (l *List) Written(space *Space, g Grant) (attributes []string) {
 	needs, _ := space.needs(g) // A grant that has no clauses shows nothing.
 	for _, choices := range needs {
@@ -192,10 +194,19 @@ func (l *List) Written(space *Space, g Grant) (attributes []string) {
 			pattern = listed.Pattern
 		}
 		for _, e := range pattern.GetEqualities() {
-			if !isBlank(e) && !slices.Contains(attributes, e.GetAttribute()) {
+			if !isBlank(e) {
 				attributes = append(attributes, e.GetAttribute())
 			}
 		}
+		// A grant whose condition cannot be read back is refused when it is made.
+		if condition, err := filter.Parse(space.Type, pattern.GetCondition()); err == nil {
+			for comparison := range condition.Comparisons() {
+				if comparison.Op == filter.NotEqual {
+					attributes = append(attributes, comparison.Attribute.Name)
+				}
+			}
+		}
 	}
-	return attributes
+	slices.Sort(attributes)
+	return slices.Compact(attributes)
 }

@@ -1,7 +1,6 @@
 package keyserver
 
 import (
-	"slices"
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
@@ -16,7 +15,7 @@ type Locking struct {
 	// Type is the grant's.
 	Type string
 	// Written names the attributes whose values in the grant the type's publishers see. They see the ends of its ranges
-	// and the operands of != in any case.
+	// in any case.
 	Written []string
 	// From is since when events have been locked to the grant. No Since can open all of what came before. It is zero if
 	// that is so for all that is retained.
@@ -45,7 +44,7 @@ func (a *Admin) Locking(grant string) (locking Locking, err error) {
 		locking = Locking{Type: parsed.Type.Name}
 		// What a rule gives depends on each member's values, so made-up ones stand in for those.
 		sample := credentials.Grant{Type: parsed.Type, Filter: parsed.Filter.Samples()[0]}
-		locking.Written = slices.Sorted(slices.Values(locks.List.Written(locks.Space, sample)))
+		locking.Written = locks.List.Written(locks.Space, sample)
 		locking.From = locks.ListedFrom(sample.Filter, []credentials.Grant{sample}, settings.Oldest(parsed.Type, a.now()))
 		return nil
 	})
