@@ -38,6 +38,7 @@ func TestALiveNetworkGainsAndRetiresAttributesAndTypes(t *testing.T) {
 	change(other, "--retire", "quakes").exits(exitDone).printed("add type other", "retire type quakes")
 	alice("pub", "quakes").endInput().exits(exitUsage).says("quakes is retired")
 	alice("sub", "quakes").exits(exitUsage).says("quakes is retired")
+	alice("doctor", "quakes").exits(exitUsage).prints("quakes is retired").prints("--since all")
 	alice("sub", "quakes", "--since", "all", "--count", "2").exits(exitDone).
 		printed(`{"mag":1,"depth":2}`, `{"mag":3,"depth":6}`)
 }

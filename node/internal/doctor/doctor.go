@@ -36,6 +36,7 @@ type Node interface {
 	Status() report.Status
 	Schema() string
 	LatestSchema(ctx context.Context) string
+	RetiredTypes() []string
 	Renew(ctx context.Context) error
 	KeyServers(ctx context.Context) []report.KeyServer
 	Relays(ctx context.Context) []report.Relay

@@ -93,6 +93,12 @@ func (e *exam) checkType(ctx context.Context) {
 	if err != nil {
 		t, expr, err = parseFilter(e.node.LatestSchema(ctx), e.about.Type, e.about.Filter)
 	}
+	if err != nil && slices.Contains(e.node.RetiredTypes(), e.about.Type) {
+		e.refuse(filterCheck, errkind.Invalidf("the type %s is retired, so no new event will come", e.about.Type),
+			fmt.Sprintf(`read its retained events with "hedgerow sub %s --since all", `+
+				`or ask the administrator to bring it back ("hedgerow keyserver schema")`, e.about.Type))
+		return
+	}
 	if err != nil {
 		e.refuse(filterCheck, err, `"hedgerow schema show" lists the types and their attributes`)
 		return

@@ -1,0 +1,33 @@
+package node_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/hedgerow-p2p/hedgerow/node"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
+)
+
+func TestDoctorCountsSeatsInTheGrantTreeAndNamesAPublisherWithAnOldList(t *testing.T) {
+	simulate(t, func(t *testing.T, s *site) {
+		r := s.remote()
+		r.machine.Cut()
+		r.alice = s.invite("alice", mayReadOnly(highWest))
+		v := r.resume()
+		finds := func(result, words string) {
+			t.Helper()
+			diagnosis, err := v.node.Doctor(limited(t), node.Complaint{})
+			check(t, err)
+			if !slices.ContainsFunc(diagnosis.Checks, func(c report.Check) bool {
+				return c.Result == result && strings.Contains(c.Detail, words)
+			}) {
+				t.Errorf("no check is %v with %q, of %+v", result, words, diagnosis.Checks)
+			}
+		}
+		finds(report.CheckWarning, "bob has yet to hear of its newest grants")
+		r.returns()
+		finds(report.CheckOK, "1 seat, 1 in the grant tree")
+		finds(report.CheckOK, "is published by bob")
+	})
+}
