@@ -35,7 +35,7 @@ func TestARelaysOwnSeatsDoNotCountTowardTheLimit(t *testing.T) {
 	if err := errors.Join(relay(), subscribeToNames(maxSeats/2), subscribeToNames(maxSeats/2), relay()); err != nil {
 		t.Fatal(err)
 	}
-	if err := subscribeToNames(1); !errors.Is(err, ErrTooManySeats) || len(hub.Seats()) != maxSeats+1 {
+	if err := subscribeToNames(1); !errors.Is(err, ErrTooManySeats) || len(hub.Seats()) != maxSeats+len(space.Trees()) {
 		t.Fatalf("got %v, with %d seats", err, len(hub.Seats()))
 	}
 }
