@@ -54,7 +54,7 @@ func (s *subscriber) waiveOldLists() {
 // keys. It returns false if there can be none, or it has been told.
 func (s *subscriber) unlistedSince(c *consumerCursor) (from time.Time, owed bool) {
 	known, w := c.known(), s.window
-	if !s.lacksPattern(known) || c.toldOfList || c.lane.late || (!s.started && !w.inPast) {
+	if !s.lacksPattern(known) || c.toldOfList || (!s.started && !w.inPast) {
 		return from, false
 	}
 	// A subscriber that starts at the heads goes by numbers alone, which no publisher's clock can mislead.

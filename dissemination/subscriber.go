@@ -74,6 +74,7 @@ func (s *subscriber) serve(bool) {
 				if front.Before(progress.At(c.known().Feed, 0)) || s.group.full() {
 					break
 				}
+				s.reportOldList(c) // The gap must come before any event, checkpoint or milestone that passes it.
 				moved = s.group.deliverNext(c) || moved
 			}
 		}

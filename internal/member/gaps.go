@@ -33,7 +33,7 @@ type reportedGap struct {
 func (r *reportedGaps) add(gap dissemination.Gap, via credentials.Credential, now time.Time) (dissemination.Gap, bool) {
 	for i := 0; i < len(*r); i++ {
 		switch told := (*r)[i]; {
-		case told.Possible != gap.Possible, gap.Open && !told.Open:
+		case told.Possible != gap.Possible, told.Unlisted != gap.Unlisted, gap.Open && !told.Open:
 		case gap.Feed == nil:
 			same := told.Move.Contains(gap.Move.Span) && (!gap.Move.Empty() || now.Sub(told.at) < sameLossWindow ||
 				(!gap.Until.IsZero() && told.From.Equal(gap.From) && told.Until.Equal(gap.Until)))
@@ -41,7 +41,7 @@ func (r *reportedGaps) add(gap dissemination.Gap, via credentials.Credential, no
 				return gap, false
 			}
 		case !sameFeed(&told.Gap, &gap):
-		case gap.Possible && told.First < gap.First && (told.via == via || now.Sub(told.at) > sameEndWindow):
+		case gap.Possible && !gap.Unlisted && told.First < gap.First && (told.via == via || now.Sub(told.at) > sameEndWindow):
 			// The feed went on after the earlier doubt, so this is a new one.
 		case told.First <= gap.First && (gap.Possible || gap.Last <= told.Last):
 			return gap, false
