@@ -121,7 +121,7 @@ func (s *Space) plan(f *filter.Expr, grants []Grant, clauseOf func(box) grantCla
 				continue
 			}
 			if err := allowed.add(both); err != nil {
-				return Plan{}, fmt.Errorf("filter: with the grants, %w", err)
+				return Plan{}, fmt.Errorf("filter: %w: with the grants, %w", ErrTooLarge, err)
 			}
 			if clause.complete || !both.withinUnion(clauses.served) {
 				clause.addTo(&plan, both)

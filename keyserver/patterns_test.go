@@ -2,6 +2,7 @@ package keyserver
 
 import (
 	"fmt"
+	"math"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -183,6 +184,41 @@ func TestAPatternThatIsListedBeforeAnybodyHasJoinedCoversAllThePast(t *testing.T
 			if keys := f.pastKeys(f.member(grant, subscribe(grant)), 0); (keys.GetListedFrom() == 0) != first {
 				t.Errorf("%s is listed from %d", grant, keys.GetListedFrom())
 			}
+		}
+	})
+}
+
+func TestALostGrantThatIsCoveredOnlyUnderThePresentSchemaOpensNoMoreThanIsGranted(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		f.run(Config{})
+		alice := f.member("alice", subscribe("quakes: mag > 4.2"))
+		f.advance(time.Minute)
+		check(t, f.admin.Grant("alice", Grants{Subscribe: []string{"quakes: mag >= 5"}, Replace: true}))
+		f.advance(time.Minute)
+		_, err := f.admin.ChangeSchema(strings.NewReplacer(`"number"`, `"integer"`, "0.5", "1").Replace(testSchema))
+		check(t, err)
+		// The two are now the same, but events of the first generation may lie between them.
+		if keys := f.pastKeys(alice, 0); len(keys.GetReadingKeys()) > 0 {
+			t.Errorf("got the keys %v", keys)
+		}
+	})
+}
+
+func TestAPastThatTakesTooManyAlternativesDoesNotLookUngranted(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		f.run(Config{})
+		var first, second []string
+		for i := range 17 {
+			first = append(first, fmt.Sprintf("quakes: mag between 1.%02d and 5.%02[1]d", i))
+			second = append(second, fmt.Sprintf("quakes: mag between 2.%02d and 6.%02[1]d", i))
+		}
+		alice := f.member("alice", subscribe(first...))
+		f.advance(time.Minute)
+		check(t, f.admin.Grant("alice", Grants{Subscribe: second, Replace: true}))
+		f.advance(time.Minute)
+		replaced := f.now().Add(-time.Minute).UnixMilli()
+		if keys := f.pastKeys(alice, 0); keys.GetListVersion() != math.MaxUint64 || keys.GetFirstReadable() >= replaced {
+			t.Errorf("got %v, want keys which say that the past was granted and cannot be opened", keys)
 		}
 	})
 }

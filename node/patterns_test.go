@@ -223,3 +223,25 @@ func TestEventsThatALostRotationLockedToOtherPatternsAreAPossibleGap(t *testing.
 		})
 	}
 }
+
+func TestAWiderGrantKeepsTheBacklogOfTheOneThatItReplaces(t *testing.T) {
+	for name, wider := range map[string]keyserver.Grants{
+		"over the past": {Subscribe: []string{readings + ": level > 3.1"}, Since: keyserver.SinceAll},
+		"in two parts":  {Subscribe: []string{readings + ": level < 6.5", readings + ": level >= 6.5"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(t *testing.T, s *site) {
+				p := s.pastWithRelay()
+				first := grantsOf(mayReadOnly(highWest))
+				first.Replace, wider.Replace = true, true
+				check(t, s.Grant("alice", first))
+				time.Sleep(time.Minute)
+				p.run(func() { p.pub.send(7, "west") })
+				check(t, s.Grant("alice", wider))
+				time.Sleep(time.Minute)
+				p.run(func() { p.pub.send(4, "east") })
+				p.resume().gets(p.pub.sent)
+			})
+		})
+	}
+}

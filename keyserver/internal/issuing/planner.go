@@ -63,12 +63,14 @@ func (p *planner) share(then, present []policy.Grant) policy.Share {
 	if includes(then, present) {
 		return policy.Everything
 	}
-	if _, err := p.plan(p.policy.Generation(), then); err != nil {
+	parsedThen, err := p.parse(then)
+	if err == nil {
+		_, err = p.locks.Plan(p.policy.Generation(), p.wanted, parsedThen)
+	}
+	if err != nil && !errors.Is(err, credentials.ErrTooLarge) {
 		return policy.Nothing
 	}
-	// Both have been planned, so neither fails to parse.
-	parsedThen, _ := p.parse(then)
-	parsedPresent, _ := p.parse(present)
+	parsedPresent, _ := p.parse(present) // They have been planned, so they do not fail to parse.
 	if p.locks.Space.Covers(p.wanted, parsedThen, parsedPresent) {
 		return policy.Everything
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 	"unicode"
 	"unicode/utf8"
@@ -13,6 +14,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
@@ -157,13 +159,25 @@ func (m *Member) Readmit(types *schema.Schema, now time.Time) {
 // PastOverlaps returns the intersections of the held grants with those that the member has lost, each with the dates
 // of the lost one. The member was allowed those events both then and now, so it may have their past keys.
 func (m *Member) PastOverlaps(types *schema.Schema, held []Grant) (shared []Grant) {
+	covered := coverageOf(types, held)
 	for _, lost := range m.Lost {
+		// Events were locked to the lost grant as it was written, and its intersections may need other patterns.
+		if covered(lost) {
+			whole := lost
+			if slices.ContainsFunc(held, func(g Grant) bool { return !g.ReadsFrom.IsZero() }) {
+				whole.ReadsFrom = time.Time{}
+			}
+			if shared = append(shared, whole); whole.From().Equal(lost.From()) {
+				continue
+			}
+		}
 		for _, g := range held {
 			both := lost
 			if !g.ReadsFrom.IsZero() {
 				both.ReadsFrom = time.Time{} // The operator's latest word on how far back the member reads stands.
 			}
-			if g.Type != lost.Type || !g.From().After(both.From()) {
+			// ReadsFrom does not make the intersection needless, since no event was locked to a grant before it was made.
+			if g.Type != lost.Type || !g.Since.After(both.From()) {
 				continue
 			}
 			both.Filter = lost.Filter + g.Filter
@@ -177,6 +191,31 @@ func (m *Member) PastOverlaps(types *schema.Schema, held []Grant) (shared []Gran
 		}
 	}
 	return shared
+}
+
+// coverageOf returns a test of whether some grants allow all that another does, under every version of the schema.
+func coverageOf(types *schema.Schema, grants []Grant) func(Grant) bool {
+	parsed := sync.OnceValue(func() (all []credentials.Grant) {
+		for _, g := range grants {
+			if grant, err := credentials.ParseGrant(types, g.String()); err == nil {
+				all = append(all, grant)
+			}
+		}
+		return all
+	})
+	return func(other Grant) bool {
+		if !slices.ContainsFunc(grants, func(g Grant) bool { return g.Type == other.Type }) {
+			return false
+		}
+		narrow, err := credentials.ParseGrant(types, other.String())
+		if err != nil {
+			return false
+		}
+		space := credentials.NewSpace(credentials.Network{}, narrow.Type)
+		return !slices.ContainsFunc(append([]uint32{0}, types.History.GetGenerations()...), func(generation uint32) bool {
+			return !space.At(generation).Covers(filter.Combine(filter.And), parsed(), []credentials.Grant{narrow})
+		})
+	}
 }
 
 // WidenedBy reports whether the grants in next would give a running subscription of the member's more than its present
