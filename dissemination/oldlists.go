@@ -18,12 +18,17 @@ const listPatience = 5 * time.Second
 type Lists struct {
 	// Versions has, by epoch, the first that has all its patterns.
 	Versions map[credentials.Epoch]uint64
+	// Schemas has, by epoch, the version of the schema under which its keys were planned. A feed has another only if the
+	// key server has lost that in a restore, and the feed's patterns and cells may then be others too.
+	Schemas map[credentials.Epoch]uint32
 	// Since is the time before which the subscriber has been told that it may not be able to read everything.
 	Since time.Time
 }
 
 func (s *subscriber) lacksPattern(known *catalog.Feed) bool {
-	return known.ListVersion < s.window.lists.Versions[known.Epoch] && !s.rejects(known)
+	planned, read := s.window.lists.Schemas[known.Epoch]
+	otherSchema := read && !known.FEASE() && known.SchemaVersion != planned
+	return (otherSchema || known.ListVersion < s.window.lists.Versions[known.Epoch]) && !s.rejects(known)
 }
 
 // awaitsLists reports whether it is too early to be ready, because a running publisher has yet to change its list.

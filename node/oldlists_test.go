@@ -3,6 +3,7 @@ package node_test
 import (
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -73,6 +74,30 @@ func TestEventsUnderAnOldListAreReportedWhenTheirSilentPublisherReturns(t *testi
 		r.returns()
 		if gaps := v.gets(r.lastSent()).gaps; len(gaps) != 2 || !gaps[0].Open || !gaps[1].Unlisted || gaps[1].First != 2 {
 			t.Errorf("got the gaps %v, want an open one and then one for the list", gaps)
+		}
+	})
+}
+
+// Under that schema the grant had another pattern, so no token of the restored key server picks its events out.
+func TestAFeedUnderASchemaThatARestoreHasLostIsAPossibleGap(t *testing.T) {
+	simulate(t, func(t *testing.T, s *site) {
+		p := s.pastWithRelay()
+		narrowed := grantsOf(mayReadOnly(highWest))
+		narrowed.Replace = true
+		check(t, s.Grant("alice", narrowed))
+		time.Sleep(time.Minute)
+		file := p.backUp()
+		_, err := s.ChangeSchema(strings.Replace(smallSchema, `"string"`, `"string", use = "filter"`, 1))
+		check(t, err)
+		time.Sleep(time.Minute)
+		p.run(func() { p.pub.send(7, "west") })
+		p.stopAll()
+		p.restore(file)
+		p.startRelay()
+		time.Sleep(time.Minute)
+		p.run(func() { p.pub.send(6, "west") })
+		if gaps := p.resume().gets(p.pub.sent[1:]).gaps; len(gaps) != 1 || !gaps[0].Unlisted || gaps[0].First != 1 {
+			t.Errorf("got the gaps %v", gaps)
 		}
 	})
 }

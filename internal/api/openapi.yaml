@@ -486,7 +486,7 @@ components:
         first: {$ref: "#/components/schemas/Count"}
         last: {$ref: "#/components/schemas/Count"}
         possible: {type: boolean, description: A gap of unknown size.}
-        unlisted: {type: boolean, description: A possible gap in a feed that was sealed before its publisher had heard of the grant.}
+        unlisted: {type: boolean, description: A possible gap in a feed that was sealed before its publisher had heard of the grant or under a lost schema.}
         from: {type: string, format: date-time, description: "On a gap without a feed, no missing event is earlier."}
         until: {type: string, format: date-time, description: "On a gap without a feed, no missing event is later."}
         feeds: {type: integer, format: int64, description: "On a gap over whole feeds, how many they are, if that is known."}

@@ -35,6 +35,8 @@ type Options struct {
 	// NewReader parses an epoch's keys for ReaderKeys.Reader. The member itself opens
 	// no event, so a driver that does not either may leave it nil.
 	NewReader func(*credentials.Space, *wire.ReaderKeys) (*feed.Reader, error)
+	// SchemaVersion returns that of a generation, as the key server has it. It may be nil.
+	SchemaVersion func(generation uint32) uint32
 	// Keep makes the subscription a relay's. It stores all events and delivers none.
 	// Held is what the relay has on disk of each publisher's latest feeds, and Stored is
 	// its last Write.Checkpoints of the type, if it has one.
@@ -145,9 +147,14 @@ func (s *Subscription) noteReadable(now time.Time) {
 }
 
 func (s *Subscription) lists() dissemination.Lists {
-	lists := dissemination.Lists{Versions: map[credentials.Epoch]uint64{}, Since: s.listedFrom}
+	lists := dissemination.Lists{
+		Versions: map[credentials.Epoch]uint64{}, Schemas: map[credentials.Epoch]uint32{}, Since: s.listedFrom,
+	}
 	for _, keys := range s.Keys.All() {
 		lists.Versions[epochOf(keys)] = keys.GetListVersion()
+		if s.options.SchemaVersion != nil && len(keys.GetSeats()) > 0 {
+			lists.Schemas[epochOf(keys)] = s.options.SchemaVersion(epochOf(keys).Generation)
+		}
 	}
 	return lists
 }

@@ -86,7 +86,8 @@ func newSubscription(cfg Config, request Request, claim *durable.Claim, onEnd fu
 
 	options := member.Options{
 		Ordered: request.Ordered, Since: request.Since, Retained: request.All, Until: request.Until,
-		NewReader: s.reader.newFeedReader,
+		NewReader:     s.reader.newFeedReader,
+		SchemaVersion: func(generation uint32) uint32 { return cfg.Membership.Current().Schema.VersionAt(generation) },
 	}
 	if request.relay {
 		options.Keep, options.Held = true, cfg.Driver.Journal.Recent(request.Type)
