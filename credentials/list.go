@@ -143,9 +143,7 @@ func (l *List) add(needs [][]*wire.Pattern, version uint64) (added []*Listed, er
 		if first < 0 {
 			continue // Each member that meets the rule will have a pattern of its own.
 		}
-		l.size.add(choices[first])
-		if err := l.size.check(); err != nil {
-			l.size = nil
+		if err := l.size.addIfFits(choices[first]); err != nil {
 			return added, err
 		}
 		listed := &Listed{Pattern: choices[first], Version: version, From: l.generation}

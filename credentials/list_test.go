@@ -211,3 +211,32 @@ func TestAnIndexOfManyBoxesFindsWhatTestingEachDoes(t *testing.T) {
 		}
 	}
 }
+
+// A network of the first release may have thousands of grants past the limit, and each rotation tries them all again.
+func TestARefusedPatternLeavesTheListAsItWasWithoutMeasuringItAgain(t *testing.T) {
+	f := newFixture(t, judgeSchema)
+	var full []*credentials.Listed
+	for i := range credentials.MaxLockEntries - 2 {
+		full = append(full, &credentials.Listed{Pattern: &wire.Pattern{Condition: fmt.Sprint("f > ", i)}})
+	}
+	list := credentials.NewList(full, 0)
+	fits := func(grant credentials.Grant) bool {
+		_, err := list.Add(f.space, grant, 1)
+		return err == nil
+	}
+	grants := f.grants(t, "t: f = 1", "t: f = 1 and n > 1", "t: f = 2 and n > 1", "t: f = 2")
+	if !fits(grants[0]) {
+		t.Fatal("the last place is refused")
+	}
+	allocations := testing.AllocsPerRun(3, func() {
+		if fits(grants[1]) {
+			t.Error("a pattern past the limit is accepted")
+		}
+	})
+	if allocations > credentials.MaxLockEntries/4 {
+		t.Errorf("a refusal takes %v allocations", allocations)
+	}
+	if !fits(grants[2]) || fits(grants[3]) {
+		t.Error("the refusals have changed what fits")
+	}
+}

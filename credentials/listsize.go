@@ -57,6 +57,21 @@ func (size *listSize) add(p *wire.Pattern) {
 	}
 }
 
+// addIfFits leaves the size as it was if the pattern would pass a limit.
+func (size *listSize) addIfFits(p *wire.Pattern) error {
+	k := keysOf(p)
+	before, fullest := *size, size.fullest[k.kind]
+	size.add(p)
+	err := size.check()
+	if err != nil {
+		*size, size.fullest[k.kind] = before, fullest
+		for _, key := range k.keys {
+			size.byKey[[2]string{k.kind, key}]--
+		}
+	}
+	return err
+}
+
 func (size *listSize) check() error {
 	const advice = "; remove grants that are no longer needed, or grant by the values of an \"access\" attribute, " +
 		"of which any number share one pattern"
