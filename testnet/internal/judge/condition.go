@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/text/unicode/norm"
 )
@@ -40,6 +41,8 @@ type Attribute struct {
 	Name, Field string
 	IsString    bool
 	Separator   string
+	// IsTime is for strings in the form of RFC 3339.
+	IsTime bool
 }
 
 // A Condition is a comparison, or an And or Or of terms. The zero Condition
@@ -94,7 +97,7 @@ func (c Condition) String() string {
 		return strings.Join(terms, " "+string(c.op)+" ")
 	}
 	operands := slices.Clone(c.operands)
-	if c.attribute.IsString {
+	if c.attribute.IsString || c.attribute.IsTime {
 		for i, operand := range operands {
 			operands[i] = `"` + escaper.Replace(operand) + `"`
 		}
@@ -119,8 +122,11 @@ func (c Condition) Holds(e Event) bool {
 	}
 	switch value := lookUp(e.fields, c.attribute.Field).(type) {
 	case json.Number:
-		return c.holdsForNumber(string(value))
+		return c.holdsInOrder(func(operand string) int { return rational(string(value)).Cmp(rational(operand)) })
 	case string:
+		if c.attribute.IsTime {
+			return c.holdsInOrder(func(operand string) int { return instant(value).Compare(instant(operand)) })
+		}
 		return c.holdsForText(norm.NFC.String(value))
 	case bool:
 		return c.holdsForText(strconv.FormatBool(value))
@@ -148,10 +154,11 @@ func lookUp(within any, path string) any {
 	return nil
 }
 
-func (c Condition) holdsForNumber(number string) bool {
+// holdsInOrder is for a number or a time, which compare sets against an operand.
+func (c Condition) holdsInOrder(compare func(operand string) int) bool {
 	signs := make([]int, len(c.operands))
 	for i, operand := range c.operands {
-		signs[i] = rational(number).Cmp(rational(operand))
+		signs[i] = compare(operand)
 	}
 	switch c.op {
 	case Less:
@@ -177,6 +184,14 @@ func rational(number string) *big.Rat {
 		panic("judge: not a number: " + number)
 	}
 	return r
+}
+
+func instant(text string) time.Time {
+	t, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		panic("judge: not a time: " + text)
+	}
+	return t
 }
 
 func (c Condition) holdsForText(text string) bool {
