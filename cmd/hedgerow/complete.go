@@ -18,7 +18,7 @@ const completeTimeout = time.Second
 var choices = map[string][]string{
 	"routing":  {"aggregate", "multicredential", "flood"},
 	"gossip":   {"pull", "push", "push-pull", "off"},
-	"workload": {"wide", "narrow", "threshold", "symbols", "same", "boxes"},
+	"workload": {"wide", "narrow", "threshold", "symbols", "same", "boxes", "grants"},
 	"order":    {"random", "finest", "burst"},
 }
 

@@ -36,7 +36,7 @@ same result. It fails if a tree breaks a rule or an event is lost in silence.`,
 	}
 	flags := cmd.Flags()
 	flags.IntVar(&simulation.Subscribers, "subscribers", 1000, "how many subscribers join")
-	flags.StringVar(&simulation.Workload, "workload", "wide", "`kind` of filters: wide, narrow, threshold, symbols, same or boxes")
+	flags.StringVar(&simulation.Workload, "workload", "wide", "`kind` of subscribers: wide, narrow, threshold, symbols, same, boxes or grants")
 	flags.StringVar(&simulation.Order, "order", "random", "`order` of joins: random, finest (first) or burst (all at once)")
 	flags.Uint64Var(&simulation.Seed, "seed", 1, "`number` that decides everything random")
 	flags.StringVar((*string)(&simulation.Mode), "routing", "multicredential", "routing `mode`: aggregate, multicredential or flood")
@@ -124,6 +124,9 @@ func describeSim(r runner.SimulationResult) string {
 		fmt.Fprintf(&text, "%-18s %s\n", name, fmt.Sprintf(format, args...))
 	}
 	row("subscribers", "%d, in %d seats", r.Subscribers, r.Seats)
+	if r.GrantSeats > 0 {
+		row("in the grant tree", "%d seats", r.GrantSeats)
+	}
 	row("roots", "%d (floor %d)", r.Roots, r.RootFloor)
 	row("depth", "%d at p99, %d at most", r.DepthP99, r.DepthMax)
 	row("requests per join", "%.1f", r.RequestsPerJoin)

@@ -2,7 +2,6 @@ package sim
 
 import (
 	"crypto/ed25519"
-	"fmt"
 	"slices"
 	"time"
 
@@ -12,7 +11,6 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
-	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
 	"github.com/hedgerow-p2p/hedgerow/credentials/issuer"
 	"github.com/hedgerow-p2p/hedgerow/credentials/join"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
@@ -28,6 +26,8 @@ import (
 type keyCache struct {
 	issuer *issuer.Issuer
 	space  *credentials.Space
+	// bare is the list of a network in which no grant has a condition, and granted that of any other.
+	bare, granted *patterns
 	// signer signs all feeds, and is the first publisher.
 	signer    *cert.Signer
 	publisher libp2p.ID
@@ -47,6 +47,7 @@ type seatName struct {
 
 type blankName struct {
 	epoch   credentials.Epoch
+	list    *patterns
 	variant int
 }
 
@@ -66,6 +67,12 @@ func newKeyCache() (*keyCache, error) {
 	network := k.issuer.Authority().Network()
 	key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
 	k.space, k.signer = credentials.NewSpace(network, parsed.Types[0]), cert.NewSigner(network, key)
+	if k.bare, err = newPatterns(k.space); err != nil {
+		return nil, err
+	}
+	if k.granted, err = newPatterns(k.space, sampleGrants()...); err != nil {
+		return nil, err
+	}
 	identity, err := crypto.UnmarshalEd25519PrivateKey(key)
 	if err != nil {
 		return nil, err
@@ -88,26 +95,19 @@ func (k *keyCache) writerKeys(epoch credentials.Epoch) *wire.WriterKeys {
 	return k.writers[epoch]
 }
 
-func (k *keyCache) list(generation uint32) *feed.List {
-	list, err := feed.NewList(k.space, &wire.PatternList{Type: typeName, Generation: generation, Version: 1})
-	if err != nil {
-		panic(err) // The simulator made the list itself.
-	}
-	return list
-}
-
-// writer returns a writer at number 0. Those of one epoch and variant share
+// writer returns a writer at number 0. Those of one epoch, list and variant share
 // their locks and tag secrets, which would be unsafe if anything were secret here.
-func (k *keyCache) writer(epoch credentials.Epoch, variant int) (*feed.Writer, error) {
-	name := blankName{epoch, variant}
+func (k *keyCache) writer(epoch credentials.Epoch, list *patterns, variant int) (*feed.Writer, error) {
+	name := blankName{epoch, list, variant}
 	if k.blanks[name] == nil {
 		keys := k.writerKeys(epoch)
 		material, err := feed.NewKeyMaterial(k.space, keys, new(feed.Work))
 		if err != nil {
 			return nil, err
 		}
-		blank, err := material.Start(k.issuer.Authority(), k.signer,
-			feed.Opening{Advertisement: keys.GetAdvertisement(), List: k.list(epoch.Generation), SchemaVersion: 1, At: start})
+		blank, err := material.Start(k.issuer.Authority(), k.signer, feed.Opening{
+			Advertisement: keys.GetAdvertisement(), List: list.forPublisher(epoch.Generation), SchemaVersion: 1, At: start,
+		})
 		if err != nil {
 			return nil, err
 		}
@@ -141,19 +141,14 @@ func (k *keyCache) relayKeys(epoch credentials.Epoch, member libp2p.ID) *wire.Re
 	return keys
 }
 
-func (k *keyCache) plan(source string) (credentials.Plan, error) {
-	expr, err := filter.Parse(k.space.Type, source)
-	if err != nil {
-		return credentials.Plan{}, fmt.Errorf("filter %q: %w", source, err)
-	}
-	return k.space.Plan(expr, []credentials.Grant{{Type: k.space.Type, Filter: filter.Combine(filter.And)}}, nil)
-}
-
 // readerKeys returns the keys of a plan that has one clause.
 func (k *keyCache) readerKeys(epoch credentials.Epoch, plan credentials.Plan, member libp2p.ID) *wire.ReaderKeys {
 	clause := &wire.ClauseKey{}
 	// An epoch's plan never changes here, so one digest does for all.
 	keys := &wire.ReaderKeys{Epoch: epoch.Wire(), Clauses: []*wire.ClauseKey{clause}, GrantsDigest: []byte{1}}
+	if plan.Newest != nil {
+		keys.ListVersion = plan.Newest.Version
+	}
 	for i, seat := range plan.Clauses[0].Seats {
 		clause.Seats, keys.Seats = append(clause.Seats, uint32(i)), append(keys.Seats, k.seatKey(epoch, seat, member))
 	}

@@ -48,6 +48,7 @@ type network struct {
 	drops                  drops.Counter
 
 	keys      *keyCache
+	patterns  *patterns
 	keyServer keyServer
 	directory *sharedDirectory
 	members   []*host

@@ -80,7 +80,7 @@ func (n *network) takeWriterKeys(m *host, epochs []credentials.Epoch) {
 	for _, epoch := range epochs {
 		keys = append(keys, n.keys.writerKeys(epoch))
 	}
-	m.source.SetList(n.keys.list(n.scheduleOf(m).Epoch(n.now()).Generation))
+	m.source.SetList(n.patterns.forPublisher(n.scheduleOf(m).Epoch(n.now()).Generation))
 	m.source.Keys.Replace(keys, n.scheduleOf(m).Epoch(n.now()))
 }
 
@@ -120,7 +120,7 @@ func (n *network) newStream(m *host, keys *wire.WriterKeys) *stream {
 	epoch := credentials.EpochFrom(keys.GetEpoch())
 	s := &stream{publisher: m, slot: n.slotOf(epoch), previous: m.source.current, recorded: never}
 	var err error
-	if s.writer, err = n.keys.writer(epoch, len(n.ledger.streams)%2); err != nil {
+	if s.writer, err = n.keys.writer(epoch, n.patterns, len(n.ledger.streams)%2); err != nil {
 		panic(err) // The simulator made these keys itself.
 	}
 	// No signature is checked, so a copy of the header can be made into another feed's.

@@ -112,12 +112,16 @@ func newNetwork(options Options, keys *keyCache, cancelled func() bool) *network
 		chance:    rand.New(rand.NewPCG(options.Seed, 2)),
 		jitter:    rand.New(rand.NewPCG(options.Seed, 4)),
 		keys:      keys,
+		patterns:  keys.bare,
 		keyServer: keyServer{calendar: credentials.Calendar{Length: time.Hour}, bulletin: &cert.Bulletin{}},
 		byID:      map[libp2p.ID]*host{},
 		ledger:    &ledger{streams: map[feed.ID]*stream{}},
 		lossy:     options.Loss > 0,
 		channels:  map[route]*faults.Channel{},
 		broken:    map[route]bool{},
+	}
+	if options.Workload == grantsWorkload {
+		n.patterns = keys.granted
 	}
 	if options.weigh {
 		n.meter.encoders = map[route]*feed.Encoder{}
@@ -140,7 +144,7 @@ func (n *network) joinAll() error {
 	for i := range joiners {
 		j := &joiners[i]
 		j.want = drawWant(n.Workload, n.random)
-		plan, err := n.keys.plan(j.want.filter())
+		plan, err := n.patterns.plan(j.want)
 		if err != nil {
 			return err
 		}

@@ -118,8 +118,23 @@ func TestARelayIsTheOnlyRoot(t *testing.T) {
 	options := small(3)
 	options.Workload, options.Relays = "symbols", 2
 	keys := sharedKeys(t)
-	if result := mustRun(t, options, keys); result.Roots != keys.space.Dimensions() {
-		t.Errorf("%d roots, want one for each of %d trees", result.Roots, keys.space.Dimensions())
+	if result := mustRun(t, options, keys); result.Roots != len(keys.space.Trees()) {
+		t.Errorf("%d roots, want one for each of %d trees", result.Roots, len(keys.space.Trees()))
+	}
+}
+
+func TestSubscribersUnderGrantsSitInTheGrantTreeAndAreSentNothingElse(t *testing.T) {
+	for _, relays := range []int{0, 1} {
+		options := small(5)
+		options.Workload, options.Relays, options.Events = grantsWorkload, relays, 40
+		result := mustRun(t, options, sharedKeys(t))
+		if result.GrantSeats < options.Subscribers || result.Roots != result.RootFloor || result.DepthMax < 3 {
+			t.Errorf("with %d relays the trees are %+v", relays, result.Shape)
+		}
+		if result.CopiesBusiest == 0 || result.Unwanted != 0 {
+			t.Errorf("with %d relays, the busiest sent %d copies and %v of events were unwanted",
+				relays, result.CopiesBusiest, result.Unwanted)
+		}
 	}
 }
 

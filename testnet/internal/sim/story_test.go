@@ -34,6 +34,8 @@ const (
 	// endTime outlasts the lapse of a crashed publisher's record, all patience after, and two of the longest pauses
 	// before an open hole is tried again.
 	endTime = 15 * time.Minute
+	// In every so many stories, half of the subscribers sit in the grant tree. Their grants name a few symbols.
+	grantsEvery, grantedSymbols = 4, 2
 )
 
 // A story is a small network to which random things happen.
@@ -78,6 +80,9 @@ func play(number uint64, keys *keyCache) *story {
 	options.coding = feed.Coding{Redundancy: float64(random.IntN(2)) / 4, Permute: random.IntN(4) == 0}
 	options.Uneven = options.Loss < 0.1 && random.IntN(2) == 0
 	s := &story{network: newNetwork(options, keys, func() bool { return false })}
+	if number%grantsEvery == grantsEvery-1 {
+		s.patterns = keys.granted
+	}
 	s.large, s.directory.pace = s.oneIn(4), s.upTo(3*time.Second)
 	if s.oneIn(2) {
 		// The story starts at a random point of an epoch.
@@ -119,11 +124,16 @@ func play(number uint64, keys *keyCache) *story {
 	return s
 }
 
+func (s *story) hasGrants() bool { return s.patterns == s.keys.granted }
+
 // Values and bounds come from a few, so that stories share their curve work.
 func (s *story) drawWant() want {
 	coarse := func(cells, parts int) *span {
 		drawn := drawSpan(s.random, parts)
 		return &span{drawn.low * cells / parts, (drawn.high+1)*cells/parts - 1}
+	}
+	if s.hasGrants() && s.oneIn(2) {
+		return drawGrant(s.random, 1+s.random.IntN(grantedSymbols))
 	}
 	switch s.random.IntN(6) {
 	case 0, 1:
@@ -149,6 +159,9 @@ func (s *story) emit(m *host) {
 	events, size := make([]event, 1+s.random.IntN(4)/3*s.random.IntN(6)), 0
 	for i := range events {
 		events[i] = event{x: s.random.IntN(8) * xCells / 8, y: s.random.IntN(4) * yCells / 4, symbol: 1}
+		if s.hasGrants() {
+			events[i].symbol += s.random.IntN(grantedSymbols)
+		}
 	}
 	if s.large && s.oneIn(16) {
 		events, size = events[:1], 130<<10
@@ -168,7 +181,11 @@ func (s *story) newSubscription(m *host) {
 	}
 	var filters []string
 	for _, w := range sub.wants {
-		filters = append(filters, w.filter())
+		text := w.filter()
+		if w.granted {
+			text = "all that is granted: " + text
+		}
+		filters = append(filters, text)
 	}
 	s.say("member %d subscribes to %q, ordered %t, durable %t, since %v", m.index, filters, sub.options.Ordered, sub.durable, max(sub.options.Since.Sub(start), -1))
 	s.subscribe(m, sub)

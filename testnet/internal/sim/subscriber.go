@@ -116,7 +116,7 @@ func (n *network) issue(s *subscription, epochs []credentials.Epoch) (keys []*wi
 	for _, epoch := range epochs {
 		if len(s.wants) == 0 {
 			keys = append(keys, n.keys.relayKeys(epoch, s.holder.statement.Peer))
-		} else if plan, err := n.keys.plan(s.want(n.slotOf(epoch)).filter()); err != nil {
+		} else if plan, err := n.patterns.plan(s.want(n.slotOf(epoch))); err != nil {
 			n.ledger.fault("the workload made a bad %v", err)
 		} else {
 			keys = append(keys, n.keys.readerKeys(epoch, plan, s.holder.statement.Peer))

@@ -68,7 +68,9 @@ func (n *network) seated() bool {
 // A Shape measures the trees.
 type Shape struct {
 	Seats int `json:"seats"`
-	Roots int `json:"roots"`
+	// GrantSeats counts those of the seats that are in the grant tree, relays' aside.
+	GrantSeats int `json:"grant_seats"`
+	Roots      int `json:"roots"`
 	// RootFloor counts the held credentials that no other held credential contains.
 	RootFloor int `json:"root_floor"`
 	// A root has depth 1.
@@ -89,6 +91,9 @@ func (s survey) shape() Shape {
 			shape.Roots++
 		}
 		if !seat.holder.statement.Relay {
+			if seat.Credential.Dimension == credentials.GrantTree {
+				shape.GrantSeats++
+			}
 			links[seat.holder] += 1 + len(seat.Children)
 			shape.LinksMax = max(shape.LinksMax, links[seat.holder])
 		}

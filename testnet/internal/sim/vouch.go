@@ -2,7 +2,6 @@ package sim
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
@@ -33,7 +32,7 @@ func (n *network) witness(s *subscription, notice member.Notice) {
 	for _, e := range notice.Events {
 		p := n.ledger.streams[notice.Feed.ID].events[e.Seq-1]
 		// An aggregating seat that wants only part of its credential cannot vouch for all of it.
-		if w := s.want(p.stream.slot); n.Mode == dissemination.Aggregate && w.x != nil && w.y != nil {
+		if w := s.want(p.stream.slot); n.Mode == dissemination.Aggregate && w.x != nil && w.y != nil && !w.granted {
 			continue
 		}
 		if seat := s.holder.seatFor(e.Via); p.reached[seat] == 0 {
@@ -83,13 +82,13 @@ func (n *network) judgeGap(s *subscription, notice member.Notice) {
 // lacks reports whether a gap is about an event, which its times alone do not settle. They are only bounds, and a gap
 // that joins several holes spans the events of other seats between them.
 func (n *network) lacks(notice member.Notice, p *published) bool {
-	space, move := n.keys.space, notice.Gap.Move
-	values, err := space.Type.ReadEvent(p.json())
+	move := notice.Gap.Move
+	values, err := n.keys.space.Type.ReadEvent(p.json())
 	if err != nil {
 		n.ledger.fault("the workload made a bad event: %v", err)
 		return false
 	}
-	inSeat := strings.HasPrefix(space.Leaves(values)[notice.Via.Dimension].Path, notice.Via.Path)
+	inSeat := n.patterns.inSeat(notice.Via, values)
 	return inSeat && (move.Empty() || move.Contains(progress.Within(p.stream.feed, p.seq-1, p.seq)))
 }
 

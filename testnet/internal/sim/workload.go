@@ -17,10 +17,12 @@ symbol = { type = "string", use = "route" }
 	xCells  = 256
 	yCells  = 16
 	symbols = 5000
+
+	grantsWorkload = "grants"
 )
 
 // Workloads are the kinds of subscription that a run can have.
-var Workloads = []string{"wide", "narrow", "threshold", "symbols", "same", "boxes"}
+var Workloads = []string{"wide", "narrow", "threshold", "symbols", "same", "boxes", grantsWorkload}
 
 // An event is its attribute values. Symbols count from 1.
 type event struct{ x, y, symbol int }
@@ -39,10 +41,14 @@ func (s *span) holds(v int) bool { return s == nil || (s.low <= v && v <= s.high
 type want struct {
 	x, y   *span
 	symbol int
+	// andNext takes the following symbol too.
+	andNext bool
+	// granted makes all this the subscriber's grant, under which it has no filter. Otherwise it may read everything.
+	granted bool
 }
 
 func (w want) matches(e event) bool {
-	return w.x.holds(e.x) && w.y.holds(e.y) && (w.symbol == 0 || w.symbol == e.symbol)
+	return w.x.holds(e.x) && w.y.holds(e.y) && (w.symbol == 0 || w.symbol == e.symbol || w.andNext && w.symbol+1 == e.symbol)
 }
 
 func (w want) filter() string {
@@ -53,7 +59,9 @@ func (w want) filter() string {
 	if w.y != nil {
 		parts = append(parts, fmt.Sprintf("y between %d and %d", w.y.low, w.y.high))
 	}
-	if w.symbol != 0 {
+	if w.andNext {
+		parts = append(parts, fmt.Sprintf(`symbol in ("s%d", "s%d")`, w.symbol, w.symbol+1))
+	} else if w.symbol != 0 {
 		parts = append(parts, fmt.Sprintf(`symbol = "s%d"`, w.symbol))
 	}
 	return strings.Join(parts, " and ")
@@ -92,6 +100,8 @@ func drawWant(workload string, random *rand.Rand) want {
 		return want{symbol: drawSymbol(random)}
 	case "boxes":
 		return want{x: drawSpan(random, xCells), y: drawSpan(random, yCells)}
+	case grantsWorkload:
+		return drawGrant(random, drawSymbol(random))
 	default:
 		return want{x: &span{xCells / 2, xCells - 1}}
 	}
