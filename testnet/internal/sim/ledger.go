@@ -156,7 +156,7 @@ func (n *network) judgeCaughtUp(s *subscription) {
 func (n *network) missing() (problems []string) {
 	for _, p := range n.ledger.order {
 		for _, s := range n.subscriptions {
-			if came, owed := p.owed[s]; !owed || came || !s.live() {
+			if came, owed := p.owed[s]; !owed || came || !s.live() || p.stream.untraceable() {
 				continue
 			}
 			told := slices.ContainsFunc(s.gaps, func(gap dissemination.Gap) bool { return covers(gap, p) })

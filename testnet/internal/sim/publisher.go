@@ -37,6 +37,8 @@ type stream struct {
 	closed bool
 	// previous is the feed before it in the publisher's life, if any.
 	previous *stream
+	// afterPause is set if that one was closed for lack of keys, so that its head promises no other.
+	afterPause bool
 	// recorded is when its head, or a later one of the same life, first reached the directory.
 	recorded time.Duration
 }
@@ -44,6 +46,11 @@ type stream struct {
 const never = time.Duration(math.MaxInt64)
 
 func (s *stream) last() uint64 { return uint64(len(s.events)) }
+
+// untraceable reports whether nothing on record hints at the feed. Delivery is promised only if something does.
+func (s *stream) untraceable() bool {
+	return s.recorded == never && (s.afterPause || s.previous != nil && s.previous.untraceable())
+}
 
 func (s *stream) String() string {
 	return fmt.Sprintf("%.4s of member %d", s.feed.ID, s.publisher.index)
@@ -97,6 +104,7 @@ func (n *network) tendPublisher(m *host) {
 		n.changeFeed(m)
 	}
 	if stopped && !src.current.closed {
+		src.current.afterPause = true
 		n.later(gossipHops*n.Latency, func() { n.link(m) })
 	}
 }
