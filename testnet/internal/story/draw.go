@@ -20,6 +20,8 @@ const (
 	standInDelay = 21 * time.Second
 	// Every so many stories have the feature Offline. They are picked by number, so that a search can take only those.
 	offlineEvery = 8
+	// Every so many have NewGrants, SchemaChanges or both.
+	changesEvery = 5
 )
 
 // odds has each feature, and the share of stories that have it.
@@ -45,12 +47,18 @@ func Draw(number uint64) Plan {
 		d.plan.Features = append(d.plan.Features, Offline)
 	}
 	d.drawSettings()
+	if number%changesEvery == 0 {
+		d.drawChanges()
+	}
 	d.drawActors()
 	for length := 15 + d.IntN(20); len(d.plan.Steps) < length; {
 		d.drawStep()
 	}
 	if d.plan.Has(Offline) {
 		d.drawOfflineSpell()
+	}
+	if d.plan.Has(NewGrants, SchemaChanges) {
+		d.drawChangeSpell()
 	}
 	d.drawEnding()
 	return d.plan
@@ -63,6 +71,7 @@ type drawer struct {
 	plan    Plan
 	actors  []*actorState
 	primary *actorState
+	layout  Layout
 }
 
 type actorState struct {
@@ -72,6 +81,8 @@ type actorState struct {
 	running, cut, asleep, full bool
 	// revoked members still run, so that the judge sees what they get. A lost machine does not.
 	revoked, lost bool
+	// grants are a subscriber's. A newcomer has none until it is invited.
+	grants []judge.Condition
 }
 
 func (d *drawer) chance(share float64) bool { return d.Float64() < share }
@@ -102,7 +113,11 @@ func (d *drawer) drawActors() {
 	add := func(a Actor) {
 		p.Actors = append(p.Actors, a)
 		running := a.Role.isServer() || a.Role == Relay
-		d.actors = append(d.actors, &actorState{Actor: a, running: running, zeal: oneOf(d, 0.25, 1, 2)})
+		state := &actorState{Actor: a, running: running, zeal: oneOf(d, 0.25, 1, 2)}
+		if a.Role == Subscriber && !a.Newcomer {
+			state.grants = []judge.Condition{a.Grant}
+		}
+		d.actors = append(d.actors, state)
 	}
 	add(Actor{Name: "keys", Role: KeyServer})
 	d.primary = d.actors[0]
@@ -132,7 +147,13 @@ func (d *drawer) drawActors() {
 			// The first always has a past, or the story might have nothing to judge.
 			a.All = d.chance(0.6) || i == 0 && !a.Durable
 		}
+		if p.Has(NewGrants, SchemaChanges) {
+			d.varySubscriber(&a)
+		}
 		add(a)
+	}
+	for i := 0; p.Has(NewGrants) && i < 2; i++ {
+		add(d.drawNewcomer(fmt.Sprint("new", i+1)))
 	}
 }
 
@@ -212,6 +233,10 @@ func (d *drawer) choicesOf(a *actorState) (choices []choice) {
 			choices = append(choices, choice{weight, action, a, needs})
 		}
 	}
+	if a.Role == Subscriber && a.grants == nil {
+		offer(d.primary.running && !d.primary.cut, 1, Invite, NewGrants)
+		return choices
+	}
 	atEdge := a.Role.isPublisher() || a.Role == Subscriber
 	active := (a.running || a.Role == OneShot) && !a.asleep
 
@@ -227,6 +252,9 @@ func (d *drawer) choicesOf(a *actorState) (choices []choice) {
 	offer(!a.full, 0.5, Fill, a.trouble(FullDisks)...)
 	offer(a.full, 3, Free, FullDisks)
 	offer(atEdge && !a.revoked, 0.2, Revoke, Revocations)
+	offer(a.Role == Subscriber && !a.revoked, 0.7, Widen, NewGrants)
+	offer(a.Role == Subscriber && !a.revoked, 0.7, Regrant, NewGrants)
+	offer(a == d.primary, 2, ChangeSchema, SchemaChanges)
 	offer(a == d.primary && d.plan.Has(Restores, Rebuilds), 0.5, Backup)
 	offer(a == d.primary, 1, Restore, Restores)
 	offer(a == d.primary, 1, Rebuild, Rebuilds)
@@ -258,6 +286,11 @@ func (d *drawer) take(c choice) {
 		a.full = c.action == Fill
 	case Revoke:
 		a.revoked = true
+	case Invite, Widen, Regrant:
+		d.drawNewGrants(a, &step)
+	case ChangeSchema:
+		d.layout = d.drawCorrection(d.layout)
+		step.Layout = d.layout
 	case Restore, Rebuild, LoseHeads:
 		a.running = true
 	case Promote:
@@ -286,7 +319,7 @@ func (d *drawer) drawOfflineSpell() {
 	}
 	for range 1 + d.IntN(3) {
 		wait := d.span(30*time.Second, 2*time.Minute)
-		if sub := oneOf(d, d.actors...); sub.Role == Subscriber && !sub.running {
+		if sub := oneOf(d, d.actors...); sub.grants != nil && !sub.running {
 			take(Start, sub, wait)
 			wait = 0
 		} else {
@@ -309,7 +342,7 @@ func (d *drawer) drawEnding() {
 		d.takeAbsence([]Feature{Absences})
 	}
 	for _, i := range d.Perm(len(d.actors)) {
-		if a := d.actors[i]; !a.running && !a.lost && !a.Role.isPublisher() {
+		if a := d.actors[i]; !a.running && !a.lost && !a.Role.isPublisher() && (!a.Newcomer || a.grants != nil) {
 			d.take(choice{action: Start, actor: a})
 		}
 	}

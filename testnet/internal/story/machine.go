@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/simnet"
+	"github.com/hedgerow-p2p/hedgerow/node"
 	"github.com/hedgerow-p2p/hedgerow/testnet/internal/story/verdict"
 )
 
@@ -31,14 +32,18 @@ type machine struct {
 	// publisher is nil unless that is the actor's role, and bursts has what it has yet to publish.
 	publisher *publisher
 	bursts    chan Burst
+	// config is nil at a key server, and record unless the actor is a subscriber.
+	config *node.Config
+	record *verdict.Subscriber
 	// copied is how many events the story had when a publisher's folder was last copied.
 	copied int
 
 	// process is the latest, or nil.
 	process           *process
 	cut, asleep, full bool
-	lost              bool
-	outage            outageLog
+	// lost is set while the machine must not run: for a primary that has been replaced, or a newcomer until its invite.
+	lost   bool
+	outage outageLog
 }
 
 type process struct {

@@ -17,6 +17,8 @@ type operator struct {
 	primary    *machine
 	backupPath string
 	revoked    []string
+	types      []Type
+	layout     Layout
 }
 
 func (o *operator) admin() (*keyserver.Admin, error) {

@@ -6,6 +6,7 @@ package story
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -39,6 +40,8 @@ const (
 	LostHeads      Feature = "lost-heads"      // the key server loses its file of publishers' heads
 	OldCopies      Feature = "old-copies"      // a publisher's folder is put back from a copy
 	Offline        Feature = "offline"         // a publisher goes on for minutes while it is cut off
+	NewGrants      Feature = "new-grants"      // members join, and grants change, while events go out
+	SchemaChanges  Feature = "schema-changes"  // the schema is corrected
 )
 
 // A Role is what a machine is for.
@@ -68,6 +71,8 @@ type Actor struct {
 	Type             string
 	Filter           judge.Condition
 	Durable, Ordered bool
+	// Newcomer is set if it is no member until a step invites it.
+	Newcomer bool
 	// LookBack, if set, has each new subscription start that long ago, and All with the oldest retained event.
 	LookBack time.Duration
 	All      bool
@@ -82,6 +87,7 @@ func (a Actor) String() string {
 		{a.Type != "", " to " + a.Type},
 		{!a.Filter.IsZero(), fmt.Sprintf(", where `%s`", a.Filter)},
 		{!a.Grant.IsZero(), fmt.Sprintf(", granted `%s`", a.Grant)},
+		{a.Newcomer, ", a newcomer"},
 		{a.Durable, ", durable"},
 		{a.Ordered, ", ordered"},
 		{a.LookBack > 0, fmt.Sprintf(", since %s ago", a.LookBack)},
@@ -112,6 +118,13 @@ const (
 	Revoke    Action = "revoke"
 	// Rotate voids all keys, at the primary.
 	Rotate Action = "rotate the keys at"
+	// Invite has a newcomer join with the step's Grants. Widen adds those to a subscriber's, and Regrant puts them in
+	// the place of those that it holds.
+	Invite  Action = "invite"
+	Widen   Action = "add to the grants of"
+	Regrant Action = "replace the grants of"
+	// ChangeSchema gives every type the step's Layout, at the primary.
+	ChangeSchema Action = "change the schema at"
 	// Restore and Rebuild kill the primary, and start it again from the latest backup.
 	Backup  Action = "back up"
 	Restore Action = "restore in its folder"
@@ -137,9 +150,16 @@ type Step struct {
 	Length time.Duration
 	// Bursts are what to publish. A one-shot publisher runs once for each.
 	Bursts []Burst
+	Grants []judge.Condition
+	// Past, if set, has the Grants reach back that long, or over all that is retained if it is AllThePast.
+	Past   time.Duration
+	Layout Layout
 	// Needs has the features without which the step would not have been drawn.
 	Needs []Feature
 }
+
+// AllThePast is a Step's Past that stands for --since all.
+const AllThePast time.Duration = math.MaxInt64
 
 // A Burst is a few events of one type, and the Flush that follows them.
 type Burst struct {
@@ -154,6 +174,17 @@ func (s Step) String() string {
 	text := fmt.Sprintf("after %s, %s %s", s.After, s.Action, s.Actor)
 	if s.Action == Absence {
 		text = fmt.Sprintf("after %s, an absence of %s", s.After, s.Length)
+	}
+	for _, g := range s.Grants {
+		text += fmt.Sprintf("; `%s`", g)
+	}
+	switch {
+	case s.Past == AllThePast:
+		text += ", since all"
+	case s.Past > 0:
+		text += fmt.Sprintf(", since %s ago", s.Past)
+	case s.Action == ChangeSchema:
+		text += fmt.Sprintf(" to %+v", s.Layout)
 	}
 	for _, b := range s.Bursts {
 		text += fmt.Sprintf("; %s %v", b.Type, b.Values)
@@ -181,6 +212,8 @@ type Plan struct {
 	Features        []Feature
 	Epoch, Prefetch time.Duration
 	Types           []Type
+	// Layout is that of every type at the start.
+	Layout Layout
 	// Actors lists key servers first, then relays, publishers and subscribers.
 	Actors []Actor
 	Steps  []Step
@@ -216,27 +249,12 @@ func (p Plan) String() string {
 	fmt.Fprintf(&text, "story %d has %v\n", p.Number, p.Features)
 	fmt.Fprintf(&text, "epochs last %s, keys are fetched %s ahead, and types are retained for %v\n",
 		p.Epoch, p.Prefetch, p.Types)
+	fmt.Fprintf(&text, "their attributes are %+v\n", p.Layout)
 	for _, actor := range p.Actors {
 		fmt.Fprintln(&text, actor)
 	}
 	for i, step := range p.Steps {
 		fmt.Fprintf(&text, "%3d. %s\n", i+1, step)
-	}
-	return text.String()
-}
-
-// maxValue is the largest value of an event's attribute v. Its attribute w is its ID modulo 3.
-const maxValue = 7
-
-func (p Plan) schema() string {
-	var text strings.Builder
-	for _, t := range p.Types {
-		fmt.Fprintf(&text, `[types.%[1]s]
-retain = "%[2]ds"
-[types.%[1]s.attributes]
-v = { type = "integer", min = 0, max = %[3]d }
-w = { type = "integer", use = "filter" }
-`, t.Name, t.Retain/time.Second, maxValue)
 	}
 	return text.String()
 }

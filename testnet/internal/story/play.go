@@ -94,6 +94,12 @@ func (w *world) take(step Step) error {
 		return w.operator.revoke(m.Name)
 	case Rotate:
 		return w.operator.rotate()
+	case Invite:
+		return w.operator.welcome(m, step)
+	case Widen, Regrant:
+		return w.operator.grant(m, step)
+	case ChangeSchema:
+		return w.operator.changeSchema(step.Layout)
 	case Backup:
 		return w.operator.backUp()
 	case Restore, Rebuild:

@@ -76,7 +76,10 @@ func (s subscriber) run(ctx context.Context, ready func()) error {
 			s.recorder.edit(func(*verdict.History) { session.Ended = time.Now() })
 			return err
 		}
-		s.recorder.edit(func(*verdict.History) { session.Ready = time.Now() })
+		s.recorder.edit(func(*verdict.History) { session.Ready, session.ReadableFrom = time.Now(), sub.ReadableFrom() })
+		if from := sub.ReadableFrom(); !from.IsZero() {
+			s.recorder.say(s.Name, "may read from %s", from.UTC().Format(time.StampMilli))
+		}
 		ready()
 		err = s.read(ctx, sub, session)
 		saved := !killed(ctx) && sub.Close() == nil
@@ -116,7 +119,7 @@ func (s subscriber) read(ctx context.Context, sub *node.Subscription, session *v
 			s.recorder.say(s.Name, "is told: %v", gap)
 			s.note(session, verdict.Yield{Gap: &verdict.Gap{
 				Publisher: gap.Publisher, Feed: gap.Feed, First: gap.First, Last: gap.Last,
-				From: gap.From, Until: gap.Until, Open: gap.Open,
+				From: gap.From, Until: gap.Until, Open: gap.Open, Unlisted: gap.Unlisted,
 			}})
 			continue
 		}

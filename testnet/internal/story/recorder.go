@@ -42,7 +42,8 @@ func (r *recorder) judge() (v verdict.Verdict) {
 func (r *recorder) addEvent(e *verdict.Event, grant judge.Condition, value, padding int) (payload []byte, err error) {
 	r.edit(func(h *verdict.History) {
 		e.ID = len(h.Events)
-		payload = fmt.Appendf(nil, `{"id":%d,"v":%d,"w":%d,"padding":"%*s"}`, e.ID, value, e.ID%3, padding, "")
+		payload = fmt.Appendf(nil, `{"id":%d,"v":%d,"w":%d,"site":%q,"spare":true,"padding":"%*s"}`,
+			e.ID, value, e.ID%3, sites[e.ID%len(sites)], padding, "")
 		e.Content, err = judge.ParseEvent(payload)
 		e.Granted = grant.Holds(e.Content)
 		h.Events, r.payloads[string(payload)] = append(h.Events, e), e.ID

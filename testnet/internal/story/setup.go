@@ -25,6 +25,7 @@ const (
 
 func newWorld(plan Plan, transcript io.Writer) *world {
 	r := &recorder{transcript: transcript, payloads: map[string]int{}, history: verdict.History{
+		Epoch:    plan.Epoch,
 		Retain:   map[string]time.Duration{},
 		HasRelay: slices.ContainsFunc(plan.Actors, func(a Actor) bool { return a.Role == Relay }),
 		Revoked:  map[string]time.Time{},
@@ -32,7 +33,7 @@ func newWorld(plan Plan, transcript io.Writer) *world {
 	for _, t := range plan.Types {
 		r.history.Retain[t.Name] = t.Retain
 	}
-	return &world{recorder: r, operator: operator{recorder: r}}
+	return &world{recorder: r, operator: operator{recorder: r, types: plan.Types, layout: plan.Layout}}
 }
 
 // setUp does what comes before a plan's steps.
@@ -62,6 +63,7 @@ func (w *world) setUp(plan Plan, dir string) error {
 		// A replica that was promoted without having heard of a member would shut that member out.
 		time.Sleep(replication)
 	}
+	w.recorder.edit(func(h *verdict.History) { h.Began = time.Now() })
 	return w.operator.backUp()
 }
 
@@ -71,7 +73,7 @@ func (w *world) installKeyServer(plan Plan, m *machine, e env.Env) error {
 	if m.Role == KeyServer {
 		w.operator.primary = m
 		m.outage.rename(verdict.KeyServer)
-		options := keyserver.InitOptions{Schema: plan.schema(), Epoch: plan.Epoch, Prefetch: plan.Prefetch, Env: e}
+		options := keyserver.InitOptions{Schema: plan.Layout.schema(plan.Types), Epoch: plan.Epoch, Prefetch: plan.Prefetch, Env: e}
 		if err := keyserver.Init(config.Dir, options); err != nil {
 			return err
 		}
@@ -98,6 +100,7 @@ func (w *world) installKeyServer(plan Plan, m *machine, e env.Env) error {
 
 func (w *world) installNode(plan Plan, m *machine, e env.Env) error {
 	config := &node.Config{Dir: m.disk.stateDir(), Env: e, Log: w.recorder.logOf(m.Name)}
+	m.config = config
 	var grants keyserver.Grants
 	switch m.Role {
 	case Relay:
@@ -106,7 +109,8 @@ func (w *world) installNode(plan Plan, m *machine, e env.Env) error {
 		m.outage.rename(verdict.Relay)
 	case Subscriber:
 		grants.Subscribe = []string{grantText(m.Type, m.Grant)}
-		m.program = subscriber{m.Actor, config, w.recorder, w.addSubscriber(m.Actor)}.run
+		m.record = w.addSubscriber(m.Actor)
+		m.program = subscriber{m.Actor, config, w.recorder, m.record}.run
 	default:
 		for _, t := range plan.Types {
 			grants.Publish = append(grants.Publish, grantText(t.Name, m.Grant))
@@ -118,24 +122,27 @@ func (w *world) installNode(plan Plan, m *machine, e env.Env) error {
 			m.program = m.publisher.runOnceEach
 		}
 	}
+	if m.lost = m.Newcomer; m.lost {
+		return nil
+	}
+	return w.operator.enrol(m, grants)
+}
 
-	admin, err := w.operator.admin()
+// enrol invites a member, and runs its node for the first time. It leaves only a relay running.
+func (o *operator) enrol(m *machine, grants keyserver.Grants) error {
+	admin, err := o.admin()
 	if err != nil {
 		return err
 	}
+	config := m.config
 	if config.Invite, err = admin.Invite(m.Name, grants, 0); err != nil {
 		return err
 	}
 	defer func() { config.Invite = "" }()
-	return enrol(m, config)
-}
-
-// enrol runs a node for the first time. It leaves only a relay running.
-func enrol(m *machine, config *node.Config) error {
 	switch {
 	case m.Role == Relay:
 		return m.startReady()
-	case m.Durable:
+	case m.Durable && !m.Newcomer:
 		defer m.stop()
 		return m.startReady()
 	}
@@ -149,7 +156,10 @@ func enrol(m *machine, config *node.Config) error {
 
 func (w *world) addSubscriber(a Actor) *verdict.Subscriber {
 	s := &verdict.Subscriber{
-		Name: a.Name, Type: a.Type, Wants: judge.Both(a.Filter, a.Grant), Durable: a.Durable, Ordered: a.Ordered, All: a.All,
+		Name: a.Name, Type: a.Type, Filter: a.Filter, Durable: a.Durable, Ordered: a.Ordered, All: a.All,
+	}
+	if !a.Newcomer {
+		s.Grants = []*verdict.Grant{{Allows: a.Grant}}
 	}
 	w.recorder.edit(func(h *verdict.History) { h.Subscribers = append(h.Subscribers, s) })
 	return s

@@ -27,7 +27,8 @@ var (
 
 // sample has the stories that run by default. Between them they have every feature. Story 132 resumes after
 // events have expired, 29 needs the heads that a relay keeps, and the late events of 51 and 107 need open gaps.
-var sample = [...]uint64{138, 118, 132, 29, 107, 146, 42, 92, 51, 47}
+// In 240 grants and the schema change.
+var sample = [...]uint64{138, 240, 132, 29, 107, 146, 42, 92, 51, 47}
 
 func TestMain(m *testing.M) {
 	if status, ran := Isolate(); ran {
@@ -147,7 +148,7 @@ func TestTheSampleHasEveryFeatureAndAction(t *testing.T) {
 		plans = append(plans, Draw(number))
 		steps = append(steps, Draw(number).Steps...)
 	}
-	features := []Feature{Offline}
+	features := []Feature{Offline, NewGrants, SchemaChanges}
 	for _, o := range odds {
 		features = append(features, o.feature)
 	}
@@ -158,7 +159,7 @@ func TestTheSampleHasEveryFeatureAndAction(t *testing.T) {
 	}
 	for _, action := range []Action{
 		Start, Stop, Kill, Publish, Cut, Reconnect, Sleep, Wake, Fill, Free, Revoke, Backup, Restore, Rebuild, Promote,
-		LoseHeads, Copy, PutBack, Absence, Rotate,
+		LoseHeads, Copy, PutBack, Absence, Rotate, Invite, Widen, Regrant, ChangeSchema,
 	} {
 		if !slices.ContainsFunc(steps, func(s Step) bool { return s.Action == action }) {
 			t.Errorf("no story has the step %q", action)

@@ -14,9 +14,14 @@ type account struct {
 	verdict    *Verdict
 
 	// from is when it begins to be owed events. It is zero until the subscription has been ready.
-	from     time.Time
-	received map[int]bool
-	gaps     []Yield
+	from time.Time
+	// first is the session in which it first was, and readableFrom the latest that any session has given.
+	first        *Session
+	readableFrom time.Time
+	// lastBegan is when the latest session began that has been ready.
+	lastBegan time.Time
+	received  map[int]bool
+	gaps      []Yield
 	// confirmed has the events that a durable cursor has passed for good.
 	confirmed map[int]bool
 
@@ -44,11 +49,18 @@ func (a *account) revoked() bool { return !a.history.Revoked[a.subscriber.Name].
 
 // follow judges what did arrive in a session.
 func (a *account) follow(session *Session) {
+	if a.regranted(session) {
+		clear(a.confirmed)
+	}
 	a.session, a.seen, a.caughtUp = session, maps.Clone(a.confirmed), false
 	a.startsInPast = !a.from.IsZero() || !session.Since.IsZero() || a.subscriber.All
 	if a.from.IsZero() && !session.Ready.IsZero() {
-		a.from = a.start()
+		a.from, a.first = a.start(), session
 	}
+	if !session.Ready.IsZero() {
+		a.lastBegan = session.Began
+	}
+	a.takeReadableFrom()
 	for _, y := range session.Yields {
 		a.verdict.Yielded++
 		switch {
@@ -78,10 +90,27 @@ func (a *account) start() time.Time {
 	return a.session.Ready
 }
 
+func (a *account) takeReadableFrom() {
+	h, from := a.history, a.session.ReadableFrom
+	// It misleads nobody if nothing that is retained is so old.
+	matters := slices.ContainsFunc(h.Events, func(e *Event) bool { return e.Began.Before(from) && h.retained(e, a.session.Ready) })
+	if matters && from.After(h.lastChange(a.subscriber, a.session.Ready).Add(skew)) {
+		a.report(Needless, fmt.Sprintf("it may read only from %s", from))
+	}
+	if from.After(a.readableFrom) {
+		a.readableFrom = from
+	}
+}
+
+// toldOf reports whether the subscriber has been told that it may not get an event.
+func (a *account) toldOf(e *Event) bool {
+	return len(a.gapsOver(e)) > 0 || !a.readable(e) && e.Began.Before(a.readableFrom.Add(skew))
+}
+
 func (a *account) takeEvent(y Yield) {
 	h, s, e := a.history, a.subscriber, a.history.Events[y.Event]
 	switch {
-	case !s.wants(e), !s.Durable && e.Accepted && e.At.Add(skew).Before(a.session.Since):
+	case !s.wants(e), !h.permits(s, e), !s.Durable && e.Accepted && e.At.Add(skew).Before(a.session.Since):
 		a.reportEvent(Unwanted, e)
 	case h.barred(s.Name, e):
 		a.reportEvent(Leak, e)
@@ -113,8 +142,9 @@ func (a *account) hasLater(set map[int]bool, e *Event) bool {
 
 func isOpen(y Yield) bool { return y.Gap.Open }
 
+// gapsOver leaves out an unlisted gap if the event is readable, since the subscription reads on past such a gap.
 func (a *account) gapsOver(e *Event) []Yield {
-	return slices.DeleteFunc(slices.Clone(a.gaps), func(y Yield) bool { return !y.covers(e) })
+	return slices.DeleteFunc(slices.Clone(a.gaps), func(y Yield) bool { return !y.covers(e) || y.Gap.Unlisted && a.readable(e) })
 }
 
 // takeGap judges a final gap by the events that it names. One that gives only times may be about
@@ -123,14 +153,24 @@ func (a *account) takeGap(y Yield) {
 	if y.Gap.Open && a.subscriber.Ordered {
 		a.report(Disorder, "it was told of an open gap")
 	}
+	if y.Gap.Unlisted && !a.mayBeUnlisted(y) {
+		a.report(Needless, fmt.Sprintf("a gap from number %d in feed %.8s", y.Gap.First, y.Gap.Feed))
+	}
 	for _, e := range a.owed() {
 		// An ordered subscription may be told again of an event that turns up after its gap.
 		again := a.subscriber.Ordered && len(a.gapsOver(e)) > 0
-		if !y.Gap.Open && y.Gap.names(e) && !again && a.history.givenUpTooSoon(a.subscriber, e, y.At) {
+		// A gap for keys or patterns that a feed lacks may take in events that come all the same.
+		final := !y.Gap.Open && !y.Gap.Unlisted && !a.mayHaveMissedGrant(e, y.At)
+		if final && y.Gap.names(e) && !again && a.givenUpTooSoon(e, y) {
 			a.reportEvent(GivenUp, e)
 		}
 	}
 	a.gaps = append(a.gaps, y)
+	a.verdict.Gaps++
+}
+
+func (a *account) givenUpTooSoon(e *Event, gap Yield) bool {
+	return a.readable(e) && a.history.givenUpTooSoon(a.subscriber, e, gap.At)
 }
 
 // takeCaughtUp checks that the backlog has come or lain in gaps. The backlog is what could be found
@@ -146,7 +186,7 @@ func (a *account) takeCaughtUp(y Yield) {
 	}
 	for _, e := range a.owed() {
 		findable := by(e.Stored, ready) || by(e.Flushed, ready.Add(-recording)) && h.onRecord(e, y.At)
-		if findable && !a.received[e.ID] && len(a.gapsOver(e)) == 0 {
+		if findable && !a.received[e.ID] && !a.toldOf(e) {
 			a.reportEvent(Hasty, e)
 		}
 	}
@@ -159,7 +199,7 @@ func (a *account) owed() []*Event {
 	}
 	return slices.DeleteFunc(slices.Clone(a.history.Events), func(e *Event) bool {
 		void := by(a.history.Revoked[e.Publisher], e.At.Add(skew))
-		return !e.Accepted || void || !a.subscriber.wants(e) || !e.Began.After(a.from)
+		return !e.Accepted || void || !a.subscriber.wants(e) || !e.Began.After(a.from) || !a.entitled(e)
 	})
 }
 
@@ -181,11 +221,13 @@ func (a *account) settle() {
 
 func (a *account) settleEvent(e *Event) {
 	h, gaps := a.history, a.gapsOver(e)
-	justified := func(y Yield) bool { return !h.givenUpTooSoon(a.subscriber, e, y.At) }
+	justified := func(y Yield) bool { return !a.givenUpTooSoon(e, y) }
 	open := slices.ContainsFunc(gaps, isOpen)
 	switch {
 	case a.received[e.ID]:
 		a.verdict.Delivered++
+	case a.toldOf(e) && !a.readable(e):
+		a.verdict.Told++
 	case len(gaps) == 0 && !a.mustKnowOf(e):
 		return
 	case len(gaps) == 0:

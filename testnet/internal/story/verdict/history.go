@@ -6,6 +6,7 @@
 package verdict
 
 import (
+	"slices"
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/testnet/internal/judge"
@@ -14,7 +15,10 @@ import (
 // A History is what happened in a network. It must end with a calm spell, in which
 // key servers, relays and subscribers all run and can reach each other.
 type History struct {
-	End time.Time
+	// Began is when the first members had all been given their grants.
+	Began, End time.Time
+	// Epoch is how long keys last.
+	Epoch time.Duration
 	// Retain has each type's retention.
 	Retain map[string]time.Duration
 	// HasRelay is set if any relay has enrolled.
@@ -74,19 +78,21 @@ type Event struct {
 // A Subscriber is a member that subscribes in the same way each time it runs.
 type Subscriber struct {
 	Name, Type string
-	// Wants is its filter and its grant together.
-	Wants judge.Condition
+	Filter     judge.Condition
+	Grants     []*Grant
 	// All is set if it asks for all that is retained.
 	Durable, Ordered, All bool
 	Sessions              []*Session
 }
 
 func (s *Subscriber) wants(e *Event) bool {
-	return e.Type == s.Type && e.Granted && s.Wants.Holds(e.Content)
+	return e.Type == s.Type && e.Granted && s.Filter.Holds(e.Content)
 }
 
 // inOrder reports whether the subscriber asked for order, or has only one seat.
-func (s *Subscriber) inOrder() bool { return s.Ordered || s.Wants.IsZero() }
+func (s *Subscriber) inOrder() bool {
+	return s.Ordered || s.Filter.IsZero() && !slices.ContainsFunc(s.Grants, func(g *Grant) bool { return !g.Allows.IsZero() })
+}
 
 // A Session is one run of a subscriber.
 type Session struct {
@@ -94,6 +100,8 @@ type Session struct {
 	Since time.Time
 	// Began is when its process started. Ready and Ended are zero until then.
 	Began, Ready, Ended time.Time
+	// ReadableFrom is what the subscription said of that when it was ready.
+	ReadableFrom time.Time
 	// Crashed is set if it ended without saving its cursor.
 	Crashed bool
 	// Err is why it ended, if nobody stopped it.
@@ -120,6 +128,8 @@ type Gap struct {
 	From, Until time.Time
 	// Open is set if its events may still come.
 	Open bool
+	// Unlisted is set if it says that the events were not locked to the subscriber's grants.
+	Unlisted bool
 }
 
 // names reports whether a gap gives an event's very feed and number.

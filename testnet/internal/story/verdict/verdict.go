@@ -27,6 +27,9 @@ const (
 	SilentLoss Breach = "silent loss"
 	// GivenUp is a final gap over an event that a keeper held.
 	GivenUp Breach = "final gap for a kept event"
+	// Needless is a gap for events that are said not to be locked to the subscriber's grants, or a ReadableFrom, that no
+	// change of those grants explains.
+	Needless Breach = "needlessly unreadable"
 	// Unfilled is an event in an open gap that has not come, although a keeper that holds it is back.
 	Unfilled Breach = "open gap never filled"
 	// Hasty is the notice that a subscription has caught up, given before an event of its backlog.
@@ -50,10 +53,11 @@ func (f Finding) String() string {
 // A Verdict is what Judge found. Its counts show how much there was to judge.
 type Verdict struct {
 	Findings []Finding
-	// Due counts the events that subscribers were owed. Of those, Delivered came and Told lay in a gap.
+	// Due counts the events that subscribers were owed. Of those, Delivered came and Told lay in a gap or
+	// before ReadableFrom.
 	Due, Delivered, Told int
-	// Yielded counts all that subscriptions yielded, and Late the events among it that were so marked.
-	Yielded, Late int
+	// Yielded counts all that subscriptions yielded, Gaps the gaps among it, and Late the events that were so marked.
+	Yielded, Gaps, Late int
 }
 
 // Has reports whether a breach was found.

@@ -24,7 +24,7 @@ type draft struct {
 
 func newDraft(t *testing.T) draft {
 	d := draft{first: &Session{Began: at(0), Ready: at(1), Ended: at(50)}, last: &Session{Began: at(499), Ready: at(500)}}
-	d.sub = &Subscriber{Name: "sub", Type: "t", Durable: true, Sessions: []*Session{d.first, d.last}}
+	d.sub = &Subscriber{Name: "sub", Type: "t", Durable: true, Grants: []*Grant{{}}, Sessions: []*Session{d.first, d.last}}
 	d.History = &History{
 		End: at(1000), Retain: map[string]time.Duration{"t": time.Hour}, HasRelay: true,
 		Subscribers: []*Subscriber{d.sub}, Revoked: map[string]time.Time{},
@@ -103,27 +103,31 @@ func (d draft) outage(of string, from, until int) draft {
 // unrecorded keeps the third event's feed from the key server.
 func (d draft) unrecorded() draft { return d.outage(KeyServer, 90, 130) }
 
+// A madeUp is a change to the draft, and the one kind of breach that it makes.
+type madeUp struct {
+	name   string
+	want   Breach
+	change func(d draft)
+}
+
+const kept = ""
+
 func TestTheJudgeOnMadeUpHistories(t *testing.T) {
-	const kept = ""
 	below2 := judge.Compare(judge.Attribute{Name: "v", Field: "v"}, judge.Less, "2")
 	below9 := judge.Compare(judge.Attribute{Name: "v", Field: "v"}, judge.Less, "9")
 	second, third, wholeFeeds := numbers("f", 2, 2), numbers("f", 3, 3), times("pub", 115, 125)
 	early := []Yield{{At: at(40), Event: 0}}
 	anew := func(d draft, since time.Time) { d.sub.Durable, d.last.Since = false, since }
 
-	for _, c := range []struct {
-		name   string
-		want   Breach
-		change func(d draft)
-	}{
+	judgeAll(t, []madeUp{
 		{"all came", kept, func(draft) {}},
 
 		{"an invented event", Unwanted, func(d draft) { d.gets(e0, e1, e2, Yield{Event: -1}) }},
-		{"outside the filter", Unwanted, func(d draft) { d.sub.Wants = below2 }},
+		{"outside the filter", Unwanted, func(d draft) { d.sub.Filter = below2 }},
 		{"of another type", Unwanted, func(d draft) { d.third.Type = "u" }},
 		{"outside the publisher's grant", Unwanted, func(d draft) { d.third.Granted = false }},
 		{"from before Since", Unwanted, func(d draft) { anew(d, at(108)) }},
-		{"filtered out", kept, func(d draft) { d.sub.Wants = below2; d.lacks() }},
+		{"filtered out", kept, func(d draft) { d.sub.Filter = below2; d.lacks() }},
 
 		{"read long after a revocation", Leak, func(d draft) { d.Revoked["sub"] = at(55) }},
 		{"read just after a revocation", kept, func(d draft) { d.Revoked["sub"] = at(90) }},
@@ -143,8 +147,8 @@ func TestTheJudgeOnMadeUpHistories(t *testing.T) {
 
 		{"swapped", Disorder, func(d draft) { d.gets(e0, e2, e1) }},
 		{"swapped between sessions", Disorder, func(d draft) { d.first.Yields = []Yield{e2}; d.gets(e0, e1) }},
-		{"swapped between seats", kept, func(d draft) { d.sub.Wants = below9; d.gets(e0, e2, e1) }},
-		{"swapped between ordered seats", Disorder, func(d draft) { d.sub.Wants = below9; d.ordered().gets(e0, e2, e1) }},
+		{"swapped between seats", kept, func(d draft) { d.sub.Filter = below9; d.gets(e0, e2, e1) }},
+		{"swapped between ordered seats", Disorder, func(d draft) { d.sub.Filter = below9; d.ordered().gets(e0, e2, e1) }},
 		{"swapped between publishers", kept, func(d draft) { d.third.Publisher = "other"; d.gets(e0, e2, e1) }},
 		{"late after an open gap", kept, func(d draft) { d.gets(e0, open(second), e2, late1) }},
 		{"late, but not marked", Disorder, func(d draft) { d.gets(e0, open(second), e2, e1) }},
@@ -222,7 +226,11 @@ func TestTheJudgeOnMadeUpHistories(t *testing.T) {
 		{"a subscription fails", Broken, func(d draft) { d.first.Err = errors.New("no") }},
 		{"it fails on a full disk", kept, func(d draft) { d.outage("sub", 45, 60).first.Err = errors.New("no") }},
 		{"it is never ready again", Broken, func(d draft) { d.last.Ready = time.Time{}; d.yields() }},
-	} {
+	})
+}
+
+func judgeAll(t *testing.T, cases []madeUp) {
+	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
 			d := newDraft(t)
 			c.change(d)
