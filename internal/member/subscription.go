@@ -65,6 +65,8 @@ type Subscription struct {
 	// The member's grants allow nothing before firstReadable. readableFrom is set if they cut the start short.
 	firstReadable, readableFrom time.Time
 	grantTimes                  grantTimes
+	// heldFrom is ReaderKeys.held_from, in the keys with which it started.
+	heldFrom int64
 	// listedFrom is since when locks have been made for its grants, unless it has resumed.
 	listedFrom time.Time
 	// reached is the last milestone that is in the inbox.
@@ -130,6 +132,7 @@ func (s *Subscription) noteReadable(now time.Time) {
 	if first := keys.GetFirstReadable(); first != 0 && !from.IsZero() {
 		s.firstReadable = time.UnixMilli(first)
 	}
+	s.heldFrom = keys.GetHeldFrom()
 	all, listed := s.granted(), time.Time{}
 	if keys.GetListedFrom() != 0 {
 		listed = time.UnixMilli(keys.GetListedFrom())
@@ -165,6 +168,15 @@ func (s *Subscription) granted() time.Time {
 		return time.UnixMilli(keys.GetReadableFrom())
 	}
 	return time.Time{}
+}
+
+// noteGrants adds to grantTimes. A grant over the past does not widen the keys that a running subscription has already,
+// so for that it counts from when it was made.
+func (s *Subscription) noteGrants() {
+	s.grantTimes = s.grantTimes.with(s.granted())
+	if keys := s.Keys.Get(s.Keys.Horizon()); keys != nil && keys.GetHeldFrom() > s.heldFrom {
+		s.grantTimes = s.grantTimes.with(time.UnixMilli(keys.GetHeldFrom()))
+	}
 }
 
 // ReadableFrom returns from when the member's grants let it read, if the subscription starts earlier than that.
@@ -230,7 +242,7 @@ func (m *Member) seatsFor(s *Subscription) ([]*seatKeys, error) {
 }
 
 func (m *Member) moveTo(s *Subscription, wanted []*seatKeys) {
-	s.grantTimes = s.grantTimes.with(s.granted())
+	s.noteGrants()
 	stale := m.seats.update(s, wanted, s.formerSeats(wanted))
 	s.tellCursor()
 	// What a stale attachment has not read is a gap, which can reach the inbox only

@@ -1754,7 +1754,10 @@ type ReaderKeys struct {
 	GrantsDigest []byte `protobuf:"bytes,10,opt,name=grants_digest,json=grantsDigest,proto3" json:"grants_digest,omitempty"`
 	// Set in a generation of the first release if the grants behind these keys are
 	// surely those under which that release issued the epoch's keys to the member.
-	GrantsKept    bool `protobuf:"varint,11,opt,name=grants_kept,json=grantsKept,proto3" json:"grants_kept,omitempty"`
+	GrantsKept bool `protobuf:"varint,11,opt,name=grants_kept,json=grantsKept,proto3" json:"grants_kept,omitempty"`
+	// What readable_from would be if no grant had been made over the past. Keys
+	// that were issued earlier open less.
+	HeldFrom      int64 `protobuf:"varint,12,opt,name=held_from,json=heldFrom,proto3" json:"held_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1864,6 +1867,13 @@ func (x *ReaderKeys) GetGrantsKept() bool {
 		return x.GrantsKept
 	}
 	return false
+}
+
+func (x *ReaderKeys) GetHeldFrom() int64 {
+	if x != nil {
+		return x.HeldFrom
+	}
+	return 0
 }
 
 // ReadingKey opens the locks of one reader identity: that of a credential, of a
@@ -2567,7 +2577,7 @@ const file_keys_proto_rawDesc = "" +
 	"\tattribute\x18\x01 \x01(\tR\tattribute\x12\x16\n" +
 	"\x06prefix\x18\x02 \x01(\rR\x06prefix\x12\x16\n" +
 	"\x06suffix\x18\x03 \x01(\rR\x06suffix\x12\x16\n" +
-	"\x06values\x18\x04 \x03(\tR\x06values\"\xc7\x03\n" +
+	"\x06values\x18\x04 \x03(\tR\x06values\"\xe4\x03\n" +
 	"\n" +
 	"ReaderKeys\x12(\n" +
 	"\x05epoch\x18\x01 \x01(\v2\x12.hedgerow.v1.EpochR\x05epoch\x120\n" +
@@ -2584,7 +2594,8 @@ const file_keys_proto_rawDesc = "" +
 	"\rgrants_digest\x18\n" +
 	" \x01(\fR\fgrantsDigest\x12\x1f\n" +
 	"\vgrants_kept\x18\v \x01(\bR\n" +
-	"grantsKept\"P\n" +
+	"grantsKept\x12\x1b\n" +
+	"\theld_from\x18\f \x01(\x03R\bheldFrom\"P\n" +
 	"\n" +
 	"ReadingKey\x12\x1c\n" +
 	"\tdimension\x18\x01 \x01(\rR\tdimension\x12\x12\n" +

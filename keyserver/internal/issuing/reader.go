@@ -35,6 +35,8 @@ type past struct {
 	// Reach goes by the member's grants, and listedFrom by the locks that were made.
 	policy.Reach
 	listedFrom time.Time
+	// heldFrom is Reach.All as it would be without --since.
+	heldFrom time.Time
 }
 
 // ReaderKeys returns the keys of a subscription, or of a relay's seats, for those of the asked epochs that the member
@@ -70,7 +72,7 @@ func (s *Service) ReaderKeys(
 			k := makeKeys(p.space, p.epoch, m.Peer, p.plan)
 			k.ReadableFrom, k.FirstReadable = millisOrZero(reach.All), millisOrZero(reach.Some)
 			k.ListedFrom, k.GrantsDigest = millisOrZero(reach.listedFrom), digest
-			k.GrantsKept = p.grantsKept
+			k.GrantsKept, k.HeldFrom = p.grantsKept, millisOrZero(reach.heldFrom)
 			// No list is known to have all the patterns, so the subscriber takes every feed for a possible gap.
 			if p.plan.Unserved || (p.plan.Newest != nil && m.Policy.ListsLost(p.epoch.Generation)) {
 				k.ListVersion = math.MaxUint64
@@ -134,9 +136,24 @@ func (s *Service) planEpochs(
 	}
 	now := s.clock.Now()
 	oldest := m.Policy.Oldest(space.Type, now)
-	reach.Reach = m.Policy.Reach(all, oldest, now, func(then []policy.Grant) policy.Share { return p.share(then, grants) })
+	share := func(then []policy.Grant) policy.Share { return p.share(then, grants) }
+	reach.Reach = m.Policy.Reach(all, oldest, now, share)
+	reach.heldFrom = reach.All
+	if slices.ContainsFunc(all, func(g policy.Grant) bool { return !g.ReadsFrom.IsZero() }) {
+		held := withoutPast(grants)
+		held = append(held, withoutPast(m.PastOverlaps(m.Policy.Types, held))...)
+		reach.heldFrom = m.Policy.Reach(held, oldest, now, share).All
+	}
 	reach.listedFrom, err = p.listedFrom(all, oldest)
 	return planned, reach, err
+}
+
+func withoutPast(grants []policy.Grant) []policy.Grant {
+	grants = slices.Clone(grants)
+	for i := range grants {
+		grants[i].ReadsFrom = time.Time{}
+	}
+	return grants
 }
 
 // planCost counts the credentials and reading keys of a plan, and one more for each clause.

@@ -78,6 +78,13 @@ func TestSlowGrantsAndSchemasChangeInMidStream(t *testing.T) {
 			// What it got under the grant that it has lost is not counted.
 			delivered: 4,
 		},
+		"a running subscription is granted the past, and a publisher misses the rotation": {
+			steps: []Step{
+				do(0, Start, "old"), do(second, Cut, "pub"), grant(Widen, "old", AllThePast, high), publish(awhile),
+				do(second, Reconnect, "pub"), publish(4 * awhile),
+			},
+			delivered: 3 + 2, told: 2, gaps: 1,
+		},
 		"the schema changes under one subscription that runs and one that is away": {
 			steps:     slices.Concat([]Step{grant(Invite, "new", 0, high), subscribe}, corrections),
 			delivered: 12 + 7,
