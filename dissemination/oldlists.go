@@ -46,12 +46,14 @@ func (s *subscriber) awaitsLists() bool {
 	return false
 }
 
-// waiveOldLists notes that a subscriber which starts at the heads is owed nothing from before it is ready.
+// waiveOldLists notes that a subscriber which starts at the heads is owed nothing from before it is ready. That must
+// come before it starts, which may close the cursor of the very feed that it has waited for.
 func (s *subscriber) waiveOldLists() {
+	if s.started || s.window.inPast {
+		return
+	}
 	for c := range s.cursors() {
-		if !s.window.inPast {
-			c.unlistedFrom = max(c.unlistedFrom, c.known().Last)
-		}
+		c.unlistedFrom = max(c.unlistedFrom, c.known().Last)
 	}
 }
 

@@ -61,8 +61,8 @@ func (s *subscriber) reportLastGaps(goesOn bool) {
 
 // serve fills the subscriber's window. Publishers take turns, and each one's feeds go in order.
 func (s *subscriber) serve(bool) {
+	s.waiveOldLists()
 	if !s.awaitsLists() && s.startIfReady() {
-		s.waiveOldLists()
 		s.reportReady()
 	}
 	for moved := true; moved; {
