@@ -157,11 +157,12 @@ func (a *account) takeGap(y Yield) {
 		a.report(Needless, fmt.Sprintf("a gap from number %d in feed %.8s", y.Gap.First, y.Gap.Feed))
 	}
 	for _, e := range a.owed() {
-		// An ordered subscription may be told again of an event that turns up after its gap.
-		again := a.subscriber.Ordered && len(a.gapsOver(e)) > 0
+		// An ordered subscription may be told again of an event that turns up after its gap. Nor can it wait for one that
+		// a publisher which is cut off has yet to publish.
+		excused := a.subscriber.Ordered && (len(a.gapsOver(e)) > 0 || e.Began.After(y.At))
 		// A gap for keys or patterns that a feed lacks may take in events that come all the same.
 		final := !y.Gap.Open && !y.Gap.Unlisted && !a.mayHaveMissedGrant(e, y.At)
-		if final && y.Gap.names(e) && !again && a.givenUpTooSoon(e, y) {
+		if final && y.Gap.names(e) && !excused && a.givenUpTooSoon(e, y) {
 			a.reportEvent(GivenUp, e)
 		}
 	}

@@ -207,6 +207,9 @@ func TestTheJudgeOnMadeUpHistories(t *testing.T) {
 		{"ordered, with the relay there", GivenUp, func(d draft) { d.ordered().stored().lacks(third) }},
 		{"ordered, with the relay away", kept, func(d draft) { d.ordered().stored().outage(Relay, 300, 523).lacks(third) }},
 		{"ordered, and cut off", kept, func(d draft) { d.ordered().stored().outage("sub", 502, 600).lacks(third) }},
+		{"ordered, and stored only after the gap", kept, func(d draft) {
+			d.ordered().stored().first.Yields = []Yield{{At: at(40), Gap: numbers("f", 3, 0).Gap}}
+		}},
 		{"ordered, with the publisher there", GivenUp, func(d draft) { d.ordered().flushed().back(300).lacks(third) }},
 		{"ordered, with the publisher away", kept, func(d draft) { d.ordered().flushed().back(900).lacks(third) }},
 
