@@ -18,6 +18,8 @@ type grantClause struct {
 	// complete is set if they can serve all of it, and have done so from a version of the list on.
 	complete bool
 	version  uint64
+	// late is set if the generation began without one of its patterns, so that some feeds may lack that.
+	late bool
 	// addTo gives a plan what it needs for a part of the clause.
 	addTo func(plan *Plan, part box)
 }
@@ -43,7 +45,7 @@ func newGrantClauses(granted []box, clauseOf func(box) grantClause) (c grantClau
 }
 
 // toUse returns just one clause if that serves all that is wanted, and at best one without conditions, under which no
-// token is withheld.
+// token is withheld. If that clause is late, those that were served before it stay, for the feeds that it cannot open.
 func (c grantClauses) toUse(want box) []grantClause {
 	i := slices.IndexFunc(c.all, func(clause grantClause) bool { return len(clause.box) == 0 })
 	if i < 0 {
@@ -51,6 +53,10 @@ func (c grantClauses) toUse(want box) []grantClause {
 	}
 	if i < 0 {
 		return c.all
+	}
+	if c.all[i].late {
+		earlier := slices.IndexFunc(c.all, func(clause grantClause) bool { return clause.version == c.all[i].version })
+		return append(slices.Clone(c.all[:earlier]), c.all[i])
 	}
 	return c.all[i : i+1]
 }
@@ -66,7 +72,7 @@ func (s *Space) clauseUnder(list *List, b box) grantClause {
 	if readers := s.plainReaders(b); readers != nil {
 		return s.plainClause(list, b, readers)
 	}
-	return s.patternClause(list.find(s.patternsOf(b)...), b)
+	return s.patternClause(list, b)
 }
 
 // plainClause is for a union of credentials. It is routed in the attribute trees.
@@ -78,7 +84,7 @@ func (s *Space) plainClause(list *List, b box, readers []Credential) grantClause
 		if listed[i] == nil {
 			c.complete = false
 		} else {
-			c.version = max(c.version, listed[i].Version)
+			c.version, c.late = max(c.version, listed[i].Version), c.late || list.gained(listed[i])
 		}
 	}
 	c.addTo = func(plan *Plan, part box) {
@@ -97,14 +103,14 @@ func (s *Space) plainClause(list *List, b box, readers []Credential) grantClause
 	return c
 }
 
-// patternClause is for any other clause with a condition. Each of its identities has a seat in the grant tree. listed is
-// nil if its pattern is not in force.
-func (s *Space) patternClause(listed *Listed, b box) grantClause {
+// patternClause is for any other clause with a condition. Each of its identities has a seat in the grant tree.
+func (s *Space) patternClause(list *List, b box) grantClause {
+	listed := list.find(s.patternsOf(b)...)
 	if listed == nil {
 		return unservedClause(b)
 	}
 	id := PatternID(listed.Pattern)
-	return grantClause{box: b, complete: true, version: listed.Version, addTo: func(plan *Plan, part box) {
+	return grantClause{box: b, complete: true, version: listed.Version, late: list.gained(listed), addTo: func(plan *Plan, part box) {
 		for _, f := range s.fillings(listed.Pattern, b, part) {
 			if len(plan.Labels) > MaxCredentials {
 				return // The plan will be refused.

@@ -63,6 +63,9 @@ func (l *List) Patterns() (patterns []*wire.Pattern) {
 	return patterns
 }
 
+// gained reports whether one of the list's patterns was added after its generation had begun.
+func (l *List) gained(listed *Listed) bool { return listed.From == l.generation && !listed.AtStart }
+
 // find returns that of the patterns which has been in force the longest, or nil if none is. Later additions therefore
 // never change which pattern serves a clause.
 func (l *List) find(patterns ...*wire.Pattern) (found *Listed) {

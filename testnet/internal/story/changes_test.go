@@ -39,7 +39,9 @@ func TestSlowGrantsAndSchemasChangeInMidStream(t *testing.T) {
 	// In each story "old" is durable and is granted low, and the publisher begins with one burst.
 	for name, c := range map[string]struct {
 		newcomer Actor
-		steps    []Step
+		// filter is that of "old".
+		filter judge.Condition
+		steps  []Step
 		// The counts are for the newcomer and "old" together.
 		delivered, told, gaps int
 	}{
@@ -71,6 +73,14 @@ func TestSlowGrantsAndSchemasChangeInMidStream(t *testing.T) {
 			steps:     []Step{publish(awhile), grant(Invite, "new", AllThePast, high), publish(awhile), subscribe},
 			delivered: 2 + 3, told: 4,
 		},
+		"a grant over the past, with a newer pattern, contains an older grant": {
+			steps: []Step{
+				grant(Invite, "new", 0, compare("v", judge.NotEqual, 3)),
+				grant(Widen, "old", AllThePast, compare("v", judge.NotEqual, 3)),
+			},
+			// The first burst was not locked to the new pattern, but low still opens one of its events.
+			filter: compare("v", judge.NotEqual, 3), delivered: 1, gaps: 1,
+		},
 		"a running subscription is widened and narrowed": {
 			steps: []Step{
 				do(0, Start, "old"), grant(Widen, "old", 0, high), publish(awhile), grant(Regrant, "old", 0, high), publish(awhile),
@@ -96,7 +106,7 @@ func TestSlowGrantsAndSchemasChangeInMidStream(t *testing.T) {
 				Number: 1, Epoch: time.Hour, Prefetch: time.Hour, Types: []Type{{"a", day}}, Layout: first,
 				Actors: []Actor{
 					{Name: "keys", Role: KeyServer}, {Name: "relay", Role: Relay}, {Name: "pub", Role: Daemon},
-					{Name: "old", Role: Subscriber, Type: "a", Grant: low, Durable: true}, c.newcomer,
+					{Name: "old", Role: Subscriber, Type: "a", Grant: low, Filter: c.filter, Durable: true}, c.newcomer,
 				},
 				Steps: slices.Concat([]Step{do(second, Start, "pub"), publish(awhile), do(3*second, Start, "relay")}, c.steps),
 			}
