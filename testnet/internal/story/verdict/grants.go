@@ -135,8 +135,13 @@ func (a *account) mayBeUnlisted(gap Yield) bool {
 	return slices.ContainsFunc(h.Events, func(e *Event) bool {
 		// What a lost grant shares with a later one may need a pattern that nobody ever had.
 		lostSince := slices.ContainsFunc(s.Grants, func(g *Grant) bool { return g.Until.After(e.Began) && by(g.Until, gap.At) })
+		// A key server that is restored may not know the list under which the event was sealed.
+		restored := slices.ContainsFunc(h.HeadLosses, func(loss time.Time) bool {
+			return by(loss, gap.At) && !h.heardOf(e, loss)
+		})
 		return e.Type == s.Type && gap.covers(e) && slices.ContainsFunc(s.Grants, func(g *Grant) bool {
-			return !g.From.After(gap.At) && (!h.listed(g, e) || lostSince && g.From.After(e.Began))
+			return !g.From.After(gap.At) &&
+				(!h.listed(g, e) || lostSince && g.From.After(e.Began) || restored && !g.Allows.IsZero())
 		})
 	})
 }

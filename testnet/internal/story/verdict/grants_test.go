@@ -63,6 +63,10 @@ func TestTheJudgeFollowsChangesOfGrants(t *testing.T) {
 		{"unlisted at a publisher that was cut off", kept, func(d draft) { cutOff(d.widened(60)).lacks(unlisted) }},
 		{"unlisted there, in silence", SilentLoss, func(d draft) { cutOff(d.widened(60)).outage("sub", 499, 501).lacks() }},
 		{"unlisted at one that had heard", Needless, func(d draft) { d.widened(60).gets(e0, e1, unlisted, e2) }},
+		{"unlisted after a restore", kept, func(d draft) {
+			d.HeadLosses = []time.Time{at(200)}
+			d.widened(60).gets(e0, e1, unlisted, e2)
+		}},
 		{"unlisted without any change", Needless, func(d draft) { d.gets(e0, e1, unlisted, e2) }},
 		{"unlisted, but open to an older grant", SilentLoss, func(d draft) {
 			d.widened(300).sub.Grants[0].Allows = vIs(judge.Less, "9")
