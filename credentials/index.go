@@ -182,6 +182,11 @@ func Names(matches string) iter.Seq[string] {
 	}
 }
 
+// Sole returns the number of a name's pattern, and whether that pattern has no other identity.
+func Sole(name string) (pattern int, sole bool) {
+	return int(binary.BigEndian.Uint32([]byte(name[:lengthSize]))), len(name) == nameHeader
+}
+
 // Reader returns the identity with one of those names.
 func (x *Index) Reader(name string) Credential {
 	p, content := x.patterns[binary.BigEndian.Uint32([]byte(name[:lengthSize]))], name[nameHeader:]

@@ -22,6 +22,7 @@ import (
 	"fmt"
 	"math/bits"
 	"slices"
+	"sort"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/tag"
@@ -116,19 +117,28 @@ func commit(feed []byte, number uint64, secret []byte) [sha256.Size]byte {
 }
 
 // A Lock is one that Parse has checked. The zero Lock holds no hint.
-type Lock struct{ encoded []byte }
+type Lock struct {
+	encoded []byte
+	number  uint64
+	// starts has a bit for the first byte of each hint. A parent looks for each child's hint in each lock, and this turns
+	// most of them away without a search.
+	starts [4]uint64
+}
 
 // Parse checks all that can be checked without a key. The result shares b's memory. Errors wrap drops.Malformed.
 func Parse(b []byte) (Lock, error) {
-	l := Lock{b}
+	l := Lock{encoded: b}
 	entries := l.entries()
 	if entries < 1 || len(b) != Size(entries) || len(b) > MaxSize || (entries > fewPatterns && bits.OnesCount(uint(entries)) != 1) {
 		return Lock{}, errSize
 	}
-	for i := 1; i < entries; i++ {
-		if compareHints(l.entry(i-1), l.entry(i)) >= 0 {
+	l.number = binary.BigEndian.Uint64(b)
+	for i := range entries {
+		if i > 0 && compareHints(l.entry(i-1), l.entry(i)) >= 0 {
 			return Lock{}, errOrder
 		}
+		start := l.entry(i)[0]
+		l.starts[start/64] |= 1 << (start % 64)
 	}
 	return l, nil
 }
@@ -138,33 +148,27 @@ var (
 	errOrder = fmt.Errorf("%w: a lock's hints are repeated or out of order", drops.Malformed)
 )
 
-func (l Lock) entries() int       { return (len(l.encoded) - headSize) / entrySize }
-func (l Lock) number() uint64     { return binary.BigEndian.Uint64(l.encoded) }
-func (l Lock) entry(i int) []byte { return l.encoded[Size(i):Size(i+1)] }
+func (l *Lock) entries() int       { return (len(l.encoded) - headSize) / entrySize }
+func (l *Lock) entry(i int) []byte { return l.encoded[Size(i):Size(i+1)] }
 
 // Find returns the entry of an identity, if the lock has one.
-func (l Lock) Find(h Hinter) (entry int, found bool) {
+func (l *Lock) Find(h Hinter) (entry int, found bool) {
 	if l.encoded == nil {
 		return 0, false
 	}
-	hint := h.Hint(l.number())
-	// A parent does this for each child and event. The search has no branch that depends on the hints, which are random.
-	high, low := binary.BigEndian.Uint64(hint[:]), binary.BigEndian.Uint64(hint[halfHint:])
-	for left := l.entries(); left > 1; left -= left / 2 {
-		middle := l.encoded[Size(entry+left/2):]
-		_, before := bits.Sub64(low, binary.BigEndian.Uint64(middle[halfHint:]), 0)
-		_, before = bits.Sub64(high, binary.BigEndian.Uint64(middle), before)
-		entry += left / 2 * int(1-before)
+	hint := h.Hint(l.number)
+	if l.starts[hint[0]/64]&(1<<(hint[0]%64)) == 0 {
+		return 0, false
 	}
-	return entry, compareHints(hint[:], l.entry(entry)) == 0
+	return sort.Find(l.entries(), func(i int) int { return compareHints(hint[:], l.entry(i)) })
 }
 
 // Open returns the secret in an entry. It checks the commitment, so all who open a lock get the same secret.
-func (l Lock) Open(feed []byte, entry int, s *Secret) (secret []byte, err error) {
-	mask := s.mask(l.number())
+func (l *Lock) Open(feed []byte, entry int, s *Secret) (secret []byte, err error) {
+	mask := s.mask(l.number)
 	secret = make([]byte, secretSize)
 	subtle.XORBytes(secret, l.entry(entry)[len(tag.Hint{}):], mask[:])
-	commitment := commit(feed, l.number(), secret)
+	commitment := commit(feed, l.number, secret)
 	if subtle.ConstantTimeCompare(commitment[:], l.encoded[numberSize:headSize]) != 1 {
 		return nil, ErrCommitment
 	}

@@ -31,6 +31,8 @@ type locker struct {
 
 	// recipients are by the name that the index gives an identity.
 	recipients memo[string, lock.Recipient]
+	// byPattern has those of the patterns without blanks again, for a quicker lookup. An event may have thousands.
+	byPattern []atomic.Pointer[lock.Recipient]
 	// cached has the small locks and then the large, by what the index gives for their events.
 	cached [2]*lru.Cache[string, *sharedLock]
 }
@@ -47,6 +49,7 @@ func newLocker(feed ID, material *KeyMaterial, index *credentials.Index) *locker
 	return &locker{
 		feed: feed, material: material, index: index,
 		recipients: newMemo[string, lock.Recipient](maxWriterSecrets),
+		byPattern:  make([]atomic.Pointer[lock.Recipient], min(index.Patterns(), maxWriterSecrets)),
 		cached: [2]*lru.Cache[string, *sharedLock]{
 			must(lru.New[string, *sharedLock](maxWriterLocks)), must(lru.New[string, *sharedLock](maxLargeWriterLocks)),
 		},
@@ -91,7 +94,7 @@ func (l *locker) recipientsOf(matches string) []lock.Recipient {
 	recipients := make([]lock.Recipient, 0, count)
 	var pairing sync.WaitGroup
 	for name := range credentials.Names(matches) {
-		recipient, warm := l.recipients.peek(name)
+		recipient, warm := l.cachedRecipient(name)
 		recipients = append(recipients, recipient)
 		if warm {
 			continue
@@ -104,6 +107,21 @@ func (l *locker) recipientsOf(matches string) []lock.Recipient {
 	}
 	pairing.Wait()
 	return recipients
+}
+
+func (l *locker) cachedRecipient(name string) (lock.Recipient, bool) {
+	pattern, sole := credentials.Sole(name)
+	if !sole || pattern >= len(l.byPattern) {
+		return l.recipients.peek(name)
+	}
+	if recipient := l.byPattern[pattern].Load(); recipient != nil {
+		return *recipient, true
+	}
+	recipient, warm := l.recipients.peek(name)
+	if warm {
+		l.byPattern[pattern].Store(new(recipient))
+	}
+	return recipient, warm
 }
 
 // newRecipient takes the hints of an identity in the grant tree from its token, so that a parent can route by them.

@@ -10,6 +10,9 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 )
 
+// Testing a lock for up to fewSeats seats costs less than caching the result.
+const fewSeats = 16
+
 // An event may reach several seats of one subscription, but must be delivered only once. The
 // seat that delivers it, or reports why it cannot, is called its owner. owners finds that seat.
 type owners struct {
@@ -51,9 +54,11 @@ func (o *owners) inGrantTree(f *probedFeed, e *Event) (seat int, err error) {
 	if len(o.grantSeats) == 0 {
 		return noProbe, nil
 	}
-	key := cipherKey{feed: f.ID, lock: e.Lock.Hash}
-	if seat, known := o.byLock.Get(key); known {
-		return seat, nil
+	key, cached := cipherKey{feed: f.ID, lock: e.Lock.Hash}, len(o.grantSeats) > fewSeats
+	if cached {
+		if seat, known := o.byLock.Get(key); known {
+			return seat, nil
+		}
 	}
 	switch place, err := o.matcher.firstCarried(f, e, o.grantSeats, noProbe); {
 	case err == nil:
@@ -63,7 +68,9 @@ func (o *owners) inGrantTree(f *probedFeed, e *Event) (seat int, err error) {
 	default:
 		return noProbe, err
 	}
-	o.byLock.Add(key, seat)
+	if cached {
+		o.byLock.Add(key, seat)
+	}
 	return seat, nil
 }
 

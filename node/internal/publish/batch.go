@@ -16,11 +16,10 @@ import (
 )
 
 // Sealed events must be signed before more come once they have this size, or their
-// locks or wraps have. With one more event, that is within feed.MaxBatchBytes.
+// locks and wraps together have. With one more event, that is within feed.MaxBatchBytes.
 const (
-	batchBytes     = 128 << 10
-	batchLockBytes = 192 << 10
-	batchWrapBytes = 256 << 10
+	batchBytes       = 128 << 10
+	batchSharedBytes = 448 << 10
 )
 
 // A batcher seals events into the open feed, signs them in batches, and hands those to
@@ -58,24 +57,24 @@ type unsealed struct {
 
 // A queue holds the events that are sealed and not yet signed.
 type queue struct {
-	events                      []*feed.Event
-	wraps                       feed.Wraps
-	bytes, lockBytes, wrapBytes int
+	events             []*feed.Event
+	wraps              feed.Wraps
+	bytes, sharedBytes int
 }
 
 // fits reports whether there is room for an event with so many bytes of content.
 func (q *queue) fits(size int) bool {
 	return len(q.events) == 0 || (len(q.events) < feed.MaxBatchEvents &&
-		q.bytes+size <= batchBytes && q.lockBytes <= batchLockBytes && q.wrapBytes <= batchWrapBytes)
+		q.bytes+size <= batchBytes && q.sharedBytes <= batchSharedBytes)
 }
 
 func (q *queue) add(e *feed.Event) {
 	if len(q.events) == 0 || q.events[len(q.events)-1].Lock != e.Lock {
-		q.lockBytes += len(e.Lock.Bytes)
+		q.sharedBytes += len(e.Lock.Bytes)
 	}
 	q.events = append(q.events, e)
 	q.bytes += len(e.Ciphertext) + len(e.Tags)
-	q.wrapBytes += q.wraps.Add(e)
+	q.sharedBytes += q.wraps.Add(e)
 }
 
 func newBatcher(cfg Config, typ string, core *member.Publisher) *batcher {
