@@ -114,7 +114,8 @@ func (n *network) entryOf(reader credentials.Credential) (hint, mask, commitment
 	number, masked := binary.BigEndian.AppendUint64(nil, exampleNumber), make([]byte, len(mask))
 	sum := sha256.Sum256(wire.Join([]byte("hedgerow/2/lock commitment"), exampleFeed, number, masterSeed[:]))
 	subtle.XORBytes(masked, mask, masterSeed[:])
-	must(must(lock.Parse(slices.Concat(number, sum[:], hint, masked))).Open(exampleFeed, 0, recipient.Secret))
+	parsed := must(lock.Parse(slices.Concat(number, sum[:], hint, masked)))
+	must(parsed.Open(exampleFeed, 0, recipient.Secret))
 	return hint, mask, sum[:]
 }
 
