@@ -46,7 +46,7 @@ func (d *draft) proposal() (Proposal, error) {
 	comment(&out, fmt.Sprintf("Proposed from %s. Filters and grants may name every attribute, and events arrive whole. "+
 		"Check each use, or choose with --access:", english.Plural(d.records, "record", "")))
 	out.WriteString(`#   access  routes events; each level costs 4 bytes an event, and each distinct value or cell a
-#           pairing in every feed
+#           pairing in every epoch
 #   filter  is tested on arrival, and costs nothing; publishers see the values that grants name
 `)
 	fmt.Fprintf(&out, "\n[%s]\n", toml.Key{"types", d.typ, "attributes"})

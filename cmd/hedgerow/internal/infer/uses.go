@@ -79,7 +79,7 @@ func (a *attribute) imposeAccess() error {
 	case a.kind == schema.String && a.longest > schema.MaxRoutedString:
 		return fmt.Errorf("a value has %d bytes, and the limit is %d; leave it out", a.longest, schema.MaxRoutedString)
 	case a.kind == schema.String && a.distinct == nil:
-		a.reason = "It has many values or long ones, and each distinct one costs a publisher a pairing in every feed."
+		a.reason = "It has many values or long ones, and each distinct one costs a publisher a pairing in every epoch."
 	case a.kind == schema.Time:
 		a.reason = "Times after max share the last cell."
 	case a.kind.Numeric():
