@@ -222,3 +222,34 @@ func TestAPastThatTakesTooManyAlternativesDoesNotLookUngranted(t *testing.T) {
 		}
 	})
 }
+
+func TestARestoreOverAnOlderStateDoesNotMakeUpWhenPatternsWereInForce(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		const dropped, added = "quakes: mag > 1.1", "quakes: mag > 2.1"
+		older, newer := filepath.Join(t.TempDir(), "older"), filepath.Join(t.TempDir(), "newer")
+		f.invite("alice", subscribe(dropped))
+		check(t, f.admin.Backup(older))
+		check(t, f.admin.Grant("alice", Grants{Subscribe: []string{added}, Replace: true}))
+		check(t, f.admin.Rotate())
+		check(t, f.admin.Backup(newer))
+		// The older backup is restored by mistake, in a new folder, and its list then outgrows the newer one's version.
+		f.advance(time.Minute)
+		f.dir = filepath.Join(t.TempDir(), "restored")
+		_, err := Restore(f.dir, older, RestoreOptions{})
+		check(t, err)
+		f.openAdmin()
+		f.invite("bob", subscribe("quakes: mag > 3.1"))
+		mistaken := slices.MaxFunc(f.storedPatterns(), func(a, b *credentials.Listed) int { return int(a.From) - int(b.From) }).From
+		f.advance(time.Minute)
+		_, err = Restore(f.dir, newer, RestoreOptions{Force: true})
+		check(t, err)
+		f.openAdmin()
+		f.run(Config{})
+		for grant, lacking := range map[string]uint32{dropped: 1, added: mistaken} {
+			reader := f.member(grant, Grants{Subscribe: []string{grant}, Since: SinceAll})
+			if keys := f.pastKeys(reader, lacking); keys.GetListVersion() != math.MaxUint64 {
+				t.Errorf("%s had no pattern in generation %d, but its keys name list %d", grant, lacking, keys.GetListVersion())
+			}
+		}
+	})
+}
