@@ -29,11 +29,11 @@ func widestSchema() string {
 }
 
 func TestSlowARelayServesTheWidestSchema(t *testing.T) {
-	fixture.Slow(t, "the keys of 2,048 seats")
+	fixture.Slow(t, "the keys of 2,112 seats")
 	t.Parallel()
 	s, typ := realSite(t, widestSchema()), widestType(widestTypes-1)
 	relay := s.join("relay", testnet.Relay(), testnet.Subscribe(typ))
-	if seats := len(relay.Status().Seats); seats != widestTypes*widestAttributes*2 {
+	if seats := len(relay.Status().Seats); seats != widestTypes*(widestAttributes*2+1) {
 		t.Fatalf("the relay has %d seats", seats)
 	}
 	alice := s.join("alice", testnet.Subscribe(typ))
