@@ -74,3 +74,11 @@ type Credential struct {
 func (c Credential) Contains(other Credential) bool {
 	return c.Dimension == other.Dimension && strings.HasPrefix(other.Path, c.Path)
 }
+
+// Overlaps reports whether one of the two contains the other.
+func (c Credential) Overlaps(other Credential) bool { return c.Contains(other) || other.Contains(c) }
+
+// Compare orders credentials by dimension, and then by path.
+func (c Credential) Compare(other Credential) int {
+	return cmp.Or(cmp.Compare(c.Dimension, other.Dimension), cmp.Compare(c.Path, other.Path))
+}

@@ -156,9 +156,7 @@ func (p *Plan) addReader(reader Credential, listed *Listed) bool {
 
 // finish puts the readers in order, seats the clauses, and checks the limits.
 func (p *Plan) finish(s *Space) error {
-	slices.SortFunc(p.Readers, func(a, b Credential) int {
-		return cmp.Or(cmp.Compare(a.Dimension, b.Dimension), cmp.Compare(a.Path, b.Path))
-	})
+	slices.SortFunc(p.Readers, Credential.Compare)
 	p.Readers = slices.Compact(p.Readers)
 	if len(p.Clauses) > maxClauses {
 		return fmt.Errorf(`%w: it needs %d clauses; the limit is %d, so use "in", or fewer "or"s`, ErrTooLarge, len(p.Clauses), maxClauses)

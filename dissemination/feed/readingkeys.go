@@ -35,7 +35,7 @@ func (r *Reader) openLock(s *feedState, e *Event, seat int) ([]byte, error) {
 	// Each key that is tried costs a pairing for the feed, so those that overlap the seat come first.
 	for _, overlapping := range []bool{true, false} {
 		for i, k := range r.keys {
-			if k.Dimension == credentials.GrantTree || overlapping != (k.Contains(via) || via.Contains(k.Credential)) {
+			if k.Dimension == credentials.GrantTree || overlapping != k.Overlaps(via) {
 				continue
 			}
 			secret, err := r.readerSecret(s, i)

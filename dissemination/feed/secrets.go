@@ -30,6 +30,10 @@ type secretKey struct {
 	ends int64
 }
 
+func newSecretKey(f *Feed, point []byte, forLock bool) secretKey {
+	return secretKey{sha256.Sum256(wire.Join(f.R, point)), forLock, f.Ends.Unix()}
+}
+
 // A derivation is a result or the failure to get it. Failures are cached too, so that a
 // bad point is parsed only once.
 type derivation struct {
@@ -45,7 +49,7 @@ func NewSecrets() *Secrets {
 // Get returns the secret that tests a feed's events for a token's credential.
 // The first call for the two may cost a pairing. Errors wrap [drops.Malformed].
 func (s *Secrets) Get(f *Feed, token []byte) (*tag.Secret, error) {
-	d := s.derived.get(secretKey{sha256.Sum256(wire.Join(f.R, token)), false, f.Ends.Unix()}, func() derivation {
+	d := s.derived.get(newSecretKey(f, token, false), func() derivation {
 		s.Work.TagSecrets.Add(1)
 		shared, err := tag.Derive(token, f.R)
 		return derivation{shared, err}
@@ -58,7 +62,7 @@ func (s *Secrets) Get(f *Feed, token []byte) (*tag.Secret, error) {
 
 // forLocks is like Get, for a reading key.
 func (s *Secrets) forLocks(f *Feed, readingKey []byte) (*lock.Secret, error) {
-	d := s.derived.get(secretKey{sha256.Sum256(wire.Join(f.R, readingKey)), true, f.Ends.Unix()}, func() derivation {
+	d := s.derived.get(newSecretKey(f, readingKey, true), func() derivation {
 		s.Work.ReaderSecrets.Add(1)
 		shared, err := lock.Derive(readingKey, f.R)
 		return derivation{shared, err}

@@ -85,17 +85,15 @@ func (b *Bookmark) suitsFirstSeats(keys *ReaderKeys) bool {
 		return len(gone) == 0 && len(named) == len(b.FirstSeats) && disjoint(b.FirstSeats)
 	}
 	return !slices.ContainsFunc(gone, func(was credentials.Credential) bool {
-		return slices.ContainsFunc(named, func(seat credentials.Credential) bool { return nested(was, seat) })
+		return slices.ContainsFunc(named, was.Overlaps)
 	})
 }
-
-func nested(a, b credentials.Credential) bool { return a.Contains(b) || b.Contains(a) }
 
 // disjoint reports whether no event can match two of some seats.
 func disjoint(seats []credentials.Credential) bool {
 	for i, a := range seats {
 		for _, b := range seats[:i] {
-			if a.Dimension != b.Dimension || nested(a, b) {
+			if a.Dimension != b.Dimension || a.Overlaps(b) {
 				return false
 			}
 		}

@@ -1,7 +1,6 @@
 package member
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
@@ -20,9 +19,7 @@ func (s *Subscription) formerSeats(wanted []*seatKeys) (former []*seatKeys) {
 	}
 	seats := credentialsOf(s.attachments)
 	if len(seats) == 0 {
-		seats = slices.SortedFunc(maps.Keys(s.resume.Places), func(a, b credentials.Credential) int {
-			return cmp.Or(cmp.Compare(a.Dimension, b.Dimension), cmp.Compare(a.Path, b.Path))
-		})
+		seats = slices.SortedFunc(maps.Keys(s.resume.Places), credentials.Credential.Compare)
 	}
 	for _, seat := range seats {
 		if !slices.ContainsFunc(wanted, func(keys *seatKeys) bool { return keys.credential == seat }) {

@@ -91,7 +91,7 @@ func (u *listUpdate) gather() error {
 }
 
 func (u *listUpdate) gatherFrom(m *policy.Member, asked bool) {
-	if status := m.Status(u.now); status == policy.Revoked || status == policy.Expired {
+	if m.Dormant(u.now) {
 		return
 	}
 	for _, g := range m.WithRules(u.rules, u.now).Grants {

@@ -57,8 +57,7 @@ func (s succession) check(rules []policy.Grant, members []*policy.Member, now ti
 	}
 	consider(rules, "", true)
 	for _, m := range members {
-		status := m.Status(now)
-		consider(m.Grants, fmt.Sprintf(" of %q", m.Name), status == policy.Joined || status == policy.Invited)
+		consider(m.Grants, fmt.Sprintf(" of %q", m.Name), !m.Dormant(now))
 	}
 	if len(blocking) == 0 {
 		return dormant, nil

@@ -22,7 +22,7 @@ func (e *Edit) checkValuesFit(members ...*policy.Member) error {
 		return err
 	}
 	for _, m := range members {
-		if status := m.Status(e.now); status == policy.Revoked || status == policy.Expired {
+		if m.Dormant(e.now) {
 			continue // It is checked if it is invited again.
 		}
 		var given []policy.Grant

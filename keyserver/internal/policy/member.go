@@ -86,6 +86,12 @@ func (m *Member) Status(now time.Time) Status {
 	}
 }
 
+// Dormant reports whether the member can use none of its grants, because it is revoked or its invite has expired.
+func (m *Member) Dormant(now time.Time) bool {
+	status := m.Status(now)
+	return status == Revoked || status == Expired
+}
+
 // HashSecret returns the form in which the secret of an invite, or of a replica's token, is stored.
 func HashSecret(secret []byte) string {
 	sum := sha256.Sum256(secret)

@@ -7,7 +7,7 @@ import (
 	"github.com/shopspring/decimal"
 )
 
-// accessCells is about the most cells that a number gets. Each costs a publisher up to two pairings in a feed.
+// accessCells is about the most cells that a number gets. Each costs a publisher up to two pairings in an epoch.
 const accessCells = 64
 
 // A grid is a min, a max and a step.

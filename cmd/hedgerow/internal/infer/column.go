@@ -16,7 +16,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/records"
 )
 
-// A string is a category if it has few values, and short ones. Routing by it costs a pairing for each in every feed.
+// A string is a category if it has few values, and short ones. Routing by it costs a pairing for each in every epoch.
 const maxCategories, maxCategoryBytes = 512, 64
 
 var quotedNumber = regexp.MustCompile(`^-?(0|[1-9]\d{0,8})(\.\d+)?$`)
