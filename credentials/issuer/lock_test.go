@@ -153,3 +153,14 @@ func TestMalformedReadingAndWriterKeys(t *testing.T) {
 		}
 	}
 }
+
+// Under grants by value nearly every event has a new lock, so the garbage of making one sets the rate.
+func TestMakingACommonLockAllocatesOnlyTheLockAndItsSecret(t *testing.T) {
+	secret := lock.Shared{}.In(someFeed)
+	recipients := []lock.Recipient{{Hinter: secret, Secret: secret}}
+	for _, entries := range []int{1, 5, 64} {
+		if n := testing.AllocsPerRun(100, func() { lock.New(someFeed, 1, recipients, entries) }); n > 2 {
+			t.Errorf("a lock of %d entries takes %v allocations, want 2", entries, n)
+		}
+	}
+}

@@ -44,7 +44,7 @@ const (
 // fewPatterns is the longest list whose locks all have one size.
 const fewPatterns = 16
 
-// commonEntries is the size of lock up to which New works on the stack.
+// commonEntries is the size of lock up to which New works on the stack. A buffer stays there only if its size is a constant.
 const commonEntries = 64
 
 // ErrCommitment means that an entry gave a secret other than the one that the lock commits to.
@@ -77,7 +77,7 @@ func Size(entries int) int { return headSize + entries*entrySize }
 func New(feed []byte, number uint64, recipients []Recipient, entries int) (lock, secret []byte) {
 	// The buffer ends with the random bytes, which are the entries that pad the lock and then the secret.
 	size := entries*entrySize + secretSize
-	unsorted := slices.Grow(make([]byte, 0, Size(commonEntries)), size)[:size]
+	unsorted := slices.Grow(make([]byte, 0, commonEntries*entrySize+secretSize), size)[:size]
 	_, _ = rand.Read(unsorted[len(recipients)*entrySize:]) // It never fails.
 	secret = bytes.Clone(unsorted[entries*entrySize:])
 	for i, r := range recipients {
