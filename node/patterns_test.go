@@ -167,6 +167,36 @@ func TestOneRuleGivesEachMemberItsOwnEventsThroughTheGrantTree(t *testing.T) {
 	})
 }
 
+func TestAReplicaServesPatternsAndACorrectedSchemaAndKeepsThemWhenPromoted(t *testing.T) {
+	lowEast := interest{`level < 2.5 and zone = "east"`, func(r reading) bool { return r.Level <= 2 && r.Zone == "east" }}
+	simulate(t, func(t *testing.T, s *site) {
+		second, began := s.replica("second"), time.Now()
+		s.join("hub", testnet.Relay())
+		aliceConfig := s.invite("alice", mayReadOnly(highWest))
+		_, err := s.ChangeSchema(strings.Replace(smallSchema, "step = 1", "step = 2", 1))
+		check(t, err)
+		bobConfig := s.invite("bob", mayWrite)
+		check(t, errors.Join(s.open(aliceConfig).Close(), s.open(bobConfig).Close()))
+		second.hears("bob")
+
+		// Neither has published or subscribed yet, so the list and all their keys must come from the replica.
+		s.stop()
+		alice, pub := s.open(aliceConfig), newSource(t, s.open(bobConfig))
+		running := listen(t, alice, interest{"", highWest.wants})
+		running.gets(pub.finish())
+
+		second.stop()
+		_, err = keyserver.Promote(second.dir)
+		check(t, err)
+		second.start()
+		carol, first := listen(t, second.join("carol", mayReadOnly(lowEast)), interest{"", lowEast.wants}), len(pub.sent)
+		second.changeUnder(pub, smallSchema)
+		carol.gets(pub.sent[first:])
+		running.gets(pub.sent)
+		readsBack(t, alice, highWest, pub.sent, node.Since(began))
+	})
+}
+
 func TestAPublisherRestartsUnderItsSavedListWithNoKeyServer(t *testing.T) {
 	simulate(t, func(t *testing.T, s *site) {
 		r := s.remote()

@@ -1,6 +1,6 @@
 package feed_test
 
-// These tests show what forwarders and publishers learn, and that it is no more.
+// These tests show what forwarders, subscribers and publishers learn, and that it is no more.
 
 import (
 	"bytes"
@@ -111,6 +111,54 @@ func TestEventsShareALockJustIfTheyAgreeInAllPatterns(t *testing.T) {
 				t.Errorf("%s does not share its lock with just %q", event, group)
 			}
 			groupOf[l] = i
+		}
+	}
+}
+
+// A subscriber sorts the events that it can open by a value, and looks for where their lock changes.
+func TestASubscriberLearnsWhereOtherRangesEndOnlyAsCloselyAsItsEventsLie(t *testing.T) {
+	changesUnder := func(othersGrant string) (after []int) {
+		w := newWorld(t).granting(icuOnly, othersGrant)
+		own := w.subscriber("", icuOnly)
+		var last *feed.Event
+		for pulse := 0; pulse < 250; pulse += 10 {
+			e := w.seal(fmt.Sprintf(`{"ward":"intensive-care","pulse":%d}`, pulse))
+			if delivered, err := own.receive(w.feed, e); len(delivered) != 1 {
+				t.Fatalf("the pulse %d is delivered %d times: %v", pulse, len(delivered), err)
+			}
+			if last != nil && e.Lock.Hash != last.Lock.Hash {
+				after = append(after, pulse-10)
+			}
+			last = e
+		}
+		return after
+	}
+	for othersGrant, want := range map[string][]int{
+		"pulse > 70 and pulse < 139": {70, 130},
+		// It cannot tell these from the first, nor whose ward the last one is for.
+		"pulse > 78 and pulse < 132":                        {70, 130},
+		`pulse > 70 and pulse < 139 and ward = "maternity"`: {70, 130},
+		"pulse > 80 and pulse < 139":                        {80, 130},
+		"pulse > 71 and pulse < 79":                         nil,
+	} {
+		if got := changesUnder(othersGrant); !slices.Equal(got, want) {
+			t.Errorf("beside %q, the lock changes after the pulses %v, want %v", othersGrant, got, want)
+		}
+	}
+}
+
+// It does so by trying the token on events that it can open.
+func TestASubscriberLearnsWhatAChildsTokenStandsForAndWhichOtherEventsMatchIt(t *testing.T) {
+	const own, childs = "pulse < 128", icuOnly
+	w := newWorld(t).granting(own, childs)
+	parent, shown := w.subscriber("", own), w.subscriber("", childs).keys.GetSeats()[0].GetToken()
+	for _, pulse := range []int{70, 200} {
+		for _, ward := range []string{"maternity", "intensive-care"} {
+			e := w.seal(fmt.Sprintf(`{"ward":%q,"pulse":%d}`, ward, pulse))
+			matches, opens := w.recognises(e, shown), w.canDecrypt(e, parent.keys) || w.secretIn(e, shown) != nil
+			if matches != (ward == "intensive-care") || opens != (pulse < 128) {
+				t.Errorf("in %s with the pulse %d, the token matching is %t, and the parent opening is %t", ward, pulse, matches, opens)
+			}
 		}
 	}
 }
