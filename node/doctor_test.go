@@ -31,3 +31,17 @@ func TestDoctorCountsSeatsInTheGrantTreeAndNamesAPublisherWithAnOldList(t *testi
 		finds(report.CheckOK, "is published by bob")
 	})
 }
+
+func TestDoctorTakesAFilterThatNamesARetiredAttributeBesideAnother(t *testing.T) {
+	simulate(t, func(t *testing.T, s *site) {
+		alice, pub := s.join("alice", mayRead), newSource(t, s.join("bob", mayWrite))
+		pub.send(7, "west")
+		s.changeQuietly(pub, readingsWith(plainZone), "level")
+		pub.send(0, "east")
+		diagnosis, err := alice.Doctor(limited(t), node.Complaint{Type: readings, Filter: `level > 6 or zone = "east"`})
+		check(t, err)
+		if !diagnosis.OK || diagnosis.Events == nil || diagnosis.Events.Delivered != 2 {
+			t.Errorf("found %+v, after %+v", diagnosis.Problem, diagnosis.Events)
+		}
+	})
+}

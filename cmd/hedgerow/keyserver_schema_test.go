@@ -31,6 +31,8 @@ func TestALiveNetworkGainsAndRetiresAttributesAndTypes(t *testing.T) {
 	change(testSchema, "--retire", "depth").exits(exitDone).says("version 3").printed("retire attribute depth of quakes")
 	change(testSchema, "--retire", "depth").exits(exitDone).says("stays at version 3").printed()
 	alice("sub", "quakes", "depth > 4").exits(exitUsage).says("depth is retired")
+	alice("doctor", "quakes", "depth > 4").exits(exitUsage).prints("depth is retired")
+	alice("doctor", "quakes", "depht > 4").exits(exitUsage).prints(`problem:  filter: bad filter: column 1: unknown attribute "depht"`)
 
 	const other = "[types.other]"
 	change(other, "--retire", "quakes", "--dry-run").exits(exitUsage).says(`(publish quakes) of "alice"`).printed()

@@ -37,7 +37,7 @@ func (s subscription) label() string {
 	return s.Type + ": " + s.filter
 }
 
-// parseFilter reads a filter under the schema in source.
+// parseFilter reads a filter under the schema in source. If only the filter is at fault, it still returns the type.
 func parseFilter(source, typ, text string) (*schema.Type, *filter.Expr, error) {
 	parsed, err := schema.Parse(source)
 	if err != nil {
@@ -49,7 +49,7 @@ func parseFilter(source, typ, text string) (*schema.Type, *filter.Expr, error) {
 	}
 	expr, err := filter.Parse(t, text)
 	if err != nil {
-		return nil, nil, errkind.Invalidf("bad filter: %w", err)
+		return t, nil, errkind.Invalidf("bad filter: %w", err)
 	}
 	return t, expr, nil
 }
@@ -99,24 +99,31 @@ func (e *exam) checkType(ctx context.Context) {
 				`or ask the administrator to bring it back ("hedgerow keyserver schema")`, e.about.Type))
 		return
 	}
+	spelling := e.about.Filter
+	if err == nil {
+		spelling = expr.String()
+	} else if t != nil {
+		// The schema's source lacks the retired attributes, which a filter may still name. So the node has the last word.
+		err = e.nodeRefusal(ctx, t)
+	}
 	if err != nil {
 		e.refuse(filterCheck, err, `"hedgerow schema show" lists the types and their attributes`)
 		return
 	}
-	s, found := e.findRunning(t.Name, expr.String())
+	s, found := e.findRunning(t.Name, spelling)
 	if !found {
 		trial := e.tryFilter(ctx, t)
 		if trial == nil {
 			return
 		}
 		defer trial.Close() // Its seats are looked at below.
-		s = subscription{SubscriptionStatus: trial.Status(), filter: expr.String(), trial: true}
+		s = subscription{SubscriptionStatus: trial.Status(), filter: spelling, trial: true}
 	}
 	e.checkFilter(s)
 	e.checkParents(t.Name)
 	live := e.checkPublishers(s)
 	var others *comparison
-	if live && s.Delivered == 0 && s.filtered() && !e.keyless {
+	if live && s.Delivered == 0 && s.filtered() && expr != nil && !e.keyless {
 		others = e.compareOthers(ctx, t, expr)
 	}
 	e.checkEvents(ctx, s, live, others)

@@ -52,6 +52,20 @@ func (e *exam) runTrial(
 	return trial, nil
 }
 
+// nodeRefusal returns why the node calls the complaint's filter invalid for new events, or nil if it does not.
+func (e *exam) nodeRefusal(ctx context.Context, t *schema.Type) error {
+	ctx, cancel := context.WithTimeout(ctx, seatTimeout)
+	defer cancel()
+	trial, err := e.node.Try(ctx, t.Name, e.about.Filter, time.Time{})
+	if err == nil {
+		defer trial.Close()
+	}
+	if !errors.Is(err, errkind.ErrInvalid) {
+		return nil // Any other failure comes again in tryFilter, which has a cure for it.
+	}
+	return err
+}
+
 // tryFilter runs a trial of the complaint's filter. It returns nil if there is to be none,
 // and has then said why.
 func (e *exam) tryFilter(ctx context.Context, t *schema.Type) Trial {
