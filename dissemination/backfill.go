@@ -177,8 +177,11 @@ func (c *consumerCursor) gaveUpHere() bool {
 	return c.gaveUpAt > 0 && c.givenUp.After == c.read && c.consumer.seat.clock.Awake-c.gaveUpAt < recovery.LackLife
 }
 
-// skipGivenUp moves the cursor past that, unless more has become known since.
+// skipGivenUp moves the cursor past that, unless more has become known since, or a listing is about to say more.
 func (c *consumerCursor) skipGivenUp() {
+	if c.endUnknown() && c.lane.awaitsSuccessor(c.known()) {
+		return
+	}
 	c.gaveUpAt = 0
 	switch askedForEnd := c.givenUp.Through > c.known().Last; {
 	case c.endUnknown():

@@ -42,13 +42,15 @@ func newPast(t *testing.T, runs int) *past {
 }
 
 // runAgain adds a run of one event, after others of the same kind.
-func (p *past) runAgain() Store {
-	var previous feed.Predecessor
-	if len(p.runs) > 0 {
-		last := p.runs[len(p.runs)-1].Feed
-		previous = last.Precede(feed.End{Last: 1, Time: last.Started})
+func (p *past) runAgain() Store { return p.run(p.previous(), 1, 0, true) }
+
+// previous says that the last run, if there is one, was closed after one event.
+func (p *past) previous() feed.Predecessor {
+	if len(p.runs) == 0 {
+		return feed.Predecessor{}
 	}
-	return p.run(previous, 1, 0, true)
+	last := p.runs[len(p.runs)-1].Feed
+	return last.Precede(feed.End{Last: 1, Time: last.Started})
 }
 
 // advertise changes what the key server has certified for the next runs.
@@ -376,4 +378,34 @@ func TestAKeeperThatGivesNoUsablePageIsWaitedForOnce(t *testing.T) {
 	m := p.reader(Start{Since: p.since}, true)
 	p.pass(recovery.GapPatience + 5*time.Second)
 	p.wantAccounted(m, odd)
+}
+
+// A relay may lack a feed's close, which the next feed's header then makes up for. That can be on the next page, and a
+// request for a page is easily dropped, since the catch-up itself uses up the reader's allowance at the relay.
+func TestTheEndOfAPagesLastFeedWaitsForTheNextPage(t *testing.T) {
+	for name, nextPageComes := range map[string]bool{"which comes late": true, "but not for ever": false} {
+		t.Run(name, func(t *testing.T) {
+			p := newPast(t, feed.MaxPageFeeds-1)
+			lastOfPage := p.run(p.previous(), 1, 0, false)
+			for range feed.MaxPageFeeds {
+				p.runAgain()
+			}
+			p.keep(p.first, everyRun)
+			p.loses = func(_, _ *member, m feed.Message) bool {
+				return m.Frame.GetList().GetFromNs() >= lastOfPage.Feed.Started.UnixNano()
+			}
+			m := p.reader(Start{Since: p.since, Durable: true}, true)
+			p.pass(5 * time.Second)
+			kept := func(run int) bool { return run < feed.MaxPageFeeds || run == len(p.runs)-1 }
+			if nextPageComes {
+				p.loses, kept = nil, everyRun
+			}
+			p.pass(2 * recovery.GapPatience)
+			p.wantAccounted(m, kept)
+			inDoubt := slices.ContainsFunc(m.told, func(gap Gap) bool { return gap.Feed != nil && gap.Feed.ID == lastOfPage.Feed.ID })
+			if got, late := p.got(m); inDoubt == nextPageComes || (nextPageComes && (!slices.IsSorted(got) || late+len(m.told) > 0)) {
+				t.Errorf("got %v, %d of them late, and the gaps %v", got, late, m.told)
+			}
+		})
+	}
 }

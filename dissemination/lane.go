@@ -33,6 +33,8 @@ type lane struct {
 	unknown      *history.Unknown
 	unknownSince time.Duration
 	search       *recovery.Search
+	// searched is the start of the last unknown span for which keepers were no longer waited for.
+	searched progress.Point
 
 	losses
 }
@@ -218,6 +220,10 @@ func (l *lane) pursueUnknown() {
 	if !until.Before(c.catalog.Oldest(c.seat.typ, clock.Now)) {
 		outcome = l.askKeepers(*u)
 	}
+	if outcome != recovery.Asking && l.searched != u.After {
+		l.searched = u.After
+		c.sink.wakeGroup()
+	}
 	c.seat.alarm.WantTick()
 	// A link may be about to offer a feed that only a parent's memory has.
 	mayBeOffered := !c.seat.ready || clock.Awake-l.unknownSince < catalog.OfferLag
@@ -226,6 +232,12 @@ func (l *lane) pursueUnknown() {
 	}
 	l.loseUnknown(*u, until, outcome == recovery.Unanswered)
 	l.review()
+}
+
+// awaitsSuccessor reports whether keepers may yet list the feed after a known one. Its header would say how that ended.
+func (l *lane) awaitsSuccessor(known *catalog.Feed) bool {
+	u := l.unknown
+	return known.PassedOver() && u != nil && u.After != l.searched && !progress.Whole(known.Feed).Through.Before(u.After)
 }
 
 func (l *lane) askKeepers(u history.Unknown) recovery.Outcome {
