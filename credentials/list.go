@@ -19,7 +19,8 @@ type Listed struct {
 	Until uint32 `json:"until,omitempty"`
 }
 
-func (l *Listed) inForce(generation uint32) bool {
+// InForce reports whether a generation had the pattern, from the list's Version on.
+func (l *Listed) InForce(generation uint32) bool {
 	return l.From <= generation && (l.Until == 0 || generation < l.Until)
 }
 
@@ -56,7 +57,7 @@ func (l *List) At(generation uint32) *List {
 // Patterns returns those in force.
 func (l *List) Patterns() (patterns []*wire.Pattern) {
 	for _, listed := range l.all {
-		if listed.inForce(l.generation) {
+		if listed.InForce(l.generation) {
 			patterns = append(patterns, listed.Pattern)
 		}
 	}
@@ -74,7 +75,7 @@ func (l *List) find(patterns ...*wire.Pattern) (found *Listed) {
 	}
 	for _, p := range patterns {
 		for _, listed := range l.byID[PatternID(p)] {
-			if listed.inForce(l.generation) && (found == nil || listed.Version < found.Version) {
+			if listed.InForce(l.generation) && (found == nil || listed.Version < found.Version) {
 				found = listed
 			}
 		}
@@ -176,7 +177,7 @@ func (p Pruning) Keep(space *Space, g Grant) {
 // Finish drops the other patterns, and returns them.
 func (p Pruning) Finish() (dropped []*Listed) {
 	for _, listed := range p.list.all {
-		if listed.inForce(p.list.generation) && !p.needed[listed] {
+		if listed.InForce(p.list.generation) && !p.needed[listed] {
 			listed.Until = p.list.generation
 			dropped = append(dropped, listed)
 		}

@@ -1,13 +1,11 @@
 package edit
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
-	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
 )
@@ -106,58 +104,6 @@ func (e *Edit) voidInvites() (voided []string, err error) {
 		}
 	}
 	return voided, nil
-}
-
-// KeepLocks takes over, from the state that a restore replaces, how the events that came after the backup were locked.
-func (e *Edit) KeepLocks(replaced ReplacedState) error {
-	old, s := replaced.settings, e.settings
-	if old == nil || old.FEASE(old.Rotations.Generation()) {
-		return nil
-	}
-	s.GrantLocksFrom = min(s.GrantLocksFrom, old.GrantLocksFrom)
-	for typ := range replaced.patterns {
-		s.SetListVersion(typ, old.ListVersion(typ))
-	}
-	recall := replaced.whole
-	for typ := range s.ListVersions {
-		known, err := e.mergePatterns(typ, replaced.patterns[typ])
-		if err != nil {
-			return err
-		}
-		recall = recall && known
-	}
-	if recall {
-		s.Recall(old)
-	}
-	return nil
-}
-
-// mergePatterns stores those of a replaced state, which may be older than the backup, and so never puts a dropped one
-// back in force. It reports whether that state knew all that are in force here. If not, nothing says in which of its
-// generations they were missing.
-func (e *Edit) mergePatterns(typ string, theirs []*credentials.Listed) (known bool, err error) {
-	ours, err := e.tx.Patterns(typ)
-	if err != nil {
-		return false, err
-	}
-	type key struct {
-		id      string
-		version uint64
-	}
-	byKey := map[key]*credentials.Listed{}
-	for _, listed := range theirs {
-		byKey[key{credentials.PatternID(listed.Pattern), listed.Version}] = listed
-	}
-	known = true
-	for _, listed := range ours {
-		switch same := byKey[key{credentials.PatternID(listed.Pattern), listed.Version}]; {
-		case same == nil:
-			known = known && listed.Until != 0
-		case listed.Until != 0:
-			same.Until = min(cmp.Or(same.Until, listed.Until), listed.Until)
-		}
-	}
-	return known, e.tx.PutPatterns(typ, theirs)
 }
 
 // KeepHistory takes over, from the state that a restore replaces, what it takes to find and read the events that came

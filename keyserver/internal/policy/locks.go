@@ -81,16 +81,20 @@ func (s *Settings) ListsLost(generation uint32) bool {
 	return !forgotten && !slices.ContainsFunc(s.Rotations, func(r cert.Rotation) bool { return r.Generation == generation })
 }
 
-// Recall notes that the lists of all generations which another state knew have been taken over.
-func (s *Settings) Recall(other *Settings) {
-	known := slices.Concat(s.Recalled, other.Recalled)
-	for _, r := range other.Rotations {
-		if s.ListsLost(r.Generation) {
-			known = append(known, r.Generation)
-		}
+// GenerationsUnknownTo returns, in order, those whose lists this state knows and another does not.
+func (s *Settings) GenerationsUnknownTo(other *Settings) []uint32 {
+	known := slices.Clone(s.Recalled)
+	for _, r := range s.Rotations {
+		known = append(known, r.Generation)
 	}
 	slices.Sort(known)
-	known = slices.Compact(known)
+	return slices.DeleteFunc(known, func(g uint32) bool { return g <= other.Rotations.Generation() && !other.ListsLost(g) })
+}
+
+// Recall notes that the lists of all generations which another state knew have been taken over.
+func (s *Settings) Recall(other *Settings) {
+	known := slices.Concat(s.Recalled, other.GenerationsUnknownTo(s))
+	slices.Sort(known)
 	s.Recalled = known[max(0, len(known)-maxRotations):]
 }
 
