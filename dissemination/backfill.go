@@ -75,6 +75,10 @@ func (c *consumer) backfill() {
 func (c *consumerCursor) backfill(inTurn bool, counts *pullCounts) {
 	seat, wasPulling := c.consumer.seat, c.pulling
 	c.pulling = false
+	if c.gaveUpAt > 0 && c.awaitsNextHeader() {
+		// It stays given up. A new attempt would have a patience of its own, which could outlast the listing's.
+		c.gaveUpAt = max(c.gaveUpAt, seat.clock.Awake)
+	}
 	at, full := c.buffered(inTurn)
 	within, missing := c.missing(at)
 	usable := (missing || c.read < c.last()) && !c.skipped() && c.prepare()
@@ -177,9 +181,14 @@ func (c *consumerCursor) gaveUpHere() bool {
 	return c.gaveUpAt > 0 && c.givenUp.After == c.read && c.consumer.seat.clock.Awake-c.gaveUpAt < recovery.LackLife
 }
 
+// awaitsNextHeader reports whether only the feed's end is missing, and a listing may yet bring the header that gives it.
+func (c *consumerCursor) awaitsNextHeader() bool {
+	return c.endUnknown() && c.lane.awaitsSuccessor(c.known())
+}
+
 // skipGivenUp moves the cursor past that, unless more has become known since, or a listing is about to say more.
 func (c *consumerCursor) skipGivenUp() {
-	if c.endUnknown() && c.lane.awaitsSuccessor(c.known()) {
+	if c.awaitsNextHeader() {
 		return
 	}
 	c.gaveUpAt = 0

@@ -409,3 +409,23 @@ func TestTheEndOfAPagesLastFeedWaitsForTheNextPage(t *testing.T) {
 		})
 	}
 }
+
+func TestTheEndOfAFeedIsNotAskedForAgainWhileAPageIsAwaited(t *testing.T) {
+	p := newPast(t, 0)
+	p.run(p.previous(), 1, 0, false)
+	p.runAgain()
+	p.runAgain()
+	notSecond := func(run int) bool { return run != 1 }
+	p.keep(p.first, notSecond)
+	// The other relay never lists, and near the end of the wait it stops answering altogether.
+	began := p.now
+	p.loses = func(_, to *member, m feed.Message) bool {
+		return to == p.other && (m.Frame.GetList() != nil || p.now.Sub(began) > recovery.GapPatience-2*recovery.LackLife)
+	}
+	m := p.reader(Start{Since: p.since}, true)
+	p.pass(recovery.GapPatience + 5*time.Second)
+	p.wantAccounted(m, notSecond)
+	if pulls := m.Stats().Requests; pulls > 10 {
+		t.Errorf("%d pulls for two feeds", pulls)
+	}
+}
