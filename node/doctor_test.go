@@ -43,5 +43,10 @@ func TestDoctorTakesAFilterThatNamesARetiredAttributeBesideAnother(t *testing.T)
 		if !diagnosis.OK || diagnosis.Events == nil || diagnosis.Events.Delivered != 2 {
 			t.Errorf("found %+v, after %+v", diagnosis.Problem, diagnosis.Events)
 		}
+		diagnosis, err = alice.Doctor(limited(t), node.Complaint{Type: readings, Filter: `level > 9 or zone = "north"`})
+		check(t, err)
+		if diagnosis.Problem == nil || !strings.Contains(diagnosis.Problem.Detail, "names a retired attribute") {
+			t.Errorf("for a filter that matches nothing, found %+v", diagnosis.Problem)
+		}
 	})
 }

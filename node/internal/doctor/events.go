@@ -26,6 +26,8 @@ type subscription struct {
 	// filter is Filter in its standard spelling.
 	filter string
 	trial  bool
+	// namesRetired is set if the filter is known to name a retired attribute.
+	namesRetired bool
 }
 
 func (s subscription) filtered() bool { return strings.TrimSpace(s.Filter) != "" }
@@ -119,11 +121,12 @@ func (e *exam) checkType(ctx context.Context) {
 		defer trial.Close() // Its seats are looked at below.
 		s = subscription{SubscriptionStatus: trial.Status(), filter: spelling, trial: true}
 	}
+	s.namesRetired = expr == nil
 	e.checkFilter(s)
 	e.checkParents(t.Name)
 	live := e.checkPublishers(s)
 	var others *comparison
-	if live && s.Delivered == 0 && s.filtered() && expr != nil && !e.keyless {
+	if live && s.Delivered == 0 && s.filtered() && !s.namesRetired && !e.keyless {
 		others = e.compareOthers(ctx, t, expr)
 	}
 	e.checkEvents(ctx, s, live, others)
@@ -309,6 +312,9 @@ func (e *exam) checkEvents(ctx context.Context, s subscription, published bool, 
 			others.describe()),
 			"compare the filter with those values, minding that strings are case-sensitive; if matches are just rare, "+longer)
 	case !published:
+	case s.namesRetired:
+		e.warn(eventsCheck, tallied("nothing has matched so far, and the filter names a retired attribute, which new events lack"),
+			`keep to the attributes that "hedgerow schema show" lists; or `+longer)
 	case others == nil && s.filtered():
 		e.warn(eventsCheck, tallied("nothing has matched so far"),
 			`give "hedgerow doctor" the type and the filter while a key server is up, to see the values that events have`)

@@ -21,6 +21,8 @@ const (
 	trialQuiet = 300 * time.Millisecond
 	// sampleWait is the least for which a trial without a filter waits for an event.
 	sampleWait = 3 * time.Second
+	// parseTimeout is for a trial that can get no keys, and only shows whether the node can read its filter.
+	parseTimeout = 100 * time.Millisecond
 )
 
 // A Trial is a subscription that the doctor has made for itself.
@@ -54,7 +56,11 @@ func (e *exam) runTrial(
 
 // nodeRefusal returns why the node calls the complaint's filter invalid for new events, or nil if it does not.
 func (e *exam) nodeRefusal(ctx context.Context, t *schema.Type) error {
-	ctx, cancel := context.WithTimeout(ctx, seatTimeout)
+	patience := seatTimeout
+	if e.keyless {
+		patience = parseTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	trial, err := e.node.Try(ctx, t.Name, e.about.Filter, time.Time{})
 	if err == nil {
