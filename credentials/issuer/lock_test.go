@@ -3,6 +3,7 @@ package issuer_test
 import (
 	"bytes"
 	"errors"
+	"runtime/debug"
 	"slices"
 	"testing"
 
@@ -156,6 +157,10 @@ func TestMalformedReadingAndWriterKeys(t *testing.T) {
 
 // Under grants by value nearly every event has a new lock, so the garbage of making one sets the rate.
 func TestMakingACommonLockAllocatesOnlyTheLockAndItsSecret(t *testing.T) {
+	build, _ := debug.ReadBuildInfo()
+	if slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("a build with the race detector moves the scratch buffer to the heap")
+	}
 	secret := lock.Shared{}.In(someFeed)
 	recipients := []lock.Recipient{{Hinter: secret, Secret: secret}}
 	for _, entries := range []int{1, 5, 64} {
