@@ -13,7 +13,7 @@ import (
 // serveHTTP serves the status API on a loopback address. Each route is one of the server's public calls.
 func (s *Server) serveHTTP(addr string) error {
 	info := endpoint.Info{Peer: s.host.ID().String(), Addrs: s.Addrs()}
-	server, err := endpoint.Serve(s.folder.Dir, addr, info, routes(s))
+	server, err := endpoint.Serve(endpoint.Config{Dir: s.folder.Dir, Reach: endpoint.Reach{Addr: addr}, Info: info, Handler: routes(s)})
 	if errors.Is(err, endpoint.ErrAddress) {
 		return fault.Invalid(err)
 	} else if err != nil {

@@ -41,8 +41,19 @@ type Config struct {
 	// node closes neither the host nor its connections, and leaves its other
 	// protocols alone. It rules out Listen, Announce, PortMap and TPM.
 	Host host.Host
-	// HTTP is the loopback address of the HTTP API. Empty means none.
+	// HTTP is the address of the HTTP API. Empty means none. It must be on loopback,
+	// unless TLSCert or BehindProxy is set; the node then also serves plain HTTP on
+	// a loopback port. Port 0 means the last run's port if that is free, or else any.
 	HTTP string
+	// TLSCert and TLSKey name the PEM files with which to serve HTTP over TLS. They
+	// may be replaced while the node runs.
+	TLSCert, TLSKey string
+	// BehindProxy allows plain HTTP beyond loopback, for when a proxy encrypts the
+	// traffic or only trusted programs can reach the address.
+	BehindProxy bool
+	// AllowOrigins lists the origins, such as https://app.example.org, of the web
+	// pages that may call the HTTP API. They still need a token.
+	AllowOrigins []string
 	// Routing defaults to Multicredential.
 	Routing Routing
 	// Degree is how many children with its own credential a seat takes. More

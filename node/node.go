@@ -101,7 +101,7 @@ func (n *Node) start(ctx context.Context) (err error) {
 	n.tasks.Go(n.publishers.KeepProvingRights)
 	if n.settings.HTTP != "" {
 		n.http, err = httpapi.Serve(httpapi.Config{
-			Node: httpNode{n}, Dir: n.settings.Dir, Addr: n.settings.HTTP, Clock: n.tasks.Clock, Log: n.tasks.Log,
+			Node: httpNode{n}, Dir: n.settings.Dir, Reach: n.settings.reach(), Clock: n.tasks.Clock, Log: n.tasks.Log,
 		})
 	}
 	return err

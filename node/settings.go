@@ -9,6 +9,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
+	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
@@ -86,6 +87,10 @@ func (c Config) check() (settings, error) {
 		s.invite = &invite
 	}
 	return s, nil
+}
+
+func (c Config) reach() endpoint.Reach {
+	return endpoint.Reach{Addr: c.HTTP, TLSCert: c.TLSCert, TLSKey: c.TLSKey, BehindProxy: c.BehindProxy, AllowOrigins: c.AllowOrigins}
 }
 
 // checkHost refuses the settings that an application's host has made already.

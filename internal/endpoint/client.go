@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"net/http"
 	"net/url"
 	"os"
@@ -102,6 +103,11 @@ func (c *Client) LoginURL(path string) string {
 // Do sends a request with the token. A status of failure is not an error here:
 // see ReadError.
 func (c *Client) Do(ctx context.Context, method, path string, body io.Reader) (*http.Response, error) {
+	return c.Send(ctx, method, path, body, nil)
+}
+
+// Send is Do with further request headers.
+func (c *Client) Send(ctx context.Context, method, path string, body io.Reader, header http.Header) (*http.Response, error) {
 	if len(path) > maxHeaderBytes {
 		// The server would refuse it before any handler could say why.
 		return nil, &StatusError{http.StatusBadRequest, fmt.Sprintf("the arguments are over the limit of %d KiB for a request", maxHeaderBytes>>10)}
@@ -110,6 +116,7 @@ func (c *Client) Do(ctx context.Context, method, path string, body io.Reader) (*
 	if err != nil {
 		return nil, err
 	}
+	maps.Copy(req.Header, header)
 	req.Header.Set("Authorization", "Bearer "+c.Token)
 	return local.Do(req)
 }

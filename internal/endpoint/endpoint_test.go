@@ -18,7 +18,7 @@ var echoPath = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 
 func serve(t *testing.T, dir string, h http.Handler, public ...string) (*Server, *Client) {
 	t.Helper()
-	server, err := Serve(dir, "", Info{Peer: "peer"}, h, public...)
+	server, err := Serve(Config{Dir: dir, Info: Info{Peer: "peer"}, Handler: h, Public: public})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -94,7 +94,7 @@ func TestWhoIsLetIn(t *testing.T) {
 
 func TestServeRefusesOtherAddresses(t *testing.T) {
 	for _, addr := range []string{"0.0.0.0:0", "[::]:0", "8080", "127.0.0.1:99999"} {
-		if _, err := Serve(t.TempDir(), addr, Info{}, echoPath); !errors.Is(err, ErrAddress) {
+		if _, err := Serve(Config{Dir: t.TempDir(), Reach: Reach{Addr: addr}, Handler: echoPath}); !errors.Is(err, ErrAddress) {
 			t.Errorf("%s: got %v, want ErrAddress", addr, err)
 		}
 	}

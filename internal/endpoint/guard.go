@@ -26,6 +26,7 @@ type guard struct {
 	next      http.Handler
 	token     string
 	scrape    string // the token that opens only the metrics
+	login     func(secret string) (http.Handler, bool)
 	strangers strangers
 	public    []string
 	// Browsers send a cookie to every port of a host, and so to other users'
@@ -65,6 +66,11 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Referrer-Policy", "no-referrer")
 
 	reads := r.Method == http.MethodGet || r.Method == http.MethodHead
+	if next, ok := g.askLogin(r, reads); ok {
+		g.strangers.recognize(r)
+		next.ServeHTTP(w, r)
+		return
+	}
 	switch {
 	case g.hasBearer(r), reads && isScrape(r, g.scrape):
 		g.strangers.recognize(r)
@@ -88,6 +94,20 @@ func fromOtherPage(r *http.Request) bool {
 	}
 	site := r.Header.Get("Sec-Fetch-Site")
 	return (site == "cross-site" || site == "same-site") && r.Header.Get("Sec-Fetch-Dest") != "document"
+}
+
+func (g *guard) askLogin(r *http.Request, reads bool) (http.Handler, bool) {
+	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		secret = ""
+	}
+	if secret == "" && reads {
+		secret = r.URL.Query().Get("token")
+	}
+	if g.login == nil || secret == "" || equal(secret, g.token) || equal(secret, g.scrape) {
+		return nil, false
+	}
+	return g.login(secret)
 }
 
 func (g *guard) hasBearer(r *http.Request) bool {

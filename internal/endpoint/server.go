@@ -35,13 +35,10 @@ type Server struct {
 	close      func() error
 }
 
-// Serve serves h at addr, which must be on loopback, and describes the endpoint
-// in dir. It fills in the version and URL of info, and the token if it is empty.
-//
-// Every path needs the token but /healthz and the public ones, which anyone on
-// the machine may GET. A public path that ends in a slash covers all below it.
-func Serve(dir, addr string, info Info, h http.Handler, public ...string) (*Server, error) {
-	listener, err := listen(addr)
+// Serve answers requests until Close, and describes the endpoint in cfg.Dir.
+func Serve(cfg Config) (*Server, error) {
+	dir, info := cfg.Dir, cfg.Info
+	listener, err := listen(cfg.Reach.Addr)
 	if err != nil {
 		return nil, err
 	}
@@ -63,8 +60,8 @@ func Serve(dir, addr string, info Info, h http.Handler, public ...string) (*Serv
 	}
 
 	requests, endRequests := context.WithCancel(context.Background())
-	guard := newGuard(info, h, public)
-	guard.scrape = scrape
+	guard := newGuard(info, cfg.Handler, cfg.Public)
+	guard.scrape, guard.login = scrape, cfg.Login
 	server := &http.Server{
 		Handler:           guard,
 		ConnContext:       guard.strangers.arrive,

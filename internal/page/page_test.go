@@ -160,7 +160,7 @@ func TestLargeForestIsReadable(t *testing.T) {
 	mux := http.NewServeMux()
 	mux.Handle("GET /debug/topology", topology)
 	page.Register(mux)
-	server, err := endpoint.Serve(t.TempDir(), "", endpoint.Info{}, mux)
+	server, err := endpoint.Serve(endpoint.Config{Dir: t.TempDir(), Handler: mux})
 	if err != nil {
 		t.Fatal(err)
 	}

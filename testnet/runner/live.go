@@ -36,7 +36,10 @@ func (r *run) serveHTTP() (*endpoint.Server, error) {
 	mux.HandleFunc("DELETE /v1/nodes/{peer}", r.edit(r.killNode))
 	page.Register(mux)
 	info := endpoint.Info{Peer: r.cluster.KeyServer.Peer, Addrs: r.cluster.KeyServer.Addrs}
-	return endpoint.Serve(r.Dir, r.HTTP, info, mux, "/v1/schema", "/v1/status", "/metrics", "/debug", page.Path)
+	return endpoint.Serve(endpoint.Config{
+		Dir: r.Dir, Reach: endpoint.Reach{Addr: r.HTTP}, Info: info, Handler: mux,
+		Public: []string{"/v1/schema", "/v1/status", "/metrics", "/debug", page.Path},
+	})
 }
 
 func (r *run) serveTopology(w http.ResponseWriter, request *http.Request) {

@@ -1,4 +1,4 @@
-// Package httpapi serves a node's HTTP API to programs on the same machine. It has no
+// Package httpapi serves a node's HTTP API. It has no
 // more access to the node than any Go program: see [Node].
 package httpapi
 
@@ -28,9 +28,10 @@ const (
 type Config struct {
 	Node Node
 	// Dir is the node's folder, in which clients find the address and the token.
-	Dir, Addr string
-	Clock     clock.Clock
-	Log       *slog.Logger
+	Dir   string
+	Reach endpoint.Reach
+	Clock clock.Clock
+	Log   *slog.Logger
 }
 
 // A Server is the HTTP API of one node.
@@ -81,7 +82,10 @@ func Serve(cfg Config) (*Server, error) {
 
 	status := n.Status()
 	var err error
-	s.endpoint, err = endpoint.Serve(cfg.Dir, cfg.Addr, endpoint.Info{Peer: status.Peer, Addrs: status.Addrs}, mux)
+	s.endpoint, err = endpoint.Serve(endpoint.Config{
+		Dir: cfg.Dir, Reach: cfg.Reach, KeepPorts: true, Log: cfg.Log,
+		Info: endpoint.Info{Peer: status.Peer, Addrs: status.Addrs}, Handler: mux,
+	})
 	if err != nil {
 		s.dismiss(err)
 		return nil, err
