@@ -10,13 +10,27 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/fault"
 )
 
-// serveHTTP serves the status API on a loopback address. Each route is one of the server's public calls.
-func (s *Server) serveHTTP(addr string) error {
-	info := endpoint.Info{Peer: s.host.ID().String(), Addrs: s.Addrs()}
-	server, err := endpoint.Serve(endpoint.Config{Dir: s.folder.Dir, Reach: endpoint.Reach{Addr: addr}, Info: info, Handler: routes(s)})
-	if errors.Is(err, endpoint.ErrAddress) {
+func (c Config) reach() endpoint.Reach {
+	return endpoint.Reach{Addr: c.HTTP, TLSCert: c.TLSCert, TLSKey: c.TLSKey, BehindProxy: c.BehindProxy}
+}
+
+func (c Config) checkHTTP() error {
+	if c.HTTP == "" {
+		return nil
+	}
+	if err := c.reach().Check(); err != nil {
 		return fault.Invalid(err)
-	} else if err != nil {
+	}
+	return nil
+}
+
+// serveHTTP serves the status API. Each route is one of the server's public calls.
+func (s *Server) serveHTTP(reach endpoint.Reach) error {
+	server, err := endpoint.Serve(endpoint.Config{
+		Dir: s.folder.Dir, Reach: reach, KeepPorts: true, Log: s.log,
+		Info: endpoint.Info{Peer: s.host.ID().String(), Addrs: s.Addrs()}, Handler: routes(s),
+	})
+	if err != nil {
 		return err
 	}
 	s.tasks.onClose(server.Close)

@@ -53,8 +53,15 @@ type Config struct {
 	// Follow is a token from Admin.AddReplica. It makes an empty Dir a replica's,
 	// for which Listen and Announce then count as given to Init. Later runs need none.
 	Follow string
-	// HTTP is the loopback address of the status API. Empty means none.
+	// HTTP is the address of the status API. Empty means none, whatever the next three fields say. It must be on
+	// loopback, unless TLSCert or BehindProxy is set; the server then also serves plain HTTP on a loopback port.
+	// Port 0 means the last run's port if that is free, or else any.
 	HTTP string
+	// TLSCert and TLSKey name the PEM files with which to serve HTTP over TLS. They may be replaced while it runs.
+	TLSCert, TLSKey string
+	// BehindProxy allows plain HTTP beyond loopback, for when a proxy encrypts the traffic or only trusted programs
+	// can reach the address.
+	BehindProxy bool
 	// Log may be nil.
 	Log *slog.Logger
 	// Env is for Hedgerow's own simulations, which give each server a clock and a
@@ -99,6 +106,10 @@ type Server struct {
 // run waits for the primary until ctx ends.
 func Start(ctx context.Context, config Config) (*Server, error) {
 	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	// This comes first, since a replica can join only once with its token.
+	if err := config.checkHTTP(); err != nil {
 		return nil, err
 	}
 	log := cmp.Or(config.Log, slog.New(slog.DiscardHandler))
@@ -150,7 +161,7 @@ func (s *Server) start(ctx context.Context, config Config) error {
 		}
 	}
 	if config.HTTP != "" {
-		if err := s.serveHTTP(config.HTTP); err != nil {
+		if err := s.serveHTTP(config.reach()); err != nil {
 			return err
 		}
 	}

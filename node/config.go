@@ -41,9 +41,10 @@ type Config struct {
 	// node closes neither the host nor its connections, and leaves its other
 	// protocols alone. It rules out Listen, Announce, PortMap and TPM.
 	Host host.Host
-	// HTTP is the address of the HTTP API. Empty means none. It must be on loopback,
-	// unless TLSCert or BehindProxy is set; the node then also serves plain HTTP on
-	// a loopback port. Port 0 means the last run's port if that is free, or else any.
+	// HTTP is the address of the HTTP API. Empty means none, whatever the next four
+	// fields say. It must be on loopback, unless TLSCert or BehindProxy is set; the node
+	// then also serves plain HTTP on a loopback port. Port 0 means the last run's port
+	// if that is free, or else any. The file endpoint.json in Dir has the URLs.
 	HTTP string
 	// TLSCert and TLSKey name the PEM files with which to serve HTTP over TLS. They
 	// may be replaced while the node runs.

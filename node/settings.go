@@ -74,6 +74,11 @@ func (c Config) check() (settings, error) {
 	if err := s.checkHost(); err != nil {
 		return s, err
 	}
+	if c.HTTP != "" {
+		if err := c.reach().Check(); err != nil {
+			return s, errkind.Invalidf("%w", err)
+		}
+	}
 	if c.Partner != "" || c.Home != "" {
 		var err error
 		s.invite, err = c.checkPartner()

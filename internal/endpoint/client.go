@@ -18,7 +18,13 @@ import (
 	"time"
 )
 
-const probeTimeout = 5 * time.Second
+const (
+	probeTimeout = 5 * time.Second
+	maxIdleConns = 64
+	// clientIdleTimeout is well below the server's idleTimeout, so that no request is
+	// sent on a connection that the server is just closing.
+	clientIdleTimeout = 30 * time.Second
+)
 
 // ErrNotRunning means that no live process serves a state folder.
 var ErrNotRunning = errors.New("nothing is running")
@@ -26,15 +32,41 @@ var ErrNotRunning = errors.New("nothing is running")
 // ErrSilent is the ErrNotRunning of a port that is open, and gives no answer.
 var ErrSilent = fmt.Errorf("%w that answers", ErrNotRunning)
 
-// local uses no proxy and follows no redirect, so the token goes nowhere else.
-// It keeps no idle connection, so a Client needs no closing.
-var local = &http.Client{
-	Transport:     &http.Transport{DisableKeepAlives: true},
-	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+// errRestarted is for a process that has taken over the port of the one that a Client found.
+var errRestarted = goneError("the process has stopped, and another has its port; run the command again")
+
+// A goneError is an ErrNotRunning in words of its own.
+type goneError string
+
+func (e goneError) Error() string { return string(e) }
+func (goneError) Unwrap() error   { return ErrNotRunning }
+
+// local is for probes, and for a Client that was not made here. It leaves no connection open.
+var local = httpClient(&http.Transport{DisableKeepAlives: true})
+
+// httpClient follows no redirect, and no transport here uses a proxy, so the token goes nowhere else.
+func httpClient(transport *http.Transport) *http.Client {
+	return &http.Client{
+		Transport:     transport,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
 }
 
-// A Client calls the process that runs in a state folder.
-type Client struct{ Info }
+// reusingTransport keeps connections open between requests, since each acknowledgement is one.
+func reusingTransport() *http.Transport {
+	return &http.Transport{MaxIdleConnsPerHost: maxIdleConns, IdleConnTimeout: clientIdleTimeout}
+}
+
+// A Client calls a process: the one in a state folder (see Connect), or the one at a URL
+// (see Dial). It needs no closing, since its idle connections soon close by themselves.
+type Client struct {
+	Info
+	http *http.Client
+	// proven is the token that the process has shown that it knows.
+	proven string
+	// remote is set by Dial.
+	remote *remote
+}
 
 // Connect finds the process that runs in dir. The error wraps ErrNotRunning if
 // there is none, even if a killed one left its endpoint.json behind.
@@ -45,7 +77,7 @@ func Connect(ctx context.Context, dir string) (*Client, error) {
 	} else if err != nil {
 		return nil, err
 	} else if err = probe(ctx, info); err == nil {
-		return &Client{info}, nil
+		return &Client{Info: info, http: httpClient(reusingTransport()), proven: info.Token}, nil
 	}
 	return nil, cmp.Or(ctx.Err(), fmt.Errorf("%w in %s", err, dir))
 }
@@ -92,7 +124,11 @@ func probe(ctx context.Context, info Info) error {
 }
 
 // LoginURL returns an address that opens path in a browser. It holds the token.
+// A client from Dial has none, since its token lasts and must not be printed.
 func (c *Client) LoginURL(path string) string {
+	if c.remote != nil {
+		return ""
+	}
 	separator := "?"
 	if strings.Contains(path, "?") {
 		separator = "&"
@@ -100,8 +136,8 @@ func (c *Client) LoginURL(path string) string {
 	return c.URL + path + separator + "token=" + url.QueryEscape(c.Token)
 }
 
-// Do sends a request with the token. A status of failure is not an error here:
-// see ReadError.
+// Do sends a request with the token. A status of failure is not an error here (see
+// ReadError), unless it says that the token or the address is wrong.
 func (c *Client) Do(ctx context.Context, method, path string, body io.Reader) (*http.Response, error) {
 	return c.Send(ctx, method, path, body, nil)
 }
@@ -118,7 +154,21 @@ func (c *Client) Send(ctx context.Context, method, path string, body io.Reader, 
 	}
 	maps.Copy(req.Header, header)
 	req.Header.Set("Authorization", "Bearer "+c.Token)
-	return local.Do(req)
+	if c.remote != nil {
+		return c.remote.send(c.http, req)
+	}
+	resp, err := cmp.Or(c.http, local).Do(req)
+	// A process keeps its port across a restart, but not its token.
+	if err == nil && c.proven != "" && c.Token == c.proven && refusesToken(resp) {
+		_ = resp.Body.Close()
+		return nil, errRestarted
+	}
+	return resp, err
+}
+
+func refusesToken(resp *http.Response) bool {
+	return resp.StatusCode == http.StatusUnauthorized ||
+		resp.StatusCode == http.StatusTooManyRequests && resp.Header.Get("WWW-Authenticate") != ""
 }
 
 // GetJSON decodes the answer at path.

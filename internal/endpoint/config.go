@@ -26,15 +26,3 @@ type Config struct {
 	// Log may be nil.
 	Log *slog.Logger
 }
-
-// Reach says from where an endpoint can be reached. The zero value is a free port on loopback.
-type Reach struct {
-	// Addr is host:port. It must be on loopback, unless there is TLS or a proxy.
-	Addr string
-	// TLSCert and TLSKey name PEM files, which may be replaced while the endpoint runs.
-	TLSCert, TLSKey string
-	// BehindProxy says that something else encrypts the traffic to Addr.
-	BehindProxy bool
-	// AllowOrigins lists the origins of the web pages that may call the endpoint.
-	AllowOrigins []string
-}

@@ -1,5 +1,6 @@
-// Package endpoint serves HTTP on loopback behind a token, and lets other
-// processes of the same user find it through a file in the state folder.
+// Package endpoint serves HTTP behind a token, and calls what it serves. There is
+// always a listener on loopback, which other processes of the same user find through
+// a file in the state folder. A second one, for other machines, is optional.
 package endpoint
 
 import (
@@ -26,11 +27,13 @@ const (
 
 // Info is the content of endpoint.json.
 type Info struct {
-	Version int      `json:"version"`
-	URL     string   `json:"url"`
-	Token   string   `json:"token"`
-	Peer    string   `json:"peer"`
-	Addrs   []string `json:"addrs"`
+	Version int    `json:"version"`
+	URL     string `json:"url"`
+	// RemoteURL is the address for other machines, if there is one. URL is always on loopback.
+	RemoteURL string   `json:"remote_url,omitempty"`
+	Token     string   `json:"token"`
+	Peer      string   `json:"peer"`
+	Addrs     []string `json:"addrs"`
 }
 
 func prove(token, challenge string) string {

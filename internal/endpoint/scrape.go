@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"io/fs"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -31,9 +30,4 @@ func scrapeToken(dir string) (string, error) {
 	}
 	token := rand.Text()
 	return token, statefile.Write(path, []byte(token+"\n"))
-}
-
-func isScrape(r *http.Request, token string) bool {
-	scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	return token != "" && r.URL.Path == scrapePath && strings.EqualFold(scheme, "Bearer") && equal(given, token)
 }

@@ -32,7 +32,7 @@ const (
 // is ever deleted.
 var stateFiles = []string{
 	startNoteFile, stacksFile,
-	endpointFile, "metrics.token", "node.db",
+	endpointFile, "metrics.token", "ports.json", "node.db",
 	"master.key", "state.db", "run.lock", "feeds.log", "feeds.log.damaged", "contacts.json", "alive.txt",
 }
 
