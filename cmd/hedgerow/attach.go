@@ -27,18 +27,25 @@ const (
 	quietWait = time.Second
 )
 
-// An attachment is a command's hold on the node in its state folder. The
+// An attachment is a command's hold on the node in its state folder, or at --url. The
 // command speaks HTTP even to a node of its own, so there is one path to test.
 type attachment struct {
 	*api.Client
+	// lease is nil with --url: other machines have no say in how long a node runs.
 	lease io.Closer
 	// own is the node, if this process runs it.
 	own *node.Node
 	log *slog.Logger
 }
 
-// attach finds the node in the state folder, or else runs one.
+// attach uses the node at --url, or finds the one in the state folder, or else runs one.
 func attach(ctx context.Context, flags *nodeFlags, log *slog.Logger) (*attachment, error) {
+	switch remote, err := flags.dial(log); {
+	case err != nil:
+		return nil, err
+	case remote != nil:
+		return &attachment{Client: remote, log: log}, nil
+	}
 	config, err := flags.config(log)
 	if err != nil {
 		return nil, err
@@ -100,6 +107,24 @@ func (f *nodeFlags) warnIfIgnored(log *slog.Logger, dir string) {
 	}
 }
 
+// dial returns a client of the node at --url, or nil if the command is to use a folder.
+func (f *nodeFlags) dial(log *slog.Logger) (*api.Client, error) {
+	remote, err := f.remote.dial()
+	if remote == nil {
+		return nil, err
+	}
+	// Events must not go to another network than the one that the user has named.
+	for _, name := range []string{"invite", "invite-file", "partner", "home"} {
+		if f.remote.typed(name) {
+			return nil, usageError(fmt.Errorf("--%s is for a node in a folder, not for the one at %s; leave it out, or give --dir in place of --url", name, remote.URL))
+		}
+	}
+	if given := f.givenSettings(); len(given) > 0 {
+		log.Warn("using the node at " + remote.URL + "; ignoring " + strings.Join(given, ", "))
+	}
+	return remote, nil
+}
+
 // isGone reports whether err means that no node is there, or that it is closing.
 func isGone(err error) bool {
 	_, unanswered := errors.AsType[*url.Error](err)
@@ -129,7 +154,9 @@ func (a *attachment) open(ctx context.Context, config node.Config) (err error) {
 // release lets go of the node. One that this process runs stays until its last
 // client has left or another signal comes.
 func (a *attachment) release(cmd *cobra.Command) {
-	_ = a.lease.Close()
+	if a.lease != nil {
+		_ = a.lease.Close()
+	}
 	if a.own == nil {
 		return
 	}

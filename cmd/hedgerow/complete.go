@@ -64,7 +64,8 @@ func eventTypes(cmd *cobra.Command) []string {
 	defer cancel()
 	_ = applySettings(cmd) // Running the command will report it.
 	dir, err := cmd.Flags().GetString("dir")
-	if err != nil {
+	// The folder's types may not be those of the node at --url, and a key press should send no token.
+	if url, _ := cmd.Flags().GetString("url"); err != nil || url != "" {
 		return nil
 	}
 	client, err := findRunning(ctx, dir, []string{"node", "keyserver"})

@@ -31,20 +31,25 @@ func stateDir(flagValue, role string) (string, error) {
 	return filepath.Join(config, "hedgerow", role), nil
 }
 
-// inspect makes cmd ask the process that runs in --dir. Without a folder, that
-// is the first of the roles to be running in its default one.
+// inspect makes cmd ask the process at --url, or the one that runs in --dir. Without either,
+// that is the first of the roles to be running in its default one.
 func inspect(cmd *cobra.Command, roles []string, ask func(context.Context, *api.Client) error) *cobra.Command {
 	flagValue := cmd.Flags().String("dir", "", "state `folder` of the running process (default $HEDGEROW_DIR, else in your config folder)")
+	var remote remoteFlags
+	remote.addTo(cmd)
 	cmd.Args = cobra.NoArgs
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx, cancel := context.WithTimeout(cmd.Context(), inspectTimeout)
 		defer cancel()
-		client, err := findRunning(ctx, *flagValue, roles)
+		client, err := remote.dial()
+		if client == nil && err == nil {
+			client, err = findRunning(ctx, *flagValue, roles)
+		}
 		if err == nil {
 			err = ask(ctx, client)
 		}
 		if errors.Is(err, context.DeadlineExceeded) {
-			return fmt.Errorf("the process gave no answer in %s", inspectTimeout)
+			return remote.noAnswer()
 		}
 		return err
 	}

@@ -61,11 +61,7 @@ joined, 3 denied or revoked, 4 a running subscription has had gaps.`,
 			if !log.Enabled(cmd.Context(), slog.LevelDebug) {
 				quiet = slog.New(slog.DiscardHandler)
 			}
-			config, err := flags.config(quiet)
-			if err != nil {
-				return err
-			}
-			diagnosis, err := diagnose(cmd.Context(), config, about, func() { flags.warnIfIgnored(log, config.Dir) })
+			diagnosis, err := examine(cmd.Context(), &flags, about, log, quiet)
 			if err == nil && asJSON {
 				err = printJSON(cmd.OutOrStdout(), diagnosis)
 			} else if err == nil {
@@ -82,6 +78,21 @@ joined, 3 denied or revoked, 4 a running subscription has had gaps.`,
 	cmd.Flags().DurationVar(&about.Wait, "wait", 2*time.Second, "how long a trial listens, up to 1m")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
+}
+
+// examine asks the node at --url, or else the one in the folder. A node that it runs logs to quiet.
+func examine(ctx context.Context, flags *nodeFlags, about api.Complaint, log, quiet *slog.Logger) (report.Diagnosis, error) {
+	switch remote, err := flags.dial(log); {
+	case err != nil:
+		return report.Diagnosis{}, err
+	case remote != nil:
+		return remote.Doctor(ctx, about)
+	}
+	config, err := flags.config(quiet)
+	if err != nil {
+		return report.Diagnosis{}, err
+	}
+	return diagnose(ctx, config, about, func() { flags.warnIfIgnored(log, config.Dir) })
 }
 
 // diagnose asks the node in the folder, and calls attached if there is one.

@@ -42,7 +42,7 @@ func exitStatus(err error) int {
 		return chosen.status
 	}
 	switch status := httpStatus(err); {
-	case errors.Is(err, node.ErrDenied), status == http.StatusForbidden:
+	case errors.Is(err, node.ErrDenied), status == http.StatusForbidden, status == http.StatusUnauthorized:
 		return exitDenied
 	case errors.Is(err, node.ErrInvalid), errors.Is(err, keyserver.ErrInvalid), errors.Is(err, endpoint.ErrAddress),
 		status == http.StatusBadRequest, status == http.StatusNotFound:

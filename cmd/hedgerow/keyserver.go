@@ -115,7 +115,8 @@ the addresses of the latest run, and running members are told of a move.
 
 With a token from "replica add", the first run makes an empty folder a replica's.`,
 		Example: `  hedgerow keyserver run
-  hedgerow keyserver run --listen 0.0.0.0:4100 --announce keys.example.org:4100`,
+  hedgerow keyserver run --listen 0.0.0.0:4100 --announce keys.example.org:4100
+  hedgerow keyserver run --http :9470 --tls-cert keys.crt --tls-key keys.key`,
 		Args: cobra.NoArgs,
 		RunE: d.run(func(cmd *cobra.Command, dir string, _ []string) error {
 			config.Dir, config.Log = dir, loggerOf(cmd)
@@ -128,7 +129,7 @@ With a token from "replica add", the first run makes an empty folder a replica's
 			if err != nil {
 				return err
 			}
-			fmt.Fprintln(cmd.ErrOrStderr(), "ready: key server at", strings.Join(server.Addrs(), " "))
+			announceReady(cmd.ErrOrStderr(), "key server at "+strings.Join(server.Addrs(), " ")+remoteNote(cmd.Context(), dir))
 			select {
 			case <-cmd.Context().Done():
 			case <-server.Done():
@@ -139,7 +140,8 @@ With a token from "replica add", the first run makes an empty folder a replica's
 	flags := cmd.Flags()
 	flags.StringArrayVar(&config.Listen, "listen", nil, "`address` to listen on: host:port or a multiaddress; repeatable")
 	flags.StringArrayVar(&config.Announce, "announce", nil, "`address` that members dial, if it is another; repeatable")
-	flags.StringVar(&config.HTTP, "http", "127.0.0.1:0", "loopback `address` of the status API; empty for none")
+	flags.StringVar(&config.HTTP, "http", "127.0.0.1:0", "`address` of the status API, on loopback unless there is TLS or a proxy; empty for none")
+	addServingFlags(flags, &config.TLSCert, &config.TLSKey, &config.BehindProxy)
 	addClockOffset(flags, &config.Env.Clock)
 	flags.BoolVar(&config.MDNS, "mdns", false, "let members that run with --mdns find this server on the LAN")
 	follow.addTo(cmd)

@@ -30,9 +30,11 @@ func newNodeCommand() *cobra.Command {
 that, the state folder holds the membership.
 
 Programs on this machine reach the node over HTTP. Its URL and token are in
-endpoint.json, in the state folder.`,
+endpoint.json, in the state folder. For other machines, give --http an address
+that they can reach, with --tls-cert and --tls-key or with --behind-proxy.`,
 		Example: `  hedgerow node --dir alice --invite-file alice.invite
-  hedgerow node --dir alice --listen 0.0.0.0:4001 --announce alice.example.org:4001`,
+  hedgerow node --dir alice --listen 0.0.0.0:4001 --announce alice.example.org:4001
+  hedgerow node --dir alice --http :8443 --tls-cert alice.crt --tls-key alice.key`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			config, err := flags.config(loggerOf(cmd))
@@ -44,7 +46,7 @@ endpoint.json, in the state folder.`,
 				return err
 			}
 			status := n.Status()
-			announceReady(cmd.ErrOrStderr(), status.Name+" is listening on "+strings.Join(status.Addrs, " "))
+			announceReady(cmd.ErrOrStderr(), status.Name+" is listening on "+strings.Join(status.Addrs, " ")+remoteNote(cmd.Context(), config.Dir))
 			select {
 			case <-cmd.Context().Done():
 				return n.Close()
@@ -53,7 +55,7 @@ endpoint.json, in the state folder.`,
 			}
 		},
 	}
-	flags.addTo(cmd)
+	flags.addLocalTo(cmd)
 	addFaults(cmd, &flags.env)
 	return cmd
 }
@@ -75,20 +77,34 @@ type nodeFlags struct {
 	retainBytes, gossip                    string
 	fanIn, fanOut                          int
 	tpm, tpmPCRs                           string
+	tlsCert, tlsKey                        string
+	behindProxy                            bool
+	allowOrigins                           []string
+	// remote names a node that runs elsewhere, in which case the other flags do nothing.
+	remote remoteFlags
 	// env is set by hidden flags, for tests.
 	env env.Env
 	// settings are the flags that only a starting node can heed.
 	settings *pflag.FlagSet
 }
 
+// addTo is for a command that uses a node, wherever that runs.
 func (f *nodeFlags) addTo(cmd *cobra.Command) {
+	f.addLocalTo(cmd)
+	f.remote.addTo(cmd)
+}
+
+// addLocalTo leaves out --url, for a command that needs the state folder.
+func (f *nodeFlags) addLocalTo(cmd *cobra.Command) {
 	f.settings = pflag.NewFlagSet("node", pflag.ContinueOnError)
 	f.settings.StringArrayVar(&f.bootstrap, "bootstrap", nil, "`address` of a bootstrap peer, as host:port or a multiaddress (repeatable)")
 	f.settings.StringArrayVar(&f.listen, "listen", nil, "`address` to listen on (repeatable; default loopback, unless the network is beyond it)")
 	f.settings.StringArrayVar(&f.announce, "announce", nil, "`address` at which other peers reach this one (repeatable)")
 	f.settings.BoolVar(&f.mdns, "mdns", false, "find members and key servers on the LAN, and let them find this node")
 	f.settings.BoolVar(&f.portMap, "port-map", false, "ask the router to forward this node's ports, by UPnP or NAT-PMP")
-	f.settings.StringVar(&f.http, "http", "127.0.0.1:0", "loopback `address` of the HTTP API")
+	f.settings.StringVar(&f.http, "http", "127.0.0.1:0", "`address` of the HTTP API, on loopback unless there is TLS or a proxy")
+	addServingFlags(f.settings, &f.tlsCert, &f.tlsKey, &f.behindProxy)
+	f.settings.StringArrayVar(&f.allowOrigins, "allow-origin", nil, "`origin` of web pages that may call the HTTP API, such as https://app.example.org (repeatable)")
 	f.settings.StringVar(&f.routing, "routing", string(node.Multicredential), "routing `mode`: aggregate, multicredential or flood")
 	f.settings.IntVar(&f.degree, "degree", 4, "`number` of children with its own credential that a seat takes")
 	f.settings.IntVar(&f.split, "split", 1, "`number` of seats, under different parents, to divide each range into")
@@ -131,6 +147,7 @@ func (f *nodeFlags) config(log *slog.Logger) (node.Config, error) {
 		// A Config takes zero for the default, and a negative share for none.
 		Redundancy: cmp.Or(f.redundancy, -1), PCoding: f.pCoding,
 		Partner: f.partner, Home: f.home, Env: f.env,
+		TLSCert: f.tlsCert, TLSKey: f.tlsKey, BehindProxy: f.behindProxy, AllowOrigins: f.allowOrigins,
 	}
 	recovery := dissemination.Recovery{Form: dissemination.Form(f.gossip), FanIn: f.fanIn, FanOut: f.fanOut}
 	retainBytes, err := humanize.ParseBytes(f.retainBytes)

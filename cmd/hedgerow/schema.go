@@ -36,10 +36,14 @@ node gives the one that it last had.`,
 		Args: cobra.NoArgs,
 	}
 	dir := cmd.Flags().String("dir", "", "state `folder` of a node or key server (default $HEDGEROW_DIR, else in your config folder)")
+	var remote remoteFlags
+	remote.addTo(cmd)
 	asJSON := cmd.Flags().Bool("json", false, "print JSON, with the defaults filled in, instead of TOML")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		described, err := findSchema(cmd.Context(), *dir)
-		if err != nil {
+		described, err := findSchema(cmd.Context(), &remote, *dir)
+		if errors.Is(err, context.DeadlineExceeded) {
+			return remote.noAnswer()
+		} else if err != nil {
 			return err
 		}
 		if *asJSON {
@@ -52,13 +56,19 @@ node gives the one that it last had.`,
 }
 
 // findSchema asks a running process, or else reads the folder.
-func findSchema(ctx context.Context, flagValue string) (api.Schema, error) {
+func findSchema(ctx context.Context, remote *remoteFlags, flagValue string) (api.Schema, error) {
 	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
 	defer cancel()
+	switch client, err := remote.dial(); {
+	case err != nil:
+		return api.Schema{}, err
+	case client != nil:
+		return client.Schema(ctx)
+	}
 	roles := []string{"node", "keyserver"}
 	client, absent := findRunning(ctx, flagValue, roles)
 	if errors.Is(absent, context.DeadlineExceeded) {
-		return api.Schema{}, fmt.Errorf("the process gave no answer in %s", inspectTimeout)
+		return api.Schema{}, absent
 	}
 	if absent == nil {
 		return client.Schema(ctx)

@@ -26,12 +26,12 @@ var (
 		"publish", "subscribe", "relay", "observer", "attr", "unset", "if",
 	}
 	// neverEmpty flags would, for want of a shell variable, act on another network or leave a key unsealed.
-	neverEmpty = []string{"dir", "tpm"}
+	neverEmpty = []string{"dir", "url", "tpm"}
 	// rivals say the same thing in different ways, so one overrides the others.
-	rivals = [][]string{{"invite", "invite-file", "partner"}, {"follow", "follow-file"}}
+	rivals = [][]string{{"invite", "invite-file", "partner"}, {"follow", "follow-file"}, {"dir", "url"}, {"token", "token-file"}}
 	// readByCommands have variables that are mere defaults, and at times ignored.
-	readByCommands = []string{"dir", "invite", "follow"}
-	addressLists   = []string{"listen", "announce", "bootstrap"}
+	readByCommands = []string{"dir", "invite", "follow", "token"}
+	addressLists   = []string{"listen", "announce", "bootstrap", "allow-origin"}
 )
 
 func isSetting(flag *pflag.Flag) bool { return !flag.Hidden && !isTypedOnly(flag) }

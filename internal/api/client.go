@@ -44,6 +44,15 @@ func Connect(ctx context.Context, dir string) (*Client, error) {
 	return &Client{Client: c}, nil
 }
 
+// Dial returns a client of the process at a URL. See endpoint.Dial.
+func Dial(url, token, caFile string) (*Client, error) {
+	c, err := endpoint.Dial(url, token, caFile)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{Client: c}, nil
+}
+
 func get[T any](ctx context.Context, c *Client, path string) (T, error) {
 	var answer T
 	err := c.GetJSON(ctx, path, &answer)
