@@ -23,6 +23,7 @@ import (
 type row map[string]string
 
 var filters = map[string]func(row) bool{
+	`all`:                      func(row) bool { return true },
 	`mag >= 4.5`:               func(r row) bool { return r.sign("mag", "4.5", 0, 1) },
 	`mag > 4.5`:                func(r row) bool { return r.sign("mag", "4.5", 1) },
 	`mag < 0`:                  func(r row) bool { return r.sign("mag", "0", -1) },
