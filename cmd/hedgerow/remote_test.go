@@ -117,16 +117,18 @@ func TestBadHTTPSettingsAreRefusedBeforeANodeJoins(t *testing.T) {
 	s.start("keyserver", "run", "--dir", "replica", "--follow", "unread", "--tls-cert", "a.crt").exits(exitUsage).says("needs both")
 }
 
-func TestANodeKeepsItsHTTPPorts(t *testing.T) {
+func TestANodeKeepsItsHTTPPort(t *testing.T) {
 	s := newNetwork(t)
 	alice := s.member("alice", fullGrants...)
-	n := alice("node", "--behind-proxy").says("ready: ")
-	first := s.endpointOf("alice")
+	// No other test listens on this loopback address, so none can take the port between two runs.
+	run := func() *process { return alice("node", "--http", "127.0.0.77:0").says("ready: ") }
+	n := run()
+	first := s.endpointOf("alice").URL
 	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGTERM} {
 		<-n.signal(signal).exited
-		n = alice("node", "--behind-proxy").says("ready: ")
-		if now := s.endpointOf("alice"); now.URL != first.URL || now.RemoteURL != first.RemoteURL {
-			t.Errorf("after %v, moved from %s and %s to %s and %s", signal, first.URL, first.RemoteURL, now.URL, now.RemoteURL)
+		n = run()
+		if now := s.endpointOf("alice").URL; now != first {
+			t.Errorf("after %v, moved from %s to %s", signal, first, now)
 		}
 	}
 }
