@@ -14,7 +14,8 @@ import (
 //   - A root reads from its publisher's log, and then from its disk. It slows the publisher only if the disk might drop
 //     what it still needs; see pace.go.
 //   - The publisher's own disk slows it.
-//   - A consumer slows its own seat before it would fall off the log, but only if that seat has no children.
+//   - A consumer slows its own seat before it would fall off the log, but only if that seat has no children, and no
+//     other consumer that keeps up.
 const (
 	// window is how much a reader may be sent that it has not yet acknowledged.
 	window = 1 << 20

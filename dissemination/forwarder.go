@@ -205,8 +205,16 @@ func (fw *forwarder) Ready() bool { return fw.seat.ready }
 // Congested reports whether the seat should take no more for now, because it waits for a reader or because much has
 // piled up behind a hole.
 func (fw *forwarder) Congested() bool {
-	return slices.ContainsFunc(fw.readers, func(r reader) bool { return r.farBehind() && r.setsPace() }) ||
-		slices.ContainsFunc(fw.feeds.list, (*feedCopy).blockedByHole)
+	return slices.ContainsFunc(fw.readers, fw.waitsFor) || slices.ContainsFunc(fw.feeds.list, (*feedCopy).blockedByHole)
+}
+
+// waitsFor reports whether a reader holds the seat back. A subscriber does so only if no other one would have to wait with it.
+func (fw *forwarder) waitsFor(r reader) bool {
+	if !r.farBehind() || !r.setsPace() {
+		return false
+	}
+	_, subscribes := r.(*subscriber)
+	return !subscribes || !slices.ContainsFunc(fw.consumers, func(other localReader) bool { return !other.farBehind() })
 }
 
 // Storing implements recovery.Forwarding.
