@@ -101,3 +101,10 @@ func (r *Router) SkipLapsed(from, to Flush) Flush {
 	from.lasts = lasts
 	return from
 }
+
+// Inquire starts to ask the relays whether one of them has on disk a range of one of this peer's feeds, which may be of
+// an earlier run. Call pursue now and then, until it reports that one has.
+func (r *Router) Inquire(typ string, id feed.ID, started time.Time, wanted Range) (pursue func() bool) {
+	query := feed.Query{Type: typ, Publisher: r.config.Self, From: started}
+	return r.puller.NewInquiry(query, id, wanted.After, wanted.Through).Pursue
+}

@@ -39,13 +39,19 @@ type Listed struct {
 	*Feed
 	// Head is the furthest batch that the keeper has of it, without events.
 	Head *Batch
+	// The keeper has the numbers after StoredAfter, up to StoredThrough, without a break. Both are 0 if it does not say.
+	StoredAfter, StoredThrough uint64
 }
 
 func encodeListing(m Message, events *eventArena) *wire.Frame {
 	listing := &wire.Listing{List: m.Frame.GetListing().GetList(), More: m.Page.More}
 	for _, listed := range m.Page.Feeds {
 		// A head has no events, and so no locks or wraps to place.
-		listing.Feeds = append(listing.Feeds, &wire.FeedOpen{Header: listed.Header, Head: listed.Head.encode(events, nil, nil)})
+		open := &wire.FeedOpen{Header: listed.Header, Head: listed.Head.encode(events, nil, nil)}
+		if listed.StoredThrough > 0 {
+			open.Stored = &wire.Range{After: listed.StoredAfter, Through: listed.StoredThrough}
+		}
+		listing.Feeds = append(listing.Feeds, open)
 	}
 	return &wire.Frame{Body: &wire.Frame_Listing{Listing: listing}}
 }
@@ -63,7 +69,7 @@ func (d *Decoder) listing(listing *wire.Listing) (*Page, error) {
 		if len(head) == 0 {
 			return nil, fmt.Errorf("%w: feed %s is listed without a head", drops.Malformed, f.ID)
 		}
-		page.Feeds = append(page.Feeds, Listed{f, head[0]})
+		page.Feeds = append(page.Feeds, Listed{f, head[0], open.GetStored().GetAfter(), open.GetStored().GetThrough()})
 	}
 	return page, nil
 }

@@ -2,10 +2,12 @@ package member
 
 import (
 	"slices"
+	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 )
 
 // flushes is what a publisher remembers from one flush to the next.
@@ -83,4 +85,9 @@ func (p *Publisher) Confirmation(from, to Mark) Confirmation {
 // SkipLapsed moves a mark past the events, up to a later mark, for which it is too late. The others are still to confirm.
 func (p *Publisher) SkipLapsed(from, to Mark) Mark {
 	return Mark{p.router.SkipLapsed(from.flush, to.flush), from.published}
+}
+
+// Inquire is dissemination.Router.Inquire for the publisher's type. pursue may be called only in a step.
+func (p *Publisher) Inquire(id feed.ID, started time.Time, wanted dissemination.Range) (pursue func() bool) {
+	return p.router.Inquire(p.typ, id, started, wanted)
 }

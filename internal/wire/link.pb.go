@@ -1337,7 +1337,10 @@ type FeedOpen struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Header *Signed                `protobuf:"bytes,1,opt,name=header,proto3" json:"header,omitempty"`
 	// The latest batch, without events. Absent before the first.
-	Head          *Batch `protobuf:"bytes,2,opt,name=head,proto3" json:"head,omitempty"`
+	Head *Batch `protobuf:"bytes,2,opt,name=head,proto3" json:"head,omitempty"`
+	// Only in a Listing: the last unbroken range on the keeper's disk. The close
+	// of the feed counts as one more number.
+	Stored        *Range `protobuf:"bytes,3,opt,name=stored,proto3" json:"stored,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1382,6 +1385,13 @@ func (x *FeedOpen) GetHeader() *Signed {
 func (x *FeedOpen) GetHead() *Batch {
 	if x != nil {
 		return x.Head
+	}
+	return nil
+}
+
+func (x *FeedOpen) GetStored() *Range {
+	if x != nil {
+		return x.Stored
 	}
 	return nil
 }
@@ -3091,10 +3101,11 @@ const file_link_proto_rawDesc = "" +
 	"\x13previous_started_ns\x18\n" +
 	" \x01(\x03R\x11previousStartedNs\x12#\n" +
 	"\rprevious_last\x18\v \x01(\x04R\fpreviousLast\x12!\n" +
-	"\flist_version\x18\f \x01(\x04R\vlistVersion\"_\n" +
+	"\flist_version\x18\f \x01(\x04R\vlistVersion\"\x8b\x01\n" +
 	"\bFeedOpen\x12+\n" +
 	"\x06header\x18\x01 \x01(\v2\x13.hedgerow.v1.SignedR\x06header\x12&\n" +
-	"\x04head\x18\x02 \x01(\v2\x12.hedgerow.v1.BatchR\x04head\"\x95\x01\n" +
+	"\x04head\x18\x02 \x01(\v2\x12.hedgerow.v1.BatchR\x04head\x12*\n" +
+	"\x06stored\x18\x03 \x01(\v2\x12.hedgerow.v1.RangeR\x06stored\"\x95\x01\n" +
 	"\x04Want\x12\x12\n" +
 	"\x04feed\x18\x01 \x01(\fR\x04feed\x12\x14\n" +
 	"\x05after\x18\x02 \x01(\x04R\x05after\x12\x18\n" +
@@ -3308,27 +3319,28 @@ var file_link_proto_depIdxs = []int32{
 	38, // 26: hedgerow.v1.FeedHeader.advertisement:type_name -> hedgerow.v1.Signed
 	38, // 27: hedgerow.v1.FeedOpen.header:type_name -> hedgerow.v1.Signed
 	20, // 28: hedgerow.v1.FeedOpen.head:type_name -> hedgerow.v1.Batch
-	15, // 29: hedgerow.v1.Want.interest:type_name -> hedgerow.v1.Interest
-	16, // 30: hedgerow.v1.Interest.clauses:type_name -> hedgerow.v1.InterestClause
-	18, // 31: hedgerow.v1.InterestClause.terms:type_name -> hedgerow.v1.InterestTerm
-	17, // 32: hedgerow.v1.InterestClause.reader:type_name -> hedgerow.v1.InterestReader
-	39, // 33: hedgerow.v1.InterestReader.attributes:type_name -> hedgerow.v1.Attribute
-	20, // 34: hedgerow.v1.Data.batches:type_name -> hedgerow.v1.Batch
-	21, // 35: hedgerow.v1.Batch.events:type_name -> hedgerow.v1.Event
-	28, // 36: hedgerow.v1.Ack.cursors:type_name -> hedgerow.v1.Cursor
-	29, // 37: hedgerow.v1.Cursor.stored:type_name -> hedgerow.v1.Range
-	2,  // 38: hedgerow.v1.Pull.request:type_name -> hedgerow.v1.Request
-	15, // 39: hedgerow.v1.Pull.interest:type_name -> hedgerow.v1.Interest
-	29, // 40: hedgerow.v1.Pull.ranges:type_name -> hedgerow.v1.Range
-	0,  // 41: hedgerow.v1.Pull.follow:type_name -> hedgerow.v1.Follow
-	25, // 42: hedgerow.v1.Pull.shortages:type_name -> hedgerow.v1.Shortage
-	38, // 43: hedgerow.v1.Pull.header:type_name -> hedgerow.v1.Signed
-	13, // 44: hedgerow.v1.Listing.feeds:type_name -> hedgerow.v1.FeedOpen
-	45, // [45:45] is the sub-list for method output_type
-	45, // [45:45] is the sub-list for method input_type
-	45, // [45:45] is the sub-list for extension type_name
-	45, // [45:45] is the sub-list for extension extendee
-	0,  // [0:45] is the sub-list for field type_name
+	29, // 29: hedgerow.v1.FeedOpen.stored:type_name -> hedgerow.v1.Range
+	15, // 30: hedgerow.v1.Want.interest:type_name -> hedgerow.v1.Interest
+	16, // 31: hedgerow.v1.Interest.clauses:type_name -> hedgerow.v1.InterestClause
+	18, // 32: hedgerow.v1.InterestClause.terms:type_name -> hedgerow.v1.InterestTerm
+	17, // 33: hedgerow.v1.InterestClause.reader:type_name -> hedgerow.v1.InterestReader
+	39, // 34: hedgerow.v1.InterestReader.attributes:type_name -> hedgerow.v1.Attribute
+	20, // 35: hedgerow.v1.Data.batches:type_name -> hedgerow.v1.Batch
+	21, // 36: hedgerow.v1.Batch.events:type_name -> hedgerow.v1.Event
+	28, // 37: hedgerow.v1.Ack.cursors:type_name -> hedgerow.v1.Cursor
+	29, // 38: hedgerow.v1.Cursor.stored:type_name -> hedgerow.v1.Range
+	2,  // 39: hedgerow.v1.Pull.request:type_name -> hedgerow.v1.Request
+	15, // 40: hedgerow.v1.Pull.interest:type_name -> hedgerow.v1.Interest
+	29, // 41: hedgerow.v1.Pull.ranges:type_name -> hedgerow.v1.Range
+	0,  // 42: hedgerow.v1.Pull.follow:type_name -> hedgerow.v1.Follow
+	25, // 43: hedgerow.v1.Pull.shortages:type_name -> hedgerow.v1.Shortage
+	38, // 44: hedgerow.v1.Pull.header:type_name -> hedgerow.v1.Signed
+	13, // 45: hedgerow.v1.Listing.feeds:type_name -> hedgerow.v1.FeedOpen
+	46, // [46:46] is the sub-list for method output_type
+	46, // [46:46] is the sub-list for method input_type
+	46, // [46:46] is the sub-list for extension type_name
+	46, // [46:46] is the sub-list for extension extendee
+	0,  // [0:46] is the sub-list for field type_name
 }
 
 func init() { file_link_proto_init() }

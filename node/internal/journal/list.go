@@ -146,7 +146,10 @@ func (l *lister) add(h *history) error {
 		if len(r.answer.Batches) == 0 {
 			return fmt.Errorf("the last batch of feed %s is missing", f.ID)
 		}
-		l.page.Feeds = append(l.page.Feeds, feed.Listed{Feed: f, Head: r.answer.Batches[0].Head()})
+		held := h.held()
+		l.page.Feeds = append(l.page.Feeds, feed.Listed{
+			Feed: f, Head: r.answer.Batches[0].Head(), StoredAfter: held.After, StoredThrough: held.Through,
+		})
 		l.bytes += len(f.Header.GetBody()) + len(f.Header.GetSignature())
 		return nil
 	})

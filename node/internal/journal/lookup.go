@@ -123,7 +123,11 @@ func (j *Journal) newHistory(key feedKey, latest int64) *history {
 
 // historyOf returns an empty history for a feed that the log does not know.
 func (j *Journal) historyOf(f *feed.Feed) (*history, error) {
-	key := keyOfFeed(f)
+	return j.historyByKey(keyOfFeed(f), latestEventTime(f).UnixNano())
+}
+
+// historyByKey is historyOf without the feed's header. latest is the latest time that an event of the feed can have.
+func (j *Journal) historyByKey(key feedKey, latest int64) (*history, error) {
 	histories, err := j.historiesAt(j.segmentsOf(key.typ), key.publisher, key.started)
 	if err != nil {
 		return nil, err
@@ -133,7 +137,7 @@ func (j *Journal) historyOf(f *feed.Feed) (*history, error) {
 	}
 	j.mu.RLock()
 	defer j.mu.RUnlock()
-	return j.newHistory(key, latestEventTime(f).UnixNano()), nil
+	return j.newHistory(key, latest), nil
 }
 
 // feedOf returns the verified header of a feed that has an extent.

@@ -152,3 +152,22 @@ func (h *history) complete(end feed.End) feed.End {
 	end.Last, end.Abandoned = max(end.Last, furthest.last()), !furthest.Closed
 	return end
 }
+
+// LoggedThrough returns how far the log has one of this node's feeds without a break, from a number on. Events that it
+// has evicted count too.
+func (j *Journal) LoggedThrough(typ string, id feed.ID, started time.Time, after uint64) (through uint64, err error) {
+	err = j.read(func() error {
+		h, err := j.historyByKey(feedKey{typ: typ, publisher: j.config.Self, started: started.UnixNano(), id: id}, math.MaxInt64)
+		if err != nil {
+			return err
+		}
+		through = after
+		for _, s := range h.spans() {
+			if s.After <= through {
+				through = max(through, s.last())
+			}
+		}
+		return nil
+	})
+	return through, err
+}
