@@ -31,6 +31,8 @@ type Cursor struct {
 	moved      bool
 	pending    []pending
 	lastTicket uint64
+	// passed has the last event that the cursor has passed in each lane, for Oldest.
+	passed map[lane]dated
 }
 
 // pending is an event or gap that the subscriber has been given. Its moves are its
@@ -38,7 +40,10 @@ type Cursor struct {
 type pending struct {
 	ticket   uint64
 	finished bool
-	moves    []move
+	// lane and time are those of the event. The time of a gap is zero.
+	lane  lane
+	time  time.Time
+	moves []move
 }
 
 // A move takes a seat to a checkpoint, or else past some of one publisher's events. If it has a turn, it
@@ -48,7 +53,11 @@ type move struct {
 	seat       credentials.Credential
 	checkpoint *progress.Checkpoint
 	progress.Move
+	// time is set in the move past an event, and is that event's.
+	time time.Time
 }
+
+func (m *move) lane() lane { return lane{m.seat, m.Publisher} }
 
 // A turn is a change to all of a cursor. It waits in the inbox behind the events that came before it.
 type turn struct {
@@ -61,7 +70,7 @@ type turn struct {
 // NewCursor returns a cursor that stands at the saved places. If there are none it
 // starts from since, or else from now. Its first ticket follows startTicket.
 func NewCursor(saved Bookmark, since, now time.Time, startTicket uint64) *Cursor {
-	c := &Cursor{at: saved.clone(), origin: progress.Checkpoint{Time: since}, lastTicket: startTicket}
+	c := &Cursor{at: saved.clone(), origin: progress.Checkpoint{Time: since}, lastTicket: startTicket, passed: map[lane]dated{}}
 	if since.IsZero() {
 		// An event that is published now may bear an earlier time by its publisher's clock.
 		c.origin.Time = now.Add(-credentials.Skew)
@@ -128,6 +137,7 @@ func (c *Cursor) take(t turn) {
 		maps.DeleteFunc(c.at.Places, func(seat credentials.Credential, _ progress.Checkpoint) bool {
 			return !slices.Contains(c.seats, seat)
 		})
+		maps.DeleteFunc(c.passed, func(at lane, _ dated) bool { return !slices.Contains(c.seats, at.seat) })
 		c.at.Grants, c.at.FirstSeats = c.grants, nil
 	}
 	c.moved = true
@@ -138,7 +148,7 @@ func (c *Cursor) await(m move) (ticket uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.lastTicket++
-	c.pending = append(c.pending, pending{ticket: c.lastTicket, moves: []move{m}})
+	c.pending = append(c.pending, pending{ticket: c.lastTicket, lane: m.lane(), time: m.time, moves: []move{m}})
 	return c.lastTicket
 }
 
@@ -174,6 +184,9 @@ func (c *Cursor) apply(m move) {
 	case !m.Empty():
 		place.Apply(m.Move)
 		c.at.Places[m.seat], c.moved = place, true
+		if !m.time.IsZero() {
+			c.passed[m.lane()] = dated{m.Through, m.time}
+		}
 	}
 }
 
@@ -199,6 +212,18 @@ func (c *Cursor) Full() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return len(c.pending) >= maxUnacknowledged
+}
+
+// Unfinished counts the events and gaps that the subscriber has been given, and has not finished with.
+func (c *Cursor) Unfinished() (count int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, p := range c.pending {
+		if !p.finished {
+			count++
+		}
+	}
+	return count
 }
 
 // Moved reports whether the cursor has moved since the last Snapshot.

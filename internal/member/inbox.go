@@ -169,7 +169,8 @@ func (in *Inbox) advance() move {
 		e.Events = e.Events[1:]
 		in.read.Add(1)
 		span := progress.Span{After: event.after, Through: progress.At(e.Feed, event.Seq)}
-		return move{seat: event.Via, Move: progress.Move{Publisher: e.Feed.Publisher, Name: e.Feed.PublisherName, Span: span}}
+		past := progress.Move{Publisher: e.Feed.Publisher, Name: e.Feed.PublisherName, Span: span}
+		return move{seat: event.Via, Move: past, time: time.Unix(0, event.Time)}
 	}
 	in.current = nil
 	m := move{seat: e.Via, checkpoint: e.Checkpoint, turn: e.turn}
