@@ -6,6 +6,8 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/internal/display"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/membership"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/message"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/subscribe"
 )
 
@@ -23,6 +25,16 @@ var (
 	ErrClosed = errkind.ErrClosed
 	// ErrUnknownName means that the node has no such durable name. It comes with ErrInvalid.
 	ErrUnknownName = errkind.ErrUnknownName
+	// ErrUnknownToken means that the node has no token with that name. It comes with ErrInvalid.
+	ErrUnknownToken = errkind.ErrUnknownToken
+	// ErrTokenExists means that the node has a token with that name already.
+	ErrTokenExists = errkind.ErrTokenExists
+	// ErrNotJoined means that a folder has joined no network, and no invite was given.
+	ErrNotJoined = membership.ErrNotJoined
+	// ErrKeyReused means that an IdempotencyKey has been used for other events.
+	ErrKeyReused = errkind.ErrKeyReused
+	// ErrLimit means that the node has no room for another idempotency key or view, for now.
+	ErrLimit = errkind.ErrLimit
 	// ErrSchemaChanged means that an event was not published, since its Schema is not the one in force.
 	ErrSchemaChanged = errkind.ErrSchemaChanged
 	// ErrFinished is no failure. Next gives it once all up to Until has been yielded or reported.
@@ -69,8 +81,23 @@ type GapError struct {
 	Unlisted bool
 	// Late means that the event came, but too late for an Ordered subscription.
 	Late bool
-	// Ticket is as in Event.
+	// Ticket and Try are as in Event.
 	Ticket uint64
+	Try    int
+
+	from *Subscription
 }
+
+func gapOf(m *message.Message) *GapError {
+	gap := m.Gap
+	return &GapError{
+		Type: m.Type, Publisher: m.Publisher, Feed: m.Feed, First: gap.First, Last: gap.Last,
+		From: gap.From, Until: gap.Until, Feeds: gap.Feeds,
+		Possible: gap.Possible, Unlisted: gap.Unlisted, Open: gap.Open, Late: m.Late,
+	}
+}
+
+// Ack is Event.Ack. A gap that no worker acknowledges becomes a dead letter, as an event would.
+func (e *GapError) Ack() error { return e.from.ackOne(e.Ticket) }
 
 func (e *GapError) Error() string { return display.Printable(gapEnvelope(e).DescribeGap()) }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
-	"github.com/hedgerow-p2p/hedgerow/node/internal/subscribe"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/message"
 )
 
 // An Event is attribute values and a payload, together at most 16 MiB.
@@ -34,14 +34,26 @@ type Event struct {
 	// Time is by the publisher's clock.
 	Time time.Time
 	// Late marks an event that comes after later ones of its publisher, as when it fills an open
-	// gap. It has not come before. An Ordered subscription has none.
+	// gap. It has not come before. An Ordered subscription has none. With Latest, it marks an
+	// event that comes after a newer one for the same value.
 	Late bool
-	// Ticket is what to pass to Subscription.Acknowledge. It is set only by Next, and only
+	// Ticket is what to pass to Subscription.Acknowledge. It is set in a group, and by Next
 	// in a durable subscription.
 	Ticket uint64
+	// Try counts, from 1, the times that a group has given the event to a worker.
+	Try int
 
 	opaque bool
+	from   *Subscription
 }
+
+// Ack says that a worker, or a reader of a durable name by Next, has finished with this event. Unlike
+// Subscription.Acknowledge, it never covers another. It may be called from any goroutine, and again.
+func (e Event) Ack() error { return e.from.ackOne(e.Ticket) }
+
+// Nak hands the event back to its group, which tries it again after a short pause, or makes it a
+// dead letter if this was its last try. It gives ErrInvalid outside a group.
+func (e Event) Nak() error { return e.from.Nak(e.Ticket) }
 
 // Opaque reports whether a received event was published with Attrs, so that its Payload may
 // be any bytes. If not, the Payload is the JSON object that the attributes were read from.
@@ -72,30 +84,9 @@ func (e Event) read(t *schema.Type) (values schema.Values, attributes []byte, er
 	return values, attributes, nil
 }
 
-func receivedEvent(d subscribe.Delivery) Event {
-	t, f, sealed, opened := d.Type, d.Feed, d.Sealed, d.Opened
-	attrs := make(map[string]any, len(t.Attributes))
-	for _, a := range t.Attributes {
-		switch v := opened.Values[a.Index]; {
-		case !v.Present:
-		case a.Kind == schema.String, a.Kind == schema.Time:
-			attrs[a.Name] = v.Text
-		case a.Kind == schema.Boolean:
-			attrs[a.Name] = v.Bool
-		default:
-			attrs[a.Name] = json.Number(v.Text)
-		}
-	}
+func eventOf(m *message.Message) Event {
 	return Event{
-		Attrs:     attrs,
-		Payload:   opened.Payload,
-		Type:      f.Type,
-		Publisher: f.PublisherName,
-		Feed:      f.String(),
-		Seq:       sealed.Seq,
-		Time:      time.Unix(0, sealed.Time),
-		Late:      d.Late,
-		Ticket:    d.Ticket,
-		opaque:    len(opened.Attributes) > 0,
+		Attrs: m.Attrs, Payload: m.Payload, Type: m.Type, Publisher: m.Publisher, Feed: m.Feed, Seq: m.Seq,
+		Time: m.Time, Late: m.Late, opaque: m.Opaque,
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/node/internal/audience"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/membership"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/publish"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/subscribe"
 )
 
 // RouterStats returns the counters of the node's router.
@@ -39,7 +40,7 @@ func (n *Node) KnowsTheDirectory() error {
 // Readers returns all that a subscription could open events with.
 func (s *Subscription) Readers() (readers map[credentials.Epoch]*feed.Reader, err error) {
 	readers = map[credentials.Epoch]*feed.Reader{}
-	for _, keys := range s.source.Keys() {
+	for _, keys := range s.source.(*subscribe.Subscription).Keys() {
 		readers[credentials.EpochFrom(keys.GetEpoch())], err = keys.Reader()
 		if err != nil {
 			return nil, err

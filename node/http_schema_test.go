@@ -71,7 +71,7 @@ func TestEventsForAnotherSchemaAreNotPublished(t *testing.T) {
 	f := newHTTPFixture(t)
 	old, event := f.node.Schema(), []byte(`{"mag":5,"depth":"1"}`)
 	publish := func(source string) api.PublishResult {
-		result, err := f.client.PublishUnder(f.ctx, api.SchemaDigest(source), "quakes", event, true)
+		result, err := f.client.PublishWith(f.ctx, "quakes", event, api.PublishOptions{Digest: api.SchemaDigest(source), Flush: true})
 		f.must(err)
 		return result
 	}

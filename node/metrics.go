@@ -85,6 +85,21 @@ func (n *Node) measure(m metrics.Scrape) {
 	for typ, t := range n.readTypes(status, core, traffic) {
 		t.measure(m, "type", typ)
 	}
+	for _, d := range status.Durable {
+		measureDurable(m, d, "name", d.Name, "type", d.Type)
+	}
+	m.Gauge("views", "Views of latest values.", float64(len(status.Views)))
+	m.Gauge("idempotency_keys", "Idempotency keys that the node remembers.", float64(n.keys.Count()))
+}
+
+func measureDurable(m metrics.Scrape, d report.DurableStatus, labels ...string) {
+	m.Gauge("durable_behind_seconds", "Age of the oldest event that the name may not have finished with.", d.BehindSeconds, labels...)
+	m.Gauge("durable_retain_seconds", "Age at which the name's events are no longer kept.", d.RetainSeconds, labels...)
+	m.Flag("durable_in_use", "1 while a subscription or a worker has the name.", d.InUse, labels...)
+	m.Gauge("durable_workers", "Workers that share the name.", float64(d.Workers), labels...)
+	m.Gauge("durable_unacknowledged", "Events that the node has read for the name, and that are not finished.",
+		float64(d.Unacknowledged), labels...)
+	m.Gauge("durable_dead_letters", "Events that have used up their tries.", float64(d.Dead), labels...)
 }
 
 func (t *typeReading) measure(m metrics.Scrape, label ...string) {

@@ -15,13 +15,17 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/node/internal/audience"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/driver"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/durable"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/group"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/httpapi"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/idempotency"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/membership"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/publish"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/subscribe"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/survey"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/task"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/token"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/view"
 )
 
 // What Close waits for, at most.
@@ -51,9 +55,13 @@ type Node struct {
 	audiences     *audience.Lists
 	attributes    *membership.AttributeKeys
 	driver        *driver.Driver
+	tokens        *token.Tokens
+	keys          *idempotency.Keys
 	durableNames  *durable.Names
 	publishers    *publish.Publishers
 	subscriptions *subscribe.Subscriptions
+	groups        *group.Groups
+	views         *view.Views
 	surveyor      *survey.Surveyor
 	http          *httpapi.Server
 
@@ -71,6 +79,10 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	return open(ctx, settings)
+}
+
+func open(ctx context.Context, settings settings) (*Node, error) {
 	n := newNode(settings)
 	if err := n.start(ctx); err != nil {
 		_ = n.release() // The first error says more.
@@ -101,7 +113,7 @@ func (n *Node) start(ctx context.Context) (err error) {
 	n.tasks.Go(n.publishers.KeepProvingRights)
 	if n.settings.HTTP != "" {
 		n.http, err = httpapi.Serve(httpapi.Config{
-			Node: httpNode{n}, Dir: n.settings.Dir, Reach: n.settings.reach(), Clock: n.tasks.Clock, Log: n.tasks.Log,
+			Node: newHTTPNode(n), Dir: n.settings.Dir, Reach: n.settings.reach(), Clock: n.tasks.Clock, Log: n.tasks.Log,
 		})
 	}
 	return err
@@ -152,7 +164,18 @@ func (n *Node) connect() (err error) {
 	if err != nil {
 		return err
 	}
-	n.durableNames = durable.NewNames(n.tasks, n.store)
+	if n.tokens, err = token.Load(n.tasks, n.store); err != nil {
+		return err
+	}
+	n.keys, err = idempotency.Load(idempotency.Config{
+		Tasks: n.tasks, Requests: n.store.Requests(), Logged: n.driver.Logged, Limits: s.limits.keys,
+	})
+	if err != nil {
+		return err
+	}
+	n.durableNames = durable.NewNames(durable.Config{
+		Tasks: n.tasks, Store: n.store, Directory: n.driver.Directory, Retention: n.membership.Retention,
+	})
 	n.publishers = publish.New(publish.Config{
 		Tasks: n.tasks, Membership: n.membership, Attributes: n.attributes, Audiences: n.audiences, Driver: n.driver,
 		Signer: signer, Coding: feed.Coding{Redundancy: s.Redundancy, Permute: s.PCoding},
@@ -161,12 +184,18 @@ func (n *Node) connect() (err error) {
 		Tasks: n.tasks, Drops: &n.drops, Membership: n.membership, Attributes: n.attributes, Audiences: n.audiences,
 		Driver: n.driver, Names: n.durableNames, Split: s.Split,
 	})
+	n.groups = group.New(group.Config{Tasks: n.tasks, Store: n.store, Subscriptions: n.subscriptions, Limits: s.limits.group})
+	n.views = view.New(view.Config{
+		Tasks: n.tasks, Subscriptions: n.subscriptions, Retention: n.membership.Retention, Limits: s.limits.views,
+	})
 	n.surveyor = survey.Start(survey.Config{
 		Tasks: n.tasks, Drops: &n.drops, Gate: gate, Membership: n.membership, Driver: n.driver, ShareLinks: s.ShareLinks,
 	})
 	n.membership.Start(gate)
 	n.tasks.Go(n.audiences.KeepRegistered)
 	n.tasks.Go(n.subscriptions.EndIfRevoked)
+	n.tasks.Go(n.durableNames.KeepMeasuring)
+	n.tasks.Go(n.keys.KeepSweeping)
 	return nil
 }
 
@@ -204,6 +233,7 @@ func (n *Node) Close() error {
 	n.closeOnce.Do(func() {
 		n.tasks.BeginClose()
 		flushErr := n.publishers.Close()
+		n.groups.Close()
 		n.subscriptions.EndAll(n.Err())
 		// Nobody listens to a revoked member, so it has no goodbyes to wait for.
 		if !errors.Is(n.Err(), ErrDenied) {

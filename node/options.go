@@ -3,6 +3,7 @@ package node
 import (
 	"time"
 
+	"github.com/hedgerow-p2p/hedgerow/node/internal/group"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/subscribe"
 )
 
@@ -13,6 +14,9 @@ type subscribeOptions struct {
 	subscribe.Request
 	publishers []string
 	onCaughtUp func()
+	// group is the name of one, or nil, and latest the same for the attribute of a view.
+	group, latest *string
+	worker        group.Settings
 }
 
 // OnWait has a subscription tell f, and not the log, what it is waiting for
@@ -75,6 +79,49 @@ func OnCaughtUp(f func()) SubscribeOption {
 // ErrInUse. A node keeps up to 256 names.
 func Durable(name string) SubscribeOption {
 	return func(o *subscribeOptions) { o.Durable = &name }
+}
+
+// Group makes the subscription one of the workers that share a durable name. Each event goes to one
+// of them, the one that holds the fewest, until that calls Event.Ack or its loop's body returns. After
+// Event.Nak, AckWait or the worker's Close it goes to a worker again, and after MaxDeliver tries it is
+// a dead letter; see Node.DeadLetters. All that is saved within about 100 ms.
+//
+// The workers must have the same type, filter, Publishers and Ordered. With Until they end together,
+// at the latest of their times, once every event is acknowledged or dead.
+func Group(name string) SubscribeOption {
+	return func(o *subscribeOptions) { o.group = &name }
+}
+
+// AckWait is how long a worker has for an event. The default is 30 seconds. The time starts anew
+// whenever the worker answers for an event that it was given earlier.
+//
+// With Durable, this option, MaxDeliver or MaxUnacked makes a group that takes only one worker, and
+// in which later events wait for a retry.
+func AckWait(d time.Duration) SubscribeOption {
+	return func(o *subscribeOptions) { o.worker.AckWait = d }
+}
+
+// MaxDeliver is how many tries an event has before it is a dead letter. The default is 5. A worker that
+// ends with several events may have been killed by any of them, so none of those dies until it has been
+// tried alone.
+func MaxDeliver(tries int) SubscribeOption {
+	return func(o *subscribeOptions) { o.worker.MaxDeliver = tries }
+}
+
+// MaxUnacked has Next wait while the worker holds this many events. By default it waits only
+// once the whole group has 4,096.
+func MaxUnacked(events int) SubscribeOption {
+	return func(o *subscribeOptions) { o.worker.MaxUnacked = events }
+}
+
+// Latest starts with the newest retained event for each value of an attribute, oldest first. Then the
+// subscription has caught up, and goes on with every later event, as an Ordered one does. Gaps in what
+// is retained come before all that. Since leaves out the values whose newest event is older.
+//
+// The node reads the past once, into a view that later subscriptions with the same type, filter and
+// attribute share. A view holds up to 250,000 values; for more, Subscribe gives ErrInvalid.
+func Latest(attribute string) SubscribeOption {
+	return func(o *subscribeOptions) { o.latest = &attribute }
 }
 
 // Acknowledged is for a reader of a durable name that has lost its subscription, and had

@@ -1,11 +1,12 @@
 package node
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"strings"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
-	"github.com/hedgerow-p2p/hedgerow/node/internal/audience"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/publish"
 )
@@ -19,94 +20,115 @@ import (
 // outside the member's grants, and that error is also ErrDenied. While the
 // node's log cannot be written, as on a full disk, every event is refused.
 func (n *Node) Publish(ctx context.Context, typ string, event Event, options ...PublishOption) error {
-	var readAs *schema.Type
-	content := publish.Event{Payload: event.Payload}
-	read := func(t *schema.Type) (err error) {
-		if err := checkPublishable(t); err != nil {
-			return err
-		}
-		readAs = t
-		content.Values, content.Attributes, err = event.read(t)
+	return publication{n.asMember(), typ, choosePublishOptions(options), nil}.publish(ctx, event)
+}
+
+// errFeedChanged has an event start again, since its feed has given way to another.
+var errFeedChanged = errors.New("the feed has changed")
+
+// A publication is one call that publishes.
+type publication struct {
+	*Session
+	typ     string
+	options publishOptions
+	// caller is who will flush, or nil for the node as a whole.
+	caller *publish.Caller
+}
+
+// A reading is an event, and its content under the type that it was last read as.
+type reading struct {
+	event   Event
+	as      *schema.Type
+	content publish.Event
+}
+
+func (r *reading) read(t *schema.Type) (err error) {
+	if err := checkPublishable(t); err != nil {
 		return err
 	}
-	early := read
+	r.as, r.content.Payload = nil, r.event.Payload
+	if r.content.Values, r.content.Attributes, err = r.event.read(t); err == nil {
+		r.as = t
+	}
+	return err
+}
+
+func (p publication) publish(ctx context.Context, event Event) error {
+	if p.options.key != nil {
+		result, err := p.publishBatch(ctx, []Event{event})
+		if bad := result.Rejected[0]; bad != nil {
+			return bad
+		}
+		return err
+	}
+	r := reading{event: event}
+	early := r.read
 	if event.Schema != "" {
 		// Only the feed can tell a bad event from one that was made for another schema.
 		early = func(*schema.Type) error { return nil }
 	}
-	if err := n.underSchema(ctx, typ, early); err != nil {
+	if err := p.node.underSchema(ctx, p.typ, early); err != nil {
 		return err
 	}
-	p, err := n.publishers.Of(typ)
+	source, err := p.node.publishers.Of(p.typ)
 	if err != nil {
 		return err
 	}
-	if n.driver.LogBlocked() {
-		if err := n.driver.SyncLog(ctx); err != nil {
-			return err
-		}
-	}
 	// The event starts again if its feed gives way to another before it is sealed.
-	for chosen := choosePublishOptions(options); ; {
-		f, err := p.Feed(ctx)
-		if err != nil {
-			return err
+	for {
+		f, err := p.feed(ctx, source)
+		if err == nil {
+			err = p.check(ctx, source, f, &r)
 		}
-		if event.Schema != "" && event.Schema != f.Schema {
-			return ErrSchemaChanged
+		sealed := false
+		if err == nil {
+			sealed, err = source.Seal(ctx, f, r.content, p.options.Options)
 		}
-		// The schema may have changed while the event waited.
-		if f.Space.Type != readAs {
-			if err := read(f.Space.Type); err != nil {
-				return err
-			}
-		}
-		if !f.Allows(content.Values) {
-			if p.RefreshGrants(ctx, f) {
-				continue
-			}
-			grants := strings.Join(f.Grants(), " or ")
-			return &EventError{Err: errkind.Deniedf("the event is outside this member's grant: %s", grants)}
-		}
-		if sealed, err := p.Seal(ctx, f, content, chosen); sealed || err != nil {
+		if err = ignoreFeedChange(err); sealed || err != nil {
 			return err
 		}
 	}
 }
 
-// A PublishOption limits who can read one event. With several, a reader must
-// pass them all.
-type PublishOption func(*publishOptions)
-
-type publishOptions publish.Options
-
-func choosePublishOptions(options []PublishOption) publish.Options {
-	if len(options) == 0 {
-		return publish.Options{} // This saves most events an allocation.
+// feed returns the feed to seal in, unless the node's log cannot be written or the token has ended.
+func (p publication) feed(ctx context.Context, source *publish.Publisher) (*publish.Feed, error) {
+	if p.node.driver.LogBlocked() {
+		if err := p.node.driver.SyncLog(ctx); err != nil {
+			return nil, err
+		}
 	}
-	var chosen publishOptions
-	for _, option := range options {
-		option(&chosen)
-	}
-	return publish.Options(chosen)
+	f, err := source.Feed(ctx)
+	return f, cmp.Or(p.token.Err(), err)
 }
 
-// Readers lets only those subscribers read an event whose identity attributes
-// meet a requirement, such as `role = "doctor" or clearance = "secret"`. Keys
-// enforce it, and can express =, != and in; Publish gives ErrInvalid for the
-// rest. Other subscribers skip the event, and those who forward it see the
-// requirement.
-//
-// The first event under each requirement in an epoch takes about 50 ms longer.
-func Readers(expr string) PublishOption {
-	return func(o *publishOptions) { o.Readers = append(o.Readers, expr) }
+// check reads an event under a feed's schema, and holds it to the grants.
+func (p publication) check(ctx context.Context, source *publish.Publisher, f *publish.Feed, r *reading) error {
+	if r.event.Schema != "" && r.event.Schema != f.Schema {
+		return ErrSchemaChanged
+	}
+	// The schema may have changed while the event waited.
+	if f.Space.Type != r.as {
+		if err := r.read(f.Space.Type); err != nil {
+			return err
+		}
+	}
+	if err := p.token.CheckEvent(r.as, r.content.Values); err != nil {
+		return &EventError{Err: err}
+	}
+	switch {
+	case f.Allows(r.content.Values):
+		return nil
+	case source.RefreshGrants(ctx, f):
+		return errFeedChanged
+	}
+	return &EventError{Err: errkind.Deniedf("the event is outside this member's grant: %s", strings.Join(f.Grants(), " or "))}
 }
 
-// Audience seals an event to the members that AddToAudience has pinned for its
-// type. Nobody else can read it, not even the key server, and they too need a
-// grant. If there are none, or all have been revoked, Publish gives ErrInvalid.
-func Audience() PublishOption {
-	return func(o *publishOptions) { o.Audience = (*audience.Lists).ToPublish }
+func ignoreFeedChange(err error) error {
+	if errors.Is(err, errFeedChanged) {
+		return nil
+	}
+	return err
 }
 
 // Flush returns once all that was published before the call is in the node's

@@ -11,7 +11,7 @@ import (
 // the clients of a server. Its Flush waits for no other type, and reports no trouble with
 // events from before the Publisher was made. It needs no closing.
 type Publisher struct {
-	node    *Node
+	session *Session
 	typ     string
 	source  *publish.Publisher
 	options flushOptions
@@ -24,11 +24,20 @@ type Publisher struct {
 // options apply to each Flush of the Publisher.
 //
 // A member that may publish none of the type gets ErrDenied.
-func (n *Node) Publisher(ctx context.Context, typ string, options ...FlushOption) (_ *Publisher, err error) {
+func (n *Node) Publisher(ctx context.Context, typ string, options ...FlushOption) (*Publisher, error) {
+	return n.asMember().Publisher(ctx, typ, options...)
+}
+
+// Publisher is Node.Publisher. An event outside the token's grants gives an *EventError that is also ErrDenied.
+func (s *Session) Publisher(ctx context.Context, typ string, options ...FlushOption) (_ *Publisher, err error) {
+	if err := s.token.MayPublish(typ); err != nil {
+		return nil, err
+	}
+	n := s.node
 	if err := n.underSchema(ctx, typ, checkPublishable); err != nil {
 		return nil, err
 	}
-	p := &Publisher{node: n, typ: typ, options: chooseFlushOptions(options)}
+	p := &Publisher{session: s, typ: typ, options: chooseFlushOptions(options)}
 	if p.source, err = n.publishers.Of(typ); err != nil {
 		return nil, err
 	}
@@ -43,11 +52,24 @@ func (n *Node) Publisher(ctx context.Context, typ string, options ...FlushOption
 
 // Publish is Node.Publish for the Publisher's type.
 func (p *Publisher) Publish(ctx context.Context, event Event, options ...PublishOption) error {
-	err := p.node.Publish(ctx, p.typ, event, options...)
+	err := p.publication(options).publish(ctx, event)
 	if err == nil {
 		p.used.Store(true)
 	}
 	return err
+}
+
+// PublishBatch is Node.PublishBatch for the Publisher's type.
+func (p *Publisher) PublishBatch(ctx context.Context, events []Event, options ...PublishOption) (BatchResult, error) {
+	result, err := p.publication(options).publishBatch(ctx, events)
+	if result.Published+result.Repeated > 0 {
+		p.used.Store(true)
+	}
+	return result, err
+}
+
+func (p *Publisher) publication(options []PublishOption) publication {
+	return publication{p.session, p.typ, choosePublishOptions(options), p.caller}
 }
 
 // Schema returns the TOML of the schema under which an event would be published now.
@@ -74,5 +96,5 @@ type FlushResult struct {
 // result says how far the flush had come.
 func (p *Publisher) Flush(ctx context.Context) (FlushResult, error) {
 	flushed, err := p.source.Flush(ctx, p.caller, p.options.stored && p.used.Load())
-	return FlushResult{Roots: flushed.Roots, Stalled: p.node.driver.NamesOf(flushed.Stalled)}, err
+	return FlushResult{Roots: flushed.Roots, Stalled: p.session.node.driver.NamesOf(flushed.Stalled)}, err
 }

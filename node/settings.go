@@ -13,9 +13,12 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/group"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/idempotency"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/journal"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/tpm"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/view"
 )
 
 const (
@@ -34,6 +37,14 @@ type settings struct {
 	bootstrap, listen, announce []ma.Multiaddr
 	// impatient is set in the doctor's node, which asks the key server only once.
 	impatient bool
+	limits    limits
+}
+
+// limits differ from the defaults only in tests, which have to go past them.
+type limits struct {
+	group group.Limits
+	views view.Limits
+	keys  idempotency.Limits
 }
 
 func (c Config) check() (settings, error) {
@@ -42,6 +53,7 @@ func (c Config) check() (settings, error) {
 	c.Redundancy = cmp.Or(c.Redundancy, defaultRedundancy)
 	c.RetainBytes = cmp.Or(c.RetainBytes, defaultRetainBytes)
 	s := settings{Config: c, recovery: dissemination.Recovery{Form: dissemination.Form(c.Gossip), FanIn: c.FanIn, FanOut: c.FanOut}}
+	s.limits = limits{group.DefaultLimits, view.DefaultLimits, idempotency.DefaultLimits}
 	if c.Dir == "" {
 		return s, errkind.Invalidf("no state folder; set Config.Dir")
 	}

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/requirement"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/group"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/subscribe"
 )
 
@@ -20,41 +22,87 @@ import (
 // A filter partly outside the member's grants is narrowed; see NarrowedTo. One
 // wholly outside gives ErrDenied, and one that cannot be parsed ErrInvalid.
 func (n *Node) Subscribe(ctx context.Context, typ, filterText string, options ...SubscribeOption) (*Subscription, error) {
-	chosen := subscribeOptions{Request: subscribe.Request{Type: typ, FilterText: filterText}}
+	return n.asMember().Subscribe(ctx, typ, filterText, options...)
+}
+
+// Subscribe is Node.Subscribe. The token's grants narrow or refuse a filter, as the member's do.
+func (s *Session) Subscribe(ctx context.Context, typ, filterText string, options ...SubscribeOption) (*Subscription, error) {
+	o := subscribeOptions{Request: subscribe.Request{Type: typ, FilterText: filterText}}
 	for _, option := range options {
-		option(&chosen)
-	}
-	request := chosen.Request
-	if request.Acknowledged != 0 && request.Durable == nil {
-		return nil, errkind.Invalidf("the option Acknowledged moves a durable cursor, so it needs Durable")
+		option(&o)
 	}
 	// The times are checked first, since a wait for the schema could turn the present into the past.
-	err := checkTimes(&request, n.tasks.Clock.Now())
+	if err := cmp.Or(s.token.MaySubscribe(typ), o.checkKind(), checkTimes(&o, s.node.tasks.Clock.Now())); err != nil {
+		return nil, err
+	}
+	narrowedTo, err := s.resolve(ctx, &o)
 	if err != nil {
 		return nil, err
 	}
-	err = n.underSchema(ctx, typ, func(t *schema.Type) (err error) {
-		if request.Filter, err = filter.Parse(t, filterText); err != nil {
+	sub := &Subscription{token: s.token, narrowedTo: narrowedTo}
+	if err := sub.start(ctx, s.node, &o); err != nil {
+		return nil, err
+	}
+	return sub, nil
+}
+
+// checkKind refuses options that do not go together, and fills in a worker's defaults.
+func (o *subscribeOptions) checkKind() error {
+	worker := &o.worker
+	forWorker := *worker != group.Settings{}
+	switch {
+	case o.group != nil && o.Durable != nil:
+		return errkind.Invalidf("a group is a durable name that workers share, so give group or durable, not both")
+	case o.latest != nil && (o.group != nil || o.Durable != nil):
+		return errkind.Invalidf("latest starts from what is retained, and a durable name or group from its cursor; give one of them")
+	case forWorker && o.group == nil && o.Durable == nil:
+		return errkind.Invalidf("an ack wait, or a limit on tries or unacknowledged events, is for a worker; give a group or a durable name")
+	case o.Acknowledged != 0 && (o.Durable == nil || forWorker):
+		return errkind.Invalidf("the option Acknowledged moves a durable cursor, so it needs Durable, and is not for workers")
+	case o.group == nil && !forWorker:
+		return nil
+	}
+	o.Durable, o.ForGroup, worker.Exclusive = cmp.Or(o.group, o.Durable), true, o.group == nil
+	return worker.Complete()
+}
+
+// resolve parses what the options have as text, and confines them to the session's token. It returns what that leaves
+// of the filter, if not all.
+func (s *Session) resolve(ctx context.Context, o *subscribeOptions) (narrowedTo string, err error) {
+	if o.Durable != nil {
+		stored, err := s.token.StoredName(*o.Durable)
+		if err != nil {
+			return "", err
+		}
+		o.Durable = &stored
+	}
+	if o.Publishers, err = requirement.ParseAll(o.publishers, requirement.Parse); err != nil {
+		return "", errkind.Invalidf("bad requirement on publishers: %w", err)
+	}
+	err = s.node.underSchema(ctx, o.Type, func(t *schema.Type) (err error) {
+		if o.Filter, err = filter.Parse(t, o.FilterText); err != nil {
 			return errkind.Invalidf("bad filter: %w", err)
 		}
+		if o.latest != nil {
+			if _, err := t.Attribute(*o.latest); err != nil {
+				return errkind.Invalidf("latest needs an attribute of %s: %w", t.Name, err)
+			}
+		}
+		if narrowedTo, err = s.token.Narrow(t, o.Filter); err != nil || narrowedTo == "" {
+			return err
+		}
+		if o.Filter, err = filter.Parse(t, narrowedTo); err != nil {
+			return errkind.Invalidf("the filter, with the token's grant: %w; give one that lies within the grant", err)
+		}
+		o.FilterText = narrowedTo
 		return nil
 	})
-	if err != nil {
-		return nil, err
-	}
-	if request.Publishers, err = requirement.ParseAll(chosen.publishers, requirement.Parse); err != nil {
-		return nil, errkind.Invalidf("bad requirement on publishers: %w", err)
-	}
-	source, err := n.subscriptions.Start(ctx, request)
-	if err != nil {
-		return nil, err
-	}
-	return newSubscription(typ, source, chosen.onCaughtUp), nil
+	return narrowedTo, err
 }
 
 // checkTimes refuses a start or an end that makes no sense, and brings the others within range.
-func checkTimes(r *subscribe.Request, now time.Time) error {
-	live := r.Since.IsZero() && !r.All && r.Durable == nil
+func checkTimes(r *subscribeOptions, now time.Time) error {
+	live := r.Since.IsZero() && !r.All && r.Durable == nil && r.latest == nil
 	switch {
 	case r.Since.After(now.Add(credentials.Skew)):
 		return errkind.Invalidf("cannot start from %s, which is in the future; check its time zone",
@@ -83,11 +131,4 @@ func clampTime(t, first, last time.Time) time.Time {
 		return last
 	}
 	return t
-}
-
-// Forget deletes the cursor of a durable name, so that its next use starts
-// afresh. It gives ErrInUse while a subscription has the name, and ErrUnknownName
-// if there is no such name. Status lists them.
-func (n *Node) Forget(ctx context.Context, name string) error {
-	return n.durableNames.Forget(ctx, name)
 }

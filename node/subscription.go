@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -8,41 +9,74 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/group"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/subscribe"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/token"
 	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
-var (
-	errUnsubscribed = errkind.With(ErrClosed, errors.New("the subscription is closed"))
-	errNameTaken    = errkind.With(ErrClosed,
-		errors.New("the subscription was idle, and another has taken its durable name"))
-)
+var errUnsubscribed = errkind.With(ErrClosed, errors.New("the subscription is closed"))
 
 // A Subscription receives the events that match one filter. Most programs read it with
 // Events. One that passes events on, and learns only later that they have arrived, uses
-// Next and Acknowledge. A durable subscription that has been read in one of these ways gives
-// ErrInvalid for the other.
+// Next, and then Event.Ack or Acknowledge. Outside a group, a durable subscription that has
+// been read in one of these ways gives ErrInvalid for the other.
 type Subscription struct {
-	typ    string
-	source *subscribe.Subscription
+	source source
+	// The source is also in durable or in worker, if it is that kind.
+	durable *subscribe.Subscription
+	worker  *group.Worker
+
+	token *token.Token
+	// narrowedTo is what the token's grants leave of the filter, if not all. untie keeps its end from closing the source.
+	narrowedTo string
+	untie      func() bool
+
 	// endBacklog closes caughtUp and calls the program's OnCaughtUp, the first time that it is called.
 	endBacklog func()
 	caughtUp   chan struct{}
 }
 
-func newSubscription(typ string, source *subscribe.Subscription, onCaughtUp func()) *Subscription {
-	s := &Subscription{typ: typ, source: source, caughtUp: make(chan struct{}), endBacklog: func() {}}
-	if !source.StartsInThePast() {
+// A source is a plain subscription, a worker of a group or a client of a view.
+type source interface {
+	Next(context.Context) (subscribe.Delivery, error)
+	Loop(context.Context, func(subscribe.Delivery) bool) error
+	StartsInThePast() bool
+	ReadableFrom() time.Time
+	NarrowedTo() string
+	Status() report.SubscriptionStatus
+	Close(cause error) error
+}
+
+func (s *Subscription) start(ctx context.Context, n *Node, o *subscribeOptions) (err error) {
+	switch {
+	case o.ForGroup:
+		s.worker, err = n.groups.Join(ctx, o.Request, o.worker)
+		s.source = s.worker
+	case o.latest != nil:
+		s.source, err = n.views.Subscribe(ctx, o.Request, *o.latest)
+	case o.Durable != nil:
+		s.durable, err = n.subscriptions.Start(ctx, o.Request)
+		s.source = s.durable
+	default:
+		s.source, err = n.subscriptions.Start(ctx, o.Request)
+	}
+	if err != nil {
+		return err
+	}
+	s.untie = context.AfterFunc(s.token.Valid(), func() { _ = s.leave(s.token.Err()) })
+	s.caughtUp, s.endBacklog = make(chan struct{}), func() {}
+	if !s.source.StartsInThePast() {
 		close(s.caughtUp)
-		return s
+		return nil
 	}
 	s.endBacklog = sync.OnceFunc(func() {
 		close(s.caughtUp)
-		if onCaughtUp != nil {
-			onCaughtUp()
+		if o.onCaughtUp != nil {
+			o.onCaughtUp()
 		}
 	})
-	return s
+	return nil
 }
 
 // Events yields the subscription's events, in order for each publisher within
@@ -56,14 +90,26 @@ func newSubscription(typ string, source *subscribe.Subscription, onCaughtUp func
 // events.
 func (s *Subscription) Events(ctx context.Context) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
+		// A withdrawn token gets nothing more, although its source closes only a moment later. The cursor must not
+		// pass what it did not get, and so the loop's context ends first.
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
 		err := s.source.Loop(ctx, func(d subscribe.Delivery) bool {
-			if d.CaughtUp {
+			switch {
+			case s.token.Err() != nil:
+				cancel()
+				return true
+			case d.CaughtUp:
 				s.endBacklog()
 				return true
+			case s.worker == nil:
+				d.Ticket = 0 // The loop itself finishes with each event.
 			}
-			d.Ticket = 0 // The loop itself finishes with each event.
-			return yield(s.convert(d))
+			return yield(s.convert(&d))
 		})
+		if err != nil {
+			err = cmp.Or(s.token.Err(), err)
+		}
 		if err != nil && !errors.Is(err, errUnsubscribed) && !errors.Is(err, ErrFinished) {
 			yield(Event{}, err)
 		}
@@ -81,32 +127,28 @@ func (s *Subscription) Next(ctx context.Context) (Event, error) {
 		s.endBacklog()
 		d, err = s.source.Next(ctx)
 	}
-	if err != nil {
+	if err = cmp.Or(s.token.Err(), err); err != nil {
 		return Event{}, err
 	}
-	return s.convert(d)
+	return s.convert(&d)
 }
 
-func (s *Subscription) convert(d subscribe.Delivery) (Event, error) {
-	if d.Gap == nil {
-		return receivedEvent(d), nil
+func (s *Subscription) convert(d *subscribe.Delivery) (Event, error) {
+	if d.Gap != nil {
+		gap := gapOf(&d.Message)
+		gap.Ticket, gap.Try, gap.from = d.Ticket, d.Try, s
+		return Event{}, gap
 	}
-	gap := &GapError{
-		Type: s.typ, Publisher: d.Gap.Publisher, First: d.Gap.First, Last: d.Gap.Last,
-		From: d.Gap.From, Until: d.Gap.Until, Feeds: d.Gap.Feeds,
-		Possible: d.Gap.Possible, Unlisted: d.Gap.Unlisted, Open: d.Gap.Open, Late: d.Late, Ticket: d.Ticket,
-	}
-	if f := d.Gap.Feed; f != nil {
-		gap.Publisher, gap.Feed = f.PublisherName, f.ID.String()
-	}
-	return Event{}, gap
+	event := eventOf(&d.Message)
+	event.Ticket, event.Try, event.from = d.Ticket, d.Try, s
+	return event, nil
 }
 
 // CaughtUp returns a channel that is closed once Events or Next has yielded all of the backlog:
 // each event from before the subscription was ready, or a gap in its place. So it is closed only
 // while the subscription is being read. A subscription has a backlog if it starts in the past, by
-// Since, SinceAll or a durable name that was used before. For any other, the channel is closed
-// from the start.
+// Since, SinceAll, Latest or a durable name that was used before. For any other, and for a worker
+// whose group had caught up before it came, the channel is closed from the start.
 func (s *Subscription) CaughtUp() <-chan struct{} { return s.caughtUp }
 
 // ReadableFrom returns the time from which the member's grants let it read, if Since, SinceAll
@@ -116,47 +158,31 @@ func (s *Subscription) CaughtUp() <-chan struct{} { return s.caughtUp }
 // take a grant that was in use then, and for a durable cursor they are an Unlisted gap.
 func (s *Subscription) ReadableFrom() time.Time { return s.source.ReadableFrom() }
 
-// Acknowledge lets a durable subscription's cursor pass a ticket from Next, and all before
-// it. It gives ErrInvalid for a ticket that the subscription has not given out, and
-// ErrClosed once that has ended; the option Acknowledged can then still use the ticket.
-func (s *Subscription) Acknowledge(ticket uint64) error { return s.source.Acknowledge(ticket) }
+// NarrowedTo returns what is left of a filter that reaches outside the grants of the member
+// or of the token, in the filter language. It is empty if the grants cover the filter.
+func (s *Subscription) NarrowedTo() string { return cmp.Or(s.source.NarrowedTo(), s.narrowedTo) }
 
-// AwaitsAcknowledgement reports whether Next is held up until something is acknowledged.
-func (s *Subscription) AwaitsAcknowledgement() bool {
-	return s.source.Claim != nil && s.source.Claim.Cursor.Full()
-}
-
-// StartTicket returns the ticket that comes before a durable subscription's first; they count up
-// by one from there. continues reports whether the option Acknowledged took effect. If the
-// subscription is not durable, the ticket is 0.
-func (s *Subscription) StartTicket() (ticket uint64, continues bool) {
-	if claim := s.source.Claim; claim != nil {
-		return claim.StartTicket, claim.Continues
-	}
-	return 0, false
-}
-
-// SetIdle says whether a durable subscription is only being kept for a reader that may come
-// back. While it is, another subscription or Forget can take its name, and it then ends
-// with ErrClosed. SetIdle returns false if that has happened.
-func (s *Subscription) SetIdle(idle bool) bool {
-	switch claim := s.source.Claim; {
-	case claim == nil:
-		return true
-	case idle:
-		return claim.SetIdle(func() { s.source.End(errNameTaken) })
-	default:
-		return claim.SetIdle(nil)
-	}
-}
-
-// NarrowedTo returns what is left of a filter that reaches outside the member's
-// grants, in the filter language. It is empty if the grants cover the filter.
-func (s *Subscription) NarrowedTo() string { return s.source.NarrowedTo() }
-
-// Status returns the subscription's state and counters, as Node.Status lists them.
+// Status returns the subscription's state and counters, as Node.Status lists them. Those of
+// a worker are its whole group's.
 func (s *Subscription) Status() report.SubscriptionStatus { return s.source.Status() }
 
 // Close ends the subscription. Its seats hand their children over in the
 // background. It fails only if a durable cursor cannot be saved.
-func (s *Subscription) Close() error { return s.source.Close(errUnsubscribed) }
+func (s *Subscription) Close() error {
+	s.untie()
+	return s.source.Close(errUnsubscribed)
+}
+
+// Leave is Close for a worker that has begun none of the events that it has yet to answer for.
+// Those go to other workers as they would after Close, but have not used a try.
+func (s *Subscription) Leave() error {
+	s.untie()
+	return s.leave(errUnsubscribed)
+}
+
+func (s *Subscription) leave(cause error) error {
+	if s.worker != nil {
+		return s.worker.Leave(cause)
+	}
+	return s.source.Close(cause)
+}

@@ -79,6 +79,20 @@ func attach(ctx context.Context, flags *nodeFlags, log *slog.Logger) (*attachmen
 	}
 }
 
+// withNode makes cmd use the node at --url or in --dir, or run one meanwhile.
+func withNode(cmd *cobra.Command, use func(context.Context, *api.Client, []string) error) {
+	var flags nodeFlags
+	flags.addTo(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		a, err := attach(cmd.Context(), &flags, loggerOf(cmd))
+		if err != nil {
+			return err
+		}
+		defer a.release(cmd)
+		return use(cmd.Context(), a.Client, args)
+	}
+}
+
 // checkNetwork refuses another network's token, as a starting node does. The
 // events would otherwise go to a network that the user did not name.
 func (a *attachment) checkNetwork(ctx context.Context, config node.Config) error {

@@ -64,7 +64,7 @@ filter, 3 denied, 4 done with gaps.`,
 	}
 	addLogFlags(root)
 	root.AddCommand(
-		newKeyserverCommand(), newNodeCommand(), newPubCommand(), newSubCommand(), newDurableCommand(),
+		newKeyserverCommand(), newNodeCommand(), newPubCommand(), newSubCommand(), newDurableCommand(), newTokenCommand(),
 		newSchemaCommand(), newStatusCommand(), newDoctorCommand(), newTopologyCommand(), newTestnetCommand(), newAudienceCommand(), newTPMCommand(),
 		newVersionCommand(),
 	)

@@ -8,6 +8,7 @@ import (
 	"io"
 	"iter"
 	"log/slog"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -19,6 +20,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/cmd/hedgerow/internal/stdio"
 	"github.com/hedgerow-p2p/hedgerow/credentials/abe"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/internal/input"
 	"github.com/hedgerow-p2p/hedgerow/internal/records"
 )
 
@@ -31,6 +33,7 @@ type pubFlags struct {
 	requireStored bool
 	audience      bool
 	readers       []string
+	key           string
 }
 
 func newPubCommand() *cobra.Command {
@@ -47,6 +50,9 @@ Events are kept for their type's "retain", 7 days by default: by this member,
 which serves them whenever its node runs, and by relays. With --require-stored,
 a relay must have all of them on its disk, where subscribers that are away will
 find them even if this member never runs again.
+
+With --idempotency-key, a run that has failed can be repeated for 24 hours, and
+publishes only what the earlier ones did not. Other input under that key is an error.
 
 The node in --dir is used. If none runs, this command runs one.`,
 		Example: `  hedgerow pub quakes -m '{"mag": 5.1, "net": "ak"}'
@@ -68,6 +74,7 @@ The node in --dir is used. If none runs, this command runs one.`,
 	cmd.Flags().BoolVar(&flags.requireStored, "require-stored", false, "succeed only once a relay has the events on its disk")
 	cmd.Flags().StringArrayVar(&flags.readers, "readers", nil, "let only members whose identity attributes meet this `requirement` read the events")
 	cmd.Flags().BoolVar(&flags.audience, "audience", false, `let only the members added with "hedgerow audience add" read the events`)
+	cmd.Flags().StringVar(&flags.key, "idempotency-key", "", "publish only what earlier runs with this `key` and input did not")
 	flags.input.addTo(cmd)
 	flags.addTo(cmd)
 	return cmd
@@ -76,6 +83,11 @@ The node in --dir is used. If none runs, this command runs one.`,
 func (f *pubFlags) run(cmd *cobra.Command, typ, path string) error {
 	if err := f.check(path); err != nil {
 		return usageError(err)
+	}
+	if cmd.Flags().Changed("idempotency-key") {
+		if err := input.CheckIdempotencyKey(f.key); err != nil {
+			return usageError(err)
+		}
 	}
 	meter := newFileMeter(cmd)
 	defer meter.stop()
@@ -107,13 +119,17 @@ func (f *pubFlags) run(cmd *cobra.Command, typ, path string) error {
 	}
 	t, err := newTyping(described.Source, typ)
 	if err != nil {
+		// A token is shown only the types that it has a grant for.
+		if _, refusal := a.Publish(cmd.Context(), typ, nil, false); httpStatus(refusal) == http.StatusForbidden {
+			return refusal
+		}
 		return err
 	}
 
 	a.PublishTimeout, a.RequireStored = f.timeout, f.requireStored
 	a.Readers, a.Audience = f.readers, f.audience
 	p := newPublisher(a, t, cmd.ErrOrStderr())
-	p.sparse = len(f.messages) > 0
+	p.sparse, p.key = len(f.messages) > 0, f.key
 	options, text := f.input.prepare(input, meter, log)
 	if len(f.messages) > 0 {
 		options.Records = cmp.Or(options.Records, records.TopLevel) // The flag says that each is one event.

@@ -8,6 +8,7 @@ import (
 	"io"
 	"iter"
 	"log/slog"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -40,6 +41,8 @@ type publisher struct {
 	stderr io.Writer
 	// sparse says that events with only some of the attributes are expected.
 	sparse bool
+	// key is the idempotency key, if any, and position how far the node has come under it.
+	key, position string
 
 	// chunk holds the records of the next request. The bad ones wait there too, until the
 	// node has confirmed the schema under which they are bad.
@@ -49,8 +52,9 @@ type publisher struct {
 	// read counts the records so far, of which the last began on lastLine.
 	read, lastLine int
 
-	published, rejected, roots int
-	denied                     bool
+	// repeated counts those of the published that an earlier run with the key had published.
+	published, repeated, rejected, roots int
+	denied                               bool
 	// stored counts the events that a relay has confirmed.
 	stored  int
 	stalled []string
@@ -102,7 +106,7 @@ func (p *publisher) run(ctx context.Context, input iter.Seq2[records.Record, err
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(interruptGrace, abandon) })()
 
 	// An empty request finds out about a missing grant before any input has come.
-	if err := p.send(ctx, false); err != nil {
+	if err := p.send(ctx, api.PublishOptions{}); err != nil {
 		return err
 	}
 	results := make(chan readResult, readAhead)
@@ -120,7 +124,9 @@ func (p *publisher) run(ctx context.Context, input iter.Seq2[records.Record, err
 	var inputErr error
 	for more := true; more; {
 		more, inputErr = p.gather(sending, results)
-		if err := p.send(sending, !more); err != nil {
+		// Input that has failed, or that a signal has ended, may go on in a later run with the key.
+		options := api.PublishOptions{Flush: !more, Key: p.key, More: more || inputErr != nil || ctx.Err() != nil}
+		if err := p.send(sending, options); err != nil {
 			if sending.Err() != nil {
 				err = errors.New("interrupted before the roots had acknowledged")
 			}
@@ -131,6 +137,12 @@ func (p *publisher) run(ctx context.Context, input iter.Seq2[records.Record, err
 }
 
 func (p *publisher) cutShort(err error) error {
+	switch {
+	case p.key != "" && httpStatus(err) == http.StatusUnprocessableEntity:
+		return fmt.Errorf("%w; this run has published %s", err, plural(p.published-p.repeated, "event"))
+	case p.key != "":
+		return fmt.Errorf("%w; the node had taken %s, so run this again with the same key", err, plural(p.published, "event"))
+	}
 	if p.stored > 0 {
 		return fmt.Errorf("%w; the node had taken %s, and a relay has stored the first %d", err, plural(p.published, "event"), p.stored)
 	}
@@ -163,7 +175,7 @@ func (p *publisher) gather(ctx context.Context, results <-chan readResult) (more
 }
 
 // send publishes the chunk. If the schema changes on the way, it types the rest again and sends that.
-func (p *publisher) send(ctx context.Context, flush bool) error {
+func (p *publisher) send(ctx context.Context, options api.PublishOptions) error {
 	for {
 		t := p.typing.Load()
 		p.retype(t.typ)
@@ -174,10 +186,11 @@ func (p *publisher) send(ctx context.Context, flush bool) error {
 			}
 		}
 		notice := time.AfterFunc(quietWait, func() { p.sayWhatIsAwaited(ctx) })
-		result, err := p.node.PublishUnder(ctx, t.digest, t.typ.Name, body, flush)
+		options.Digest, options.After, options.More = t.digest, p.position, options.More || p.misfit != nil
+		result, err := p.node.PublishWith(ctx, t.typ.Name, body, options)
 		notice.Stop()
 
-		p.published += result.Accepted
+		p.published, p.repeated, p.position = p.published+result.Accepted, p.repeated+result.Repeated, cmp.Or(result.Position, p.position)
 		p.roots, p.stalled = result.Roots, result.Stalled
 		if err == nil && p.node.RequireStored {
 			p.stored = p.published
@@ -253,7 +266,10 @@ func (p *publisher) conclude(inputErr error) error {
 				"until a relay fetches them, subscribers can get them only while this member's node runs")
 		}
 	}
-	if p.published > 0 || inputErr == nil && p.rejected == 0 {
+	if p.repeated > 0 {
+		p.log.Info(fmt.Sprintf("published %s; an earlier run with this key had published the other %d",
+			plural(p.published-p.repeated, "event"), p.repeated))
+	} else if p.published > 0 || inputErr == nil && p.rejected == 0 {
 		p.log.Info("published " + plural(p.published, "event"))
 	}
 	if inputErr != nil || p.rejected == 0 {

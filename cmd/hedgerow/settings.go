@@ -23,7 +23,7 @@ var (
 	// not do that for every later command.
 	typedOnly = []string{
 		"help", "version", "config", "no-config", "message", "event", "fingerprint", "force", "replace",
-		"publish", "subscribe", "relay", "observer", "attr", "unset", "if",
+		"publish", "subscribe", "relay", "observer", "attr", "unset", "if", "exec", "idempotency-key", "metrics",
 	}
 	// neverEmpty flags would, for want of a shell variable, act on another network or leave a key unsealed.
 	neverEmpty = []string{"dir", "url", "tpm"}

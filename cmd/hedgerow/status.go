@@ -89,7 +89,7 @@ func writeStatus(w io.Writer, s report.Status, loginURL string, verbose bool) er
 	page.verdict(s)
 	page.row()
 	page.summary(s)
-	if verbose {
+	if verbose && s.Token == "" {
 		page.internals(s)
 	}
 	page.field("login", loginURL)
@@ -114,6 +114,10 @@ func writeStatus(w io.Writer, s report.Status, loginURL string, verbose bool) er
 	if len(s.Durable) > 0 {
 		page.row()
 		page.durable(s.Durable)
+	}
+	page.table(len(s.Views), "LATEST", "VALUES", "CLIENTS", "VIEW")
+	for _, v := range s.Views {
+		page.row(v.Attribute, v.Keys, v.Clients, subscriptionLabel(v.Type, v.Filter)+publishersLabel(v.Publishers))
 	}
 	if !verbose {
 		page.trees(s.Seats)

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
@@ -13,6 +14,8 @@ import (
 func (p statusPage) verdict(s report.Status) {
 	who := s.Role + " " + s.Name
 	switch {
+	case s.Token != "":
+		who = "token " + s.Token
 	case s.Relay:
 		who = "relay " + s.Name
 	case s.Replica != nil:
@@ -31,7 +34,7 @@ func (p statusPage) verdict(s report.Status) {
 	for _, trouble := range troubles {
 		p.row("  ! " + trouble)
 	}
-	if s.Role == "node" {
+	if s.Role == "node" && s.Token == "" {
 		p.row(`  "hedgerow doctor" looks for the cause`)
 	}
 }
@@ -67,7 +70,9 @@ func troublesOf(s report.Status, now time.Time) (troubles []string) {
 		add(sub.Gaps > 0, "%s has had gaps (%s)", subscriptionLabel(sub.Type, sub.Filter), counts)
 	}
 	for _, d := range s.Durable {
-		add(d.Error != "", "durable %s: %s", d.Name, d.Error)
+		for _, trouble := range durableTroubles(d) {
+			add(true, "durable %s%s", d.Name, trouble)
+		}
 	}
 	for _, feed := range s.Feeds {
 		add(len(feed.Stalled) > 0, "%s has stalled at %s", feed.Type, strings.Join(feed.Stalled, ", "))
@@ -76,5 +81,33 @@ func troublesOf(s report.Status, now time.Time) (troubles []string) {
 	// Other drops are everyday matters. No honest member causes these.
 	add(s.Drops["forged"] > 0, "it has dropped forged messages (%d)", s.Drops["forged"])
 	add(s.Drops["outside_advertisement"] > 0, "it has dropped events outside their publisher's grant (%d)", s.Drops["outside_advertisement"])
+	return troubles
+}
+
+// slowLag is how far a name that is in use may be behind before its reader seems stuck, or too slow.
+const slowLag = 5 * time.Minute
+
+// durableTroubles returns what is wrong with a name, in words that follow it.
+func durableTroubles(d report.DurableStatus) (troubles []string) {
+	behind, kept := formatSeconds(d.BehindSeconds), formatSeconds(d.RetainSeconds)
+	switch {
+	case d.Error != "":
+		return []string{": " + d.Error}
+	case d.BehindSeconds == 0:
+	case d.BehindSeconds >= d.RetainSeconds:
+		troubles = append(troubles, fmt.Sprintf(" is %s behind, and may be losing events, which are kept for %s; "+
+			"run it, or forget it with `hedgerow durable rm %s`", behind, kept, d.Name))
+	case d.BehindSeconds >= d.RetainSeconds/2:
+		troubles = append(troubles, fmt.Sprintf(" is %s behind, and events are kept for %s; have it catch up within %s",
+			behind, kept, formatSeconds(d.RetainSeconds-d.BehindSeconds)))
+	case d.InUse && d.BehindSeconds >= slowLag.Seconds():
+		troubles = append(troubles, " is in use, and "+behind+" behind; see that its reader keeps up, or add workers")
+	}
+	if d.Waiting != "" && d.Waiting != api.WaitingForAck {
+		troubles = append(troubles, " takes no events while it is waiting for "+d.Waiting)
+	}
+	if d.Dead > 0 {
+		troubles = append(troubles, fmt.Sprintf(" has %s; see `hedgerow durable dead %s`", plural(d.Dead, "dead letter"), d.Name))
+	}
 	return troubles
 }

@@ -35,6 +35,8 @@ type subscriber struct {
 	meta         bool
 	since, until string
 	options      api.SubscribeOptions
+	worker       workerFlags
+	isWorker     bool
 
 	stderr io.Writer
 	log    *slog.Logger
@@ -42,6 +44,8 @@ type subscriber struct {
 	ready, caughtUp, ended bool
 	// explainedWait is set once the user has been told why the backlog pauses.
 	explainedWait bool
+	// workerID is the number by which the node knows a worker.
+	workerID uint64
 	// gaps includes openGaps.
 	events, gaps, openGaps int
 }
@@ -61,6 +65,14 @@ quotes, or the shell takes < and > for itself.
 With --durable, the node remembers under that name what has been read, and the
 next run goes on from there, as far back as the type's "retain" reaches.
 
+With --group, workers share such a name, and each event goes to one of them. With
+--exec, a command is run for each event, which is on its standard input. Status 0
+acknowledges it. After any other it comes again, and after --max-deliver tries it
+is a dead letter; see "hedgerow durable dead".
+
+With --latest, the newest retained event for each value of an attribute comes
+first, and then the live events.
+
 With --until, the command exits once all up to that time is printed or reported.
 Use that, and not --timeout, to read the past: a relay or publisher that does not
 answer is waited for 20 seconds. The gap that follows is open, and its events
@@ -70,6 +82,8 @@ The node in --dir is used. If none runs, this command runs one.`,
 		Example: `  hedgerow sub quakes 'mag >= 4.5 and latitude between 30 and 46'
   hedgerow sub quakes 'net in ("ak", "ci")' --count 10 --timeout 1m
   hedgerow sub quakes 'mag >= 6' --durable alerts --since 24h
+  hedgerow sub quakes 'mag >= 6' --group mailers --exec ./send-mail
+  hedgerow sub quakes --latest net --until now
   hedgerow sub quakes --since all --until now > quakes.jsonl
   hedgerow sub quakes --meta | jq 'select(.kind == "event") | .publisher'`,
 		Args: typeAndOptional("put the whole filter in quotes"),
@@ -93,6 +107,8 @@ The node in --dir is used. If none runs, this command runs one.`,
 	_ = cmd.Flags().SetAnnotation("until", typedOnlyMark, []string{})
 	cmd.Flags().StringVar(&s.options.Durable, "durable", "", "go on from where the last run with this `name` stopped; that overrides --since")
 	cmd.Flags().StringArrayVar(&s.options.Publishers, "publishers", nil, "print only the events of members whose identity attributes meet this `requirement`")
+	cmd.Flags().StringVar(&s.options.Latest, "latest", "", "start with the newest retained event for each value of this `attribute`")
+	s.worker.addTo(cmd.Flags())
 	s.flags.addTo(cmd)
 	return cmd
 }
@@ -126,23 +142,33 @@ func checkFilterLength(text string) error {
 	return nil
 }
 
-func (s *subscriber) run(cmd *cobra.Command) error {
-	ctx := cmd.Context()
-	if s.timeout < 0 || s.count < 0 {
-		return usageError(errors.New("--timeout and --count cannot be negative"))
-	}
-	if cmd.Flags().Changed("durable") && s.options.Durable == "" {
-		return usageError(errors.New("--durable needs a name"))
-	}
-	if err := checkFilterLength(s.filter); err != nil {
-		return err
+// check reads the flags into the options.
+func (s *subscriber) check(flags *pflag.FlagSet) (err error) {
+	switch {
+	case s.timeout < 0 || s.count < 0:
+		return errors.New("--timeout and --count cannot be negative")
+	case flags.Changed("durable") && s.options.Durable == "":
+		return errors.New("--durable needs a name")
+	case flags.Changed("latest") && s.options.Latest == "":
+		return errors.New("--latest needs an attribute")
 	}
 	for _, expr := range s.options.Publishers {
 		if _, err := requirement.Parse(expr); err != nil {
-			return usageError(fmt.Errorf("--publishers: %w", err))
+			return fmt.Errorf("--publishers: %w", err)
 		}
 	}
-	if err := s.readTimes(cmd.Flags(), time.Now()); err != nil {
+	if s.isWorker, err = s.worker.apply(flags, &s.options); err != nil {
+		return err
+	}
+	return cmp.Or(checkFilterLength(s.filter), s.readTimes(flags, time.Now()))
+}
+
+// name returns the durable name or the group, if there is one.
+func (s *subscriber) name() string { return cmp.Or(s.options.Group, s.options.Durable) }
+
+func (s *subscriber) run(cmd *cobra.Command) error {
+	ctx := cmd.Context()
+	if err := s.check(cmd.Flags()); err != nil {
 		return usageError(err)
 	}
 	streams := stdio.Of(ctx)
@@ -158,10 +184,6 @@ func (s *subscriber) run(cmd *cobra.Command) error {
 		return s.outcome(ctx, err, streams.Out.ReaderIsGone())
 	}
 	defer a.release(cmd)
-	if s.until == api.UntilNow {
-		// Starting a node may have taken so long that the earlier time would be refused as past.
-		s.options.Until = time.Now()
-	}
 	err = s.receive(ctx, a.Client)
 	return s.outcome(ctx, err, streams.Out.ReaderIsGone())
 }
@@ -176,6 +198,8 @@ func (s *subscriber) readTimes(flags *pflag.FlagSet, now time.Time) (err error) 
 		if s.options.Until, err = api.ParseUntil(s.until, now); err != nil {
 			return fmt.Errorf("--until: %w", err)
 		}
+		// The node may take a while to start, or have another clock.
+		s.options.UntilNow = s.until == api.UntilNow
 	}
 	return nil
 }
@@ -191,21 +215,36 @@ func (s *subscriber) receive(ctx context.Context, client *api.Client) error {
 			s.log.Warn("the reader had stalled, so the last line that it gets may be incomplete")
 		}
 	}()
-	if s.options.Durable == "" {
-		return s.printAll(ctx, envelopes, func(_ api.Envelope, line []byte) error { return streams.Out.WriteLine(line) })
+	if s.isWorker {
+		defer s.leaveGroup(client)
 	}
-	receipts := startReceipts(streams.Out, client, s.options.Durable, s.log, streams.Stop)
-	err := s.printAll(ctx, envelopes, func(e api.Envelope, line []byte) error {
+	switch {
+	case s.worker.exec != "":
+		return s.handleAll(ctx, envelopes, executor{s.worker, client, s.name(), streams, s.log}.handle)
+	case s.name() == "":
+		return s.handleAll(ctx, envelopes, func(_ api.Envelope, line []byte) (bool, error) { return true, streams.Out.WriteLine(line) })
+	}
+	receipts := startReceipts(streams, client, s.name(), s.isWorker, s.log)
+	err := s.handleAll(ctx, envelopes, func(e api.Envelope, line []byte) (bool, error) {
 		// The cursor may pass a gap only once its warning is out.
 		if e.Kind == api.KindGap && !streams.Err.Flush() {
-			return stdio.ErrUnread
+			return false, stdio.ErrUnread
 		}
-		return receipts.Write(line, e.Ack, e.Kind == api.KindEvent && s.events+1 == s.count)
+		return true, receipts.write(line, e.Ack, e.Kind == api.KindEvent && s.events+1 == s.count)
 	})
 	if closeErr := receipts.close(); closeErr != nil {
 		return &exitError{exitFailed, closeErr}
 	}
 	return err
+}
+
+// leaveGroup gives back the events that the node has sent ahead. If it fails, they have merely used a try.
+func (s *subscriber) leaveGroup(client *api.Client) {
+	if s.workerID != 0 && !s.ended {
+		ctx, cancel := context.WithTimeout(context.Background(), receiptTimeout)
+		defer cancel()
+		_ = client.Leave(ctx, s.name(), s.workerID)
+	}
 }
 
 // A received is an envelope, the error that ends them, or both.
@@ -232,9 +271,11 @@ func readAheadOf(ctx context.Context, stream iter.Seq2[api.Envelope, error]) <-c
 	return envelopes
 }
 
-// printAll returns nil once --count or --until is reached. It gives write each envelope with
-// its line of output, which may be empty.
-func (s *subscriber) printAll(ctx context.Context, envelopes <-chan received, write func(api.Envelope, []byte) error) error {
+// A handler is given each envelope with its line of output, which may be empty. It reports whether an event is done with.
+type handler func(api.Envelope, []byte) (done bool, err error)
+
+// handleAll returns nil once --count or --until is reached.
+func (s *subscriber) handleAll(ctx context.Context, envelopes <-chan received, handle handler) error {
 	for !s.ended && !s.hasCount() {
 		next, err := s.await(ctx, envelopes)
 		if err != nil {
@@ -242,13 +283,14 @@ func (s *subscriber) printAll(ctx context.Context, envelopes <-chan received, wr
 		}
 		s.note(next.Envelope)
 		line, err := s.lineOf(next.Envelope)
+		done := false
 		if err == nil {
-			err = write(next.Envelope, line)
+			done, err = handle(next.Envelope, line)
 		}
 		if err := cmp.Or(err, next.err); err != nil {
 			return err
 		}
-		if next.Kind == api.KindEvent {
+		if next.Kind == api.KindEvent && done {
 			s.events++
 		}
 	}
@@ -263,7 +305,7 @@ func (s *subscriber) await(ctx context.Context, envelopes <-chan received) (rece
 	catchingUp := s.ready && !s.caughtUp
 	for ctx.Err() == nil {
 		var pause <-chan time.Time
-		if catchingUp && !s.explainedWait && len(envelopes) == 0 {
+		if catchingUp && !s.isWorker && !s.explainedWait && len(envelopes) == 0 {
 			pause = time.After(quietWait)
 		}
 		select {
@@ -296,7 +338,7 @@ func (s *subscriber) lineOf(e api.Envelope) ([]byte, error) {
 		return append(e.Data, '\n'), nil
 	}
 	// Without --meta, this is an event that only its envelope makes JSON.
-	e.Ack = 0 // It is of no use to whoever reads the output.
+	e.Ack, e.Worker = 0, 0 // They are of no use to whoever reads the output.
 	line, err := e.AppendJSON(nil)
 	return append(line, '\n'), err
 }

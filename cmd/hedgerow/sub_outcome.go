@@ -14,7 +14,7 @@ import (
 func (s *subscriber) note(e api.Envelope) {
 	switch e.Kind {
 	case api.KindReady:
-		s.ready, s.caughtUp = true, !e.CatchingUp
+		s.ready, s.caughtUp, s.workerID = true, !e.CatchingUp, e.Worker
 		if e.NarrowedTo != "" {
 			s.log.Warn("the filter goes beyond your grant, and is narrowed to: " + e.NarrowedTo)
 		}
@@ -46,10 +46,10 @@ func (s *subscriber) note(e api.Envelope) {
 // warnOfCut says that the member's grants do not reach as far back as the subscription does.
 func (s *subscriber) warnOfCut(readableFrom time.Time) {
 	since, then := s.options.Since.UTC().Format(time.RFC3339), "then subscribe again"
-	if s.options.All {
+	if s.options.Since.IsZero() {
 		since = api.SinceAll
 	}
-	if s.options.Durable != "" {
+	if s.name() != "" {
 		// The name may have a cursor, which overrides --since and never goes back.
 		since, then = "DATE", "then read them with --since, but without this durable name"
 	}
@@ -95,9 +95,9 @@ func (s *subscriber) cutShort(timedOut bool) error {
 	if timedOut {
 		stopped = "stopped by --timeout"
 	}
-	durable := s.options.Durable != ""
+	durable := s.name() != ""
 	// Before ready it is not known whether a durable name is new, and so has no backlog.
-	behind := !s.caughtUp && (s.ready || s.since != "" || durable)
+	behind := !s.caughtUp && (s.ready || s.since != "" || s.options.Latest != "" || durable)
 	switch {
 	case s.until != "" && !s.ended:
 		return errors.New(stopped + " before all up to --until was printed")

@@ -27,7 +27,7 @@ func play(s subscriber, stop string, before []api.Envelope, after api.Envelope) 
 	if after.Kind != "" {
 		context.AfterFunc(ctx, func() { time.AfterFunc(time.Millisecond, func() { envelopes <- received{Envelope: after} }) })
 	}
-	err := s.outcome(ctx, s.printAll(ctx, envelopes, func(api.Envelope, []byte) error { return nil }), stop == "reader")
+	err := s.outcome(ctx, s.handleAll(ctx, envelopes, func(api.Envelope, []byte) (bool, error) { return true, nil }), stop == "reader")
 	if err == nil {
 		return exitDone, stderr.String()
 	}

@@ -42,7 +42,7 @@ func (p *publisher) follow(source string) error {
 // It reports no error, since the next request meets the same one.
 func (p *publisher) checkSchema(ctx context.Context) {
 	t := p.typing.Load()
-	if result, _ := p.node.PublishUnder(ctx, t.digest, t.typ.Name, nil, false); result.Schema != "" {
+	if result, _ := p.node.PublishWith(ctx, t.typ.Name, nil, api.PublishOptions{Digest: t.digest}); result.Schema != "" {
 		_ = p.follow(result.Schema)
 	}
 }

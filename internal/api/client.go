@@ -59,6 +59,28 @@ func get[T any](ctx context.Context, c *Client, path string) (T, error) {
 	return answer, err
 }
 
+// call sends a request, and decodes its answer.
+func call[T any](ctx context.Context, c *Client, method, path string, body io.Reader) (answer T, err error) {
+	response, err := c.Do(ctx, method, path, body)
+	if err != nil {
+		return answer, connectionError(ctx, err)
+	}
+	defer response.Body.Close()
+	if err := endpoint.ReadError(response); err != nil || response.StatusCode == http.StatusNoContent {
+		return answer, err
+	}
+	if err := json.NewDecoder(response.Body).Decode(&answer); err != nil {
+		return answer, fmt.Errorf("reading the node's answer (%s): %w", response.Status, err)
+	}
+	return answer, nil
+}
+
+// command sends a request that has no answer but its status.
+func (c *Client) command(ctx context.Context, method, path string) error {
+	_, err := call[struct{}](ctx, c, method, path, nil)
+	return err
+}
+
 // Status returns what the node is doing.
 func (c *Client) Status(ctx context.Context) (report.Status, error) {
 	return get[report.Status](ctx, c, "/v1/status")
@@ -99,16 +121,31 @@ func (c *Client) Lease(ctx context.Context) (io.Closer, error) {
 // Rejected records are part of the result, and no error. If the request stops
 // short, the result says how far it came.
 func (c *Client) Publish(ctx context.Context, typ string, jsonLines []byte, flush bool) (PublishResult, error) {
-	return c.PublishUnder(ctx, "", typ, jsonLines, flush)
+	return c.PublishWith(ctx, typ, jsonLines, PublishOptions{Flush: flush})
 }
 
-// PublishUnder is Publish for events that were made for the schema with this SchemaDigest. Under any
-// other the node stops, which is no error: the result then has its schema, and says how far it came.
-func (c *Client) PublishUnder(ctx context.Context, digest, typ string, jsonLines []byte, flush bool) (PublishResult, error) {
+// PublishOptions are those of one request.
+type PublishOptions struct {
+	Flush bool
+	// Digest, if set, is the SchemaDigest that the events were made for. Under any other schema the node stops,
+	// which is no error: the result then has its schema, and says how far it came.
+	Digest string
+	// Key, if set, is the idempotency key. After is the Position of the part before, and More says that another follows.
+	Key, After string
+	More       bool
+}
+
+// PublishWith is Publish with more options.
+func (c *Client) PublishWith(ctx context.Context, typ string, jsonLines []byte, options PublishOptions) (PublishResult, error) {
 	// Each line is one event, even if it looks like a document that wraps several.
-	path := "/v1/publish/" + url.PathEscape(typ) + "?records=.&flush=" + strconv.FormatBool(flush || c.RequireStored)
-	if digest != "" {
-		path += "&schema=" + digest
+	path := "/v1/publish/" + url.PathEscape(typ) + "?records=.&flush=" + strconv.FormatBool(options.Flush || c.RequireStored)
+	if options.Digest != "" {
+		path += "&schema=" + options.Digest
+	}
+	header := http.Header{}
+	if options.Key != "" {
+		header.Set(IdempotencyKey, options.Key)
+		path += "&after=" + url.QueryEscape(options.After) + "&more=" + strconv.FormatBool(options.More)
 	}
 	if c.RequireStored {
 		path += "&require_stored=true"
@@ -122,7 +159,7 @@ func (c *Client) PublishUnder(ctx context.Context, digest, typ string, jsonLines
 	if c.PublishTimeout > 0 {
 		path += "&timeout=" + url.QueryEscape(c.PublishTimeout.String())
 	}
-	response, err := c.Do(ctx, http.MethodPost, path, bytes.NewReader(jsonLines))
+	response, err := c.Send(ctx, http.MethodPost, path, bytes.NewReader(jsonLines), header)
 	if err != nil {
 		return PublishResult{}, connectionError(ctx, err)
 	}
@@ -156,6 +193,8 @@ func StatusOf(code string) int {
 		return http.StatusBadRequest
 	case CodeInUse:
 		return http.StatusConflict
+	case CodeLimit:
+		return http.StatusTooManyRequests
 	}
 	return http.StatusServiceUnavailable
 }

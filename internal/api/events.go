@@ -29,6 +29,7 @@ const (
 	CodeInvalid = "invalid"
 	CodeClosed  = "closed"
 	CodeInUse   = "in_use"
+	CodeLimit   = "limit"
 )
 
 // CodeGaps marks the doctor's check of a subscription that has reported gaps.
@@ -67,6 +68,14 @@ type Envelope struct {
 	Late bool `json:"late,omitempty"`
 	// Ack, on an event or gap, is what to acknowledge once it is dealt with.
 	Ack uint64 `json:"ack,omitempty"`
+	// Try, in a group, counts from 1 the times that the event or gap has been given to a worker.
+	Try int `json:"try,omitempty"`
+	// ID, Died and Reason are set in a dead letter.
+	ID     uint64    `json:"id,omitempty"`
+	Died   time.Time `json:"died,omitzero"`
+	Reason string    `json:"reason,omitempty"`
+	// Worker, on ready, is the number by which a worker can leave its group.
+	Worker uint64 `json:"worker,omitempty"`
 	// NarrowedTo, on ready, is what the grant left of the filter.
 	NarrowedTo string `json:"narrowed_to,omitempty"`
 	// ReadableFrom, on ready, is where the grants cut the start short.
@@ -97,10 +106,17 @@ func (e Envelope) AppendJSON(dst []byte) ([]byte, error) {
 	return append(append(dst, verbatim...), '}'), nil
 }
 
+// IdempotencyKey is the header that makes a request to publish safe to repeat.
+const IdempotencyKey = "Idempotency-Key"
+
 // A PublishResult says what became of the records of one request.
 type PublishResult struct {
 	Accepted int         `json:"accepted"`
 	Rejected []Rejection `json:"rejected"`
+	// Repeated counts those of the accepted that an earlier request with the same IdempotencyKey had published.
+	Repeated int `json:"repeated,omitempty"`
+	// Position is what the next part under that key comes after.
+	Position string `json:"position,omitempty"`
 	// Unlisted counts the rejections that Rejected had no room for.
 	Unlisted int `json:"unlisted,omitempty"`
 	// Roots is how many roots acknowledged the flush.

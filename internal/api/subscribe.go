@@ -3,9 +3,10 @@ package api
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"iter"
-	"net/http"
 	"net/url"
 	"strconv"
 	"time"
@@ -26,6 +27,37 @@ type SubscribeOptions struct {
 	Durable string
 	// Publishers are requirements, all of which a publisher must meet.
 	Publishers []string
+	// Latest names an attribute, for each value of which the newest event comes first.
+	Latest string
+	// Group names a cursor that workers share. The next three are for a worker, and are left to the node if zero.
+	Group                  string
+	AckWait                time.Duration
+	MaxDeliver, MaxUnacked int
+	// UntilNow stands in place of Until, for the present by the node's clock.
+	UntilNow bool
+}
+
+func (o SubscribeOptions) query(filter string) url.Values {
+	query := url.Values{"filter": {filter}, "publishers": o.Publishers}
+	set := func(wanted bool, name, value string) {
+		if wanted {
+			query.Set(name, value)
+		}
+	}
+	set(o.Ordered, "ordered", "true")
+	set(!o.Since.IsZero(), "since", o.Since.UTC().Format(time.RFC3339Nano))
+	set(o.All, "since", SinceAll)
+	set(!o.Until.IsZero(), "until", o.Until.Format(time.RFC3339Nano))
+	set(o.UntilNow, "until", UntilNow)
+	set(o.Latest != "", "latest", o.Latest)
+	set(o.Durable != "", "durable", o.Durable)
+	set(o.Durable != "", "ack", "true")
+	set(o.Durable != "" && query.Has("until"), "keep_open", "true")
+	set(o.Group != "", "group", o.Group)
+	set(o.AckWait != 0, "ack_wait", o.AckWait.String())
+	set(o.MaxDeliver != 0, "max_deliver", strconv.Itoa(o.MaxDeliver))
+	set(o.MaxUnacked != 0, "max_unacked", strconv.Itoa(o.MaxUnacked))
+	return query
 }
 
 // The words that since and until take in place of a time.
@@ -77,28 +109,13 @@ func (c *Client) Subscribe(ctx context.Context, typ, filter string) iter.Seq2[En
 // envelope comes with that error. A durable stream stays open for acknowledgements until the
 // loop's body has returned for the last envelope.
 func (c *Client) SubscribeWith(ctx context.Context, typ, filter string, options SubscribeOptions) iter.Seq2[Envelope, error] {
-	query := url.Values{"filter": {filter}, "publishers": options.Publishers}
-	if options.Ordered {
-		query.Set("ordered", "true")
-	}
-	if !options.Since.IsZero() {
-		query.Set("since", options.Since.UTC().Format(time.RFC3339Nano))
-	}
-	if options.All {
-		query.Set("since", SinceAll)
-	}
-	if !options.Until.IsZero() {
-		query.Set("until", options.Until.Format(time.RFC3339Nano))
-	}
-	if options.Durable != "" {
-		query.Set("durable", options.Durable)
-		query.Set("ack", "true")
-		if query.Has("until") {
-			query.Set("keep_open", "true")
-		}
-	}
+	return c.envelopes(ctx, "/v1/subscribe/"+url.PathEscape(typ)+"?"+options.query(filter).Encode(), false)
+}
+
+// envelopes yields those of a response. Unless finite is set, one that ends before an envelope of KindEnd was cut off.
+func (c *Client) envelopes(ctx context.Context, path string, finite bool) iter.Seq2[Envelope, error] {
 	return func(yield func(Envelope, error) bool) {
-		body, err := c.stream(ctx, "/v1/subscribe/"+url.PathEscape(typ)+"?"+query.Encode())
+		body, err := c.stream(ctx, path)
 		if err != nil {
 			yield(Envelope{}, err)
 			return
@@ -107,7 +124,9 @@ func (c *Client) SubscribeWith(ctx context.Context, typ, filter string, options 
 		for decoder := json.NewDecoder(body); ; {
 			var envelope Envelope
 			if err := decoder.Decode(&envelope); err != nil {
-				yield(Envelope{}, connectionError(ctx, err))
+				if !finite || !errors.Is(err, io.EOF) {
+					yield(Envelope{}, connectionError(ctx, err))
+				}
 				return
 			}
 			if envelope.Kind == KindError {
@@ -119,24 +138,4 @@ func (c *Client) SubscribeWith(ctx context.Context, typ, filter string, options 
 			}
 		}
 	}
-}
-
-// Acknowledge moves a durable cursor past an envelope and all before it. Their
-// stream must still be open.
-func (c *Client) Acknowledge(ctx context.Context, name string, ack uint64) error {
-	return c.command(ctx, http.MethodPost, "/v1/durable/"+url.PathEscape(name)+"/ack/"+strconv.FormatUint(ack, 10))
-}
-
-// Forget deletes the cursor of a durable name.
-func (c *Client) Forget(ctx context.Context, name string) error {
-	return c.command(ctx, http.MethodDelete, "/v1/durable/"+url.PathEscape(name))
-}
-
-func (c *Client) command(ctx context.Context, method, path string) error {
-	response, err := c.Do(ctx, method, path, nil)
-	if err != nil {
-		return connectionError(ctx, err)
-	}
-	defer response.Body.Close()
-	return endpoint.ReadError(response)
 }

@@ -39,11 +39,14 @@ type Status struct {
 	Subscriptions   []SubscriptionStatus `json:"subscriptions"`
 	Audience        AudienceStatus       `json:"audience,omitzero"`
 	Durable         []DurableStatus      `json:"durable,omitempty"`
+	Views           []ViewStatus         `json:"views,omitempty"`
 	Feeds           []FeedStatus         `json:"feeds"`
 	Seats           []SeatStatus         `json:"seats"`
 	Log             LogStatus            `json:"log,omitzero"`
 	Recovery        RecoveryStatus       `json:"recovery"`
 	Sent            SentStatus           `json:"sent"`
+	// Token is set in the status that a token's holder gets, which has only Role, the token's grants and its durable names.
+	Token string `json:"token,omitempty"`
 	// Members is how many members a key server has.
 	Members int `json:"members,omitempty"`
 	// Replica is set if the key server is one. Replicas are those of a primary.
@@ -104,8 +107,33 @@ type DurableStatus struct {
 	Publishers string    `json:"publishers,omitempty"`
 	InUse      bool      `json:"in_use"`
 	Saved      time.Time `json:"saved,omitzero"`
+	// BehindSeconds is the age of the oldest event that the name may not have finished with, or 0 if there is none.
+	// Events are lost to it once that reaches RetainSeconds, which is its type's.
+	BehindSeconds float64 `json:"behind_seconds"`
+	RetainSeconds float64 `json:"retain_seconds"`
+	// Unacknowledged counts the events and gaps that the node has read for the name, and that are not finished.
+	Unacknowledged int `json:"unacknowledged"`
+	// Workers counts those of a group, and Dead its dead letters.
+	Workers int `json:"workers"`
+	Dead    int `json:"dead"`
+	// Waiting is what a group needs before it takes further events, if it is at a limit.
+	Waiting string `json:"waiting,omitempty"`
 	// Error is why the cursor cannot be read.
 	Error string `json:"error,omitempty"`
+}
+
+// ViewStatus describes a view, in which a node keeps the newest event for each value of an attribute.
+type ViewStatus struct {
+	Type       string `json:"type"`
+	Filter     string `json:"filter"`
+	Publishers string `json:"publishers,omitempty"`
+	Attribute  string `json:"attribute"`
+	// Keys counts the values, and Bytes is about the memory that their events take.
+	Keys  int `json:"keys"`
+	Bytes int `json:"bytes"`
+	// Read counts all the events that have gone into the view.
+	Read    uint64 `json:"read"`
+	Clients int    `json:"clients"`
 }
 
 // FeedStatus describes a feed that a node publishes.

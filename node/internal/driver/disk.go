@@ -12,6 +12,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/member"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/journal"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
 )
 
 // maxLogReaders is how many reads from the log run at once.
@@ -84,6 +85,21 @@ func (d *Driver) writeLog() {
 			d.logBlocked.Store(core.Storage().Blocked())
 		})
 	}
+}
+
+// WriteAhead puts some of the node's own batches in the log before the core has them. It runs as one of the node's
+// tasks, so that the log is not closed in the middle.
+func (d *Driver) WriteAhead(store dissemination.Store) error {
+	err := errkind.ErrClosed
+	d.tasks.Run(func() { err = d.Journal.Append([]dissemination.Store{store}, d.tasks.Clock.Now()) })
+	return err
+}
+
+// Logged returns how many of the events in a span of the node's own, from its start, the log has or once had.
+func (d *Driver) Logged(typ string, span store.Span) (uint64, error) {
+	id, _ := feed.IDFrom(span.Feed)
+	through, err := d.Journal.LoggedThrough(typ, id, span.Started, span.After)
+	return min(through, span.Through) - span.After, err
 }
 
 // logChange says when writes start to fail, or work again. A publisher's callers get

@@ -26,11 +26,13 @@ type Claim struct {
 	// got under the name's previous claim.
 	Continues bool
 
-	tasks *task.Group
-	store *store.Store
-	name  string
+	tasks     *task.Group
+	store     *store.Store
+	directory Directory
+	name      string
 	// saved is the cursor as it was loaded, for all but its places.
 	saved store.Cursor
+	lag   *lag
 	// release takes the claim out of the node's names, and freed is closed after that.
 	release func()
 	freed   chan struct{}
@@ -38,9 +40,10 @@ type Claim struct {
 	idled task.Signal
 
 	// saving keeps an older state from reaching the disk after a newer one. It guards
-	// saves, which is set from when the subscription is ready until the name is freed.
+	// saves, which is set from when the subscription is ready until the name is freed, and holder.
 	saving sync.Mutex
 	saves  bool
+	holder Holder
 
 	mu sync.Mutex
 	// users counts the subscription, and those who may yet finish one of its tickets.
@@ -52,18 +55,27 @@ type Claim struct {
 	evicted bool
 }
 
-func newClaim(tasks *task.Group, s *store.Store, name string, release func()) *Claim {
+// A Holder keeps messages that it has let the cursor pass although they are unfinished. They are saved with the cursor.
+type Holder interface {
+	// TakeChanges returns what has changed since the last call. It calls snapshot at a moment when the cursor has passed
+	// just the messages that the changes account for. If they cannot be saved, the caller calls putBack.
+	TakeChanges(snapshot func()) (changes store.HeldChanges, putBack func())
+}
+
+func newClaim(cfg Config, name string, release func()) *Claim {
 	// Tickets count from a random number, so that one of another name or subscription fits
 	// none of this one's events, even after a restart or in a folder put back from a copy.
 	// They stay below 2^53, up to which JavaScript's numbers are exact.
 	start := 1 + rand.Uint64N(1<<52)
 	return &Claim{
 		StartTicket: start, lastOffered: start, users: 1,
-		tasks: tasks, store: s, name: name, release: release, freed: make(chan struct{}), idled: task.NewSignal(),
+		tasks: cfg.Tasks, store: cfg.Store, directory: cfg.Directory,
+		name: name, release: release, freed: make(chan struct{}), idled: task.NewSignal(),
 	}
 }
 
-func (c *Claim) load(saved store.Cursor) {
+func (c *Claim) load(saved store.Cursor, behind *lag) {
+	c.lag = behind
 	c.Cursor = member.NewCursor(saved.Bookmark, saved.Since, c.tasks.Clock.Now(), c.StartTicket)
 	c.saved, c.saved.Bookmark = saved, member.Bookmark{}
 }
@@ -87,16 +99,16 @@ func (c *Claim) wasOffered(ticket uint64) bool {
 	return c.StartTicket < ticket && ticket <= c.lastOffered
 }
 
-// Acknowledge finishes all up to a ticket that was offered.
-func (c *Claim) Acknowledge(ticket uint64) error {
-	if !c.wasOffered(ticket) {
-		return errkind.Invalidf("this subscription to the durable name %q has not given out the ticket %d", c.name, ticket)
+// Acknowledge finishes the tickets from first to last, which must have been offered.
+func (c *Claim) Acknowledge(first, last uint64) error {
+	if !c.wasOffered(last) {
+		return errkind.Invalidf("this subscription to the durable name %q has not given out the ticket %d", c.name, last)
 	}
 	if !c.Enter() {
 		return errkind.ErrClosed
 	}
 	defer c.Leave()
-	c.Cursor.Finish(0, ticket)
+	c.Cursor.Finish(first, last)
 	return nil
 }
 
@@ -198,7 +210,7 @@ func (c *Claim) KeepSaving(ctx context.Context) {
 		if !failing && !c.Cursor.Moved() {
 			continue
 		}
-		err := c.save()
+		err := c.Save()
 		if err != nil && !failing {
 			c.tasks.Log.Warn(err.Error())
 		}
@@ -207,14 +219,22 @@ func (c *Claim) KeepSaving(ctx context.Context) {
 }
 
 func (c *Claim) saveOrWarn() error {
-	err := c.save()
+	err := c.Save()
 	if err != nil {
 		c.tasks.Log.Warn(err.Error())
 	}
 	return err
 }
 
-func (c *Claim) save() error {
+// SetHolder has every later save take in a holder's changes.
+func (c *Claim) SetHolder(h Holder) {
+	c.saving.Lock()
+	defer c.saving.Unlock()
+	c.holder = h
+}
+
+// Save returns once the cursor is on disk. It does nothing after the name has been freed.
+func (c *Claim) Save() error {
 	c.saving.Lock()
 	defer c.saving.Unlock()
 	if !c.saves {
@@ -228,10 +248,22 @@ func (c *Claim) write() error {
 	if c.tasks.Running().Err() != nil {
 		return nil
 	}
-	switch err := c.store.SaveCursor(c.name, c.snapshot()); {
+	// The cursor is measured before its snapshot, which can only be further on.
+	_, _, readUpTo := c.lag.measure(c.Cursor, lookAt(c.directory, c.saved.Type, c.saved.Publishers, c.tasks.Clock.Now()))
+	var state store.Cursor
+	var held store.HeldChanges
+	putBack := func() {}
+	if c.holder == nil {
+		state = c.snapshot()
+	} else {
+		held, putBack = c.holder.TakeChanges(func() { state = c.snapshot() })
+	}
+	state.ReadUpTo = readUpTo
+	switch err := c.store.SaveCursor(c.name, state, held); {
 	case errors.Is(err, store.ErrTooManyCursors):
 		return errkind.Invalidf("%w; forget one with `hedgerow durable rm NAME`", err)
 	case err != nil:
+		putBack()
 		return fmt.Errorf("cannot save the cursor of the durable name %q, so its events may be repeated: %w", c.name, err)
 	}
 	return nil

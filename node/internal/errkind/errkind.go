@@ -12,11 +12,15 @@ import (
 
 // The kinds.
 var (
-	ErrDenied      = client.ErrDenied
-	ErrInvalid     = client.ErrInvalid
-	ErrInUse       = store.ErrInUse
-	ErrClosed      = errors.New("closed")
-	ErrUnknownName = errors.New("no such durable name")
+	ErrDenied       = client.ErrDenied
+	ErrInvalid      = client.ErrInvalid
+	ErrInUse        = store.ErrInUse
+	ErrClosed       = errors.New("closed")
+	ErrUnknownName  = errors.New("no such durable name")
+	ErrUnknownToken = errors.New("there is no token")
+	ErrTokenExists  = errors.New("the token exists")
+	ErrKeyReused    = errors.New("the idempotency key has been used for other events")
+	ErrLimit        = errors.New("the node is at a limit")
 )
 
 type kindError struct{ kind, err error }

@@ -31,21 +31,7 @@ func (s *Server) addToAudience(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Server) removeFromAudience(w http.ResponseWriter, r *http.Request) {
-	t, ok := s.accept(w, r)
-	if !ok {
-		return
+	if t, ok := s.accept(w, r); ok {
+		answerEmpty(w, s.node.RemoveFromAudience(r.Context(), t.Name, r.PathValue("name")))
 	}
-	if err := s.node.RemoveFromAudience(r.Context(), t.Name, r.PathValue("name")); err != nil {
-		endpoint.WriteError(w, httpStatusOf(err), forClient(err))
-		return
-	}
-	w.WriteHeader(http.StatusNoContent)
-}
-
-func answerWith[T any](w http.ResponseWriter, value T, err error) {
-	if err != nil {
-		endpoint.WriteError(w, httpStatusOf(err), forClient(err))
-		return
-	}
-	endpoint.WriteJSON(w, http.StatusOK, value)
 }

@@ -34,6 +34,15 @@ func envelopeOf(d Delivery) (envelope api.Envelope, err error) {
 	return envelope, err
 }
 
+// encode returns a delivery's envelope on one line.
+func (d Delivery) encode() ([]byte, error) {
+	envelope, err := envelopeOf(d)
+	if err != nil {
+		return nil, err
+	}
+	return envelope.AppendJSON(nil)
+}
+
 func isReadableObject(text []byte) bool {
 	return bytes.HasPrefix(text, []byte("{")) && utf8.Valid(text) && schema.CheckReadable(text) == nil && json.Valid(text)
 }

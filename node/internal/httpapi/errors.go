@@ -2,8 +2,10 @@ package httpapi
 
 import (
 	"errors"
+	"net/http"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
 )
 
@@ -24,8 +26,41 @@ func envelopeCode(err error) string {
 		return api.CodeInvalid
 	case errors.Is(err, errkind.ErrInUse):
 		return api.CodeInUse
+	case errors.Is(err, errkind.ErrLimit):
+		return api.CodeLimit
 	}
 	return api.CodeClosed
 }
 
-func httpStatusOf(err error) int { return api.StatusOf(envelopeCode(err)) }
+func httpStatusOf(err error) int {
+	switch {
+	case errors.Is(err, errkind.ErrUnknownName), errors.Is(err, errkind.ErrUnknownToken):
+		return http.StatusNotFound
+	case errors.Is(err, errkind.ErrTokenExists):
+		return http.StatusConflict
+	case errors.Is(err, errkind.ErrKeyReused):
+		return http.StatusUnprocessableEntity
+	}
+	return api.StatusOf(envelopeCode(err))
+}
+
+func errorLine(err error) line {
+	return lineOf(0, api.Envelope{Kind: api.KindError, Error: err.Error(), Code: envelopeCode(err)})
+}
+
+// answerEmpty answers a request that has no result.
+func answerEmpty(w http.ResponseWriter, err error) {
+	if err != nil {
+		endpoint.WriteError(w, httpStatusOf(err), forClient(err))
+		return
+	}
+	w.WriteHeader(http.StatusNoContent)
+}
+
+func answerWith[T any](w http.ResponseWriter, value T, err error) {
+	if err != nil {
+		answerEmpty(w, err)
+		return
+	}
+	endpoint.WriteJSON(w, http.StatusOK, value)
+}

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"context"
+	"iter"
 	"net/http"
 	"time"
 
@@ -10,25 +11,46 @@ import (
 )
 
 // A Node is what the API needs of a node. Most of the methods are those of node.Node,
-// which documents them. The last three stand for calls whose options and results are
+// which documents them. The others stand for calls whose options and results are
 // types of package node, and that package implements them by its exported API alone.
 type Node interface {
-	Status() report.Status
+	Session
 	Topology() report.Topology
 	Metrics() http.Handler
 	Health() (keysUntil time.Time, err error)
 	Schema() string
 	LatestSchema(ctx context.Context) string
 	RetiredTypes() []string
-	Forget(ctx context.Context, name string) error
 	ListAudience(typ string) ([]report.AudienceMember, error)
 	AddToAudience(ctx context.Context, typ, name, fingerprint string) (report.AudienceMember, error)
 	RemoveFromAudience(ctx context.Context, typ, name string) error
 	AllowedBy(ctx context.Context) ([]report.Allowance, error)
+	AddToken(ctx context.Context, wanted report.Token) (secret string, err error)
+	Tokens() []report.Token
+	RemoveToken(name string) error
 
 	Examine(ctx context.Context, about api.Complaint) (report.Diagnosis, error)
+	OpenSession(secret string) (TokenSession, error)
+}
+
+// A Session is what both a node.Node and a node.Session can do.
+type Session interface {
+	Status() report.Status
+	Forget(ctx context.Context, name string) error
+	RetryDeadLetters(name string, ids ...uint64) (int, error)
+	DiscardDeadLetters(name string, ids ...uint64) (int, error)
+
+	ListDeadLetters(name string) iter.Seq2[Delivery, error]
 	OpenPublisher(ctx context.Context, typ string, options PublishOptions) (Publisher, error)
 	OpenSubscription(ctx context.Context, typ, filter string, options SubscribeOptions) (Subscription, error)
+}
+
+// A TokenSession is a node.Session.
+type TokenSession interface {
+	Session
+	Token() report.Token
+	Done() <-chan struct{}
+	Err() error
 }
 
 // PublishOptions apply to all the events of one request.
@@ -42,8 +64,23 @@ type PublishOptions struct {
 type Publisher interface {
 	// Publish returns a *Refusal if the fault lies with the event.
 	Publish(ctx context.Context, attrs map[string]any, payload []byte, schema string) error
+	// PublishOnce is PublishBatch with an idempotency key. Refusals are in the Batch, and are no error.
+	PublishOnce(ctx context.Context, attrs map[string]any, payloads [][]byte, schema string, key Key) (Batch, error)
 	Schema(ctx context.Context) (string, error)
 	Flush(ctx context.Context) (roots int, stalled []string, err error)
+}
+
+// A Key has the arguments of node.IdempotencyKey and node.Part.
+type Key struct {
+	Text, After string
+	More        bool
+}
+
+// A Batch is a node.BatchResult.
+type Batch struct {
+	Count, Repeated int
+	Refused         map[int]*Refusal
+	Position        string
 }
 
 // A Refusal is a node.EventError.
@@ -62,11 +99,13 @@ type SubscribeOptions struct {
 	All        bool
 	Until      time.Time
 	Publishers []string
-	// Durable is the durable name, or nil.
-	Durable      *string
-	Acknowledged uint64
-	OnWait       func(what string)
-	OnCaughtUp   func()
+	// Durable and Group are names, and Latest is an attribute. Each is nil unless it is asked for.
+	Durable, Group, Latest *string
+	AckWait                time.Duration
+	MaxDeliver, MaxUnacked int
+	Acknowledged           uint64
+	OnWait                 func(what string)
+	OnCaughtUp             func()
 }
 
 // A Subscription is a node.Subscription.
@@ -74,7 +113,8 @@ type Subscription interface {
 	// Receive is Next. In place of ErrFinished it gives an envelope of KindEnd.
 	Receive(ctx context.Context) (Delivery, error)
 	Acknowledge(ticket uint64) error
-	AwaitsAcknowledgement() bool
+	Nak(ticket uint64) error
+	Waiting() string
 	StartTicket() (ticket uint64, continues bool)
 	SetIdle(idle bool) bool
 	NarrowedTo() string
@@ -82,6 +122,7 @@ type Subscription interface {
 	CaughtUp() <-chan struct{}
 	Status() report.SubscriptionStatus
 	Close() error
+	Leave() error
 }
 
 // A Delivery is an event, a gap or the end.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"iter"
 	"net/http"
 	"strconv"
@@ -24,10 +25,14 @@ import (
 // maxListedRejections bounds an answer. Further rejections are only counted.
 const maxListedRejections = 1000
 
+var publishParameters = append(
+	[]string{"flush", "require_stored", "timeout", "readers", "audience", "attrs", "schema", "after", "more"}, textParameters...)
+
 // A publishRequest is one POST to /v1/publish.
 type publishRequest struct {
-	typ   *schema.Type
-	flush bool
+	caller caller
+	typ    *schema.Type
+	flush  bool
 	// timeout bounds each wait for the network, not the whole request.
 	timeout time.Duration
 	options PublishOptions
@@ -41,6 +46,8 @@ type publishRequest struct {
 	source string
 	// pinned is the digest of the only schema under which the client wants its records published, if any.
 	pinned string
+	// visible is source as the client knows it. It is kept up only while the request is pinned.
+	visible string
 
 	result   api.PublishResult
 	denied   bool
@@ -48,13 +55,14 @@ type publishRequest struct {
 }
 
 func (s *Server) publish(w http.ResponseWriter, r *http.Request) {
-	t, ok := s.accept(w, r, append([]string{"flush", "require_stored", "timeout", "readers", "audience", "attrs", "schema"}, textParameters...)...)
+	t, ok := s.accept(w, r, publishParameters...)
 	if !ok {
 		return
 	}
-	p := &publishRequest{typ: t, schemas: &s.schemas, result: api.PublishResult{Rejected: []api.Rejection{}}}
+	p := &publishRequest{caller: s.callerOf(r), typ: t, schemas: &s.schemas, result: api.PublishResult{Rejected: []api.Rejection{}}}
 	format, err := readBodyFormat(r)
-	if err := cmp.Or(err, p.setOptions(r)); err != nil {
+	keyed, keyErr := readKey(p, r)
+	if err := cmp.Or(err, p.setOptions(r), keyErr); err != nil {
 		endpoint.WriteError(w, http.StatusBadRequest, err)
 		return
 	}
@@ -72,7 +80,11 @@ func (s *Server) publish(w http.ResponseWriter, r *http.Request) {
 	if p.pinned == "" {
 		p.table.Begun = func() { _ = p.follow(r.Context()) } // The first record meets any error again.
 	}
-	input := format.read(r.Body, p.table)
+	body, takeAll := io.Reader(r.Body), p.takeAll
+	if keyed != nil {
+		body, takeAll = keyed.watch(r.Context(), body), keyed.takeAll
+	}
+	input := format.read(body, p.table)
 	if r.URL.Query().Has("attrs") {
 		var record records.Record
 		p.attrs, record, ok = readOpaque(w, r)
@@ -82,10 +94,15 @@ func (s *Server) publish(w http.ResponseWriter, r *http.Request) {
 		input = func(yield func(records.Record, error) bool) { yield(record, nil) }
 	}
 
+	p.answer(w, p.run(r.Context(), func(ctx context.Context) error { return takeAll(ctx, input) }), format.csv)
+}
+
+// answer takes the error of run.
+func (p *publishRequest) answer(w http.ResponseWriter, err error, csv bool) {
 	status := http.StatusOK
-	switch err := p.run(r.Context(), s.node, input); {
+	switch {
 	case errors.Is(err, errkind.ErrSchemaChanged):
-		status, p.result.Error, p.result.Schema = http.StatusConflict, err.Error(), p.source
+		status, p.result.Error, p.result.Schema = http.StatusConflict, err.Error(), p.visible
 	case err != nil:
 		status, p.result.Error = httpStatusOf(err), forClient(err).Error()
 	case p.denied:
@@ -93,7 +110,7 @@ func (s *Server) publish(w http.ResponseWriter, r *http.Request) {
 	case len(p.result.Rejected) > 0 || p.result.Error != "":
 		status = http.StatusUnprocessableEntity
 	}
-	if warning := p.coverage.Warning(!format.csv && p.result.Accepted == 1); warning != "" {
+	if warning := p.coverage.Warning(!csv && p.result.Accepted == 1); warning != "" {
 		p.warn(warning)
 	}
 	endpoint.WriteJSON(w, status, p.result)
@@ -134,11 +151,11 @@ func (p *publishRequest) setOptions(r *http.Request) (err error) {
 	return nil
 }
 
-// run publishes the input. Its error is the node's; what is wrong with the
+// run has takeAll publish the input, and then flushes. Its error is the node's; what is wrong with the
 // input goes into the result.
-func (p *publishRequest) run(ctx context.Context, node Node, input iter.Seq2[records.Record, error]) error {
+func (p *publishRequest) run(ctx context.Context, takeAll func(context.Context) error) error {
 	err := p.wait(ctx, func(ctx context.Context) (err error) {
-		p.publisher, err = node.OpenPublisher(ctx, p.typ.Name, p.options)
+		p.publisher, err = p.caller.OpenPublisher(ctx, p.typ.Name, p.options)
 		return err
 	})
 	if err == nil && p.pinned != "" {
@@ -147,11 +164,7 @@ func (p *publishRequest) run(ctx context.Context, node Node, input iter.Seq2[rec
 	if err != nil {
 		return err
 	}
-	for record, readErr := range input {
-		if err = p.take(ctx, record, readErr); err != nil || p.result.Error != "" {
-			break
-		}
-	}
+	err = takeAll(ctx)
 	// What was accepted before a change of the schema is flushed like any other event.
 	if !p.flush || err != nil && !errors.Is(err, errkind.ErrSchemaChanged) {
 		return err
@@ -160,6 +173,15 @@ func (p *publishRequest) run(ctx context.Context, node Node, input iter.Seq2[rec
 		p.result.Roots, p.result.Stalled, err = p.publisher.Flush(ctx)
 		return err
 	}), err)
+}
+
+func (p *publishRequest) takeAll(ctx context.Context, input iter.Seq2[records.Record, error]) error {
+	for record, readErr := range input {
+		if err := p.take(ctx, record, readErr); err != nil || p.result.Error != "" {
+			return err
+		}
+	}
+	return nil
 }
 
 // follow takes up the schema in force. It gives ErrSchemaChanged if the client has asked for another.
@@ -177,12 +199,18 @@ func (p *publishRequest) follow(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		p.typ, p.source, p.coverage = t, source, coverage.New(t)
+		p.typ, p.source, p.visible, p.coverage = t, source, "", coverage.New(t)
 	}
-	if p.pinned != "" && !strings.EqualFold(p.pinned, api.SchemaDigest(source)) {
+	if p.pinned == "" {
+		return nil
+	}
+	if p.visible == "" {
+		p.visible, err = p.caller.visibleSource(source)
+	}
+	if err == nil && !strings.EqualFold(p.pinned, api.SchemaDigest(p.visible)) {
 		return errkind.ErrSchemaChanged
 	}
-	return nil
+	return err
 }
 
 // take publishes or rejects what the input has yielded, by the schema that is in force at that moment.
@@ -206,7 +234,7 @@ func (p *publishRequest) take(ctx context.Context, record records.Record, readEr
 		}
 	}
 	if bad, ok := errors.AsType[*records.Error](readErr); ok {
-		p.reject(api.Rejection{Line: bad.Line, Field: bad.Field, Error: bad.Err.Error()})
+		p.rejectUnread(bad)
 	} else {
 		p.result.Error = readErr.Error()
 	}
@@ -217,18 +245,29 @@ func (p *publishRequest) publish(ctx context.Context, record records.Record) err
 	err := p.wait(ctx, func(ctx context.Context) error {
 		return p.publisher.Publish(ctx, p.attrs, record.JSON, p.source)
 	})
-	if bad, ok := errors.AsType[*Refusal](err); ok {
-		p.reject(api.Rejection{Line: record.Line, Field: bad.Field, Error: bad.Err.Error(), Denied: errors.Is(err, errkind.ErrDenied)})
-		return nil
-	}
-	if err != nil {
+	refusal, refused := errors.AsType[*Refusal](err)
+	if err != nil && !refused {
 		return err
+	}
+	p.account(record, refusal)
+	return nil
+}
+
+// account adds to the result a record that the node has taken, or else refused.
+func (p *publishRequest) account(record records.Record, refusal *Refusal) {
+	if refusal != nil {
+		denied := errors.Is(refusal, errkind.ErrDenied)
+		p.reject(api.Rejection{Line: record.Line, Field: refusal.Field, Error: refusal.Error(), Denied: denied})
+		return
 	}
 	p.result.Accepted++
 	if p.attrs == nil {
 		p.coverage.Add(record.JSON, record.Values)
 	}
-	return nil
+}
+
+func (p *publishRequest) rejectUnread(bad *records.Error) {
+	p.reject(api.Rejection{Line: bad.Line, Field: bad.Field, Error: bad.Err.Error()})
 }
 
 func (p *publishRequest) reject(r api.Rejection) {

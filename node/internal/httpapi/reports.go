@@ -24,21 +24,39 @@ func (s *Server) status(w http.ResponseWriter, r *http.Request) {
 		endpoint.WriteError(w, http.StatusBadRequest, errors.New("refresh is true or false"))
 		return
 	}
-	if refresh {
+	c := s.callerOf(r)
+	if refresh && c.token == nil {
 		ctx, cancel := context.WithTimeout(r.Context(), refreshTimeout)
 		defer cancel()
 		_, _ = s.node.AllowedBy(ctx) // The status says how old the last answer is.
 	}
-	endpoint.WriteJSON(w, http.StatusOK, s.node.Status())
+	endpoint.WriteJSON(w, http.StatusOK, c.Status())
 }
 
-func (s *Server) health(w http.ResponseWriter, _ *http.Request) {
+func (s *Server) metrics(scrape http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if token := s.callerOf(r).token; token != nil && !token.Metrics {
+			endpoint.WriteError(w, http.StatusForbidden, fmt.Errorf("the token %q may not read metrics; ask for one with --metrics", token.Name))
+			return
+		}
+		scrape.ServeHTTP(w, r)
+	}
+}
+
+func (s *Server) health(w http.ResponseWriter, r *http.Request) {
 	keysUntil, err := s.node.Health()
+	answer := map[string]string{"status": "ok"}
+	switch {
+	case s.callerOf(r).token == nil:
+		answer["keys_until"] = keysUntil.UTC().Format(time.RFC3339)
+	case err != nil:
+		err = errors.New("the node cannot do its work; ask its owner")
+	}
 	if err != nil {
 		endpoint.WriteError(w, http.StatusServiceUnavailable, forClient(err))
 		return
 	}
-	endpoint.WriteJSON(w, http.StatusOK, map[string]string{"status": "ok", "keys_until": keysUntil.UTC().Format(time.RFC3339)})
+	endpoint.WriteJSON(w, http.StatusOK, answer)
 }
 
 func (s *Server) doctor(w http.ResponseWriter, r *http.Request) {

@@ -18,6 +18,12 @@ import (
 // if there is none, or if a parameter would be ignored: a misspelt "filter"
 // must not subscribe to everything.
 func (s *Server) accept(w http.ResponseWriter, r *http.Request, parameters ...string) (*schema.Type, bool) {
+	// To say that a type is unknown, or to suggest another, would tell a token's holder of types that are not its business.
+	if c := s.callerOf(r); !c.sees(r.PathValue("type")) {
+		endpoint.WriteError(w, http.StatusForbidden,
+			fmt.Errorf("the token %q has no grant for %.80q; its status lists those that it has", c.name(), r.PathValue("type")))
+		return nil, false
+	}
 	t, err := s.eventType(r.Context(), r.PathValue("type"))
 	if err != nil {
 		endpoint.WriteError(w, http.StatusNotFound, err)
@@ -40,7 +46,7 @@ func checkQuery(raw string, known []string) error {
 		case name == "token":
 		case !slices.Contains(known, name):
 			return fmt.Errorf("unknown parameter %.40q; %s", name, input.Suggest(name, known))
-		case len(query[name]) > 1 && name != "readers" && name != "publishers":
+		case len(query[name]) > 1 && !slices.Contains([]string{"readers", "publishers", "id"}, name):
 			return fmt.Errorf("parameter %q is given more than once", name)
 		}
 	}

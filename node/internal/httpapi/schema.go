@@ -2,9 +2,12 @@ package httpapi
 
 import (
 	"context"
+	"maps"
 	"net/http"
 	"slices"
 	"sync/atomic"
+
+	"github.com/BurntSushi/toml"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
@@ -51,7 +54,28 @@ func (s *Server) schema(w http.ResponseWriter, r *http.Request) {
 		endpoint.WriteError(w, http.StatusInternalServerError, err)
 		return
 	}
+	c := s.callerOf(r)
 	described := api.SchemaOf(parsed)
-	described.RetiredTypes = s.node.RetiredTypes()
-	endpoint.WriteJSON(w, http.StatusOK, described)
+	maps.DeleteFunc(described.Types, func(name string, _ api.Type) bool { return !c.sees(name) })
+	described.RetiredTypes = slices.DeleteFunc(s.node.RetiredTypes(), func(name string) bool { return !c.sees(name) })
+	described.Source, err = c.visibleSource(parsed.Source)
+	answerWith(w, described, err)
+}
+
+// visibleSource returns a schema as the caller may know it. For a token that is without comments, and without the types
+// that it has no grant for.
+func (c caller) visibleSource(source string) (string, error) {
+	if c.token == nil {
+		return source, nil
+	}
+	var file struct {
+		// The settings of a type are passed on as they are, whatever they hold.
+		Types map[string]any `toml:"types"`
+	}
+	if _, err := toml.Decode(source, &file); err != nil {
+		return "", err
+	}
+	maps.DeleteFunc(file.Types, func(name string, _ any) bool { return !c.sees(name) })
+	visible, err := toml.Marshal(file)
+	return string(visible), err
 }

@@ -20,6 +20,8 @@ import (
 const (
 	// maxClients bounds the requests that publish, subscribe or hold a lease.
 	maxClients = 4096
+	// maxTokenClients bounds those of one token, so that it cannot take them all.
+	maxTokenClients = 1024
 	// farewell is how long a closing node waits for clients to hear of it.
 	farewell = time.Second
 )
@@ -41,14 +43,17 @@ type Server struct {
 	log      *slog.Logger
 	schemas  schemaCache
 	endpoint *endpoint.Server
-	routes   endpoint.Mux
+	// routes are for the owner, and tokenRoutes for the holders of tokens.
+	routes, tokenRoutes endpoint.Mux
 	// closing ends with the node, and every client's request with it.
 	closing context.Context
 	dismiss context.CancelCauseFunc
 	streams streams
 
-	mu       sync.Mutex
-	clients  int
+	mu      sync.Mutex
+	clients int
+	// byToken counts the clients of each token that has any.
+	byToken  map[string]int
 	draining bool
 	// drained is closed once draining has left no client. None is let in after.
 	drained chan struct{}
@@ -57,40 +62,60 @@ type Server struct {
 // Serve listens, and answers requests until Close.
 func Serve(cfg Config) (*Server, error) {
 	n := cfg.Node
-	s := &Server{node: n, clock: cfg.Clock, log: cfg.Log, drained: make(chan struct{})}
+	s := &Server{node: n, clock: cfg.Clock, log: cfg.Log, byToken: map[string]int{}, drained: make(chan struct{})}
 	s.closing, s.dismiss = context.WithCancelCause(context.Background())
 
-	mux := &s.routes
-	mux.HandleFunc("POST /v1/publish/{type}", s.asClient(s.publish))
-	mux.HandleFunc("GET /v1/subscribe/{type}", s.asClient(s.subscribe))
-	mux.HandleFunc("POST /v1/durable/{name}/ack/{ticket}", s.acknowledge)
-	mux.HandleFunc("DELETE /v1/durable/{name}", s.asClient(s.forget))
-	mux.HandleFunc("GET /v1/lease", s.asClient(holdLease))
-	mux.HandleFunc("GET /v1/audience/{type}", s.asClient(s.listAudience))
-	mux.HandleFunc("PUT /v1/audience/{type}/{name}", s.asClient(s.addToAudience))
-	mux.HandleFunc("DELETE /v1/audience/{type}/{name}", s.asClient(s.removeFromAudience))
-	mux.HandleFunc("GET /v1/status", s.status)
-	mux.HandleFunc("GET /v1/doctor", s.asClient(s.doctor))
-	mux.HandleFunc("GET /metrics", n.Metrics().ServeHTTP)
-	mux.HandleFunc("GET /v1/schema", s.schema)
-	mux.HandleFunc("GET /debug/topology", func(w http.ResponseWriter, r *http.Request) {
-		n.Topology().ServeHTTP(w, r)
-	})
-	mux.HandleFunc("GET /v1/openapi.yaml", api.ServeOpenAPI)
-	page.Register(mux)
-	mux.HandleFunc("GET /healthz", s.health)
+	s.addRoutes()
 
 	status := n.Status()
 	var err error
 	s.endpoint, err = endpoint.Serve(endpoint.Config{
 		Dir: cfg.Dir, Reach: cfg.Reach, KeepPorts: true, Log: cfg.Log,
-		Info: endpoint.Info{Peer: status.Peer, Addrs: status.Addrs}, Handler: mux,
+		Info: endpoint.Info{Peer: status.Peer, Addrs: status.Addrs}, Handler: &s.routes, Login: s.login,
 	})
 	if err != nil {
 		s.dismiss(err)
 		return nil, err
 	}
 	return s, nil
+}
+
+func (s *Server) addRoutes() {
+	// A token opens these routes alone.
+	for pattern, serve := range map[string]http.HandlerFunc{
+		"POST /v1/publish/{type}":                s.asClient(s.publish),
+		"GET /v1/subscribe/{type}":               s.asClient(s.subscribe),
+		"POST /v1/durable/{name}/ack/{ticket}":   s.acknowledge,
+		"POST /v1/durable/{name}/nak/{ticket}":   s.nak,
+		"POST /v1/durable/{name}/leave/{worker}": s.leaveGroup,
+		"GET /v1/durable/{name}/dead":            s.asClient(s.listDead),
+		"DELETE /v1/durable/{name}/dead":         s.asClient(s.discardDead),
+		"POST /v1/durable/{name}/retry":          s.asClient(s.retryDead),
+		"DELETE /v1/durable/{name}":              s.asClient(s.forget),
+		"GET /v1/status":                         s.status,
+		"GET /v1/schema":                         s.schema,
+		"GET /v1/openapi.yaml":                   api.ServeOpenAPI,
+		"GET /metrics":                           s.metrics(s.node.Metrics()),
+		"GET /healthz":                           s.health,
+	} {
+		s.routes.HandleFunc(pattern, serve)
+		s.tokenRoutes.HandleFunc(pattern, serve)
+	}
+	s.tokenRoutes.HandleFunc("/", refuseToken)
+
+	mux := &s.routes
+	mux.HandleFunc("GET /v1/lease", s.asClient(holdLease))
+	mux.HandleFunc("GET /v1/audience/{type}", s.asClient(s.listAudience))
+	mux.HandleFunc("PUT /v1/audience/{type}/{name}", s.asClient(s.addToAudience))
+	mux.HandleFunc("DELETE /v1/audience/{type}/{name}", s.asClient(s.removeFromAudience))
+	mux.HandleFunc("GET /v1/tokens", s.listTokens)
+	mux.HandleFunc("POST /v1/tokens", s.asClient(s.addToken))
+	mux.HandleFunc("DELETE /v1/tokens/{name}", s.removeToken)
+	mux.HandleFunc("GET /v1/doctor", s.asClient(s.doctor))
+	mux.HandleFunc("GET /debug/topology", func(w http.ResponseWriter, r *http.Request) {
+		s.node.Topology().ServeHTTP(w, r)
+	})
+	page.Register(mux)
 }
 
 // Routes returns the patterns that are served.
@@ -127,11 +152,12 @@ func (s *Server) Close() {
 // asClient counts a request among those that Drain waits for.
 func (s *Server) asClient(serve http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if err := s.enter(); err != nil {
-			endpoint.WriteError(w, http.StatusServiceUnavailable, err)
+		token := s.callerOf(r).name()
+		if err := s.enter(token); err != nil {
+			endpoint.WriteError(w, httpStatusOf(err), err)
 			return
 		}
-		defer s.leave()
+		defer s.leave(token)
 		ctx, cancel := context.WithCancelCause(r.Context())
 		defer cancel(nil)
 		defer context.AfterFunc(s.closing, func() { cancel(errkind.ErrClosed) })()
@@ -139,7 +165,8 @@ func (s *Server) asClient(serve http.HandlerFunc) http.HandlerFunc {
 	}
 }
 
-func (s *Server) enter() error {
+// enter and leave take the name of the client's token, which is empty for the owner.
+func (s *Server) enter(token string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
@@ -147,15 +174,21 @@ func (s *Server) enter() error {
 		return api.ErrStopped
 	case s.clients == maxClients:
 		return fmt.Errorf("the node has %d clients, which is the limit", maxClients)
+	case token != "" && s.byToken[token] == maxTokenClients:
+		return errkind.With(errkind.ErrLimit, fmt.Errorf("the token has %d requests open, which is the limit; end some", maxTokenClients))
 	}
 	s.clients++
+	s.byToken[token]++
 	return nil
 }
 
-func (s *Server) leave() {
+func (s *Server) leave(token string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.clients--
+	if s.byToken[token]--; s.byToken[token] == 0 {
+		delete(s.byToken, token)
+	}
 	if s.draining && s.clients == 0 {
 		close(s.drained)
 	}

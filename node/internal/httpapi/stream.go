@@ -3,6 +3,7 @@ package httpapi
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math/rand/v2"
 	"sync/atomic"
 
@@ -27,6 +28,8 @@ type stream struct {
 	caughtUpAt atomic.Uint64
 	// finished is set once the subscription has come to its until.
 	finished atomic.Bool
+	// worker is how a worker's client names it.
+	worker uint64
 
 	// number is that of the latest position. Only the goroutine that fills the backlog uses it.
 	number uint64
@@ -39,16 +42,16 @@ type readyStream struct {
 }
 
 // run fills the backlog until the subscription or ctx ends.
-func (st *stream) run(ctx context.Context, n Node) {
+func (st *stream) run(ctx context.Context) {
 	defer close(st.ended)
-	err := st.follow(ctx, n)
+	err := st.follow(ctx)
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
 	st.err = forClient(err)
 }
 
-func (st *stream) follow(ctx context.Context, n Node) error {
+func (st *stream) follow(ctx context.Context) error {
 	options := st.request.options
 	options.OnWait = st.sayAwaited
 	options.OnCaughtUp = func() {
@@ -56,11 +59,18 @@ func (st *stream) follow(ctx context.Context, n Node) error {
 			st.stop(err)
 		}
 	}
-	sub, err := n.OpenSubscription(ctx, st.request.typ, st.request.filter, options)
+	sub, err := st.request.caller.OpenSubscription(ctx, st.request.typ, st.request.filter, options)
 	if err != nil {
 		return err
 	}
-	defer sub.Close()
+	defer func() {
+		// The node logs a cursor that cannot be saved. Only a worker that has just gone may have begun its events.
+		if errors.Is(context.Cause(ctx), errClientGone) {
+			_ = sub.Close()
+		} else {
+			_ = sub.Leave()
+		}
+	}()
 	err = st.begin(ctx, sub)
 	for err == nil && !st.finished.Load() {
 		err = st.pass(ctx, sub)
@@ -91,14 +101,14 @@ func (st *stream) sayCaughtUp(ctx context.Context) error {
 // begin announces that the subscription is ready.
 func (st *stream) begin(ctx context.Context, sub Subscription) error {
 	// A durable stream's numbers are its tickets. Those of any other also count from a random
-	// number, so that an id of one stream is never taken for a place in another, and stay
-	// below 2^53, up to which JavaScript's numbers are exact.
+	// number, so that an id of one stream is never taken for a place in another.
 	ticket, continues := sub.StartTicket()
-	st.number = cmp.Or(ticket, 1+rand.Uint64N(1<<52))
+	st.number = cmp.Or(ticket, randomNumber())
 	start := positionOf(st.number, unmarked)
 
 	ready := api.Envelope{
 		Kind: api.KindReady, Type: st.request.typ, NarrowedTo: sub.NarrowedTo(), ReadableFrom: sub.ReadableFrom().UTC(),
+		Worker: st.worker,
 	}
 	select {
 	case <-sub.CaughtUp():
@@ -117,9 +127,12 @@ func (st *stream) begin(ctx context.Context, sub Subscription) error {
 	return st.backlog.add(ctx, lineOf(start, api.Envelope{Kind: api.KindGap, Type: st.request.typ, Possible: true}))
 }
 
+// randomNumber leaves room to count up from it and stay below 2^53, up to which JavaScript's numbers are exact.
+func randomNumber() uint64 { return 1 + rand.Uint64N(1<<52) }
+
 // isResumedBy reports whether a request is from this stream's client, which has reconnected.
 func (st *stream) isResumedBy(request subscribeRequest) bool {
-	return st.request.sse && st.request.key == request.key && st.backlog.issued(request.lastID)
+	return st.request.resumable() && st.request.key == request.key && st.backlog.issued(request.lastID)
 }
 
 // greeting returns the ready envelope for a client that resumes after a position.
@@ -142,15 +155,11 @@ func (st *stream) pass(ctx context.Context, sub Subscription) error {
 		end := api.Envelope{Kind: api.KindEnd, Type: st.request.typ}
 		return st.backlog.add(ctx, lineOf(positionOf(st.number, endMark), end))
 	}
-	envelope, err := envelopeOf(d)
-	if err != nil {
-		return err
-	}
-	st.number = cmp.Or(d.Ticket, st.number+1)
+	st.number++
 	if st.request.acks {
-		envelope.Ack = d.Ticket
+		d.Envelope.Ack = d.Ticket
 	}
-	text, err := envelope.AppendJSON(nil)
+	text, err := d.encode()
 	if err != nil {
 		return err
 	}
@@ -165,7 +174,7 @@ func lineOf(id position, envelope api.Envelope) line {
 
 // durable returns the subscription if that is durable and ready, and otherwise nil.
 func (st *stream) durable() Subscription {
-	if ready := st.ready.Load(); ready != nil && st.request.options.Durable != nil {
+	if ready := st.ready.Load(); ready != nil && (st.request.options.Durable != nil || st.request.worker) {
 		return ready.subscription
 	}
 	return nil
@@ -186,8 +195,8 @@ func (st *stream) heartbeat() line {
 	switch {
 	case st.ready.Load() == nil && awaited != nil:
 		envelope.Waiting = *awaited
-	case sub != nil && sub.AwaitsAcknowledgement():
-		envelope.Waiting = api.WaitingForAck
+	case sub != nil:
+		envelope.Waiting = sub.Waiting()
 	}
 	return lineOf(0, envelope)
 }

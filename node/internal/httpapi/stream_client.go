@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/task"
@@ -80,7 +79,7 @@ func (c *streamClient) copy(ctx context.Context, st *stream) {
 		case <-c.replaced:
 			return
 		case <-ctx.Done():
-			if errors.Is(context.Cause(ctx), errkind.ErrClosed) {
+			if cause := context.Cause(ctx); errors.Is(cause, errkind.ErrClosed) || errors.Is(cause, errkind.ErrDenied) {
 				c.finish(ctx, st)
 			}
 			return
@@ -119,7 +118,7 @@ func (c *streamClient) finish(ctx context.Context, st *stream) {
 	switch {
 	case c.writeBacklog(ctx, st) != nil, c.isDone():
 	case c.started:
-		_ = c.write(lineOf(0, api.Envelope{Kind: api.KindError, Error: st.err.Error(), Code: envelopeCode(st.err)}), true)
+		_ = c.write(errorLine(st.err), true)
 	default:
 		endpoint.WriteError(c.w, httpStatusOf(st.err), st.err)
 	}

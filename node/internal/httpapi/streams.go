@@ -1,8 +1,8 @@
 package httpapi
 
 import (
-	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -17,7 +17,10 @@ const (
 	maxWaitingStreams = 64
 )
 
-var errClientGone = errors.New("the client has gone")
+var (
+	errClientGone = errors.New("the client has gone")
+	errWorkerLeft = errors.New("the worker has left its group")
+)
 
 // streams knows which client has which stream, and keeps a stream running for a
 // while after a client that may come back, or may yet acknowledge its last envelopes.
@@ -29,7 +32,7 @@ type streams struct {
 	// clients has every stream, with nil for those that wait.
 	clients map[*stream]*streamClient
 	// acking has, by durable name, the streams whose clients acknowledge. Beside the one that
-	// has the name there may be some that wait for it, or have just lost it.
+	// has the name, or a group's workers, there may be some that wait for it, or have just lost it.
 	acking map[string][]*stream
 	// waiting has the one that has waited longest first.
 	waiting []*waitingStream
@@ -41,14 +44,17 @@ type waitingStream struct {
 	over chan struct{}
 }
 
-// start subscribes for a client. The stream ends with closing, at the latest.
-func (all *streams) start(closing context.Context, n Node, client *streamClient) *stream {
+// start subscribes for a client. The stream ends with the node or the client's token, at the latest.
+func (all *streams) start(client *streamClient) *stream {
 	retain := 0
-	if client.request.sse {
+	if client.request.resumable() {
 		retain = replayBytes
 	}
-	ctx, stop := context.WithCancelCause(closing)
+	ctx, stop := client.request.caller.live()
 	st := &stream{request: client.request, backlog: newBacklog(retain, &all.size, client.wake), stop: stop, ended: make(chan struct{})}
+	if st.request.worker {
+		st.worker = randomNumber()
+	}
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.clients == nil {
@@ -56,10 +62,10 @@ func (all *streams) start(closing context.Context, n Node, client *streamClient)
 	}
 	all.clients[st] = client
 	if st.request.acks {
-		name := *st.request.options.Durable
+		name := st.request.name()
 		all.acking[name] = append(all.acking[name], st)
 	}
-	go st.run(ctx, n)
+	go st.run(ctx)
 	return st
 }
 
@@ -117,22 +123,36 @@ func (all *streams) takeBack(request subscribeRequest) *stream {
 	return nil
 }
 
-// acknowledge passes a ticket to the stream that has a durable name, and reports whether
-// there is one that has sent the ticket to a client that acknowledges.
-func (all *streams) acknowledge(name string, ticket uint64) bool {
+// reply answers for a ticket through a stream that has its durable name, and whose client acknowledges.
+func (all *streams) reply(name string, ticket uint64, answer func(Subscription, uint64) error) error {
+	for _, st := range all.named(name) {
+		if sub := st.durable(); sub != nil && answer(sub, ticket) == nil {
+			if st.finished.Load() {
+				all.waitAnew(st)
+			}
+			return nil
+		}
+	}
+	return fmt.Errorf("no open stream with ack=true, nor for a nak any worker, has sent %d under the name %.140q; "+
+		"answer before closing the stream", ticket, name)
+}
+
+// leave ends a worker's stream, and returns once its events have gone back untried. It reports whether there was one.
+func (all *streams) leave(name string, worker uint64) bool {
+	for _, st := range all.named(name) {
+		if st.request.worker && st.worker == worker {
+			st.stop(errWorkerLeft)
+			<-st.ended
+			return true
+		}
+	}
+	return false
+}
+
+func (all *streams) named(name string) []*stream {
 	all.mu.Lock()
-	candidates := slices.Clone(all.acking[name])
-	all.mu.Unlock()
-	return slices.ContainsFunc(candidates, func(st *stream) bool {
-		sub := st.durable()
-		if sub == nil || sub.Acknowledge(ticket) != nil {
-			return false
-		}
-		if st.finished.Load() {
-			all.waitAnew(st)
-		}
-		return true
-	})
+	defer all.mu.Unlock()
+	return slices.Clone(all.acking[name])
 }
 
 // waitAnew gives a stream that waits its whole time again.
@@ -159,7 +179,8 @@ func (all *streams) release(st *stream, client *streamClient) {
 	switch {
 	case all.clients[st] != client:
 		// Another connection has taken the stream over, or ended it.
-	case st.request.sse && st.ready.Load() != nil, st.request.acks && st.finished.Load() && !st.request.keepOpen:
+	case st.request.resumable() && st.ready.Load() != nil,
+		st.request.acks && !st.request.worker && st.finished.Load() && !st.request.keepOpen:
 		all.startWaiting(st)
 	default:
 		all.end(st)
@@ -206,7 +227,7 @@ func (all *streams) end(st *stream) {
 	all.stopWaiting(st)
 	delete(all.clients, st)
 	if st.request.acks {
-		name := *st.request.options.Durable
+		name := st.request.name()
 		all.acking[name] = slices.DeleteFunc(all.acking[name], func(other *stream) bool { return other == st })
 		if len(all.acking[name]) == 0 {
 			delete(all.acking, name)

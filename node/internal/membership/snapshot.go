@@ -14,6 +14,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
 )
 
 // A Snapshot is one answer of the key server about this member. It is immutable.
@@ -62,6 +63,18 @@ func newSnapshot(raw *wire.Membership, previous *Snapshot) (*Snapshot, error) {
 		s.Spaces[t.Name] = credentials.NewSpace(s.Authority.Network(), t)
 	}
 	return s, nil
+}
+
+// Saved returns the snapshot that the node in a folder last had.
+func Saved(dir string, s *store.Store) (*Snapshot, error) {
+	home, raw, err := s.Membership()
+	switch {
+	case err != nil:
+		return nil, err
+	case home == nil:
+		return nil, NotJoined(dir)
+	}
+	return newSnapshot(raw, nil)
 }
 
 func (s *Snapshot) schemaVersion() uint32 { return s.raw.GetSchemaVersion() }

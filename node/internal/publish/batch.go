@@ -258,10 +258,25 @@ func (b *batcher) take(next *Feed) []*feed.Event {
 
 // send runs under b.signing.
 func (b *batcher) send(f *Feed, events []*feed.Event, body *coding.Body, final bool) {
+	b.hand(b.signNext(f, events, body, final))
+}
+
+// A signedBatch has a body if its event is large.
+type signedBatch struct {
+	batch *feed.Batch
+	body  *coding.Body
+}
+
+func (b *batcher) signNext(f *Feed, events []*feed.Event, body *coding.Body, final bool) signedBatch {
 	batch := f.writer.Sign(b.signed, events, final)
 	b.signed = batch.Last()
+	return signedBatch{batch, body}
+}
+
+// hand gives the core the next batch that was signed.
+func (b *batcher) hand(s signedBatch) {
 	b.cfg.Driver.Step(func(*member.Member) {
-		b.core.Publish(batch, body)
+		b.core.Publish(s.batch, s.body)
 		b.congested.Store(b.core.Congested())
 	})
 }

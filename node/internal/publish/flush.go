@@ -10,6 +10,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/member"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
 )
 
 // A Caller is what one of those who flush a publisher has been told so far. Each is told
@@ -20,6 +21,8 @@ type Caller struct {
 	lost int
 	// confirmed is how far the caller has had an answer about a relay.
 	confirmed member.Mark
+	// owed has, by feed, what the caller would have published if an earlier try had not.
+	owed map[string]store.Span
 }
 
 // NewCaller returns a caller that has no interest in what has been published so far. It may
@@ -69,6 +72,9 @@ func (p *Publisher) Flush(ctx context.Context, c *Caller, confirm bool) (result 
 	}
 	result, err = p.awaitRoots(ctx, mark)
 	if err != nil || !confirm {
+		return result, err
+	}
+	if err := p.confirmOwed(ctx, c); err != nil {
 		return result, err
 	}
 	c.mu.Lock()

@@ -132,13 +132,17 @@ type Event struct {
 // Seal encrypts an event and queues it in a feed. It returns false if the feed or an
 // audience has changed meanwhile, and the caller must then start again from Feed.
 func (p *Publisher) Seal(ctx context.Context, f *Feed, event Event, options Options) (bool, error) {
-	audiences := p.wrapper.audiences.State()
-	// The curve work happens here, outside every lock, so that callers share it out.
-	prepared := f.writer.Prepare(event.Values)
-	if err := p.wrapper.wrap(ctx, f, prepared, options); err != nil {
+	e, err := p.prepare(ctx, f, event, options)
+	if err != nil {
 		return false, err
 	}
-	return p.batches.add(ctx, unsealed{feed: f, audiences: audiences, prepared: prepared, Event: event})
+	return p.batches.add(ctx, e)
+}
+
+// prepare does an event's curve work outside every lock, so that callers share that out.
+func (p *Publisher) prepare(ctx context.Context, f *Feed, event Event, options Options) (unsealed, error) {
+	e := unsealed{Event: event, feed: f, audiences: p.wrapper.audiences.State(), prepared: f.writer.Prepare(event.Values)}
+	return e, p.wrapper.wrap(ctx, f, e.prepared, options)
 }
 
 // changeFeed makes the change that the core asks for, if any. The caller holds p.changing.

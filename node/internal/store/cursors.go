@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -16,13 +17,17 @@ import (
 const (
 	// MaxCursors bounds the durable names of one node.
 	MaxCursors = 256
+	// MaxTokenCursors bounds those of one token, so that it cannot take them all.
+	MaxTokenCursors = 64
+	// TokenSeparator joins a token's name to each of its durable names. Neither can contain it.
+	TokenSeparator = "/"
 	// Version 1 had positions by feed, where version 2 has spans by publisher. Both are read.
 	cursorVersion = 2
 )
 
 // ErrTooManyCursors refuses a new durable name. No cursor is ever evicted to make room,
 // because its subscriber would lose events without being told.
-var ErrTooManyCursors = fmt.Errorf("a node keeps at most %d durable names", MaxCursors)
+var ErrTooManyCursors = fmt.Errorf("a node keeps at most %d durable names, and %d of one token", MaxCursors, MaxTokenCursors)
 
 // The bucket is made with the first cursor.
 var cursorsBucket = []byte("cursors")
@@ -35,6 +40,8 @@ type Cursor struct {
 	// Since is the time from which the subscription first asked for events, if it named one.
 	// Saved is when the cursor was written.
 	Since, Saved time.Time
+	// ReadUpTo is a time before which, as far as is known, the cursor has passed every event. It may be zero.
+	ReadUpTo time.Time
 	member.Bookmark
 }
 
@@ -45,6 +52,7 @@ type savedCursor struct {
 	Publishers string      `json:"publishers,omitempty"`
 	Since      time.Time   `json:"since,omitzero"`
 	Saved      time.Time   `json:"saved"`
+	ReadUpTo   time.Time   `json:"read_up_to,omitzero"`
 	Grants     []byte      `json:"grants,omitempty"`
 	Seats      []savedSeat `json:"seats"`
 }
@@ -65,6 +73,7 @@ func encodeCursor(c Cursor) ([]byte, error) {
 		Publishers: c.Publishers,
 		Since:      c.Since.UTC(),
 		Saved:      c.Saved.UTC(),
+		ReadUpTo:   c.ReadUpTo.UTC(),
 		Grants:     []byte(c.Grants),
 	}
 	for credential, place := range c.Places {
@@ -89,6 +98,7 @@ func decodeCursor(value []byte) (*Cursor, error) {
 		Publishers: saved.Publishers,
 		Since:      saved.Since,
 		Saved:      saved.Saved,
+		ReadUpTo:   saved.ReadUpTo,
 		Bookmark:   member.Bookmark{Places: member.Places{}, Grants: string(saved.Grants), FirstRelease: saved.Version == 1},
 	}
 	for _, seat := range saved.Seats {
@@ -133,8 +143,8 @@ func (s *Store) CursorNames() (names []string, err error) {
 	return names, err
 }
 
-// SaveCursor returns once the cursor is on disk.
-func (s *Store) SaveCursor(name string, c Cursor) error {
+// SaveCursor returns once the cursor is on disk, with the changes to the messages that it has passed unfinished.
+func (s *Store) SaveCursor(name string, c Cursor, held HeldChanges) error {
 	value, err := encodeCursor(c)
 	if err != nil {
 		return err
@@ -144,21 +154,39 @@ func (s *Store) SaveCursor(name string, c Cursor) error {
 		if err != nil {
 			return err
 		}
-		if bucket.Get([]byte(name)) == nil && bucket.Stats().KeyN >= MaxCursors {
+		if bucket.Get([]byte(name)) == nil && !hasRoomFor(bucket, name) {
 			return ErrTooManyCursors
+		}
+		if err := s.Held(name).apply(tx, held); err != nil {
+			return err
 		}
 		return bucket.Put([]byte(name), value)
 	})
 }
 
-// DeleteCursor deletes a cursor, even one that cannot be read, and reports whether there was
-// one.
+func hasRoomFor(cursors *bolt.Bucket, name string) bool {
+	token, _, ofToken := strings.Cut(name, TokenSeparator)
+	all, tokens := 0, 0
+	_ = cursors.ForEach(func(other, _ []byte) error {
+		if all++; ofToken && strings.HasPrefix(string(other), token+TokenSeparator) {
+			tokens++
+		}
+		return nil
+	})
+	return all < MaxCursors && tokens < MaxTokenCursors
+}
+
+// DeleteCursor deletes a cursor and its held messages, even if they cannot be read, and reports
+// whether there was one.
 func (s *Store) DeleteCursor(name string) (found bool, err error) {
 	err = s.db.Update(func(tx *bolt.Tx) error {
 		bucket := tx.Bucket(cursorsBucket)
 		found = bucket != nil && bucket.Get([]byte(name)) != nil
 		if !found {
 			return nil
+		}
+		if err := s.Held(name).deleteAll(tx); err != nil {
+			return err
 		}
 		return bucket.Delete([]byte(name))
 	})

@@ -33,7 +33,7 @@ func TestACursorOutlivesARestart(t *testing.T) {
 		{}: holed,
 	}
 	first := open(t, dir)
-	check(t, first.SaveCursor("d", want))
+	check(t, first.SaveCursor("d", want, HeldChanges{}))
 	check(t, first.Close())
 	if got, err := open(t, dir).Cursor("d"); err != nil || !reflect.DeepEqual(got, &want) {
 		t.Errorf("got %+v, %v", got, err)
@@ -43,18 +43,18 @@ func TestACursorOutlivesARestart(t *testing.T) {
 func TestANameOverTheLimitIsRefusedUntilOneIsForgotten(t *testing.T) {
 	s := open(t, t.TempDir())
 	for i := range MaxCursors {
-		check(t, s.SaveCursor(fmt.Sprint(i), Cursor{}))
+		check(t, s.SaveCursor(fmt.Sprint(i), Cursor{}, HeldChanges{}))
 	}
-	if err := s.SaveCursor("more", Cursor{}); !errors.Is(err, ErrTooManyCursors) {
+	if err := s.SaveCursor("more", Cursor{}, HeldChanges{}); !errors.Is(err, ErrTooManyCursors) {
 		t.Errorf("got %v", err)
 	}
-	check(t, s.SaveCursor("0", Cursor{Type: "moved"}))
+	check(t, s.SaveCursor("0", Cursor{Type: "moved"}, HeldChanges{}))
 	for _, want := range []bool{true, false} {
 		if found, err := s.DeleteCursor("1"); found != want || err != nil {
 			t.Errorf("got %v, %v; want %v", found, err, want)
 		}
 	}
-	check(t, s.SaveCursor("more", Cursor{}))
+	check(t, s.SaveCursor("more", Cursor{}, HeldChanges{}))
 }
 
 func TestAnUnreadableCursorIsAnErrorAndCanBeForgotten(t *testing.T) {
@@ -65,7 +65,7 @@ func TestAnUnreadableCursorIsAnErrorAndCanBeForgotten(t *testing.T) {
 		`{"vers`: "damaged",
 		`{"version":1,"seats":[{"feeds":[{"id":"AA=="}]}]}`: "damaged",
 	} {
-		check(t, s.SaveCursor("d", Cursor{}))
+		check(t, s.SaveCursor("d", Cursor{}, HeldChanges{}))
 		check(t, s.db.Update(func(tx *bolt.Tx) error { return tx.Bucket(cursorsBucket).Put([]byte("d"), []byte(value)) }))
 		if _, err := s.Cursor("d"); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v", value, err)

@@ -52,7 +52,7 @@ func FuzzFile(f *testing.F) {
 	check(f, s.SaveMembership(&wire.Invite{Secret: []byte("home")}, &wire.Membership{SubscribeGrants: []string{"quakes"}}))
 	check(f, s.SaveKeys(keysOf(7), "quakes"))
 	check(f, s.SaveAudience("quakes", pins))
-	check(f, s.SaveCursor("d", someCursor))
+	check(f, s.SaveCursor("d", someCursor, HeldChanges{}))
 	check(f, s.SaveContacts(map[peer.ID][]byte{"bob": []byte("contact")}))
 	check(f, s.Close())
 	path := filepath.Join(dir, fileName)
@@ -86,6 +86,6 @@ func FuzzFile(f *testing.F) {
 		}
 		_, _, _ = s.Membership()
 		_, _ = s.Cursor("d")
-		_, _, _ = s.SaveCursor("e", someCursor), s.SaveKeys(keysOf(8), "other"), s.SaveContacts(nil)
+		_, _, _ = s.SaveCursor("e", someCursor, HeldChanges{}), s.SaveKeys(keysOf(8), "other"), s.SaveContacts(nil)
 	})
 }

@@ -84,7 +84,10 @@ func (s *Store) readIdentity(meta *bolt.Bucket, tpmPath string) (err error) {
 		return s.damaged(errors.New("its identity is missing"))
 	}
 	s.key = ed25519.NewKeyFromSeed(seed)
-	s.aead, err = newAEAD(seed)
+	if s.aead, err = newAEAD(seed); err != nil {
+		return err
+	}
+	s.records, err = newRecordSealer(seed)
 	return err
 }
 
@@ -174,6 +177,9 @@ func copyAllButIdentity(to, from *bolt.Tx) error {
 		}
 		bucket, err := to.CreateBucket(name)
 		if err != nil {
+			return err
+		}
+		if err := bucket.SetSequence(source.Sequence()); err != nil {
 			return err
 		}
 		return source.ForEach(func(key, value []byte) error {

@@ -39,7 +39,7 @@ func TestSealingLeavesNoKeyInTheFolder(t *testing.T) {
 		check(t, s.SaveMembership(&wire.Invite{}, &wire.Membership{EpochMs: epoch}))
 	}
 	check(t, s.SaveKeys(keys, "read"))
-	check(t, s.SaveCursor("alerts", Cursor{Type: "quakes"}))
+	check(t, s.SaveCursor("alerts", Cursor{Type: "quakes"}, HeldChanges{}))
 	if !holds(t, dir, seed) {
 		t.Fatal("the search finds no seed even before sealing")
 	}

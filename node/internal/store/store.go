@@ -51,11 +51,12 @@ var (
 
 // A Store is safe for concurrent use. Having it open locks the folder.
 type Store struct {
-	db     *bolt.DB
-	path   string
-	key    ed25519.PrivateKey
-	aead   cipher.AEAD
-	sealed *tpm.Sealed
+	db      *bolt.DB
+	path    string
+	key     ed25519.PrivateKey
+	aead    cipher.AEAD
+	records recordSealer
+	sealed  *tpm.Sealed
 }
 
 // Exists reports whether a node has ever been started in a folder.

@@ -6,8 +6,6 @@ import (
 	"sync/atomic"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
-	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
-	"github.com/hedgerow-p2p/hedgerow/dissemination"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/member"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -18,24 +16,6 @@ import (
 
 // ErrFinished says that all up to Request.Until has been delivered or reported.
 var ErrFinished = errors.New("the subscription has come to the time at which it was to end")
-
-// A Delivery is a gap, the end of the backlog or else an event.
-type Delivery struct {
-	Gap *dissemination.Gap
-	// CaughtUp comes once, after the backlog of a subscription that starts in the past. It has no ticket.
-	CaughtUp bool
-	// Late marks an event that comes after later ones, or the gap that an ordered subscription gets in its place.
-	Late bool
-
-	// Type is the event's, as the schema had it in the feed's epoch.
-	Type   *schema.Type
-	Feed   *feed.Feed
-	Sealed *feed.Event
-	Opened *feed.Opened
-
-	// Ticket is what a durable subscription's cursor waits for.
-	Ticket uint64
-}
 
 // A reader opens the events in a subscription's inbox, and applies the exact filter. That
 // happens on the subscriber's goroutine, so a slow subscriber costs the node no CPU.
@@ -154,7 +134,7 @@ const (
 
 func (r *reader) open(item member.Item) (Delivery, outcome) {
 	if item.Gap != nil {
-		return Delivery{Gap: item.Gap}, deliver
+		return gapDelivery(r.request.Type, item.Gap, false), deliver
 	}
 	feedReader, err := item.Keys.Reader()
 	if err != nil {
@@ -174,20 +154,20 @@ func (r *reader) open(item member.Item) (Delivery, outcome) {
 	case errors.Is(err, errUnwrapping):
 		return Delivery{}, notYet
 	case errors.Is(err, membership.ErrNoKey), errors.Is(err, feed.ErrOtherLocks):
-		return Delivery{Gap: item.AsGap()}, deliver
+		return gapDelivery(r.request.Type, item.AsGap(), false), deliver
 	case errors.Is(err, feed.ErrWithheld):
 		r.withheld.Add(1)
 	case err != nil && item.Feed.SchemaVersion != r.cfg.Membership.Current().Schema.VersionAt(item.Feed.Epoch.Generation):
 		// The key server has been restored to a state that lacks the schema under which the event was published.
-		return Delivery{Gap: item.AsGap()}, deliver
+		return gapDelivery(r.request.Type, item.AsGap(), false), deliver
 	case err != nil:
 		r.cfg.Drops.AddError(err)
 	case !r.filters.matches(r.request.Filter, item.Keys.Space.Type, opened.Values):
 		r.filteredOut.Add(1)
 	case item.Late && r.request.Ordered:
-		return Delivery{Gap: item.AsGap(), Late: true}, deliver
+		return gapDelivery(r.request.Type, item.AsGap(), true), deliver
 	default:
-		return Delivery{Type: item.Keys.Space.Type, Feed: item.Feed, Sealed: item.Event, Opened: opened, Late: item.Late}, deliver
+		return eventDelivery(item, opened), deliver
 	}
 	return Delivery{}, skip
 }

@@ -39,12 +39,9 @@ func (s *Subscription) Next(ctx context.Context) (Delivery, error) {
 	return d, err
 }
 
-// Acknowledge lets a durable cursor pass a ticket from Next, and all before it.
-func (s *Subscription) Acknowledge(ticket uint64) error {
-	if s.Claim == nil {
-		return errkind.Invalidf("only a durable subscription takes acknowledgements")
-	}
-	err := s.Claim.Acknowledge(ticket)
+// Acknowledge says that the reader of a durable subscription has finished with the tickets from first to last.
+func (s *Subscription) Acknowledge(first, last uint64) error {
+	err := s.Claim.Acknowledge(first, last)
 	s.reader.wake.Send() // The cursor may have been full.
 	return err
 }

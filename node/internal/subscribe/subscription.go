@@ -13,6 +13,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/member"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/driver"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/durable"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/task"
 	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
@@ -35,18 +36,28 @@ type Request struct {
 	// previous subscription.
 	Durable      *string
 	Acknowledged uint64
-	Unlisted     bool
-	OnWait       func(what string)
+	// ForGroup is set if the reader keeps the events that it has not finished with, beside the durable cursor.
+	ForGroup bool
+	// Cursor stands in place of a durable name's, and is not saved. The reader must finish each ticket on it.
+	Cursor   *member.Cursor
+	Unlisted bool
+	OnWait   func(what string)
 
 	// relay asks for a relay's seats, which have no filter and no subscriber.
 	relay bool
 }
 
-func (r *Request) publishersText() string {
+// PublishersText returns the requirement on publishers in its standard spelling, or nothing if there is none.
+func (r *Request) PublishersText() string {
 	if r.Publishers == nil {
 		return ""
 	}
 	return r.Publishers.String()
+}
+
+// FreshCursor returns the cursor with which a new durable name would start.
+func (r *Request) FreshCursor() store.Cursor {
+	return store.Cursor{Type: r.Type, Filter: r.Filter.String(), Publishers: r.PublishersText(), Since: r.Since}
 }
 
 // A Subscription is safe for concurrent use.
@@ -60,6 +71,7 @@ type Subscription struct {
 	keys    *keyFetcher
 	reader  *reader
 	loops   loops
+	access  Access
 	// readBy is byNext or byLoop, or 0 until the subscription is first read.
 	readBy atomic.Int32
 
@@ -86,6 +98,7 @@ func newSubscription(cfg Config, request Request, claim *durable.Claim, onEnd fu
 
 	options := member.Options{
 		Ordered: request.Ordered, Since: request.Since, Retained: request.All, Until: request.Until,
+		Cursor:        request.Cursor,
 		NewReader:     s.reader.newFeedReader,
 		SchemaVersion: func(generation uint32) uint32 { return cfg.Membership.Current().Schema.VersionAt(generation) },
 	}
@@ -113,8 +126,20 @@ type lifetime struct {
 	end  func(cause error)
 }
 
+// An Access stands for what a member's grants let it read of a type, now and in the past. It can only be compared.
+type Access struct {
+	grants                             string
+	readableFrom, listedFrom, heldFrom int64
+}
+
+// Access returns that with which the subscription started.
+func (s *Subscription) Access() Access { return s.access }
+
 // takeSeats starts the subscription in the core, and waits until it is ready.
 func (s *Subscription) takeSeats(ctx context.Context, w *task.Wait) error {
+	if keys := s.core.Keys.Get(s.core.Keys.Horizon()); keys != nil {
+		s.access = Access{string(keys.GetGrantsDigest()), keys.GetReadableFrom(), keys.GetListedFrom(), keys.GetHeldFrom()}
+	}
 	listener := driver.Listener{Inbox: s.reader.wake, Keys: s.keys.needed}
 	if err := s.cfg.Driver.Subscribe(s.live, s.core, s.cfg.Membership.Space(s.request.Type), listener); err != nil {
 		return err
@@ -162,6 +187,9 @@ func (s *Subscription) Close(cause error) error {
 // End is Close for a caller that has nobody to tell. The failure is logged.
 func (s *Subscription) End(cause error) { _ = s.Close(cause) }
 
+// Live ends with the subscription, and its cause says why.
+func (s *Subscription) Live() context.Context { return s.live }
+
 // NarrowedTo returns what the member's grants leave of the filter, if not all.
 func (s *Subscription) NarrowedTo() string { return s.keys.narrowedTo() }
 
@@ -184,7 +212,7 @@ func (s *Subscription) listed() bool { return !s.request.relay && !s.request.Unl
 func (s *Subscription) Status() report.SubscriptionStatus {
 	c := s.reader.counts()
 	status := report.SubscriptionStatus{
-		Type: s.request.Type, Filter: s.request.FilterText, Publishers: s.request.publishersText(), NarrowedTo: s.NarrowedTo(),
+		Type: s.request.Type, Filter: s.request.FilterText, Publishers: s.request.PublishersText(), NarrowedTo: s.NarrowedTo(),
 		Received: c.Received, Opened: c.Opened, FilteredOut: c.FilteredOut, Delivered: c.Delivered,
 		Withheld: c.Withheld, Late: c.Late, Gaps: c.Gaps, Queued: s.core.Inbox.Queued(),
 	}

@@ -18,7 +18,6 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/node/internal/durable"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/membership"
-	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/task"
 	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
@@ -61,10 +60,8 @@ func (all *Subscriptions) Start(ctx context.Context, request Request) (_ *Subscr
 	}
 	var claim *durable.Claim
 	if request.Durable != nil {
-		fresh := store.Cursor{
-			Type: request.Type, Filter: request.Filter.String(), Publishers: request.publishersText(), Since: request.Since,
-		}
-		if claim, err = all.cfg.Names.Open(ctx, *request.Durable, fresh, request.Acknowledged); err != nil {
+		wanted := durable.Request{Fresh: request.FreshCursor(), Acknowledged: request.Acknowledged, ForGroup: request.ForGroup}
+		if claim, err = all.cfg.Names.Open(ctx, *request.Durable, wanted); err != nil {
 			return nil, err
 		}
 	}

@@ -79,6 +79,20 @@ func (g *Group) Go(f func()) {
 	}
 }
 
+// Run is Go, but returns only once f has.
+func (g *Group) Run(f func()) {
+	g.mu.Lock()
+	running := g.running.Err() == nil
+	if running {
+		g.goroutines.Add(1)
+	}
+	g.mu.Unlock()
+	if running {
+		defer g.goroutines.Done()
+		f()
+	}
+}
+
 // Deactivate ends Active, as the member has been refused for the given cause.
 func (g *Group) Deactivate(cause error) { g.deactivate(cause) }
 

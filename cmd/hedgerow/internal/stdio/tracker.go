@@ -23,7 +23,16 @@ type Tracker interface {
 // NewTracker returns a Tracker, which must be the only one to write to out.
 func NewTracker(out *Output) Tracker {
 	if out.hasReader() {
-		return &readerTracker{out: out}
+		return &readerTracker{out: out, hold: holdTime}
+	}
+	return &fileTracker{out: out}
+}
+
+// NewWorkerTracker is NewTracker for a worker of a group, whose lines go to other workers unless they are safe soon.
+// A line is safe once the reader has come back for more after it, or has emptied the pipe, and is still there a moment later.
+func NewWorkerTracker(out *Output) Tracker {
+	if out.hasReader() {
+		return &readerTracker{out: out, hold: workerHoldTime, prompt: true}
 	}
 	return &fileTracker{out: out}
 }

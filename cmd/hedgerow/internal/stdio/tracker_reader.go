@@ -17,6 +17,8 @@ const (
 	// holdTime is how long a reader is assumed to hold a line after it has come back
 	// for more. Without it, a crash on a quiet stream would repeat days of events.
 	holdTime = time.Minute
+	// workerHoldTime stands in its place for a worker. It is enough for a reader such as head to exit.
+	workerHoldTime = 500 * time.Millisecond
 
 	// startWait is how long a reader has to start. A parent process may mean to
 	// read only once its child has exited.
@@ -32,6 +34,9 @@ const (
 type readerTracker struct {
 	out  *Output
 	safe atomic.Uint64
+	hold time.Duration
+	// prompt is set if no line can wait for later ones to show that the reader is past it.
+	prompt bool
 
 	// mu is held during a write, in the middle of which a pipe's count is of no use.
 	mu sync.Mutex
@@ -115,21 +120,35 @@ func (t *readerTracker) Finish() (missed int) {
 func (t *readerTracker) look() (known bool) {
 	unread, known := unreadBytes(t.out)
 	if !known {
-		t.confirm(len(t.pending) - maxUnread - readAhead)
+		if t.confirm(len(t.pending) - maxUnread - readAhead); t.prompt && !t.out.ReaderIsGone() {
+			t.confirm(len(t.pending))
+		}
 		return false
 	}
 	now := time.Now()
 	if taken := t.written - unread; taken > t.taken {
-		for passed := t.linesWithin(t.taken); t.passed < passed; t.passed++ {
-			t.pending[t.passed].passedAt = now
-		}
+		t.pass(t.linesWithin(t.taken), now)
 		t.taken = taken
 	}
+	if t.prompt && t.isDrained() {
+		t.pass(len(t.pending), now)
+	}
 	t.confirm(t.linesWithin(t.taken) - readAhead)
-	for t.passed > 0 && now.Sub(t.pending[0].passedAt) >= holdTime {
-		t.confirm(1)
+	held := 0
+	for held < t.passed && now.Sub(t.pending[held].passedAt) >= t.hold {
+		held++
+	}
+	if held > 0 && !(t.prompt && t.out.ReaderIsGone()) {
+		t.confirm(held)
 	}
 	return true
+}
+
+// pass notes that the reader is past the first so many pending lines.
+func (t *readerTracker) pass(lines int, now time.Time) {
+	for ; t.passed < lines; t.passed++ {
+		t.pending[t.passed].passedAt = now
+	}
 }
 
 // linesWithin counts the pending lines that end within so many bytes.

@@ -1,0 +1,180 @@
+// Package idempotency remembers what has been published under each idempotency key, so that a retry publishes only the
+// rest.
+//
+// Before some events are sealed, their key's record notes which numbers of the feed they are to get. They then go to the
+// node's log, and only after that to the network. So after a crash the log says exactly which of them anybody can have.
+package idempotency
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/task"
+)
+
+const (
+	// Window is how long a key is remembered, at least, after it last published anything.
+	Window = 24 * time.Hour
+	// sweepInterval is how often keys that are past that are deleted, and sweepBatch how many go in one transaction.
+	sweepInterval = 10 * time.Minute
+	sweepBatch    = 1000
+)
+
+// Limits bound the keys that a node remembers, their bytes on disk, and the rejected events of each.
+type Limits struct{ Keys, Bytes, Rejected int }
+
+// DefaultLimits are those of a node.
+var DefaultLimits = Limits{Keys: 1_000_000, Bytes: 512 << 20, Rejected: 10_000}
+
+// Config is what a node's idempotency keys need.
+type Config struct {
+	Tasks    *task.Group
+	Requests store.Requests
+	// Logged returns how many of a span's events, from its start, the node's log has or once had.
+	Logged func(typ string, span store.Span) (uint64, error)
+	Limits Limits
+}
+
+// Keys are a node's idempotency keys. They are safe for concurrent use.
+type Keys struct {
+	cfg Config
+	// run tells this process from those that have used the folder before.
+	run string
+
+	mu sync.Mutex
+	// busy has a channel for each key that is in use, which is closed when that ends.
+	busy         map[store.RequestID]chan struct{}
+	count, bytes int
+}
+
+// Load counts the keys in a store. It settles those that a crash has interrupted, before the log can drop their events.
+func Load(cfg Config) (*Keys, error) {
+	k := &Keys{cfg: cfg, run: rand.Text(), busy: map[store.RequestID]chan struct{}{}}
+	var interrupted []store.RequestID
+	err := cfg.Requests.Each(func(r store.RequestSummary) {
+		k.count, k.bytes = k.count+1, k.bytes+r.Size
+		if r.Underway {
+			interrupted = append(interrupted, r.ID)
+		}
+	})
+	for _, id := range interrupted {
+		// If this fails, the key's next use tries again and reports why.
+		if a := (&Attempt{keys: k, id: id}); a.load() == nil {
+			_ = a.save()
+		}
+	}
+	k.sweep()
+	return k, err
+}
+
+// A Key is an idempotency key. That of each token, and for each type, is a different one.
+type Key struct{ Scope, Type, Text string }
+
+func (key Key) id() store.RequestID {
+	sum := sha256.Sum256(wire.Join("hedgerow/1 idempotency key", key.Scope, key.Type, key.Text))
+	return store.RequestID(sum[:])
+}
+
+// lock waits until nobody else uses a key.
+func (k *Keys) lock(ctx context.Context, id store.RequestID) error {
+	for other := k.tryLock(id); other != nil; other = k.tryLock(id) {
+		select {
+		case <-other:
+		case <-ctx.Done():
+			return fmt.Errorf("waiting for another request with the same idempotency key: %w", context.Cause(ctx))
+		}
+	}
+	return nil
+}
+
+// tryLock returns nil if it has taken the key, and otherwise a channel that is closed when that is free.
+func (k *Keys) tryLock(id store.RequestID) (other <-chan struct{}) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if held := k.busy[id]; held != nil {
+		return held
+	}
+	k.busy[id] = make(chan struct{})
+	return nil
+}
+
+func (k *Keys) unlock(id store.RequestID) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	close(k.busy[id])
+	delete(k.busy, id)
+}
+
+// checkRoom refuses a new key at the limit. To forget an older one early could publish its events twice.
+func (k *Keys) checkRoom() error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if limits := k.cfg.Limits; k.count >= limits.Keys || k.bytes >= limits.Bytes {
+		return errkind.With(errkind.ErrLimit, fmt.Errorf("nothing was published: the node remembers at most %d idempotency keys, or %d MiB, "+
+			"for %d hours each; try again later, and put more events under one key", limits.Keys, limits.Bytes>>20, Window/time.Hour))
+	}
+	return nil
+}
+
+// Count returns how many keys are remembered.
+func (k *Keys) Count() int {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.count
+}
+
+// account notes a change in the size of a record. A size of 0 stands for none.
+func (k *Keys) account(before, after int) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.count, k.bytes = k.count+min(after, 1)-min(before, 1), k.bytes+after-before
+}
+
+// KeepSweeping deletes keys as they expire, until the node closes.
+func (k *Keys) KeepSweeping() {
+	for k.cfg.Tasks.Clock.Sleep(k.cfg.Tasks.Open(), sweepInterval) {
+		k.sweep()
+	}
+}
+
+// sweep leaves what it cannot delete for the next time.
+func (k *Keys) sweep() {
+	var expired []store.RequestSummary
+	oldest := k.cfg.Tasks.Clock.Now().Add(-Window - time.Second) // A header's time is rounded down.
+	_ = k.cfg.Requests.Each(func(r store.RequestSummary) {
+		if r.Used.Before(oldest) {
+			expired = append(expired, r)
+		}
+	})
+	for batch := range slices.Chunk(expired, sweepBatch) {
+		k.delete(batch, oldest)
+	}
+}
+
+func (k *Keys) delete(expired []store.RequestSummary, oldest time.Time) {
+	var ids []store.RequestID
+	var sizes []int
+	for _, r := range expired {
+		if k.tryLock(r.ID) != nil {
+			continue
+		}
+		defer k.unlock(r.ID)
+		// The key may have been used since it was listed.
+		if request, size, _ := k.cfg.Requests.Get(r.ID); request == nil || request.Used.Add(-time.Second).Before(oldest) {
+			ids, sizes = append(ids, r.ID), append(sizes, size)
+		}
+	}
+	if k.cfg.Requests.Delete(ids) == nil {
+		for _, size := range sizes {
+			k.account(size, 0)
+		}
+	}
+}
