@@ -154,7 +154,8 @@ func permitted(from *cert.Member, message feed.Message) bool {
 	case *wire.Frame_Pull:
 		return slices.Contains(from.SeatTypes, body.Pull.GetType())
 	case *wire.Frame_List:
-		return slices.Contains(from.SeatTypes, body.List.GetType())
+		ownFeeds := !body.List.GetNewest() && peer.ID(body.List.GetPublisher()) == from.Peer
+		return ownFeeds || slices.Contains(from.SeatTypes, body.List.GetType())
 	case *wire.Frame_Listing:
 		barred := func(f feed.Listed) bool { return !slices.Contains(from.PublishTypes, f.Type) }
 		return from.Relay || !slices.ContainsFunc(message.Page.Feeds, barred)
