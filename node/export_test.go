@@ -11,9 +11,12 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/audience"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/group"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/idempotency"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/membership"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/publish"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/subscribe"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/view"
 )
 
 // RouterStats returns the counters of the node's router.
@@ -118,4 +121,21 @@ func (n *Node) HoldKeys(ctx context.Context, typ, filter string) error {
 	}
 	n.tasks.Go(func() { n.membership.KeepRenewing(n.tasks.Active(), func() credentials.Epoch { return held }, fetch) })
 	return nil
+}
+
+// Limits are those of groups, views and idempotency keys.
+type Limits struct {
+	Group *group.Limits
+	Views *view.Limits
+	Keys  *idempotency.Limits
+}
+
+// OpenLimited is Open with limits that a test has lowered, so that it can go past them quickly.
+func OpenLimited(ctx context.Context, config Config, lower func(Limits)) (*Node, error) {
+	s, err := config.check()
+	if err != nil {
+		return nil, err
+	}
+	lower(Limits{&s.limits.group, &s.limits.views, &s.limits.keys})
+	return open(ctx, s)
 }

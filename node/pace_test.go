@@ -105,3 +105,23 @@ func TestSlowRootLosesNothingWhenTheLogIsFull(t *testing.T) {
 		slow.finish(t)
 	})
 }
+
+func TestSlowSubscriptionDoesNotHoldUpAnotherAtItsSeat(t *testing.T) {
+	fixture.Slow(t, "80 MB of events")
+	simulate(t, func(t *testing.T, s *site) {
+		// That is more than the seat's log holds, so the slow one has to read from the publisher's disk.
+		const count = 1600
+		n := s.join("alice", mayRead)
+		slow, quick := readSlowly(t, subscribe(t, n, everything), count), listen(t, n, everything)
+		pub, began := newSource(t, s.join("bob", mayWrite)), time.Now()
+		pub.pad = strings.Repeat("x", 50_000)
+		for range count {
+			pub.send(0, "east")
+		}
+		quick.getsInOrder(pub.sent)
+		if took := time.Since(began); took > 5*time.Second {
+			t.Errorf("the other subscription had its events only after %v", took)
+		}
+		slow.finish(t)
+	})
+}

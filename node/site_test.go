@@ -141,6 +141,15 @@ func (s *site) open(config node.Config) *node.Node {
 	return n
 }
 
+// openLimited is open for a node with lower limits.
+func (s *site) openLimited(config node.Config, lower func(node.Limits)) *node.Node {
+	s.t.Helper()
+	n, err := node.OpenLimited(limited(s.t), config, lower)
+	check(s.t, err)
+	s.t.Cleanup(func() { check(s.t, n.Close()) })
+	return n
+}
+
 // join invites a member and starts its node.
 func (s *site) join(name string, grants ...testnet.Grant) *node.Node {
 	s.t.Helper()

@@ -73,7 +73,7 @@ func TestMetricsMove(t *testing.T) {
 	alice, sensor := s.member("alice", "--subscribe", "quakes"), s.member("sensor", "--publish", "quakes")
 	node := alice("node").says("ready: ")
 	before, token := s.scrape("alice"), s.metricsToken("alice")
-	sub := alice("sub", "quakes", "mag >= 4.2 and mag < 4.5").says("ready: ")
+	sub := alice("sub", "quakes", "mag >= 4.2 and mag < 4.5", "--durable", "d").says("ready: ")
 	sensor("sub", "quakes").exits(exitDenied)
 	sensor("pub", "quakes").send(`{"mag":1}` + "\n" + `{"mag":4.1}` + "\n" + `{"mag":4.3}` + "\n")
 	sub.prints("4.3")
@@ -99,6 +99,11 @@ func TestMetricsMove(t *testing.T) {
 			t.Errorf("before any event, %s = %v (present: %v)", key, value, ok)
 		}
 	}
+	// The pipe's reader has not come back for more, so the event is not yet acknowledged.
+	maps.Copy(moved, map[string]float64{
+		"durable_behind_seconds d quakes": some, "durable_retain_seconds d quakes": 7 * 24 * 3600, "durable_unacknowledged d quakes": 1,
+		"durable_in_use d quakes": 1, "durable_dead_letters d quakes": 0,
+	})
 	all := expect("alice", moved)
 	if left := time.Until(time.Unix(int64(all["keys_expiry_timestamp_seconds"]), 0)); left < 0 || left > 2*time.Hour {
 		t.Errorf("the keys last for %s", left)

@@ -75,3 +75,15 @@ func TestAnUnreadableCursorIsAnErrorAndCanBeForgotten(t *testing.T) {
 		}
 	}
 }
+
+func TestOneTokenCannotTakeAllDurableNames(t *testing.T) {
+	s := open(t, t.TempDir())
+	for i := range MaxTokenCursors {
+		check(t, s.SaveCursor(fmt.Sprint("app/", i), Cursor{}, HeldChanges{}))
+	}
+	if err := s.SaveCursor("app/more", Cursor{}, HeldChanges{}); !errors.Is(err, ErrTooManyCursors) {
+		t.Errorf("got %v", err)
+	}
+	check(t, s.SaveCursor("ap/more", Cursor{}, HeldChanges{}))
+	check(t, s.SaveCursor("app", Cursor{}, HeldChanges{}))
+}
