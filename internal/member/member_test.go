@@ -219,6 +219,18 @@ func TestOnlyAPublisherCanOfferFeeds(t *testing.T) {
 	}
 }
 
+func TestAMemberWithoutSeatsCanListOnlyItsOwnFeeds(t *testing.T) {
+	for list, want := range map[*wire.List]bool{
+		{Type: testType, Publisher: []byte("self")}:               true,
+		{Type: testType, Publisher: []byte("other")}:              false,
+		{Type: testType, Publisher: []byte("self"), Newest: true}: false,
+	} {
+		if got := permitted(&cert.Member{Peer: "self"}, feed.Message{Frame: &wire.Frame{Body: &wire.Frame_List{List: list}}}); got != want {
+			t.Errorf("%v is permitted: %v", list, got)
+		}
+	}
+}
+
 var modes = []dissemination.Mode{dissemination.Multicredential, dissemination.Flood, dissemination.Aggregate}
 
 func TestRandomFramesNeverPanicOrDeliverTwice(t *testing.T) {

@@ -14,6 +14,8 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/member"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/message"
+	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 var someCursor = Cursor{Type: "quakes", Filter: "mag >= 4", Since: time.Unix(1, 2), Bookmark: member.Bookmark{Places: member.Places{
@@ -44,7 +46,7 @@ func FuzzCursor(f *testing.F) {
 	})
 }
 
-// No damage to a file panics, or changes its keys and pins unnoticed.
+// No damage to a file panics, or changes its keys, pins or sealed records unnoticed.
 func FuzzFile(f *testing.F) {
 	dir, pins := f.TempDir(), []Pin{{Name: "bob", Peer: "\x00\x01b", Key: []byte("key")}}
 	s, err := Open(dir, Sealing{})
@@ -52,7 +54,12 @@ func FuzzFile(f *testing.F) {
 	check(f, s.SaveMembership(&wire.Invite{Secret: []byte("home")}, &wire.Membership{SubscribeGrants: []string{"quakes"}}))
 	check(f, s.SaveKeys(keysOf(7), "quakes"))
 	check(f, s.SaveAudience("quakes", pins))
-	check(f, s.SaveCursor("d", someCursor, HeldChanges{}))
+	letter := Held{ID: 1, Message: message.Message{Type: "quakes", Payload: []byte("{}")}, Died: time.Unix(1, 0).UTC()}
+	token := Token{Token: report.Token{Name: "t", Subscribe: []string{"quakes"}}, Hash: []byte("hash")}
+	check(f, s.SaveCursor("d", someCursor, HeldChanges{Put: []Held{letter}}))
+	check(f, s.SaveToken(token))
+	_, err = s.Requests().Put(RequestID{1}, &Request{Count: 7})
+	check(f, err)
 	check(f, s.SaveContacts(map[peer.ID][]byte{"bob": []byte("contact")}))
 	check(f, s.Close())
 	path := filepath.Join(dir, fileName)
@@ -84,6 +91,17 @@ func FuzzFile(f *testing.F) {
 		if got, err := s.Audiences(); err == nil && len(got) > 0 && !reflect.DeepEqual(got, map[string][]Pin{"quakes": pins}) {
 			t.Errorf("the audiences are %v", got)
 		}
+		if got, err := s.Held("d").DeadByID(nil); err == nil && len(got) > 0 && !reflect.DeepEqual(got, []Held{letter}) {
+			t.Errorf("the dead letters are %v", got)
+		}
+		if got, err := s.Tokens(); err == nil && len(got) > 0 && !reflect.DeepEqual(got, []Token{token}) {
+			t.Errorf("the tokens are %v", got)
+		}
+		if got, _, err := s.Requests().Get(RequestID{1}); err == nil && got != nil && got.Count != 7 {
+			t.Errorf("the request is %v", got)
+		}
+		_, _ = s.Held("d").Summary()
+		_ = s.Requests().Each(func(RequestSummary) {})
 		_, _, _ = s.Membership()
 		_, _ = s.Cursor("d")
 		_, _, _ = s.SaveCursor("e", someCursor, HeldChanges{}), s.SaveKeys(keysOf(8), "other"), s.SaveContacts(nil)
