@@ -33,7 +33,7 @@ func (c *consumer) review() {
 	}
 }
 
-func (c *consumer) takesLate() bool { return !c.ordered && c.seat.recovery.Enabled() }
+func (c *consumer) takesLate() bool { return !c.refusesLate && c.seat.recovery.Enabled() }
 
 // tendHoles tries the open holes again when that is due, and keeps them within their limit.
 func (c *consumer) tendHoles() {

@@ -57,9 +57,9 @@ type consumer struct {
 	catalog *catalog.Catalog
 	sink    sink
 	from    func(credentials.Attributes) bool
-	// ordered is set if the consumer takes no late events, and needs every watermark at once.
-	ordered bool
-	window  timeWindow
+	// ordered is set if the consumer needs every watermark at once, and refusesLate if its gaps are final.
+	ordered, refusesLate bool
+	window               timeWindow
 
 	streams map[peer.ID]*stream
 	// lanes has those that have anything to do, so that publishers which have closed their feeds cost nothing. holed
@@ -101,7 +101,8 @@ type timeWindow struct {
 func newConsumer(id Consumer, s *seat, feeds *feedTable, known *catalog.Catalog, start Start) *consumer {
 	c := &consumer{
 		flow: flow{alarm: s.alarm}, id: id, seat: s, feeds: feeds, catalog: known, from: start.From,
-		ordered: start.Order != 0, streams: map[peer.ID]*stream{}, placed: start.inPast(),
+		ordered: start.Order != 0, refusesLate: start.Order != 0 && !start.TakesLate,
+		streams: map[peer.ID]*stream{}, placed: start.inPast(),
 		// Nobody waits for a publisher's own disk to become ready.
 		started: s.isPublisher(),
 	}

@@ -45,7 +45,9 @@ type Start struct {
 	Siblings []Consumer
 	// Replaces, if set, begins just where that subscriber stands instead. The caller then removes that one.
 	Replaces Consumer
-	Order    Order
+	// With TakesLate, a consumer that has an Order gets late events all the same. Those are not merged.
+	Order     Order
+	TakesLate bool
 	// From, if set, says whose feeds to read.
 	From func(credentials.Attributes) bool
 	// Attributes, if set, returns all the attributes that the member may have in an epoch, or false if it cannot tell

@@ -45,7 +45,7 @@ func (g *mergeGroup) full() bool {
 func (g *mergeGroup) front(l *lane) progress.Point {
 	front := l.front()
 	for _, s := range g.members {
-		if other := s.streams[l.stream.publisher]; len(g.members) > 1 && other != nil && other.main.front().Before(front) {
+		if other := s.streams[l.stream.publisher]; len(g.members) > 1 && !l.late && other != nil && other.main.front().Before(front) {
 			front = other.main.front()
 		}
 	}
@@ -58,6 +58,10 @@ func (g *mergeGroup) inputs(c *consumerCursor, inputs []mergeInput) ([]mergeInpu
 	for _, s := range g.members {
 		own := c
 		if s.consumer != c.consumer {
+			// What comes late is out of order anyway, so each member reads that by itself.
+			if c.lane.late {
+				continue
+			}
 			own = s.cursorIn(known)
 		}
 		if own == nil && !s.doneWith(known) {

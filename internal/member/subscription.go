@@ -17,8 +17,8 @@ type SubscriptionID uint64
 // Options say where a subscription starts, and how it delivers. By default it
 // starts at the feeds' heads.
 type Options struct {
-	// Ordered merges each publisher's events over all seats.
-	Ordered bool
+	// Ordered merges each publisher's events over all seats. Its gaps are final, unless TakesLate is set too.
+	Ordered, TakesLate bool
 	// Since starts with the events published from that time on.
 	Since time.Time
 	// Retained starts with the oldest events that are retained, if that is later than Since.
@@ -103,7 +103,7 @@ func (s *Subscription) start(seat credentials.Credential) dissemination.Start {
 		Granted: s.grantTimes, Lists: s.lists(), From: o.From, Attributes: o.Attributes, Durable: o.Cursor != nil,
 	}
 	if o.Ordered {
-		start.Order = dissemination.Order(s.ID)
+		start.Order, start.TakesLate = dissemination.Order(s.ID), o.TakesLate
 	}
 	switch place, listed := s.resume.Places[seat]; {
 	case o.Keep && seat.Dimension == 0:
