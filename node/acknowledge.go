@@ -49,6 +49,17 @@ func (s *Subscription) Nak(ticket uint64) error {
 	return s.worker.Nak(ticket)
 }
 
+// Park is for a worker that has passed an event on, and learns only much later that it has arrived.
+// The event then stays with that worker without a time limit, until it is acknowledged. It no longer
+// counts toward MaxUnacked or the lag, nor does it keep Until from ending the group. If the worker
+// ends first, the event comes again, and has not used a try.
+func (s *Subscription) Park(ticket uint64) error {
+	if s.worker == nil {
+		return errkind.Invalidf("only a group has a time limit, and so anything to park")
+	}
+	return s.worker.Park(ticket)
+}
+
 // AwaitsAcknowledgement reports whether Next is held up until something is acknowledged.
 func (s *Subscription) AwaitsAcknowledgement() bool { return s.Waiting() == group.WaitingForAck }
 

@@ -98,6 +98,8 @@ func (p publication) publishOnce(ctx context.Context, events []Event, result *Ba
 		return err
 	}
 	defer attempt.Close()
+	// An earlier try's events may still be waiting for the disk. They count as published only once the feed takes more.
+	_, err = p.feed(ctx, source)
 	for err == nil && result.Count() < len(events) {
 		err = p.publishSome(ctx, source, attempt, events, result)
 	}
@@ -116,7 +118,7 @@ func (p publication) partOf(events []Event) (part idempotency.Part, err error) {
 	if part.Start, err = idempotency.ParsePosition(p.options.after); err != nil {
 		return part, err
 	}
-	part.More = p.options.more
+	part.More, part.Schema = p.options.more, p.node.Schema()
 	readers := wire.AppendJoined([]byte(strconv.FormatBool(p.options.Audience != nil)), p.options.Readers...)
 	for _, event := range events {
 		attrs, _ := json.Marshal(event.Attrs) // An event with attributes that cannot be encoded is rejected below.
@@ -157,7 +159,7 @@ func (p publication) publishSome(
 		if sealed, err := source.SealLogged(ctx, f, contents, p.options.Options, announce); !sealed || err != nil {
 			return err
 		}
-		attempt.Published()
+		err = attempt.Published()
 	}
 	for index := result.Count(); index < end; index++ {
 		switch {
@@ -169,7 +171,7 @@ func (p publication) publishSome(
 			result.Repeated++
 		}
 	}
-	return nil
+	return err
 }
 
 // checkUnder returns what to seal of an event in a feed. Before it rejects the event, it asks whether the schema has changed.

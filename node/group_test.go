@@ -23,6 +23,8 @@ import (
 // saveTime is long enough for a group to have saved.
 const saveTime = 250 * time.Millisecond
 
+var retainedAMinute = "[types.readings]\nretain = \"1m\"\n" + smallSchema
+
 func readingIn(t *testing.T, event node.Event) (r reading) {
 	t.Helper()
 	if err := json.Unmarshal(event.Payload, &r); err != nil {
@@ -193,8 +195,8 @@ func TestALoopAcknowledgesUnlessItsBodyRefusesOrIsCutShort(t *testing.T) {
 				cancel()
 			}
 		}
+		check(t, nextTry(t, worker, 2, 1).Ack())
 		check(t, nextTry(t, worker, 0, 2).Ack())
-		check(t, nextTry(t, worker, 2, 2).Ack())
 		nextWaits(t, worker)
 	})
 }
@@ -262,6 +264,31 @@ func TestAGroupPausesAtItsLimitsAndLosesNothing(t *testing.T) {
 	})
 }
 
+func TestParkedEventsHaveALimitOfTheirOwnAndAreNoLag(t *testing.T) {
+	simulate(t, func(t *testing.T, s *site) {
+		n := s.openLimited(s.invite("alice", mayRead), func(l node.Limits) { l.Group.Unfinished, l.Group.Parked = 1, 3 })
+		pub := newSource(t, s.join("bob", mayWrite))
+		worker := subscribe(t, n, everything, node.Group("g"), node.AckWait(time.Second))
+		pub.sendRandom(3)
+		var parked []node.Event
+		for i := range 3 {
+			parked = append(parked, nextTry(t, worker, i, 1))
+			check(t, worker.Park(parked[i].Ticket))
+		}
+		time.Sleep(10 * time.Second)
+		if d := durableNamed(t, n.Status(), "g"); d.Unacknowledged != 3 || d.BehindSeconds != 0 {
+			t.Errorf("the status is %+v", d)
+		}
+		pub.sendRandom(1)
+		nextWaits(t, worker)
+		check(t, parked[1].Ack())
+		check(t, errors.Join(nextTry(t, worker, 3, 1).Ack(), worker.Close()))
+		worker = subscribe(t, n, everything, node.Group("g"))
+		nextTry(t, worker, 0, 1)
+		nextTry(t, worker, 2, 1)
+	})
+}
+
 func TestAGroupPausesAtItsLimitsInBytes(t *testing.T) {
 	simulate(t, func(t *testing.T, s *site) {
 		n := s.openLimited(s.invite("alice", mayRead), func(l node.Limits) { l.Group.UnfinishedBytes, l.Group.DeadBytes = 5000, 5000 })
@@ -280,8 +307,7 @@ func TestAGroupPausesAtItsLimitsInBytes(t *testing.T) {
 }
 
 func TestAGapGoesToOneWorkerAndIsADeadLetterIfNoneTakesIt(t *testing.T) {
-	schema := strings.Replace(smallSchema, "[types.readings.attributes]", "[types.readings]\nretain = \"1m\"\n[types.readings.attributes]", 1)
-	simulateWith(t, keyserver.InitOptions{Schema: schema}, func(t *testing.T, s *site) {
+	simulateWith(t, keyserver.InitOptions{Schema: retainedAMinute}, func(t *testing.T, s *site) {
 		n, pub := s.join("alice", mayRead), newSource(t, s.join("bob", mayWrite))
 		options := []node.SubscribeOption{node.Group("g"), node.MaxDeliver(1), node.AckWait(time.Second)}
 		check(t, subscribe(t, n, everything, options...).Close())
@@ -310,7 +336,7 @@ func TestAGapGoesToOneWorkerAndIsADeadLetterIfNoneTakesIt(t *testing.T) {
 	})
 }
 
-func TestWorkersEndTogetherAtTheirLatestUntil(t *testing.T) {
+func TestEachWorkerEndsAtItsOwnUntil(t *testing.T) {
 	simulate(t, func(t *testing.T, s *site) {
 		n, pub := s.join("alice", mayRead), newSource(t, s.join("bob", mayWrite))
 		pub.sendRandom(2)

@@ -1,6 +1,7 @@
 package node_test
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hedgerow-p2p/hedgerow/keyserver"
 	"github.com/hedgerow-p2p/hedgerow/node"
 	"github.com/hedgerow-p2p/hedgerow/testnet"
 )
@@ -185,5 +187,34 @@ func TestKeysAreRefusedAtTheLimitAndLastADay(t *testing.T) {
 		restartAfter(2 * time.Minute)
 		publishes(t, n, events[:1], 1, 0, node.IdempotencyKey("c"))
 		publishes(t, n, events[1:2], 1, 0, node.IdempotencyKey("a"))
+	})
+}
+
+// cutAfterAWrite ends once a node has published the first write of a batch.
+type cutAfterAWrite struct {
+	context.Context
+	node *node.Node
+}
+
+func (c cutAfterAWrite) Err() error {
+	if feeds := c.node.Status().Feeds; len(feeds) > 0 && feeds[0].Published > 0 {
+		return context.Canceled
+	}
+	return nil
+}
+
+func TestAKeyRemembersWhatTheLogHasDropped(t *testing.T) {
+	simulateWith(t, keyserver.InitOptions{Schema: retainedAMinute, Epoch: time.Minute}, func(t *testing.T, s *site) {
+		config := s.invite("bob", mayWrite)
+		n := s.open(config)
+		_, events := batchOf(t, 0, 1030)
+		first, err := n.PublishBatch(cutAfterAWrite{t.Context(), n}, readings, events, node.IdempotencyKey("k"))
+		if !errors.Is(err, context.Canceled) || first.Published != 1024 {
+			t.Fatalf("got %+v, %v", first, err)
+		}
+		check(t, n.Close())
+		s.stop()
+		time.Sleep(time.Hour)
+		publishes(t, s.start().open(config), events, 6, 1024, node.IdempotencyKey("k"))
 	})
 }

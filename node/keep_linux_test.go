@@ -1,6 +1,7 @@
 package node_test
 
 import (
+	"encoding/json"
 	"errors"
 	"os"
 	"path/filepath"
@@ -97,5 +98,47 @@ func TestARelayWithAFullDiskForwardsAndStoresLater(t *testing.T) {
 		pub.pad = ""
 		pub.finish()
 		pub.store()
+	})
+}
+
+func TestEventsWithAKeyDoNotGoOutWhileTheLogLacksThem(t *testing.T) {
+	simulate(t, func(t *testing.T, s *site) {
+		got, config := listen(t, s.join("alice", mayRead), everything), s.invite("bob", mayWrite)
+		disk := mountTinyDisk(t, config)
+		all, events := batchOf(t, 0, 61)
+		for i := range all {
+			all[i].Pad = strings.Repeat("x", 5000)
+			events[i].Payload, _ = json.Marshal(all[i])
+		}
+		n, err := node.Open(limited(t), config)
+		check(t, err)
+		failsOnAFullDisk := func(events []node.Event, key string) {
+			t.Helper()
+			check(t, n.Flush(limited(t)))
+			time.Sleep(time.Second)
+			before := got.count()
+			disk.fill()
+			for range 2 {
+				if result, err := n.PublishBatch(limited(t), readings, events, node.IdempotencyKey(key)); err == nil || result.Count() > 0 {
+					t.Fatalf("got %+v, %v", result, err)
+				}
+			}
+			if time.Sleep(5 * time.Second); got.count() > before {
+				t.Fatalf("%d events have gone out", got.count()-before)
+			}
+		}
+		publishes(t, n, events[:1], 1, 0)
+
+		failsOnAFullDisk(events[1:31], "while it runs")
+		disk.free()
+		publishes(t, n, events[1:31], 0, 30, node.IdempotencyKey("while it runs"))
+
+		failsOnAFullDisk(events[31:], "after a restart")
+		if err := n.Close(); err == nil || !strings.Contains(err.Error(), "same key") {
+			t.Errorf("closing gave %v", err)
+		}
+		disk.free()
+		publishes(t, s.open(config), events[31:], 30, 0, node.IdempotencyKey("after a restart"))
+		getsJust(got, all)
 	})
 }

@@ -2,7 +2,6 @@ package node_test
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -76,9 +75,9 @@ func TestLatestMissesNothingBetweenThePastAndTheLiveEvents(t *testing.T) {
 				}
 			})
 		}
-		for range 800 {
-			pub.sendRandom(1)
-			time.Sleep(20 * time.Millisecond)
+		for range 100 {
+			pub.sendRandom(8)
+			time.Sleep(160 * time.Millisecond)
 		}
 		readers.Wait()
 		want := matching(pub.sent, in.wants)
@@ -121,7 +120,7 @@ func TestLatestWithSinceAndUntil(t *testing.T) {
 		pub.send(2, "east")
 		time.Sleep(10 * time.Second)
 		between := time.Now()
-		time.Sleep(10 * time.Second)
+		time.Sleep(2 * time.Second)
 		pub.send(2, "west")
 		_, values := latestOf(t, n, everything, node.Until(time.Now()))
 		sameReadings(t, values, []reading{pub.sent[0], pub.sent[2]})
@@ -147,8 +146,7 @@ func TestLatestTakesEqualNumbersForOneValueAndPassesOverEventsWithoutOne(t *test
 }
 
 func TestAViewDropsWhatIsNoLongerRetained(t *testing.T) {
-	schema := strings.Replace(smallSchema, "[types.readings.attributes]", "[types.readings]\nretain = \"1m\"\n[types.readings.attributes]", 1)
-	simulateWith(t, keyserver.InitOptions{Schema: schema}, func(t *testing.T, s *site) {
+	simulateWith(t, keyserver.InitOptions{Schema: retainedAMinute}, func(t *testing.T, s *site) {
 		n, pub := s.join("alice", mayRead), newSource(t, s.join("bob", mayWrite))
 		pub.send(1, "east")
 		latestOf(t, n, everything)
@@ -172,6 +170,37 @@ func TestEveryClientOfAViewHearsOfItsGaps(t *testing.T) {
 				t.Fatalf("got %v, want a gap", err)
 			}
 		}
+	})
+}
+
+func TestValuesThatFillAnOpenGapReachAViewsClients(t *testing.T) {
+	simulate(t, func(t *testing.T, s *site) {
+		n, config, in := s.join("alice", mayRead), s.invite("hub", testnet.Relay()), levelsFrom(1, 7)
+		relay, pub := s.open(config), newSource(t, s.join("bob", mayWrite))
+		for _, level := range []int{1, 4, 6} {
+			pub.send(level, "east")
+		}
+		check(t, errors.Join(pub.node.Flush(limited(t), node.RequireStored()), pub.node.Close(), relay.Abort()))
+		first := subscribe(t, n, in, node.Latest("level"))
+		_, err := first.Next(limited(t))
+		if gap, isGap := errors.AsType[*node.GapError](err); !isGap || !gap.Open {
+			t.Fatalf("got %v, want an open gap", err)
+		}
+		s.open(config)
+		var got []reading
+		for len(got) < len(pub.sent) {
+			event, err := first.Next(limited(t))
+			if check(t, err); event.Late {
+				t.Error("a value's newest event is marked as superseded")
+			}
+			got = append(got, readingIn(t, event))
+		}
+		slices.SortFunc(got, byNumber)
+		sameReadings(t, got, pub.sent)
+		nextWaits(t, first)
+		// A later client is not told of the gap that has been filled.
+		_, values := latestOf(t, n, in)
+		sameReadings(t, values, pub.sent)
 	})
 }
 
@@ -216,7 +245,7 @@ func TestViewsSayWhenTheyAreAtALimit(t *testing.T) {
 		wantError(t, err, node.ErrInvalid, "3 values")
 		pub.pad = strings.Repeat("x", 10_000)
 		pub.send(0, "west")
-		_, err = n.Subscribe(limited(t), readings, fmt.Sprintf("zone = %q", "west"), node.Latest("zone"))
+		_, err = n.Subscribe(limited(t), readings, `zone = "west"`, node.Latest("zone"))
 		wantError(t, err, node.ErrInvalid, "narrow the filter")
 	})
 }

@@ -86,8 +86,8 @@ func Durable(name string) SubscribeOption {
 // Event.Nak, AckWait or the worker's Close it goes to a worker again, and after MaxDeliver tries it is
 // a dead letter; see Node.DeadLetters. All that is saved within about 100 ms.
 //
-// The workers must have the same type, filter, Publishers and Ordered. With Until they end together,
-// at the latest of their times, once every event is acknowledged or dead.
+// The workers must have the same type, filter, Publishers and Ordered. With Until, one ends once
+// every event up to then is acknowledged or dead. It may get a few later ones, if others read further.
 func Group(name string) SubscribeOption {
 	return func(o *subscribeOptions) { o.group = &name }
 }
@@ -115,7 +115,7 @@ func MaxUnacked(events int) SubscribeOption {
 }
 
 // Latest starts with the newest retained event for each value of an attribute, oldest first. Then the
-// subscription has caught up, and goes on with every later event, as an Ordered one does. Gaps in what
+// subscription has caught up, and goes on with every later event, each publisher's in order. Gaps in what
 // is retained come before all that. Since leaves out the values whose newest event is older.
 //
 // The node reads the past once, into a view that later subscriptions with the same type, filter and

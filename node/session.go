@@ -35,8 +35,11 @@ func (s *Session) Done() <-chan struct{} { return s.token.Valid().Done() }
 // Err is nil until Done is closed, and then says why it is.
 func (s *Session) Err() error { return s.token.Err() }
 
-// Status has the token's name, grants and durable names, and nothing else of the node.
+// Status has the token's name, grants and durable names, and nothing else of the node. Once Done, it has only the name.
 func (s *Session) Status() report.Status {
 	t := s.Token()
+	if s.Err() != nil {
+		return report.Status{Role: "node", Token: t.Name}
+	}
 	return report.Status{Role: "node", Token: t.Name, SubscribeGrants: t.Subscribe, PublishGrants: t.Publish, Durable: s.durableStatus()}
 }

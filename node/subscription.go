@@ -54,7 +54,7 @@ func (s *Subscription) start(ctx context.Context, n *Node, o *subscribeOptions) 
 		s.worker, err = n.groups.Join(ctx, o.Request, o.worker)
 		s.source = s.worker
 	case o.latest != nil:
-		s.source, err = n.views.Subscribe(ctx, o.Request, *o.latest)
+		s.source, err = n.views.Subscribe(ctx, o.Request, *o.latest, s.token.Scope())
 	case o.Durable != nil:
 		s.durable, err = n.subscriptions.Start(ctx, o.Request)
 		s.source = s.durable

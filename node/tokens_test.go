@@ -35,8 +35,9 @@ func TestATokenStaysWithinItsGrants(t *testing.T) {
 	simulate(t, func(t *testing.T, s *site) {
 		n := s.join("alice", mayRead, mayWrite, testnet.Subscribe("notes"))
 		session := login(t, n, report.Token{
-			Name: "t", Subscribe: []string{`readings: level >= 5 and zone = "east"`, "readings: level = 0"}, Publish: []string{"readings: level < 2"},
+			Name: "t", Subscribe: []string{`readings: level >= 4.5 and zone = "east"`, "readings: level = 0"}, Publish: []string{"readings: level < 2"},
 		})
+		// The first grant ends within a cell, so the keys open events that lie outside it.
 		pub := newSource(t, n)
 		subs := []*node.Subscription{
 			subscribeAs(t, session, "level != 6", node.Ordered()), subscribeAs(t, session, "level != 6", node.Latest("zone")),
@@ -227,5 +228,22 @@ func TestATokenHasItsOwnNamesAndKeysAndSeesNoOthers(t *testing.T) {
 		if len(deadLettersOf(t, n, "mine/g")) != 1 {
 			t.Error("the owner does not see the token's dead letter")
 		}
+	})
+}
+
+func TestOneTokenCannotTakeAllViewsOrKeys(t *testing.T) {
+	simulate(t, func(t *testing.T, s *site) {
+		n := s.openLimited(s.invite("alice", mayRead, mayWrite), func(l node.Limits) { l.Views.TokenViews, l.Keys.Keys = 1, 2 })
+		session := login(t, n, report.Token{Name: "t", Subscribe: []string{readings}, Publish: []string{readings}})
+		subscribeAs(t, session, "", node.Latest("zone"))
+		subscribeAs(t, session, "", node.Latest("zone"))
+		_, err := session.Subscribe(limited(t), readings, "", node.Latest("level"))
+		wantError(t, err, node.ErrLimit, "the token has 1 views")
+		subscribe(t, n, everything, node.Latest("level"))
+
+		p, err := session.Publisher(limited(t), readings)
+		check(t, errors.Join(err, p.Publish(limited(t), anEvent, node.IdempotencyKey("a"))))
+		wantError(t, p.Publish(limited(t), anEvent, node.IdempotencyKey("b")), node.ErrLimit, "half")
+		check(t, n.Publish(limited(t), readings, anEvent, node.IdempotencyKey("b")))
 	})
 }

@@ -31,8 +31,8 @@ type Cursor struct {
 	moved      bool
 	pending    []pending
 	lastTicket uint64
-	// passed has the last event that the cursor has passed in each lane, for Oldest.
-	passed map[lane]dated
+	// passed has the last event that the cursor has passed of each publisher at each seat, for Oldest.
+	passed map[seatPublisher]dated
 }
 
 // pending is an event or gap that the subscriber has been given. Its moves are its
@@ -40,10 +40,10 @@ type Cursor struct {
 type pending struct {
 	ticket   uint64
 	finished bool
-	// lane and time are those of the event. The time of a gap is zero.
-	lane  lane
-	time  time.Time
-	moves []move
+	// source and time are those of the event. The time of a gap is zero.
+	source seatPublisher
+	time   time.Time
+	moves  []move
 }
 
 // A move takes a seat to a checkpoint, or else past some of one publisher's events. If it has a turn, it
@@ -57,7 +57,7 @@ type move struct {
 	time time.Time
 }
 
-func (m *move) lane() lane { return lane{m.seat, m.Publisher} }
+func (m *move) source() seatPublisher { return seatPublisher{m.seat, m.Publisher} }
 
 // A turn is a change to all of a cursor. It waits in the inbox behind the events that came before it.
 type turn struct {
@@ -70,7 +70,7 @@ type turn struct {
 // NewCursor returns a cursor that stands at the saved places. If there are none it
 // starts from since, or else from now. Its first ticket follows startTicket.
 func NewCursor(saved Bookmark, since, now time.Time, startTicket uint64) *Cursor {
-	c := &Cursor{at: saved.clone(), origin: progress.Checkpoint{Time: since}, lastTicket: startTicket, passed: map[lane]dated{}}
+	c := &Cursor{at: saved.clone(), origin: progress.Checkpoint{Time: since}, lastTicket: startTicket, passed: map[seatPublisher]dated{}}
 	if since.IsZero() {
 		// An event that is published now may bear an earlier time by its publisher's clock.
 		c.origin.Time = now.Add(-credentials.Skew)
@@ -137,7 +137,7 @@ func (c *Cursor) take(t turn) {
 		maps.DeleteFunc(c.at.Places, func(seat credentials.Credential, _ progress.Checkpoint) bool {
 			return !slices.Contains(c.seats, seat)
 		})
-		maps.DeleteFunc(c.passed, func(at lane, _ dated) bool { return !slices.Contains(c.seats, at.seat) })
+		maps.DeleteFunc(c.passed, func(at seatPublisher, _ dated) bool { return !slices.Contains(c.seats, at.seat) })
 		c.at.Grants, c.at.FirstSeats = c.grants, nil
 	}
 	c.moved = true
@@ -148,7 +148,7 @@ func (c *Cursor) await(m move) (ticket uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.lastTicket++
-	c.pending = append(c.pending, pending{ticket: c.lastTicket, lane: m.lane(), time: m.time, moves: []move{m}})
+	c.pending = append(c.pending, pending{ticket: c.lastTicket, source: m.source(), time: m.time, moves: []move{m}})
 	return c.lastTicket
 }
 
@@ -185,7 +185,7 @@ func (c *Cursor) apply(m move) {
 		place.Apply(m.Move)
 		c.at.Places[m.seat], c.moved = place, true
 		if !m.time.IsZero() {
-			c.passed[m.lane()] = dated{m.Through, m.time}
+			c.passed[m.source()] = dated{m.Through, m.time}
 		}
 	}
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 )
 
-// A lane is one publisher's events at one seat. A subscriber is given them in order.
-type lane struct {
+// A seatPublisher stands for one publisher's events at one seat. A subscriber is given them in order.
+type seatPublisher struct {
 	seat      credentials.Credential
 	publisher peer.ID
 }
@@ -31,15 +31,15 @@ func (c *Cursor) Oldest(heads []*directory.Feed, readUpTo time.Time) (oldest tim
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var times []time.Time
-	given := map[lane]bool{}
+	given := map[seatPublisher]bool{}
 	for _, p := range c.pending {
 		if !p.time.IsZero() {
-			times, given[p.lane] = append(times, p.time), true
+			times, given[p.source] = append(times, p.time), true
 		}
 	}
 	for seat, place := range c.at.Places {
 		for _, head := range heads {
-			at := lane{seat, head.Publisher}
+			at := seatPublisher{seat, head.Publisher}
 			if earliest, unread := firstUnread(&place, head, c.passed[at]); unread && !given[at] {
 				times = append(times, slices.MaxFunc([]time.Time{earliest, readUpTo}, time.Time.Compare))
 			}

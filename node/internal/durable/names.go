@@ -14,9 +14,9 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/node/internal/task"
 )
 
-// handover is how long a name's last user has to let go. A node may hear that an HTTP
+// Handover is how long a name's last user has to let go. A node may hear that an HTTP
 // client has gone a moment after the next one has called.
-const handover = 2 * time.Second
+const Handover = 2 * time.Second
 
 // Config is what a node's durable names need.
 type Config struct {
@@ -158,7 +158,7 @@ func (ns *Names) claim(ctx context.Context, name string) (*Claim, error) {
 		defer ns.mu.Unlock()
 		delete(ns.held, name)
 	})
-	deadline := time.After(handover)
+	deadline := time.After(Handover)
 	for holder := ns.take(c); holder != nil; holder = ns.take(c) {
 		holder.evictIfIdle()
 		select {

@@ -31,7 +31,7 @@ func (all *Groups) DeadLetters(name string) iter.Seq2[store.Held, error] {
 // Retry gives the dead letters with some ids, or else all, their tries again. It returns how many they were.
 func (all *Groups) Retry(name string, ids []uint64) (int, error) {
 	return all.edit(name, ids, func(letter store.Held, changes *store.HeldChanges) {
-		changes.Put = append(changes.Put, store.Held{ID: letter.ID, Message: letter.Message})
+		changes.Put = append(changes.Put, store.Held{ID: letter.ID, Message: letter.Message, Retried: all.cfg.Tasks.Clock.Now().UTC()})
 	})
 }
 
@@ -84,5 +84,5 @@ func saveIfRunning(g *group) error {
 	if g == nil {
 		return nil
 	}
-	return g.source.Claim.Save()
+	return g.claim.Save()
 }

@@ -1,12 +1,14 @@
 package group
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/hedgerow-p2p/hedgerow/node/internal/durable"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/subscribe"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/task"
@@ -27,20 +29,28 @@ type group struct {
 	name    string
 	request subscribe.Request
 	limits  Limits
-	// source is set before started is closed, and stays nil if the start has failed. gone is closed once the name is free.
-	source        *subscribe.Subscription
+	// claim and source are set before started is closed, and stay nil if the start has failed. gone is closed once the
+	// name is free.
+	claim         *durable.Claim
+	source        atomic.Pointer[subscribe.Subscription]
 	started, gone chan struct{}
+	// live ends with the group. release saves it and frees its name, the first time that it is called.
+	live    context.Context
+	stop    context.CancelCauseFunc
+	release func() error
 	// room wakes the goroutine that reads, unsaved the one that saves, and busy the one that keeps time.
 	room, unsaved, busy task.Signal
 
-	mu    sync.Mutex
-	queue queue
+	mu      sync.Mutex
+	queue   queue
+	workers []*Worker
 	// waiting has the calls of Next that have nothing yet, the longest waiting first.
 	waiting []*call
 	// backlogEnd is the id of the backlog's last job, once backlogRead is set.
 	backlogRead bool
 	backlogEnd  uint64
-	// exhausted is set once the source has come to its Until.
+	// until is the source's, and exhausted is set once it has come to that.
+	until     time.Time
 	exhausted bool
 	// ended is why the group takes no more workers, or nil.
 	ended error
@@ -58,30 +68,43 @@ type answer struct {
 }
 
 func newGroup(name string, request subscribe.Request, limits Limits) *group {
-	return &group{
-		name: name, request: request, limits: limits, started: make(chan struct{}), gone: make(chan struct{}),
+	g := &group{
+		name: name, request: request, limits: limits, until: request.Until, started: make(chan struct{}), gone: make(chan struct{}),
 		room: task.NewSignal(), unsaved: task.NewSignal(), busy: task.NewSignal(),
 	}
+	g.live, g.stop = context.WithCancelCause(context.Background())
+	return g
 }
 
 // load takes over what the name's last group has left.
 func (g *group) load(source *subscribe.Subscription, held store.HeldMessages) error {
 	summary, err := held.Summary()
 	if err != nil {
-		return err
+		return durable.Unreadable(g.name, err)
 	}
 	q := newQueue(source.Claim.StartTicket)
 	q.lastID, q.dead, q.deadBytes = summary.LastID, summary.Dead, summary.DeadBytes
 	now := time.Now()
 	for message, err := range held.Unfinished() {
 		if err != nil {
-			return err
+			return durable.Unreadable(g.name, err)
 		}
 		q.restore(message, now)
 	}
-	g.source, g.queue = source, q
-	source.Claim.SetHolder(g)
+	// The group keeps the name between one subscription and the next.
+	if !source.Claim.Enter() {
+		return context.Cause(source.Live())
+	}
+	g.claim, g.queue = source.Claim, q
+	g.claim.SetHolder(g)
 	return nil
+}
+
+// end stops the group, unless it has stopped before, and returns once it is saved.
+func (g *group) end(cause error) error {
+	g.change(func(*queue, time.Time) { g.ended = cmp.Or(g.ended, cause) })
+	g.stop(cause)
+	return g.release()
 }
 
 // change runs f on the queue, and then acts on whatever that has made possible.
@@ -90,6 +113,12 @@ func (g *group) change(f func(q *queue, now time.Time)) {
 	defer g.mu.Unlock()
 	now := time.Now()
 	f(&g.queue, now)
+	if g.exhausted && g.queue.isIdle() {
+		for _, w := range g.workers {
+			w.finished = w.finished || !endsBefore(g.until, w.until)
+		}
+		g.room.Send()
+	}
 	g.dispatch(now)
 	if len(g.queue.fresh) <= readAhead/2 && g.queue.wantsMore(g.limits) {
 		g.room.Send()
@@ -97,7 +126,7 @@ func (g *group) change(f func(q *queue, now time.Time)) {
 	if len(g.queue.changed) > 0 {
 		g.unsaved.Send()
 	}
-	if g.queue.unfinished > 0 {
+	if !g.queue.isIdle() {
 		g.busy.Send()
 	}
 }
@@ -107,7 +136,7 @@ func (g *group) dispatch(now time.Time) {
 	for len(g.waiting) > 0 {
 		chosen := -1
 		for i, c := range g.waiting {
-			if (chosen < 0 || len(c.worker.member.jobs) < len(g.waiting[chosen].worker.member.jobs)) && g.canAnswer(c.worker, now) {
+			if (chosen < 0 || len(c.worker.assignee.jobs) < len(g.waiting[chosen].worker.assignee.jobs)) && g.canAnswer(c.worker, now) {
 				chosen = i
 			}
 		}
@@ -121,7 +150,7 @@ func (g *group) dispatch(now time.Time) {
 }
 
 func (g *group) canAnswer(w *Worker, now time.Time) bool {
-	return w.left != nil || g.ended != nil || g.owesCaughtUp(w) || g.isFinished() || g.queue.next(w.member, now) != nil
+	return w.left != nil || g.ended != nil || g.owesCaughtUp(w) || w.finished || g.queue.next(w.assignee, now) != nil
 }
 
 func (g *group) answer(w *Worker, now time.Time) answer {
@@ -131,13 +160,13 @@ func (g *group) answer(w *Worker, now time.Time) answer {
 	case g.owesCaughtUp(w):
 		w.catchingUp = false
 		return answer{Delivery: subscribe.Delivery{CaughtUp: true}}
-	case g.isFinished():
+	case w.finished:
 		return answer{err: subscribe.ErrFinished}
 	case g.ended != nil:
 		return answer{err: g.ended}
 	}
-	j := g.queue.next(w.member, now)
-	ticket := g.queue.give(j, w.member, now)
+	j := g.queue.next(w.assignee, now)
+	ticket := g.queue.give(j, w.assignee, now)
 	return answer{Delivery: subscribe.Delivery{Message: j.Message, Ticket: ticket, Try: j.Tries}}
 }
 
@@ -145,58 +174,18 @@ func (g *group) isCaughtUp() bool { return g.backlogRead && g.queue.hasGivenUpTo
 
 func (g *group) owesCaughtUp(w *Worker) bool { return w.catchingUp && g.isCaughtUp() }
 
-func (g *group) isFinished() bool { return g.exhausted && g.queue.unfinished == 0 }
-
-// read fills the queue until the source ends.
-func (g *group) read() {
-	live := g.source.Live()
-	for g.awaitRoom(live) {
-		d, err := g.source.Next(live)
-		if err != nil {
-			if errors.Is(err, subscribe.ErrFinished) {
-				g.change(func(*queue, time.Time) { g.exhausted = true })
-			}
-			return
-		}
-		g.change(func(q *queue, _ time.Time) {
-			if d.CaughtUp {
-				g.backlogRead, g.backlogEnd = true, q.lastID
-				return
-			}
-			q.add(d.Message)
-			g.source.Claim.Cursor.Finish(d.Ticket, d.Ticket)
-		})
-	}
-}
-
-func (g *group) awaitRoom(live context.Context) bool {
-	for {
-		g.mu.Lock()
-		wanted := g.queue.wantsMore(g.limits)
-		g.mu.Unlock()
-		if wanted {
-			return true
-		}
-		if !await(live, g.room) {
-			return false
-		}
-	}
-}
-
 // keepTime ends tries that run out of time, and gives out retries as they fall due. It sleeps while there are no jobs.
 func (g *group) keepTime() {
-	live := g.source.Live()
-	for await(live, g.busy) && await(live, time.After(tickInterval)) {
+	for await(g.live, g.busy) && await(g.live, time.After(tickInterval)) {
 		g.change((*queue).expire)
 	}
 }
 
 // keepSaving saves a change at once, unless it has just saved another. The claim warns of failures, and tries again.
 func (g *group) keepSaving() {
-	live := g.source.Live()
-	for await(live, g.unsaved) {
-		_ = g.source.Claim.Save()
-		await(live, time.After(saveInterval))
+	for await(g.live, g.unsaved) {
+		_ = g.claim.Save()
+		await(g.live, time.After(saveInterval))
 	}
 }
 

@@ -18,10 +18,6 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
-// handover is how long an exclusive worker has to let go. A node may hear that an HTTP client has gone a moment after the
-// next one has called.
-const handover = 2 * time.Second
-
 var errEnded = errors.New("the group has ended")
 
 // Config is what a node's groups need.
@@ -49,38 +45,28 @@ func New(cfg Config) *Groups { return &Groups{cfg: cfg, running: map[string]*gro
 // Join returns a worker of the group with the request's durable name, once that is ready. ctx limits only that wait.
 func (all *Groups) Join(ctx context.Context, request subscribe.Request, settings Settings) (*Worker, error) {
 	request.ForGroup = true
-	w := &Worker{all: all, request: request, rejoining: task.NewMutex(), member: &member{Settings: settings}}
-	w.closed, w.close = context.WithCancelCause(context.Background())
-	if err := all.enter(ctx, w); err != nil {
-		return nil, err
-	}
-	return w, nil
-}
-
-// enter puts a worker in its group, which it first starts if need be.
-func (all *Groups) enter(ctx context.Context, w *Worker) error {
 	for {
-		g, isNew := all.find(w.request)
+		g, isNew := all.find(request)
 		if isNew {
 			if err := all.start(ctx, g); err != nil {
-				return err
+				return nil, err
 			}
 		} else if !await(ctx, g.started) {
-			return context.Cause(ctx)
+			return nil, context.Cause(ctx)
 		}
-		err := g.admit(w)
+		w, err := g.admit(request, settings)
 		var patience <-chan time.Time
 		if errors.Is(err, errkind.ErrInUse) {
-			patience = time.After(handover)
+			patience = time.After(durable.Handover)
 		} else if !errors.Is(err, errEnded) {
-			return err
+			return w, err
 		}
 		select {
 		case <-g.gone:
 		case <-patience:
-			return err
+			return nil, err
 		case <-ctx.Done():
-			return context.Cause(ctx)
+			return nil, context.Cause(ctx)
 		}
 	}
 }
@@ -103,19 +89,19 @@ func (all *Groups) start(ctx context.Context, g *group) error {
 	if err == nil {
 		if err = g.load(source, all.cfg.Store.Held(g.name)); err != nil {
 			source.End(errkind.ErrClosed)
-			err = durable.Unreadable(g.name, err)
 		}
 	}
 	if err != nil {
 		all.remove(g)
 		return err
 	}
-	context.AfterFunc(source.Live(), func() {
-		g.change(func(*queue, time.Time) { g.ended = context.Cause(source.Live()) })
-		source.End(nil) // This waits for the last save, whoever has begun it.
-		all.remove(g)
+	g.release = sync.OnceValue(func() error {
+		defer all.remove(g)
+		g.source.Load().End(context.Cause(g.live))
+		return g.claim.Close()
 	})
-	all.cfg.Tasks.Go(g.read)
+	g.follow(source)
+	all.cfg.Tasks.Go(reader{g, all.cfg.Subscriptions}.run)
 	all.cfg.Tasks.Go(g.keepTime)
 	all.cfg.Tasks.Go(g.keepSaving)
 	return nil
@@ -129,38 +115,34 @@ func (all *Groups) remove(g *group) {
 }
 
 // admit adds a worker to a group that has started, or failed to.
-func (g *group) admit(w *Worker) (err error) {
-	if g.source == nil {
-		return errEnded
+func (g *group) admit(request subscribe.Request, settings Settings) (w *Worker, err error) {
+	if g.claim == nil {
+		return nil, errEnded
 	}
-	has, wanted := g.request.FreshCursor(), w.request.FreshCursor()
-	finished := false
 	g.change(func(q *queue, now time.Time) {
-		switch finished = g.isFinished() && len(q.members) > 0; {
-		case finished, g.ended != nil:
-			err = errEnded
-		case len(q.members) > 0 && (w.member.Exclusive || q.members[0].Exclusive):
-			err = durable.InUse(g.name)
-		case endsBefore(w.request, g.request) && (g.request.Until.IsZero() || g.request.Until.After(now)):
-			err = errkind.Invalidf("the other workers of the group %q read on past this one's until; give all the same, or none", g.name)
-		case w.request.Ordered != g.request.Ordered:
-			err = errkind.Invalidf("the workers of the group %q must all be ordered, or none", g.name)
-		default:
-			err = durable.CheckSame(g.name, &has, &wanted)
-		}
-		if err != nil {
+		if err = g.checkFit(request, settings, now); err != nil {
 			return
 		}
-		if w.group.Swap(g) == nil {
-			w.inPast = g.source.StartsInThePast() && (len(q.members) == 0 || !g.isCaughtUp())
-			w.catchingUp = w.inPast
-		}
-		q.members = append(q.members, w.member)
+		inPast := g.source.Load().StartsInThePast() && (len(g.workers) == 0 || !g.isCaughtUp())
+		w = &Worker{group: g, until: request.Until, inPast: inPast, catchingUp: inPast, assignee: q.join(settings)}
+		g.workers = append(g.workers, w)
 	})
-	if finished {
-		g.source.End(subscribe.ErrFinished)
+	return w, err
+}
+
+// checkFit runs under the group's lock.
+func (g *group) checkFit(request subscribe.Request, settings Settings, now time.Time) error {
+	switch {
+	case g.ended != nil:
+		return errEnded
+	case len(g.workers) > 0 && (settings.Exclusive || g.workers[0].assignee.Exclusive):
+		return durable.InUse(g.name)
+	case endsBefore(request.Until, g.until) && endsBefore(now, g.until):
+		return errkind.Invalidf("the other workers of the group %q read on past this one's until; give all the same, or none", g.name)
+	case request.Ordered != g.request.Ordered:
+		return errkind.Invalidf("the workers of the group %q must all be ordered, or none", g.name)
 	}
-	return err
+	return durable.CheckSame(g.name, new(g.request.FreshCursor()), new(request.FreshCursor()))
 }
 
 // loaded returns the groups that have started.
@@ -170,7 +152,7 @@ func (all *Groups) loaded() []*group {
 	return slices.DeleteFunc(slices.Collect(maps.Values(all.running)), func(g *group) bool {
 		select {
 		case <-g.started:
-			return g.source == nil
+			return g.claim == nil
 		default:
 			return true
 		}
@@ -190,11 +172,11 @@ func (all *Groups) Close() {
 	for _, g := range all.loaded() {
 		g.change(func(q *queue, now time.Time) {
 			g.ended = errkind.ErrClosed
-			for len(q.members) > 0 {
-				q.remove(q.members[0], true, now)
+			for _, w := range g.workers {
+				q.remove(w.assignee, true, now)
 			}
 		})
-		g.source.End(errkind.ErrClosed)
+		_ = g.end(errkind.ErrClosed) // The claim warns of a failed save.
 	}
 }
 
@@ -204,6 +186,6 @@ func (all *Groups) Describe(status *report.DurableStatus) {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		q := &g.queue
-		status.Workers, status.Unacknowledged, status.Dead, status.Waiting = len(q.members), q.unfinished, q.dead, q.atLimit(g.limits)
+		status.Workers, status.Unacknowledged, status.Dead, status.Waiting = len(g.workers), q.unfinished, q.dead, q.atLimit(g.limits)
 	}
 }

@@ -15,17 +15,21 @@ const (
 
 // Limits bound what one group holds. At any of them it reads no further events, which stay with their publishers and
 // relays. What it has read is still tried, and may still become a dead letter.
-type Limits struct{ Unfinished, UnfinishedBytes, Dead, DeadBytes int }
+type Limits struct{ Unfinished, UnfinishedBytes, Parked, ParkedBytes, Dead, DeadBytes int }
 
 // DefaultLimits are those of a node.
-var DefaultLimits = Limits{Unfinished: 4096, UnfinishedBytes: 64 << 20, Dead: 10_000, DeadBytes: 256 << 20}
+var DefaultLimits = Limits{
+	Unfinished: 4096, UnfinishedBytes: 64 << 20, Parked: 65_536, ParkedBytes: 256 << 20, Dead: 10_000, DeadBytes: 256 << 20,
+}
 
 // WaitingForAck is what a group waits for while it has too much that is unfinished.
 const WaitingForAck = "an acknowledgement"
 
 // A ledger counts a group's jobs and dead letters, and knows how they differ from what is on disk.
 type ledger struct {
+	// The unfinished include the parked.
 	unfinished, unfinishedBytes int
+	parked, parkedBytes         int
 	dead, deadBytes             int
 	lastID                      uint64
 	changed                     map[*job]bool
@@ -36,6 +40,17 @@ func (l *ledger) admit(held store.Held) *job {
 	l.unfinished, l.unfinishedBytes = l.unfinished+1, l.unfinishedBytes+j.size
 	return j
 }
+
+func (l *ledger) setParked(j *job, parked bool) {
+	sign := 1
+	if j.Parked, l.changed[j] = parked, true; !parked {
+		sign = -1
+	}
+	l.parked, l.parkedBytes = l.parked+sign, l.parkedBytes+sign*j.size
+}
+
+// isIdle reports whether no job waits for a worker, or for an answer that is due.
+func (l *ledger) isIdle() bool { return l.unfinished == l.parked }
 
 // finish costs no write if the job came and went between two saves, as most do.
 func (l *ledger) finish(j *job) {
@@ -74,7 +89,8 @@ func (l *ledger) atLimit(limits Limits) string {
 	case l.dead >= limits.Dead || l.deadBytes >= limits.DeadBytes:
 		return fmt.Sprintf("dead letters to be retried or discarded, since a name keeps at most %d, or %d MiB",
 			limits.Dead, limits.DeadBytes>>20)
-	case l.unfinished >= limits.Unfinished || l.unfinishedBytes >= limits.UnfinishedBytes:
+	case l.unfinished-l.parked >= limits.Unfinished, l.unfinishedBytes-l.parkedBytes >= limits.UnfinishedBytes,
+		l.parked >= limits.Parked, l.parkedBytes >= limits.ParkedBytes:
 		return WaitingForAck
 	}
 	return ""

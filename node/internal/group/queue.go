@@ -2,6 +2,7 @@ package group
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -25,27 +26,39 @@ type job struct {
 	store.Held
 	size int
 	// tickets has one for each try since the group started. Any that has had no nak can acknowledge the job.
-	tickets []uint64
+	tickets []ticket
 	// due is when it may be tried again.
 	due time.Time
 
-	// holder is the worker that has it, or nil. Its AckWait counts from since, and last is set if it is the job's last try.
-	holder *member
+	// holder is the worker that has it, or nil. Unless the job is Parked, that worker's AckWait counts from since.
+	holder *assignee
 	since  time.Time
-	last   bool
 
 	// stored is set if the job may be on disk, and finished once it has been acknowledged.
 	stored, finished bool
 }
 
-// A member is a worker, as the queue sees it.
-type member struct {
+// A ticket stands for one try.
+type ticket struct {
+	number uint64
+	to     *assignee
+}
+
+// An assignee is a worker, as the queue sees it.
+type assignee struct {
 	Settings
 	// jobs are in the order in which the worker was given them.
 	jobs []*job
+	// parked has those that it keeps without a time limit.
+	parked map[*job]bool
 	// unresponsive is set from when it lets a job run out of time until it next answers for one.
 	unresponsive bool
 }
+
+func (a *assignee) isFull() bool { return a.MaxUnacked > 0 && len(a.jobs) >= a.MaxUnacked }
+
+// hadLastTry reports whether a job that the worker has failed is out of tries.
+func (a *assignee) hadLastTry(j *job) bool { return j.Tries >= a.MaxDeliver }
 
 // A queue decides which worker gets which message, and when one is dead. It does no I/O and reads no clock.
 //
@@ -53,7 +66,7 @@ type member struct {
 // try. So that one bad event does not take its neighbours with it, a job that keeps failing in that way is tried alone.
 type queue struct {
 	ledger
-	members []*member
+	assignees []*assignee
 	// fresh has the jobs that have not been tried, in order, and retries those to be tried again, by when they are due.
 	fresh, retries []*job
 	freshBytes     int
@@ -70,6 +83,13 @@ func newQueue(startTicket uint64) queue {
 	}
 }
 
+// join adds a worker.
+func (q *queue) join(s Settings) *assignee {
+	a := &assignee{Settings: s, parked: map[*job]bool{}}
+	q.assignees = append(q.assignees, a)
+	return a
+}
+
 // add takes a message that has just been read.
 func (q *queue) add(m message.Message) {
 	q.lastID++
@@ -82,6 +102,9 @@ func (q *queue) enqueue(j *job) { q.fresh, q.freshBytes = append(q.fresh, j), q.
 
 // restore takes a message that is on disk. If a worker had it then, the node has stopped in the middle of that try.
 func (q *queue) restore(held store.Held, now time.Time) {
+	if held.Parked {
+		held.Parked, held.Tries = false, held.Tries-1
+	}
 	j := q.admit(held)
 	switch j.stored = true; {
 	case j.Final:
@@ -96,24 +119,24 @@ func (q *queue) restore(held store.Held, now time.Time) {
 
 func (q *queue) schedule(j *job, due time.Time) {
 	j.due = due
-	at, _ := slices.BinarySearchFunc(q.retries, j, func(a, b *job) int { return cmp.Or(a.due.Compare(b.due), cmp.Compare(a.ID, b.ID)) })
+	at, _ := slices.BinarySearchFunc(q.retries, j, func(x, y *job) int { return cmp.Or(x.due.Compare(y.due), cmp.Compare(x.ID, y.ID)) })
 	q.retries = slices.Insert(q.retries, at, j)
 }
 
 // next returns the job that a worker may have now, or nil.
-func (q *queue) next(m *member, now time.Time) *job {
+func (q *queue) next(a *assignee, now time.Time) *job {
 	// A worker that seems frozen gets one new job at a time, by which it can show that it is not. It would use up a
 	// retry's tries, so it gets those only if no other worker takes them.
-	benched := m.unresponsive && slices.ContainsFunc(q.members, func(other *member) bool { return !other.unresponsive })
-	busy := len(m.jobs) > 0
-	if busy && (benched || m.jobs[0].Alone || m.MaxUnacked > 0 && len(m.jobs) >= m.MaxUnacked) {
+	benched := a.unresponsive && slices.ContainsFunc(q.assignees, func(other *assignee) bool { return !other.unresponsive })
+	busy := len(a.jobs) > 0
+	if busy && (benched || a.jobs[0].Alone || a.isFull()) {
 		return nil
 	}
 	if len(q.retries) > 0 {
 		switch retry := q.retries[0]; {
-		case retry.due.After(now) && m.Exclusive:
+		case retry.due.After(now) && a.Exclusive:
 			return nil // Later events would overtake it.
-		case retry.due.After(now), benched && now.Sub(retry.due) < m.AckWait:
+		case retry.due.After(now), benched && now.Sub(retry.due) < a.AckWait:
 		case retry.Alone && busy:
 			return nil // Given new jobs, the worker might never be free for this one.
 		default:
@@ -127,119 +150,160 @@ func (q *queue) next(m *member, now time.Time) *job {
 }
 
 // give hands a worker the job that next has returned, and returns the ticket of this try.
-func (q *queue) give(j *job, m *member, now time.Time) (ticket uint64) {
+func (q *queue) give(j *job, a *assignee, now time.Time) uint64 {
 	if len(q.fresh) > 0 && q.fresh[0] == j {
 		q.fresh[0], q.fresh, q.freshBytes = nil, q.fresh[1:], q.freshBytes-j.size
 	} else {
 		q.retries[0], q.retries = nil, q.retries[1:]
 	}
 	j.Tries++
-	j.holder, j.since, j.last = m, now, j.Tries >= m.MaxDeliver
-	j.Final = j.last && j.Alone
-	m.jobs, q.changed[j] = append(m.jobs, j), true
+	j.holder, j.since, j.Final = a, now, j.Alone && a.hadLastTry(j)
+	a.jobs, q.changed[j] = append(a.jobs, j), true
 
 	q.lastTicket++
-	j.tickets, q.byTicket[q.lastTicket] = append(j.tickets, q.lastTicket), j
+	j.tickets, q.byTicket[q.lastTicket] = append(j.tickets, ticket{q.lastTicket, a}), j
 	return q.lastTicket
 }
 
 // takeBack takes a job from its worker. The jobs that it was given later wait no less than from the given time, since a
 // worker that does one after another cannot have begun them before.
 func (q *queue) takeBack(j *job, laterSince time.Time) {
-	m := j.holder
-	at := slices.Index(m.jobs, j)
-	if at == 0 {
-		m.jobs[0], m.jobs = nil, m.jobs[1:]
-	} else {
-		m.jobs = slices.Delete(m.jobs, at, at+1)
-	}
-	if at < len(m.jobs) && m.jobs[at].since.Before(laterSince) {
-		m.jobs[at].since = laterSince
-	}
+	a := j.holder
 	j.holder, j.Final, q.changed[j] = nil, false, true
+	if j.Parked {
+		delete(a.parked, j)
+		q.setParked(j, false)
+		return
+	}
+	at := slices.Index(a.jobs, j)
+	if at == 0 {
+		a.jobs[0], a.jobs = nil, a.jobs[1:]
+	} else {
+		a.jobs = slices.Delete(a.jobs, at, at+1)
+	}
+	if at < len(a.jobs) && a.jobs[at].since.Before(laterSince) {
+		a.jobs[at].since = laterSince
+	}
 }
 
 // issued reports whether a ticket is one of this queue's.
-func (q *queue) issued(ticket uint64) bool { return q.startTicket < ticket && ticket <= q.lastTicket }
+func (q *queue) issued(number uint64) bool { return q.startTicket < number && number <= q.lastTicket }
 
-// ack finishes a ticket's job, even if that has since been given to another worker.
-func (q *queue) ack(ticket uint64, now time.Time) {
-	j := q.byTicket[ticket]
+// isHeldUnder reports whether a ticket is that of a try that is not over. It may be called on nil.
+func (j *job) isHeldUnder(number uint64) bool {
+	return j != nil && j.holder != nil && j.tickets[len(j.tickets)-1].number == number
+}
+
+// withdraw takes a ticket's job from wherever it is, even if that is with another worker by now.
+func (q *queue) withdraw(j *job, number uint64, now time.Time) {
 	switch {
-	case j == nil:
-		return
 	case j.holder == nil:
 		q.retries = slices.DeleteFunc(q.retries, func(other *job) bool { return other == j })
-	case j.isHeldUnder(ticket):
+	case j.isHeldUnder(number):
 		j.holder.unresponsive = false
 		q.takeBack(j, now)
 	default:
 		q.takeBack(j, j.since)
 	}
-	q.dropTickets(j)
-	q.finish(j)
 }
 
-func (j *job) isHeldUnder(ticket uint64) bool {
-	return j.holder != nil && j.tickets[len(j.tickets)-1] == ticket
+// ack finishes a ticket's job.
+func (q *queue) ack(number uint64, now time.Time) {
+	if j := q.byTicket[number]; j != nil {
+		q.withdraw(j, number, now)
+		q.dropTickets(j)
+		q.finish(j)
+	}
+}
+
+// park leaves a ticket's job with the worker that was given the ticket, if that is still there.
+func (q *queue) park(number uint64, now time.Time) {
+	j := q.byTicket[number]
+	if j == nil || j.Parked {
+		return
+	}
+	at := slices.IndexFunc(j.tickets, func(t ticket) bool { return t.number == number })
+	try := j.tickets[at]
+	if !slices.Contains(q.assignees, try.to) {
+		return
+	}
+	q.withdraw(j, number, now)
+	j.holder, try.to.parked[j], j.tickets = try.to, true, append(slices.Delete(j.tickets, at, at+1), try)
+	j.Alone = false
+	q.setParked(j, true)
 }
 
 // nak ends a try. It does nothing if that has ended already.
-func (q *queue) nak(ticket uint64, now time.Time) {
-	j := q.byTicket[ticket]
-	if j == nil || !j.isHeldUnder(ticket) {
+func (q *queue) nak(number uint64, now time.Time) {
+	j := q.byTicket[number]
+	if !j.isHeldUnder(number) {
 		return
 	}
-	m := j.holder
-	q.takeBack(j, now)
-	m.unresponsive, j.Alone = false, false
+	a := j.holder
+	q.withdraw(j, number, now)
 	// The worker has said that it did not do the job, so this ticket must not finish it later.
-	delete(q.byTicket, ticket)
-	if j.last {
+	delete(q.byTicket, number)
+	if j.Alone = false; a.hadLastTry(j) {
 		q.kill(j, reasonNak, now)
 		return
 	}
 	const mostDoublings = 20
-	q.schedule(j, now.Add(min(firstPause<<min(j.Tries-1, mostDoublings), m.AckWait)))
+	q.schedule(j, now.Add(min(firstPause<<min(j.Tries-1, mostDoublings), a.AckWait)))
+}
+
+// giveBack ends a try as if it had not been made. It does nothing if that has ended already.
+func (q *queue) giveBack(number uint64, now time.Time) {
+	if j := q.byTicket[number]; j.isHeldUnder(number) {
+		q.refund(j, now)
+	}
+}
+
+func (q *queue) refund(j *job, now time.Time) {
+	q.takeBack(j, j.since)
+	j.Tries--
+	q.dropTickets(j)
+	q.schedule(j, now)
 }
 
 // expire ends the tries that have run out of time.
 func (q *queue) expire(now time.Time) {
-	for _, m := range q.members {
-		for len(m.jobs) > 0 && now.Sub(m.jobs[0].since) >= m.AckWait {
-			j := m.jobs[0]
+	for _, a := range q.assignees {
+		for len(a.jobs) > 0 && now.Sub(a.jobs[0].since) >= a.AckWait {
+			j := a.jobs[0]
 			q.takeBack(j, j.since)
-			m.unresponsive = true
-			if j.last {
+			a.unresponsive = true
+			if a.hadLastTry(j) {
 				q.kill(j, reasonAckWait, now)
 			} else {
-				q.suspect(j, m, now)
+				q.suspect(j, a, now)
 			}
 		}
 	}
 }
 
 // suspect schedules a job whose worker gave no answer.
-func (q *queue) suspect(j *job, m *member, now time.Time) {
-	j.Alone = j.Tries >= min(2, m.MaxDeliver-1)
+func (q *queue) suspect(j *job, a *assignee, now time.Time) {
+	j.Alone = j.Tries >= min(2, a.MaxDeliver-1)
 	q.schedule(j, now)
 }
 
-// remove takes a worker out. Its jobs have used a try, unless untried says that it had not begun them.
-func (q *queue) remove(m *member, untried bool, now time.Time) {
-	q.members = slices.DeleteFunc(q.members, func(other *member) bool { return other == m })
-	for len(m.jobs) > 0 {
-		j, final := m.jobs[0], m.jobs[0].Final
-		q.takeBack(j, j.since)
-		switch {
-		case untried:
-			j.Tries--
-			q.dropTickets(j)
-			q.schedule(j, now)
-		case final:
+// remove takes a worker out. Its jobs have used a try, unless they are parked or untried says that it had not begun them.
+func (q *queue) remove(a *assignee, untried bool, now time.Time) {
+	q.assignees = slices.DeleteFunc(q.assignees, func(other *assignee) bool { return other == a })
+	for _, j := range slices.SortedFunc(maps.Keys(a.parked), func(x, y *job) int { return cmp.Compare(x.ID, y.ID) }) {
+		q.refund(j, now)
+	}
+	for len(a.jobs) > 0 {
+		j := a.jobs[0]
+		if untried {
+			q.refund(j, now)
+			continue
+		}
+		final := j.Final
+		if q.takeBack(j, j.since); final {
 			q.kill(j, reasonWorkerGone, now)
-		default:
-			q.suspect(j, m, now)
+		} else {
+			q.suspect(j, a, now)
 		}
 	}
 }
@@ -250,8 +314,8 @@ func (q *queue) kill(j *job, reason string, now time.Time) {
 }
 
 func (q *queue) dropTickets(j *job) {
-	for _, ticket := range j.tickets {
-		delete(q.byTicket, ticket)
+	for _, t := range j.tickets {
+		delete(q.byTicket, t.number)
 	}
 	j.tickets = nil
 }

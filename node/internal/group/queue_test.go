@@ -29,25 +29,23 @@ func newBench(t *testing.T, events int) *bench {
 	return b
 }
 
-func (b *bench) join(maxDeliver, maxUnacked int) *member {
-	m := &member{Settings: Settings{AckWait: ackWait, MaxDeliver: maxDeliver, MaxUnacked: maxUnacked}}
-	b.members = append(b.members, m)
-	return m
+func (b *bench) join(maxDeliver, maxUnacked int) *assignee {
+	return b.queue.join(Settings{AckWait: ackWait, MaxDeliver: maxDeliver, MaxUnacked: maxUnacked})
 }
 
 type try struct{ seq, ticket uint64 }
 
 // takeAll gives a worker all that it may have.
-func (b *bench) takeAll(m *member) (tries []try) {
-	for j := b.next(m, b.now); j != nil; j = b.next(m, b.now) {
-		tries = append(tries, try{j.Seq, b.give(j, m, b.now)})
+func (b *bench) takeAll(a *assignee) (tries []try) {
+	for j := b.next(a, b.now); j != nil; j = b.next(a, b.now) {
+		tries = append(tries, try{j.Seq, b.give(j, a, b.now)})
 	}
 	return tries
 }
 
-func (b *bench) gets(m *member, want ...uint64) []try {
+func (b *bench) gets(a *assignee, want ...uint64) []try {
 	b.t.Helper()
-	tries := b.takeAll(m)
+	tries := b.takeAll(a)
 	if !slices.EqualFunc(tries, want, func(got try, seq uint64) bool { return got.seq == seq }) {
 		b.t.Fatalf("the worker got %v, want the events %v", tries, want)
 	}
@@ -103,8 +101,8 @@ func (b *bench) deadAre(want map[uint64]string) {
 
 func TestAWorkerThatGetsOnWithItsQueueRunsOutOfTimeOnNone(t *testing.T) {
 	b := newBench(t, 10)
-	m := b.join(1, 0)
-	for _, next := range b.takeAll(m) {
+	a := b.join(1, 0)
+	for _, next := range b.takeAll(a) {
 		b.wait(ackWait - time.Second)
 		b.ack(next.ticket, b.now)
 	}
@@ -113,14 +111,14 @@ func TestAWorkerThatGetsOnWithItsQueueRunsOutOfTimeOnNone(t *testing.T) {
 
 func TestLaterAcknowledgementsDoNotExtendASkippedEvent(t *testing.T) {
 	b := newBench(t, 3)
-	m := b.join(5, 0)
-	tries := b.gets(m, 1, 2, 3)
+	a := b.join(5, 0)
+	tries := b.gets(a, 1, 2, 3)
 	b.wait(ackWait - time.Second)
 	b.ack(tries[2].ticket, b.now)
 	b.ack(tries[1].ticket, b.now)
-	b.gets(m)
+	b.gets(a)
 	b.wait(time.Second)
-	b.gets(m, 1)
+	b.gets(a, 1)
 }
 
 func TestAnEventThatKillsWorkersTakesNoNeighbourWithIt(t *testing.T) {
@@ -132,14 +130,14 @@ func TestAnEventThatKillsWorkersTakesNoNeighbourWithIt(t *testing.T) {
 			if workers > 100 {
 				t.Fatalf("%d events are still unfinished", b.unfinished)
 			}
-			m := b.join(maxDeliver, 8)
-			tries := b.takeAll(m)
+			a := b.join(maxDeliver, 8)
+			tries := b.takeAll(a)
 			if !slices.ContainsFunc(tries, func(got try) bool { return got.seq == poison }) {
 				for _, done := range tries {
 					b.ack(done.ticket, b.now)
 				}
 			}
-			b.remove(m, false, b.now)
+			b.remove(a, false, b.now)
 		}
 		b.deadAre(map[uint64]string{poison: reasonWorkerGone})
 	}
@@ -194,21 +192,21 @@ func TestALateAcknowledgementCountsButNotAfterANak(t *testing.T) {
 func TestRetriesPauseLongerEachTimeAndHoldUpOnlyAnExclusiveWorker(t *testing.T) {
 	for _, exclusive := range []bool{false, true} {
 		b := newBench(t, 2)
-		m := b.join(4, 1)
-		m.Exclusive = exclusive
-		b.nak(b.gets(m, 1)[0].ticket, b.now)
+		a := b.join(4, 1)
+		a.Exclusive = exclusive
+		b.nak(b.gets(a, 1)[0].ticket, b.now)
 		if !exclusive {
-			b.ack(b.gets(m, 2)[0].ticket, b.now)
+			b.ack(b.gets(a, 2)[0].ticket, b.now)
 		}
 		for _, pause := range []time.Duration{firstPause, 2 * firstPause, 4 * firstPause} {
 			b.wait(pause - 1)
-			b.gets(m)
+			b.gets(a)
 			b.wait(1)
-			b.nak(b.gets(m, 1)[0].ticket, b.now)
+			b.nak(b.gets(a, 1)[0].ticket, b.now)
 		}
 		b.deadAre(map[uint64]string{1: reasonNak})
 		if exclusive {
-			b.gets(m, 2)
+			b.gets(a, 2)
 		}
 	}
 }
@@ -216,13 +214,38 @@ func TestRetriesPauseLongerEachTimeAndHoldUpOnlyAnExclusiveWorker(t *testing.T) 
 func TestLeavingUsesNoTry(t *testing.T) {
 	b := newBench(t, 2)
 	for range 10 {
-		m := b.join(1, 0)
-		b.gets(m, 1, 2)
-		b.remove(m, true, b.now)
+		a := b.join(1, 0)
+		b.gets(a, 1, 2)
+		b.remove(a, true, b.now)
 	}
 	if b.save(); b.disk[1].Tries != 0 || b.disk[1].Alone {
 		t.Errorf("the event is stored as %+v", b.disk[1])
 	}
+}
+
+func TestAParkedEventStaysWithItsWorkerAndUsesNoTry(t *testing.T) {
+	b := newBench(t, 3)
+	a := b.join(2, 2)
+	first := b.gets(a, 1, 2)
+	b.park(first[0].ticket, b.now)
+	// It no longer counts toward what the worker may hold.
+	third := b.gets(a, 3)
+	b.ack(third[0].ticket, b.now)
+	b.wait(ackWait)
+	// The second is parked late, when it is waiting for a retry.
+	b.park(first[1].ticket, b.now)
+	b.wait(100 * ackWait)
+	if b.gets(b.join(2, 0)); !b.isIdle() || b.unfinished != 2 {
+		t.Fatalf("%d events are unfinished, and %d parked", b.unfinished, b.parked)
+	}
+	b.remove(a, false, b.now)
+	for range 5 {
+		for _, again := range b.gets(b.join(2, 0), 1, 2) {
+			b.park(again.ticket, b.now)
+		}
+		b.restart()
+	}
+	b.deadAre(nil)
 }
 
 // Whatever workers and the node do, each event ends up acknowledged or dead, is with one worker at a time, and does not
@@ -231,27 +254,31 @@ func TestNoHistoryLosesAnEvent(t *testing.T) {
 	for seed := range uint64(300) {
 		const events, maxDeliver = 40, 3
 		random, b := rand.New(rand.NewPCG(seed, 1)), newBench(t, events)
-		acked, given := map[uint64]bool{}, map[uint64]int{}
+		acked, parked, given := map[uint64]bool{}, map[uint64]bool{}, map[uint64]int{}
 		var open []try
 		for step := 0; b.unfinished > 0; step++ {
 			if step > 100_000 {
 				t.Fatalf("seed %d: %d events never finish", seed, b.unfinished)
 			}
-			if len(b.members) < 3 {
+			if len(b.assignees) < 3 {
 				b.join(maxDeliver, random.IntN(5))
 			}
-			m := b.members[random.IntN(len(b.members))]
+			a := b.assignees[random.IntN(len(b.assignees))]
 			switch action := random.IntN(100); {
 			case action < 30:
-				for _, next := range b.takeAll(m) {
-					if given[next.seq]++; acked[next.seq] || given[next.seq] > maxDeliver+1 {
+				for _, next := range b.takeAll(a) {
+					if given[next.seq]++; acked[next.seq] || given[next.seq] > maxDeliver+1 && !parked[next.seq] {
 						t.Fatalf("seed %d: event %d came for time %d, acknowledged: %v", seed, next.seq, given[next.seq], acked[next.seq])
 					}
 					open = append(open, next)
 				}
 			case action < 85 && len(open) > 0:
 				at := random.IntN(len(open))
-				if action < 70 {
+				if action < 40 {
+					b.park(open[at].ticket, b.now)
+					parked[open[at].seq] = true
+					continue
+				} else if action < 70 {
 					acked[open[at].seq] = acked[open[at].seq] || b.byTicket[open[at].ticket] != nil
 					b.ack(open[at].ticket, b.now)
 				} else {
@@ -261,7 +288,7 @@ func TestNoHistoryLosesAnEvent(t *testing.T) {
 			case action < 93:
 				b.wait(time.Duration(random.Int64N(int64(ackWait / 2))))
 			case action < 96:
-				b.remove(m, false, b.now)
+				b.remove(a, false, b.now)
 			case action < 99:
 				b.save()
 			default:
@@ -284,8 +311,8 @@ func TestNoHistoryLosesAnEvent(t *testing.T) {
 // checkPlaces makes sure that each unfinished job is in exactly one place.
 func (b *bench) checkPlaces(seed uint64) {
 	all := slices.Concat(b.fresh, b.retries)
-	for _, m := range b.members {
-		all = append(all, m.jobs...)
+	for _, a := range b.assignees {
+		all = slices.AppendSeq(append(all, a.jobs...), maps.Keys(a.parked))
 	}
 	distinct := map[*job]bool{}
 	for _, j := range all {

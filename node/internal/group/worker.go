@@ -2,14 +2,11 @@ package group
 
 import (
 	"context"
-	"errors"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/subscribe"
-	"github.com/hedgerow-p2p/hedgerow/node/internal/task"
 	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
@@ -19,41 +16,24 @@ const carefulTries = 16
 
 // A Worker is safe for concurrent use.
 type Worker struct {
-	all     *Groups
-	request subscribe.Request
+	group *group
+	until time.Time
 	// inPast is set if the worker joined before its group had caught up.
 	inPast bool
-	// group changes only under rejoining, if the worker's Until is later than that of the group that has finished.
-	group     atomic.Pointer[group]
-	rejoining task.Mutex
-	// closed ends when the worker leaves for good.
-	closed context.Context
-	close  context.CancelCauseFunc
 
-	// The group's lock guards these. left is why the worker is no longer in the group, or nil.
-	member     *member
-	catchingUp bool
-	left       error
+	// The group's lock guards these. finished is set once all up to until is done. left is why the worker is no longer in
+	// the group, or nil.
+	assignee             *assignee
+	catchingUp, finished bool
+	left                 error
 }
 
 // Next waits for the worker's next message.
 func (w *Worker) Next(ctx context.Context) (subscribe.Delivery, error) {
-	for {
-		g := w.group.Load()
-		d, err := w.take(ctx, g)
-		if !errors.Is(err, subscribe.ErrFinished) || w.request.Until.Equal(g.request.Until) || endsBefore(w.request, g.request) {
-			return d, err
-		}
-		if err := w.rejoin(ctx, g); err != nil {
-			return d, err
-		}
-	}
-}
-
-func (w *Worker) take(ctx context.Context, g *group) (subscribe.Delivery, error) {
 	if ctx.Err() != nil {
 		return subscribe.Delivery{}, ctx.Err()
 	}
+	g := w.group
 	var a answer
 	var c *call
 	g.change(func(_ *queue, now time.Time) {
@@ -67,8 +47,8 @@ func (w *Worker) take(ctx context.Context, g *group) (subscribe.Delivery, error)
 	if c != nil {
 		a = c.await(ctx, g)
 	}
-	if a.Try > 1 || a.Try == 1 && a.Ticket-g.source.Claim.StartTicket <= carefulTries {
-		_ = g.source.Claim.Save() // The claim warns of a disk that fails.
+	if a.Try > 1 || a.Try == 1 && a.Ticket-g.claim.StartTicket <= carefulTries {
+		_ = g.claim.Save() // The claim warns of a disk that fails.
 	}
 	a.Message = a.Clone()
 	return a.Delivery, a.err
@@ -90,24 +70,9 @@ func (c *call) await(ctx context.Context, g *group) answer {
 	return <-c.answer
 }
 
-// rejoin moves on from a group that has finished to one that reads further.
-func (w *Worker) rejoin(ctx context.Context, finished *group) error {
-	if err := w.rejoining.Lock(ctx); err != nil {
-		return err
-	}
-	defer w.rejoining.Unlock()
-	if w.group.Load() != finished {
-		return nil
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(w.closed, cancel)()
-	finished.source.End(subscribe.ErrFinished)
-	return w.all.enter(ctx, w)
-}
-
 // Loop calls body with each delivery until it returns false. Otherwise it returns why there are no more. A message is
-// acknowledged when body returns, unless ctx has ended by then, or body has answered for it.
+// acknowledged when body returns, unless body has answered for it. If ctx has ended by then, the body may have been cut
+// short, and the message gets its try back.
 func (w *Worker) Loop(ctx context.Context, body func(subscribe.Delivery) bool) error {
 	for {
 		d, err := w.Next(ctx)
@@ -121,32 +86,31 @@ func (w *Worker) Loop(ctx context.Context, body func(subscribe.Delivery) bool) e
 }
 
 func (w *Worker) run(ctx context.Context, d subscribe.Delivery, body func(subscribe.Delivery) bool) (more bool) {
-	done := false
-	defer w.group.Load().change(func(q *queue, now time.Time) {
-		if done {
-			q.ack(d.Ticket, now)
-		} else {
-			q.nak(d.Ticket, now)
-		}
-	})
+	outcome := (*queue).nak // This stays if body panics.
+	defer w.group.change(func(q *queue, now time.Time) { outcome(q, d.Ticket, now) })
 	more = body(d)
-	done = ctx.Err() == nil
+	if outcome = (*queue).ack; ctx.Err() != nil {
+		outcome = (*queue).giveBack
+	}
 	return more
 }
 
-// Ack finishes one message. It takes the ticket of any worker of the group.
+// Ack finishes one message. It takes the ticket of any worker of the group, as do Nak and Park.
 func (w *Worker) Ack(ticket uint64) error { return w.reply(ticket, (*queue).ack) }
 
 // Nak hands one message back.
 func (w *Worker) Nak(ticket uint64) error { return w.reply(ticket, (*queue).nak) }
 
+// Park leaves a message with its worker for as long as that is in the group.
+func (w *Worker) Park(ticket uint64) error { return w.reply(ticket, (*queue).park) }
+
 func (w *Worker) reply(ticket uint64, apply func(*queue, uint64, time.Time)) (err error) {
-	g := w.group.Load()
+	g := w.group
 	g.change(func(q *queue, now time.Time) {
 		switch {
 		case !q.issued(ticket):
 			err = errkind.Invalidf("the group %q has not given out the ticket %d", g.name, ticket)
-		case g.source.Live().Err() != nil:
+		case g.ended != nil:
 			err = errkind.ErrClosed
 		default:
 			apply(q, ticket, now)
@@ -163,31 +127,28 @@ func (w *Worker) Close(cause error) error { return w.leave(cause, false) }
 func (w *Worker) Leave(cause error) error { return w.leave(cause, true) }
 
 func (w *Worker) leave(cause error, untried bool) error {
-	w.close(cause)
-	_ = w.rejoining.Lock(context.Background()) // Whoever holds it has just been told to stop.
-	defer w.rejoining.Unlock()
-	g, last := w.group.Load(), false
+	g, last := w.group, false
 	g.change(func(q *queue, now time.Time) {
 		if w.left == nil {
-			w.left = cause
-			q.remove(w.member, untried, now)
-			if last = len(q.members) == 0; last && g.ended == nil {
-				g.ended = cause
-			}
+			w.left, g.workers = cause, slices.DeleteFunc(g.workers, func(other *Worker) bool { return other == w })
+			q.remove(w.assignee, untried, now)
+		}
+		if last = len(g.workers) == 0; last && g.ended == nil {
+			g.ended = cause
 		}
 	})
 	if !last {
 		return nil
 	}
-	return g.source.Close(cause)
+	return g.end(cause)
 }
 
 // Waiting says what the worker's group must have before it gets more, in words that follow "waiting for".
 func (w *Worker) Waiting() string {
-	g := w.group.Load()
+	g := w.group
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if m := w.member; m.MaxUnacked > 0 && len(m.jobs) >= m.MaxUnacked {
+	if w.assignee.isFull() {
 		return WaitingForAck
 	}
 	return g.queue.atLimit(g.limits)
@@ -197,15 +158,13 @@ func (w *Worker) Waiting() string {
 func (w *Worker) StartsInThePast() bool { return w.inPast }
 
 // ReadableFrom is that of the group's subscription.
-func (w *Worker) ReadableFrom() time.Time { return w.group.Load().source.ReadableFrom() }
+func (w *Worker) ReadableFrom() time.Time { return w.group.source.Load().ReadableFrom() }
 
 // NarrowedTo is that of the group's subscription.
-func (w *Worker) NarrowedTo() string { return w.group.Load().source.NarrowedTo() }
+func (w *Worker) NarrowedTo() string { return w.group.source.Load().NarrowedTo() }
 
 // Status is that of the group's subscription.
-func (w *Worker) Status() report.SubscriptionStatus { return w.group.Load().source.Status() }
+func (w *Worker) Status() report.SubscriptionStatus { return w.group.source.Load().Status() }
 
-// endsBefore reports whether one request ends earlier than another. One without an Until never ends.
-func endsBefore(a, b subscribe.Request) bool {
-	return !a.Until.IsZero() && (b.Until.IsZero() || a.Until.Before(b.Until))
-}
+// endsBefore reports whether one Until is earlier than another. The zero time stands for never.
+func endsBefore(a, b time.Time) bool { return !a.IsZero() && (b.IsZero() || a.Before(b)) }

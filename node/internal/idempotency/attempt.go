@@ -19,9 +19,6 @@ import (
 
 const digestSize = 16
 
-var errMismatch = errkind.With(errkind.ErrKeyReused, errors.New("the idempotency key has been used for other events, "+
-	"or with other readers; send the same again, or give a new key"))
-
 // A Position is a place in a request's events. The zero Position is their start.
 type Position struct {
 	count uint64
@@ -60,6 +57,8 @@ type Part struct {
 	Ends []Position
 	// More is set if another part is to follow.
 	More bool
+	// Schema is the source of the one in force.
+	Schema string
 }
 
 // After returns the position after the first so many events.
@@ -75,9 +74,11 @@ func (p Part) End() Position { return p.After(len(p.Ends)) }
 
 // An Attempt publishes one part under a key, which nobody else can use until Close. It knows events by their index in the part.
 type Attempt struct {
-	keys    *Keys
-	id      store.RequestID
-	part    Part
+	keys *Keys
+	id   store.RequestID
+	part Part
+	// schema is a hash of the one in force.
+	schema  []byte
 	request store.Request
 	// size is that of the record on disk, or 0 if there is none. unsaved is set while the request differs from that.
 	size    int
@@ -86,17 +87,18 @@ type Attempt struct {
 
 // Begin holds a part against what has been published under a key. It gives ErrKeyReused if they are not of the same events.
 func (k *Keys) Begin(ctx context.Context, key Key, part Part) (*Attempt, error) {
-	a := &Attempt{keys: k, id: key.id(), part: part}
+	schema := sha256.Sum256([]byte(part.Schema))
+	a := &Attempt{keys: k, id: key.id(), part: part, schema: schema[:digestSize]}
 	if err := k.lock(ctx, a.id); err != nil {
 		return nil, err
 	}
 	err := a.load()
 	// A key under which nothing was published is free for a corrected request.
 	if part.Start == (Position{}) && len(a.request.Spans) == 0 {
-		a.request = store.Request{Type: key.Type, Digest: make([]byte, digestSize)}
+		a.request = store.Request{Type: key.Type, Schema: a.schema, Digest: make([]byte, digestSize)}
 	}
 	if err == nil && a.size == 0 && len(part.Ends) > 0 {
-		err = k.checkRoom()
+		err = k.checkRoom(a.id, key.Scope)
 	}
 	if err = cmp.Or(err, a.verify()); err != nil {
 		a.Close()
@@ -121,7 +123,7 @@ func (a *Attempt) load() error {
 	if u == nil {
 		return nil
 	}
-	// Unless it has crashed, a process publishes all events that it has announced.
+	// A process publishes all events that it has announced, as soon as its log can be written.
 	published := uint64(len(u.Events))
 	if u.Run != a.keys.run {
 		if published, err = a.keys.cfg.Logged(saved.Type, u.Span); err != nil {
@@ -138,15 +140,26 @@ func (a *Attempt) verify() error {
 		return errkind.Invalidf("the node has not had the earlier parts under this idempotency key; start again with the first")
 	}
 	if r.Complete && end.count > r.Count || !a.part.More && end.count < r.Count {
-		return errMismatch
+		return a.mismatch()
 	}
 	for _, p := range slices.Concat([]Position{a.part.Start}, a.part.Ends) {
 		at, unpublished := a.findUnpublished(p.count)
 		if p.count == r.Count && !p.has(r.Digest) || unpublished && !p.has(r.Unpublished[at].Digest) {
-			return errMismatch
+			return a.mismatch()
 		}
 	}
 	return nil
+}
+
+func (a *Attempt) mismatch() error {
+	r := &a.request
+	problem := fmt.Sprintf("the idempotency key has been used for other events, or with other readers, and has published %d; ",
+		r.Count-uint64(len(r.Unpublished)))
+	if !bytes.Equal(r.Schema, a.schema) {
+		return errkind.With(errkind.ErrKeyReused, errors.New(problem+"the schema has changed since, and may type the same CSV "+
+			"differently, so give a new key to just the records that follow those"))
+	}
+	return errkind.With(errkind.ErrKeyReused, errors.New(problem+"send the same again, or give other events a new key"))
 }
 
 func (a *Attempt) findUnpublished(number uint64) (at int, found bool) {
@@ -189,8 +202,12 @@ func (a *Attempt) Announce(indexes []int, span store.Span) error {
 	return a.save()
 }
 
-// Published says that the events which were announced last are in the log.
-func (a *Attempt) Published() { a.settle(uint64(len(a.request.Underway.Events))) }
+// Published says that the events which were announced last are in the log. It returns once that is on disk too, since the
+// log may have dropped them by the next start.
+func (a *Attempt) Published() error {
+	a.settle(uint64(len(a.request.Underway.Events)))
+	return a.save()
+}
 
 // settle takes the first so many of the events under way as published.
 func (a *Attempt) settle(count uint64) {
@@ -240,7 +257,7 @@ func (a *Attempt) save() error {
 	if err != nil {
 		return fmt.Errorf("cannot save the idempotency key: %w; try again with the same key", err)
 	}
-	a.keys.account(a.size, size)
+	a.keys.account(a.id, a.size, size)
 	a.size, a.unsaved = size, false
 	return nil
 }

@@ -21,8 +21,8 @@ import (
 )
 
 const (
-	// Window is how long a key is remembered, at least, after it last published anything.
-	Window = 24 * time.Hour
+	// window is how long a key is remembered, at least, after it last published anything.
+	window = 24 * time.Hour
 	// sweepInterval is how often keys that are past that are deleted, and sweepBatch how many go in one transaction.
 	sweepInterval = 10 * time.Minute
 	sweepBatch    = 1000
@@ -51,16 +51,17 @@ type Keys struct {
 
 	mu sync.Mutex
 	// busy has a channel for each key that is in use, which is closed when that ends.
-	busy         map[store.RequestID]chan struct{}
-	count, bytes int
+	busy    map[store.RequestID]chan struct{}
+	total   usage
+	byScope map[scopeID]usage
 }
 
 // Load counts the keys in a store. It settles those that a crash has interrupted, before the log can drop their events.
 func Load(cfg Config) (*Keys, error) {
-	k := &Keys{cfg: cfg, run: rand.Text(), busy: map[store.RequestID]chan struct{}{}}
+	k := &Keys{cfg: cfg, run: rand.Text(), busy: map[store.RequestID]chan struct{}{}, byScope: map[scopeID]usage{}}
 	var interrupted []store.RequestID
 	err := cfg.Requests.Each(func(r store.RequestSummary) {
-		k.count, k.bytes = k.count+1, k.bytes+r.Size
+		k.account(r.ID, 0, r.Size)
 		if r.Underway {
 			interrupted = append(interrupted, r.ID)
 		}
@@ -78,10 +79,21 @@ func Load(cfg Config) (*Keys, error) {
 // A Key is an idempotency key. That of each token, and for each type, is a different one.
 type Key struct{ Scope, Type, Text string }
 
+// A scopeID starts the ids of all keys of one scope, so that they can be counted without decrypting them.
+type scopeID [8]byte
+
+func scopeOf(id store.RequestID) scopeID { return scopeID(id[:]) }
+
 func (key Key) id() store.RequestID {
-	sum := sha256.Sum256(wire.Join("hedgerow/1 idempotency key", key.Scope, key.Type, key.Text))
-	return store.RequestID(sum[:])
+	scope := sha256.Sum256(wire.Join("hedgerow/1 idempotency scope", key.Scope))
+	sum := sha256.Sum256(wire.Join("hedgerow/1 idempotency key", key.Type, key.Text))
+	return store.RequestID(slices.Concat(scope[:len(scopeID{})], sum[:]))
 }
+
+// A usage is how much some keys take.
+type usage struct{ keys, bytes int }
+
+func (u usage) reaches(keys, bytes int) bool { return u.keys >= keys || u.bytes >= bytes }
 
 // lock waits until nobody else uses a key.
 func (k *Keys) lock(ctx context.Context, id store.RequestID) error {
@@ -114,28 +126,35 @@ func (k *Keys) unlock(id store.RequestID) {
 }
 
 // checkRoom refuses a new key at the limit. To forget an older one early could publish its events twice.
-func (k *Keys) checkRoom() error {
+func (k *Keys) checkRoom(id store.RequestID, scope string) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if limits := k.cfg.Limits; k.count >= limits.Keys || k.bytes >= limits.Bytes {
-		return errkind.With(errkind.ErrLimit, fmt.Errorf("nothing was published: the node remembers at most %d idempotency keys, or %d MiB, "+
-			"for %d hours each; try again later, and put more events under one key", limits.Keys, limits.Bytes>>20, Window/time.Hour))
+	limits := k.cfg.Limits
+	tokenIsFull := scope != "" && k.byScope[scopeOf(id)].reaches(limits.Keys/2, limits.Bytes/2)
+	if !tokenIsFull && !k.total.reaches(limits.Keys, limits.Bytes) {
+		return nil
 	}
-	return nil
+	return errkind.With(errkind.ErrLimit, fmt.Errorf("nothing was published: the node remembers at most %d idempotency keys, or %d MiB, "+
+		"for %d hours each, and one token may have half; try again later, and put more events under one key",
+		limits.Keys, limits.Bytes>>20, window/time.Hour))
 }
 
 // Count returns how many keys are remembered.
 func (k *Keys) Count() int {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return k.count
+	return k.total.keys
 }
 
 // account notes a change in the size of a record. A size of 0 stands for none.
-func (k *Keys) account(before, after int) {
+func (k *Keys) account(id store.RequestID, before, after int) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.count, k.bytes = k.count+min(after, 1)-min(before, 1), k.bytes+after-before
+	change := func(u usage) usage { return usage{u.keys + min(after, 1) - min(before, 1), u.bytes + after - before} }
+	scope := scopeOf(id)
+	if k.total, k.byScope[scope] = change(k.total), change(k.byScope[scope]); k.byScope[scope].keys == 0 {
+		delete(k.byScope, scope)
+	}
 }
 
 // KeepSweeping deletes keys as they expire, until the node closes.
@@ -148,7 +167,7 @@ func (k *Keys) KeepSweeping() {
 // sweep leaves what it cannot delete for the next time.
 func (k *Keys) sweep() {
 	var expired []store.RequestSummary
-	oldest := k.cfg.Tasks.Clock.Now().Add(-Window - time.Second) // A header's time is rounded down.
+	oldest := k.cfg.Tasks.Clock.Now().Add(-window - time.Second) // A header's time is rounded down.
 	_ = k.cfg.Requests.Each(func(r store.RequestSummary) {
 		if r.Used.Before(oldest) {
 			expired = append(expired, r)
@@ -173,8 +192,8 @@ func (k *Keys) delete(expired []store.RequestSummary, oldest time.Time) {
 		}
 	}
 	if k.cfg.Requests.Delete(ids) == nil {
-		for _, size := range sizes {
-			k.account(size, 0)
+		for i, id := range ids {
+			k.account(id, sizes[i], 0)
 		}
 	}
 }

@@ -41,6 +41,9 @@ type batcher struct {
 	// the open feed's last number that is in a batch.
 	signing sync.Mutex
 	signed  uint64
+	// heldBack has signed batches that must reach the log before they go out; see logged.go. stuck is set while they cannot.
+	heldBack []signedBatch
+	stuck    atomic.Bool
 
 	mu    sync.Mutex
 	queue queue
@@ -86,7 +89,7 @@ func (b *batcher) feed() *Feed { return b.open.Load() }
 // maySeal reports whether the feed and the audiences that an event was prepared for
 // still hold. The event may have waited long for room.
 func (b *batcher) maySeal(e *unsealed, now time.Time) bool {
-	return b.feed() == e.feed && b.cfg.Membership.Schedule().InForce(e.feed.header, now) &&
+	return b.feed() == e.feed && !b.stuck.Load() && b.cfg.Membership.Schedule().InForce(e.feed.header, now) &&
 		b.cfg.Audiences.State() == e.audiences
 }
 
@@ -204,10 +207,13 @@ func (b *batcher) sign() {
 }
 
 // switchTo ends the open feed, if there is one, and starts the next, whose header says how that ended. It returns the
-// put of the new head. After an error no feed is open.
+// put of the new head. After any error but errStuck, no feed is open.
 func (b *batcher) switchTo(next *Feed) (*service.Put, error) {
 	b.signing.Lock()
 	defer b.signing.Unlock()
+	if b.stuck.Load() {
+		return nil, errStuck
+	}
 	follows := b.sendFinal()
 	var previous feed.Predecessor
 	var at time.Time
@@ -225,12 +231,15 @@ func (b *batcher) switchTo(next *Feed) (*service.Put, error) {
 }
 
 // close ends the open feed, and starts no other. It returns the put of its head, and how it ended.
-func (b *batcher) close() (put *service.Put, end feed.End) {
+func (b *batcher) close() (put *service.Put, end feed.End, err error) {
 	b.signing.Lock()
 	defer b.signing.Unlock()
+	if b.stuck.Load() {
+		return nil, end, errStuck
+	}
 	b.sendFinal()
 	put = b.cfg.Driver.StepAndRecord(func(*member.Member) { end = b.core.Close() })
-	return put, end
+	return put, end, nil
 }
 
 // sendFinal gives the open feed its final batch, and reports whether there was one. It runs under b.signing.

@@ -2,6 +2,7 @@ package publish
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -10,9 +11,13 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
 )
 
+// errStuck keeps a feed from being ended. If the node stops meanwhile, the feed is left as after a crash.
+var errStuck = errors.New("some events with an idempotency key are not in the log, which cannot be written; " +
+	"free some space, and publish them again with the same key")
+
 // SealLogged is Seal for several events, which reach the node's log before anybody else can get them. It first tells
-// announce which numbers they are to have, and seals none if that fails. If it returns true they are published, and an
-// error then says that the log does not have them yet.
+// announce which numbers they are to have, and seals none if that fails. If the log cannot be written, they are held
+// back until it can, and the feed takes nothing else meanwhile.
 func (p *Publisher) SealLogged(
 	ctx context.Context, f *Feed, events []Event, options Options, announce func(store.Span) error,
 ) (sealed bool, err error) {
@@ -51,19 +56,44 @@ func (b *batcher) addLogged(ctx context.Context, events []unsealed, announce fun
 	if err := announce(span); err != nil {
 		return false, err
 	}
-	batches := b.sealAll(events, now)
-	logged := dissemination.Store{Feed: f.header}
-	for _, s := range batches {
+	b.heldBack = b.sealAll(events, now)
+	err := b.writeHeldBack()
+	return err == nil, err
+}
+
+// writeHeldBack puts the batches that are held back in the log, and only then hands them to the core. Otherwise subscribers
+// could have events of which the node knows nothing after a crash. It runs under both locks.
+func (b *batcher) writeHeldBack() error {
+	if len(b.heldBack) == 0 {
+		return nil
+	}
+	logged := dissemination.Store{Feed: b.feed().header}
+	for _, s := range b.heldBack {
 		if logged.Batches = append(logged.Batches, s.batch); s.body != nil {
 			logged.Bodies = append(logged.Bodies, s.body)
 		}
 	}
-	// Their numbers are used up, so they go out even if this fails. The core then writes them as it does any others.
 	err := b.cfg.Driver.WriteAhead(logged)
-	for _, s := range batches {
+	if b.stuck.Store(err != nil); err != nil {
+		return err
+	}
+	for _, s := range b.heldBack {
 		b.hand(s)
 	}
-	return true, err
+	b.heldBack = nil
+	return nil
+}
+
+// unstick tries again to write what is held back. No later event can go out before that, nor can the feed be ended.
+func (b *batcher) unstick() error {
+	if !b.stuck.Load() {
+		return nil
+	}
+	b.signing.Lock()
+	defer b.signing.Unlock()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.writeHeldBack()
 }
 
 // sealAll seals and signs events of one feed, in as many batches as they need. It runs under both locks.

@@ -82,6 +82,9 @@ func (p *Publisher) whileChanging(ctx context.Context, f func(context.Context) e
 // Feed returns the feed of the epoch in force. If there is none yet it fetches keys,
 // opens one, and waits until the roots are linked.
 func (p *Publisher) Feed(ctx context.Context) (f *Feed, err error) {
+	if err := p.batches.unstick(); err != nil {
+		return nil, err
+	}
 	if open := p.batches.feed(); open != nil && open.logged.Load() && p.linked.Load() && p.inForce(open) {
 		return open, nil
 	}
@@ -161,8 +164,8 @@ func (p *Publisher) changeFeed() error {
 		return nil
 	case keys == nil:
 		p.linked.Store(false)
-		p.batches.close()
-		return nil
+		_, _, err := p.batches.close()
+		return err
 	}
 	next, err := p.prepareFeed(keys)
 	if err != nil {
@@ -234,7 +237,7 @@ func (p *Publisher) followEpochs() {
 			continue
 		}
 		p.warmUp(open)
-		if p.inForce(open) {
+		if p.batches.unstick() != nil || p.inForce(open) {
 			continue
 		}
 		err := p.whileChanging(active, func(context.Context) error { return p.replaceOutdatedFeed() })
@@ -269,8 +272,12 @@ func (p *Publisher) close(flushing context.Context) error {
 	if last == nil {
 		return nil
 	}
-	put, end := p.batches.close()
+	_ = p.batches.unstick() // If this fails, so does close.
+	put, end, stuck := p.batches.close()
 	_, err := p.Flush(flushing, &p.Node, false)
+	if stuck != nil {
+		return errors.Join(stuck, err)
+	}
 	if last.logged.Load() && p.driver.SyncLog(flushing) == nil {
 		err = errors.Join(err, p.driver.Journal.End(last.header, end))
 	}

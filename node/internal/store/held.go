@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"iter"
 	"slices"
@@ -26,6 +27,10 @@ type Held struct {
 	Alone bool `json:"alone,omitempty"`
 	// Final is set while a worker has it alone, for its last try.
 	Final bool `json:"final,omitempty"`
+	// Parked is set while a worker keeps it without a time limit.
+	Parked bool `json:"parked,omitempty"`
+	// Retried is when it last stopped being a dead letter, if it ever has.
+	Retried time.Time `json:"retried,omitzero"`
 	// Died is set in a dead letter, and Reason says how its last try ended.
 	Died   time.Time `json:"died,omitzero"`
 	Reason string    `json:"reason,omitempty"`
@@ -40,7 +45,7 @@ type HeldChanges struct {
 // A heldHeader is enough to count and size the messages of a name without decrypting them.
 type heldHeader struct {
 	Dead bool
-	// Time is in Unix nanoseconds, and 0 for a gap.
+	// Time is since when the message has been waiting, in Unix nanoseconds. It is 0 for a gap, and for one that is parked.
 	Time int64
 	Size uint32
 }
@@ -105,8 +110,8 @@ func (h HeldMessages) apply(tx *bolt.Tx, changes HeldChanges) error {
 
 func (h HeldMessages) put(bucket *bolt.Bucket, held Held) error {
 	header := heldHeader{Dead: !held.Died.IsZero(), Size: uint32(held.Size())}
-	if !held.Time.IsZero() {
-		header.Time = held.Time.UnixNano()
+	if since := cmp.Or(held.Retried, held.Time); !since.IsZero() && !held.Parked {
+		header.Time = since.UnixNano()
 	}
 	encoded, err := binary.Append(nil, binary.BigEndian, header)
 	if err != nil {
@@ -140,7 +145,7 @@ func (h HeldMessages) deleteAll(tx *bolt.Tx) error {
 // A HeldSummary counts a name's held messages.
 type HeldSummary struct {
 	Unfinished, Dead, DeadBytes int
-	// Oldest is the time of the oldest event that is unfinished, if any is.
+	// Oldest is since when an event has been waiting for a worker to finish it, if any has.
 	Oldest time.Time
 	// LastID is no lower than any id that has been stored.
 	LastID uint64

@@ -11,13 +11,15 @@ import (
 // The bucket is made with the first request that has an idempotency key.
 var requestsBucket = []byte("requests")
 
-// A RequestID is a hash of an idempotency key, and of whose and for which type it is.
-type RequestID [16]byte
+// A RequestID stands for an idempotency key.
+type RequestID [24]byte
 
 // A Request is what has been published under one idempotency key. Its events are numbered from 1.
 type Request struct {
 	Type string    `json:"type"`
 	Used time.Time `json:"used"`
+	// Schema is a hash of the one under which the request began.
+	Schema []byte `json:"schema"`
 	// Count is how many events the node has seen, and Digest a hash of them all. Complete is set if there are no more.
 	Count    uint64 `json:"count"`
 	Digest   []byte `json:"digest"`

@@ -164,7 +164,7 @@ func (r *reader) open(item member.Item) (Delivery, outcome) {
 		r.cfg.Drops.AddError(err)
 	case !r.filters.matches(r.request.Filter, item.Keys.Space.Type, opened.Values):
 		r.filteredOut.Add(1)
-	case item.Late && r.request.Ordered:
+	case item.Late && r.request.Ordered && !r.request.TakesLate:
 		return gapDelivery(r.request.Type, item.AsGap(), true), deliver
 	default:
 		return eventDelivery(item, opened), deliver

@@ -26,8 +26,9 @@ type Request struct {
 	Filter     *filter.Expr
 	// Publishers is the requirement on them, or nil.
 	Publishers *requirement.Expr
-	Ordered    bool
-	Since      time.Time
+	// With TakesLate, an Ordered subscription gets late events as any other does.
+	Ordered, TakesLate bool
+	Since              time.Time
 	// All starts with the oldest event that is retained, in place of Since.
 	All bool
 	// Until, if set, ends the subscription with ErrFinished once all up to that time has been delivered or reported.
@@ -38,6 +39,8 @@ type Request struct {
 	Acknowledged uint64
 	// ForGroup is set if the reader keeps the events that it has not finished with, beside the durable cursor.
 	ForGroup bool
+	// Claim, if set, is a hold on the durable name that the caller has already, and whose last subscription has ended.
+	Claim *durable.Claim
 	// Cursor stands in place of a durable name's, and is not saved. The reader must finish each ticket on it.
 	Cursor   *member.Cursor
 	Unlisted bool
@@ -97,7 +100,7 @@ func newSubscription(cfg Config, request Request, claim *durable.Claim, onEnd fu
 	s.reader = newReader(cfg, &s.request, life)
 
 	options := member.Options{
-		Ordered: request.Ordered, Since: request.Since, Retained: request.All, Until: request.Until,
+		Ordered: request.Ordered, TakesLate: request.TakesLate, Since: request.Since, Retained: request.All, Until: request.Until,
 		Cursor:        request.Cursor,
 		NewReader:     s.reader.newFeedReader,
 		SchemaVersion: func(generation uint32) uint32 { return cfg.Membership.Current().Schema.VersionAt(generation) },

@@ -58,8 +58,11 @@ func (all *Subscriptions) Start(ctx context.Context, request Request) (_ *Subscr
 	if request.All {
 		request.Since = all.cfg.Tasks.Clock.Now().Add(-all.cfg.Membership.Retention(request.Type))
 	}
-	var claim *durable.Claim
-	if request.Durable != nil {
+	claim := request.Claim
+	if claim != nil && !claim.Enter() {
+		return nil, errkind.ErrClosed
+	}
+	if claim == nil && request.Durable != nil {
 		wanted := durable.Request{Fresh: request.FreshCursor(), Acknowledged: request.Acknowledged, ForGroup: request.ForGroup}
 		if claim, err = all.cfg.Names.Open(ctx, *request.Durable, wanted); err != nil {
 			return nil, err

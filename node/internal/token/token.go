@@ -48,7 +48,7 @@ func (t *Token) Err() error {
 	return context.Cause(t.valid)
 }
 
-// Scope is the token's name, or empty for the member. It keeps the idempotency keys of each apart.
+// Scope is the token's name, or empty for the member. Idempotency keys and limits go by it.
 func (t *Token) Scope() string {
 	if t == nil {
 		return ""

@@ -6,13 +6,18 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/internal/member"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/message"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/subscribe"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/task"
 	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
+
+// An Until that lies no further back than justNow stands for the present, and a value may then be a moment newer.
+const justNow = time.Second
+
+// errPastUntil means that a view may have replaced the events that were the latest at a client's Until.
+var errPastUntil = errors.New("the view has later events")
 
 // A Client yields the latest events, then CaughtUp, and then the live events. It is safe for concurrent use.
 type Client struct {
@@ -21,6 +26,7 @@ type Client struct {
 	cursor       *member.Cursor
 	readableFrom time.Time
 	release      func()
+	token        string
 
 	// reading is held by the one goroutine that reads, and guards the fields below.
 	reading   task.Mutex
@@ -33,23 +39,20 @@ type Client struct {
 }
 
 // Subscribe returns once the latest events are known, and the client is ready for the live ones. ctx limits only that wait.
-func (all *Views) Subscribe(ctx context.Context, request subscribe.Request, attribute string) (*Client, error) {
+// token names the client's, or is empty for the member.
+func (all *Views) Subscribe(ctx context.Context, request subscribe.Request, attribute, token string) (*Client, error) {
 	ctx, cancel := all.cfg.Tasks.WhileActive(ctx)
 	defer cancel()
 	w := all.cfg.Tasks.StartWait(request.OnWait)
 	defer w.End()
 	w.Set("the retained events of " + request.Type + ", to find the latest for each " + attribute)
 
-	c := &Client{reading: task.NewMutex(), attribute: attribute, maxKeys: all.cfg.Limits.Keys, release: func() {}}
+	c := &Client{reading: task.NewMutex(), attribute: attribute, token: token, maxKeys: all.cfg.Limits.Keys, release: func() {}}
 	since := request.Since
 	// Across seats, a value's older event could otherwise follow its newer one.
-	request.All, request.Ordered = true, true
-	var latest table
-	var err error
-	if until := request.Until; until.IsZero() || all.cfg.Tasks.Clock.Since(until) < credentials.Skew {
-		latest, err = all.startFromView(ctx, c, request)
-	} else {
-		// A view may have replaced the events that were the latest at that time.
+	request.All, request.Ordered, request.TakesLate = true, true, true
+	latest, err := all.startFromView(ctx, c, request)
+	if errors.Is(err, errPastUntil) {
 		latest = all.newTable(request.Type, attribute)
 		if c.source, err = all.cfg.Subscriptions.Start(ctx, request); err == nil {
 			c.readableFrom = c.source.ReadableFrom()
@@ -74,12 +77,21 @@ func (all *Views) Subscribe(ctx context.Context, request subscribe.Request, attr
 
 // startFromView starts a client's subscription where a view stands, and returns a copy of the view's table.
 func (all *Views) startFromView(ctx context.Context, c *Client, request subscribe.Request) (table, error) {
-	for {
-		v, err := all.acquire(ctx, request, c.attribute)
+	ago := all.cfg.Tasks.Clock.Since(request.Until)
+	exact := !request.Until.IsZero() && (ago < 0 || ago > justNow)
+	for retired := false; ; {
+		v, err := all.acquire(ctx, request, c.attribute, c.token)
 		if err != nil {
 			return table{}, err
 		}
 		latest, place, err := v.snapshot(ctx)
+		if err == nil && exact && latest.hasAfter(request.Until) {
+			err = errPastUntil
+		} else if err == nil && !retired && latest.hasOpenGap() && v.source.Status().OpenGaps == 0 {
+			// Nothing says whether a gap was filled or given up, so only reading the past again can tell.
+			all.retire(v)
+			err, retired = errRetired, true
+		}
 		if err == nil {
 			request.Cursor = member.NewCursor(place, latest.oldest(), all.cfg.Tasks.Clock.Now(), 0)
 			c.source, err = all.cfg.Subscriptions.Start(ctx, request)
@@ -150,7 +162,7 @@ func (c *Client) Next(ctx context.Context) (subscribe.Delivery, error) {
 	return d, err
 }
 
-// isSuperseded reports whether the client has had a newer event for the same value, which must be another publisher's.
+// isSuperseded reports whether the client has had a newer event for the same value.
 func (c *Client) isSuperseded(d *subscribe.Delivery) bool {
 	key, present := d.Value(c.attribute)
 	last, known := c.newest[key]

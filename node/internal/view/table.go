@@ -14,11 +14,11 @@ import (
 // maxGaps is how many gaps a table keeps apart. One possible gap then stands for them all.
 const maxGaps = 256
 
-// Limits bound a node's views, and the keys and bytes of each.
-type Limits struct{ Views, Keys, Bytes int }
+// Limits bound a node's views, those in use that one token has started, and the keys and bytes of each.
+type Limits struct{ Views, TokenViews, Keys, Bytes int }
 
 // DefaultLimits are those of a node.
-var DefaultLimits = Limits{Views: 32, Keys: 250_000, Bytes: 256 << 20}
+var DefaultLimits = Limits{Views: 32, TokenViews: 16, Keys: 250_000, Bytes: 256 << 20}
 
 // A table has the newest event for each value of an attribute, and the gaps in which a newer one may lie. Its messages
 // are immutable, so a copy can share them.
@@ -117,4 +117,17 @@ func (t *table) list(since time.Time) (list []*message.Message) {
 		}
 	}
 	return list
+}
+
+func (t *table) hasAfter(until time.Time) bool {
+	for _, m := range t.newest {
+		if m.Time.After(until) {
+			return true
+		}
+	}
+	return false
+}
+
+func (t *table) hasOpenGap() bool {
+	return slices.ContainsFunc(t.gaps, func(gap notedGap) bool { return gap.Gap.Open })
 }

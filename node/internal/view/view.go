@@ -23,6 +23,8 @@ type view struct {
 	started, built chan struct{}
 
 	// Views.mu guards these. idle ends the view once it has had no client for a while.
+	// token names the one whose limit the view counts toward, if any.
+	token    string
 	clients  int
 	lastUsed time.Time
 	idle     *time.Timer

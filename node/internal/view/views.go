@@ -56,10 +56,10 @@ func (all *Views) newTable(typ, attribute string) table {
 }
 
 // acquire returns a view that has started, and keeps it until release.
-func (all *Views) acquire(ctx context.Context, request subscribe.Request, attribute string) (*view, error) {
+func (all *Views) acquire(ctx context.Context, request subscribe.Request, attribute, token string) (*view, error) {
 	of := selection{request.Type, request.Filter.String(), request.PublishersText(), attribute}
 	for {
-		v, isNew, err := all.find(of)
+		v, isNew, err := all.find(of, token)
 		if err == nil && isNew {
 			err = all.start(ctx, v, request)
 		}
@@ -78,10 +78,14 @@ func (all *Views) acquire(ctx context.Context, request subscribe.Request, attrib
 	}
 }
 
-func (all *Views) find(of selection) (v *view, isNew bool, err error) {
+func (all *Views) find(of selection, token string) (v *view, isNew bool, err error) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	v = all.running[of]
+	unused := v == nil || v.clients == 0
+	if unused && token != "" && all.inUseBy(token) >= all.cfg.Limits.TokenViews {
+		return nil, false, atLimit("the token", all.cfg.Limits.TokenViews)
+	}
 	if isNew = v == nil; isNew {
 		if err := all.makeRoom(); err != nil {
 			return nil, false, err
@@ -89,21 +93,37 @@ func (all *Views) find(of selection) (v *view, isNew bool, err error) {
 		v = &view{selection: of, started: make(chan struct{}), built: make(chan struct{}), table: all.newTable(of.typ, of.attribute)}
 		all.running[of] = v
 	}
+	if unused {
+		v.token = token
+	}
 	if v.clients++; v.idle != nil {
 		v.idle.Stop()
 	}
 	return v, isNew, nil
 }
 
-// makeRoom runs under the lock.
+func atLimit(who string, views int) error {
+	return errkind.With(errkind.ErrLimit, fmt.Errorf("%s has %d views of latest values in use, which is the limit; "+
+		"end one, or have clients share a filter and an attribute", who, views))
+}
+
+// inUseBy and makeRoom run under the lock.
+func (all *Views) inUseBy(token string) (count int) {
+	for _, v := range all.running {
+		if v.clients > 0 && v.token == token {
+			count++
+		}
+	}
+	return count
+}
+
 func (all *Views) makeRoom() error {
 	if len(all.running) < all.cfg.Limits.Views {
 		return nil
 	}
 	idle := slices.DeleteFunc(slices.Collect(maps.Values(all.running)), func(v *view) bool { return v.clients > 0 })
 	if len(idle) == 0 {
-		return errkind.With(errkind.ErrLimit, fmt.Errorf("the node has %d views of latest values in use, which is the limit; "+
-			"end one, or have clients share a filter and an attribute", all.cfg.Limits.Views))
+		return atLimit("the node", all.cfg.Limits.Views)
 	}
 	unused := slices.MinFunc(idle, func(a, b *view) int { return a.lastUsed.Compare(b.lastUsed) })
 	delete(all.running, unused.selection)
