@@ -26,6 +26,8 @@ type shape struct {
 	oneNode bool
 	// strings makes c a string with that many values.
 	strings int
+	// run, if set, is how many events in a row have the same string.
+	run int
 	// policy, if set, gives the subscribers conditional grants. Otherwise each may read the whole type.
 	policy *policy
 }
@@ -38,7 +40,7 @@ func (s shape) valuesOf(n int) values {
 	case s.policy != nil:
 		return s.policy.values(n)
 	case s.strings > 0:
-		return values{0, 0, n % s.strings}
+		return values{0, 0, n / max(s.run, 1) % s.strings}
 	case s.values > 0:
 		return values{n % s.values, 0, 0}
 	}

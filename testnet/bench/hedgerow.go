@@ -48,8 +48,12 @@ type network struct {
 }
 
 func startNetwork(ctx context.Context, dir string) (*network, error) {
+	return startNetworkWith(ctx, dir, schemaTOML)
+}
+
+func startNetworkWith(ctx context.Context, dir, schema string) (*network, error) {
 	keys := filepath.Join(dir, "keyserver")
-	if err := keyserver.Init(keys, keyserver.InitOptions{Schema: schemaTOML}); err != nil {
+	if err := keyserver.Init(keys, keyserver.InitOptions{Schema: schema}); err != nil {
 		return nil, err
 	}
 	if _, err := keyserver.Start(ctx, keyserver.Config{Dir: keys, Log: warnings}); err != nil {

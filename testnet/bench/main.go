@@ -31,6 +31,7 @@ var (
 	sending = flag.Duration("time", 2*time.Second, "how long each run at full speed publishes")
 	plotTo  = flag.String("plot", "", "write an SVG plot of the ratios to this `file`")
 	single  = flag.String("trial", "", "run the trial with this `name` once, in this process")
+	past    = flag.Int("past", 0, "be the publisher of a trial that reads this many retained `events`; the trial gives this itself")
 	heap    = flag.String("memprofile", "", "with --trial: write a profile of its memory to this `file`")
 	profile = flag.String("cpuprofile", "", "with --trial: write a profile of its measured part to this `file`")
 )
@@ -42,6 +43,8 @@ func main() {
 	run := report
 	if *single != "" {
 		run = runTrial
+	} else if *past != 0 {
+		run = servePast
 	}
 	if err := run(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"runtime/metrics"
 	"strings"
 	"syscall"
 	"time"
@@ -45,6 +46,24 @@ func liveKiB() float64 {
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
 	return float64(stats.HeapAlloc+stats.StackInuse) / 1024
+}
+
+// watchPeak returns a function that stops the watch, and gives the most heap and stacks that a collection has found in use, in KiB.
+func watchPeak() (stop func() float64) {
+	peak := make(chan float64)
+	go func() {
+		samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
+		for most := 0.0; ; {
+			metrics.Read(samples)
+			most = max(most, float64(samples[0].Value.Uint64()+samples[1].Value.Uint64())/1024)
+			select {
+			case peak <- most:
+				return
+			case <-time.After(5 * time.Millisecond):
+			}
+		}
+	}()
+	return func() float64 { return <-peak }
 }
 
 func micros(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }

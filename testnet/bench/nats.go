@@ -14,13 +14,15 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
-// startNATS embeds a server with TLS. Core NATS neither signs nor stores.
-func startNATS(_ context.Context, _ string, s shape, deliver deliverFunc) ([]publishFunc, error) {
+// startBroker embeds a server with TLS on loopback, and returns how to connect to it.
+func startBroker(options *server.Options) (connect func() (*nats.Conn, error), err error) {
 	serverTLS, clientTLS, err := selfSigned()
 	if err != nil {
 		return nil, err
 	}
-	broker, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, TLSConfig: serverTLS, NoLog: true, NoSigs: true})
+	options.Host, options.Port, options.TLSConfig = "127.0.0.1", server.RANDOM_PORT, serverTLS
+	options.NoLog, options.NoSigs = true, true
+	broker, err := server.NewServer(options)
 	if err != nil {
 		return nil, err
 	}
@@ -28,8 +30,17 @@ func startNATS(_ context.Context, _ string, s shape, deliver deliverFunc) ([]pub
 	if !broker.ReadyForConnections(time.Minute) {
 		return nil, errors.New("the NATS server did not start")
 	}
+	return func() (*nats.Conn, error) { return nats.Connect(broker.ClientURL(), nats.Secure(clientTLS)) }, nil
+}
+
+// startNATS uses core NATS, which neither signs nor stores.
+func startNATS(_ context.Context, _ string, s shape, deliver deliverFunc) ([]publishFunc, error) {
+	connect, err := startBroker(&server.Options{})
+	if err != nil {
+		return nil, err
+	}
 	for i := range s.subscribers {
-		conn, err := nats.Connect(broker.ClientURL(), nats.Secure(clientTLS))
+		conn, err := connect()
 		if err != nil {
 			return nil, err
 		}
@@ -40,7 +51,7 @@ func startNATS(_ context.Context, _ string, s shape, deliver deliverFunc) ([]pub
 			return nil, err
 		}
 	}
-	conn, err := nats.Connect(broker.ClientURL(), nats.Secure(clientTLS))
+	conn, err := connect()
 	return []publishFunc{func(_ int, event []byte) error { return conn.Publish("events", event) }}, err
 }
 

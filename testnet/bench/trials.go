@@ -17,6 +17,9 @@ const (
 	wireBytes      unit = "wire bytes/delivery"
 	latency        unit = "µs"
 	memory         unit = "KiB"
+	peakMemory     unit = "KiB at the peak"
+	firstClient    unit = "ms for a first client"
+	secondClient   unit = "ms for a second client"
 	firstRate      unit = "new ids/s"
 	secondRate     unit = "known ids/s"
 	firstPairings  unit = "pairings/new id"
@@ -49,6 +52,14 @@ var trials = map[string]trial{
 	"hedgerow-pair":  saturated(startHedgerow, pair, 16384),
 	"gossipsub-pair": saturated(startGossipsub, pair, 1024),
 	"nats-pair":      saturated(startNATS, pair, 16384),
+
+	"hedgerow-group":  saturated(startGroup, pair, groupWindow),
+	"jetstream-group": saturated(startJetStream, pair, groupWindow),
+
+	"latest-million":   catchingUp(readLatest, 1_000_000),
+	"latest-tenth":     catchingUp(readLatest, 100_000),
+	"latest-keys-only": catchingUp(readLatest, viewKeys),
+	"replay-million":   catchingUp(readAll, 1_000_000),
 
 	"hedgerow-cold":      saturated(startHedgerow, shape{subscribers: 1, policy: &oneGrant}, 16384),
 	"hedgerow-by-value":  saturated(startHedgerow, shape{subscribers: 3, policy: byAirport}, 16384),
