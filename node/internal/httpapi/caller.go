@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
 	"github.com/hedgerow-p2p/hedgerow/internal/input"
@@ -44,24 +43,7 @@ func (s *Server) login(secret string) (http.Handler, bool) {
 	c := caller{Session: session, token: new(session.Token())}
 	c.live = func() (context.Context, context.CancelCauseFunc) { return untilEnd(s.closing, session) }
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		ctx, cancel := untilEnd(context.WithValue(r.Context(), callerKey{}, c), session)
-		served, released := make(chan struct{}), make(chan struct{})
-		go func() {
-			defer close(released)
-			select {
-			case <-served:
-			case <-session.Done():
-				// A client that neither sends nor reads must not keep its request going either.
-				connection := http.NewResponseController(w)
-				_, _ = connection.SetReadDeadline(time.Now()), connection.SetWriteDeadline(time.Now().Add(farewell))
-			}
-		}()
-		defer func() {
-			cancel(nil)
-			close(served)
-			<-released
-		}()
-		s.tokenRoutes.ServeHTTP(w, r.WithContext(ctx))
+		serveUntilEnd(session, &s.tokenRoutes, w, r.WithContext(context.WithValue(r.Context(), callerKey{}, c)))
 	}), true
 }
 
@@ -106,6 +88,14 @@ func (c caller) qualify(name string) string {
 func (c caller) sees(typ string) bool {
 	return c.token == nil ||
 		slices.ContainsFunc(slices.Concat(c.token.Subscribe, c.token.Publish), func(grant string) bool { return input.GrantType(grant) == typ })
+}
+
+// visibleMembers keeps from a token's holder who else is in the network. It learns only how many are meant.
+func (c caller) visibleMembers(names []string) []string {
+	if c.token == nil {
+		return names
+	}
+	return slices.Repeat([]string{"a member"}, len(names))
 }
 
 func refuseToken(w http.ResponseWriter, _ *http.Request) {

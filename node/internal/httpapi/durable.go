@@ -71,6 +71,10 @@ func (s *Server) forget(w http.ResponseWriter, r *http.Request) {
 
 // listDead answers in JSON Lines, since the letters together may be too large to hold.
 func (s *Server) listDead(w http.ResponseWriter, r *http.Request) {
+	if err := checkQuery(r.URL.RawQuery, nil); err != nil {
+		endpoint.WriteError(w, http.StatusBadRequest, err)
+		return
+	}
 	w.Header().Set("Content-Type", "application/x-ndjson")
 	started := false
 	for letter, err := range s.callerOf(r).ListDeadLetters(r.PathValue("name")) {

@@ -87,6 +87,9 @@ func (f readerFunc) Read(buffer []byte) (int, error) { return f(buffer) }
 // takeAll is publishRequest.takeAll, in batches.
 func (k *keyedRequest) takeAll(ctx context.Context, input iter.Seq2[records.Record, error]) error {
 	for record, err := range input {
+		if err := withdrawal(ctx); err != nil {
+			return err
+		}
 		bad, isBad := errors.AsType[*records.Error](err)
 		if k.failure != nil || k.result.Error != "" {
 			return k.failure
@@ -121,6 +124,11 @@ func (k *keyedRequest) commit(ctx context.Context, more bool) error {
 			return err
 		})
 		k.settle(batch, err == nil)
+		if errors.Is(err, errkind.ErrKeyReused) {
+			// The node keeps a hash only of all the key's records together. Those of earlier batches were taken for repeats
+			// by their number alone, and may have been other ones.
+			k.result.Accepted, k.result.Repeated, k.result.Position = k.result.Accepted-k.result.Repeated, 0, ""
+		}
 		if !errors.Is(err, errkind.ErrSchemaChanged) {
 			return err
 		}

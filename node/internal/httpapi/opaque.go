@@ -29,6 +29,8 @@ func readOpaque(w http.ResponseWriter, r *http.Request) (attrs map[string]any, r
 	payload, err := io.ReadAll(http.MaxBytesReader(w, r.Body, feed.MaxPayload))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		endpoint.WriteError(w, http.StatusRequestEntityTooLarge, feed.ErrTooLarge)
+	} else if cause := withdrawal(r.Context()); err != nil && cause != nil {
+		endpoint.WriteError(w, http.StatusForbidden, cause)
 	} else if err != nil {
 		endpoint.WriteError(w, http.StatusBadRequest, fmt.Errorf("reading the body: %w", err))
 	}

@@ -171,12 +171,16 @@ func (p *publishRequest) run(ctx context.Context, takeAll func(context.Context) 
 	}
 	return cmp.Or(p.wait(ctx, func(ctx context.Context) (err error) {
 		p.result.Roots, p.result.Stalled, err = p.publisher.Flush(ctx)
+		p.result.Stalled = p.caller.visibleMembers(p.result.Stalled)
 		return err
 	}), err)
 }
 
 func (p *publishRequest) takeAll(ctx context.Context, input iter.Seq2[records.Record, error]) error {
 	for record, readErr := range input {
+		if err := withdrawal(ctx); err != nil {
+			return err
+		}
 		if err := p.take(ctx, record, readErr); err != nil || p.result.Error != "" {
 			return err
 		}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -101,7 +102,6 @@ func (s *Server) addRoutes() {
 		s.routes.HandleFunc(pattern, serve)
 		s.tokenRoutes.HandleFunc(pattern, serve)
 	}
-	s.tokenRoutes.HandleFunc("/", refuseToken)
 
 	mux := &s.routes
 	mux.HandleFunc("GET /v1/lease", s.asClient(holdLease))
@@ -116,6 +116,12 @@ func (s *Server) addRoutes() {
 		s.node.Topology().ServeHTTP(w, r)
 	})
 	page.Register(mux)
+
+	for _, pattern := range mux.Patterns() {
+		if !slices.Contains(s.tokenRoutes.Patterns(), pattern) {
+			s.tokenRoutes.HandleFunc(pattern, refuseToken)
+		}
+	}
 }
 
 // Routes returns the patterns that are served.

@@ -134,8 +134,10 @@ func (request *subscribeRequest) readTimes(query url.Values, now time.Time) (err
 	options := &request.options
 	// The + of a time zone becomes a space unless it is encoded.
 	text := func(name string) string { return strings.ReplaceAll(query.Get(name), " ", "+") }
-	// A browser reconnects with the same URL, but has had those events already.
-	if query.Has("since") && !request.resuming {
+	// A browser reconnects with the same URL, but has had those events already. Latest values are sent again, though, and
+	// must be those that it asked for.
+	pastIsSent := request.resuming && options.Latest == nil
+	if query.Has("since") && !pastIsSent {
 		if options.Since, options.All, err = api.ParseSince(text("since"), now); err != nil {
 			return fmt.Errorf("since: %w", err)
 		}
@@ -153,7 +155,7 @@ func (request *subscribeRequest) readTimes(query url.Values, now time.Time) (err
 		return fmt.Errorf("until: %w", err)
 	}
 	// A stream that cannot be resumed goes on from the present, where an end in the past would be refused.
-	if request.resuming && options.Durable == nil && options.Until.Before(now) {
+	if pastIsSent && options.Durable == nil && options.Until.Before(now) {
 		options.Until = now
 	}
 	return nil
