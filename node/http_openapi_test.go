@@ -3,7 +3,9 @@ package node_test
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
+	"fmt"
 	"io"
 	"maps"
 	"mime"
@@ -53,23 +55,22 @@ func newContract(t *testing.T) *contract {
 func (c *contract) ask(status int, line, body string, headers ...string) (next func() []byte) {
 	c.Helper()
 	method, path, _ := strings.Cut(line, " ")
-	request, err := http.NewRequestWithContext(c.ctx, method, c.client.URL+path, strings.NewReader(body))
-	c.must(err)
-	request.Header.Set("Authorization", "Bearer "+c.client.Token)
-	for i := 0; i < len(headers); i += 2 {
-		request.Header.Set(headers[i], headers[i+1])
-	}
-	response, err := http.DefaultClient.Do(request)
-	c.must(err)
-	c.Cleanup(func() { _ = response.Body.Close() })
+	return c.validate(status, c.request(method, path, strings.NewReader(body), headers...))
+}
 
-	_, route := c.routes.Handler(request)
+func (c *contract) validate(status int, response *http.Response) (next func() []byte) {
+	c.Helper()
+	line := response.Request.Method + " " + response.Request.URL.RequestURI()
+	_, route := c.routes.Handler(response.Request)
 	described := c.operations[route].Responses.Status(response.StatusCode)
 	if response.StatusCode != status || described == nil {
 		c.Fatalf("%s: got %d, want %d and the file to list it", line, response.StatusCode, status)
 	}
 	if status < 300 {
 		delete(c.unproven, route)
+	}
+	if response.Header.Get("Retry-After") != "" && described.Value.Headers["Retry-After"] == nil {
+		c.Errorf("%s: the file does not list Retry-After", line)
 	}
 	mediaType, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type"))
 	content := described.Value.Content[mediaType]
@@ -81,6 +82,7 @@ func (c *contract) ask(status int, line, body string, headers ...string) (next f
 		c.Helper()
 		for len(bytes.TrimSpace(text)) == 0 || bytes.HasPrefix(text, []byte("id: ")) ||
 			bytes.HasPrefix(text, []byte("retry: ")) {
+			var err error
 			text, err = lines.ReadBytes('\n')
 			c.must(err)
 		}
@@ -114,12 +116,14 @@ func TestOpenAPIDescribesTheHandlers(t *testing.T) {
 	if !slices.Equal(file, served) {
 		t.Fatalf("the file has\n%q\nand the node has\n%q", file, served)
 	}
-	c.checkTokensAndParameters()
+	c.checkParameters()
+	c.checkWhoMayAsk()
 	for name, shape := range map[string]reflect.Type{
 		"Status": reflect.TypeFor[report.Status](), "Schema": reflect.TypeFor[api.Schema](),
 		"Topology": reflect.TypeFor[report.Topology](),
 		"Envelope": reflect.TypeFor[api.Envelope](), "PublishResult": reflect.TypeFor[api.PublishResult](),
 		"AudienceMember": reflect.TypeFor[report.AudienceMember](), "Diagnosis": reflect.TypeFor[report.Diagnosis](),
+		"Token": reflect.TypeFor[report.Token](), "NewToken": reflect.TypeFor[api.NewToken](), "Edited": reflect.TypeFor[api.Count](),
 	} {
 		checkKeys(t, name, shape, c.doc.Components.Schemas[name].Value)
 	}
@@ -142,6 +146,13 @@ func TestOpenAPIDescribesTheHandlers(t *testing.T) {
 	c.must(err)
 	unused.Close()
 	c.ask(204, "DELETE /v1/durable/unused", "")
+
+	c.proveGroups()
+	c.proveTokens()
+	c.until(api.KindCaughtUp, c.ask(200, "GET /v1/subscribe/quakes?latest=mag", ""))
+	c.ask(200, "POST /v1/publish/quakes?more=true", `{"mag": 5}`, api.IdempotencyKey, "k")
+	c.ask(200, "POST /v1/publish/quakes", `{"mag": 5}`, api.IdempotencyKey, "k")
+	c.ask(422, "POST /v1/publish/quakes", `{"mag": 6}`, api.IdempotencyKey, "k")
 
 	c.ask(422, "POST /v1/publish/quakes", `{"mag": "big"}`)
 	c.ask(403, "POST /v1/publish/quakes", `{"mag": 1}`)
@@ -169,18 +180,86 @@ func TestOpenAPIDescribesTheHandlers(t *testing.T) {
 	}
 }
 
-// checkTokensAndParameters learns a route's parameters from how it refuses an unknown one.
-func (c *contract) checkTokensAndParameters() {
-	fill := strings.NewReplacer("{type}", "quakes", "{name}", "x", "{ticket}", "1")
+func (c *contract) proveGroups() {
+	worker := c.ask(200, "GET /v1/subscribe/quakes?group=g&max_deliver=1", "")
+	ready := c.until(api.KindReady, worker)
+	c.publish(4)
+	for _, answer := range []string{"ack", "nak"} {
+		first, second := c.until(api.KindEvent, worker), c.until(api.KindEvent, worker)
+		c.ask(204, fmt.Sprintf("POST /v1/durable/g/%s/%d,%d", answer, first.Ack, second.Ack), "")
+	}
+	letter := c.until(api.KindEvent, c.ask(200, "GET /v1/durable/g/dead", ""))
+	c.ask(200, fmt.Sprint("POST /v1/durable/g/retry?id=", letter.ID), "")
+	c.ask(200, "DELETE /v1/durable/g/dead", "")
+	c.ask(204, fmt.Sprint("POST /v1/durable/g/leave/", ready.Worker), "")
+	c.until(api.KindError, worker)
+	c.ask(409, "POST /v1/durable/g/leave/1", "")
+	c.ask(409, "POST /v1/durable/g/nak/1", "")
+	c.ask(400, "POST /v1/durable/g/nak/x", "")
+	c.ask(404, "GET /v1/durable/none/dead", "")
+}
+
+func (c *contract) proveTokens() {
+	const wanted = `{"name": "app", "subscribe": ["quakes: mag >= 6"], "expires": "2200-01-01T00:00:00Z"}`
+	var token api.NewToken
+	c.must(json.Unmarshal(c.ask(200, "POST /v1/tokens", wanted)(), &token))
+	c.ask(409, "POST /v1/tokens", wanted)
+	c.ask(403, "POST /v1/tokens", `{"name": "wide", "subscribe": ["quakes"]}`)
+	c.ask(400, "POST /v1/tokens", `{"name": "app", "expire": 1}`)
+	c.ask(200, "GET /v1/tokens", "")
+	for line, status := range map[string]int{
+		"GET /v1/status": 200, "GET /v1/schema": 200, "GET /healthz": 200, "GET /metrics": 403, "POST /v1/publish/quakes": 403,
+	} {
+		c.ask(status, line, "", "Authorization", "Bearer "+token.Secret)
+	}
+	c.ask(204, "DELETE /v1/tokens/app", "")
+	c.ask(404, "DELETE /v1/tokens/app", "")
+}
+
+// requestFor returns a method and a path that reach a route.
+func requestFor(route string) string {
+	return strings.NewReplacer("{type}", "quakes", "{name}", "x", "{ticket}", "1", "{worker}", "1").Replace(route)
+}
+
+// checkWhoMayAsk tries each route with no token, a wrong one, and one that has every right that a token can have.
+func (c *contract) checkWhoMayAsk() {
+	strong := []string{"quakes: mag >= 4.5"}
+	secret, err := c.node.AddToken(c.ctx, report.Token{Name: "all", Subscribe: strong, Publish: strong, Metrics: true})
+	c.must(err)
 	for route, operation := range c.operations {
-		if operation.Security == nil {
-			c.ask(401, fill.Replace(route), "", "Authorization", "")
+		method, path, _ := strings.Cut(requestFor(route), " ")
+		as := func(secret string) *http.Response {
+			return c.request(method, path, nil, "Authorization", "Bearer "+secret)
 		}
-		if !strings.Contains(route, "{type}") && route != "GET /v1/doctor" {
+		security := *cmp.Or(operation.Security, &c.doc.Security)
+		listed := len(security) == 0 || slices.ContainsFunc(security, func(way openapi3.SecurityRequirement) bool { return way["token"] != nil })
+		if response := as(secret); !listed {
+			c.validate(403, response)
+		} else if status := response.StatusCode; status == 401 || status == 403 || operation.Responses.Status(status) == nil {
+			c.Errorf("%s: the file lets a token in, and it got %d", route, status)
+		}
+		if len(security) == 0 {
+			continue
+		}
+		c.validate(401, as(""))
+		refusal := as("wrong")
+		for tries := 0; refusal.StatusCode == 401 && tries < 100; tries++ {
+			refusal = as("wrong")
+		}
+		if c.validate(429, refusal); refusal.Header.Get("Retry-After") == "" {
+			c.Errorf("%s: no Retry-After came with the 429", route)
+		}
+	}
+}
+
+// checkParameters learns a route's parameters from how it refuses an unknown one.
+func (c *contract) checkParameters() {
+	for route, operation := range c.operations {
+		if !strings.Contains(route, "{type}") && !slices.Contains([]string{"doctor", "dead", "retry"}, route[strings.LastIndex(route, "/")+1:]) {
 			continue
 		}
 		var refusal struct{ Error string }
-		c.must(json.Unmarshal(c.ask(400, fill.Replace(route)+"?zzzzzzzz=1", "")(), &refusal))
+		c.must(json.Unmarshal(c.ask(400, requestFor(route)+"?zzzzzzzz=1", "")(), &refusal))
 		_, list, _ := strings.Cut(refusal.Error, "choose from ")
 		heeded := strings.Fields(strings.ReplaceAll(list, ",", ""))
 		var described []string

@@ -76,16 +76,28 @@ func (f *httpFixture) must(err error) {
 // open sends a request with pairs of header names and values.
 func (f *httpFixture) open(method, path, body string, headers ...string) (int, io.Reader) {
 	f.Helper()
-	request, err := http.NewRequestWithContext(f.ctx, method, f.client.URL+path, strings.NewReader(body))
+	response := f.request(method, path, strings.NewReader(body), headers...)
+	return response.StatusCode, response.Body
+}
+
+// request is open for a caller that needs the whole response.
+func (f *httpFixture) request(method, path string, body io.Reader, headers ...string) *http.Response {
+	f.Helper()
+	response, err := http.DefaultClient.Do(f.newRequest(method, path, body, headers...))
+	f.must(err)
+	f.Cleanup(func() { _ = response.Body.Close() })
+	return response
+}
+
+func (f *httpFixture) newRequest(method, path string, body io.Reader, headers ...string) *http.Request {
+	f.Helper()
+	request, err := http.NewRequestWithContext(f.ctx, method, f.client.URL+path, body)
 	f.must(err)
 	request.Header.Set("Authorization", "Bearer "+f.client.Token)
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])
 	}
-	response, err := http.DefaultClient.Do(request)
-	f.must(err)
-	f.Cleanup(func() { _ = response.Body.Close() })
-	return response.StatusCode, response.Body
+	return request
 }
 
 // subscribe returns a function that gives the next envelope of a kind.

@@ -3,24 +3,46 @@ info:
   title: Hedgerow node
   version: "1"
   description: >
-    The API that a node serves on loopback. Its URL and token are in endpoint.json, in the node's
-    state folder, and change with each start. Answers may gain keys. A request whose Host is not
-    loopback, or that comes from another web page, is refused with 403.
+    The API of a node. Its URL and the owner's token are in endpoint.json, in the node's state folder. That token changes
+    with each start. Tokens from POST /v1/tokens last, and open only the routes that list them under security. A GET may
+    carry either as ?token=. Answers may gain keys.
+
+
+    A node serves on loopback, and refuses with 403 a request there whose Host is not loopback. With TLS or behind a proxy
+    it also serves other machines, at the remote_url in endpoint.json. A request from another web page gets 403 on every
+    route, unless the node was given that page's origin.
 servers:
   - url: /
 security:
-  - token: []
+  - owner: []
 
 paths:
   /v1/publish/{type}:
     post:
       operationId: publish
       summary: Publish events
+      security: [{owner: []}, {token: []}]
       description: >
         Good records are published whatever is wrong with the others. The body may be of any
         length, and an event may have 16 MiB. An empty body only flushes.
       parameters:
         - $ref: "#/components/parameters/type"
+        - name: Idempotency-Key
+          in: header
+          description: >
+            Makes the request safe to repeat. For 24 hours, even across a crash, a request with the same key and type
+            publishes only the records that earlier ones did not. With other records it gets 422. Each token has keys of its own.
+          schema: {type: string, minLength: 1, maxLength: 255}
+        - name: after
+          in: query
+          description: For a body that is sent in parts under one key, the position that the part before was answered with.
+          schema: {type: string}
+        - name: more
+          in: query
+          description: >
+            Another part follows under the same key. A retry starts from the first record, and may cut the parts differently.
+            If its records are other ones, the 422 may come only with the part that reaches the end of the earlier try.
+          schema: {type: boolean, default: false}
         - name: attrs
           in: query
           description: A JSON object of attribute values by name. The body is then one event's payload, and may be anything.
@@ -48,7 +70,9 @@ paths:
           schema: {type: string, default: 30s}
         - name: schema
           in: query
-          description: The SHA-256, in hex, of the source of the only schema under which the events may be published.
+          description: >
+            The SHA-256, in hex, of the source of the only schema under which the events may be published. That is the source
+            as GET /v1/schema gives it to the same caller.
           schema: {type: string}
         - name: decimal
           in: query
@@ -102,26 +126,35 @@ paths:
           content:
             application/json: {schema: {$ref: "#/components/schemas/Error"}}
         "422":
-          description: Some records were bad.
+          description: Some records were bad, or the Idempotency-Key has been used for other records.
           content:
             application/json: {schema: {$ref: "#/components/schemas/PublishResult"}}
+        "429":
+          description: As for other routes, or the node has no room for another idempotency key. Nothing was published.
+          headers:
+            Retry-After: {$ref: "#/components/headers/RetryAfter"}
+          content:
+            application/json:
+              schema:
+                anyOf: [{$ref: "#/components/schemas/PublishResult"}, {$ref: "#/components/schemas/Error"}]
         "503": {$ref: "#/components/responses/NotPublished"}
 
   /v1/subscribe/{type}:
     get:
       operationId: subscribe
       summary: Stream the events that match a filter
+      security: [{owner: []}, {token: []}]
       description: >
         After ready, every later event arrives or is covered by a gap. A stream that starts in the past has one
         caught_up after its backlog. With until, the last envelope is end. A client should pass over kinds of
-        envelope that it does not know.
+        envelope that it does not know. If its token is withdrawn or expires, the last is an error with the code denied.
       parameters:
         - $ref: "#/components/parameters/type"
         - name: Last-Event-ID
           in: header
           description: >
             For server-sent events, resume just after the envelope with this id or, failing that, start with a
-            possible gap. With ack=true it also acknowledges.
+            possible gap. With ack=true it also acknowledges. A worker does not resume, since what it held has gone to others.
           schema: {type: string}
         - name: filter
           in: query
@@ -137,7 +170,7 @@ paths:
           in: query
           description: >
             End once all up to this time is sent or covered by a gap. It is an RFC 3339 time, how long ago, or "now".
-            A time that has passed needs since or durable.
+            A time that has passed needs since, durable, group or latest.
           schema: {type: string}
           example: now
         - name: keep_open
@@ -151,9 +184,36 @@ paths:
         - name: ack
           in: query
           description: >
-            Required with durable. If true, the cursor moves only as far as the client acknowledges. If false, it
-            passes whatever is written to the connection.
+            Required with durable, except for a worker. If true, the cursor moves only as far as the client acknowledges.
+            If false, it passes whatever is written to the connection.
           schema: {type: boolean}
+        - name: group
+          in: query
+          description: >
+            Be one of the workers that share this durable name. Each event goes to one of them, and comes again after a nak,
+            after ack_wait, or if that worker's connection ends.
+          schema: {type: string}
+        - name: ack_wait
+          in: query
+          description: >
+            How long a worker has for an event, from 50ms to 24h. With durable, this parameter, max_deliver or max_unacked
+            makes the stream that name's only worker.
+          schema: {type: string, default: 30s}
+        - name: max_deliver
+          in: query
+          description: How many tries an event has before it is a dead letter.
+          schema: {type: integer, minimum: 1, maximum: 10000, default: 5}
+        - name: max_unacked
+          in: query
+          description: How many events a worker may hold before it answers for one.
+          schema: {type: integer, minimum: 1, maximum: 4096, default: 64}
+        - name: latest
+          in: query
+          description: >
+            Start with the newest retained event for each value of this attribute, then send caught_up, and then every later
+            event. It does not go with durable or group. A stream that cannot be resumed starts with those events again.
+          schema: {type: string}
+          example: origin
         - name: ordered
           in: query
           description: Send each publisher's events in the order published.
@@ -174,37 +234,138 @@ paths:
         "403": {$ref: "#/components/responses/Denied"}
         "404": {$ref: "#/components/responses/NotFound"}
         "409": {$ref: "#/components/responses/Conflict"}
+        "429": {$ref: "#/components/responses/TooMany"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
   /v1/durable/{name}/ack/{ticket}:
     post:
       operationId: acknowledge
-      summary: Move a durable cursor past an envelope and all before it
+      summary: Say that envelopes are dealt with
+      security: [{owner: []}, {token: []}]
+      description: >
+        For a worker this covers just the envelopes that it names, in any order. Otherwise it moves the durable cursor past
+        an envelope and all before it. If one of several numbers gets a 409, the others have still taken effect.
       parameters:
-        - $ref: "#/components/parameters/name"
-        - name: ticket
-          in: path
-          required: true
-          description: The ack of an envelope whose stream is still open, or has just come to its end envelope.
-          schema: {$ref: "#/components/schemas/Count"}
+        - $ref: "#/components/parameters/durableName"
+        - $ref: "#/components/parameters/ticket"
       responses:
-        "204": {description: The cursor has moved.}
+        "204": {description: They are acknowledged.}
         "400": {$ref: "#/components/responses/Invalid"}
         "401": {$ref: "#/components/responses/NoToken"}
         "409": {$ref: "#/components/responses/Conflict"}
+        "429": {$ref: "#/components/responses/TooMany"}
+
+  /v1/durable/{name}/nak/{ticket}:
+    post:
+      operationId: nak
+      summary: Hand a worker's envelopes back
+      security: [{owner: []}, {token: []}]
+      description: Each comes again after a pause, or is a dead letter if this was its last try.
+      parameters:
+        - $ref: "#/components/parameters/durableName"
+        - $ref: "#/components/parameters/ticket"
+      responses:
+        "204": {description: Their tries are over.}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "429": {$ref: "#/components/responses/TooMany"}
+
+  /v1/durable/{name}/leave/{worker}:
+    post:
+      operationId: leave
+      summary: End a worker's stream without using up a try
+      security: [{owner: []}, {token: []}]
+      description: >
+        The envelopes that the worker has not answered for go to other workers, as if it had never had them. If it only
+        closes its connection, each of them has used a try.
+      parameters:
+        - $ref: "#/components/parameters/durableName"
+        - name: worker
+          in: path
+          required: true
+          description: The worker of the stream's ready envelope.
+          schema: {$ref: "#/components/schemas/Count"}
+      responses:
+        "204": {description: The worker has left.}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "429": {$ref: "#/components/responses/TooMany"}
+
+  /v1/durable/{name}/dead:
+    get:
+      operationId: listDeadLetters
+      summary: List the events and gaps that have used up their tries
+      security: [{owner: []}, {token: []}]
+      parameters:
+        - $ref: "#/components/parameters/durableName"
+      responses:
+        "200":
+          description: >
+            Envelopes with id, try, died and reason, one a line and oldest first. The schema is that of each. If the list
+            stops short, its last envelope is an error.
+          content:
+            application/x-ndjson: {schema: {$ref: "#/components/schemas/Envelope"}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Denied"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/TooMany"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+    delete:
+      operationId: discardDeadLetters
+      summary: Delete dead letters for good
+      security: [{owner: []}, {token: []}]
+      parameters:
+        - $ref: "#/components/parameters/durableName"
+        - $ref: "#/components/parameters/deadLetters"
+      responses:
+        "200":
+          description: How many were deleted.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Edited"}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Denied"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/TooMany"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /v1/durable/{name}/retry:
+    post:
+      operationId: retryDeadLetters
+      summary: Give dead letters all their tries again
+      security: [{owner: []}, {token: []}]
+      parameters:
+        - $ref: "#/components/parameters/durableName"
+        - $ref: "#/components/parameters/deadLetters"
+      responses:
+        "200":
+          description: How many were given back to the workers.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Edited"}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Denied"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/TooMany"}
+        "503": {$ref: "#/components/responses/Unavailable"}
 
   /v1/durable/{name}:
     delete:
       operationId: forget
-      summary: Forget a durable name
+      summary: Forget a durable name, with its dead letters
+      security: [{owner: []}, {token: []}]
       parameters:
-        - $ref: "#/components/parameters/name"
+        - $ref: "#/components/parameters/durableName"
       responses:
         "204": {description: The name is forgotten.}
         "400": {$ref: "#/components/responses/Invalid"}
         "401": {$ref: "#/components/responses/NoToken"}
         "404": {$ref: "#/components/responses/NotFound"}
         "409": {$ref: "#/components/responses/Conflict"}
+        "429": {$ref: "#/components/responses/TooMany"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
   /v1/audience/{type}:
@@ -221,7 +382,9 @@ paths:
               schema: {type: array, items: {$ref: "#/components/schemas/AudienceMember"}}
         "400": {$ref: "#/components/responses/Invalid"}
         "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/OwnerOnly"}
         "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/TooMany"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
   /v1/audience/{type}/{name}:
@@ -245,6 +408,7 @@ paths:
         "401": {$ref: "#/components/responses/NoToken"}
         "403": {$ref: "#/components/responses/Denied"}
         "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/TooMany"}
         "503": {$ref: "#/components/responses/Unavailable"}
     delete:
       operationId: removeFromAudience
@@ -255,12 +419,63 @@ paths:
         "401": {$ref: "#/components/responses/NoToken"}
         "403": {$ref: "#/components/responses/Denied"}
         "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/TooMany"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /v1/tokens:
+    get:
+      operationId: listTokens
+      summary: List the tokens, expired ones too
+      responses:
+        "200":
+          description: The tokens by name, without their secrets.
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: "#/components/schemas/Token"}}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/OwnerOnly"}
+        "429": {$ref: "#/components/responses/TooMany"}
+    post:
+      operationId: addToken
+      summary: Make a token
+      description: Its grants must lie within the member's own. It may take the name of a token that has expired.
+      requestBody:
+        required: true
+        content:
+          application/json: {schema: {$ref: "#/components/schemas/Token"}}
+      responses:
+        "200":
+          description: The secret, which cannot be shown again.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/NewToken"}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Denied"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "429": {$ref: "#/components/responses/TooMany"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /v1/tokens/{name}:
+    delete:
+      operationId: removeToken
+      summary: Withdraw a token, and end its open requests
+      description: Its durable names stay, for a new token with the same name.
+      parameters:
+        - $ref: "#/components/parameters/name"
+      responses:
+        "204": {description: The token opens nothing any more.}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/OwnerOnly"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/TooMany"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
   /v1/status:
     get:
       operationId: status
       summary: What the node is doing
+      description: A token gets only role, token, its own grants and its own durable names. The other keys are empty or absent.
+      security: [{owner: []}, {token: []}]
       parameters:
         - name: refresh
           in: query
@@ -273,6 +488,7 @@ paths:
             application/json: {schema: {$ref: "#/components/schemas/Status"}}
         "400": {$ref: "#/components/responses/Invalid"}
         "401": {$ref: "#/components/responses/NoToken"}
+        "429": {$ref: "#/components/responses/TooMany"}
 
   /v1/doctor:
     get:
@@ -302,18 +518,23 @@ paths:
             application/json: {schema: {$ref: "#/components/schemas/Diagnosis"}}
         "400": {$ref: "#/components/responses/Invalid"}
         "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/OwnerOnly"}
+        "429": {$ref: "#/components/responses/TooMany"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
   /v1/schema:
     get:
       operationId: schema
       summary: The network's event types
+      description: A token gets only the types that it has a grant for, and a source that has no others and no comments.
+      security: [{owner: []}, {token: []}]
       responses:
         "200":
           description: The types, with their defaults filled in.
           content:
             application/json: {schema: {$ref: "#/components/schemas/Schema"}}
         "401": {$ref: "#/components/responses/NoToken"}
+        "429": {$ref: "#/components/responses/TooMany"}
 
   /v1/lease:
     get:
@@ -324,17 +545,21 @@ paths:
           description: An empty body that stays open.
           content: {text/plain: {}}
         "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/OwnerOnly"}
+        "429": {$ref: "#/components/responses/TooMany"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
   /v1/openapi.yaml:
     get:
       operationId: openAPI
       summary: This file
+      security: [{owner: []}, {token: []}]
       responses:
         "200":
           description: OpenAPI 3.
           content: {application/yaml: {}}
         "401": {$ref: "#/components/responses/NoToken"}
+        "429": {$ref: "#/components/responses/TooMany"}
 
   /debug/topology:
     get:
@@ -353,6 +578,8 @@ paths:
             text/plain: {}
         "400": {$ref: "#/components/responses/Invalid"}
         "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/OwnerOnly"}
+        "429": {$ref: "#/components/responses/TooMany"}
 
   /debug/:
     get:
@@ -363,17 +590,23 @@ paths:
           description: The page. Its files are below this path.
           content: {text/html: {}}
         "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/OwnerOnly"}
+        "429": {$ref: "#/components/responses/TooMany"}
 
   /metrics:
     get:
       operationId: metrics
       summary: Prometheus metrics
-      description: The token in metrics.token, which outlasts a restart, opens this route and no other.
+      security: [{owner: []}, {token: []}]
+      description: >
+        A token needs the right to metrics. The one in metrics.token, which outlasts a restart, opens this route and no other.
       responses:
         "200":
           description: The text exposition format.
           content: {text/plain: {}}
         "401": {$ref: "#/components/responses/NoToken"}
+        "403": {$ref: "#/components/responses/Denied"}
+        "429": {$ref: "#/components/responses/TooMany"}
 
   /healthz:
     get:
@@ -387,19 +620,47 @@ paths:
             application/json:
               schema:
                 type: object
-                required: [status, keys_until]
+                required: [status]
                 properties:
                   status: {type: string, enum: [ok]}
-                  keys_until: {$ref: "#/components/schemas/Time"}
+                  keys_until:
+                    type: string
+                    format: date-time
+                    description: Left out for a token, and for a caller on another machine that shows none.
         "503": {$ref: "#/components/responses/Unavailable"}
 
 components:
   securitySchemes:
-    token: {type: http, scheme: bearer}
+    owner: {type: http, scheme: bearer, description: The token in endpoint.json.}
+    token: {type: http, scheme: bearer, description: "A secret from POST /v1/tokens, which works within that token's grants."}
+
+  headers:
+    RetryAfter:
+      description: After too many wrong tokens, the seconds until another is counted again.
+      schema: {type: integer}
 
   parameters:
     type: {name: type, in: path, required: true, description: An event type., schema: {type: string}}
     name: {name: name, in: path, required: true, schema: {type: string}}
+    durableName:
+      name: name
+      in: path
+      required: true
+      description: A durable name or group. Each token has names of its own, which the owner gives as TOKEN%2FNAME.
+      schema: {type: string}
+    ticket:
+      name: ticket
+      in: path
+      required: true
+      description: >
+        The ack of an envelope, or several with commas between them. The stream must still be open, or have just come to
+        its end envelope. In a group, that of any worker will do.
+      schema: {type: array, minItems: 1, items: {$ref: "#/components/schemas/Count"}}
+    deadLetters:
+      name: id
+      in: query
+      description: The id of a dead letter, once for each. Without any, all are meant. If one is unknown, nothing changes.
+      schema: {type: array, items: {$ref: "#/components/schemas/Count"}}
 
   responses:
     Invalid:
@@ -407,19 +668,31 @@ components:
       content:
         application/json: {schema: {$ref: "#/components/schemas/Error"}}
     NoToken:
-      description: No token, or a wrong one.
+      description: No token, a wrong one, or one that has expired or been withdrawn.
       content:
         application/json: {schema: {$ref: "#/components/schemas/Error"}}
     Denied:
-      description: No grant covers the request, or a key is refused.
+      description: No grant of the member or of the token covers the request, or a key is refused. A token also gets this on the owner's routes.
+      content:
+        application/json: {schema: {$ref: "#/components/schemas/Error"}}
+    OwnerOnly:
+      description: The request has a token, and only the owner may use this route.
+      content:
+        application/json: {schema: {$ref: "#/components/schemas/Error"}}
+    TooMany:
+      description: >
+        The address has sent too many wrong tokens, and this was another; a right one always gets in. Or the token has 1,024
+        requests open, or the node has no room for another view of latest values.
+      headers:
+        Retry-After: {$ref: "#/components/headers/RetryAfter"}
       content:
         application/json: {schema: {$ref: "#/components/schemas/Error"}}
     NotFound:
-      description: No such event type or durable name.
+      description: No such event type, durable name or token.
       content:
         application/json: {schema: {$ref: "#/components/schemas/Error"}}
     Conflict:
-      description: The durable name is in use, or no open stream sent the envelope.
+      description: The durable name or the token's name is in use, or no open stream has that envelope or worker.
       content:
         application/json: {schema: {$ref: "#/components/schemas/Error"}}
     Unavailable:
@@ -463,12 +736,37 @@ components:
               error: {type: string}
               record: {type: integer, description: "Its place among the body's records, from 1."}
               denied: {type: boolean, description: The record is outside the grant.}
+        repeated: {type: integer, description: How many of the accepted an earlier request with the same Idempotency-Key had published.}
+        position: {type: string, description: "With an Idempotency-Key, what the next part gives as after."}
         unlisted: {type: integer, description: How many more were rejected.}
         roots: {type: integer, description: "How many roots acknowledged. With 0, no subscriber was reachable."}
-        stalled: {$ref: "#/components/schemas/Strings"}
+        stalled: {type: array, items: {type: string}, description: 'The roots that were not waited for. To a token each is "a member".'}
         warnings: {$ref: "#/components/schemas/Strings"}
         error: {type: string, description: Why the request stopped short.}
         schema: {type: string, description: "With a 409, the source of the schema in force."}
+
+    Edited:
+      type: object
+      required: [count]
+      properties:
+        count: {$ref: "#/components/schemas/Count"}
+
+    Token:
+      type: object
+      required: [name]
+      properties:
+        name: {type: string}
+        subscribe: {type: array, items: {type: string}, description: 'Grants, such as "quakes: mag >= 4.5".'}
+        publish: {type: array, items: {type: string}, description: Grants.}
+        metrics: {type: boolean, description: "Its holder may read /metrics, which describes the whole node."}
+        created: {type: string, format: date-time, readOnly: true}
+        expires: {type: string, format: date-time, description: "Without this, the token lasts until it is withdrawn."}
+
+    NewToken:
+      type: object
+      required: [secret]
+      properties:
+        secret: {type: string}
 
     Envelope:
       type: object
@@ -493,13 +791,18 @@ components:
         open: {type: boolean, description: A gap whose events may still come.}
         late: {type: boolean, description: "An event that comes after later ones or, if ordered, the gap in its place."}
         ack: {$ref: "#/components/schemas/Count"}
+        try: {type: integer, description: "For a worker, how often the event or gap has been given out, counting from 1."}
+        id: {type: integer, format: int64, description: "On a dead letter, what retries or discards it."}
+        died: {type: string, format: date-time, description: "On a dead letter, when its last try ended."}
+        reason: {type: string, enum: [nak, ack_wait, worker_gone, node_stopped], description: "On a dead letter, how its last try ended."}
+        worker: {type: integer, format: int64, description: "On a worker's ready, the number by which it can leave."}
         narrowed_to: {type: string, description: "On ready, what the grant left of the filter."}
         readable_from: {type: string, format: date-time, description: "On ready, where the grants cut the start short."}
         catching_up: {type: boolean, description: "On ready, a backlog follows, and then caught_up."}
         open_gaps: {type: integer, description: "On caught_up, the gaps that are still open, with those of earlier streams."}
         waiting: {type: string, description: "On a heartbeat, what holds the subscription up."}
         error: {type: string}
-        code: {type: string, enum: [denied, invalid, in_use, closed]}
+        code: {type: string, enum: [denied, invalid, in_use, limit, closed]}
 
     AudienceMember:
       type: object
@@ -628,6 +931,7 @@ components:
         waiting, subscriptions, feeds, seats, recovery, sent, drops]
       properties:
         role: {type: string}
+        token: {type: string, description: The name of the token that has asked.}
         name: {type: string}
         peer: {type: string}
         network: {type: string}
@@ -672,6 +976,25 @@ components:
               in_use: {type: boolean}
               saved: {$ref: "#/components/schemas/Time"}
               error: {type: string}
+              behind_seconds: {type: number, description: "The age of the oldest event that it may not have finished with, or 0."}
+              retain_seconds: {type: number, description: The age at which events are lost to it.}
+              unacknowledged: {type: integer, description: The events and gaps that the node has read for it and that are not finished.}
+              workers: {type: integer}
+              dead: {type: integer, description: How many dead letters it has.}
+              waiting: {type: string, description: What a group that is at a limit needs before it takes further events.}
+        views:
+          type: array
+          items:
+            type: object
+            properties:
+              type: {type: string}
+              filter: {type: string}
+              publishers: {type: string}
+              attribute: {type: string}
+              keys: {type: integer, description: How many values the attribute has.}
+              bytes: {type: integer, description: About the memory that their events take.}
+              read: {$ref: "#/components/schemas/Count"}
+              clients: {type: integer}
         feeds:
           type: array
           items:
