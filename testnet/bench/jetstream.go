@@ -14,8 +14,8 @@ const (
 	// groupWindow is how far the publisher of either system may be ahead of the workers. JetStream is allowed as many
 	// events that the stream has not confirmed, and as many that no worker has acknowledged, so neither limit holds it back.
 	groupWindow = 16384
-	// pullBatch is how many events a JetStream worker keeps on order.
-	pullBatch = 500
+	// pullBatch is how many events a JetStream worker keeps on order. With the client's default of 500 it is a fifth slower.
+	pullBatch = groupWindow / workers
 )
 
 // startJetStream has a stream on file storage, and workers that share a durable pull consumer. Each has a connection of
