@@ -58,7 +58,7 @@ func (c *contract) ask(status int, line, body string, headers ...string) (next f
 	return c.validate(status, c.request(method, path, strings.NewReader(body), headers...))
 }
 
-func (c *contract) validate(status int, response *http.Response) (next func() []byte) {
+func (c *contract) validate(status int, response http.Response) (next func() []byte) {
 	c.Helper()
 	line := response.Request.Method + " " + response.Request.URL.RequestURI()
 	_, route := c.routes.Handler(response.Request)
@@ -228,7 +228,7 @@ func (c *contract) checkWhoMayAsk() {
 	c.must(err)
 	for route, operation := range c.operations {
 		method, path, _ := strings.Cut(requestFor(route), " ")
-		as := func(secret string) *http.Response {
+		as := func(secret string) http.Response {
 			return c.request(method, path, nil, "Authorization", "Bearer "+secret)
 		}
 		security := *cmp.Or(operation.Security, &c.doc.Security)
@@ -243,7 +243,7 @@ func (c *contract) checkWhoMayAsk() {
 		}
 		c.validate(401, as(""))
 		refusal := as("wrong")
-		for tries := 0; refusal.StatusCode == 401 && tries < 100; tries++ {
+		for tries := 0; refusal.StatusCode == http.StatusUnauthorized && tries < 100; tries++ {
 			refusal = as("wrong")
 		}
 		if c.validate(429, refusal); refusal.Header.Get("Retry-After") == "" {

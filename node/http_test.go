@@ -80,16 +80,8 @@ func (f *httpFixture) open(method, path, body string, headers ...string) (int, i
 	return response.StatusCode, response.Body
 }
 
-// request is open for a caller that needs the whole response.
-func (f *httpFixture) request(method, path string, body io.Reader, headers ...string) *http.Response {
-	f.Helper()
-	response, err := http.DefaultClient.Do(f.newRequest(method, path, body, headers...))
-	f.must(err)
-	f.Cleanup(func() { _ = response.Body.Close() })
-	return response
-}
-
-func (f *httpFixture) newRequest(method, path string, body io.Reader, headers ...string) *http.Request {
+// request is open for a caller that needs the whole response. The body is closed when the test ends.
+func (f *httpFixture) request(method, path string, body io.Reader, headers ...string) http.Response {
 	f.Helper()
 	request, err := http.NewRequestWithContext(f.ctx, method, f.client.URL+path, body)
 	f.must(err)
@@ -97,7 +89,10 @@ func (f *httpFixture) newRequest(method, path string, body io.Reader, headers ..
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])
 	}
-	return request
+	response, err := http.DefaultClient.Do(request)
+	f.must(err)
+	f.Cleanup(func() { _ = response.Body.Close() })
+	return *response
 }
 
 // subscribe returns a function that gives the next envelope of a kind.
