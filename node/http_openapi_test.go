@@ -183,8 +183,8 @@ func TestOpenAPIDescribesTheHandlers(t *testing.T) {
 func (c *contract) proveGroups() {
 	worker := c.ask(200, "GET /v1/subscribe/quakes?group=g&max_deliver=1", "")
 	ready := c.until(api.KindReady, worker)
-	c.publish(4)
-	for _, answer := range []string{"ack", "nak"} {
+	c.publish(6)
+	for _, answer := range []string{"park", "ack", "nak"} {
 		first, second := c.until(api.KindEvent, worker), c.until(api.KindEvent, worker)
 		c.ask(204, fmt.Sprintf("POST /v1/durable/g/%s/%d,%d", answer, first.Ack, second.Ack), "")
 	}

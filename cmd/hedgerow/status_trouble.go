@@ -84,9 +84,6 @@ func troublesOf(s report.Status, now time.Time) (troubles []string) {
 	return troubles
 }
 
-// slowLag is how far a name that is in use may be behind before its reader seems stuck, or too slow.
-const slowLag = 5 * time.Minute
-
 // durableTroubles returns what is wrong with a name, in words that follow it.
 func durableTroubles(d report.DurableStatus) (troubles []string) {
 	behind, kept := formatSeconds(d.BehindSeconds), formatSeconds(d.RetainSeconds)
@@ -100,8 +97,6 @@ func durableTroubles(d report.DurableStatus) (troubles []string) {
 	case d.BehindSeconds >= d.RetainSeconds/2:
 		troubles = append(troubles, fmt.Sprintf(" is %s behind, and events are kept for %s; have it catch up within %s",
 			behind, kept, formatSeconds(d.RetainSeconds-d.BehindSeconds)))
-	case d.InUse && d.BehindSeconds >= slowLag.Seconds():
-		troubles = append(troubles, " is in use, and "+behind+" behind; see that its reader keeps up, or add workers")
 	}
 	if d.Waiting != "" && d.Waiting != api.WaitingForAck {
 		troubles = append(troubles, " takes no events while it is waiting for "+d.Waiting)

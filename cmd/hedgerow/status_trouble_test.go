@@ -15,7 +15,6 @@ func TestStatusWarnsOfLagWellBeforeEventsAreLost(t *testing.T) {
 		"": {BehindSeconds: 30 * hour, Waiting: api.WaitingForAck},
 		"durable d is 4d0h behind, and events are kept for 7d0h; have it catch up within 3d0h": {BehindSeconds: 96 * hour},
 		"durable d is 7d0h behind, and may be losing events":                                   {BehindSeconds: week},
-		"durable d is in use, and 10m0s behind":                                                {BehindSeconds: 600, InUse: true},
 		"durable d takes no events while it is waiting for dead letters":                       {Waiting: "dead letters"},
 	} {
 		d.Name, d.RetainSeconds = "d", week

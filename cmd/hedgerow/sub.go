@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/hedgerow-p2p/hedgerow/cmd/hedgerow/internal/shell"
 	"github.com/hedgerow-p2p/hedgerow/cmd/hedgerow/internal/stdio"
 	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
 	"github.com/hedgerow-p2p/hedgerow/credentials/requirement"
@@ -143,7 +144,7 @@ func checkFilterLength(text string) error {
 }
 
 // check reads the flags into the options.
-func (s *subscriber) check(flags *pflag.FlagSet) (err error) {
+func (s *subscriber) check(flags *pflag.FlagSet, out *stdio.Output) (err error) {
 	switch {
 	case s.timeout < 0 || s.count < 0:
 		return errors.New("--timeout and --count cannot be negative")
@@ -157,7 +158,7 @@ func (s *subscriber) check(flags *pflag.FlagSet) (err error) {
 			return fmt.Errorf("--publishers: %w", err)
 		}
 	}
-	if s.isWorker, err = s.worker.apply(flags, &s.options); err != nil {
+	if s.isWorker, err = s.worker.apply(flags, out, &s.options); err != nil {
 		return err
 	}
 	return cmp.Or(checkFilterLength(s.filter), s.readTimes(flags, time.Now()))
@@ -168,10 +169,10 @@ func (s *subscriber) name() string { return cmp.Or(s.options.Group, s.options.Du
 
 func (s *subscriber) run(cmd *cobra.Command) error {
 	ctx := cmd.Context()
-	if err := s.check(cmd.Flags()); err != nil {
+	streams := stdio.Of(ctx)
+	if err := s.check(cmd.Flags(), streams.Out); err != nil {
 		return usageError(err)
 	}
-	streams := stdio.Of(ctx)
 	streams.Out.Watch()
 	if s.timeout > 0 {
 		var cancel context.CancelFunc
@@ -215,16 +216,28 @@ func (s *subscriber) receive(ctx context.Context, client *api.Client) error {
 			s.log.Warn("the reader had stalled, so the last line that it gets may be incomplete")
 		}
 	}()
-	if s.isWorker {
-		defer s.leaveGroup(client)
-	}
+	defer s.leaveGroup(client)
 	switch {
 	case s.worker.exec != "":
-		return s.handleAll(ctx, envelopes, executor{s.worker, client, s.name(), streams, s.log}.handle)
-	case s.name() == "":
-		return s.handleAll(ctx, envelopes, func(_ api.Envelope, line []byte) (bool, error) { return true, streams.Out.WriteLine(line) })
+		sh, err := shell.Open()
+		if err != nil {
+			return fmt.Errorf("--exec needs a shell: %w", err)
+		}
+		defer sh.Close()
+		x := &executor{workerFlags: s.worker, client: client, name: s.name(), streams: streams, log: s.log, shell: sh}
+		return s.handleAll(ctx, envelopes, x.handle)
+	case s.isWorker:
+		return s.printSafely(ctx, envelopes, &workerAnswerer{client: client, name: s.name()})
+	case s.name() != "":
+		return s.printSafely(ctx, envelopes, &cursorAnswerer{client: client, name: s.name()})
 	}
-	receipts := startReceipts(streams, client, s.name(), s.isWorker, s.log)
+	return s.handleAll(ctx, envelopes, func(_ api.Envelope, line []byte) (bool, error) { return true, streams.Out.WriteLine(line) })
+}
+
+// printSafely prints the events of a durable name, and acknowledges each once it is safe.
+func (s *subscriber) printSafely(ctx context.Context, envelopes <-chan received, to answerer) error {
+	streams := stdio.Of(ctx)
+	receipts := startReceipts(streams, to, s.log)
 	err := s.handleAll(ctx, envelopes, func(e api.Envelope, line []byte) (bool, error) {
 		// The cursor may pass a gap only once its warning is out.
 		if e.Kind == api.KindGap && !streams.Err.Flush() {

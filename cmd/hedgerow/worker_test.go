@@ -5,6 +5,7 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -195,9 +196,14 @@ func TestWorkersThatPrintShareTheEvents(t *testing.T) {
 	one, two := alice("sub", "quakes", "--group", "g").says("ready: "), alice("sub", "quakes", "--group", "g").says("ready: ")
 	events := numberedQuakes(0, 600)
 	alice("pub", "quakes").send(asInput(events)).endInput().exits(exitDone)
-	s.waitUntil("all are printed and acknowledged", func() bool {
-		return len(one.stdout.String())+len(two.stdout.String()) >= len(asInput(events)) && s.durableNames("alice")[0].Unacknowledged == 0
+	s.waitUntil("all are printed, and the group is not behind", func() bool {
+		return len(one.stdout.String())+len(two.stdout.String()) >= len(asInput(events)) && s.durableNames("alice")[0].BehindSeconds == 0
 	})
+	one.signal(syscall.SIGTERM).exits(exitDone)
+	two.signal(syscall.SIGTERM).exits(exitDone)
+	if left := s.durableNames("alice")[0].Unacknowledged; left > 0 {
+		t.Errorf("%d events are unacknowledged", left)
+	}
 	got := strings.Fields(one.stdout.String() + two.stdout.String())
 	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(events))) || one.stdout.String() == "" || two.stdout.String() == "" {
 		t.Errorf("the workers printed %d and %d bytes", len(one.stdout.String()), len(two.stdout.String()))
@@ -216,13 +222,61 @@ func TestAWorkerWhoseReaderLeavesGivesBackWhatThatHadTaken(t *testing.T) {
 	}
 	w := s.startWith(func(cmd *exec.Cmd) { cmd.Stdout = write }, "sub", "quakes", "--dir", "alice", "--group", "g", "--since", "all")
 	write.Close()
-	// Like head, this takes more than it uses.
-	if _, err := read.Read(make([]byte, 4096)); err != nil {
+	// Like a program with a buffer, the reader takes all, and dies before it has used them.
+	if _, err := io.ReadFull(read, make([]byte, len(asInput(events)))); err != nil {
 		t.Fatal(err)
 	}
+	s.waitUntil("the worker has parked them", func() bool { return s.durableNames("alice")[0].BehindSeconds == 0 })
 	read.Close()
 	w.exits(exitDone)
 	alice("sub", "quakes", "--group", "g", "--until", "now").exits(exitDone).printed(events...)
+}
+
+func TestAWorkerThatPrintsGoesOnWhenAnotherReachesItsUntil(t *testing.T) {
+	s := newNetwork(t)
+	alice := s.member("alice", "--subscribe", "quakes", "--publish", "quakes")
+	alice("node").says("ready: ")
+	events := numberedQuakes(0, 3)
+	alice("pub", "quakes", "-m", events[0]).exits(exitDone)
+	brief := s.worker("--dir", "alice", "--group", "g", "--since", "all", "--until", "now",
+		"--exec", `cat; until [ -e go ]; do sleep 0.01; done`).prints(events[0])
+	lasting := alice("sub", "quakes", "--group", "g", "--count", "2").says("ready: ")
+	s.write("go", "")
+	brief.exits(exitDone)
+	alice("pub", "quakes").send(asInput(events[1:])).endInput().exits(exitDone)
+	lasting.exits(exitDone).printed(events[1:]...)
+	if d := s.durableNames("alice")[0]; d.Unacknowledged+d.Dead > 0 {
+		t.Errorf("the status is %+v", d)
+	}
+}
+
+func TestACommandDoesNotOutliveItsWorkerAndAMistypedOneCostsNoTry(t *testing.T) {
+	s := newNetwork(t)
+	alice := s.member("alice", "--subscribe", "quakes", "--publish", "quakes")
+	alice("node").says("ready: ")
+	alice("pub", "quakes", "-m", `{"mag":5}`).exits(exitDone)
+	s.worker("--dir", "alice", "--group", "g", "--since", "all", "--exec", "./nope").exits(exitUsage).says("cannot find or execute")
+
+	// The pipe ends only once every process that could write to it has.
+	read, write, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer read.Close()
+	w := s.startWith(func(cmd *exec.Cmd) {
+		cmd.Stdout, cmd.Stderr, cmd.Env = write, nil, append(cmd.Env, "PATH="+os.Getenv("PATH"))
+	},
+		"sub", "quakes", "--dir", "alice", "--group", "g", "--exec", `read -r event; echo "$HEDGEROW_EVENT_TRY"; sleep 100 & wait`)
+	write.Close()
+	_ = read.SetReadDeadline(time.Now().Add(patience / 2))
+	try := make([]byte, 2)
+	if _, err := io.ReadFull(read, try); err != nil || string(try) != "1\n" {
+		t.Fatalf("the command was on try %q: %v", try, err)
+	}
+	w.kill()
+	if _, err := io.ReadAll(read); err != nil {
+		t.Errorf("the command still runs: %v", err)
+	}
 }
 
 func TestWhatAWorkersFlagsRefuse(t *testing.T) {

@@ -37,6 +37,11 @@ func (c *Client) Nak(ctx context.Context, name string, ack uint64) error {
 	return c.command(ctx, http.MethodPost, durablePath(name, "nak", strconv.FormatUint(ack, 10)))
 }
 
+// Park leaves envelopes with their worker, without a time limit.
+func (c *Client) Park(ctx context.Context, name string, acks ...uint64) error {
+	return c.command(ctx, http.MethodPost, durablePath(name, "park", strings.Join(formatNumbers(acks), ",")))
+}
+
 // Leave ends a worker's stream. The envelopes that it has not answered for have not used a try.
 func (c *Client) Leave(ctx context.Context, name string, worker uint64) error {
 	return c.command(ctx, http.MethodPost, durablePath(name, "leave", strconv.FormatUint(worker, 10)))

@@ -271,6 +271,25 @@ paths:
         "409": {$ref: "#/components/responses/Conflict"}
         "429": {$ref: "#/components/responses/TooMany"}
 
+  /v1/durable/{name}/park/{ticket}:
+    post:
+      operationId: park
+      summary: Leave envelopes with their worker, without a time limit
+      security: [{owner: []}, {token: []}]
+      description: >
+        For a worker that has passed events on, and learns only much later that they have arrived. They still need an
+        acknowledgement, but no longer count toward max_unacked or the lag, nor keep until from ending the stream. If the
+        worker ends first they come again, and have not used a try.
+      parameters:
+        - $ref: "#/components/parameters/durableName"
+        - $ref: "#/components/parameters/ticket"
+      responses:
+        "204": {description: They are parked.}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "429": {$ref: "#/components/responses/TooMany"}
+
   /v1/durable/{name}/leave/{worker}:
     post:
       operationId: leave

@@ -52,7 +52,7 @@ func (o SubscribeOptions) query(filter string) url.Values {
 	set(o.Latest != "", "latest", o.Latest)
 	set(o.Durable != "", "durable", o.Durable)
 	set(o.Durable != "", "ack", "true")
-	set(o.Durable != "" && query.Has("until"), "keep_open", "true")
+	set(o.Durable+o.Group != "" && query.Has("until"), "keep_open", "true")
 	set(o.Group != "", "group", o.Group)
 	set(o.AckWait != 0, "ack_wait", o.AckWait.String())
 	set(o.MaxDeliver != 0, "max_deliver", strconv.Itoa(o.MaxDeliver))

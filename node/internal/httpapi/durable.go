@@ -21,6 +21,8 @@ func (s *Server) acknowledge(w http.ResponseWriter, r *http.Request) {
 
 func (s *Server) nak(w http.ResponseWriter, r *http.Request) { s.reply(w, r, Subscription.Nak) }
 
+func (s *Server) park(w http.ResponseWriter, r *http.Request) { s.reply(w, r, Subscription.Park) }
+
 func (s *Server) reply(w http.ResponseWriter, r *http.Request, answer func(Subscription, uint64) error) {
 	name := r.PathValue("name")
 	tickets, err := parseNumbers(strings.Split(r.PathValue("ticket"), ","), `the "ack" of an envelope`)

@@ -114,6 +114,7 @@ type Subscription interface {
 	Receive(ctx context.Context) (Delivery, error)
 	Acknowledge(ticket uint64) error
 	Nak(ticket uint64) error
+	Park(ticket uint64) error
 	Waiting() string
 	StartTicket() (ticket uint64, continues bool)
 	SetIdle(idle bool) bool

@@ -4,11 +4,9 @@ package httpapi
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
@@ -18,14 +16,8 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
 )
 
-const (
-	// maxClients bounds the requests that publish, subscribe or hold a lease.
-	maxClients = 4096
-	// maxTokenClients bounds those of one token, so that it cannot take them all.
-	maxTokenClients = 1024
-	// farewell is how long a closing node waits for clients to hear of it.
-	farewell = time.Second
-)
+// farewell is how long a closing node waits for clients to hear of it.
+const farewell = time.Second
 
 // Config says what to serve, and where.
 type Config struct {
@@ -50,20 +42,13 @@ type Server struct {
 	closing context.Context
 	dismiss context.CancelCauseFunc
 	streams streams
-
-	mu      sync.Mutex
-	clients int
-	// byToken counts the clients of each token that has any.
-	byToken  map[string]int
-	draining bool
-	// drained is closed once draining has left no client. None is let in after.
-	drained chan struct{}
+	clients *clients
 }
 
 // Serve listens, and answers requests until Close.
 func Serve(cfg Config) (*Server, error) {
 	n := cfg.Node
-	s := &Server{node: n, clock: cfg.Clock, log: cfg.Log, byToken: map[string]int{}, drained: make(chan struct{})}
+	s := &Server{node: n, clock: cfg.Clock, log: cfg.Log, clients: newClients()}
 	s.closing, s.dismiss = context.WithCancelCause(context.Background())
 
 	s.addRoutes()
@@ -88,6 +73,7 @@ func (s *Server) addRoutes() {
 		"GET /v1/subscribe/{type}":               s.asClient(s.subscribe),
 		"POST /v1/durable/{name}/ack/{ticket}":   s.acknowledge,
 		"POST /v1/durable/{name}/nak/{ticket}":   s.nak,
+		"POST /v1/durable/{name}/park/{ticket}":  s.park,
 		"POST /v1/durable/{name}/leave/{worker}": s.leaveGroup,
 		"GET /v1/durable/{name}/dead":            s.asClient(s.listDead),
 		"DELETE /v1/durable/{name}/dead":         s.asClient(s.discardDead),
@@ -129,15 +115,8 @@ func (s *Server) Routes() []string { return s.routes.Patterns() }
 
 // Drain waits until no client is left, and from then on turns new ones away.
 func (s *Server) Drain(ctx context.Context) error {
-	s.mu.Lock()
-	if !s.draining && s.clients == 0 {
-		close(s.drained)
-	}
-	s.draining = true
-	s.mu.Unlock()
-
 	select {
-	case <-s.drained:
+	case <-s.clients.drain():
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
@@ -159,44 +138,19 @@ func (s *Server) Close() {
 func (s *Server) asClient(serve http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		token := s.callerOf(r).name()
-		if err := s.enter(token); err != nil {
-			endpoint.WriteError(w, httpStatusOf(err), err)
+		err := context.Cause(s.closing)
+		if err == nil {
+			err = s.clients.enter(token)
+		}
+		if err != nil {
+			answerEmpty(w, err)
 			return
 		}
-		defer s.leave(token)
+		defer s.clients.leave(token)
 		ctx, cancel := context.WithCancelCause(r.Context())
 		defer cancel(nil)
 		defer context.AfterFunc(s.closing, func() { cancel(errkind.ErrClosed) })()
 		serve(w, r.WithContext(ctx))
-	}
-}
-
-// enter and leave take the name of the client's token, which is empty for the owner.
-func (s *Server) enter(token string) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch {
-	case s.draining && s.clients == 0, s.closing.Err() != nil:
-		return api.ErrStopped
-	case s.clients == maxClients:
-		return fmt.Errorf("the node has %d clients, which is the limit", maxClients)
-	case token != "" && s.byToken[token] == maxTokenClients:
-		return errkind.With(errkind.ErrLimit, fmt.Errorf("the token has %d requests open, which is the limit; end some", maxTokenClients))
-	}
-	s.clients++
-	s.byToken[token]++
-	return nil
-}
-
-func (s *Server) leave(token string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.clients--
-	if s.byToken[token]--; s.byToken[token] == 0 {
-		delete(s.byToken, token)
-	}
-	if s.draining && s.clients == 0 {
-		close(s.drained)
 	}
 }
 

@@ -133,8 +133,8 @@ func (all *streams) reply(name string, ticket uint64, answer func(Subscription, 
 			return nil
 		}
 	}
-	return fmt.Errorf("no open stream with ack=true, nor for a nak any worker, has sent %d under the name %.140q; "+
-		"answer before closing the stream", ticket, name)
+	return fmt.Errorf("no open stream of the name %.140q has sent %d and takes this answer; give it before closing the stream, "+
+		"which needs ack=true. Only a worker can nak or park", name, ticket)
 }
 
 // leave ends a worker's stream, and returns once its events have gone back untried. It reports whether there was one.

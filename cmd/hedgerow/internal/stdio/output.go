@@ -105,10 +105,11 @@ func (o *Output) isStopping() bool {
 	}
 }
 
-func (o *Output) hasReader() bool { return o.kind != sink && o.kind != regularFile }
+// HasReader reports whether the output is a pipe, a socket or a terminal.
+func (o *Output) HasReader() bool { return o.kind != sink && o.kind != regularFile }
 
 // ReaderIsGone reports whether the reader has closed its end.
-func (o *Output) ReaderIsGone() bool { return o.hasReader() && hasHungUp(o.file) }
+func (o *Output) ReaderIsGone() bool { return o.HasReader() && hasHungUp(o.file) }
 
 func (o *Output) abandon() {
 	o.abandoned.Store(true)
@@ -119,7 +120,7 @@ func (o *Output) abandon() {
 // being written. The first Write calls it, since a command that never prints has
 // no reason to stop.
 func (o *Output) Watch() {
-	if !o.hasReader() {
+	if !o.HasReader() {
 		return
 	}
 	o.watch.Do(func() {

@@ -15,6 +15,9 @@ type Tracker interface {
 	// Safe returns the mark of the latest line that is safe, or 0. Another
 	// goroutine may call it, even while Write waits.
 	Safe() (mark uint64, err error)
+	// Taken is like Safe, for the latest line that a reader has taken, and may yet die with. It is as of the last
+	// call of Safe, and is 0 if there is no reader.
+	Taken() (mark uint64)
 	// Finish follows the last Write, and makes safe what it can. It returns how
 	// many lines that are not empty the reader may have missed.
 	Finish() int
@@ -22,17 +25,8 @@ type Tracker interface {
 
 // NewTracker returns a Tracker, which must be the only one to write to out.
 func NewTracker(out *Output) Tracker {
-	if out.hasReader() {
-		return &readerTracker{out: out, hold: holdTime}
-	}
-	return &fileTracker{out: out}
-}
-
-// NewWorkerTracker is NewTracker for a worker of a group, whose lines go to other workers unless they are safe soon.
-// A line is safe once the reader has come back for more after it, or has emptied the pipe, and is still there a moment later.
-func NewWorkerTracker(out *Output) Tracker {
-	if out.hasReader() {
-		return &readerTracker{out: out, hold: workerHoldTime, prompt: true}
+	if out.HasReader() {
+		return &readerTracker{out: out}
 	}
 	return &fileTracker{out: out}
 }
@@ -63,5 +57,7 @@ func (t *fileTracker) Safe() (uint64, error) {
 	t.synced = written
 	return written, nil
 }
+
+func (t *fileTracker) Taken() uint64 { return 0 }
 
 func (t *fileTracker) Finish() int { return 0 }

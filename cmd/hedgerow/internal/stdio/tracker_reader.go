@@ -17,8 +17,6 @@ const (
 	// holdTime is how long a reader is assumed to hold a line after it has come back
 	// for more. Without it, a crash on a quiet stream would repeat days of events.
 	holdTime = time.Minute
-	// workerHoldTime stands in its place for a worker. It is enough for a reader such as head to exit.
-	workerHoldTime = 500 * time.Millisecond
 
 	// startWait is how long a reader has to start. A parent process may mean to
 	// read only once its child has exited.
@@ -32,11 +30,9 @@ const (
 // how much the reader has taken, and a reader may take much more than it has used,
 // as head does. So a line is safe only when the reader is well past it.
 type readerTracker struct {
-	out  *Output
-	safe atomic.Uint64
-	hold time.Duration
-	// prompt is set if no line can wait for later ones to show that the reader is past it.
-	prompt bool
+	out *Output
+	// safe and takenMark are the marks that Safe and Taken return.
+	safe, takenMark atomic.Uint64
 
 	// mu is held during a write, in the middle of which a pipe's count is of no use.
 	mu sync.Mutex
@@ -89,6 +85,8 @@ func (t *readerTracker) Safe() (uint64, error) {
 	return t.safe.Load(), nil
 }
 
+func (t *readerTracker) Taken() uint64 { return t.takenMark.Load() }
+
 func (t *readerTracker) Finish() (missed int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -120,41 +118,35 @@ func (t *readerTracker) Finish() (missed int) {
 func (t *readerTracker) look() (known bool) {
 	unread, known := unreadBytes(t.out)
 	if !known {
-		if t.confirm(len(t.pending) - maxUnread - readAhead); t.prompt && !t.out.ReaderIsGone() {
-			t.confirm(len(t.pending))
-		}
+		t.noteTaken(len(t.pending))
+		t.confirm(len(t.pending) - maxUnread - readAhead)
 		return false
 	}
 	now := time.Now()
 	if taken := t.written - unread; taken > t.taken {
-		t.pass(t.linesWithin(t.taken), now)
+		for passed := t.linesWithin(t.taken); t.passed < passed; t.passed++ {
+			t.pending[t.passed].passedAt = now
+		}
 		t.taken = taken
 	}
-	if t.prompt && t.isDrained() {
-		t.pass(len(t.pending), now)
-	}
+	t.noteTaken(t.linesWithin(t.taken))
 	t.confirm(t.linesWithin(t.taken) - readAhead)
-	held := 0
-	for held < t.passed && now.Sub(t.pending[held].passedAt) >= t.hold {
-		held++
-	}
-	if held > 0 && !(t.prompt && t.out.ReaderIsGone()) {
-		t.confirm(held)
+	for t.passed > 0 && now.Sub(t.pending[0].passedAt) >= holdTime {
+		t.confirm(1)
 	}
 	return true
-}
-
-// pass notes that the reader is past the first so many pending lines.
-func (t *readerTracker) pass(lines int, now time.Time) {
-	for ; t.passed < lines; t.passed++ {
-		t.pending[t.passed].passedAt = now
-	}
 }
 
 // linesWithin counts the pending lines that end within so many bytes.
 func (t *readerTracker) linesWithin(size int64) int {
 	n, _ := slices.BinarySearchFunc(t.pending, size+1, func(l pendingLine, end int64) int { return cmp.Compare(l.end, end) })
 	return n
+}
+
+func (t *readerTracker) noteTaken(lines int) {
+	if lines > 0 {
+		t.takenMark.Store(t.pending[lines-1].mark)
+	}
 }
 
 // confirm makes the first lines of those that are pending safe.
