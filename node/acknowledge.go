@@ -28,15 +28,13 @@ func (s *Subscription) Acknowledge(ticket uint64) error {
 	return errNotDurable
 }
 
-// ackOne may be called on nil, for an event that has come from no subscription.
+// ackOne is called on nil for an event that has no ticket.
 func (s *Subscription) ackOne(ticket uint64) error {
 	switch {
 	case s == nil:
-		return errNotDurable
-	case s.durable == nil:
-		return s.Acknowledge(ticket)
-	case ticket == 0:
-		return nil // It has come from Events, whose loop acknowledges it.
+		return nil
+	case s.worker != nil:
+		return s.worker.Ack(ticket)
 	}
 	return s.durable.Acknowledge(ticket, ticket)
 }

@@ -49,6 +49,7 @@ type Event struct {
 
 // Ack says that a worker, or a reader of a durable name by Next, has finished with this event. Unlike
 // Subscription.Acknowledge, it never covers another. It may be called from any goroutine, and again.
+// It does nothing for an event without a Ticket.
 func (e Event) Ack() error { return e.from.ackOne(e.Ticket) }
 
 // Nak hands the event back to its group, which tries it again after a short pause, or makes it a

@@ -400,7 +400,7 @@ func TestWhatAGroupRefuses(t *testing.T) {
 		wantError(t, n.Forget(limited(t), "g"), node.ErrInUse, "in use")
 		wantError(t, worker.Acknowledge(7), node.ErrInvalid, "not given out")
 		wantError(t, plain.Nak(7), node.ErrInvalid, "only a group")
-		wantError(t, node.Event{}.Ack(), node.ErrInvalid, "only a durable")
+		check(t, node.Event{}.Ack())
 
 		ended := make(chan error)
 		go func() {

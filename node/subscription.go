@@ -134,13 +134,17 @@ func (s *Subscription) Next(ctx context.Context) (Event, error) {
 }
 
 func (s *Subscription) convert(d *subscribe.Delivery) (Event, error) {
+	from := s
+	if d.Ticket == 0 {
+		from = nil // There is nothing to answer for, so a program that keeps the event need not keep the subscription.
+	}
 	if d.Gap != nil {
 		gap := gapOf(&d.Message)
-		gap.Ticket, gap.Try, gap.from = d.Ticket, d.Try, s
+		gap.Ticket, gap.Try, gap.from = d.Ticket, d.Try, from
 		return Event{}, gap
 	}
 	event := eventOf(&d.Message)
-	event.Ticket, event.Try, event.from = d.Ticket, d.Try, s
+	event.Ticket, event.Try, event.from = d.Ticket, d.Try, from
 	return event, nil
 }
 
