@@ -60,7 +60,7 @@ func eventDelivery(item member.Item, opened *feed.Opened) Delivery {
 	}
 	return Delivery{
 		Message: message.Message{
-			Type: f.Type, Publisher: f.PublisherName, Feed: f.String(), Seq: item.Seq, Time: time.Unix(0, item.Event.Time),
+			Type: f.Type, Publisher: f.PublisherName, Feed: f.String(), Seq: item.Seq, Time: time.Unix(0, item.Time),
 			Late: item.Late, Opaque: len(opened.Attributes) > 0, Attrs: attrs, Payload: opened.Payload,
 		},
 		eventType: t, values: opened.Values,
