@@ -51,6 +51,11 @@ func (x *executor) handle(e api.Envelope, line []byte) (done bool, err error) {
 	if err := answer(ctx); err != nil {
 		return false, fmt.Errorf("the last event will come again, since the node was not told how it went: %w", err)
 	}
+	// A mistyped command would make a dead letter of every event. This one has used a try all the same, since a sound command
+	// can end in the same way for just one event, which would otherwise stop each new worker for good.
+	if e.Kind == api.KindEvent && !x.found {
+		return false, usageError(errors.New("the shell cannot find or execute the command of --exec; check its name and mode"))
+	}
 	return done, nil
 }
 
@@ -61,10 +66,7 @@ func (x *executor) run(e api.Envelope, line []byte) (failure string, err error) 
 	defer cancel()
 	err = x.shell.Run(ctx, x.exec, line,
 		"HEDGEROW_EVENT_ID="+e.Feed+"/"+strconv.FormatUint(e.Seq, 10), "HEDGEROW_EVENT_TRY="+strconv.Itoa(e.Try))
-	// A mistyped command would otherwise make a dead letter of every event.
-	if x.found = x.found || !shell.IsMissing(err); !x.found {
-		return "", usageError(fmt.Errorf("the shell cannot find or execute the command of --exec (%w); check its name and mode", err))
-	}
+	x.found = x.found || !shell.IsMissing(err)
 	switch _, ran := errors.AsType[*exec.ExitError](err); {
 	case err == nil:
 		return "", nil

@@ -250,12 +250,25 @@ func TestAWorkerThatPrintsGoesOnWhenAnotherReachesItsUntil(t *testing.T) {
 	}
 }
 
-func TestACommandDoesNotOutliveItsWorkerAndAMistypedOneCostsNoTry(t *testing.T) {
+func TestAMissingCommandStopsItsWorkerButCannotBlockTheGroup(t *testing.T) {
+	s := newNetwork(t)
+	alice := s.member("alice", "--subscribe", "quakes", "--publish", "quakes")
+	alice("node").says("ready: ")
+	alice("pub", "quakes").send(asInput(numberedQuakes(0, 3))).endInput().exits(exitDone)
+	args := []string{"--dir", "alice", "--group", "g", "--since", "all", "--until", "now", "--max-deliver", "1",
+		"--exec", `read -r event; case $event in *'"n":0}') ./nope;; *) echo "$event" >>done;; esac`}
+	s.worker(args...).exits(exitUsage).says("cannot find or execute")
+	s.worker(args...).exits(exitDone)
+	if done, dead := s.linesOf("done"), s.deadLetters("alice", "g"); len(done) != 2 || len(dead) != 1 {
+		t.Errorf("%q are done, and %d are dead", done, len(dead))
+	}
+}
+
+func TestACommandDoesNotOutliveItsWorker(t *testing.T) {
 	s := newNetwork(t)
 	alice := s.member("alice", "--subscribe", "quakes", "--publish", "quakes")
 	alice("node").says("ready: ")
 	alice("pub", "quakes", "-m", `{"mag":5}`).exits(exitDone)
-	s.worker("--dir", "alice", "--group", "g", "--since", "all", "--exec", "./nope").exits(exitUsage).says("cannot find or execute")
 
 	// The pipe ends only once every process that could write to it has.
 	read, write, err := os.Pipe()
@@ -266,7 +279,7 @@ func TestACommandDoesNotOutliveItsWorkerAndAMistypedOneCostsNoTry(t *testing.T) 
 	w := s.startWith(func(cmd *exec.Cmd) {
 		cmd.Stdout, cmd.Stderr, cmd.Env = write, nil, append(cmd.Env, "PATH="+os.Getenv("PATH"))
 	},
-		"sub", "quakes", "--dir", "alice", "--group", "g", "--exec", `read -r event; echo "$HEDGEROW_EVENT_TRY"; sleep 100 & wait`)
+		"sub", "quakes", "--dir", "alice", "--group", "g", "--since", "all", "--exec", `read -r event; echo "$HEDGEROW_EVENT_TRY"; sleep 100 & wait`)
 	write.Close()
 	_ = read.SetReadDeadline(time.Now().Add(patience / 2))
 	try := make([]byte, 2)
