@@ -289,6 +289,20 @@ func TestParkedEventsHaveALimitOfTheirOwnAndAreNoLag(t *testing.T) {
 	})
 }
 
+func TestALoopLeavesAParkedEventUnacknowledged(t *testing.T) {
+	simulate(t, func(t *testing.T, s *site) {
+		n, pub := s.join("alice", mayRead), newSource(t, s.join("bob", mayWrite))
+		worker := subscribe(t, n, everything, node.Group("g"))
+		pub.sendRandom(1)
+		for event, err := range worker.Events(limited(t)) {
+			check(t, errors.Join(err, worker.Park(event.Ticket)))
+			break
+		}
+		check(t, worker.Close())
+		nextTry(t, subscribe(t, n, everything, node.Group("g")), 0, 1)
+	})
+}
+
 func TestAGroupPausesAtItsLimitsInBytes(t *testing.T) {
 	simulate(t, func(t *testing.T, s *site) {
 		n := s.openLimited(s.invite("alice", mayRead), func(l node.Limits) { l.Group.UnfinishedBytes, l.Group.DeadBytes = 5000, 5000 })
@@ -364,6 +378,30 @@ func TestEachWorkerEndsAtItsOwnUntil(t *testing.T) {
 		}
 		check(t, errors.Join(early.Close(), late.Close()))
 		nextTry(t, subscribe(t, n, everything, node.Group("g")), 3, 1)
+	})
+}
+
+func TestAWorkerHasNotCaughtUpAtAnothersEarlierUntil(t *testing.T) {
+	simulate(t, func(t *testing.T, s *site) {
+		n, pub := s.join("alice", mayRead), newSource(t, s.join("bob", mayWrite))
+		pub.sendRandom(1)
+		time.Sleep(time.Second)
+		until := time.Now()
+		time.Sleep(time.Second)
+		pub.sendRandom(3)
+		time.Sleep(20 * time.Second)
+		var earlyCaughtUp, lateCaughtUp bool
+		early := subscribe(t, n, everything, node.Group("g"), node.SinceAll(), node.Until(until), node.OnCaughtUp(func() { earlyCaughtUp = true }))
+		late := subscribe(t, n, everything, node.Group("g"), node.OnCaughtUp(func() { lateCaughtUp = true }))
+		for i := range 4 {
+			if check(t, nextTry(t, late, i, 1).Ack()); lateCaughtUp {
+				t.Fatalf("it had caught up before event %d", i)
+			}
+		}
+		nextWaits(t, late)
+		if _, err := early.Next(limited(t)); !errors.Is(err, node.ErrFinished) || !earlyCaughtUp || !lateCaughtUp {
+			t.Errorf("got %v; caught up: %t and %t", err, earlyCaughtUp, lateCaughtUp)
+		}
 	})
 }
 

@@ -170,9 +170,14 @@ func (g *group) answer(w *Worker, now time.Time) answer {
 	return answer{Delivery: subscribe.Delivery{Message: j.Message, Ticket: ticket, Try: j.Tries}}
 }
 
-func (g *group) isCaughtUp() bool { return g.backlogRead && g.queue.hasGivenUpTo(g.backlogEnd) }
+// hasCaughtUp reports whether a worker's backlog has been given out. The group's subscription covers only a part of that
+// if it stops at another worker's earlier Until.
+func (g *group) hasCaughtUp(w *Worker) bool {
+	stopsShort := endsBefore(g.until, w.until) && g.until.Before(w.joined)
+	return w.finished || g.backlogRead && !stopsShort && g.queue.hasGivenUpTo(g.backlogEnd)
+}
 
-func (g *group) owesCaughtUp(w *Worker) bool { return w.catchingUp && g.isCaughtUp() }
+func (g *group) owesCaughtUp(w *Worker) bool { return w.catchingUp && g.hasCaughtUp(w) }
 
 // keepTime ends tries that run out of time, and gives out retries as they fall due. It sleeps while there are no jobs.
 func (g *group) keepTime() {

@@ -123,8 +123,9 @@ func (g *group) admit(request subscribe.Request, settings Settings) (w *Worker, 
 		if err = g.checkFit(request, settings, now); err != nil {
 			return
 		}
-		inPast := g.source.Load().StartsInThePast() && (len(g.workers) == 0 || !g.isCaughtUp())
-		w = &Worker{group: g, until: request.Until, inPast: inPast, catchingUp: inPast, assignee: q.join(settings)}
+		w = &Worker{group: g, joined: now, until: request.Until, assignee: q.join(settings)}
+		w.inPast = g.source.Load().StartsInThePast() && (len(g.workers) == 0 || !g.hasCaughtUp(w))
+		w.catchingUp = w.inPast
 		g.workers = append(g.workers, w)
 	})
 	return w, err

@@ -233,6 +233,10 @@ func (q *queue) park(number uint64, now time.Time) {
 	q.setParked(j, true)
 }
 
+func (q *queue) isParked(number uint64) bool {
+	return q.byTicket[number] != nil && q.byTicket[number].Parked
+}
+
 // nak ends a try. It does nothing if that has ended already.
 func (q *queue) nak(number uint64, now time.Time) {
 	j := q.byTicket[number]

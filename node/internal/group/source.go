@@ -56,7 +56,7 @@ func (r reader) fill(source *subscribe.Subscription) (exhausted bool) {
 			if !d.CaughtUp {
 				q.add(d.Message)
 				r.claim.Cursor.Finish(d.Ticket, d.Ticket)
-			} else if !r.backlogRead {
+			} else {
 				r.backlogRead, r.backlogEnd = true, q.lastID
 			}
 		})
@@ -73,7 +73,7 @@ func (r reader) awaitLaterEnd() (until time.Time, wanted bool) {
 			}
 		}
 		if wanted {
-			r.exhausted, r.until = false, until
+			r.exhausted, r.backlogRead, r.until = false, false, until
 		}
 		return wanted
 	})

@@ -16,8 +16,8 @@ const carefulTries = 16
 
 // A Worker is safe for concurrent use.
 type Worker struct {
-	group *group
-	until time.Time
+	group         *group
+	joined, until time.Time
 	// inPast is set if the worker joined before its group had caught up.
 	inPast bool
 
@@ -71,8 +71,8 @@ func (c *call) await(ctx context.Context, g *group) answer {
 }
 
 // Loop calls body with each delivery until it returns false. Otherwise it returns why there are no more. A message is
-// acknowledged when body returns, unless body has answered for it. If ctx has ended by then, the body may have been cut
-// short, and the message gets its try back.
+// acknowledged when body returns, unless body has answered for it or parked it. If ctx has ended by then, the body may have
+// been cut short, and the message gets its try back.
 func (w *Worker) Loop(ctx context.Context, body func(subscribe.Delivery) bool) error {
 	for {
 		d, err := w.Next(ctx)
@@ -87,7 +87,11 @@ func (w *Worker) Loop(ctx context.Context, body func(subscribe.Delivery) bool) e
 
 func (w *Worker) run(ctx context.Context, d subscribe.Delivery, body func(subscribe.Delivery) bool) (more bool) {
 	outcome := (*queue).nak // This stays if body panics.
-	defer w.group.change(func(q *queue, now time.Time) { outcome(q, d.Ticket, now) })
+	defer w.group.change(func(q *queue, now time.Time) {
+		if !q.isParked(d.Ticket) {
+			outcome(q, d.Ticket, now)
+		}
+	})
 	more = body(d)
 	if outcome = (*queue).ack; ctx.Err() != nil {
 		outcome = (*queue).giveBack
