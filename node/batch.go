@@ -98,8 +98,6 @@ func (p publication) publishOnce(ctx context.Context, events []Event, result *Ba
 		return err
 	}
 	defer attempt.Close()
-	// An earlier try's events may still be waiting for the disk. They count as published only once the feed takes more.
-	_, err = p.feed(ctx, source)
 	for err == nil && result.Count() < len(events) {
 		err = p.publishSome(ctx, source, attempt, events, result)
 	}
@@ -155,7 +153,9 @@ func (p publication) publishSome(
 		}
 	}
 	if len(contents) > 0 {
-		announce := func(span store.Span) error { return attempt.Announce(indexes, span) }
+		announce := func(span store.Span, outcome func(context.Context) (uint64, error)) error {
+			return attempt.Announce(indexes, span, outcome)
+		}
 		if sealed, err := source.SealLogged(ctx, f, contents, p.options.Options, announce); !sealed || err != nil {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hedgerow-p2p/hedgerow/keyserver"
 	"github.com/hedgerow-p2p/hedgerow/node"
 	"github.com/hedgerow-p2p/hedgerow/testnet"
 )
@@ -101,15 +102,21 @@ func TestARelayWithAFullDiskForwardsAndStoresLater(t *testing.T) {
 	})
 }
 
+// paddedBatchOf returns events that are too large for the free pages of a log's file.
+func paddedBatchOf(t *testing.T, count int) ([]reading, []node.Event) {
+	all, events := batchOf(t, 0, count)
+	for i := range all {
+		all[i].Pad = strings.Repeat("x", 5000)
+		events[i].Payload, _ = json.Marshal(all[i])
+	}
+	return all, events
+}
+
 func TestEventsWithAKeyDoNotGoOutWhileTheLogLacksThem(t *testing.T) {
 	simulate(t, func(t *testing.T, s *site) {
 		got, config := listen(t, s.join("alice", mayRead), everything), s.invite("bob", mayWrite)
 		disk := mountTinyDisk(t, config)
-		all, events := batchOf(t, 0, 61)
-		for i := range all {
-			all[i].Pad = strings.Repeat("x", 5000)
-			events[i].Payload, _ = json.Marshal(all[i])
-		}
+		all, events := paddedBatchOf(t, 61)
 		n, err := node.Open(limited(t), config)
 		check(t, err)
 		failsOnAFullDisk := func(events []node.Event, key string) {
@@ -139,6 +146,29 @@ func TestEventsWithAKeyDoNotGoOutWhileTheLogLacksThem(t *testing.T) {
 		}
 		disk.free()
 		publishes(t, s.open(config), events[31:], 30, 0, node.IdempotencyKey("after a restart"))
+		getsJust(got, all)
+	})
+}
+
+func TestARetryPublishesTheEventsThatAFullDiskHeldBackPastTheirEpoch(t *testing.T) {
+	simulateWith(t, keyserver.InitOptions{Epoch: time.Minute}, func(t *testing.T, s *site) {
+		got, config := listen(t, s.join("alice", mayRead), everything), s.invite("bob", mayWrite)
+		disk := mountTinyDisk(t, config)
+		n, key := s.open(config), node.IdempotencyKey("k")
+		all, events := paddedBatchOf(t, 31)
+		publishes(t, n, events[:1], 1, 0)
+		check(t, n.Flush(limited(t)))
+		time.Sleep(time.Second)
+		disk.fill()
+		if result, err := n.PublishBatch(limited(t), readings, events[1:], key); err == nil {
+			t.Fatalf("got %+v", result)
+		}
+		time.Sleep(5 * time.Minute)
+		disk.free()
+		time.Sleep(30 * time.Second)
+		publishes(t, n, events[1:], 30, 0, key)
+		publishes(t, n, events[1:], 0, 30, key)
+		check(t, n.Flush(limited(t)))
 		getsJust(got, all)
 	})
 }

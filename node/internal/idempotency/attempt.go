@@ -92,7 +92,7 @@ func (k *Keys) Begin(ctx context.Context, key Key, part Part) (*Attempt, error) 
 	if err := k.lock(ctx, a.id); err != nil {
 		return nil, err
 	}
-	err := a.load()
+	err := a.load(ctx)
 	// A key under which nothing was published is free for a corrected request.
 	if part.Start == (Position{}) && len(a.request.Spans) == 0 {
 		a.request = store.Request{Type: key.Type, Schema: a.schema, Digest: make([]byte, digestSize)}
@@ -110,7 +110,7 @@ func (k *Keys) Begin(ctx context.Context, key Key, part Part) (*Attempt, error) 
 // Close frees the key.
 func (a *Attempt) Close() { a.keys.unlock(a.id) }
 
-func (a *Attempt) load() error {
+func (a *Attempt) load(ctx context.Context) error {
 	saved, size, err := a.keys.cfg.Requests.Get(a.id)
 	if err != nil {
 		return fmt.Errorf("cannot read what was published under the idempotency key: %w; see what has arrived, and use a new key", err)
@@ -123,12 +123,13 @@ func (a *Attempt) load() error {
 	if u == nil {
 		return nil
 	}
-	// A process publishes all events that it has announced, as soon as its log can be written.
-	published := uint64(len(u.Events))
-	if u.Run != a.keys.run {
-		if published, err = a.keys.cfg.Logged(saved.Type, u.Span); err != nil {
-			return fmt.Errorf("cannot tell what was published under the idempotency key before the node stopped: %w", err)
+	var published uint64
+	if outcome := a.keys.outcomeOf(a.id); outcome != nil {
+		if published, err = outcome(ctx); err != nil {
+			return err
 		}
+	} else if published, err = a.keys.cfg.Logged(saved.Type, u.Span); err != nil {
+		return fmt.Errorf("cannot tell what was published under the idempotency key before the node stopped: %w", err)
 	}
 	a.settle(published)
 	return nil
@@ -189,17 +190,21 @@ func (a *Attempt) see(through int) {
 
 // Announce returns once the disk says that some events are to get the numbers of a span. Any before the last of them that
 // are neither among them nor published count as rejected. After an error they must not be sealed, nor the Attempt used.
-func (a *Attempt) Announce(indexes []int, span store.Span) error {
+func (a *Attempt) Announce(indexes []int, span store.Span, outcome Outcome) error {
 	a.see(indexes[len(indexes)-1])
 	if err := a.checkRejected(len(indexes)); err != nil {
 		return err
 	}
-	u := &store.Underway{Span: span, Run: a.keys.run}
+	u := &store.Underway{Span: span}
 	for _, index := range indexes {
 		u.Events = append(u.Events, a.part.Ends[index].count)
 	}
 	a.request.Underway = u
-	return a.save()
+	if err := a.save(); err != nil {
+		return err
+	}
+	a.keys.setOutcome(a.id, outcome)
+	return nil
 }
 
 // Published says that the events which were announced last are in the log. It returns once that is on disk too, since the
@@ -258,6 +263,7 @@ func (a *Attempt) save() error {
 		return fmt.Errorf("cannot save the idempotency key: %w; try again with the same key", err)
 	}
 	a.keys.account(a.id, a.size, size)
+	a.keys.setOutcome(a.id, nil)
 	a.size, a.unsaved = size, false
 	return nil
 }

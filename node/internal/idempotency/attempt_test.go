@@ -1,6 +1,7 @@
 package idempotency
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"slices"
@@ -62,10 +63,11 @@ func TestAfterACrashTheLogSaysWhatWasPublished(t *testing.T) {
 		keys := start(0)
 		a, err := keys.Begin(t.Context(), Key{Text: "k"}, part)
 		check(t, err)
-		check(t, a.Announce(underway, store.Span{Feed: []byte("feed"), After: 10, Through: 14}))
+		check(t, a.Announce(underway, store.Span{Feed: []byte("feed"), After: 10, Through: 14},
+			func(context.Context) (uint64, error) { return 3, nil }))
 		a.Close()
-		if got := publishedUnder(t, keys, part); !slices.Equal(got, underway) {
-			t.Errorf("the run that announced %v takes %v for published", underway, got)
+		if got := publishedUnder(t, keys, part); !slices.Equal(got, underway[:3]) {
+			t.Errorf("the run that announced %v, and sent three, takes %v for published", underway, got)
 		}
 		// The answer must hold even once the log has dropped the events.
 		start(uint64(logged))
@@ -79,7 +81,7 @@ func TestANewKeyIsRefusedAtTheLimitInBytes(t *testing.T) {
 	start := newRuns(t, Limits{Keys: 100, Bytes: 100, Rejected: 100})
 	a, err := start(0).Begin(t.Context(), Key{Text: "k"}, partOf(1))
 	check(t, err)
-	check(t, a.Announce([]int{0}, store.Span{Feed: []byte("feed"), Through: 1}))
+	check(t, a.Announce([]int{0}, store.Span{Feed: []byte("feed"), Through: 1}, nil))
 	keys := start(1)
 	if _, err := keys.Begin(t.Context(), Key{Text: "other"}, partOf(1)); !errors.Is(err, errkind.ErrLimit) {
 		t.Errorf("got %v", err)

@@ -7,7 +7,6 @@ package idempotency
 
 import (
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
 	"slices"
@@ -43,22 +42,26 @@ type Config struct {
 	Limits Limits
 }
 
+// An Outcome says how many of some announced events, from the first, have been published. The others never will be. It
+// fails while they are still waiting for the log.
+type Outcome func(context.Context) (uint64, error)
+
 // Keys are a node's idempotency keys. They are safe for concurrent use.
 type Keys struct {
 	cfg Config
-	// run tells this process from those that have used the folder before.
-	run string
 
 	mu sync.Mutex
 	// busy has a channel for each key that is in use, which is closed when that ends.
-	busy    map[store.RequestID]chan struct{}
-	total   usage
-	byScope map[scopeID]usage
+	busy map[store.RequestID]chan struct{}
+	// outcomes has one for each key whose record has events under way that this process announced.
+	outcomes map[store.RequestID]Outcome
+	total    usage
+	byScope  map[scopeID]usage
 }
 
 // Load counts the keys in a store. It settles those that a crash has interrupted, before the log can drop their events.
 func Load(cfg Config) (*Keys, error) {
-	k := &Keys{cfg: cfg, run: rand.Text(), busy: map[store.RequestID]chan struct{}{}, byScope: map[scopeID]usage{}}
+	k := &Keys{cfg: cfg, busy: map[store.RequestID]chan struct{}{}, outcomes: map[store.RequestID]Outcome{}, byScope: map[scopeID]usage{}}
 	var interrupted []store.RequestID
 	err := cfg.Requests.Each(func(r store.RequestSummary) {
 		k.account(r.ID, 0, r.Size)
@@ -68,7 +71,7 @@ func Load(cfg Config) (*Keys, error) {
 	})
 	for _, id := range interrupted {
 		// If this fails, the key's next use tries again and reports why.
-		if a := (&Attempt{keys: k, id: id}); a.load() == nil {
+		if a := (&Attempt{keys: k, id: id}); a.load(cfg.Tasks.Open()) == nil {
 			_ = a.save()
 		}
 	}
@@ -123,6 +126,21 @@ func (k *Keys) unlock(id store.RequestID) {
 	defer k.mu.Unlock()
 	close(k.busy[id])
 	delete(k.busy, id)
+}
+
+func (k *Keys) outcomeOf(id store.RequestID) Outcome {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.outcomes[id]
+}
+
+// setOutcome forgets a key's outcome if it is given nil.
+func (k *Keys) setOutcome(id store.RequestID, outcome Outcome) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.outcomes[id] = outcome; outcome == nil {
+		delete(k.outcomes, id)
+	}
 }
 
 // checkRoom refuses a new key at the limit. To forget an older one early could publish its events twice.
@@ -194,6 +212,7 @@ func (k *Keys) delete(expired []store.RequestSummary, oldest time.Time) {
 	if k.cfg.Requests.Delete(ids) == nil {
 		for i, id := range ids {
 			k.account(id, sizes[i], 0)
+			k.setOutcome(id, nil)
 		}
 	}
 }

@@ -41,8 +41,9 @@ type batcher struct {
 	// the open feed's last number that is in a batch.
 	signing sync.Mutex
 	signed  uint64
-	// heldBack has signed batches that must reach the log before they go out; see logged.go. stuck is set while they cannot.
-	heldBack []signedBatch
+	// heldBack is nil unless some batches are waiting for the log; see logged.go. stuck is set from when they cannot be
+	// written until they have been, or their feed has ended.
+	heldBack *heldBack
 	stuck    atomic.Bool
 
 	mu    sync.Mutex
@@ -211,8 +212,8 @@ func (b *batcher) sign() {
 func (b *batcher) switchTo(next *Feed) (*service.Put, error) {
 	b.signing.Lock()
 	defer b.signing.Unlock()
-	if b.stuck.Load() {
-		return nil, errStuck
+	if err := b.giveUpHeldBack(); err != nil {
+		return nil, err
 	}
 	follows := b.sendFinal()
 	var previous feed.Predecessor
@@ -234,8 +235,8 @@ func (b *batcher) switchTo(next *Feed) (*service.Put, error) {
 func (b *batcher) close() (put *service.Put, end feed.End, err error) {
 	b.signing.Lock()
 	defer b.signing.Unlock()
-	if b.stuck.Load() {
-		return nil, end, errStuck
+	if err := b.giveUpHeldBack(); err != nil {
+		return nil, end, err
 	}
 	b.sendFinal()
 	put = b.cfg.Driver.StepAndRecord(func(*member.Member) { end = b.core.Close() })
@@ -249,6 +250,7 @@ func (b *batcher) sendFinal() bool {
 		b.send(last, events, nil, true)
 	}
 	b.signed = 0
+	b.stuck.Store(false)
 	return last != nil
 }
 

@@ -50,8 +50,6 @@ type Span struct {
 type Underway struct {
 	Span
 	Events []uint64 `json:"events"`
-	// Run tells the process that wrote this from later ones.
-	Run string `json:"run"`
 }
 
 type requestHeader struct {
