@@ -38,6 +38,15 @@ func (d tinyDisk) fill() {
 	}
 }
 
+// fillBut leaves room for so many bytes.
+func (d tinyDisk) fillBut(room int64) {
+	d.fill()
+	ballast := filepath.Join(d.dir, "ballast")
+	info, err := os.Stat(ballast)
+	check(d.t, err)
+	check(d.t, os.Truncate(ballast, info.Size()-room))
+}
+
 func (d tinyDisk) free() { check(d.t, os.Remove(filepath.Join(d.dir, "ballast"))) }
 
 func (d tinyDisk) explains(err error) {
@@ -151,24 +160,33 @@ func TestEventsWithAKeyDoNotGoOutWhileTheLogLacksThem(t *testing.T) {
 }
 
 func TestARetryPublishesTheEventsThatAFullDiskHeldBackPastTheirEpoch(t *testing.T) {
-	simulateWith(t, keyserver.InitOptions{Epoch: time.Minute}, func(t *testing.T, s *site) {
-		got, config := listen(t, s.join("alice", mayRead), everything), s.invite("bob", mayWrite)
-		disk := mountTinyDisk(t, config)
-		n, key := s.open(config), node.IdempotencyKey("k")
-		all, events := paddedBatchOf(t, 31)
-		publishes(t, n, events[:1], 1, 0)
-		check(t, n.Flush(limited(t)))
-		time.Sleep(time.Second)
-		disk.fill()
-		if result, err := n.PublishBatch(limited(t), readings, events[1:], key); err == nil {
-			t.Fatalf("got %+v", result)
-		}
-		time.Sleep(5 * time.Minute)
-		disk.free()
-		time.Sleep(30 * time.Second)
-		publishes(t, n, events[1:], 30, 0, key)
-		publishes(t, n, events[1:], 0, 30, key)
-		check(t, n.Flush(limited(t)))
-		getsJust(got, all)
-	})
+	for name, room := range map[string]int64{"no room": 0, "room for some": 600 << 10} {
+		t.Run(name, func(t *testing.T) {
+			simulateWith(t, keyserver.InitOptions{Epoch: time.Minute}, func(t *testing.T, s *site) {
+				got, config := listen(t, s.join("alice", mayRead), everything), s.invite("bob", mayWrite)
+				config.RetainBytes = 4 << 20 // The events then take several files, each with a write of its own.
+				disk := mountTinyDisk(t, config)
+				n, key := s.open(config), node.IdempotencyKey("k")
+				all, events := paddedBatchOf(t, 181)
+				publishes(t, n, events[:1], 1, 0)
+				check(t, n.Flush(limited(t)))
+				time.Sleep(time.Second)
+				disk.fillBut(room)
+				if result, err := n.PublishBatch(limited(t), readings, events[1:], key); err == nil {
+					t.Fatalf("got %+v", result)
+				}
+				time.Sleep(5 * time.Minute)
+				wentOut := got.count() - 1
+				if (wentOut > 0) != (room > 0) {
+					t.Fatalf("%d events have gone out", wentOut)
+				}
+				disk.free()
+				time.Sleep(30 * time.Second)
+				publishes(t, n, events[1:], 180-wentOut, wentOut, key)
+				publishes(t, n, events[1:], 0, 180, key)
+				check(t, n.Flush(limited(t)))
+				getsJust(got, all)
+			})
+		})
+	}
 }
