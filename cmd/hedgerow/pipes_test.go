@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -260,6 +261,10 @@ func TestAClosedPipeEndsEveryCommandQuietly(t *testing.T) {
 
 func TestAHangupStopsPubInGoodOrder(t *testing.T) {
 	s := newNetwork(t)
+	// If the tests themselves run under nohup, pub would inherit that. A signal that has a handler is not passed on as ignored.
+	if signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+	}
 	alice, bob := s.member("alice", "--subscribe", "quakes"), s.member("bob", "--publish", "quakes")
 	events := numberedEvents(3)
 	sub := alice("sub", "quakes", "--count", "3").says("ready: ")
