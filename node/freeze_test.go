@@ -12,6 +12,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 	"github.com/hedgerow-p2p/hedgerow/node"
 	"github.com/hedgerow-p2p/hedgerow/testnet"
 )
@@ -197,7 +198,8 @@ func TestAFlushWaitsForTheRecordOfAFeedThatClosedForLackOfKeys(t *testing.T) {
 }
 
 // The directory takes no head of a type that the member may no longer publish.
-func TestATypeWhoseHeadIsRefusedFailsAtMostOneFlush(t *testing.T) {
+func TestSlowATypeWhoseHeadIsRefusedFailsAtMostOneFlush(t *testing.T) {
+	fixture.Slow(t, "two simulated hours")
 	for name, confirmed := range map[string]bool{"all was confirmed": true, "nothing was": false} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(t *testing.T, s *site) {
@@ -221,7 +223,8 @@ func TestATypeWhoseHeadIsRefusedFailsAtMostOneFlush(t *testing.T) {
 	}
 }
 
-func TestEventsThatArePastConfirmingDoNotExcuseLaterOnes(t *testing.T) {
+func TestSlowEventsThatArePastConfirmingDoNotExcuseLaterOnes(t *testing.T) {
+	fixture.Slow(t, "a simulated hour")
 	simulate(t, func(t *testing.T, s *site) {
 		r := s.remote()
 		time.Sleep(70 * time.Minute)

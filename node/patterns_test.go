@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
 	"github.com/hedgerow-p2p/hedgerow/node"
 	"github.com/hedgerow-p2p/hedgerow/node/report"
@@ -76,7 +77,8 @@ func TestEventsAfterReadyUnderAListWithoutThePatternAreAPossibleGap(t *testing.T
 	}
 }
 
-func TestAGrantOverThePastOpensWhatWasLockedToItsPattern(t *testing.T) {
+func TestSlowAGrantOverThePastOpensWhatWasLockedToItsPattern(t *testing.T) {
+	fixture.Slow(t, "two simulated hours")
 	highEast := interest{`level > 4.7 and zone = "east"`, nil}
 	simulate(t, func(t *testing.T, s *site) {
 		r := s.remote()
