@@ -47,13 +47,14 @@ func (r *remote) missesInvite(after time.Duration) {
 	time.Sleep(10 * time.Second)
 }
 
-// returns reconnects bob, who publishes a reading once he has new keys.
+// returns reconnects bob, who publishes a reading once he has left his old feed. If he leaves it before the new keys
+// have come, only that reading opens the next.
 func (r *remote) returns() {
 	r.t.Helper()
 	r.machine.Restore()
 	eventually(r.t, func() error {
-		if feeds := r.pub.node.Status().Feeds; len(feeds) == 0 || feeds[0].Feed == r.feed {
-			return errors.New("the publisher has no feed under new keys")
+		if feeds := r.pub.node.Status().Feeds; len(feeds) > 0 && feeds[0].Feed == r.feed {
+			return errors.New("the publisher still has its old feed")
 		}
 		return nil
 	})
