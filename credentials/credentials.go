@@ -17,7 +17,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
-// A Network is named by the SHA-256 of its authority's Ed25519 public key.
+// A Network is named by the SHA-256 of its first authority's Ed25519 public key.
 type Network [32]byte
 
 func (n Network) String() string { return hex.EncodeToString(n[:]) }

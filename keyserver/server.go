@@ -314,7 +314,7 @@ func (s *Server) serveMembers() {
 	}
 	s.metrics = metrics.Handler(s.measure, handler.Meters.Collectors()...)
 	s.host.SetStreamHandler(wire.KeysProtocol, s.tasks.streamHandler(handler.Serve))
-	s.gate.HearBulletins(s.receiver.Receive)
+	s.gate.HearBulletins(s.receiver.Receive, s.cache.Bulletin)
 }
 
 // startAsPrimary stores where the server really is, for later invites and bulletins. It then serves replicas, and

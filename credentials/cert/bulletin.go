@@ -26,8 +26,11 @@ type Bulletin struct {
 	Relays     []peer.ID
 	HeadLosses []HeadLoss
 	// Lists has the version of each type's latest list of patterns, unless that is still its first.
-	Lists  map[string]uint64
-	Signed *wire.Signed
+	Lists map[string]uint64
+	// Succession is as the bulletin gives it. Rekeyed is the generation with which the authority that signed it began.
+	Succession *wire.Succession
+	Rekeyed    uint32
+	Signed     *wire.Signed
 }
 
 // A HeadLoss is a span of time from which the directory may lack publishers' heads.
@@ -39,14 +42,31 @@ type HeadLoss struct {
 	Outage bool `json:"outage,omitempty"`
 }
 
-// Supersedes reports whether b is the later. Generations come first, so that a
-// key server that was given up for lost cannot bring voided keys back.
+// Supersedes reports whether b is the later. Authorities come first, and then generations, so that a key server that
+// was stolen or given up for lost cannot bring voided keys back.
 func (b *Bulletin) Supersedes(other *Bulletin) bool {
-	return cmp.Or(cmp.Compare(b.Rotations.Generation(), other.Rotations.Generation()), cmp.Compare(b.Revision, other.Revision)) > 0
+	return cmp.Or(
+		cmp.Compare(b.Rekeyed, other.Rekeyed),
+		cmp.Compare(b.Rotations.Generation(), other.Rotations.Generation()),
+		cmp.Compare(b.Revision, other.Revision),
+	) > 0
+}
+
+// After returns what follows from b and a later authority alone, for a member that has yet to hear that one's bulletin:
+// all the keys of b are void. Any bulletin of the new authority supersedes it.
+func (b *Bulletin) After(rekey Rekey, now time.Time) *Bulletin {
+	next := *b
+	next.Revision, next.Rekeyed = 0, rekey.Generation
+	next.Rotations = slices.DeleteFunc(slices.Clone(b.Rotations), func(r Rotation) bool { return r.Generation >= rekey.Generation })
+	next.Rotations = append(next.Rotations, Rotation{Generation: rekey.Generation, At: now})
+	return &next
 }
 
 // Forgets reports whether b may come from a state that has lost a revocation in an earlier bulletin.
 func (b *Bulletin) Forgets(earlier *Bulletin) bool {
+	if b.Rekeyed != earlier.Rekeyed {
+		return false // A thief may have made the earlier one's revocations.
+	}
 	// The removal of a replica does not rotate, but a state that has lost it lists the replica again.
 	for _, server := range b.KeyServers {
 		if _, removed := earlier.Revoked[peer.ID(server.GetPeer())]; removed {
@@ -103,13 +123,11 @@ func (rotations Rotations) Outdated(epoch credentials.Epoch, calendar credential
 	return voided && calendar.Start(epoch.Slot).After(at.Add(credentials.Grace))
 }
 
-// Bulletin verifies a bulletin. Errors wrap a drops.Reason or wire.ErrMalformed.
+// Bulletin follows the succession in a bulletin, and verifies that the authority in force has signed it. Errors wrap a
+// drops.Reason or wire.ErrMalformed.
 func (a *Authority) Bulletin(signed *wire.Signed) (*Bulletin, error) {
 	var body wire.Bulletin
-	err := a.verifyOnce(BulletinDomain, signed)
-	if err == nil {
-		err = wire.Unmarshal(signed.GetBody(), &body)
-	}
+	signer, err := a.openBulletin(signed, &body)
 	if err != nil {
 		return nil, fmt.Errorf("bulletin: %w", err)
 	}
@@ -119,6 +137,8 @@ func (a *Authority) Bulletin(signed *wire.Signed) (*Bulletin, error) {
 		Revoked:       map[peer.ID]time.Time{},
 		KeyServers:    body.GetKeyServers(),
 		Lists:         map[string]uint64{},
+		Succession:    body.GetSuccession(),
+		Rekeyed:       signer.Generation,
 		Signed:        signed,
 	}
 	for _, r := range body.GetRotations() {
@@ -138,4 +158,22 @@ func (a *Authority) Bulletin(signed *wire.Signed) (*Bulletin, error) {
 		b.HeadLosses = append(b.HeadLosses, loss)
 	}
 	return b, nil
+}
+
+func (a *Authority) openBulletin(signed *wire.Signed, body *wire.Bulletin) (signer Rekey, err error) {
+	malformed := wire.Unmarshal(signed.GetBody(), body)
+	_ = a.Follow(body.GetSuccession()) // If that will not do, the pinned one decides.
+	var generation uint32
+	for _, r := range body.GetRotations() {
+		generation = r.GetGeneration()
+	}
+	succession := a.Succession()
+	signer = succession.At(generation)
+	if err := cmp.Or(a.verifyOnce(signer.Authority, BulletinDomain, signed), malformed); err != nil {
+		return signer, err
+	}
+	if signer.Generation != succession.InForce().Generation {
+		return signer, ErrReplaced
+	}
+	return signer, nil
 }

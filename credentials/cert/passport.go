@@ -19,19 +19,17 @@ type Passport struct {
 	Attributes credentials.Attributes
 	Home, For  credentials.Network
 	Issued     time.Time
+	// Succession is that of Home, as the passport gives it. Its authority in force has signed the passport.
+	Succession *Succession
 }
 
-// ReadPassport verifies a passport by the key that comes with it. The caller
-// decides whether Home is to be trusted. Errors wrap a drops.Reason or
-// wire.ErrMalformed.
+// ReadPassport verifies a passport by the keys that come with it. The caller decides whether Home and Succession are
+// to be trusted. Errors wrap a drops.Reason or wire.ErrMalformed.
 func ReadPassport(shown *wire.Passport) (*Passport, error) {
-	home, err := NewAuthority(shown.GetAuthority())
-	if err == nil {
-		err = verify(home.key, home.network, PassportDomain, shown.GetStatement())
-	}
 	var body wire.PassportBody
+	home, err := ReadSuccession(shown.GetAuthority(), shown.GetSuccession())
 	if err == nil {
-		err = wire.Unmarshal(shown.GetStatement().GetBody(), &body)
+		err = verifyInto(home.InForce().Authority, home.network, PassportDomain, shown.GetStatement(), &body)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("passport: %w", err)
@@ -43,5 +41,6 @@ func ReadPassport(shown *wire.Passport) (*Passport, error) {
 	return &Passport{
 		Peer: subject, Name: body.GetName(), Attributes: credentials.AttributesFrom(body.GetAttributes()),
 		Home: home.network, For: credentials.Network(body.GetNetwork()), Issued: time.UnixMilli(body.GetIssued()),
+		Succession: home,
 	}, nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/crypto"
 	"github.com/libp2p/go-libp2p/core/peer"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
@@ -29,6 +30,10 @@ const (
 	BatchDomain         Domain = "hedgerow/1/batch"
 	RecordDomain        Domain = "hedgerow/1/record"
 	AudienceKeyDomain   Domain = "hedgerow/1/audience key"
+	RecoveryKeyDomain   Domain = "hedgerow/2/recovery key"
+	RekeysDomain        Domain = "hedgerow/2/rekeys"
+	ReplicaDomain       Domain = "hedgerow/2/replica"
+	AdminLoginDomain    Domain = "hedgerow/2/admin login"
 )
 
 // A Signer signs for one network. It is safe for concurrent use.
@@ -66,6 +71,14 @@ func verify(key ed25519.PublicKey, network credentials.Network, domain Domain, s
 		return fmt.Errorf("%w: the %s signature does not verify", drops.Forged, domain)
 	}
 	return nil
+}
+
+// verifyInto is verify, and then decodes what was signed.
+func verifyInto(key ed25519.PublicKey, network credentials.Network, domain Domain, signed *wire.Signed, body proto.Message) error {
+	if err := verify(key, network, domain, signed); err != nil {
+		return err
+	}
+	return wire.Unmarshal(signed.GetBody(), body)
 }
 
 func message(network credentials.Network, domain Domain, body []byte) []byte {

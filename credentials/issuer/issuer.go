@@ -31,12 +31,22 @@ type Issuer struct {
 }
 
 // New returns the issuer of the network that a uniformly random seed defines.
-func New(seed [32]byte) *Issuer {
-	i := &Issuer{seed: seed}
-	key := ed25519.NewKeyFromSeed(i.derive("authority", nil, ed25519.SeedSize))
-	i.authority = must(cert.NewAuthority(key.Public().(ed25519.PublicKey)))
-	i.signer = cert.NewSigner(i.authority.Network(), key)
+func New(seed [32]byte) *Issuer { return In(must(cert.ReadSuccession(PublicKey(seed), nil)), seed) }
+
+// In returns the issuer that has the seed of one of a succession's authorities.
+func In(succession *cert.Succession, seed [32]byte) *Issuer {
+	i := &Issuer{seed: seed, authority: succession.Authority()}
+	i.signer = cert.NewSigner(succession.Network(), i.signingKey())
 	return i
+}
+
+// PublicKey returns the key of the authority that has a seed.
+func PublicKey(seed [32]byte) ed25519.PublicKey {
+	return (&Issuer{seed: seed}).signingKey().Public().(ed25519.PublicKey)
+}
+
+func (i *Issuer) signingKey() ed25519.PrivateKey {
+	return ed25519.NewKeyFromSeed(i.derive("authority", nil, ed25519.SeedSize))
 }
 
 // Authority verifies what Signer signs.

@@ -121,6 +121,8 @@ type Feed struct {
 	// tagOffsets[d] and [d+1] bound dimension d within Event.Tags.
 	tagOffsets []int
 	name       string
+	// rekeyed is that of the advertisement.
+	rekeyed uint32
 }
 
 // String returns the ID as text.
@@ -227,6 +229,7 @@ func verifyHeader(authority *cert.Authority, signed *wire.Signed, now time.Time)
 		Header:     &wire.Signed{Body: signed.GetBody(), Signature: signed.GetSignature()},
 		tagOffsets: offsets,
 		name:       id.String(),
+		rekeyed:    advertisement.Rekeyed,
 	}, nil
 }
 

@@ -46,7 +46,8 @@ func NewVerifier(authority *cert.Authority) *Verifier {
 // now accepts an expired feed. Errors wrap a [drops.Reason].
 func (v *Verifier) Feed(header *wire.Signed, now time.Time) (*Feed, error) {
 	f, known := v.feeds.Get(idOf(header))
-	if known && sameSigned(f.Header, header) {
+	// A rekey may have given the generation to another authority since the header was verified.
+	if known && sameSigned(f.Header, header) && f.rekeyed == v.authority.Succession().At(f.Epoch.Generation).Generation {
 		if !now.IsZero() && f.Expired(now) {
 			return nil, fmt.Errorf("%w: feed %s ended at %s", drops.Expired, f.ID, f.Ends.UTC().Format(time.RFC3339))
 		}

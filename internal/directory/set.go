@@ -140,6 +140,17 @@ func (s *Set) Expire(now time.Time) {
 	}
 }
 
+// DeleteFunc forgets the records for which unwanted is true.
+func (s *Set) DeleteFunc(unwanted func(*Record) bool) {
+	for _, held := range s.authors {
+		for _, e := range held {
+			if unwanted(e.Record) {
+				s.remove(e)
+			}
+		}
+	}
+}
+
 // Since returns the records that changed after a cursor, oldest change first.
 func (s *Set) Since(cursor uint64) []*Record {
 	var records []*Record

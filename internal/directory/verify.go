@@ -45,7 +45,12 @@ func Verify(a *cert.Authority, feeds *feed.Verifier, signed *wire.SignedRecord, 
 			drops.Oversized, rest, maxUncertified)
 	}
 	made := time.Unix(0, body.GetVersion())
-	author, err := a.Member(signed.GetStatement(), made)
+	verifyAuthor := a.Member
+	if body.GetFeed() != nil {
+		// A head leads to retained events, so it must outlive a rekey even if its publisher never comes back.
+		verifyAuthor = a.PastMember
+	}
+	author, err := verifyAuthor(signed.GetStatement(), made)
 	if err != nil {
 		return nil, fmt.Errorf("record's author: %w", err)
 	}

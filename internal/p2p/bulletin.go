@@ -9,6 +9,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 	ma "github.com/multiformats/go-multiaddr"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -32,8 +33,11 @@ func SameAddrs(a, b []ma.Multiaddr) bool { return slices.EqualFunc(a, b, ma.Mult
 
 // HearBulletins passes on each of the authority's bulletins that a peer brings. That
 // needs no statement, since a member may have failed to renew its own for the
-// very reason that the key server has moved.
-func (g *Gate) HearBulletins(hear func(*wire.Signed)) {
+// very reason that the key server has moved or been rekeyed.
+//
+// latest returns the bulletin that this peer goes by. After a rekey, the gate takes it to the members that have not heard.
+func (g *Gate) HearBulletins(hear func(*wire.Signed), latest func() *cert.Bulletin) {
+	g.workers.Go(func() { g.messenger.run(latest) })
 	g.host.SetStreamHandler(wire.BulletinProtocol, func(s network.Stream) {
 		defer g.containPanic(s)
 		var signed wire.Signed

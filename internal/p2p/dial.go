@@ -40,6 +40,18 @@ func Dial(ctx context.Context, h host.Host, addrs []ma.Multiaddr) (peer.ID, erro
 	return target.ID, nil
 }
 
+// DialSuccessor is like Dial, but if another peer has taken the named one's place, it connects to that. A rekey gives
+// each key server a new peer id. The caller must have the peer prove who it is.
+func DialSuccessor(ctx context.Context, h host.Host, addrs []ma.Multiaddr) (peer.ID, error) {
+	id, err := Dial(ctx, h, addrs)
+	if mismatch, ok := errors.AsType[sec.ErrPeerIDMismatch](err); ok {
+		if DialDirect(ctx, h, peer.AddrInfo{ID: mismatch.Actual, Addrs: withoutPeer(addrs)}) == nil {
+			return mismatch.Actual, nil
+		}
+	}
+	return id, err
+}
+
 // DialDirect connects to a peer without a circuit. It ignores libp2p's backoff, under which a
 // peer that is back would stay unreachable for minutes, so callers must pace their own
 // attempts.

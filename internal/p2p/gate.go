@@ -45,6 +45,8 @@ type Gate struct {
 	incarnation uint64
 	contacts    *contactBook
 	refused     chan struct{}
+	revised     chan struct{} // signals that there is a new bulletin
+	messenger   *messenger
 	handled     sync.Map // its keys are the protocols with handlers behind the gate
 
 	ctx     context.Context // ends at Close
@@ -79,9 +81,11 @@ func NewGate(e env.Env, h host.Host, a *cert.Authority, own func() *wire.Signed,
 		incarnation: rand.Uint64(),
 		contacts:    newContactBook(h),
 		refused:     make(chan struct{}, 1),
+		revised:     make(chan struct{}, 1),
 		members:     map[peer.ID]*knownMember{},
 		protocols:   map[protocol.ID]bool{},
 	}
+	g.messenger = newMessenger(g)
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	g.Host().SetStreamHandler(wire.HelloProtocol, func(s network.Stream) { s.Close() })
 	g.workers.Go(g.run)
@@ -123,14 +127,14 @@ func (g *Gate) EndWithMembership(ids ...protocol.ID) {
 func (g *Gate) Member(p peer.ID) *cert.Member {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if a := g.members[p]; a != nil && !g.env.Clock.Now().After(lapses(a.member)) {
+	if a := g.members[p]; a != nil && !g.env.Clock.Now().After(lapses(a.member)) && !g.authority.Replaced(a.member) {
 		return a.member
 	}
 	return nil
 }
 
 // Revoke shuts out some peers, whatever statements they show, in place of those
-// of the last call.
+// of the last call. Call it for each new bulletin, so that a rekey also takes effect at once.
 func (g *Gate) Revoke(revoked map[peer.ID]time.Time) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -140,6 +144,10 @@ func (g *Gate) Revoke(revoked map[peer.ID]time.Time) {
 			delete(g.members, p)
 			go g.resetStreams(p)
 		}
+	}
+	select {
+	case g.revised <- struct{}{}:
+	default:
 	}
 }
 
@@ -154,6 +162,7 @@ func (g *Gate) admit(s network.Stream, hello *wire.Hello, shown *wire.Signed) er
 	}
 	member, err := g.authority.Member(hello.GetStatement(), g.env.Clock.Now())
 	if err != nil {
+		g.messenger.tellIfBehind(p, hello.GetStatement())
 		return err
 	}
 	if member.Peer != p {
@@ -180,6 +189,9 @@ func (g *Gate) remember(
 	if _, revoked := g.revoked[member.Peer]; revoked {
 		return nil, fmt.Errorf("%w: %q has been revoked", drops.NotMember, member.Name)
 	}
+	if g.authority.Replaced(member) {
+		return nil, cert.ErrReplaced
+	}
 	a := g.members[member.Peer]
 	if a == nil {
 		if len(g.members) >= maxMembers {
@@ -188,7 +200,7 @@ func (g *Gate) remember(
 		a = &knownMember{member: member}
 		g.members[member.Peer] = a
 	}
-	if !member.Epoch.Before(a.member.Epoch) {
+	if !member.Epoch.Before(a.member.Epoch) || member.Rekeyed != a.member.Rekeyed {
 		a.member = member
 	}
 	a.conns = slices.DeleteFunc(a.conns, func(c network.Conn) bool { return c == s.Conn() || c.IsClosed() })
@@ -213,6 +225,8 @@ func (g *Gate) run() {
 		select {
 		case <-g.ctx.Done():
 			return
+		case <-g.revised:
+			g.review(g.env.Clock.Now())
 		case <-ticker.C:
 			g.contacts.signOwn()
 			g.review(g.env.Clock.Now())
@@ -221,13 +235,17 @@ func (g *Gate) run() {
 }
 
 // review asks for the successors of statements near their end, and shuts out
-// the members whose statements have lapsed.
+// the members whose statements have lapsed, or come from an authority that has been replaced.
 func (g *Gate) review(now time.Time) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for p, a := range g.members {
 		a.conns = slices.DeleteFunc(a.conns, network.Conn.IsClosed)
 		switch left := lapses(a.member).Sub(now); {
+		case g.authority.Replaced(a.member):
+			delete(g.members, p)
+			g.messenger.tell(p)
+			g.workers.Go(func() { g.resetStreams(p) })
 		case left < 0:
 			delete(g.members, p)
 			g.workers.Go(func() {

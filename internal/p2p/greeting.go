@@ -106,6 +106,7 @@ func (g *Gate) greet(s network.Stream) error {
 		case g.refused <- struct{}{}:
 		default:
 		}
+		g.messenger.tell(s.Conn().RemotePeer()) // It may not have heard of the authority that signed our statement.
 		return errRefused
 	}
 	if err != nil {

@@ -31,7 +31,11 @@ type ReplicaRequest struct {
 	// Binary multiaddresses at which members can reach the replica.
 	Addrs [][]byte `protobuf:"bytes,2,rep,name=addrs,proto3" json:"addrs,omitempty"`
 	// Random, so that an answer shows the primary to be alive now.
-	Nonce         []byte `protobuf:"bytes,3,opt,name=nonce,proto3" json:"nonce,omitempty"`
+	Nonce []byte `protobuf:"bytes,3,opt,name=nonce,proto3" json:"nonce,omitempty"`
+	// The peer id of the key that only the replica's own folder holds.
+	OwnKey []byte `protobuf:"bytes,4,opt,name=own_key,json=ownKey,proto3" json:"own_key,omitempty"`
+	// That key's signature over the peer ids at the two ends of the connection.
+	Proof         []byte `protobuf:"bytes,5,opt,name=proof,proto3" json:"proof,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -83,6 +87,20 @@ func (x *ReplicaRequest) GetAddrs() [][]byte {
 func (x *ReplicaRequest) GetNonce() []byte {
 	if x != nil {
 		return x.Nonce
+	}
+	return nil
+}
+
+func (x *ReplicaRequest) GetOwnKey() []byte {
+	if x != nil {
+		return x.OwnKey
+	}
+	return nil
+}
+
+func (x *ReplicaRequest) GetProof() []byte {
+	if x != nil {
+		return x.Proof
 	}
 	return nil
 }
@@ -163,7 +181,9 @@ type ReplicaWelcome struct {
 	// The replica's peer key derives from the seed and this.
 	Identity string `protobuf:"bytes,2,opt,name=identity,proto3" json:"identity,omitempty"`
 	// The network's settings, as they are stored.
-	Settings      []byte `protobuf:"bytes,3,opt,name=settings,proto3" json:"settings,omitempty"`
+	Settings []byte `protobuf:"bytes,3,opt,name=settings,proto3" json:"settings,omitempty"`
+	// Those of earlier authorities, under which events may still be retained.
+	FormerSeeds   [][]byte `protobuf:"bytes,4,rep,name=former_seeds,json=formerSeeds,proto3" json:"former_seeds,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -215,6 +235,13 @@ func (x *ReplicaWelcome) GetIdentity() string {
 func (x *ReplicaWelcome) GetSettings() []byte {
 	if x != nil {
 		return x.Settings
+	}
+	return nil
+}
+
+func (x *ReplicaWelcome) GetFormerSeeds() [][]byte {
+	if x != nil {
+		return x.FormerSeeds
 	}
 	return nil
 }
@@ -379,20 +406,23 @@ var File_replica_proto protoreflect.FileDescriptor
 
 const file_replica_proto_rawDesc = "" +
 	"\n" +
-	"\rreplica.proto\x12\vhedgerow.v1\x1a\x0eidentity.proto\"T\n" +
+	"\rreplica.proto\x12\vhedgerow.v1\x1a\x0eidentity.proto\"\x83\x01\n" +
 	"\x0eReplicaRequest\x12\x16\n" +
 	"\x06secret\x18\x01 \x01(\fR\x06secret\x12\x14\n" +
 	"\x05addrs\x18\x02 \x03(\fR\x05addrs\x12\x14\n" +
-	"\x05nonce\x18\x03 \x01(\fR\x05nonce\"\xa8\x01\n" +
+	"\x05nonce\x18\x03 \x01(\fR\x05nonce\x12\x17\n" +
+	"\aown_key\x18\x04 \x01(\fR\x06ownKey\x12\x14\n" +
+	"\x05proof\x18\x05 \x01(\fR\x05proof\"\xa8\x01\n" +
 	"\fReplicaReply\x12\x18\n" +
 	"\arefusal\x18\x01 \x01(\tR\arefusal\x12\x18\n" +
 	"\aremoved\x18\x02 \x01(\bR\aremoved\x125\n" +
 	"\awelcome\x18\x03 \x01(\v2\x1b.hedgerow.v1.ReplicaWelcomeR\awelcome\x12-\n" +
-	"\achanges\x18\x04 \x01(\v2\x13.hedgerow.v1.SignedR\achanges\"\\\n" +
+	"\achanges\x18\x04 \x01(\v2\x13.hedgerow.v1.SignedR\achanges\"\x7f\n" +
 	"\x0eReplicaWelcome\x12\x12\n" +
 	"\x04seed\x18\x01 \x01(\fR\x04seed\x12\x1a\n" +
 	"\bidentity\x18\x02 \x01(\tR\bidentity\x12\x1a\n" +
-	"\bsettings\x18\x03 \x01(\fR\bsettings\"\xb8\x01\n" +
+	"\bsettings\x18\x03 \x01(\fR\bsettings\x12!\n" +
+	"\fformer_seeds\x18\x04 \x03(\fR\vformerSeeds\"\xb8\x01\n" +
 	"\aChanges\x12\x14\n" +
 	"\x05nonce\x18\x01 \x01(\fR\x05nonce\x12\x12\n" +
 	"\x04part\x18\x02 \x01(\rR\x04part\x12\x12\n" +

@@ -2,7 +2,7 @@
 // them, and their framing.
 package wire
 
-//go:generate protoc --go_out=. --go_opt=paths=source_relative identity.proto audience.proto keys.proto link.proto directory.proto reach.proto replica.proto survey.proto
+//go:generate protoc --go_out=. --go_opt=paths=source_relative identity.proto audience.proto keys.proto link.proto directory.proto reach.proto replica.proto survey.proto admin.proto
 
 import (
 	"encoding/binary"
@@ -19,6 +19,7 @@ import (
 const (
 	KeysProtocol      = "/hedgerow/keys/2"
 	ReplicaProtocol   = "/hedgerow/replica/2"
+	AdminProtocol     = "/hedgerow/admin/2"
 	BulletinProtocol  = "/hedgerow/bulletin/2"
 	HelloProtocol     = "/hedgerow/hello/2"
 	LinkProtocol      = "/hedgerow/link/2"
@@ -34,6 +35,8 @@ const (
 	MaxKeyRequest   = 16 << 10
 	MaxKeyResponse  = 16 << 20
 	MaxReplicaReply = 16 << 20
+	MaxAdminCommand = 32 << 20
+	MaxAdminReply   = 256 << 20
 	MaxReach        = 64 << 10
 	MaxRecord       = 64 << 10
 	MaxFrame        = 2 << 20

@@ -9,7 +9,7 @@ import (
 )
 
 // AttributePublic returns the key with which publishers enforce requirements.
-// It never changes.
+// It changes only with a rekey.
 func (c *Client) AttributePublic(ctx context.Context) ([]byte, error) {
 	resp, err := c.ask(ctx, &wire.KeyRequest{Ask: &wire.KeyRequest_Attribute{Attribute: &wire.AttributeRequest{}}})
 	if err == nil && len(resp.GetAttributePublic()) == 0 {
@@ -24,8 +24,9 @@ func (c *Client) AttributeKey(ctx context.Context, epoch credentials.Epoch) (*wi
 	resp, err := c.ask(ctx, &wire.KeyRequest{Ask: &wire.KeyRequest_Attribute{
 		Attribute: &wire.AttributeRequest{Epoch: epoch.Wire()},
 	}})
-	if err != nil || len(resp.GetAttributeKeys()) == 0 {
+	keys := onlyAsked(resp.GetAttributeKeys(), []*wire.Epoch{epoch.Wire()})
+	if err != nil || len(keys) == 0 {
 		return nil, err
 	}
-	return resp.GetAttributeKeys()[0], nil
+	return keys[0], nil
 }

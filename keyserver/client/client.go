@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
@@ -40,10 +41,13 @@ type Client struct {
 	Passport func(context.Context) (*wire.Passport, error)
 	// AudienceKey, if set before the first call, is registered with each membership.
 	AudienceKey *wire.Signed
+	// Pin, if set before the first call, is that of a token. Only a server that meets it is told anything.
+	Pin *wire.Pin
 
 	clock     clock.Clock
 	host      host.Host
 	network   credentials.Network
+	authority atomic.Pointer[cert.Authority]
 	servers   atomic.Pointer[serverList]
 	exchanges *semaphore.Weighted
 }
@@ -56,6 +60,13 @@ func New(clock clock.Clock, h host.Host, network credentials.Network, servers []
 	c.servers.Store(&serverList{servers: c.serversAt(servers, nil)})
 	return c
 }
+
+// Trust has the client go by an authority that it has met in an earlier run. It must precede the first call.
+func (c *Client) Trust(authority *cert.Authority) { c.authority.Store(authority) }
+
+// Authority returns that of the network, which follows the succession in each server's greeting. It is nil until Trust
+// has been called or a server has greeted.
+func (c *Client) Authority() *cert.Authority { return c.authority.Load() }
 
 // Membership returns a fresh statement for the host, with the schema and its
 // grants. A host that is not yet a member passes an invite's secret.
@@ -97,9 +108,17 @@ func (c *Client) readerKeys(
 		if err != nil {
 			return nil, err
 		}
-		keys = append(keys, resp.GetReaders()...)
+		keys = append(keys, onlyAsked(resp.GetReaders(), some)...)
 	}
 	return keys, nil
+}
+
+// onlyAsked drops the keys for any other epochs. A stolen key server could otherwise plant keys for the generations of
+// the authority that is to replace it.
+func onlyAsked[K interface{ GetEpoch() *wire.Epoch }](keys []K, asked []*wire.Epoch) []K {
+	return slices.DeleteFunc(keys, func(key K) bool {
+		return !slices.ContainsFunc(asked, func(e *wire.Epoch) bool { return proto.Equal(e, key.GetEpoch()) })
+	})
 }
 
 // inRequests sorts epochs and divides them among as many requests as they need. There is always at least one.
@@ -129,7 +148,7 @@ func (c *Client) Writer(
 		if err != nil {
 			return nil, nil, err
 		}
-		keys, list = append(keys, resp.GetWriters()...), resp.GetPatterns()
+		keys, list = append(keys, onlyAsked(resp.GetWriters(), some)...), resp.GetPatterns()
 	}
 	return keys, list, nil
 }
@@ -154,14 +173,22 @@ func (c *Client) ask(ctx context.Context, req *wire.KeyRequest) (*wire.KeyRespon
 			}
 			return resp, nil
 		}
-		if refusal.GetCause() != wire.KeyRefusal_BUSY {
-			return nil, refusalError(refusal)
+		if err := awaitTurn(ctx, refusal); err != nil {
+			return nil, err
 		}
-		wait := min(max(time.Duration(refusal.GetRetryAfterMs())*time.Millisecond, minBusyWait), maxBusyWait)
-		select {
-		case <-time.After(wait + rand.N(wait/4)):
-		case <-ctx.Done():
-			return nil, unreachable(errors.Join(refusalError(refusal), ctx.Err()))
-		}
+	}
+}
+
+// awaitTurn waits for as long as a server that is busy has asked. It returns any other refusal as an error.
+func awaitTurn(ctx context.Context, refusal *wire.KeyRefusal) error {
+	if refusal.GetCause() != wire.KeyRefusal_BUSY {
+		return refusalError(refusal)
+	}
+	wait := min(max(time.Duration(refusal.GetRetryAfterMs())*time.Millisecond, minBusyWait), maxBusyWait)
+	select {
+	case <-time.After(wait + rand.N(wait/4)):
+		return nil
+	case <-ctx.Done():
+		return unreachable(errors.Join(refusalError(refusal), ctx.Err()))
 	}
 }

@@ -28,11 +28,13 @@ type Invite struct {
 	Addrs   []ma.Multiaddr
 	Network credentials.Network
 	Secret  []byte
+	// Pin is nil in a network without a recovery key.
+	Pin *wire.Pin
 }
 
 // Token returns the invite as one word, which includes the secret.
 func (i Invite) Token() string {
-	m := &wire.Invite{Network: i.Network[:], Secret: i.Secret}
+	m := &wire.Invite{Network: i.Network[:], Secret: i.Secret, Pin: i.Pin}
 	for _, addr := range i.Addrs {
 		transport, id := peer.SplitAddr(addr)
 		m.Addrs = append(m.Addrs, transport.Bytes())
@@ -71,7 +73,7 @@ func decodeInvite(text string) (Invite, bool) {
 		return Invite{}, false
 	}
 
-	invite := Invite{Secret: m.GetSecret()}
+	invite := Invite{Secret: m.GetSecret(), Pin: m.GetPin()}
 	id, err := peer.IDFromBytes(m.GetPeer())
 	if err != nil || len(m.GetNetwork()) != len(invite.Network) {
 		return Invite{}, false

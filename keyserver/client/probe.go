@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
 // A Probe is how one server answered a call.
@@ -40,14 +42,14 @@ func (c *Client) probe(ctx context.Context, list *serverList, s *server) Probe {
 	transport, id := peer.SplitAddr(s.addrs[0])
 	p := Probe{Addr: transport.String(), Listed: slices.Contains(list.listed, id)}
 	asked := c.clock.Now()
-	stream, err := c.open(ctx, s)
+	stream, err := c.open(ctx, s, wire.KeysProtocol)
 	if err != nil {
 		p.Err = unreachable(err)
 		return p
 	}
 	defer stream.Close()
 	defer context.AfterFunc(ctx, func() { _ = stream.Reset() })()
-	p.Err = c.readGreeting(s, stream, asked)
+	_, p.Err = c.readGreeting(s, stream, asked)
 	p.Took, p.Ahead = c.clock.Since(asked), time.Duration(s.clockAhead.Load())
 	if errors.Is(p.Err, ErrUnreachable) && ctx.Err() != nil {
 		p.Err = unreachable(fmt.Errorf("%s gave no answer in %s", p.Addr, p.Took.Round(time.Second)))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
+	"github.com/libp2p/go-libp2p/core/protocol"
 	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
@@ -24,6 +25,8 @@ const (
 	// failurePenalty is for how long a server is tried last, after it has failed or a later one has greeted first.
 	failurePenalty = 5 * time.Second
 )
+
+var errNoAddress = unreachable(errors.New("no address is known for it"))
 
 // A server is a peer that may be a key server.
 type server struct {
@@ -55,21 +58,24 @@ type serverList struct {
 	listed     []peer.ID
 	revision   uint64
 	generation uint32
+	// rekeyed is that of the bulletin.
+	rekeyed uint32
 }
 
 // admits reports whether a peer that greets with a revision is still one of the network's key servers. Its statement
 // does not show that, because every key server can sign its own. One that is not listed may be a replica that was added
 // after the bulletin, and then has a later revision, which a removed replica is never sent. A primary that was replaced
-// by a promotion can make later revisions itself, but stays in an earlier generation.
+// by a promotion can make later revisions itself, but stays in an earlier generation. A later authority's servers are
+// on no list yet.
 func (l *serverList) admits(server *cert.Member, revision uint64) bool {
-	return len(l.listed) == 0 || slices.Contains(l.listed, server.Peer) ||
+	return len(l.listed) == 0 || slices.Contains(l.listed, server.Peer) || server.Rekeyed > l.rekeyed ||
 		revision > l.revision && server.Epoch.Generation >= l.generation
 }
 
 // greet returns the first of some servers to show itself a key server, and the
 // others that have not failed. If there is none, a peer of another network is
 // blamed only when no other could have been the key server.
-func (c *Client) greet(ctx context.Context, servers []*server) (_ *call, rest []*server, err error) {
+func (c *Client) greet(ctx context.Context, servers []*server, id protocol.ID) (_ *call, rest []*server, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	calls := make(chan *call)
@@ -78,7 +84,7 @@ func (c *Client) greet(ctx context.Context, servers []*server) (_ *call, rest []
 	for ended < len(servers) {
 		var next <-chan time.Time
 		if started < len(servers) {
-			go c.call(ctx, servers[started], calls)
+			go c.call(ctx, servers[started], id, calls)
 			started, next = started+1, time.After(headStart)
 		}
 		select {
@@ -129,11 +135,11 @@ func (c *Client) askAny(ctx context.Context, req *wire.KeyRequest) (*wire.KeyRes
 		}
 	}
 	var undecided *wire.KeyResponse
-	failure := unreachable(errors.New("no address is known for it"))
+	failure := errNoAddress
 	left := append(working, failing...)
 	for len(left) > 0 {
 		var call *call
-		call, left, failure = c.greet(ctx, left)
+		call, left, failure = c.greet(ctx, left, wire.KeysProtocol)
 		if failure != nil {
 			break
 		}
@@ -163,7 +169,7 @@ func (c *Client) askAny(ctx context.Context, req *wire.KeyRequest) (*wire.KeyRes
 // Follow replaces the servers to ask with those of a verified bulletin, in its
 // order, and then any at other addresses. It returns the addresses of each.
 func (c *Client) Follow(b *cert.Bulletin, others []ma.Multiaddr) [][]ma.Multiaddr {
-	next := &serverList{revision: b.Revision, generation: b.Rotations.Generation()}
+	next := &serverList{revision: b.Revision, generation: b.Rotations.Generation(), rekeyed: b.Rekeyed}
 	var addrs []ma.Multiaddr
 	for _, listed := range b.KeyServers {
 		next.listed = append(next.listed, peer.ID(listed.GetPeer()))
@@ -194,7 +200,8 @@ func (c *Client) serversAt(groups [][]ma.Multiaddr, known []*server) (servers []
 
 // A call is a stream on which a server has greeted, or why there is none.
 type call struct {
-	server *server
-	stream network.Stream
-	err    error
+	server   *server
+	stream   network.Stream
+	greeting *wire.KeyGreeting
+	err      error
 }

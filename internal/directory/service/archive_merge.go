@@ -16,7 +16,7 @@ func MergeArchives(authority *cert.Authority, now time.Time, archives ...[]byte)
 		Env:       env.Env{Clock: clock.New(func() time.Time { return now })},
 		Authority: authority,
 		Verifier:  feed.NewVerifier(authority),
-	}}
+	}, rekeyed: authority.Rekeyed()}
 	for _, content := range archives {
 		whole = append(whole, s.load(content) == nil)
 	}

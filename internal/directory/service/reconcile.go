@@ -23,7 +23,8 @@ func (o *ownRoot) due(self *cert.Member, now time.Time) bool {
 }
 
 // reconcile queues the puts that bring the directory in line with the roots that this process
-// holds. It refreshes their records when they are due, and at once if the contact has changed.
+// holds. It refreshes their records when they are due, and at once if the contact or the
+// authority has changed.
 // It also replaces or withdraws records of ours that should not be there: those of an earlier
 // process, and those of a put that arrived although it seemed to fail. A relay's own
 // record is renewed in the same way.
@@ -40,7 +41,7 @@ func (s *Service) reconcile(self *cert.Member) {
 	for _, own := range s.roots {
 		held := s.set.Get(own.record.Key())
 		moved := !bytes.Equal(own.record.Root.Request.GetContact(), contact)
-		if moved || own.due(self, now) || held != nil && held.Version != own.record.Version {
+		if moved || own.record.Author.Rekeyed != self.Rekeyed || own.due(self, now) || held != nil && held.Version != own.record.Version {
 			puts = append(puts, s.rootPut(own.body))
 		}
 	}

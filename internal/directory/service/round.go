@@ -27,7 +27,7 @@ func (s *Service) run() {
 			s.cfg.Verifier.Sweep(s.cfg.Env.Clock.Now())
 		}
 		s.mu.Lock()
-		s.set.Expire(s.cfg.Env.Clock.Now())
+		s.expireLocked()
 		readers := s.next
 		s.next = nil
 		changes, tentative := batch(s.queue)

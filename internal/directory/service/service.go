@@ -111,6 +111,8 @@ type Service struct {
 	synced    time.Time
 	// syncedByStandIns is set if no bootstrap peer answered in that round.
 	syncedByStandIns bool
+	// rekeyed is the authority's when the set was last rid of an earlier one's records.
+	rekeyed uint32
 
 	// Only the goroutine that runs the rounds touches these.
 	version     int64
@@ -135,6 +137,7 @@ func Start(cfg Config) (*Service, error) {
 		host:        cfg.Gate.Host(),
 		incarnation: rand.Uint64() | 1,
 		budgets:     budgets,
+		rekeyed:     cfg.Authority.Rekeyed(),
 		wake:        make(chan struct{}, 1),
 		recovered:   make(chan struct{}, 1),
 		roots:       map[uint32]*ownRoot{},
@@ -237,8 +240,25 @@ func (s *Service) Sync(ctx context.Context) error {
 func (s *Service) since(cursor uint64) (records []*directory.Record, next uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.set.Expire(s.cfg.Env.Clock.Now())
+	s.expireLocked()
 	return s.set.Since(cursor), s.set.Cursor()
+}
+
+// expireLocked forgets the records that have ended and, after a rekey, those that other members would now refuse.
+func (s *Service) expireLocked() {
+	s.set.Expire(s.cfg.Env.Clock.Now())
+	succession := s.cfg.Authority.Succession()
+	if succession.InForce().Generation == s.rekeyed {
+		return
+	}
+	s.rekeyed = succession.InForce().Generation
+	s.set.DeleteFunc(func(r *directory.Record) bool {
+		if r.Feed == nil {
+			return r.Author.Rekeyed != s.rekeyed
+		}
+		_, err := s.cfg.Verifier.Feed(r.Feed.Header, time.Time{})
+		return err != nil || r.Author.Rekeyed != succession.At(r.Author.Epoch.Generation).Generation
+	})
 }
 
 func (s *Service) verify(signed *wire.SignedRecord) (*directory.Record, error) {

@@ -34,7 +34,7 @@ type AttributeKeys struct {
 	membership *Membership
 	tasks      *task.Group
 
-	public atomic.Pointer[abe.Public]
+	public atomic.Pointer[publicKey]
 	keys   member.Keyring[*wire.AttributeKey]
 	// fetching is held while a key is fetched, so that none is asked for twice.
 	fetching task.Mutex
@@ -50,13 +50,24 @@ func NewAttributeKeys(m *Membership) *AttributeKeys {
 	}
 }
 
-// Public returns the key with which a publisher seals under a requirement.
-func (a *AttributeKeys) Public(ctx context.Context) (*abe.Public, error) {
-	if public := a.public.Load(); public != nil {
-		return public, nil
+// A publicKey is that of one authority, which began with the generation rekeyed.
+type publicKey struct {
+	*abe.Public
+	rekeyed uint32
+}
+
+// Public returns the key with which a publisher seals under a requirement in an epoch. If a rekey has voided the
+// epoch, it may be the next authority's, since nothing more is sealed in that epoch.
+func (a *AttributeKeys) Public(ctx context.Context, epoch credentials.Epoch) (*abe.Public, error) {
+	rekeyed := a.membership.Current().Authority.Succession().At(epoch.Generation).Generation
+	if public := a.public.Load(); public != nil && public.rekeyed == rekeyed {
+		return public.Public, nil
 	}
-	server := a.membership.KeyServer
-	encoded := server.Saved(publicPurpose).GetAttributePublic()
+	server, purpose := a.membership.KeyServer, []string{publicPurpose}
+	if rekeyed > 0 {
+		purpose = append(purpose, fmt.Sprint(rekeyed))
+	}
+	encoded := server.Saved(purpose...).GetAttributePublic()
 	if len(encoded) == 0 {
 		ctx, cancel := a.tasks.WhileActive(ctx)
 		defer cancel()
@@ -72,10 +83,12 @@ func (a *AttributeKeys) Public(ctx context.Context) (*abe.Public, error) {
 		if err != nil {
 			return nil, err
 		}
-		server.Save(&wire.KeyResponse{AttributePublic: encoded}, publicPurpose)
+		server.Save(&wire.KeyResponse{AttributePublic: encoded}, purpose...)
 	}
 	public, err := abe.ParsePublic(encoded)
-	a.public.Store(public)
+	if err == nil {
+		a.public.Store(&publicKey{public, rekeyed})
+	}
 	return public, err
 }
 

@@ -60,25 +60,32 @@ func (m *Membership) Bulletin() *Bulletin { return m.bulletins.latest.Load() }
 
 // OfferBulletin makes a verified bulletin the latest, if it is. From then on nothing
 // is sealed under the keys that it voids.
-func (m *Membership) OfferBulletin(b *cert.Bulletin) { m.bulletins.offer(b) }
+func (m *Membership) OfferBulletin(b *cert.Bulletin) {
+	last := m.Bulletin()
+	if last.Signed != nil && !b.Supersedes(last.Bulletin) || !m.believes(b) {
+		return
+	}
+	if b.Rekeyed > last.Rekeyed {
+		m.leaveAuthority(last.Bulletin, b.Rekeyed)
+	}
+	m.bulletins.offer(b)
+}
 
-// verifyBulletin is OfferBulletin for one that comes from another peer. Before the
-// first snapshot there is no authority to check it by, so it is dropped. Nothing is lost,
-// since the snapshot comes with the latest bulletin.
+// verifyBulletin is OfferBulletin for one that comes from another peer, once a key server has greeted in this run or
+// an earlier one.
 func (m *Membership) verifyBulletin(signed *wire.Signed) {
-	if s := m.Current(); s != nil {
-		if b, err := s.Authority.Bulletin(signed); !m.cfg.Drops.AddError(err) {
-			m.OfferBulletin(b)
-		}
+	if b, err := m.KeyServer.Authority().Bulletin(signed); !m.cfg.Drops.AddError(err) {
+		m.OfferBulletin(b)
 	}
 }
 
 // OpenGate returns the gate of the member's host, which refuses those known to be revoked
 // and passes on the bulletins that peers bring. From then on each new bulletin is saved.
 func (m *Membership) OpenGate() *p2p.Gate {
+	m.running.Store(true)
 	gate, first := p2p.NewGate(m.cfg.Env, m.cfg.Host, m.Current().Authority, m.Statement, m.cfg.Drops), m.Bulletin()
 	gate.Revoke(first.Revoked)
-	gate.HearBulletins(m.verifyBulletin)
+	gate.HearBulletins(m.verifyBulletin, func() *cert.Bulletin { return m.Bulletin().Bulletin })
 	gate.WarnOfOldPeers(m.tasks.Log, nil)
 	m.tasks.Go(func() { m.keepBulletins(gate, first) })
 	return gate
@@ -88,40 +95,46 @@ func (m *Membership) OpenGate() *p2p.Gate {
 // bootstrap peers, which are the key servers and those that the user named.
 func (m *Membership) FollowKeyServers() [][]ma.Multiaddr {
 	b := m.Bulletin().Bulletin
-	// The invite's addresses have worked, so they stay for as long as their peer is a key server.
-	invited := slices.DeleteFunc(slices.Clone(m.cfg.Network.KeyServer), func(addr ma.Multiaddr) bool {
+	return m.KeyServer.Follow(b, slices.Concat(stillListed(m.cfg.Network.KeyServer, b), m.cfg.Bootstrap))
+}
+
+// stillListed returns an invite's addresses, which have worked, for as long as their peer is a key server.
+func stillListed(invited []ma.Multiaddr, b *cert.Bulletin) []ma.Multiaddr {
+	return slices.DeleteFunc(slices.Clone(invited), func(addr ma.Multiaddr) bool {
 		_, id := peer.SplitAddr(addr)
 		listed := slices.ContainsFunc(b.KeyServers, func(k *wire.KeyServer) bool { return peer.ID(k.GetPeer()) == id })
 		return len(b.KeyServers) > 0 && !listed
 	})
-	return m.KeyServer.Follow(b, slices.Concat(invited, m.cfg.Bootstrap))
 }
 
-// keepBulletins saves each bulletin after the first, so that a restart does not bring
+// keepBulletins saves each bulletin after the first, and each succession, so that a restart does not bring
 // voided keys back.
 func (m *Membership) keepBulletins(gate *p2p.Gate, last *Bulletin) {
 	var reminded *cert.Bulletin
-	for {
+	authority := m.Current().Authority
+	for superseded := authority.Superseded(); ; {
+		m.followAuthority()
 		if undone := last.undone; undone != reminded {
 			reminded = undone
 			m.tasks.Go(func() { m.remindPrimary(gate, undone) })
 		}
 		select {
 		case <-last.outdated:
-			last = m.Bulletin()
-			if err := m.save(nil); err != nil {
-				m.tasks.Log.Warn("cannot save the key server's bulletin", "error", err)
-			}
+		case <-superseded:
 		case <-m.tasks.Running().Done():
 			return
+		}
+		last, superseded = m.Bulletin(), authority.Superseded()
+		if err := m.save(nil); err != nil {
+			m.tasks.Log.Warn("cannot save the key server's bulletin", "error", err)
 		}
 	}
 }
 
 // remindPrimary brings the primary key server a bulletin with revocations that a restore
-// or a promotion has undone. It keeps trying until the primary has it, or the node closes.
+// or a promotion has undone. It keeps trying until the primary has it, a rekey makes it worthless, or the node closes.
 func (m *Membership) remindPrimary(gate *p2p.Gate, undone *cert.Bulletin) {
-	for m.tasks.Open().Err() == nil && m.tellPrimary(gate, undone) != nil {
+	for m.tasks.Open().Err() == nil && m.Bulletin().Rekeyed == undone.Rekeyed && m.tellPrimary(gate, undone) != nil {
 		m.tasks.Clock.Sleep(m.tasks.Open(), remindInterval)
 	}
 }

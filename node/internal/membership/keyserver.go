@@ -72,6 +72,13 @@ func (k *KeyServer) Save(keys *wire.KeyResponse, purpose ...string) {
 	}
 }
 
+// forgetSaved deletes all saved keys.
+func (k *KeyServer) forgetSaved() {
+	if err := k.store.DeleteKeys(); err != nil {
+		k.tasks.Log.Warn("cannot delete saved keys", "error", err)
+	}
+}
+
 // Saved returns the keys last saved under a purpose, which may be none.
 func (k *KeyServer) Saved(purpose ...string) *wire.KeyResponse {
 	keys, err := k.store.Keys(purpose...)

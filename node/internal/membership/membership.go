@@ -18,6 +18,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/env"
 	"github.com/hedgerow-p2p/hedgerow/internal/member"
@@ -57,6 +58,8 @@ type Membership struct {
 	current   atomic.Pointer[Snapshot]
 	renewed   task.Signal
 	bulletins bulletins
+	// running is set once other parts of the node may hold keys, and misled if those can no longer be trusted.
+	running, misled atomic.Bool
 	// passports is nil unless the member is from a partner network.
 	passports    *passports
 	schemaChecks *rate.Limiter
@@ -82,7 +85,7 @@ func New(cfg Config) (*Membership, error) {
 		valueChecks:  rate.NewLimiter(rate.Every(schemaCheckInterval), schemaCheckBurst),
 	}
 	m.bulletins.init()
-	m.KeyServer.OnBulletin = m.verifyBulletin
+	m.KeyServer.OnBulletin, m.KeyServer.Pin = m.verifyBulletin, cfg.Network.pin
 	origin, err := cfg.Store.Origin()
 	if err != nil || origin == nil {
 		return m, err
@@ -98,15 +101,9 @@ func New(cfg Config) (*Membership, error) {
 // saved one will do while the key server is down, for as long as its statement holds.
 func (m *Membership) Enrol(ctx context.Context) error {
 	network := m.cfg.Network
-	var saved *Snapshot
-	if network.saved != nil {
-		var err error
-		if saved, err = newSnapshot(network.saved, nil); err != nil {
-			return fmt.Errorf("%s: %w", m.cfg.Dir, err)
-		}
-		m.adopt(saved)
-		m.verifyBulletin(network.saved.GetBulletin())
-		m.FollowKeyServers()
+	saved, err := m.resume(network.saved)
+	if err != nil {
+		return fmt.Errorf("%s: %w", m.cfg.Dir, err)
 	}
 	w, end := m.tasks.WaitToStart(m.cfg.Dir)
 	defer end()
@@ -118,14 +115,48 @@ func (m *Membership) Enrol(ctx context.Context) error {
 		},
 		UseSaved: func() bool {
 			// Key servers are upgraded first. While they are old, the node would find nobody to talk to.
-			return saved != nil && m.tasks.Clock.Now().Before(saved.Statement.Ends) && !errors.Is(failure, p2p.ErrOldRelease)
+			return saved != nil && m.tasks.Clock.Now().Before(saved.Statement.Ends) && !errors.Is(failure, p2p.ErrOldRelease) &&
+				!saved.Authority.Replaced(saved.Statement)
 		},
 	})
 }
 
+// resume goes on from the membership that an earlier run has saved, which may be nil. It returns its snapshot, unless
+// that comes from an authority which has been replaced.
+func (m *Membership) resume(raw *wire.Membership) (*Snapshot, error) {
+	if raw == nil {
+		return nil, nil
+	}
+	succession, err := cert.ReadSuccession(raw.GetAuthority(), raw.GetSuccession())
+	if err != nil {
+		return nil, err
+	}
+	authority := succession.Authority()
+	m.KeyServer.Trust(authority)
+	if b, err := savedBulletin(succession, raw.GetBulletin()); !m.cfg.Drops.AddError(err) {
+		m.bulletins.offer(b)
+	}
+	m.followAuthority()
+	m.FollowKeyServers()
+	saved, err := newSnapshot(raw, authority, nil)
+	if errors.Is(err, drops.Forged) && authority.Rekeyed() > 0 || err == nil && authority.Replaced(saved.Statement) {
+		m.KeyServer.forgetSaved()
+		return nil, nil
+	}
+	if err == nil {
+		m.adopt(saved)
+	}
+	return saved, err
+}
+
 // Start keeps the membership up to date until the node closes.
 func (m *Membership) Start(gate *p2p.Gate) {
-	statementEpoch := func() credentials.Epoch { return m.Current().Statement.Epoch }
+	statementEpoch := func() credentials.Epoch {
+		if s := m.Current(); !s.Authority.Replaced(s.Statement) {
+			return s.Statement.Epoch
+		}
+		return credentials.Epoch{} // Whatever epoch it claims, it is due.
+	}
 	m.tasks.Go(func() { m.KeepRenewing(m.tasks.Active(), statementEpoch, m.Refresh) })
 	m.tasks.Go(func() { m.watchForRevocation(gate) })
 	if m.passports != nil {
@@ -177,12 +208,17 @@ func (m *Membership) fetch(ctx context.Context, invite *wire.Invite, secret []by
 	if err != nil {
 		return err
 	}
-	snapshot, err := newSnapshot(raw, m.Current())
-	if err != nil {
+	m.verifyBulletin(raw.GetBulletin())
+	snapshot, err := newSnapshot(raw, m.KeyServer.Authority(), m.Current())
+	switch {
+	case err != nil:
 		return err
+	case m.misled.Load():
+		return errMisled // The saved statement must stay the old one, so that the next run drops the saved keys.
+	case snapshot.Authority.Replaced(snapshot.Statement):
+		return errRekeyedMeanwhile
 	}
 	m.adopt(snapshot)
-	m.verifyBulletin(raw.GetBulletin())
 	return m.save(invite)
 }
 
@@ -209,7 +245,7 @@ func (m *Membership) save(invite *wire.Invite) error {
 	m.saving.Lock()
 	defer m.saving.Unlock()
 	raw := proto.CloneOf(m.Current().raw)
-	raw.Bulletin = m.Bulletin().Signed
+	raw.Bulletin, raw.Succession = m.Bulletin().Signed, m.Current().Authority.Succession().Wire()
 	return m.cfg.Store.SaveMembership(invite, raw)
 }
 

@@ -33,6 +33,8 @@ type Network struct {
 	// invite is stored with the first membership, and so lacks the secret.
 	invite *wire.Invite
 	secret []byte
+	// pin is that of the invite or partner token that the node was given in this run, or nil.
+	pin *wire.Pin
 	// saved is the last membership of an earlier run, or nil.
 	saved *wire.Membership
 }
@@ -54,6 +56,9 @@ func FindNetwork(dir string, s *store.Store, invite *client.Invite) (n Network, 
 		// The key server ignores a member's secret. One that was restored from a backup may have forgotten the member,
 		// which can then join again with its folder, and so with its log.
 		n.secret = invite.Secret
+	}
+	if invite != nil {
+		n.pin = invite.Pin
 	}
 	copy(n.ID[:], n.invite.GetNetwork())
 	if n.KeyServer, err = addrsOf(n.invite); err != nil {

@@ -2,7 +2,6 @@ package membership
 
 import (
 	"context"
-	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"sync/atomic"
@@ -45,7 +44,7 @@ type passports struct {
 	// mu guards the rest, and is held during a request.
 	mu       task.Mutex
 	origin   *wire.Origin
-	revision uint64
+	bulletin *cert.Bulletin
 	passport *wire.Passport
 	fetched  time.Time
 	// asked is when the home key server was last asked, and failure why that gave nothing.
@@ -55,35 +54,34 @@ type passports struct {
 
 func newPassports(cfg Config, origin *wire.Origin) (p *passports, err error) {
 	p = &passports{cfg: cfg, origin: origin, mu: task.NewMutex()}
-	if p.authority, err = cert.NewAuthority(origin.GetAuthority()); err != nil {
+	succession, err := cert.ReadSuccession(origin.GetAuthority(), origin.GetSuccession())
+	if err != nil {
 		return nil, fmt.Errorf("%s: the home network: %w", cfg.Dir, err)
 	}
+	p.authority = succession.Authority()
 	if p.authority.Network() == cfg.Network.ID {
 		return nil, errkind.Invalidf("the partner token is that of the member's own network; ask for the other network's")
 	}
 	if p.addrs, err = addrsOf(origin.GetHome()); err != nil {
 		return nil, fmt.Errorf("%s: the home key server's address: %w", cfg.Dir, err)
 	}
-	_, key, err := ed25519.GenerateKey(nil)
-	if err != nil {
-		return nil, err
-	}
-	if p.host, err = p2p.NewHost(cfg.Env, key, nil, nil); err != nil {
+	if p.host, err = newCourierHost(cfg.Env); err != nil {
 		return nil, err
 	}
 	p.home = client.New(cfg.Env.Clock, p.host, p.authority.Network(), p2p.Group(p.addrs))
 	p.home.OnBulletin = p.followKeyServers
+	p.home.Trust(p.authority)
 	p.followKeyServers(origin.GetBulletin())
 	return p, nil
 }
 
-// followKeyServers takes a bulletin of the home network, whose key servers may move.
+// followKeyServers takes a bulletin of the home network, whose key servers may move or be rekeyed.
 func (p *passports) followKeyServers(signed *wire.Signed) {
 	b, err := p.authority.Bulletin(signed)
-	if p.cfg.Drops.AddError(err) || b.Revision <= p.revision {
+	if p.cfg.Drops.AddError(err) || p.bulletin != nil && !b.Supersedes(p.bulletin) {
 		return
 	}
-	p.revision, p.origin.Bulletin = b.Revision, signed
+	p.bulletin, p.origin.Bulletin, p.origin.Succession = b, signed, p.authority.Succession().Wire()
 	p.home.Follow(b, p.addrs)
 	if err := p.cfg.Store.SaveOrigin(p.origin); err != nil {
 		p.cfg.Tasks.Log.Warn("cannot save the home key server's bulletin", "error", err)

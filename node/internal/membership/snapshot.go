@@ -31,20 +31,17 @@ type Snapshot struct {
 	raw *wire.Membership
 }
 
-// newSnapshot verifies raw. It shares what has not changed with previous, which may
-// be nil.
-func newSnapshot(raw *wire.Membership, previous *Snapshot) (*Snapshot, error) {
-	s := &Snapshot{raw: raw, Calendar: credentials.Calendar{Length: time.Duration(raw.GetEpochMs()) * time.Millisecond}}
+// newSnapshot verifies raw, which may come from an earlier authority than the one in force. It shares what has not
+// changed with previous, which may be nil.
+func newSnapshot(raw *wire.Membership, authority *cert.Authority, previous *Snapshot) (*Snapshot, error) {
+	s := &Snapshot{
+		Authority: authority, Calendar: credentials.Calendar{Length: time.Duration(raw.GetEpochMs()) * time.Millisecond}, raw: raw,
+	}
 	if s.Calendar.Length <= 0 {
 		return nil, errors.New("the membership has no epoch length")
 	}
 	var err error
-	if previous != nil {
-		s.Authority = previous.Authority
-	} else if s.Authority, err = cert.NewAuthority(raw.GetAuthority()); err != nil {
-		return nil, err
-	}
-	if s.Statement, err = s.Authority.Member(raw.GetStatement(), time.Time{}); err != nil {
+	if s.Statement, err = authority.PastMember(raw.GetStatement(), time.Time{}); err != nil {
 		return nil, fmt.Errorf("the identity statement: %w", err)
 	}
 	if previous != nil && previous.Schema.Source == raw.GetSchema() &&
@@ -74,7 +71,11 @@ func Saved(dir string, s *store.Store) (*Snapshot, error) {
 	case home == nil:
 		return nil, NotJoined(dir)
 	}
-	return newSnapshot(raw, nil)
+	succession, err := cert.ReadSuccession(raw.GetAuthority(), raw.GetSuccession())
+	if err != nil {
+		return nil, err
+	}
+	return newSnapshot(raw, succession.Authority(), nil)
 }
 
 func (s *Snapshot) schemaVersion() uint32 { return s.raw.GetSchemaVersion() }

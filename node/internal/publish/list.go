@@ -3,9 +3,11 @@ package publish
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/membership"
 )
@@ -60,6 +62,10 @@ func (p *Publisher) takeList(signed *wire.Signed) error {
 	body, err := snapshot.Authority.Patterns(signed)
 	if err != nil || !p.core.List().Before(body) {
 		return err
+	}
+	// A list that claimed a generation beyond the bulletin's would never give way to that of a later authority.
+	if body.GetGeneration() > p.membership.Epoch().Generation {
+		return fmt.Errorf("%w: its list of patterns is ahead of its bulletin", client.ErrUnreachable)
 	}
 	list, err := feed.NewList(snapshot.Spaces[p.typ].At(body.GetGeneration()), body)
 	if err != nil {

@@ -112,7 +112,7 @@ func (w wrapper) setting(ctx context.Context, f *feed.Feed, texts []string, list
 	if err != nil {
 		return s, errkind.Invalidf("bad requirement on readers: %w", err)
 	}
-	public, err := w.attributes.Public(ctx)
+	public, err := w.attributes.Public(ctx, f.Epoch)
 	if err != nil {
 		return s, err
 	}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 
 	bolt "go.etcd.io/bbolt"
@@ -13,10 +12,6 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/statefile"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
-
-// maxSnapshots is how often a running node's file is read, at most, to find a moment when it
-// is not being written.
-const maxSnapshots = 16
 
 // originKey is present in a store whose identity is borrowed from another network.
 var originKey = []byte("origin")
@@ -78,41 +73,11 @@ func borrow(meta, home *bolt.Bucket, homeDir string) error {
 		}
 	}
 	return meta.Put(originKey, wire.Marshal(&wire.Origin{
-		Home:      invite,
-		Authority: membership.GetAuthority(),
-		Bulletin:  membership.GetBulletin(),
+		Home:       invite,
+		Authority:  membership.GetAuthority(),
+		Bulletin:   membership.GetBulletin(),
+		Succession: membership.GetSuccession(),
 	}))
-}
-
-// viewSnapshot reads a file that another process may have locked, by way of a copy at temp. It
-// reads the file until it gets the same bytes twice. Those are a state that a crash could have
-// left, which bbolt can always open.
-func viewSnapshot(path, temp string, view func(*bolt.Tx) error) error {
-	var last []byte
-	for range maxSnapshots {
-		data, err := os.ReadFile(path)
-		if errors.Is(err, os.ErrNotExist) {
-			return fmt.Errorf("%s holds no node; %w", filepath.Dir(path), ErrNoHome)
-		}
-		if err != nil {
-			return err
-		}
-		if last == nil || !bytes.Equal(last, data) {
-			last = data
-			continue
-		}
-		defer os.Remove(temp)
-		if err := statefile.Write(temp, data); err != nil {
-			return err
-		}
-		db, err := openFile(temp, true)
-		if err != nil {
-			return fmt.Errorf("cannot read %s: %w", path, err)
-		}
-		defer db.Close()
-		return db.View(view)
-	}
-	return fmt.Errorf("%s keeps changing; try again, or stop its node for a moment", path)
 }
 
 // Origin returns the network that the identity is from, or nil if it is the node's own.

@@ -244,6 +244,17 @@ func (s *Store) SaveKeys(keys *wire.KeyResponse, purpose ...string) error {
 	})
 }
 
+// DeleteKeys forgets the keys for all purposes.
+func (s *Store) DeleteKeys() error {
+	return s.db.Update(func(tx *bolt.Tx) error {
+		if err := tx.DeleteBucket(keysBucket); err != nil {
+			return err
+		}
+		_, err := tx.CreateBucket(keysBucket)
+		return err
+	})
+}
+
 // Contacts returns the signed addresses of members met in earlier runs.
 func (s *Store) Contacts() (map[peer.ID][]byte, error) {
 	contacts := map[peer.ID][]byte{}
