@@ -38,7 +38,7 @@ func TestPastAttributeKeysHoldWhatWasHeldThenAndNow(t *testing.T) {
 			}
 			key, err := abe.ParseKey(keys[0].GetKey())
 			check(t, err)
-			public, err := abe.ParsePublic(f.server.issuer.Attributes().Public())
+			public, err := abe.ParsePublic(f.server.current().issuers.InForce.Attributes().Public())
 			check(t, err)
 			for text, opens := range map[string]bool{`role = "nurse"`: true, `role in ("doctor", "porter")`: false} {
 				readers, err := abe.Parse(text)
@@ -57,7 +57,7 @@ func TestPastAttributeKeysHoldWhatWasHeldThenAndNow(t *testing.T) {
 		}
 
 		// The clock stands still, so nothing that is spent comes back.
-		check(t, f.server.limits.Charge(d.host.ID(), admission.MemberBurst-15*issuing.LabelCost))
+		check(t, f.server.current().limits.Charge(d.host.ID(), admission.MemberBurst-15*issuing.LabelCost))
 		d.askAttributes(then)
 		d.askAttributes(then)
 		wantRefusal(t, d.askAttributes(then), wire.KeyRefusal_BUSY, "too many")

@@ -7,9 +7,14 @@ import (
 )
 
 // Backup writes the whole network, with the publishers' heads, to one file of mode 0600, whether or not the server is
-// running. The file holds the master key in the clear, from which every other key derives. It replaces an earlier
-// backup, but no other file.
-func (a *Admin) Backup(path string) error { return backup.Write(a.folder, path, a.now()) }
+// running. The file holds the master key, from which every other key derives. It is encrypted to the network's recovery
+// key, and is in the clear if there is none. It replaces an earlier backup, but no other file.
+func (a *Admin) Backup(path string) error {
+	if err := a.needsFolder("a backup"); err != nil {
+		return err
+	}
+	return backup.Write(a.folder, path, a.now())
+}
 
 // RestoreOptions say what Restore may do.
 type RestoreOptions struct {
@@ -17,6 +22,8 @@ type RestoreOptions struct {
 	// files are kept, with ".replaced" after their names. If it is the same
 	// network and can be read, the members, partners and replicas that it has shut out stay out.
 	Force bool
+	// RecoveryFile has the recovery key, which opens an encrypted backup. A backup from before that key was made is given it.
+	RecoveryFile string
 }
 
 // Restored says what a restore has done.
@@ -31,6 +38,10 @@ type Restored struct {
 	Compared bool
 	// KeptSchema is set if that state's schema had grown since the backup. It is kept, because stored events need it.
 	KeptSchema bool
+	// KeptMasterKey is set if that state had been rekeyed since the backup. Its key is kept, because members refuse the old.
+	KeptMasterKey bool
+	// HasRecoveryKey is set if the restored network has one.
+	HasRecoveryKey bool
 	// Voided names the members whose invites were open.
 	Voided []string
 	// Generation is the generation of keys that is now in force.
@@ -41,7 +52,11 @@ type Restored struct {
 // running. It voids open invites, which may have been used since, and rotates to
 // a generation that the lost state has not reached. Running members follow.
 func Restore(dir, path string, options RestoreOptions) (Restored, error) {
-	result, err := backup.Restore(dir, path, options.Force, time.Now())
+	key, err := readRecoveryKey(options.RecoveryFile)
+	if err != nil {
+		return Restored{}, err
+	}
+	result, err := backup.Restore(dir, path, key, options.Force, time.Now())
 	return Restored{
 		Taken:           result.Taken,
 		Revoked:         result.Repeated.Members,
@@ -49,6 +64,8 @@ func Restore(dir, path string, options RestoreOptions) (Restored, error) {
 		RemovedReplicas: result.Repeated.Replicas,
 		Compared:        result.Compared,
 		KeptSchema:      result.KeptSchema,
+		KeptMasterKey:   result.KeptMasterKey,
+		HasRecoveryKey:  result.Recoverable,
 		Voided:          result.Voided,
 		Generation:      result.Generation,
 	}, err

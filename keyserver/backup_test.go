@@ -37,7 +37,7 @@ func TestRestoreGoesBackButNeverReusesKeys(t *testing.T) {
 		restored, err := Restore(f.dir, path, RestoreOptions{})
 		check(t, err)
 		f.run(Config{})
-		if restored.Generation <= 2 || f.inForce() != restored.Generation || f.server.cache.Policy().Revision <= lost.Revision ||
+		if restored.Generation <= 2 || f.inForce() != restored.Generation || f.server.current().cache.Policy().Revision <= lost.Revision ||
 			!slices.Equal(restored.Voided, []string{"bob"}) {
 			t.Errorf("got %+v", restored)
 		}
@@ -51,7 +51,7 @@ func TestRestoreGoesBackButNeverReusesKeys(t *testing.T) {
 		if err != nil || again.Generation <= restored.Generation+1 {
 			t.Errorf("a second restore gave %+v, %v", again, err)
 		}
-		_, err = store.ReadMasterSeed(filepath.Join(f.dir, store.MasterName+store.ReplacedSuffix))
+		_, err = store.ReadSeeds(filepath.Join(f.dir, store.MasterName+store.ReplacedSuffix))
 		check(t, err)
 	})
 }
@@ -110,7 +110,7 @@ func TestAuditListsChangesAndIssues(t *testing.T) {
 			for _, e := range entries {
 				actions = append(actions, e.Action)
 				issued := fmt.Sprintf("subscribe alerts; generation 0 from %s to %s",
-					f.server.calendar.Start(slot).UTC().Format(time.RFC3339), f.server.calendar.End(slot+1).UTC().Format(time.RFC3339))
+					f.server.current().calendar.Start(slot).UTC().Format(time.RFC3339), f.server.current().calendar.End(slot+1).UTC().Format(time.RFC3339))
 				if e.Action == "issue" && (e.Detail != issued || e.Peer != alice.host.ID()) {
 					t.Errorf("got %+v, want %s", e, issued)
 				}
@@ -142,7 +142,7 @@ func TestARestoredServerIssuesTheKeysOfAllThatCameAfterTheBackup(t *testing.T) {
 		for generation := range uint32(2) {
 			wantSlots(t, alice.readable(generation, first, first+1, first+2), first, first+1)
 		}
-		if at, _ := f.server.cache.Bulletin().Rotations.Voided(1); at.Before(started.Truncate(time.Millisecond)) {
+		if at, _ := f.server.current().cache.Bulletin().Rotations.Voided(1); at.Before(started.Truncate(time.Millisecond)) {
 			t.Errorf("members are told to refuse what was published after %s", at)
 		}
 
@@ -150,7 +150,7 @@ func TestARestoredServerIssuesTheKeysOfAllThatCameAfterTheBackup(t *testing.T) {
 		check(t, f.server.Close())
 		f.advance(time.Hour)
 		f.run(Config{})
-		if at, _ := f.server.cache.Bulletin().Rotations.Voided(restored.Generation); at.After(started.Add(time.Minute)) {
+		if at, _ := f.server.current().cache.Bulletin().Rotations.Voided(restored.Generation); at.After(started.Add(time.Minute)) {
 			t.Errorf("the rotation has moved to %s", at)
 		}
 	})
@@ -164,7 +164,7 @@ func TestAForcedRestoreKeepsALaterSchema(t *testing.T) {
 	check(t, err)
 	restored, err := Restore(f.dir, path, RestoreOptions{Force: true})
 	check(t, err)
-	types := f.run(Config{}).server.cache.Policy().Types
+	types := f.run(Config{}).server.current().cache.Policy().Types
 	if !restored.KeptSchema || types.Source != grown || types.VersionAt(0) != 1 || types.VersionAt(1) != 2 {
 		t.Errorf("got %+v, and the history %v", restored, types.History)
 	}

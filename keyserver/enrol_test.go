@@ -44,8 +44,8 @@ func TestInviteFromBeforeTheFirstRunEnrols(t *testing.T) {
 		if got.GetSchema() != testSchema || !slices.Equal(got.GetSubscribeGrants(), []string{"quakes: mag >= 4.5"}) {
 			t.Errorf("wrong membership %v", got)
 		}
-		check(t, h.Network().ClosePeer(f.server.host.ID()))
-		h.Peerstore().ClearAddrs(f.server.host.ID())
+		check(t, h.Network().ClosePeer(f.server.current().host.ID()))
+		h.Peerstore().ClearAddrs(f.server.current().host.ID())
 	}
 }
 
@@ -120,7 +120,7 @@ func TestStrangerIsRefusedWithoutTouchingTheDisk(t *testing.T) {
 	for _, req := range []*wire.KeyRequest{joinRequest(nil), readerRequest("", f.slot()), writerRequest(f.slot()), {}} {
 		wantRefusal(t, stranger.ask(req), wire.KeyRefusal_DENIED, "not a member")
 	}
-	if got := f.server.drops.Snapshot()["not_member"]; got != 4 {
+	if got := f.server.current().drops.Snapshot()["not_member"]; got != 4 {
 		t.Errorf("counted %d refusals, want 4", got)
 	}
 }
@@ -176,8 +176,8 @@ func TestBadMessagesAreDroppedAndCounted(t *testing.T) {
 		stream := d.greeted()
 		_, err := stream.Write(message)
 		check(t, err)
-		if answer, _ := io.ReadAll(stream); len(answer) > 0 || f.server.drops.Snapshot()[reason] != 1 {
-			t.Errorf("%s: answered %q and counted %v", reason, answer, f.server.drops.Snapshot())
+		if answer, _ := io.ReadAll(stream); len(answer) > 0 || f.server.current().drops.Snapshot()[reason] != 1 {
+			t.Errorf("%s: answered %q and counted %v", reason, answer, f.server.current().drops.Snapshot())
 		}
 	}
 }

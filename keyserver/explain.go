@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
-	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/store"
 )
 
 // An Explanation says what a member may do with one event.
@@ -35,25 +34,34 @@ type Verdict struct {
 // Explain says whether a member gets keys to read a JSON event published now, how far back it may read such
 // events, and whether it may publish it. It knows nothing of the member's filter,
 // or of the readers or audience that a publisher requires.
-func (a *Admin) Explain(name, typ string, event []byte) (explanation Explanation, err error) {
-	err = a.viewRules(func(t store.Tx, settings *policy.Settings, rules []policy.Rule) error {
-		m, err := t.KnownMember(name)
+func (a *Admin) Explain(name, typ string, event []byte) (Explanation, error) {
+	return explainCommand.call(a, explainRequest{name, typ, event})
+}
+
+type explainRequest struct {
+	Name, Type string
+	Event      []byte
+}
+
+func (s *session) explain(r explainRequest) (explanation Explanation, err error) {
+	err = s.read(func(v view) error {
+		m, err := v.KnownMember(r.Name)
 		if err != nil {
 			return err
 		}
-		types, err := t.Schema(settings)
+		types, err := v.Schema(v.settings)
 		if err != nil {
 			return err
 		}
-		explainer, err := policy.NewExplainer(m, rules, types, typ, event, a.now())
+		explainer, err := policy.NewExplainer(m, v.rules, types, r.Type, r.Event, s.now())
 		if err != nil {
 			return err
 		}
 		explanation.Subscribe = Verdict(explainer.Verdict(policy.Subscribe))
 		explanation.Publish = Verdict(explainer.Verdict(policy.Publish))
 		if explanation.Subscribe.Allowed {
-			eventType, _ := types.Type(typ) // The explainer has read an event of it.
-			locks, err := locksOf(t, settings, eventType)
+			eventType, _ := types.Type(r.Type) // The explainer has read an event of it.
+			locks, err := locksOf(v.Tx, v.settings, eventType)
 			if err != nil {
 				return err
 			}

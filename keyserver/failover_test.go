@@ -17,13 +17,13 @@ func TestAReplicaActsOnABulletinThatIsAheadOfItsState(t *testing.T) {
 		r, _ := b.home.replica("second", 0)
 		check(t, b.home.server.Close())
 		check(t, b.home.admin.Revoke("alice"))
-		p, err := b.home.server.cache.Refresh()
+		p, err := b.home.server.current().cache.Refresh()
 		check(t, err)
-		r.server.receiver.Receive(p.Bulletin.Signed)
+		r.server.current().receiver.Receive(p.Bulletin.Signed)
 
 		sender := b.home.device().at(r)
 		wantRefusal(t, sender.ask(alice.passportRequest(b.home, sender, b.admin.folder.Initial.Network)), wire.KeyRefusal_FAILED, "revoked")
-		told, err := r.server.issuer.Authority().Bulletin(sensor.at(r).ask(writerRequest(r.slot())).GetBulletin())
+		told, err := r.server.current().issuers.InForce.Authority().Bulletin(sensor.at(r).ask(writerRequest(r.slot())).GetBulletin())
 		check(t, err)
 		if told.Rotations.Generation() != 1 {
 			t.Error("a publisher was given keys without the bulletin that says they are void")
@@ -41,7 +41,7 @@ func TestARevocationOutlastsWhatAReplicaOutOfTouchCanSign(t *testing.T) {
 		check(t, f.admin.Revoke("alice"))
 		f.advance(DefaultStaleAfter)
 		check(t, f.admin.Revoke("bob"))
-		p, err := f.server.cache.Refresh()
+		p, err := f.server.current().cache.Refresh()
 		check(t, err)
 		if _, listed := p.Bulletin.Revoked[alice.host.ID()]; !listed {
 			t.Error("the bulletin forgot a member that may hold a replica's statement")
@@ -57,7 +57,7 @@ func TestAPrimaryThatWasGivenUpIsIgnoredWhenItStartsAgain(t *testing.T) {
 		check(t, errors.Join(f.server.Close(), r.server.Close()))
 		_, err := Promote(r.dir)
 		check(t, err)
-		promoted := r.run(Config{}).server.cache.Bulletin()
+		promoted := r.run(Config{}).server.current().cache.Bulletin()
 		check(t, r.server.Close())
 
 		f.advance(time.Second)

@@ -22,6 +22,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/simnet"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/store"
 )
 
 const testSchema = `
@@ -143,11 +144,11 @@ func (f *fixture) hangUp() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, d := range f.devices {
-		_ = d.host.Network().ClosePeer(f.server.host.ID()) // Closing one that was reset may fail.
+		_ = d.host.Network().ClosePeer(f.server.current().host.ID()) // Closing one that was reset may fail.
 	}
 }
 
-func (f *fixture) slot() uint64 { return f.server.calendar.Slot(f.now()) }
+func (f *fixture) slot() uint64 { return f.server.current().calendar.Slot(f.now()) }
 
 func (f *fixture) invite(name string, g Grants) client.Invite {
 	f.Helper()
@@ -168,8 +169,9 @@ type device struct {
 
 func (f *fixture) device() *device {
 	f.Helper()
-	addrs, err := f.admin.inviteAddrs()
+	way, err := store.Read(f.admin.folder.DB, f.admin.wayIn)
 	check(f.T, err)
+	addrs := way.Addrs
 	_, key, err := ed25519.GenerateKey(nil)
 	check(f.T, err)
 	h, err := p2p.NewHost(f.env(), key, p2p.DefaultListen(nil), nil)

@@ -15,6 +15,11 @@ type Grants struct {
 	Relay bool
 	// Observer makes the member an observer. Only an invite can give it.
 	Observer bool
+	// Admin makes the member an administrator, which can use [RemoteAdmin]. An invite or a policy file gives it.
+	Admin bool
+	// Scope, if set, is a condition on attributes. The administrator can then list, invite, replace and revoke only
+	// the members that meet it, set only the attributes that it names, and give no grant or role.
+	Scope string
 	// Attributes say who the member is, to rules and to requirements. An invite
 	// gives them.
 	Attributes Attributes
@@ -80,15 +85,32 @@ func (g Grant) String() string { return policy.Grant{Type: g.Type, Filter: g.Fil
 // Grant adds to a member's grants or, with g.Replace, takes their place. One that is held already only takes on
 // g.Until, and g.Since if that is set. It rotates the keys if the change takes any present events away, or may widen
 // a subscription that is running.
-func (a *Admin) Grant(name string, g Grants) error {
-	request := edit.Request(g)
+func (a *Admin) Grant(name string, g Grants) error { return grantCommand.do(a, grantRequest{name, g}) }
+
+type grantRequest struct {
+	// To is a member's name, or a rule's condition.
+	To     string
+	Grants Grants
+}
+
+func (s *session) grant(r grantRequest) error {
+	request := edit.Request(r.Grants)
 	if err := request.CheckGrant(); err != nil {
 		return err
 	}
-	return a.apply(func(e *edit.Edit) error { return e.Grant(name, request) })
+	return s.apply(func(e *edit.Edit) error { return e.Grant(r.To, request) })
 }
 
 // Ungrant takes one of its own grants from a member, and rotates the keys.
 func (a *Admin) Ungrant(name string, id uint64) error {
-	return a.apply(func(e *edit.Edit) error { return e.Ungrant(name, id) })
+	return ungrantCommand.do(a, ungrantRequest{name, id})
+}
+
+type ungrantRequest struct {
+	Name string
+	ID   uint64
+}
+
+func (s *session) ungrant(r ungrantRequest) error {
+	return s.apply(func(e *edit.Edit) error { return e.Ungrant(r.Name, r.ID) })
 }

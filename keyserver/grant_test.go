@@ -53,7 +53,7 @@ func inRole(roles ...string) Grants { return Grants{Attributes: credentials.Attr
 
 // atSlotStart moves the clock to a minute into the next epoch.
 func (f *fixture) atSlotStart() uint64 {
-	f.advance(f.server.calendar.End(f.slot()).Add(time.Minute).Sub(f.now()))
+	f.advance(f.server.current().calendar.End(f.slot()).Add(time.Minute).Sub(f.now()))
 	return f.slot()
 }
 
@@ -190,12 +190,12 @@ func TestRevokedAndReplacedDevicesAreToldWhy(t *testing.T) {
 	if got := f.server.Status().Members; got != 0 {
 		t.Errorf("%d members are counted", got)
 	}
-	if revoked := f.server.cache.Policy().Bulletin.Revoked; len(revoked) != 2 || revoked[lost.host.ID()].IsZero() {
+	if revoked := f.server.current().cache.Policy().Bulletin.Revoked; len(revoked) != 2 || revoked[lost.host.ID()].IsZero() {
 		t.Errorf("the bulletin shuts out %v", revoked)
 	}
 	wantRefusal(t, next.ask(joinRequest(unused.Secret)), wire.KeyRefusal_DENIED, "does not know")
 	got := next.ask(joinRequest(invite.Secret)).GetMembership()
-	statement, err := f.server.issuer.Authority().Member(got.GetStatement(), f.now())
+	statement, err := f.server.current().issuers.InForce.Authority().Member(got.GetStatement(), f.now())
 	check(t, err)
 	if !slices.Equal(got.GetSubscribeGrants(), []string{"alerts"}) || !slices.Equal(statement.Attributes["role"], []string{"a"}) {
 		t.Errorf("the new device has %v and %v", got.GetSubscribeGrants(), statement.Attributes)

@@ -7,6 +7,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
+	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/fault"
 )
 
@@ -25,10 +26,10 @@ func (c Config) checkHTTP() error {
 }
 
 // serveHTTP serves the status API. Each route is one of the server's public calls.
-func (s *Server) serveHTTP(reach endpoint.Reach) error {
+func (s *instance) serveHTTP(reach endpoint.Reach) error {
 	server, err := endpoint.Serve(endpoint.Config{
 		Dir: s.folder.Dir, Reach: reach, KeepPorts: true, Log: s.log,
-		Info: endpoint.Info{Peer: s.host.ID().String(), Addrs: s.Addrs()}, Handler: routes(s),
+		Info: endpoint.Info{Peer: s.host.ID().String(), Addrs: p2p.Addrs(s.host)}, Handler: routes(s),
 	})
 	if err != nil {
 		return err
@@ -37,27 +38,27 @@ func (s *Server) serveHTTP(reach endpoint.Reach) error {
 	return nil
 }
 
-func routes(s *Server) *http.ServeMux {
+func routes(s *instance) *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
-		if err := s.Health(); err != nil {
+		if err := s.health(); err != nil {
 			endpoint.WriteError(w, http.StatusServiceUnavailable, err)
 			return
 		}
 		endpoint.WriteJSON(w, http.StatusOK, map[string]string{"status": "ok"})
 	})
 	mux.HandleFunc("GET /v1/status", func(w http.ResponseWriter, _ *http.Request) {
-		endpoint.WriteJSON(w, http.StatusOK, s.Status())
+		endpoint.WriteJSON(w, http.StatusOK, s.status())
 	})
 	mux.HandleFunc("GET /v1/schema", func(w http.ResponseWriter, _ *http.Request) {
-		types, err := schema.Parse(s.Schema())
+		types, err := schema.Parse(s.cache.Policy().Schema)
 		if err != nil {
 			endpoint.WriteError(w, http.StatusInternalServerError, err)
 			return
 		}
 		endpoint.WriteJSON(w, http.StatusOK, api.SchemaOf(types))
 	})
-	mux.HandleFunc("GET /metrics", s.Metrics().ServeHTTP)
+	mux.HandleFunc("GET /metrics", s.metrics.ServeHTTP)
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
 		endpoint.WriteError(w, http.StatusNotFound,
 			errors.New("this is a key server, which carries no events and has no such route; use a node's folder"))

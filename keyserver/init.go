@@ -2,12 +2,11 @@
 // the first bootstrap peer. It never carries an event.
 //
 // [Init] creates a network in a state folder and [Start] serves it. An [Admin] works on the same folder whether or not
-// the server is running.
+// the server is running, or from afar as an administrator.
 package keyserver
 
 import (
 	"cmp"
-	"crypto/rand"
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
@@ -46,8 +45,7 @@ type InitOptions struct {
 
 // Init creates a network in dir. It never replaces one, whole or damaged.
 func Init(dir string, options InitOptions) error {
-	var seed store.MasterSeed
-	rand.Read(seed[:])
+	seed := store.NewMasterSeed()
 	initial, err := newSettings(seed, options)
 	if err != nil {
 		return err

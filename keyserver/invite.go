@@ -2,8 +2,6 @@ package keyserver
 
 import (
 	"cmp"
-	"crypto/rand"
-	"slices"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
@@ -13,27 +11,38 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/edit"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/fault"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/store"
 )
 
 // DefaultInviteLife is how long an invite can be used unless told otherwise.
 const DefaultInviteLife = 72 * time.Hour
 
-const inviteSecretBytes = 16
-
 // Invite adds a member and returns the token with which one device can join as that member, until it expires (zero
 // means DefaultInviteLife). The token cannot be shown again. A name whose invite has expired unused starts afresh; any
 // other that is taken needs g.Replace.
 func (a *Admin) Invite(name string, g Grants, expires time.Duration) (token string, err error) {
-	request := edit.Request(g)
-	if err := request.CheckInvite(name, expires); err != nil {
+	return inviteCommand.call(a, inviteRequest{name, g, expires})
+}
+
+type inviteRequest struct {
+	Name    string
+	Grants  Grants
+	Expires time.Duration
+}
+
+func (s *session) invite(r inviteRequest) (token string, err error) {
+	request := edit.Request(r.Grants)
+	if err := request.CheckInvite(r.Name, r.Expires); err != nil {
 		return "", err
 	}
-	invite, err := a.newInvite()
-	if err != nil {
-		return "", err
-	}
-	err = a.apply(func(e *edit.Edit) error {
-		return e.Invite(name, request, invite.Secret, cmp.Or(expires, DefaultInviteLife))
+	var invite client.Invite
+	err = s.apply(func(e *edit.Edit) (err error) {
+		if invite, err = s.wayIn(e.Tx()); err != nil {
+			return err
+		}
+		invite.Secret = policy.NewSecret()
+		return e.Invite(r.Name, request, invite.Secret, cmp.Or(r.Expires, DefaultInviteLife))
 	})
 	if err != nil {
 		return "", err
@@ -41,33 +50,30 @@ func (a *Admin) Invite(name string, g Grants, expires time.Duration) (token stri
 	return invite.Token(), nil
 }
 
-// newInvite returns the way to the primary, with a fresh secret that has not been stored yet.
-func (a *Admin) newInvite() (client.Invite, error) {
-	addrs, err := a.inviteAddrs()
-	invite := client.Invite{Network: a.folder.Initial.Network, Addrs: addrs, Secret: make([]byte, inviteSecretBytes)}
-	rand.Read(invite.Secret)
-	return invite, err
-}
-
 // LoopbackOnly reports whether invites work on this machine alone.
 func (a *Admin) LoopbackOnly() bool {
-	addrs, err := a.inviteAddrs()
-	return err == nil && !slices.ContainsFunc(addrs, func(addr ma.Multiaddr) bool { return !p2p.IsLoopback(addr) })
+	token, err := a.PartnerToken()
+	if err != nil {
+		return false
+	}
+	way, err := client.ParsePartnerToken(token)
+	return err == nil && p2p.OnLoopback(way.Addrs)
 }
 
-// inviteAddrs reads the primary's addresses anew, since a run may have changed them.
-func (a *Admin) inviteAddrs() ([]ma.Multiaddr, error) {
-	settings, err := a.folder.DB.Settings()
+// wayIn returns an invite without its secret. It reads the settings anew, since a run or a rekey may have changed them.
+func (s *session) wayIn(t store.Tx) (client.Invite, error) {
+	settings, err := t.Settings()
 	if err != nil {
-		return nil, err
+		return client.Invite{}, err
 	}
 	server := &peer.AddrInfo{ID: settings.Peer}
 	for _, text := range settings.Reachable {
 		addr, err := ma.NewMultiaddr(text)
 		if err != nil {
-			return nil, fault.Damaged(a.folder.DB.Path(), err)
+			return client.Invite{}, fault.Damaged(s.folder.DB.Path(), err)
 		}
 		server.Addrs = append(server.Addrs, addr)
 	}
-	return peer.AddrInfoToP2pAddrs(server)
+	addrs, err := peer.AddrInfoToP2pAddrs(server)
+	return client.Invite{Network: settings.Network, Addrs: addrs, Pin: settings.Pin()}, err
 }

@@ -48,7 +48,7 @@ func TestRelayMaySitInEveryTreeAndReadNothing(t *testing.T) {
 	relay, now := f.member("relay", Grants{Relay: true}), inSlots(f.slot())
 	membership, err := relay.Membership(t.Context(), nil)
 	check(t, err)
-	m, err := f.server.issuer.Authority().Member(membership.GetStatement(), f.now())
+	m, err := f.server.current().issuers.InForce.Authority().Member(membership.GetStatement(), f.now())
 	check(t, err)
 	if !m.Relay || len(m.SeatTypes) != 2 || len(m.PublishTypes) != 0 {
 		t.Errorf("the statement says %+v", m)
@@ -73,11 +73,11 @@ func TestIssuedKeysOpenExactlyTheGrantedEvents(t *testing.T) {
 			t.Errorf("narrowed to %q", got)
 		}
 
-		space, err := f.server.cache.Policy().Space("quakes")
+		space, err := f.server.current().cache.Policy().Space("quakes")
 		check(t, err)
 		key, err := sensor.host.Peerstore().PrivKey(sensor.host.ID()).Raw()
 		check(t, err)
-		issued, authority := sensor.ask(writerRequest(f.slot())), f.server.issuer.Authority()
+		issued, authority := sensor.ask(writerRequest(f.slot())), f.server.current().issuers.InForce.Authority()
 		patterns, err := authority.Patterns(issued.GetPatterns())
 		check(t, err)
 		list, err := feed.NewList(space, patterns)
@@ -143,9 +143,9 @@ func TestTheLastEpochIsIssuedUnderItsOwnGrants(t *testing.T) {
 
 		var got []string
 		for _, keys := range alice.ask(writerRequest(asked...)).GetWriters() {
-			ad, err := f.server.issuer.Authority().Advertisement(keys.GetAdvertisement(), time.Time{})
+			ad, err := f.server.current().issuers.InForce.Authority().Advertisement(keys.GetAdvertisement(), time.Time{})
 			check(t, err)
-			if ad.Peer != alice.host.ID() || ad.Type != "quakes" || !ad.Ends.Equal(f.server.calendar.End(keys.GetEpoch().GetSlot())) {
+			if ad.Peer != alice.host.ID() || ad.Type != "quakes" || !ad.Ends.Equal(f.server.current().calendar.End(keys.GetEpoch().GetSlot())) {
 				t.Errorf("wrong advertisement %+v", ad)
 			}
 			got = append(got, strings.Join(ad.Grants, ", "))
@@ -159,7 +159,7 @@ func TestTheLastEpochIsIssuedUnderItsOwnGrants(t *testing.T) {
 func TestPastKeysLastAsLongAsFeedRecordsAndNeedAGrantOfTheirTime(t *testing.T) {
 	simulate(t, func(t *testing.T, f *fixture) {
 		f.run(Config{})
-		f.advance(f.server.calendar.End(f.slot()).Add(time.Minute).Sub(f.now()))
+		f.advance(f.server.current().calendar.End(f.slot()).Add(time.Minute).Sub(f.now()))
 		first := f.slot()
 		alice := f.member("alice", Grants{Subscribe: []string{`alerts: level >= 6`}, Publish: []string{"alerts"}})
 		f.advance(2 * DefaultEpoch)
@@ -188,7 +188,7 @@ func TestPastKeysLastAsLongAsFeedRecordsAndNeedAGrantOfTheirTime(t *testing.T) {
 			t.Errorf("a publisher got keys for %d epochs", len(writers))
 		}
 
-		f.advance(f.server.calendar.End(first).Add(12*time.Hour + 10*time.Minute - time.Second).Sub(f.now()))
+		f.advance(f.server.current().calendar.End(first).Add(12*time.Hour + 10*time.Minute - time.Second).Sub(f.now()))
 		issued(alice, "level = 7", 0, 1, 2, 3, 4)
 		issued(relay, "", 0, 1, 2, 3, 4)
 		f.advance(time.Second)
@@ -235,8 +235,8 @@ func TestOwnStatementFollowsTheEpoch(t *testing.T) {
 		f.run(Config{})
 		for range 2 {
 			f.advance(5 * DefaultEpoch)
-			m, err := f.server.issuer.Authority().Member(f.server.ownStatement(), f.now())
-			if err != nil || !m.KeyServer || m.Peer != f.server.host.ID() {
+			m, err := f.server.current().issuers.InForce.Authority().Member(f.server.current().ownStatement(), f.now())
+			if err != nil || !m.KeyServer || m.Peer != f.server.current().host.ID() {
 				t.Errorf("got %+v, %v", m, err)
 			}
 		}
@@ -250,7 +250,7 @@ func TestMembersPayForEachCredential(t *testing.T) {
 		alice, bob := f.member("alice", subscribe("quakes")), f.member("bob", subscribe("quakes"))
 		// Spending the burst on real keys would take ten seconds.
 		const left = 14
-		check(t, f.server.limits.Charge(alice.host.ID(), admission.MemberBurst-left))
+		check(t, f.server.current().limits.Charge(alice.host.ID(), admission.MemberBurst-left))
 
 		small := readerRequest(`net = "a"`, f.slot())
 		large := readerRequest(`net in ("a", "b", "c", "d", "e", "f", "g", "h")`, f.slot(), f.slot()+1)

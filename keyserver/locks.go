@@ -23,13 +23,11 @@ type Locking struct {
 }
 
 // Locking describes a grant to subscribe that a member or a rule has been given. It is written as in [Grants].
-func (a *Admin) Locking(grant string) (locking Locking, err error) {
-	err = a.folder.DB.View(func(t store.Tx) error {
-		settings, err := t.Settings()
-		if err != nil {
-			return err
-		}
-		types, err := t.Schema(settings)
+func (a *Admin) Locking(grant string) (Locking, error) { return lockingCommand.call(a, grant) }
+
+func (s *session) locking(grant string) (locking Locking, err error) {
+	err = s.read(func(v view) error {
+		types, err := v.Schema(v.settings)
 		if err != nil {
 			return err
 		}
@@ -37,7 +35,7 @@ func (a *Admin) Locking(grant string) (locking Locking, err error) {
 		if err != nil {
 			return fault.Invalid(err)
 		}
-		locks, err := locksOf(t, settings, parsed.Type)
+		locks, err := locksOf(v.Tx, v.settings, parsed.Type)
 		if err != nil {
 			return err
 		}
@@ -45,7 +43,7 @@ func (a *Admin) Locking(grant string) (locking Locking, err error) {
 		// What a rule gives depends on each member's values, so made-up ones stand in for those.
 		sample := credentials.Grant{Type: parsed.Type, Filter: parsed.Filter.Samples()[0]}
 		locking.Written = locks.List.Written(locks.Space, sample)
-		locking.From = locks.ListedFrom(sample.Filter, []credentials.Grant{sample}, settings.Oldest(parsed.Type, a.now()))
+		locking.From = locks.ListedFrom(sample.Filter, []credentials.Grant{sample}, v.settings.Oldest(parsed.Type, s.now()))
 		return nil
 	})
 	return locking, err

@@ -40,7 +40,7 @@ func (f *fixture) file(name string) string { return filepath.Join(f.dir, name) }
 func (f *fixture) backUpAsVersion1(path string) {
 	check(f.T, f.admin.Backup(path))
 	content := bytes.NewBufferString("hedgerow key server backup 1\n")
-	content.Write(f.admin.folder.Seed[:])
+	content.Write(f.admin.folder.Keys.Seed[:])
 	check(f.T, f.admin.folder.DB.View(func(t store.Tx) error {
 		_, err := t.WriteTo(content)
 		return err

@@ -48,7 +48,7 @@ func (f *fixture) restoreAlone(backup string, config Config) {
 
 func (f *fixture) bulletin() *cert.Bulletin {
 	f.Helper()
-	p, err := f.server.cache.Refresh()
+	p, err := f.server.current().cache.Refresh()
 	check(f.T, err)
 	return p.Bulletin
 }
@@ -78,7 +78,7 @@ func TestAfterAForcedRestoreAnOldBulletinRevokesNoMemberOfAPartnerThatWasAddedAg
 		back.reads(back.passport())
 
 		b.restoreOver(backup, backup)
-		b.server.receiver.Receive(old.Signed)
+		b.server.current().receiver.Receive(old.Signed)
 		back.reads(back.passport())
 		away.reads(away.passport())
 	})
@@ -104,7 +104,7 @@ func TestABulletinShutsOutOnlyTheDeviceOfAPartnersMember(t *testing.T) {
 		check(t, err)
 		defer file.Close()
 		b.restoreAlone(backup, Config{Log: slog.New(slog.NewTextHandler(file, nil))})
-		b.server.receiver.Receive(old.Signed)
+		b.server.current().receiver.Receive(old.Signed)
 		log, err := os.ReadFile(file.Name())
 		check(t, err)
 		for _, words := range []string{"keyserver revoke named@acme", "keyserver partner rm acme"} {
@@ -149,7 +149,7 @@ func TestAddingAPartnerAfreshLetsInTheDevicesThatABulletinShutOut(t *testing.T) 
 		check(t, b.admin.RemovePartner("acme"))
 		old := b.bulletin()
 		b.restoreAlone(backup, Config{})
-		b.server.receiver.Receive(old.Signed)
+		b.server.current().receiver.Receive(old.Signed)
 		wantRefusal(t, guest.read(guest.passport()), wire.KeyRefusal_DENIED, "`hedgerow keyserver partner rm acme`")
 
 		b.advance(time.Second)
@@ -157,7 +157,7 @@ func TestAddingAPartnerAfreshLetsInTheDevicesThatABulletinShutOut(t *testing.T) 
 		b.trustAndGrant(trust)
 		guest.reads(guest.passport())
 		b.restoreOver(backup)
-		b.server.receiver.Receive(old.Signed)
+		b.server.current().receiver.Receive(old.Signed)
 		guest.reads(guest.passport())
 	})
 }
@@ -282,7 +282,7 @@ func TestARemovedReplicaStaysRemovedAfterARestore(t *testing.T) {
 		if !f.bulletin().Forgets(old) {
 			t.Error("a member would not bring the bulletin that removed the replica")
 		}
-		f.server.receiver.Receive(old.Signed)
+		f.server.current().receiver.Receive(old.Signed)
 		wantRemoved()
 	})
 }

@@ -31,6 +31,9 @@ type Member struct {
 	Relay bool `json:"relay"`
 	// Observer lets the member see the links of those who share them.
 	Observer bool `json:"observer"`
+	// Admin lets the member run commands from afar, within Scope if it has one.
+	Admin bool   `json:"admin,omitempty"`
+	Scope string `json:"scope,omitempty"`
 	// Attributes are in the member's statements, for all its peers to see.
 	Attributes Attributes `json:"attributes,omitempty"`
 	// AttributesSince has when each NAME=VALUE was given.
@@ -67,6 +70,8 @@ func memberFrom(m *policy.Member) Member {
 		Lost:            convertAll(m.Lost, grantFrom),
 		Relay:           m.Relay,
 		Observer:        m.Observer,
+		Admin:           m.Admin,
+		Scope:           m.Scope,
 		Attributes:      m.Attributes,
 		AttributesSince: m.AttributesSince,
 		AttributesCut:   m.AttributesCut,
@@ -95,21 +100,38 @@ func (m *Member) Status(now time.Time) Status {
 	return Status(record.Status(now))
 }
 
-// Members returns everyone who has been invited, by name.
-func (a *Admin) Members() ([]Member, error) {
-	members, err := a.folder.DB.Members()
-	return convertAll(members, memberFrom), err
+// Members returns everyone who has been invited, by name. An administrator with a scope gets only its own.
+func (a *Admin) Members() ([]Member, error) { return membersCommand.call(a, none{}) }
+
+func (s *session) members(none) (all []Member, err error) {
+	err = s.read(func(v view) error {
+		members, err := v.Members()
+		all = convertAll(members, memberFrom)
+		return err
+	})
+	return all, err
 }
 
 // SetAttributes gives each named attribute of a member these values in place of those it had; none removes it. Keys
 // follow from attributes, so it rotates them if that changes a member that has joined.
 func (a *Admin) SetAttributes(name string, changed Attributes) error {
-	return a.apply(func(e *edit.Edit) error { return e.SetAttributes(name, changed) })
+	return attrCommand.do(a, attrRequest{name, changed})
+}
+
+type attrRequest struct {
+	Name    string
+	Changed Attributes
+}
+
+func (s *session) setAttributes(r attrRequest) error {
+	return s.apply(func(e *edit.Edit) error { return e.SetAttributes(r.Name, r.Changed) })
 }
 
 // Revoke ends a membership: the device gets no more keys, other members shut it out, its invite is void if it was not
 // used, and all keys are rotated. Publishers drop the old keys as soon as they hear. If one is out of touch, the events
 // that it seals under those keys are not forwarded after a minute, but fetched once it is back.
-func (a *Admin) Revoke(name string) error {
-	return a.apply(func(e *edit.Edit) error { return e.Revoke(name) })
+func (a *Admin) Revoke(name string) error { return revokeCommand.do(a, name) }
+
+func (s *session) revoke(name string) error {
+	return s.apply(func(e *edit.Edit) error { return e.Revoke(name) })
 }

@@ -28,7 +28,7 @@ func (f *fixture) threeHoursOn() []uint64 {
 func TestSinceOpensThePastFromTheStartOfItsEpoch(t *testing.T) {
 	simulate(t, func(t *testing.T, f *fixture) {
 		slots := f.run(Config{}).threeHoursOn()
-		within := func(i int) time.Time { return f.server.calendar.Start(slots[i]).Add(30 * time.Minute) }
+		within := func(i int) time.Time { return f.server.current().calendar.Start(slots[i]).Add(30 * time.Minute) }
 		alice := f.member("alice", subscribeSince(within(2), "alerts"))
 		wantSlots(t, alice.readable(0, slots...), slots[2:]...)
 		for _, step := range []struct {
@@ -76,7 +76,7 @@ func TestSinceIsOnlyForThePastOfGrantsToSubscribe(t *testing.T) {
 func TestARulesPastIsOpenToWhoeverComesToHoldIt(t *testing.T) {
 	simulate(t, func(t *testing.T, f *fixture) {
 		slots := f.run(Config{}).threeHoursOn()
-		check(t, f.admin.GrantIf(`role = "investigator"`, subscribeSince(f.server.calendar.Start(slots[1]), "alerts")))
+		check(t, f.admin.GrantIf(`role = "investigator"`, subscribeSince(f.server.current().calendar.Start(slots[1]), "alerts")))
 		appointed := f.member("appointed", inRole("investigator"))
 		wantSlots(t, appointed.readable(0, slots...), slots[1:]...)
 
@@ -188,7 +188,7 @@ func TestExplainSaysHowFarBackAMemberReadsAndHowToOpenMore(t *testing.T) {
 		check(t, f.admin.GrantIf(`role = "a"`, subscribe("alerts")))
 		check(t, f.admin.GrantIf(`role = "b"`, subscribe("alerts: level >= 4")))
 		slots := f.run(Config{}).threeHoursOn()
-		start := f.server.calendar.Start
+		start := f.server.current().calendar.Start
 		f.member("o'neill", Grants{Subscribe: []string{"alerts: level >= 4"}, Until: start(slots[3] + 1)})
 		f.member("by rule", inRole("a"))
 		f.member("opened", subscribeSince(start(slots[1]), "alerts"))
@@ -232,7 +232,7 @@ func TestAPastThatHoldsNoEventsIsNotSaidToBeCut(t *testing.T) {
 func TestAGrantThatIsWidenedAsAnEpochEndsKeepsTheEventsOfTheGrace(t *testing.T) {
 	simulate(t, func(t *testing.T, f *fixture) {
 		alice, slot := f.run(Config{}).member("alice", subscribe("alerts: level >= 4")), f.slot()
-		f.advance(f.server.calendar.End(slot).Sub(f.now()) - time.Second)
+		f.advance(f.server.current().calendar.End(slot).Sub(f.now()) - time.Second)
 		check(t, f.admin.Grant("alice", Grants{Subscribe: []string{"alerts"}, Replace: true}))
 		wantSlots(t, alice.readable(0, slot, slot+1), slot, slot+1)
 	})
@@ -363,7 +363,7 @@ func TestANameThatIsInvitedAgainDoesNotGainTheTimeForWhichItWasRevoked(t *testin
 		for _, d := range []*device{own, byRule} {
 			wantSlots(t, d.readable(generation, slot, slot+1, slot+2), slot+2)
 			keys := d.ask(alertsRequest(generation, slot+2)).GetReaders()[0]
-			if want := f.server.calendar.Start(slot + 2).UnixMilli(); keys.GetReadableFrom() != want {
+			if want := f.server.current().calendar.Start(slot + 2).UnixMilli(); keys.GetReadableFrom() != want {
 				t.Errorf("readable_from is %d, want %d", keys.GetReadableFrom(), want)
 			}
 		}

@@ -19,9 +19,9 @@ import (
 func (f *fixture) listed(publisher *device) (*wire.PatternList, string) {
 	f.Helper()
 	response := publisher.ask(writerRequest())
-	list, err := f.server.issuer.Authority().Patterns(response.GetPatterns())
+	list, err := f.server.current().issuers.InForce.Authority().Patterns(response.GetPatterns())
 	check(f.T, err)
-	bulletin, err := f.server.issuer.Authority().Bulletin(response.GetBulletin())
+	bulletin, err := f.server.current().issuers.InForce.Authority().Bulletin(response.GetBulletin())
 	check(f.T, err)
 	if named := max(1, bulletin.Lists["quakes"]); named != list.GetVersion() {
 		f.Errorf("the bulletin names version %d, and the list is %d", named, list.GetVersion())

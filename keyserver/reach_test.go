@@ -66,7 +66,7 @@ func (c *chronicle) wait() {
 	first := c.slot()
 	c.advance([]time.Duration{
 		0, time.Duration(c.random.IntN(200)) * time.Minute,
-		c.server.calendar.End(first).Sub(c.now()) + time.Duration(c.random.IntN(2)-1)*time.Second,
+		c.server.current().calendar.End(first).Sub(c.now()) + time.Duration(c.random.IntN(2)-1)*time.Second,
 	}[c.random.IntN(3)].Abs())
 	for slot := first; slot <= c.slot(); slot++ {
 		c.held[credentials.Epoch{Slot: slot, Generation: uint32(len(c.began) - 1)}] |= c.allowed
@@ -149,9 +149,9 @@ func later(a, b time.Time) time.Time   { return slices.MaxFunc([]time.Time{a, b}
 // checkKeys asks for the keys of every retained epoch in which alerts can have been sealed. It compares them with the
 // record, and with what each says about how far back they reach.
 func (c *chronicle) checkKeys(d *device) {
-	p, err := c.server.cache.Refresh()
+	p, err := c.server.current().cache.Refresh()
 	check(c.T, err)
-	calendar, space, oldest := c.server.calendar, p.Spaces["alerts"], c.now().Add(-12*time.Hour)
+	calendar, space, oldest := c.server.current().calendar, p.Spaces["alerts"], c.now().Add(-12*time.Hour)
 	ask := func(slot uint64, generation uint32) *wire.ReaderKeys {
 		resp := d.ask(alertsRequest(generation, slot))
 		if resp.GetRefusal() != nil {

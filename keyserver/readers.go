@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
-	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/store"
 )
 
 // A Readership says who may read one event. Each list is sorted by name, and none is nil.
@@ -28,17 +27,21 @@ type Reader struct {
 // ExplainWho says who gets keys to read a JSON event that is published now. Like [Admin.Explain], it knows nothing of
 // the members' filters, or of the readers or audience that a publisher requires.
 func (a *Admin) ExplainWho(typ string, event []byte) (Readership, error) {
-	who, now := Readership{Members: []Reader{}, Invited: []Reader{}, Partners: []Reader{}}, a.now()
-	err := a.viewRules(func(t store.Tx, settings *policy.Settings, rules []policy.Rule) error {
-		types, err := t.Schema(settings)
+	return explainWhoCommand.call(a, explainRequest{Type: typ, Event: event})
+}
+
+func (s *session) explainWho(r explainRequest) (Readership, error) {
+	who, now := Readership{Members: []Reader{}, Invited: []Reader{}, Partners: []Reader{}}, s.now()
+	err := s.read(func(v view) error {
+		types, err := v.Schema(v.settings)
 		if err != nil {
 			return err
 		}
-		coverage, err := policy.NewCoverage(rules, types, typ, event, now)
+		coverage, err := policy.NewCoverage(v.rules, types, r.Type, r.Event, now)
 		if err != nil {
 			return err
 		}
-		members, err := t.Members()
+		members, err := v.Members()
 		for _, m := range members {
 			switch m.Status(now) {
 			case policy.Joined:
@@ -47,7 +50,7 @@ func (a *Admin) ExplainWho(typ string, event []byte) (Readership, error) {
 				who.Invited = appendReader(who.Invited, m.Name, coverage.Grants(m))
 			}
 		}
-		for _, p := range settings.Partners {
+		for _, p := range v.settings.Partners {
 			who.Partners = appendReader(who.Partners, p.Name, coverage.PartnerRules(p))
 		}
 		return err

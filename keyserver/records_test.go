@@ -36,6 +36,7 @@ func fill(t *testing.T, v reflect.Value, count *int) {
 		v.SetInt(int64(*count))
 	case v.CanUint():
 		v.SetUint(uint64(*count))
+	case v.Kind() == reflect.Pointer: // These stand for keys and signatures, which are hidden.
 	default:
 		t.Fatalf("cannot fill a %s", v.Type())
 	}
@@ -65,6 +66,6 @@ func wantSameFields[Stored, Public any](t *testing.T, convert func(*Stored) Publ
 // A field that is added to a stored record must either be shown to programs, or be named here as hidden.
 func TestProgramsSeeEveryStoredFieldButTheSecrets(t *testing.T) {
 	wantSameFields(t, memberFrom, "invite_hash")
-	wantSameFields(t, replicaFrom, "identity", "token_hash")
+	wantSameFields(t, replicaFrom, "identity", "token_hash", "own_key")
 	wantSameFields(t, func(p *policy.Partner) Partner { return partnerFrom(*p) })
 }

@@ -18,7 +18,7 @@ import (
 // bulletinIn returns the bulletin that comes with a member's statement.
 func (f *fixture) bulletinIn(resp *wire.KeyResponse) *cert.Bulletin {
 	f.Helper()
-	b, err := f.server.issuer.Authority().Bulletin(resp.GetMembership().GetBulletin())
+	b, err := f.server.current().issuers.InForce.Authority().Bulletin(resp.GetMembership().GetBulletin())
 	check(f.T, err)
 	return b
 }

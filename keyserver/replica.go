@@ -44,18 +44,26 @@ func (r Replica) Status(now time.Time) Status {
 // key. The replica stops issuing when it has not heard from the primary for staleAfter (zero means DefaultStaleAfter).
 func (a *Admin) AddReplica(name string, staleAfter time.Duration) (token string, err error) {
 	staleAfter = cmp.Or(staleAfter, DefaultStaleAfter)
-	if err := replication.CheckReplica(name, staleAfter); err != nil {
+	if err := cmp.Or(a.needsFolder("adding a replica"), replication.CheckReplica(name, staleAfter)); err != nil {
 		return "", err
 	}
-	invite, err := a.newInvite()
+	err = a.apply(func(e *edit.Edit) error {
+		invite, err := a.wayIn(e.Tx())
+		if err != nil {
+			return err
+		}
+		keys, err := e.MasterKeys()
+		if err != nil {
+			return err
+		}
+		invite.Secret = policy.NewSecret()
+		var added *policy.Replica
+		if added, token, err = replication.NewReplica(keys.Seed, name, staleAfter, invite, a.now()); err != nil {
+			return err
+		}
+		return e.AddReplica(added)
+	})
 	if err != nil {
-		return "", err
-	}
-	added, token, err := replication.NewReplica(a.folder.Seed, name, staleAfter, invite, a.now())
-	if err != nil {
-		return "", err
-	}
-	if err := a.apply(func(e *edit.Edit) error { return e.AddReplica(added) }); err != nil {
 		return "", err
 	}
 	return token, nil
@@ -63,6 +71,9 @@ func (a *Admin) AddReplica(name string, staleAfter time.Duration) (token string,
 
 // Replicas returns the replicas in the order in which nodes try them.
 func (a *Admin) Replicas() ([]Replica, error) {
+	if err := a.needsFolder("listing replicas"); err != nil {
+		return nil, err
+	}
 	settings, err := a.folder.DB.Settings()
 	if err != nil {
 		return nil, err
@@ -71,8 +82,11 @@ func (a *Admin) Replicas() ([]Replica, error) {
 }
 
 // RemoveReplica stops a replica from following, and nodes from using it. If it has joined it still holds the master
-// key, which nothing can take back.
+// key, until [Admin.Rekey] makes another.
 func (a *Admin) RemoveReplica(name string) (removed Replica, err error) {
+	if err := a.needsFolder("removing a replica"); err != nil {
+		return removed, err
+	}
 	err = a.apply(func(e *edit.Edit) error {
 		record, err := e.RemoveReplica(name)
 		if err == nil {

@@ -43,7 +43,7 @@ func TestAForcedRestoreKeepsTheRevocationsOfTheStateThatItReplaces(t *testing.T)
 			}
 			for _, d := range []*device{revoked, lost} {
 				wantRefusal(t, d.ask(joinRequest(nil)), wire.KeyRefusal_DENIED, "was revoked")
-				if _, listed := b.server.cache.Bulletin().Revoked[d.host.ID()]; !listed {
+				if _, listed := b.server.current().cache.Bulletin().Revoked[d.host.ID()]; !listed {
 					t.Error("members are not told to shut a revoked device out")
 				}
 			}
@@ -63,14 +63,14 @@ func TestAnOldBulletinRevokesNobodyWhoWasLetBackIn(t *testing.T) {
 		guest := b.traveller("guest", Grants{})
 		guest.reads(guest.passport())
 		check(t, b.admin.RemovePartner("acme"))
-		old, err := b.server.cache.Refresh()
+		old, err := b.server.current().cache.Refresh()
 		check(t, err)
 		b.advance(time.Second)
 		b.trustAndGrant(Trust{Attributes: []string{"role"}})
 		guest.reads(guest.passport())
 
 		before := b.inForce()
-		b.server.receiver.Receive(old.Bulletin.Signed)
+		b.server.current().receiver.Receive(old.Bulletin.Signed)
 		guest.reads(guest.passport())
 		if b.inForce() != before {
 			t.Error("an old bulletin rotated the keys")

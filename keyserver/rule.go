@@ -1,9 +1,10 @@
 package keyserver
 
 import (
+	"slices"
+
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/edit"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
-	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/store"
 )
 
 // GrantIf adds rules: grants for every member, present or future, whose attributes meet a condition such as
@@ -18,37 +19,61 @@ import (
 // Without g.Replace, it is an error to change a rule's end while adding a partner, or to lengthen it for a listed
 // partner that g.Partners leaves out.
 func (a *Admin) GrantIf(condition string, g Grants) error {
-	request := edit.Request(g)
-	parsed, err := request.CheckRule(condition)
+	return grantIfCommand.do(a, grantRequest{condition, g})
+}
+
+func (s *session) grantIf(r grantRequest) error {
+	request := edit.Request(r.Grants)
+	parsed, err := request.CheckRule(r.To)
 	if err != nil {
 		return err
 	}
-	return a.apply(func(e *edit.Edit) error { return e.AddRules(parsed, request) })
+	return s.apply(func(e *edit.Edit) error { return e.AddRules(parsed, request) })
 }
 
 // UngrantIf removes a rule, and rotates the keys.
-func (a *Admin) UngrantIf(id uint64) error {
-	return a.apply(func(e *edit.Edit) error { return e.RemoveRule(id) })
+func (a *Admin) UngrantIf(id uint64) error { return ungrantIfCommand.do(a, id) }
+
+func (s *session) ungrantIf(id uint64) error {
+	return s.apply(func(e *edit.Edit) error { return e.RemoveRule(id) })
 }
 
-// Rules returns the grants that [Admin.GrantIf] made, oldest first.
-func (a *Admin) Rules() ([]Grant, error) {
-	settings, err := a.folder.DB.Settings()
-	if err != nil {
-		return nil, err
-	}
-	return appendConverted([]Grant{}, settings.Rules, grantFrom), nil
+// Rules returns the grants that [Admin.GrantIf] made, oldest first. An administrator with a scope gets only those that
+// some of its members hold.
+func (a *Admin) Rules() ([]Grant, error) { return rulesCommand.call(a, none{}) }
+
+func (s *session) rules(none) (rules []Grant, err error) {
+	rules = []Grant{}
+	err = s.read(func(v view) (err error) {
+		var members []*policy.Member
+		if v.scope != nil {
+			members, err = v.Members()
+		}
+		for _, r := range v.rules {
+			holds := func(m *policy.Member) bool {
+				_, held := r.HeldSince(m)
+				return held
+			}
+			if v.scope == nil || slices.ContainsFunc(members, holds) {
+				rules = append(rules, grantFrom(r.Grant))
+			}
+		}
+		return err
+	})
+	return rules, err
 }
 
 // PartnerRules returns the rules that members of a partner can hold, given the attributes that it is trusted for.
-func (a *Admin) PartnerRules(name string) (reaching []Grant, err error) {
-	err = a.viewRules(func(_ store.Tx, settings *policy.Settings, rules []policy.Rule) error {
-		partner, err := settings.KnownPartner(name)
+func (a *Admin) PartnerRules(name string) ([]Grant, error) { return partnerRulesCommand.call(a, name) }
+
+func (s *session) partnerRules(name string) (reaching []Grant, err error) {
+	err = s.read(func(v view) error {
+		partner, err := v.settings.KnownPartner(name)
 		if err != nil {
 			return err
 		}
-		for _, r := range rules {
-			if r.Reaches(partner) && !r.Expired(a.now()) {
+		for _, r := range v.rules {
+			if r.Reaches(partner) && !r.Expired(s.now()) {
 				reaching = append(reaching, grantFrom(r.Grant))
 			}
 		}
@@ -59,12 +84,14 @@ func (a *Admin) PartnerRules(name string) (reaching []Grant, err error) {
 
 // HeldRules returns, by each member's name, the rules that it holds, with its own values in their filters. They include
 // those whose end has passed, until the key server removes them.
-func (a *Admin) HeldRules() (held map[string][]Grant, err error) {
+func (a *Admin) HeldRules() (map[string][]Grant, error) { return heldRulesCommand.call(a, none{}) }
+
+func (s *session) heldRules(none) (held map[string][]Grant, err error) {
 	held = map[string][]Grant{}
-	err = a.viewRules(func(t store.Tx, _ *policy.Settings, rules []policy.Rule) error {
-		members, err := t.Members()
+	err = s.read(func(v view) error {
+		members, err := v.Members()
 		for _, m := range members {
-			for _, r := range rules {
+			for _, r := range v.rules {
 				if _, holds := r.HeldSince(m); holds {
 					held[m.Name] = append(held[m.Name], heldRule(r, m))
 				}
@@ -83,19 +110,4 @@ func heldRule(r policy.Rule, m *policy.Member) Grant {
 		return g
 	}
 	return grantFrom(filled)
-}
-
-// viewRules runs a transaction that only reads, and gives it the settings and their parsed rules.
-func (a *Admin) viewRules(fn func(store.Tx, *policy.Settings, []policy.Rule) error) error {
-	return a.folder.DB.View(func(t store.Tx) error {
-		settings, err := t.Settings()
-		if err != nil {
-			return err
-		}
-		rules, err := t.Rules(settings)
-		if err != nil {
-			return err
-		}
-		return fn(t, settings, rules)
-	})
 }

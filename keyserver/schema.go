@@ -31,21 +31,31 @@ func SavedSchema(dir string) (string, error) {
 // a grant, an open invite or a rule gives ErrInvalid, which names them.
 //
 // It rotates, so that each epoch has one schema, and running members follow when they hear of it.
-func (a *Admin) ChangeSchema(source string, retire ...string) (change SchemaChange, err error) {
-	err = a.apply(func(e *edit.Edit) (err error) {
-		change.Changes, change.Version, err = e.ChangeSchema(source, retire...)
-		if err == nil && len(change.Changes) == 0 {
-			return edit.ErrUnchanged
-		}
-		return err
-	})
-	return change, err
+func (a *Admin) ChangeSchema(source string, retire ...string) (SchemaChange, error) {
+	return schemaCommand.call(a, schemaRequest{Source: source, Retire: retire})
 }
 
 // CheckSchema returns what ChangeSchema would, and changes nothing.
-func (a *Admin) CheckSchema(source string, retire ...string) (change SchemaChange, err error) {
-	err = edit.Try(a.folder.DB, a.now(), func(e *edit.Edit) (err error) {
-		change.Changes, change.Version, err = e.ChangeSchema(source, retire...)
+func (a *Admin) CheckSchema(source string, retire ...string) (SchemaChange, error) {
+	return schemaCommand.call(a, schemaRequest{Source: source, Retire: retire, DryRun: true})
+}
+
+type schemaRequest struct {
+	Source string
+	Retire []string
+	DryRun bool
+}
+
+func (s *session) changeSchema(r schemaRequest) (change SchemaChange, err error) {
+	run := s.apply
+	if r.DryRun {
+		run = s.try
+	}
+	err = run(func(e *edit.Edit) (err error) {
+		change.Changes, change.Version, err = e.ChangeSchema(r.Source, r.Retire...)
+		if err == nil && len(change.Changes) == 0 {
+			return edit.ErrUnchanged
+		}
 		return err
 	})
 	return change, err

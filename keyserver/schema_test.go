@@ -144,7 +144,7 @@ func TestAForcedRestoreBringsBackNoGrantWithAnotherMeaning(t *testing.T) {
 	if held := f.grantsOf("alice"); !restored.KeptSchema || len(held) != 1 || held[0].Type != "alerts" {
 		t.Errorf("got %+v, and the grants %v", restored, held)
 	}
-	quakes := f.run(Config{}).server.cache.Policy().Spaces["quakes"]
+	quakes := f.run(Config{}).server.current().cache.Policy().Spaces["quakes"]
 	if quakes.At(0).Dimensions() != 2 || quakes.At(restored.Generation).Dimensions() != 1 {
 		t.Error("the retirement is not where it was")
 	}

@@ -51,7 +51,7 @@ func TestDamagedStateIsNamedAndLeftAlone(t *testing.T) {
 		{"no key", store.MasterName, nil},
 		{"half a key", store.MasterName, func(b []byte) []byte { return b[:len(b)/2] }},
 		{"another network's key", store.MasterName, func([]byte) []byte { return otherKey }},
-		{"a later key", store.MasterName, func(b []byte) []byte { return bytes.Replace(b, []byte(":1,"), []byte(":2,"), 1) }},
+		{"a later key", store.MasterName, func(b []byte) []byte { return bytes.Replace(b, []byte(":2,"), []byte(":3,"), 1) }},
 		{"no store", store.DatabaseName, nil},
 		{"empty store", store.DatabaseName, func([]byte) []byte { return nil }},
 		{"text for a store", store.DatabaseName, func([]byte) []byte { return bytes.Repeat([]byte("text"), 9999) }},
@@ -59,7 +59,7 @@ func TestDamagedStateIsNamedAndLeftAlone(t *testing.T) {
 		{"zeroed pages", store.DatabaseName, func(b []byte) []byte { clear(b[metaPages:]); return b }},
 		{"broken record", store.DatabaseName, func(b []byte) []byte { return bytes.ReplaceAll(b, []byte(`"name":`), []byte(`"name";`)) }},
 		{"a later store", store.DatabaseName, func(b []byte) []byte {
-			return bytes.ReplaceAll(b, []byte(`"version":4`), []byte(`"version":5`))
+			return bytes.ReplaceAll(b, []byte(`"version":5`), []byte(`"version":6`))
 		}},
 	} {
 		t.Run(tc.name, func(t *testing.T) {

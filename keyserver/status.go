@@ -3,9 +3,9 @@ package keyserver
 import (
 	"cmp"
 	"errors"
-	"net/http"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/metrics"
+	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/issuing"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
 	"github.com/hedgerow-p2p/hedgerow/node/report"
@@ -15,52 +15,44 @@ const role = "keyserver"
 
 var errUnreadable = errors.New("the key server cannot read its state; see its log")
 
-// Status describes the server, as GET /v1/status does.
-func (s *Server) Status() report.Status {
+func (s *instance) status() report.Status {
 	replica, replicas := s.replicationStatus()
 	return report.Status{
-		Role:       role,
-		Name:       issuing.ServerName,
-		Peer:       s.host.ID().String(),
-		Network:    s.folder.Initial.Network.String(),
-		Addrs:      s.Addrs(),
-		Epoch:      s.calendar.Slot(s.env.Clock.Now()),
-		Generation: s.cache.Policy().Generation(),
-		Members:    s.countJoined(),
-		Replica:    replica,
-		Replicas:   replicas,
-		Drops:      s.drops.Snapshot(),
+		Role:        role,
+		Name:        issuing.ServerName,
+		Peer:        s.host.ID().String(),
+		Network:     s.folder.Initial.Network.String(),
+		Addrs:       p2p.Addrs(s.host),
+		Epoch:       s.calendar.Slot(s.env.Clock.Now()),
+		Generation:  s.cache.Policy().Generation(),
+		Members:     s.countJoined(),
+		RecoveryKey: s.cache.Policy().RecoveryKey().GetRecipient(),
+		Rekeyed:     s.cache.Policy().Authority().At,
+		Replica:     replica,
+		Replicas:    replicas,
+		Drops:       s.drops.Snapshot(),
 	}
 }
 
-// Health returns nil if the server can issue keys, and otherwise says why not, as GET /healthz does. The error is safe
-// to show to anybody: it names no file, which the log and [Server.Err] do.
-func (s *Server) Health() error {
+func (s *instance) health() error {
 	_, err := s.folder.DB.Settings()
-	if err := cmp.Or(s.Err(), err); err != nil {
+	if err := cmp.Or(s.monitor.Damage(), err); err != nil {
 		s.monitor.Report(err)
 		return errUnreadable
 	}
 	return s.checkFit()
 }
 
-// Schema returns the schema in force, in TOML. GET /v1/schema describes it.
-func (s *Server) Schema() string { return s.cache.Policy().Schema }
-
-// Metrics returns the handler that serves the server's figures to Prometheus, as GET /metrics does. A program can put
-// it on an HTTP server of its own. It asks for no token.
-func (s *Server) Metrics() http.Handler { return s.metrics }
-
-// checkFit returns why the server may not issue keys, if it is a replica that may not.
-func (s *Server) checkFit() error {
+// checkFit returns why the server may not issue keys, if it may not.
+func (s *instance) checkFit() error {
 	if s.follower == nil {
-		return nil
+		return s.cache.CheckAuthority()
 	}
 	return s.follower.CheckFit()
 }
 
 // replicationStatus describes the server if it is a replica, and its replicas if it is the primary.
-func (s *Server) replicationStatus() (self *report.ReplicaStatus, replicas []report.ReplicaStatus) {
+func (s *instance) replicationStatus() (self *report.ReplicaStatus, replicas []report.ReplicaStatus) {
 	if s.follower != nil {
 		return s.follower.Status(), nil
 	}
@@ -68,7 +60,7 @@ func (s *Server) replicationStatus() (self *report.ReplicaStatus, replicas []rep
 }
 
 // countJoined counts the members that have joined and not been revoked.
-func (s *Server) countJoined() (count int) {
+func (s *instance) countJoined() (count int) {
 	members, err := s.folder.DB.Members()
 	if err != nil {
 		s.monitor.Report(err)
@@ -82,10 +74,11 @@ func (s *Server) countJoined() (count int) {
 }
 
 // measure takes the readings for one scrape.
-func (s *Server) measure(m metrics.Scrape) {
+func (s *instance) measure(m metrics.Scrape) {
 	m.Member(role, issuing.ServerName, s.folder.Initial.Network.String(), s.cache.Policy().Generation(),
 		len(s.host.Network().Peers()), &s.drops)
-	m.Flag("healthy", "1 while the process can do its work.", s.Err() == nil && s.checkFit() == nil)
+	m.Flag("healthy", "1 while the process can do its work.", s.monitor.Damage() == nil && s.checkFit() == nil)
+	m.Flag("recovery_key", "1 once the network has a recovery key.", s.cache.Policy().RecoveryKey() != nil)
 	m.Gauge("members", "Members that have joined and not been revoked.", float64(s.countJoined()))
 
 	var roots, feeds float64

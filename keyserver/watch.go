@@ -7,6 +7,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/bulletins"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/current"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/edit"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/store"
 )
 
 // masterCheckInterval is how often a running server reads its master key's file, so that a loss shows while the key is
@@ -14,7 +15,7 @@ import (
 const masterCheckInterval = 2 * time.Second
 
 // watchPolicy notices admin commands, and publishes the bulletin of each new revision, until ctx ends.
-func (s *Server) watchPolicy(ctx context.Context) {
+func (s *instance) watchPolicy(ctx context.Context) {
 	publisher := bulletins.NewPublisher(s.host.ID(), s.gate, s.directory, s.monitor)
 	for {
 		if _, err := s.cache.Refresh(); err != nil {
@@ -32,7 +33,7 @@ func (s *Server) watchPolicy(ctx context.Context) {
 }
 
 // watchFolder removes expired grants and checks the master key, until ctx ends.
-func (s *Server) watchFolder(ctx context.Context) {
+func (s *instance) watchFolder(ctx context.Context) {
 	expiry, master := time.NewTicker(current.PollInterval), time.NewTicker(masterCheckInterval)
 	defer expiry.Stop()
 	defer master.Stop()
@@ -45,16 +46,31 @@ func (s *Server) watchFolder(ctx context.Context) {
 		case <-expiry.C:
 			err = s.expireGrants()
 		case <-master.C:
-			err = s.folder.CheckMaster()
+			err = s.tendSeeds()
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
+// tendSeeds checks the master key's file, and deletes each earlier seed once nothing that was sealed under it can be retained.
+func (s *instance) tendSeeds() error {
+	keys, err := store.Read(s.folder.DB, func(t store.Tx) (store.MasterKeys, error) {
+		p, err := s.cache.PolicyIn(t)
+		if err != nil {
+			return store.MasterKeys{}, err
+		}
+		return t.TendSeeds(p.Settings, p.Types, s.env.Clock.Now())
+	})
+	if err == nil && s.issuers.KeepOnly(keys) {
+		s.log.Info("deleted an earlier master seed, under which nothing is retained any more")
+	}
+	return err
+}
+
 // expireGrants has the primary remove the grants whose time is up, which voids the keys issued under them. New keys are
 // refused from the moment that a grant ends, whether or not this has run.
-func (s *Server) expireGrants() error {
+func (s *instance) expireGrants() error {
 	now := s.env.Clock.Now()
 	if next := s.cache.Policy().NextExpiry; s.follower != nil || next.IsZero() || now.Before(next) {
 		return nil

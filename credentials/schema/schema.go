@@ -187,3 +187,11 @@ func (a *Attribute) AffixParts(affix string, fromEnd bool) []string {
 	}
 	return parts
 }
+
+// LongestRetain returns how long the events of any type are kept, at most.
+func (s *Schema) LongestRetain() (longest time.Duration) {
+	for _, t := range s.Types {
+		longest = max(longest, t.Retain)
+	}
+	return longest
+}

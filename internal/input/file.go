@@ -16,18 +16,21 @@ const maxFileSize = 1 << 20
 
 // ReadFile returns a file's text, and heeds a byte-order mark: PowerShell saves a
 // command's output as UTF-16.
-func ReadFile(path string) (string, error) {
+func ReadFile(path string) (string, error) { return ReadUpTo(path, maxFileSize) }
+
+// ReadUpTo is ReadFile for a file that may have up to limit bytes, which is a whole number of MiB.
+func ReadUpTo(path string, limit int) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return "", err
 	}
 	defer file.Close()
-	saved, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	saved, err := io.ReadAll(io.LimitReader(file, int64(limit)+1))
 	if err != nil {
 		return "", err
 	}
-	if len(saved) > maxFileSize {
-		return "", fmt.Errorf("%s is over 1 MiB; is it the right file?", path)
+	if len(saved) > limit {
+		return "", fmt.Errorf("%s is over %d MiB; is it the right file?", path, limit>>20)
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), saved)
 	if err != nil {

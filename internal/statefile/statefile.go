@@ -46,3 +46,18 @@ func replace(path string, data []byte) error {
 	}
 	return err
 }
+
+// Within reports whether a file, which need not exist, lies in a folder or below it.
+func Within(dir, path string) bool {
+	folder, err := os.Stat(dir)
+	if err != nil {
+		return false
+	}
+	path, _ = filepath.Abs(path) // Without a working folder, only the path's own parts are tried.
+	for parent := filepath.Dir(path); parent != path; path, parent = parent, filepath.Dir(parent) {
+		if info, err := os.Stat(parent); err == nil && os.SameFile(info, folder) {
+			return true
+		}
+	}
+	return false
+}

@@ -49,6 +49,10 @@ type Status struct {
 	Token string `json:"token,omitempty"`
 	// Members is how many members a key server has.
 	Members int `json:"members,omitempty"`
+	// RecoveryKey is the public half of the network's, and Rekeyed when its master key was last replaced. Only a key
+	// server tells them. Without a recovery key, a stolen key server or backup means a new network.
+	RecoveryKey string    `json:"recovery_key,omitempty"`
+	Rekeyed     time.Time `json:"rekeyed,omitzero"`
 	// Replica is set if the key server is one. Replicas are those of a primary.
 	Replica  *ReplicaStatus  `json:"replica,omitempty"`
 	Replicas []ReplicaStatus `json:"replicas,omitempty"`

@@ -3,12 +3,14 @@
 package admission
 
 import (
+	"bytes"
 	"errors"
 	"log/slog"
 
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -79,6 +81,30 @@ func (a *Authenticator) Identify(conn network.Conn, req *wire.KeyRequest) (m *Re
 			"%q is a member of %s, and only that network can vouch for it", m.Name, m.Partner)
 	}
 	return nil, errNoPassport
+}
+
+// IdentifyAdmin returns the member that has signed a login for the stream whose greeting had a nonce, or a refusal. It
+// does not check that the member is an administrator.
+func (a *Authenticator) IdentifyAdmin(conn network.Conn, signed *wire.Signed, nonce []byte) (*Requester, error) {
+	if err := a.limits.AdmitStranger(conn); err != nil {
+		return nil, err
+	}
+	var login wire.AdminLogin
+	if wire.Unmarshal(signed.GetBody(), &login) != nil {
+		return nil, fault.BadRequest(errors.New("the login is malformed"))
+	}
+	id := peer.ID(login.GetMember())
+	name, known := a.roster.Name(id)
+	if !known || cert.Verify(a.cache.Policy().Network, cert.AdminLoginDomain, id, signed) != nil {
+		return nil, fault.ErrNotMember
+	}
+	if peer.ID(login.GetCourier()) != conn.RemotePeer() || !bytes.Equal(login.GetNonce(), nonce) {
+		return nil, fault.Denied(drops.Replayed, "this login was made for another connection; run the command again")
+	}
+	if err := a.limits.Charge(id, CommandCost); err != nil {
+		return nil, err
+	}
+	return a.readMember(id, name)
 }
 
 // Belongs reports whether a peer is still one of the network's members or replicas. A member whose record cannot be

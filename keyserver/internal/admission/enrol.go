@@ -31,7 +31,7 @@ func (a *Authenticator) enrol(id peer.ID, secret []byte) (*Requester, error) {
 		}
 		name = m.Name
 		m.Peer, m.Joined = id, now.UTC()
-		if err := t.Audit(now, store.AuditEntry{Action: "join", Member: name, Peer: id}); err != nil {
+		if err := t.Audit(now, store.AuditEntry{Actor: name, Action: "join", Member: name, Peer: id}); err != nil {
 			return err
 		}
 		if m.Relay {

@@ -20,6 +20,8 @@ const (
 	// A member pays 1 for a request and 1 for each credential issued to it. Rates are for each second.
 	MemberRate  = 500
 	MemberBurst = 8192
+	// CommandCost is what an administrator pays for each command.
+	CommandCost = 10
 	// Peer ids cost nothing to make, so strangers pay by address, 1 for a request.
 	StrangerRate  = 50
 	StrangerBurst = 256

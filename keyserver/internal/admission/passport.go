@@ -58,6 +58,9 @@ func (a *Authenticator) identifyForeign(conn network.Conn, shown *wire.Passport)
 	if err != nil {
 		return nil, err
 	}
+	if err := a.followPartner(passport.Succession); err != nil {
+		return nil, err
+	}
 	// Most passports change nothing, so they are first judged without writing.
 	var foreign edit.ForeignMember
 	var recorded bool
@@ -79,6 +82,26 @@ func (a *Authenticator) identifyForeign(conn network.Conn, shown *wire.Passport)
 	// A revocation in its home network brings no rotation here, so prefetched keys would outlast one.
 	m.Policy = m.Policy.WithLeastPrefetch()
 	return m, nil
+}
+
+// followPartner pins the succession in a passport if it is a partner's, and later than any before. A replica leaves
+// that to the primary.
+func (a *Authenticator) followPartner(shown *cert.Succession) error {
+	behind := func(p policy.Partner) bool { return p.Network == shown.Network().String() && p.Behind(shown) }
+	if a.db.ReadOnly() != nil || !slices.ContainsFunc(a.cache.Policy().Partners, behind) {
+		return nil
+	}
+	if err := a.limits.admitPartnerChange(shown.Network().String()); err != nil {
+		return err
+	}
+	err := edit.Apply(a.db, a.clock.Now(), func(e *edit.Edit) error {
+		e.FollowPartner(shown)
+		return nil
+	})
+	if err == nil {
+		_, err = a.cache.Refresh()
+	}
+	return err
 }
 
 // checkPassport verifies that a passport is fresh, and is for its bearer and this network.
@@ -147,6 +170,11 @@ func describeBearer(partners []policy.Partner, passport *cert.Passport) (edit.Fo
 				"its operator can do so with `hedgerow keyserver partner add`")
 	}
 	partner := partners[i]
+	if !partner.Trusts(passport.Succession) {
+		// The member may yet hear of the rekey, and bring a passport from the new authority.
+		return edit.ForeignMember{}, fault.Undecided(drops.Expired,
+			"the passport is from an authority of %s that has been replaced; the member must reach its home network's new key server", partner.Name)
+	}
 	// Passing through a record checks the attributes, and gives them the form in which a stored record has them.
 	var record policy.Member
 	if err := record.SetAttributes(partner.TrustedAttributes(passport.Attributes), passport.Issued); err != nil {
@@ -192,6 +220,7 @@ func (a *Authenticator) recordPassport(passport *cert.Passport, name string) err
 			return edit.ErrUnchanged
 		}
 		changed = true
+		e.As(edit.Actor{Name: name})
 		if err := e.AdmitForeign(foreign); err != nil || !e.Rotates() {
 			return err
 		}

@@ -65,7 +65,8 @@ func (r *Registry) Register(m *admission.Requester, key *wire.Signed) (allowance
 			return err
 		}
 		entry := store.AuditEntry{
-			Action: "register", Member: m.Name, Peer: m.Peer, Detail: "audience key " + audience.Fingerprint(m.Peer, key),
+			Actor: m.Name, Action: "register", Member: m.Name, Peer: m.Peer,
+			Detail: "audience key " + audience.Fingerprint(m.Peer, key),
 		}
 		return errors.Join(t.PutAudienceKey(m.Member, key), t.Audit(r.clock.Now(), entry))
 	})

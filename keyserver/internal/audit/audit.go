@@ -39,9 +39,9 @@ func NewWriter(db *store.DB, monitor *fault.Monitor, clock clock.Clock) *Writer 
 	return &Writer{db: db, monitor: monitor, clock: clock, flushes: make(chan chan struct{})}
 }
 
-// Record adds an entry about a member, dated now.
+// Record adds an entry about what a member has done, dated now.
 func (w *Writer) Record(action string, m *policy.Member, detail string) {
-	w.add(0, store.AuditEntry{Time: w.clock.Now().UTC(), Action: action, Member: m.Name, Peer: m.Peer, Detail: detail})
+	w.add(0, store.AuditEntry{Time: w.clock.Now().UTC(), Actor: m.Name, Action: action, Member: m.Name, Peer: m.Peer, Detail: detail})
 }
 
 // Flush waits until Run has written the entries so far, or has failed to. A failure does not hold the caller up,
@@ -75,7 +75,7 @@ func (w *Writer) Run(ctx context.Context) {
 		for _, written := range waiting {
 			close(written)
 		}
-		// Resting as long as the write took leaves the file free for admin commands during a rush for keys.
+		// Resting as long as the write took leaves the database free for other transactions during a rush for keys.
 		w.clock.Sleep(ctx, time.Since(began))
 	}
 }
@@ -107,8 +107,9 @@ func (w *Writer) Write() error {
 		if lost == 0 {
 			return nil
 		}
-		overflow := store.AuditEntry{Action: "overflow", Detail: fmt.Sprint(lost, " issues were not recorded")}
-		return t.Audit(w.clock.Now(), overflow)
+		return t.AuditIssue(store.AuditEntry{
+			Time: w.clock.Now().UTC(), Actor: store.ServerActor, Action: "overflow", Detail: fmt.Sprint(lost, " issues were not recorded"),
+		})
 	})
 	if err != nil {
 		w.add(lost, entries...)

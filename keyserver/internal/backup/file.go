@@ -5,31 +5,40 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
+	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/statefile"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/fault"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/recoverykey"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/store"
 )
 
-// A backup is the header, the master seed, the heads, the database, and the SHA-256 of those. The heads are when the
-// primary was last alive, in Unix milliseconds, and the length of the directory's archive, each in 8 bytes, and then
-// that archive. Version 1 has no heads.
+// A backup is the header, its parts, the database, and the SHA-256 of those. The parts are the master seeds, when the
+// primary was last alive in Unix milliseconds, the directory's archive and the address book, each behind its length in
+// 8 bytes. In a network with a recovery key, the file is encryptedHeader and then all that, encrypted by age.
+//
+// In place of the parts, version 1 has one seed. Version 2 has that, the time in 8 bytes, and the archive as a part.
 const (
-	magic              = "hedgerow key server backup "
-	header             = magic + "2\n"
-	headerWithoutHeads = magic + "1\n"
+	magic           = "hedgerow key server backup "
+	header          = magic + "3\n"
+	encryptedHeader = magic + "3, encrypted\n"
 	// maxBytes is far above the size of a full audit log and any number of members.
 	maxBytes = 1 << 30
 )
 
 // contents are the parts of a backup.
 type contents struct {
-	seed store.MasterSeed
+	seeds []store.MasterSeed
 	heads
+	contacts []byte
 	database []byte
 }
 
@@ -44,30 +53,59 @@ func Write(folder *store.Folder, path string, now time.Time) error {
 		if err := t.Verify(); err != nil {
 			return err
 		}
-		return t.Audit(now, store.AuditEntry{Action: "backup", Detail: "begun, to " + path})
+		entry := store.AuditEntry{Time: now.UTC(), Actor: store.LocalActor(), Action: "backup", Detail: "begun, to " + path}
+		if folder.Replica != nil {
+			return t.AuditIssue(entry) // Its log of changes is a copy of the primary's.
+		}
+		return t.Audit(now, entry)
 	})
 	if err != nil {
 		return err
 	}
 	// The heads are read before the database, in which a server records any loss before it changes them.
-	h, err := readHeads(folder.Dir)
+	var c contents
+	if c.heads, err = readHeads(folder.Dir); err != nil {
+		return err
+	}
+	// After a theft the network comes back on another machine, which must tell the members where it is.
+	if c.contacts, err = os.ReadFile(filepath.Join(folder.Dir, store.ContactsName)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	var recoveryKey *wire.RecoveryKey
+	data, err := store.Read(folder.DB, func(t store.Tx) ([]byte, error) {
+		settings, err := t.Settings()
+		if err != nil {
+			return nil, err
+		}
+		keys, err := t.MasterKeys(settings)
+		if err != nil {
+			return nil, err
+		}
+		c.seeds, recoveryKey = keys.Seeds(), settings.RecoveryKey()
+		return c.encode(t)
+	})
+	if err == nil && recoveryKey != nil {
+		data, err = encrypt(data, recoveryKey.GetRecipient())
+	}
 	if err != nil {
 		return err
+	}
+	return statefile.Write(path, data)
+}
+
+func (c contents) encode(database io.WriterTo) ([]byte, error) {
+	var seeds []byte
+	for _, seed := range c.seeds {
+		seeds = append(seeds, seed[:]...)
 	}
 	content := bytes.NewBufferString(header)
-	content.Write(folder.Seed[:])
-	content.Write(binary.BigEndian.AppendUint64(nil, uint64(h.alive.UnixMilli())))
-	content.Write(binary.BigEndian.AppendUint64(nil, uint64(len(h.archive))))
-	content.Write(h.archive)
-	err = folder.DB.View(func(t store.Tx) error {
-		_, err := t.WriteTo(content)
-		return err
-	})
-	if err != nil {
-		return err
+	for _, part := range [][]byte{seeds, binary.BigEndian.AppendUint64(nil, uint64(c.alive.UnixMilli())), c.archive, c.contacts} {
+		content.Write(binary.BigEndian.AppendUint64(nil, uint64(len(part))))
+		content.Write(part)
 	}
+	_, err := database.WriteTo(content)
 	sum := sha256.Sum256(content.Bytes())
-	return statefile.Write(path, append(content.Bytes(), sum[:]...))
+	return append(content.Bytes(), sum[:]...), err
 }
 
 func isBackup(path string) bool {
@@ -89,40 +127,64 @@ func readBytes(path string, limit int) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(io.MultiReader(bytes.NewReader(start), file), int64(limit)))
 }
 
-// read returns the contents of a backup, once its checksum has been verified.
-func read(path string) (c contents, err error) {
+// read returns the contents of a backup, once its checksum has been verified. key may be nil.
+func read(path string, key *recoverykey.Key) (c contents, err error) {
 	if info, err := os.Stat(path); err == nil && info.Size() > maxBytes {
 		return c, fmt.Errorf(
 			"%s is over 1 GiB, which no backup is; give a file that `hedgerow keyserver backup` wrote", path)
 	}
 	data, err := readBytes(path, maxBytes)
+	if encrypted, ok := bytes.CutPrefix(data, []byte(encryptedHeader)); ok && err == nil {
+		data, err = decrypt(encrypted, key, path)
+	}
 	if err != nil {
 		return c, err
 	}
 	end := len(data) - sha256.Size
-	if end < len(header)+len(c.seed) || sha256.Sum256(data[:end]) != [sha256.Size]byte(data[end:]) {
+	if end < len(header) || sha256.Sum256(data[:end]) != [sha256.Size]byte(data[end:]) {
 		return c, fmt.Errorf("%s is damaged or cut short (its checksum fails); use another backup", path)
 	}
-	body := data[len(header):end]
-	c.seed, c.database = store.MasterSeed(body), body[len(c.seed):]
+	const seedBytes, numberBytes = 32, 8
+	r := &partReader{rest: data[len(header):end]}
+	var seeds, alive []byte
 	switch string(data[:len(header)]) {
-	case headerWithoutHeads:
-		return c, nil
+	case magic + "1\n":
+		seeds = r.take(seedBytes)
+	case magic + "2\n":
+		seeds, alive, c.archive = r.take(seedBytes), r.take(numberBytes), r.part()
 	case header:
-		return c, c.cutHeads(path)
+		seeds, alive, c.archive, c.contacts = r.part(), r.part(), r.part(), r.part()
+	default:
+		return c, fmt.Errorf("%s is a backup of another version; use the hedgerow that wrote it", path)
 	}
-	return c, fmt.Errorf("%s is a backup of another version; use the hedgerow that wrote it", path)
+	var whole bool
+	if c.seeds, whole = store.SeedsFrom(slices.Collect(slices.Chunk(seeds, seedBytes))); r.short || !whole {
+		return c, fmt.Errorf("%s is damaged (its keys or heads are cut short); use another backup", path)
+	}
+	if len(alive) == numberBytes {
+		c.alive = time.UnixMilli(int64(binary.BigEndian.Uint64(alive)))
+	}
+	c.database = r.rest
+	return c, nil
 }
 
-// cutHeads takes the heads from the front of what has been read as the database.
-func (c *contents) cutHeads(path string) error {
-	const numbersBytes = 16
-	data := c.database
-	if len(data) < numbersBytes || binary.BigEndian.Uint64(data[8:]) > uint64(len(data)-numbersBytes) {
-		return fmt.Errorf("%s is damaged (its heads are cut short); use another backup", path)
+// A partReader takes the parts from the front of a backup. Once one is cut short, it returns nil for all.
+type partReader struct {
+	rest  []byte
+	short bool
+}
+
+func (r *partReader) take(size uint64) (part []byte) {
+	if r.short = r.short || size > uint64(len(r.rest)); !r.short {
+		part, r.rest = r.rest[:size], r.rest[size:]
 	}
-	end := numbersBytes + binary.BigEndian.Uint64(data[8:])
-	c.alive = time.UnixMilli(int64(binary.BigEndian.Uint64(data)))
-	c.archive, c.database = data[numbersBytes:end], data[end:]
+	return part
+}
+
+// part takes one that is behind its length.
+func (r *partReader) part() []byte {
+	if length := r.take(8); length != nil {
+		return r.take(binary.BigEndian.Uint64(length))
+	}
 	return nil
 }

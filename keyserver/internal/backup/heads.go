@@ -6,9 +6,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
-	"github.com/hedgerow-p2p/hedgerow/credentials/issuer"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory/service"
 	"github.com/hedgerow-p2p/hedgerow/internal/statefile"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/edit"
@@ -55,16 +55,16 @@ type headMerge struct {
 	backupWhole, folderWhole bool
 }
 
-// mergeHeads adds to a backup's heads those that dir has of the same network.
-func mergeHeads(dir string, backup contents, now time.Time) (headMerge, error) {
+// mergeHeads adds to a backup's heads those that dir has of the same network. keys are those of the restored state.
+func mergeHeads(dir string, backup contents, keys store.MasterKeys, now time.Time) (headMerge, error) {
 	own, err := readHeads(dir)
 	if err != nil {
 		return headMerge{}, err
 	}
 	// Each record is signed, so none of another network gets through.
-	archive, whole := service.MergeArchives(issuer.New(backup.seed).Authority(), now, backup.archive, own.archive)
-	seed, err := store.ReadMasterSeed(filepath.Join(dir, store.MasterName))
-	sameNetwork := err == nil && seed == backup.seed
+	archive, whole := service.MergeArchives(keys.Succession.Authority(), now, backup.archive, own.archive)
+	seeds, err := store.ReadSeeds(filepath.Join(dir, store.MasterName))
+	sameNetwork := err == nil && slices.Contains(seeds, keys.Seed)
 	// A replica's archive may be behind the primary's, and so may that of a folder which has not run since the backup's.
 	_, err = os.Lstat(filepath.Join(dir, store.ReplicaName))
 	upToDate := errors.Is(err, fs.ErrNotExist) && !own.alive.Before(backup.alive)

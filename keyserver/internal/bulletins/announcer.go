@@ -9,9 +9,9 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/host"
 	"github.com/libp2p/go-libp2p/core/peer"
-	"github.com/libp2p/go-libp2p/core/peerstore"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/current"
@@ -31,7 +31,7 @@ type Membership interface {
 	Belongs(peer.ID) bool
 }
 
-// An Announcer tells replicas and remembered members where the primary is, if it has moved or been promoted since
+// An Announcer tells replicas and remembered members where the primary is, if it has moved, been promoted or been rekeyed since
 // they were last told. Its fields must not change once it runs.
 type Announcer struct {
 	Host       host.Host
@@ -83,10 +83,6 @@ func (a *Announcer) Run(ctx context.Context) {
 // network and so must not have it.
 func (a *Announcer) deliver(ctx context.Context, contacts map[peer.ID][]byte) (told []peer.ID) {
 	bulletin := a.Cache.Bulletin()
-	for _, addr := range slices.Concat(otherServers(bulletin, a.Host.ID())...) {
-		transport, id := peer.SplitAddr(addr)
-		a.Host.Peerstore().AddAddr(id, transport, peerstore.TempAddrTTL)
-	}
 	var mu sync.Mutex
 	var deliveries errgroup.Group
 	deliveries.SetLimit(maxDeliveries)
@@ -94,8 +90,7 @@ func (a *Announcer) deliver(ctx context.Context, contacts map[peer.ID][]byte) (t
 		deliveries.Go(func() error {
 			ctx, cancel := context.WithTimeout(ctx, deliveryTimeout)
 			defer cancel()
-			a.Gate.Learn(id, contact)
-			if !a.Membership.Belongs(id) || a.Gate.TellBulletin(ctx, id, bulletin.Signed) == nil {
+			if !a.Membership.Belongs(id) || a.tell(ctx, id, contact, bulletin) == nil {
 				mu.Lock()
 				defer mu.Unlock()
 				told = append(told, id)
@@ -105,4 +100,18 @@ func (a *Announcer) deliver(ctx context.Context, contacts map[peer.ID][]byte) (t
 	}
 	_ = deliveries.Wait() // None of them returns an error.
 	return told
+}
+
+func (a *Announcer) tell(ctx context.Context, id peer.ID, contact []byte, bulletin *cert.Bulletin) (err error) {
+	a.Gate.Learn(id, contact)
+	for _, server := range bulletin.KeyServers {
+		if peer.ID(server.GetPeer()) == id {
+			// A replica that has yet to hear of a rekey still has its old peer id.
+			if id, err = p2p.DialSuccessor(ctx, a.Host, p2p.KeyServerAddrs(server)); err != nil {
+				return err
+			}
+			break
+		}
+	}
+	return a.Gate.TellBulletin(ctx, id, bulletin.Signed)
 }

@@ -122,9 +122,5 @@ func (r *LossRecorder) apply(change func(*edit.Edit)) error {
 
 // oldestRetained returns a time before which no event of any type is retained.
 func (r *LossRecorder) oldestRetained() time.Time {
-	var longest time.Duration
-	for _, t := range r.Cache.Policy().Types.Types {
-		longest = max(longest, t.Retain)
-	}
-	return r.Clock.Now().Add(-longest - feed.RecordMargin)
+	return r.Clock.Now().Add(-r.Cache.Policy().Types.LongestRetain() - feed.RecordMargin)
 }

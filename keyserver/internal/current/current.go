@@ -3,6 +3,8 @@
 package current
 
 import (
+	"bytes"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -32,6 +34,9 @@ type Policy struct {
 	ParsedRules []policy.Rule
 	// Bulletin is the signed announcement of this revision.
 	Bulletin *cert.Bulletin
+
+	// stored is the record that the settings were read from.
+	stored []byte
 }
 
 // Generation returns the generation of keys in force.
@@ -58,15 +63,20 @@ func (p *Policy) WithLeastPrefetch() *Policy {
 type Cache struct {
 	db     *store.DB
 	issuer *issuer.Issuer
+	// rekeyed is the generation with which the issuer's authority began.
+	rekeyed uint32
+	// heard follows each policy's succession, and may be ahead of it.
+	heard *cert.Authority
 
 	// policy is stored only during a transaction. Those run one at a time, so an older one never replaces a newer.
 	policy   atomic.Pointer[Policy]
 	bulletin atomic.Pointer[cert.Bulletin]
 }
 
-// NewCache reads the policy from db, and signs bulletins as the issuer.
-func NewCache(db *store.DB, issuer *issuer.Issuer) (*Cache, error) {
-	c := &Cache{db: db, issuer: issuer}
+// NewCache reads the policy from db, and signs bulletins as the issuer. heard is the authority by which the server
+// judges its peers.
+func NewCache(db *store.DB, issuer *issuer.Issuer, heard *cert.Authority) (*Cache, error) {
+	c := &Cache{db: db, issuer: issuer, rekeyed: issuer.Authority().Rekeyed(), heard: heard}
 	_, err := c.Refresh()
 	return c, err
 }
@@ -79,13 +89,18 @@ func (c *Cache) Refresh() (*Policy, error) { return store.Read(c.db, c.PolicyIn)
 
 // PolicyIn returns the policy that a transaction sees. A member must be judged by the policy of the transaction that
 // read its record. Otherwise one that was revoked in between could be given the next generation's keys.
+//
+// After a rekey it returns fault.ErrRekeyed, so nothing of the new generations is ever made from the old seed.
 func (c *Cache) PolicyIn(t store.Tx) (*Policy, error) {
+	if last := c.policy.Load(); last != nil && bytes.Equal(last.stored, t.StoredSettings()) {
+		return last, nil
+	}
 	settings, err := t.Settings()
 	if err != nil {
 		return nil, err
 	}
-	if last := c.policy.Load(); last != nil && last.Revision == settings.Revision {
-		return last, nil
+	if settings.Authority().Generation != c.rekeyed {
+		return nil, fault.ErrRekeyed
 	}
 	types, err := t.Schema(settings)
 	if err != nil {
@@ -108,10 +123,23 @@ func (c *Cache) PolicyIn(t store.Tx) (*Policy, error) {
 		}
 	}
 	p := &Policy{Settings: settings, Types: types, Spaces: spaces, Lists: lists, ParsedRules: rules, Bulletin: bulletin}
+	p.stored = bytes.Clone(t.StoredSettings())
+	_ = c.heard.Follow(settings.SignedSuccession()) // A replica keeps the recovery key that it has pinned.
 	c.policy.Store(p)
 	c.Offer(bulletin)
 	return p, nil
 }
+
+// CheckAuthority returns an error if the server has heard of a rekey that its own state does not have.
+func (c *Cache) CheckAuthority() error {
+	if c.heard.Rekeyed() > c.rekeyed {
+		return errReplaced
+	}
+	return nil
+}
+
+var errReplaced = errors.New("the network has been rekeyed, and this key server does not have the new master key; " +
+	"a replica that is still trusted gets it from the primary, and any other must be stopped")
 
 // Bulletin returns the latest bulletin. On a replica it may be ahead of the policy.
 func (c *Cache) Bulletin() *cert.Bulletin { return c.bulletin.Load() }

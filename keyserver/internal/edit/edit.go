@@ -9,6 +9,9 @@ import (
 	"fmt"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
+	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/fault"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/store"
@@ -22,6 +25,11 @@ type Edit struct {
 	tx       store.Tx
 	settings *policy.Settings
 	now      time.Time
+	actor    Actor
+	// parsed is the schema that was last parsed.
+	parsed *schema.Schema
+	// blame may add to an error where the grant with an id was asked for. holder is empty for a rule.
+	blame func(holder string, id uint64, err error) error
 	// rotate is set by a step after which the keys in use give too much or too little.
 	rotate bool
 	// grantedTo has the members that a step may have given more to read. grantedToAll is set if that may be any.
@@ -56,7 +64,8 @@ func unlessUnchanged(err error) error {
 }
 
 func run(t store.Tx, settings *policy.Settings, now time.Time, fn func(*Edit) error) error {
-	e := &Edit{tx: t, settings: settings, now: now.UTC()}
+	e := &Edit{tx: t, settings: settings, now: now.UTC(), actor: Actor{Name: store.ServerActor}}
+	e.blame = func(_ string, _ uint64, err error) error { return err }
 	generation := settings.Rotations.Generation()
 	if settings.FEASE(generation) {
 		e.recallCuts()
@@ -74,6 +83,7 @@ func run(t store.Tx, settings *policy.Settings, now time.Time, fn func(*Edit) er
 	}
 	for _, entry := range e.entries {
 		e.noteCut(entry, e.now)
+		entry.Actor = e.actor.Name
 		if err := t.Audit(now, entry); err != nil {
 			return err
 		}
@@ -83,6 +93,14 @@ func run(t store.Tx, settings *policy.Settings, now time.Time, fn func(*Edit) er
 
 // Tx returns the edit's transaction, for a caller that must read before it decides what to change.
 func (e *Edit) Tx() store.Tx { return e.tx }
+
+// currentSchema parses the schema only once, unless a step changes it.
+func (e *Edit) currentSchema() (_ *schema.Schema, err error) {
+	if e.parsed == nil || e.parsed.Source != e.settings.Schema || !proto.Equal(e.parsed.History, e.settings.SchemaHistory) {
+		e.parsed, err = e.tx.Schema(e.settings)
+	}
+	return e.parsed, err
+}
 
 // Rotate voids all keys issued so far, when the edit ends.
 func (e *Edit) Rotate() { e.rotate = true }
@@ -111,14 +129,14 @@ func (e *Edit) auditRotation() {
 
 // changeMember has fn alter the record of a member, which must exist, and stores the result.
 func (e *Edit) changeMember(name string, fn func(*policy.Member) error) error {
-	m, err := e.tx.KnownMember(name)
+	m, err := e.knownMember(name)
 	if err != nil {
 		return err
 	}
 	if err := fn(m); err != nil {
 		return err
 	}
-	return e.tx.PutMember(m)
+	return e.putMember(m)
 }
 
 // checkEditable refuses to give grants or attributes to a member that is revoked, or that is a partner's.

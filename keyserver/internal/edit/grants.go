@@ -77,7 +77,7 @@ func (e *Edit) ExpireGrants() error {
 		}
 		e.settings.ScheduleExpiry(m.Grants)
 		if len(m.Grants) < held {
-			if err := e.tx.PutMember(m); err != nil {
+			if err := e.putMember(m); err != nil {
 				return err
 			}
 		}
@@ -90,12 +90,16 @@ func (e *Edit) grantTo(m *policy.Member, r Request) error {
 	if err != nil {
 		return err
 	}
-	if size := textSize(merged); len(merged) > MaxGrants || size > maxGrantBytes {
+	m.Grants, e.grantedTo = merged, append(e.grantedTo, m)
+	return checkGrantsFit(m)
+}
+
+func checkGrantsFit(m *policy.Member) error {
+	if size := textSize(m.Grants); len(m.Grants) > MaxGrants || size > maxGrantBytes {
 		return fault.Invalidf("%q would hold %d grants of %d bytes in all, and the limits are %d and %d; "+
 			`remove some, or list the values of several in one with "in"`,
-			m.Name, len(merged), size, MaxGrants, maxGrantBytes)
+			m.Name, len(m.Grants), size, MaxGrants, maxGrantBytes)
 	}
-	m.Grants, e.grantedTo = merged, append(e.grantedTo, m)
 	return nil
 }
 
@@ -129,18 +133,24 @@ func (e *Edit) merge(m *policy.Member, held []policy.Grant, r Request, condition
 			}
 			continue
 		}
-		if err := e.checkNotRetired(grant); err != nil {
+		if merged, err = e.addGrant(m, merged, grant); err != nil {
 			return nil, err
 		}
-		grant.ID, err = e.tx.NextGrantID()
-		if err != nil {
-			return nil, err
-		}
-		merged = append(merged, grant)
-		e.audit("grant", m, grant.Label())
 	}
 	e.settings.ScheduleExpiry(merged)
 	return merged, nil
+}
+
+// addGrant returns the held grants with a new one, which it gives an id.
+func (e *Edit) addGrant(m *policy.Member, held []policy.Grant, grant policy.Grant) (_ []policy.Grant, err error) {
+	if err := e.checkNotRetired(grant); err != nil {
+		return nil, err
+	}
+	if grant.ID, err = e.tx.NextGrantID(); err != nil {
+		return nil, err
+	}
+	e.audit("grant", m, grant.Label())
+	return append(held, grant), nil
 }
 
 // grantAgain gives a grant that is held already the end, the past and the partners that are asked for.
@@ -153,22 +163,28 @@ func (e *Edit) grantAgain(m *policy.Member, held *policy.Grant, asked policy.Gra
 	if err := checkNewPast(*held, asked, replace); err != nil {
 		return err
 	}
+	asked.ReadsFrom = cmp.Or(asked.ReadsFrom, held.ReadsFrom)
+	e.setTerms(m, held, asked, replace)
+	return nil
+}
+
+// setTerms gives a grant that is held exactly the end and the past of another, and adds or replaces its partners.
+func (e *Edit) setTerms(m *policy.Member, held *policy.Grant, asked policy.Grant, replacePartners bool) {
 	before := *held
-	held.ReadsFrom = cmp.Or(asked.ReadsFrom, held.ReadsFrom)
-	held.Until, held.Partners = asked.Until, mergePartners(before.Partners, asked.Partners, replace)
+	held.ReadsFrom, held.Until = asked.ReadsFrom, asked.Until
+	held.Partners = mergePartners(before.Partners, asked.Partners, replacePartners)
 	if before.Outlasts(*held) || len(before.PartnersBeyond(*held)) > 0 {
 		e.rotateForLoss(m) // Keys may have been prefetched beyond the new end, or by a partner's members.
 	}
-	if !held.Until.Equal(before.Until) || held.Label() != before.Label() {
+	if !before.SameTerms(*held) {
 		e.audit("grant", m, held.Label())
 	}
-	return nil
 }
 
 // backdate makes each new grant to subscribe count from when a held grant that covers it was made. Otherwise, narrowing
 // a grant would cost a member that is behind all the events that it has yet to read.
 func (e *Edit) backdate(asked, held []policy.Grant) error {
-	types, err := e.tx.Schema(e.settings)
+	types, err := e.currentSchema()
 	if err != nil {
 		return err
 	}
@@ -210,7 +226,7 @@ func (e *Edit) drop(
 	if !slices.ContainsFunc(held, unwanted) {
 		return held, nil
 	}
-	types, err := e.tx.Schema(e.settings)
+	types, err := e.currentSchema()
 	if err != nil {
 		return nil, err
 	}
@@ -246,17 +262,9 @@ func (e *Edit) parseGrants(r Request, condition string) ([]policy.Grant, error) 
 		return nil, fault.Invalidf("--since is %s, which has yet to come; give a time that has passed, "+
 			"or leave it out to grant from now on", r.Since.UTC().Format(time.RFC3339))
 	}
-	types, err := e.tx.Schema(e.settings)
-	if err != nil {
-		return nil, err
-	}
 	partners, err := e.listPartners(r.Partners)
 	if err != nil {
 		return nil, err
-	}
-	parse := credentials.ParseGrant
-	if condition != "" {
-		parse = credentials.ParseTemplate
 	}
 	var grants []policy.Grant
 	for _, action := range []policy.Action{policy.Publish, policy.Subscribe} {
@@ -265,19 +273,36 @@ func (e *Edit) parseGrants(r Request, condition string) ([]policy.Grant, error) 
 			texts, readsFrom = r.Subscribe, e.epochStart(r.Since)
 		}
 		for _, text := range texts {
-			parsed, err := parse(types, text)
-			if err == nil {
-				// It is stored in its standard spelling, which may be over the limit even if what was typed is not.
-				_, err = parse(types, parsed.String())
-			}
+			g, err := e.parseGrant(action, text, condition)
 			if err != nil {
-				return nil, fault.Invalidf("grant to %s: %w", action, err)
+				return nil, err
 			}
-			grants = append(grants, policy.Grant{Action: action, Type: parsed.Type.Name, Filter: parsed.Filter.String(),
-				If: condition, Partners: maps.Clone(partners), Since: e.now, Until: r.Until.UTC(), ReadsFrom: readsFrom})
+			g.Partners, g.Until, g.ReadsFrom = maps.Clone(partners), r.Until.UTC(), readsFrom
+			grants = append(grants, g)
 		}
 	}
 	return grants, nil
+}
+
+// parseGrant returns a grant or, with a condition, a rule that counts from now.
+func (e *Edit) parseGrant(action policy.Action, text, condition string) (policy.Grant, error) {
+	types, err := e.currentSchema()
+	if err != nil {
+		return policy.Grant{}, err
+	}
+	parse := credentials.ParseGrant
+	if condition != "" {
+		parse = credentials.ParseTemplate
+	}
+	parsed, err := parse(types, text)
+	if err == nil && parsed.String() != text {
+		// It is stored in its standard spelling, which may be over the limit even if what was typed is not.
+		_, err = parse(types, parsed.String())
+	}
+	if err != nil {
+		return policy.Grant{}, fault.Invalidf("grant to %s: %w", action, err)
+	}
+	return policy.Grant{Action: action, Type: parsed.Type.Name, Filter: parsed.Filter.String(), If: condition, Since: e.now}, nil
 }
 
 // epochStart returns the earliest time that the keys for t also open, or zero if t is zero.

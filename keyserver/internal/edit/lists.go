@@ -5,11 +5,9 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
-	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/fault"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
 )
@@ -48,7 +46,7 @@ func (e *Edit) updateLists(rotated bool) (err error) {
 	}
 	u := &listUpdate{Edit: e, rotated: rotated, needs: map[string]map[string]*need{}}
 	u.beforeAnyEvent = sync.OnceValue(u.nobodyHasJoined)
-	if u.types, err = e.tx.Schema(e.settings); err != nil {
+	if u.types, err = e.currentSchema(); err != nil {
 		return err
 	}
 	if u.rules, err = e.tx.Rules(e.settings); err != nil {
@@ -133,7 +131,7 @@ func (u *listUpdate) update(space *credentials.Space) error {
 	for _, n := range needs {
 		added, refusal := u.add(space, list, n, version)
 		if refusal != nil && n.asked {
-			return n.refuse(refusal)
+			return u.blame(n.holder, n.ID, n.refuse(refusal))
 		}
 		for _, listed := range added {
 			listed.AtStart = u.rotated || u.beforeAnyEvent()
@@ -189,14 +187,8 @@ func (u *listUpdate) prune(space *credentials.Space, list *credentials.List, sto
 	if err := u.tx.PutPatterns(space.Type.Name, pruning.Finish()); err != nil {
 		return err
 	}
-	// A publisher that is cut off goes on under a voided generation for as long as it has fetched keys ahead.
-	needed := space.Type.Retain + feed.RecordMargin + time.Duration(u.settings.PrefetchEpochs()+2)*u.settings.Epoch
-	rotations := u.settings.AnnouncedRotations()
 	for _, listed := range stored {
-		if listed.Until == 0 {
-			continue
-		}
-		if dropped, _ := rotations.Voided(listed.Until - 1); u.now.Sub(dropped) > needed {
+		if listed.Until != 0 && !u.settings.MayRetain(listed.Until-1, space.Type.Retain, u.now) {
 			if err := u.tx.DeletePattern(space.Type.Name, listed); err != nil {
 				return err
 			}

@@ -16,7 +16,7 @@ const maxNamedGrants = 5
 
 // checkNotRetired refuses a new grant that rests on something retired.
 func (e *Edit) checkNotRetired(g policy.Grant) error {
-	types, err := e.tx.Schema(e.settings)
+	types, err := e.currentSchema()
 	if err != nil {
 		return err
 	}
@@ -112,7 +112,7 @@ func (e *Edit) dropAltered(s succession) error {
 		if m.Grants, err = e.drop("ungrant", m, m.Grants, altered); err != nil {
 			return err
 		}
-		if err := e.tx.PutMember(m); err != nil {
+		if err := e.putMember(m); err != nil {
 			return err
 		}
 	}

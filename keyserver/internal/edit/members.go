@@ -24,21 +24,23 @@ func (e *Edit) Invite(name string, r Request, secret []byte, life time.Duration)
 	m.InviteHash, m.InviteExpires = policy.HashSecret(secret), e.now.Add(life)
 
 	// An invite that replaces a device keeps the name's grants, and its attributes, unless it gives new ones.
-	granted := r.hasGrants() || r.Relay || r.Observer
-	if granted {
-		m.Relay, m.Observer = r.Relay, r.Observer
+	granted := r.hasGrants() || r.hasRoles()
+	if granted && e.actor.Scope != nil {
+		return e.actor.Scope.RefusePrivileges()
 	}
-	detail := "good until " + m.InviteExpires.Format(time.RFC3339)
-	if m.Relay {
-		if err := e.checkRoomForRelay(name); err != nil {
+	if granted {
+		m.Relay, m.Observer, m.Admin = r.Relay, r.Observer, r.Admin
+		if m.Scope, err = standardScope(r.Scope); err != nil {
 			return err
 		}
-		detail += ", as a relay"
 	}
-	if m.Observer {
-		detail += ", as an observer"
+	if m.Relay {
+		members, err := e.tx.Members()
+		if err := cmp.Or(err, e.checkRoomForRelay(name, members)); err != nil {
+			return err
+		}
 	}
-	e.audit("invite", m, detail)
+	e.auditInvite(m)
 	if granted {
 		if err := e.grantTo(m, r); err != nil {
 			return err
@@ -56,20 +58,39 @@ func (e *Edit) Invite(name string, r Request, secret []byte, life time.Duration)
 	if err := e.tx.PutInvite(m); err != nil {
 		return err
 	}
-	return e.tx.PutMember(m)
+	return e.putMember(m)
 }
 
-// checkRoomForRelay returns an error if the relays of other names, with those that are invited, are at the limit.
-func (e *Edit) checkRoomForRelay(name string) error {
-	members, err := e.tx.Members()
-	if err != nil {
-		return err
+// standardScope returns a scope, which may be empty, in its standard spelling.
+func standardScope(text string) (string, error) {
+	if text == "" {
+		return "", nil
 	}
-	others := slices.DeleteFunc(members, func(m *policy.Member) bool {
-		status := m.Status(e.now)
-		return !m.Relay || m.Name == name || status == policy.Revoked || status == policy.Expired
-	})
-	if len(others) >= MaxRelays {
+	scope, err := policy.ParseScope(text)
+	if err != nil {
+		return "", err
+	}
+	return scope.String(), nil
+}
+
+func (e *Edit) auditInvite(m *policy.Member) {
+	detail := "good until " + m.InviteExpires.Format(time.RFC3339)
+	for _, role := range m.Roles() {
+		detail += ", as " + role
+	}
+	e.audit("invite", m, detail)
+}
+
+// checkRoomForRelay returns an error if the relays of other names among some members, with those that are invited, are
+// at the limit.
+func (e *Edit) checkRoomForRelay(name string, members []*policy.Member) error {
+	others := 0
+	for _, m := range members {
+		if m.Relay && m.Name != name && !m.Dormant(e.now) {
+			others++
+		}
+	}
+	if others >= MaxRelays {
 		return fault.Invalidf("a network may have %d relays, counting those that are invited; "+
 			"end one with `hedgerow keyserver revoke` first", MaxRelays)
 	}
@@ -80,7 +101,7 @@ func (e *Edit) checkRoomForRelay(name string) error {
 func (e *Edit) recordForInvite(name string, replace bool) (*policy.Member, error) {
 	if replace {
 		// The name must exist. If a mistyped one made a new member, the lost device would stay in the network.
-		holder, err := e.tx.KnownMember(name)
+		holder, err := e.knownMember(name)
 		if err != nil {
 			return nil, err
 		}
@@ -90,6 +111,9 @@ func (e *Edit) recordForInvite(name string, replace bool) (*policy.Member, error
 	holder, err := e.tx.Member(name)
 	if holder == nil {
 		return fresh, err
+	}
+	if !e.actor.Scope.Has(holder) {
+		return nil, e.actor.Scope.Refuse("the name %q is taken outside it", name)
 	}
 	switch holder.Status(e.now) {
 	case policy.Joined:
@@ -180,7 +204,7 @@ func (e *Edit) freeName(m *policy.Member) error {
 	m.FirstJoined = cmp.Or(m.FirstJoined, m.Joined)
 	// A name that was revoked within the present epoch gains nothing that a newcomer would not get, so it keeps its past.
 	if m.Revoked.Before(e.epochStart(e.now)) {
-		types, err := e.tx.Schema(e.settings)
+		types, err := e.currentSchema()
 		if err != nil {
 			return err
 		}

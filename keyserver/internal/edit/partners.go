@@ -14,6 +14,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/requirement"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/fault"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
@@ -42,7 +43,7 @@ func ParsePartner(own credentials.Network, name, token string, trust policy.Trus
 		return policy.Partner{}, fault.Invalidf("that is this network's own token; ask the partner's operator for theirs")
 	}
 	trust, err = normalTrust(trust)
-	return policy.Partner{Name: name, Network: home.Network.String(), Trust: trust}, err
+	return policy.Partner{Name: name, Network: home.Network.String(), Trust: trust, Pin: home.Pin}, err
 }
 
 // normalTrust checks a trust, and returns it with its attributes sorted and distinct.
@@ -88,6 +89,7 @@ func (e *Edit) AddPartner(p policy.Partner, defaultLimit int) error {
 	default:
 		p.Limit = cmp.Or(p.Limit, partners[i].Limit)
 		partners[i].Trust = p.Trust
+		e.pinPartner(&partners[i], p.Pin)
 	}
 	e.audit("trust", nil, fmt.Sprintf("%s (network %s) for the attributes [%s] and up to %d members",
 		p.Name, p.Network, strings.Join(p.Attributes, ", "), p.Limit))
@@ -96,11 +98,21 @@ func (e *Edit) AddPartner(p policy.Partner, defaultLimit int) error {
 		if err := e.replaceAttributes(m, p.TrustedAttributes(m.Attributes)); err != nil {
 			return err
 		}
-		if err := e.tx.PutMember(m); err != nil {
+		if err := e.putMember(m); err != nil {
 			return err
 		}
 	}
 	return err
+}
+
+// pinPartner takes the pin of a new token of a partner's, unless that is an old token. The operator's word counts above
+// what passports have shown, since a thief may have been the first to show one.
+func (e *Edit) pinPartner(p *policy.Partner, pin *wire.Pin) {
+	if pin == nil || p.Succession != nil && p.Succession.Meets(pin) || pin.GetGeneration() < p.Pin.GetGeneration() {
+		return
+	}
+	e.rotate = e.rotate || pin.GetGeneration() > max(p.Rekeyed(), p.Pin.GetGeneration())
+	p.Pin, p.Succession = pin, nil
 }
 
 // RemovePartner revokes all of a partner's members, takes it off the rules that list it, and rotates the keys.
@@ -185,7 +197,7 @@ func (e *Edit) AdmitForeign(f ForeignMember) error {
 		return err
 	}
 	m.Vouched = f.Vouched.UTC()
-	return e.tx.PutMember(m)
+	return e.putMember(m)
 }
 
 // checkRoom returns a refusal if a partner has as many members here as it may.

@@ -22,6 +22,7 @@ type ReplacedState struct {
 	removals []policy.Removal
 	// settings are nil if nothing is known.
 	settings *policy.Settings
+	keys     store.MasterKeys
 	// patterns are by type.
 	patterns map[string][]*credentials.Listed
 	// log is the only record of the removals that the first release made.
@@ -32,7 +33,7 @@ type ReplacedState struct {
 
 // ReadReplaced reads the state in a folder. If that fails, it returns the error together with what it could read.
 func ReadReplaced(old *store.Folder) (ReplacedState, error) {
-	replaced := ReplacedState{partners: old.Initial.Partners, removals: old.Initial.Removed, settings: old.Initial}
+	replaced := ReplacedState{partners: old.Initial.Partners, removals: old.Initial.Removed, settings: old.Initial, keys: old.Keys}
 	var err error
 	replaced.members, err = old.DB.Members()
 	if err != nil {
@@ -64,7 +65,7 @@ func (r ReplacedState) removedPartner(p policy.Partner) bool {
 
 func (r ReplacedState) removedReplica(replica *policy.Replica) bool {
 	return slices.ContainsFunc(r.removals, func(gone policy.Removal) bool {
-		return gone.ID == replica.Peer.String()
+		return gone.ID == replica.Identity || gone.ID == replica.Peer.String()
 	}) || slices.ContainsFunc(r.log, func(entry store.AuditEntry) bool {
 		return entry.Action == "replica rm" && entry.Peer == replica.Peer
 	})
@@ -162,7 +163,7 @@ func (e *Edit) repeatRevocationsOf(later policy.Member) (revoked bool, err error
 	if m.Partner == "" && !later.Revoked.IsZero() && later.Revoked.Before(m.Revoked) {
 		m.Revoked = later.Revoked // If the name is invited again, it must not gain the time up to the restore.
 	}
-	return admitted && !m.Revoked.IsZero(), e.tx.PutMember(m)
+	return admitted && !m.Revoked.IsZero(), e.putMember(m)
 }
 
 // RevokeAgain repeats a revocation that a bulletin lists: that of the device id, which held a name, at a given time.
@@ -172,7 +173,7 @@ func (e *Edit) RevokeAgain(name string, id peer.ID, at time.Time) (*policy.Membe
 	if err != nil || m == nil || !e.revokeDevice(m, id, at) {
 		return nil, err
 	}
-	return m, e.tx.PutMember(m)
+	return m, e.putMember(m)
 }
 
 // RemoveReplicaAgain repeats the removal of a replica that a bulletin lists as revoked. It returns the record that it

@@ -41,7 +41,7 @@ func (e *Edit) RemoveReplica(name string) (*policy.Replica, error) {
 func (e *Edit) removeReplica(r *policy.Replica) {
 	e.settings.DropReplica(r.Peer)
 	e.settings.Revoke(r.Peer, e.now)
-	e.settings.RememberRemoval(policy.Removal{ID: r.Peer.String(), At: e.now})
+	e.settings.RememberRemoval(policy.Removal{ID: r.Identity, At: e.now})
 	e.auditReplica("replica rm", r)
 }
 
@@ -72,16 +72,20 @@ func (e *Edit) Promote(folder *store.Folder) (heard time.Time, err error) {
 	if err != nil {
 		return progress.Heard, err
 	}
-	if e.settings.Peer == self.Peer {
+	id, err := folder.Keys.Seed.PeerID(self.Identity)
+	if err != nil {
+		return progress.Heard, err
+	}
+	if e.settings.Peer == id {
 		return progress.Heard, nil // An earlier promotion got this far, and was then cut short.
 	}
-	if progress.Removed || e.settings.ReplicaWith(self.Peer) == nil {
+	if progress.Removed || progress.Heard.IsZero() || e.settings.ReplicaWith(id) == nil {
 		return progress.Heard, fault.Invalidf(
 			"the replica in %s was removed, or never had the state; promote another, or restore a backup", folder.Dir)
 	}
 	e.settings.Revoke(e.settings.Peer, e.now)
-	e.settings.DropReplica(self.Peer)
-	e.settings.Peer, e.settings.Identity, e.settings.Addresses = self.Peer, self.Identity, self.Addresses
+	e.settings.DropReplica(id)
+	e.settings.Peer, e.settings.Identity, e.settings.Addresses = id, self.Identity, self.Addresses
 	e.settings.Reachable, err = self.Addresses.Reachable()
 	if err != nil {
 		return progress.Heard, err

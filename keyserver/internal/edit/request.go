@@ -16,6 +16,8 @@ type Request struct {
 	Publish, Subscribe []string
 	Relay              bool
 	Observer           bool
+	Admin              bool
+	Scope              string
 	Attributes         credentials.Attributes
 	Partners           []string
 	Since, Until       time.Time
@@ -25,7 +27,11 @@ type Request struct {
 var errPartnersNeedRule = fault.Invalidf(
 	"only a rule can be for a partner's members; give its condition with --if, or leave --partner out")
 
+var errScopeNeedsAdmin = fault.Invalidf("only an administrator has a scope; give --admin too, or leave the scope out")
+
 func (r Request) hasGrants() bool { return len(r.Publish)+len(r.Subscribe) > 0 }
+
+func (r Request) hasRoles() bool { return r.Relay || r.Observer || r.Admin || r.Scope != "" }
 
 // CheckInvite returns an error if the request cannot be an invite for a name, to be used within life.
 func (r Request) CheckInvite(name string, life time.Duration) error {
@@ -35,6 +41,8 @@ func (r Request) CheckInvite(name string, life time.Duration) error {
 	switch {
 	case len(r.Partners) > 0:
 		return errPartnersNeedRule
+	case r.Scope != "" && !r.Admin:
+		return errScopeNeedsAdmin
 	case life < 0:
 		return fault.Invalidf("an invite cannot expire in the past (%s); give a time such as 72h", life)
 	case !r.Until.IsZero() && !r.hasGrants():
@@ -64,22 +72,14 @@ func (r Request) CheckRule(condition string) (*requirement.Expr, error) {
 	if err := r.checkOnlyGrants(); err != nil {
 		return nil, err
 	}
-	parsed, err := requirement.Parse(condition)
-	if err == nil {
-		// It is stored in its standard spelling, which may be over the limit even if what was typed is not.
-		_, err = requirement.Parse(parsed.String())
-	}
-	if err != nil {
-		return nil, fault.Invalidf("the rule's condition: %w", err)
-	}
-	return parsed, nil
+	return policy.ParseCondition(condition)
 }
 
 // checkOnlyGrants makes sure that the request holds grants, and nothing that needs an invite.
 func (r Request) checkOnlyGrants() error {
 	switch {
-	case r.Relay || r.Observer:
-		return fault.Invalidf("only an invite can make a relay or an observer; invite a new member as one")
+	case r.hasRoles():
+		return fault.Invalidf("only an invite can make a relay, an observer or an administrator; invite a new member as one")
 	case len(r.Attributes) > 0:
 		return fault.Invalidf("a grant does not change attributes; set them on their own")
 	case !r.hasGrants() && r.Since.IsZero():

@@ -10,12 +10,6 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
 )
 
-// generationZero is when a count of one generation a second would have begun.
-var generationZero = time.Date(2020, time.January, 1, 0, 0, 0, 0, time.UTC)
-
-// generationAt returns a generation that no lost state has reached, since no network rotates once a second.
-func generationAt(now time.Time) uint32 { return uint32(max(0, now.Sub(generationZero)/time.Second)) }
-
 // Resumed says what Resume found and did.
 type Resumed struct {
 	// Taken is the time up to which the state is complete.
@@ -37,24 +31,13 @@ func (e *Edit) Resume(leastGeneration uint32) (Resumed, error) {
 		return Resumed{}, err
 	}
 	e.audit("restore", nil, "to the state of "+taken.Format(time.RFC3339))
-	voided, err := e.voidInvites()
+	voided, err := e.voidInvites("restore")
 	if err != nil {
 		return Resumed{}, err
 	}
 
-	// The rotation is made here and not by Apply, because it must jump ahead. It also serves any earlier step that
-	// asked for one.
-	e.rotate = false
-	firstRelease := e.settings.FEASE(e.settings.Rotations.Generation())
-	e.settings.Rotate(e.now)
-	rotations := e.settings.Rotations
-	generation := max(leastGeneration, generationAt(e.now), rotations.Generation())
-	rotations[len(rotations)-1] = cert.Rotation{Generation: generation, At: e.now}
-	if firstRelease {
-		e.settings.GrantLocksFrom = generation // For all that is known, so were the generations that have been lost.
-	}
-	e.settings.NoteUnannounced(generation)
-	e.auditRotation()
+	generation := max(leastGeneration, e.settings.Authority().ClockGeneration(e.now), e.settings.Rotations.Generation()+1)
+	e.rotateTo(generation)
 	resumed := Resumed{Taken: taken, Voided: voided, Generation: generation}
 	// A replica that lost its archive has the heads again once it has followed the primary for a while.
 	lost, err := e.tx.ArchiveLost()
@@ -62,6 +45,20 @@ func (e *Edit) Resume(leastGeneration uint32) (Resumed, error) {
 		resumed.HeadsUntil = taken
 	}
 	return resumed, err
+}
+
+// rotateTo makes a rotation that jumps ahead, and of which members hear when the primary next starts. It also serves
+// any earlier step that asked for one.
+func (e *Edit) rotateTo(generation uint32) {
+	e.rotate = false
+	firstRelease := e.settings.FEASE(e.settings.Rotations.Generation())
+	e.settings.Rotate(e.now)
+	e.settings.Rotations[len(e.settings.Rotations)-1] = cert.Rotation{Generation: generation, At: e.now}
+	if firstRelease {
+		e.settings.GrantLocksFrom = generation // For all that is known, so were the generations that have been lost.
+	}
+	e.settings.NoteUnannounced(generation)
+	e.auditRotation()
 }
 
 // completeUntil returns the time up to which the state holds every change. A replica's state is only as new as its
@@ -82,7 +79,7 @@ func (e *Edit) completeUntil() (time.Time, error) {
 }
 
 // voidInvites ends the open invites and replica tokens, and returns the names of the members that had such invites.
-func (e *Edit) voidInvites() (voided []string, err error) {
+func (e *Edit) voidInvites(action string) (voided []string, err error) {
 	members, err := e.tx.Members()
 	if err != nil {
 		return nil, err
@@ -92,10 +89,10 @@ func (e *Edit) voidInvites() (voided []string, err error) {
 			continue
 		}
 		m.InviteExpires = e.now
-		if err := errors.Join(e.tx.DeleteInvite(m.InviteHash), e.tx.PutMember(m)); err != nil {
+		if err := errors.Join(e.tx.DeleteInvite(m.InviteHash), e.putMember(m)); err != nil {
 			return nil, err
 		}
-		e.audit("restore", m, "its invite is void")
+		e.audit(action, m, "its invite is void")
 		voided = append(voided, m.Name)
 	}
 	for _, r := range e.settings.Replicas {

@@ -29,9 +29,8 @@ func (e *Edit) AddRules(condition *requirement.Expr, r Request) error {
 	if err != nil {
 		return err
 	}
-	if size := textSize(rules); len(rules) > MaxRules || size > maxRuleBytes {
-		return fault.Invalidf("the network would have %d rules of %d bytes in all, and the limits are %d and %d; "+
-			`remove some, or list the values of several in one with "in"`, len(rules), size, MaxRules, maxRuleBytes)
+	if err := checkRulesFit(rules); err != nil {
+		return err
 	}
 	e.settings.Rules, e.grantedToAll = rules, true
 	members, err := e.tx.Members()
@@ -43,6 +42,14 @@ func (e *Edit) AddRules(condition *requirement.Expr, r Request) error {
 		return err
 	}
 	return e.rotateIfWidened(before, members)
+}
+
+func checkRulesFit(rules []policy.Grant) error {
+	if size := textSize(rules); len(rules) > MaxRules || size > maxRuleBytes {
+		return fault.Invalidf("the network would have %d rules of %d bytes in all, and the limits are %d and %d; "+
+			`remove some, or list the values of several in one with "in"`, len(rules), size, MaxRules, maxRuleBytes)
+	}
+	return nil
 }
 
 // rotateIfWidened rotates if a change to the rules may widen a running subscription of one of the members.

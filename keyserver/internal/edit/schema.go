@@ -11,7 +11,7 @@ import (
 // and the schema's version after them. If there are changes it rotates, so that each epoch has one schema.
 func (e *Edit) ChangeSchema(source string, retire ...string) (changes []string, version uint32, err error) {
 	var change succession
-	if change.old, err = e.tx.Schema(e.settings); err != nil {
+	if change.old, err = e.currentSchema(); err != nil {
 		return nil, 0, err
 	}
 	// The schema takes effect with the generation that begins when the edit ends.

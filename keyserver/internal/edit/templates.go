@@ -22,26 +22,33 @@ func (e *Edit) checkValuesFit(members ...*policy.Member) error {
 		return err
 	}
 	for _, m := range members {
-		if m.Dormant(e.now) {
-			continue // It is checked if it is invited again.
+		if err := e.checkValuesFitRules(m, rules); err != nil {
+			return err
 		}
-		var given []policy.Grant
-		for _, r := range rules {
-			if r.Expired(e.now) {
-				continue
-			}
-			grants, err := r.GrantsOf(m)
-			if policy.OverLimit(err) {
-				return fault.Invalidf("%s cannot be filled in with the values of %q: %w; "+
-					"give the member fewer or shorter values, or split the rule", r.Label(), m.Name, err)
-			}
-			given = append(given, grants...)
+	}
+	return nil
+}
+
+func (e *Edit) checkValuesFitRules(m *policy.Member, rules []policy.Rule) error {
+	if m.Dormant(e.now) {
+		return nil // It is checked if it is invited again.
+	}
+	var given []policy.Grant
+	for _, r := range rules {
+		if r.Expired(e.now) {
+			continue
 		}
-		if size := textSize(given); len(given) > MaxRules || size > maxRuleBytes {
-			return fault.Invalidf("with its values in them, the rules would give %q %d grants of %d bytes in all, and "+
-				"the limits are %d and %d; give it fewer or shorter values, or remove some rules",
-				m.Name, len(given), size, MaxRules, maxRuleBytes)
+		grants, err := r.GrantsOf(m)
+		if policy.OverLimit(err) {
+			return fault.Invalidf("%s cannot be filled in with the values of %q: %w; "+
+				"give the member fewer or shorter values, or split the rule", r.Label(), m.Name, err)
 		}
+		given = append(given, grants...)
+	}
+	if size := textSize(given); len(given) > MaxRules || size > maxRuleBytes {
+		return fault.Invalidf("with its values in them, the rules would give %q %d grants of %d bytes in all, and "+
+			"the limits are %d and %d; give it fewer or shorter values, or remove some rules",
+			m.Name, len(given), size, MaxRules, maxRuleBytes)
 	}
 	return nil
 }

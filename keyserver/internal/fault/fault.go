@@ -1,4 +1,4 @@
-// Package fault has the key server's three kinds of error: bad input from an operator, damage to the state folder,
+// Package fault has the key server's kinds of error: bad input from an operator, damage to the state folder,
 // and refusals that a peer may be told. A [Monitor] handles those of a running server.
 package fault
 
@@ -42,3 +42,6 @@ func WrongVersion(path string, found, known int) error {
 	return fmt.Errorf("%s has version %d and this hedgerow reads version %d; use the hedgerow that wrote it",
 		path, found, known)
 }
+
+// ErrRekeyed means that the folder has a new master key, which a running server must start anew to use.
+var ErrRekeyed = errors.New("the key server is changing to a new master key")

@@ -26,17 +26,25 @@ type Monitor struct {
 	// intact is cancelled when damage is found, with that error as its cause.
 	intact      context.Context
 	markDamaged context.CancelCauseFunc
+	// current is cancelled when ErrRekeyed is reported.
+	current     context.Context
+	markRekeyed context.CancelFunc
 }
 
 // NewMonitor returns a Monitor that logs faults to log, and counts refusals in dropped.
 func NewMonitor(log *slog.Logger, dropped *drops.Counter) *Monitor {
 	m := &Monitor{log: log, drops: dropped, throttle: rate.Sometimes{Interval: logInterval}}
 	m.intact, m.markDamaged = context.WithCancelCause(context.Background())
+	m.current, m.markRekeyed = context.WithCancel(context.Background())
 	return m
 }
 
 // Report logs a fault that keeps the server from its work.
 func (m *Monitor) Report(err error) {
+	if errors.Is(err, ErrRekeyed) {
+		m.markRekeyed()
+		return
+	}
 	if errors.Is(err, errDamaged) {
 		m.markDamaged(err)
 	}
@@ -51,6 +59,9 @@ func (m *Monitor) Warn(message string, err error) {
 // Damaged is closed once damage has been reported.
 func (m *Monitor) Damaged() <-chan struct{} { return m.intact.Done() }
 
+// Rekeyed is closed once ErrRekeyed has been reported.
+func (m *Monitor) Rekeyed() <-chan struct{} { return m.current.Done() }
+
 // Damage returns the first damage that was reported, or nil.
 func (m *Monitor) Damage() error { return context.Cause(m.intact) }
 
@@ -59,6 +70,9 @@ func (m *Monitor) Refuse(err error) *wire.KeyRefusal {
 	r, ok := errors.AsType[*Refusal](err)
 	if !ok {
 		m.Report(err)
+		if errors.Is(err, ErrRekeyed) {
+			return &wire.KeyRefusal{Cause: wire.KeyRefusal_FAILED, Message: ErrRekeyed.Error()}
+		}
 		return &wire.KeyRefusal{Cause: wire.KeyRefusal_FAILED, Message: "the key server has a fault; its log names it"}
 	}
 	m.drops.Add(r.Reason)

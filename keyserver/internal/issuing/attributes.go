@@ -46,8 +46,11 @@ func (s *Service) AttributeKeys(
 		}
 	}
 	if held := credentials.AttributesFrom(key.GetAttributes()); held != nil {
-		err := s.work(ctx, s.attributeWorkers, m.Peer, LabelCost*abe.Labels(held), func() (err error) {
-			key.Key, err = s.issuer.Attributes().Issue(epoch, held)
+		err := s.work(ctx, s.attributeWorkers, m.Peer, LabelCost*abe.Labels(held), func() error {
+			i, err := s.issuerOf(epoch)
+			if err == nil {
+				key.Key, err = i.Attributes().Issue(epoch, held)
+			}
 			return err
 		})
 		if err != nil {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/issuer"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/current"
@@ -44,12 +45,20 @@ func (s *Service) issuable(p *current.Policy, asked []*wire.Epoch, oldestSlot ui
 		if epoch.Slot < oldestSlot || epoch.Slot > s.presentSlot()+p.PrefetchEpochs() {
 			continue
 		}
-		if p.Timeline().Usable(epoch, s.clock.Now()) {
+		if p.Timeline().Usable(epoch, s.clock.Now()) && s.issuers.of(epoch.Generation) != nil {
 			epochs = append(epochs, epoch)
 		}
 	}
 	slices.SortFunc(epochs, credentials.Epoch.Compare)
 	return slices.Compact(epochs), nil
+}
+
+// issuerOf returns that of an epoch which issuable has returned.
+func (s *Service) issuerOf(epoch credentials.Epoch) (*issuer.Issuer, error) {
+	if i := s.issuers.of(epoch.Generation); i != nil {
+		return i, nil
+	}
+	return nil, fault.Busy(0) // Its seed has been deleted this moment, so the next request leaves the epoch out.
 }
 
 func (s *Service) presentSlot() uint64 { return s.calendar.Slot(s.clock.Now()) }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
+	"github.com/hedgerow-p2p/hedgerow/credentials/issuer"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/admission"
@@ -61,15 +62,19 @@ func (s *Service) ReaderKeys(
 		cost += planCost(p.plan)
 		epochs = append(epochs, p.epoch)
 	}
-	makeKeys := s.issuer.Reader
+	makeKeys := (*issuer.Issuer).Reader
 	if m.Relay {
-		makeKeys = s.issuer.RelayReader
+		makeKeys = (*issuer.Issuer).RelayReader
 	}
 	digest := grantsDigest(m, space.Type.Name, req.GetSplit())
 	var keys []*wire.ReaderKeys
 	err = s.work(ctx, s.readerWorkers, m.Peer, cost, func() error {
 		for _, p := range planned {
-			k := makeKeys(p.space, p.epoch, m.Peer, p.plan)
+			i, err := s.issuerOf(p.epoch)
+			if err != nil {
+				return err
+			}
+			k := makeKeys(i, p.space, p.epoch, m.Peer, p.plan)
 			k.ReadableFrom, k.FirstReadable = millisOrZero(reach.All), millisOrZero(reach.Some)
 			k.ListedFrom, k.GrantsDigest = millisOrZero(reach.listedFrom), digest
 			k.GrantsKept, k.HeldFrom = p.grantsKept, millisOrZero(reach.heldFrom)
@@ -194,7 +199,11 @@ func (s *Service) relayKeys(
 	var keys []*wire.ReaderKeys
 	err = s.work(ctx, s.readerWorkers, m.Peer, len(space.Trees())*len(epochs), func() error {
 		for _, epoch := range epochs {
-			keys = append(keys, s.issuer.Relay(space.At(epoch.Generation), epoch, m.Peer))
+			i, err := s.issuerOf(epoch)
+			if err != nil {
+				return err
+			}
+			keys = append(keys, i.Relay(space.At(epoch.Generation), epoch, m.Peer))
 		}
 		s.auditIssue(m, "relay "+space.Type.Name, epochs)
 		return nil

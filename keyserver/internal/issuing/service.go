@@ -35,7 +35,9 @@ type Auditor interface {
 
 // A Service issues keys and certificates. It is safe for concurrent use.
 type Service struct {
+	// issuer is that of the authority in force.
 	issuer   *issuer.Issuer
+	issuers  *Issuers
 	calendar credentials.Calendar
 	clock    clock.Clock
 	limits   Limits
@@ -49,13 +51,13 @@ type Service struct {
 	serverStatement atomic.Pointer[slotStatement]
 }
 
-// New returns a Service for the network of an issuer.
+// New returns a Service for the network of some issuers.
 func New(
-	issuer *issuer.Issuer, calendar credentials.Calendar, clock clock.Clock, limits Limits, auditor Auditor,
+	issuers *Issuers, calendar credentials.Calendar, clock clock.Clock, limits Limits, auditor Auditor,
 ) *Service {
 	cores := int64(runtime.GOMAXPROCS(0))
 	return &Service{
-		issuer: issuer, calendar: calendar, clock: clock, limits: limits, auditor: auditor,
+		issuer: issuers.InForce, issuers: issuers, calendar: calendar, clock: clock, limits: limits, auditor: auditor,
 		readerWorkers:    semaphore.NewWeighted(cores),
 		writerWorkers:    semaphore.NewWeighted(cores),
 		attributeWorkers: semaphore.NewWeighted(max(1, cores/2)),

@@ -88,7 +88,8 @@ func (s *Service) Passport(m *admission.Requester, signed *wire.Signed) (*wire.P
 		Network: req.GetNetwork(), Issued: s.clock.Now().UnixMilli(),
 	}
 	return &wire.Passport{
-		Authority: s.issuer.Authority().PublicKey(),
-		Statement: s.issuer.Signer().Sign(cert.PassportDomain, wire.Marshal(body)),
+		Authority:  s.issuer.Authority().PublicKey(),
+		Statement:  s.issuer.Signer().Sign(cert.PassportDomain, wire.Marshal(body)),
+		Succession: m.Policy.SignedSuccession(),
 	}, nil
 }

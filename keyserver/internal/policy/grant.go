@@ -105,6 +105,11 @@ func (g Grant) Same(other Grant) bool {
 	return g.Action == other.Action && g.Type == other.Type && g.Filter == other.Filter && g.If == other.If
 }
 
+// SameTerms reports whether two grants have the same end, past and partners.
+func (g Grant) SameTerms(other Grant) bool {
+	return g.Until.Equal(other.Until) && g.ReadsFrom.Equal(other.ReadsFrom) && g.PartnerList() == other.PartnerList()
+}
+
 // Expired reports whether the grant has ended by a given time.
 func (g Grant) Expired(at time.Time) bool { return !g.Until.IsZero() && !at.Before(g.Until) }
 

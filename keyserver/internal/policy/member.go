@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"slices"
@@ -29,6 +30,7 @@ const (
 	maxFormer = 16
 	// maxLostGrants bounds the grants that a member has lost while their events are still retained.
 	maxLostGrants = 512
+	secretBytes   = 16
 )
 
 // A Member is the record of one name, and of the device that holds it. keyserver.Member explains the fields.
@@ -51,6 +53,9 @@ type Member struct {
 	DeviceOnly      bool                   `json:"device_only,omitempty"`
 	// AttributesCut has, for each of the member's attributes that has lost a value, when it last did.
 	AttributesCut map[string]time.Time `json:"attributes_cut,omitempty"`
+	Admin         bool                 `json:"admin,omitempty"`
+	// Scope is in its standard spelling.
+	Scope string `json:"scope,omitempty"`
 	// InviteHash is the HashSecret of its latest invite. It never leaves the key servers.
 	InviteHash string `json:"invite_hash"`
 }
@@ -90,6 +95,19 @@ func (m *Member) Status(now time.Time) Status {
 func (m *Member) Dormant(now time.Time) bool {
 	status := m.Status(now)
 	return status == Revoked || status == Expired
+}
+
+// NewSecret returns that of a new invite, or of a replica's token.
+func NewSecret() []byte {
+	secret := make([]byte, secretBytes)
+	rand.Read(secret)
+	return secret
+}
+
+// IsHash reports whether HashSecret could have returned a text.
+func IsHash(text string) bool {
+	sum, err := hex.DecodeString(text)
+	return err == nil && len(sum) == sha256.Size
 }
 
 // HashSecret returns the form in which the secret of an invite, or of a replica's token, is stored.

@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/internal/input"
+	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/fault"
 )
 
@@ -22,6 +24,34 @@ type Partner struct {
 	Trust
 	// Since is when it was last added after not being trusted.
 	Since time.Time `json:"since"`
+	// Pin is that of its latest token, and Succession the latest that its passports have shown. Either may be nil.
+	Pin        *wire.Pin        `json:"pin,omitempty"`
+	Succession *cert.Succession `json:"succession,omitempty"`
+}
+
+// Rekeyed returns the generation with which the partner's authority began, as far as its passports have shown.
+func (p Partner) Rekeyed() uint32 {
+	if p.Succession == nil {
+		return 0
+	}
+	return p.Succession.InForce().Generation
+}
+
+// Behind reports whether a succession of the partner's should be pinned in place of the one that is.
+func (p Partner) Behind(shown *cert.Succession) bool {
+	if p.Succession == nil {
+		return shown.RecoveryKey() != nil && shown.Meets(p.Pin)
+	}
+	later, _ := shown.Supersedes(p.Succession)
+	return later
+}
+
+// Trusts reports whether the authority in force in a succession still speaks for the partner.
+func (p Partner) Trusts(shown *cert.Succession) bool {
+	if p.Succession == nil || p.Behind(shown) {
+		return shown.Meets(p.Pin)
+	}
+	return p.Succession.Meets(p.Pin) && shown.InForce().Authority.Equal(p.Succession.InForce().Authority)
 }
 
 // Trust has the attributes that a partner may assert, and how many of its members may join.

@@ -17,6 +17,8 @@ type Replica struct {
 	Joined       time.Time     `json:"joined,omitzero"`
 	// Identity derives its peer key from the master seed, so that a backup made after its promotion holds that key too.
 	Identity string `json:"identity"`
+	// OwnKey stands for the key that only the replica's folder holds. It is empty until the replica has shown it.
+	OwnKey peer.ID `json:"own_key,omitempty"`
 	// TokenHash is the HashSecret of the token with which it joins.
 	TokenHash string `json:"token_hash"`
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/requirement"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/fault"
 )
 
 // A Rule is a grant with its condition parsed. It reaches the network's own members, and the members of those partners
@@ -19,6 +20,23 @@ type Rule struct {
 	byPartner *requirement.Expr
 	// template is nil unless the filter has variables.
 	template *template
+}
+
+// ParseCondition reads the condition of a rule as an operator has typed it.
+func ParseCondition(text string) (*requirement.Expr, error) {
+	return parseToStore(text, "the rule's condition")
+}
+
+func parseToStore(text, what string) (*requirement.Expr, error) {
+	parsed, err := requirement.Parse(text)
+	if err == nil {
+		// It is stored in its standard spelling, which may be over the limit even if what was typed is not.
+		_, err = requirement.Parse(parsed.String())
+	}
+	if err != nil {
+		return nil, fault.Invalidf("%s: %w", what, err)
+	}
+	return parsed, nil
 }
 
 // ParseRule parses the condition of a grant that has one. The schema is needed only if the grant MayBeTemplate.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/address"
 )
@@ -42,6 +43,8 @@ type Settings struct {
 	Network credentials.Network `json:"network"`
 	// Created is zero in a network that an earlier release made.
 	Created time.Time `json:"created,omitzero"`
+	// Succession is nil until the network has a recovery key.
+	Succession *cert.Succession `json:"succession,omitempty"`
 	// Peer is the primary's peer id.
 	Peer          peer.ID             `json:"peer"`
 	Schema        string              `json:"schema"`
@@ -94,9 +97,9 @@ type Revocation struct {
 }
 
 // A Removal records that a partner or a replica was removed, so that a forced restore can remove it again. The audit
-// log would not do for that, because a promoted replica does not have the primary's.
+// log would not do for that, because it drops its oldest entries.
 type Removal struct {
-	// ID is the fingerprint of the partner's network, or the replica's peer id.
+	// ID is the fingerprint of the partner's network, or the replica's identity. Earlier versions have the replica's peer id.
 	ID string    `json:"id"`
 	At time.Time `json:"at"`
 }
@@ -113,6 +116,46 @@ func (s *Settings) Rotate(now time.Time) {
 	maps.DeleteFunc(s.Announced, func(generation uint32, _ time.Time) bool {
 		return generation < s.Rotations[0].Generation
 	})
+}
+
+// Authority returns the one in force. Only its Generation and At are known if the network has no recovery key.
+func (s *Settings) Authority() cert.Rekey {
+	if s.Succession == nil {
+		return cert.Rekey{}
+	}
+	return s.Succession.InForce()
+}
+
+// RecoveryKey returns the public half of the one in force, or nil.
+func (s *Settings) RecoveryKey() *wire.RecoveryKey {
+	if s.Succession == nil {
+		return nil
+	}
+	return s.Succession.RecoveryKey()
+}
+
+// Pin returns what a token that is made now holds, which is nil without a recovery key.
+func (s *Settings) Pin() *wire.Pin {
+	if s.Succession == nil {
+		return nil
+	}
+	return s.Succession.Pin()
+}
+
+// SignedSuccession returns Succession as peers are sent it, which may be nil.
+func (s *Settings) SignedSuccession() *wire.Succession {
+	if s.Succession == nil {
+		return nil
+	}
+	return s.Succession.Wire()
+}
+
+// MayRetain reports whether an event that was sealed in a generation may still be retained.
+func (s *Settings) MayRetain(generation uint32, retain time.Duration, now time.Time) bool {
+	// A publisher that is cut off goes on under a voided generation for as long as it has fetched keys ahead.
+	needed := retain + feed.RecordMargin + time.Duration(s.PrefetchEpochs()+2)*s.Epoch
+	at, voided := s.AnnouncedRotations().Voided(generation)
+	return !voided || now.Sub(at) <= needed
 }
 
 // FEASE reports whether a generation has the locks of the first release.
@@ -212,7 +255,7 @@ func (s *Settings) PrimaryAddr() string {
 
 // Bulletin returns what members are told of the settings, ready to be signed. The primary is the first key server.
 func (s *Settings) Bulletin() *wire.Bulletin {
-	b := &wire.Bulletin{Revision: s.Revision, SchemaVersion: s.SchemaVersion}
+	b := &wire.Bulletin{Revision: s.Revision, SchemaVersion: s.SchemaVersion, Succession: s.SignedSuccession()}
 	for _, r := range s.AnnouncedRotations()[max(0, len(s.Rotations)-bulletinRotations):] {
 		b.Rotations = append(b.Rotations, &wire.Rotation{Generation: r.Generation, At: r.At.UnixMilli()})
 	}

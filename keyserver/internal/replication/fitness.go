@@ -32,6 +32,8 @@ func (f *Follower) CheckFit() error {
 	switch {
 	case progress.Removed || revoked:
 		return errRemoved
+	case f.config.Cache.CheckAuthority() != nil:
+		return f.config.Cache.CheckAuthority()
 	case progress.Heard.IsZero():
 		return errNoState
 	case now.After(f.issuesUntil()) || now.Before(progress.Heard.Add(-credentials.Skew)):

@@ -12,6 +12,7 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/host"
 	"github.com/libp2p/go-libp2p/core/network"
+	"github.com/libp2p/go-libp2p/core/peer"
 	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
@@ -42,9 +43,12 @@ var (
 
 // FollowerConfig has what a Follower needs.
 type FollowerConfig struct {
-	DB    *store.DB
-	Host  host.Host
-	Cache *current.Cache
+	Folder *store.Folder
+	// Authority is that by which the replica judges its peers.
+	Authority *cert.Authority
+	Monitor   *fault.Monitor
+	Host      host.Host
+	Cache     *current.Cache
 	// Roster is told of the members that have joined at the primary.
 	Roster *admission.Roster
 	Drops  *drops.Counter
@@ -68,7 +72,7 @@ type Follower struct {
 
 // NewFollower returns a Follower that goes on from the progress in the database.
 func NewFollower(config FollowerConfig) (*Follower, error) {
-	progress, err := store.Read(config.DB, store.Tx.Progress)
+	progress, err := store.Read(config.Folder.DB, store.Tx.Progress)
 	if err != nil {
 		return nil, err
 	}
@@ -82,6 +86,10 @@ func (f *Follower) Run(ctx context.Context) {
 	for {
 		err := f.followStream(ctx)
 		if ctx.Err() != nil {
+			return
+		}
+		if errors.Is(err, fault.ErrRekeyed) {
+			f.config.Monitor.Report(err)
 			return
 		}
 		f.config.Drops.AddError(err)
@@ -102,6 +110,11 @@ func (f *Follower) AwaitState(ctx context.Context) error {
 		if f.progress.Load().Removed {
 			return errRemoved
 		}
+		select {
+		case <-f.config.Monitor.Rekeyed():
+			return nil // The server starts anew, and waits again.
+		default:
+		}
 		if !f.config.Clock.Sleep(ctx, current.PollInterval/10) {
 			return fmt.Errorf("waiting for the primary: %w", ctx.Err())
 		}
@@ -111,7 +124,8 @@ func (f *Follower) AwaitState(ctx context.Context) error {
 
 // followStream opens a stream to the primary and asks for changes, again and again, until that fails.
 func (f *Follower) followStream(ctx context.Context) error {
-	stream, err := dialPrimary(ctx, f.config.Host, p2p.KeyServerAddrs(f.config.Cache.Bulletin().KeyServers[0]))
+	primary := f.config.Cache.Bulletin().KeyServers[0]
+	stream, err := dialPrimary(ctx, p2p.DialSuccessor, f.config.Host, p2p.KeyServerAddrs(primary))
 	if err != nil {
 		return err
 	}
@@ -121,7 +135,7 @@ func (f *Follower) followStream(ctx context.Context) error {
 	for whole := true; ; whole = false {
 		// The time is that of the request, so that delaying an answer cannot keep the replica issuing for longer.
 		asked := f.config.Clock.Now().Round(0)
-		version, changes, err := f.fetchChanges(stream)
+		version, changes, err := f.fetchChanges(stream, peer.ID(primary.GetPeer()), whole)
 		if errors.Is(err, errRemoved) {
 			return errors.Join(err, f.noteRemoval())
 		} else if err != nil {
@@ -141,9 +155,15 @@ func (f *Follower) followStream(ctx context.Context) error {
 	}
 }
 
-// fetchChanges makes one request, and verifies and joins the parts of its answer.
-func (f *Follower) fetchChanges(stream network.Stream) (v store.Version, entries []*wire.StoreEntry, err error) {
-	req := &wire.ReplicaRequest{Nonce: []byte(rand.Text())}
+// fetchChanges makes one request, and verifies and joins the parts of its answer. If the peer is not the primary
+// that the bulletin names, only a welcome is taken from it.
+func (f *Follower) fetchChanges(stream network.Stream, primary peer.ID, first bool) (v store.Version, entries []*wire.StoreEntry, err error) {
+	networkID, req := f.config.Cache.Policy().Network, &wire.ReplicaRequest{Nonce: []byte(rand.Text())}
+	if first {
+		if err := prove(req, f.config.Folder.Replica, networkID, stream.Conn()); err != nil {
+			return v, nil, err
+		}
+	}
 	for _, addr := range f.config.Host.Addrs() {
 		req.Addrs = append(req.Addrs, addr.Bytes())
 	}
@@ -151,13 +171,16 @@ func (f *Follower) fetchChanges(stream network.Stream) (v store.Version, entries
 	if err := wire.Write(stream, req); err != nil {
 		return v, nil, err
 	}
-	networkID, primary := f.config.Cache.Policy().Network, stream.Conn().RemotePeer()
 	for part, size := uint32(0), 0; size <= maxChangesBytes; part++ {
 		var reply wire.ReplicaReply
 		var changes wire.Changes
 		switch err := wire.Read(stream, &reply, wire.MaxReplicaReply); {
 		case err != nil:
 			return v, nil, err
+		case reply.GetWelcome() != nil:
+			return v, nil, f.rejoin(reply.GetWelcome())
+		case stream.Conn().RemotePeer() != primary:
+			return v, nil, fmt.Errorf("another peer has the primary's address, and says: %.300q", reply.GetRefusal())
 		case reply.GetRemoved():
 			return v, nil, errRemoved
 		case reply.GetRefusal() != "":
@@ -189,21 +212,25 @@ func (f *Follower) noteRemoval() error {
 	}
 	last.Removed = true
 	f.progress.Store(&last)
-	return f.config.DB.UpdateLocal(func(t store.Tx) error { return t.PutProgress(last) })
+	return f.config.Folder.DB.UpdateLocal(func(t store.Tx) error { return t.PutProgress(last) })
 }
 
 // apply stores one answer of the primary's. It does so in one transaction, so that no request sees a rotation without
 // the revocation that caused it.
 func (f *Follower) apply(next store.Progress, changes []*wire.StoreEntry, whole bool) error {
+	if err := f.config.Cache.CheckAuthority(); err != nil {
+		return err
+	}
 	if next.Version.Before(f.progress.Load().Version) {
 		return errOlder
 	}
+	next.Pinned = f.config.Authority.Succession()
 	if !whole && len(changes) == 0 && next.Heard.Sub(f.savedHeard) < min(f.staleAfter()/16, maxUnsavedTime) {
 		f.progress.Store(&next)
 		return nil
 	}
 	generation := f.config.Cache.Policy().Generation()
-	err := f.config.DB.UpdateLocal(func(t store.Tx) error {
+	err := f.config.Folder.DB.UpdateLocal(func(t store.Tx) error {
 		if whole {
 			if err := t.ClearReplicated(); err != nil {
 				return err
@@ -214,9 +241,10 @@ func (f *Follower) apply(next store.Progress, changes []*wire.StoreEntry, whole 
 				return err
 			}
 		}
-		if err := checkApplied(t, generation); err != nil {
+		if err := f.checkApplied(t, generation); err != nil {
 			return err
 		}
+		next.Pinned = f.config.Authority.Succession()
 		members, err := t.ChangedMembers(changes)
 		if err != nil {
 			return err
@@ -234,26 +262,33 @@ func (f *Follower) apply(next store.Progress, changes []*wire.StoreEntry, whole 
 }
 
 // checkApplied returns an error if the changes have left a state that this replica cannot serve, or one from before a
-// generation that it has reached.
-func checkApplied(t store.Tx, generation uint32) error {
+// generation that it has reached. Otherwise it pins the state's recovery key.
+func (f *Follower) checkApplied(t store.Tx, generation uint32) error {
 	if err := t.CheckBuckets(); err != nil {
 		return fmt.Errorf("the primary's state will not do (%w); run the same hedgerow on both", err)
 	}
-	switch settings, err := t.Settings(); {
+	settings, err := t.Settings()
+	switch {
 	case err != nil:
 		return err
 	case settings.Version != store.FormatVersion:
 		return fault.WrongVersion("the primary's state", settings.Version, store.FormatVersion)
-	case settings.Rotations.Generation() < generation:
+	case settings.Rotations.Generation() < generation || settings.Authority().Generation != f.config.Folder.Keys.Rekeyed():
 		return errOlder
+	}
+	if err := f.config.Authority.Follow(settings.SignedSuccession()); err != nil {
+		return fmt.Errorf("the primary's state will not do: %w", err)
 	}
 	return nil
 }
 
-func dialPrimary(ctx context.Context, h host.Host, addrs []ma.Multiaddr) (network.Stream, error) {
+// A dialer is p2p.Dial or p2p.DialSuccessor.
+type dialer func(context.Context, host.Host, []ma.Multiaddr) (peer.ID, error)
+
+func dialPrimary(ctx context.Context, dial dialer, h host.Host, addrs []ma.Multiaddr) (network.Stream, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	id, err := p2p.Dial(ctx, h, addrs)
+	id, err := dial(ctx, h, addrs)
 	if err != nil {
 		return nil, err
 	}

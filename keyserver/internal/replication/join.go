@@ -3,7 +3,6 @@ package replication
 import (
 	"context"
 	"crypto/ed25519"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -18,7 +17,6 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/address"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/fault"
-	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/store"
 )
 
@@ -66,23 +64,18 @@ func Join(ctx context.Context, config JoinConfig) error {
 		return err
 	}
 
-	welcome, err := fetchWelcome(ctx, config.Env, invite, config.Log)
+	self := store.ReplicaFile{Version: store.FileVersion, Addresses: addresses}
+	self.NewOwnKey()
+	welcome, err := fetchWelcome(ctx, config, invite, &self)
 	if err != nil {
 		return err
 	}
-	var seed store.MasterSeed
-	var initial policy.Settings
-	copy(seed[:], welcome.GetSeed())
-	if seed.Network() != invite.Network || json.Unmarshal(welcome.GetSettings(), &initial) != nil {
-		return errors.New(
-			"the primary sent another network's key, or settings that cannot be read; run the same hedgerow on both")
-	}
-	id, err := seed.PeerID(welcome.GetIdentity())
+	initial, keys, err := readWelcome(welcome, invite.Network)
 	if err != nil {
 		return err
 	}
-	self := store.ReplicaFile{Version: store.FileVersion, Peer: id, Identity: welcome.GetIdentity(), Addresses: addresses}
-	return store.CreateReplica(config.Dir, self, seed, &initial)
+	self.Identity = welcome.GetIdentity()
+	return store.CreateReplica(config.Dir, self, keys, initial)
 }
 
 // checkJoined returns an error unless a folder is that of a replica of the network, or of one that has been promoted.
@@ -100,7 +93,8 @@ func checkJoined(dir string, id credentials.Network) error {
 
 // fetchWelcome waits for the primary, whose peer id the invite holds, and spends the secret. It asks under a temporary
 // identity, because the replica's own derives from the answer.
-func fetchWelcome(ctx context.Context, e env.Env, invite client.Invite, log *slog.Logger) (*wire.ReplicaWelcome, error) {
+func fetchWelcome(ctx context.Context, config JoinConfig, invite client.Invite, self *store.ReplicaFile) (*wire.ReplicaWelcome, error) {
+	e, log := config.Env, config.Log
 	_, key, err := ed25519.GenerateKey(nil)
 	if err != nil {
 		return nil, err
@@ -110,7 +104,7 @@ func fetchWelcome(ctx context.Context, e env.Env, invite client.Invite, log *slo
 		return nil, err
 	}
 	defer h.Close()
-	stream, err := dialPrimary(ctx, h, invite.Addrs)
+	stream, err := dialPrimary(ctx, p2p.Dial, h, invite.Addrs)
 	for first := true; err != nil; first = false {
 		if errors.Is(err, p2p.ErrOldRelease) {
 			return nil, err
@@ -121,12 +115,16 @@ func fetchWelcome(ctx context.Context, e env.Env, invite client.Invite, log *slo
 		if !e.Clock.Sleep(ctx, redialInterval) {
 			return nil, fmt.Errorf("waiting for the primary (%w): %w", err, ctx.Err())
 		}
-		stream, err = dialPrimary(ctx, h, invite.Addrs)
+		stream, err = dialPrimary(ctx, p2p.Dial, h, invite.Addrs)
 	}
 	defer stream.Close()
+	req := &wire.ReplicaRequest{Secret: invite.Secret}
+	if err := prove(req, self, invite.Network, stream.Conn()); err != nil {
+		return nil, err
+	}
 	var reply wire.ReplicaReply
 	_ = stream.SetDeadline(time.Now().Add(messageTimeout))
-	err = wire.Write(stream, &wire.ReplicaRequest{Secret: invite.Secret})
+	err = wire.Write(stream, req)
 	if err == nil {
 		err = wire.Read(stream, &reply, wire.MaxReplicaReply)
 	}

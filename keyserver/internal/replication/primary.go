@@ -4,8 +4,8 @@
 package replication
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"log/slog"
 	"maps"
@@ -45,10 +45,12 @@ const (
 
 var errNoReplica = fault.Denied(drops.NotMember, "this peer is not one of the network's replicas")
 
+var errOtherKey = fault.Denied(drops.Forged, "the primary knows this replica by another key of its own; "+
+	"remove the replica and add it anew, and rekey if somebody else may have shown that key")
+
 // PrimaryConfig has what a Primary needs.
 type PrimaryConfig struct {
-	DB   *store.DB
-	Seed store.MasterSeed
+	DB *store.DB
 	// Signer has the primary's peer key.
 	Signer  *cert.Signer
 	Cache   *current.Cache
@@ -93,6 +95,7 @@ func (p *Primary) noteHeard(id peer.ID, settings *policy.Settings) {
 
 // A session is what one stream has carried to a replica.
 type session struct {
+	conn    network.Conn
 	replica peer.ID
 	version store.Version
 	// sent is nil until the first answer, which is therefore the whole state.
@@ -102,7 +105,7 @@ type session struct {
 // Serve handles one stream of a replica, which carries either a request to join or any number of requests for changes.
 func (p *Primary) Serve(ctx context.Context, stream network.Stream) error {
 	defer context.AfterFunc(ctx, func() { _ = stream.Reset() })()
-	s := &session{replica: stream.Conn().RemotePeer()}
+	s := &session{conn: stream.Conn(), replica: stream.Conn().RemotePeer()}
 	if p.config.Cache.Policy().ReplicaWith(s.replica) == nil {
 		if err := p.config.Limits.AdmitStranger(stream.Conn()); err != nil {
 			p.config.Drops.Add(drops.RateLimited)
@@ -137,13 +140,9 @@ func (p *Primary) answer(s *session, req *wire.ReplicaRequest) ([]*wire.ReplicaR
 	if err := p.config.Monitor.Damage(); err != nil {
 		return nil, err // A damaged state must not spread to the replicas.
 	}
-	if len(req.GetSecret()) > 0 {
-		welcome, err := p.welcome(req.GetSecret())
-		return []*wire.ReplicaReply{{Welcome: welcome}}, err
-	}
 	if s.sent == nil {
-		if err := p.recordAddrs(s.replica, req.GetAddrs()); err != nil {
-			return nil, err
+		if welcome, err := p.admit(s, req); welcome != nil || err != nil {
+			return []*wire.ReplicaReply{{Welcome: welcome}}, err
 		}
 	}
 	changes, err := p.changesFor(s)
@@ -153,23 +152,59 @@ func (p *Primary) answer(s *session, req *wire.ReplicaRequest) ([]*wire.ReplicaR
 	return p.signParts(req.GetNonce(), s.version, changes), nil
 }
 
-// welcome spends a replica's token, and returns the master seed with what else the replica needs to start.
-func (p *Primary) welcome(secret []byte) (*wire.ReplicaWelcome, error) {
-	now, hash := p.config.Clock.Now(), policy.HashSecret(secret)
-	welcome := &wire.ReplicaWelcome{Seed: p.config.Seed[:]}
+// admit judges the first request on a stream. It returns a welcome for a replica that lacks the master key, and nil for
+// one that may follow.
+func (p *Primary) admit(s *session, req *wire.ReplicaRequest) (*wire.ReplicaWelcome, error) {
+	latest, err := p.config.Cache.Refresh()
+	if err != nil {
+		return nil, err
+	}
+	ownKey, unproven := provenKey(req, latest.Network, s.conn)
+	known := latest.ReplicaWith(s.replica)
+	switch {
+	case len(req.GetSecret()) > 0 && unproven == nil:
+		return p.welcome(ownKey, func(settings *policy.Settings, now time.Time) (*policy.Replica, error) {
+			hash := policy.HashSecret(req.GetSecret())
+			r := settings.FindReplica(func(r *policy.Replica) bool { return r.TokenHash == hash })
+			return r, checkToken(r, now)
+		})
+	case unproven != nil && (known != nil || len(req.GetSecret()) > 0):
+		return nil, unproven
+	case known != nil:
+		return nil, p.record(known, ownKey, req.GetAddrs())
+	}
+	hasKey := func(r *policy.Replica) bool { return unproven == nil && r.OwnKey == ownKey }
+	if latest.FindReplica(hasKey) == nil {
+		return nil, errNoReplica
+	}
+	return p.welcome(ownKey, func(settings *policy.Settings, _ time.Time) (*policy.Replica, error) {
+		if r := settings.FindReplica(hasKey); r != nil {
+			return r, nil
+		}
+		return nil, errNoReplica
+	})
+}
+
+// welcome gives the master key to the replica that find returns, and records that.
+func (p *Primary) welcome(
+	ownKey peer.ID, find func(*policy.Settings, time.Time) (*policy.Replica, error),
+) (welcome *wire.ReplicaWelcome, err error) {
+	now := p.config.Clock.Now()
 	var name string
-	err := p.config.DB.Change(now, func(t store.Tx, settings *policy.Settings) (err error) {
-		r := settings.FindReplica(func(r *policy.Replica) bool { return r.TokenHash == hash })
-		if err := checkToken(r, now); err != nil {
+	err = p.config.DB.Change(now, func(t store.Tx, settings *policy.Settings) error {
+		// This fails if there has just been a rekey, whose seed must not leave under the old peer id.
+		if _, err := p.config.Cache.PolicyIn(t); err != nil {
 			return err
 		}
-		r.Joined = now.UTC()
-		name, welcome.Identity = r.Name, r.Identity
-		welcome.Settings, err = json.Marshal(settings)
+		r, err := find(settings, now)
 		if err != nil {
 			return err
 		}
-		return t.Audit(now, store.AuditEntry{Action: "replica join", Peer: r.Peer, Detail: name})
+		name, r.OwnKey, r.Joined = r.Name, ownKey, cmp.Or(r.Joined, now.UTC())
+		if welcome, err = newWelcome(t, settings, r); err != nil {
+			return err
+		}
+		return t.Audit(now, store.AuditEntry{Actor: store.ServerActor, Action: "replica join", Peer: r.Peer, Detail: name})
 	})
 	if err != nil {
 		return nil, err
@@ -233,15 +268,11 @@ func (p *Primary) signParts(
 	return replies
 }
 
-// recordAddrs stores where a replica says that it is, so that bulletins send members there.
-func (p *Primary) recordAddrs(id peer.ID, encoded [][]byte) error {
-	latest, err := p.config.Cache.Refresh()
-	if err != nil {
-		return err
-	}
-	known := latest.ReplicaWith(id)
-	if known == nil {
-		return errNoReplica
+// record stores where a replica says that it is, so that bulletins send members there. It also stores the own key of
+// one that joined under an earlier release, and refuses any other key from then on.
+func (p *Primary) record(known *policy.Replica, ownKey peer.ID, encoded [][]byte) error {
+	if known.OwnKey != "" && known.OwnKey != ownKey {
+		return errOtherKey
 	}
 	var addrs []ma.Multiaddr
 	for _, raw := range encoded {
@@ -250,15 +281,18 @@ func (p *Primary) recordAddrs(id peer.ID, encoded [][]byte) error {
 		}
 	}
 	texts := address.ForInvites(addrs)
-	if slices.Equal(texts, known.Addrs) {
+	if slices.Equal(texts, known.Addrs) && known.OwnKey != "" {
 		return nil
 	}
 	return p.config.DB.Change(p.config.Clock.Now(), func(_ store.Tx, settings *policy.Settings) error {
-		r := settings.ReplicaWith(id)
-		if r == nil {
+		r := settings.ReplicaWith(known.Peer)
+		switch {
+		case r == nil:
 			return errNoReplica
+		case r.OwnKey != "" && r.OwnKey != ownKey:
+			return errOtherKey
 		}
-		r.Addrs = texts
+		r.Addrs, r.OwnKey = texts, ownKey
 		return nil
 	})
 }

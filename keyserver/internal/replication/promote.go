@@ -24,6 +24,7 @@ func Promote(dir string, now time.Time) (heard time.Time, err error) {
 	defer lock.Close()
 	err = folder.Promote(func(db *store.DB) error {
 		return edit.Apply(db, now, func(e *edit.Edit) (err error) {
+			e.As(edit.Actor{Name: store.LocalActor()})
 			heard, err = e.Promote(folder)
 			if err != nil {
 				return err

@@ -1,4 +1,4 @@
-// Package requests serves the protocol on which members ask for keys. It reads each request, has admission say who is
+// Package requests serves the protocols on which members ask for keys, and administrators send commands. It reads each request, has admission say who is
 // asking, and passes the request to the part that answers that kind.
 package requests
 
@@ -58,15 +58,7 @@ type Handler struct {
 
 // Serve handles one stream: a greeting, a request and its response.
 func (h *Handler) Serve(ctx context.Context, stream network.Stream) error {
-	_ = stream.SetDeadline(time.Now().Add(requestTimeout))
-	p := h.Cache.Policy()
-	err := wire.Write(stream, &wire.KeyGreeting{
-		Authority: h.Authority.PublicKey(),
-		Statement: h.Issuing.ServerStatement(h.Self, p),
-		Now:       h.Clock.Now().UnixMilli(),
-		Revision:  p.Revision,
-	})
-	if err != nil {
+	if err := h.greet(stream, nil); err != nil {
 		return err
 	}
 	var req wire.KeyRequest
@@ -93,7 +85,24 @@ func (h *Handler) Serve(ctx context.Context, stream network.Stream) error {
 	return wire.Write(stream, resp)
 }
 
+// greet shows who the server is, and gives the peer requestTimeout to reply.
+func (h *Handler) greet(stream network.Stream, nonce []byte) error {
+	_ = stream.SetDeadline(time.Now().Add(requestTimeout))
+	p := h.Cache.Policy()
+	return wire.Write(stream, &wire.KeyGreeting{
+		Authority:  h.Authority.PublicKey(),
+		Succession: h.Authority.Succession().Wire(),
+		Statement:  h.Issuing.ServerStatement(h.Self, p),
+		Now:        h.Clock.Now().UnixMilli(),
+		Revision:   p.Revision,
+		Nonce:      nonce,
+	})
+}
+
 func (h *Handler) answer(ctx context.Context, conn network.Conn, req *wire.KeyRequest) (*wire.KeyResponse, error) {
+	if err := h.Cache.CheckAuthority(); err != nil {
+		return nil, fault.Undecided(drops.Expired, "%v", err)
+	}
 	m, err := h.Authenticator.Identify(conn, req)
 	if err != nil {
 		return nil, err

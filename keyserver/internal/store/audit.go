@@ -3,7 +3,9 @@ package store
 import (
 	"encoding/binary"
 	"fmt"
+	"os/user"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
@@ -12,20 +14,36 @@ import (
 )
 
 // The audit log is two buckets, so that routine entries never push out an administrator's change. Each holds
-// AuditEntry values under rising numbers, and drops its oldest once it has maxAudited.
+// AuditEntry values under rising numbers, and drops its oldest once it has maxAudited. Each is chained by hash. Replicas
+// copy the changes, and have routine entries of their own.
 const (
 	changesBucket = "audit changes"
 	issuesBucket  = "audit issues"
 	maxAudited    = 100_000
 )
 
+// ServerActor is the actor of what a key server does by itself. No member's name begins with an @.
+const ServerActor = "@server"
+
+// LocalActor returns the actor of what this process does in a key server's own folder.
+func LocalActor() string {
+	if account, err := user.Current(); err == nil {
+		return "@local:" + account.Username
+	}
+	return "@local"
+}
+
 // An AuditEntry is one line of the audit log. keyserver.AuditEntry explains the fields.
 type AuditEntry struct {
 	Time   time.Time `json:"time"`
+	Actor  string    `json:"actor,omitempty"`
 	Action string    `json:"action"`
 	Member string    `json:"member,omitempty"`
 	Peer   peer.ID   `json:"peer,omitempty"`
 	Detail string    `json:"detail,omitempty"`
+	// Previous is the Hash of the entry before it in its bucket, which may have been dropped.
+	Previous string `json:"previous,omitempty"`
+	Hash     string `json:"hash,omitempty"`
 }
 
 // Audit records a change, in the transaction that makes it.
@@ -43,6 +61,9 @@ func (t Tx) appendAudit(name string, entry AuditEntry, limit uint64) error {
 		return err
 	}
 	bucket.FillPercent = 1 // Keys only rise, so no page needs room for an insertion.
+	if entry.Previous, err = t.lastHash(name); err != nil {
+		return err
+	}
 	number, err := bucket.NextSequence()
 	if err != nil {
 		return err
@@ -52,34 +73,75 @@ func (t Tx) appendAudit(name string, entry AuditEntry, limit uint64) error {
 			return err
 		}
 	}
+	// JSON would alter text that is not UTF-8, such as a file's name, after it has been hashed.
+	entry.Actor, entry.Detail = strings.ToValidUTF8(entry.Actor, "?"), strings.ToValidUTF8(entry.Detail, "?")
+	entry.Hash = entry.hash(name, number)
 	return put(t, name, string(binary.BigEndian.AppendUint64(nil, number)), entry)
+}
+
+// keepOwnChanges moves to the routine entries those changes that a replica of an earlier release has recorded itself,
+// since the primary's are about to take their place.
+func (t Tx) keepOwnChanges() error {
+	if _, outdated, err := t.upgradedSettings(); err != nil || !outdated {
+		return nil
+	}
+	own, _ := t.Changes()
+	for _, entry := range own {
+		if err := t.AuditIssue(entry); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// An auditCopy has the records of one bucket. Decoding them is slow, and would hold up a running server if it were
+// done during the transaction.
+type auditCopy struct {
+	name     string
+	sequence uint64
+	records  []auditRecord
+}
+
+type auditRecord struct{ key, stored []byte }
+
+func (r auditRecord) number() (number uint64) {
+	_, _ = binary.Decode(r.key, binary.BigEndian, &number) // A key that is too short leaves 0, which no entry has.
+	return number
+}
+
+func (t Tx) copyAudit(name string) auditCopy {
+	log := auditCopy{name: name}
+	if bucket := t.bucket(name); bucket != nil {
+		log.sequence = bucket.Sequence()
+		cursor := bucket.Cursor()
+		for key, stored := cursor.First(); key != nil; key, stored = cursor.Next() {
+			log.records = append(log.records, auditRecord{slices.Clone(key), slices.Clone(stored)})
+		}
+	}
+	return log
+}
+
+func (d *DB) copyAudits() ([]auditCopy, error) {
+	return Read(d, func(t Tx) ([]auditCopy, error) {
+		return []auditCopy{t.copyAudit(changesBucket), t.copyAudit(issuesBucket)}, nil
+	})
 }
 
 // AuditLog returns the whole audit log, oldest first.
 func (d *DB) AuditLog() ([]AuditEntry, error) {
-	// The transaction only copies the records. Decoding them is slow, and would hold up a running server.
-	var keys, records [][]byte
-	err := d.View(func(t Tx) error {
-		for _, name := range []string{changesBucket, issuesBucket} {
-			if bucket := t.bucket(name); bucket != nil {
-				cursor := bucket.Cursor()
-				for key, data := cursor.First(); key != nil; key, data = cursor.Next() {
-					keys, records = append(keys, slices.Clone(key)), append(records, slices.Clone(data))
-				}
-			}
-		}
-		return nil
-	})
+	logs, err := d.copyAudits()
 	if err != nil {
 		return nil, err
 	}
-	entries := make([]AuditEntry, len(keys))
-	for i, key := range keys {
-		entry, err := decode[AuditEntry](key, records[i])
-		if err != nil {
-			return nil, fault.Damaged(d.path, fmt.Errorf("in its audit log: %w", err))
+	entries := []AuditEntry{}
+	for _, log := range logs {
+		for _, r := range log.records {
+			entry, err := decode[AuditEntry](r.key, r.stored)
+			if err != nil {
+				return nil, fault.Damaged(d.Path(), fmt.Errorf("in its audit log: %w", err))
+			}
+			entries = append(entries, *entry)
 		}
-		entries[i] = *entry
 	}
 	slices.SortStableFunc(entries, func(a, b AuditEntry) int { return a.Time.Compare(b.Time) })
 	return entries, nil

@@ -3,43 +3,33 @@ package store
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"runtime/debug"
 	"time"
 
 	"go.etcd.io/bbolt"
-	bbolterrors "go.etcd.io/bbolt/errors"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/boltfile"
 	"github.com/hedgerow-p2p/hedgerow/internal/statefile"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/fault"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
 )
-
-// openTimeout is how long a transaction waits for that of another process.
-const openTimeout = 10 * time.Second
 
 // requiredBuckets are in every database. Other buckets are created when they are first written.
 var requiredBuckets = []string{
 	settingsBucket, membersBucket, invitesBucket, audienceKeysBucket, audiencesBucket, allowancesBucket,
 }
 
-// A DB is the bbolt file. It is open only during a transaction, because bbolt locks the file and admin commands run
-// in processes of their own. A DB is safe for concurrent use, and runs one transaction at a time.
+// A DB is the bbolt file. It is safe for concurrent use, also by several processes, and runs one transaction at a time.
 type DB struct {
-	path string
 	// readOnly, if set, is the error with which Update fails.
 	readOnly error
-
-	// turn is held during a transaction, since waiting for it is quicker than polling the file's lock. It is a channel
-	// and not a mutex because its holder may sleep while another process has the file.
+	// turn is held during a transaction, and guards file. It is a channel and not a mutex because its holder may sleep
+	// while another process has the file.
 	turn chan struct{}
-	// checked is set once the file's pages have been checked, which is too slow to do for each transaction.
-	checked bool
+	file dbFile
 }
 
-func newDB(path string) *DB { return &DB{path: path, turn: make(chan struct{}, 1)} }
+func newDB(path string) *DB { return &DB{file: dbFile{path: path}, turn: make(chan struct{}, 1)} }
 
 // createDB writes the file under another name and then renames it, so that it appears whole or not at all.
 func createDB(path string, initial *policy.Settings) error {
@@ -55,7 +45,7 @@ func createDB(path string, initial *policy.Settings) error {
 				return err
 			}
 		}
-		return Tx{tx}.putSettings(initial)
+		return Tx{tx}.PutSettings(initial)
 	})
 	if err := errors.Join(err, db.Close()); err != nil {
 		return fmt.Errorf("create %s: %w", path, err)
@@ -64,7 +54,7 @@ func createDB(path string, initial *policy.Settings) error {
 }
 
 // Path returns the name of the file, for messages.
-func (d *DB) Path() string { return d.path }
+func (d *DB) Path() string { return d.file.path }
 
 // ReadOnly returns the error with which Update and Change fail, or nil if they are allowed.
 func (d *DB) ReadOnly() error { return d.readOnly }
@@ -114,62 +104,24 @@ func (d *DB) transact(writable bool, fn func(Tx) error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = fault.Damaged(d.path, fmt.Errorf("%v", cause))
+			err = fault.Damaged(d.Path(), fmt.Errorf("%v", cause))
 		}
 	}()
 
-	db, err := d.open(writable)
-	if err != nil {
-		return d.explain(err)
-	}
-	defer db.Close() // An error here loses nothing, because a commit has been synced by then.
-	run := db.View
-	if writable {
-		run = db.Update
-	}
-	return run(func(tx *bbolt.Tx) error {
-		if info, err := os.Stat(d.path); err == nil && info.Size() < tx.Size() {
-			return fault.Damaged(d.path, errors.New("it is cut short"))
+	return d.file.use(writable, func(db *bbolt.DB) error {
+		run := db.View
+		if writable {
+			run = db.Update
 		}
-		t := Tx{tx}
-		if err := t.CheckBuckets(); err != nil {
-			return fault.Damaged(d.path, err)
-		}
-		return fn(t)
+		return run(func(tx *bbolt.Tx) error {
+			if info, err := os.Stat(d.Path()); err == nil && info.Size() < tx.Size() {
+				return fault.Damaged(d.Path(), errors.New("it is cut short"))
+			}
+			t := Tx{tx}
+			if err := t.CheckBuckets(); err != nil {
+				return fault.Damaged(d.Path(), err)
+			}
+			return fn(t)
+		})
 	})
-}
-
-var errEmpty = errors.New("it is empty")
-
-// open never creates the file. Left to itself, bbolt would make a new database of a missing or empty one.
-func (d *DB) open(writable bool) (*bbolt.DB, error) {
-	if info, err := os.Stat(d.path); err == nil && info.Size() == 0 {
-		return nil, errEmpty
-	}
-	if !d.checked {
-		if err := boltfile.Check(d.path, openTimeout); err != nil {
-			return nil, err
-		}
-		d.checked = true
-	}
-	return bbolt.Open(d.path, 0o600, &bbolt.Options{
-		ReadOnly: !writable,
-		Timeout:  openTimeout,
-		OpenFile: func(path string, flag int, mode os.FileMode) (*os.File, error) {
-			return statefile.OpenFile(path, flag&^os.O_CREATE, mode)
-		},
-	})
-}
-
-// explain turns an error from open into one that tells the operator what to do.
-func (d *DB) explain(err error) error {
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return fault.Missing(d.path)
-	case errors.Is(err, bbolterrors.ErrTimeout):
-		return fmt.Errorf("another process has held %s for %s; stop it and try again", d.path, openTimeout)
-	case errors.Is(err, errEmpty) || boltfile.IsDamage(err):
-		return fault.Damaged(d.path, err)
-	}
-	return fmt.Errorf("open %s: %w", d.path, err)
 }

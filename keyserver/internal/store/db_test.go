@@ -24,7 +24,7 @@ func newTestDB(t testing.TB, initial *policy.Settings) *DB {
 	check(t, err)
 	initial.Peer = id
 	db := newDB(filepath.Join(t.TempDir(), DatabaseName))
-	check(t, createDB(db.path, initial))
+	check(t, createDB(db.Path(), initial))
 	return db
 }
 
@@ -46,7 +46,7 @@ func TestAChangeStoresTheVersionThatTheFirstReleaseRefuses(t *testing.T) {
 	check(t, db.Change(time.Now(), func(Tx, *policy.Settings) error { return nil }))
 	check(t, db.View(func(tx Tx) error {
 		stored, err := get[policy.Settings](tx, settingsBucket, settingsKey)
-		if err == nil && stored.Version != 4 {
+		if err == nil && stored.Version != 5 {
 			t.Errorf("the state is stored as version %d", stored.Version)
 		}
 		return err
@@ -59,7 +59,7 @@ func TestTransactionsWaitForAnotherProcessInVirtualTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		db := newTestDB(t, &policy.Settings{})
 		var all sync.WaitGroup
-		check(t, newDB(db.path).Update(func(Tx) error {
+		check(t, newDB(db.Path()).Update(func(Tx) error {
 			for range 2 {
 				all.Go(func() {
 					if _, err := db.Settings(); err != nil {

@@ -4,7 +4,6 @@ package store
 
 import (
 	"crypto/ed25519"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,7 +11,6 @@ import (
 	"path/filepath"
 
 	"github.com/gofrs/flock"
-	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/statefile"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/address"
@@ -27,6 +25,8 @@ const (
 	// ReplicaName is the file that makes the folder a replica's.
 	ReplicaName = "replica.json"
 	LockName    = "run.lock"
+	// waitName is the file that a process locks while it waits for the database.
+	waitName = "wait.lock"
 	// FeedsName is the directory's archive of feed records, and ContactsName has where members were last seen.
 	FeedsName    = "feeds.log"
 	ContactsName = "contacts.json"
@@ -41,25 +41,17 @@ var errRunning = errors.New("a key server is already running")
 
 // A Folder is a state folder that has been read and found consistent. It holds no file open.
 type Folder struct {
-	Dir  string
-	Seed MasterSeed
-	DB   *DB
-	// Initial has the settings as they were when the folder was opened. Use it only for what no command changes while
+	Dir string
+	DB  *DB
+	// Initial and Keys are as they were when the folder was opened. Use Initial only for what no command changes while
 	// a server runs, such as the network's id and the length of an epoch.
 	Initial *policy.Settings
+	Keys    MasterKeys
 	// Replica is nil in the primary's folder.
 	Replica *ReplicaFile
 
 	// outdated is set if the database was still in an earlier format when the folder was opened.
 	outdated bool
-}
-
-// A ReplicaFile has what is a replica's own, and so does not come from the primary.
-type ReplicaFile struct {
-	Version   int            `json:"version"`
-	Peer      peer.ID        `json:"peer"`
-	Identity  string         `json:"identity"`
-	Addresses address.Config `json:"addresses"`
 }
 
 // Create makes the primary's folder for a new network. It never replaces one, whole or damaged.
@@ -80,84 +72,55 @@ func Create(dir string, seed MasterSeed, initial *policy.Settings) error {
 		return err
 	}
 
-	masterPath := filepath.Join(dir, MasterName)
-	if err := seed.write(masterPath); err != nil {
+	if err := writeSeeds(dir, seed); err != nil {
 		return err
 	}
 	if err := createDB(filepath.Join(dir, DatabaseName), initial); err != nil {
-		return errors.Join(err, os.Remove(masterPath))
+		return errors.Join(err, os.Remove(filepath.Join(dir, MasterName)))
 	}
 	return nil
 }
 
-// CreateReplica fills an unused folder, which the caller has locked, with a replica's files.
-func CreateReplica(dir string, self ReplicaFile, seed MasterSeed, initial *policy.Settings) error {
-	encoded, err := json.Marshal(self)
-	if err != nil {
-		return err
-	}
-	// This file comes first, so that a crash cannot leave a folder that looks like the primary's.
-	if err := statefile.Write(filepath.Join(dir, ReplicaName), append(encoded, '\n')); err != nil {
-		return err
-	}
-	if err := seed.write(filepath.Join(dir, MasterName)); err != nil {
-		return err
-	}
-	return createDB(filepath.Join(dir, DatabaseName), initial)
-}
-
 // Open reads a state folder, and checks that its files belong together. A server may be running in it.
 func Open(dir string) (*Folder, error) {
-	if FindStateFile(dir) == "" {
-		return nil, fmt.Errorf("%s holds no key server; create one with `hedgerow keyserver init`", dir)
-	}
-	masterPath := filepath.Join(dir, MasterName)
-	seed, err := ReadMasterSeed(masterPath)
-	if err != nil {
+	if err := CheckExists(dir); err != nil {
 		return nil, err
 	}
-	f := &Folder{Dir: dir, Seed: seed, DB: newDB(filepath.Join(dir, DatabaseName))}
-	err = f.DB.View(func(t Tx) (err error) {
+	// If both files are missing or damaged, the error names the one that cannot be made again.
+	if _, err := ReadSeeds(filepath.Join(dir, MasterName)); err != nil {
+		return nil, err
+	}
+	f := &Folder{Dir: dir, DB: newDB(filepath.Join(dir, DatabaseName))}
+	err := f.DB.View(func(t Tx) (err error) {
 		f.Initial, f.outdated, err = t.upgradedSettings()
+		switch {
+		case err != nil:
+			return err
+		case f.Initial.Version != FormatVersion:
+			return fault.WrongVersion(f.DB.Path(), f.Initial.Version, FormatVersion)
+		}
+		f.Keys, err = t.MasterKeys(f.Initial)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	if f.Initial.Version != FormatVersion {
-		return nil, fault.WrongVersion(f.DB.path, f.Initial.Version, FormatVersion)
-	}
-	if seed.Network() != f.Initial.Network {
-		return nil, fmt.Errorf("%s is not the key of the network in %s; restore both from the same backup",
-			masterPath, f.DB.path)
-	}
 	if err := f.readRole(); err != nil {
 		return nil, err
 	}
 	if f.Initial.Epoch < policy.MinEpoch {
-		return nil, fault.Damaged(f.DB.path, errors.New("it has no epoch length"))
+		return nil, fault.Damaged(f.DB.Path(), errors.New("it has no epoch length"))
 	}
-	if _, err := loadSchema(f.DB.path, f.Initial); err != nil {
+	if _, err := loadSchema(f.DB.Path(), f.Initial); err != nil {
 		return nil, err
 	}
 	return f, nil
 }
 
 // readRole finds out whether the folder is a replica's. If so, only replication may change its database.
-func (f *Folder) readRole() error {
-	path := filepath.Join(f.Dir, ReplicaName)
-	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
+func (f *Folder) readRole() (err error) {
+	if f.Replica, err = readReplicaFile(f.Dir); f.Replica == nil {
 		return err
-	}
-	f.Replica = &ReplicaFile{}
-	if err := json.Unmarshal(data, f.Replica); err != nil {
-		return fmt.Errorf("%s is damaged (%w); add the replica anew, in another folder", path, err)
-	}
-	if f.Replica.Version != FileVersion {
-		return fault.WrongVersion(path, f.Replica.Version, FileVersion)
 	}
 	f.DB.readOnly = fault.Invalidf(
 		"%s holds a replica, which changes nothing by itself; run this in the folder of the primary, %s",
@@ -165,26 +128,12 @@ func (f *Folder) readRole() error {
 	return nil
 }
 
-// Promote turns a replica's folder, which the caller has locked, into the primary's. It first calls change, which may
-// update the database. If it is cut short after that, the folder is still a replica's, and can be promoted again.
-func (f *Folder) Promote(change func(*DB) error) error {
-	f.DB.readOnly = nil
-	if err := change(f.DB); err != nil {
-		return err
-	}
-	if err := os.Remove(filepath.Join(f.Dir, ReplicaName)); err != nil {
-		return fmt.Errorf("%w; promote it again", err)
-	}
-	f.Replica = nil
-	return nil
-}
-
 // PeerKey returns the libp2p identity of the server that runs in the folder.
 func (f *Folder) PeerKey() (ed25519.PrivateKey, error) {
 	if f.Replica != nil {
-		return f.Seed.peerKey(f.Replica.Identity)
+		return f.Keys.Seed.peerKey(f.Replica.Identity)
 	}
-	return f.Seed.peerKey(f.Initial.Identity)
+	return f.Keys.Seed.peerKey(f.Initial.Identity)
 }
 
 // Addresses returns where the server runs unless it is told otherwise.
@@ -195,14 +144,12 @@ func (f *Folder) Addresses() address.Config {
 	return f.Initial.Addresses
 }
 
-// CheckMaster returns an error if the master key's file is gone or has changed since the folder was opened.
-func (f *Folder) CheckMaster() error {
-	path := filepath.Join(f.Dir, MasterName)
-	seed, err := ReadMasterSeed(path)
-	if err == nil && seed != f.Seed {
-		err = fault.Damaged(path, errors.New("it has changed"))
+// CheckExists returns an error unless dir holds a key server's state, whole or in part.
+func CheckExists(dir string) error {
+	if FindStateFile(dir) == "" {
+		return fmt.Errorf("%s holds no key server; create one with `hedgerow keyserver init`", dir)
 	}
-	return err
+	return nil
 }
 
 // CheckUnused returns an error if dir holds a key server's state, whole or in part.

@@ -10,6 +10,7 @@ import (
 
 	"go.etcd.io/bbolt"
 
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
 )
@@ -23,7 +24,7 @@ const (
 
 // localBuckets are each server's own. Every other bucket is replicated, whatever it holds, so a new one needs no code
 // here. Buckets may not be nested.
-var localBuckets = []string{progressBucket, changesBucket, issuesBucket}
+var localBuckets = []string{progressBucket, issuesBucket}
 
 // A Version orders the states of the primary. Within one revision it goes by bbolt's count of writes. That count goes
 // back in a restore, but the revision then rises, because it follows the clock.
@@ -47,6 +48,8 @@ type Progress struct {
 	Heard time.Time `json:"heard"`
 	// Removed is set once the primary has said that it no longer knows the replica.
 	Removed bool `json:"removed,omitempty"`
+	// Pinned is the latest succession that the replica has met, or nil. No state that it is sent can take that back.
+	Pinned *cert.Succession `json:"pinned,omitempty"`
 }
 
 // Progress returns the stored progress, which is zero in a database that has never been a replica's.
@@ -131,6 +134,9 @@ func (t Tx) ImageAfter(earlier Image) (present Image, changes []*wire.StoreEntry
 
 // ClearReplicated deletes the replicated buckets, to make way for a whole image.
 func (t Tx) ClearReplicated() error {
+	if err := t.keepOwnChanges(); err != nil {
+		return err
+	}
 	var names []string
 	err := t.tx.ForEach(func(name []byte, _ *bbolt.Bucket) error {
 		names = append(names, string(name))

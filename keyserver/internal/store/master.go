@@ -3,10 +3,12 @@ package store
 import (
 	"crypto/ed25519"
 	"crypto/hkdf"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"io/fs"
+	"path/filepath"
 
 	"github.com/libp2p/go-libp2p/core/crypto"
 	"github.com/libp2p/go-libp2p/core/peer"
@@ -17,43 +19,71 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/fault"
 )
 
-// A MasterSeed is what every secret of a network derives from.
+// masterVersion is that of the master key's file. Version 1 has no other seeds.
+const masterVersion = 2
+
+// A MasterSeed is what every secret of one authority derives from.
 type MasterSeed [32]byte
 
-type masterFile struct {
-	Version int    `json:"version"`
-	Seed    []byte `json:"seed"`
+// NewMasterSeed returns a random one.
+func NewMasterSeed() (seed MasterSeed) {
+	rand.Read(seed[:])
+	return seed
 }
 
-func (m MasterSeed) write(path string) error {
-	data, err := json.Marshal(masterFile{Version: FileVersion, Seed: m[:]})
+// A masterFile does not say which seed is in force. The database does, so that one commit makes a rekey whole.
+type masterFile struct {
+	Version int      `json:"version"`
+	Seed    []byte   `json:"seed"`
+	Others  [][]byte `json:"other_seeds,omitempty"`
+}
+
+// writeSeeds replaces the file of the master key. There must be at least one seed.
+func writeSeeds(dir string, seeds ...MasterSeed) error {
+	file := masterFile{Version: masterVersion, Seed: seeds[0][:]}
+	for _, seed := range seeds[1:] {
+		file.Others = append(file.Others, seed[:])
+	}
+	data, err := json.Marshal(file)
 	if err != nil {
 		return err
 	}
-	return statefile.Write(path, append(data, '\n'))
+	return statefile.Write(filepath.Join(dir, MasterName), append(data, '\n'))
 }
 
-// ReadMasterSeed reads the file of a master key.
-func ReadMasterSeed(path string) (MasterSeed, error) {
+// ReadSeeds reads the file of a master key.
+func ReadSeeds(path string) ([]MasterSeed, error) {
 	data, err := statefile.Read(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return MasterSeed{}, fault.Missing(path)
+		return nil, fault.Missing(path)
 	} else if err != nil {
-		return MasterSeed{}, err
+		return nil, err
 	}
 	var file masterFile
 	err = json.Unmarshal(data, &file)
-	if err == nil && file.Version > FileVersion {
-		return MasterSeed{}, fault.WrongVersion(path, file.Version, FileVersion)
+	if err == nil && file.Version > masterVersion {
+		return nil, fault.WrongVersion(path, file.Version, masterVersion)
 	}
-	if err != nil || len(file.Seed) != len(MasterSeed{}) {
+	seeds, ok := SeedsFrom(append([][]byte{file.Seed}, file.Others...))
+	if err != nil || !ok {
 		// The decoder's error is left out, because it could quote a piece of the seed.
-		return MasterSeed{}, fault.Damaged(path, errors.New("it does not hold a key"))
+		return nil, fault.Damaged(path, errors.New("it does not hold a key"))
 	}
-	return MasterSeed(file.Seed), nil
+	return seeds, nil
 }
 
-// Network returns the id of the network whose seed this is.
+// SeedsFrom converts seeds, and reports whether each has the right length.
+func SeedsFrom(encoded [][]byte) (seeds []MasterSeed, ok bool) {
+	for _, seed := range encoded {
+		if len(seed) != len(MasterSeed{}) {
+			return nil, false
+		}
+		seeds = append(seeds, MasterSeed(seed))
+	}
+	return seeds, true
+}
+
+// Network returns the id of the network whose first seed this is.
 func (m MasterSeed) Network() credentials.Network { return issuer.New(m).Authority().Network() }
 
 // peerKey returns the libp2p identity of one of the network's key servers. It is not the key that signs certificates.
@@ -71,6 +101,10 @@ func (m MasterSeed) PeerID(identity string) (peer.ID, error) {
 	if err != nil {
 		return "", err
 	}
+	return peerIDOf(key)
+}
+
+func peerIDOf(key ed25519.PrivateKey) (peer.ID, error) {
 	private, err := crypto.UnmarshalEd25519PrivateKey(key)
 	if err != nil {
 		return "", err

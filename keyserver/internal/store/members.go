@@ -77,6 +77,10 @@ func (t Tx) Invitee(hash string) (*policy.Member, error) {
 
 // PutInvite lets Invitee find a member by its InviteHash.
 func (t Tx) PutInvite(m *policy.Member) error {
+	// An administrator may choose the hash, and must not be able to take over another's invite.
+	if t.bucket(invitesBucket).Get([]byte(m.InviteHash)) != nil {
+		return fault.Invalidf("the invite of %q has the secret of another; make it anew", m.Name)
+	}
 	return put(t, invitesBucket, m.InviteHash, m.Name)
 }
 

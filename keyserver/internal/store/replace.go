@@ -12,16 +12,17 @@ import (
 // ReplacedSuffix ends the names of the files that Replace has set aside.
 const ReplacedSuffix = ".replaced"
 
-// Replace puts a master seed and a copy of a database in a folder that the caller has locked, and sets aside any
-// state that is there. It first has prepare work on the copy, under another name, so that the database takes its place
+// Replace puts a copy of a database in a folder that the caller has locked, and sets aside any state that is there. It
+// first has prepare work on the copy, under another name, and return its master keys. So the database takes its place
 // only once it is safe to serve. If prepare fails, the folder is left as it was.
-func Replace(dir string, seed MasterSeed, database []byte, prepare func(*DB) error) error {
+func Replace(dir string, database []byte, prepare func(*DB) (MasterKeys, error)) error {
 	staged := newDB(filepath.Join(dir, DatabaseName+".new"))
-	defer os.Remove(staged.path)
-	if err := statefile.Write(staged.path, database); err != nil {
+	defer os.Remove(staged.Path())
+	if err := statefile.Write(staged.Path(), database); err != nil {
 		return err
 	}
-	if err := prepare(staged); err != nil {
+	keys, err := prepare(staged)
+	if err != nil {
 		return err
 	}
 	for _, name := range []string{FeedsName, DatabaseName, MasterName, ReplicaName} {
@@ -30,8 +31,8 @@ func Replace(dir string, seed MasterSeed, database []byte, prepare func(*DB) err
 			return err
 		}
 	}
-	if err := seed.write(filepath.Join(dir, MasterName)); err != nil {
+	if err := writeSeeds(dir, keys.Seeds()...); err != nil {
 		return err
 	}
-	return statefile.Rename(staged.path, filepath.Join(dir, DatabaseName))
+	return statefile.Rename(staged.Path(), filepath.Join(dir, DatabaseName))
 }

@@ -50,10 +50,14 @@ func (t Tx) Revise(now time.Time, fn func(*policy.Settings) error) error {
 	}
 	// Revisions follow the clock, so that a restored state is ahead of the one that was lost.
 	settings.Revision = max(settings.Revision+1, uint64(max(now.UnixMilli(), 0)))
-	return t.putSettings(settings)
+	return t.PutSettings(settings)
 }
 
-func (t Tx) putSettings(s *policy.Settings) error { return put(t, settingsBucket, settingsKey, s) }
+// StoredSettings returns the settings as they are stored, which is quick to compare. It is valid only during the transaction.
+func (t Tx) StoredSettings() []byte { return t.bucket(settingsBucket).Get([]byte(settingsKey)) }
+
+// PutSettings stores them as they are. Changes at the primary go through Revise.
+func (t Tx) PutSettings(s *policy.Settings) error { return put(t, settingsBucket, settingsKey, s) }
 
 // Schema parses the schema in the settings. It was valid when it was stored, so an error means damage.
 func (t Tx) Schema(s *policy.Settings) (*schema.Schema, error) { return loadSchema(t.path(), s) }

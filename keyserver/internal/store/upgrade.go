@@ -13,7 +13,8 @@ import (
 // FormatVersion is the version of the database. Since version 2, a rule lists the partners that it reaches. Since
 // version 3, the settings list the relays and the head losses, a grant may open the past, and retain has another
 // default. Since version 4, events are locked by grant, there are lists of patterns, and attributes can be redefined.
-const FormatVersion = 4
+// Since version 5, there are administrators and a succession, and the audit log is chained and replicated.
+const FormatVersion = 5
 
 // upgrade brings settings of an earlier version up to date, in memory, and reports whether they needed it. The next
 // change stores the result, which earlier releases then refuse by its version.
@@ -31,8 +32,10 @@ func (t Tx) upgrade(s *policy.Settings) (upgraded bool, err error) {
 			return false, err
 		}
 	}
-	// The next edit sees that this generation has yet to begin. It then rotates, and makes the lists of patterns.
-	s.GrantLocksFrom = s.Rotations.Generation() + 1
+	if s.Version < 4 {
+		// The next edit sees that this generation has yet to begin. It then rotates, and makes the lists of patterns.
+		s.GrantLocksFrom = s.Rotations.Generation() + 1
+	}
 	s.Version = FormatVersion
 	return true, nil
 }
