@@ -19,33 +19,20 @@ func newKeyserverCommand() *cobra.Command {
 		Long: `The key server enrols members and issues keys within their grants. It is also
 the peer through which members find each other. It never carries events.
 
-The commands that manage members work whether or not it is running.`,
+The commands that manage members work whether or not it is running. With --as, an
+administrator runs them from another machine.`,
 		Example: `  hedgerow keyserver init --schema quakes.toml
   hedgerow keyserver invite alice --subscribe 'quakes: mag >= 4.5'
   hedgerow keyserver run`,
 	}
 	dir := new(keyserverDir)
-	cmd.PersistentFlags().StringVar(&dir.flag, "dir", "",
-		"state `folder` (default $HEDGEROW_DIR, else keyserver in your config folder)")
+	dir.addFlags(cmd)
 	cmd.AddCommand(dir.initCommand(), dir.runCommand(), dir.inviteCommand(), dir.grantCommand(), dir.membersCommand())
 	cmd.AddCommand(dir.ungrantCommand(), dir.attrCommand(), dir.revokeCommand(), dir.rotateCommand())
 	cmd.AddCommand(dir.auditCommand(), dir.explainCommand(), dir.backupCommand(), dir.restoreCommand())
 	cmd.AddCommand(dir.schemaCommand(), dir.partnerCommand(), dir.replicaCommand())
+	cmd.AddCommand(dir.exportCommand(), dir.applyCommand(), dir.recoveryCommand(), dir.rekeyCommand())
 	return cmd
-}
-
-// keyserverDir is the --dir that all the subcommands share.
-type keyserverDir struct{ flag string }
-
-// run gives a subcommand's body the folder to work in.
-func (d *keyserverDir) run(body func(cmd *cobra.Command, dir string, args []string) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		dir, err := stateDir(d.flag, "keyserver")
-		if err != nil {
-			return err
-		}
-		return body(cmd, dir, args)
-	}
 }
 
 func (d *keyserverDir) initCommand() *cobra.Command {
@@ -72,7 +59,7 @@ The network stays on this machine unless --listen or --announce says otherwise.`
 				return err
 			}
 			fmt.Fprintf(cmd.ErrOrStderr(), "created a network in %s; keep that folder private, and back it up\n"+
-				"next: `hedgerow keyserver invite NAME` and `hedgerow keyserver run`\n", dir)
+				"next: `hedgerow keyserver recovery new FILE`, `hedgerow keyserver invite NAME` and `hedgerow keyserver run`\n", dir)
 			return nil
 		}),
 	}

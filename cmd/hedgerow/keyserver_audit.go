@@ -18,18 +18,26 @@ import (
 
 func (d *keyserverDir) auditCommand() *cobra.Command {
 	var query keyserver.AuditQuery
-	var asJSON bool
+	var asJSON, verify bool
 	cmd := &cobra.Command{
 		Use:   "audit",
 		Short: "List who was invited, granted and issued what, and when",
 		Long: `List who was invited, granted and issued what, oldest first.
 
 The log keeps the latest 100,000 changes and as many issues of keys. A change is
-written together with its entry. An issue is written before its keys are sent.`,
+written together with its entry. An issue is written before its keys are sent.
+
+Each entry names its actor: a member, "@server", or "@local:USER" for a command in
+the key server's folder. Entries are chained by hash. --verify checks the chain, and
+exits with status 1 if an entry has been altered or removed.`,
 		Example: `  hedgerow keyserver audit --member alice --since 24h
-  hedgerow keyserver audit --json | jq 'select(.action == "revoke")'`,
+  hedgerow keyserver audit --json | jq 'select(.action == "revoke")'
+  hedgerow keyserver audit --verify`,
 		Args: cobra.NoArgs,
 		RunE: d.administer(func(cmd *cobra.Command, admin *keyserver.Admin, _ []string) error {
+			if verify {
+				return verifyAudit(cmd, admin, query, asJSON)
+			}
 			entries, err := admin.Audit(query)
 			switch {
 			case err != nil:
@@ -44,9 +52,36 @@ written together with its entry. An issue is written before its keys are sent.`,
 		}),
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON Lines")
-	cmd.Flags().StringVar(&query.Member, "member", "", "only what concerns the member with this `name`")
+	cmd.Flags().BoolVar(&verify, "verify", false, "check the chain of hashes, in place of listing")
+	cmd.Flags().StringVar(&query.Member, "member", "", "only what concerns the member with this `name`, or was done by it")
 	cmd.Flags().Var(moment{at: &query.Since, ago: true}, "since", "only entries from this date, RFC 3339 time or duration ago")
 	return cmd
+}
+
+func verifyAudit(cmd *cobra.Command, admin *keyserver.Admin, query keyserver.AuditQuery, asJSON bool) error {
+	if query != (keyserver.AuditQuery{}) {
+		return usageError(errors.New("--verify checks the whole log; leave --member and --since out"))
+	}
+	check, err := admin.VerifyAudit()
+	if err != nil {
+		return err
+	}
+	w := cmd.OutOrStdout()
+	switch {
+	case asJSON:
+		err = writeJSONLines(w, check)
+	case len(check.Faults) > 0:
+		_, err = fmt.Fprintln(w, printableLines(strings.Join(check.Faults, "\n")))
+	case check.Unchained > 0:
+		_, err = fmt.Fprintf(w, "%d entries are sound, and %d of an earlier release cannot be checked until the next entry chains them\n",
+			check.Entries-check.Unchained, check.Unchained)
+	default:
+		_, err = fmt.Fprintf(w, "all %d entries are sound; the latest change has the hash %s\n", check.Entries, cmp.Or(check.Head, "-"))
+	}
+	if err == nil && len(check.Faults) > 0 {
+		return errors.New("the audit log is not as it was written; compare it with a replica's or a backup's")
+	}
+	return err
 }
 
 func writeJSONLines[T any](w io.Writer, values ...T) error {
@@ -62,95 +97,13 @@ func writeJSONLines[T any](w io.Writer, values ...T) error {
 
 func writeAuditTable(w io.Writer, entries []keyserver.AuditEntry) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "TIME\tACTION\tMEMBER\tDETAIL")
+	fmt.Fprintln(table, "TIME\tACTOR\tACTION\tMEMBER\tDETAIL")
 	for _, e := range entries {
 		if e.Detail == "" && e.Peer != "" {
 			e.Detail = "peer " + e.Peer.String()
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", e.Time.Format(time.RFC3339), e.Action, display.Printable(cmp.Or(e.Member, "-")), display.Printable(e.Detail))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", e.Time.Format(time.RFC3339), display.Printable(cmp.Or(e.Actor, "-")), display.Printable(e.Action),
+			display.Printable(cmp.Or(e.Member, "-")), display.Printable(e.Detail))
 	}
 	return table.Flush()
-}
-
-func (d *keyserverDir) explainCommand() *cobra.Command {
-	var event string
-	var asJSON, who bool
-	cmd := &cobra.Command{
-		Use:   "explain NAME|--who TYPE --event JSON",
-		Short: "Say why a member does or does not get an event, or who does",
-		Long: `Say whether a member's grants let it read an event and publish it, naming the
-grant or rule that does, or the comparison that fails. If the member may read it,
-say also from when it may read such events, and how to open more of the past. The
-exit status is 0 either way.
-
-With --who in place of NAME, list all who may read the event, each with the grants
-and rules that cover it: members, then open invites, then the partners of which
-further members could come and read it.
-
-The member's own filter, and a publisher's --readers or --audience, can still
-keep an event from a member that may read it.`,
-		Example: `  hedgerow keyserver explain alice quakes --event '{"mag": 4.2, "net": "ak"}'
-  hedgerow keyserver explain --who quakes --event '{"mag": 4.2, "net": "ak"}'`,
-		Args: func(cmd *cobra.Command, args []string) error {
-			switch {
-			case !who:
-				return takes("the member's NAME, or --who", "the event's TYPE")(cmd, args)
-			case len(args) == 2:
-				return errors.New("give a member's NAME or --who, not both")
-			}
-			return takes("the event's TYPE")(cmd, args)
-		},
-		RunE: d.administer(func(cmd *cobra.Command, admin *keyserver.Admin, args []string) error {
-			if event == "" {
-				return usageError(errors.New("give the event as --event JSON"))
-			}
-			if who {
-				return explainWho(cmd, admin, args[0], event, asJSON)
-			}
-			explanation, err := admin.Explain(args[0], args[1], []byte(event))
-			if err != nil {
-				return err
-			}
-			if asJSON {
-				return writeJSONLines(cmd.OutOrStdout(), explanation)
-			}
-			_, err = io.WriteString(cmd.OutOrStdout(), verdictText(args[0], "read", explanation.Subscribe)+
-				pastText(args[0], explanation.Past)+verdictText(args[0], "publish", explanation.Publish))
-			return err
-		}),
-	}
-	cmd.Flags().BoolVar(&who, "who", false, "list all who may read the event")
-	cmd.Flags().Lookup("who").Annotations = map[string][]string{typedOnlyMark: {}}
-	cmd.Flags().StringVar(&event, "event", "", "the event, as a `JSON` object (required)")
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	return cmd
-}
-
-func verdictText(name, verb string, v keyserver.Verdict) string {
-	if !v.Allowed {
-		verb = "not " + verb
-	}
-	return withReasons(fmt.Sprintf("%s may %s this event", name, verb), v.Reasons)
-}
-
-func pastText(name string, past *keyserver.Past) string {
-	switch {
-	case past == nil:
-		return ""
-	case past.From.IsZero():
-		return withReasons(name+" may read all such events that are retained", past.Reasons)
-	}
-	if past.Command != "" {
-		past.Reasons = append(past.Reasons, "to open more: "+past.Command)
-	}
-	return withReasons(name+" may read such events from "+past.From.Format(time.RFC3339)+" on", past.Reasons)
-}
-
-func withReasons(claim string, reasons []string) string {
-	var text strings.Builder
-	text.WriteString(claim + ":\n")
-	for _, reason := range reasons {
-		fmt.Fprintf(&text, "  %s\n", display.Printable(reason))
-	}
-	return text.String()
 }

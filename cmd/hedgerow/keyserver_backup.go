@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,14 +19,24 @@ key server running or not. It replaces an earlier backup of that name, but no
 other file. Back up again after adding a relay or changing the schema: a restored
 key server needs both to make stored events readable.
 
-The file is not encrypted. Whoever has it can derive every key of the network.`,
+The file is encrypted to the network's recovery key. Until there is one, it is not
+encrypted, and whoever has it can derive every key of the network.`,
 		Example: `  hedgerow keyserver backup network.backup`,
 		Args:    takes("the FILE to write"),
-		RunE: d.administer(func(cmd *cobra.Command, admin *keyserver.Admin, args []string) error {
+		RunE: d.inFolder(func(cmd *cobra.Command, admin *keyserver.Admin, args []string) error {
+			encrypted, err := admin.HasRecoveryKey()
+			if err != nil {
+				return err
+			}
 			if err := admin.Backup(args[0]); err != nil {
 				return err
 			}
+			if encrypted {
+				fmt.Fprintf(cmd.ErrOrStderr(), "wrote %s, encrypted to the recovery key; keep the two apart\n", args[0])
+				return nil
+			}
 			fmt.Fprintf(cmd.ErrOrStderr(), "wrote %s; it holds the master key, unencrypted, so keep it as private as the key server\n", args[0])
+			loggerOf(cmd).Warn("the network has no recovery key, so " + noRecoveryKey)
 			return nil
 		}),
 	}
@@ -40,11 +51,11 @@ func (d *keyserverDir) restoreCommand() *cobra.Command {
 running. Open invites are voided and the keys are rotated. Running members follow
 once the key server runs again.
 
-Every change since the backup is undone, except the schema, the revocations, and
-the removals of partners and replicas, in a state that --force replaces and can
-read. Running members bring back the revoked devices and replicas that they know
-of. Repeat the rest before you run the key server.`,
-		Example: `  hedgerow keyserver restore network.backup --dir new-folder
+Every change since the backup is undone, except the schema, any rekey, the
+revocations, and the removals of partners and replicas, in a state that --force
+replaces and can read. Running members bring back the revoked devices and replicas
+that they know of, unless you rekey. Repeat the rest before you run the key server.`,
+		Example: `  hedgerow keyserver restore network.backup --dir new-folder --recovery-file recovery.key
   hedgerow keyserver restore network.backup --force`,
 		Args: takes("the backup FILE"),
 		RunE: d.run(func(cmd *cobra.Command, dir string, args []string) error {
@@ -55,9 +66,7 @@ of. Repeat the rest before you run the key server.`,
 			w := cmd.ErrOrStderr()
 			fmt.Fprintf(w, "restored the network of %s in %s, and rotated to generation %d\n",
 				restored.Taken.Format(time.RFC3339), dir, restored.Generation)
-			for _, name := range restored.Voided {
-				fmt.Fprintf(w, "voided the open invite of %q; `hedgerow keyserver invite --replace` makes a new one\n", name)
-			}
+			reportVoided(w, restored.Voided)
 			for _, name := range restored.Revoked {
 				fmt.Fprintf(w, "%q stays revoked, as in the state that was replaced\n", name)
 			}
@@ -70,6 +79,13 @@ of. Repeat the rest before you run the key server.`,
 			if restored.KeptSchema {
 				fmt.Fprintln(w, "the later schema of the state that was replaced is kept, because stored events need it")
 			}
+			if restored.KeptMasterKey {
+				fmt.Fprintln(w, "the later master key of the state that was replaced is kept, because members refuse the backup's")
+			}
+			if !restored.HasRecoveryKey {
+				fmt.Fprintln(w, "this backup has no recovery key; if one was made later, restore it again with --force and --recovery-file, "+
+					"because members accept no other")
+			}
 			undone := "every change since the backup is undone, revocations too"
 			if restored.Compared {
 				undone = "the revocations in the replaced state are kept, but every other change since the backup is undone"
@@ -79,5 +95,18 @@ of. Repeat the rest before you run the key server.`,
 		}),
 	}
 	cmd.Flags().BoolVar(&options.Force, "force", false, "replace a network in the folder, keeping its files as *.replaced")
+	addRecoveryFile(cmd, &options.RecoveryFile, ", which opens an encrypted backup")
 	return cmd
+}
+
+// maxVoidedNamed keeps the invites of a large policy file from hiding the rest of a report.
+const maxVoidedNamed = 20
+
+func reportVoided(w io.Writer, names []string) {
+	for _, name := range names[:min(len(names), maxVoidedNamed)] {
+		fmt.Fprintf(w, "voided the open invite of %q; `hedgerow keyserver invite --replace` makes a new one\n", name)
+	}
+	if more := len(names) - maxVoidedNamed; more > 0 {
+		fmt.Fprintf(w, "voided %d more; `hedgerow keyserver apply --reinvite` makes them all anew\n", more)
+	}
 }

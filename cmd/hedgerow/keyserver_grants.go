@@ -16,41 +16,6 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
 )
 
-type adminBody func(cmd *cobra.Command, admin *keyserver.Admin, args []string) error
-
-// administer gives a subcommand's body the network's Admin.
-func (d *keyserverDir) administer(body adminBody) func(*cobra.Command, []string) error {
-	return d.run(func(cmd *cobra.Command, dir string, args []string) error {
-		admin, err := keyserver.OpenAdmin(dir)
-		if err != nil {
-			return err
-		}
-		return body(cmd, admin, args)
-	})
-}
-
-// mayRotate is administer, and says when the old keys stop working if body voids them.
-func (d *keyserverDir) mayRotate(body adminBody) func(*cobra.Command, []string) error {
-	return d.administer(func(cmd *cobra.Command, admin *keyserver.Admin, args []string) error {
-		before, err := admin.LastRotation()
-		if err != nil {
-			return err
-		}
-		if err := body(cmd, admin, args); err != nil {
-			return err
-		}
-		after, err := admin.LastRotation()
-		if err == nil && after.Generation != before.Generation {
-			fmt.Fprintf(cmd.ErrOrStderr(), "rotated to generation %d: publishers stop using the old keys, prefetched ones too, "+
-				"as soon as they hear of it from a running key server\n"+
-				"what a publisher out of touch still seals under them is not forwarded after %s, "+
-				"or a minute after the primary starts if it is stopped; it is fetched when that publisher is back\n",
-				after.Generation, after.At.Add(credentials.Grace).Format(time.RFC3339))
-		}
-		return err
-	})
-}
-
 // A moment is a flag that takes a date, a time, or a duration from now.
 type moment struct {
 	at *time.Time
@@ -69,12 +34,9 @@ func (m moment) Set(text string) error {
 		*m.at = time.Now().Add(d)
 		return nil
 	}
-	for _, layout := range []string{time.RFC3339, time.DateOnly, time.DateTime, "2006-01-02T15:04:05", "2006-01-02T15:04", "2006-01-02 15:04"} {
-		// The zero time would mean "never".
-		if at, err := time.Parse(layout, text); err == nil && !at.IsZero() {
-			*m.at = at
-			return nil
-		}
+	if at, ok := input.ParseDate(text); ok {
+		*m.at = at
+		return nil
 	}
 	return errors.New("give a date such as 2031-06-30 (its start, in UTC), a time such as 2031-06-30T17:00:00+02:00, or a duration such as 48h")
 }

@@ -44,12 +44,17 @@ the member, so send it privately.
 it. The name keeps its grants unless you give some, and likewise its attributes.
 The new device may read the same past as the old one. If the name was revoked in
 an earlier epoch, the time since then stays closed unless you give --since, and
-rules count from when the new device joins.`,
+rules count from when the new device joins.
+
+An administrator with a --scope can list, invite, replace and revoke only members
+whose attributes meet it. It sets only the attributes that the scope names, and
+gives no grant or role, so its members get just what rules give them.`,
 		Example: `  hedgerow keyserver invite sensor-7 --publish 'quakes: net = "ak"'
   hedgerow keyserver invite alice --subscribe 'quakes: mag >= 4.5' --expires 1h > alice.invite
   hedgerow keyserver invite auditor --subscribe quakes --since all
   hedgerow keyserver invite hub-1 --relay
   hedgerow keyserver invite bob --attr role=analyst --attr site=leeds
+  hedgerow keyserver invite acme-it --admin --scope 'org = "acme"'
   hedgerow keyserver invite alice --replace`,
 		Args: oneMemberName,
 		RunE: d.mayRotate(func(cmd *cobra.Command, admin *keyserver.Admin, args []string) (err error) {
@@ -64,13 +69,9 @@ rules count from when the new device joins.`,
 			if err != nil {
 				return err
 			}
-			log := loggerOf(cmd)
-			if admin.LoopbackOnly() {
-				log.Warn("this invite holds only loopback addresses, so it works only on this machine; " +
-					"to let others in, give `keyserver init` or `keyserver run` --announce HOST:PORT")
-			}
-			if len(grants.Publish)+len(grants.Subscribe)+len(attributes) == 0 && !grants.Relay && !grants.Observer && !grants.Replace {
-				log.Warn("this member may neither publish nor subscribe until `hedgerow keyserver grant` lets it")
+			warnIfLoopbackOnly(cmd, admin)
+			if len(grants.Publish)+len(grants.Subscribe)+len(attributes) == 0 && !grants.Relay && !grants.Observer && !grants.Admin && !grants.Replace {
+				loggerOf(cmd).Warn("this member may neither publish nor subscribe until `hedgerow keyserver grant` lets it")
 			}
 			cure := fmt.Sprintf("`hedgerow keyserver invite %q --replace` voids it and prints another", args[0])
 			if err := printSecret(cmd, token, cure); err != nil {
@@ -82,10 +83,19 @@ rules count from when the new device joins.`,
 	addGrantFlags(cmd, &grants)
 	cmd.Flags().BoolVar(&grants.Relay, "relay", false, "make the member a relay, which forwards every type without reading it")
 	cmd.Flags().BoolVar(&grants.Observer, "observer", false, "let the member see the links of nodes that run with --share-links")
+	cmd.Flags().BoolVar(&grants.Admin, "admin", false, "make the member an administrator, which runs these commands from afar with --as")
+	cmd.Flags().StringVar(&grants.Scope, "scope", "", "limit that administrator to the members whose attributes meet this `condition`")
 	cmd.Flags().StringArrayVar(&attributes, "attr", nil, "an attribute of the member, as `K=V`; repeatable, also for one K")
 	cmd.Flags().BoolVar(&grants.Replace, "replace", false, "revoke the device or invite that has this name")
 	cmd.Flags().DurationVar(&expires, "expires", keyserver.DefaultInviteLife, "how long the invite can be used")
 	return cmd
+}
+
+func warnIfLoopbackOnly(cmd *cobra.Command, admin *keyserver.Admin) {
+	if admin.LoopbackOnly() {
+		loggerOf(cmd).Warn("this invite holds only loopback addresses, so it works only on this machine; " +
+			"to let others in, give `keyserver init` or `keyserver run` --announce HOST:PORT")
+	}
 }
 
 func (d *keyserverDir) membersCommand() *cobra.Command {
@@ -195,6 +205,11 @@ func (l memberList) writeTables(w io.Writer) error {
 }
 
 func (l memberList) grantRows(m memberEntry) (rows []string) {
+	if m.Scope != "" {
+		rows = append(rows, "-\tadministrator of "+display.Printable(m.Scope))
+	} else if m.Admin {
+		rows = append(rows, "-\tadministrator")
+	}
 	if m.Observer {
 		rows = append(rows, "-\tobserver")
 	}

@@ -36,13 +36,9 @@ func (d *keyserverDir) replicaAddCommand() *cobra.Command {
 		Short:   "Print the token with which one replica can join",
 		Example: `  hedgerow keyserver replica add second --stale-after 6h`,
 		Args:    cobra.ExactArgs(1),
-		RunE: d.run(func(cmd *cobra.Command, dir string, args []string) error {
+		RunE: d.inFolder(func(cmd *cobra.Command, admin *keyserver.Admin, args []string) error {
 			if staleAfter == 0 {
 				return usageError(errors.New("--stale-after must be at least 1s"))
-			}
-			admin, err := keyserver.OpenAdmin(dir)
-			if err != nil {
-				return err
 			}
 			token, err := admin.AddReplica(args[0], staleAfter)
 			if err != nil {
@@ -67,11 +63,7 @@ func (d *keyserverDir) replicaListCommand() *cobra.Command {
 		Short:   "List the replicas",
 		Example: `  hedgerow keyserver replica ls --json`,
 		Args:    cobra.NoArgs,
-		RunE: d.run(func(cmd *cobra.Command, dir string, _ []string) error {
-			admin, err := keyserver.OpenAdmin(dir)
-			if err != nil {
-				return err
-			}
+		RunE: d.inFolder(func(cmd *cobra.Command, admin *keyserver.Admin, _ []string) error {
 			replicas, err := admin.Replicas()
 			if err != nil {
 				return err
@@ -102,14 +94,10 @@ func (d *keyserverDir) replicaRemoveCommand() *cobra.Command {
 		Long: `Stop a replica from following, and nodes from using it.
 
 This does not take back the master key. If the replica was stolen or broken
-into, only a new network helps.`,
+into, follow this with "rekey".`,
 		Example: `  hedgerow keyserver replica rm second`,
 		Args:    cobra.ExactArgs(1),
-		RunE: d.run(func(cmd *cobra.Command, dir string, args []string) error {
-			admin, err := keyserver.OpenAdmin(dir)
-			if err != nil {
-				return err
-			}
+		RunE: d.inFolder(func(cmd *cobra.Command, admin *keyserver.Admin, args []string) error {
 			removed, err := admin.RemoveReplica(args[0])
 			switch {
 			case err != nil:
@@ -118,7 +106,7 @@ into, only a new network helps.`,
 				fmt.Fprintf(cmd.ErrOrStderr(), "removed %q; its token was never used, and is void\n", removed.Name)
 			default:
 				fmt.Fprintf(cmd.ErrOrStderr(), "removed %q, but it still holds the master key, from which all keys derive, rotated ones too\n"+
-					"destroy its folder and its backups; if anybody else may have them, create a new network\n", removed.Name)
+					"destroy its folder and its backups; if anybody else may have them, run `hedgerow keyserver rekey --recovery-file FILE`\n", removed.Name)
 			}
 			return nil
 		}),

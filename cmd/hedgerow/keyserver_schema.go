@@ -25,14 +25,10 @@ were published before are still read under the schema of their time.`,
   hedgerow keyserver schema quakes.toml
   hedgerow keyserver schema quakes.toml --retire quakes.depth`,
 		Args: cobra.ExactArgs(1),
-		RunE: d.run(func(cmd *cobra.Command, dir string, args []string) error {
+		RunE: d.administer(func(cmd *cobra.Command, admin *keyserver.Admin, args []string) error {
 			source, err := readSchemaSource(args[0])
 			if err != nil {
 				return usageError(err)
-			}
-			admin, err := keyserver.OpenAdmin(dir)
-			if err != nil {
-				return err
 			}
 			apply, outcome := admin.ChangeSchema, "the schema is now version %d, and the keys are rotated\n"
 			if dryRun {

@@ -24,9 +24,10 @@ var (
 	typedOnly = []string{
 		"help", "version", "config", "no-config", "message", "event", "fingerprint", "force", "replace",
 		"publish", "subscribe", "relay", "observer", "attr", "unset", "if", "exec", "idempotency-key", "metrics",
+		"admin", "scope", "prune", "reinvite", "verify",
 	}
-	// neverEmpty flags would, for want of a shell variable, act on another network or leave a key unsealed.
-	neverEmpty = []string{"dir", "url", "tpm"}
+	// neverEmpty flags would, for want of a shell variable, act on another network, give too much power or leave a key unsealed.
+	neverEmpty = []string{"dir", "url", "tpm", "as", "scope"}
 	// rivals say the same thing in different ways, so one overrides the others.
 	rivals = [][]string{{"invite", "invite-file", "partner"}, {"follow", "follow-file"}, {"dir", "url"}, {"token", "token-file"}}
 	// readByCommands have variables that are mere defaults, and at times ignored.

@@ -148,6 +148,10 @@ func (p statusPage) summary(s report.Status) {
 	}
 	if s.Role == "keyserver" {
 		p.row("members", s.Members)
+		p.row("recovery key", cmp.Or(s.RecoveryKey, "none, so "+noRecoveryKey))
+		if !s.Rekeyed.IsZero() {
+			p.row("rekeyed", localTime(s.Rekeyed))
+		}
 	}
 	p.replication(s)
 	if !s.KeysUntil.IsZero() {
