@@ -20,7 +20,6 @@ type executor struct {
 	name    string
 	streams *stdio.Streams
 	log     *slog.Logger
-	shell   *shell.Shell
 	// found is set once the shell has shown that it can run the command.
 	found bool
 }
@@ -64,7 +63,7 @@ func (x *executor) run(e api.Envelope, line []byte) (failure string, err error) 
 	// By then the event has gone to another worker, and a command that hangs would hold this one for good.
 	ctx, cancel := context.WithTimeout(context.Background(), x.ackWait)
 	defer cancel()
-	err = x.shell.Run(ctx, x.exec, line,
+	err = shell.Run(ctx, x.exec, line,
 		"HEDGEROW_EVENT_ID="+e.Feed+"/"+strconv.FormatUint(e.Seq, 10), "HEDGEROW_EVENT_TRY="+strconv.Itoa(e.Try))
 	x.found = x.found || !shell.IsMissing(err)
 	switch _, ran := errors.AsType[*exec.ExitError](err); {

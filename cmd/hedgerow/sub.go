@@ -219,12 +219,10 @@ func (s *subscriber) receive(ctx context.Context, client *api.Client) error {
 	defer s.leaveGroup(client)
 	switch {
 	case s.worker.exec != "":
-		sh, err := shell.Open()
-		if err != nil {
+		if err := shell.Find(); err != nil {
 			return fmt.Errorf("--exec needs a shell: %w", err)
 		}
-		defer sh.Close()
-		x := &executor{workerFlags: s.worker, client: client, name: s.name(), streams: streams, log: s.log, shell: sh}
+		x := &executor{workerFlags: s.worker, client: client, name: s.name(), streams: streams, log: s.log}
 		return s.handleAll(ctx, envelopes, x.handle)
 	case s.isWorker:
 		return s.printSafely(ctx, envelopes, &workerAnswerer{client: client, name: s.name()})

@@ -1,41 +1,44 @@
-// Package shell runs a user's command, one at a time. An interrupt at the terminal does not reach the command, so that it
-// can finish. On Unix it does not outlive this process, however that ends.
+// Package shell runs a user's command. An interrupt at the terminal does not reach the command, so that it can finish. On
+// Unix it does not outlive this process, however that ends, and it never sees the end of an input that was cut short.
 package shell
 
 import (
 	"context"
 	"os"
+	"os/exec"
 )
 
-// A Shell must be closed.
-type Shell struct{ guard guard }
-
-// Open returns a shell that has run nothing yet.
-func Open() (*Shell, error) {
-	g, err := startGuard()
-	return &Shell{g}, err
+// Find returns an error if there is no shell to run commands with.
+func Find() error {
+	_, err := exec.LookPath(program)
+	return err
 }
 
 // Run runs text with some input and further variables, and with this process's own output. The end of ctx kills it, on
 // Unix with all that it has started. Its error is that of exec.Cmd.Run.
-func (s *Shell) Run(ctx context.Context, text string, input []byte, variables ...string) error {
-	cmd := command(ctx, text)
-	cmd.Stdout, cmd.Stderr, cmd.Env = os.Stdout, os.Stderr, append(os.Environ(), variables...)
-	stdin, err := cmd.StdinPipe()
-	if err == nil {
-		err = cmd.Start()
-	}
+func Run(ctx context.Context, text string, input []byte, variables ...string) error {
+	read, write, err := os.Pipe()
 	if err != nil {
 		return err
 	}
-	s.guard.watch(cmd.Process.Pid)
-	defer s.guard.watch(0)
+	defer read.Close()
+	defer write.Close() // This ends the write below, since a command need not read its input.
+	g, err := startGuard(write)
+	if err != nil {
+		return err
+	}
+	defer g.dismiss()
+
+	cmd := g.command(ctx, text)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.Env = read, os.Stdout, os.Stderr, append(os.Environ(), variables...)
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	_ = read.Close()
 	go func() {
-		_, _ = stdin.Write(input) // A command need not read its input. Wait closes the pipe, and so ends the write.
-		_ = stdin.Close()
+		_, _ = write.Write(input)
+		_ = write.Close()
+		g.releaseInput()
 	}()
 	return cmd.Wait()
 }
-
-// Close must not be called while a command runs.
-func (s *Shell) Close() { s.guard.stop() }
