@@ -85,6 +85,13 @@ func TestHTTPCursorWithoutAcknowledgementsFollowsTheSocket(t *testing.T) {
 	f.publish(1)
 	next()
 	hangUp()
+	// Until it hears of it, it writes new events to the socket, and they count as read.
+	eventually(t, func() error {
+		if got := len(f.node.Status().Subscriptions); got > 0 {
+			return fmt.Errorf("%d subscriptions still run", got)
+		}
+		return nil
+	})
 	f.publish(1)
 	next, hangUp = f.stream("durable=d&ack=false&since=1m")
 	if e := next(); e.Seq < 3 {
