@@ -2,17 +2,15 @@ package node_test
 
 import (
 	"flag"
-	"os"
 	"runtime"
-	"runtime/debug"
 	"strconv"
 	"testing"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 )
 
 func TestMain(m *testing.M) {
-	// The tests on real sockets spend some time waiting, and all of them wait for the disk.
+	// The tests on real sockets spend some time waiting.
 	_ = flag.Set("test.parallel", strconv.Itoa(runtime.GOMAXPROCS(0)+4))
-	// Hosts start and stop all the time, so at the usual setting collection is a good part of the CPU.
-	debug.SetGCPercent(300)
-	os.Exit(m.Run())
+	fixture.Main(m)
 }

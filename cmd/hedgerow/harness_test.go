@@ -15,6 +15,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 )
 
 const (
@@ -34,7 +36,7 @@ func TestMain(m *testing.M) {
 	}
 	// These tests mostly wait for their processes.
 	_ = flag.Set("test.parallel", strconv.Itoa(runtime.GOMAXPROCS(0)+6))
-	os.Exit(m.Run())
+	fixture.Main(m)
 }
 
 // output gathers what a process writes.
@@ -122,7 +124,7 @@ func (s sandbox) startWith(adjust func(*exec.Cmd), args ...string) *process {
 	p := &process{t: s.t, cmd: exec.CommandContext(ctx, self, args...), exited: make(chan struct{})}
 	s.t.Cleanup(kill)
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = s.dir, &p.stdout, &p.stderr
-	p.cmd.Env = []string{asCommand + "=1", "HOME=" + s.dir, "GORACE=atexit_sleep_ms=0 halt_on_error=1"}
+	p.cmd.Env = []string{asCommand + "=1", "HOME=" + s.dir, "GOGC=300", "GORACE=atexit_sleep_ms=0 halt_on_error=1"}
 	adjust(p.cmd)
 	p.stdin, err = p.cmd.StdinPipe()
 	if err == nil {

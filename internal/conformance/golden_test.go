@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 )
 
 // byGrant is the folder of the vectors for locks by grant. All else in testdata is from the first release, and no later
@@ -28,7 +30,7 @@ func TestMain(m *testing.M) {
 			log.Fatal(err)
 		}
 	}
-	m.Run()
+	fixture.Main(m)
 }
 
 func check(t testing.TB, err error) {

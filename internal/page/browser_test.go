@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/chromedp/chromedp"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 )
 
 const patience = time.Minute
@@ -29,7 +31,7 @@ var chromium struct {
 }
 
 func TestMain(m *testing.M) {
-	m.Run()
+	fixture.Main(m)
 	if chromium.stop != nil {
 		chromium.stop()
 	}
