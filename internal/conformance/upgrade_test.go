@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 	"github.com/hedgerow-p2p/hedgerow/node"
 )
 
@@ -180,29 +181,30 @@ func (c *comeback) catchUp(between func(*comeback)) {
 }
 
 func TestDurableReadersOfTheFirstReleaseGetTheirUnreadAndNewEventsOnce(t *testing.T) {
-	for name, between := range map[string]func(*comeback){
-		"in one run":                func(*comeback) {},
-		"stopping after each event": func(c *comeback) { c.stop(); c.start() },
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			withUpgrade(t, func(u *upgrade) {
-				u.publish()
-				var readers []*comeback
-				for _, r := range upgradeReaders {
-					readers = append(readers, u.comeBack(r))
-				}
-				// The first of these rounds comes while the readers are behind, and the second once they are not.
-				for range 2 {
-					u.publish()
-					for _, c := range readers {
-						c.catchUp(between)
-					}
-				}
-				for _, c := range readers {
-					c.read() // Nothing is owed, so whatever comes fails the test.
-				}
-			})
-		})
-	}
+	readAcrossTheUpgrade(t, func(*comeback) {})
+}
+
+func TestSlowDurableReadersOfTheFirstReleaseMayStopAfterEachEvent(t *testing.T) {
+	fixture.Slow(t, "a node to start for each event")
+	readAcrossTheUpgrade(t, func(c *comeback) { c.stop(); c.start() })
+}
+
+func readAcrossTheUpgrade(t *testing.T, between func(*comeback)) {
+	withUpgrade(t, func(u *upgrade) {
+		u.publish()
+		var readers []*comeback
+		for _, r := range upgradeReaders {
+			readers = append(readers, u.comeBack(r))
+		}
+		// The first of these rounds comes while the readers are behind, and the second once they are not.
+		for range 2 {
+			u.publish()
+			for _, c := range readers {
+				c.catchUp(between)
+			}
+		}
+		for _, c := range readers {
+			c.read() // Nothing is owed, so whatever comes fails the test.
+		}
+	})
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
 	"github.com/hedgerow-p2p/hedgerow/node"
 )
@@ -84,7 +85,8 @@ func startMembers(t *testing.T) (*api.Client, *node.Node) {
 	return must(api.Connect(t.Context(), filepath.Join(dir, "alice"))), open("bob", keyserver.Grants{Publish: []string{"t"}})
 }
 
-func TestAnEventSourceThatIsCutOffGetsEachEventOnce(t *testing.T) {
+func TestSlowAnEventSourceThatIsCutOffGetsEachEventOnce(t *testing.T) {
+	fixture.Slow(t, "a browser to reconnect thirty times")
 	const events, cuts = 5000, 10
 	b := newBrowser(t)
 	client, publisher := startMembers(t)

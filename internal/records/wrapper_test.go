@@ -6,6 +6,8 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 )
 
 const (
@@ -103,7 +105,8 @@ func TestRecordsAtAPath(t *testing.T) {
 	})
 }
 
-func TestADocumentMayBeLargerThanARecord(t *testing.T) {
+func TestSlowADocumentMayBeLargerThanARecord(t *testing.T) {
+	fixture.Slow(t, "240 MiB of JSON to be read")
 	element := `{"type":"Feature","mag":1,"x":"` + strings.Repeat("a", 1<<16) + "\"},\n"
 	const count = 3 * maxRecord >> 16
 	document := func(start, end string) io.Reader {

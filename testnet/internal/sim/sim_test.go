@@ -43,6 +43,9 @@ func mustRun(t *testing.T, options Options, keys *keyCache) Result {
 	return result
 }
 
+// randomRuns is where the slow test goes on.
+const randomRuns = 10
+
 // Each run checks containment, cycles and degree, that every seat is fed, and
 // that each event comes once or is in a gap.
 func TestRandomNetworksKeepTheRules(t *testing.T) { runRandomNetworks(t, 0, randomRuns) }

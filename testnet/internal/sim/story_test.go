@@ -21,6 +21,9 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/member"
 )
 
+// quickStories is where the slow test goes on.
+const quickStories = 8
+
 var (
 	stories    = flag.Uint64("stories", quickStories, "how many random stories to play")
 	firstStory = flag.Uint64("story", 0, "the number of the first")
@@ -432,7 +435,7 @@ func TestRandomStoriesLoseNothingInSilence(t *testing.T) { playStories(t, *first
 
 func TestSlowMoreStoriesLoseNothingInSilence(t *testing.T) {
 	fixture.Slow(t, "some seconds of simulation")
-	playStories(t, quickStories, 200)
+	playStories(t, quickStories, 220-quickStories)
 }
 
 // In these a durable subscription resumes, and then gets the last events of a crashed feed whose successor it has read.
@@ -459,7 +462,7 @@ func playStories(t *testing.T, first, count uint64) {
 
 func TestAStoryReplays(t *testing.T) {
 	keys := sharedKeys(t)
-	for number := range uint64(1 + quickStories/20) {
+	for number := range uint64(2) {
 		first, second := play(number, keys), play(number, keys)
 		if a, b := first.measure(), second.measure(); !reflect.DeepEqual(a, b) || !slices.Equal(first.log, second.log) {
 			t.Errorf("story %d gave\n%+v and\n%+v", number, a, b)
