@@ -24,6 +24,16 @@ func checkName(name, what string) error {
 	return nil
 }
 
+// TokenSeparator stands between the name of a token and a durable name of its holder's.
+const TokenSeparator = "/"
+
+// QualifyDurableName returns a durable name of a token's holder as the member would give it, and checks neither name.
+// Messages about a name have that form, so it is taken too.
+func QualifyDurableName(token, name string) string {
+	prefix := token + TokenSeparator
+	return prefix + strings.TrimPrefix(name, prefix)
+}
+
 // GrantType returns the event type of a grant in its standard spelling, which is TYPE or TYPE: FILTER.
 func GrantType(grant string) string {
 	typ, _, _ := strings.Cut(grant, ":")

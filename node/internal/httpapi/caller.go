@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
 	"github.com/hedgerow-p2p/hedgerow/internal/input"
@@ -81,7 +80,7 @@ func (c caller) qualify(name string) string {
 	if c.token == nil {
 		return name
 	}
-	return c.token.Name + "/" + strings.TrimPrefix(name, c.token.Name+"/")
+	return input.QualifyDurableName(c.token.Name, name)
 }
 
 // sees reports whether the caller may know of an event type.

@@ -5,30 +5,22 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/internal/input"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
-	"github.com/hedgerow-p2p/hedgerow/node/internal/store"
 )
 
-const separator = store.TokenSeparator
+const separator = input.TokenSeparator
 
 // StoredName returns the name under which the node keeps a durable name that the token's holder has given. The member
 // can give that of any token, as "token/name".
 func (t *Token) StoredName(name string) (string, error) {
-	var parts []string
-	prefix := ""
-	if t == nil {
-		parts = strings.SplitN(name, separator, 2)
-	} else {
-		// Messages about a name have its stored form, so that is taken too.
-		prefix = t.Name + separator
-		name = strings.TrimPrefix(name, prefix)
-		parts = []string{name}
+	if t != nil {
+		name = input.QualifyDurableName(t.Name, name)
 	}
-	for _, part := range parts {
+	for _, part := range strings.SplitN(name, separator, 2) {
 		if err := input.CheckDurableName(part); err != nil {
 			return "", errkind.Invalidf("%w", err)
 		}
 	}
-	return prefix + name, t.Err()
+	return name, t.Err()
 }
 
 // OwnName undoes StoredName. It returns false for a name that the token's holder may not see.
