@@ -11,7 +11,6 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/chromedp/chromedp"
 
@@ -82,9 +81,7 @@ func (b *browser) awaitText(selector, text string) {
 
 func (b *browser) await(text string, read func() string) {
 	b.t.Helper()
-	for deadline := time.Now().Add(patience / 2); !strings.Contains(read(), text); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			b.t.Fatalf("waited for %q in %q\npage:\n%.2000s\nconsole:\n%.2000s", text, read(), b.evaluate("document.body.innerText"), &b.console)
-		}
+	if !holdsWithin(patience/2, func() bool { return strings.Contains(read(), text) }) {
+		b.t.Fatalf("waited for %q in %q\npage:\n%.2000s\nconsole:\n%.2000s", text, read(), b.evaluate("document.body.innerText"), &b.console)
 	}
 }

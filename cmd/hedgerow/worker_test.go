@@ -68,11 +68,18 @@ func (s sandbox) deadLetters(dir, name string) (letters []api.Envelope) {
 // waitUntil waits for a condition.
 func (s sandbox) waitUntil(what string, holds func() bool) {
 	s.t.Helper()
-	for deadline := time.Now().Add(s.patience); !holds(); time.Sleep(10 * time.Millisecond) {
+	if !holdsWithin(s.patience, holds) {
+		s.t.Fatalf("gave up waiting until %s", what)
+	}
+}
+
+func holdsWithin(limit time.Duration, holds func() bool) bool {
+	for deadline := time.Now().Add(limit); !holds(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			s.t.Fatalf("gave up waiting until %s", what)
+			return false
 		}
 	}
+	return true
 }
 
 func (p *process) hasExited() bool {
