@@ -10,8 +10,6 @@ import (
 	"time"
 
 	"github.com/chromedp/chromedp"
-
-	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 )
 
 const patience = time.Minute
@@ -31,7 +29,7 @@ var chromium struct {
 }
 
 func TestMain(m *testing.M) {
-	fixture.Main(m)
+	m.Run()
 	if chromium.stop != nil {
 		chromium.stop()
 	}
