@@ -2,6 +2,7 @@ package keyserver
 
 import (
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -19,3 +20,23 @@ func TestAnIssueIsOnDiskBeforeItsKeysLeave(t *testing.T) {
 		}
 	}
 }
+
+// wantAudit checks that the log has entries of the form "ACTOR ACTION MEMBER". The operator's account is left out.
+func (f *fixture) wantAudit(want ...string) {
+	f.Helper()
+	var got []string
+	for _, e := range must(f.admin.Audit(AuditQuery{})) {
+		if e.Actor == "" {
+			f.Errorf("%+v names no actor", e)
+		}
+		actor, _, _ := strings.Cut(e.Actor, ":")
+		got = append(got, strings.TrimSpace(actor+" "+e.Action+" "+e.Member))
+	}
+	for _, entry := range want {
+		if !slices.Contains(got, entry) {
+			f.Errorf("the audit log lacks %q, and has %q", entry, got)
+		}
+	}
+}
+
+func (f *fixture) auditHead() string { return must(f.admin.VerifyAudit()).Head }

@@ -9,6 +9,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/clock"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/admission"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/fault"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/store"
@@ -151,6 +152,7 @@ func (c command[In, Out]) serve(s session, arguments []byte) ([]byte, error) {
 // administration runs administrators' commands in the folder of a running primary.
 type administration struct {
 	folder *store.Folder
+	limits *admission.Limits
 	clock  clock.Clock
 }
 
@@ -158,7 +160,8 @@ type administration struct {
 func (a administration) Run(administrator *policy.Member, sent *wire.AdminCommand) ([]byte, error) {
 	for _, c := range served {
 		if c.is(sent.GetName()) {
-			return c.serve(session{folder: a.folder, now: a.clock.Now, name: administrator.Name, device: administrator.Peer}, sent.GetArguments())
+			s := session{folder: a.folder, now: a.clock.Now, name: administrator.Name, device: administrator.Peer, limits: a.limits}
+			return c.serve(s, sent.GetArguments())
 		}
 	}
 	return nil, fault.Invalidf("the key server has no command %.64q; use the same hedgerow as it does", sent.GetName())

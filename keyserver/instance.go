@@ -278,7 +278,7 @@ func (s *instance) serveMembers() {
 	}
 	s.metrics = metrics.Handler(s.measure, handler.Meters.Collectors()...)
 	s.host.SetStreamHandler(wire.KeysProtocol, s.tasks.streamHandler(handler.Serve))
-	commands := requests.NewAdminHandler(handler, administration{s.folder, s.env.Clock})
+	commands := requests.NewAdminHandler(handler, administration{s.folder, s.limits, s.env.Clock})
 	s.host.SetStreamHandler(wire.AdminProtocol, s.tasks.streamHandler(commands.Serve))
 	s.gate.HearBulletins(s.receiver.Receive, s.cache.Bulletin)
 }

@@ -136,13 +136,13 @@ func (s *session) applyPolicy(r applyRequest) (result applyResult, err error) {
 			return err
 		}
 		result = applyResult{Token: invite.PartnerToken(), Plan: Plan{
-			Changes: convertAll(done.Changes, func(e store.AuditEntry) Change { return Change{e.Action, e.Member, e.Detail} }),
+			Changes: convertAll(e.Entries(), func(e store.AuditEntry) Change { return Change{e.Action, e.Member, e.Detail} }),
 			Rotates: e.Rotates(), Invited: done.Invited, Unlisted: done.Unlisted, Notes: done.Notes,
 		}}
 		switch {
 		case !r.DryRun && !r.madeFor(result):
 			return fault.Undecided(drops.Stray, "%v", errPlanOutdated)
-		case len(done.Changes) == 0:
+		case len(e.Entries()) == 0:
 			return edit.ErrUnchanged
 		}
 		return nil

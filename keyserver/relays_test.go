@@ -95,8 +95,8 @@ func TestTheFullestBulletinLeavesRoomInItsRecord(t *testing.T) {
 		s.HeadLosses = s.HeadLosses.With(cert.HeadLoss{From: at, Until: at, Outage: true})
 	}
 	s.Relays = slices.Repeat([]peer.ID{s.Peer}, edit.MaxRelays)
-	// The record also holds the server's statement and contact.
-	if size := len(wire.Marshal(s.Bulletin())); size > wire.MaxRecord-10<<10 {
+	// The fullest succession adds under 5 KiB. The record also holds the server's statement and contact.
+	if size := len(wire.Marshal(s.Bulletin())) + 5<<10; size > wire.MaxRecord-10<<10 {
 		t.Errorf("the bulletin has %d bytes", size)
 	}
 }

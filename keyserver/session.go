@@ -6,6 +6,7 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/admission"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/edit"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/fault"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
@@ -21,6 +22,7 @@ type session struct {
 	// device is empty unless the actor is an administrator. reach is then that of the command which it has sent.
 	device peer.ID
 	reach  reach
+	limits *admission.Limits
 }
 
 // scope returns the actor's, which is nil for the operator. It is read in the transaction that acts on it, so that an
@@ -42,7 +44,12 @@ func (s *session) scope(t store.Tx) (*policy.Scope, error) {
 
 // apply makes one change, in a transaction of its own.
 func (s *session) apply(change func(*edit.Edit) error) error {
-	return edit.Apply(s.folder.DB, s.now(), s.asActor(change))
+	return edit.Apply(s.folder.DB, s.now(), s.asActor(func(e *edit.Edit) error {
+		if err := change(e); err != nil || !e.Scoped() {
+			return err
+		}
+		return s.limits.AdmitScoped(s.device, len(e.Entries()), e.Rotates())
+	}))
 }
 
 // try returns what apply would, and changes nothing.

@@ -22,6 +22,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/issuer"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/feed"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
 	"github.com/hedgerow-p2p/hedgerow/node"
 	"github.com/hedgerow-p2p/hedgerow/node/report"
 	"github.com/hedgerow-p2p/hedgerow/testnet"
@@ -70,16 +71,28 @@ func (s *recordedSource) numbered(numbers ...int) []reading {
 // secret, and with some secret for its wrap.
 func (s *site) masterOpens(f *feed.Feed, e *feed.Event, secret []byte) bool {
 	s.t.Helper()
-	var master struct{ Seed []byte }
+	var master struct {
+		Seed   []byte   `json:"seed"`
+		Others [][]byte `json:"other_seeds"`
+	}
 	data, err := os.ReadFile(filepath.Join(s.dir, "master.key"))
 	check(s.t, err)
 	check(s.t, json.Unmarshal(data, &master))
-	authority := issuer.New([32]byte(master.Seed))
+	return slices.ContainsFunc(append(master.Others, master.Seed), func(seed []byte) bool {
+		return s.seedOpens([32]byte(seed), f, e, secret)
+	})
+}
+
+func (s *site) seedOpens(seed [32]byte, f *feed.Feed, e *feed.Event, secret []byte) bool {
+	s.t.Helper()
+	way, err := client.ParsePartnerToken(s.partnerToken())
+	check(s.t, err)
+	authority := issuer.New(seed)
 	parsed, err := schema.Parse(smallSchema)
 	check(s.t, err)
 	typ, err := parsed.Type(readings)
 	check(s.t, err)
-	space := credentials.NewSpace(authority.Authority().Network(), typ)
+	space := credentials.NewSpace(way.Network, typ)
 	grant, err := credentials.ParseGrant(parsed, readings)
 	check(s.t, err)
 	all, err := filter.Parse(typ, "")

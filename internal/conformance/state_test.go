@@ -239,6 +239,36 @@ func TestTheSavedKeyServerServesItsMembersAndItsInviteYearsLater(t *testing.T) {
 	})
 }
 
+func TestTheSavedNetworkSurvivesARekey(t *testing.T) {
+	saved := savedNotes(t)
+	for _, restored := range []bool{false, true} {
+		simulate(t, savedState, saved.Written.Add(time.Minute), func(t *testing.T, s *site) {
+			if restored {
+				_, err := keyserver.Restore(s.path("keyserver"), s.path("backup"), keyserver.RestoreOptions{Force: true})
+				check(t, err)
+			}
+			admin := must(keyserver.OpenAdmin(s.path("keyserver")))
+			before := len(must(admin.Audit(keyserver.AuditQuery{})))
+			check(t, admin.NewRecoveryKey(s.path("recovery.key"), ""))
+			// The replica has yet to show a key of its own, so a thief of the folder could pass for it.
+			if rekeyed := must(admin.Rekey(s.path("recovery.key"))); len(rekeyed.RemovedReplicas) != 1 {
+				t.Errorf("got %+v", rekeyed)
+			}
+			if result := must(admin.VerifyAudit()); len(result.Faults) > 0 || result.Entries <= before {
+				t.Errorf("the audit log had %d entries, and now %+v", before, result)
+			}
+			if plan := must(admin.Apply(must(admin.Export()), keyserver.ApplyOptions{Prune: true})); len(plan.Changes) > 0 {
+				t.Errorf("its own policy changes it: %+v", plan)
+			}
+			s.keyServer("keyserver", "")
+			s.node("publisher", "")
+			sub, err := s.node("reader", "").Subscribe(s.ctx, quakes, readerWants, node.Durable(durable))
+			check(t, err)
+			s.expect(sub, quake(2), quake(3), quake(4))
+		})
+	}
+}
+
 func TestTheSavedReplicaAndBackupHoldTheNetwork(t *testing.T) {
 	saved := savedNotes(t)
 	simulate(t, savedState, saved.Written.Add(time.Minute), func(t *testing.T, s *site) {

@@ -13,6 +13,8 @@ import (
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/libp2p/go-libp2p/core/protocol"
+	"github.com/libp2p/go-libp2p/core/sec"
+	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -85,8 +87,25 @@ func (g *Gate) guard(handler network.StreamHandler) network.StreamHandler {
 	}
 }
 
-// Refused signals that some peer has refused this one's statement.
+// Refused signals that this peer's statement may no longer hold: some peer has refused it, or DialBootstrap has found
+// a sign of a rekey.
 func (g *Gate) Refused() <-chan struct{} { return g.refused }
+
+func (g *Gate) noteRefusal() {
+	select {
+	case g.refused <- struct{}{}:
+	default:
+	}
+}
+
+// DialBootstrap is Dial for a bootstrap peer. If another peer has its address, as after a rekey, it signals Refused.
+func (g *Gate) DialBootstrap(ctx context.Context, addrs []ma.Multiaddr) (peer.ID, error) {
+	id, err := Dial(ctx, g.Host(), addrs)
+	if _, replaced := errors.AsType[sec.ErrPeerIDMismatch](err); replaced {
+		g.noteRefusal()
+	}
+	return id, err
+}
 
 // greet is the half of the greeting that the peer which opened the stream does.
 func (g *Gate) greet(s network.Stream) error {
@@ -102,10 +121,7 @@ func (g *Gate) greet(s network.Stream) error {
 		return wire.Read(s, &theirs, wire.MaxHello)
 	})
 	if errors.Is(err, &network.StreamError{ErrorCode: network.StreamGated, Remote: true}) {
-		select {
-		case g.refused <- struct{}{}:
-		default:
-		}
+		g.noteRefusal()
 		g.messenger.tell(s.Conn().RemotePeer()) // It may not have heard of the authority that signed our statement.
 		return errRefused
 	}

@@ -15,7 +15,6 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
-	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 )
 
@@ -244,7 +243,7 @@ func (s *Service) open(srv *server) (network.Stream, error) {
 	}
 	if !s.connected(id) {
 		var err error
-		id, err = p2p.Dial(ctx, s.host, srv.addrs)
+		id, err = s.cfg.Gate.DialBootstrap(ctx, srv.addrs)
 		if err != nil {
 			return nil, err
 		}

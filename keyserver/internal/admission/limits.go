@@ -13,6 +13,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/clock"
+	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/fault"
 )
 
@@ -29,6 +30,12 @@ const (
 	PartnerChangeRate  = 0.1
 	PartnerChangeBurst = 16
 
+	// An administrator with a scope is trusted with its own members alone. So it may cause only so many rotations, and
+	// cannot quickly push everybody's past out of the audit log.
+	ScopedRate          = 0.1
+	ScopedChangeBurst   = 30_000
+	ScopedRotationBurst = 256
+
 	// maxBuckets bounds each limiter. Past it, the bucket that has been idle longest is forgotten, and so is full again.
 	maxBuckets = 16384
 )
@@ -36,10 +43,11 @@ const (
 // Limits bound how much work each peer can cause. Their errors are refusals that say when to ask again. Limits are
 // safe for concurrent use.
 type Limits struct {
-	clock     clock.Clock
-	members   *limiter[peer.ID]
-	strangers *limiter[netip.Prefix]
-	partners  *limiter[string]
+	clock                          clock.Clock
+	members                        *limiter[peer.ID]
+	strangers                      *limiter[netip.Prefix]
+	partners                       *limiter[string]
+	scopedChanges, scopedRotations *limiter[peer.ID]
 }
 
 // NewLimits returns limits of which nothing has been spent.
@@ -49,6 +57,9 @@ func NewLimits(clock clock.Clock) *Limits {
 		members:   newLimiter[peer.ID](MemberRate, MemberBurst),
 		strangers: newLimiter[netip.Prefix](StrangerRate, StrangerBurst),
 		partners:  newLimiter[string](PartnerChangeRate, PartnerChangeBurst),
+
+		scopedChanges:   newLimiter[peer.ID](ScopedRate, ScopedChangeBurst),
+		scopedRotations: newLimiter[peer.ID](ScopedRate, ScopedRotationBurst),
 	}
 }
 
@@ -60,6 +71,23 @@ func (l *Limits) AdmitStranger(conn network.Conn) error {
 // Charge bills a member for the work that its admitted request is about to cause.
 func (l *Limits) Charge(member peer.ID, cost int) error {
 	return l.members.charge(member, cost, l.clock.Now())
+}
+
+// AdmitScoped charges an administrator with a scope for the changes of one command, or refuses them.
+func (l *Limits) AdmitScoped(id peer.ID, changes int, rotates bool) error {
+	if changes > ScopedChangeBurst {
+		return fault.Denied(drops.OverLimit, "that makes %d changes, and an administrator with a scope may make %d at once; "+
+			"ask one without a scope", changes, ScopedChangeBurst)
+	}
+	err := l.scopedChanges.spend(id, changes, float64(changes), l.clock.Now())
+	if err == nil && rotates {
+		err = l.scopedRotations.admit(id, l.clock.Now())
+	}
+	if err != nil {
+		return fault.Undecided(drops.RateLimited, "nothing was changed, since this administrator has made too many changes lately; "+
+			"it may make one more every %d s, or ask one without a scope", int(1/ScopedRate))
+	}
+	return nil
 }
 
 func (l *Limits) admitMember(id peer.ID) error { return l.members.admit(id, l.clock.Now()) }

@@ -99,13 +99,8 @@ func (w *Writer) Write() error {
 		return nil
 	}
 	err := w.db.UpdateLocal(func(t store.Tx) error {
-		for _, entry := range entries {
-			if err := t.AuditIssue(entry); err != nil {
-				return err
-			}
-		}
-		if lost == 0 {
-			return nil
+		if err := t.AuditIssue(entries...); err != nil || lost == 0 {
+			return err
 		}
 		return t.AuditIssue(store.AuditEntry{
 			Time: w.clock.Now().UTC(), Actor: store.ServerActor, Action: "overflow", Detail: fmt.Sprint(lost, " issues were not recorded"),

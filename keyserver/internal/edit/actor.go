@@ -15,6 +15,9 @@ type Actor struct {
 // As says who makes the steps that follow. Only Invite, SetAttributes, Revoke and Reconcile may be made within a scope.
 func (e *Edit) As(actor Actor) { e.actor = actor }
 
+// Scoped reports whether the actor has a scope.
+func (e *Edit) Scoped() bool { return e.actor.Scope != nil }
+
 // knownMember returns the record of a member that the actor may change.
 func (e *Edit) knownMember(name string) (*policy.Member, error) {
 	if e.actor.Scope == nil {

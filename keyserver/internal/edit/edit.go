@@ -81,15 +81,15 @@ func run(t store.Tx, settings *policy.Settings, now time.Time, fn func(*Edit) er
 	if err := e.updateLists(settings.Rotations.Generation() != generation); err != nil {
 		return err
 	}
-	for _, entry := range e.entries {
+	for i, entry := range e.entries {
 		e.noteCut(entry, e.now)
-		entry.Actor = e.actor.Name
-		if err := t.Audit(now, entry); err != nil {
-			return err
-		}
+		e.entries[i].Actor = e.actor.Name
 	}
-	return nil
+	return t.Audit(now, e.entries...)
 }
+
+// Entries returns what the steps so far add to the audit log, beside any rotation. The caller must not change it.
+func (e *Edit) Entries() []store.AuditEntry { return e.entries }
 
 // Tx returns the edit's transaction, for a caller that must read before it decides what to change.
 func (e *Edit) Tx() store.Tx { return e.tx }

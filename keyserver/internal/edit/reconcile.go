@@ -13,7 +13,6 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/fault"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policyfile"
-	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/store"
 )
 
 // Reconciling says how far Reconcile goes. keyserver.ApplyOptions explains Prune and Reinvite.
@@ -26,7 +25,6 @@ type Reconciling struct {
 
 // Reconciled says what Reconcile has done. keyserver.Plan explains the fields.
 type Reconciled struct {
-	Changes  []store.AuditEntry
 	Invited  []string
 	Unlisted []string
 	Notes    []string
@@ -81,7 +79,6 @@ func (e *Edit) Reconcile(file *policyfile.File, how Reconciling) (Reconciled, er
 	if err := cmp.Or(r.checkRelays(), r.checkRules(before, rulesBefore), r.storeInvites()); err != nil {
 		return Reconciled{}, err
 	}
-	r.Changes = slices.Clone(e.entries)
 	return r.Reconciled, nil
 }
 

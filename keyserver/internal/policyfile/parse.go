@@ -5,9 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
-	"github.com/pelletier/go-toml/v2"
+	"github.com/BurntSushi/toml"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/credentials/requirement"
@@ -25,10 +24,10 @@ func Parse(source string) (*File, error) {
 		return nil, fault.Invalid(err)
 	}
 	var top map[string]any
-	if err := toml.Unmarshal([]byte(source), &top); err != nil {
-		if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
-			line, _ := bad.Position()
-			return nil, fault.Invalidf("line %d: %s", line, strings.TrimPrefix(bad.Error(), "toml: "))
+	// The library that finds lines and writes the file would take quadratic time to decode this many tables.
+	if _, err := toml.Decode(source, &top); err != nil {
+		if bad, ok := errors.AsType[toml.ParseError](err); ok {
+			return nil, fault.Invalidf("line %d: %s", bad.Position.Line, bad.Message)
 		}
 		return nil, fault.Invalid(err)
 	}

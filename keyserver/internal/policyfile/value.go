@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/pelletier/go-toml/v2"
-
 	"github.com/hedgerow-p2p/hedgerow/internal/input"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
 )
@@ -29,13 +27,21 @@ func (v value) at(key string) value {
 }
 
 // elements returns those of an array. Any other value stands for an array of itself alone.
-func (v value) elements() (elements []value) {
-	array, isArray := v.content.([]any)
-	if !isArray && v.content != nil {
-		return []value{v}
+func (v value) elements() []value {
+	switch array := v.content.(type) {
+	case nil:
+		return nil
+	case []any:
+		return elementsOf(v.place, array)
+	case []map[string]any:
+		return elementsOf(v.place, array)
 	}
+	return []value{v}
+}
+
+func elementsOf[T any](place Place, array []T) (elements []value) {
 	for i, content := range array {
-		elements = append(elements, value{v.place.In(strconv.Itoa(i)), content})
+		elements = append(elements, value{place.In(strconv.Itoa(i)), content})
 	}
 	return elements
 }
@@ -112,10 +118,14 @@ func (r *reader) date(v value) (at time.Time) {
 		return at
 	case time.Time:
 		at = content
-	case toml.LocalDate:
-		at = content.AsTime(time.UTC)
-	case toml.LocalDateTime:
-		at = content.AsTime(time.UTC)
+		// The decoder gives a date or time without an offset that of this machine, in a zone named for its kind.
+		switch content.Location().String() {
+		case "date-local", "datetime-local":
+			_, offset := content.Zone()
+			at = content.Add(time.Duration(offset) * time.Second)
+		case "time-local":
+			at = time.Time{}
+		}
 	case string:
 		if at, _ = input.ParseDate(content); content == allRetained && v.name() == "since" {
 			at = policy.Beginning

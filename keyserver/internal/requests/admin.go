@@ -34,12 +34,12 @@ type AdminHandler struct {
 	turns *semaphore.Weighted
 }
 
-// maxCommands are read or run at once.
-const maxCommands = 8
+// MaxCommands are read or run at once.
+const MaxCommands = 8
 
 // NewAdminHandler returns a handler that greets and identifies as keys does.
 func NewAdminHandler(keys *Handler, commands Commands) *AdminHandler {
-	return &AdminHandler{keys: keys, commands: commands, turns: semaphore.NewWeighted(maxCommands)}
+	return &AdminHandler{keys: keys, commands: commands, turns: semaphore.NewWeighted(MaxCommands)}
 }
 
 // Serve handles one stream: a greeting, a login and a command, each of the last two with its reply. A command may be

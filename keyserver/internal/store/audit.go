@@ -46,38 +46,57 @@ type AuditEntry struct {
 	Hash     string `json:"hash,omitempty"`
 }
 
-// Audit records a change, in the transaction that makes it.
-func (t Tx) Audit(now time.Time, entry AuditEntry) error {
-	entry.Time = now.UTC()
-	return t.appendAudit(changesBucket, entry, maxAudited)
+// Audit records changes, in the transaction that makes them.
+func (t Tx) Audit(now time.Time, entries ...AuditEntry) error {
+	for i := range entries {
+		entries[i].Time = now.UTC()
+	}
+	return t.appendAudit(changesBucket, maxAudited, entries...)
 }
 
-// AuditIssue records a routine entry, such as an issue of keys. The entry has its time already.
-func (t Tx) AuditIssue(entry AuditEntry) error { return t.appendAudit(issuesBucket, entry, maxAudited) }
+// AuditIssue records routine entries, such as issues of keys. They have their times already.
+func (t Tx) AuditIssue(entries ...AuditEntry) error {
+	return t.appendAudit(issuesBucket, maxAudited, entries...)
+}
 
-func (t Tx) appendAudit(name string, entry AuditEntry, limit uint64) error {
+func (t Tx) appendAudit(name string, limit uint64, entries ...AuditEntry) error {
+	if len(entries) == 0 {
+		return nil
+	}
 	bucket, err := t.tx.CreateBucketIfNotExists([]byte(name))
 	if err != nil {
 		return err
 	}
 	bucket.FillPercent = 1 // Keys only rise, so no page needs room for an insertion.
-	if entry.Previous, err = t.lastHash(name); err != nil {
-		return err
-	}
-	number, err := bucket.NextSequence()
+	previous, err := t.lastHash(name)
 	if err != nil {
 		return err
 	}
-	if number > limit {
-		if err := bucket.Delete(binary.BigEndian.AppendUint64(nil, number-limit)); err != nil {
+	// Room is made first, because bbolt takes quadratic time to delete what the same transaction has added.
+	last, count := bucket.Sequence(), uint64(len(entries))
+	dropped := max(last+count, limit) - limit
+	for number := max(last, limit) - limit + 1; number <= min(dropped, last); number++ {
+		if err := bucket.Delete([]byte(auditKey(number))); err != nil {
 			return err
 		}
 	}
-	// JSON would alter text that is not UTF-8, such as a file's name, after it has been hashed.
-	entry.Actor, entry.Detail = strings.ToValidUTF8(entry.Actor, "?"), strings.ToValidUTF8(entry.Detail, "?")
-	entry.Hash = entry.hash(name, number)
-	return put(t, name, string(binary.BigEndian.AppendUint64(nil, number)), entry)
+	for _, entry := range entries {
+		last++
+		// JSON would alter text that is not UTF-8, such as a file's name, after it has been hashed.
+		entry.Actor, entry.Detail = strings.ToValidUTF8(entry.Actor, "?"), strings.ToValidUTF8(entry.Detail, "?")
+		entry.Previous = previous
+		entry.Hash = entry.hash(name, last)
+		if previous = entry.Hash; last <= dropped {
+			continue
+		}
+		if err := put(t, name, auditKey(last), entry); err != nil {
+			return err
+		}
+	}
+	return bucket.SetSequence(last)
 }
+
+func auditKey(number uint64) string { return string(binary.BigEndian.AppendUint64(nil, number)) }
 
 // keepOwnChanges moves to the routine entries those changes that a replica of an earlier release has recorded itself,
 // since the primary's are about to take their place.
@@ -86,12 +105,7 @@ func (t Tx) keepOwnChanges() error {
 		return nil
 	}
 	own, _ := t.Changes()
-	for _, entry := range own {
-		if err := t.AuditIssue(entry); err != nil {
-			return err
-		}
-	}
-	return nil
+	return t.AuditIssue(own...)
 }
 
 // An auditCopy has the records of one bucket. Decoding them is slow, and would hold up a running server if it were

@@ -31,10 +31,9 @@ func newTestDB(t testing.TB, initial *policy.Settings) *DB {
 func TestAuditIsBounded(t *testing.T) {
 	db := newTestDB(t, &policy.Settings{})
 	check(t, db.Update(func(tx Tx) error {
-		for i := range 5 {
-			check(t, tx.appendAudit(issuesBucket, AuditEntry{Detail: fmt.Sprint(i)}, 2))
-		}
-		return nil
+		check(t, tx.appendAudit(issuesBucket, 2, AuditEntry{Detail: "0"}))
+		check(t, tx.appendAudit(issuesBucket, 2, AuditEntry{Detail: "1"}, AuditEntry{Detail: "2"}, AuditEntry{Detail: "3"}))
+		return tx.appendAudit(issuesBucket, 2, AuditEntry{Detail: "4"})
 	}))
 	if entries, err := db.AuditLog(); err != nil || len(entries) != 2 || entries[0].Detail != "3" {
 		t.Errorf("got %+v, %v", entries, err)

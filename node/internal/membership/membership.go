@@ -250,7 +250,7 @@ func (m *Membership) save(invite *wire.Invite) error {
 }
 
 // watchForRevocation asks the key server whenever another member refuses this one,
-// since a revoked member may be shut out before the bulletin gets to it.
+// since a revoked member may be shut out before the bulletin gets to it. So may any member after a rekey.
 func (m *Membership) watchForRevocation(gate *p2p.Gate) {
 	for active := m.tasks.Active(); ; {
 		select {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/dissemination/progress"
+	"github.com/hedgerow-p2p/hedgerow/internal/input"
 	"github.com/hedgerow-p2p/hedgerow/internal/member"
 )
 
@@ -20,7 +21,7 @@ const (
 	// MaxTokenCursors bounds those of one token, so that it cannot take them all.
 	MaxTokenCursors = 64
 	// TokenSeparator joins a token's name to each of its durable names. Neither can contain it.
-	TokenSeparator = "/"
+	TokenSeparator = input.TokenSeparator
 	// Version 1 had positions by feed, where version 2 has spans by publisher. Both are read.
 	cursorVersion = 2
 )
