@@ -12,7 +12,8 @@ import (
 )
 
 var (
-	guideBlock = regexp.MustCompile("(?s)```(toml|console)\n(.*?)```")
+	// A block is commands, or a file whose name ends the text before it.
+	guideBlock = regexp.MustCompile("(?s)(?:`([a-z.]+)`:\n\n```toml|```console)\n(.*?)```")
 	jobControl = regexp.MustCompile(`^(kill|wait) %(\d); `)
 )
 
@@ -38,8 +39,8 @@ func TestAdministrationGuide(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, block := range guideBlock.FindAllStringSubmatch(string(page), -1) {
-		if block[1] == "toml" {
-			term.write("quakes.toml", block[2])
+		if name := block[1]; name != "" {
+			term.write(name, block[2])
 			continue
 		}
 		for _, step := range strings.Split("\n"+block[2], "\n$ ")[1:] {
@@ -47,8 +48,8 @@ func TestAdministrationGuide(t *testing.T) {
 			term.enter(command, shown)
 		}
 	}
-	if len(term.jobs) != 3 {
-		t.Errorf("the guide started %d jobs, not two key servers and a subscriber", len(term.jobs))
+	if len(term.jobs) != 5 {
+		t.Errorf("the guide started %d jobs, not two key servers and three subscribers", len(term.jobs))
 	}
 }
 

@@ -1044,6 +1044,8 @@ components:
             frames: {$ref: "#/components/schemas/Count"}
             bytes: {$ref: "#/components/schemas/Count"}
         members: {type: integer, description: Only at a key server.}
+        recovery_key: {type: string, description: Only at a key server whose network has one. Its public half.}
+        rekeyed: {type: string, format: date-time, description: Only at a key server whose master key has been replaced.}
         replica: {$ref: "#/components/schemas/ReplicaStatus"}
         replicas: {type: array, items: {$ref: "#/components/schemas/ReplicaStatus"}}
         drops: {type: object, description: Counts by reason., additionalProperties: {$ref: "#/components/schemas/Count"}}
