@@ -2,6 +2,7 @@ package keyserver
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -301,6 +302,26 @@ func (f *fixture) describe() (lines []string) {
 	}
 	slices.Sort(lines)
 	return lines
+}
+
+// A file is refused whole, by line, or else gives a network that neither it nor the network's export changes.
+func FuzzPolicyFile(f *testing.F) {
+	f.Add(testPolicy)
+	f.Add("version = 1\nmembers.a = { observer = true, publish = 'quakes', until = 2031-06-30T12:00:00+02:00 }")
+	f.Add("rules = [{ if = 'a = \"b\"', subscribe = [{ grant = 'quakes: net = $a', since = 2001-01-01 }], partners = [] }]")
+	f.Add("[[rules]]\n[rules.if]\n[[rules.x]]")
+	f.Fuzz(func(t *testing.T, source string) {
+		network, options := newFixture(t), ApplyOptions{Invites: t.TempDir(), Prune: true}
+		before := network.snapshot()
+		if _, err := network.admin.Apply(source, options); err != nil {
+			if !errors.Is(err, ErrInvalid) || network.snapshot() != before {
+				t.Fatalf("it has changed the network, or is not called a mistake: %v", err)
+			}
+			return
+		}
+		network.wantUnchangedBy(source, options)
+		network.wantUnchangedBy(must(network.admin.Export()), options)
+	})
 }
 
 // BenchmarkApply applies a file of new members, each with attributes, a grant and a rule, and writes their invites.

@@ -138,3 +138,33 @@ func TestASuccessionIsBounded(t *testing.T) {
 		t.Errorf("too many recovery keys gave %v", err)
 	}
 }
+
+// A thief of the first authority's key signs anything, in any place of a succession. No member that has pinned a
+// recovery key takes the thief for an authority or a recovery key, or goes back.
+func FuzzSuccession(f *testing.F) {
+	pinned := newLineage().recovery('r', 0).rekey(1, 'r')
+	later := pinned.recovery('s', 'r').rekey(2, 's')
+	for _, l := range []lineage{newLineage().recovery('r', 0), pinned, later, newLineage().recovery('t', 0).rekey(0, 't')} {
+		for place := range uint8(4) {
+			f.Add(wire.Marshal(l.Wire()), place, wire.Marshal(&wire.RecoveryKey{SigningKey: publicNamed(0)}))
+			f.Add(wire.Marshal(l.Wire()), place, wire.Marshal(&wire.Rekeys{Rekeys: []*wire.Rekey{{Authority: publicNamed(0), Generation: 1 << 31}}}))
+		}
+	}
+	f.Fuzz(func(t *testing.T, encoded []byte, place uint8, body []byte) {
+		shown, thief := new(wire.Succession), pinned.signer(0)
+		if wire.Unmarshal(encoded, shown) != nil {
+			return
+		}
+		if keys := shown.GetRecoveryKeys(); int(place) <= len(keys) {
+			shown.RecoveryKeys = append(keys[:place], thief.Sign(cert.RecoveryKeyDomain, body))
+		}
+		if place%2 == 0 {
+			shown.Rekeys = thief.Sign(cert.RekeysDomain, body)
+		}
+		authority := pinned.Authority()
+		_ = authority.Follow(shown)
+		if got := authority.Succession().Wire(); !proto.Equal(got, pinned.Wire()) && !proto.Equal(got, later.Wire()) {
+			t.Fatalf("the member has followed {%v}", got)
+		}
+	})
+}
