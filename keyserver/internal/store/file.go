@@ -131,6 +131,10 @@ func (d *DB) KeepOpen(ctx context.Context) {
 		change(&d.file)
 	}
 	defer betweenTransactions(func(f *dbFile) { f.close(); f.keep = false })
+	// A command that began before the second file was made cannot show that it waits.
+	if _, err := os.Stat(waiting.Path()); err != nil {
+		betweenTransactions(func(f *dbFile) { f.keepFrom = time.Now().Add(yieldTime) })
+	}
 	ticker := time.NewTicker(waitPoll)
 	defer ticker.Stop()
 	for first := true; ; first = false {
