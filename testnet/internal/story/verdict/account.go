@@ -41,7 +41,11 @@ func (a *account) report(breach Breach, detail string) {
 }
 
 func (a *account) reportEvent(breach Breach, e *Event) {
-	a.report(breach, fmt.Sprintf("event %d, number %d in feed %.8s of %s", e.ID, e.Seq, e.Feed, e.Publisher))
+	detail := fmt.Sprintf("event %d, number %d in feed %.8s of %s", e.ID, e.Seq, e.Feed, e.Publisher)
+	if a.history.keyLost(e, a.history.End) {
+		detail += ", whose master key may be lost"
+	}
+	a.report(breach, detail)
 }
 
 // revoked reports whether the subscriber is ever revoked. If so it is owed nothing.

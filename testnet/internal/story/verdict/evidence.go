@@ -69,6 +69,14 @@ func (h *History) expired(e *Event, t time.Time) bool {
 	return e.Accepted && t.After(e.At.Add(h.Retain[e.Type]+skew))
 }
 
+// keyLost reports whether an event may have been sealed under a master key that was lost by a time. Its keepers are
+// then of no use, but it must still lie in a gap.
+func (h *History) keyLost(e *Event, t time.Time) bool {
+	return slices.ContainsFunc(h.LostKeys, func(k *Span) bool {
+		return by(k.From, e.At) && by(k.Until, t) && !h.heardOf(e, k.Until)
+	})
+}
+
 // atRelay reports whether a relay's disk must have an event at a time, or is about to.
 func (h *History) atRelay(e *Event, t time.Time) bool { return !e.Stored.IsZero() && h.retained(e, t) }
 
@@ -79,7 +87,7 @@ func (h *History) atPublisher(e *Event, t time.Time) bool {
 
 // onOffer reports whether a keeper that has an event is there to be asked at the end.
 func (h *History) onOffer(e *Event) bool {
-	return h.atRelay(e, h.End) || h.atPublisher(e, h.End) && h.serves(e.Publisher, h.End, h.End)
+	return !h.keyLost(e, h.End) && (h.atRelay(e, h.End) || h.atPublisher(e, h.End) && h.serves(e.Publisher, h.End, h.End))
 }
 
 // onRecord reports whether the directory must tell of an event's feed at a time, or else own up to a loss.
@@ -105,6 +113,9 @@ func (h *History) withinReach(s *Subscriber, e *Event, told time.Time) bool {
 // givenUpTooSoon reports whether it is wrong to tell a subscriber at a time that an event will never come.
 // An ordered subscription cannot take an event late, so it does not wait for a keeper that is away.
 func (h *History) givenUpTooSoon(s *Subscriber, e *Event, told time.Time) bool {
+	if h.keyLost(e, told) {
+		return false
+	}
 	if s.Ordered {
 		return h.withinReach(s, e, told)
 	}

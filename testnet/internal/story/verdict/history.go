@@ -36,9 +36,12 @@ type History struct {
 	// HeadLosses has when the key server lost publishers' heads: by a restore, by a promotion
 	// or with its file.
 	HeadLosses []time.Time
+	// LostKeys has the times from a rekey until the key server went back to a state that lacks it. No other rekey is in
+	// the history, so none excuses anything.
+	LostKeys []*Span
 }
 
-// A Span is a time in the life of one machine.
+// A Span is a time in the life of one machine, or of a master key.
 type Span struct {
 	Of string
 	// Until is zero while it lasts.

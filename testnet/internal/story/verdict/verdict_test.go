@@ -100,6 +100,11 @@ func (d draft) outage(of string, from, until int) draft {
 	return d
 }
 
+func (d draft) keyLost(made, lost int) draft {
+	d.LostKeys = append(d.LostKeys, &Span{From: at(made), Until: at(lost)})
+	return d
+}
+
 // unrecorded keeps the third event's feed from the key server.
 func (d draft) unrecorded() draft { return d.outage(KeyServer, 90, 130) }
 
@@ -218,6 +223,16 @@ func TestTheJudgeOnMadeUpHistories(t *testing.T) {
 		{"open while the publisher is away", kept, func(d draft) { d.flushed().lacks(open(third)) }},
 		{"open, and on no disk", kept, func(d draft) { d.back(900).lacks(open(third)) }},
 		{"open until it expired", kept, func(d draft) { d.stored().brief().lacks(open(third)) }},
+
+		{"given up with its master key", kept, func(d draft) { d.stored().keyLost(115, 200).lacks(third) }},
+		{"open, and its master key is lost", kept, func(d draft) { d.stored().keyLost(115, 200).lacks(open(third)) }},
+		{"lost in silence with its master key", SilentLoss, func(d draft) { d.stored().keyLost(115, 200).outage("sub", 499, 501).lacks() }},
+		{"given up, but from before the lost key", GivenUp, func(d draft) { d.stored().keyLost(125, 200).lacks(third) }},
+		{"given up, but from after the lost key", GivenUp, func(d draft) { d.stored().keyLost(10, 50).lacks(third) }},
+		{"given up, and its publisher still had the lost key", kept, func(d draft) {
+			d.stored().keyLost(10, 50).outage("pub", 40, 130).lacks(third)
+		}},
+		{"given up before its key was lost", GivenUp, func(d draft) { d.stored().keyLost(115, 600).lacks(third) }},
 
 		{"caught up before a stored event", Hasty, func(d draft) { d.stored().yields(e0, e1, caughtUp, e2) }},
 		{"caught up before one on record", Hasty, func(d draft) { d.flushed().yields(e0, e1, caughtUp, e2) }},
