@@ -22,6 +22,8 @@ const (
 	offlineEvery = 8
 	// Every so many have NewGrants, SchemaChanges or both.
 	changesEvery = 5
+	// Every so many have Rekeys, beginning with firstRekeys.
+	rekeysEvery, firstRekeys = 7, 5
 )
 
 // odds has each feature, and the share of stories that have it.
@@ -46,6 +48,9 @@ func Draw(number uint64) Plan {
 	if number%offlineEvery == offlineEvery-1 {
 		d.plan.Features = append(d.plan.Features, Offline)
 	}
+	if number%rekeysEvery == firstRekeys {
+		d.plan.Features = append(d.plan.Features, Rekeys)
+	}
 	d.drawSettings()
 	if number%changesEvery == 0 {
 		d.drawChanges()
@@ -60,7 +65,13 @@ func Draw(number uint64) Plan {
 	if d.plan.Has(NewGrants, SchemaChanges) {
 		d.drawChangeSpell()
 	}
+	if d.plan.Has(Rekeys) {
+		d.drawRekeySpell()
+	}
 	d.drawEnding()
+	if d.chance(0.6) {
+		d.plan.Features = append(d.plan.Features, RecoveryKey)
+	}
 	return d.plan
 }
 
@@ -256,6 +267,7 @@ func (d *drawer) choicesOf(a *actorState) (choices []choice) {
 	offer(a.Role == Subscriber && !a.revoked, 0.7, Regrant, NewGrants)
 	offer(a == d.primary, 2, ChangeSchema, SchemaChanges)
 	offer(a == d.primary && d.plan.Has(Restores, Rebuilds), 0.5, Backup)
+	offer(a == d.primary, 0.7, Rekey, Rekeys)
 	offer(a == d.primary, 1, Restore, Restores)
 	offer(a == d.primary, 1, Rebuild, Rebuilds)
 	offer(a.Role == Replica && a != d.primary, 0.7, Promote, Promotions)
@@ -298,6 +310,10 @@ func (d *drawer) take(c choice) {
 		d.primary, a.running = a, true
 	}
 	d.plan.Steps = append(d.plan.Steps, step)
+	// An operator who forgets this backup may lose the new master key.
+	if c.action == Rekey && d.chance(0.6) {
+		d.try(a, Backup)
+	}
 }
 
 // drawOfflineSpell cuts a publisher off for long enough that epochs may end, keys be rotated and subscriptions start

@@ -19,6 +19,10 @@ type operator struct {
 	revoked    []string
 	types      []Type
 	layout     Layout
+	// recoveryFile is empty until there is a recovery key.
+	recoveryFile string
+	// masterKeys are those of the primary's rekeys, oldest first.
+	masterKeys []masterKey
 }
 
 func (o *operator) admin() (*keyserver.Admin, error) {
@@ -76,19 +80,34 @@ func (o *operator) restore(intoEmptyFolder bool) error {
 	if err := o.primary.setFull(false); err != nil {
 		return err
 	}
+	reached, err := o.generation()
+	if err != nil {
+		return err
+	}
 	if intoEmptyFolder {
 		if err := os.RemoveAll(dir); err != nil {
 			return err
 		}
 	}
-	if _, err := keyserver.Restore(dir, o.backupPath, keyserver.RestoreOptions{Force: !intoEmptyFolder}); err != nil {
+	options := keyserver.RestoreOptions{Force: !intoEmptyFolder, RecoveryFile: o.recoveryFile}
+	if _, err := keyserver.Restore(dir, o.backupPath, options); err != nil {
 		return err
+	}
+	// A restore in the folder must keep any later master key by itself.
+	if intoEmptyFolder {
+		if err := o.overtake(reached); err != nil {
+			return err
+		}
 	}
 	return o.resume()
 }
 
 func (o *operator) promote(replica *machine) error {
 	o.primary.kill()
+	reached, err := o.generation()
+	if err != nil {
+		return err
+	}
 	o.primary.lost = true
 	o.primary.outage.rename(o.primary.Name)
 	replica.stop()
@@ -98,6 +117,9 @@ func (o *operator) promote(replica *machine) error {
 		return err
 	}
 	if _, err := keyserver.Promote(replica.disk.stateDir()); err != nil {
+		return err
+	}
+	if err := o.overtake(reached); err != nil {
 		return err
 	}
 	// An older backup would bring back the old primary, which must never run again.

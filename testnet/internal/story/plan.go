@@ -42,6 +42,8 @@ const (
 	Offline        Feature = "offline"         // a publisher goes on for minutes while it is cut off
 	NewGrants      Feature = "new-grants"      // members join, and grants change, while events go out
 	SchemaChanges  Feature = "schema-changes"  // the schema is corrected
+	RecoveryKey    Feature = "recovery-key"    // there is one from the start, so backups are encrypted
+	Rekeys         Feature = "rekeys"          // the master key is replaced
 )
 
 // A Role is what a machine is for.
@@ -118,6 +120,8 @@ const (
 	Revoke    Action = "revoke"
 	// Rotate voids all keys, at the primary.
 	Rotate Action = "rotate the keys at"
+	// Rekey replaces the master key at the primary, running or not. It first makes a recovery key if there is none.
+	Rekey Action = "rekey"
 	// Invite has a newcomer join with the step's Grants. Widen adds those to a subscriber's, and Regrant puts them in
 	// the place of those that it holds.
 	Invite  Action = "invite"

@@ -94,6 +94,8 @@ func (w *world) take(step Step) error {
 		return w.operator.revoke(m.Name)
 	case Rotate:
 		return w.operator.rotate()
+	case Rekey:
+		return w.operator.rekey()
 	case Invite:
 		return w.operator.welcome(m, step)
 	case Widen, Regrant:

@@ -77,6 +77,11 @@ func (w *world) installKeyServer(plan Plan, m *machine, e env.Env) error {
 		if err := keyserver.Init(config.Dir, options); err != nil {
 			return err
 		}
+		if plan.Has(RecoveryKey) {
+			if err := w.operator.makeRecoveryKey(); err != nil {
+				return err
+			}
+		}
 		return m.startReady()
 	}
 	admin, err := w.operator.admin()

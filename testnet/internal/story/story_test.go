@@ -27,7 +27,7 @@ var (
 
 // sample has the stories that run by default. Between them they have every feature. Story 132 resumes after
 // events have expired, 29 needs the heads that a relay keeps, and the late events of 51 and 107 need open gaps.
-// In 240 grants and the schema change.
+// In 240 grants and the schema change, and 138 and 47 have rekeys.
 var sample = [...]uint64{138, 240, 132, 29, 107, 146, 42, 92, 51, 47}
 
 func TestMain(m *testing.M) {
@@ -148,7 +148,7 @@ func TestTheSampleHasEveryFeatureAndAction(t *testing.T) {
 		plans = append(plans, Draw(number))
 		steps = append(steps, Draw(number).Steps...)
 	}
-	features := []Feature{Offline, NewGrants, SchemaChanges}
+	features := []Feature{Offline, NewGrants, SchemaChanges, RecoveryKey, Rekeys}
 	for _, o := range odds {
 		features = append(features, o.feature)
 	}
@@ -159,10 +159,28 @@ func TestTheSampleHasEveryFeatureAndAction(t *testing.T) {
 	}
 	for _, action := range []Action{
 		Start, Stop, Kill, Publish, Cut, Reconnect, Sleep, Wake, Fill, Free, Revoke, Backup, Restore, Rebuild, Promote,
-		LoseHeads, Copy, PutBack, Absence, Rotate, Invite, Widen, Regrant, ChangeSchema,
+		LoseHeads, Copy, PutBack, Absence, Rotate, Invite, Widen, Regrant, ChangeSchema, Rekey,
 	} {
 		if !slices.ContainsFunc(steps, func(s Step) bool { return s.Action == action }) {
 			t.Errorf("no story has the step %q", action)
+		}
+	}
+}
+
+func TestTheStoriesOfEveryRunHaveARekeyBetweenEvents(t *testing.T) {
+	between := func(number uint64) bool {
+		var actions []Action
+		for _, s := range Draw(number).Steps {
+			if s.Action == Publish || s.Action == Rekey {
+				actions = append(actions, s.Action)
+			}
+		}
+		first := slices.Index(actions, Publish)
+		return first >= 0 && slices.Contains(actions[first:], Rekey) && actions[len(actions)-1] == Publish
+	}
+	for _, numbers := range [][]uint64{sample[:sampleSize], sample[sampleSize:]} {
+		if !slices.ContainsFunc(numbers, between) {
+			t.Errorf("none of the stories %v has one", numbers)
 		}
 	}
 }
