@@ -13,8 +13,20 @@ import (
 var errNotReached = errors.New("the bootstrap peer has not been reached yet")
 
 // SetBootstrap replaces Config.Bootstrap. Puts do not wait for a new peer until it has been
-// reached and given this member's records. It does not block.
-func (s *Service) SetBootstrap(peers [][]ma.Multiaddr) { s.setBootstrap(peers, errNotReached) }
+// reached and given this member's records, unless all are new, as after a rekey. Other members
+// would then stand in for a key server that is running, and it might never get a head. It does not block.
+func (s *Service) SetBootstrap(peers [][]ma.Multiaddr) {
+	stays := func(srv *server) bool {
+		return slices.ContainsFunc(peers, func(addrs []ma.Multiaddr) bool { return p2p.SameAddrs(srv.addrs, addrs) })
+	}
+	if slices.ContainsFunc(s.bootstrapPeers(), stays) {
+		s.setBootstrap(peers, errNotReached)
+		return
+	}
+	s.setBootstrap(peers, nil)
+	signal(s.recovered)
+	signal(s.wake)
+}
 
 func (s *Service) setBootstrap(peers [][]ma.Multiaddr, failure error) {
 	s.mu.Lock()

@@ -13,6 +13,7 @@ import (
 	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -233,7 +234,22 @@ func (s *Service) readRecords(c *conversation, srv *server, count uint32) error 
 	return s.ctx.Err()
 }
 
+// awaitStatement waits a while if the member has heard of a rekey, and has yet to renew its statement. The key server
+// would refuse it, and would then count as down although it answers.
+func (s *Service) awaitStatement() {
+	const poll, patience = 50 * time.Millisecond, 3 * time.Second
+	for range patience / poll {
+		_, err := s.cfg.Authority.Member(s.cfg.Statement(), time.Time{})
+		if !errors.Is(err, cert.ErrReplaced) || !s.cfg.Env.Clock.Sleep(s.ctx, poll) {
+			return
+		}
+	}
+}
+
 func (s *Service) open(srv *server) (network.Stream, error) {
+	if s.cfg.Authority.Rekeyed() > 0 {
+		s.awaitStatement()
+	}
 	ctx, cancel := context.WithTimeout(s.ctx, openTimeout)
 	defer cancel()
 	id := srv.peer()

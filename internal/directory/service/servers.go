@@ -41,7 +41,7 @@ func (s *Service) consult(puts []*directory.Record, tentative bool) (verdict, er
 		return v, nil
 	}
 	cause := bootstrap[0].failure()
-	if cause == nil { // it has recovered this instant
+	if cause == nil || !slices.Equal(bootstrap, s.bootstrapPeers()) { // it has recovered or been replaced this instant
 		return s.consult(puts, tentative)
 	}
 	near, far := s.pickStandIns()
