@@ -76,7 +76,7 @@ type GapError struct {
 	// that turn up with Event.Late set. No notice says that the gap has been filled or has expired.
 	Open bool
 	// Unlisted means that the publisher sealed the feed before it had heard of the member's grant, or under
-	// a schema that a restore has lost. Such a gap is Possible. Events with later numbers may still come, if
+	// a schema or master key that a restore has lost. Such a gap is Possible. Events with later numbers may still come, if
 	// another grant covers them.
 	Unlisted bool
 	// Late means that the event came, but too late for an Ordered subscription.

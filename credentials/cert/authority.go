@@ -172,6 +172,7 @@ type certificate interface {
 	GetPeer() []byte
 	GetEpoch() *wire.Epoch
 	GetEnds() int64
+	GetRekey() *wire.Signed
 }
 
 func (a *Authority) verifyOnce(key ed25519.PublicKey, domain Domain, signed *wire.Signed) error {
@@ -187,12 +188,17 @@ func (a *Authority) verifyOnce(key ed25519.PublicKey, domain Domain, signed *wir
 }
 
 // open decodes signed into body and verifies it. It returns whom it is about, and the generation with which its
-// authority began.
+// authority began. A lost authority counts as the one before it.
 func (a *Authority) open(domain Domain, signed *wire.Signed, body certificate, now time.Time) (peer.ID, uint32, error) {
 	// The body is decoded first, because its generation says whose signature it needs.
 	malformed := proto.Unmarshal(signed.GetBody(), body)
-	signer := a.Succession().At(body.GetEpoch().GetGeneration())
-	if err := a.verifyOnce(signer.Authority, domain, signed); err != nil {
+	succession := a.Succession()
+	signer := succession.At(body.GetEpoch().GetGeneration())
+	key := signer.Authority
+	if lost := a.lostAuthority(succession, body); lost != nil {
+		key = lost
+	}
+	if err := a.verifyOnce(key, domain, signed); err != nil {
 		return "", 0, err
 	}
 	subject, err := peer.IDFromBytes(body.GetPeer())
@@ -204,6 +210,27 @@ func (a *Authority) open(domain Domain, signed *wire.Signed, body certificate, n
 			drops.Expired, ends.UTC().Format(time.RFC3339), now.UTC().Format(time.RFC3339))
 	}
 	return subject, signer.Generation, nil
+}
+
+// lostAuthority returns the key of the authority that a certificate names, if a recovery key has vouched for it and the
+// succession has passed it over. That happens when a backup from before a rekey is restored and rekeyed. What it signed
+// is then still genuine: its feeds must show as gaps, and must not pass for damage in a log.
+func (a *Authority) lostAuthority(succession *Succession, body certificate) ed25519.PublicKey {
+	var rekey wire.Rekey
+	generation := body.GetEpoch().GetGeneration()
+	if !succession.Skipped(generation) || wire.Unmarshal(body.GetRekey().GetBody(), &rekey) != nil {
+		return nil
+	}
+	if first := rekey.GetGeneration(); first > generation || first <= succession.At(generation).Generation ||
+		len(rekey.GetAuthority()) != ed25519.PublicKeySize {
+		return nil
+	}
+	for _, recovery := range slices.Backward(succession.RecoveryKeys()) {
+		if a.verifyOnce(recovery.GetSigningKey(), RekeyDomain, body.GetRekey()) == nil {
+			return rekey.GetAuthority()
+		}
+	}
+	return nil
 }
 
 // Patterns verifies a type's list of patterns, which must be that of the authority in force.

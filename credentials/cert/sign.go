@@ -32,6 +32,7 @@ const (
 	AudienceKeyDomain   Domain = "hedgerow/1/audience key"
 	RecoveryKeyDomain   Domain = "hedgerow/2/recovery key"
 	RekeysDomain        Domain = "hedgerow/2/rekeys"
+	RekeyDomain         Domain = "hedgerow/2/rekey"
 	ReplicaDomain       Domain = "hedgerow/2/replica"
 	AdminLoginDomain    Domain = "hedgerow/2/admin login"
 )

@@ -58,6 +58,7 @@ type Succession struct {
 	recovery []*wire.RecoveryKey
 	// authorities begin with the first, at generation 0.
 	authorities []Rekey
+	voucher     *wire.Signed
 	signed      *wire.Succession
 }
 
@@ -119,10 +120,19 @@ func (s *Succession) readRekeys(signed *wire.Signed) error {
 		if len(r.GetAuthority()) != ed25519.PublicKeySize || r.GetGeneration() <= s.InForce().Generation {
 			return fmt.Errorf("%w: one has no key, or they are out of order", drops.Malformed)
 		}
-		s.authorities = append(s.authorities, Rekey{r.GetAuthority(), r.GetGeneration(), time.UnixMilli(r.GetAt()).UTC()})
+		s.authorities = append(s.authorities, rekeyFrom(r))
 	}
+	s.voucher = list.GetInForce()
 	return nil
 }
+
+func rekeyFrom(r *wire.Rekey) Rekey {
+	return Rekey{r.GetAuthority(), r.GetGeneration(), time.UnixMilli(r.GetAt()).UTC()}
+}
+
+// Voucher returns the recovery key's word for the authority in force, which puts it in its statements and
+// advertisements. It is nil for the first authority.
+func (s *Succession) Voucher() *wire.Signed { return s.voucher }
 
 // Wire returns what ReadSuccession takes. The caller must not change it.
 func (s *Succession) Wire() *wire.Succession { return s.signed }
@@ -171,6 +181,11 @@ func (s *Succession) At(generation uint32) (authority Rekey) {
 		}
 	}
 	return authority
+}
+
+// Skipped reports whether a rekey has leapt over a generation. Only an authority that has been lost can have used it.
+func (s *Succession) Skipped(generation uint32) bool {
+	return slices.ContainsFunc(s.authorities, func(r Rekey) bool { return generation < r.Generation && r.Generation-generation < rekeyLeap })
 }
 
 // RecoveryKey returns the public half of the one in force, or nil if there is none.
@@ -263,6 +278,9 @@ func (s *Succession) sign(chain []*wire.Signed, rekeys []Rekey, holder *Signer) 
 	var list wire.Rekeys
 	for _, r := range rekeys {
 		list.Rekeys = append(list.Rekeys, &wire.Rekey{Authority: r.Authority, Generation: r.Generation, At: r.At.UnixMilli()})
+	}
+	if len(rekeys) > 0 {
+		list.InForce = holder.Sign(RekeyDomain, wire.Marshal(list.GetRekeys()[len(rekeys)-1]))
 	}
 	return ReadSuccession(s.First(), &wire.Succession{RecoveryKeys: chain, Rekeys: holder.Sign(RekeysDomain, wire.Marshal(&list))})
 }

@@ -110,6 +110,37 @@ func TestAReplacedAuthoritySpeaksOnlyForItsOwnFeeds(t *testing.T) {
 	}
 }
 
+// The backup from which the network went on did not have authority 1.
+func TestALostAuthorityStillSpeaksForItsOwnFeeds(t *testing.T) {
+	protected := newLineage().recovery('r', 0)
+	lost := protected.rekey(1, 'r')
+	l := lineage{must(protected.WithAuthority(publicNamed(2), 0, rekeyTime.Add(time.Hour), protected.signer('r')))}.recovery('s', 'r')
+	first, subject := lost.InForce().Generation, []byte(must(peer.IDFromPrivateKey(must(crypto.UnmarshalEd25519PrivateKey(keyNamed('m'))))))
+	unvouched := l.signer(0).Sign(cert.RekeyDomain, lost.Voucher().GetBody())
+	for name, c := range map[string]struct {
+		voucher    *wire.Signed
+		generation uint32
+		holds      bool
+	}{
+		"its first generation":       {lost.Voucher(), first, true},
+		"a later one":                {lost.Voucher(), first + 9, true},
+		"its predecessor's":          {lost.Voucher(), first - 1, false},
+		"its successor's":            {lost.Voucher(), l.InForce().Generation, false},
+		"no voucher":                 {nil, first, false},
+		"a voucher by the first key": {unvouched, first, false},
+	} {
+		epoch := &wire.Epoch{Generation: c.generation}
+		advertisement := wire.Marshal(&wire.Advertisement{Peer: subject, Epoch: epoch, Rekey: c.voucher})
+		if _, err := l.Authority().Advertisement(l.signer(1).Sign(cert.AdvertisementDomain, advertisement), time.Time{}); (err == nil) != c.holds {
+			t.Errorf("%s: an advertisement gave %v", name, err)
+		}
+		statement := wire.Marshal(&wire.Statement{Peer: subject, Epoch: epoch, Rekey: c.voucher})
+		if _, err := l.Authority().Member(l.signer(1).Sign(cert.StatementDomain, statement), time.Time{}); err == nil {
+			t.Errorf("%s: it can still admit a member", name)
+		}
+	}
+}
+
 func TestAnAuthorityCannotClaimItsSuccessorsGenerations(t *testing.T) {
 	protected := newLineage().recovery('r', 0)
 	next := protected.rekey(1, 'r').InForce().Generation

@@ -30,7 +30,7 @@ func (e Envelope) describeMissing() string {
 		return fmt.Sprintf("matching events may be missing from %s, numbers %d to %d", source, e.First, e.Last)
 	case e.Unlisted:
 		return fmt.Sprintf("%s was sealed before its publisher had heard of this member's grant, "+
-			"or under a schema that a restore has lost, so matching events from number %d on may be unreadable", source, e.First)
+			"or under a schema or master key that a restore has lost, so matching events from number %d on may be unreadable", source, e.First)
 	case e.Feed != "":
 		return fmt.Sprintf("nobody knows where %s ended or what followed it, so events from number %d on may be missing",
 			source, max(e.First, 1))

@@ -130,17 +130,19 @@ func (x *Signed) GetSignature() []byte {
 
 // Statement is the authority's word that a peer is a member.
 type Statement struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Peer          []byte                 `protobuf:"bytes,1,opt,name=peer,proto3" json:"peer,omitempty"`
-	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	Epoch         *Epoch                 `protobuf:"bytes,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	Ends          int64                  `protobuf:"varint,4,opt,name=ends,proto3" json:"ends,omitempty"`
-	KeyServer     bool                   `protobuf:"varint,5,opt,name=key_server,json=keyServer,proto3" json:"key_server,omitempty"`
-	Relay         bool                   `protobuf:"varint,6,opt,name=relay,proto3" json:"relay,omitempty"`
-	SeatTypes     []string               `protobuf:"bytes,7,rep,name=seat_types,json=seatTypes,proto3" json:"seat_types,omitempty"`
-	PublishTypes  []string               `protobuf:"bytes,8,rep,name=publish_types,json=publishTypes,proto3" json:"publish_types,omitempty"`
-	Observer      bool                   `protobuf:"varint,9,opt,name=observer,proto3" json:"observer,omitempty"`
-	Attributes    []*Attribute           `protobuf:"bytes,10,rep,name=attributes,proto3" json:"attributes,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Peer         []byte                 `protobuf:"bytes,1,opt,name=peer,proto3" json:"peer,omitempty"`
+	Name         string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Epoch        *Epoch                 `protobuf:"bytes,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Ends         int64                  `protobuf:"varint,4,opt,name=ends,proto3" json:"ends,omitempty"`
+	KeyServer    bool                   `protobuf:"varint,5,opt,name=key_server,json=keyServer,proto3" json:"key_server,omitempty"`
+	Relay        bool                   `protobuf:"varint,6,opt,name=relay,proto3" json:"relay,omitempty"`
+	SeatTypes    []string               `protobuf:"bytes,7,rep,name=seat_types,json=seatTypes,proto3" json:"seat_types,omitempty"`
+	PublishTypes []string               `protobuf:"bytes,8,rep,name=publish_types,json=publishTypes,proto3" json:"publish_types,omitempty"`
+	Observer     bool                   `protobuf:"varint,9,opt,name=observer,proto3" json:"observer,omitempty"`
+	Attributes   []*Attribute           `protobuf:"bytes,10,rep,name=attributes,proto3" json:"attributes,omitempty"`
+	// Rekeys.in_force, unless the first authority has signed this.
+	Rekey         *Signed `protobuf:"bytes,11,opt,name=rekey,proto3" json:"rekey,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -245,6 +247,13 @@ func (x *Statement) GetAttributes() []*Attribute {
 	return nil
 }
 
+func (x *Statement) GetRekey() *Signed {
+	if x != nil {
+		return x.Rekey
+	}
+	return nil
+}
+
 // Attribute is a fact about a member. A name may have several values.
 type Attribute struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -310,7 +319,9 @@ type Advertisement struct {
 	Grants     []string     `protobuf:"bytes,6,rep,name=grants,proto3" json:"grants,omitempty"`
 	Attributes []*Attribute `protobuf:"bytes,7,rep,name=attributes,proto3" json:"attributes,omitempty"`
 	// Set unless the epoch's generation is of the first release.
-	LocksByGrant  bool `protobuf:"varint,8,opt,name=locks_by_grant,json=locksByGrant,proto3" json:"locks_by_grant,omitempty"`
+	LocksByGrant bool `protobuf:"varint,8,opt,name=locks_by_grant,json=locksByGrant,proto3" json:"locks_by_grant,omitempty"`
+	// Rekeys.in_force, unless the first authority has signed this.
+	Rekey         *Signed `protobuf:"bytes,9,opt,name=rekey,proto3" json:"rekey,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -399,6 +410,13 @@ func (x *Advertisement) GetLocksByGrant() bool {
 		return x.LocksByGrant
 	}
 	return false
+}
+
+func (x *Advertisement) GetRekey() *Signed {
+	if x != nil {
+		return x.Rekey
+	}
+	return nil
 }
 
 // Bulletin is the authority's word on what has changed in the network.
@@ -632,7 +650,10 @@ func (x *RecoveryKey) GetRecipient() string {
 type Rekeys struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Oldest first.
-	Rekeys        []*Rekey `protobuf:"bytes,1,rep,name=rekeys,proto3" json:"rekeys,omitempty"`
+	Rekeys []*Rekey `protobuf:"bytes,1,rep,name=rekeys,proto3" json:"rekeys,omitempty"`
+	// The last Rekey, signed on its own. Certificates carry it, so that they can
+	// be verified even if a later succession lacks their authority.
+	InForce       *Signed `protobuf:"bytes,2,opt,name=in_force,json=inForce,proto3" json:"in_force,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -670,6 +691,13 @@ func (*Rekeys) Descriptor() ([]byte, []int) {
 func (x *Rekeys) GetRekeys() []*Rekey {
 	if x != nil {
 		return x.Rekeys
+	}
+	return nil
+}
+
+func (x *Rekeys) GetInForce() *Signed {
+	if x != nil {
+		return x.InForce
 	}
 	return nil
 }
@@ -1137,7 +1165,7 @@ const file_identity_proto_rawDesc = "" +
 	"generation\":\n" +
 	"\x06Signed\x12\x12\n" +
 	"\x04body\x18\x01 \x01(\fR\x04body\x12\x1c\n" +
-	"\tsignature\x18\x02 \x01(\fR\tsignature\"\xbe\x02\n" +
+	"\tsignature\x18\x02 \x01(\fR\tsignature\"\xe9\x02\n" +
 	"\tStatement\x12\x12\n" +
 	"\x04peer\x18\x01 \x01(\fR\x04peer\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12(\n" +
@@ -1153,10 +1181,11 @@ const file_identity_proto_rawDesc = "" +
 	"\n" +
 	"attributes\x18\n" +
 	" \x03(\v2\x16.hedgerow.v1.AttributeR\n" +
-	"attributes\"5\n" +
+	"attributes\x12)\n" +
+	"\x05rekey\x18\v \x01(\v2\x13.hedgerow.v1.SignedR\x05rekey\"5\n" +
 	"\tAttribute\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value\"\xff\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value\"\xaa\x02\n" +
 	"\rAdvertisement\x12\x12\n" +
 	"\x04peer\x18\x01 \x01(\fR\x04peer\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12(\n" +
@@ -1167,7 +1196,8 @@ const file_identity_proto_rawDesc = "" +
 	"\n" +
 	"attributes\x18\a \x03(\v2\x16.hedgerow.v1.AttributeR\n" +
 	"attributes\x12$\n" +
-	"\x0elocks_by_grant\x18\b \x01(\bR\flocksByGrant\"\xa7\x03\n" +
+	"\x0elocks_by_grant\x18\b \x01(\bR\flocksByGrant\x12)\n" +
+	"\x05rekey\x18\t \x01(\v2\x13.hedgerow.v1.SignedR\x05rekey\"\xa7\x03\n" +
 	"\bBulletin\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x123\n" +
 	"\trotations\x18\x02 \x03(\v2\x15.hedgerow.v1.RotationR\trotations\x121\n" +
@@ -1189,9 +1219,10 @@ const file_identity_proto_rawDesc = "" +
 	"\vRecoveryKey\x12\x1f\n" +
 	"\vsigning_key\x18\x01 \x01(\fR\n" +
 	"signingKey\x12\x1c\n" +
-	"\trecipient\x18\x02 \x01(\tR\trecipient\"4\n" +
+	"\trecipient\x18\x02 \x01(\tR\trecipient\"d\n" +
 	"\x06Rekeys\x12*\n" +
-	"\x06rekeys\x18\x01 \x03(\v2\x12.hedgerow.v1.RekeyR\x06rekeys\"U\n" +
+	"\x06rekeys\x18\x01 \x03(\v2\x12.hedgerow.v1.RekeyR\x06rekeys\x12.\n" +
+	"\bin_force\x18\x02 \x01(\v2\x13.hedgerow.v1.SignedR\ainForce\"U\n" +
 	"\x05Rekey\x12\x1c\n" +
 	"\tauthority\x18\x01 \x01(\fR\tauthority\x12\x1e\n" +
 	"\n" +
@@ -1262,23 +1293,26 @@ var file_identity_proto_goTypes = []any{
 var file_identity_proto_depIdxs = []int32{
 	0,  // 0: hedgerow.v1.Statement.epoch:type_name -> hedgerow.v1.Epoch
 	3,  // 1: hedgerow.v1.Statement.attributes:type_name -> hedgerow.v1.Attribute
-	0,  // 2: hedgerow.v1.Advertisement.epoch:type_name -> hedgerow.v1.Epoch
-	3,  // 3: hedgerow.v1.Advertisement.attributes:type_name -> hedgerow.v1.Attribute
-	13, // 4: hedgerow.v1.Bulletin.rotations:type_name -> hedgerow.v1.Rotation
-	14, // 5: hedgerow.v1.Bulletin.revoked:type_name -> hedgerow.v1.Revocation
-	15, // 6: hedgerow.v1.Bulletin.key_servers:type_name -> hedgerow.v1.KeyServer
-	12, // 7: hedgerow.v1.Bulletin.head_losses:type_name -> hedgerow.v1.HeadLoss
-	11, // 8: hedgerow.v1.Bulletin.lists:type_name -> hedgerow.v1.ListVersion
-	6,  // 9: hedgerow.v1.Bulletin.succession:type_name -> hedgerow.v1.Succession
-	1,  // 10: hedgerow.v1.Succession.recovery_keys:type_name -> hedgerow.v1.Signed
-	1,  // 11: hedgerow.v1.Succession.rekeys:type_name -> hedgerow.v1.Signed
-	9,  // 12: hedgerow.v1.Rekeys.rekeys:type_name -> hedgerow.v1.Rekey
-	1,  // 13: hedgerow.v1.Hello.statement:type_name -> hedgerow.v1.Signed
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	1,  // 2: hedgerow.v1.Statement.rekey:type_name -> hedgerow.v1.Signed
+	0,  // 3: hedgerow.v1.Advertisement.epoch:type_name -> hedgerow.v1.Epoch
+	3,  // 4: hedgerow.v1.Advertisement.attributes:type_name -> hedgerow.v1.Attribute
+	1,  // 5: hedgerow.v1.Advertisement.rekey:type_name -> hedgerow.v1.Signed
+	13, // 6: hedgerow.v1.Bulletin.rotations:type_name -> hedgerow.v1.Rotation
+	14, // 7: hedgerow.v1.Bulletin.revoked:type_name -> hedgerow.v1.Revocation
+	15, // 8: hedgerow.v1.Bulletin.key_servers:type_name -> hedgerow.v1.KeyServer
+	12, // 9: hedgerow.v1.Bulletin.head_losses:type_name -> hedgerow.v1.HeadLoss
+	11, // 10: hedgerow.v1.Bulletin.lists:type_name -> hedgerow.v1.ListVersion
+	6,  // 11: hedgerow.v1.Bulletin.succession:type_name -> hedgerow.v1.Succession
+	1,  // 12: hedgerow.v1.Succession.recovery_keys:type_name -> hedgerow.v1.Signed
+	1,  // 13: hedgerow.v1.Succession.rekeys:type_name -> hedgerow.v1.Signed
+	9,  // 14: hedgerow.v1.Rekeys.rekeys:type_name -> hedgerow.v1.Rekey
+	1,  // 15: hedgerow.v1.Rekeys.in_force:type_name -> hedgerow.v1.Signed
+	1,  // 16: hedgerow.v1.Hello.statement:type_name -> hedgerow.v1.Signed
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_identity_proto_init() }

@@ -257,7 +257,10 @@ func (s *Service) expireLocked() {
 			return r.Author.Rekeyed != s.rekeyed
 		}
 		_, err := s.cfg.Verifier.Feed(r.Feed.Header, time.Time{})
-		return err != nil || r.Author.Rekeyed != succession.At(r.Author.Epoch.Generation).Generation
+		if err == nil {
+			_, err = s.cfg.Authority.PastMember(r.Author.Signed, time.Time{})
+		}
+		return err != nil
 	})
 }
 

@@ -29,10 +29,13 @@ func NewIssuers(keys store.MasterKeys) *Issuers {
 	return is
 }
 
-// of returns the issuer of a generation, or nil if its seed has been deleted.
+// of returns the issuer of a generation, or nil if its seed has been deleted or lost.
 func (is *Issuers) of(generation uint32) *issuer.Issuer {
 	if generation >= is.succession.InForce().Generation {
 		return is.InForce
+	}
+	if is.succession.Skipped(generation) {
+		return nil
 	}
 	is.mu.Lock()
 	defer is.mu.Unlock()

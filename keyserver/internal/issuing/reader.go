@@ -87,7 +87,22 @@ func (s *Service) ReaderKeys(
 		s.auditIssue(m, describeSubscription(req), epochs)
 		return nil
 	})
+	keys = append(keys, s.lostKeys(req.GetEpochs())...)
+	slices.SortFunc(keys, func(a, b *wire.ReaderKeys) int {
+		return credentials.EpochFrom(a.GetEpoch()).Compare(credentials.EpochFrom(b.GetEpoch()))
+	})
 	return keys, err
+}
+
+// lostKeys answers for those of the asked epochs whose master seed has been lost. To leave them out would say that the
+// member had no grant then, and it would pass over their feeds in silence. These keys open nothing, and make each feed a gap.
+func (s *Service) lostKeys(asked []*wire.Epoch) (keys []*wire.ReaderKeys) {
+	for _, epoch := range asked {
+		if s.issuers.succession.Skipped(epoch.GetGeneration()) {
+			keys = append(keys, &wire.ReaderKeys{Epoch: credentials.EpochFrom(epoch).Wire(), ListVersion: math.MaxUint64})
+		}
+	}
+	return keys
 }
 
 func millisOrZero(t time.Time) int64 {

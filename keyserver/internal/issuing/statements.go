@@ -19,6 +19,7 @@ const ServerName = "keyserver"
 func (s *Service) signStatement(statement *wire.Statement, p *current.Policy, slot uint64) *wire.Signed {
 	last := credentials.Epoch{Slot: slot + p.PrefetchEpochs(), Generation: p.Generation()}
 	statement.Epoch, statement.Ends = last.Wire(), s.calendar.End(last.Slot).UnixMilli()
+	statement.Rekey = s.issuer.Authority().Succession().Voucher()
 	return s.issuer.Signer().Sign(cert.StatementDomain, wire.Marshal(statement))
 }
 

@@ -69,6 +69,7 @@ func (s *Service) advertisement(m *admission.Requester, typ string, e entitlemen
 		Ends:       s.calendar.End(e.epoch.Slot).UnixMilli(),
 		Type:       typ,
 		Attributes: m.Attributes.Wire(),
+		Rekey:      s.issuer.Authority().Succession().Voucher(),
 		// No writer keys are issued for a generation of the first release.
 		LocksByGrant: true,
 	}

@@ -42,6 +42,28 @@ func TestSlowEveryEventComesAcrossARekey(t *testing.T) {
 	}
 }
 
+// The relay holds events from before the lost master key and under it, in the same file.
+func TestEventsUnderALostMasterKeyAreAGapAndSpoilNoOthers(t *testing.T) {
+	do := func(action Action, actor string) Step {
+		return Step{After: 5 * time.Second, Action: action, Actor: actor}
+	}
+	publish := Step{After: 5 * time.Second, Action: Publish, Actor: "pub", Bursts: []Burst{{Type: "a", Values: []int{1}}}}
+	plan := Plan{
+		Number: 1, Features: []Feature{RecoveryKey}, Epoch: time.Hour, Prefetch: time.Hour, Types: []Type{{"a", day}},
+		Actors: []Actor{
+			{Name: "keys", Role: KeyServer}, {Name: "relay", Role: Relay}, {Name: "pub", Role: OneShot},
+			{Name: "sub", Role: Subscriber, Type: "a", Durable: true},
+		},
+		Steps: []Step{
+			publish, do(Backup, "keys"), do(Rekey, "keys"), publish, do(Rebuild, "keys"), do(Stop, "relay"), do(Start, "relay"),
+			publish, do(Start, "sub"),
+		},
+	}
+	if v, _ := play(t, plan, nil); v.Due != 3 || v.Delivered != 2 {
+		t.Errorf("%s, want two of three to come", counts(v))
+	}
+}
+
 // The backup is from before the key server noted where the subscriber is, and no relay is there to pass on the news.
 // The subscriber's keys last too long for their renewal to bring it.
 func TestAMemberThatTheKeyServerCannotFindFollowsARekey(t *testing.T) {

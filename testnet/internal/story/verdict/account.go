@@ -148,7 +148,9 @@ func isOpen(y Yield) bool { return y.Gap.Open }
 
 // gapsOver leaves out an unlisted gap if the event is readable, since the subscription reads on past such a gap.
 func (a *account) gapsOver(e *Event) []Yield {
-	return slices.DeleteFunc(slices.Clone(a.gaps), func(y Yield) bool { return !y.covers(e) || y.Gap.Unlisted && a.readable(e) })
+	return slices.DeleteFunc(slices.Clone(a.gaps), func(y Yield) bool {
+		return !y.covers(e) || y.Gap.Unlisted && a.readable(e) && !a.history.keyLost(e, y.At)
+	})
 }
 
 // takeGap judges a final gap by the events that it names. One that gives only times may be about

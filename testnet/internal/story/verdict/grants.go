@@ -129,10 +129,14 @@ func (a *account) awaited(g *Grant, e *Event) bool {
 	return a.startedWith(g) && a.first.Ready.Before(e.Began) && a.history.inTouch(e.Publisher, g.From.Add(-reconnect), e.At)
 }
 
-// mayBeUnlisted reports whether a gap covers any event that may not be locked to all of the subscriber's grants.
+// mayBeUnlisted reports whether a gap covers any event that may not be locked to all of the subscriber's grants,
+// or whose master key is lost.
 func (a *account) mayBeUnlisted(gap Yield) bool {
 	h, s := a.history, a.subscriber
 	return slices.ContainsFunc(h.Events, func(e *Event) bool {
+		if gap.covers(e) && h.keyLost(e, gap.At) {
+			return true
+		}
 		// What a lost grant shares with a later one may need a pattern that nobody ever had.
 		lostSince := slices.ContainsFunc(s.Grants, func(g *Grant) bool { return g.Until.After(e.Began) && by(g.Until, gap.At) })
 		// A key server that is restored may not know the list under which the event was sealed.

@@ -226,6 +226,9 @@ func TestTheJudgeOnMadeUpHistories(t *testing.T) {
 
 		{"given up with its master key", kept, func(d draft) { d.stored().keyLost(115, 200).lacks(third) }},
 		{"open, and its master key is lost", kept, func(d draft) { d.stored().keyLost(115, 200).lacks(open(third)) }},
+		{"unlisted, since its master key is lost", kept, func(d draft) {
+			d.stored().keyLost(115, 200).lacks(Yield{Gap: &Gap{Publisher: "pub", Feed: "f", First: 3, Unlisted: true}})
+		}},
 		{"lost in silence with its master key", SilentLoss, func(d draft) { d.stored().keyLost(115, 200).outage("sub", 499, 501).lacks() }},
 		{"given up, but from before the lost key", GivenUp, func(d draft) { d.stored().keyLost(125, 200).lacks(third) }},
 		{"given up, but from after the lost key", GivenUp, func(d draft) { d.stored().keyLost(10, 50).lacks(third) }},
