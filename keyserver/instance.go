@@ -74,8 +74,17 @@ type instance struct {
 	metrics http.Handler
 }
 
-// startInstance serves a folder that the caller has locked.
+// startInstance serves a folder that the caller has locked. It begins anew if a rekey comes meanwhile.
 func startInstance(ctx context.Context, config Config) (*instance, error) {
+	for {
+		s, err := tryInstance(ctx, config)
+		if !errors.Is(err, fault.ErrRekeyed) || ctx.Err() != nil {
+			return s, err
+		}
+	}
+}
+
+func tryInstance(ctx context.Context, config Config) (*instance, error) {
 	folder, err := store.Open(config.Dir)
 	if err != nil {
 		return nil, err
@@ -142,6 +151,7 @@ func (s *instance) openState() error {
 		return err
 	}
 	s.tasks.run(db.KeepOpen)
+	s.keepPinned()
 	s.auditor = audit.NewWriter(db, s.monitor, clk)
 	s.tasks.onClose(func() error {
 		// By now the host is closed, which ends the requests that were waiting for the network.
@@ -174,13 +184,17 @@ func (s *instance) openState() error {
 	return nil
 }
 
-// pinAuthority starts from the latest succession that the folder knows. A replica may have pinned a later one than is
-// in the state that it was last sent.
+// pinAuthority starts from the latest succession that the server has met, which may be ahead of its state. If the two
+// have different recovery keys, a replica keeps the one that it has pinned, and the primary its operator's.
 func (s *instance) pinAuthority() error {
-	progress, err := store.Read(s.folder.DB, store.Tx.Progress)
+	pinned, err := store.Read(s.folder.DB, store.Tx.Pinned)
 	s.authority = s.folder.Keys.Succession.Authority()
-	if progress.Pinned != nil && s.folder.Replica != nil {
-		s.authority = progress.Pinned.Authority()
+	switch {
+	case pinned == nil:
+	case s.folder.Replica != nil:
+		s.authority = pinned.Authority()
+	default:
+		_ = s.authority.Follow(pinned.Wire())
 	}
 	return err
 }

@@ -6,10 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -18,6 +20,8 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/current"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/store"
 )
 
@@ -169,6 +173,72 @@ func TestOnlyTrustedReplicasFollowARekey(t *testing.T) {
 		if result, err := away.admin.VerifyAudit(); err != nil || len(result.Faults) > 0 || result.Head != running.auditHead() {
 			t.Errorf("the other replica's log has %+v, %v", result, err)
 		}
+	})
+}
+
+// A thief of the primary can make the folder of any replica that it has on record, and show a key of its own.
+func TestAThiefCannotTakeTheRecordOfAReplicaThatHasShownNoKey(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		recoveryFile := f.protect()
+		f.run(Config{})
+		unjoined, _ := f.replica("unjoined", 0)
+		old, _ := f.replica("old", 0)
+		unjoined.stop()
+		old.stop()
+		check(t, f.admin.folder.DB.Change(f.now(), func(_ store.Tx, s *policy.Settings) error {
+			s.Replicas[0].OwnKey, s.Replicas[0].Joined, s.Replicas[1].OwnKey = "", time.Time{}, ""
+			return nil
+		}))
+		unjoined.run(Config{}).awaitTrouble("removed")
+		old.run(Config{}).catchUp(f)
+		if rekeyed := f.rekey(recoveryFile); len(rekeyed.Replicas) > 0 {
+			t.Errorf("got %+v", rekeyed)
+		}
+		f.advance(10 * time.Second)
+		if len(unjoined.seeds()) != 1 || len(old.seeds()) != 1 {
+			t.Error("the new master key has been given away")
+		}
+	})
+}
+
+func TestAServerRemembersARekeyThatItLacks(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		recoveryFile := f.protect()
+		replica, _ := f.run(Config{}).replica("away", 0)
+		replica.stop()
+		f.stop()
+		former := f.copy()
+		f.rekey(recoveryFile)
+		bulletin := f.run(Config{}).server.current().cache.Bulletin().Signed
+		f.stop()
+		// A member brings the news to each, and the true primary is out of reach.
+		for _, server := range []*fixture{replica, former} {
+			server.run(Config{}).server.current().receiver.Receive(bulletin)
+			server.advance(time.Second)
+			server.stop()
+			if err := server.run(Config{}).server.Health(); !errors.Is(err, current.ErrReplaced) || !server.server.Status().Replaced {
+				t.Errorf("after a restart, %s has the health %v", server.dir, err)
+			}
+		}
+		former.rekey(recoveryFile)
+		check(t, former.server.Health())
+	})
+}
+
+func TestARekeyWhileTheServerStartsDoesNotStopIt(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		recoveryFile, env := f.protect(), f.env()
+		var rekeyed Rekeyed
+		// The server opens its sockets after it has read the master key.
+		rekey := sync.OnceFunc(func() { rekeyed = must(f.admin.Rekey(recoveryFile)) })
+		listen := env.ListenUDP
+		env.ListenUDP = func(network string, addr *net.UDPAddr) (net.PacketConn, error) {
+			rekey()
+			return listen(network, addr)
+		}
+		f.server = must(Start(t.Context(), Config{Dir: f.dir, Env: env}))
+		defer f.stop()
+		f.awaitRekey(rekeyed)
 	})
 }
 
@@ -336,5 +406,37 @@ func TestAPartnersNewTokenOverrulesWhatAThiefHasHadPinned(t *testing.T) {
 		if refusal := alice.read(alice.passport()).GetRefusal(); refusal != nil || b.inForce() == 0 {
 			t.Errorf("the true passport got %v in generation %d", refusal, b.inForce())
 		}
+	})
+}
+
+func TestAPartnersRekeyOutlastsARestoreAndARemoval(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		trust, backup := Trust{Attributes: []string{"role"}}, filepath.Join(t.TempDir(), "backup")
+		b := newBorder(f, trust)
+		oldToken, alice := must(b.home.admin.PartnerToken()), b.traveller("alice", Grants{})
+		recoveryFile := b.home.protect()
+		check(t, b.admin.Backup(backup))
+		b.home.stop()
+		thief := b.home.copy()
+		wantThiefRefused := func() {
+			t.Helper()
+			stolen := alice
+			stolen.home = thief.run(Config{Listen: []string{"127.0.0.1:4998"}})
+			stolen.atHome = alice.atHome.at(thief)
+			wantRefusal(t, alice.read(stolen.passport()), wire.KeyRefusal_FAILED, "replaced")
+			thief.stop()
+		}
+		b.home.rekey(recoveryFile)
+		alice.atHome = alice.atHome.at(b.home.run(Config{}))
+		if refusal := alice.read(alice.passport()).GetRefusal(); refusal != nil {
+			t.Fatal(refusal)
+		}
+
+		b.stop()
+		must(Restore(b.dir, backup, RestoreOptions{Force: true}))
+		b.run(Config{})
+		wantThiefRefused()
+		check(t, errors.Join(b.admin.RemovePartner("acme"), b.admin.AddPartner("acme", oldToken, trust)))
+		wantThiefRefused()
 	})
 }

@@ -18,6 +18,7 @@ var errUnreadable = errors.New("the key server cannot read its state; see its lo
 func (s *instance) status() report.Status {
 	replica, replicas := s.replicationStatus()
 	return report.Status{
+		Replaced:    s.cache.CheckAuthority() != nil,
 		Role:        role,
 		Name:        issuing.ServerName,
 		Peer:        s.host.ID().String(),

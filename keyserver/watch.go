@@ -2,11 +2,13 @@ package keyserver
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/bulletins"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/current"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/edit"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/replication"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/store"
 )
 
@@ -17,19 +19,52 @@ const masterCheckInterval = 2 * time.Second
 // watchPolicy notices admin commands, and publishes the bulletin of each new revision, until ctx ends.
 func (s *instance) watchPolicy(ctx context.Context) {
 	publisher := bulletins.NewPublisher(s.host.ID(), s.gate, s.directory, s.monitor)
+	stopped := false
 	for {
 		if _, err := s.cache.Refresh(); err != nil {
 			s.monitor.Report(err)
 		} else {
 			publisher.Publish(ctx, s.cache.Bulletin(), s.ownStatement())
-			if s.follower != nil {
-				s.follower.LogFitness()
-			}
+			stopped = s.logFitness(stopped)
 		}
 		if !s.env.Clock.Sleep(ctx, current.PollInterval) {
 			return
 		}
 	}
+}
+
+// logFitness writes to the log if the server has stopped issuing, or has started again. It reports whether it is stopped.
+func (s *instance) logFitness(wasStopped bool) bool {
+	err := s.checkFit()
+	stopped := err != nil && !errors.Is(err, replication.ErrNoState)
+	switch {
+	case stopped == wasStopped:
+	case !stopped:
+		s.log.Info("issuing keys again")
+	case s.follower != nil && errors.Is(err, current.ErrReplaced):
+		s.log.Warn(err.Error()) // A member may bring the news a moment before the primary does.
+	default:
+		s.log.Error(err.Error())
+	}
+	return stopped
+}
+
+// keepPinned stores each succession that the server meets from now on, so that a restart does not make it forget a rekey.
+func (s *instance) keepPinned() {
+	superseded := s.authority.Superseded()
+	s.tasks.run(func(ctx context.Context) {
+		for {
+			select {
+			case <-superseded:
+			case <-ctx.Done():
+				return
+			}
+			superseded = s.authority.Superseded()
+			if err := s.folder.DB.UpdateLocal(func(t store.Tx) error { return t.PutPinned(s.authority.Succession()) }); err != nil {
+				s.monitor.Report(err)
+			}
+		}
+	})
 }
 
 // watchFolder removes expired grants and checks the master key, until ctx ends.

@@ -59,7 +59,8 @@ func (d *keyserverDir) rekeyCommand() *cobra.Command {
 on a backup that has been restored elsewhere. Members, replicas and partners follow
 without new invites, and from then on refuse whoever has the old key. The network's
 id, members and grants stay, retained events stay readable, and open invites are
-voided. A running key server takes up the new key by itself.
+voided. A running key server takes up the new key by itself. A member that runs an
+earlier hedgerow follows once it has been upgraded.
 
 Every replica is given the new key, so first remove any that may have been stolen.`,
 		Example: `  hedgerow keyserver rekey --recovery-file /media/safe/recovery.key`,

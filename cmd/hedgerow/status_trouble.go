@@ -47,6 +47,7 @@ func troublesOf(s report.Status, now time.Time) (troubles []string) {
 		}
 	}
 	add(!s.KeysUntil.IsZero() && s.KeysUntil.Before(now), "its keys ran out at %s", localTime(s.KeysUntil))
+	add(s.Replaced && s.Replica == nil, "it issues no keys, since the network has been rekeyed elsewhere; stop it, or rekey it if it is to be the primary")
 	if r := s.Replica; r != nil {
 		add(r.Stopped != "" || r.Trouble != "", "%s", cmp.Or(r.Stopped, r.Trouble))
 	}

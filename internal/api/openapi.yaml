@@ -1044,6 +1044,7 @@ components:
             frames: {$ref: "#/components/schemas/Count"}
             bytes: {$ref: "#/components/schemas/Count"}
         members: {type: integer, description: Only at a key server.}
+        replaced: {type: boolean, description: Only at a key server that has heard of a rekey which it lacks. It issues no keys.}
         recovery_key: {type: string, description: Only at a key server whose network has one. Its public half.}
         rekeyed: {type: string, format: date-time, description: Only at a key server whose master key has been replaced.}
         replica: {$ref: "#/components/schemas/ReplicaStatus"}

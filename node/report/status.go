@@ -53,6 +53,8 @@ type Status struct {
 	// server tells them. Without a recovery key, a stolen key server or backup means a new network.
 	RecoveryKey string    `json:"recovery_key,omitempty"`
 	Rekeyed     time.Time `json:"rekeyed,omitzero"`
+	// Replaced is set if the key server has heard of a rekey that it lacks, and so issues no keys.
+	Replaced bool `json:"replaced,omitempty"`
 	// Replica is set if the key server is one. Replicas are those of a primary.
 	Replica  *ReplicaStatus  `json:"replica,omitempty"`
 	Replicas []ReplicaStatus `json:"replicas,omitempty"`

@@ -133,13 +133,14 @@ func (c *Cache) PolicyIn(t store.Tx) (*Policy, error) {
 // CheckAuthority returns an error if the server has heard of a rekey that its own state does not have.
 func (c *Cache) CheckAuthority() error {
 	if c.heard.Rekeyed() > c.rekeyed {
-		return errReplaced
+		return ErrReplaced
 	}
 	return nil
 }
 
-var errReplaced = errors.New("the network has been rekeyed, and this key server does not have the new master key; " +
-	"a replica that is still trusted gets it from the primary, and any other must be stopped")
+// ErrReplaced is why a server that has heard of a rekey elsewhere issues no keys.
+var ErrReplaced = errors.New("the network has been rekeyed, and this key server does not have the new master key; " +
+	"a replica that is still trusted gets it from the primary; stop any other, or rekey it if it is to be the primary")
 
 // Bulletin returns the latest bulletin. On a replica it may be ahead of the policy.
 func (c *Cache) Bulletin() *cert.Bulletin { return c.bulletin.Load() }

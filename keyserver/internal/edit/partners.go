@@ -79,6 +79,11 @@ func (e *Edit) AddPartner(p policy.Partner, defaultLimit int) error {
 		return fault.Invalidf("a network may have %d partners; remove one first", maxPartners)
 	case i < 0:
 		p.Limit, p.Since = cmp.Or(p.Limit, defaultLimit), e.now
+		for _, gone := range e.settings.Removed {
+			if gone.ID == p.Network && gone.Succession != nil && p.Behind(gone.Succession) {
+				p.Succession = gone.Succession
+			}
+		}
 		e.settings.Partners = append(partners, p)
 		e.settings.ForgetRemoval(p.Network)
 	case partners[i].Name != p.Name:
@@ -130,7 +135,7 @@ func (e *Edit) removePartner(p policy.Partner) error {
 	e.settings.Partners = slices.DeleteFunc(e.settings.Partners, func(other policy.Partner) bool {
 		return other.Name == p.Name
 	})
-	e.settings.RememberRemoval(policy.Removal{ID: p.Network, At: e.now})
+	e.settings.RememberRemoval(policy.Removal{ID: p.Network, At: e.now, Succession: p.Succession})
 	e.rotate = true
 	e.audit("distrust", nil, p.Name)
 	// The name may later be given to another network, which must not inherit these rules.

@@ -9,6 +9,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
 	"github.com/hedgerow-p2p/hedgerow/credentials/issuer"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/fault"
+	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/store"
 )
 
@@ -71,11 +72,19 @@ func (e *Edit) succeed(succession *cert.Succession, seed store.MasterSeed) (err 
 }
 
 // KeepAuthority takes over, from the state that a restore replaces, any recovery key and rekey that came after the
-// backup. A restore must not bring back a master key that was given up as stolen. It returns the keys that are then
-// held, given the backup's.
+// backup, a partner's too. A restore must not bring back a master key that was given up as stolen. It returns the keys
+// that are then held, given the backup's.
 func (e *Edit) KeepAuthority(backup store.MasterKeys, replaced ReplacedState) (store.MasterKeys, error) {
 	if replaced.settings == nil {
 		return backup, nil
+	}
+	for _, later := range replaced.partners {
+		if i := slices.IndexFunc(e.settings.Partners, func(p policy.Partner) bool { return p.Network == later.Network }); i >= 0 {
+			e.pinPartner(&e.settings.Partners[i], later.Pin)
+		}
+		if later.Succession != nil {
+			e.FollowPartner(later.Succession)
+		}
 	}
 	if later, _ := replaced.keys.Succession.Supersedes(backup.Succession); later {
 		e.audit("restore", nil, "the recovery key and the master key are kept from the state that was replaced")

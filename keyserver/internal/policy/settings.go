@@ -102,6 +102,8 @@ type Removal struct {
 	// ID is the fingerprint of the partner's network, or the replica's identity. Earlier versions have the replica's peer id.
 	ID string    `json:"id"`
 	At time.Time `json:"at"`
+	// Succession is the partner's last, so that adding it again by an old token does not trust an authority that was replaced.
+	Succession *cert.Succession `json:"succession,omitempty"`
 }
 
 // appendBounded appends an element, and drops the oldest ones that do not fit in limit.

@@ -1,7 +1,6 @@
 package replication
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
@@ -35,26 +34,13 @@ func (f *Follower) CheckFit() error {
 	case f.config.Cache.CheckAuthority() != nil:
 		return f.config.Cache.CheckAuthority()
 	case progress.Heard.IsZero():
-		return errNoState
+		return ErrNoState
 	case now.After(f.issuesUntil()) || now.Before(progress.Heard.Add(-credentials.Skew)):
 		return fmt.Errorf("this replica has stopped issuing: it last heard from the primary at %s, "+
 			"and may go %s without; start the primary, or promote a replica",
 			progress.Heard.UTC().Format(time.RFC3339), f.staleAfter())
 	}
 	return nil
-}
-
-// LogFitness writes to the log if the replica has stopped issuing since the last call, or has started again.
-func (f *Follower) LogFitness() {
-	err := f.CheckFit()
-	stopped := err != nil && !errors.Is(err, errNoState)
-	switch {
-	case stopped && !f.loggedStop:
-		f.config.Log.Error(err.Error())
-	case !stopped && f.loggedStop:
-		f.config.Log.Info("issuing keys again")
-	}
-	f.loggedStop = stopped
 }
 
 // Status describes the replica.

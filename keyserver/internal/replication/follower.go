@@ -36,10 +36,12 @@ const (
 
 var (
 	errRemoved = errors.New("this replica has been removed; stop it and destroy its folder, which holds the master key")
-	errNoState = errors.New("this replica has not had the primary's state yet")
 	errOlder   = fmt.Errorf("%w: the primary's state is older than this replica's; check its clock, and if it "+
 		"came from a copy, use `hedgerow keyserver restore` or promote this replica", drops.Replayed)
 )
+
+// ErrNoState is why a replica issues no keys while it starts for the first time.
+var ErrNoState = errors.New("this replica has not had the primary's state yet")
 
 // FollowerConfig has what a Follower needs.
 type FollowerConfig struct {
@@ -57,7 +59,7 @@ type FollowerConfig struct {
 }
 
 // A Follower is a replica's end of replication. It also says whether the replica is fresh enough to issue keys. It is
-// safe for concurrent use, except that Run and LogFitness may each be used by one goroutine only.
+// safe for concurrent use, except that only one goroutine may call Run.
 type Follower struct {
 	config FollowerConfig
 
@@ -66,8 +68,6 @@ type Follower struct {
 	lastError atomic.Pointer[string]
 	// savedHeard belongs to Run. It is the Heard of the progress that was last stored.
 	savedHeard time.Time
-	// loggedStop belongs to LogFitness. It is set while the log's last word is that the replica has stopped issuing.
-	loggedStop bool
 }
 
 // NewFollower returns a Follower that goes on from the progress in the database.
@@ -224,7 +224,6 @@ func (f *Follower) apply(next store.Progress, changes []*wire.StoreEntry, whole 
 	if next.Version.Before(f.progress.Load().Version) {
 		return errOlder
 	}
-	next.Pinned = f.config.Authority.Succession()
 	if !whole && len(changes) == 0 && next.Heard.Sub(f.savedHeard) < min(f.staleAfter()/16, maxUnsavedTime) {
 		f.progress.Store(&next)
 		return nil
@@ -244,7 +243,9 @@ func (f *Follower) apply(next store.Progress, changes []*wire.StoreEntry, whole 
 		if err := f.checkApplied(t, generation); err != nil {
 			return err
 		}
-		next.Pinned = f.config.Authority.Succession()
+		if err := t.PutPinned(f.config.Authority.Succession()); err != nil {
+			return err
+		}
 		members, err := t.ChangedMembers(changes)
 		if err != nil {
 			return err

@@ -106,7 +106,7 @@ type session struct {
 func (p *Primary) Serve(ctx context.Context, stream network.Stream) error {
 	defer context.AfterFunc(ctx, func() { _ = stream.Reset() })()
 	s := &session{conn: stream.Conn(), replica: stream.Conn().RemotePeer()}
-	if p.config.Cache.Policy().ReplicaWith(s.replica) == nil {
+	if joined(p.config.Cache.Policy().Settings, s.replica) == nil {
 		if err := p.config.Limits.AdmitStranger(stream.Conn()); err != nil {
 			p.config.Drops.Add(drops.RateLimited)
 			return err
@@ -160,7 +160,7 @@ func (p *Primary) admit(s *session, req *wire.ReplicaRequest) (*wire.ReplicaWelc
 		return nil, err
 	}
 	ownKey, unproven := provenKey(req, latest.Network, s.conn)
-	known := latest.ReplicaWith(s.replica)
+	known := joined(latest.Settings, s.replica)
 	switch {
 	case len(req.GetSecret()) > 0 && unproven == nil:
 		return p.welcome(ownKey, func(settings *policy.Settings, now time.Time) (*policy.Replica, error) {
@@ -183,6 +183,12 @@ func (p *Primary) admit(s *session, req *wire.ReplicaRequest) (*wire.ReplicaWelc
 		}
 		return nil, errNoReplica
 	})
+}
+
+// joined returns the replica that has a peer id, or nil if it has not spent its token. Until it has, only a thief of
+// the master key can have its peer key.
+func joined(settings *policy.Settings, id peer.ID) *policy.Replica {
+	return settings.FindReplica(func(r *policy.Replica) bool { return r.Peer == id && !r.Joined.IsZero() })
 }
 
 // welcome gives the master key to the replica that find returns, and records that.
@@ -235,7 +241,7 @@ func (p *Primary) changesFor(s *session) ([]*wire.StoreEntry, error) {
 		if err != nil {
 			return nil, err
 		}
-		if seen.ReplicaWith(s.replica) == nil {
+		if joined(seen.Settings, s.replica) == nil {
 			return nil, errNoReplica
 		}
 		p.noteHeard(s.replica, seen.Settings)
@@ -269,7 +275,8 @@ func (p *Primary) signParts(
 }
 
 // record stores where a replica says that it is, so that bulletins send members there. It also stores the own key of
-// one that joined under an earlier release, and refuses any other key from then on.
+// one that joined under an earlier release, and refuses any other key from then on. It does so only until the network has
+// a recovery key: from then on a theft must be survived, and a thief could show a key of its own as well as the replica.
 func (p *Primary) record(known *policy.Replica, ownKey peer.ID, encoded [][]byte) error {
 	if known.OwnKey != "" && known.OwnKey != ownKey {
 		return errOtherKey
@@ -281,7 +288,7 @@ func (p *Primary) record(known *policy.Replica, ownKey peer.ID, encoded [][]byte
 		}
 	}
 	texts := address.ForInvites(addrs)
-	if slices.Equal(texts, known.Addrs) && known.OwnKey != "" {
+	if slices.Equal(texts, known.Addrs) && (known.OwnKey != "" || p.config.Cache.Policy().RecoveryKey() != nil) {
 		return nil
 	}
 	return p.config.DB.Change(p.config.Clock.Now(), func(_ store.Tx, settings *policy.Settings) error {
@@ -292,7 +299,9 @@ func (p *Primary) record(known *policy.Replica, ownKey peer.ID, encoded [][]byte
 		case r.OwnKey != "" && r.OwnKey != ownKey:
 			return errOtherKey
 		}
-		r.Addrs, r.OwnKey = texts, ownKey
+		if r.Addrs = texts; settings.RecoveryKey() == nil {
+			r.OwnKey = ownKey
+		}
 		return nil
 	})
 }

@@ -90,6 +90,6 @@ func (f *Follower) rejoin(welcome *wire.ReplicaWelcome) error {
 			return err
 		}
 		// What has been copied so far may have come from a thief, so the replica issues nothing until it has it all anew.
-		return errors.Join(t.PutSettings(settings), t.PutProgress(store.Progress{Pinned: authority.Succession()}))
+		return errors.Join(t.PutSettings(settings), t.PutPinned(authority.Succession()), t.PutProgress(store.Progress{}))
 	}), fault.ErrRekeyed)
 }

@@ -15,10 +15,11 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
 )
 
-// progressBucket holds a replica's Progress under progressKey, and a time under archiveLostKey.
+// progressBucket holds a replica's Progress under progressKey, a time under archiveLostKey and a succession under pinnedKey.
 const (
 	progressBucket = "progress"
 	progressKey    = "primary"
+	pinnedKey      = "pinned"
 	archiveLostKey = "archive lost"
 )
 
@@ -48,8 +49,6 @@ type Progress struct {
 	Heard time.Time `json:"heard"`
 	// Removed is set once the primary has said that it no longer knows the replica.
 	Removed bool `json:"removed,omitempty"`
-	// Pinned is the latest succession that the replica has met, or nil. No state that it is sent can take that back.
-	Pinned *cert.Succession `json:"pinned,omitempty"`
 }
 
 // Progress returns the stored progress, which is zero in a database that has never been a replica's.
@@ -63,6 +62,18 @@ func (t Tx) Progress() (Progress, error) {
 
 // PutProgress stores a replica's progress.
 func (t Tx) PutProgress(p Progress) error { return putLocal(t, progressKey, p) }
+
+// Pinned returns the latest succession that this server has met, or nil. It may be ahead of the settings, and no state
+// that a replica is sent can take it back.
+func (t Tx) Pinned() (*cert.Succession, error) {
+	if t.bucket(progressBucket) == nil {
+		return nil, nil
+	}
+	return get[cert.Succession](t, progressBucket, pinnedKey)
+}
+
+// PutPinned sets what Pinned returns.
+func (t Tx) PutPinned(s *cert.Succession) error { return putLocal(t, pinnedKey, s) }
 
 // ArchiveLost returns when a replica last found the directory's archive missing or damaged, or zero.
 func (t Tx) ArchiveLost() (time.Time, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -31,7 +32,11 @@ type Bulletin struct {
 func (b *Bulletin) Outdated() <-chan struct{} { return b.outdated }
 
 // bulletins holds the latest. Each event that is published reads it, so it takes no lock.
-type bulletins struct{ latest atomic.Pointer[Bulletin] }
+type bulletins struct {
+	latest atomic.Pointer[Bulletin]
+	// rekeying is held while the node leaves an authority, since the news often comes by several ways at once.
+	rekeying sync.Mutex
+}
 
 func (bs *bulletins) init() {
 	bs.latest.Store(&Bulletin{Bulletin: &cert.Bulletin{}, outdated: make(chan struct{})})
@@ -66,7 +71,11 @@ func (m *Membership) OfferBulletin(b *cert.Bulletin) {
 		return
 	}
 	if b.Rekeyed > last.Rekeyed {
-		m.leaveAuthority(last.Bulletin, b.Rekeyed)
+		m.bulletins.rekeying.Lock()
+		defer m.bulletins.rekeying.Unlock()
+		if last = m.Bulletin(); b.Rekeyed > last.Rekeyed {
+			m.leaveAuthority(last.Bulletin, b.Rekeyed)
+		}
 	}
 	m.bulletins.offer(b)
 }
