@@ -5,7 +5,6 @@ package statefile
 import (
 	"errors"
 	"os"
-	"path/filepath"
 )
 
 func createDir(path string) error { return os.Mkdir(path, 0o700) }
@@ -28,13 +27,7 @@ func restrict(path string) {
 	}
 }
 
-// Rename moves a finished file into place, so that the move survives a crash.
-func Rename(from, to string) error {
-	if err := os.Rename(from, to); err != nil {
-		return err
-	}
-	return SyncDir(filepath.Dir(to))
-}
+func rename(from, to string) error { return os.Rename(from, to) }
 
 // SyncDir makes the names in a folder survive a crash.
 func SyncDir(path string) error {

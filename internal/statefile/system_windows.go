@@ -94,9 +94,8 @@ func restrict(path string) {
 	}
 }
 
-// Rename moves a finished file into place, so that the move survives a crash.
-// This process must have closed both files.
-func Rename(from, to string) error {
+// rename writes the move through to the disk, since SyncDir cannot.
+func rename(from, to string) error {
 	err := move(from, to)
 	for began := time.Now(); isHeld(err) && time.Since(began) < renamePatience; err = move(from, to) {
 		time.Sleep(renamePause)
