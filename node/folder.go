@@ -1,8 +1,10 @@
 package node
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/node/internal/audience"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
@@ -61,9 +63,16 @@ func withStore(config Config, use func(*store.Store) error) error {
 	return invalidIf(errors.Join(use(s), s.Close()), store.ErrNoTPM)
 }
 
+// An administrator's command holds its folder while it renews the membership, so a node that
+// is starting waits this long before it concludes that another runs there.
+const (
+	folderPatience = time.Second
+	folderRetry    = 10 * time.Millisecond
+)
+
 // openStore opens the folder of a node that is starting. A new folder may first get its
 // identity from the member's folder in its home network.
-func (s settings) openStore() (*store.Store, error) {
+func (s settings) openStore(ctx context.Context) (*store.Store, error) {
 	if s.invite == nil && !store.Exists(s.Dir) {
 		return nil, membership.NotJoined(s.Dir)
 	}
@@ -73,6 +82,10 @@ func (s settings) openStore() (*store.Store, error) {
 		}
 	}
 	opened, err := store.Open(s.Dir, s.sealing())
+	for began := s.Env.Clock.Now(); errors.Is(err, ErrInUse) && !s.impatient &&
+		s.Env.Clock.Since(began) < folderPatience && s.Env.Clock.Sleep(ctx, folderRetry); {
+		opened, err = store.Open(s.Dir, s.sealing())
+	}
 	if err != nil {
 		return nil, invalidIf(err, store.ErrNoTPM)
 	}

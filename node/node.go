@@ -122,7 +122,7 @@ func (n *Node) start(ctx context.Context) (err error) {
 // enrol opens the folder, starts the host and gets a membership.
 func (n *Node) enrol(ctx context.Context) (err error) {
 	s := n.settings
-	if n.store, err = s.openStore(); err != nil {
+	if n.store, err = s.openStore(ctx); err != nil {
 		return err
 	}
 	joined, err := membership.FindNetwork(s.Dir, n.store, s.invite)

@@ -35,7 +35,7 @@ type settings struct {
 	invite                      *client.Invite
 	recovery                    dissemination.Recovery
 	bootstrap, listen, announce []ma.Multiaddr
-	// impatient is set in the doctor's node, which asks the key server only once.
+	// impatient is set in the node of the doctor or of an AdminLink, which tries the folder and the key server only once.
 	impatient bool
 	limits    limits
 }
