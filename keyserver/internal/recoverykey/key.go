@@ -74,7 +74,7 @@ func Read(path string) (*Key, error) {
 		return nil, fault.Invalidf("the recovery key: %w", err)
 	}
 	k := &Key{path: path}
-	for i, line := range strings.Split(text, "\n") {
+	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n") {
 		if err := k.readLine(strings.TrimSpace(line)); err != nil {
 			return nil, fault.Invalidf("%s: line %d %w", path, i+1, err)
 		}
