@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/admission"
 )
 
@@ -142,6 +143,8 @@ func (tr territory) judge(before, after Member) string {
 		return "it has changed an attribute that the scope does not name"
 	case invited && (privileged || len(others) > 0):
 		return "it holds an invite to more than the rules give within the scope"
+	case invited && len(after.Lost) > 0:
+		return "it holds an invite to the past of grants that it could not have given"
 	case (invited || !reflect.DeepEqual(before.Attributes, after.Attributes)) && !tr.holdsWholly(named):
 		return "it has given values that are not within the scope"
 	}
@@ -162,6 +165,10 @@ func TestNoCommandsOfAScopedAdministratorReachBeyondItsScope(t *testing.T) {
 					if step%5 == 0 {
 						_, _ = f.admin.Invite(d.name(), Grants{Replace: true}, pick(d, 0, time.Millisecond))
 						_, _ = f.admin.Invite(d.name(), d.grants(), pick(d, 0, 0, time.Millisecond))
+						if name := d.name(); f.admin.Grant(name, subscribe("quakes: mag > 8")) == nil {
+							grants := f.membersByName()[name].Grants
+							check(t, f.admin.Ungrant(name, grants[len(grants)-1].ID))
+						}
 					}
 					time.Sleep(10 * time.Millisecond)
 					before, rules := f.membersByName(), must(f.admin.Rules())
@@ -220,6 +227,37 @@ func TestAnAirlineManagesItsOwnStaff(t *testing.T) {
 		_, err := airline.Apply(exported+"subscribe = 'alerts'\n", ApplyOptions{})
 		wantError(t, err, ErrDenied, "line 4")
 		check(t, airline.Revoke("ann"))
+	})
+}
+
+func TestAScopedInviteHasOnlyThePastThatRulesWithinTheScopeGave(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		scoped, first := f.run(Config{}).administrator("it", `org = "a"`), f.atSlotStart()
+		check(t, f.admin.GrantIf(`clearance = "top"`, subscribe("alerts")))
+		g := having("org=a", "clearance=top")
+		g.Subscribe = []string{"alerts"}
+		f.member("bob", g)
+		f.invite("late", g)
+		f.advance(time.Hour)
+		must(f.admin.Apply("members.bob.attrs.org = 'a'\nmembers.late.attrs.org = 'a'", ApplyOptions{}))
+		f.advance(time.Hour)
+		check(t, f.admin.GrantIf(`org = "a"`, subscribe("alerts")))
+		f.advance(time.Hour)
+		replace := func(admin *Admin) (before, after []uint64) {
+			d := f.device()
+			must(d.Membership(t.Context(), must(client.ParseInvite(must(admin.Invite("bob", Grants{Replace: true}, 0)))).Secret))
+			return d.readable(0, first), d.readable(1, first+1, first+2)
+		}
+		before, after := replace(f.admin)
+		wantSlots(t, slices.Concat(before, after), first, first+2)
+		before, after = replace(scoped)
+		wantSlots(t, slices.Concat(before, after), first+2)
+
+		f.advance(DefaultInviteLife)
+		must(scoped.Apply("members.late.attrs.org = 'a'", ApplyOptions{Reinvite: true, Invites: t.TempDir()}))
+		if lost := f.membersByName()["late"].Lost; len(lost) > 0 {
+			t.Errorf("an invite from a file opens the past of %v", lost)
+		}
 	})
 }
 

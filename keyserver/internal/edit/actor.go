@@ -1,6 +1,8 @@
 package edit
 
 import (
+	"time"
+
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/policy"
 )
 
@@ -28,6 +30,16 @@ func (e *Edit) knownMember(name string) (*policy.Member, error) {
 		return nil, err
 	}
 	return m, e.actor.Scope.CheckReach(name, m)
+}
+
+// setInvite gives a member a new invite. Whoever makes one can use it, so within a scope it does not come with the past of
+// the member's lost grants, which that actor could not have given. The past that rules give goes by the member's present
+// attributes alone, and putMember keeps those within the scope.
+func (e *Edit) setInvite(m *policy.Member, hash string, life time.Duration) {
+	m.InviteHash, m.InviteExpires = hash, e.now.Add(life)
+	if e.Scoped() {
+		m.Lost = nil
+	}
 }
 
 // putMember stores a record. Every change to a member passes through here, so none can go beyond the actor's scope.

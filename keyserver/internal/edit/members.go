@@ -21,7 +21,7 @@ func (e *Edit) Invite(name string, r Request, secret []byte, life time.Duration)
 	if err != nil {
 		return err
 	}
-	m.InviteHash, m.InviteExpires = policy.HashSecret(secret), e.now.Add(life)
+	e.setInvite(m, policy.HashSecret(secret), life)
 
 	// An invite that replaces a device keeps the name's grants, and its attributes, unless it gives new ones.
 	granted := r.hasGrants() || r.hasRoles()

@@ -215,7 +215,7 @@ func (r *reconciler) invite(m *policy.Member) error {
 		}
 	}
 	// A plan has no secrets yet, and any value that is not the old hash stands in for one.
-	m.InviteHash, m.InviteExpires = cmp.Or(r.InviteHashes[m.Name], "planned "+m.Name), r.now.Add(r.InviteLife)
+	r.setInvite(m, cmp.Or(r.InviteHashes[m.Name], "planned "+m.Name), r.InviteLife)
 	r.Invited = append(r.Invited, m.Name)
 	r.auditInvite(m)
 	return nil
