@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/BurntSushi/toml"
 
@@ -45,7 +46,7 @@ func Parse(source string) (*File, error) {
 
 func (r *reader) readFile(v value, file *File) {
 	// The version comes first, since a later one may have keys that this does not know.
-	if version := v.at("version"); version.content != nil && version.content != int64(Version) {
+	if version := v.at("version"); version.content != nil && fmt.Sprint(version.content) != strconv.Itoa(Version) {
 		r.fail(version, "this hedgerow reads version %d of the policy file; use the hedgerow that wrote it", Version)
 	}
 	r.checkKeys(v, "version", "members", "rules")

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/input"
@@ -89,6 +90,9 @@ func (r *reader) checkKeys(v value, known ...string) {
 		}
 		advice := input.Suggest(key, known)
 		if _, table := v.at(key).content.(map[string]any); table && len(v.place) == 2 && v.place[0] == "members" {
+			if !strings.HasSuffix(advice, "?") {
+				advice += "."
+			}
 			advice += fmt.Sprintf(" A name with a dot needs quotes, as in [members.%q]", v.place[1]+"."+key)
 		}
 		r.fail(v.at(key), "unknown key %.80q; %s", key, advice)
