@@ -115,6 +115,9 @@ func (r *reconciler) prune(members []*policy.Member) error {
 		case listed || !policyfile.Lists(m) || r.actor.Scope != nil && r.actor.Scope.CheckReach(m.Name, m) != nil:
 		case !r.Prune:
 			r.Unlisted = append(r.Unlisted, fmt.Sprintf("member %q", m.Name))
+		case len(r.file.Members) == 0:
+			return fault.Invalidf("the file lists no member, so --prune would revoke them all; " +
+				"start from what `hedgerow keyserver export` prints, or use `hedgerow keyserver revoke`")
 		case m.Name == r.actor.Name:
 			return fault.Invalidf("the file lacks %q, so --prune would revoke the administrator that applies it; "+
 				"add it, or use `hedgerow keyserver revoke`", m.Name)
@@ -199,6 +202,16 @@ func (r *reconciler) setRoles(m *policy.Member, entry policyfile.Member, invited
 	if m.Peer != "" && (m.Relay != entry.Relay || m.Observer != entry.Observer) {
 		return r.at(entry.Place, fault.Invalidf("%q has joined, and only an invite can make or unmake a relay or an observer; "+
 			"use `hedgerow keyserver invite --replace` first", m.Name))
+	}
+	// The file may mean a new member, whose name a scoped administrator has taken first. That administrator itself is
+	// refused any role when the record is stored.
+	if !invited && !m.Dormant(r.now) && !r.Scoped() && entry.Admin && !m.Administers(entry.Scope) {
+		place := entry.Place.In("admin")
+		if m.Admin && entry.Scope != "" {
+			place = entry.Place.In("scope")
+		}
+		return r.at(place, fault.Invalidf("%q has joined or holds an invite, and only a new invite can make an administrator or "+
+			"widen its scope; use `hedgerow keyserver invite NAME --replace --admin` first, with any --scope", m.Name))
 	}
 	before := m.Roles()
 	m.Relay, m.Observer, m.Admin, m.Scope = entry.Relay, entry.Observer, entry.Admin, entry.Scope

@@ -9,6 +9,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
 	"github.com/hedgerow-p2p/hedgerow/credentials/requirement"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/fault"
@@ -147,4 +148,42 @@ func (m *Member) AdminScope(device peer.ID) (*Scope, error) {
 		return nil, nil
 	}
 	return ParseScope(m.Scope)
+}
+
+// Administers reports whether the member surely may do all that an administrator with a scope may. The empty scope has
+// every member.
+func (m *Member) Administers(scope string) bool {
+	if !m.Admin || m.Scope == "" || m.Scope == scope {
+		return m.Admin
+	}
+	own, ownErr := requirement.Parse(m.Scope)
+	other, err := requirement.Parse(scope)
+	return ownErr == nil && err == nil && narrows(other.Tree(), own.Tree())
+}
+
+// narrows reports whether their forms show that all values which lie wholly within one condition do so within another.
+// It is not enough that the one implies the other: `org = "a" and role = "boss"` can give a role, and `org = "a"` cannot.
+func narrows(narrow, wide *filter.Expr) bool {
+	switch {
+	case narrow.Op == filter.Or:
+		return all(narrow.Terms, func(n *filter.Expr) bool { return narrows(n, wide) })
+	case wide.Op == filter.Or:
+		return slices.ContainsFunc(wide.Terms, func(w *filter.Expr) bool { return narrows(narrow, w) })
+	case narrow.Op == filter.And && wide.Op == filter.And:
+		return all(narrow.Terms, func(n *filter.Expr) bool {
+			return slices.ContainsFunc(wide.Terms, func(w *filter.Expr) bool { return narrows(n, w) })
+		}) && all(wide.Terms, func(w *filter.Expr) bool {
+			return slices.ContainsFunc(narrow.Terms, func(n *filter.Expr) bool { return narrows(n, w) })
+		})
+	case narrow.Op == filter.And || wide.Op == filter.And:
+		return false
+	case narrow.Op == filter.Equal || narrow.Op == filter.In:
+		return narrow.Attribute.Name == wide.Attribute.Name && narrow.Attribute.Kind == wide.Attribute.Kind &&
+			all(narrow.Operands, wide.Accepts)
+	}
+	return narrow.String() == wide.String()
+}
+
+func all[T any](items []T, test func(T) bool) bool {
+	return !slices.ContainsFunc(items, func(item T) bool { return !test(item) })
 }
