@@ -3,10 +3,10 @@ package keyserver
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
-	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/client"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/edit"
 	"github.com/hedgerow-p2p/hedgerow/keyserver/internal/fault"
@@ -46,7 +46,8 @@ type ApplyOptions struct {
 	Prune bool
 	// Reinvite makes new invites for the file's members whose invites have expired or been voided.
 	Reinvite bool
-	// Invites is the folder that gets each new invite, as NAME.invite. It is needed if there are any.
+	// Invites is the folder that gets each new invite, as NAME.invite. It is needed if there are any. While one Apply
+	// writes to it, another fails.
 	Invites string
 	// Expires is how long those can be used. Zero means DefaultInviteLife.
 	Expires time.Duration
@@ -78,24 +79,64 @@ func (a *Admin) Apply(source string, options ApplyOptions) (Plan, error) {
 	}
 	request := applyRequest{Source: source, Prune: options.Prune, Reinvite: options.Reinvite, Expires: options.Expires, DryRun: true}
 	planned, err := applyCommand.call(a, request)
-	if err != nil || options.DryRun || len(planned.Changes) == 0 {
+	switch {
+	case err != nil || options.DryRun || len(planned.Changes) == 0:
 		return planned.Plan, err
-	}
-	if len(planned.Invited) > 0 && options.Invites == "" {
+	case len(planned.Invited) == 0:
+		return a.commitPolicy(request)
+	case options.Invites == "":
 		return Plan{}, fault.Invalidf("nothing was applied, since there are invites to keep (%d); name a folder for them with --invites",
 			len(planned.Invited))
 	}
-	// The invites are on disk before they are valid, so that none can be lost in a crash.
-	files, err := invitefiles.Write(options.Invites, planned.Token, planned.Invited)
+	return a.applyWithInvites(request, options.Invites)
+}
+
+// applyWithInvites holds the folder from the plan to the commit, so that it replaces no invite that another run has made
+// valid. The plan which showed that a folder is needed came before the lock, so it makes another.
+func (a *Admin) applyWithInvites(request applyRequest, dir string) (Plan, error) {
+	folder, err := invitefiles.Open(dir)
 	if err != nil {
 		return Plan{}, err
 	}
-	request.DryRun, request.Token, request.InviteHashes = false, planned.Token, files.Hashes
-	applied, err := applyCommand.call(a, request)
-	if err != nil && !errors.Is(err, client.ErrNoAnswer) {
+	defer folder.Close()
+	planned, err := applyCommand.call(a, request)
+	if err != nil || len(planned.Changes) == 0 {
+		return planned.Plan, err
+	}
+	// The invites are on disk before they are valid, so that none can be lost in a crash.
+	files, err := folder.Write(planned.Token, planned.Invited)
+	if err != nil {
+		return Plan{}, err
+	}
+	request.Token, request.InviteHashes = planned.Token, files.Hashes
+	plan, err := a.commitPolicy(request)
+	switch {
+	case err == nil:
+	case surelyNotApplied(err):
 		files.Remove()
+	default:
+		err = fmt.Errorf("%w; the invites stay in %s, and applying the file again replaces any that are not valid", err, dir)
+	}
+	return plan, err
+}
+
+func (a *Admin) commitPolicy(request applyRequest) (Plan, error) {
+	request.DryRun = false
+	applied, err := applyCommand.call(a, request)
+	if applied.Outdated {
+		return Plan{}, errPlanOutdated
 	}
 	return applied.Plan, err
+}
+
+// surelyNotApplied reports whether a command was refused or never sent. Any other failure, such as that of a disk or of
+// the answer, may have come after the commit.
+func surelyNotApplied(err error) bool {
+	if errors.Is(err, client.ErrNoAnswer) || errors.Is(err, client.ErrFailed) {
+		return false
+	}
+	return slices.ContainsFunc([]error{errPlanOutdated, fault.ErrInvalid, client.ErrDenied, client.ErrUnreachable},
+		func(kind error) bool { return errors.Is(err, kind) })
 }
 
 type applyRequest struct {
@@ -111,6 +152,9 @@ type applyResult struct {
 	Plan
 	// Token is the network's partner token, which is an invite without its secret.
 	Token string
+	// Outdated means that nothing was applied, since the request lacks the invites that are needed now. It is not sent as
+	// an error, which an administrator could not tell from a failure that leaves the outcome open.
+	Outdated bool
 }
 
 var errPlanOutdated = errors.New("nothing was applied, since the network has changed while the invites were written; apply the file again")
@@ -141,13 +185,14 @@ func (s *session) applyPolicy(r applyRequest) (result applyResult, err error) {
 		}}
 		switch {
 		case !r.DryRun && !r.madeFor(result):
-			return fault.Undecided(drops.Stray, "%v", errPlanOutdated)
+			result = applyResult{Outdated: true}
+			return errPlanOutdated
 		case len(e.Entries()) == 0:
 			return edit.ErrUnchanged
 		}
 		return nil
 	})
-	if err != nil {
+	if err != nil && !errors.Is(err, errPlanOutdated) {
 		return applyResult{}, err
 	}
 	return result, nil

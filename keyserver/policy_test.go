@@ -1,6 +1,7 @@
 package keyserver
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -150,7 +151,9 @@ func TestAMistakeIsNamedByLineAndNothingIsApplied(t *testing.T) {
 		"[members.a]\n[members.a] #":                                                          "already",
 		"[members.a]\nrelay = 'yes' #":                                                        "true or false",
 		"[members.a]\nrelay = #":                                                              "",
-		"[members.a.example] #":                                                               "needs quotes",
+		"[members.a.example] #":                                                               "scope. A name with a dot needs quotes",
+		"[members.a.admins] #":                                                                `"admin"? A name with a dot needs quotes`,
+		"[members.joined]\nadmin = true #":                                                    "invite NAME --replace --admin",
 		"[members]\nb = {}\n'a@b' = {} #":                                                     "holds an @",
 		"[members.a]\n[members.a.attrs]\norg = 'x'\nversion = 1.10 #":                         "in quotes",
 		"[members.a]\nattrs.org = ['x',\n ''] #":                                              "no value",
@@ -192,15 +195,29 @@ func TestAMistakeIsNamedByLineAndNothingIsApplied(t *testing.T) {
 	}
 }
 
-// meddler is a link on which something happens between a plan and its application.
-type meddler struct {
-	Link
-	between func()
+// A linkFunc is a link that a test interferes with.
+type linkFunc func(command string, arguments []byte) ([]byte, error)
+
+func (l linkFunc) Call(command string, arguments []byte) ([]byte, error) {
+	return l(command, arguments)
 }
 
-func (m meddler) Call(command string, arguments []byte) ([]byte, error) {
-	defer m.between()
-	return m.Link.Call(command, arguments)
+// committingBy returns an Admin whose plans are made as usual, and which leaves it to commit to send what applies them.
+func committingBy(admin *Admin, commit func(send func() ([]byte, error)) ([]byte, error)) *Admin {
+	return RemoteAdmin(linkFunc(func(command string, arguments []byte) ([]byte, error) {
+		send := func() ([]byte, error) { return admin.link.Call(command, arguments) }
+		if bytes.Contains(arguments, []byte(`"DryRun":true`)) {
+			return send()
+		}
+		return commit(send)
+	}))
+}
+
+func wantFiles(t *testing.T, dir string, want ...string) {
+	t.Helper()
+	if got := convertAll(must(os.ReadDir(dir)), os.DirEntry.Name); !slices.Equal(got, want) {
+		t.Errorf("the folder holds %q, want %q", got, want)
+	}
 }
 
 func TestInvitesOfAPlanThatIsOutdatedAreWithdrawn(t *testing.T) {
@@ -208,12 +225,126 @@ func TestInvitesOfAPlanThatIsOutdatedAreWithdrawn(t *testing.T) {
 		ops, invites := f.run(Config{}).administrator("ops", ""), t.TempDir()
 		_, err := ops.Apply("[members.a]", ApplyOptions{Invites: invites, Prune: true})
 		wantError(t, err, ErrInvalid, "would revoke the administrator")
-		link := meddler{ops.link, sync.OnceFunc(func() { f.invite("a", Grants{}) })}
-		_, err = RemoteAdmin(link).Apply("[members.a]\n[members.b]", ApplyOptions{Invites: invites})
+		_, err = committingBy(ops, func(send func() ([]byte, error)) ([]byte, error) {
+			f.invite("a", Grants{})
+			return send()
+		}).Apply("[members.a]\n[members.b]", ApplyOptions{Invites: invites})
 		wantError(t, err, nil, "apply the file again")
-		if len(f.membersByName()) != 2 || len(must(os.ReadDir(invites))) > 0 {
-			t.Error("something was applied, or an invite left behind")
+		if len(f.membersByName()) != 2 {
+			t.Error("something was applied")
 		}
+		wantFiles(t, invites)
+	})
+}
+
+func TestRunsThatOverlapLeaveEachOthersInvitesAlone(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		ops, options := f.run(Config{}).administrator("ops", ""), ApplyOptions{Invites: t.TempDir()}
+		// The other run comes while this one has written its invites, and they are not yet valid.
+		must(committingBy(ops, func(send func() ([]byte, error)) ([]byte, error) {
+			_, err := f.admin.Apply("[members.a]", options)
+			wantError(t, err, nil, "another apply is writing invites")
+			return send()
+		}).Apply("[members.a]", options))
+		f.joinWith(filepath.Join(options.Invites, "a.invite"))
+
+		// The other run is over before this one, which has made a plan, gets to the folder.
+		other := sync.OnceFunc(func() { must(f.admin.Apply("[members.b]", options)) })
+		plan, err := RemoteAdmin(linkFunc(func(command string, arguments []byte) ([]byte, error) {
+			defer other()
+			return ops.link.Call(command, arguments)
+		})).Apply("[members.b]", options)
+		if err != nil || len(plan.Changes) > 0 {
+			t.Errorf("got %+v, %v", plan, err)
+		}
+		f.joinWith(filepath.Join(options.Invites, "b.invite"))
+		wantFiles(t, options.Invites, "a.invite", "b.invite")
+	})
+}
+
+func TestInvitesStayIfTheyMayHaveBecomeValid(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		ops, invites := f.run(Config{}).administrator("ops", ""), t.TempDir()
+		for name, failure := range map[string]error{
+			"lost":       errors.Join(client.ErrUnreachable, client.ErrNoAnswer),
+			"failed":     errors.Join(client.ErrUnreachable, client.ErrFailed),
+			"unreadable": nil,
+		} {
+			_, err := committingBy(ops, func(send func() ([]byte, error)) ([]byte, error) {
+				return must(send())[:1], failure
+			}).Apply("[members."+name+"]", ApplyOptions{Invites: invites})
+			wantError(t, err, failure, "the invites stay in "+invites)
+			f.joinWith(filepath.Join(invites, name+".invite"))
+		}
+	})
+}
+
+func TestTheInvitesFolderIsMadeOnlyForInvitesAndIsTidied(t *testing.T) {
+	t.Parallel()
+	f, invites := newFixture(t), filepath.Join(t.TempDir(), "new")
+	must(f.admin.Apply("[members.a]", ApplyOptions{Invites: invites, DryRun: true}))
+	must(f.admin.Apply("[[rules]]\nif = 'a = 1'\nsubscribe = 'alerts'", ApplyOptions{Invites: invites}))
+	check(t, os.Mkdir(invites, 0o700))
+	for _, name := range []string{".apply.lock", ".gone.invite." + strings.Repeat("A7", 13), ".a.invite.swp"} {
+		check(t, os.WriteFile(filepath.Join(invites, name), nil, 0o600))
+	}
+	must(f.admin.Apply("[members.a]", ApplyOptions{Invites: invites}))
+	wantFiles(t, invites, ".a.invite.swp", "a.invite")
+}
+
+func TestAFileWithoutMembersPrunesNobody(t *testing.T) {
+	t.Parallel()
+	f, prune := newFixture(t), ApplyOptions{Prune: true}
+	f.wantUnchangedBy("version = 1", prune)
+	f.invite("a", Grants{})
+	for _, source := range []string{"version = 1", "[members]", "[[rules]]\nif = 'a = 1'\nsubscribe = 'alerts'"} {
+		_, err := f.admin.Apply(source, prune)
+		wantError(t, err, ErrInvalid, "lists no member")
+	}
+	f.wantUnchangedBy(`version = "1"`, ApplyOptions{})
+}
+
+func TestAFileGivesPowersOnlyWithAnInvite(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		must(f.run(Config{}).administrator("it", `org = "a"`).Invite("officer", having("org=a"), 0))
+		const officer = "[members.officer]\nadmin = true"
+		_, err := f.admin.Apply(officer, ApplyOptions{})
+		wantError(t, err, ErrInvalid, "line 2:")
+
+		const old = `org in ("a", "b") and role != "boss" or team = 3`
+		f.administrator("scoped", old)
+		f.administrator("full", "")
+		for scope, narrows := range map[string]bool{
+			old:                            true,
+			`team = 3`:                     true,
+			`role = "x" and org = "a"`:     true,
+			`org = "b" and role != "boss"`: true,
+			`team = 3 or org = "a" and role in ("x", "y")`: true,
+			``:                                    false,
+			`org = "a"`:                           false,
+			`org = "c" and role = "x"`:            false,
+			`org != "a" and role = "x"`:           false,
+			`org = "a" and role in ("x", "boss")`: false,
+			`team = 3 or team = 4`:                false,
+			// These have fewer members, but can give an attribute that the old scope cannot, or not in that company.
+			`team = 3 and clearance = "top"`: false,
+			`team = 3 and role = "boss"`:     false,
+			`team = 3 and org = "a"`:         false,
+		} {
+			source := "[members.scoped]\nadmin = true\n"
+			if scope != "" {
+				source += "scope = '" + scope + "'"
+			}
+			_, err := f.admin.Apply(source, ApplyOptions{DryRun: true})
+			if narrows != (err == nil) || err != nil && !strings.Contains(err.Error(), "--replace --admin") {
+				t.Errorf("%s: got %v", scope, err)
+			}
+		}
+		f.applyPolicy("[members.scoped]\n[members.full]\nadmin = true\nscope = 'org = \"c\"'", ApplyOptions{})
+
+		// Nobody can use an invite that has expired.
+		f.advance(DefaultInviteLife)
+		f.applyPolicy(officer, ApplyOptions{Reinvite: true})
 	})
 }
 

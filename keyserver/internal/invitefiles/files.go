@@ -23,6 +23,8 @@ import (
 // maxWrites run at once, so that the disk can sync many files in one go.
 const maxWrites = 64
 
+const suffix = ".invite"
+
 // Files are the invites that have been written to one folder.
 type Files struct {
 	// Hashes has the policy.HashSecret of each member's invite.
@@ -31,14 +33,14 @@ type Files struct {
 	dir string
 }
 
-// Write puts an invite for each name in dir, to the network of a partner token. It replaces only earlier invites to
-// that network. If it fails, it leaves none of its own behind.
-func Write(dir, partnerToken string, names []string) (*Files, error) {
+// Write puts an invite for each name in the folder, to the network of a partner token. It replaces only earlier invites
+// to that network. If it fails, it leaves none of its own behind.
+func (f *Folder) Write(partnerToken string, names []string) (*Files, error) {
 	invite, err := client.ParsePartnerToken(partnerToken)
 	if err != nil {
 		return nil, err
 	}
-	files, tokens := &Files{Hashes: map[string]string{}, dir: dir}, map[string]string{}
+	files, tokens := &Files{Hashes: map[string]string{}, dir: f.dir}, map[string]string{}
 	for _, name := range names {
 		if err := checkReplaceable(files.path(name), invite.Network); err != nil {
 			return nil, err
@@ -46,7 +48,10 @@ func Write(dir, partnerToken string, names []string) (*Files, error) {
 		invite.Secret = policy.NewSecret()
 		files.Hashes[name], tokens[name] = policy.HashSecret(invite.Secret), invite.Token()+"\n"
 	}
-	err = forEach(names, func(name string) error { return statefile.Write(files.path(name), []byte(tokens[name])) })
+	err = forEach(names, func(name string) error { return statefile.WriteOneOfMany(files.path(name), []byte(tokens[name])) })
+	if err == nil {
+		err = statefile.SyncDir(f.dir)
+	}
 	if err == nil {
 		err = forEach(names, func(name string) error { return checkHolds(files.path(name), tokens[name]) })
 	}
@@ -75,7 +80,7 @@ func checkReplaceable(path string, network credentials.Network) error {
 		return nil
 	}
 	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
-		return fault.Invalidf("nothing was applied: %w; choose another folder for the invites", err)
+		return errUnusable(err)
 	}
 	return fault.Invalidf("nothing was applied, since %s exists and is no invite to this network; choose another folder", path)
 }
@@ -89,7 +94,7 @@ func checkHolds(path, token string) error {
 	return err
 }
 
-// Remove deletes the files, for invites that have not become valid.
+// Remove deletes the files, for invites that have not become valid. The folder must still be open.
 func (f *Files) Remove() {
 	for name := range f.Hashes {
 		_ = os.Remove(f.path(name)) // One that stays is worthless.
@@ -106,5 +111,5 @@ func (f *Files) path(name string) string {
 			escaped.WriteRune(r)
 		}
 	}
-	return filepath.Join(f.dir, escaped.String()+".invite")
+	return filepath.Join(f.dir, escaped.String()+suffix)
 }
