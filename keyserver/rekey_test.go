@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"os"
 	"path/filepath"
@@ -190,7 +191,7 @@ func TestAThiefCannotTakeTheRecordOfAReplicaThatHasShownNoKey(t *testing.T) {
 			return nil
 		}))
 		unjoined.run(Config{}).awaitTrouble("removed")
-		old.run(Config{}).catchUp(f)
+		old.run(Config{Listen: []string{"127.0.0.1:4998"}}).catchUp(f)
 		if rekeyed := f.rekey(recoveryFile); len(rekeyed.Replicas) > 0 {
 			t.Errorf("got %+v", rekeyed)
 		}
@@ -236,7 +237,9 @@ func TestARekeyWhileTheServerStartsDoesNotStopIt(t *testing.T) {
 			rekey()
 			return listen(network, addr)
 		}
-		f.server = must(Start(t.Context(), Config{Dir: f.dir, Env: env}))
+		var err error
+		f.server, err = Start(t.Context(), Config{Dir: f.dir, Env: env})
+		check(t, err)
 		defer f.stop()
 		f.awaitRekey(rekeyed)
 	})
@@ -375,8 +378,13 @@ func TestBackupsAreEncryptedAndNeverBringBackAReplacedKey(t *testing.T) {
 		_, err = alice.Membership(t.Context(), nil)
 		wantError(t, err, client.ErrUnreachable, "does not have the master key")
 		f.advance(time.Minute)
+		lost := credentials.Epoch{Slot: f.slot(), Generation: rekeyed.Generation}
 		if rekeyed = f.rekey(second); len(alice.readerKeys(credentials.Epoch{Slot: f.slot(), Generation: rekeyed.Generation})) != 1 {
 			t.Error("the member has not followed")
+		}
+		// No answer would pass for a missing grant, and keys from another seed would match nothing. Neither is a gap.
+		if keys := alice.readerKeys(lost); len(keys) != 1 || len(keys[0].GetSeats()) > 0 || keys[0].GetListVersion() != math.MaxUint64 {
+			t.Errorf("an epoch of the lost master key has the keys %v", keys)
 		}
 	})
 }

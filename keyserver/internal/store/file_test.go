@@ -24,6 +24,11 @@ func TestAServerKeepsTheFileOpenExceptWhileAnotherProcessWaits(t *testing.T) {
 			check(t, errors.Join(server.View(note), server.Update(note)))
 			time.Sleep(time.Second)
 		}
+		// At its first start in a folder, the server leaves room for a command that could not show that it waits.
+		if request(); len(opened) != 2 {
+			t.Errorf("at first, two transactions opened the file %d times", len(opened))
+		}
+		clear(opened)
 		for range 5 {
 			request()
 		}
