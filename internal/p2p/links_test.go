@@ -401,8 +401,9 @@ func TestNoFrameIsLostSilently(t *testing.T) {
 		loop := func(us, them *linked, random *rand.Rand) {
 			var sent, last uint64
 			// excuses counts the jumps allowed: after a Drop the call that was under
-			// way may still come, and the jump only after it.
-			excuses := 0
+			// way may still come, and the jump only after it. The first session may begin with
+			// one too, if the other side has dropped a session that had not got here yet.
+			excuses := 1
 			deadline := time.Now().Add(patience)
 			for received := 0; busy.Load() > 0; {
 				select {
