@@ -278,11 +278,11 @@ func TestPartnersFollowEachOthersRekeys(t *testing.T) {
 		thief := home.steal()
 
 		home.rekey(homeKey)
+		time.Sleep(time.Minute) // A node renews its passport this often.
 		eventually(t, func() error {
 			entries, err := host.Audit(keyserver.AuditQuery{})
 			check(t, err)
 			if !slices.ContainsFunc(entries, func(e keyserver.AuditEntry) bool { return strings.Contains(e.Detail, "acme has been rekeyed") }) {
-				time.Sleep(time.Second)
 				return errors.New("the host has not heard of its partner's rekey")
 			}
 			return nil
