@@ -53,10 +53,7 @@ type Progress struct {
 
 // Progress returns the stored progress, which is zero in a database that has never been a replica's.
 func (t Tx) Progress() (Progress, error) {
-	if t.bucket(progressBucket) == nil {
-		return Progress{}, nil
-	}
-	p, err := get[Progress](t, progressBucket, progressKey)
+	p, err := getLocal[Progress](t, progressKey)
 	return *cmp.Or(p, &Progress{}), err
 }
 
@@ -65,27 +62,27 @@ func (t Tx) PutProgress(p Progress) error { return putLocal(t, progressKey, p) }
 
 // Pinned returns the latest succession that this server has met, or nil. It may be ahead of the settings, and no state
 // that a replica is sent can take it back.
-func (t Tx) Pinned() (*cert.Succession, error) {
-	if t.bucket(progressBucket) == nil {
-		return nil, nil
-	}
-	return get[cert.Succession](t, progressBucket, pinnedKey)
-}
+func (t Tx) Pinned() (*cert.Succession, error) { return getLocal[cert.Succession](t, pinnedKey) }
 
 // PutPinned sets what Pinned returns.
 func (t Tx) PutPinned(s *cert.Succession) error { return putLocal(t, pinnedKey, s) }
 
 // ArchiveLost returns when a replica last found the directory's archive missing or damaged, or zero.
 func (t Tx) ArchiveLost() (time.Time, error) {
-	if t.bucket(progressBucket) == nil {
-		return time.Time{}, nil
-	}
-	at, err := get[time.Time](t, progressBucket, archiveLostKey)
+	at, err := getLocal[time.Time](t, archiveLostKey)
 	return *cmp.Or(at, &time.Time{}), err
 }
 
 // PutArchiveLost sets what ArchiveLost returns.
 func (t Tx) PutArchiveLost(at time.Time) error { return putLocal(t, archiveLostKey, at.UTC()) }
+
+// getLocal returns nil if there is no such record. Its bucket is not made until the first is put.
+func getLocal[T any](t Tx, key string) (*T, error) {
+	if t.bucket(progressBucket) == nil {
+		return nil, nil
+	}
+	return get[T](t, progressBucket, key)
+}
 
 func putLocal[T any](t Tx, key string, record T) error {
 	if _, err := t.tx.CreateBucketIfNotExists([]byte(progressBucket)); err != nil {
