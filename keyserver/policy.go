@@ -132,7 +132,7 @@ func (a *Admin) commitPolicy(request applyRequest) (Plan, error) {
 // surelyNotApplied reports whether a command was refused or never sent. Any other failure, such as that of a disk or of
 // the answer, may have come after the commit.
 func surelyNotApplied(err error) bool {
-	if errors.Is(err, client.ErrNoAnswer) || errors.Is(err, client.ErrFailed) {
+	if client.OutcomeUnknown(err) {
 		return false
 	}
 	return slices.ContainsFunc([]error{errPlanOutdated, fault.ErrInvalid, client.ErrDenied, client.ErrUnreachable},

@@ -63,7 +63,7 @@ func (l *AdminLink) Call(command string, arguments []byte) (result []byte, err e
 func (l *AdminLink) patiently(attempt func() error) error {
 	for began := l.clock.Now(); ; {
 		err := attempt()
-		if !errors.Is(err, client.ErrUnreachable) || errors.Is(err, client.ErrNoAnswer) || errors.Is(err, client.ErrFailed) ||
+		if !errors.Is(err, client.ErrUnreachable) || client.OutcomeUnknown(err) ||
 			l.clock.Since(began) > adminPatience || !l.clock.Sleep(l.ctx, membership.FirstRetry) {
 			return err
 		}

@@ -21,6 +21,9 @@ var ErrNoAnswer = errors.New("the command may or may not have taken effect, so c
 // ErrFailed is wrapped, beside ErrUnreachable, if the primary took a command and could not carry it out.
 var ErrFailed = errors.New("the command failed")
 
+// OutcomeUnknown reports whether a command may have taken effect in spite of an error from Administer.
+func OutcomeUnknown(err error) bool { return errors.Is(err, ErrNoAnswer) || errors.Is(err, ErrFailed) }
+
 // Administer has the primary run a command for an administrator, and returns the result. The client's host only
 // carries it, and signer has the member's own key. The command is sent at most once.
 func (c *Client) Administer(ctx context.Context, member peer.ID, signer *cert.Signer, command *wire.AdminCommand) ([]byte, error) {
