@@ -11,6 +11,11 @@ import (
 // name may have several values.
 type Attributes map[string][]string
 
+// Equal reports whether both have the same values, in the same order.
+func (attributes Attributes) Equal(other Attributes) bool {
+	return maps.EqualFunc(attributes, other, slices.Equal)
+}
+
 // AttributesFrom decodes attributes. None give nil.
 func AttributesFrom(encoded []*wire.Attribute) (attributes Attributes) {
 	for _, a := range encoded {

@@ -3,7 +3,6 @@ package admission
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -156,8 +155,7 @@ func (a *Authenticator) judgePassport(
 		return f, false, err
 	}
 	// A passport that is older than the record never changes it.
-	recorded = m.Peer == f.Peer && (f.Vouched.Before(m.Vouched) || maps.EqualFunc(m.Attributes, f.Attributes,
-		slices.Equal))
+	recorded = m.Peer == f.Peer && (f.Vouched.Before(m.Vouched) || m.Attributes.Equal(f.Attributes))
 	return f, recorded, nil
 }
 

@@ -3,7 +3,6 @@ package edit
 import (
 	"cmp"
 	"maps"
-	"slices"
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
@@ -159,7 +158,7 @@ func (e *Edit) replaceAttributes(m *policy.Member, attributes credentials.Attrib
 		return err
 	}
 	e.grantedTo = append(e.grantedTo, m)
-	if !maps.EqualFunc(before, m.Attributes, slices.Equal) {
+	if !before.Equal(m.Attributes) {
 		e.audit("attr", m, policy.DescribeAttributes(m.Attributes))
 		e.rotateForLoss(m)
 	}

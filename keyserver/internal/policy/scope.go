@@ -62,7 +62,7 @@ func (s *Scope) CheckChange(before, after *Member) error {
 	}
 	namedBefore, othersBefore := s.split(before.Attributes)
 	named, others := s.split(after.Attributes)
-	if !sameAttributes(othersBefore, others) {
+	if !othersBefore.Equal(others) {
 		return s.Refuse("it can set only %s", strings.Join(s.condition.Names(), " and "))
 	}
 	// Whoever makes an invite can use it, and so could become a member that has more than the scope's rules give.
@@ -70,7 +70,7 @@ func (s *Scope) CheckChange(before, after *Member) error {
 	if beyond := slices.Concat(after.privileges(), slices.Sorted(maps.Keys(others))); invites && len(beyond) > 0 {
 		return s.Refuse("a new device of %q would have what it cannot give (%s)", after.Name, strings.Join(beyond, "; "))
 	}
-	if !invites && sameAttributes(namedBefore, named) {
+	if !invites && namedBefore.Equal(named) {
 		return nil
 	}
 	// Taking away a value that lies outside the scope would undo what another administrator has done.
@@ -107,8 +107,6 @@ func (s *Scope) split(attributes credentials.Attributes) (named, others credenti
 	}
 	return named, others
 }
-
-func sameAttributes(a, b credentials.Attributes) bool { return maps.EqualFunc(a, b, slices.Equal) }
 
 // privileges describes all that the member has in its own right, and not by its attributes.
 func (m *Member) privileges() []string {

@@ -1,5 +1,5 @@
-// Package requests serves the protocols on which members ask for keys, and administrators send commands. It reads each request, has admission say who is
-// asking, and passes the request to the part that answers that kind.
+// Package requests serves the protocols on which members ask for keys, and administrators send commands. It reads each
+// request, has admission say who is asking, and passes the request to the part that answers that kind.
 package requests
 
 import (
