@@ -35,19 +35,21 @@ func TestPubWithAKeyGoesOnWhereASignalHadStoppedIt(t *testing.T) {
 func TestSlowPubWithAKeyPublishesOnceThoughItsNodeIsKilled(t *testing.T) {
 	fixture.Slow(t, "a node that is killed ten times")
 	const count, kills = 30_000, 10
-	s := newNetwork(t)
+	s := newSandbox(t)
+	s.patience *= 2 // After each kill, the subscriber may wait some seconds for that run's last events.
+	s = s.withKeyServer()
 	alice, sensor := s.member("alice", "--subscribe", "quakes"), s.member("sensor", "--publish", "quakes")
 	events := numberedQuakes(0, count)
 	s.write("events.jsonl", asInput(events))
 	sub := alice("sub", "quakes").says("ready: ")
 	arrived := func() int { return strings.Count(sub.stdout.String(), "\n") }
-	cut := 0
-	for i := 1; i <= kills; i++ {
-		pub := sensor("pub", "quakes", "events.jsonl", "--idempotency-key", "k", "--rate", "40000")
-		s.waitUntil(fmt.Sprint("kill ", i, " is due"), func() bool { return arrived() >= i*count/(2*kills) || pub.hasExited() })
-		if pub.kill(); !pub.cmd.ProcessState.Success() {
-			cut++
-		}
+	const share = count / (kills + 1)
+	for i := range kills {
+		// Each run gets one share more than the last, on an input that stays open, so it cannot finish before its kill.
+		// That comes with the first event that no earlier run can have published.
+		pub := sensor("pub", "quakes", "--idempotency-key", "k", "--rate", "40000").send(asInput(events[:(i+1)*share]))
+		s.waitUntil(fmt.Sprint("run ", i+1, " has published"), func() bool { return arrived() > i*share })
+		pub.signal(syscall.SIGKILL).exits(-1)
 	}
 	// The node stays, since events that a kill has kept from the network are only on its disk.
 	sensor("node").says("ready: ")
@@ -55,7 +57,7 @@ func TestSlowPubWithAKeyPublishesOnceThoughItsNodeIsKilled(t *testing.T) {
 	s.waitUntil("all have arrived", func() bool { return arrived() >= count })
 	sensor("pub", "quakes", "-m", `{"mag":9}`).exits(exitDone)
 	got := strings.Fields(sub.prints(`{"mag":9}`).stdout.String())
-	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(append(events, `{"mag":9}`)))) || cut < kills/2 {
-		t.Errorf("after %d runs were cut short, %d events arrived, of which %d differ", cut, len(got), len(slices.Compact(got)))
+	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(append(events, `{"mag":9}`)))) {
+		t.Errorf("%d events arrived, of which %d differ; want %d of both", len(got), len(slices.Compact(got)), count+1)
 	}
 }
