@@ -23,6 +23,8 @@ type Config struct {
 	// nor the one for metrics. The handler that it returns serves that request,
 	// whatever its path. It is called concurrently, and never with an empty secret.
 	Login func(secret string) (http.Handler, bool)
+	// Refuse, if set, may answer a request that has no good token in place of the usual JSON. It reports whether it has.
+	Refuse func(w http.ResponseWriter, r *http.Request, status int) bool
 	// Log may be nil.
 	Log *slog.Logger
 }

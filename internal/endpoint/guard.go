@@ -33,6 +33,7 @@ type rules struct {
 	token    string
 	scrape   string // the token that opens only the metrics
 	login    func(secret string) (http.Handler, bool)
+	refusal  func(http.ResponseWriter, *http.Request, int) bool
 	public   []string
 	origins  origins
 	failures *failures
@@ -130,16 +131,18 @@ func (g *guard) handlerFor(r *http.Request, secret string, inQuery bool) (http.H
 
 func (g *guard) refuse(w http.ResponseWriter, r *http.Request, secret string) {
 	w.Header().Set("WWW-Authenticate", "Bearer")
+	status, err := http.StatusUnauthorized, errWrongToken
 	switch {
 	case secret == "":
-		WriteError(w, http.StatusUnauthorized, errNoToken)
+		err = errNoToken
 	case equal(secret, g.scrape):
-		WriteError(w, http.StatusUnauthorized, errScrapeToken)
-	case g.failures.add(g.facing.client(r)):
-		WriteError(w, http.StatusUnauthorized, errWrongToken)
-	default:
+		err = errScrapeToken
+	case !g.failures.add(g.facing.client(r)):
 		w.Header().Set("Retry-After", strconv.Itoa(int(failureInterval.Seconds())))
-		WriteError(w, http.StatusTooManyRequests, errFailures)
+		status, err = http.StatusTooManyRequests, errFailures
+	}
+	if g.refusal == nil || !g.refusal(w, r, status) {
+		WriteError(w, status, err)
 	}
 }
 

@@ -73,7 +73,7 @@ func Serve(cfg Config) (*Server, error) {
 
 	requests, endRequests := context.WithCancel(context.Background())
 	shared := &rules{
-		next: cfg.Handler, token: info.Token, scrape: scrape, login: cfg.Login, public: cfg.Public,
+		next: cfg.Handler, token: info.Token, scrape: scrape, login: cfg.Login, refusal: cfg.Refuse, public: cfg.Public,
 		origins: plan.origins, failures: newFailures(cfg.Log),
 	}
 	var serving errgroup.Group
