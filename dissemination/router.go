@@ -70,8 +70,9 @@ type attached[T any] struct {
 
 // Stats counts a router's gossip.
 type Stats struct {
-	// Recovered counts the events that came by gossip, and not by a link.
-	Recovered uint64
+	// Recovered counts the events that came by gossip, and not by a link. RecoveredByType splits that count.
+	Recovered       uint64
+	RecoveredByType map[string]uint64
 	// Requests counts the pulls for missing events or pieces, made in Rounds.
 	Requests, Rounds uint64
 	// Digests counts those sent, with probes and requests to follow.
@@ -133,7 +134,7 @@ func (r *Router) Stats() Stats {
 	s := r.puller.Stats()
 	return Stats{
 		Recovered: s.Recovered, Requests: s.Requests, Rounds: s.Rounds, Digests: s.Digests, Omitted: s.Omitted,
-		LogBytes: r.memory.Used(),
+		RecoveredByType: s.RecoveredByType, LogBytes: r.memory.Used(),
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/node/internal/driver"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/durable"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/group"
+	"github.com/hedgerow-p2p/hedgerow/node/internal/history"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/httpapi"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/idempotency"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/membership"
@@ -63,6 +64,7 @@ type Node struct {
 	groups        *group.Groups
 	views         *view.Views
 	surveyor      *survey.Surveyor
+	history       *history.Recorder
 	http          *httpapi.Server
 
 	closeOnce sync.Once
@@ -190,8 +192,11 @@ func (n *Node) connect() (err error) {
 	})
 	n.surveyor = survey.Start(survey.Config{
 		Tasks: n.tasks, Drops: &n.drops, Gate: gate, Membership: n.membership, Driver: n.driver, ShareLinks: s.ShareLinks,
+		CallKeyServers: n.KeyServers,
 	})
+	n.history = history.NewRecorder(n.tasks.Clock, n.totals)
 	n.membership.Start(gate)
+	n.tasks.Go(func() { n.history.KeepRecording(n.tasks.Running()) })
 	n.tasks.Go(n.audiences.KeepRegistered)
 	n.tasks.Go(n.subscriptions.EndIfRevoked)
 	n.tasks.Go(n.durableNames.KeepMeasuring)

@@ -118,14 +118,6 @@ func (n *Node) keysUntil() time.Time {
 	return slices.MinFunc(expiries, time.Time.Compare)
 }
 
-// Topology returns the node's seats, their children and their paths to the
-// roots, the publishers of their types, and the roots that the node feeds. Only
-// its own seats have credentials and counts. GET /debug/topology gives the same.
-//
-// An observer also gets every root and publisher, and the links of the members
-// that share them. It may spend up to ten seconds asking for those.
-func (n *Node) Topology() report.Topology { return n.surveyor.Topology() }
-
 // Directory returns what the node's copy of the directory says of a type.
 func (n *Node) Directory(typ string) report.Directory {
 	d := report.Directory{Roots: n.driver.Census(typ).Roots}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/cmd/hedgerow/internal/stdio"
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/display"
 	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
@@ -122,7 +123,7 @@ func editDeadLetters(cmd *cobra.Command, edit func(*api.Client, context.Context,
 		}
 		count, err := edit(client, ctx, args[0], ids)
 		if err == nil {
-			loggerOf(cmd).Info(plural(count, "dead letter") + " " + outcome)
+			loggerOf(cmd).Info(display.Plural(count, "dead letter") + " " + outcome)
 		}
 		return err
 	})
@@ -155,19 +156,9 @@ func (p statusPage) durable(names []report.DurableStatus) {
 	for _, d := range names {
 		use := strconv.FormatBool(d.InUse)
 		if d.Workers > 0 {
-			use = plural(d.Workers, "worker")
+			use = display.Plural(d.Workers, "worker")
 		}
-		p.row(d.Name, subscriptionLabel(d.Type, d.Filter)+publishersLabel(d.Publishers), use,
-			cmp.Or(d.Error, d.Saved.Local().Format(time.DateTime+" MST")), formatSeconds(d.BehindSeconds), d.Unacknowledged, d.Dead)
+		p.row(d.Name, display.Subscription(d.Type, d.Filter)+publishersLabel(d.Publishers), use,
+			cmp.Or(d.Error, d.Saved.Local().Format(time.DateTime+" MST")), display.Seconds(d.BehindSeconds), d.Unacknowledged, d.Dead)
 	}
-}
-
-// formatSeconds rounds up, so that only nothing at all is shown as 0s.
-func formatSeconds(seconds float64) string {
-	d := (time.Duration(seconds*float64(time.Second)) + time.Second - 1).Truncate(time.Second)
-	const day = 24 * time.Hour
-	if d >= day {
-		return fmt.Sprintf("%dd%dh", d/day, d%day/time.Hour)
-	}
-	return d.String()
 }

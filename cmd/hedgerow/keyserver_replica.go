@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/display"
 	"github.com/hedgerow-p2p/hedgerow/keyserver"
 	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
@@ -128,7 +129,7 @@ the old primary again.`,
 				return err
 			}
 			fmt.Fprintf(cmd.ErrOrStderr(), "%s is now the primary; repeat any change made after %s, above all a revoke\n"+
-				"next: `hedgerow keyserver run`; never start the old primary again\n", dir, localTime(heard))
+				"next: `hedgerow keyserver run`; never start the old primary again\n", dir, display.LocalTime(heard))
 			return nil
 		}),
 	}
@@ -152,23 +153,16 @@ func (f *followFlags) read() (string, error) {
 	return readToken("--follow-file", f.file)
 }
 
-func localTime(t time.Time) string {
-	if t.IsZero() {
-		return "never"
-	}
-	return t.Local().Format(time.DateTime + " MST")
-}
-
 func (p statusPage) replication(s report.Status) {
 	if r := s.Replica; r != nil {
 		p.field("replica", r.Name)
 		p.field("primary", r.Primary, r.Trouble)
-		p.field("last heard", localTime(r.Heard))
-		p.field("issues until", cmp.Or(r.Stopped, localTime(r.IssuesUntil)))
+		p.field("last heard", display.LocalTime(r.Heard))
+		p.field("issues until", cmp.Or(r.Stopped, display.LocalTime(r.IssuesUntil)))
 	}
 	var lines []string
 	for _, r := range s.Replicas {
-		lines = append(lines, r.Name+", last heard in this run: "+localTime(r.Heard))
+		lines = append(lines, r.Name+", last heard in this run: "+display.LocalTime(r.Heard))
 	}
 	p.field("replicas", lines...)
 }

@@ -10,7 +10,6 @@ import (
 	"log/slog"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -18,6 +17,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/coverage"
+	"github.com/hedgerow-p2p/hedgerow/internal/display"
 	"github.com/hedgerow-p2p/hedgerow/internal/records"
 )
 
@@ -139,14 +139,14 @@ func (p *publisher) run(ctx context.Context, input iter.Seq2[records.Record, err
 func (p *publisher) cutShort(err error) error {
 	switch {
 	case p.key != "" && httpStatus(err) == http.StatusUnprocessableEntity:
-		return fmt.Errorf("%w; this run has published %s", err, plural(p.published-p.repeated, "event"))
+		return fmt.Errorf("%w; this run has published %s", err, display.Plural(p.published-p.repeated, "event"))
 	case p.key != "":
-		return fmt.Errorf("%w; the node had taken %s, so run this again with the same key", err, plural(p.published, "event"))
+		return fmt.Errorf("%w; the node had taken %s, so run this again with the same key", err, display.Plural(p.published, "event"))
 	}
 	if p.stored > 0 {
-		return fmt.Errorf("%w; the node had taken %s, and a relay has stored the first %d", err, plural(p.published, "event"), p.stored)
+		return fmt.Errorf("%w; the node had taken %s, and a relay has stored the first %d", err, display.Plural(p.published, "event"), p.stored)
 	}
-	return fmt.Errorf("%w; the node had taken %s, which may not all arrive", err, plural(p.published, "event"))
+	return fmt.Errorf("%w; the node had taken %s, which may not all arrive", err, display.Plural(p.published, "event"))
 }
 
 // gather waits for one record and adds whatever else is at hand to the chunk.
@@ -268,23 +268,16 @@ func (p *publisher) conclude(inputErr error) error {
 	}
 	if p.repeated > 0 {
 		p.log.Info(fmt.Sprintf("published %s; an earlier run with this key had published the other %d",
-			plural(p.published-p.repeated, "event"), p.repeated))
+			display.Plural(p.published-p.repeated, "event"), p.repeated))
 	} else if p.published > 0 || inputErr == nil && p.rejected == 0 {
-		p.log.Info("published " + plural(p.published, "event"))
+		p.log.Info("published " + display.Plural(p.published, "event"))
 	}
 	if inputErr != nil || p.rejected == 0 {
 		return inputErr
 	}
-	err := fmt.Errorf("%d of %s could not be published", p.rejected, plural(p.rejected+p.published, "record"))
+	err := fmt.Errorf("%d of %s could not be published", p.rejected, display.Plural(p.rejected+p.published, "record"))
 	if p.denied {
 		return &exitError{exitDenied, err}
 	}
 	return err
-}
-
-func plural(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return strconv.Itoa(n) + " " + noun
 }

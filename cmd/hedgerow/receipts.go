@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/cmd/hedgerow/internal/stdio"
+	"github.com/hedgerow-p2p/hedgerow/internal/display"
 )
 
 const (
@@ -68,7 +69,7 @@ func (r *receipts) send() error {
 // close follows the last event, and returns once the node knows of all that is safe.
 func (r *receipts) close() error {
 	if unread := r.tracker.Finish(); unread > 0 {
-		r.log.Warn("the next run repeats " + plural(unread, "event") + " that may not have been read")
+		r.log.Warn("the next run repeats " + display.Plural(unread, "event") + " that may not have been read")
 	}
 	close(r.closing)
 	r.sender.Wait()

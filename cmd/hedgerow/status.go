@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -18,6 +19,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/display"
 	"github.com/hedgerow-p2p/hedgerow/internal/page"
+	"github.com/hedgerow-p2p/hedgerow/internal/trouble"
 	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
@@ -67,6 +69,33 @@ func (p statusPage) row(cells ...any) {
 	fmt.Fprintln(p, strings.Join(texts, "\t"))
 }
 
+// verdict opens the status: who this is, and all that is wrong.
+func (p statusPage) verdict(s report.Status) {
+	who := s.Role + " " + s.Name
+	switch {
+	case s.Token != "":
+		who = "token " + s.Token
+	case s.Relay:
+		who = "relay " + s.Name
+	case s.Replica != nil:
+		who = "key server replica " + s.Replica.Name
+	case s.Role == "keyserver":
+		who = "key server"
+	case s.Role != "node":
+		who = s.Role
+	}
+	troubles := trouble.InStatus(s, time.Now())
+	if len(troubles) == 0 {
+		p.row(who + ": ok")
+		return
+	}
+	p.row(who + ": needs attention")
+	for _, t := range troubles {
+		p.row("  ! " + t.What)
+		p.row("    " + t.Cure)
+	}
+}
+
 // field writes a row for each value, and labels the first.
 func (p statusPage) field(label string, values ...string) {
 	for _, value := range values {
@@ -97,7 +126,7 @@ func writeStatus(w io.Writer, s report.Status, loginURL string, verbose bool) er
 	// A filter may be long, so it comes last.
 	page.table(len(s.Subscriptions), "RECEIVED", "FILTERED OUT", "WITHHELD", "DELIVERED", "GAPS", "SUBSCRIPTION")
 	for _, sub := range s.Subscriptions {
-		label := subscriptionLabel(sub.Type, sub.Filter) + publishersLabel(sub.Publishers)
+		label := display.Subscription(sub.Type, sub.Filter) + publishersLabel(sub.Publishers)
 		if sub.NarrowedTo != "" {
 			label += " (narrowed to " + sub.NarrowedTo + ")"
 		}
@@ -117,7 +146,7 @@ func writeStatus(w io.Writer, s report.Status, loginURL string, verbose bool) er
 	}
 	page.table(len(s.Views), "LATEST", "VALUES", "CLIENTS", "VIEW")
 	for _, v := range s.Views {
-		page.row(v.Attribute, v.Keys, v.Clients, subscriptionLabel(v.Type, v.Filter)+publishersLabel(v.Publishers))
+		page.row(v.Attribute, v.Keys, v.Clients, display.Subscription(v.Type, v.Filter)+publishersLabel(v.Publishers))
 	}
 	if !verbose {
 		page.trees(s.Seats)
@@ -125,7 +154,7 @@ func writeStatus(w io.Writer, s report.Status, loginURL string, verbose bool) er
 	}
 	page.table(len(s.Seats), "SEAT", "PARENT", "READY", "DEPTH", "CHILDREN", "RECEIVED", "OUTSIDE", "SPILL", "FORWARDED")
 	for _, seat := range s.Seats {
-		page.row(subscriptionLabel(seat.Type, seat.Credential), parentOf(seat), seat.Ready, seat.Depth, seat.Children, seat.Received, seat.Outside, seat.Spill, seat.Forwarded)
+		page.row(display.Subscription(seat.Type, seat.Credential), parentOf(seat), seat.Ready, seat.Depth, seat.Children, seat.Received, seat.Outside, seat.Spill, seat.Forwarded)
 	}
 	page.table(len(s.Drops), "DROPPED", "MESSAGES")
 	for _, reason := range slices.Sorted(maps.Keys(s.Drops)) {
@@ -150,12 +179,12 @@ func (p statusPage) summary(s report.Status) {
 		p.row("members", s.Members)
 		p.row("recovery key", cmp.Or(s.RecoveryKey, "none, so "+noRecoveryKey))
 		if !s.Rekeyed.IsZero() {
-			p.row("rekeyed", localTime(s.Rekeyed))
+			p.row("rekeyed", display.LocalTime(s.Rekeyed))
 		}
 	}
 	p.replication(s)
 	if !s.KeysUntil.IsZero() {
-		p.field("keys until", localTime(s.KeysUntil)+" ("+humanize.Time(s.KeysUntil)+")")
+		p.field("keys until", display.LocalTime(s.KeysUntil)+" ("+humanize.Time(s.KeysUntil)+")")
 	}
 	if s.Sealed.TPM != "" {
 		p.field("sealed to", s.Sealed.TPM+", PCRs "+s.Sealed.PCRs)

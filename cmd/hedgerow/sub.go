@@ -353,10 +353,3 @@ func (s *subscriber) lineOf(e api.Envelope) ([]byte, error) {
 	line, err := e.AppendJSON(nil)
 	return append(line, '\n'), err
 }
-
-func subscriptionLabel(typ, filter string) string {
-	if filter == "" {
-		return typ
-	}
-	return typ + ": " + filter
-}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/display"
 )
 
 // note says on standard error what is not an event, and keeps what the exit status depends on.
@@ -21,7 +22,7 @@ func (s *subscriber) note(e api.Envelope) {
 		if !e.ReadableFrom.IsZero() {
 			s.warnOfCut(e.ReadableFrom)
 		}
-		announceReady(s.stderr, "subscribed to "+subscriptionLabel(s.typ, cmp.Or(e.NarrowedTo, s.filter)))
+		announceReady(s.stderr, "subscribed to "+display.Subscription(s.typ, cmp.Or(e.NarrowedTo, s.filter)))
 	case api.KindGap:
 		s.gaps++
 		if e.Open {
@@ -32,7 +33,7 @@ func (s *subscriber) note(e api.Envelope) {
 		s.caughtUp = true
 		if earlier := e.OpenGaps - s.openGaps; earlier > 0 {
 			s.log.Warn(fmt.Sprintf("still open from an earlier run: %s; the events may come once the relay or publisher "+
-				"that has not answered is back", plural(earlier, "gap")))
+				"that has not answered is back", display.Plural(earlier, "gap")))
 		}
 	case api.KindEnd:
 		s.ended = true
@@ -82,9 +83,9 @@ func (s *subscriber) outcome(ctx context.Context, err error, readerIsGone bool) 
 	switch {
 	case s.openGaps > 0:
 		return &exitError{exitGaps, fmt.Errorf("done, but with %s (%d open, whose events a later run may get)",
-			plural(s.gaps, "gap"), s.openGaps)}
+			display.Plural(s.gaps, "gap"), s.openGaps)}
 	case s.gaps > 0:
-		return &exitError{exitGaps, fmt.Errorf("done, but with %s", plural(s.gaps, "gap"))}
+		return &exitError{exitGaps, fmt.Errorf("done, but with %s", display.Plural(s.gaps, "gap"))}
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/display"
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
 	"github.com/hedgerow-p2p/hedgerow/node"
 	"github.com/hedgerow-p2p/hedgerow/node/report"
@@ -75,7 +76,7 @@ func newTokenLsCommand() *cobra.Command {
 			page.row("TOKEN", "CREATED", "EXPIRES", "MAY")
 		}
 		for _, t := range list {
-			page.row(t.Name, localTime(t.Created), expiryOf(t), strings.Join(rightsOf(t), "; "))
+			page.row(t.Name, display.LocalTime(t.Created), expiryOf(t), strings.Join(rightsOf(t), "; "))
 		}
 		return page.Flush()
 	})
@@ -89,7 +90,7 @@ func expiryOf(t report.Token) string {
 	case t.Expires.Before(time.Now()):
 		return "expired"
 	}
-	return localTime(t.Expires)
+	return display.LocalTime(t.Expires)
 }
 
 func rightsOf(t report.Token) (rights []string) {

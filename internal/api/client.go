@@ -91,6 +91,11 @@ func (c *Client) Topology(ctx context.Context) (report.Topology, error) {
 	return get[report.Topology](ctx, c, "/debug/topology")
 }
 
+// LocalTopology returns the node's own seats, for which it calls nobody.
+func (c *Client) LocalTopology(ctx context.Context) (report.Topology, error) {
+	return get[report.Topology](ctx, c, "/debug/topology?local=true")
+}
+
 // Schema returns the network's event types.
 func (c *Client) Schema(ctx context.Context) (Schema, error) {
 	return get[Schema](ctx, c, "/v1/schema")

@@ -588,6 +588,10 @@ paths:
         - name: format
           in: query
           schema: {type: string, enum: [json, dot, text], default: json}
+        - name: local
+          in: query
+          description: Only the node's own seats and feeds, for which it calls nobody.
+          schema: {type: boolean, default: false}
       responses:
         "200":
           description: The trees.
@@ -906,9 +910,39 @@ components:
       type: object
       required: [trees, publishers]
       properties:
+        name: {type: string}
         scope: {type: string, enum: [node, shared, testnet]}
-        partial: {type: boolean, description: A limit kept an observer from asking everyone.}
+        partial: {type: boolean, description: A limit kept the node from asking everyone.}
         editable: {type: boolean}
+        troubles:
+          type: array
+          items:
+            type: object
+            required: [what, cure]
+            properties:
+              members: {$ref: "#/components/schemas/Strings"}
+              what: {type: string}
+              cure: {type: string}
+        history:
+          type: object
+          required: [from, to, step_seconds]
+          properties:
+            from: {$ref: "#/components/schemas/Time"}
+            to: {$ref: "#/components/schemas/Time"}
+            step_seconds: {type: integer}
+            intervals:
+              type: array
+              description: Those in which something happened, oldest first.
+              items:
+                type: object
+                required: [start, type]
+                properties:
+                  start: {$ref: "#/components/schemas/Time"}
+                  type: {type: string}
+                  published: {$ref: "#/components/schemas/Count"}
+                  received: {$ref: "#/components/schemas/Count"}
+                  recovered: {$ref: "#/components/schemas/Count"}
+                  gaps: {$ref: "#/components/schemas/Count"}
         publishers:
           type: array
           items:
@@ -920,6 +954,7 @@ components:
               name: {type: string}
               published: {$ref: "#/components/schemas/Count"}
               local: {type: boolean}
+              unreachable: {type: boolean, description: "It is on record, but does not answer."}
         trees:
           type: array
           items:
@@ -943,6 +978,8 @@ components:
         relay: {type: boolean}
         received: {$ref: "#/components/schemas/Count"}
         local: {type: boolean}
+        unreachable: {type: boolean, description: "It is on record, but its member does not answer."}
+        children_unknown: {type: boolean, description: It may have more children than are listed.}
 
     Status:
       type: object

@@ -27,6 +27,9 @@ func (s Seat) holder() string { return display.Printable(cmp.Or(s.Name, s.Peer, 
 // remarks says what the seat's place in a drawing does not.
 func (s Seat) remarks(depth int) []string {
 	var remarks []string
+	if s.Unreachable {
+		remarks = append(remarks, "unreachable")
+	}
 	if s.Parent == nil && !s.Detached {
 		remarks = append(remarks, "root")
 	} else if depth == 1 {
@@ -38,16 +41,40 @@ func (s Seat) remarks(depth int) []string {
 	if s.Received != nil {
 		remarks = append(remarks, fmt.Sprintf("%d received", *s.Received))
 	}
+	if s.ChildrenUnknown && !s.Unreachable {
+		remarks = append(remarks, "may have other children")
+	}
 	return remarks
+}
+
+func (p Publisher) holder() string {
+	if p.Unreachable {
+		return display.Printable(p.Name) + " (unreachable)"
+	}
+	return display.Printable(p.Name)
+}
+
+func (t Trouble) writeText(b *strings.Builder) {
+	what := t.What
+	if len(t.Members) > 0 {
+		what = display.Few(t.Members) + ": " + what
+	}
+	fmt.Fprintf(b, "! %s\n  %s\n", display.Printable(what), display.Printable(t.Cure))
 }
 
 func (t Topology) publishersOf(tree Tree) []Publisher {
 	return slices.DeleteFunc(slices.Clone(t.Publishers), func(p Publisher) bool { return p.Type != tree.Type })
 }
 
-// WriteText draws the trees by indentation.
+// WriteText lists the troubles, and draws the trees by indentation.
 func (t Topology) WriteText(w io.Writer) error {
 	var b strings.Builder
+	for _, trouble := range t.Troubles {
+		trouble.writeText(&b)
+	}
+	if len(t.Troubles) > 0 {
+		b.WriteByte('\n')
+	}
 	if len(t.Trees) == 0 {
 		b.WriteString("no seats: nothing is subscribed here\n")
 	}
@@ -55,7 +82,7 @@ func (t Topology) WriteText(w io.Writer) error {
 		b.WriteString(tree.title())
 		separator := ", published by "
 		for _, p := range t.publishersOf(tree) {
-			b.WriteString(separator + display.Printable(p.Name))
+			b.WriteString(separator + p.holder())
 			separator = ", "
 		}
 		b.WriteByte('\n')
@@ -81,6 +108,17 @@ func (t Topology) WriteText(w io.Writer) error {
 // an entity.
 var dotEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, `&`, `&amp;`, "\n", `\n`)
 
+// dotStyle returns the attributes that set a dead or partly known node apart.
+func dotStyle(unreachable, childrenUnknown bool) string {
+	switch {
+	case unreachable:
+		return ", color=red, fontcolor=red"
+	case childrenUnknown:
+		return ", style=dashed"
+	}
+	return ""
+}
+
 // WriteDOT draws the trees for Graphviz, with edges from parent to child.
 func (t Topology) WriteDOT(w io.Writer) error {
 	var b strings.Builder
@@ -90,16 +128,20 @@ func (t Topology) WriteDOT(w io.Writer) error {
 		fmt.Fprintf(&b, "  subgraph cluster_%d {\n    label=\"%s\";\n", i, dotEscaper.Replace(tree.title()))
 		for _, seat := range tree.Seats {
 			label := strings.TrimSuffix(seat.holder()+"\n"+display.Printable(seat.Credential), "\n")
-			fmt.Fprintf(&b, "    %s [label=\"%s\"];\n", node(seat.ID), dotEscaper.Replace(label))
+			if seat.Unreachable {
+				label += "\n(unreachable)"
+			}
+			fmt.Fprintf(&b, "    %s [label=\"%s\"%s];\n", node(seat.ID), dotEscaper.Replace(label),
+				dotStyle(seat.Unreachable, seat.ChildrenUnknown))
 			if seat.Parent != nil {
 				fmt.Fprintf(&b, "    %s -> %s;\n", node(*seat.Parent), node(seat.ID))
 			}
 		}
 		for _, p := range t.publishersOf(tree) {
-			fmt.Fprintf(&b, "    %s [label=\"%s\", shape=ellipse];\n", node(p.Peer),
-				dotEscaper.Replace(display.Printable(p.Name)))
+			fmt.Fprintf(&b, "    %s [label=\"%s\", shape=ellipse%s];\n", node(p.Peer),
+				dotEscaper.Replace(p.holder()), dotStyle(p.Unreachable, false))
 			for _, seat := range tree.Seats {
-				if seat.Parent == nil && !seat.Detached {
+				if seat.Parent == nil && !seat.Detached && !seat.Unreachable && !p.Unreachable {
 					fmt.Fprintf(&b, "    %s -> %s;\n", node(p.Peer), node(seat.ID))
 				}
 			}

@@ -4,8 +4,10 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 )
 
 func seat(id, parent string, local bool) Seat {
@@ -56,6 +58,51 @@ func TestRolesAndTrafficAreDrawn(t *testing.T) {
 	}
 	if got := drawn(t, Merge(own), "dot"); !strings.Contains(got, `"0/p" -> "0/hub"`) || strings.Count(got, "->") != 2 {
 		t.Errorf("the publisher should feed just the root in %s", got)
+	}
+}
+
+func TestTheDeadAndTheUnknownLookSo(t *testing.T) {
+	topology := view(
+		Seat{ID: "dead", Name: "hub", Unreachable: true, ChildrenUnknown: true},
+		Seat{ID: "private", Name: "ann", ChildrenUnknown: true},
+	)
+	topology.Publishers = []Publisher{{Type: "quakes", Peer: "p", Name: "sensor"}, {Type: "quakes", Peer: "q", Name: "buoy", Unreachable: true}}
+	topology.Troubles = []Trouble{{What: "hub does not answer", Cure: "start it"}}
+	want := `! hub does not answer
+  start it
+
+quakes by mag, published by sensor, buoy (unreachable)
+  hub  (unreachable, root)
+  ann  (root, may have other children)
+`
+	if got := drawn(t, topology, "text"); got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	if got := drawn(t, topology, "dot"); strings.Count(got, "->") != 1 || strings.Count(got, "(unreachable)") != 2 || !strings.Contains(got, "dashed") {
+		t.Errorf("only the living should feed or be fed in %s", got)
+	}
+}
+
+func TestMergeListsATroubleOnceAndSumsTheHistories(t *testing.T) {
+	now := time.Unix(1000, 0)
+	of := func(name string, seen time.Time, intervals ...Interval) Topology {
+		return Topology{
+			Name: name, Troubles: []Trouble{{What: "waiting"}},
+			History: History{From: seen.Add(-time.Minute), To: seen, StepSeconds: 10, Intervals: intervals},
+		}
+	}
+	long := now.Add(-time.Hour)
+	merged := Merge(
+		of("ann", now, Interval{Start: now, Type: "a", Gaps: 1}),
+		of("bob", now, Interval{Start: now, Type: "a", Gaps: 2}, Interval{Start: now, Type: "b", Received: 5}),
+		of("frozen", long, Interval{Start: long, Type: "a", Gaps: 9}),
+	)
+	if got := merged.Troubles; len(got) != 1 || strings.Join(got[0].Members, " ") != "ann bob frozen" {
+		t.Errorf("the troubles are %q", got)
+	}
+	want := []Interval{{Start: now, Type: "a", Gaps: 3}, {Start: now, Type: "b", Received: 5}}
+	if got := merged.History; !slices.Equal(got.Intervals, want) || got.To.Sub(got.From) > HistorySpan {
+		t.Errorf("the history is %+v", got)
 	}
 }
 

@@ -9,10 +9,15 @@ import (
 
 // Topology is the part of the trees that a process knows.
 type Topology struct {
+	// Name is that of the member whose view this is. A test network has none.
+	Name       string      `json:"name,omitempty"`
 	Scope      Scope       `json:"scope,omitempty"`
 	Trees      []Tree      `json:"trees"`
 	Publishers []Publisher `json:"publishers"`
-	// Partial is set if a limit kept an observer from asking everyone.
+	// Troubles are what needs attention, the gravest first.
+	Troubles []Trouble `json:"troubles,omitempty"`
+	History  History   `json:"history,omitzero"`
+	// Partial is set if a limit kept the node from asking everyone.
 	Partial bool `json:"partial,omitempty"`
 	// Editable is set by a test network that can add and kill nodes.
 	Editable bool `json:"editable,omitempty"`
@@ -36,6 +41,8 @@ type Publisher struct {
 	// Published counts the events of its open feed, where that is known.
 	Published *uint64 `json:"published,omitempty"`
 	Local     bool    `json:"local,omitempty"`
+	// Unreachable marks a publisher that is on record, but does not answer.
+	Unreachable bool `json:"unreachable,omitempty"`
 }
 
 // GrantTree stands in place of an attribute for the one further tree that each type has. It seats the subscribers whose
@@ -67,6 +74,10 @@ type Seat struct {
 	Received *uint64 `json:"received,omitempty"`
 	// Local marks the process's own seats.
 	Local bool `json:"local,omitempty"`
+	// Unreachable marks a seat that is on record, but whose member does not answer.
+	Unreachable bool `json:"unreachable,omitempty"`
+	// ChildrenUnknown marks a seat that only others have spoken of. It may have more children than are listed.
+	ChildrenUnknown bool `json:"children_unknown,omitempty"`
 }
 
 // AddSeat puts a seat in its tree. The trees stay in order.
@@ -89,7 +100,7 @@ func (t *Topology) AddPublisher(p Publisher) {
 	}
 }
 
-// Merge joins what several nodes say about their own seats and feeds.
+// Merge joins what several nodes say about their own seats and feeds, their troubles and their histories.
 func Merge(views ...Topology) Topology {
 	var merged Topology
 	for _, view := range views {
@@ -105,8 +116,23 @@ func Merge(views ...Topology) Topology {
 				merged.AddPublisher(p)
 			}
 		}
+		for _, trouble := range view.Troubles {
+			merged.addTrouble(view.Name, trouble)
+		}
+		merged.History.merge(view.History)
 	}
 	return merged
+}
+
+// addTrouble lists a trouble once, however many members have it.
+func (t *Topology) addTrouble(member string, trouble Trouble) {
+	i := slices.IndexFunc(t.Troubles, func(listed Trouble) bool { return listed.What == trouble.What })
+	if i < 0 {
+		i, t.Troubles = len(t.Troubles), append(t.Troubles, Trouble{What: trouble.What, Cure: trouble.Cure})
+	}
+	if member != "" && !slices.Contains(t.Troubles[i].Members, member) {
+		t.Troubles[i].Members = append(t.Troubles[i].Members, member)
+	}
 }
 
 func compareTrees(a, b Tree) int {

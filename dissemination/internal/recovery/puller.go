@@ -40,7 +40,18 @@ type Puller struct {
 }
 
 // Stats counts a Puller's work. See dissemination.Stats.
-type Stats struct{ Recovered, Requests, Rounds, Digests, Omitted uint64 }
+type Stats struct {
+	Recovered, Requests, Rounds, Digests, Omitted uint64
+	RecoveredByType                               map[string]uint64
+}
+
+func (s *Stats) addRecovered(typ string, events int) {
+	if s.RecoveredByType == nil {
+		s.RecoveredByType = map[string]uint64{}
+	}
+	s.Recovered += uint64(events)
+	s.RecoveredByType[typ] += uint64(events)
+}
 
 // A pull is a Pull that has been sent. It is one of four kinds: part of an attempt, a digest, a request to follow (with
 // a feed, but neither attempt nor digest), or a probe that only measures the link (without a feed).
@@ -72,7 +83,11 @@ func (p *pull) close() {
 }
 
 // Stats returns the counts so far.
-func (p *Puller) Stats() Stats { return p.stats }
+func (p *Puller) Stats() Stats {
+	stats := p.stats
+	stats.RecoveredByType = maps.Clone(stats.RecoveredByType)
+	return stats
+}
 
 // send completes a request and sends it.
 func (p *Puller) send(sent *pull, request *wire.Pull) {
@@ -204,7 +219,7 @@ func (p *Puller) OnData(from peer.ID, m feed.Message) {
 	case sent.digest != nil:
 		sent.seat.amend(sent, m.Batches)
 	default:
-		p.stats.Recovered += uint64(sent.feed.copy.AcceptPulled(sent.scope, m, p.catalog.IsRelay(from)))
+		p.stats.addRecovered(m.Feed.Type, sent.feed.copy.AcceptPulled(sent.scope, m, p.catalog.IsRelay(from)))
 		sent.useful = true
 		if sent.attempt == nil {
 			sent.feed.noteHint(data.GetThrough(), p.clock.Now)

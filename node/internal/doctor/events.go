@@ -13,6 +13,7 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/credentials/requirement"
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
+	"github.com/hedgerow-p2p/hedgerow/internal/display"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
 	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
@@ -170,7 +171,7 @@ func (e *exam) checkWriter(status report.Status) {
 	case roots == 0:
 		e.warn(subscribersCheck, "nobody subscribes to "+typ+" or relays it", "start a subscriber or a relay")
 	default:
-		e.pass(subscribersCheck, "%s has %s", typ, counted(roots, "root"))
+		e.pass(subscribersCheck, "%s has %s", typ, display.Plural(roots, "root"))
 	}
 }
 
@@ -210,19 +211,19 @@ func (e *exam) checkParents(typ string) {
 	}
 	var places []string
 	if len(parents) > 0 {
-		places = append(places, fmt.Sprintf("%d under %s", len(parents), few(parents)))
+		places = append(places, fmt.Sprintf("%d under %s", len(parents), display.Few(parents)))
 	}
 	if roots > 0 {
 		places = append(places, fmt.Sprintf("%d fed by the publishers directly", roots))
 	}
-	held := counted(seats, "seat")
+	held := display.Plural(seats, "seat")
 	if byGrant > 0 {
 		held += fmt.Sprintf(", %d in the grant tree", byGrant)
 	}
 	switch {
 	case len(unready) > 0:
 		e.fail(parentsCheck, fmt.Sprintf("no path to the publishers for %d of %s (%s)", len(unready),
-			counted(seats, "seat"), few(unready)), parentsCure)
+			display.Plural(seats, "seat"), display.Few(unready)), parentsCure)
 	case seats > 0:
 		e.pass(parentsCheck, "%s: %s", held, strings.Join(places, ", "))
 	}
@@ -261,13 +262,13 @@ func (e *exam) checkPublishers(s subscription) bool {
 	case len(behind) > 0:
 		e.warn(publishersCheck,
 			fmt.Sprintf("%s is published by %s, but %s has yet to hear of its newest grants, whose holders cannot read those events",
-				s.Type, few(live), few(behind)),
+				s.Type, display.Few(live), display.Few(behind)),
 			`if that lasts, run "hedgerow doctor" there: it needs a key server to follow new grants`)
 	case len(live) > 0:
-		e.pass(publishersCheck, "%s is published by %s", s.Type, few(live))
+		e.pass(publishersCheck, "%s is published by %s", s.Type, display.Few(live))
 	case len(refused) > 0:
 		e.fail(publishersCheck,
-			fmt.Sprintf("no publisher of %s meets %s; it is published by %s", s.Type, s.Publishers, few(refused)),
+			fmt.Sprintf("no publisher of %s meets %s; it is published by %s", s.Type, s.Publishers, display.Few(refused)),
 			`change --publishers, or have the administrator give them those attributes ("hedgerow keyserver attr")`)
 	case s.trial && s.Delivered > 0: // The events came from a log.
 		e.warn(publishersCheck, detail, cure)
@@ -295,7 +296,7 @@ func (e *exam) checkEvents(ctx context.Context, s subscription, published bool, 
 	tallied := func(format string, args ...any) string { return fmt.Sprintf(format, args...) + " (" + tally + ")" }
 	switch {
 	case !s.trial && c.Gaps > 0:
-		e.note(report.Check{Name: eventsCheck, Result: report.CheckWarning, Code: api.CodeGaps, Detail: tallied("%s", counted(c.Gaps, "gap")),
+		e.note(report.Check{Name: eventsCheck, Result: report.CheckWarning, Code: api.CodeGaps, Detail: tallied("%s", display.Plural(c.Gaps, "gap")),
 			Cure: "events were lost that no log still had; run a relay, or raise the type's retain or --retain-bytes"})
 	case !s.trial && e.stuck(ctx, s):
 		e.warn(eventsCheck, tallied("the subscriber is not reading"), "look at the program that reads the subscription")
@@ -306,9 +307,9 @@ func (e *exam) checkEvents(ctx context.Context, s subscription, published bool, 
 			"ask the publisher to add this member to its audience, or the administrator for the attributes that its --readers require")
 	case others != nil && others.matched > 0:
 		e.pass(eventsCheck, "%s; at other times, %d of %s matched", tally, others.matched,
-			counted(others.seen, "recent event"))
+			display.Plural(others.seen, "recent event"))
 	case others != nil && others.seen > 0:
-		e.fail(eventsCheck, tallied("the filter matches none of %s, in which %s", counted(others.seen, "recent event"),
+		e.fail(eventsCheck, tallied("the filter matches none of %s, in which %s", display.Plural(others.seen, "recent event"),
 			others.describe()),
 			"compare the filter with those values, minding that strings are case-sensitive; if matches are just rare, "+longer)
 	case !published:

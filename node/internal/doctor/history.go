@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
+	"github.com/hedgerow-p2p/hedgerow/internal/display"
 )
 
 // checkPast says from when the member may read the events of the complaint's filter.
@@ -53,12 +54,12 @@ func (e *exam) checkRelays(ctx context.Context) {
 	switch {
 	case len(down) > 0:
 		e.warn(relaysCheck,
-			fmt.Sprintf("no answer from %s, of %s; gaps in the past stay open until all have answered", few(down),
-				counted(len(up)+len(down), "relay")),
+			fmt.Sprintf("no answer from %s, of %s; gaps in the past stay open until all have answered", display.Few(down),
+				display.Plural(len(up)+len(down), "relay")),
 			`start it, or let this machine through to it; if it is gone for good, have the administrator revoke it `+
 				`("hedgerow keyserver members --json" has each name and peer id)`)
 	case len(up) > 0:
-		e.pass(relaysCheck, "%s answered", few(up))
+		e.pass(relaysCheck, "%s answered", display.Few(up))
 	default:
 		e.pass(relaysCheck, "there is none, so past events can be had only while their publisher runs")
 	}

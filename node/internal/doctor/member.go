@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials"
+	"github.com/hedgerow-p2p/hedgerow/internal/display"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/errkind"
 	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
@@ -160,12 +161,12 @@ func (e *exam) checkFeeds() {
 		case e.about.Type != "" && f.Type != e.about.Type:
 		case len(f.Stalled) > 0:
 			e.warn(subscribersCheck,
-				fmt.Sprintf("%s cannot be reached or cannot keep up with %s", few(f.Stalled), f.Type), `run "hedgerow doctor" there`)
+				fmt.Sprintf("%s cannot be reached or cannot keep up with %s", display.Few(f.Stalled), f.Type), `run "hedgerow doctor" there`)
 		case f.Roots == 0:
 			e.warn(subscribersCheck, "nobody takes the "+f.Type+" that this node publishes",
 				"start a subscriber or a relay")
 		default:
-			e.pass(subscribersCheck, "this node feeds %s to %s", f.Type, counted(f.Roots, "root"))
+			e.pass(subscribersCheck, "this node feeds %s to %s", f.Type, display.Plural(f.Roots, "root"))
 		}
 	}
 	if status.Log.Error != "" {

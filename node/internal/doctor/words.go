@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 )
@@ -20,21 +19,4 @@ func roughly(d time.Duration) string {
 		return d.Round(100 * time.Millisecond).String()
 	}
 	return max(d, time.Millisecond).Round(time.Millisecond).String()
-}
-
-func counted[N int | uint64](count N, noun string) string {
-	if count == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", count, noun)
-}
-
-// few lists the first of some names.
-func few(names []string) string {
-	const shown = 5
-	names = slices.Compact(slices.Sorted(slices.Values(names)))
-	if len(names) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-	}
-	return strings.Join(names, ", ")
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"sync"
 
-	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
@@ -37,7 +36,7 @@ func (d *Driver) CallRelays(ctx context.Context) []report.Relay {
 
 // answers reports whether a member completes the greeting with which every stream begins.
 func (d *Driver) answers(ctx context.Context, id peer.ID) bool {
-	stream, err := d.cfg.Gate.Host().NewStream(network.WithAllowLimitedConn(ctx, "call"), id, wire.HelloProtocol)
+	stream, err := d.cfg.Gate.Call(ctx, id, wire.HelloProtocol)
 	if err != nil {
 		return false
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
 	"github.com/hedgerow-p2p/hedgerow/internal/input"
+	"github.com/hedgerow-p2p/hedgerow/internal/page"
 	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
@@ -97,6 +98,8 @@ func (c caller) visibleMembers(names []string) []string {
 	return slices.Repeat([]string{"a member"}, len(names))
 }
 
-func refuseToken(w http.ResponseWriter, _ *http.Request) {
-	endpoint.WriteError(w, http.StatusForbidden, errOwnerOnly)
+func refuseToken(w http.ResponseWriter, r *http.Request) {
+	if !page.Refuse(w, r, http.StatusForbidden) {
+		endpoint.WriteError(w, http.StatusForbidden, errOwnerOnly)
+	}
 }

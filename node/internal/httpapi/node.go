@@ -16,6 +16,7 @@ import (
 type Node interface {
 	Session
 	Topology() report.Topology
+	LocalTopology() report.Topology
 	Metrics() http.Handler
 	Health() (keysUntil time.Time, err error)
 	Schema() string

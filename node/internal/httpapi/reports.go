@@ -33,6 +33,17 @@ func (s *Server) status(w http.ResponseWriter, r *http.Request) {
 	endpoint.WriteJSON(w, http.StatusOK, c.Status())
 }
 
+func (s *Server) topology(w http.ResponseWriter, r *http.Request) {
+	switch local, err := strconv.ParseBool(cmp.Or(r.URL.Query().Get("local"), "false")); {
+	case err != nil:
+		endpoint.WriteError(w, http.StatusBadRequest, errors.New("local is true or false"))
+	case local:
+		s.node.LocalTopology().ServeHTTP(w, r)
+	default:
+		s.node.Topology().ServeHTTP(w, r)
+	}
+}
+
 func (s *Server) metrics(scrape http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if token := s.callerOf(r).token; token != nil && !token.Metrics {

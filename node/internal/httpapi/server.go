@@ -57,7 +57,7 @@ func Serve(cfg Config) (*Server, error) {
 	var err error
 	s.endpoint, err = endpoint.Serve(endpoint.Config{
 		Dir: cfg.Dir, Reach: cfg.Reach, KeepPorts: true, Log: cfg.Log,
-		Info: endpoint.Info{Peer: status.Peer, Addrs: status.Addrs}, Handler: &s.routes, Login: s.login,
+		Info: endpoint.Info{Peer: status.Peer, Addrs: status.Addrs}, Handler: &s.routes, Login: s.login, Refuse: page.Refuse,
 	})
 	if err != nil {
 		s.dismiss(err)
@@ -98,9 +98,7 @@ func (s *Server) addRoutes() {
 	mux.HandleFunc("POST /v1/tokens", s.asClient(s.addToken))
 	mux.HandleFunc("DELETE /v1/tokens/{name}", s.removeToken)
 	mux.HandleFunc("GET /v1/doctor", s.asClient(s.doctor))
-	mux.HandleFunc("GET /debug/topology", func(w http.ResponseWriter, r *http.Request) {
-		s.node.Topology().ServeHTTP(w, r)
-	})
+	mux.HandleFunc("GET /debug/topology", s.topology)
 	page.Register(mux)
 
 	for _, pattern := range mux.Patterns() {

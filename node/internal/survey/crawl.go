@@ -5,10 +5,11 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
+	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
+	"github.com/libp2p/go-libp2p/core/protocol"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
@@ -23,8 +24,6 @@ const (
 	maxBytes     = 16 << 20
 	asksAtOnce   = 16
 	crawlTimeout = 10 * time.Second
-	// resultLife is how long the result of a crawl is given in place of another.
-	resultLife = 2 * time.Second
 )
 
 // A Report is one member's answer. Only Member is vouched for.
@@ -34,76 +33,68 @@ type Report struct {
 	Seats []*wire.SharedSeat
 }
 
-// A Result is what a crawl found. It is shared, so nobody may change it.
+// A Result is what a crawl found.
 type Result struct {
 	// Reports are in the order of their peer ids.
 	Reports []Report
+	// Unreachable has the members that did not return a greeting.
+	Unreachable map[peer.ID]bool
 	// Partial is set if a bound cut the crawl short.
 	Partial bool
 }
 
-// A Crawler surveys the network for an observer. It is safe for concurrent use.
+// A Crawler calls members, and for an observer follows their links.
 type Crawler struct {
 	gate  *p2p.Gate
 	drops *drops.Counter
-	start func() []*wire.Neighbour
 	// maxPeers is lower in tests.
 	maxPeers int
-
-	mu      sync.Mutex
-	last    Result
-	expires time.Time
 }
 
-// NewCrawler returns a crawler that sets out from the peers that start returns.
-func NewCrawler(gate *p2p.Gate, counter *drops.Counter, start func() []*wire.Neighbour) *Crawler {
-	return &Crawler{gate: gate, drops: counter, start: start, maxPeers: maxPeers}
+// NewCrawler returns a crawler that calls through gate.
+func NewCrawler(gate *p2p.Gate, counter *drops.Counter) *Crawler {
+	return &Crawler{gate: gate, drops: counter, maxPeers: maxPeers}
 }
 
-// Survey returns a recent result, and crawls if there is none. Callers share a
-// crawl, so ctx should be the observer's life and not that of one request.
-func (c *Crawler) Survey(ctx context.Context) Result {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if time.Now().After(c.expires) {
-		c.last = c.crawl(ctx)
-		c.expires = time.Now().Add(resultLife)
-	}
-	return c.last
+// An answer is what came of calling one member.
+type answer struct {
+	peer    peer.ID
+	greeted bool
+	// member and links are set if it was asked for its links, and err is nil.
+	member *cert.Member
+	links  *wire.SharedLinks
+	err    error
 }
 
-func (c *Crawler) crawl(ctx context.Context) Result {
+// Crawl calls the members in start. With followLinks it asks each for its links, and calls those too.
+func (c *Crawler) Crawl(ctx context.Context, start []*wire.Neighbour, followLinks bool) Result {
 	ctx, cancel := context.WithTimeout(ctx, crawlTimeout)
 	defer cancel()
-	type answer struct {
-		member *cert.Member
-		links  *wire.SharedLinks
-		err    error
-	}
 	var (
-		result       Result
+		result       = Result{Unreachable: map[peer.ID]bool{}}
 		asking, size int
 		answers      = make(chan answer)
 		next         = frontier{seen: map[peer.ID]bool{c.gate.Host().ID(): true}, room: c.maxPeers}
 	)
-	next.add(c.start()...)
+	next.add(start...)
 	for {
 		for ; len(next.queue) > 0 && asking < asksAtOnce && size < maxBytes && ctx.Err() == nil; asking++ {
 			neighbour := next.pop()
-			go func() {
-				member, links, err := c.ask(ctx, peer.ID(neighbour.GetPeer()), neighbour.GetContact())
-				answers <- answer{member, links, err}
-			}()
+			go func() { answers <- c.call(ctx, neighbour, followLinks) }()
 		}
 		if asking == 0 {
 			break
 		}
 		a := <-answers
 		asking--
-		if a.err != nil {
-			if !c.drops.AddError(a.err) {
-				c.drops.Add(drops.Unreachable)
-			}
+		// A call that the end of the crawl cut short says nothing of the member.
+		if !a.greeted && ctx.Err() == nil {
+			result.Unreachable[a.peer] = true
+		}
+		if a.err != nil && !c.drops.AddError(a.err) && followLinks {
+			c.drops.Add(drops.Unreachable)
+		}
+		if a.err != nil || !followLinks {
 			continue
 		}
 		size += proto.Size(a.links)
@@ -116,16 +107,28 @@ func (c *Crawler) crawl(ctx context.Context) Result {
 	return result
 }
 
-func (c *Crawler) ask(ctx context.Context, id peer.ID, contact []byte) (*cert.Member, *wire.SharedLinks, error) {
+func (c *Crawler) call(ctx context.Context, neighbour *wire.Neighbour, forLinks bool) answer {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	c.gate.Learn(id, contact)
-	s, err := c.gate.Host().NewStream(ctx, id, wire.SurveyProtocol)
+	id, question := peer.ID(neighbour.GetPeer()), protocol.ID(wire.HelloProtocol)
+	if forLinks {
+		question = wire.SurveyProtocol
+	}
+	c.gate.Learn(id, neighbour.GetContact())
+	s, err := c.gate.Call(ctx, id, question)
 	if err != nil {
-		return nil, nil, err
+		return answer{peer: id, err: err}
 	}
 	defer s.Close()
-	defer context.AfterFunc(ctx, func() { _ = s.Reset() })()
+	a := answer{peer: id, greeted: true}
+	if forLinks {
+		defer context.AfterFunc(ctx, func() { _ = s.Reset() })()
+		a.member, a.links, a.err = c.readLinks(id, s)
+	}
+	return a
+}
+
+func (c *Crawler) readLinks(id peer.ID, s network.Stream) (*cert.Member, *wire.SharedLinks, error) {
 	links := new(wire.SharedLinks)
 	if err := wire.Read(s, links, wire.MaxSharedLinks); err != nil {
 		return nil, nil, err

@@ -1,5 +1,5 @@
-// Package survey lets an observer see the trees, by asking each member that has
-// opted in who its parents and children are.
+// Package survey draws the trees as one node sees them, and finds out who in them does not answer. An observer sees
+// more, by asking each member that has opted in who its parents and children are.
 package survey
 
 import (

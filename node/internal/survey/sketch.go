@@ -32,6 +32,27 @@ type sketchedSeat struct {
 	holder peer.ID
 }
 
+// newSketch starts with the node's own seats, and then adds what the reports and its own paths say of others.
+// The first report is the node's own.
+func newSketch(spaces map[string]*credentials.Space, own []member.SeatInfo, reports []Report) *sketch {
+	s := &sketch{spaces: spaces, own: own, seats: map[link.Seat]*sketchedSeat{}, members: map[peer.ID]*cert.Member{}}
+	for _, r := range reports {
+		s.addSeats(r)
+	}
+	for _, seat := range own {
+		if local := s.seats[seat.ID]; local != nil {
+			local.Local, local.Credential, local.Received = true, seat.Label, new(seat.Received)
+		}
+	}
+	for _, r := range reports {
+		s.addChildren(r)
+	}
+	for _, seat := range own {
+		s.addAncestors(seat)
+	}
+	return s
+}
+
 // add fills in what is not yet known of a seat. It returns the seat if it is new.
 func (s *sketch) add(tree overlay.Tree, id link.Seat, holder peer.ID, parent link.Seat) *sketchedSeat {
 	if known := s.seats[id]; known != nil {
@@ -41,7 +62,7 @@ func (s *sketch) add(tree overlay.Tree, id link.Seat, holder peer.ID, parent lin
 	if s.spaceOf(tree) == nil {
 		return nil
 	}
-	seat := &sketchedSeat{Seat: report.Seat{ID: id.String()}, tree: tree, holder: holder}
+	seat := &sketchedSeat{Seat: report.Seat{ID: id.String(), ChildrenUnknown: true}, tree: tree, holder: holder}
 	if parent != 0 {
 		seat.Parent = new(parent.String())
 	}
@@ -70,7 +91,7 @@ func (s *sketch) addSeats(r Report) {
 	s.members[r.Member.Peer] = r.Member
 	for _, seat := range r.Seats {
 		if added := s.add(treeOf(seat), link.Seat(seat.GetSeat()), r.Member.Peer, link.Seat(seat.GetParent().GetSeat())); added != nil {
-			added.Detached = seat.GetSearching()
+			added.Detached, added.ChildrenUnknown = seat.GetSearching(), false
 		}
 	}
 }
@@ -105,10 +126,10 @@ func (s *sketch) addParents(r Report) {
 }
 
 // finish names the holders, from statements alone, and adds the seats to t.
-func (s *sketch) finish(t *report.Topology, met func(peer.ID) *cert.Member) {
+func (s *sketch) finish(t *report.Topology, met func(peer.ID) *cert.Member, unreachable map[peer.ID]bool) {
 	for _, id := range slices.Sorted(maps.Keys(s.seats)) {
 		seat := s.seats[id]
-		seat.Peer = seat.holder.String()
+		seat.Peer, seat.Unreachable = seat.holder.String(), unreachable[seat.holder]
 		if holder := cmp.Or(s.members[seat.holder], met(seat.holder)); holder != nil {
 			seat.Name, seat.Relay = holder.Name, holder.Relay
 		}

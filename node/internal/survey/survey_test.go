@@ -60,8 +60,8 @@ func (m *testMember) shares(children ...*testMember) *testMember {
 	return m
 }
 
-func (m *testMember) crawler(roots ...*testMember) *Crawler {
-	return NewCrawler(m.gate, &m.drops, func() []*wire.Neighbour { return neighbours(roots...) })
+func (m *testMember) crawl(t *testing.T, roots ...*testMember) Result {
+	return NewCrawler(m.gate, &m.drops).Crawl(t.Context(), neighbours(roots...), true)
 }
 
 func sharers(result Result) string {
@@ -82,21 +82,32 @@ func TestCrawlGoesOnlyThroughThoseWhoShare(t *testing.T) {
 	root.shares(private, dead, start("child").shares(start("leaf").shares(root)))
 	dead.gate.Close()
 
-	crawler := start("observer").crawler(root)
-	result := crawler.Survey(t.Context())
+	result := start("observer").crawl(t, root)
 	if got := sharers(result); got != "child leaf root" || len(result.Reports) != 4 || result.Partial {
 		t.Errorf("links came from %q, in %+v", got, result)
 	}
-	crawler.Survey(t.Context())
-	if n := root.asked.Load(); n != 1 {
-		t.Errorf("the root was asked %d times, despite the cache", n)
+	if len(result.Unreachable) != 1 || !result.Unreachable[dead.gate.Host().ID()] {
+		t.Errorf("unreachable are %v", result.Unreachable)
+	}
+}
+
+func TestAnyMemberMayCallAndLearnsNoLinks(t *testing.T) {
+	start := newNetwork(t)
+	root, dead, caller := start("root").shares(start("child")), start("dead"), start("caller")
+	dead.gate.Close()
+	result := NewCrawler(caller.gate, &caller.drops).Crawl(t.Context(), neighbours(root, dead), false)
+	if len(result.Reports) > 0 || len(result.Unreachable) != 1 || !result.Unreachable[dead.gate.Host().ID()] {
+		t.Errorf("got %+v", result)
+	}
+	if got := root.drops.Snapshot(); len(got) > 0 {
+		t.Errorf("the call caused the drops %v", got)
 	}
 }
 
 func TestOnlyObserversAreAnswered(t *testing.T) {
 	start := newNetwork(t)
 	root := start("root").shares()
-	if result := start("nosy").crawler(root).Survey(t.Context()); len(result.Reports) > 0 || root.asked.Load() > 0 {
+	if result := start("nosy").crawl(t, root); len(result.Reports) > 0 || root.asked.Load() > 0 {
 		t.Errorf("a member who is no observer got %+v", result)
 	}
 	if got := root.drops.Snapshot(); got["not_permitted"] != 1 {
@@ -106,9 +117,10 @@ func TestOnlyObserversAreAnswered(t *testing.T) {
 
 func TestCrawlIsBounded(t *testing.T) {
 	start := newNetwork(t)
-	crawler := start("observer").crawler(start("a").shares(start("b").shares(start("c").shares())))
+	observer, root := start("observer"), start("a").shares(start("b").shares(start("c").shares()))
+	crawler := NewCrawler(observer.gate, &observer.drops)
 	crawler.maxPeers = 2
-	if result := crawler.Survey(t.Context()); sharers(result) != "a b" || !result.Partial {
+	if result := crawler.Crawl(t.Context(), neighbours(root), true); sharers(result) != "a b" || !result.Partial {
 		t.Errorf("got %+v", result)
 	}
 }
@@ -116,8 +128,11 @@ func TestCrawlIsBounded(t *testing.T) {
 func TestAnswersAreRateLimited(t *testing.T) {
 	start := newNetwork(t)
 	root := start("root").shares()
-	crawler := start("observer").crawler(root)
-	for deadline := time.Now().Add(time.Minute); root.drops.Snapshot()["rate_limited"] == 0; crawler.crawl(t.Context()) {
+	observer := start("observer")
+	for deadline := time.Now().Add(time.Minute); root.drops.Snapshot()["rate_limited"] == 0; {
+		if result := observer.crawl(t, root); len(result.Unreachable) > 0 {
+			t.Fatal("a member that only refused to answer counts as unreachable")
+		}
 		if time.Now().After(deadline) {
 			t.Fatal("every question was answered")
 		}
@@ -137,7 +152,7 @@ func TestBadAnswersAreDropped(t *testing.T) {
 			defer s.Close()
 			_ = wire.Write(s, &wire.SharedLinks{Seats: []*wire.SharedSeat{seat}})
 		})
-		result := observer.crawler(liar).Survey(t.Context())
+		result := observer.crawl(t, liar)
 		if got := observer.drops.Snapshot(); len(result.Reports) > 0 || got[reason] != 1 {
 			t.Errorf("%s: %d reports, and the drops %v", reason, len(result.Reports), got)
 		}

@@ -2,14 +2,17 @@ package survey
 
 import (
 	"cmp"
+	"context"
+	"sync"
+	"time"
 
-	"github.com/libp2p/go-libp2p/core/peer"
-
-	"github.com/hedgerow-p2p/hedgerow/credentials/cert"
+	"github.com/hedgerow-p2p/hedgerow/internal/directory"
 	"github.com/hedgerow-p2p/hedgerow/internal/drops"
 	"github.com/hedgerow-p2p/hedgerow/internal/link"
 	"github.com/hedgerow-p2p/hedgerow/internal/member"
 	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
+	"github.com/hedgerow-p2p/hedgerow/internal/recent"
+	"github.com/hedgerow-p2p/hedgerow/internal/trouble"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/driver"
 	"github.com/hedgerow-p2p/hedgerow/node/internal/membership"
@@ -27,18 +30,30 @@ type Config struct {
 	Driver     *driver.Driver
 	// ShareLinks tells observers who the node's parents and children are.
 	ShareLinks bool
+	// CallKeyServers says how each key server answered before the context ended.
+	CallKeyServers func(context.Context) []report.KeyServer
+}
+
+// roundLife is how long the result of a round of calls is given in place of another.
+const roundLife = 2 * time.Second
+
+// A round is what came of calling all whom the node draws or depends on.
+type round struct {
+	Result
+	keyServers []report.KeyServer
+	relays     []report.Relay
 }
 
 // A Surveyor draws the trees as one node sees them, and answers observers who ask.
 type Surveyor struct {
-	cfg     Config
-	crawler *Crawler
+	cfg    Config
+	rounds recent.Value[round]
 }
 
 // Start starts to answer observers.
 func Start(cfg Config) *Surveyor {
 	s := &Surveyor{cfg: cfg}
-	s.crawler = NewCrawler(cfg.Gate, cfg.Drops, s.startingPoints)
+	s.rounds = recent.Value[round]{Fetch: s.callAll, Go: cfg.Tasks.Go, Life: roundLife}
 	var shared func() []*wire.SharedSeat
 	if cfg.ShareLinks {
 		shared = s.ownLinks
@@ -47,78 +62,119 @@ func Start(cfg Config) *Surveyor {
 	return s
 }
 
-// Topology returns the node's own part of the trees. An observer first asks all others for theirs.
-func (s *Surveyor) Topology() report.Topology {
+// Survey returns the node's part of the trees, and who does not answer. An observer's has all that others share.
+func (s *Surveyor) Survey() trouble.Calls {
+	r := s.rounds.Get(s.cfg.Tasks.Running())
+	own := s.cfg.Driver.Describe()
+	trees := s.draw(own, s.recordsToShow(own), r.Result)
+	if s.cfg.Membership.Current().Statement.Observer {
+		trees.Scope = report.ScopeShared
+	}
+	return trouble.Calls{Trees: trees, KeyServers: r.keyServers, Relays: r.relays}
+}
+
+// Local returns only the node's own seats and feeds.
+func (s *Surveyor) Local() report.Topology {
+	local := report.Merge(s.draw(s.cfg.Driver.Describe(), nil, Result{}))
+	local.Scope = report.ScopeNode
+	return local
+}
+
+func (s *Surveyor) draw(own driver.Description, records []*directory.Record, crawled Result) report.Topology {
 	snapshot := s.cfg.Membership.Current()
 	self := snapshot.Statement
-	topology := report.Topology{Scope: report.ScopeNode}
-	var crawled Result
-	if self.Observer {
-		crawled = s.crawler.Survey(s.cfg.Tasks.Running())
-		topology.Scope, topology.Partial = report.ScopeShared, crawled.Partial
-	}
-	own := s.cfg.Driver.Describe()
-	seats, publishers := own.Seats, own.Publishers
-
-	drawn := sketch{
-		spaces: snapshot.Spaces, own: seats,
-		seats: map[link.Seat]*sketchedSeat{}, members: map[peer.ID]*cert.Member{self.Peer: self},
-	}
-	reports := append([]Report{{Member: self, Seats: s.describe(seats)}}, crawled.Reports...)
-	for _, r := range reports {
-		drawn.addSeats(r)
-	}
-	seated, published := map[string]bool{}, map[string]bool{}
-	for _, seat := range seats {
-		if local := drawn.seats[seat.ID]; local != nil {
-			local.Local, local.Credential, local.Received = true, seat.Label, new(seat.Received)
-		}
-		seated[seat.Space.Type.Name] = true
-	}
-	for _, r := range reports {
-		drawn.addChildren(r)
-	}
-	for _, seat := range seats {
-		drawn.addAncestors(seat)
-	}
-	for _, p := range publishers {
+	topology := report.Topology{Scope: report.ScopeNode, Partial: crawled.Partial}
+	for _, p := range own.Publishers {
 		if p.Feed != nil {
-			published[p.Type] = true
 			topology.AddPublisher(report.Publisher{
 				Type: p.Type, Peer: self.Peer.String(), Name: self.Name, Published: new(p.Last), Local: true,
 			})
 		}
 	}
-	// An observer shows all that the directory has, and any other node only what touches its own part.
-	for _, record := range s.cfg.Driver.Directory.Records() {
-		author, root, feed := record.Author, record.Root, record.Feed
+	reports := append([]Report{{Member: self, Seats: s.describe(own.Seats)}}, crawled.Reports...)
+	drawn := newSketch(snapshot.Spaces, own.Seats, reports)
+	for _, record := range records {
+		author := record.Author
 		drawn.members[author.Peer] = cmp.Or(drawn.members[author.Peer], author)
-		switch {
-		case author.Peer == self.Peer:
-		case feed != nil && feed.Live(s.cfg.Tasks.Clock.Now()) && (self.Observer || seated[feed.Type]):
-			topology.AddPublisher(report.Publisher{Type: feed.Type, Peer: author.Peer.String(), Name: author.Name})
-		case root != nil && root.Request != nil:
-			id := link.Seat(root.Request.GetSeat())
-			if self.Observer || published[root.Tree().Type] || drawn.seats[id] != nil {
-				drawn.add(root.Tree(), id, author.Peer, 0)
-			}
+		if root := record.Root; root != nil {
+			drawn.add(root.Tree(), link.Seat(root.Request.GetSeat()), author.Peer, 0)
+			continue
 		}
+		topology.AddPublisher(report.Publisher{
+			Type: record.Feed.Type, Peer: author.Peer.String(), Name: author.Name, Unreachable: crawled.Unreachable[author.Peer],
+		})
 	}
 	for _, r := range reports {
 		drawn.addParents(r)
 	}
-	drawn.finish(&topology, s.cfg.Gate.Member)
+	drawn.finish(&topology, s.cfg.Gate.Member, crawled.Unreachable)
 	return topology
 }
 
-// startingPoints returns where a crawl begins: at every root, and the node's own neighbours.
-func (s *Surveyor) startingPoints() (points []*wire.Neighbour) {
-	for _, record := range s.cfg.Driver.Directory.Records() {
-		if root := record.Root; root != nil && root.Request != nil {
-			points = append(points, &wire.Neighbour{Peer: []byte(root.Peer), Contact: root.Request.GetContact()})
+// recordsToShow returns the directory's roots and live feeds of other members. An observer shows them all, and any
+// other node those that touch its own part.
+func (s *Surveyor) recordsToShow(own driver.Description) (shown []*directory.Record) {
+	seated, published, above := map[string]bool{}, map[string]bool{}, map[link.Seat]bool{}
+	for _, seat := range own.Seats {
+		seated[seat.Space.Type.Name] = true
+		for _, id := range seat.Path {
+			above[link.Seat(id)] = true
 		}
 	}
-	return append(points, Neighbours(s.ownLinks())...)
+	for _, p := range own.Publishers {
+		published[p.Type] = p.Feed != nil
+	}
+	self := s.cfg.Membership.Current().Statement
+	for _, record := range s.cfg.Driver.Directory.Records() {
+		var show bool
+		switch root, feed := record.Root, record.Feed; {
+		case record.Author.Peer == self.Peer:
+		case feed != nil && feed.Live(s.cfg.Tasks.Clock.Now()):
+			show = self.Observer || seated[feed.Type]
+		case root != nil && root.Request != nil:
+			show = self.Observer || published[root.Tree().Type] || above[link.Seat(root.Request.GetSeat())]
+		}
+		if show {
+			shown = append(shown, record)
+		}
+	}
+	return shown
+}
+
+// callAll makes all its calls at once, so that the silent ones do not add up.
+func (s *Surveyor) callAll() (r round) {
+	running := s.cfg.Tasks.Running()
+	ctx, cancel := context.WithTimeout(running, askTimeout)
+	defer cancel()
+	var calls sync.WaitGroup
+	calls.Go(func() { r.keyServers = s.cfg.CallKeyServers(ctx) })
+	calls.Go(func() { r.relays = s.cfg.Driver.CallRelays(ctx) })
+	observer := s.cfg.Membership.Current().Statement.Observer
+	r.Result = NewCrawler(s.cfg.Gate, s.cfg.Drops).Crawl(running, s.startingPoints(observer), observer)
+	calls.Wait()
+	if running.Err() != nil {
+		return round{} // It is this node that has stopped, and not the others.
+	}
+	return r
+}
+
+// startingPoints returns the members on record that the node shows, since a record outlives a crash by minutes.
+// Its links notice a dead neighbour by themselves, so it calls those only as an observer, for their links.
+func (s *Surveyor) startingPoints(observer bool) (points []*wire.Neighbour) {
+	own := s.cfg.Driver.Describe()
+	for _, record := range s.recordsToShow(own) {
+		point := &wire.Neighbour{Peer: []byte(record.Author.Peer)}
+		if record.Root != nil {
+			point.Contact = record.Root.Request.GetContact()
+		} else {
+			point.Contact = record.Feed.Contact
+		}
+		points = append(points, point)
+	}
+	if observer {
+		points = append(points, Neighbours(s.describe(own.Seats))...)
+	}
+	return points
 }
 
 func (s *Surveyor) ownLinks() []*wire.SharedSeat { return s.describe(s.cfg.Driver.Describe().Seats) }
