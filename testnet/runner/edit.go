@@ -28,6 +28,13 @@ type editor struct {
 	added int
 }
 
+// A nodeInfo is what the answers about a node say. Only that of an addition has its filter.
+type nodeInfo struct {
+	Name   string `json:"name"`
+	Peer   string `json:"peer"`
+	Filter string `json:"filter,omitempty"`
+}
+
 // allowEdits lets users edit the network until stop is called, which must be
 // after ctx has ended. stop waits for an edit in progress.
 func (r *run) allowEdits(ctx context.Context) (stop func()) {
@@ -41,7 +48,7 @@ func (r *run) allowEdits(ctx context.Context) (stop func()) {
 }
 
 // edit serves a request whose handler returns a status, and a body or an error.
-func (r *run) edit(handle func(*http.Request) (status int, n cluster.Node, err error)) http.HandlerFunc {
+func (r *run) edit(handle func(*http.Request) (status int, n nodeInfo, err error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, request *http.Request) {
 		request.Body = http.MaxBytesReader(w, request.Body, maxAddBytes)
 		r.editor.mu.Lock()
@@ -55,23 +62,33 @@ func (r *run) edit(handle func(*http.Request) (status int, n cluster.Node, err e
 			endpoint.WriteError(w, status, err)
 			return
 		}
-		endpoint.WriteJSON(w, status, map[string]string{"name": n.Name, "peer": n.Peer})
+		endpoint.WriteJSON(w, status, n)
 	}
 }
 
-func (r *run) addNode(request *http.Request) (int, cluster.Node, error) {
-	var wish struct{ Name, Filter string }
+// listNodes answers with the nodes that can be killed. The guest and invited members are not among them.
+func (r *run) listNodes(w http.ResponseWriter, _ *http.Request) {
+	nodes := []nodeInfo{}
+	for _, n := range r.cluster.Nodes() {
+		nodes = append(nodes, nodeInfo{Name: n.Name, Peer: n.Peer})
+	}
+	endpoint.WriteJSON(w, http.StatusOK, nodes)
+}
+
+func (r *run) addNode(request *http.Request) (int, nodeInfo, error) {
+	number := r.Nodes + r.editor.added + 1
+	if number > maxNodes {
+		return http.StatusConflict, nodeInfo{}, fmt.Errorf("the network has had %d nodes, which is the limit", maxNodes)
+	}
+	// A request that leaves the filter out gets one of the workload's. An empty one takes every event, as anywhere.
+	wish := struct{ Name, Filter string }{Filter: r.workload.Members[(number-1)%r.Nodes].Filter.String()}
 	decoder := json.NewDecoder(request.Body)
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&wish); err != nil && !errors.Is(err, io.EOF) {
-		return http.StatusBadRequest, cluster.Node{}, fmt.Errorf(`the body is not like {"name": "...", "filter": "..."}: %w`, err)
+		return http.StatusBadRequest, nodeInfo{}, fmt.Errorf(`the body is not like {"name": "...", "filter": "..."}: %w`, err)
 	}
 	if _, err := filter.Parse(r.workload.Type, wish.Filter); err != nil {
-		return http.StatusBadRequest, cluster.Node{}, fmt.Errorf("bad filter: %w", err)
-	}
-	number := r.Nodes + r.editor.added + 1
-	if number > maxNodes {
-		return http.StatusConflict, cluster.Node{}, fmt.Errorf("the network has had %d nodes, which is the limit", maxNodes)
+		return http.StatusBadRequest, nodeInfo{}, fmt.Errorf("bad filter: %w", err)
 	}
 	r.editor.added++
 
@@ -79,27 +96,27 @@ func (r *run) addNode(request *http.Request) (int, cluster.Node, error) {
 	folder := fmt.Sprintf("node-%02d", number)
 	n, err := r.cluster.AddIn(ctx, folder, cmp.Or(wish.Name, folder), keyserver.Grants{Subscribe: []string{typ}})
 	if errors.Is(err, keyserver.ErrInvalid) {
-		return http.StatusBadRequest, n, err
+		return http.StatusBadRequest, nodeInfo{}, err
 	} else if err != nil {
-		return http.StatusInternalServerError, n, err
+		return http.StatusInternalServerError, nodeInfo{}, err
 	}
 	m := newMember(n, workload.Member{}, false, r.Log)
-	m.filter = cmp.Or(wish.Filter, r.workload.Members[(number-1)%r.Nodes].Filter.String())
+	m.filter = wish.Filter
 	r.readers.Go(func() { m.read(ctx, typ) })
 	if err := m.awaitReady(ctx); err != nil {
 		_, killErr := r.cluster.Kill(n.Peer)
-		return http.StatusUnprocessableEntity, n, errors.Join(err, killErr)
+		return http.StatusUnprocessableEntity, nodeInfo{}, errors.Join(err, killErr)
 	}
-	return http.StatusCreated, n, nil
+	return http.StatusCreated, nodeInfo{Name: n.Name, Peer: n.Peer, Filter: wish.Filter}, nil
 }
 
-func (r *run) killNode(request *http.Request) (int, cluster.Node, error) {
+func (r *run) killNode(request *http.Request) (int, nodeInfo, error) {
 	n, err := r.cluster.Kill(request.PathValue("peer"))
 	switch {
 	case errors.Is(err, cluster.ErrNoNode):
-		return http.StatusNotFound, n, err
+		return http.StatusNotFound, nodeInfo{}, err
 	case err != nil:
-		return http.StatusInternalServerError, n, err
+		return http.StatusInternalServerError, nodeInfo{}, err
 	}
-	return http.StatusOK, n, nil
+	return http.StatusOK, nodeInfo{Name: n.Name, Peer: n.Peer}, nil
 }

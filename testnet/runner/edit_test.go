@@ -3,6 +3,7 @@ package runner_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"strings"
@@ -98,6 +99,26 @@ func TestBadAdditionsAreRefused(t *testing.T) {
 			`{"filter": "celsius > 30 and celsius < 10"}`: http.StatusUnprocessableEntity,
 		} {
 			ask(t, client.Client, http.MethodPost, "/v1/nodes", body, want)
+		}
+	})
+}
+
+func TestTheNameOfARefusedOrKilledNodeCanBeAddedAgain(t *testing.T) {
+	whileReady(t, false, func(client *api.Client) {
+		add := func(filter string, want int) string {
+			return ask(t, client.Client, http.MethodPost, "/v1/nodes", `{"name": "alice", "filter": "`+filter+`"}`, want)
+		}
+		add("celsius > 30 and celsius < 10", http.StatusUnprocessableEntity)
+		ask(t, client.Client, http.MethodDelete, "/v1/nodes/"+add("celsius > 30", http.StatusCreated), "", http.StatusOK)
+		add("", http.StatusCreated)
+		// A name is taken while its node runs, and the guest's always.
+		add("", http.StatusBadRequest)
+		ask(t, client.Client, http.MethodPost, "/v1/nodes", `{"name": "guest"}`, http.StatusBadRequest)
+
+		topology, err := client.Topology(t.Context())
+		var text strings.Builder
+		if err := errors.Join(err, topology.WriteText(&text)); err != nil || !strings.Contains(text.String(), "alice: any ") {
+			t.Errorf("an empty filter should take every event: %v\n%s", err, &text)
 		}
 	})
 }

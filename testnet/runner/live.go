@@ -14,14 +14,13 @@ import (
 	"github.com/hedgerow-p2p/hedgerow/internal/api"
 	"github.com/hedgerow-p2p/hedgerow/internal/endpoint"
 	"github.com/hedgerow-p2p/hedgerow/internal/page"
-	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
 // publishInterval is a pace at which a person can follow a subscription.
 const publishInterval = 100 * time.Millisecond
 
 // serveHTTP answers in the run's own folder for the network as a whole.
-func (r *run) serveHTTP() (*endpoint.Server, error) {
+func (r *run) serveHTTP(ctx context.Context) (*endpoint.Server, error) {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		endpoint.WriteJSON(w, http.StatusOK, map[string]string{"status": "ok"})
@@ -31,22 +30,21 @@ func (r *run) serveHTTP() (*endpoint.Server, error) {
 	})
 	mux.HandleFunc("GET /v1/status", r.serveStatus)
 	mux.HandleFunc("GET /metrics", r.serveMetrics)
-	mux.HandleFunc("GET /debug/topology", r.serveTopology)
+	watcher := newWatcher(ctx, r.cluster)
+	mux.HandleFunc("GET /debug/topology", func(w http.ResponseWriter, request *http.Request) {
+		topology := watcher.topology(request.Context())
+		topology.Editable = !r.Check
+		topology.ServeHTTP(w, request)
+	})
+	mux.HandleFunc("GET /v1/nodes", r.listNodes)
 	mux.HandleFunc("POST /v1/nodes", r.edit(r.addNode))
 	mux.HandleFunc("DELETE /v1/nodes/{peer}", r.edit(r.killNode))
 	page.Register(mux)
 	info := endpoint.Info{Peer: r.cluster.KeyServer.Peer, Addrs: r.cluster.KeyServer.Addrs}
 	return endpoint.Serve(endpoint.Config{
-		Dir: r.Dir, Reach: endpoint.Reach{Addr: r.HTTP}, Info: info, Handler: mux,
+		Dir: r.Dir, Reach: endpoint.Reach{Addr: r.HTTP}, Info: info, Handler: mux, Refuse: page.Refuse,
 		Public: []string{"/v1/schema", "/v1/status", "/metrics", "/debug", page.Path},
 	})
-}
-
-func (r *run) serveTopology(w http.ResponseWriter, request *http.Request) {
-	// A node that does not answer shows by its absence.
-	topology, _ := r.cluster.Topology(request.Context())
-	topology.Scope, topology.Editable = report.ScopeTestnet, !r.Check
-	topology.ServeHTTP(w, request)
 }
 
 func (r *run) serveStatus(w http.ResponseWriter, request *http.Request) {

@@ -139,7 +139,9 @@ func (r *run) startCluster(ctx context.Context) (err error) {
 }
 
 func (r *run) drive(ctx context.Context) error {
-	server, err := r.serveHTTP()
+	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopServing()
+	server, err := r.serveHTTP(serving)
 	if errors.Is(err, endpoint.ErrAddress) {
 		return &ConfigError{err}
 	} else if err != nil {

@@ -30,7 +30,7 @@ const (
 	anyPort = "127.0.0.1:0"
 	// startTimeout bounds the start of one node or key server.
 	startTimeout = time.Minute
-	// askTimeout keeps one frozen node from holding up a view of the others.
+	// askTimeout bounds the wait for a frozen node.
 	askTimeout = 5 * time.Second
 )
 
@@ -66,6 +66,8 @@ type Cluster struct {
 	mu      sync.Mutex
 	nodes   []Node
 	running []runner
+	// stopped has the names whose latest node has been killed or stopped.
+	stopped map[string]bool
 	// conditions are those of a node that is added now.
 	conditions faults.Conditions
 }
@@ -84,7 +86,7 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{config: config, lock: lock, conditions: faults.Conditions{Loss: config.Loss}}
+	c := &Cluster{config: config, lock: lock, stopped: map[string]bool{}, conditions: faults.Conditions{Loss: config.Loss}}
 	c.level.Set(slog.LevelWarn)
 	if err := c.startKeyServer(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("starting the key server: %w", err), c.Close())
@@ -147,8 +149,12 @@ func (c *Cluster) Add(ctx context.Context, name string, grants keyserver.Grants)
 	return c.AddIn(ctx, name, name, grants)
 }
 
-// AddIn is Add for a name that cannot be trusted to name a folder.
+// AddIn is Add for a name that cannot be trusted to name a folder. If the name's node has been killed, the new one
+// takes its place, which revokes the old.
 func (c *Cluster) AddIn(ctx context.Context, folder, name string, grants keyserver.Grants) (Node, error) {
+	c.mu.Lock()
+	grants.Replace = c.stopped[name]
+	c.mu.Unlock()
 	invite, err := c.Admin.Invite(name, grants, time.Hour)
 	if err != nil {
 		return Node{}, fmt.Errorf("inviting %s: %w", name, err)
@@ -169,6 +175,7 @@ func (c *Cluster) start(ctx context.Context, name, dir, invite string) (Node, er
 	defer c.mu.Unlock()
 	n := Node{name, client, dir}
 	c.nodes, c.running = append(c.nodes, n), append(c.running, running)
+	delete(c.stopped, name)
 	running.suffer(c.conditions)
 	return n, nil
 }
@@ -192,30 +199,27 @@ func (c *Cluster) KeyServerDir() string { return filepath.Join(c.config.Dir, key
 // GuestDir is the guest's folder.
 func (c *Cluster) GuestDir() string { return filepath.Join(c.config.Dir, guestFolder) }
 
-// Topology merges the seats of all the nodes, and the guest's if it is running.
-// If some nodes do not answer, it returns the rest as well as an error.
+// Nodes returns those that have been started and not killed or stopped, by name.
+func (c *Cluster) Nodes() []Node {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.SortedFunc(slices.Values(c.nodes), func(a, b Node) int { return strings.Compare(a.Name, b.Name) })
+}
+
+// Topology merges the seats of all the nodes. It fails if any of them does not answer.
 func (c *Cluster) Topology(ctx context.Context) (report.Topology, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	c.mu.Lock()
-	nodes := slices.Clone(c.nodes)
-	c.mu.Unlock()
-	slices.SortFunc(nodes, func(a, b Node) int { return strings.Compare(a.Name, b.Name) })
-
-	views := make([]report.Topology, len(nodes)+1)
+	nodes := c.Nodes()
+	views := make([]report.Topology, len(nodes))
 	var group errgroup.Group
 	for i, n := range nodes {
 		group.Go(func() (err error) {
-			views[i], err = n.Topology(ctx)
-			if err != nil {
+			if views[i], err = n.LocalTopology(ctx); err != nil {
 				return fmt.Errorf("asking %s for its seats: %w", n.Name, err)
 			}
 			return nil
 		})
-	}
-	// The guest comes and goes as it likes.
-	if guest, err := api.Connect(ctx, c.GuestDir()); err == nil {
-		views[len(nodes)], _ = guest.Topology(ctx)
 	}
 	err := group.Wait()
 	return report.Merge(views...), err

@@ -36,6 +36,7 @@ func (c *Cluster) forget(peer string) (Node, runner, error) {
 	}
 	n, running := c.nodes[i], c.running[i]
 	c.nodes, c.running = slices.Delete(c.nodes, i, i+1), slices.Delete(c.running, i, i+1)
+	c.stopped[n.Name] = true
 	return n, running, nil
 }
 
