@@ -5,6 +5,6 @@ import globals from "globals";
 const rules = { ...js.configs.recommended.rules, eqeqeq: "error", "no-var": "error", "prefer-const": "error" };
 
 export default [
-  { files: ["docs/examples/*.js"], languageOptions: { globals: globals.browser }, rules },
+  { files: ["docs/examples/*.js", "internal/page/static/*.js"], languageOptions: { globals: globals.browser }, rules },
   { files: ["docs/examples/*.mjs"], languageOptions: { globals: globals.nodeBuiltin }, rules },
 ];

@@ -5,10 +5,13 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 )
 
@@ -71,7 +74,31 @@ func newBrowser(t *testing.T) *browser {
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewContext(ctx, chromedp.WithNewBrowserContext())
 	t.Cleanup(cancel)
-	return &browser{t, ctx}
+	b := &browser{t, ctx}
+	// The tests' windows are open at once, and each must behave as the one in front.
+	call(b, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true})
+	messages := chromedp.Console(ctx)
+	var reading sync.WaitGroup
+	reading.Go(func() {
+		for message := range messages {
+			if text := fmt.Sprint(message); strings.Contains(text, "Uncaught") || strings.Contains(text, "Content Security Policy") {
+				t.Errorf("the console says: %s", text)
+			}
+		}
+	})
+	t.Cleanup(func() {
+		cancel()
+		reading.Wait()
+	})
+	return b
+}
+
+// call runs a command of the DevTools protocol.
+func call[P, R any](b *browser, command cdp.Command[P, R], params P) {
+	b.t.Helper()
+	if _, err := chromedp.Call(b.ctx, command, params); err != nil {
+		b.t.Fatal(err)
+	}
 }
 
 func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
@@ -91,6 +118,11 @@ func (b *browser) click(selector string) {
 	b.t.Helper()
 	b.await(`document.querySelector(%q)?.getAnimations().length === 0`, selector) // a box may be gliding
 	b.do(chromedp.Click(chromedp.CSS(selector)))
+}
+
+func (b *browser) press(keys string) {
+	b.t.Helper()
+	b.do(chromedp.KeyEvent(keys))
 }
 
 func (b *browser) fill(selector, text string) {
@@ -114,9 +146,22 @@ func (b *browser) awaitText(selector, text string) {
 	b.await(`[...document.querySelectorAll(%q)].some(e => e.checkVisibility() && e.textContent.includes(%q))`, selector, text)
 }
 
+// awaitInView waits until the middle of an element is on the screen, with nothing over it.
+func (b *browser) awaitInView(selector string) {
+	b.t.Helper()
+	b.await(`(e => { const r = e?.getBoundingClientRect(), top = r && document.elementFromPoint(r.x + r.width / 2, r.y + r.height / 2)
+		return top && (e.closest(".box") ?? e).contains(top) })(document.querySelector(%q))`, selector)
+}
+
+func (b *browser) awaitCount(selector string, want int) {
+	b.t.Helper()
+	b.await(`document.querySelectorAll(%q).length === %d`, selector, want)
+}
+
+// evaluate returns the value of an expression. It waits for a promise.
 func evaluate[T any](b *browser, format string, args ...any) T {
 	b.t.Helper()
-	result, err := chromedp.Run(b.ctx, chromedp.Evaluate[T](fmt.Sprintf(format, args...)))
+	result, err := chromedp.Run(b.ctx, chromedp.Evaluate[T](fmt.Sprintf(format, args...), chromedp.EvalAwaitPromise))
 	if err != nil {
 		b.t.Fatal(err)
 	}

@@ -1,10 +1,10 @@
-// @ts-check
 // Finds what changed between two looks at the network, and lists it.
-import { byID, count, html } from "./dom.js";
+import { byID, html } from "./dom.js";
+import { count, formatTime } from "./format.js";
 import { isAdrift } from "./model.js";
 
-/** @typedef {import("./model.js").Network} Network */
-/** @typedef {import("./model.js").Seat} Seat */
+/** @import { Network, Seat } from "./model.js" */
+
 /** @typedef {{kind: "joined" | "left" | "moved" | "adrift", name: string, what: string, seats: Seat[]}} Change */
 
 const MAX_ENTRIES = 100;
@@ -12,20 +12,27 @@ const MAX_ENTRIES = 100;
 /**
  * @param {Network} before
  * @param {Network} after
- * @param {boolean} whole Whether all members are in view, so that one who is not has gone.
  * @returns {Change[]} Causes come before their effects.
  */
-export function changesBetween(before, after, whole) {
+export function changesBetween(before, after) {
+  // Only a test network has all members in view, so that one who is not has gone.
+  const whole = after.scope === "testnet";
   /** @type {Change[]} */
   const changes = [];
+  for (const [id, { name, seats, unreachable }] of after.peers) {
+    const was = before.peers.get(id)?.unreachable ?? false;
+    if (unreachable && !was) changes.push({ kind: "left", name, what: "does not answer", seats });
+    else if (was && !unreachable) changes.push({ kind: "joined", name, what: "answers again", seats });
+  }
   for (const [id, { name, seats }] of before.peers) {
     const now = after.peers.get(id);
     const given = seats.filter((seat) => !after.seats.has(seat.id));
     if (!now) changes.push({ kind: "left", name, what: whole ? "is gone" : "went out of view", seats });
     else if (given.length > 0) changes.push({ kind: "left", name, what: `left ${count(given.length, "seat")}`, seats: given });
   }
-  for (const [id, { name, seats }] of after.peers) {
+  for (const [id, { name, seats, unreachable }] of after.peers) {
     const taken = seats.filter((seat) => !before.seats.has(seat.id));
+    if (unreachable) continue;
     if (!before.peers.has(id)) changes.push({ kind: "joined", name, what: whole ? "joined" : "came into view", seats });
     else if (taken.length > 0) changes.push({ kind: "joined", name, what: `took ${count(taken.length, "seat")}`, seats: taken });
   }
@@ -44,15 +51,13 @@ function describeMove(seat) {
 }
 
 /** @param {Change[]} changes */
-export function list(changes) {
+export function listChanges(changes) {
   const entries = byID("activity");
-  const time = new Date().toLocaleTimeString("en-GB");
+  const time = formatTime(new Date());
   for (const { kind, name, what, seats } of changes.slice(-MAX_ENTRIES)) {
     const where = new Set(seats.map((seat) => (seats.length === 1 && seat.credential) || seat.tree.title));
-    const sentence = html("span", "", html("b", name), html("span", " " + what));
-    const entry = html("li", "", sentence, html("small", [...where].join(", ")), html("time", time));
-    entry.className = kind;
-    entries.prepend(entry);
+    const sentence = html("span", {}, html("b", {}, name), " " + what);
+    entries.prepend(html("li", { class: kind }, sentence, html("small", {}, [...where].join(", ")), html("time", {}, time)));
   }
   while (entries.children.length > MAX_ENTRIES) entries.lastElementChild?.remove();
 }

@@ -1,45 +1,37 @@
-// @ts-check
-import { formatRate, setAttributes, setText, svg } from "./dom.js";
+import { setAttributes, setText, svg } from "./dom.js";
+import { formatRate } from "./format.js";
+import { HOLDER_FONT, LABEL_FONT, measure, shorten } from "./text.js";
 
-export const BOX_HEIGHT = 32;
+/** @import { Look } from "./look.js" */
+/** @import { Item } from "./model.js" */
+
+/** @typedef {{x: number, y: number}} Point */
+
+/**
+ * Where a box goes.
+ * @typedef {object} Place
+ * @property {number} x Of its left side.
+ * @property {number} y Of its middle.
+ * @property {number} width
+ * @property {string} edge The path by which events come to a seat, or leave a publisher.
+ * @property {Point} rateAt Where the rate is written, from x and y.
+ */
+
+/**
+ * Where a whole tree goes. The places are in the order in which the arrow keys visit them, and the junction is where
+ * the publishers' edges meet.
+ * @typedef {{places: Map<Item, Place>, junction: Point | undefined, width: number, height: number}} Scene
+ */
+
+/** The width of a tree's seats, and of its publishers. @typedef {{seat: number, publisher: number}} Widths */
+
+export const BOX_HEIGHT = 34;
 const PADDING = 10;
 const MIN_WIDTH = 76;
 const MAX_WIDTH = 200;
 /** How long a change stays marked, and a box that has gone lingers, as in drawing.css. */
 const NEWS_TIME = 5000;
 const VANISH_TIME = 1200;
-
-/**
- * @typedef {object} Look
- * @property {string} peer
- * @property {string} label
- * @property {string} holder
- * @property {number} rate
- * @property {Record<string, boolean>} classes
- */
-
-const ruler = /** @type {CanvasRenderingContext2D} */ (document.createElement("canvas").getContext("2d"));
-const family = getComputedStyle(document.documentElement).fontFamily;
-const LABEL_FONT = `600 11.5px ${family}`;
-const HOLDER_FONT = `10px ${family}`;
-
-/** @type {(text: string, font: string) => number} */
-function measure(text, font) {
-  if (ruler.font !== font) ruler.font = font;
-  return ruler.measureText(text).width;
-}
-
-/**
- * Cuts out the middle, since similar credentials differ at their ends.
- * @type {(text: string, font: string, width: number) => string}
- */
-function shorten(text, font, width) {
-  const letters = [...text];
-  for (let keep = Math.min(letters.length >> 1, 20); keep > 0 && measure(text, font) > width; keep--) {
-    text = letters.slice(0, keep).join("") + "…" + letters.slice(-keep).join("");
-  }
-  return text;
-}
 
 /**
  * The width at which boxes show their text, within limits.
@@ -53,51 +45,54 @@ export function widthFor(looks) {
 
 /** A Box draws a seat or a publisher, and the edge that belongs to it. */
 export class Box {
-  element = svg("g", { class: "box", tabindex: 0, role: "button" });
-  edge = svg("g", { class: "edge" });
   #line = svg("path");
   #pulse = svg("path", { class: "pulse" });
   #title = svg("title");
   #halo = svg("rect", { class: "halo", x: -3, y: -BOX_HEIGHT / 2 - 3, height: BOX_HEIGHT + 6 });
   #body = svg("rect", { class: "body", y: -BOX_HEIGHT / 2, height: BOX_HEIGHT });
-  #label = svg("text", { class: "label", x: PADDING, y: -2 });
-  #holder = svg("text", { class: "holder", x: PADDING, y: 10.5 });
-  #rate = svg("text", { class: "rate", x: -6, y: -6 });
+  #label = svg("text", { class: "label", x: PADDING, y: -2.5 });
+  #holder = svg("text", { class: "holder", x: PADDING, y: 11 });
+  #rate = svg("text", { class: "rate" });
+  #badge = svg("g", { class: "badge" }, svg("circle", { r: 7.5 }), svg("text", { y: 4 }, "?"));
   #written = "";
   #newsTimer = 0;
 
-  /** @param {string} id */
-  constructor(id) {
-    this.element.dataset.id = id;
-    this.edge.append(this.#line, this.#pulse);
-    this.element.append(this.#title, this.#halo, this.#body, this.#label, this.#holder, this.#rate);
+  edge = svg("g", { class: "edge" }, this.#line, this.#pulse);
+  element = svg("g", { class: "box", role: "treeitem", tabindex: -1 },
+    this.#title, this.#halo, this.#body, this.#label, this.#holder, this.#rate, this.#badge);
+
+  /**
+   * @param {Item} item
+   * @param {Look} look
+   * @param {Place} place
+   */
+  show(item, look, { x, y, width, edge, rateAt }) {
+    const seat = item.kind === "seat" ? item : undefined;
+    setAttributes(this.element, {
+      "data-id": item.id, "data-peer": item.peer, "data-parent": seat?.parent?.id ?? "",
+      "aria-level": seat?.depth ?? 1, "aria-selected": look.boxClasses.selected,
+    });
+    this.element.style.transform = `translate(${x}px, ${y}px)`;
+    for (const [name, on] of Object.entries(look.boxClasses)) this.element.classList.toggle(name, on);
+    // Edges share their trunks, and the last one is drawn on top.
+    if (look.edgeClasses.traced && !this.edge.matches(".traced")) this.edge.parentNode?.append(this.edge);
+    for (const [name, on] of Object.entries(look.edgeClasses)) this.edge.classList.toggle(name, on);
+    for (const path of [this.#line, this.#pulse]) setAttributes(path, { d: edge });
+    setAttributes(this.edge, { "stroke-width": Math.min(3.2, 1.2 + Math.log10(1 + (item.rate ?? 0)) * 1.2).toFixed(1) });
+    setAttributes(this.#rate, rateAt);
+    setText(this.#rate, seat?.rate ? formatRate(seat.rate) : "");
+    setText(this.#title, look.description);
+    this.#write(look, width);
   }
 
   /**
-   * @param {Look} look
-   * @param {{x: number, y: number, width: number}} place Of the middle of its left side.
+   * Scrolls to the box.
+   * @param {ScrollLogicalPosition} position
    */
-  show({ peer, label, holder, rate, classes }, { x, y, width }) {
-    setAttributes(this.element, { "data-peer": peer });
-    this.element.style.transform = `translate(${x}px, ${y}px)`;
-    for (const [name, on] of Object.entries(classes)) this.element.classList.toggle(name, on);
-    setText(this.#rate, rate > 0 && !classes.publisher ? formatRate(rate) : "");
-    this.edge.classList.toggle("busy", rate > 0);
-    setAttributes(this.edge, { "stroke-width": Math.min(3.2, 1.1 + Math.log10(1 + rate) * 1.2).toFixed(1) });
-
-    const written = [label, holder, width].join("\n");
-    if (written === this.#written) return;
-    this.#written = written;
-    setAttributes(this.#body, { width });
-    setAttributes(this.#halo, { width: width + 6 });
-    setText(this.#title, `${label}\n${holder}`);
-    setText(this.#label, shorten(label, LABEL_FONT, width - 2 * PADDING));
-    setText(this.#holder, shorten(holder, HOLDER_FONT, width - 2 * PADDING));
-  }
-
-  /** @param {string} d The path of the edge. */
-  route(d) {
-    for (const path of [this.#line, this.#pulse]) setAttributes(path, { d });
+  reveal(position) {
+    // A box that is gliding would otherwise be sought where it will not stay.
+    for (const animation of this.element.getAnimations()) animation.finish();
+    this.#halo.scrollIntoView({ block: position, inline: position });
   }
 
   /** @param {"joined" | "moved"} news */
@@ -111,6 +106,24 @@ export class Box {
   remove() {
     this.edge.remove();
     this.element.classList.add("gone");
+    this.element.removeAttribute("tabindex");
+    setAttributes(this.element, { "aria-hidden": true });
     setTimeout(() => this.element.remove(), VANISH_TIME);
+  }
+
+  /**
+   * Measuring text is slow, so it is done only after a change.
+   * @param {Look} look
+   * @param {number} width
+   */
+  #write({ label, holder }, width) {
+    const written = [label, holder, width].join("\n");
+    if (written === this.#written) return;
+    this.#written = written;
+    setAttributes(this.#body, { width });
+    setAttributes(this.#halo, { width: width + 6 });
+    setAttributes(this.#badge, { transform: `translate(${width})` });
+    setText(this.#label, shorten(label, LABEL_FONT, width - 2 * PADDING));
+    setText(this.#holder, shorten(holder, HOLDER_FONT, width - 2 * PADDING));
   }
 }

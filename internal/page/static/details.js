@@ -1,49 +1,67 @@
-// @ts-check
-import { byID, count, formatRate, html, setText } from "./dom.js";
+// Fills the panel about the selected member.
+import { byID, html, patch, setText } from "./dom.js";
+import { count, formatRate, joinFacts } from "./format.js";
 
-/** @typedef {import("./model.js").Peer} Peer */
-/** @typedef {import("./model.js").Seat} Seat */
+/** @import { Network, Peer, Seat } from "./model.js" */
+
+const MAX_NAMES = 4;
 
 /**
- * Fills the panel about the selected member.
- * @param {string} id
- * @param {Peer | undefined} peer
+ * A member that is no longer there keeps its panel, with its name, until the user closes it.
+ * @param {string} id Empty if nobody is selected.
+ * @param {Network} network
  */
-export function showDetails(id, peer) {
-  byID("selected").hidden = !peer;
-  byID("unselected").hidden = Boolean(peer);
-  if (!peer) return;
-  const { name, seats, feeds } = peer;
-  const roles = [
+export function showDetails(id, network) {
+  byID("details").hidden = id === "";
+  const peer = network.peers.get(id);
+  if (peer) setText(byID("peer-name"), peer.name);
+  setText(byID("peer-id"), id);
+  setText(byID("peer-state"), stateOf(peer, network));
+  setText(byID("peer-roles"), peer ? rolesOf(peer) : "");
+  patch(byID("peer-seats"), [
+    ...(peer?.feeds ?? []).map((feed) => entry(`publishes ${feed.type}`, traffic(feed.published, "in this feed", feed.rate))),
+    ...(peer?.seats ?? []).map((seat) =>
+      entry(seat.credential || "credential not known here", place(seat), family(seat), traffic(seat.received, "received", seat.rate))),
+  ]);
+}
+
+/**
+ * @param {Peer | undefined} peer
+ * @param {Network} network
+ */
+function stateOf(peer, { scope }) {
+  if (!peer) return scope === "testnet" ? "It is gone." : "It has gone out of view.";
+  return peer.unreachable ? "It does not answer. These were its last places." : "";
+}
+
+/** @param {Peer} peer */
+function rolesOf({ seats, feeds }) {
+  return joinFacts([
     feeds.length > 0 && "publisher",
     seats.some((seat) => seat.relay) && "relay",
     seats.some((seat) => seat.root) && "root",
     count(seats.length, "seat"),
-  ];
-  setText(byID("peer-name"), name);
-  setText(byID("peer-id"), id);
-  setText(byID("peer-roles"), roles.filter(Boolean).join(" · "));
-  byID("peer-seats").replaceChildren(
-    ...feeds.map((feed) => item(`publishes ${feed.type}`, traffic(feed.published, "in this feed", feed.rate))),
-    ...seats.map((seat) => item(seat.credential || "credential not known here", place(seat), family(seat), traffic(seat.received, "received", seat.rate))),
-  );
+  ]);
 }
 
 /** @type {(heading: string, ...lines: string[]) => HTMLElement} */
-const item = (heading, ...lines) => html("li", "", html("b", heading), ...lines.map((line) => html("p", line)));
+const entry = (heading, ...lines) => html("li", {}, html("b", {}, heading), ...lines.map((line) => html("p", {}, line)));
 
 /** @param {Seat} seat */
 function place({ tree, parent, root, depth }) {
-  if (parent) return `${tree.title} · depth ${depth}, under ${parent.name}`;
-  return `${tree.title} · ${root ? "root" : "no parent"}`;
+  if (parent) return joinFacts([tree.title, `depth ${depth}, under ${parent.name}`]);
+  return joinFacts([tree.title, root ? "root" : "no parent"]);
 }
 
 /** @param {Seat} seat */
-function family({ children }) {
+function family({ children, childrenUnknown }) {
   const names = [...new Set(children.map((child) => child.name))];
-  if (names.length === 0) return "";
-  return names.length <= 4 ? `feeds ${names.join(", ")}` : `feeds ${count(names.length, "member")}`;
+  if (names.length === 0) return childrenUnknown ? "whom it feeds is not known here" : "";
+  return `feeds ${names.length <= MAX_NAMES ? names.join(", ") : count(names.length, "member")}${childrenUnknown ? ", and perhaps others" : ""}`;
 }
 
-/** @type {(total: number | undefined, what: string, rate: number) => string} */
-const traffic = (total, what, rate) => (total === undefined ? "" : `${count(total, "event")} ${what} · ${formatRate(rate)}/s`);
+/** @type {(total: number | undefined, what: string, rate: number | undefined) => string} */
+function traffic(total, what, rate) {
+  if (total === undefined) return "traffic not known here";
+  return joinFacts([`${count(total, "event")} ${what}`, rate !== undefined && `${formatRate(rate)}/s`]);
+}

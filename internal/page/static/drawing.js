@@ -1,207 +1,175 @@
-// @ts-check
+import { itemAfterKey } from "./arrows.js";
 import { Box, widthFor } from "./box.js";
-import { count, formatRate, html, setAttributes, setText, svg } from "./dom.js";
-import { layOut } from "./layout.js";
-import { isAdrift } from "./model.js";
+import { inColumns } from "./columns.js";
+import { html, setAttributes, setText, svg } from "./dom.js";
+import { count, joinFacts } from "./format.js";
+import { looksOf } from "./look.js";
+import { inOutline } from "./outline.js";
 import { Viewport } from "./viewport.js";
 
-/** @typedef {import("./model.js").Seat} Seat */
-/** @typedef {import("./model.js").Tree} Tree */
-/** @typedef {import("./model.js").Publisher} Publisher */
-/** @typedef {import("./box.js").Look} Look */
-/** @typedef {{x: number, y: number}} Point */
-/** @typedef {{peer: string, query: string}} Focus */
+/** @import { Emphasis, Look } from "./look.js" */
+/** @import { Item, Tree } from "./model.js" */
 
-const ROW = 39;
-const GAP = 56;
-const MARGIN = 16;
+/** With less room than this, a tree is drawn as an outline. */
+const MIN_COLUMNS_ROOM = 560;
 /** Wide enough for any rate, so that the tree does not shift as rates change. */
-const MIN_PUBLISHER_WIDTH = 94;
-const CORNER = 6;
-const BEND = 16;
+const MIN_PUBLISHER_WIDTH = 102;
 /** Moving dots on more edges than this would only cost a processor. */
 const MAX_LIVELY_SEATS = 120;
 const ZOOM_STEP = 1.4;
 
-/** A Drawing is the card of one tree. It keeps its boxes, so that they glide. */
+/**
+ * A Drawing is the card of one tree. It keeps its boxes, so that they glide. One box at a time is the tree's Tab stop,
+ * and the zoom buttons have keys in place of stops of their own.
+ */
 export class Drawing {
-  element = html("section");
+  element = html("section", { class: "tree" });
   #summary = html("p");
-  #edges = svg("g");
+  #edges = svg("g", { "aria-hidden": true });
   #junction = svg("circle", { class: "junction", r: 3.5 });
-  #scene = svg("g");
+  #picture = svg("svg", { role: "tree", "aria-describedby": "keys" }, this.#edges, this.#junction);
   #viewport;
   /** @type {Map<string, Box>} */
   #boxes = new Map();
+  /** @type {Item[]} In the order of the drawing. */
+  #items = [];
+  #stopID = "";
 
-  /** @param {Tree} tree */
-  constructor(tree) {
-    const frame = svg("svg", { role: "group", "aria-label": tree.title });
-    this.#viewport = new Viewport(frame, this.#scene);
-    this.#scene.append(this.#edges, this.#junction);
-    frame.append(this.#scene);
-    const header = html("header", "", html("h2", tree.title), this.#summary,
-      button("−", "Zoom out", () => this.#viewport.zoomBy(1 / ZOOM_STEP)),
-      button("+", "Zoom in", () => this.#viewport.zoomBy(ZOOM_STEP)),
-      button("Fit", "Fit to the width", () => this.#viewport.fit()));
-    this.element.className = "tree";
-    this.element.append(header, frame);
+  /**
+   * @param {Tree} tree
+   * @param {HTMLElement} page What scrolls up and down.
+   */
+  constructor({ title }, page) {
+    this.#viewport = new Viewport(this.#picture, page);
+    setAttributes(this.#picture, { "aria-label": title });
+    const header = html("header", {}, html("hgroup", {}, html("h2", {}, title), this.#summary),
+      button("−", "Zoom out", () => this.#zoom("-")),
+      button("+", "Zoom in", () => this.#zoom("+")),
+      button("Fit", "Fit the width, or go back to the natural size", () => this.#zoom("0")));
+    this.element.append(header, this.#viewport.element);
+    this.#picture.addEventListener("keydown", (event) => this.#onKey(event));
+    this.element.addEventListener("focusin", ({ target }) => this.#onFocus(target));
   }
 
   /**
    * @param {Tree} tree
    * @param {number} room The width of the page's drawings.
-   * @param {Focus} focus
+   * @param {Emphasis} emphasis
    */
-  show(tree, room, focus) {
-    const seatLooks = new Map(tree.seats.map((seat) => [seat, seatLook(seat, focus)]));
-    const publisherLooks = tree.publishers.map((publisher) => publisherLook(publisher, focus));
-    const width = widthFor([...seatLooks.values()]);
-    const publisherWidth = Math.max(MIN_PUBLISHER_WIDTH, widthFor(publisherLooks));
-    const fed = publisherLooks.length > 0;
-    const left = MARGIN + (fed ? publisherWidth + GAP / 2 + GAP : GAP / 2);
-    const layout = layOut(tree.tops, Math.floor((room - left - MARGIN + GAP) / (width + GAP)));
+  show(tree, room, emphasis) {
+    const looks = looksOf(tree, emphasis);
+    const lookOf = (/** @type {Item} */ item) => /** @type {Look} */ (looks.get(item));
+    const widths = {
+      seat: widthFor(tree.seats.map(lookOf)),
+      publisher: Math.max(MIN_PUBLISHER_WIDTH, widthFor(tree.publishers.map(lookOf))),
+    };
+    const { places, junction, width, height } = (room < MIN_COLUMNS_ROOM ? inOutline : inColumns)(tree, widths, room);
+    for (const [item, place] of places) this.#boxFor(item.id).show(item, lookOf(item), place);
+    this.#setItems([...places.keys()]);
 
-    // Publishers stand level with what they feed, unless that is far down the page.
-    const half = Math.max(0, publisherLooks.length - 1) / 2;
-    const rowsAbove = Math.max(0, half - layout.middle);
-    /** @param {number} row */
-    const yOf = (row) => Math.round(MARGIN + (row + rowsAbove + 0.5) * ROW);
-    const feedRow = Math.min(layout.middle, half + 5);
-    const junction = { x: left - GAP, y: yOf(feedRow) };
-    this.#junction.style.transform = `translate(${junction.x}px, ${junction.y}px)`;
-    this.#junction.style.display = fed ? "" : "none";
-
-    tree.publishers.forEach(({ id }, i) => {
-      const box = this.#box(id);
-      const y = yOf(feedRow - half + i);
-      box.show(publisherLooks[i], { x: MARGIN, y, width: publisherWidth });
-      box.edge.classList.add("feed");
-      const outlet = { x: MARGIN + publisherWidth, y };
-      box.route(`M${outlet.x} ${y}${curve(outlet, junction)}`);
-    });
-
-    const traced = pathsTo(tree, focus.peer);
-    /** @type {Map<Seat | null, Point>} Where the edges to a seat's children start. */
-    const outlets = new Map();
-    for (const { seat, column, row, rail } of layout.spots) {
-      const box = this.#box(seat.id);
-      const at = { x: left + column * (width + GAP), y: yOf(row) };
-      const from = seat.root && fed ? junction : outlets.get(seat.parent);
-      outlets.set(seat, { x: at.x + width, y: at.y });
-      box.show(/** @type {Look} */ (seatLooks.get(seat)), { ...at, width });
-      box.edge.classList.toggle("feed", seat.root);
-      box.edge.classList.toggle("traced", traced.has(seat));
-      setAttributes(box.element, { "data-parent": seat.parent?.id ?? "" });
-      box.route(from ? route(from, at, yOf(row - (rail ?? 0))) : "");
-    }
-    this.#removeAllBut(new Set([...tree.seats, ...tree.publishers].map(({ id }) => id)));
-
-    const sceneWidth = left + layout.columns * (width + GAP) - GAP + MARGIN;
-    this.element.style.flexBasis = `${sceneWidth + 2}px`;
+    this.#junction.style.display = junction ? "" : "none";
+    if (junction) this.#junction.style.transform = `translate(${junction.x}px, ${junction.y}px)`;
+    this.element.style.flexBasis = `${width + 2}px`;
     this.element.classList.toggle("lively", tree.seats.length <= MAX_LIVELY_SEATS);
-    this.#viewport.setSceneSize(sceneWidth, yOf(Math.max(layout.rows - 1, feedRow + half)) + ROW / 2 + MARGIN);
-    setText(this.#summary, summary(tree));
+    this.#viewport.setSize(width, height);
+    setText(this.#summary, summaryOf(tree));
   }
 
   /**
    * @param {string} id
-   * @param {"joined" | "moved"} news
+   * @returns {Box | undefined}
    */
-  flash(id, news) {
-    this.#boxes.get(id)?.flash(news);
+  box(id) {
+    return this.#boxes.get(id);
+  }
+
+  /**
+   * Moves the focus to a box, and scrolls no more than is needed to show it.
+   * @param {string} [id] The default is the first.
+   */
+  focus(id = this.#items[0].id) {
+    this.box(id)?.element.focus({ preventScroll: true });
+    this.box(id)?.reveal("nearest");
   }
 
   /** @param {string} id */
-  #box(id) {
-    let box = this.#boxes.get(id);
+  #boxFor(id) {
+    let box = this.box(id);
     if (!box) {
-      this.#boxes.set(id, (box = new Box(id)));
+      this.#boxes.set(id, (box = new Box()));
       this.#edges.append(box.edge);
-      this.#scene.append(box.element);
+      this.#picture.append(box.element);
     }
     return box;
   }
 
-  /** @param {Set<string>} present */
-  #removeAllBut(present) {
+  /**
+   * Removes the boxes of all other items. If one of those is the Tab stop, the item now in its place takes over.
+   * @param {Item[]} items
+   */
+  #setItems(items) {
+    const present = new Set(items.map(({ id }) => id));
+    if (!present.has(this.#stopID)) {
+      const focused = this.box(this.#stopID)?.element === document.activeElement;
+      const index = this.#items.findIndex(({ id }) => id === this.#stopID);
+      this.#setStop(items[Math.min(Math.max(index, 0), items.length - 1)].id);
+      if (focused) this.focus(this.#stopID);
+    }
+    this.#items = items;
     for (const [id, box] of this.#boxes) {
       if (present.has(id)) continue;
       box.remove();
       this.#boxes.delete(id);
     }
   }
+
+  /** @param {string} id */
+  #setStop(id) {
+    this.box(this.#stopID)?.element.setAttribute("tabindex", "-1");
+    this.box((this.#stopID = id))?.element.setAttribute("tabindex", "0");
+  }
+
+  /** @param {EventTarget | null} target */
+  #onFocus(target) {
+    if (!(target instanceof SVGElement) || !target.dataset.id) return;
+    this.#setStop(target.dataset.id);
+    // The browser may leave the box under the card's header. Scrolling during a click would move it from the pointer.
+    if (target.matches(":focus-visible")) this.box(this.#stopID)?.reveal("nearest");
+  }
+
+  /** @param {KeyboardEvent} event */
+  #onKey(event) {
+    const from = this.#items.find(({ id }) => id === this.#stopID);
+    if (!from || event.ctrlKey || event.metaKey || event.altKey) return;
+    const to = itemAfterKey(event.key, from, this.#items);
+    if (!to && !this.#zoom(event.key)) return;
+    event.preventDefault();
+    this.focus((to ?? from).id);
+  }
+
+  /**
+   * @param {string} key
+   * @returns {boolean} whether the key is one for zooming.
+   */
+  #zoom(key) {
+    if (key === "+" || key === "=") this.#viewport.zoomBy(ZOOM_STEP);
+    else if (key === "-") this.#viewport.zoomBy(1 / ZOOM_STEP);
+    else if (key === "0") this.#viewport.reset();
+    else return false;
+    return true;
+  }
 }
 
 /** @type {(text: string, purpose: string, act: () => void) => HTMLElement} */
 function button(text, purpose, act) {
-  const element = html("button", text);
-  element.title = element.ariaLabel = purpose;
+  const element = html("button", { type: "button", tabindex: -1, title: purpose, "aria-label": purpose }, text);
   element.addEventListener("click", act);
   return element;
 }
 
 /** @param {Tree} tree */
-function summary({ seats }) {
+function summaryOf({ seats }) {
   const depth = seats.reduce((deepest, seat) => Math.max(deepest, seat.depth), 0);
-  return `${count(seats.length, "seat")} · ${count(seats.filter((seat) => seat.root).length, "root")} · depth ${depth}`;
-}
-
-/** @type {(focus: Focus, peer: string, text: string) => Record<string, boolean>} */
-const emphasis = (focus, peer, text) => ({
-  selected: peer !== "" && peer === focus.peer,
-  dimmed: !`${text}\n${peer}`.toLowerCase().includes(focus.query.toLowerCase()),
-});
-
-/** @type {(seat: Seat, focus: Focus) => Look} */
-function seatLook(seat, focus) {
-  const { peer, name, credential, root, relay, rate } = seat;
-  const role = relay ? "relay" : root ? "root" : "subscriber";
-  return {
-    peer, rate,
-    label: credential || name,
-    holder: credential ? name : role,
-    classes: { root, relay, adrift: isAdrift(seat), unknown: !peer, ...emphasis(focus, peer, `${name}\n${credential}`) },
-  };
-}
-
-/** @type {(publisher: Publisher, focus: Focus) => Look} */
-function publisherLook({ peer, name, rate }, focus) {
-  const holder = rate > 0 ? `${formatRate(rate)} events/s` : "publisher";
-  return { peer, rate, label: name, holder, classes: { publisher: true, ...emphasis(focus, peer, name) } };
-}
-
-/**
- * The seats through which a peer's events come.
- * @param {Tree} tree
- * @param {string} peer
- */
-function pathsTo(tree, peer) {
-  const path = new Set(tree.seats.filter((seat) => peer !== "" && seat.peer === peer));
-  for (const seat of path) if (seat.parent) path.add(seat.parent);
-  return path;
-}
-
-/**
- * A long curve is straight in the middle, so that many share one trunk.
- * @type {(from: Point, to: Point) => string}
- */
-function curve(from, to) {
-  const x = (from.x + to.x) / 2;
-  const bend = Math.max(-BEND, Math.min(BEND, (to.y - from.y) / 2));
-  return `Q${x} ${from.y} ${x} ${from.y + bend}L${x} ${to.y - bend}Q${x} ${to.y} ${to.x} ${to.y}`;
-}
-
-/**
- * An edge curves into the next column, and runs along a rail if its end is
- * further on. All have the same commands, so that one can turn into another.
- * @type {(from: Point, to: Point, railY: number) => string}
- */
-function route(from, to, railY) {
-  const direct = to.x - from.x <= GAP;
-  const entry = { x: from.x + GAP / 2, y: direct ? to.y : railY };
-  const corner = direct ? 0 : CORNER;
-  const x = direct ? entry.x : to.x - GAP / 2 - CORNER / 2;
-  return `M${from.x} ${from.y}${curve(from, entry)}L${x - corner} ${entry.y}Q${x} ${entry.y} ${x} ${entry.y + corner}` +
-    `L${x} ${to.y - corner}Q${x} ${to.y} ${x + corner} ${to.y}L${to.x} ${to.y}`;
+  const roots = seats.filter((seat) => seat.root && !seat.unreachable);
+  return joinFacts([count(seats.length, "seat"), count(roots.length, "root"), `depth ${depth}`]);
 }

@@ -1,17 +1,11 @@
-// @ts-check
 // Turns answers of /debug/topology into linked trees, with rates of traffic.
 
-/**
- * The JSON of package api.
- * @typedef {{id: string, peer: string, name?: string, credential?: string, parent: string | null,
- *   relay?: boolean, detached?: boolean, received?: number}} SeatJSON
- * @typedef {{type: string, peer: string, name?: string, published?: number}} PublisherJSON
- * @typedef {{scope?: "node" | "shared" | "testnet", editable?: boolean, partial?: boolean,
- *   trees: {type: string, attribute: string, seats: SeatJSON[]}[], publishers?: PublisherJSON[]}} TopologyJSON
- */
+/** @import { Meter } from "./meter.js" */
+/** @import { HistoryJSON, SeatJSON, TopologyJSON, TroubleJSON } from "./server.js" */
 
 /**
  * @typedef {object} Seat
+ * @property {"seat"} kind
  * @property {string} id
  * @property {string} peer Empty if the holder is not known.
  * @property {string} name
@@ -22,54 +16,65 @@
  * @property {number} depth
  * @property {boolean} root
  * @property {boolean} relay
+ * @property {boolean} local
+ * @property {boolean} unreachable
+ * @property {boolean} childrenUnknown
  * @property {number | undefined} received
- * @property {number} rate
- *
- * @typedef {{id: string, type: string, peer: string, name: string, published?: number, rate: number}} Publisher
- *
- * @typedef {object} Tree
- * @property {string} key
- * @property {string} title
- * @property {Seat[]} seats
- * @property {Seat[]} tops The roots, and the seats that are adrift.
- * @property {Publisher[]} publishers
- *
- * @typedef {{name: string, seats: Seat[], feeds: Publisher[]}} Peer
- * @typedef {{trees: Tree[], seats: Map<string, Seat>, peers: Map<string, Peer>, publishers: Publisher[]}} Network
+ * @property {number | undefined} rate
  */
 
-/** Rates are averages over this many milliseconds. */
-const RATE_WINDOW = 8000;
+/**
+ * @typedef {object} Publisher
+ * @property {"publisher"} kind
+ * @property {string} id
+ * @property {string} peer
+ * @property {string} name
+ * @property {string} type
+ * @property {boolean} local
+ * @property {boolean} unreachable
+ * @property {number | undefined} published
+ * @property {number | undefined} rate
+ */
 
-/** A Meter turns counters into rates. */
-export class Meter {
-  /** @type {{time: number, counts: Map<string, number>}[]} */
-  #samples = [];
+/** @typedef {Seat | Publisher} Item What a box stands for. */
 
-  /** @param {number} time */
-  startSample(time) {
-    while (this.#samples.length > 1 && time - this.#samples[0].time > RATE_WINDOW) this.#samples.shift();
-    this.#samples.push({ time, counts: new Map() });
-  }
+/**
+ * @typedef {object} Tree
+ * @property {string} key
+ * @property {string} type
+ * @property {string} title
+ * @property {Seat[]} seats Parents come before their children.
+ * @property {Seat[]} tops The roots, and the seats that are adrift.
+ * @property {Publisher[]} publishers
+ */
 
-  /**
-   * @param {string} id
-   * @param {number | undefined} count
-   */
-  rate(id, count) {
-    if (count === undefined) return 0;
-    const now = this.#samples[this.#samples.length - 1];
-    now.counts.set(id, count);
-    // A publisher's count starts again with each feed.
-    const then = this.#samples.find(({ counts }) => (counts.get(id) ?? Infinity) <= count) ?? now;
-    return then === now ? 0 : (1000 * (count - (then.counts.get(id) ?? 0))) / (now.time - then.time);
-  }
-}
+/** @typedef {{name: string, unreachable: boolean, seats: Seat[], feeds: Publisher[]}} Peer */
+
+/**
+ * @typedef {object} Network
+ * @property {string} name Of the node whose view this is.
+ * @property {"node" | "shared" | "testnet"} scope
+ * @property {boolean} partial
+ * @property {boolean} editable
+ * @property {Date} seen
+ * @property {Tree[]} trees
+ * @property {Map<string, Seat>} seats
+ * @property {Map<string, Peer>} peers
+ * @property {Publisher[]} publishers
+ * @property {TroubleJSON[]} troubles
+ * @property {HistoryJSON | undefined} history
+ */
+
+/** What the grant tree has in place of an attribute's name. */
+const GRANT_TREE = "(grants)";
+
+const { compare } = new Intl.Collator("en", { numeric: true });
 
 /** @param {Seat} seat */
 export const isAdrift = (seat) => !seat.root && !seat.parent;
 
-const { compare } = new Intl.Collator("en", { numeric: true });
+/** @param {Tree} tree */
+export const itemsOf = (tree) => /** @type {Item[]} */ ([...tree.publishers, ...tree.seats]);
 
 /** @param {{name?: string, peer: string}} holder */
 const nameOf = ({ name, peer }) => name || (peer ? "…" + peer.slice(-8) : "unknown member");
@@ -81,37 +86,39 @@ const nameOf = ({ name, peer }) => name || (peer ? "…" + peer.slice(-8) : "unk
  */
 export function readNetwork(json, meter) {
   meter.startSample(performance.now());
-  const publishers = (json.publishers ?? []).map((p) => {
+  /** @type {Publisher[]} */
+  const publishers = json.publishers.map((p) => {
     const id = `${p.type}/${p.peer}`;
-    return { ...p, id, name: nameOf(p), rate: meter.rate(id, p.published) };
+    return {
+      kind: "publisher", id, peer: p.peer, name: nameOf(p), type: p.type,
+      local: p.local ?? false, unreachable: p.unreachable ?? false, published: p.published, rate: meter.rate(id, p.published),
+    };
   });
   publishers.sort((a, b) => compare(a.name, b.name));
 
   const trees = json.trees.map(({ type, attribute, seats }) => {
     /** @type {Tree} */
     const tree = {
-      key: `${type}/${attribute}`,
-      title: titleOf(type, attribute),
-      publishers: publishers.filter((p) => p.type === type),
-      seats: [],
-      tops: [],
+      key: `${type}/${attribute}`, type, title: titleOf(type, attribute),
+      publishers: publishers.filter((p) => p.type === type), seats: [], tops: [],
     };
-    plant(tree, seats, meter);
+    linkSeats(tree, seats, meter);
     return tree;
   });
   const seats = trees.flatMap((tree) => tree.seats);
-
-  /** @type {Map<string, Peer>} */
-  const peers = new Map();
-  /** @param {Seat | Publisher} holder */
-  const peerOf = ({ peer, name }) => {
-    const known = peers.get(peer) ?? { name, seats: [], feeds: [] };
-    peers.set(peer, known);
-    return known;
+  return {
+    name: json.name ?? "", scope: json.scope ?? "node", partial: json.partial ?? false, editable: json.editable ?? false,
+    seen: new Date(), trees, publishers, peers: groupByPeer([...seats, ...publishers]),
+    seats: new Map(seats.map((seat) => [seat.id, seat])), troubles: json.troubles ?? [], history: json.history,
   };
-  for (const seat of seats) if (seat.peer) peerOf(seat).seats.push(seat);
-  for (const publisher of publishers) peerOf(publisher).feeds.push(publisher);
-  return { trees, publishers, peers, seats: new Map(seats.map((seat) => [seat.id, seat])) };
+}
+
+/**
+ * Makes all rates unknown, for when there is no news of them.
+ * @param {Network} network
+ */
+export function forgetRates(network) {
+  for (const item of [...network.seats.values(), ...network.publishers]) item.rate = undefined;
 }
 
 /**
@@ -121,7 +128,7 @@ export function readNetwork(json, meter) {
  * @param {SeatJSON[]} listed
  * @param {Meter} meter
  */
-function plant(tree, listed, meter) {
+function linkSeats(tree, listed, meter) {
   listed.sort((a, b) => compare(a.credential ?? "", b.credential ?? "") || compare(nameOf(a), nameOf(b)) || compare(a.id, b.id));
   const pending = new Set(listed.map((s) => s.id));
   const byParent = Map.groupBy(listed, (s) => (s.parent !== null && pending.has(s.parent) ? s.parent : null));
@@ -131,9 +138,10 @@ function plant(tree, listed, meter) {
     if (!pending.delete(s.id)) return;
     /** @type {Seat} */
     const seat = {
-      id: s.id, peer: s.peer, name: nameOf(s), credential: s.credential ?? "",
+      kind: "seat", id: s.id, peer: s.peer, name: nameOf(s), credential: s.credential ?? "",
       tree, parent, children: [], depth: (parent?.depth ?? 0) + 1,
-      root: s.parent === null && !s.detached, relay: s.relay ?? false,
+      root: s.parent === null && !s.detached, relay: s.relay ?? false, local: s.local ?? false,
+      unreachable: s.unreachable ?? false, childrenUnknown: s.children_unknown ?? false,
       received: s.received, rate: meter.rate(s.id, s.received),
     };
     tree.seats.push(seat);
@@ -143,13 +151,24 @@ function plant(tree, listed, meter) {
   for (const s of [...(byParent.get(null) ?? []), ...listed]) descend(s, null);
 }
 
-/** What the grant tree has in place of an attribute's name. */
-const GRANT_TREE = "(grants)";
+/** @param {Item[]} items */
+function groupByPeer(items) {
+  /** @type {Map<string, Peer>} */
+  const peers = new Map();
+  for (const [id, held] of Map.groupBy(items.filter((item) => item.peer), (item) => item.peer)) {
+    peers.set(id, {
+      name: held[0].name,
+      unreachable: held.some((item) => item.unreachable),
+      seats: held.filter((item) => item.kind === "seat"),
+      feeds: held.filter((item) => item.kind === "publisher"),
+    });
+  }
+  return peers;
+}
 
 /**
  * @param {string} type
  * @param {string} attribute
- * @returns {string} what a tree is called
  */
 function titleOf(type, attribute) {
   if (attribute === GRANT_TREE) return `${type}, grant tree`;

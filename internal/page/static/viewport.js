@@ -1,64 +1,95 @@
-// @ts-check
+import { html, setAttributes } from "./dom.js";
 
-const MIN_ZOOM = 0.2;
-const MAX_ZOOM = 5;
-/** A pointer that moves fewer pixels than this has clicked, not dragged. */
+/** @import { Point } from "./box.js" */
+
+/** @typedef {{clientX: number, clientY: number}} ScreenPoint */
+
+const MIN_SCALE = 0.2;
+const MAX_SCALE = 4;
+/** A mouse that moves fewer pixels than this has clicked, not dragged. */
 const DRAG_THRESHOLD = 4;
 
 /**
- * A Viewport pans and zooms a scene. At zoom 1 the scene fits the width, and the
- * frame is as tall as the scene: a plain wheel scrolls the page.
+ * A Viewport zooms a picture. Panning is the browser's own scrolling: sideways in the viewport, and up and down in the
+ * page. So it has momentum under a finger, and works for the keyboard and for scrollIntoView.
  */
 export class Viewport {
-  #frame;
-  #scene;
+  element = html("div", { class: "viewport" });
+  #picture;
+  #page;
   #width = 1;
   #height = 1;
-  #zoom = 1;
-  #x = 0;
-  #y = 0;
+  #scale = 1;
 
   /**
-   * @param {SVGElement} frame
-   * @param {SVGElement} scene
+   * @param {SVGElement} picture
+   * @param {HTMLElement} page What scrolls up and down.
    */
-  constructor(frame, scene) {
-    this.#frame = frame;
-    this.#scene = scene;
-    new ResizeObserver(() => requestAnimationFrame(() => this.#apply())).observe(frame);
-    frame.addEventListener("wheel", (event) => this.#onWheel(event), { passive: false });
-    frame.addEventListener("pointerdown", (event) => this.#drag(event));
+  constructor(picture, page) {
+    this.#picture = picture;
+    this.#page = page;
+    this.element.append(picture);
+    this.element.addEventListener("wheel", (event) => this.#onWheel(event), { passive: false });
+    this.element.addEventListener("touchstart", (event) => this.#pinch(event), { passive: true });
+    picture.addEventListener("pointerdown", (event) => this.#drag(event));
   }
 
   /**
    * @param {number} width
    * @param {number} height
    */
-  setSceneSize(width, height) {
+  setSize(width, height) {
     this.#width = width;
     this.#height = height;
-    this.#apply();
+    setAttributes(this.#picture, { viewBox: `0 0 ${width} ${height}`, width: width * this.#scale, height: height * this.#scale });
   }
 
-  fit() {
-    this.#zoom = 1;
-    this.#x = this.#y = 0;
-    this.#apply();
+  /** Goes back to the natural size or, from there, shrinks a tree that is too wide until it fits. */
+  reset() {
+    const fitting = Math.min(1, this.element.clientWidth / this.#width);
+    const natural = Math.abs(this.#scale - 1) < 0.01;
+    this.zoomBy((natural ? fitting : 1) / this.#scale);
   }
 
   /**
    * @param {number} factor
-   * @param {{clientX: number, clientY: number}} [fixed] The default is the middle of what is on the screen.
+   * @param {ScreenPoint} [fixed] What is here stays here.
    */
-  zoomBy(factor, fixed) {
-    const { left, top, bottom, width } = this.#frame.getBoundingClientRect();
-    const x = fixed ? fixed.clientX - left : width / 2;
-    const y = (fixed?.clientY ?? (Math.max(top, 0) + Math.min(bottom, innerHeight)) / 2) - top;
-    const zoom = clamp(this.#zoom * factor, MIN_ZOOM, MAX_ZOOM);
-    this.#x = x - ((x - this.#x) * zoom) / this.#zoom;
-    this.#y = y - ((y - this.#y) * zoom) / this.#zoom;
-    this.#zoom = zoom;
-    this.#apply();
+  zoomBy(factor, fixed = this.#corner()) {
+    this.#zoomTo(this.#scale * factor, this.#pointUnder(fixed), fixed);
+  }
+
+  /**
+   * @param {number} scale
+   * @param {Point} point Of the picture, at its natural size.
+   * @param {ScreenPoint} to Where that is to be, as far as the picture can be panned.
+   */
+  #zoomTo(scale, point, to) {
+    this.#scale = Math.min(Math.max(scale, MIN_SCALE), MAX_SCALE);
+    this.setSize(this.#width, this.#height);
+    const { left, top } = this.#picture.getBoundingClientRect();
+    this.#panBy(left + point.x * this.#scale - to.clientX, top + point.y * this.#scale - to.clientY);
+  }
+
+  /** @param {ScreenPoint} at */
+  #pointUnder({ clientX, clientY }) {
+    const { left, top } = this.#picture.getBoundingClientRect();
+    return { x: (clientX - left) / this.#scale, y: (clientY - top) / this.#scale };
+  }
+
+  /** The top left of what is on the screen, since that is where a tree begins. */
+  #corner() {
+    const { left, top } = this.element.getBoundingClientRect();
+    return { clientX: left, clientY: Math.max(top, this.#page.getBoundingClientRect().top) };
+  }
+
+  /**
+   * @param {number} x
+   * @param {number} y
+   */
+  #panBy(x, y) {
+    this.element.scrollBy(x, 0);
+    this.#page.scrollBy(0, y);
   }
 
   /** @param {WheelEvent} event */
@@ -66,40 +97,49 @@ export class Viewport {
     // A pinch on a touchpad comes as a wheel with Ctrl.
     if (!event.ctrlKey && !event.metaKey) return;
     event.preventDefault();
-    this.zoomBy(Math.exp(-clamp(event.deltaY, -25, 25) / 100), event);
+    this.zoomBy(Math.exp(-Math.min(Math.max(event.deltaY, -25), 25) / 100), event);
+  }
+
+  /** @param {TouchEvent} start */
+  #pinch(start) {
+    if (start.touches.length !== 2) return;
+    const first = spanOf(start.touches);
+    const [scale, held] = [this.#scale, this.#pointUnder(first)];
+    const pinching = new AbortController();
+    const options = { signal: pinching.signal, passive: false };
+    this.element.addEventListener("touchmove", (event) => {
+      if (event.cancelable) event.preventDefault();
+      const now = spanOf(event.touches);
+      this.#zoomTo((scale * now.length) / first.length, held, now);
+    }, options);
+    for (const end of ["touchend", "touchcancel"]) addEventListener(end, () => pinching.abort(), options);
   }
 
   /** @param {PointerEvent} start */
   #drag(start) {
-    if (start.button !== 0) return;
-    const [x, y] = [this.#x, this.#y];
+    if (start.pointerType !== "mouse" || start.button !== 0) return;
+    let last = start;
     const dragging = new AbortController();
     const options = { signal: dragging.signal };
     addEventListener("pointermove", (event) => {
-      const [dx, dy] = [event.clientX - start.clientX, event.clientY - start.clientY];
-      if (Math.hypot(dx, dy) < DRAG_THRESHOLD) return;
+      if (last === start && Math.hypot(event.clientX - start.clientX, event.clientY - start.clientY) < DRAG_THRESHOLD) return;
       // Capturing also keeps the release from counting as a click on a seat.
-      this.#frame.setPointerCapture(event.pointerId);
-      this.#x = x + dx;
-      this.#y = y + dy;
-      this.#apply();
+      this.#picture.setPointerCapture(event.pointerId);
+      this.#panBy(last.clientX - event.clientX, last.clientY - event.clientY);
+      last = event;
     }, options);
-    addEventListener("pointerup", () => dragging.abort(), options);
-    addEventListener("pointercancel", () => dragging.abort(), options);
-  }
-
-  #apply() {
-    const width = this.#frame.clientWidth;
-    const fit = Math.min(1, width / this.#width);
-    const scale = fit * this.#zoom;
-    const height = this.#height * Math.min(fit, scale);
-    const spare = width - this.#width * scale;
-    this.#x = clamp(this.#x, Math.min(spare, 0), Math.max(spare, 0));
-    this.#y = clamp(this.#y, height - this.#height * scale, 0);
-    this.#frame.style.height = `${Math.ceil(height)}px`;
-    this.#scene.setAttribute("transform", `translate(${this.#x} ${this.#y}) scale(${scale})`);
+    for (const end of ["pointerup", "pointercancel"]) addEventListener(end, () => dragging.abort(), options);
   }
 }
 
-/** @type {(n: number, low: number, high: number) => number} */
-const clamp = (n, low, high) => Math.min(Math.max(n, low), high);
+/**
+ * The middle between two fingers, and how far apart they are.
+ * @param {TouchList} touches
+ */
+function spanOf([a, b]) {
+  return {
+    clientX: (a.clientX + b.clientX) / 2,
+    clientY: (a.clientY + b.clientY) / 2,
+    length: Math.max(1, Math.hypot(a.clientX - b.clientX, a.clientY - b.clientY)),
+  };
+}

@@ -1,9 +1,8 @@
-// @ts-check
 // Places a forest from left to right, in columns and rows. A few children stand
 // in a stack. Many stand side by side on shelves, each fed by a rail along its
 // top, so that a large forest fills the width at a size that can be read.
 
-/** @typedef {import("./model.js").Seat} Seat */
+/** @import { Seat } from "./model.js" */
 
 /**
  * @typedef {object} Spot
@@ -22,6 +21,8 @@ const MAX_STACK = 6;
 const RAIL = 0.6;
 /** The extra rows that a shelf keeps free above it. */
 const HEADROOM = 0.26;
+/** A parent stands level with the middle of its children, but at most this many rows down, so that a root is on the first screen. */
+const MAX_DROP = 5;
 
 /**
  * @param {Seat[]} tops
@@ -63,7 +64,7 @@ function arrange(siblings, columns) {
     paste(block, next, 0, overlaps.length > 0 ? Math.max(...overlaps) : 0);
     return next.spots[0].row;
   });
-  return { block, middle: (entries[0] + entries[entries.length - 1]) / 2 };
+  return { block, middle: Math.min((entries[0] + entries[entries.length - 1]) / 2, Math.min(...block.top) + MAX_DROP) };
 }
 
 /**
