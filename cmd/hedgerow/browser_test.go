@@ -25,14 +25,18 @@ type browser struct {
 	console output
 }
 
-// newBrowser starts a Chromium that trusts a certificate.
-func newBrowser(t *testing.T, path string, trusted certtest.Pair) *browser {
+// newBrowser starts a Chromium that trusts some certificates.
+func newBrowser(t *testing.T, path string, trusted ...certtest.Pair) *browser {
 	t.Helper()
-	key := sha256.Sum256(must(tls.LoadX509KeyPair(trusted.Cert, trusted.Key)).Leaf.RawSubjectPublicKeyInfo)
+	var keys []string
+	for _, pair := range trusted {
+		key := sha256.Sum256(must(tls.LoadX509KeyPair(pair.Cert, pair.Key)).Leaf.RawSubjectPublicKeyInfo)
+		keys = append(keys, base64.StdEncoding.EncodeToString(key[:]))
+	}
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(path), chromedp.WindowSize(1100, 600), chromedp.DisableGPU, chromedp.WSURLReadTimeout(patience),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), // It will not start as root otherwise.
-		chromedp.Flag("ignore-certificate-errors-spki-list", base64.StdEncoding.EncodeToString(key[:])),
+		chromedp.Flag("ignore-certificate-errors-spki-list", strings.Join(keys, ",")),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.*"),
 	)
 	for _, flag := range []string{"disable-component-update", "disable-quic", "no-proxy-server"} {

@@ -29,13 +29,19 @@ const examplesFolder = "../../docs/examples"
 // needForExample finds the program that runs an example. CI installs it, so there its absence is a failure.
 func needForExample(t *testing.T, program string) (path string) {
 	t.Helper()
-	fixture.Slow(t, program+" to run an example")
+	return needProgram(t, program, "run an example")
+}
+
+// needProgram makes a test a slow one, and finds a program that it needs for some purpose.
+func needProgram(t *testing.T, program, purpose string) (path string) {
+	t.Helper()
+	fixture.Slow(t, program+" to "+purpose)
 	path, err := exec.LookPath(program)
 	if err != nil {
 		if os.Getenv("CI") == "true" {
 			t.Fatal(err)
 		}
-		t.Skipf("there is no %s on PATH to run the example in", program)
+		t.Skipf("there is no %s on PATH to %s", program, purpose)
 	}
 	return path
 }
