@@ -4,6 +4,7 @@ import { inColumns } from "./columns.js";
 import { html, setAttributes, setText, svg } from "./dom.js";
 import { count, joinFacts } from "./format.js";
 import { looksOf } from "./look.js";
+import { depthOf } from "./model.js";
 import { inOutline } from "./outline.js";
 import { Viewport } from "./viewport.js";
 
@@ -169,7 +170,6 @@ function button(text, purpose, act) {
 
 /** @param {Tree} tree */
 function summaryOf({ seats }) {
-  const depth = seats.reduce((deepest, seat) => Math.max(deepest, seat.depth), 0);
   const roots = seats.filter((seat) => seat.root && !seat.unreachable);
-  return joinFacts([count(seats.length, "seat"), count(roots.length, "root"), `depth ${depth}`]);
+  return joinFacts([count(seats.length, "seat"), count(roots.length, "root"), `depth ${depthOf(seats)}`]);
 }

@@ -73,6 +73,9 @@ const { compare } = new Intl.Collator("en", { numeric: true });
 /** @param {Seat} seat */
 export const isAdrift = (seat) => !seat.root && !seat.parent;
 
+/** @param {Seat[]} seats */
+export const depthOf = (seats) => seats.reduce((deepest, seat) => Math.max(deepest, seat.depth), 0);
+
 /** @param {Tree} tree */
 export const itemsOf = (tree) => /** @type {Item[]} */ ([...tree.publishers, ...tree.seats]);
 

@@ -1,5 +1,6 @@
 // Draws a tree for a narrow screen: each box has a row of its own, and children are indented under their parent.
 import { BOX_HEIGHT } from "./box.js";
+import { depthOf } from "./model.js";
 
 /** @import { Scene, Widths } from "./box.js" */
 /** @import { Tree } from "./model.js" */
@@ -24,7 +25,7 @@ export function inOutline({ publishers, seats }, widths, room) {
   const xOf = (depth) => MARGIN + depth * INDENT;
   /** @param {number} row */
   const yOf = (row) => MARGIN + (row + 0.5) * ROW;
-  const deepest = xOf(seats.reduce((depth, seat) => Math.max(depth, seat.depth), 1));
+  const deepest = xOf(depthOf(seats));
   const width = Math.min(Math.max(widths.seat, widths.publisher), Math.max(MIN_WIDTH, room - deepest - TRAIL));
   const rateAt = { x: width + TRAIL - 6, y: 4 };
   const junction = publishers.length > 0 ? { x: MARGIN + INDENT / 4, y: yOf(publishers.length - 0.5) } : undefined;
