@@ -18,24 +18,24 @@ import (
 //
 // The node calls those roots and publishers, the relays and the key servers, and
 // lists the ones that do not answer among its troubles. That can take up to ten
-// seconds, but holds up a caller that polls for half a second at most.
-func (n *Node) Topology() report.Topology {
-	calls := n.surveyor.Survey()
-	return n.withCondition(calls.Trees, trouble.AfterCalls(n.Status(), calls, n.tasks.Clock.Now()))
-}
+// seconds, but holds up a caller that asks every second for half of one at most.
+func (n *Node) Topology() report.Topology { return n.withCondition(n.surveyor.Survey()) }
 
 // LocalTopology is the part of Topology that the node knows without calling anyone: its own seats and feeds, its
 // history, and the troubles that its status shows. [report.Merge] joins those of several nodes.
 func (n *Node) LocalTopology() report.Topology {
-	return n.withCondition(n.surveyor.Local(), trouble.InStatus(n.Status(), n.tasks.Clock.Now()))
+	return n.withCondition(trouble.Calls{Trees: n.surveyor.Local()})
 }
 
 // withCondition adds to a drawing of the trees how the node itself is doing.
-func (n *Node) withCondition(t report.Topology, troubles []report.Trouble) report.Topology {
+func (n *Node) withCondition(calls trouble.Calls) report.Topology {
+	t := calls.Trees
+	t.Name, t.History = n.Name(), n.history.History()
+	troubles := trouble.InTopology(n.Status(), calls, t.History)
 	if err := n.Err(); errors.Is(err, ErrDenied) {
 		troubles = slices.Insert(troubles, 0, trouble.Denied(err))
 	}
-	t.Name, t.Troubles, t.History = n.Name(), trouble.Shorten(troubles), n.history.History()
+	t.Troubles = trouble.Shorten(troubles)
 	return t
 }
 

@@ -187,6 +187,33 @@ func TestASilentKeyServerAndARevocationAreTroubles(t *testing.T) {
 	})
 }
 
+func TestARevokedMemberIsNoLongerDrawnOrMissed(t *testing.T) {
+	simulate(t, func(t *testing.T, s *site) {
+		hub := s.join("hub", testnet.Relay())
+		observer := s.join("ops", func(g *keyserver.Grants) { g.Observer = true })
+		check(t, hub.Abort())
+		awaitTroubles(t, observer, "the relay hub does not answer")
+		check(t, s.Revoke("hub"))
+		if took := awaitTroubles(t, observer); took > 10*time.Second || len(observer.Topology().Trees) > 0 {
+			t.Errorf("after %v the observer has the trees %+v", took, observer.Topology().Trees)
+		}
+	})
+}
+
+func TestANodeWhoseKeysRanOutDoesNotBlameTheOthers(t *testing.T) {
+	simulateWith(t, shortEpochs, func(t *testing.T, s *site) {
+		s.join("hub", testnet.Relay())
+		observer := s.join("ops", func(g *keyserver.Grants) { g.Observer = true })
+		s.stop()
+		time.Sleep(time.Until(observer.Status().KeysUntil) + time.Minute)
+		var got strings.Builder
+		check(t, observer.Topology().WriteText(&got))
+		if text := got.String(); !strings.Contains(text, "! its keys ran out") || strings.Contains(text, "relay") || strings.Contains(text, "(unreachable") {
+			t.Error(text)
+		}
+	})
+}
+
 func TestHistoryCountsWhatHappenedBeforeAnyoneLooked(t *testing.T) {
 	simulate(t, func(t *testing.T, s *site) {
 		sensor, reader := s.join("sensor", mayWrite), s.join("reader", mayRead)

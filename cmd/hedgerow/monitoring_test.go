@@ -191,7 +191,7 @@ func TestStatusPutsTroubleFirstAndDetailBehindAFlag(t *testing.T) {
 		}
 	}
 	status.KeysUntil, status.Waiting, status.Seats[0].Ready = time.Now().Add(-time.Hour), []string{"the key server"}, false
-	want := `^node alice: needs attention\n  ! its keys ran out .*\n    they are renewed .*\n  ! waiting for the key server\n.*doctor.*\n  ! no path .* 1 of its 100 seats\n`
+	want := `^node alice: needs attention\n  ! its keys ran out .*\n    .*they are renewed .*\n  ! waiting for the key server\n.*doctor.*\n  ! no path .* 1 of its 100 seats\n`
 	if got := show(false); !regexp.MustCompile(want).MatchString(got) {
 		t.Errorf("a node in trouble shows\n%s", got)
 	}

@@ -150,6 +150,11 @@ func TestSlowThePageOfATestNetworkWithAFrozenNode(t *testing.T) {
 	s.start("topology", "--dir", "net").exits(exitDone).prints("! node-04 does not answer").prints("(unreachable")
 	b.saysWithin(unreachableWithin, "#activity", "node-04 answers again", func() { _ = frozen.Signal(syscall.SIGCONT) })
 
+	guest := s.start("sub", "quakes", "mag > 1", "--dir", "net/guest").says("ready: ")
+	b.awaitText("#trees", "guest")
+	b.saysWithin(unreachableWithin, "#troubles:not([hidden])", "guest does not answer", func() { guest.signal(syscall.SIGSTOP) })
+	b.saysWithin(unreachableWithin, "#activity", "guest is gone", guest.kill)
+
 	network.signal(os.Interrupt).exits(exitDone)
 	b.awaitText("#outage", "Run “hedgerow testnet” again")
 }

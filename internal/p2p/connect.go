@@ -9,7 +9,6 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
-	"github.com/libp2p/go-libp2p/core/protocol"
 	"github.com/libp2p/go-libp2p/p2p/net/swarm"
 	ma "github.com/multiformats/go-multiaddr"
 
@@ -43,14 +42,6 @@ func (g *Gate) connect(ctx context.Context, p peer.ID) error {
 	for g.onFreshCircuit(p) && g.env.Clock.Sleep(ctx, connectionPoll) {
 	}
 	return ctx.Err()
-}
-
-// Call opens a stream to a member, and dials it however recently that failed. Callers must pace their own attempts.
-func (g *Gate) Call(ctx context.Context, p peer.ID, id protocol.ID) (network.Stream, error) {
-	if err := g.connect(ctx, p); err != nil {
-		return nil, err
-	}
-	return g.Host().NewStream(network.WithNoDial(ctx, "connected"), p, id)
 }
 
 // connectPrivate tries every way to a member that cannot be dialled, all at once, and

@@ -2,7 +2,9 @@ package page_test
 
 import (
 	"fmt"
+	"net/http"
 	"os"
+	"sync/atomic"
 	"testing"
 
 	"github.com/chromedp/cdproto/emulation"
@@ -166,6 +168,32 @@ func TestByKeyboardANodeIsAddedFoundAndKilled(t *testing.T) {
 	}
 	b.press(kb.Escape)
 	b.awaitFocus(".box")
+}
+
+func TestTheFocusOutlivesWhatHadIt(t *testing.T) {
+	b := newBrowser(t)
+	var phase atomic.Int32
+	b.open(serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		topology := ailing()
+		if phase.Load() >= 1 {
+			topology.Troubles, topology.Partial = nil, false
+		}
+		if phase.Load() >= 2 {
+			topology.Trees[1].Seats = topology.Trees[1].Seats[1:]
+		}
+		topology.ServeHTTP(w, r)
+	})).LoginURL(page.Path))
+	b.tabTo("#trouble-list")
+	phase.Store(1)
+	b.await(`document.activeElement.matches("main")`)
+
+	b.tabTo("#find")
+	b.press("o" + kb.ArrowDown + kb.ArrowDown + kb.ArrowUp)
+	b.awaitText("#found", "2 of ")
+	b.press(kb.Backspace + "hub" + kb.Enter)
+	b.awaitFocus(`[data-id="hub"]`)
+	phase.Store(2)
+	b.awaitFocus(`.box:not([data-id="hub"])`)
 }
 
 func TestAxeFindsNothingSerious(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -77,7 +78,7 @@ func TestMarkupStaysText(t *testing.T) {
 
 	b.fill("#add-name", "<script>")
 	b.click("#add-node")
-	b.awaitText("#refusal", `"<script>" has already joined`)
+	b.awaitText("#refusal", `a node "<script>" already; kill it first`)
 	if n := evaluate[int](b, `document.querySelectorAll("body script, main img, aside img").length`); n > 0 {
 		t.Errorf("%d elements were made of users' text", n)
 	}
@@ -265,4 +266,23 @@ func TestPageComesWithItsPolicy(t *testing.T) {
 			t.Errorf("%s: status %d, policy %q", path, w.Code, policy)
 		}
 	}
+}
+
+func TestAPageThatIsShownAgainDoesNotPassAsLive(t *testing.T) {
+	b := newBrowser(t)
+	var frozen sync.Mutex
+	b.open(serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		frozen.Lock()
+		defer frozen.Unlock()
+		ailing().ServeHTTP(w, r)
+	})).LoginURL(page.Path))
+	// Once the page rests as a hidden one, an hour passes on its clock.
+	evaluate[bool](b, `new Promise(resolve => Object.defineProperty(document, "hidden", {configurable: true, get: () => (resolve(true), true)}))`)
+	frozen.Lock()
+	thaw := sync.OnceFunc(frozen.Unlock)
+	defer thaw()
+	evaluate[bool](b, `{ const now = Date.now; Date.now = () => now() + 3600e3; delete document.hidden; document.dispatchEvent(new Event("visibilitychange")) }`)
+	b.awaitText("#outage", "Waiting for an answer. What you see is stale")
+	thaw()
+	b.awaitText("#state", "live")
 }

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// A result may stand in for the next one if that is asked for within standInFor of the end of its life.
+	// A result may stand in for the next one if that is asked for within standInFor of when it could have been.
 	standInFor = 3 * time.Second
 	// patience is how long the next result is waited for while there is such a stand-in.
 	patience = 500 * time.Millisecond
@@ -21,12 +21,13 @@ type Value[T any] struct {
 	Fetch func() T
 	// Go starts Fetch's goroutine, which may outlast the call of Get.
 	Go func(func())
-	// Life is how long a result is given without a new fetch.
+	// Life is the least time from the start of one fetch to that of the next.
 	Life time.Duration
 
-	mu      sync.Mutex
-	last    T
-	fetched time.Time
+	mu   sync.Mutex
+	last T
+	// due is when the next fetch may start.
+	due     time.Time
 	running *fetch
 }
 
@@ -64,20 +65,20 @@ func (v *Value[T]) Last() T {
 func (v *Value[T]) start() *fetch {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	age := time.Since(v.fetched)
-	if v.running != nil || age < v.Life {
+	now := time.Now()
+	if v.running != nil || now.Before(v.due) {
 		return v.running
 	}
 	f := &fetch{done: make(chan struct{})}
-	if age < v.Life+standInFor {
-		f.giveUp = time.Now().Add(patience)
+	if now.Before(v.due.Add(standInFor)) {
+		f.giveUp = now.Add(patience)
 	}
 	v.running = f
 	v.Go(func() {
 		result := v.Fetch()
 		v.mu.Lock()
 		defer v.mu.Unlock()
-		v.last, v.fetched, v.running = result, time.Now(), nil
+		v.last, v.due, v.running = result, now.Add(max(v.Life, time.Since(now))), nil
 		close(f.done)
 	})
 	return f

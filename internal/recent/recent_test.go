@@ -27,18 +27,15 @@ func TestOnlyACallerAfterAPauseWaitsForASlowFetch(t *testing.T) {
 			}
 		}
 		expect(t.Context(), "the first caller", 1, slow)
-		expect(t.Context(), "a caller within the result's life", 1, 0)
-		time.Sleep(life)
 		expect(t.Context(), "a caller that polls", 1, patience)
 		expect(t.Context(), "the next, during the same fetch", 1, 0)
 		fetching.Wait()
-		expect(t.Context(), "one after that fetch", 2, 0)
 
-		time.Sleep(life + standInFor)
+		time.Sleep(standInFor)
 		expect(t.Context(), "a caller after a pause", 3, slow)
-		time.Sleep(life)
 		takes = patience / 2
 		expect(t.Context(), "a caller that polls a quick fetch", 4, takes)
+		expect(t.Context(), "a caller within the result's life", 4, 0)
 
 		time.Sleep(time.Hour)
 		ended, cancel := context.WithCancel(t.Context())

@@ -12,15 +12,20 @@ import (
 )
 
 const (
-	doctorCure = `"hedgerow doctor" looks for the cause`
-	keysCure   = `they are renewed as soon as a key server answers and the clocks agree; ` + doctorCure
-	revokeCure = `a member misbehaves, and its neighbours count the most of these; have the administrator revoke it`
+	doctorCure  = `"hedgerow doctor" looks for the cause`
+	keysCure    = `they are renewed as soon as a key server answers and the clocks agree; ` + doctorCure
+	openGapCure = `start the publisher or relay that is down, and the events will come late; the subscriber has been told whose they are`
+	gapCure     = `the subscriber has been told which events may be lost; a relay, a longer retain or more --retain-bytes keeps more`
+	revokeCure  = `a member misbehaves, and its neighbours count the most of these; have the administrator revoke it`
 )
 
 // InStatus lists what a status shows to be wrong, the gravest first.
 func InStatus(s report.Status, now time.Time) []report.Trouble {
-	var l list
-	l.addStatus(s, now, false)
+	var l, gaps list
+	for _, subscription := range s.Subscriptions {
+		gaps.addGaps(subscription)
+	}
+	l.addStatus(s, now, false, gaps)
 	return l
 }
 
@@ -30,7 +35,7 @@ func Denied(cause error) report.Trouble {
 }
 
 // addStatus is told by serverless that no key server answers, which a status shows only once keys are due.
-func (l *list) addStatus(s report.Status, now time.Time, serverless bool) {
+func (l *list) addStatus(s report.Status, now time.Time, serverless bool, gaps list) {
 	waitsForKeys := func(what string) bool { return strings.HasPrefix(what, "the key server") }
 	l.addKeys(s, now, serverless || slices.ContainsFunc(s.Waiting, waitsForKeys))
 	for _, what := range s.Waiting {
@@ -46,11 +51,9 @@ func (l *list) addStatus(s report.Status, now time.Time, serverless bool) {
 			unready++
 		}
 	}
-	l.addIf(unready > 0, "a repair takes some seconds; if this lasts, look for a firewall between members",
+	l.addIf(unready > 0, "a repair takes some seconds; if this lasts, "+doctorCure,
 		"no path to the publishers for %d of its %d seats", unready, len(s.Seats))
-	for _, subscription := range s.Subscriptions {
-		l.addGaps(subscription)
-	}
+	*l = append(*l, gaps...)
 	for _, durable := range s.Durable {
 		l.addDurable(durable)
 	}
@@ -69,7 +72,7 @@ func (l *list) addStatus(s report.Status, now time.Time, serverless bool) {
 func (l *list) addKeys(s report.Status, now time.Time, serverless bool) {
 	if until := s.KeysUntil; !until.IsZero() {
 		// Keys always run out some day. That is a trouble only while they cannot be renewed.
-		l.addIf(until.Before(now), keysCure, "its keys ran out at %s", display.LocalTime(until))
+		l.addIf(until.Before(now), "it is cut off from all members meanwhile; "+keysCure, "its keys ran out at %s", display.LocalTime(until))
 		l.addIf(serverless && !until.Before(now), keysCure, "its keys run out at %s", display.LocalTime(until))
 	}
 	l.addIf(s.Replaced && s.Replica == nil, "stop it, or rekey it if it is to be the primary",
@@ -83,16 +86,14 @@ func (l *list) addKeys(s report.Status, now time.Time, serverless bool) {
 func (l *list) addGaps(s report.SubscriptionStatus) {
 	label := display.Subscription(s.Type, s.Filter)
 	if s.OpenGaps > 0 {
-		l.addIf(true, `start the publisher or relay that is down, and the events will come late; "hedgerow doctor" says which it is`,
-			"%s has %s", label, display.Plural(s.OpenGaps, "open gap"))
+		l.addIf(true, openGapCure, "%s has %s", label, display.Plural(s.OpenGaps, "open gap"))
 		return
 	}
 	var late string
 	if s.Late > 0 {
 		late = "; " + display.Plural(s.Late, "event") + " came late"
 	}
-	l.addIf(s.Gaps > 0, "what did not come late is lost; to keep more, run a relay, or raise the type's retain or --retain-bytes",
-		"%s has had gaps (%d%s)", label, s.Gaps, late)
+	l.addIf(s.Gaps > 0, gapCure, "%s has had gaps (%d%s)", label, s.Gaps, late)
 }
 
 func (l *list) addDurable(d report.DurableStatus) {

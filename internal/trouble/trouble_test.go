@@ -47,7 +47,15 @@ func TestOpenGapsHaveAnotherCureThanFinalOnes(t *testing.T) {
 	expect(t, of(report.SubscriptionStatus{Delivered: 5}))
 	// A durable name brings open gaps from its earlier runs, which this subscription has not reported.
 	expect(t, of(report.SubscriptionStatus{OpenGaps: 2}), "quakes: mag > 4 has 2 open gaps | start the publisher")
-	expect(t, of(report.SubscriptionStatus{Gaps: 2, Late: 1}), "quakes: mag > 4 has had gaps (2; 1 event came late) | what did not come late is lost")
+	expect(t, of(report.SubscriptionStatus{Gaps: 2, Late: 1}), "quakes: mag > 4 has had gaps (2; 1 event came late) | the subscriber has been told")
+}
+
+func TestATopologyWarnsOnlyOfOpenAndRecentGaps(t *testing.T) {
+	status := report.Status{Subscriptions: []report.SubscriptionStatus{
+		{Type: "old", Gaps: 9}, {Type: "recent", Gaps: 1}, {Type: "open", OpenGaps: 1}, {Type: "open", Filter: "x", OpenGaps: 2}, {Type: "open"},
+	}}
+	history := report.History{Intervals: []report.Interval{{Type: "recent", Gaps: 1}, {Type: "open", Gaps: 3}, {Type: "old"}, {Type: "recent"}}}
+	expect(t, InTopology(status, Calls{}, history), "a subscription to open has open gaps", "a subscription to recent has had gaps")
 }
 
 func TestKeysAreATroubleOnlyIfTheyCannotBeRenewed(t *testing.T) {
@@ -58,7 +66,7 @@ func TestKeysAreATroubleOnlyIfTheyCannotBeRenewed(t *testing.T) {
 	bootstrapPeer := report.KeyServer{Addr: "peer", Err: errors.New("no key server")}
 	wrongClock := report.KeyServer{Addr: "late", Listed: true, Answered: true, Err: errors.New("clock")}
 	with := func(servers ...report.KeyServer) []report.Trouble {
-		return AfterCalls(status, Calls{KeyServers: servers}, now)
+		return InTopology(status, Calls{KeyServers: servers}, report.History{To: now})
 	}
 	expect(t, with(up, bootstrapPeer))
 	expect(t, with(up, down), "the key server at down does not answer | start it")
@@ -77,7 +85,7 @@ func TestEachSilentMemberIsListedOnceByItsGravestRole(t *testing.T) {
 	}
 	calls.Trees.AddSeat("quakes", "mag", report.Seat{Name: "bob"})
 	calls.Trees.AddPublisher(report.Publisher{Type: "quakes", Name: "sensor", Unreachable: true})
-	expect(t, AfterCalls(report.Status{}, calls, time.Now()),
+	expect(t, InTopology(report.Status{}, calls, report.History{}),
 		"the relay hub does not answer", "the publisher sensor does not answer", "ann does not answer")
 }
 

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
+	"strings"
 	"sync"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/filter"
@@ -90,6 +92,9 @@ func (r *run) addNode(request *http.Request) (int, nodeInfo, error) {
 	if _, err := filter.Parse(r.workload.Type, wish.Filter); err != nil {
 		return http.StatusBadRequest, nodeInfo{}, fmt.Errorf("bad filter: %w", err)
 	}
+	if slices.ContainsFunc(r.cluster.Nodes(), func(n cluster.Node) bool { return n.Name == wish.Name }) {
+		return http.StatusBadRequest, nodeInfo{}, fmt.Errorf("there is a node %q already; kill it first, or choose another name", wish.Name)
+	}
 	r.editor.added++
 
 	ctx, typ := r.editor.live, r.workload.Type.Name
@@ -107,7 +112,7 @@ func (r *run) addNode(request *http.Request) (int, nodeInfo, error) {
 		_, killErr := r.cluster.Kill(n.Peer)
 		return http.StatusUnprocessableEntity, nodeInfo{}, errors.Join(err, killErr)
 	}
-	return http.StatusCreated, nodeInfo{Name: n.Name, Peer: n.Peer, Filter: wish.Filter}, nil
+	return http.StatusCreated, nodeInfo{Name: n.Name, Peer: n.Peer, Filter: strings.TrimSpace(wish.Filter)}, nil
 }
 
 func (r *run) killNode(request *http.Request) (int, nodeInfo, error) {

@@ -36,7 +36,7 @@ type view = recent.Value[report.Topology]
 
 func newWatcher(ctx context.Context, c *cluster.Cluster) *watcher {
 	w := &watcher{ctx: ctx, cluster: c}
-	w.keyServer, w.guest = w.newView(w.askKeyServer), w.newView(w.askGuest)
+	w.keyServer, w.guest = w.newView(w.askKeyServer), w.newGuestView()
 	return w
 }
 
@@ -52,7 +52,9 @@ func (w *watcher) topology(ctx context.Context) report.Topology {
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	merged := report.Merge(append(answers, report.Topology{History: w.killed})...)
+	merged := report.Merge(slices.Concat(answers, []report.Topology{{History: w.killed}})...)
+	// Those who do not answer come first, since the others' troubles often follow from that. Nobody reports those as their own.
+	slices.SortStableFunc(merged.Troubles, func(a, b report.Trouble) int { return min(len(a.Members), 1) - min(len(b.Members), 1) })
 	merged.Scope, merged.Troubles = report.ScopeTestnet, trouble.Shorten(merged.Troubles)
 	return merged
 }
@@ -71,10 +73,14 @@ func (w *watcher) nodeViews() (views []*view) {
 		running[n.Peer], views = v, append(views, v)
 	}
 	for _, v := range w.nodes {
-		w.killed = report.Merge(report.Topology{History: w.killed}, v.Last()).History
+		w.keepHistoryLocked(v.Last())
 	}
 	w.nodes = running
 	return views
+}
+
+func (w *watcher) keepHistoryLocked(last report.Topology) {
+	w.killed = report.Merge(report.Topology{History: w.killed}, last).History
 }
 
 func (w *watcher) newView(ask func(context.Context) report.Topology) *view {
@@ -90,7 +96,7 @@ func (w *watcher) newNodeView(n cluster.Node) *view {
 	return w.newView(func(ctx context.Context) report.Topology {
 		answer, err := n.LocalTopology(ctx)
 		if err != nil {
-			return unreachable(n.Name, lastAnswer)
+			return unreachable(n.Name, "its process is frozen or has ended; let it continue, or kill the node and add it again", lastAnswer)
 		}
 		lastAnswer = answer
 		return answer
@@ -98,10 +104,8 @@ func (w *watcher) newNodeView(n cluster.Node) *view {
 }
 
 // unreachable returns what is still to be shown of a silent node's last answer: where it was, and what it had counted.
-func unreachable(name string, last report.Topology) report.Topology {
-	t := report.Topology{History: last.History, Troubles: []report.Trouble{{
-		What: name + " does not answer", Cure: "its process is frozen or has ended; let it continue, or kill the node and add it again",
-	}}}
+func unreachable(name, cure string, last report.Topology) report.Topology {
+	t := report.Topology{History: last.History, Troubles: []report.Trouble{{What: name + " does not answer", Cure: cure}}}
 	for _, tree := range last.Trees {
 		for _, seat := range tree.Seats {
 			seat.Unreachable, seat.Received = true, nil
@@ -125,10 +129,24 @@ func (w *watcher) askKeyServer(ctx context.Context) report.Topology {
 	return report.Topology{Name: "the key server", Troubles: trouble.InStatus(status, time.Now())}
 }
 
-// askGuest returns nothing if the guest does not answer, since that comes and goes as it likes.
-func (w *watcher) askGuest(ctx context.Context) (answer report.Topology) {
-	if guest, err := api.Connect(ctx, w.cluster.GuestDir()); err == nil {
-		answer, _ = guest.LocalTopology(ctx)
-	}
-	return answer
+// newGuestView is empty while the guest does not run, since that comes and goes as it likes.
+func (w *watcher) newGuestView() *view {
+	var lastAnswer report.Topology
+	return w.newView(func(ctx context.Context) report.Topology {
+		var answer report.Topology
+		guest, err := api.Connect(ctx, w.cluster.GuestDir())
+		if err == nil {
+			answer, err = guest.LocalTopology(ctx)
+		}
+		if err != nil && ctx.Err() != nil {
+			return unreachable("guest", "the command that runs it is frozen; let it continue, or end it", lastAnswer)
+		}
+		if err != nil {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			w.keepHistoryLocked(lastAnswer)
+		}
+		lastAnswer = answer
+		return answer
+	})
 }

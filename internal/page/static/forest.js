@@ -8,7 +8,7 @@ import { isAdrift } from "./model.js";
 /** The Forest has a drawing for each tree, and the list that leads to them. */
 export class Forest {
   #cards = byID("trees");
-  #page = /** @type {HTMLElement} */ (this.#cards.parentElement);
+  #page = byID("page");
   /** @type {Map<string, Drawing>} In the order of the page. */
   #drawings = new Map();
   #room = 0;
@@ -67,7 +67,6 @@ export class Forest {
   #removeAllBut(keys) {
     for (const [key, { element }] of this.#drawings) {
       if (keys.has(key)) continue;
-      if (element.contains(document.activeElement)) this.#page.focus();
       element.remove();
       this.#drawings.delete(key);
     }

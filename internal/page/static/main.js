@@ -8,7 +8,7 @@ import { showHeader } from "./header.js";
 import { Meter } from "./meter.js";
 import { forgetRates, readNetwork } from "./model.js";
 import { showOutage } from "./outage.js";
-import { offerSidePane, showTreesPane } from "./panes.js";
+import { offerSidePane, rescueFocus, showTreesPane } from "./panes.js";
 import { keepPolling } from "./poll.js";
 import { Search } from "./search.js";
 import { Selection } from "./selection.js";
@@ -34,7 +34,7 @@ const search = new Search({ redraw: draw, reveal: revealMatch, choose: chooseMat
  * @param {NodeJSON[] | undefined} nodes
  */
 function onAnswer(json, nodes) {
-  const before = network;
+  const [before, focused] = [network, document.activeElement];
   network = readNetwork(json, meter);
   showOutage(undefined, network);
   showHeader(network, false);
@@ -42,6 +42,7 @@ function onAnswer(json, nodes) {
   showCharts(network);
   editor.allow(network.editable, nodes);
   draw();
+  rescueFocus(focused);
 
   const changes = before ? changesBetween(before, network) : [];
   listChanges(changes);

@@ -29,6 +29,8 @@ function explain(outage, network) {
   const testnet = network?.scope === "testnet";
   const who = testnet ? "The test network" : network?.name || "The process";
   switch (outage.kind) {
+    case "waiting":
+      return ["Waiting for an answer.", "The first takes some seconds if other members are silent."];
     case "silent":
       return [`${who} does not answer.`, "It may be frozen or overloaded, or the way to it cut. This page goes on when it answers."];
     case "down":

@@ -17,6 +17,15 @@ export function makeRoomForDetails() {
   if (narrow.matches) byID("troubles").removeAttribute("open");
 }
 
+/**
+ * Moves the focus to the pane in view, if an update has removed or hidden what had it.
+ * @param {Element | null} focused Before the update.
+ */
+export function rescueFocus(focused) {
+  const lost = document.activeElement === document.body || !document.activeElement?.checkVisibility();
+  if (lost && focused !== document.body) (byID("page").checkVisibility() ? byID("page") : byID("side")).focus();
+}
+
 export function offerSidePane() {
   byID("to-side").addEventListener("click", () => {
     if (narrow.matches) show(!document.body.classList.contains("side-pane"));

@@ -4,36 +4,55 @@ import { fetchNodes, fetchTopology, Refusal } from "./server.js";
 /** @import { NodeJSON, TopologyJSON } from "./server.js" */
 
 /**
- * Why the page has no news. A silent process has taken a request and not answered it, and one that is down has not
- * even taken it.
- * @typedef {{kind: "silent" | "down" | "logged out"} | {kind: "refused", message: string}} Outage
+ * Why the page has no news. It may still be waiting for a first answer. A silent process has taken a request and not
+ * answered it in time, and one that is down has not even taken it.
+ * @typedef {{kind: "waiting" | "silent" | "down" | "logged out"} | {kind: "refused", message: string}} Outage
  */
 
+/** The times are in milliseconds. A hidden page goes on polling, since its title warns of trouble. */
 const INTERVAL = 1000;
-/** A process answers a page that polls within half a second, so this many milliseconds are a silence. */
+const HIDDEN_INTERVAL = 20_000;
+/** A process answers a page that polls within half a second. */
 const PATIENCE = 2000;
-/** For a first answer it calls other members, and waits some seconds for those that are silent. */
-const FIRST_PATIENCE = 4500;
+/** After a pause it first calls other members, which can take ten seconds. Meanwhile the old picture must not pass as live. */
+const PATIENCE_AFTER_PAUSE = 11_000;
+const SAY_WAITING_AFTER = 700;
 
 /**
- * Polls for as long as the page is open, except while nobody can see it.
+ * Polls for as long as the page is open.
  * @param {(topology: TopologyJSON, nodes: NodeJSON[] | undefined) => void} onAnswer
  * @param {(outage: Outage) => void} onOutage
  */
 export async function keepPolling(onAnswer, onOutage) {
-  for (let patience = FIRST_PATIENCE; ; patience = PATIENCE) {
-    if (document.hidden) {
-      await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
-      patience = FIRST_PATIENCE;
-    }
-    const watchdog = setTimeout(() => onOutage({ kind: "silent" }), patience);
+  for (let paused = true; ; paused = await rest()) {
+    const timers = [setTimeout(() => onOutage({ kind: "silent" }), paused ? PATIENCE_AFTER_PAUSE : PATIENCE)];
+    const sayWaiting = () => timers.push(setTimeout(() => onOutage({ kind: "waiting" }), SAY_WAITING_AFTER));
+    if (paused && !document.hidden) sayWaiting();
+    else if (paused) document.addEventListener("visibilitychange", sayWaiting, { once: true });
     // A fault in drawing is the page's own. It goes to the console, and is no outage.
     await ask()
-      .finally(() => clearTimeout(watchdog))
+      .finally(() => {
+        timers.forEach(clearTimeout);
+        document.removeEventListener("visibilitychange", sayWaiting);
+      })
       .then(({ topology, nodes }) => onAnswer(topology, nodes), (error) => onOutage(outageOf(error)))
       .catch(reportError);
-    await new Promise((resolve) => setTimeout(resolve, INTERVAL));
   }
+}
+
+/**
+ * Waits until the next request is due, which is at once when a hidden page is shown.
+ * @returns {Promise<boolean>} whether that was a pause, as it also is when the machine has slept.
+ */
+async function rest() {
+  const began = Date.now();
+  const resting = new AbortController();
+  await new Promise((resolve) => {
+    setTimeout(resolve, document.hidden ? HIDDEN_INTERVAL : INTERVAL);
+    if (document.hidden) document.addEventListener("visibilitychange", resolve, { signal: resting.signal });
+  });
+  resting.abort();
+  return Date.now() - began > 3 * INTERVAL;
 }
 
 async function ask() {

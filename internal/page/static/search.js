@@ -34,6 +34,11 @@ export class Search {
       redraw();
       if (this.current) reveal(this.current);
     });
+    this.#input.addEventListener("keydown", (event) => {
+      if (event.key !== "ArrowDown" && event.key !== "ArrowUp") return;
+      event.preventDefault();
+      go(event.key === "ArrowDown" ? 1 : -1);
+    });
     byID("next-match").addEventListener("click", () => go(1));
     byID("previous-match").addEventListener("click", () => go(-1));
     byID("search").addEventListener("submit", (event) => {

@@ -3,10 +3,12 @@ package driver
 import (
 	"cmp"
 	"context"
+	"errors"
 	"sync"
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/p2p"
 	"github.com/hedgerow-p2p/hedgerow/internal/wire"
 	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
@@ -34,11 +36,11 @@ func (d *Driver) CallRelays(ctx context.Context) []report.Relay {
 	return relays
 }
 
-// answers reports whether a member completes the greeting with which every stream begins.
+// answers reports whether a member responds to the greeting with which every stream begins, if only to refuse it.
 func (d *Driver) answers(ctx context.Context, id peer.ID) bool {
 	stream, err := d.cfg.Gate.Call(ctx, id, wire.HelloProtocol)
 	if err != nil {
-		return false
+		return !errors.Is(err, p2p.ErrSilent) && !errors.Is(err, p2p.ErrNoWay)
 	}
 	_ = stream.Close()
 	return true

@@ -3,6 +3,7 @@ package survey
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -37,8 +38,8 @@ type Report struct {
 type Result struct {
 	// Reports are in the order of their peer ids.
 	Reports []Report
-	// Unreachable has the members that did not return a greeting.
-	Unreachable map[peer.ID]bool
+	// Unreachable has the members that did not answer a greeting, and NoWay those that there was no way to greet.
+	Unreachable, NoWay map[peer.ID]bool
 	// Partial is set if a bound cut the crawl short.
 	Partial bool
 }
@@ -58,9 +59,8 @@ func NewCrawler(gate *p2p.Gate, counter *drops.Counter) *Crawler {
 
 // An answer is what came of calling one member.
 type answer struct {
-	peer    peer.ID
-	greeted bool
-	// member and links are set if it was asked for its links, and err is nil.
+	peer peer.ID
+	// err is why it could not be greeted. member and links are set if it was asked for its links, and gave good ones.
 	member *cert.Member
 	links  *wire.SharedLinks
 	err    error
@@ -71,7 +71,7 @@ func (c *Crawler) Crawl(ctx context.Context, start []*wire.Neighbour, followLink
 	ctx, cancel := context.WithTimeout(ctx, crawlTimeout)
 	defer cancel()
 	var (
-		result       = Result{Unreachable: map[peer.ID]bool{}}
+		result       = Result{Unreachable: map[peer.ID]bool{}, NoWay: map[peer.ID]bool{}}
 		asking, size int
 		answers      = make(chan answer)
 		next         = frontier{seen: map[peer.ID]bool{c.gate.Host().ID(): true}, room: c.maxPeers}
@@ -87,14 +87,13 @@ func (c *Crawler) Crawl(ctx context.Context, start []*wire.Neighbour, followLink
 		}
 		a := <-answers
 		asking--
-		// A call that the end of the crawl cut short says nothing of the member.
-		if !a.greeted && ctx.Err() == nil {
+		switch {
+		case errors.Is(a.err, p2p.ErrNoWay):
+			result.NoWay[a.peer] = true
+		case errors.Is(a.err, p2p.ErrSilent) && ctx.Err() == nil: // The end of the crawl may have cut the call short.
 			result.Unreachable[a.peer] = true
 		}
-		if a.err != nil && !c.drops.AddError(a.err) && followLinks {
-			c.drops.Add(drops.Unreachable)
-		}
-		if a.err != nil || !followLinks {
+		if a.links == nil {
 			continue
 		}
 		size += proto.Size(a.links)
@@ -120,12 +119,16 @@ func (c *Crawler) call(ctx context.Context, neighbour *wire.Neighbour, forLinks 
 		return answer{peer: id, err: err}
 	}
 	defer s.Close()
-	a := answer{peer: id, greeted: true}
-	if forLinks {
-		defer context.AfterFunc(ctx, func() { _ = s.Reset() })()
-		a.member, a.links, a.err = c.readLinks(id, s)
+	if !forLinks {
+		return answer{peer: id}
 	}
-	return a
+	defer context.AfterFunc(ctx, func() { _ = s.Reset() })()
+	member, links, err := c.readLinks(id, s)
+	if err != nil {
+		c.drops.AddError(err)
+		return answer{peer: id}
+	}
+	return answer{peer: id, member: member, links: links}
 }
 
 func (c *Crawler) readLinks(id peer.ID, s network.Stream) (*cert.Member, *wire.SharedLinks, error) {

@@ -104,6 +104,19 @@ func TestAnyMemberMayCallAndLearnsNoLinks(t *testing.T) {
 	}
 }
 
+func TestAMemberThatNobodyCouldReachIsNotCalledDead(t *testing.T) {
+	start := newNetwork(t)
+	behindNAT, caller := start("behind NAT"), start("caller")
+	behindNAT.gate.SetReach(true, nil)
+	toCall := neighbours(behindNAT)
+	// To the caller, an address behind a NAT is one at which nobody listens.
+	behindNAT.gate.BareHost().Close()
+	result := NewCrawler(caller.gate, &caller.drops).Crawl(t.Context(), toCall, false)
+	if len(result.Unreachable) > 0 || len(result.NoWay) != 1 {
+		t.Errorf("got %+v", result)
+	}
+}
+
 func TestOnlyObserversAreAnswered(t *testing.T) {
 	start := newNetwork(t)
 	root := start("root").shares()

@@ -34,7 +34,7 @@ type Config struct {
 	CallKeyServers func(context.Context) []report.KeyServer
 }
 
-// roundLife is how long the result of a round of calls is given in place of another.
+// roundLife is the least time from the start of one round of calls to that of the next.
 const roundLife = 2 * time.Second
 
 // A round is what came of calling all whom the node draws or depends on.
@@ -66,11 +66,18 @@ func Start(cfg Config) *Surveyor {
 func (s *Surveyor) Survey() trouble.Calls {
 	r := s.rounds.Get(s.cfg.Tasks.Running())
 	own := s.cfg.Driver.Describe()
-	trees := s.draw(own, s.recordsToShow(own), r.Result)
+	records := s.recordsToShow(own)
+	trees := s.draw(own, records, r.Result)
 	if s.cfg.Membership.Current().Statement.Observer {
 		trees.Scope = report.ScopeShared
 	}
-	return trouble.Calls{Trees: trees, KeyServers: r.keyServers, Relays: r.relays}
+	calls := trouble.Calls{Trees: trees, KeyServers: r.keyServers, Relays: r.relays}
+	for _, record := range records {
+		if r.NoWay[record.Author.Peer] {
+			calls.NoWay = append(calls.NoWay, record.Author.Name)
+		}
+	}
+	return calls
 }
 
 // Local returns only the node's own seats and feeds.
@@ -124,11 +131,12 @@ func (s *Surveyor) recordsToShow(own driver.Description) (shown []*directory.Rec
 	for _, p := range own.Publishers {
 		published[p.Type] = p.Feed != nil
 	}
-	self := s.cfg.Membership.Current().Statement
+	self, bulletin := s.cfg.Membership.Current().Statement, s.cfg.Membership.Bulletin()
 	for _, record := range s.cfg.Driver.Directory.Records() {
 		var show bool
+		_, revoked := bulletin.Revoked[record.Author.Peer]
 		switch root, feed := record.Root, record.Feed; {
-		case record.Author.Peer == self.Peer:
+		case record.Author.Peer == self.Peer, revoked:
 		case feed != nil && feed.Live(s.cfg.Tasks.Clock.Now()):
 			show = self.Observer || seated[feed.Type]
 		case root != nil && root.Request != nil:

@@ -2,9 +2,10 @@ package trouble
 
 import (
 	"cmp"
+	"maps"
 	"slices"
-	"time"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/display"
 	"github.com/hedgerow-p2p/hedgerow/node/report"
 )
 
@@ -14,10 +15,12 @@ type Calls struct {
 	Relays     []report.Relay
 	// Trees has the seats and publishers that did not answer marked as unreachable.
 	Trees report.Topology
+	// NoWay names those of them that there was no way to call.
+	NoWay []string
 }
 
-// AfterCalls lists those who did not answer, and then what the status shows, since that often follows from it.
-func AfterCalls(s report.Status, calls Calls, now time.Time) []report.Trouble {
+// InTopology lists those who did not answer, and then what the status shows, since that often follows from it.
+func InTopology(s report.Status, calls Calls, history report.History) []report.Trouble {
 	var l list
 	for _, server := range calls.KeyServers {
 		l.addIf(server.Listed && !server.Answered,
@@ -27,8 +30,30 @@ func AfterCalls(s report.Status, calls Calls, now time.Time) []report.Trouble {
 			"this machine's clock and that of the key server at %s are too far apart", server.Addr)
 	}
 	l.addSilentMembers(calls)
+	l.addIf(len(calls.NoWay) > 0, "run a relay that all can reach",
+		"there is no way to call %s, who may or may not be running", display.Few(calls.NoWay))
 	serves := func(server report.KeyServer) bool { return server.Answered && server.Err == nil }
-	l.addStatus(s, now, len(calls.KeyServers) > 0 && !slices.ContainsFunc(calls.KeyServers, serves))
+	serverless := len(calls.KeyServers) > 0 && !slices.ContainsFunc(calls.KeyServers, serves)
+	l.addStatus(s, history.To, serverless, presentGaps(s, history))
+	return l
+}
+
+// presentGaps leaves out the old gaps that a status counts, since a warning that never clears is soon ignored. It speaks
+// of types and not of subscriptions, so that one crash is one trouble, however many subscribers it touches.
+func presentGaps(s report.Status, history report.History) (l list) {
+	open, recent := map[string]bool{}, map[string]bool{}
+	for _, subscription := range s.Subscriptions {
+		open[subscription.Type] = open[subscription.Type] || subscription.OpenGaps > 0
+	}
+	for _, interval := range history.Intervals {
+		recent[interval.Type] = recent[interval.Type] || interval.Gaps > 0
+	}
+	for _, typ := range slices.Sorted(maps.Keys(open)) {
+		l.addIf(open[typ], openGapCure, "a subscription to %s has open gaps", typ)
+	}
+	for _, typ := range slices.Sorted(maps.Keys(recent)) {
+		l.addIf(recent[typ] && !open[typ], gapCure, "a subscription to %s has had gaps in the last minutes", typ)
+	}
 	return l
 }
 
