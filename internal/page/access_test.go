@@ -12,6 +12,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 	"github.com/hedgerow-p2p/hedgerow/internal/page"
 )
 
@@ -71,7 +72,8 @@ func (b *browser) awaitFocus(selector string) {
 	b.awaitInView(":focus")
 }
 
-func TestOnAPhoneAMemberIsFoundByTouch(t *testing.T) {
+func TestSlowOnAPhoneAMemberIsFoundByTouch(t *testing.T) {
+	fixture.Slow(t, "a browser")
 	b := newBrowser(t)
 	b.becomePhone()
 	topology, _ := forest()
@@ -113,7 +115,8 @@ func TestOnAPhoneAMemberIsFoundByTouch(t *testing.T) {
 	b.awaitInView(".box.publisher .body")
 }
 
-func TestByKeyboardATreeIsOneStopWithArrowKeys(t *testing.T) {
+func TestSlowByKeyboardATreeIsOneStopWithArrowKeys(t *testing.T) {
+	fixture.Slow(t, "a browser")
 	b := newBrowser(t)
 	topology, seats := forest()
 	b.open(serve(t, topology).LoginURL(page.Path))
@@ -143,7 +146,8 @@ func TestByKeyboardATreeIsOneStopWithArrowKeys(t *testing.T) {
 	}
 }
 
-func TestByKeyboardANodeIsAddedFoundAndKilled(t *testing.T) {
+func TestSlowByKeyboardANodeIsAddedFoundAndKilled(t *testing.T) {
+	fixture.Slow(t, "a browser")
 	b := newBrowser(t)
 	b.open(startTestnet(t).login)
 	b.tabTo("#add-filter")
@@ -170,7 +174,8 @@ func TestByKeyboardANodeIsAddedFoundAndKilled(t *testing.T) {
 	b.awaitFocus(".box")
 }
 
-func TestTheFocusOutlivesWhatHadIt(t *testing.T) {
+func TestSlowTheFocusOutlivesWhatHadIt(t *testing.T) {
+	fixture.Slow(t, "a browser")
 	b := newBrowser(t)
 	var phase atomic.Int32
 	b.open(serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -196,7 +201,8 @@ func TestTheFocusOutlivesWhatHadIt(t *testing.T) {
 	b.awaitFocus(`.box:not([data-id="hub"])`)
 }
 
-func TestAxeFindsNothingSerious(t *testing.T) {
+func TestSlowAxeFindsNothingSerious(t *testing.T) {
+	fixture.Slow(t, "a browser")
 	axe, err := os.ReadFile(axePath)
 	if err != nil && os.Getenv("CI") != "true" {
 		t.Skip(`axe-core is not installed; run "npm ci --prefix .ci/lint"`)

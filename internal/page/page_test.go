@@ -12,6 +12,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
+	"github.com/hedgerow-p2p/hedgerow/internal/fixture"
 	"github.com/hedgerow-p2p/hedgerow/internal/page"
 	"github.com/hedgerow-p2p/hedgerow/node"
 )
@@ -117,7 +118,8 @@ func TestABrowserWithoutALoginIsToldHowToGetOne(t *testing.T) {
 	}
 }
 
-func TestARefusalCanBeCorrectedAndTheGuestNotKilled(t *testing.T) {
+func TestSlowARefusalCanBeCorrectedAndTheGuestNotKilled(t *testing.T) {
+	fixture.Slow(t, "a browser")
 	b := newBrowser(t)
 	network := startTestnet(t)
 	b.open(network.login)
@@ -184,7 +186,8 @@ func TestTheChartHasABarForEachStepWithEvents(t *testing.T) {
 	}
 }
 
-func TestSearchCountsWhatIsShownAndSparesTheChosenPath(t *testing.T) {
+func TestSlowSearchCountsWhatIsShownAndSparesTheChosenPath(t *testing.T) {
+	fixture.Slow(t, "a browser")
 	b := newBrowser(t)
 	b.open(serve(t, ailing()).LoginURL(page.Path))
 	search := func(query, want string) {
@@ -205,7 +208,8 @@ func TestSearchCountsWhatIsShownAndSparesTheChosenPath(t *testing.T) {
 	b.awaitCount(`[data-id="lost"].dimmed`, 1)
 }
 
-func TestSelectedTextAndTheThemeAreKept(t *testing.T) {
+func TestSlowSelectedTextAndTheThemeAreKept(t *testing.T) {
+	fixture.Slow(t, "a browser")
 	b := newBrowser(t)
 	var received atomic.Uint64
 	b.open(serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -227,7 +231,8 @@ func TestSelectedTextAndTheThemeAreKept(t *testing.T) {
 	b.await(`getComputedStyle(document.documentElement).colorScheme === "dark"`)
 }
 
-func TestLargeForestIsReadable(t *testing.T) {
+func TestSlowLargeForestIsReadable(t *testing.T) {
+	fixture.Slow(t, "a browser")
 	b := newBrowser(t)
 	topology, seats := forest()
 	server := serve(t, topology)
@@ -268,7 +273,8 @@ func TestPageComesWithItsPolicy(t *testing.T) {
 	}
 }
 
-func TestAPageThatIsShownAgainDoesNotPassAsLive(t *testing.T) {
+func TestSlowAPageThatIsShownAgainDoesNotPassAsLive(t *testing.T) {
+	fixture.Slow(t, "a browser")
 	b := newBrowser(t)
 	var frozen sync.Mutex
 	b.open(serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

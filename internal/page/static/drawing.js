@@ -15,8 +15,6 @@ import { Viewport } from "./viewport.js";
 const MIN_COLUMNS_ROOM = 560;
 /** Wide enough for any rate, so that the tree does not shift as rates change. */
 const MIN_PUBLISHER_WIDTH = 102;
-/** Moving dots on more edges than this would only cost a processor. */
-const MAX_LIVELY_SEATS = 120;
 const ZOOM_STEP = 1.4;
 
 /**
@@ -71,7 +69,6 @@ export class Drawing {
     this.#junction.style.display = junction ? "" : "none";
     if (junction) this.#junction.style.transform = `translate(${junction.x}px, ${junction.y}px)`;
     this.element.style.flexBasis = `${width + 2}px`;
-    this.element.classList.toggle("lively", tree.seats.length <= MAX_LIVELY_SEATS);
     this.#viewport.setSize(width, height);
     setText(this.#summary, summaryOf(tree));
   }

@@ -5,6 +5,9 @@ import { isAdrift } from "./model.js";
 /** @import { Emphasis } from "./look.js" */
 /** @import { Tree } from "./model.js" */
 
+/** Moving dots on more edges than this would only cost a processor. */
+const MAX_LIVELY_SEATS = 120;
+
 /** The Forest has a drawing for each tree, and the list that leads to them. */
 export class Forest {
   #cards = byID("trees");
@@ -51,6 +54,7 @@ export class Forest {
       }
       drawing.show(tree, this.#room, emphasis);
     }
+    this.#cards.classList.toggle("lively", trees.flatMap(({ seats }) => seats).length <= MAX_LIVELY_SEATS);
     byID("empty").hidden = trees.length > 0;
     patch(byID("tree-list"), trees.map(listEntry));
   }
