@@ -141,6 +141,8 @@ func TestSlowByKeyboardATreeIsOneStopWithArrowKeys(t *testing.T) {
 	b.await(`document.activeElement.id === "details"`)
 	b.press(kb.Escape)
 	b.awaitFocus(".box:not(.selected)")
+	b.press(kb.Home)
+	b.awaitFocus(".box.publisher")
 	if presses := b.tabTo("#side"); presses != 1 {
 		t.Errorf("it takes %d presses of Tab to leave a tree of %d seats", presses, seats)
 	}
