@@ -60,10 +60,11 @@ func NewCrawler(gate *p2p.Gate, counter *drops.Counter) *Crawler {
 // An answer is what came of calling one member.
 type answer struct {
 	peer peer.ID
-	// err is why it could not be greeted. member and links are set if it was asked for its links, and gave good ones.
+	// err is why it could not be greeted.
+	err error
+	// member and links are set if it was asked for its links, and gave good ones.
 	member *cert.Member
 	links  *wire.SharedLinks
-	err    error
 }
 
 // Crawl calls the members in start. With followLinks it asks each for its links, and calls those too.
