@@ -27,19 +27,15 @@ export class Drawing {
   #edges = svg("g", { "aria-hidden": true });
   #junction = svg("circle", { class: "junction", r: 3.5 });
   #picture = svg("svg", { role: "tree", "aria-describedby": "keys" }, this.#edges, this.#junction);
-  #viewport;
+  #viewport = new Viewport(this.#picture);
   /** @type {Map<string, Box>} */
   #boxes = new Map();
   /** @type {Item[]} In the order of the drawing. */
   #items = [];
   #stopID = "";
 
-  /**
-   * @param {Tree} tree
-   * @param {HTMLElement} page What scrolls up and down.
-   */
-  constructor({ title }, page) {
-    this.#viewport = new Viewport(this.#picture, page);
+  /** @param {Tree} tree */
+  constructor({ title }) {
     setAttributes(this.#picture, { "aria-label": title });
     const header = html("header", {}, html("hgroup", {}, html("h2", {}, title), this.#summary),
       button("−", "Zoom out", () => this.#zoom("-")),

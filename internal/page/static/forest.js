@@ -1,6 +1,7 @@
 import { byID, html, patch } from "./dom.js";
 import { Drawing } from "./drawing.js";
 import { isAdrift } from "./model.js";
+import { showTreesPane } from "./panes.js";
 
 /** @import { Emphasis } from "./look.js" */
 /** @import { Tree } from "./model.js" */
@@ -11,18 +12,16 @@ const MAX_LIVELY_SEATS = 120;
 /** The Forest has a drawing for each tree, and the list that leads to them. */
 export class Forest {
   #cards = byID("trees");
-  #page = byID("page");
   /** @type {Map<string, Drawing>} In the order of the page. */
   #drawings = new Map();
   #room = 0;
 
-  /** @param {() => void} uncover Makes sure that nothing is shown in place of the trees. */
-  constructor(uncover) {
+  constructor() {
     byID("tree-list").addEventListener("click", ({ target }) => {
       const key = target instanceof Element && target.closest("button")?.dataset.tree;
       const drawing = key && this.#drawings.get(key);
       if (!drawing) return;
-      uncover();
+      showTreesPane();
       drawing.element.scrollIntoView({ block: "start" });
       drawing.focus();
     });
@@ -49,7 +48,7 @@ export class Forest {
     for (const tree of trees) {
       let drawing = this.#drawings.get(tree.key);
       if (!drawing) {
-        this.#drawings.set(tree.key, (drawing = new Drawing(tree, this.#page)));
+        this.#drawings.set(tree.key, (drawing = new Drawing(tree)));
         this.#cards.append(drawing.element);
       }
       drawing.show(tree, this.#room, emphasis);

@@ -24,7 +24,7 @@ import { showTroubles } from "./troubles.js";
 let network;
 let meter = new Meter();
 
-const forest = new Forest(showTreesPane);
+const forest = new Forest();
 const editor = new Editor();
 const selection = new Selection(draw);
 const search = new Search({ redraw: draw, reveal: revealMatch, choose: chooseMatch });

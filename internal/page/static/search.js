@@ -23,17 +23,15 @@ export class Search {
    * @param {(match: Match) => void} actions.choose Selects a match and moves the focus there.
    */
   constructor({ redraw, reveal, choose }) {
-    /** @param {number} steps */
-    const go = (steps) => {
-      this.#currentID = this.#matches.at((this.#index() + steps) % this.#matches.length)?.item.id ?? "";
+    /** @param {string} [id] The default is the first match. */
+    const goTo = (id = "") => {
+      this.#currentID = id;
       redraw();
       if (this.current) reveal(this.current);
     };
-    this.#input.addEventListener("input", () => {
-      this.#currentID = "";
-      redraw();
-      if (this.current) reveal(this.current);
-    });
+    /** @param {number} steps */
+    const go = (steps) => goTo(this.#matches.at((this.#index() + steps) % this.#matches.length)?.item.id);
+    this.#input.addEventListener("input", () => goTo());
     this.#input.addEventListener("keydown", (event) => {
       if (event.key !== "ArrowDown" && event.key !== "ArrowUp") return;
       event.preventDefault();

@@ -1,4 +1,4 @@
-import { html, setAttributes } from "./dom.js";
+import { byID, html, setAttributes } from "./dom.js";
 
 /** @import { Point } from "./box.js" */
 
@@ -16,18 +16,14 @@ const DRAG_THRESHOLD = 4;
 export class Viewport {
   element = html("div", { class: "viewport" });
   #picture;
-  #page;
+  #page = byID("page");
   #width = 1;
   #height = 1;
   #scale = 1;
 
-  /**
-   * @param {SVGElement} picture
-   * @param {HTMLElement} page What scrolls up and down.
-   */
-  constructor(picture, page) {
+  /** @param {SVGElement} picture */
+  constructor(picture) {
     this.#picture = picture;
-    this.#page = page;
     this.element.append(picture);
     this.element.addEventListener("wheel", (event) => this.#onWheel(event), { passive: false });
     this.element.addEventListener("touchstart", (event) => this.#pinch(event), { passive: true });
