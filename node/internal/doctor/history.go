@@ -3,7 +3,6 @@ package doctor
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/hedgerow-p2p/hedgerow/credentials/schema"
 	"github.com/hedgerow-p2p/hedgerow/internal/display"
@@ -28,7 +27,7 @@ func (e *exam) checkPast(ctx context.Context, t *schema.Type) {
 		return
 	}
 	detail := fmt.Sprintf("%s may read from %s on, as its grants reach back no further", e.node.Name(),
-		from.Local().Format(time.DateTime+" MST"))
+		display.LocalTime(from))
 	cure := fmt.Sprintf(`the administrator can open more ("hedgerow keyserver grant %s --subscribe GRANT --since DATE")`,
 		e.node.Name())
 	// Every new member has such a limit, so it is a problem only for one that has asked to look further back.

@@ -102,7 +102,7 @@ func (e *exam) checkClock(answered []report.KeyServer) bool {
 }
 
 func (e *exam) checkKeys(until time.Time) {
-	when, left := until.Local().Format(time.DateTime+" MST"), e.clock.Until(until)
+	when, left := display.LocalTime(until), e.clock.Until(until)
 	switch {
 	case left < 0:
 		e.fail(keysCheck, "they ran out at "+when, "they are renewed as soon as a key server answers and the clocks agree")

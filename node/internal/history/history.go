@@ -69,5 +69,5 @@ func (r *Recorder) record() {
 	h.Advance(r.clock.Now().UTC())
 }
 
-// growth is 0 for a total that has fallen, as one does when its type is retired.
+// growth is 0 for a total that has fallen, where a plain difference would wrap around.
 func growth(before, now uint64) uint64 { return now - min(before, now) }
